@@ -1,0 +1,12 @@
+fedagg_library(cli
+  SOURCES child_process.cc config_file.cc flags.cc server.cc signal_watch.cc
+          commands/client.cc commands/demo.cc commands/probe.cc commands/serve.cc
+          commands/server_flags.cc
+  PUBLIC fedagg::client fedagg::transport
+  PRIVATE yaml-cpp::yaml-cpp)
+
+add_executable(fedagg main.cc)
+target_link_libraries(fedagg PRIVATE fedagg::cli CLI11::CLI11)
+set_target_properties(fedagg PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})
+install(TARGETS fedagg)

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdio>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "cli/flags.h"
+
+namespace fedagg::cli {
+
+// One subcommand. Its flags are set, then it is prepared, then it runs.
+class Command {
+ public:
+  struct Help {
+    std::string name;
+    std::string summary;
+    std::string example;
+    bool takes_config_file = false;
+  };
+
+  virtual ~Command() = default;
+
+  virtual Help help() const = 0;
+  virtual std::vector<Flag> Flags() = 0;
+
+  // Checks the settings and reads the input files. An error is the user's to mend: exit status 2.
+  virtual Status Prepare() { return {}; }
+
+  // An error means that the run failed: exit status 1.
+  virtual Status Run() = 0;
+};
+
+std::unique_ptr<Command> MakeServeCommand();
+std::unique_ptr<Command> MakeClientCommand();
+std::unique_ptr<Command> MakeDemoCommand();
+std::unique_ptr<Command> MakeProbeCommand();
+
+// Results go to standard output, at once. A closed pipe there is no reason to stop a run.
+inline void Print(std::string_view text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+}  // namespace fedagg::cli

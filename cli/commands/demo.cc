@@ -1,0 +1,79 @@
+#include <set>
+
+#include "cli/child_process.h"
+#include "cli/command.h"
+#include "cli/commands/server_flags.h"
+#include "cli/server.h"
+#include "client/trainer/trainer.h"
+#include "core/aggregate/catalog.h"
+#include "core/base/file.h"
+
+namespace fedagg::cli {
+namespace {
+
+constexpr size_t kClients = 10;
+
+class DemoCommand final : public Command {
+ public:
+  Help help() const override {
+    return {"demo", "Train on Fashion-MNIST with a server and ten clients on this machine",
+            "fedagg demo --attackers 2 --rule median"};
+  }
+
+  std::vector<Flag> Flags() override {
+    const std::set<std::string_view> offered = {"out",         "rounds",  "rule",
+                                                "rule-option", "backend", "fit-config"};
+    std::vector<Flag> flags = ServerFlags(options_);
+    std::erase_if(flags, [&](const Flag& flag) { return !offered.contains(flag.name); });
+    flags.push_back({"attackers", "N",
+                     "Clients that send their step reversed and five times as long; also F [0]",
+                     Into(attackers_, WholeNumber(0, kClients))});
+    flags.push_back({"data", "DIR", fmt::format("Holds the IDX files [{}]", data_.string()),
+                     Into(data_, NonEmpty)});
+    return flags;
+  }
+
+  Status Prepare() override {
+    options_.listen.address = {"127.0.0.1", 0};
+    options_.plan.min_clients = kClients;
+    if (!options_.rule.options.contains("beta")) options_.rule.byzantine = attackers_;
+    const ConfiguredRule configured = FEDAGG_TRY(MakeRule(options_.rule));
+    FEDAGG_TRY(configured.rule->CheckCount(kClients).In("the demo has ten clients"));
+    FEDAGG_TRY(Dataset::Load(data_, "t10k", {}));  // One clear error, not one from each client.
+    server_ = FEDAGG_TRY(Server::Prepare(options_));
+    return {};
+  }
+
+  Status Run() override {
+    FEDAGG_TRY(server_->Listen());
+    std::vector<std::unique_ptr<ChildProcess>> clients;
+    clients.reserve(kClients);
+    for (size_t i = 0; i < kClients; ++i) clients.push_back(FEDAGG_TRY(StartClient(i)));
+    FEDAGG_TRY(server_->Run());
+    for (const auto& client : clients) client->Wait();
+    return {};
+  }
+
+ private:
+  Result<std::unique_ptr<ChildProcess>> StartClient(size_t index) {
+    const bool attacker = index >= kClients - attackers_;
+    const std::string name = fmt::format("{}-{}", attacker ? "attacker" : "client", index);
+    const std::filesystem::path program = FEDAGG_TRY(ProgramPath());
+    return ChildProcess::Start(
+        {program, "client", "--server=" + server_->address().ToString(), "--name=" + name,
+         "--data=" + data_.string(), fmt::format("--shard={}/{}", index, kClients),
+         fmt::format("--attacker={}", attacker)},
+        [this, name](const std::string& cause) { server_->Abort(name + " " + cause); });
+  }
+
+  ServerOptions options_;
+  size_t attackers_ = 0;
+  std::filesystem::path data_ = TrainerOptions().data;
+  std::unique_ptr<Server> server_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeDemoCommand() { return std::make_unique<DemoCommand>(); }
+
+}  // namespace fedagg::cli

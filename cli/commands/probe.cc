@@ -1,0 +1,45 @@
+#include "client/probe/probe.h"
+
+#include "cli/command.h"
+#include "core/base/units.h"
+#include "server/runtime/json.h"
+
+namespace fedagg::cli {
+namespace {
+
+std::string Table(const ScalarMap& properties) {
+  std::string table;
+  for (const auto& [key, value] : properties) {
+    table += fmt::format("{:<18}{}", key, ToString(value));
+    if (key.ends_with("_bytes"))
+      table += fmt::format(" ({})", FormatSize(std::get<int64_t>(value)));
+    table += '\n';
+  }
+  return table;
+}
+
+class ProbeCommand final : public Command {
+ public:
+  Help help() const override {
+    return {"probe", "Show this machine's hardware, as a client reports it", "fedagg probe --json"};
+  }
+
+  std::vector<Flag> Flags() override {
+    return {{"json", "", "Print one JSON object", Into(json_, TrueOrFalse)}};
+  }
+
+  Status Run() override {
+    const ScalarMap properties = ProbeHardware();
+    Print(json_ ? ToJson(properties) : Table(properties));
+    return {};
+  }
+
+ private:
+  bool json_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeProbeCommand() { return std::make_unique<ProbeCommand>(); }
+
+}  // namespace fedagg::cli

@@ -1,0 +1,74 @@
+#include "cli/config_file.h"
+
+#include <set>
+
+#include <yaml-cpp/yaml.h>
+
+#include "core/base/file.h"
+
+namespace fedagg::cli {
+namespace {
+
+Result<std::string> TextOf(const YAML::Node& node) {
+  if (node.IsScalar()) return node.Scalar();
+  return Fail("expected one value, but found {}", node.IsNull()  ? "none"
+                                                  : node.IsMap() ? "a map"
+                                                                 : "a list");
+}
+
+// Either a map, or what the command line takes: KEY=VALUE, or a list of those.
+Status ApplyPairs(const Flag& flag, const YAML::Node& node) {
+  if (node.IsScalar()) return flag.set(node.Scalar());
+  std::set<std::string> seen;
+  for (const auto& entry : node) {
+    if (node.IsSequence()) {
+      const std::string pair = FEDAGG_TRY(TextOf(entry));
+      FEDAGG_TRY(flag.set(pair));
+      continue;
+    }
+    const std::string key = FEDAGG_TRY(TextOf(entry.first));
+    if (!seen.insert(key).second) return Fail("'{}' is set twice", key);
+    const std::string text = FEDAGG_TRY(TextOf(entry.second).In(key));
+    const bool quoted = entry.second.Tag() == "!" || entry.second.Tag().ends_with(":str");
+    FEDAGG_TRY(SetPair(*flag.pairs, key, quoted ? Scalar(text) : TypedScalar(text)));
+  }
+  return {};
+}
+
+Status ApplyValue(const Flag& flag, const YAML::Node& node) {
+  if (flag.pairs != nullptr) return ApplyPairs(flag, node);
+  return flag.set(FEDAGG_TRY(TextOf(node)));
+}
+
+Status ApplyEntry(const YAML::Node& key, const YAML::Node& value, std::span<const Flag> flags,
+                  std::set<const Flag*>& seen) {
+  const std::string name = FEDAGG_TRY(TextOf(key));
+  const Flag* flag = FEDAGG_TRY(FindFlag(flags, name));
+  if (!seen.insert(flag).second) return Fail("'{}' is set twice", name);
+  return ApplyValue(*flag, value).In(name);
+}
+
+}  // namespace
+
+Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> flags) {
+  const std::string text = FEDAGG_TRY(File::ReadAll(path, kMaxConfigBytes));
+  const auto at = [&](const YAML::Mark& mark) {
+    return fmt::format("{}:{}", path.string(), mark.line + 1);
+  };
+  try {
+    std::set<const Flag*> seen;
+    for (const YAML::Node& document : YAML::LoadAll(text)) {
+      if (!document.IsMap() && !document.IsNull()) {
+        return Fail("{}: expected lines such as 'rounds: 10'", at(document.Mark()));
+      }
+      for (const auto& entry : document) {
+        FEDAGG_TRY(ApplyEntry(entry.first, entry.second, flags, seen).In(at(entry.first.Mark())));
+      }
+    }
+  } catch (const YAML::Exception& error) {
+    return Fail("{}: not valid YAML: {}", at(error.mark), error.msg);
+  }
+  return {};
+}
+
+}  // namespace fedagg::cli

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+
+#include "cli/flags.h"
+
+namespace fedagg::cli {
+
+inline constexpr size_t kMaxConfigBytes = size_t{1} << 20;
+
+// Sets flags from a YAML map of their names. Errors give the file and the line.
+Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> flags);
+
+}  // namespace fedagg::cli

@@ -1,0 +1,91 @@
+#include "cli/flags.h"
+
+#include <algorithm>
+#include <cctype>
+#include <vector>
+
+#include "core/base/units.h"
+
+namespace fedagg::cli {
+namespace {
+
+bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> spellings) {
+  return std::ranges::count(spellings, text) > 0;
+}
+
+std::optional<Scalar> TypedInteger(std::string_view text) {
+  const int base = text.starts_with("0x") ? 16 : text.starts_with("0o") ? 8 : 10;
+  if (base != 10) text.remove_prefix(2);
+  if (const auto number = ParseNumber<int64_t>(text, base)) return *number;
+  if (const auto number = ParseNumber<uint64_t>(text, base)) return *number;
+  return std::nullopt;
+}
+
+std::optional<Scalar> TypedNumber(std::string_view text) {
+  using Limits = std::numeric_limits<double>;
+  const bool negative = text.starts_with('-');
+  const std::string_view digits = text.substr(negative || text.starts_with('+') ? 1 : 0);
+  if (IsOneOf(text, {".nan", ".NaN", ".NAN"})) return Limits::quiet_NaN();
+  if (IsOneOf(digits, {".inf", ".Inf", ".INF"})) return (negative ? -1 : 1) * Limits::infinity();
+  if (digits.find_first_of("0123456789.") != 0) return std::nullopt;  // "nan" and "inf" are text.
+  if (!negative) text = digits;
+  if (auto integer = TypedInteger(text)) return integer;
+  if (const auto number = ParseNumber<double>(text)) return *number;
+  return std::nullopt;
+}
+
+}  // namespace
+
+Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs) {
+  const auto set = [&pairs](std::string_view text) -> Status {
+    const size_t equals = text.find('=');
+    if (equals == std::string_view::npos) return Fail("'{}' is not KEY=VALUE", text);
+    return SetPair(pairs, Trim(text.substr(0, equals)), TypedScalar(Trim(text.substr(equals + 1))));
+  };
+  return {std::move(name), "KEY=VALUE", std::move(help), set, &pairs};
+}
+
+Result<std::string> NonEmpty(std::string_view text) {
+  if (text.empty()) return Fail("the value is empty");
+  return std::string(text);
+}
+
+Result<bool> TrueOrFalse(std::string_view text) {
+  if (IsOneOf(text, {"true", "True", "TRUE"})) return true;
+  if (IsOneOf(text, {"false", "False", "FALSE"})) return false;
+  return Fail("'{}' is not true or false", text);
+}
+
+Result<Duration> PositiveDuration(std::string_view text) {
+  const Duration duration = FEDAGG_TRY(ParseDuration(text));
+  if (duration < std::chrono::milliseconds(1)) return Fail("'{}' is under the least, 1ms", text);
+  return duration;
+}
+
+Scalar TypedScalar(std::string_view text) {
+  if (text.size() >= 2 && text.front() == text.back() && text.find_first_of("'\"") == 0) {
+    return std::string(text.substr(1, text.size() - 2));
+  }
+  if (const auto flag = TrueOrFalse(text); flag.ok()) return *flag;
+  return TypedNumber(text).value_or(std::string(text));
+}
+
+Status SetPair(ScalarMap& pairs, std::string_view key, Scalar value) {
+  if (key.empty()) return Fail("a key is empty");
+  if (!IsUtf8(key) || !IsUtf8(ToString(value))) return Fail("the entry '{}' is not UTF-8", key);
+  pairs.insert_or_assign(std::string(key), std::move(value));
+  return {};
+}
+
+Result<const Flag*> FindFlag(std::span<const Flag> flags, std::string_view name) {
+  std::string dashed(name);
+  std::ranges::replace(dashed, '_', '-');
+  const auto flag = std::ranges::find(flags, dashed, &Flag::name);
+  if (flag != flags.end()) return &*flag;
+  std::vector<std::string_view> names;
+  for (const Flag& known : flags) names.emplace_back(known.name);
+  return Fail("unknown option '{}'; the nearest is '{}'", Shortened(name, 64),
+              Nearest(Shortened(dashed, 64), names));
+}
+
+}  // namespace fedagg::cli

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/base/clock.h"
+#include "core/base/result.h"
+#include "core/base/scalar.h"
+#include "core/base/text.h"
+
+namespace fedagg::cli {
+
+using Setter = std::function<Status(std::string_view)>;
+
+// One setting. The command line and the configuration file are both read from a list of these, so
+// the two cannot drift apart.
+struct Flag {
+  std::string name;        // Without the dashes.
+  std::string value_name;  // Empty for a switch, whose setter gets "true" or "false".
+  std::string help;
+  Setter set;
+  ScalarMap* pairs = nullptr;  // Where a repeatable KEY=VALUE flag keeps them.
+};
+
+// Setters refer to their targets, which must outlive them.
+template <typename Target, typename Parser>
+Setter Into(Target& target, Parser parse) {
+  return [&target, parse](std::string_view text) -> Status {
+    target = FEDAGG_TRY(parse(text));
+    return {};
+  };
+}
+
+Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs);
+
+// Parsers, for Into.
+Result<std::string> NonEmpty(std::string_view text);
+Result<bool> TrueOrFalse(std::string_view text);
+Result<Duration> PositiveDuration(std::string_view text);
+
+inline auto WholeNumber(uint64_t least, uint64_t most = 1'000'000'000) {
+  return [=](std::string_view text) -> Result<uint64_t> {
+    const auto number = ParseNumber<uint64_t>(text);
+    if (number && *number >= least && *number <= most) return *number;
+    return Fail("'{}' is not a whole number from {} to {}", text, least, most);
+  };
+}
+
+// Typed as YAML 1.2 types a scalar: true, 3, 1e-3, text, or "3" in quotes for text.
+Scalar TypedScalar(std::string_view text);
+
+// Sets one pair, whose key and text must be UTF-8, as clients require.
+Status SetPair(ScalarMap& pairs, std::string_view key, Scalar value);
+
+// The flag called `name`, with - and _ alike; else an error that names the nearest.
+Result<const Flag*> FindFlag(std::span<const Flag> flags, std::string_view name);
+
+}  // namespace fedagg::cli

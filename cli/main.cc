@@ -1,0 +1,109 @@
+// The only file that sees CLI11, which is slow to compile.
+
+#include <array>
+#include <csignal>
+#include <map>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/command.h"
+#include "cli/config_file.h"
+#include "core/base/log.h"
+
+namespace fedagg::cli {
+namespace {
+
+enum ExitStatus { kDone = 0, kRunFailed = 1, kBadUsage = 2 };
+
+// CLI11 only collects the words. The flags' own setters judge them, as they do a file's.
+class Subcommand {
+ public:
+  Subcommand(CLI::App& program, std::unique_ptr<Command> command)
+      : command_(std::move(command)), flags_(command_->Flags()) {
+    const Command::Help help = command_->help();
+    parser_ = program.add_subcommand(help.name, help.summary);
+    parser_->footer("Example:\n  " + help.example)->allow_extras();
+    if (help.takes_config_file) {
+      config_ = parser_->add_option("--config", "YAML with any of these as keys; a flag beats it")
+                    ->type_name("FILE");
+    }
+    for (const Flag& flag : flags_) {
+      const std::string name = "--" + flag.name;
+      const std::string& description = flag.help;
+      CLI::Option* option =
+          flag.value_name.empty()
+              ? parser_->add_flag(name, description)
+              : parser_->add_option(name, description)->type_name(flag.value_name);
+      option->take_all();
+    }
+  }
+
+  bool chosen() const { return parser_->parsed(); }
+
+  Status Prepare() {
+    for (const std::string& word : parser_->remaining()) {
+      if (word.starts_with("--")) FEDAGG_TRY(FindFlag(flags_, word.substr(2, word.find('=') - 2)));
+      return Fail("unexpected '{}': see fedagg {} --help", word, parser_->get_name());
+    }
+    if (config_ != nullptr && config_->count() > 0) {
+      FEDAGG_TRY(ApplyConfigFile(config_->results().front(), flags_));
+    }
+    for (const Flag& flag : flags_) {
+      const std::string name = "--" + flag.name;
+      for (const std::string& value : parser_->get_option(name)->results()) {
+        FEDAGG_TRY(flag.set(value).In(name));
+      }
+    }
+    return command_->Prepare();
+  }
+
+  Status Run() { return command_->Run(); }
+
+ private:
+  std::unique_ptr<Command> command_;
+  std::vector<Flag> flags_;
+  CLI::App* parser_ = nullptr;
+  CLI::Option* config_ = nullptr;
+};
+
+ExitStatus Report(const Status& status, ExitStatus on_error) {
+  if (status.ok()) return kDone;
+  Log(LogLevel::kError, status.error().message);
+  return on_error;
+}
+
+ExitStatus Main(int argc, char** argv) {
+  CLI::App program("A federated-learning aggregation server.", "fedagg");
+  program.set_version_flag("--version", "fedagg " FEDAGG_VERSION);
+  program.require_subcommand(0, 1)->footer("Example:\n  fedagg demo");
+  program.get_formatter()->column_width(32);
+  std::array subcommands = {
+      Subcommand(program, MakeServeCommand()), Subcommand(program, MakeClientCommand()),
+      Subcommand(program, MakeDemoCommand()), Subcommand(program, MakeProbeCommand())};
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::Success& help_or_version) {
+    program.exit(help_or_version);
+    return kDone;
+  } catch (const CLI::ParseError& error) {
+    return Report(Fail("{}: see --help", error.what()), kBadUsage);
+  }
+
+  for (Subcommand& subcommand : subcommands) {
+    if (!subcommand.chosen()) continue;
+    if (const Status ready = subcommand.Prepare(); !ready.ok()) return Report(ready, kBadUsage);
+    return Report(subcommand.Run(), kRunFailed);
+  }
+  std::fputs(program.help().c_str(), stderr);
+  return kBadUsage;
+}
+
+}  // namespace
+}  // namespace fedagg::cli
+
+int main(int argc, char** argv) {
+  // Failed writes are reported as errors instead.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  return fedagg::cli::Main(argc, argv);
+}

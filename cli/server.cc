@@ -1,0 +1,107 @@
+#include "cli/server.h"
+
+#include <malloc.h>
+
+#include <ctime>
+#include <random>
+
+#include <fmt/chrono.h>
+
+#include "cli/command.h"
+#include "core/aggregate/catalog.h"
+#include "core/base/log.h"
+#include "core/tensor/safetensors.h"
+#include "proto/flower/tensors.h"
+
+namespace fedagg::cli {
+namespace {
+
+Status CheckPlan(const RunPlan& plan, const Rule& rule) {
+  if (plan.fit_config.contains(kRoundKey)) {
+    return Fail("--fit-config cannot set {}: the server does", kRoundKey);
+  }
+  if (plan.min_clients > plan.max_clients) {
+    return Fail("--min-clients {} is over --max-clients {}", plan.min_clients, plan.max_clients);
+  }
+  const bool sampled = plan.clients_per_round && *plan.clients_per_round <= plan.max_clients;
+  const size_t cohort = sampled ? *plan.clients_per_round : plan.max_clients;
+  const std::string_view bound = sampled ? "--clients-per-round" : "--max-clients";
+  if (rule.MinimumUpdates() > cohort) {
+    return Fail("{} needs {} updates, but {} is {}", rule.Describe(), rule.MinimumUpdates(), bound,
+                cohort);
+  }
+  if (plan.quorum > cohort) return Fail("--quorum {} is over {} {}", *plan.quorum, bound, cohort);
+  if (plan.clients_per_round > plan.min_clients) {
+    LogWarning(
+        "rounds start once {} have joined, so early ones may have fewer than {} clients; "
+        "raise --min-clients to wait for more",
+        plan.min_clients, *plan.clients_per_round);
+  }
+  return {};
+}
+
+std::filesystem::path NewFolderName() {
+  const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
+  std::string name = stem;
+  std::error_code ignored;
+  for (int copy = 2; std::filesystem::exists(name, ignored); ++copy) {
+    name = fmt::format("{}-{}", stem, copy);
+  }
+  return name;
+}
+
+// gRPC receives each update into many small blocks, and frees them moments later. By default malloc
+// would return them to the system, and fault them back in page by page for the next.
+void KeepFreedMemory() {
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Server>> Server::Prepare(const ServerOptions& options) {
+  KeepFreedMemory();
+  auto [rule, warnings] = FEDAGG_TRY(MakeRule(options.rule));
+  for (const std::string& warning : warnings) Log(LogLevel::kWarning, warning);
+  FEDAGG_TRY(CheckPlan(options.plan, *rule));
+
+  SealedModel initial_model;
+  if (options.initial_model) {
+    initial_model = FEDAGG_TRY(ReadSafetensors(*options.initial_model));
+    FEDAGG_TRY(flower::CheckModelFits(initial_model, options.listen.max_message_bytes)
+                   .In(options.initial_model->string()));
+  }
+
+  RunFolder folder = FEDAGG_TRY(RunFolder::Create(options.out.value_or(NewFolderName())));
+  RunSetup setup{.plan = options.plan,
+                 .rule_name = options.rule.name,
+                 .rule = std::move(rule),
+                 .initial_model = std::move(initial_model),
+                 .folder = std::move(folder),
+                 .print = Print};
+  setup.plan.seed = options.seed.value_or(std::random_device()());
+  return std::unique_ptr<Server>(new Server(options, std::move(setup)));
+}
+
+Status Server::Listen() {
+  auto [backend, fallback_reason] = FEDAGG_TRY(OpenBackend(backend_));
+  if (!fallback_reason.empty()) LogInfo("not using CUDA: {}", fallback_reason);
+  LogInfo("rule {}, on {} ({}); run folder {}", setup_.rule->Describe(), backend->name(),
+          backend->Describe(), folder_.string());
+  setup_.backend = std::move(backend);
+  runtime_.emplace(std::move(setup_));
+  signals_.emplace(
+      [this](std::string_view signal) { Abort(fmt::format("stopped by {}", signal)); });
+  listener_ = FEDAGG_TRY(Listener::Start(listen_, *runtime_));
+  return {};
+}
+
+Status Server::Run() {
+  const Status outcome = runtime_->Run();
+  listener_.reset();
+  if (outcome.ok()) LogInfo("done: the model and the records are in {}", folder_.string());
+  return outcome;
+}
+
+}  // namespace fedagg::cli

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <string_view>
+#include <thread>
+
+namespace fedagg::cli {
+
+// Turns SIGINT and SIGTERM into calls, with the signal's name, on a thread of its own. Only one may
+// exist at a time.
+class SignalWatch {
+ public:
+  explicit SignalWatch(std::function<void(std::string_view)> on_signal);
+  ~SignalWatch();
+
+ private:
+  std::jthread thread_;
+};
+
+}  // namespace fedagg::cli

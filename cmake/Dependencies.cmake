@@ -1,0 +1,25 @@
+# Everything comes from the system; scripts/lib/environment.sh lists the Debian packages.
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+find_package(hwy 1.0 REQUIRED)
+find_package(TBB REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(CLI11 2 REQUIRED)
+find_package(yaml-cpp REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+
+# yaml-cpp gave its target a namespace in 0.8.
+if(NOT TARGET yaml-cpp::yaml-cpp)
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
+
+# Highway, less the targets that our kernels do not use: they keep vectors in arrays, which those
+# of unknown length forbid, and the rest would cost build time for no gain.
+add_library(fedagg_simd INTERFACE)
+target_link_libraries(fedagg_simd INTERFACE hwy::hwy)
+target_compile_definitions(fedagg_simd INTERFACE
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")

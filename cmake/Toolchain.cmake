@@ -1,0 +1,48 @@
+# Language levels, warnings, and whether CUDA is built.
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${FEDAGG_WERROR})
+
+# Designated initialisers leave out the fields that keep their defaults.
+set(warnings -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor
+             -Wno-missing-field-initializers)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+
+if(FEDAGG_SANITIZE)
+  set(sanitize -fsanitize=${FEDAGG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitize}>")
+  add_link_options(-fsanitize=${FEDAGG_SANITIZE})
+endif()
+
+find_program(FEDAGG_CCACHE ccache)
+if(FEDAGG_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER ${FEDAGG_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${FEDAGG_CCACHE})
+endif()
+
+set(FEDAGG_HAVE_CUDA OFF)
+if(FEDAGG_CUDA)
+  find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
+  if(CMAKE_CUDA_COMPILER)
+    find_package(CUDAToolkit 12 QUIET)
+  endif()
+  if(CMAKE_CUDA_COMPILER AND CUDAToolkit_FOUND)
+    set(FEDAGG_HAVE_CUDA ON)
+  elseif(FEDAGG_CUDA STREQUAL "AUTO")
+    message(STATUS "No CUDA Toolkit 12 or later found: building without the CUDA module")
+  else()
+    message(FATAL_ERROR "FEDAGG_CUDA is ON, but no CUDA Toolkit 12 or later was found")
+  endif()
+endif()
+
+# The program finds its modules relative to itself, so the build tree is laid out like an install.
+set(FEDAGG_MODULE_DIR ${CMAKE_INSTALL_LIBDIR}/fedagg)

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/aggregate/rule.h"
+#include "core/aggregate/update_store.h"
+
+namespace fedagg {
+
+struct Aggregate {
+  SealedModel model;
+  // The rule's Verdict, by client.
+  std::vector<std::string> kept;
+  std::map<std::string, double> scores;
+};
+
+// Takes a round's updates as they arrive, and then makes the next model. Under a linear rule each
+// update is folded into a sum and released at once; under any other they are held to the end.
+class Aggregator {
+ public:
+  // `rule` and `backend` must outlive the aggregator. The new model takes a slot of `store`.
+  static std::unique_ptr<Aggregator> Make(const Rule& rule, Backend& backend,
+                                          std::shared_ptr<UpdateStore> store);
+
+  virtual ~Aggregator() = default;
+
+  // `update` has the store's schema, and each client adds at most one per round. Should the back
+  // end fail here, Finish reports it.
+  virtual void Add(const std::string& client, double weight, SealedModel update) = 0;
+
+  // Ends the round, whether or not it succeeds. Ties go to the first client by name.
+  virtual Result<Aggregate> Finish() = 0;
+
+  // Ends the round with no result.
+  virtual void Discard() = 0;
+};
+
+}  // namespace fedagg

@@ -1,0 +1,117 @@
+#include "core/aggregate/integers.h"
+
+#include <oneapi/tbb/blocked_range.h>
+#include <oneapi/tbb/parallel_for.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <limits>
+#include <numeric>
+
+namespace fedagg {
+namespace {
+
+__extension__ using Wide = __int128;
+using Columns = tbb::blocked_range<size_t>;
+
+template <typename Function>
+auto WithIntegerType(DType dtype, Function function) {
+  FEDAGG_CHECK(!IsFloat(dtype));
+  switch (dtype) {
+    case DType::kI8:
+      return function(int8_t{});
+    case DType::kI16:
+      return function(int16_t{});
+    case DType::kI32:
+      return function(int32_t{});
+    case DType::kI64:
+      return function(int64_t{});
+    case DType::kU16:
+      return function(uint16_t{});
+    case DType::kU32:
+      return function(uint32_t{});
+    case DType::kU64:
+      return function(uint64_t{});
+    default:
+      return function(uint8_t{});  // Also bool, which is 0 or 1.
+  }
+}
+
+// `whole + fraction` to the nearest T, for a fraction in [0, 1).
+template <typename T>
+T RoundToEven(Wide whole, double fraction) {
+  if (fraction > 0.5 || (fraction == 0.5 && whole % 2 != 0)) ++whole;
+  return static_cast<T>(
+      std::clamp<Wide>(whole, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+}
+
+// Sums each row's difference from the first, which is small even when the values pass 2^53.
+template <typename T>
+class IntegerSum final : public RunningSum {
+ public:
+  explicit IntegerSum(size_t columns) : differences_(columns) {}
+
+  Status Add(const std::byte* row, double weight) override {
+    if (weight == 0) return {};
+    const auto* values = reinterpret_cast<const T*>(row);
+    if (first_.empty()) first_.assign(values, values + differences_.size());
+    for (size_t i = 0; i < differences_.size(); ++i) {
+      differences_[i] += weight * static_cast<double>(Wide{values[i]} - first_[i]);
+    }
+    return {};
+  }
+
+  Status Read(double divisor, std::byte* out) override {
+    FEDAGG_CHECK(first_.size() == differences_.size());
+    for (size_t i = 0; i < differences_.size(); ++i) {
+      const double shift = differences_[i] / divisor;
+      const double whole = std::floor(shift);
+      reinterpret_cast<T*>(out)[i] =
+          RoundToEven<T>(first_[i] + static_cast<Wide>(whole), shift - whole);
+    }
+    return {};
+  }
+
+  void Reset() override {
+    first_.clear();
+    std::ranges::fill(differences_, 0.0);
+  }
+
+ private:
+  std::vector<T> first_;
+  std::vector<double> differences_;
+};
+
+template <typename T>
+T Median(std::vector<T>& values) {
+  const auto upper = values.begin() + static_cast<ptrdiff_t>(values.size() / 2);
+  std::nth_element(values.begin(), upper, values.end());
+  if (values.size() % 2 == 1) return *upper;
+  const Wide sum = Wide{*std::max_element(values.begin(), upper)} + *upper;
+  return RoundToEven<T>(sum >> 1, sum % 2 == 0 ? 0 : 0.5);
+}
+
+}  // namespace
+
+std::unique_ptr<RunningSum> NewIntegerSum(DType dtype, size_t columns) {
+  return WithIntegerType(dtype, [&]<typename T>(T) -> std::unique_ptr<RunningSum> {
+    return std::make_unique<IntegerSum<T>>(columns);
+  });
+}
+
+void IntegerMedian(const Rows& rows, std::byte* out) {
+  tbb::parallel_for(Columns(0, rows.columns, 4096), [&](const Columns& columns) {
+    WithIntegerType(rows.dtype, [&]<typename T>(T) {
+      std::vector<T> values(rows.count());
+      for (size_t column = columns.begin(); column < columns.end(); ++column) {
+        std::ranges::transform(rows.data, values.begin(), [&](const std::byte* row) {
+          return reinterpret_cast<const T*>(row)[column];
+        });
+        reinterpret_cast<T*>(out)[column] = Median(values);
+      }
+    });
+  });
+}
+
+}  // namespace fedagg

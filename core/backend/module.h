@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+
+#include "core/backend/backend.h"
+
+namespace fedagg {
+
+// What a back-end module hands to the loader. C++ objects cross this boundary, so the program
+// reads `version` first, and goes no further unless it is its own.
+struct BackendModule {
+  const char* version;
+  Result<std::unique_ptr<Backend>> (*open)();
+};
+
+// The number after the slash rises with any change to backend.h or to this file.
+inline constexpr const char* kBackendModuleVersion = FEDAGG_VERSION "/1";
+
+}  // namespace fedagg
+
+// The one symbol that a module exports.
+extern "C" __attribute__((visibility("default"))) const fedagg::BackendModule*
+FedaggBackendModule();

@@ -1,0 +1,124 @@
+#include "core/base/file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+#include "core/base/units.h"
+
+namespace fedagg {
+
+namespace fs = std::filesystem;
+
+std::string ErrnoText() { return std::generic_category().message(errno); }
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) close(number_);
+}
+
+Result<File> File::Open(const fs::path& path, int flags) {
+  const int number = open(path.c_str(), flags | O_CLOEXEC, 0666);
+  if (number < 0) return Fail("cannot open {}: {}", path.string(), ErrnoText());
+  return File(Descriptor(number), path);
+}
+
+Result<File> File::OpenToRead(const fs::path& path) { return Open(path, O_RDONLY); }
+
+Result<File> File::LockFolder(const fs::path& path) {
+  File folder = FEDAGG_TRY(Open(path, O_RDONLY | O_DIRECTORY));
+  // Other errors mean a file system without locks, which is no reason not to run.
+  if (flock(folder.descriptor_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    return Fail("{} is in use by another process", path.string());
+  }
+  return folder;
+}
+
+Status File::Replace(const fs::path& path, std::span<const Bytes> pieces) {
+  const fs::path partial = path.string() + ".partial";
+  const File file = FEDAGG_TRY(Open(partial, O_WRONLY | O_CREAT | O_TRUNC));
+  Status status = file.WriteAndSync(pieces);
+  if (status.ok() && rename(partial.c_str(), path.c_str()) != 0) status = file.Failure("rename");
+  if (status.ok()) return SyncFolderOf(path);
+  unlink(partial.c_str());
+  return status;
+}
+
+Status File::Append(const fs::path& path, Bytes bytes) {
+  const File file = FEDAGG_TRY(Open(path, O_WRONLY | O_CREAT | O_APPEND));
+  const uint64_t size = FEDAGG_TRY(file.Size());
+  Status status = file.WriteAndSync({&bytes, 1});
+  if (status.ok()) return size == 0 ? SyncFolderOf(path) : status;
+  if (ftruncate(file.descriptor_.number(), static_cast<off_t>(size)) != 0) {
+    return Fail("{}; its end may be incomplete", status.error().message);
+  }
+  return status;
+}
+
+Result<std::string> File::ReadAll(const fs::path& path, size_t limit) {
+  const File file = FEDAGG_TRY(OpenToRead(path));
+  std::string contents;
+  std::array<char, 16384> block;
+  while (contents.size() <= limit) {
+    const ssize_t count =
+        TEMP_FAILURE_RETRY(read(file.descriptor_.number(), block.data(), block.size()));
+    if (count < 0) return file.Failure("read");
+    if (count == 0) return contents;
+    contents.append(block.data(), count);
+  }
+  return Fail("{} is over the limit of {}", path.string(), FormatSize(limit));
+}
+
+Result<uint64_t> File::Size() const {
+  struct stat status{};
+  if (fstat(descriptor_.number(), &status) != 0) return Failure("inspect");
+  return static_cast<uint64_t>(status.st_size);
+}
+
+Status File::ReadAt(uint64_t offset, std::span<std::byte> out) const {
+  while (!out.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        pread(descriptor_.number(), out.data(), out.size(), static_cast<off_t>(offset)));
+    if (count < 0) return Failure("read");
+    if (count == 0) return Fail("{} ends early, at byte {}", path_.string(), offset);
+    out = out.subspan(count);
+    offset += count;
+  }
+  return {};
+}
+
+Status File::SyncFolderOf(const fs::path& path) {
+  const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
+  return FEDAGG_TRY(Open(folder, O_RDONLY | O_DIRECTORY)).WriteAndSync({});
+}
+
+Status File::WriteAndSync(std::span<const Bytes> pieces) const {
+  for (Bytes piece : pieces) {
+    while (!piece.empty()) {
+      const ssize_t count =
+          TEMP_FAILURE_RETRY(write(descriptor_.number(), piece.data(), piece.size()));
+      if (count < 0) return Failure("write");
+      piece = piece.subspan(count);
+    }
+  }
+  if (fsync(descriptor_.number()) != 0) return Failure("sync");
+  return {};
+}
+
+Error File::Failure(std::string_view verb) const {
+  const std::string cause = ErrnoText();
+  return Fail("cannot {} {}: {}", verb, path_.string(), cause);
+}
+
+Result<fs::path> ProgramPath() {
+  std::error_code error;
+  fs::path path = fs::read_symlink("/proc/self/exe", error);
+  if (error) return Fail("cannot find this program through /proc/self/exe: {}", error.message());
+  return path;
+}
+
+}  // namespace fedagg

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "core/base/result.h"
+#include "core/base/rope.h"
+
+namespace fedagg {
+
+// The system's words for the current errno.
+std::string ErrnoText();
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&&) = delete;
+  ~Descriptor();
+
+  int number() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// An open file. Every error names its path.
+class File {
+ public:
+  static Result<File> OpenToRead(const std::filesystem::path& path);
+
+  // Locks a folder against other processes until the result is destroyed, or this process dies.
+  static Result<File> LockFolder(const std::filesystem::path& path);
+
+  // Replaces the file with `pieces`. After a crash at any point it holds the old bytes or the new;
+  // once this returns, the new ones are on disk.
+  static Status Replace(const std::filesystem::path& path, std::span<const Bytes> pieces);
+
+  // Adds `bytes` to the end, on disk. After an error the file is as it was.
+  static Status Append(const std::filesystem::path& path, Bytes bytes);
+
+  // The contents of a file or pipe, refused if longer than `limit` bytes.
+  static Result<std::string> ReadAll(const std::filesystem::path& path, size_t limit);
+
+  Result<uint64_t> Size() const;
+
+  // Fills all of `out`, or fails.
+  Status ReadAt(uint64_t offset, std::span<std::byte> out) const;
+
+ private:
+  File(Descriptor descriptor, std::filesystem::path path)
+      : descriptor_(std::move(descriptor)), path_(std::move(path)) {}
+
+  static Result<File> Open(const std::filesystem::path& path, int flags);
+  static Status SyncFolderOf(const std::filesystem::path& path);
+  Status WriteAndSync(std::span<const Bytes> pieces) const;
+  Error Failure(std::string_view verb) const;
+
+  Descriptor descriptor_;
+  std::filesystem::path path_;
+};
+
+// The running program's own file.
+Result<std::filesystem::path> ProgramPath();
+
+}  // namespace fedagg

@@ -1,0 +1,117 @@
+#include "core/base/text.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "core/base/check.h"
+
+namespace fedagg {
+namespace {
+
+struct Character {
+  uint32_t code;
+  size_t size;
+};
+
+bool IsContinuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }
+
+std::optional<Character> FirstCharacter(std::string_view text) {
+  const auto lead = static_cast<uint8_t>(text.front());
+  const auto size = static_cast<size_t>(std::countl_one(lead));
+  if (size == 0) return Character{lead, 1};
+  if (size == 1 || size > 4 || size > text.size()) return std::nullopt;
+
+  uint32_t code = lead & (0x7FU >> size);
+  for (const char byte : text.substr(1, size - 1)) {
+    if (!IsContinuation(byte)) return std::nullopt;
+    code = code << 6 | (static_cast<uint8_t>(byte) & 0x3FU);
+  }
+  constexpr std::array<uint32_t, 5> kSmallestOfSize = {0, 0, 0x80, 0x800, 0x10000};
+  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+  if (code < kSmallestOfSize[size] || code > 0x10FFFF || surrogate) return std::nullopt;
+  return Character{code, size};
+}
+
+bool IsControl(uint32_t code) {
+  const bool separator_or_direction =
+      (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
+  return code < 0x20 || (code >= 0x7F && code <= 0x9F) || separator_or_direction;
+}
+
+size_t EditDistance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string Printable(std::string_view text) {
+  std::string out;
+  while (!text.empty()) {
+    const auto character = FirstCharacter(text);
+    if (!character) {
+      out += fmt::format("\\x{:02x}", static_cast<uint8_t>(text.front()));
+    } else if (character->code == '\n') {
+      out += "\\n";
+    } else if (IsControl(character->code)) {
+      out += fmt::format("\\u{:04x}", character->code);
+    } else {
+      out += text.substr(0, character->size);
+    }
+    text.remove_prefix(character ? character->size : 1);
+  }
+  return out;
+}
+
+std::string Shortened(std::string_view text, size_t limit) {
+  if (text.size() <= limit) return std::string(text);
+  while (limit > 0 && IsContinuation(text[limit])) --limit;
+  return fmt::format("{}...", text.substr(0, limit));
+}
+
+bool IsUtf8(std::string_view text) {
+  while (!text.empty()) {
+    const auto character = FirstCharacter(text);
+    if (!character) return false;
+    text.remove_prefix(character->size);
+  }
+  return true;
+}
+
+size_t CountCharacters(std::string_view utf8) {
+  return utf8.size() - std::ranges::count_if(utf8, IsContinuation);
+}
+
+std::string_view Trim(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  const size_t first = text.find_first_not_of(kSpace);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
+}
+
+std::string Counted(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string_view Nearest(std::string_view word, std::span<const std::string_view> candidates) {
+  FEDAGG_CHECK(!candidates.empty());
+  return std::ranges::min(candidates, {},
+                          [&](std::string_view other) { return EditDistance(word, other); });
+}
+
+}  // namespace fedagg

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "core/base/buffer.h"
+#include "core/base/result.h"
+#include "core/base/rope.h"
+#include "core/tensor/schema.h"
+
+namespace fedagg {
+
+// The values of a schema's tensors, little-endian and in C order, in one block of memory. Global
+// models and clients' updates are both Models.
+class Model {
+ public:
+  // The values are unspecified until written.
+  static Result<Model> Allocate(std::shared_ptr<const Schema> schema);
+
+  const Schema& schema() const { return *schema_; }
+  const std::shared_ptr<const Schema>& shared_schema() const { return schema_; }
+
+  Bytes tensor(size_t index) const;
+  std::span<std::byte> tensor(size_t index);
+
+  const std::byte* data(const Segment& segment) const { return &buffer_.bytes()[segment.offset]; }
+  std::byte* data(const Segment& segment) { return &buffer_.bytes()[segment.offset]; }
+
+  // Succeeds if every float is finite and every bool is 0 or 1; else names the first that is not.
+  Status CheckValues() const;
+
+ private:
+  Model(std::shared_ptr<const Schema> schema, Buffer buffer)
+      : schema_(std::move(schema)), buffer_(std::move(buffer)) {}
+
+  std::shared_ptr<const Schema> schema_;
+  Buffer buffer_;
+};
+
+// A complete model that passed CheckValues and no longer changes; any thread may read it.
+using SealedModel = std::shared_ptr<const Model>;
+
+// Checks the values and gives up the right to write. After an error `model` is released.
+Result<SealedModel> Seal(std::shared_ptr<Model> model);
+Result<SealedModel> Seal(Model model);
+
+}  // namespace fedagg

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "core/base/result.h"
+#include "core/base/rope.h"
+#include "core/tensor/schema.h"
+
+namespace fedagg {
+
+inline constexpr size_t kMaxNpyHeaderBytes = 4096;
+
+// One array in NumPy's .npy format, parsed but not copied.
+struct NpyArray {
+  TensorType type;
+  bool big_endian = false;
+  bool fortran_order = false;
+  Rope data;  // Exactly as long as `type` requires.
+
+  // Reads format versions 1 to 3.
+  static Result<NpyArray> Parse(Rope file);
+
+  // Writes the values little-endian and in C order. `out` has data.size() bytes.
+  Status CopyTo(std::span<std::byte> out) const;
+};
+
+// What comes before the values in the .npy file of a little-endian, C-order array.
+std::string NpyHeader(const TensorType& type);
+
+}  // namespace fedagg

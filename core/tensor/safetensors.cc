@@ -1,0 +1,210 @@
+#include "core/tensor/safetensors.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include <nlohmann/json.hpp>
+
+#include "core/base/file.h"
+#include "core/base/text.h"
+#include "core/base/units.h"
+
+namespace fedagg {
+namespace {
+
+using nlohmann::json;
+
+constexpr const char* kMetadata = "__metadata__";
+constexpr const char* kVersionKey = "fedagg.version";
+constexpr const char* kOrderKey = "fedagg.order";
+constexpr const char* kRoundKey = "fedagg.round";
+constexpr const char* kVersion = "1";
+
+struct Entry {
+  TensorType type;
+  uint64_t offset;  // From the end of the header.
+};
+using Entries = std::map<std::string, Entry>;
+
+// Null unless `text` is JSON no deeper than a header is. Depth is capped as copies recurse.
+json ParseShallow(const std::string& text) {
+  json parsed =
+      json::parse(text, [](int depth, json::parse_event_t, json&) { return depth <= 4; }, false);
+  return parsed.is_discarded() ? json() : parsed;
+}
+
+const json& Member(const json& object, const char* key) {
+  static const json absent;
+  const auto member = object.find(key);
+  return member == object.end() ? absent : *member;
+}
+
+bool IsListOfSizes(const json& value) {
+  return value.is_array() && std::ranges::all_of(value, &json::is_number_unsigned);
+}
+
+Result<std::string> ReadHeader(const File& file, uint64_t file_size) {
+  std::string start(std::min<uint64_t>(file_size, 9), '\0');
+  FEDAGG_TRY(file.ReadAt(0, std::as_writable_bytes(std::span(start))));
+  if (start.size() < 9 || start[8] != '{') {
+    const bool other_format =
+        start.starts_with("PK") || start.starts_with("\x80") || start.starts_with("\x93NUMPY");
+    return Fail(
+        "not a safetensors file{}",
+        other_format ? ", but a NumPy or PyTorch one: save it with the safetensors package" : "");
+  }
+  uint64_t size = 0;
+  std::copy_n(start.data(), sizeof size, reinterpret_cast<char*>(&size));
+  if (size > kMaxSafetensorsHeaderBytes) {
+    return Fail("the header is over the limit of {}", FormatSize(kMaxSafetensorsHeaderBytes));
+  }
+  if (size > file_size - sizeof size) return Fail("the file is cut short, inside its header");
+  std::string header(size, '\0');
+  FEDAGG_TRY(file.ReadAt(sizeof size, std::as_writable_bytes(std::span(header))));
+  return header;
+}
+
+Result<Entry> ParseEntry(const json& entry) {
+  const json& dtype = Member(entry, "dtype");
+  const json& shape = Member(entry, "shape");
+  const json& offsets = Member(entry, "data_offsets");
+  if (!dtype.is_string() || !IsListOfSizes(shape) || !IsListOfSizes(offsets) ||
+      offsets.size() != 2) {
+    return Fail("its entry needs a dtype, a shape and two data_offsets");
+  }
+  const auto code = dtype.get<std::string>();
+  const auto* info = std::ranges::find(kDTypes, code, &DTypeInfo::safetensors);
+  if (info == kDTypes.end()) return Fail("dtype {} is not supported", Shortened(code, 16));
+
+  TensorType type{info->dtype, shape.get<Shape>()};
+  const size_t size = FEDAGG_TRY(type.ByteSize());
+  const auto begin = offsets[0].get<uint64_t>();
+  const auto end = offsets[1].get<uint64_t>();
+  if (end < begin || end - begin != size) {
+    return Fail("{} takes {} bytes, but its offsets are {} and {}", type.ToString(), size, begin,
+                end);
+  }
+  return Entry{std::move(type), begin};
+}
+
+// The tensors must tile the data exactly. That also bounds the model by the file's real size.
+Result<Entries> ParseEntries(const json& header, uint64_t data_size) {
+  Entries entries;
+  std::vector<std::pair<uint64_t, uint64_t>> extents;
+  for (const auto& [name, value] : header.items()) {
+    if (name == kMetadata) continue;
+    Entry entry = FEDAGG_TRY(ParseEntry(value).In(fmt::format("tensor '{}'", name)));
+    extents.emplace_back(entry.offset, *entry.type.ByteSize());
+    entries.emplace(name, std::move(entry));
+  }
+  std::ranges::sort(extents);
+  uint64_t end = 0;
+  for (const auto& [offset, size] : extents) {
+    if (offset != end) return Fail("tensors overlap or leave a gap, at data offset {}", offset);
+    end += size;
+  }
+  if (end != data_size) {
+    return Fail("the header describes {} bytes of data, but the file holds {}", end, data_size);
+  }
+  return entries;
+}
+
+Result<std::vector<std::string>> RecordedOrder(const json& record, const Entries& entries) {
+  const json list = record.is_string() ? ParseShallow(record.get<std::string>()) : json();
+  if (!list.is_array() || !std::ranges::all_of(list, &json::is_string)) {
+    return Fail("the metadata's {} is not a JSON list of names", kOrderKey);
+  }
+  auto names = list.get<std::vector<std::string>>();
+  for (const std::string& name : names) {
+    if (!entries.contains(name)) return Fail("{} names '{}', which is absent", kOrderKey, name);
+  }
+  if (names.size() != entries.size()) {
+    return Fail("{} lists {}, but there are {}", kOrderKey, Counted(names.size(), "tensor"),
+                entries.size());
+  }
+  return names;
+}
+
+Result<std::vector<std::string>> Order(const json& metadata, const Entries& entries) {
+  if (const json& record = Member(metadata, kOrderKey); !record.is_null()) {
+    return RecordedOrder(record, entries);
+  }
+  if (entries.size() == 1) return std::vector{entries.begin()->first};
+  std::vector<std::string> names;
+  for (size_t i = 0; i < entries.size(); ++i) names.push_back(std::to_string(i));
+  if (std::ranges::all_of(names, [&](const auto& name) { return entries.contains(name); })) {
+    return names;
+  }
+  return Fail(
+      "the file does not record the order of its tensors, and clients match tensors by position. "
+      "Save it with save_file(tensors, path, metadata={{\"{}\": json.dumps(list(tensors))}}), or "
+      "name the tensors 0, 1, ...",
+      kOrderKey);
+}
+
+Result<SealedModel> Read(const File& file) {
+  const uint64_t file_size = FEDAGG_TRY(file.Size());
+  const std::string text = FEDAGG_TRY(ReadHeader(file, file_size));
+  const json header = ParseShallow(text);
+  if (!header.is_object()) return Fail("the header is not a JSON object");
+  const json& metadata = Member(header, kMetadata);
+  if (const json& version = Member(metadata, kVersionKey);
+      !version.is_null() && version != kVersion) {
+    return Fail("{} is {}: a newer fedagg wrote this file", kVersionKey, version.dump());
+  }
+
+  const uint64_t data_start = sizeof(uint64_t) + text.size();
+  const Entries entries = FEDAGG_TRY(ParseEntries(header, file_size - data_start));
+  const std::vector<std::string> names = FEDAGG_TRY(Order(metadata, entries));
+  std::vector<TensorSpec> tensors;
+  tensors.reserve(names.size());
+  for (const std::string& name : names) tensors.push_back({name, entries.at(name).type});
+
+  auto schema = FEDAGG_TRY(Schema::Make(std::move(tensors)));
+  Model model = FEDAGG_TRY(Model::Allocate(std::move(schema)));
+  for (size_t i = 0; i < names.size(); ++i) {
+    FEDAGG_TRY(file.ReadAt(data_start + entries.at(names[i]).offset, model.tensor(i)));
+  }
+  return Seal(std::move(model));
+}
+
+}  // namespace
+
+Result<SealedModel> ReadSafetensors(const std::filesystem::path& path) {
+  const File file = FEDAGG_TRY(File::OpenToRead(path));
+  return Read(file).In(path.string());
+}
+
+Status WriteSafetensors(const std::filesystem::path& path, const Model& model, uint64_t round) {
+  const auto tensors = model.schema().tensors();
+  json order = json::array();
+  for (const TensorSpec& tensor : tensors) order.push_back(tensor.name);
+  json header;
+  header[kMetadata] = {
+      {kVersionKey, kVersion}, {kOrderKey, order.dump()}, {kRoundKey, std::to_string(round)}};
+
+  // The format allows no padding, so the widest dtypes go first to keep every tensor aligned.
+  std::vector<size_t> widest_first(tensors.size());
+  std::iota(widest_first.begin(), widest_first.end(), 0);
+  std::ranges::stable_sort(widest_first, std::greater(),
+                           [&](size_t i) { return SizeOf(tensors[i].type.dtype); });
+
+  std::vector<Bytes> pieces(2);  // The header's size and text, filled in below.
+  uint64_t offset = 0;
+  for (const size_t i : widest_first) {
+    const Bytes values = pieces.emplace_back(model.tensor(i));
+    header[tensors[i].name] = {{"dtype", Info(tensors[i].type.dtype).safetensors},
+                               {"shape", tensors[i].type.shape},
+                               {"data_offsets", {offset, offset + values.size()}}};
+    offset += values.size();
+  }
+  std::string text = header.dump();
+  text.resize(RoundUp(text.size(), 8), ' ');
+  const uint64_t size = text.size();
+  pieces[0] = std::as_bytes(std::span(&size, 1));
+  pieces[1] = AsBytes(text);
+  return File::Replace(path, pieces);
+}
+
+}  // namespace fedagg

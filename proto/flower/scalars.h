@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/base/result.h"
+#include "core/base/scalar.h"
+#include "proto/flower/transport.pb.h"
+
+namespace fedagg::flower {
+
+using ProtoMap = google::protobuf::Map<std::string, flwr::proto::Scalar>;
+
+void ToProto(const ScalarMap& values, ProtoMap& out);
+
+// Fails past the limits in limits.h.
+Result<ScalarMap> FromProto(const ProtoMap& map);
+
+}  // namespace fedagg::flower

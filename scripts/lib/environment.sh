@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2034  # The package lists are for the scripts that source this file.
+#
+# Installs what the scripts need. Caches and environments live outside the checkout, in
+# $FEDAGG_CACHE, so that a fresh clone reuses them.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+FEDAGG_CACHE=${FEDAGG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/fedagg}
+export FEDAGG_CACHE CCACHE_BASEDIR=$ROOT CCACHE_NOHASHDIR=1 FLWR_TELEMETRY_ENABLED=0
+
+BUILD_PACKAGES=(
+  g++ cmake ninja-build pkg-config ccache
+  libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler
+  libhwy-dev libtbb-dev libcli11-dev libspdlog-dev libyaml-cpp-dev nlohmann-json3-dev zlib1g-dev
+)
+DATA_PACKAGES=(dataset-fashion-mnist)
+TEST_PACKAGES=(
+  libgtest-dev libgmock-dev libbenchmark-dev librapidcheck-dev libboost-context-dev python3-venv
+)
+LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+install_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian, so nothing is installed. Your system's equivalents of these are needed: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f='${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  say "Installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+# Puts the packages of scripts/requirements.txt on the PATH.
+use_python_environment() {
+  local requirements=$ROOT/scripts/requirements.txt digest environment
+  digest=$({ python3 --version && cat "$requirements"; } | sha256sum | cut -c1-12)
+  environment=$FEDAGG_CACHE/python-$digest
+  if [[ ! -e $environment/complete ]]; then
+    say "Installing the packages of scripts/requirements.txt into $environment"
+    python3 -m venv --clear "$environment"
+    "$environment/bin/pip" install --quiet --requirement "$requirements" >&2
+    touch "$environment/complete"
+  fi
+  export PATH=$environment/bin:$PATH PYTHONPYCACHEPREFIX=$FEDAGG_CACHE/pycache
+}
+
+# build PRESET [TARGET...]. Progress goes to standard error, which leaves standard output to results.
+build() {
+  local preset=$1
+  shift
+  say "Building ($preset)"
+  (
+    cd "$ROOT" &&
+      cmake --preset "$preset" --log-level=WARNING >/dev/null &&
+      cmake --build --preset "$preset" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+        ${1:+--target "$@"}
+  ) >&2
+}

@@ -1,0 +1,113 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/base/clock.h"
+#include "server/coordinator/fleet.h"
+#include "server/coordinator/messages.h"
+#include "server/coordinator/plan.h"
+
+namespace fedagg {
+
+// Decides everything about a run and does none of it: no threads, clock, sockets or tensors.
+//
+// Whatever events come, in whatever order: a task counts at most once; a client counts at most once
+// per attempt; no task carries a model that is not on disk; and every wait for clients ends.
+class Coordinator {
+ public:
+  Coordinator(RunPlan plan, TimePoint now);
+
+  // `now` never goes back.
+  std::vector<Effect> Step(TimePoint now, const Event& event);
+
+  // Step must be called by then, with TimePassed if nothing else happens.
+  std::optional<TimePoint> NextWakeUp() const;
+
+ private:
+  // In the order of a run; the four from kForming repeat.
+  enum class Phase {
+    kGathering,  // Until enough clients have joined.
+    kSurveying,  // Until they have told their properties.
+    kFetching,   // Until one has given the initial parameters.
+    kAdopting,   // Until those are on disk.
+    kForming,    // Until enough clients are idle to make a quorum.
+    kFitting,
+    kAggregating,
+    kEvaluating,
+    kDraining,  // Until the dismissed clients have gone.
+    kFinished,
+  };
+
+  // Events record what happened (events.cc).
+  void On(const event::Joined& joined);
+  void On(const event::Left& left);
+  void On(const event::Replied& replied);
+  void On(const event::ModelCommitted& committed);
+  void On(const event::AggregationFailed& failed);
+  void On(const event::Aborted& aborted);
+  void On(const event::TimePassed&) {}
+  void OnProperties(Connection& connection, const Answer& answer);
+  void OnParameters(const Connection& connection, const Answer& answer);
+  void OnContribution(Connection& connection, const OpenTask& task, const Answer& answer);
+  void Reject(const std::string& client, std::string reason);
+  void Forget(const Connection& connection, const std::string& reason);
+
+  // Then the run moves on as far as it can (coordinator.cc). Each step does nothing if its phase
+  // must still wait.
+  void Advance();
+  void StepGathering();
+  void StepSurveying();
+  void StepFetching();
+  void StepForming();
+  void StepFitting();
+  void StepEvaluating();
+  void StepDraining();
+
+  void Enter(Phase phase, std::optional<Duration> timeout);
+  bool Expired() const { return deadline_ && now_ >= *deadline_; }
+  // Whether the phase's tasks are all answered or overdue. Overdue ones are rejected.
+  bool CloseTasks();
+  void Remind();
+  std::string WaitingFor() const;
+
+  TaskId NewTask() { return TaskId{++tasks_}; }
+  void Assign(Connection& connection, TaskKind kind);
+  void AdoptInitialModel();
+  void BeginAttempt(uint64_t round, uint64_t attempt);
+  void BeginEvaluation();
+  void EndAttempt(std::optional<std::string> failure);
+  void EndRun(Status outcome);
+
+  size_t SmallestQuorum() const;
+  // Why `count` clients or updates, out of a cohort, cannot make a round; nothing if they can.
+  std::optional<std::string> Shortfall(size_t count, size_t cohort) const;
+
+  template <typename... Args>
+  void Say(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
+    effects_.emplace_back(effect::Say{level, fmt::format(format, std::forward<Args>(args)...)});
+  }
+
+  const RunPlan plan_;
+  TimePoint now_;
+  std::vector<Effect> effects_;
+  Fleet fleet_;
+  uint64_t tasks_ = 0;
+
+  Phase phase_ = Phase::kGathering;
+  uint64_t phases_entered_ = 0;
+  TimePoint phase_start_;
+  std::optional<TimePoint> deadline_;
+  TimePoint next_reminder_;
+  std::set<ConnectionId> awaited_;  // Those whose answer the phase is waiting for.
+  std::optional<TaskId> commit_;    // The model that is on its way to disk.
+
+  TimePoint join_deadline_;
+  std::set<std::string> asked_for_parameters_;
+  std::optional<RoundRecord> attempt_;
+  Status outcome_;
+};
+
+}  // namespace fedagg

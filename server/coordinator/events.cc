@@ -1,0 +1,172 @@
+// How the coordinator records each event. What follows from them is in coordinator.cc.
+
+#include <algorithm>
+
+#include "server/coordinator/coordinator.h"
+#include "server/coordinator/tally.h"
+
+namespace fedagg {
+
+using enum LogLevel;
+
+void Coordinator::On(const event::Joined& joined) {
+  if (fleet_.Find(joined.connection) != nullptr) return;
+  if (fleet_.size() >= plan_.max_clients) {
+    auto reason = fmt::format("the server is at its --max-clients of {}", plan_.max_clients);
+    Say(kWarning, "turned away {}: {}", joined.peer, reason);
+    effects_.emplace_back(effect::Disconnect{joined.connection, std::move(reason)});
+    return;
+  }
+  Connection& connection = fleet_.Add(joined.connection, joined.peer);
+  if (phase_ == Phase::kDraining) {
+    effects_.emplace_back(effect::Dismiss{connection.id});
+  } else {
+    Assign(connection, TaskKind::kProperties);
+  }
+}
+
+void Coordinator::On(const event::Left& left) {
+  const Connection* connection = fleet_.Find(left.connection);
+  if (connection == nullptr) return;
+  if (phase_ != Phase::kDraining) Say(kWarning, "{} left: {}", connection->name, left.reason);
+  Forget(*connection, left.reason);
+}
+
+void Coordinator::On(const event::Replied& replied) {
+  Connection* connection = fleet_.Find(replied.connection);
+  if (connection == nullptr || !connection->task || connection->task->id != replied.task) return;
+  const OpenTask task = *std::exchange(connection->task, std::nullopt);
+  const bool awaited = awaited_.erase(connection->id) > 0;
+
+  if (phase_ == Phase::kDraining) {
+    if (task.kind != TaskKind::kProperties) ++fleet_.History(connection->name).late;
+    effects_.emplace_back(effect::Dismiss{connection->id});
+  } else if (task.kind == TaskKind::kProperties) {
+    OnProperties(*connection, replied.answer);
+  } else if (!awaited) {
+    Say(kWarning, "{} answered {} too late; the answer is not used", connection->name,
+        NameOf(task.kind));
+    ++fleet_.History(connection->name).late;
+    if (attempt_) attempt_->late.push_back(connection->name);
+  } else if (task.kind == TaskKind::kParameters) {
+    OnParameters(*connection, replied.answer);
+  } else {
+    OnContribution(*connection, task, replied.answer);
+  }
+}
+
+void Coordinator::On(const event::ModelCommitted& committed) {
+  if (commit_ != committed.task) return;
+  commit_.reset();
+  if (phase_ == Phase::kAdopting) return BeginAttempt(1, 1);
+  attempt_->rule = committed.rule;
+  attempt_->seconds.save = committed.save_seconds;
+  attempt_->seconds.aggregate =
+      std::max(0.0, Seconds(now_ - phase_start_) - committed.save_seconds);
+  BeginEvaluation();
+}
+
+void Coordinator::On(const event::AggregationFailed& failed) {
+  if (commit_ != failed.task) return;
+  commit_.reset();
+  if (phase_ == Phase::kAdopting) return EndRun(Error{failed.reason});
+  attempt_->seconds.aggregate = Seconds(now_ - phase_start_);
+  EndAttempt(failed.reason);
+}
+
+void Coordinator::On(const event::Aborted& aborted) {
+  if (outcome_.ok()) outcome_ = Error{aborted.reason};
+  switch (phase_) {
+    case Phase::kAggregating:
+      return;  // The record must say whether the model changed, so the answer is worth waiting for.
+    case Phase::kFitting:
+      effects_.emplace_back(effect::DiscardUpdates{});
+      attempt_->seconds.fit = Seconds(now_ - phase_start_);
+      return EndAttempt(aborted.reason);
+    case Phase::kEvaluating:
+      return EndAttempt(std::nullopt);
+    case Phase::kDraining:
+      deadline_ = now_;
+      return;
+    default:
+      return EndRun(outcome_);
+  }
+}
+
+void Coordinator::OnProperties(Connection& connection, const Answer& answer) {
+  const auto* report = std::get_if<Report>(&answer);
+  const ScalarMap properties = report != nullptr ? report->values : ScalarMap();
+  const auto claim = Fleet::ClaimedName(properties);
+  if (claim.ok() && *claim) {
+    // The newer connection wins, since the older may be dead without our knowing yet.
+    if (const Connection* older = fleet_.Find(**claim)) {
+      auto reason = fmt::format("a newer connection, from {}, took the name", connection.peer);
+      Say(kWarning, "dropped {} at {}: {}", older->name, older->peer, reason);
+      effects_.emplace_back(effect::Disconnect{older->id, reason});
+      Forget(*older, reason);
+    }
+    fleet_.Rename(connection, **claim);
+  }
+
+  ClientRecord& history = fleet_.History(connection.name);
+  history.properties = properties;
+  history.note = report == nullptr ? WhyUnusable(TaskKind::kProperties, answer)
+                 : claim.ok()      ? ""
+                                   : claim.error().message;
+  const bool faulty = !claim.ok() || std::holds_alternative<Error>(answer);
+  Say(faulty ? kWarning : kInfo, "{} {} from {}{}{}", connection.name,
+      history.joins > 1 ? "rejoined" : "joined", connection.peer, history.note.empty() ? "" : "; ",
+      history.note);
+
+  // One whose task was cut off may try again while the round is open.
+  if (phase_ == Phase::kFitting &&
+      std::ranges::binary_search(attempt_->selected, connection.name) &&
+      !attempt_->fit.accepted.contains(connection.name)) {
+    std::erase_if(attempt_->fit.rejected,
+                  [&](const Rejection& rejection) { return rejection.client == connection.name; });
+    Assign(connection, TaskKind::kFit);
+  }
+}
+
+void Coordinator::OnParameters(const Connection& connection, const Answer& answer) {
+  if (!std::holds_alternative<Report>(answer)) {
+    return Reject(connection.name, WhyUnusable(TaskKind::kParameters, answer));
+  }
+  Say(kInfo, "took the initial parameters from {}", connection.name);
+  fleet_.record().initial_parameters_from = connection.name;
+  AdoptInitialModel();
+}
+
+void Coordinator::OnContribution(Connection& connection, const OpenTask& task,
+                                 const Answer& answer) {
+  if (task.kind == TaskKind::kEvaluate && std::holds_alternative<NotImplemented>(answer)) {
+    connection.evaluates = false;
+  }
+  auto contribution = Examine(task.kind, answer, Seconds(now_ - task.assigned));
+  if (!contribution.ok()) return Reject(connection.name, contribution.error().message);
+  if (task.kind == TaskKind::kFit) {
+    effects_.emplace_back(
+        effect::AcceptUpdate{connection.name, static_cast<double>(contribution->examples)});
+  }
+  Tally& tally = task.kind == TaskKind::kFit ? attempt_->fit : attempt_->evaluation;
+  tally.accepted.emplace(connection.name, *std::move(contribution));
+}
+
+void Coordinator::Reject(const std::string& client, std::string reason) {
+  if (phase_ == Phase::kFetching) {
+    Say(kWarning, "no initial parameters from {}: {}", client, reason);
+  } else if (phase_ == Phase::kFitting) {
+    Say(kWarning, "round {}: refused {}: {}", attempt_->round, client, reason);
+    attempt_->fit.rejected.push_back({client, std::move(reason)});
+  } else if (phase_ == Phase::kEvaluating) {
+    Say(kWarning, "round {}: no evaluation from {}: {}", attempt_->round, client, reason);
+    attempt_->evaluation.rejected.push_back({client, std::move(reason)});
+  }
+}
+
+void Coordinator::Forget(const Connection& connection, const std::string& reason) {
+  if (awaited_.erase(connection.id) > 0) Reject(connection.name, "disconnected: " + reason);
+  fleet_.Remove(connection);
+}
+
+}  // namespace fedagg

@@ -1,0 +1,151 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "core/base/log.h"
+#include "core/base/result.h"
+#include "core/base/scalar.h"
+#include "server/coordinator/records.h"
+
+// The coordinator's whole interface: events go in, and effects come out.
+namespace fedagg {
+
+// Neither is ever reused within a run, so a stale message matches nothing.
+enum class ConnectionId : uint64_t {};
+enum class TaskId : uint64_t {};
+
+enum class TaskKind { kProperties, kParameters, kFit, kEvaluate };
+
+// An answer, less its tensors.
+struct Report {
+  int64_t examples = 0;
+  std::optional<double> loss;
+  ScalarMap values;  // Properties or metrics.
+};
+
+// The client has no code for this kind of task.
+struct NotImplemented {};
+
+// An Error is the cause for which the answer is unusable.
+using Answer = std::variant<Report, NotImplemented, Error>;
+
+namespace event {
+
+struct Joined {
+  ConnectionId connection;
+  std::string peer;
+};
+
+struct Left {
+  ConnectionId connection;
+  std::string reason;
+};
+
+// Tensors that came with it are valid. They are dropped after the step, unless an effect of that
+// step takes them.
+struct Replied {
+  ConnectionId connection;
+  TaskId task;
+  Answer answer;
+};
+
+// The model that `task` asked for is on disk, and is the one that tasks now carry.
+struct ModelCommitted {
+  TaskId task;
+  RuleOutcome rule;
+  double save_seconds = 0;
+};
+
+// The global model is as it was.
+struct AggregationFailed {
+  TaskId task;
+  std::string reason;
+};
+
+// The run cannot go on.
+struct Aborted {
+  std::string reason;
+};
+
+struct TimePassed {};
+
+}  // namespace event
+
+using Event = std::variant<event::Joined, event::Left, event::Replied, event::ModelCommitted,
+                           event::AggregationFailed, event::Aborted, event::TimePassed>;
+
+namespace effect {
+
+// Fit and evaluate tasks carry the global model. A connection has one task at a time.
+struct Assign {
+  ConnectionId connection;
+  TaskId task;
+  TaskKind kind;
+  ScalarMap config;
+};
+
+// Tell the client that the run is over.
+struct Dismiss {
+  ConnectionId connection;
+};
+
+// Cut the connection, with an error for the client. The coordinator has already forgotten it.
+struct Disconnect {
+  ConnectionId connection;
+  std::string reason;
+};
+
+// Commit this step's tensors, or the user's file, as the first global model.
+struct AdoptInitialModel {
+  TaskId task;
+};
+
+// Add this step's tensors to the round.
+struct AcceptUpdate {
+  std::string client;
+  double weight;
+};
+
+// Make the next global model of the accepted updates, and commit it.
+struct Aggregate {
+  TaskId task;
+  uint64_t round;
+};
+
+struct DiscardUpdates {};
+
+struct ShowFleet {
+  std::vector<std::pair<std::string, ClientRecord>> strongest_first;
+};
+
+struct SaveFleet {
+  FleetRecord record;
+};
+
+// Store the record, and only then announce it.
+struct SaveRound {
+  RoundRecord record;
+};
+
+struct Say {
+  LogLevel level;
+  std::string text;
+};
+
+// The last effect of a run.
+struct Finish {
+  Status outcome;
+};
+
+}  // namespace effect
+
+// To be carried out in order.
+using Effect =
+    std::variant<effect::Assign, effect::Dismiss, effect::Disconnect, effect::AdoptInitialModel,
+                 effect::AcceptUpdate, effect::Aggregate, effect::DiscardUpdates, effect::ShowFleet,
+                 effect::SaveFleet, effect::SaveRound, effect::Say, effect::Finish>;
+
+}  // namespace fedagg

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "core/base/clock.h"
+#include "core/base/scalar.h"
+
+namespace fedagg {
+
+// What a run is to do. docs/serve.md describes each field under its flag.
+struct RunPlan {
+  uint64_t rounds = 10;
+  size_t min_clients = 2;
+  size_t max_clients = 10'000;
+  std::optional<size_t> clients_per_round;
+  std::optional<size_t> quorum;
+  size_t max_failed_rounds = 3;
+  uint64_t evaluate_every = 1;
+  uint64_t seed = 0;
+  ScalarMap fit_config;
+
+  Duration join_timeout = std::chrono::hours(24);
+  Duration properties_timeout = std::chrono::seconds(30);
+  Duration round_timeout = std::chrono::hours(1);
+  Duration shutdown_timeout = std::chrono::seconds(30);
+
+  // All that the coordinator knows of the rule and the model.
+  std::string rule = "fedavg";  // For messages: "krum with f=1".
+  size_t rule_minimum = 1;
+  bool has_initial_model = false;
+};
+
+// The key under which fit and evaluate tasks carry the round's number.
+inline constexpr std::string_view kRoundKey = "server_round";
+
+}  // namespace fedagg

@@ -1,0 +1,71 @@
+#include "server/coordinator/tally.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace fedagg {
+namespace {
+
+// Wide enough that no finite doubles overflow it.
+class WeightedMean {
+ public:
+  void Add(double value, int64_t examples) {
+    sum_ += static_cast<long double>(value) * static_cast<long double>(examples);
+    examples_ += static_cast<long double>(examples);
+  }
+
+  std::optional<double> value() const {
+    if (examples_ == 0) return std::nullopt;
+    return static_cast<double>(sum_ / examples_);
+  }
+
+ private:
+  long double sum_ = 0;
+  long double examples_ = 0;
+};
+
+}  // namespace
+
+std::string_view NameOf(TaskKind kind) {
+  constexpr std::array kNames = {"get_properties", "get_parameters", "fit", "evaluate"};
+  return kNames.at(static_cast<size_t>(kind));
+}
+
+std::string WhyUnusable(TaskKind kind, const Answer& answer) {
+  if (const auto* error = std::get_if<Error>(&answer)) return error->message;
+  return fmt::format("{} is not implemented", NameOf(kind));
+}
+
+Result<Contribution> Examine(TaskKind kind, const Answer& answer, double seconds) {
+  const auto* report = std::get_if<Report>(&answer);
+  if (report == nullptr) return Error{WhyUnusable(kind, answer)};
+  if (report->examples < 0) return Fail("num_examples is negative: {}", report->examples);
+  if (report->examples > kMaxExamples) {
+    return Fail("num_examples is over the limit of 2^53: {}", report->examples);
+  }
+  if (kind == TaskKind::kEvaluate) {
+    if (!report->loss) return Fail("the loss is missing");
+    if (std::isnan(*report->loss)) return Fail("the loss is NaN");
+    if (std::isinf(*report->loss)) return Fail("the loss is infinite");
+  }
+  return Contribution{report->examples, report->loss, report->values, seconds};
+}
+
+void Complete(Tally& tally) {
+  std::ranges::stable_sort(tally.rejected, {}, &Rejection::client);
+  WeightedMean loss;
+  std::map<std::string, WeightedMean> metrics;
+  for (const auto& [client, contribution] : tally.accepted) {
+    if (contribution.loss) loss.Add(*contribution.loss, contribution.examples);
+    for (const auto& [key, value] : contribution.metrics) {
+      if (const auto number = AsNumber(value)) metrics[key].Add(*number, contribution.examples);
+    }
+  }
+  tally.loss = loss.value();
+  for (const auto& [key, mean] : metrics) {
+    if (const auto value = mean.value()) tally.metrics[key] = *value;
+  }
+}
+
+}  // namespace fedagg

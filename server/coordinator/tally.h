@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+
+#include "server/coordinator/messages.h"
+
+namespace fedagg {
+
+// The most examples that one answer may claim; up to here a double counts exactly.
+inline constexpr int64_t kMaxExamples = int64_t{1} << 53;
+
+// The contribution in an answer to a fit or evaluate task, or why it does not count.
+Result<Contribution> Examine(TaskKind kind, const Answer& answer, double seconds);
+
+// Why an answer is no Report.
+std::string WhyUnusable(TaskKind kind, const Answer& answer);
+
+std::string_view NameOf(TaskKind kind);
+
+// Sorts the rejections and works out the means.
+void Complete(Tally& tally);
+
+}  // namespace fedagg

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "core/base/clock.h"
+
+namespace fedagg {
+
+// A queue that any thread may post to, and one thread takes from.
+template <typename T>
+class Mailbox {
+ public:
+  void Post(T item) {
+    const std::lock_guard lock(mutex_);
+    items_.push_back(std::move(item));
+    posted_.notify_one();
+  }
+
+  // The oldest item; nothing if `deadline` comes first.
+  std::optional<T> Take(std::optional<TimePoint> deadline = std::nullopt) {
+    std::unique_lock lock(mutex_);
+    const auto has_item = [this] { return !items_.empty(); };
+    if (!deadline) {
+      posted_.wait(lock, has_item);
+    } else if (!posted_.wait_until(lock, *deadline, has_item)) {
+      return std::nullopt;
+    }
+    T item = std::move(items_.front());
+    items_.pop_front();
+    return item;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable posted_;
+  std::deque<T> items_;  // Guarded by mutex_.
+};
+
+}  // namespace fedagg

@@ -1,0 +1,87 @@
+#include "server/runtime/report.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include <fmt/core.h>
+
+#include "core/base/text.h"
+#include "core/base/units.h"
+
+namespace fedagg {
+namespace {
+
+// The run folder has the rest.
+constexpr size_t kMostRows = 50;
+constexpr size_t kMostMetrics = 4;
+constexpr size_t kLongestText = 48;
+
+constexpr std::array kHeadings = {"CLIENT", "GPU", "VRAM FREE", "CPU", "CORES", "MHZ", "RAM", ""};
+using Row = std::array<std::string, kHeadings.size()>;
+
+std::string Cell(std::string_view text) { return Printable(Shortened(text, kLongestText)); }
+
+Row MakeRow(const std::string& name, const ClientRecord& client) {
+  const auto text = [&](std::string_view key) {
+    const auto entry = client.properties.find(key);
+    return entry == client.properties.end() ? "-" : Cell(ToString(entry->second));
+  };
+  const auto size = [&](std::string_view key) {
+    const double bytes = FindNumber(client.properties, key).value_or(-1);
+    return bytes >= 0 && bytes < 0x1p63 ? FormatSize(static_cast<uint64_t>(bytes)) : text(key);
+  };
+  return {Cell(name),
+          text("gpu_name"),
+          size("vram_free_bytes"),
+          text(client.properties.contains("cpu_family") ? "cpu_family" : "cpu_model"),
+          text("cpu_cores"),
+          text("cpu_mhz"),
+          size("ram_bytes"),
+          Cell(client.note)};
+}
+
+}  // namespace
+
+std::string FleetTable(std::span<const std::pair<std::string, ClientRecord>> clients) {
+  std::vector<Row> rows(1);
+  std::ranges::copy(kHeadings, rows.front().begin());
+  for (const auto& [name, client] : clients.first(std::min(clients.size(), kMostRows))) {
+    rows.push_back(MakeRow(name, client));
+  }
+  std::array<size_t, kHeadings.size()> widths{};
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::max(widths[i], CountCharacters(row[i]));
+  }
+
+  std::string table;
+  for (const Row& row : rows) {
+    for (size_t i = 0; i < row.size(); ++i) {
+      table += row[i] + std::string(widths[i] + 2 - CountCharacters(row[i]), ' ');
+    }
+    table.erase(table.find_last_not_of(' ') + 1);
+    table += '\n';
+  }
+  if (clients.size() > kMostRows) {
+    table += fmt::format("... and {} more, in clients.json\n", clients.size() - kMostRows);
+  }
+  return table;
+}
+
+std::string ProgressLine(const RoundRecord& record, uint64_t rounds) {
+  std::string line =
+      fmt::format("round {:>{}}/{}  ", record.round, std::to_string(rounds).size(), rounds);
+  if (record.failure) return fmt::format("{}failed: {}\n", line, Printable(*record.failure));
+
+  line += fmt::format("updates {}/{}", record.fit.accepted.size(), record.selected.size());
+  if (!record.rule.kept.empty()) line += fmt::format("  kept {}", record.rule.kept.size());
+  if (record.evaluation.loss) line += fmt::format("  loss {:#.4g}", *record.evaluation.loss);
+  for (size_t shown = 0; const auto& [key, value] : record.evaluation.metrics) {
+    if (++shown > kMostMetrics) break;
+    line += fmt::format("  {} {:#.4g}", Cell(key), value);
+  }
+  return fmt::format("{}  {:.2f}s\n", line, record.seconds.total());
+}
+
+}  // namespace fedagg

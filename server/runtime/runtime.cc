@@ -1,0 +1,152 @@
+#include "server/runtime/runtime.h"
+
+#include <utility>
+
+#include "core/base/log.h"
+#include "core/base/text.h"
+#include "core/base/units.h"
+#include "server/runtime/report.h"
+
+namespace fedagg {
+
+Runtime::Runtime(RunSetup setup)
+    : setup_(std::move(setup)),
+      facts_{setup_.rule_name, std::string(setup_.backend->name()), setup_.plan.rounds,
+             setup_.plan.seed} {
+  setup_.plan.rule = setup_.rule->Describe();
+  setup_.plan.rule_minimum = setup_.rule->MinimumUpdates();
+  setup_.plan.has_initial_model = setup_.initial_model != nullptr;
+}
+
+Status Runtime::Run() {
+  worker_.emplace();
+  Coordinator coordinator(setup_.plan, Clock::now());
+  while (!outcome_) {
+    const Envelope envelope = inbox_.Take(coordinator.NextWakeUp()).value_or(Envelope{});
+    Note(envelope);
+    for (Effect& effect : coordinator.Step(Clock::now(), envelope.event)) {
+      std::visit([this](auto& what) { Do(std::move(what)); }, effect);
+    }
+    upload_.reset();
+  }
+  worker_.reset();
+  links_.clear();
+  return outcome_->ok() ? disk_ : *outcome_;
+}
+
+void Runtime::Abort(std::string reason) { inbox_.Post({event::Aborted{std::move(reason)}}); }
+
+ConnectionId Runtime::OnJoined(std::shared_ptr<Link> link, std::string peer) {
+  const ConnectionId connection{++connections_};
+  inbox_.Post({event::Joined{connection, std::move(peer)}, nullptr, std::move(link)});
+  return connection;
+}
+
+void Runtime::OnReply(ConnectionId connection, Reply reply) {
+  // A credential goes no further than this, so that nothing can store or show it.
+  if (auto* report = std::get_if<Report>(&reply.answer)) report->values.erase("fedagg_token");
+  inbox_.Post(
+      {event::Replied{connection, reply.task, std::move(reply.answer)}, std::move(reply.model)});
+}
+
+void Runtime::OnLeft(ConnectionId connection, std::string reason) {
+  inbox_.Post({event::Left{connection, std::move(reason)}});
+}
+
+void Runtime::Note(const Envelope& envelope) {
+  if (const auto* joined = std::get_if<event::Joined>(&envelope.event)) {
+    links_[joined->connection] = envelope.link;
+  } else if (const auto* left = std::get_if<event::Left>(&envelope.event)) {
+    links_.erase(left->connection);
+  } else if (std::holds_alternative<event::ModelCommitted>(envelope.event)) {
+    global_ = envelope.model;
+  } else {
+    upload_ = envelope.model;
+  }
+}
+
+void Runtime::Do(effect::Assign assign) {
+  Instruction instruction{assign.task, assign.kind, std::move(assign.config)};
+  if (assign.kind == TaskKind::kFit || assign.kind == TaskKind::kEvaluate) {
+    instruction.model = global_;
+    instruction.store = store_;
+  }
+  links_.at(assign.connection)->Offer(std::move(instruction));
+}
+
+void Runtime::Do(effect::Dismiss dismiss) { links_.at(dismiss.connection)->Dismiss(); }
+
+void Runtime::Do(const effect::Disconnect& disconnect) {
+  links_.at(disconnect.connection)->Close(disconnect.reason);
+}
+
+void Runtime::Do(effect::AdoptInitialModel adopt) {
+  SealedModel model = std::move(setup_.initial_model ? setup_.initial_model : upload_);
+  LogInfo("the model has {} in {}", Counted(model->schema().tensors().size(), "tensor"),
+          FormatSize(model->schema().byte_size()));
+  store_ = UpdateStore::Make(model->shared_schema());
+  worker_->Post([this, adopt, model = std::move(model), store = store_] {
+    aggregator_ = Aggregator::Make(*setup_.rule, *setup_.backend, store);
+    Commit(adopt.task, 0, {model});
+  });
+}
+
+void Runtime::Do(effect::AcceptUpdate accept) {
+  worker_->Post([this, accept = std::move(accept), update = std::move(upload_)] {
+    aggregator_->Add(accept.client, accept.weight, update);
+  });
+}
+
+void Runtime::Do(effect::Aggregate aggregate) {
+  worker_->Post([this, aggregate] {
+    auto result = aggregator_->Finish();
+    if (result.ok()) return Commit(aggregate.task, aggregate.round, *std::move(result));
+    inbox_.Post({event::AggregationFailed{aggregate.task, result.error().message}});
+  });
+}
+
+void Runtime::Do(effect::DiscardUpdates) {
+  worker_->Post([this] { aggregator_->Discard(); });
+}
+
+void Runtime::Do(const effect::ShowFleet& show) {
+  worker_->Post([this, table = FleetTable(show.strongest_first)] { setup_.print(table); });
+}
+
+void Runtime::Do(effect::SaveFleet save) {
+  worker_->Post(
+      [this, save = std::move(save)] { Saved(setup_.folder.SaveFleet(save.record, facts_)); });
+}
+
+void Runtime::Do(effect::SaveRound save) {
+  worker_->Post([this, save = std::move(save)] {
+    if (Saved(setup_.folder.SaveRound(save.record, facts_))) {
+      setup_.print(ProgressLine(save.record, facts_.rounds));
+    }
+  });
+}
+
+void Runtime::Do(const effect::Say& say) { Log(say.level, say.text); }
+
+void Runtime::Do(effect::Finish finish) { outcome_ = std::move(finish.outcome); }
+
+void Runtime::Commit(TaskId task, uint64_t round, Aggregate aggregate) {
+  const TimePoint start = Clock::now();
+  const Status status = setup_.folder.SaveModel(*aggregate.model, round);
+  if (!Saved(status)) return inbox_.Post({event::AggregationFailed{task, status.error().message}});
+  inbox_.Post({event::ModelCommitted{task,
+                                     {std::move(aggregate.kept), std::move(aggregate.scores)},
+                                     Seconds(Clock::now() - start)},
+               std::move(aggregate.model)});
+}
+
+// The first failure to write ends the run.
+bool Runtime::Saved(const Status& status) {
+  if (!status.ok() && disk_.ok()) {
+    disk_ = status;
+    Abort(status.error().message);
+  }
+  return status.ok();
+}
+
+}  // namespace fedagg

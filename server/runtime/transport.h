@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/aggregate/update_store.h"
+#include "core/tensor/model.h"
+#include "server/coordinator/messages.h"
+
+// The seam between the runtime and a protocol. A transport moves and decodes bytes, on threads of
+// its own, and knows nothing of rounds.
+namespace fedagg {
+
+struct Instruction {
+  TaskId task;
+  TaskKind kind;
+  ScalarMap config;
+  SealedModel model;                   // For fit and evaluate.
+  std::shared_ptr<UpdateStore> store;  // For fit: where the update goes.
+};
+
+struct Reply {
+  TaskId task;
+  Answer answer;
+  SealedModel model;  // With a Report for a parameters or fit task.
+};
+
+// One client's connection. No call blocks, and any may come after the client has gone.
+class Link {
+ public:
+  virtual ~Link() = default;
+
+  // Comes only once the previous instruction has been answered.
+  virtual void Offer(Instruction instruction) = 0;
+
+  // Tells the client that the run is over, so that it leaves and exits 0.
+  virtual void Dismiss() = 0;
+
+  // Ends the connection with an error that the client can show.
+  virtual void Close(const std::string& reason) = 0;
+};
+
+// What a transport reports to, from any thread. A connection's calls come in this order, and end
+// with exactly one OnLeft.
+class TransportSink {
+ public:
+  virtual ~TransportSink() = default;
+
+  virtual ConnectionId OnJoined(std::shared_ptr<Link> link, std::string peer) = 0;
+  virtual void OnReply(ConnectionId connection, Reply reply) = 0;
+  virtual void OnLeft(ConnectionId connection, std::string reason) = 0;
+};
+
+}  // namespace fedagg

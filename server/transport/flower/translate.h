@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/base/rope.h"
+#include "proto/flower/transport.pb.h"
+#include "server/runtime/transport.h"
+
+// Between the runtime's instructions and replies, and Flower's messages.
+namespace fedagg::flower {
+
+// Without the model, which is encoded once for all clients.
+flwr::proto::ServerMessage ToMessage(const Instruction& instruction);
+
+flwr::proto::ServerMessage StopMessage();
+
+// What a message is worth as the answer to `asked`. Whatever is wrong with it is in the answer.
+Reply ToReply(Rope bytes, const Instruction& asked, size_t max_message_bytes);
+
+}  // namespace fedagg::flower

@@ -1,0 +1,101 @@
+// The part of cuBLAS that the module calls. Matrices are column-major.
+
+#include <cublas_v2.h>
+
+#include <algorithm>
+
+#include "tests/cuda_sim/machine.h"
+
+using fedagg::sim::Machine;
+
+struct cublasContext {  // NOLINT(readability-identifier-naming)
+  cudaStream_t stream = nullptr;
+};
+
+namespace {
+
+// A batch of matrices, each `rows` x `columns` once any transposition is applied.
+template <typename T>
+struct Matrices {
+  T& At(int64_t batch, int64_t row, int64_t column) const {
+    return data[batch * stride + (transposed ? row * leading + column : column * leading + row)];
+  }
+
+  bool LeadingDimensionFits() const { return leading >= std::max(1, transposed ? columns : rows); }
+
+  void CheckOnDevice(int batches) const {
+    const auto count = static_cast<size_t>(&At(batches - 1, rows - 1, columns - 1) - data + 1);
+    if (!Machine::Get().device.Holds(data, count * sizeof(T))) {
+      fedagg::sim::Misuse("a matrix outside device memory");
+    }
+  }
+
+  T* data;
+  int rows;
+  int columns;
+  int leading;
+  int64_t stride;
+  bool transposed;
+};
+
+cublasStatus_t MaybeFail() {
+  return Machine::Get().ShouldFail() ? CUBLAS_STATUS_INTERNAL_ERROR : CUBLAS_STATUS_SUCCESS;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
+const char* cublasGetStatusString(cublasStatus_t) { return "simulated fault"; }
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  if (Machine::Get().ShouldFail()) return CUBLAS_STATUS_NOT_INITIALIZED;
+  *handle = new cublasContext;
+  ++Machine::Get().blas_handles;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  delete handle;
+  --Machine::Get().blas_handles;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
+  handle->stream = stream;
+  return MaybeFail();
+}
+
+cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t) { return MaybeFail(); }
+
+cublasStatus_t cublasDgemmStridedBatched(cublasHandle_t handle, cublasOperation_t op_a,
+                                         cublasOperation_t op_b, int m, int n, int k,
+                                         const double* alpha, const double* a_data, int lda,
+                                         long long a_stride, const double* b_data, int ldb,
+                                         long long b_stride, const double* beta, double* c_data,
+                                         int ldc, long long c_stride, int batches) {
+  const Matrices<const double> a{a_data, m, k, lda, a_stride, op_a != CUBLAS_OP_N};
+  const Matrices<const double> b{b_data, k, n, ldb, b_stride, op_b != CUBLAS_OP_N};
+  const Matrices<double> c{c_data, m, n, ldc, c_stride, false};
+  if (std::min({m, n, k, batches}) < 1 || !a.LeadingDimensionFits() || !b.LeadingDimensionFits() ||
+      !c.LeadingDimensionFits()) {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  a.CheckOnDevice(batches);
+  b.CheckOnDevice(batches);
+  c.CheckOnDevice(batches);
+  if (Machine::Get().ShouldFail()) return CUBLAS_STATUS_EXECUTION_FAILED;
+
+  Machine::Get().Queue(handle->stream, [=, scale = *alpha, keep = *beta] {
+    for (int batch = 0; batch < batches; ++batch) {
+      for (int i = 0; i < m; ++i) {
+        for (int j = 0; j < n; ++j) {
+          double dot = 0;
+          for (int p = 0; p < k; ++p) dot += a.At(batch, i, p) * b.At(batch, p, j);
+          c.At(batch, i, j) = scale * dot + (keep == 0 ? 0 : keep * c.At(batch, i, j));
+        }
+      }
+    }
+  });
+  return CUBLAS_STATUS_SUCCESS;
+}
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,0 +1,49 @@
+#pragma once
+
+// Included ahead of each .cu file, so that an ordinary C++ compiler can build it against NVIDIA's
+// real headers. Built-ins that our kernels do not use are absent, and fail to compile.
+
+#include <cuda_runtime.h>
+
+#include <functional>
+#include <tuple>
+#include <type_traits>
+#include <vector>
+
+// NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): CUDA's names.
+#undef __shared__
+#define __shared__ static  // Blocks run one at a time. As on a GPU, it starts with stale values.
+#undef __launch_bounds__
+#define __launch_bounds__(...)
+#define cudaLaunchKernelEx ::fedagg::sim::Launch
+
+extern uint3 threadIdx;
+extern uint3 blockIdx;
+extern dim3 blockDim;
+extern dim3 gridDim;
+
+void __syncthreads();
+// NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
+
+namespace fedagg::sim {
+
+// Queues `thread` to run once for each thread of the grid. `pointers` must be to device memory.
+cudaError_t QueueKernel(const cudaLaunchConfig_t& config, const std::vector<const void*>& pointers,
+                        std::function<void()> thread);
+
+// Like the real launch, this copies the arguments at once.
+template <typename... Parameters, typename... Arguments>
+cudaError_t Launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                   Arguments... arguments) {
+  static_assert((std::is_trivially_copyable_v<Parameters> && ...));
+  std::vector<const void*> pointers;
+  const auto note = [&]<typename T>([[maybe_unused]] T argument) {
+    if constexpr (std::is_pointer_v<T>) pointers.push_back(argument);
+  };
+  (note(arguments), ...);
+  return QueueKernel(*config, pointers, [kernel, copies = std::tuple<Parameters...>(arguments...)] {
+    std::apply(kernel, copies);
+  });
+}
+
+}  // namespace fedagg::sim

@@ -1,0 +1,64 @@
+#include "tests/cuda_sim/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "core/base/buffer.h"
+#include "tests/cuda_sim/simulator.h"
+
+namespace fedagg::sim {
+namespace {
+
+constexpr size_t kAlignment = 256;  // What cudaMalloc promises.
+constexpr std::byte kNan{0xFF};     // In every float format.
+
+size_t PageSize() { return static_cast<size_t>(getpagesize()); }
+
+}  // namespace
+
+void* Arena::Allocate(size_t size) {
+  const size_t pages_size = RoundUp(size, PageSize());
+  void* pages =
+      mmap(nullptr, pages_size + PageSize(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  FEDAGG_CHECK(pages != MAP_FAILED && mprotect(pages, pages_size, PROT_READ | PROT_WRITE) == 0);
+  const Block block{static_cast<std::byte*>(pages), pages_size, size};
+  std::fill_n(block.pages, pages_size, kNan);
+  Protect(block);
+  std::byte* start = block.pages + pages_size - RoundUp(size, kAlignment);
+  blocks_.emplace(start, block);
+  return start;
+}
+
+void Arena::Free(void* block) {
+  const auto entry = blocks_.extract(static_cast<const std::byte*>(block));
+  if (entry.empty()) Misuse("freeing memory that was not allocated that way");
+  munmap(entry.mapped().pages, entry.mapped().pages_size + PageSize());
+}
+
+bool Arena::Holds(const void* start, size_t size) const {
+  const auto* first = static_cast<const std::byte*>(start);
+  auto entry = blocks_.upper_bound(first);
+  if (entry == blocks_.begin()) return false;
+  --entry;
+  return first + size <= entry->first + entry->second.size;
+}
+
+void Arena::SetLocked(bool locked) {
+  const bool was_open = !std::exchange(locked_, locked);
+  for (const auto& [start, block] : blocks_) {
+    const std::byte* end = block.pages + block.pages_size;
+    if (was_open && !std::all_of(start + block.size, end, [](std::byte b) { return b == kNan; })) {
+      Misuse("a write past the end of an allocation");
+    }
+    Protect(block);
+  }
+}
+
+void Arena::Protect(const Block& block) const {
+  const int access = locked_ ? PROT_NONE : PROT_READ | PROT_WRITE;
+  FEDAGG_CHECK(mprotect(block.pages, block.pages_size, access) == 0);
+}
+
+}  // namespace fedagg::sim

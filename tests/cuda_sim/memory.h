@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+
+namespace fedagg::sim {
+
+// One kind of simulated memory. Each allocation is filled with NaN, and is followed by a guard page
+// after at most 255 bytes, which are checked for stray writes.
+class Arena {
+ public:
+  void* Allocate(size_t size);
+  void Free(void* block);
+
+  bool Holds(const void* start, size_t size) const;
+  size_t allocations() const { return blocks_.size(); }
+
+  // While locked, touching the memory is a segmentation fault.
+  void SetLocked(bool locked);
+
+ private:
+  struct Block {
+    std::byte* pages;
+    size_t pages_size;  // Without the guard page.
+    size_t size;
+  };
+
+  void Protect(const Block& block) const;
+
+  std::map<const std::byte*, Block> blocks_;
+  bool locked_ = false;
+};
+
+}  // namespace fedagg::sim
