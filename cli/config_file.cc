@@ -1,5 +1,6 @@
 #include "cli/config_file.h"
 
+#include <algorithm>
 #include <set>
 
 #include <yaml-cpp/yaml.h>
@@ -51,7 +52,9 @@ Status ApplyEntry(const YAML::Node& key, const YAML::Node& value, std::span<cons
 }  // namespace
 
 Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> flags) {
-  const std::string text = FEDAGG_TRY(File::ReadAll(path, kMaxConfigBytes));
+  std::string text = FEDAGG_TRY(File::ReadAll(path, kMaxConfigBytes));
+  // YAML lets a lone carriage return end a line, but yaml-cpp does not.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   const auto at = [&](const YAML::Mark& mark) {
     return fmt::format("{}:{}", path.string(), mark.line + 1);
   };

@@ -99,7 +99,8 @@ class CudaBackend final : public Backend {
   std::string_view name() const override { return "cuda"; }
   std::string Describe() const override { return card_; }
 
-  Status Combine(const Rows& rows, std::span<const double> weights, std::byte* out) override {
+  Status Combine(const Rows& rows, std::span<const double> weights, double divisor,
+                 std::byte* out) override {
     const WeightedRows used(rows, weights);
     const size_t bytes = std::span(used.weights).size_bytes();
     if (bytes == 0) {
@@ -113,9 +114,9 @@ class CudaBackend final : public Backend {
       FEDAGG_TRY(lane.Wait());
     }
     return pipeline_.Run(
-        {rows.dtype, used.data, rows.columns}, out, [](Lane& lane, DeviceTile tile, size_t) {
+        {rows.dtype, used.data, rows.columns}, out, [&](Lane& lane, DeviceTile tile, size_t) {
           return Check(cuda::Combine(lane.stream.get(), tile, lane.table.device.data<double>(),
-                                     lane.output.device.data()),
+                                     divisor, lane.output.device.data()),
                        "combining the updates");
         });
   }

@@ -1,0 +1,56 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+# Tests gain little from optimisation, and compile far faster without it.
+add_compile_options(-O1)
+
+# fedagg_test(NAME SUITE name SOURCES ... LIBRARIES ...)
+function(fedagg_test name)
+  cmake_parse_arguments(arg "" "SUITE" "SOURCES;LIBRARIES" ${ARGN})
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} fedagg::test_support GTest::gmock_main)
+  gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${arg_SUITE})
+endfunction()
+
+fedagg_library(test_support
+  SOURCES support/models.cc support/reference.cc
+  PUBLIC fedagg::aggregate GTest::gmock)
+
+# Two cards, for the probe and the loader. It has a folder of its own, to be put on a library path.
+add_library(stand_in_driver SHARED support/stand_in_driver.cc)
+set_target_properties(stand_in_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 CXX_VISIBILITY_PRESET default
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in_driver)
+
+add_library(outdated_module MODULE support/outdated_module.cc)
+target_link_libraries(outdated_module PRIVATE fedagg::base)
+
+fedagg_test(unit_tests SUITE unit
+  SOURCES unit/aggregator_test.cc unit/base_test.cc unit/cli_test.cc unit/client_test.cc
+          unit/coordinator_simulation_test.cc unit/coordinator_test.cc unit/flower_codec_test.cc
+          unit/loader_test.cc unit/npy_test.cc unit/run_folder_test.cc unit/safetensors_test.cc
+  LIBRARIES fedagg::cli rapidcheck ZLIB::ZLIB)
+target_compile_definitions(unit_tests PRIVATE
+  FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
+  OUTDATED_MODULE="$<TARGET_FILE:outdated_module>"
+  STAND_IN_DRIVER="$<TARGET_FILE:stand_in_driver>")
+add_dependencies(unit_tests outdated_module stand_in_driver)
+
+# One suite, for every back end.
+add_library(conformance OBJECT conformance/primitives.cc conformance/rules.cc)
+target_link_libraries(conformance PUBLIC fedagg::test_support)
+
+fedagg_test(conformance_tests SUITE unit
+  SOURCES conformance/on_cpu.cc conformance/on_gpu.cc
+  LIBRARIES conformance fedagg_simd TBB::tbb)
+
+if(FEDAGG_HAVE_CUDA)
+  target_compile_definitions(conformance_tests PRIVATE CUDA_MODULE="$<TARGET_FILE:fedagg_cuda>")
+  add_dependencies(conformance_tests fedagg_cuda)
+  add_subdirectory(cuda_sim)
+else()
+  add_test(NAME CudaSimulator COMMAND ${CMAKE_COMMAND} -E echo "skipped: no CUDA Toolkit")
+  set_tests_properties(CudaSimulator PROPERTIES LABELS cuda-sim SKIP_REGULAR_EXPRESSION skipped)
+endif()

@@ -93,7 +93,9 @@ def measure(
             samples.append(cost_so_far(server.pid))
             if len(samples) > rounds:
                 return Cost(
-                    statistics.median(b.wall_seconds - a.wall_seconds for a, b in pairwise(samples)),
+                    statistics.median(
+                        b.wall_seconds - a.wall_seconds for a, b in pairwise(samples)
+                    ),
                     statistics.median(b.cpu_seconds - a.cpu_seconds for a, b in pairwise(samples)),
                     samples[-1].peak_bytes,
                 )

@@ -52,7 +52,7 @@ class FoldingAggregator final : public Aggregator {
   Result<Aggregate> Mean() {
     FEDAGG_TRY(status_);
     const double total = FEDAGG_TRY(TotalWeight(weights_));
-    auto mean = FEDAGG_TRY(store_->Reserve());
+    auto mean = FEDAGG_TRY(store_->ReserveResult());
     for (size_t i = 0; i < segments().size(); ++i) {
       FEDAGG_TRY(sums_[i]->Read(total, mean->data(segments()[i])));
     }
@@ -78,7 +78,7 @@ class HoldingAggregator final : public Aggregator {
 
   Result<Aggregate> Finish() override {
     const auto held = std::exchange(held_, {});
-    auto model = FEDAGG_TRY(store_->Reserve());
+    auto model = FEDAGG_TRY(store_->ReserveResult());
 
     Batch batch;
     std::vector<std::string> clients;

@@ -101,9 +101,10 @@ class Backend {
   // What does the work, for the log: "AVX2, 8 threads", or the card.
   virtual std::string Describe() const = 0;
 
-  // out = the sum of weights[i] * row i, taken in float64 and rounded once. A row whose weight is
-  // zero is not read.
-  virtual Status Combine(const Rows& rows, std::span<const double> weights, std::byte* out) = 0;
+  // out = the sum of weights[i] * row i, over `divisor`, taken in float64 and rounded once. A row
+  // whose weight is zero is not read.
+  virtual Status Combine(const Rows& rows, std::span<const double> weights, double divisor,
+                         std::byte* out) = 0;
 
   // Combine for rows that are never all in memory. The sum starts at zero.
   virtual Result<std::unique_ptr<RunningSum>> NewRunningSum(DType dtype, size_t columns) = 0;

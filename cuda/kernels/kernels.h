@@ -18,8 +18,9 @@ struct DeviceTile {
   size_t pitch;
 };
 
-// out = the weighted sum of the rows.
-cudaError_t Combine(cudaStream_t stream, DeviceTile tile, const double* weights, void* out);
+// out = the weighted sum of the rows, over `divisor`.
+cudaError_t Combine(cudaStream_t stream, DeviceTile tile, const double* weights, double divisor,
+                    void* out);
 
 // sums += weight * the first row.
 cudaError_t Accumulate(cudaStream_t stream, DeviceTile tile, double weight, double* sums);

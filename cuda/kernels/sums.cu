@@ -6,12 +6,12 @@ namespace fedagg::cuda {
 namespace {
 
 template <typename T>
-__global__ void CombineKernel(DeviceTile tile, const double* weights, T* out) {
+__global__ void CombineKernel(DeviceTile tile, const double* weights, double divisor, T* out) {
   const size_t column = ItemIndex();
   if (column >= tile.columns) return;
   double sum = 0;
   for (size_t row = 0; row < tile.rows; ++row) sum += weights[row] * At<T>(tile, row, column);
-  out[column] = Narrow<T>(sum);
+  out[column] = Narrow<T>(sum / divisor);
 }
 
 template <typename T>
@@ -28,9 +28,11 @@ __global__ void DivideKernel(const double* sums, size_t columns, double divisor,
 
 }  // namespace
 
-cudaError_t Combine(cudaStream_t stream, DeviceTile tile, const double* weights, void* out) {
+cudaError_t Combine(cudaStream_t stream, DeviceTile tile, const double* weights, double divisor,
+                    void* out) {
   return WithElementType(tile.dtype, [&]<typename T>(T) {
-    return LaunchItems(stream, tile.columns, CombineKernel<T>, tile, weights, static_cast<T*>(out));
+    return LaunchItems(stream, tile.columns, CombineKernel<T>, tile, weights, divisor,
+                       static_cast<T*>(out));
   });
 }
 

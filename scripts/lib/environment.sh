@@ -6,7 +6,7 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 FEDAGG_CACHE=${FEDAGG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/fedagg}
-export FEDAGG_CACHE CCACHE_BASEDIR=$ROOT CCACHE_NOHASHDIR=1 FLWR_TELEMETRY_ENABLED=0
+export FEDAGG_CACHE FLWR_TELEMETRY_ENABLED=0
 
 BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config ccache

@@ -182,9 +182,7 @@ void Coordinator::Enter(Phase phase, std::optional<Duration> timeout) {
 
 bool Coordinator::CloseTasks() {
   if (!awaited_.empty() && !Expired()) return false;
-  for (const ConnectionId id : std::exchange(awaited_, {})) {
-    Reject(fleet_.Find(id)->name, "no answer within " + FormatDuration(plan_.round_timeout));
-  }
+  RejectAwaited("no answer within " + FormatDuration(plan_.round_timeout));
   return true;
 }
 

@@ -53,6 +53,7 @@ class Coordinator {
   void OnParameters(const Connection& connection, const Answer& answer);
   void OnContribution(Connection& connection, const OpenTask& task, const Answer& answer);
   void Reject(const std::string& client, std::string reason);
+  void RejectAwaited(const std::string& reason);
   void Forget(const Connection& connection, const std::string& reason);
 
   // Then the run moves on as far as it can (coordinator.cc). Each step does nothing if its phase

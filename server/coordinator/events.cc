@@ -80,11 +80,12 @@ void Coordinator::On(const event::Aborted& aborted) {
     case Phase::kAggregating:
       return;  // The record must say whether the model changed, so the answer is worth waiting for.
     case Phase::kFitting:
+      RejectAwaited(aborted.reason);
       effects_.emplace_back(effect::DiscardUpdates{});
       attempt_->seconds.fit = Seconds(now_ - phase_start_);
       return EndAttempt(aborted.reason);
     case Phase::kEvaluating:
-      return EndAttempt(std::nullopt);
+      return RejectAwaited(aborted.reason);
     case Phase::kDraining:
       deadline_ = now_;
       return;
@@ -162,6 +163,10 @@ void Coordinator::Reject(const std::string& client, std::string reason) {
     Say(kWarning, "round {}: no evaluation from {}: {}", attempt_->round, client, reason);
     attempt_->evaluation.rejected.push_back({client, std::move(reason)});
   }
+}
+
+void Coordinator::RejectAwaited(const std::string& reason) {
+  for (const ConnectionId id : std::exchange(awaited_, {})) Reject(fleet_.Find(id)->name, reason);
 }
 
 void Coordinator::Forget(const Connection& connection, const std::string& reason) {

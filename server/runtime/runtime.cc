@@ -8,6 +8,12 @@
 #include "server/runtime/report.h"
 
 namespace fedagg {
+namespace {
+
+// Decoding updates faster than the worker folds them would only cost memory.
+constexpr size_t kFoldBacklogBytes = size_t{64} << 20;
+
+}  // namespace
 
 Runtime::Runtime(RunSetup setup)
     : setup_(std::move(setup)),
@@ -22,8 +28,8 @@ Status Runtime::Run() {
   worker_.emplace();
   Coordinator coordinator(setup_.plan, Clock::now());
   while (!outcome_) {
-    const Envelope envelope = inbox_.Take(coordinator.NextWakeUp()).value_or(Envelope{});
-    Note(envelope);
+    Envelope envelope = inbox_.Take(coordinator.NextWakeUp()).value_or(Envelope{});
+    Unpack(envelope);
     for (Effect& effect : coordinator.Step(Clock::now(), envelope.event)) {
       std::visit([this](auto& what) { Do(std::move(what)); }, effect);
     }
@@ -53,15 +59,15 @@ void Runtime::OnLeft(ConnectionId connection, std::string reason) {
   inbox_.Post({event::Left{connection, std::move(reason)}});
 }
 
-void Runtime::Note(const Envelope& envelope) {
+void Runtime::Unpack(Envelope& envelope) {
   if (const auto* joined = std::get_if<event::Joined>(&envelope.event)) {
-    links_[joined->connection] = envelope.link;
+    links_[joined->connection] = std::move(envelope.link);
   } else if (const auto* left = std::get_if<event::Left>(&envelope.event)) {
     links_.erase(left->connection);
   } else if (std::holds_alternative<event::ModelCommitted>(envelope.event)) {
-    global_ = envelope.model;
+    global_ = std::move(envelope.model);
   } else {
-    upload_ = envelope.model;
+    upload_ = std::move(envelope.model);
   }
 }
 
@@ -84,7 +90,9 @@ void Runtime::Do(effect::AdoptInitialModel adopt) {
   SealedModel model = std::move(setup_.initial_model ? setup_.initial_model : upload_);
   LogInfo("the model has {} in {}", Counted(model->schema().tensors().size(), "tensor"),
           FormatSize(model->schema().byte_size()));
-  store_ = UpdateStore::Make(model->shared_schema());
+  store_ =
+      UpdateStore::Make(model->shared_schema(),
+                        setup_.rule->IsLinear() ? std::optional(kFoldBacklogBytes) : std::nullopt);
   worker_->Post([this, adopt, model = std::move(model), store = store_] {
     aggregator_ = Aggregator::Make(*setup_.rule, *setup_.backend, store);
     Commit(adopt.task, 0, {model});

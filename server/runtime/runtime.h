@@ -52,7 +52,7 @@ class Runtime final : public TransportSink {
   };
 
   // On the thread in Run.
-  void Note(const Envelope& envelope);
+  void Unpack(Envelope& envelope);
   void Do(effect::Assign assign);
   void Do(effect::Dismiss dismiss);
   void Do(const effect::Disconnect& disconnect);

@@ -1,5 +1,7 @@
 #include "core/aggregate/rules/mean.h"
 
+#include <cmath>
+
 namespace fedagg {
 namespace {
 
@@ -27,9 +29,12 @@ Result<std::unique_ptr<Rule>> MakeFedAvg(RuleOptions& options) {
 
 Status WeightedMean(Backend& backend, const Batch& batch, std::vector<double> weights) {
   const double total = FEDAGG_TRY(TotalWeight(weights));
-  for (double& weight : weights) weight /= total;
-  for (const Block& block : batch.blocks)
-    FEDAGG_TRY(backend.Combine(block.rows, weights, block.out));
+  // Weights that sum to under one cannot overflow, and scaling by a power of two rounds nothing.
+  const int shift = -std::ilogb(total) - 1;
+  for (double& weight : weights) weight = std::ldexp(weight, shift);
+  for (const Block& block : batch.blocks) {
+    FEDAGG_TRY(backend.Combine(block.rows, weights, std::ldexp(total, shift), block.out));
+  }
   return {};
 }
 

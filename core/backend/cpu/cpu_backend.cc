@@ -111,10 +111,11 @@ class CpuBackend final : public Backend {
                        Counted(tbb::this_task_arena::max_concurrency(), "thread"));
   }
 
-  Status Combine(const Rows& rows, std::span<const double> weights, std::byte* out) override {
+  Status Combine(const Rows& rows, std::span<const double> weights, double divisor,
+                 std::byte* out) override {
     const WeightedRows used(rows, weights);
     ForEachShare({rows.dtype, used.data, rows.columns}, [&](const Share& share) {
-      cpu::Combine(share.rows(), used.weights, out + share.byte_offset());
+      cpu::Combine(share.rows(), used.weights, divisor, out + share.byte_offset());
     });
     return {};
   }

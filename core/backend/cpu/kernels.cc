@@ -218,13 +218,13 @@ void DivideAs(std::span<const double> sums, double divisor, T* out) {
 }
 
 template <typename T>
-void CombineAs(const Rows& rows, std::span<const double> weights, T* out) {
+void CombineAs(const Rows& rows, std::span<const double> weights, double divisor, T* out) {
   HWY_ALIGN std::array<double, 2048> tile;  // Half of a typical first-level cache.
   for (size_t begin = 0; begin < rows.columns; begin += tile.size()) {
     const std::span sums = std::span(tile).first(std::min(tile.size(), rows.columns - begin));
     std::ranges::fill(sums, 0.0);
     AccumulateTile<T>(rows, weights, begin, sums.size(), sums.data());
-    DivideAs(sums, 1.0, out + begin);
+    DivideAs(sums, divisor, out + begin);
   }
 }
 
@@ -436,9 +436,10 @@ void OrderedMeanAs(const Rows& rows, RankWindow window, std::span<const Comparat
 
 std::string_view InstructionSet() { return hwy::TargetName(HWY_TARGET); }
 
-void Combine(const Rows& rows, std::span<const double> weights, std::byte* out) {
-  WithElementType(rows.dtype,
-                  [&]<typename T>(T) { CombineAs(rows, weights, reinterpret_cast<T*>(out)); });
+void Combine(const Rows& rows, std::span<const double> weights, double divisor, std::byte* out) {
+  WithElementType(rows.dtype, [&]<typename T>(T) {
+    CombineAs(rows, weights, divisor, reinterpret_cast<T*>(out));
+  });
 }
 
 void Accumulate(const Rows& rows, std::span<const double> weights, double* sums) {
@@ -478,8 +479,8 @@ HWY_EXPORT(OrderedMean);
 
 std::string_view InstructionSet() { return HWY_DYNAMIC_DISPATCH(InstructionSet)(); }
 
-void Combine(const Rows& rows, std::span<const double> weights, std::byte* out) {
-  HWY_DYNAMIC_DISPATCH(Combine)(rows, weights, out);
+void Combine(const Rows& rows, std::span<const double> weights, double divisor, std::byte* out) {
+  HWY_DYNAMIC_DISPATCH(Combine)(rows, weights, divisor, out);
 }
 
 void Accumulate(const Rows& rows, std::span<const double> weights, double* sums) {

@@ -13,7 +13,7 @@ namespace fedagg::cpu {
 std::string_view InstructionSet();
 
 // No weight is zero.
-void Combine(const Rows& rows, std::span<const double> weights, std::byte* out);
+void Combine(const Rows& rows, std::span<const double> weights, double divisor, std::byte* out);
 
 // sums += the weighted rows, and out = sums / divisor.
 void Accumulate(const Rows& rows, std::span<const double> weights, double* sums);

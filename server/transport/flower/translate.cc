@@ -47,7 +47,7 @@ Result<Reply> Decode(Rope bytes, const Instruction& asked, size_t max_message_by
       report.examples = message.envelope.fit_res().num_examples();
       report.values = FEDAGG_TRY(FromProto(message.envelope.fit_res().metrics()).In("metrics"));
       model = FEDAGG_TRY(DecodeModel(message.tensors, asked.store->schema(),
-                                     [&] { return asked.store->Reserve(); }));
+                                     [&] { return asked.store->ReserveUpload(); }));
       break;
     case TaskKind::kEvaluate:
       report.examples = message.envelope.evaluate_res().num_examples();

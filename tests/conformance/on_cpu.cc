@@ -1,0 +1,61 @@
+#include <oneapi/tbb/global_control.h>
+
+#include <hwy/targets.h>
+
+#include "core/aggregate/catalog.h"
+#include "core/backend/cpu/cpu_backend.h"
+#include "tests/conformance/conformance.h"
+#include "tests/support/reference.h"
+
+namespace fedagg {
+namespace {
+
+// Every instruction set in the build; those that this processor lacks are skipped.
+std::vector<Subject> InstructionSets() {
+  const int64_t supported = hwy::SupportedTargets();
+  std::vector<Subject> subjects;
+  for (int64_t rest = HWY_TARGETS; rest != 0; rest &= rest - 1) {
+    const int64_t target = rest & -rest;
+    const std::string name = hwy::TargetName(target);
+    subjects.push_back({name,
+                        [=] { return (supported & target) != 0 ? "" : "no " + name + " here"; },
+                        [=]() -> Result<std::unique_ptr<Backend>> {
+                          hwy::SetSupportedTargetsForTest(target);
+                          auto backend = MakeCpuBackend();
+                          if (backend->Describe().starts_with(name)) return backend;
+                          return Fail("asked for {}, got {}", name, backend->Describe());
+                        }});
+  }
+  return subjects;
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, Conformance, testing::ValuesIn(InstructionSets()),
+                         testing::PrintToStringParamName());
+
+TEST(CpuBackend, DistancesDoNotDependOnTheNumberOfThreads) {
+  Random random(2);
+  const EncodedRows encoded(DType::kF32, RandomMatrix(DType::kF32, 5, 600'000, random));
+  const auto measure = [&](size_t threads) {
+    const tbb::global_control limit(tbb::global_control::max_allowed_parallelism, threads);
+    DistanceMatrix distances(5);
+    EXPECT_THAT(MakeCpuBackend()->Distances(encoded.rows(), distances), IsOk());
+    return Values{distances(0, 1), distances(2, 3), distances(1, 4)};
+  };
+  EXPECT_EQ(measure(1), measure(8));
+}
+
+// Where a float32 Gram product picks the wrong client.
+TEST(CpuBackend, KrumRanksTenMillionNearlyEqualWeightsAsTheReferenceDoes) {
+  constexpr size_t kColumns = 10'000'000;
+  Random random(3);
+  const Matrix matrix = RandomMatrix(DType::kF32, 5, kColumns, random, 0.05, 1e-4);
+  const EncodedRows encoded(DType::kF32, matrix);
+  Output out(DType::kF32, kColumns);
+  const auto verdict =
+      MakeRule({"multi-krum", 0})
+          ->rule->Apply(*MakeCpuBackend(), {{{encoded.rows(), out.data()}}, Values(5, 1)});
+  EXPECT_EQ(verdict->kept, reference::KrumRanking(matrix, 0));
+}
+
+}  // namespace
+}  // namespace fedagg

@@ -1,0 +1,240 @@
+"""Starts servers and clients on loopback. Every wait has a deadline; nothing outlives a test."""
+
+import json
+import multiprocessing
+import os
+import queue
+import re
+import socket
+import subprocess
+import threading
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import grpc
+import numpy as np
+from flwr.client import NumPyClient, start_client
+from flwr.common import Code, FitRes, GetPropertiesRes, Status, ndarrays_to_parameters, serde
+from flwr.proto.transport_pb2 import ClientMessage, ServerMessage
+from safetensors import safe_open
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("FEDAGG_BUILD", ROOT / "build"))
+FEDAGG = BUILD / "bin" / "fedagg"
+DEADLINE = 120
+OK = Status(Code.OK, "")
+
+# Each Flower client is a process of its own, forked from one that has already imported Flower.
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["flwr.client", "flwr.common", "pytest", "safetensors"])
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + DEADLINE
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.01)
+    return result
+
+
+def fedagg(*arguments, program=FEDAGG, **options):
+    command = [program, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE, **options)
+
+
+def floats(*values):
+    return np.array(values, dtype=np.float32)
+
+
+class RunFolder:
+    def __init__(self, path):
+        self.path = path
+
+    def rounds(self):
+        return [json.loads(line) for line in (self.path / "rounds.jsonl").read_bytes().splitlines()]
+
+    def fleet(self):
+        return json.loads((self.path / "clients.json").read_bytes())
+
+    def named_tensors(self):
+        with safe_open(self.path / "model.safetensors", "numpy") as file:
+            return {n: file.get_tensor(n) for n in json.loads(file.metadata()["fedagg.order"])}
+
+    def model(self):
+        return list(self.named_tensors().values())
+
+
+class Server(RunFolder):
+    def __init__(self, folder, arguments, program, **options):
+        super().__init__(folder / "run")
+        folder.mkdir()
+        self._stdout, self._stderr = folder / "stdout", folder / "stderr"
+        command = [program, "serve", "--listen=127.0.0.1:0", f"--out={self.path}", *arguments]
+        with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
+            self.process = subprocess.Popen(command, stdout=stdout, stderr=stderr, **options)
+
+    @property
+    def address(self):
+        return self.wait_for_log(r"listening on (\S+)\n")[1]
+
+    def output(self):
+        return self._stdout.read_text()
+
+    def log(self):
+        return self._stderr.read_text()
+
+    def wait_for_log(self, pattern):
+        wait_for(lambda: self.process.poll() is not None or re.search(pattern, self.log()))
+        match = re.search(pattern, self.log())
+        assert match, f"the server ended without logging {pattern}"
+        return match
+
+    def wait(self):
+        return self.process.wait(DEADLINE)
+
+    def status(self, key):
+        text = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(rf"{key}:\s*(\d+)", text)[1])
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        print(self.log())
+
+
+class Constant(NumPyClient):
+    """Starts from zeros, and answers every fit with the same tensors."""
+
+    def __init__(self, name, tensors, examples=1, **properties):
+        self.tensors, self.examples = tensors, examples
+        self.properties = {"name": name, **properties}
+
+    def get_properties(self, config):
+        return self.properties
+
+    def get_parameters(self, config):
+        return [np.zeros_like(tensor) for tensor in self.tensors]
+
+    def fit(self, parameters, config):
+        return self.tensors, self.examples, {}
+
+
+def _run_flower_client(address, client):
+    start_client(server_address=address, client=client.to_client(), insecure=True)
+
+
+class Peer:
+    """A bare stream, for tests that decide what each message is and when it goes."""
+
+    def __init__(self, address):
+        options = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
+        self._channel = grpc.insecure_channel(address, options)
+        self._outbox = queue.Queue()
+        join = self._channel.stream_stream("/flwr.proto.FlowerService/Join")
+        self._stream = join(iter(self._outbox.get, None), timeout=DEADLINE)
+
+    def expect(self, kind):
+        message = ServerMessage.FromString(next(self._stream))
+        assert message.WhichOneof("msg") == f"{kind}_ins"
+        return getattr(message, f"{kind}_ins")
+
+    def send(self, data):
+        self._outbox.put(data)
+
+    def introduce(self, name):
+        self.expect("get_properties")
+        result = serde.get_properties_res_to_proto(GetPropertiesRes(OK, {"name": name}))
+        self.send(ClientMessage(get_properties_res=result).SerializeToString())
+        return self
+
+    def send_update(self, *tensors):
+        result = serde.fit_res_to_proto(FitRes(OK, ndarrays_to_parameters(tensors), 1, {}))
+        self.send(ClientMessage(fit_res=result).SerializeToString())
+
+    def fit(self, *tensors):
+        self.expect("fit")
+        self.send_update(*tensors)
+
+    def leave_when_told(self):
+        assert self.expect("reconnect").seconds == 0
+        self.close()
+
+    def close(self):
+        self._outbox.put(None)
+        self._channel.close()
+
+
+class Cutter:
+    """Forwards one connection to a server, and cuts it after `limit` bytes from the client."""
+
+    def __init__(self, server_address, limit):
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener.settimeout(DEADLINE)
+        self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
+        self._thread = threading.Thread(target=self._forward, args=(server_address, limit))
+        self._thread.start()
+
+    def wait_for_cut(self):
+        self._thread.join()
+
+    def _forward(self, server_address, limit):
+        host, port = server_address.split(":")
+        with self._listener:
+            client = self._listener.accept()[0]
+        with client, socket.create_connection((host, int(port))) as server:
+            down = threading.Thread(target=self._pump, args=(server, client, float("inf")))
+            down.start()
+            self._pump(client, server, limit)
+            down.join()
+
+    @staticmethod
+    def _pump(source, sink, limit):
+        sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with suppress(OSError):
+            while limit > 0 and (data := source.recv(min(limit, 1 << 16))):
+                sink.sendall(data)
+                limit -= len(data)
+        for end in (source, sink):
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+
+
+class Federation(ExitStack):
+    def __init__(self, folder):
+        super().__init__()
+        self._folder = folder
+        self._servers = 0
+
+    def serve(self, *arguments, program=FEDAGG, **options):
+        self._servers += 1
+        server = Server(self._folder / f"server-{self._servers}", arguments, program, **options)
+        self.callback(server.kill)
+        return server
+
+    def flower(self, server, client):
+        process = PROCESSES.Process(target=_run_flower_client, args=(server.address, client))
+        process.start()
+        self.callback(process.join)
+        self.callback(process.kill)
+        return process
+
+    def peer(self, server):
+        peer = Peer(server.address)
+        self.callback(peer.close)
+        return peer
+
+    def run(self, clients, *arguments, status=0, **options):
+        """A whole run with Flower clients, by default of one round. Every client must exit 0."""
+        defaults = ["--rounds=1", f"--min-clients={len(clients)}"]
+        server = self.serve(*defaults, *arguments, **options)
+        processes = [self.flower(server, client) for client in clients]
+        assert server.wait() == status
+        assert exit_codes(processes) == [0] * len(clients)
+        return server
+
+
+def exit_codes(processes):
+    for process in processes:
+        process.join(DEADLINE)
+    return [process.exitcode for process in processes]

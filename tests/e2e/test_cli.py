@@ -1,0 +1,63 @@
+import json
+import os
+import platform
+import re
+import socket
+
+import pytest
+from harness import ROOT, fedagg
+
+
+@pytest.mark.parametrize("command", ["serve", "client", "demo", "probe"])
+def test_help_shows_an_example_and_the_manual_has_every_flag(command):
+    run = fedagg(command, "--help")
+    assert run.returncode == 0
+    assert f"Example:\n  fedagg {command}" in run.stdout
+    manual = (ROOT / "docs" / ("serve.md" if command == "serve" else "client.md")).read_text()
+    flags = re.findall(r"^  (--[\w-]+)", run.stdout, re.MULTILINE)
+    assert flags
+    assert [flag for flag in flags if f"`{flag}" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("", "Subcommands"),
+        ("sevre", "sevre"),
+        ("serve --round=3", "the nearest is 'rounds'"),
+        ("serve --rounds", "--rounds"),
+        ("serve --rounds=-1", "--rounds: '-1' is not a whole number"),
+        ("serve extra", "unexpected 'extra'"),
+        ("serve --rule=krum", "needs --byzantine"),
+        ("serve --rule=krum --byzantine=1 --clients-per-round=4", "needs 5 updates"),
+        ("serve --quorum=3 --clients-per-round=2", "--quorum 3 is over --clients-per-round 2"),
+        ("serve --fit-config=server_round=1", "cannot set server_round"),
+        ("serve --config=absent.yaml", "cannot open absent.yaml"),
+        ("serve --initial-model=absent", "cannot open absent"),
+        ("client --data=absent", "dataset-fashion-mnist"),
+        ("client --shard=3/2", "is not a shard"),
+        ("demo --rule=krum --attackers=4", "needs 11 updates"),
+    ],
+)
+def test_bad_usage_exits_2_with_the_cause_and_leaves_nothing(tmp_path, arguments, cause):
+    run = fedagg(*arguments.split(), cwd=tmp_path)
+    assert (run.returncode, run.stdout) == (2, "")
+    assert cause in run.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_probe_reports_this_machine():
+    properties = json.loads(fedagg("probe", "--json").stdout)
+    assert properties["cpu_arch"] == platform.machine()
+    assert properties["cpu_cores"] == len(os.sched_getaffinity(0))
+    assert properties["ram_bytes"] == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert re.search(rf"^cpu_cores +{properties['cpu_cores']}$", fedagg("probe").stdout, re.M)
+
+
+def test_a_client_without_a_server_gives_up():
+    with socket.socket() as ours:
+        ours.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{ours.getsockname()[1]}"
+        run = fedagg("client", "--server", address, "--connect-timeout=300ms")
+    assert run.returncode == 1
+    assert f"no server answered at {address} within 300ms" in run.stderr

@@ -1,0 +1,36 @@
+import subprocess
+
+from flwr.proto import transport_pb2
+from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
+from harness import ROOT
+
+
+def facts(message, scope):
+    """Every field and enum value, as tuples."""
+    for enum in message.enum_type:
+        yield from ((scope, enum.name, value.name, value.number) for value in enum.value)
+    for field in getattr(message, "field", ()):
+        in_oneof = field.HasField("oneof_index")
+        yield scope, field.name, field.number, field.type, field.type_name, field.label, in_oneof
+    for nested in getattr(message, "message_type", None) or message.nested_type:
+        yield from facts(nested, f"{scope}.{nested.name}")
+
+
+def methods(file):
+    return [
+        (file.package, s.name, m.name, m.input_type, m.output_type)
+        + (m.client_streaming, m.server_streaming)
+        for s in file.service
+        for m in s.method
+    ]
+
+
+def test_our_schema_is_that_of_the_installed_flower(tmp_path):
+    compiled = tmp_path / "schema"
+    subprocess.run(["protoc", "-o", compiled, "proto/flower/transport.proto"], cwd=ROOT, check=True)
+    (ours,) = FileDescriptorSet.FromString(compiled.read_bytes()).file
+    theirs = FileDescriptorProto.FromString(transport_pb2.DESCRIPTOR.serialized_pb)
+
+    assert len(set(facts(theirs, ""))) > 50
+    assert set(facts(ours, ours.package)) == set(facts(theirs, theirs.package))
+    assert methods(ours) == methods(theirs)

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstring>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/base/random.h"
+#include "core/tensor/model.h"
+
+// Values of any dtype as doubles, converted by plain scalar code that shares nothing with a back
+// end.
+namespace fedagg {
+
+using Values = std::vector<double>;
+using Matrix = std::vector<Values>;  // A row per client.
+
+// The nearest value that a float dtype holds, ties to even.
+double RoundTo(DType dtype, double value);
+
+// The gap between neighbouring values of a float dtype near `value`.
+double Spacing(DType dtype, double value);
+
+// For floats, int64 and bool.
+std::vector<std::byte> Encode(DType dtype, const Values& values);
+Values Decode(DType dtype, Bytes bytes);
+
+// Values around `centre` that `dtype` holds exactly.
+Matrix RandomMatrix(DType dtype, size_t rows, size_t columns, Random& random, double centre = 0,
+                    double spread = 1);
+
+struct TensorValues {
+  TensorType type;
+  Values values;
+  std::string name;  // Its position, if empty.
+};
+
+SealedModel MakeModel(const std::vector<TensorValues>& tensors);
+Values ValuesOf(const Model& model, size_t tensor);
+
+template <typename T>
+std::string RawBytes(const std::vector<T>& values) {
+  return std::string(AsText(std::as_bytes(std::span(values))));
+}
+
+}  // namespace fedagg

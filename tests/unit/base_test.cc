@@ -1,0 +1,125 @@
+#include <sys/resource.h>
+
+#include <csignal>
+
+#include "core/base/address.h"
+#include "core/base/buffer.h"
+#include "core/base/file.h"
+#include "core/base/random.h"
+#include "core/base/rope.h"
+#include "core/base/text.h"
+#include "core/base/units.h"
+#include "tests/support/matchers.h"
+#include "tests/support/temporary_folder.h"
+
+namespace fedagg {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(Text, PrintableKeepsTextAndEscapesTheRest) {
+  EXPECT_EQ(Printable("Zürich <b>\"病院\"</b> ../"), "Zürich <b>\"病院\"</b> ../");
+  EXPECT_EQ(Printable("a\nb\r\x1b[2J\xc2\x9b"), "a\\nb\\u000d\\u001b[2J\\u009b");
+  // NOLINTNEXTLINE(misc-misleading-bidirectional)
+  EXPECT_EQ(Printable("\xe2\x80\xae"), "\\u202e");
+  EXPECT_EQ(Printable("\xff\xc0\xaf\xe2\x82"), "\\xff\\xc0\\xaf\\xe2\\x82");
+}
+
+TEST(Text, ShortenedCutsBetweenCharacters) {
+  EXPECT_EQ(Shortened("añb", 4), "añb");
+  EXPECT_EQ(Shortened("añb", 2), "a...");
+}
+
+TEST(Text, SurrogatesAreNotUtf8) {
+  EXPECT_TRUE(IsUtf8("\xf0\x9f\x8c\xb8"));
+  EXPECT_FALSE(IsUtf8("\xed\xa0\x80"));
+}
+
+TEST(Units, ReadsTimes) {
+  EXPECT_EQ(*ParseDuration("90s"), 90s);
+  EXPECT_EQ(*ParseDuration("1.5m"), 90s);
+  EXPECT_EQ(*ParseDuration("250 ms"), 250ms);
+  EXPECT_EQ(*ParseDuration("30"), 30s);
+  for (const char* text : {"", "s", "-1s", "1x", "1.2.3s", "nan", "1m30s"}) {
+    EXPECT_THAT(ParseDuration(text), FailsWith("is not a time")) << text;
+  }
+  EXPECT_THAT(ParseDuration("366d"), FailsWith("limit of 365d"));
+  EXPECT_EQ(FormatDuration(90s), "1.5m");
+}
+
+TEST(Units, ReadsSizes) {
+  EXPECT_EQ(*ParseSize("4GiB"), uint64_t{4} << 30);
+  EXPECT_EQ(*ParseSize("500mb"), 500'000'000);
+  EXPECT_EQ(*ParseSize("12"), 12);
+  EXPECT_THAT(ParseSize("4G"), FailsWith("is not a size"));
+  EXPECT_THAT(ParseSize("99999999999TiB"), FailsWith("is not a size"));
+  EXPECT_EQ(FormatSize(1536), "1.5 KiB");
+}
+
+TEST(Address, ReadsHostsAndPorts) {
+  for (const char* text : {"127.0.0.1:8080", "[::1]:0", "localhost:65535"}) {
+    EXPECT_EQ(Address::Parse(text)->ToString(), text);
+  }
+  for (const char* text : {"8080", ":8080", "host:", "host:65536", "::1:80", "http://host:80"}) {
+    EXPECT_THAT(Address::Parse(text), FailsWith("is not an address")) << text;
+  }
+}
+
+TEST(Random, IsSplitMix64) { EXPECT_EQ(Random(0).Next(), 0xE220A8397B1DCDAF); }
+
+TEST(Rope, TakesAcrossPiecesAndEmptyOnes) {
+  const std::vector<Bytes> pieces = {AsBytes(""), AsBytes("ab"), AsBytes(""), AsBytes("cde")};
+  Rope rope(pieces);
+  EXPECT_EQ(rope.TakeByte(), std::byte{'a'});
+  EXPECT_EQ(rope.Take(0).ToString(), "");
+  EXPECT_EQ(rope.Take(3).ToString(), "bcd");
+  EXPECT_EQ(rope.ToString(), "e");
+}
+
+TEST(Buffer, AnImpossibleSizeIsAnError) {
+  EXPECT_THAT(Buffer::Allocate(size_t{1} << 60), FailsWith("out of memory"));
+}
+
+// Makes the disk seem full beyond `bytes` of any one file.
+class FileSizeLimit {
+ public:
+  explicit FileSizeLimit(rlim_t bytes) {
+    std::signal(SIGXFSZ, SIG_IGN);
+    getrlimit(RLIMIT_FSIZE, &before_);
+    const rlimit limit{bytes, before_.rlim_max};
+    setrlimit(RLIMIT_FSIZE, &limit);
+  }
+  ~FileSizeLimit() { setrlimit(RLIMIT_FSIZE, &before_); }
+
+ private:
+  rlimit before_{};
+};
+
+TEST(File, AFailedWriteChangesNothing) {
+  const TemporaryFolder folder;
+  const auto path = folder.Write("file", "old\n");
+  const Bytes longer = AsBytes("something longer\n");
+  const auto with_full_disk = [](auto write) {
+    const FileSizeLimit limit(8);
+    return write();
+  };
+  EXPECT_THAT(with_full_disk([&] { return File::Replace(path, {&longer, 1}); }),
+              FailsWith("File too large"));
+  EXPECT_THAT(with_full_disk([&] { return File::Append(path, longer); }),
+              FailsWith("File too large"));
+  EXPECT_EQ(Contents(path), "old\n");
+  EXPECT_FALSE(std::filesystem::exists(folder.path() / "file.partial"));
+
+  ASSERT_THAT(File::Append(path, longer), IsOk());
+  EXPECT_EQ(Contents(path), "old\nsomething longer\n");
+}
+
+TEST(File, ReadAllKeepsToItsLimit) {
+  const TemporaryFolder folder;
+  EXPECT_THAT(File::ReadAll(folder.Write("file", "1234"), 4), IsOk());
+  EXPECT_THAT(File::ReadAll(folder.Write("file", "12345"), 4), FailsWith("over the limit of 4 B"));
+  EXPECT_THAT(File::ReadAll(folder.path(), 4), FailsWith("Is a directory"));
+}
+
+}  // namespace
+}  // namespace fedagg

@@ -1,0 +1,222 @@
+// Seeded runs among clients that crash, freeze, lie, rejoin and share names, over a network that
+// repeats messages. The checks use only the effects, never the coordinator's own state.
+
+#include <map>
+#include <set>
+
+#include <gmock/gmock.h>
+
+#include "core/base/random.h"
+#include "server/coordinator/coordinator.h"
+
+namespace fedagg {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How often each situation came up, so that the test can show it reached them.
+using Census = std::map<std::string, size_t>;
+
+class World {
+ public:
+  World(uint64_t seed, Census& census) : random_(seed), census_(census) {
+    plan_ = {.rounds = 1 + random_.Below(6),
+             .min_clients = 1 + random_.Below(5),
+             .max_clients = 9,
+             .evaluate_every = random_.Below(3),
+             .seed = seed,
+             .join_timeout = 300s,
+             .round_timeout = 60s,
+             .rule_minimum = 1 + random_.Below(3),
+             .has_initial_model = Chance(30)};
+    if (Chance(50)) plan_.clients_per_round = 3 + random_.Below(3);
+    if (Chance(30)) plan_.quorum = 1 + random_.Below(3);
+    for (uint64_t i = 3 + random_.Below(8); i > 0; --i) Connect(40s);
+    if (Chance(10)) After(400s, event::Aborted{"stopped"});
+  }
+
+  void Run() {
+    Coordinator coordinator(plan_, now_);
+    for (size_t steps = 0; !finished_; ++steps) {
+      ASSERT_LT(steps, 20'000) << "the run does not end";
+      const auto wake_up = coordinator.NextWakeUp();
+      ASSERT_TRUE(wake_up || commit_) << "it waits for clients without a deadline";
+      current_ = event::TimePassed{};
+      if (!queue_.empty() && (!wake_up || queue_.begin()->first <= *wake_up)) {
+        std::tie(now_, current_) = *queue_.begin();
+        queue_.erase(queue_.begin());
+        if (Chance(5) && !std::holds_alternative<event::Joined>(current_)) After(90s, current_);
+      } else {
+        ASSERT_GE(*wake_up, now_);
+        now_ = *wake_up;
+      }
+      Observe();
+      for (const Effect& effect : coordinator.Step(now_, current_)) {
+        ASSERT_FALSE(finished_) << "an effect after the last";
+        std::visit([this](const auto& what) { On(what); }, effect);
+      }
+    }
+  }
+
+ private:
+  struct Task {
+    TaskId id;
+    TaskKind kind;
+    size_t attempt;
+  };
+  struct Peer {
+    std::optional<Task> task;
+    bool dismissed = false;
+  };
+
+  bool Chance(uint64_t percent) { return random_.Below(100) < percent; }
+
+  // At some moment within `most`.
+  void After(Duration most, const Event& event) {
+    queue_.emplace(now_ + Duration(random_.Below(most.count())), event);
+  }
+
+  void Connect(Duration most) { After(most, event::Joined{ConnectionId{++connections_}, "peer"}); }
+
+  void Observe() {
+    answered_.reset();
+    if (const auto* joined = std::get_if<event::Joined>(&current_)) {
+      peers_[joined->connection];
+    } else if (const auto* left = std::get_if<event::Left>(&current_)) {
+      peers_.erase(left->connection);
+    } else if (const auto* replied = std::get_if<event::Replied>(&current_)) {
+      const auto peer = peers_.find(replied->connection);
+      if (peer != peers_.end() && peer->second.task && peer->second.task->id == replied->task) {
+        answered_ = std::exchange(peer->second.task, std::nullopt);
+      }
+    } else if (const auto* done = std::get_if<event::ModelCommitted>(&current_)) {
+      if (commit_ == done->task) on_disk_ = committing_round_, commit_.reset();
+    } else if (const auto* failed = std::get_if<event::AggregationFailed>(&current_)) {
+      if (commit_ == failed->task) commit_.reset();
+    }
+  }
+
+  void On(const effect::Assign& assign) {
+    Peer& peer = peers_.at(assign.connection);
+    EXPECT_FALSE(peer.task || peer.dismissed) << "a task for a busy or dismissed client";
+    peer.task = {assign.task, assign.kind, attempts_};
+    if (assign.kind == TaskKind::kFit || assign.kind == TaskKind::kEvaluate) {
+      const auto round = static_cast<uint64_t>(std::get<int64_t>(assign.config.at("server_round")));
+      EXPECT_EQ(on_disk_, assign.kind == TaskKind::kFit ? round - 1 : round);
+    }
+
+    if (Chance(2)) return;  // Frozen for good.
+    if (Chance(6)) {
+      After(30s, event::Left{assign.connection, "crashed"});
+      return Connect(60s);
+    }
+    Answer answer = Report{static_cast<int64_t>(random_.Below(20)) - 1,
+                           1.0,
+                           {{"name", fmt::format("site-{}", random_.Below(25))}}};
+    if (Chance(8)) answer = Chance(50) ? Answer(Error{"bad"}) : NotImplemented{};
+    After(Chance(8) ? 200s : 20s, event::Replied{assign.connection, assign.task, answer});
+  }
+
+  void On(const effect::Dismiss& dismiss) {
+    EXPECT_FALSE(std::exchange(peers_.at(dismiss.connection).dismissed, true));
+    if (Chance(95)) After(1s, event::Left{dismiss.connection, "done"});
+  }
+
+  void On(const effect::Disconnect& disconnect) {
+    ++census_["disconnected"];
+    EXPECT_EQ(peers_.erase(disconnect.connection), 1);
+  }
+
+  void On(const effect::AcceptUpdate& accept) {
+    ASSERT_TRUE(answered_ && answered_->kind == TaskKind::kFit) << "not a fresh answer to a fit";
+    EXPECT_EQ(answered_->attempt, attempts_) << "an update from an earlier attempt";
+    EXPECT_FALSE(commit_) << "an update after the round closed";
+    EXPECT_TRUE(held_.insert(accept.client).second) << "a client counted twice";
+    EXPECT_GE(accept.weight, 0);
+    answered_.reset();
+  }
+
+  void On(const effect::AdoptInitialModel& adopt) {
+    EXPECT_FALSE(on_disk_ || commit_);
+    EXPECT_TRUE(plan_.has_initial_model || (answered_ && answered_->kind == TaskKind::kParameters));
+    commit_ = adopt.task;
+    After(1s, event::ModelCommitted{adopt.task});
+  }
+
+  void On(const effect::Aggregate& aggregate) {
+    EXPECT_GE(held_.size(), std::max(plan_.rule_minimum, plan_.quorum.value_or(1)));
+    EXPECT_EQ(aggregate.round, *on_disk_ + 1);
+    aggregated_ = std::exchange(held_, {});
+    commit_ = aggregate.task;
+    committing_round_ = aggregate.round;
+    After(5s, Chance(5) ? Event(event::AggregationFailed{aggregate.task, "fault"})
+                        : event::ModelCommitted{aggregate.task});
+  }
+
+  void On(const effect::DiscardUpdates&) { held_.clear(); }
+
+  void On(const effect::SaveRound& save) {
+    const RoundRecord& record = save.record;
+    ++attempts_;
+    ++census_[record.failure ? "failed round" : "good round"];
+    census_["late"] += record.late.size();
+    EXPECT_THAT(held_, testing::IsEmpty()) << "updates outlive their attempt";
+    EXPECT_EQ(record.round, completed_ + 1);
+    EXPECT_EQ(on_disk_, record.failure ? completed_ : ++completed_);
+    EXPECT_LE(record.attempt, plan_.max_failed_rounds);
+    EXPECT_LE(record.selected.size(), plan_.clients_per_round.value_or(plan_.max_clients));
+
+    std::vector<std::string> accounted;
+    for (const auto& [client, contribution] : record.fit.accepted) accounted.push_back(client);
+    if (!record.failure) {
+      EXPECT_THAT(accounted, testing::ElementsAreArray(aggregated_));
+      EXPECT_GE(accounted.size(), plan_.quorum.value_or(record.selected.size() / 2 + 1));
+    }
+    for (const Rejection& rejection : record.fit.rejected) accounted.push_back(rejection.client);
+    EXPECT_THAT(accounted, testing::UnorderedElementsAreArray(record.selected));
+  }
+
+  void On(const effect::Finish& finish) {
+    finished_ = true;
+    ++census_[finish.outcome.ok() ? "good run" : "failed run"];
+    EXPECT_TRUE(!finish.outcome.ok() || completed_ == plan_.rounds);
+    EXPECT_EQ(on_disk_.value_or(0), completed_);
+    for (const auto& [id, peer] : peers_) EXPECT_TRUE(peer.dismissed) << "a client was not told";
+  }
+
+  void On(const auto&) {}
+
+  Random random_;
+  Census& census_;
+  RunPlan plan_;
+  TimePoint now_;
+  std::multimap<TimePoint, Event> queue_;
+  Event current_;
+  uint64_t connections_ = 0;
+
+  std::map<ConnectionId, Peer> peers_;
+  std::optional<Task> answered_;  // By the current event, for the first time.
+  std::set<std::string> held_;
+  std::set<std::string> aggregated_;
+  std::optional<TaskId> commit_;
+  uint64_t committing_round_ = 0;
+  std::optional<uint64_t> on_disk_;
+  size_t attempts_ = 0;
+  uint64_t completed_ = 0;
+  bool finished_ = false;
+};
+
+TEST(CoordinatorSimulation, InvariantsHoldOverThousandsOfSeeds) {
+  Census census;
+  for (uint64_t seed = 0; seed < 5000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    World(seed, census).Run();
+  }
+  for (const char* situation :
+       {"good run", "failed run", "good round", "failed round", "late", "disconnected"}) {
+    EXPECT_GT(census[situation], 200) << situation;
+  }
+}
+
+}  // namespace
+}  // namespace fedagg

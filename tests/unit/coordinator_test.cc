@@ -1,0 +1,371 @@
+// Scripted runs. A transcript lists the effects of a step, less the log, whose wording is free.
+
+#include "server/coordinator/coordinator.h"
+
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "core/base/overloaded.h"
+#include "server/coordinator/selection.h"
+#include "server/coordinator/tally.h"
+#include "tests/support/matchers.h"
+
+namespace fedagg {
+namespace {
+
+using namespace std::chrono_literals;
+using namespace std::string_literals;
+using testing::ElementsAre;
+using testing::FieldsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Optional;
+
+constexpr int64_t kGB = 1'000'000'000;
+
+// Connections are numbered from 1, in the order they join.
+class Script : public testing::Test {
+ protected:
+  std::string Step(const Event& event) {
+    if (!coordinator) coordinator.emplace(plan, now);
+    std::vector<std::string> lines;
+    for (const Effect& effect : coordinator->Step(now, event)) {
+      std::string line = Perform(effect);
+      if (!line.empty()) lines.push_back(std::move(line));
+    }
+    return fmt::format("{}", fmt::join(lines, "; "));
+  }
+
+  std::string Connect() { return Step(event::Joined{ConnectionId{++connections}, "peer"}); }
+  std::string Leave(uint64_t id) { return Step(event::Left{ConnectionId{id}, "killed"}); }
+  std::string Commit() { return Step(event::ModelCommitted{commit}); }
+  std::string Wait(Duration time) {
+    now += time;
+    return Step(event::TimePassed{});
+  }
+  std::string Reply(uint64_t id, Answer answer = Report{.examples = 10, .loss = 1}) {
+    return Step(event::Replied{ConnectionId{id}, tasks.at(id).task, std::move(answer)});
+  }
+  std::string Join(const std::string& name, ScalarMap properties = {}) {
+    Connect();
+    properties["name"] = name;
+    return Reply(connections, Report{.values = properties});
+  }
+
+  // Up to the first fit, with clients a, b, c, ...
+  std::string Start(size_t clients) {
+    plan.min_clients = clients;
+    plan.has_initial_model = true;
+    for (size_t i = 0; i < clients; ++i) Join({static_cast<char>('a' + i)});
+    return Commit();
+  }
+
+  std::string Perform(const Effect& effect) {
+    const auto on = [](std::string_view what, ConnectionId id) {
+      return fmt::format("{} {}", what, static_cast<uint64_t>(id));
+    };
+    return std::visit(
+        Overloaded{[&](const effect::Assign& e) {
+                     tasks.insert_or_assign(static_cast<uint64_t>(e.connection), e);
+                     return on(NameOf(e.kind), e.connection);
+                   },
+                   [&](const effect::Dismiss& e) { return on("dismiss", e.connection); },
+                   [&](const effect::Disconnect& e) { return on("disconnect", e.connection); },
+                   [&](const effect::AdoptInitialModel& e) { return commit = e.task, "adopt"s; },
+                   [&](const effect::AcceptUpdate& e) { return "accept " + e.client; },
+                   [&](const effect::Aggregate& e) { return commit = e.task, "aggregate"s; },
+                   [&](const effect::DiscardUpdates&) { return "discard"s; },
+                   [&](const effect::ShowFleet&) { return "table"s; },
+                   [&](const effect::SaveFleet& e) { return fleet = e.record, ""s; },
+                   [&](const effect::SaveRound& e) {
+                     record = e.record;
+                     return fmt::format("round {} {}", record.round,
+                                        record.failure ? "failed" : "ok");
+                   },
+                   [&](const effect::Say& e) { return log.push_back(e.text), ""s; },
+                   [&](const effect::Finish& e) {
+                     outcome = e.outcome;
+                     return outcome.ok() ? "done"s : "fail"s;
+                   }},
+        effect);
+  }
+
+  RunPlan plan{.rounds = 2, .evaluate_every = 0, .round_timeout = 60s};
+  std::optional<Coordinator> coordinator;
+  TimePoint now;
+  uint64_t connections = 0;
+  std::map<uint64_t, effect::Assign> tasks;
+  TaskId commit{};
+  RoundRecord record;
+  FleetRecord fleet;
+  std::vector<std::string> log;
+  Status outcome;
+};
+
+TEST_F(Script, AWholeRun) {
+  plan.rounds = 1;
+  plan.evaluate_every = 1;
+  plan.fit_config = {{"lr", 0.1}};
+  EXPECT_EQ(Connect(), "get_properties 1");
+  EXPECT_EQ(Connect(), "get_properties 2");
+  EXPECT_EQ(Reply(2, Report{.values = {{"name", "b"s}, {"cpu_cores", int64_t{4}}}}), "");
+  EXPECT_EQ(Reply(1, NotImplemented{}), "table; get_parameters 2");
+  EXPECT_EQ(Reply(2), "adopt");
+  EXPECT_EQ(Commit(), "fit 2; fit 1");
+  EXPECT_EQ(tasks.at(1).config, (ScalarMap{{"lr", 0.1}, {"server_round", int64_t{1}}}));
+  EXPECT_EQ(Reply(1), "accept unnamed-1");
+  EXPECT_EQ(Reply(2), "accept b; aggregate");
+  EXPECT_EQ(Commit(), "evaluate 2; evaluate 1");
+  EXPECT_EQ(Reply(1), "");
+  EXPECT_EQ(Reply(2), "round 1 ok; dismiss 1; dismiss 2");
+  EXPECT_EQ(Leave(1), "");
+  EXPECT_EQ(Leave(2), "done");
+  EXPECT_EQ(fleet.initial_parameters_from, "b");
+  EXPECT_EQ(coordinator->NextWakeUp(), std::nullopt);
+}
+
+TEST_F(Script, SaysAgainAndAgainWhomItWaitsForAndThenGivesUp) {
+  plan.join_timeout = 1min;
+  Join("a");
+  while (coordinator->NextWakeUp() < TimePoint(1min)) Wait(*coordinator->NextWakeUp() - now);
+  EXPECT_THAT(log, testing::Contains(HasSubstr("1 of 2 connected")).Times(testing::Ge(3)));
+  EXPECT_EQ(Wait(1min), "dismiss 1");
+  EXPECT_EQ(Leave(1), "fail");
+  EXPECT_THAT(outcome, FailsWith("only 1 of 2 clients joined"));
+}
+
+TEST_F(Script, TheStrongestGivesTheParametersAndSilenceStallsNothing) {
+  plan.min_clients = 4;
+  Connect();
+  Join("small", {{"vram_free_bytes", 2 * kGB}});
+  Join("big", {{"vram_free_bytes", 8 * kGB}});
+  Connect();
+  EXPECT_EQ(Reply(4, NotImplemented{}), "");
+  EXPECT_EQ(Wait(plan.properties_timeout), "table; get_parameters 3");
+  Reply(3);
+  EXPECT_EQ(Commit(), "fit 3; fit 2; fit 4");
+}
+
+TEST_F(Script, TheNextStrongestIsAskedWhenOneDiesRefusesOrFreezes) {
+  plan.min_clients = 4;
+  for (const int64_t cores : {4, 3, 2, 1}) Join(std::to_string(cores), {{"cpu_cores", cores}});
+  EXPECT_EQ(Leave(1), "get_parameters 2");
+  EXPECT_EQ(Reply(2, Error{"the model has no tensors"}), "get_parameters 3");
+  EXPECT_EQ(Wait(60s), "get_parameters 4");
+  EXPECT_EQ(Reply(3), "");
+  EXPECT_EQ(Reply(4, NotImplemented{}), "dismiss 2; dismiss 3; dismiss 4");
+  EXPECT_EQ(Wait(plan.shutdown_timeout), "fail");
+  EXPECT_THAT(outcome, FailsWith("--initial-model"));
+}
+
+TEST_F(Script, ClientsSlowToTellTheirPropertiesAreStillUsed) {
+  plan.min_clients = 1;
+  Connect();
+  EXPECT_EQ(Wait(plan.properties_timeout), "table");
+  EXPECT_EQ(Reply(1, Report{.values = {{"name", "slow"s}}}), "get_parameters 1");
+  Reply(1);
+  EXPECT_THAT(fleet.clients, ElementsAre(testing::Key("slow")));
+}
+
+TEST_F(Script, ALateJoinerIsAskedOnceAndThenEligible) {
+  Start(1);
+  EXPECT_EQ(Connect(), "get_properties 2");
+  EXPECT_EQ(Reply(2, Report{.values = {{"name", "late"s}}}), "");
+  Reply(1);
+  EXPECT_EQ(Commit(), "round 1 ok; fit 1; fit 2");
+}
+
+TEST_F(Script, AKilledClientIsNotWaitedFor) {
+  Start(3);
+  Reply(1);
+  Reply(2);
+  EXPECT_EQ(Leave(3), "aggregate");
+  Commit();
+  EXPECT_THAT(record.fit.rejected, ElementsAre(FieldsAre("c", "disconnected: killed")));
+}
+
+TEST_F(Script, AFrozenClientIsWaitedForUntilTheDeadlineAndItsLateAnswerIsNeverUsed) {
+  plan.rounds = 3;
+  Start(3);
+  Reply(1);
+  Reply(2);
+  EXPECT_EQ(Wait(59s), "");
+  EXPECT_EQ(Wait(1s), "aggregate");
+  EXPECT_EQ(Commit(), "round 1 ok; fit 1; fit 2");
+  EXPECT_THAT(record.fit.rejected, ElementsAre(FieldsAre("c", "no answer within 1m")));
+  EXPECT_EQ(Reply(3), "");
+  Reply(1);
+  Reply(2);
+  EXPECT_EQ(Commit(), "round 2 ok; fit 1; fit 2; fit 3");
+  EXPECT_THAT(record.late, ElementsAre("c"));
+  EXPECT_EQ(fleet.clients.at("c").late, 1);
+}
+
+TEST_F(Script, TooFewUpdatesFailTheRoundUntilTheRunEnds) {
+  plan.rule = "krum with f=1";
+  plan.rule_minimum = 5;
+  plan.max_failed_rounds = 2;
+  Start(5);
+  for (const uint64_t id : {1, 2, 3, 4}) Reply(id);
+  EXPECT_EQ(Reply(5, Error{"NaN"}), "discard; round 1 failed; fit 1; fit 2; fit 3; fit 4; fit 5");
+  EXPECT_THAT(record.failure, Optional(HasSubstr("krum with f=1 needs 5")));
+  for (const uint64_t id : {1, 2, 3, 4}) Reply(id);
+  EXPECT_EQ(Leave(5), "discard; round 1 failed; dismiss 1; dismiss 2; dismiss 3; dismiss 4");
+  Wait(plan.shutdown_timeout);
+  EXPECT_THAT(outcome, FailsWith("round 1 failed 2 times in a row"));
+}
+
+TEST_F(Script, ARoundWaitsWithinABoundForEnoughClients) {
+  plan.quorum = 2;
+  EXPECT_EQ(Start(1), "");
+  EXPECT_EQ(Wait(60s), "round 1 failed");
+  EXPECT_THAT(record.failure, Optional(HasSubstr("the quorum is 2")));
+  EXPECT_EQ(Join("b"), "fit 1; fit 2");
+}
+
+TEST_F(Script, TheDefaultQuorumIsAMajority) {
+  Start(4);
+  Reply(1);
+  Reply(2);
+  EXPECT_THAT(Wait(60s), HasSubstr("round 1 failed"));
+  EXPECT_THAT(record.failure, Optional("2 of 4 updates accepted, but the quorum is 3"s));
+}
+
+TEST_F(Script, WeightsMustBeSaneAndNotAllZero) {
+  plan.quorum = 1;
+  Start(3);
+  EXPECT_EQ(Reply(1, Report{.examples = 0}), "accept a");
+  EXPECT_EQ(Reply(2, Report{.examples = -1}), "");
+  EXPECT_THAT(Reply(3, Report{.examples = kMaxExamples + 1}), HasSubstr("discard; round 1 failed"));
+  EXPECT_THAT(record.failure, Optional(HasSubstr("num_examples is 0")));
+  EXPECT_THAT(record.fit.rejected, ElementsAre(FieldsAre("b", HasSubstr("negative")),
+                                               FieldsAre("c", HasSubstr("limit"))));
+}
+
+TEST_F(Script, EvaluationIsWeightedAndLeavesOutWhatIsUnusable) {
+  plan.evaluate_every = 1;
+  Start(5);
+  for (const uint64_t id : {1, 2, 3, 4, 5}) Reply(id);
+  Commit();
+  Reply(1, Report{10, 4.0, {{"accuracy", 0.5}, {"site", "x"s}, {"only", int64_t{3}}}});
+  Reply(2, Report{30, 2.0, {{"accuracy", 1.0}, {"only", double{NAN}}}});
+  Reply(3, Report{99, NAN, {{"accuracy", 0.0}}});
+  Reply(4, Report{99, std::nullopt});
+  Reply(5, NotImplemented{});
+  EXPECT_EQ(record.evaluation.loss, 2.5);
+  EXPECT_EQ(record.evaluation.metrics,
+            (std::map<std::string, double>{{"accuracy", 0.875}, {"only", 3}}));
+  EXPECT_EQ(record.evaluation.accepted.at("a").metrics.at("site"), Scalar("x"s));
+  EXPECT_THAT(record.evaluation.rejected,
+              ElementsAre(FieldsAre("c", "the loss is NaN"), FieldsAre("d", "the loss is missing"),
+                          FieldsAre("e", "evaluate is not implemented")));
+  for (const uint64_t id : {1, 2, 3, 4, 5}) Reply(id);
+  EXPECT_EQ(Commit(), "evaluate 1; evaluate 2; evaluate 3; evaluate 4");
+}
+
+TEST_F(Script, EvaluatesOnlyEveryNthRound) {
+  plan.evaluate_every = 2;
+  Start(1);
+  Reply(1);
+  EXPECT_EQ(Commit(), "round 1 ok; fit 1");
+  Reply(1);
+  EXPECT_EQ(Commit(), "evaluate 1");
+}
+
+TEST_F(Script, AClientCutOffInAnUploadSendsItAgainAndCountsOnce) {
+  Start(2);
+  Leave(1);
+  EXPECT_EQ(Join("a"), "fit 3");
+  EXPECT_EQ(Reply(3), "accept a");
+  EXPECT_EQ(Reply(3), "");
+  Leave(3);
+  EXPECT_EQ(Join("a"), "");
+  Reply(2);
+  Commit();
+  EXPECT_THAT(record.fit.rejected, IsEmpty());
+  EXPECT_THAT(fleet.clients.at("a"), FieldsAre(testing::_, "", 3, 1, 1, 0, 0));
+}
+
+TEST_F(Script, TheNewerOfTwoClaimsToANameWins) {
+  Start(1);
+  EXPECT_EQ(Join("a"), "disconnect 1; fit 2");
+  EXPECT_THAT(log, testing::Contains(HasSubstr("took the name")));
+  EXPECT_EQ(Reply(1), "");
+  EXPECT_EQ(Reply(2), "accept a; aggregate");
+}
+
+TEST_F(Script, AnUnusableNameIsReplaced) {
+  plan.min_clients = 3;
+  plan.has_initial_model = true;
+  for (const std::string& name : {" "s, "unnamed-1"s, std::string(129, 'x')}) Join(name);
+  EXPECT_THAT(fleet.clients.at("unnamed-1").note, HasSubstr("empty"));
+  EXPECT_THAT(fleet.clients.at("unnamed-2").note, HasSubstr("the server's"));
+  EXPECT_THAT(fleet.clients.at("unnamed-3").note, HasSubstr("limit of 128"));
+}
+
+TEST_F(Script, ClientsBeyondTheLimitAreTurnedAway) {
+  plan.max_clients = 1;
+  Start(1);
+  EXPECT_EQ(Connect(), "disconnect 2");
+}
+
+TEST_F(Script, TheEndWaitsWithinABoundForBusyClients) {
+  plan.rounds = 1;
+  plan.quorum = 1;
+  Start(3);
+  Reply(1);
+  Wait(60s);
+  EXPECT_EQ(Commit(), "round 1 ok; dismiss 1");
+  Leave(1);
+  EXPECT_EQ(Reply(2), "dismiss 2");
+  EXPECT_EQ(Connect(), "dismiss 4");
+  EXPECT_EQ(Wait(plan.shutdown_timeout), "dismiss 3; done");
+}
+
+TEST_F(Script, AFailedAggregationIsTriedAgain) {
+  Start(1);
+  Reply(1);
+  EXPECT_EQ(Step(event::AggregationFailed{commit, "overflow"}), "round 1 failed; fit 1");
+  EXPECT_EQ(Commit(), "");
+}
+
+TEST_F(Script, AnAbortStillRecordsAModelThatReachesTheDisk) {
+  Start(1);
+  Reply(1);
+  EXPECT_EQ(Step(event::Aborted{"stopped"}), "");
+  EXPECT_EQ(Commit(), "round 1 ok; dismiss 1");
+  EXPECT_EQ(Step(event::Aborted{"again"}), "fail");
+  EXPECT_THAT(outcome, FailsWith("stopped"));
+}
+
+TEST(Selection, StrengthIsVramThenCoresThenClockThenRamThenName) {
+  const std::vector<std::pair<std::string, ScalarMap>> strongest_first = {
+      {"z", {{"vram_free_bytes", int64_t{0}}}},
+      {"y", {{"cpu_cores", int64_t{8}}}},
+      {"x", {{"cpu_cores", 4.0}, {"cpu_mhz", 3000.0}}},
+      {"w", {{"cpu_cores", int64_t{4}}, {"cpu_mhz", 2000.0}, {"ram_bytes", 2 * kGB}}},
+      {"v", {{"cpu_cores", int64_t{4}}, {"cpu_mhz", 2000.0}, {"ram_bytes", kGB}}},
+      {"a", {{"vram_free_bytes", "lots"s}}},
+      {"b", {{"vram_free_bytes", double{NAN}}}}};
+  for (size_t i = 0; i < strongest_first.size(); ++i) {
+    for (size_t j = 0; j < strongest_first.size(); ++j) {
+      const auto& [one, other] = std::tie(strongest_first[i], strongest_first[j]);
+      EXPECT_EQ(IsStronger(one.first, one.second, other.first, other.second), i < j);
+    }
+  }
+}
+
+TEST(Selection, IsFairAndIgnoresTheOrderOfJoining) {
+  std::map<std::string, int> times;
+  for (uint64_t round = 0; round < 4000; ++round) {
+    const Random random = Random(1).Fork(round);
+    const auto cohort = ChooseAtRandom({"a", "b", "c", "d"}, 2, random);
+    ASSERT_EQ(cohort, ChooseAtRandom({"d", "b", "a", "c"}, 2, random));
+    for (const std::string& name : cohort) ++times[name];
+  }
+  for (const char* name : {"a", "b", "c", "d"}) EXPECT_NEAR(times[name], 2000, 130);
+}
+
+}  // namespace
+}  // namespace fedagg
