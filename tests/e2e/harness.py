@@ -27,7 +27,7 @@ OK = Status(Code.OK, "")
 
 # Each Flower client is a process of its own, forked from one that has already imported Flower.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["flwr.client", "flwr.common", "pytest", "safetensors"])
+PROCESSES.set_forkserver_preload(["flwr.client", "flwr.compat.client.app", "pytest", "safetensors"])
 
 
 def wait_for(condition):

@@ -71,7 +71,7 @@ class Stepper(Constant):
     """Adds its tensors to the model, and reports what it was told."""
 
     def fit(self, parameters, config):
-        return [p + t for p, t in zip(parameters, self.tensors, strict=True)], 1, config
+        return [p + t for p, t in zip(parameters, self.tensors, strict=True)], 1, dict(config)
 
 
 def test_a_cohort_of_some_and_the_same_one_for_the_same_seed(federation):
