@@ -42,7 +42,7 @@ ChildProcess::ChildProcess(pid_t id, std::function<void(std::string)> on_failure
 ChildProcess::~ChildProcess() {
   watcher_.request_stop();
   kill(id_, SIGKILL);
-  if (watcher_.joinable()) watcher_.join();
+  watcher_.join();
   TEMP_FAILURE_RETRY(waitpid(id_, nullptr, 0));
 }
 

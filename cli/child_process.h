@@ -23,9 +23,6 @@ class ChildProcess {
 
   ~ChildProcess();
 
-  // Returns once the program has ended and any call to `on_failure` is over.
-  void Wait() { watcher_.join(); }
-
  private:
   ChildProcess(pid_t id, std::function<void(std::string)> on_failure);
 

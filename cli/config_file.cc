@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include "core/base/file.h"
@@ -49,6 +51,30 @@ Status ApplyEntry(const YAML::Node& key, const YAML::Node& value, std::span<cons
   return ApplyValue(*flag, value).In(name);
 }
 
+class IgnoreEvents final : public YAML::EventHandler {
+  using Mark = const YAML::Mark&;
+  using Text = const std::string&;
+  using Style = YAML::EmitterStyle::value;
+
+  void OnDocumentStart(Mark) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(Mark, YAML::anchor_t) override {}
+  void OnAlias(Mark, YAML::anchor_t) override {}
+  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
+  void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
+  void OnSequenceEnd() override {}
+  void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
+  void OnMapEnd() override {}
+};
+
+// Not with YAML::LoadAll, which after a stray comma finds empty documents for ever.
+bool HasSecondDocument(const std::string& text) {
+  std::istringstream stream(text);
+  YAML::Parser parser(stream);
+  IgnoreEvents events;
+  return parser.HandleNextDocument(events) && parser.HandleNextDocument(events);
+}
+
 }  // namespace
 
 Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> flags) {
@@ -59,17 +85,20 @@ Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> 
     return fmt::format("{}:{}", path.string(), mark.line + 1);
   };
   try {
+    const YAML::Node document = YAML::Load(text);
+    if (!document.IsMap() && !document.IsNull()) {
+      return Fail("{}: expected lines such as 'rounds: 10'", at(document.Mark()));
+    }
+    if (HasSecondDocument(text))
+      return Fail("{}: a second document or a stray comma follows the settings", path.string());
     std::set<const Flag*> seen;
-    for (const YAML::Node& document : YAML::LoadAll(text)) {
-      if (!document.IsMap() && !document.IsNull()) {
-        return Fail("{}: expected lines such as 'rounds: 10'", at(document.Mark()));
-      }
-      for (const auto& entry : document) {
-        FEDAGG_TRY(ApplyEntry(entry.first, entry.second, flags, seen).In(at(entry.first.Mark())));
-      }
+    for (const auto& entry : document) {
+      FEDAGG_TRY(ApplyEntry(entry.first, entry.second, flags, seen).In(at(entry.first.Mark())));
     }
   } catch (const YAML::Exception& error) {
-    return Fail("{}: not valid YAML: {}", at(error.mark), error.msg);
+    const bool tabs = text.find("\n\t") != std::string::npos;
+    return Fail("{}: not valid YAML: {}{}", at(error.mark), error.msg,
+                tabs ? "; indent with spaces, not tabs" : "");
   }
   return {};
 }

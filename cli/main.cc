@@ -2,7 +2,6 @@
 
 #include <array>
 #include <csignal>
-#include <map>
 
 #include <CLI/CLI.hpp>
 
@@ -41,10 +40,8 @@ class Subcommand {
   bool chosen() const { return parser_->parsed(); }
 
   Status Prepare() {
-    for (const std::string& word : parser_->remaining()) {
-      if (word.starts_with("--")) FEDAGG_TRY(FindFlag(flags_, word.substr(2, word.find('=') - 2)));
-      return Fail("unexpected '{}': see fedagg {} --help", word, parser_->get_name());
-    }
+    if (const auto extras = parser_->remaining(); !extras.empty())
+      return Unexpected(extras.front());
     if (config_ != nullptr && config_->count() > 0) {
       FEDAGG_TRY(ApplyConfigFile(config_->results().front(), flags_));
     }
@@ -60,6 +57,17 @@ class Subcommand {
   Status Run() { return command_->Run(); }
 
  private:
+  Error Unexpected(const std::string& word) const {
+    if (word.starts_with("--")) {
+      const Flag* meant = FEDAGG_TRY(FindFlag(flags_, word.substr(2, word.find('=') - 2)));
+      return Fail("unknown option '{}'; it is spelled --{}", word, meant->name);
+    }
+    if (config_ != nullptr && (word.ends_with(".yaml") || word.ends_with(".yml"))) {
+      return Fail("unexpected '{0}': did you mean --config {0}?", word);
+    }
+    return Fail("unexpected '{}': see fedagg {} --help", word, parser_->get_name());
+  }
+
   std::unique_ptr<Command> command_;
   std::vector<Flag> flags_;
   CLI::App* parser_ = nullptr;
@@ -75,7 +83,7 @@ ExitStatus Report(const Status& status, ExitStatus on_error) {
 ExitStatus Main(int argc, char** argv) {
   CLI::App program("A federated-learning aggregation server.", "fedagg");
   program.set_version_flag("--version", "fedagg " FEDAGG_VERSION);
-  program.require_subcommand(0, 1)->footer("Example:\n  fedagg demo");
+  program.require_subcommand(0, 1)->allow_extras()->footer("Example:\n  fedagg demo");
   program.get_formatter()->column_width(32);
   std::array subcommands = {
       Subcommand(program, MakeServeCommand()), Subcommand(program, MakeClientCommand()),
@@ -89,6 +97,9 @@ ExitStatus Main(int argc, char** argv) {
     return Report(Fail("{}: see --help", error.what()), kBadUsage);
   }
 
+  if (const auto extras = program.remaining(); !extras.empty()) {
+    return Report(Fail("unknown command '{}': see fedagg --help", extras.front()), kBadUsage);
+  }
   for (Subcommand& subcommand : subcommands) {
     if (!subcommand.chosen()) continue;
     if (const Status ready = subcommand.Prepare(); !ready.ok()) return Report(ready, kBadUsage);

@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <algorithm>
 #include <ctime>
 #include <random>
 
@@ -31,11 +32,17 @@ Status CheckPlan(const RunPlan& plan, const Rule& rule) {
                 cohort);
   }
   if (plan.quorum > cohort) return Fail("--quorum {} is over {} {}", *plan.quorum, bound, cohort);
-  if (plan.clients_per_round > plan.min_clients) {
+  const size_t wanted = std::max(
+      {rule.MinimumUpdates(), plan.quorum.value_or(0), plan.clients_per_round.value_or(0)});
+  if (wanted > plan.min_clients) {
     LogWarning(
-        "rounds start once {} have joined, so early ones may have fewer than {} clients; "
-        "raise --min-clients to wait for more",
-        plan.min_clients, *plan.clients_per_round);
+        "a round wants {} clients, but the run starts once {} have joined; --min-clients {} would "
+        "wait for them all",
+        wanted, plan.min_clients, wanted);
+  }
+  if (plan.evaluate_every != 0 && plan.rounds % plan.evaluate_every != 0) {
+    LogWarning("the final model will not be evaluated: {} is no multiple of --evaluate-every {}",
+               plan.rounds, plan.evaluate_every);
   }
   return {};
 }

@@ -1,5 +1,7 @@
 #include "client/flower_session.h"
 
+#include <future>
+#include <optional>
 #include <vector>
 
 #include <grpcpp/create_channel.h>
@@ -95,10 +97,22 @@ Status RunFlowerSession(const Address& server, Duration connect_timeout, Client&
       flwr::proto::FlowerService::NewStub(FEDAGG_TRY(Connect(server, connect_timeout)));
   grpc::ClientContext context;  // Its destructor cancels the stream, if that is still open.
   const auto stream = stub->Join(&context);
-  for (ServerMessage task; stream->Read(&task);) {
-    if (task.has_reconnect_ins()) return {};
-    // If this fails the next read does too, unless the server left a stop for us.
-    stream->Write(FEDAGG_TRY(Answer(client, task)));
+  const auto read = [&]() -> std::optional<ServerMessage> {
+    ServerMessage task;
+    if (!stream->Read(&task)) return std::nullopt;
+    return task;
+  };
+  for (std::optional<ServerMessage> task = read(); task;) {
+    if (task->has_reconnect_ins()) return {};
+    // gRPC answers the server's pings only while some thread waits on the stream.
+    auto next = std::async(std::launch::async, read);
+    const Result<ClientMessage> answer = Answer(client, *task);
+    if (!answer.ok()) {
+      context.TryCancel();
+      return answer.error();
+    }
+    stream->Write(*answer);  // If this fails so does the read, unless the server left us a stop.
+    task = next.get();
   }
   const grpc::Status status = stream->Finish();
   return Fail("lost the server before the run was over: {}",

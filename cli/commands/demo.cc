@@ -49,20 +49,18 @@ class DemoCommand final : public Command {
     std::vector<std::unique_ptr<ChildProcess>> clients;
     clients.reserve(kClients);
     for (size_t i = 0; i < kClients; ++i) clients.push_back(FEDAGG_TRY(StartClient(i)));
-    FEDAGG_TRY(server_->Run());
-    for (const auto& client : clients) client->Wait();
-    return {};
+    return server_->Run();
   }
 
  private:
   Result<std::unique_ptr<ChildProcess>> StartClient(size_t index) {
     const bool attacker = index >= kClients - attackers_;
-    const std::string name = fmt::format("{}-{}", attacker ? "attacker" : "client", index);
+    const std::string name = fmt::format("client-{}{}", index, attacker ? "-attacker" : "");
     const std::filesystem::path program = FEDAGG_TRY(ProgramPath());
     return ChildProcess::Start(
         {program, "client", "--server=" + server_->address().ToString(), "--name=" + name,
          "--data=" + data_.string(), fmt::format("--shard={}/{}", index, kClients),
-         fmt::format("--attacker={}", attacker)},
+         fmt::format("--attacker={}", attacker), "--connect-timeout=20s"},
         [this, name](const std::string& cause) { server_->Abort(name + " " + cause); });
   }
 

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "client/probe/probe.h"
 #include "client/trainer/mlp.h"
+#include "core/base/log.h"
 #include "core/base/random.h"
 
 namespace fedagg {
@@ -28,6 +30,13 @@ Result<size_t> Count(const ScalarMap& config, std::string_view key, size_t other
   const auto* count = std::get_if<int64_t>(&entry->second);
   if (count != nullptr && *count >= 1) return static_cast<size_t>(*count);
   return Fail("{} must be a whole number from 1, not '{}'", key, ToString(entry->second));
+}
+
+void WarnOfUnusedKeys(ScalarMap config) {
+  for (const char* used : {"learning_rate", "batch_size", "epochs", "server_round"})
+    config.erase(used);
+  for (const auto& [key, value] : config)
+    LogWarning("ignoring '{}': this client takes learning_rate, batch_size and epochs", key);
 }
 
 std::vector<size_t> Indices(size_t count) {
@@ -66,6 +75,8 @@ class Trainer final : public Client {
     const size_t epochs = FEDAGG_TRY(Count(config, "epochs", 1));
     const size_t round = FEDAGG_TRY(Count(config, "server_round", 1));
 
+    if (!std::exchange(has_fitted_, true)) WarnOfUnusedKeys(config);
+
     Mlp mlp = FEDAGG_TRY(Mlp::CopyOf(global));
     const std::vector start(mlp.parameters().begin(), mlp.parameters().end());
     Random random = Random(options_.shard.index).Fork(round);
@@ -100,6 +111,7 @@ class Trainer final : public Client {
   TrainerOptions options_;
   Dataset train_;
   Dataset test_;
+  bool has_fitted_ = false;
 };
 
 }  // namespace

@@ -27,12 +27,9 @@ struct Entry {
 };
 using Entries = std::map<std::string, Entry>;
 
-// Null unless `text` is JSON no deeper than a header is. Depth is capped as copies recurse.
-json ParseShallow(const std::string& text) {
-  json parsed =
-      json::parse(text, [](int depth, json::parse_event_t, json&) { return depth <= 4; }, false);
-  return parsed.is_discarded() ? json() : parsed;
-}
+// Neither an object nor an array if `text` is not JSON. The result may be nested to any depth, so
+// it must not be copied or printed whole: those recurse.
+json Parse(const std::string& text) { return json::parse(text, nullptr, false); }
 
 const json& Member(const json& object, const char* key) {
   static const json absent;
@@ -111,7 +108,7 @@ Result<Entries> ParseEntries(const json& header, uint64_t data_size) {
 }
 
 Result<std::vector<std::string>> RecordedOrder(const json& record, const Entries& entries) {
-  const json list = record.is_string() ? ParseShallow(record.get<std::string>()) : json();
+  const json list = record.is_string() ? Parse(record.get<std::string>()) : json();
   if (!list.is_array() || !std::ranges::all_of(list, &json::is_string)) {
     return Fail("the metadata's {} is not a JSON list of names", kOrderKey);
   }
@@ -131,8 +128,8 @@ Result<std::vector<std::string>> Order(const json& metadata, const Entries& entr
     return RecordedOrder(record, entries);
   }
   if (entries.size() == 1) return std::vector{entries.begin()->first};
-  std::vector<std::string> names;
-  for (size_t i = 0; i < entries.size(); ++i) names.push_back(std::to_string(i));
+  std::vector<std::string> names(entries.size());
+  for (size_t i = 0; i < names.size(); ++i) names[i] = std::to_string(i);
   if (std::ranges::all_of(names, [&](const auto& name) { return entries.contains(name); })) {
     return names;
   }
@@ -146,12 +143,12 @@ Result<std::vector<std::string>> Order(const json& metadata, const Entries& entr
 Result<SealedModel> Read(const File& file) {
   const uint64_t file_size = FEDAGG_TRY(file.Size());
   const std::string text = FEDAGG_TRY(ReadHeader(file, file_size));
-  const json header = ParseShallow(text);
+  const json header = Parse(text);
   if (!header.is_object()) return Fail("the header is not a JSON object");
   const json& metadata = Member(header, kMetadata);
   if (const json& version = Member(metadata, kVersionKey);
       !version.is_null() && version != kVersion) {
-    return Fail("{} is {}: a newer fedagg wrote this file", kVersionKey, version.dump());
+    return Fail("{} is not {}: a newer fedagg wrote this file", kVersionKey, kVersion);
   }
 
   const uint64_t data_start = sizeof(uint64_t) + text.size();
@@ -172,6 +169,9 @@ Result<SealedModel> Read(const File& file) {
 }  // namespace
 
 Result<SealedModel> ReadSafetensors(const std::filesystem::path& path) {
+  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+    return Fail("{} is a folder; a run's model is its model.safetensors", path.string());
+  }
   const File file = FEDAGG_TRY(File::OpenToRead(path));
   return Read(file).In(path.string());
 }

@@ -71,7 +71,7 @@ void Coordinator::StepGathering() {
   if (fleet_.size() >= plan_.min_clients) {
     Enter(Phase::kSurveying, plan_.properties_timeout);
     for (const auto& [id, connection] : fleet_.connections()) {
-      if (connection.task) awaited_.insert(id);
+      if (!connection.introduced()) awaited_.insert(id);
     }
   } else if (Expired()) {
     EndRun(Fail("only {} of {} clients joined within the --join-timeout of {}", fleet_.size(),
@@ -110,24 +110,36 @@ void Coordinator::StepFetching() {
     }
   }
   if (any_unasked && !Expired()) return;  // One may yet tell its properties.
+  if (fleet_.size() < plan_.min_clients) return Enter(Phase::kGathering, join_deadline_ - now_);
   EndRun(
-      Fail("no client gave usable initial parameters: implement get_parameters in one, or start "
-           "from a file with --initial-model"));
+      Fail("no client gave usable initial parameters{}; --initial-model starts from a file instead",
+           last_refusal_));
 }
 
 void Coordinator::StepForming() {
   std::vector<std::string> idle = fleet_.Idle();
-  if (idle.size() < SmallestQuorum() && !Expired()) return;
+  quorum_ = plan_.quorum ? *plan_.quorum : DefaultQuorum();
+  const auto shortfall = Shortfall(idle.size());
+  if (shortfall && !Expired()) return;
   attempt_->seconds.wait = Seconds(now_ - phase_start_);
-  if (const auto shortfall = Shortfall(idle.size(), 0)) {
+  if (shortfall) {
     return EndAttempt(fmt::format("only {} free after {}, but {}", Counted(idle.size(), "client"),
                                   FormatDuration(plan_.round_timeout), *shortfall));
   }
   attempt_->selected =
       ChooseAtRandom(std::move(idle), plan_.clients_per_round.value_or(fleet_.size()),
                      Random(plan_.seed).Fork(attempt_->round).Fork(attempt_->attempt));
+  if (attempt_->selected.size() <
+      std::min(plan_.min_clients, plan_.clients_per_round.value_or(SIZE_MAX))) {
+    Say(kWarning, "round {} has only {}; --quorum sets a floor", attempt_->round,
+        Counted(attempt_->selected.size(), "client"));
+  }
+  cut_off_.clear();
   Enter(Phase::kFitting, plan_.round_timeout);
-  for (const std::string& name : attempt_->selected) Assign(*fleet_.Find(name), TaskKind::kFit);
+  for (const std::string& name : attempt_->selected) {
+    ++fleet_.History(name).selected;
+    Assign(*fleet_.Find(name), TaskKind::kFit);
+  }
 }
 
 void Coordinator::StepFitting() {
@@ -135,11 +147,10 @@ void Coordinator::StepFitting() {
   attempt_->seconds.fit = Seconds(now_ - phase_start_);
   const auto& accepted = attempt_->fit.accepted;
   std::optional<std::string> failure;
-  if (const auto shortfall = Shortfall(accepted.size(), attempt_->selected.size())) {
+  if (const auto shortfall = Shortfall(accepted.size())) {
     failure = fmt::format("{} of {} accepted, but {}", accepted.size(),
                           Counted(attempt_->selected.size(), "update"), *shortfall);
-  } else if (std::ranges::all_of(accepted,
-                                 [](const auto& one) { return one.second.examples == 0; })) {
+  } else if (!HasExamples(attempt_->fit)) {
     failure = "num_examples is 0 in every accepted update";
   }
   if (failure) {
@@ -154,6 +165,9 @@ void Coordinator::StepFitting() {
 void Coordinator::StepEvaluating() {
   if (!CloseTasks()) return;
   attempt_->seconds.evaluate = Seconds(now_ - phase_start_);
+  if (!attempt_->evaluation.accepted.empty() && !HasExamples(attempt_->evaluation)) {
+    Say(kWarning, "round {}: no loss, as num_examples is 0 in every evaluation", attempt_->round);
+  }
   EndAttempt(std::nullopt);
 }
 
@@ -188,7 +202,7 @@ bool Coordinator::CloseTasks() {
 
 void Coordinator::Remind() {
   if (!deadline_ || now_ < next_reminder_) return;
-  Say(kInfo, "waiting for {}", WaitingFor());
+  Say(kInfo, "waiting for {} ({} left)", WaitingFor(), FormatDuration(*deadline_ - now_));
   next_reminder_ = now_ + std::clamp(now_ - phase_start_, kFirstReminder, kLastReminder);
 }
 
@@ -199,7 +213,7 @@ std::string Coordinator::WaitingFor() const {
   if (phase_ == Phase::kForming) {
     const size_t idle = fleet_.Idle().size();
     return fmt::format("clients for round {}: {} connected and {} free, but {}", attempt_->round,
-                       fleet_.size(), idle, Shortfall(idle, 0).value_or(""));
+                       fleet_.size(), idle, Shortfall(idle).value_or(""));
   }
   if (phase_ == Phase::kDraining) return Counted(fleet_.size(), "client") + " to finish and leave";
   if (awaited_.empty()) return "a client that can give the initial parameters";
@@ -258,7 +272,6 @@ void Coordinator::EndAttempt(std::optional<std::string> failure) {
   Complete(record.evaluation);
   for (const std::string& name : record.selected) {
     ClientRecord& history = fleet_.History(name);
-    ++history.selected;
     ++(record.fit.accepted.contains(name) ? history.accepted : history.rejected);
   }
   effects_.emplace_back(effect::SaveRound{record});
@@ -281,14 +294,17 @@ void Coordinator::EndRun(Status outcome) {
   }
 }
 
-size_t Coordinator::SmallestQuorum() const {
-  return std::max(plan_.rule_minimum, plan_.quorum.value_or(1));
+// A majority of the cohort there would be if nobody were busy. Counting only the free would let one
+// fast client carry on alone whenever the others missed a deadline.
+size_t Coordinator::DefaultQuorum() const {
+  const size_t known = std::ranges::count_if(
+      fleet_.connections(), [](const auto& entry) { return entry.second.introduced(); });
+  return std::min(known, plan_.clients_per_round.value_or(known)) / 2 + 1;
 }
 
-std::optional<std::string> Coordinator::Shortfall(size_t count, size_t cohort) const {
+std::optional<std::string> Coordinator::Shortfall(size_t count) const {
   if (count < plan_.rule_minimum) return fmt::format("{} needs {}", plan_.rule, plan_.rule_minimum);
-  const size_t quorum = plan_.quorum.value_or(cohort / 2 + 1);
-  if (count < quorum) return fmt::format("the quorum is {}", quorum);
+  if (count < quorum_) return fmt::format("the quorum is {}", quorum_);
   return std::nullopt;
 }
 

@@ -82,9 +82,9 @@ class Coordinator {
   void EndAttempt(std::optional<std::string> failure);
   void EndRun(Status outcome);
 
-  size_t SmallestQuorum() const;
-  // Why `count` clients or updates, out of a cohort, cannot make a round; nothing if they can.
-  std::optional<std::string> Shortfall(size_t count, size_t cohort) const;
+  size_t DefaultQuorum() const;
+  // Why `count` clients or updates cannot make a round; nothing if they can.
+  std::optional<std::string> Shortfall(size_t count) const;
 
   template <typename... Args>
   void Say(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
@@ -107,7 +107,10 @@ class Coordinator {
 
   TimePoint join_deadline_;
   std::set<std::string> asked_for_parameters_;
+  std::string last_refusal_;  // Of initial parameters.
   std::optional<RoundRecord> attempt_;
+  size_t quorum_ = 0;              // Fixed once the attempt's cohort is chosen.
+  std::set<std::string> cut_off_;  // Lost their connection before answering the attempt's fit.
   Status outcome_;
 };
 

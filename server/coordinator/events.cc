@@ -1,8 +1,10 @@
 // How the coordinator records each event. What follows from them is in coordinator.cc.
 
 #include <algorithm>
+#include <utility>
 
 #include "server/coordinator/coordinator.h"
+#include "server/coordinator/selection.h"
 #include "server/coordinator/tally.h"
 
 namespace fedagg {
@@ -75,6 +77,10 @@ void Coordinator::On(const event::AggregationFailed& failed) {
 }
 
 void Coordinator::On(const event::Aborted& aborted) {
+  if (phase_ == Phase::kDraining) {
+    deadline_ = now_;  // The outcome is settled; only the wait is cut short.
+    return;
+  }
   if (outcome_.ok()) outcome_ = Error{aborted.reason};
   switch (phase_) {
     case Phase::kAggregating:
@@ -86,9 +92,6 @@ void Coordinator::On(const event::Aborted& aborted) {
       return EndAttempt(aborted.reason);
     case Phase::kEvaluating:
       return RejectAwaited(aborted.reason);
-    case Phase::kDraining:
-      deadline_ = now_;
-      return;
     default:
       return EndRun(outcome_);
   }
@@ -119,10 +122,13 @@ void Coordinator::OnProperties(Connection& connection, const Answer& answer) {
       history.joins > 1 ? "rejoined" : "joined", connection.peer, history.note.empty() ? "" : "; ",
       history.note);
 
+  for (const std::string_view key : kStrengthKeys) {
+    if (!properties.contains(key) || FindNumber(properties, key)) continue;
+    Say(kWarning, "{} of {} is not a number, so it ranks as unknown", key, connection.name);
+  }
+
   // One whose task was cut off may try again while the round is open.
-  if (phase_ == Phase::kFitting &&
-      std::ranges::binary_search(attempt_->selected, connection.name) &&
-      !attempt_->fit.accepted.contains(connection.name)) {
+  if (phase_ == Phase::kFitting && cut_off_.erase(connection.name) > 0) {
     std::erase_if(attempt_->fit.rejected,
                   [&](const Rejection& rejection) { return rejection.client == connection.name; });
     Assign(connection, TaskKind::kFit);
@@ -149,6 +155,12 @@ void Coordinator::OnContribution(Connection& connection, const OpenTask& task,
     effects_.emplace_back(
         effect::AcceptUpdate{connection.name, static_cast<double>(contribution->examples)});
   }
+  for (const auto& [key, value] : contribution->metrics) {
+    if (!std::holds_alternative<double>(value) || AsNumber(value)) continue;
+    Say(kWarning, "round {}: {} of {} is {}, and is left out of the mean", attempt_->round, key,
+        connection.name, ToString(value));
+    break;  // One line per answer is enough.
+  }
   Tally& tally = task.kind == TaskKind::kFit ? attempt_->fit : attempt_->evaluation;
   tally.accepted.emplace(connection.name, *std::move(contribution));
 }
@@ -156,12 +168,14 @@ void Coordinator::OnContribution(Connection& connection, const OpenTask& task,
 void Coordinator::Reject(const std::string& client, std::string reason) {
   if (phase_ == Phase::kFetching) {
     Say(kWarning, "no initial parameters from {}: {}", client, reason);
-  } else if (phase_ == Phase::kFitting) {
-    Say(kWarning, "round {}: refused {}: {}", attempt_->round, client, reason);
-    attempt_->fit.rejected.push_back({client, std::move(reason)});
-  } else if (phase_ == Phase::kEvaluating) {
-    Say(kWarning, "round {}: no evaluation from {}: {}", attempt_->round, client, reason);
-    attempt_->evaluation.rejected.push_back({client, std::move(reason)});
+    last_refusal_ = fmt::format(" ({}: {})", client, reason);
+  } else if (phase_ == Phase::kFitting || phase_ == Phase::kEvaluating) {
+    const bool fit = phase_ == Phase::kFitting;
+    if (outcome_.ok()) {
+      Say(kWarning, "round {}: no usable {} from {}: {}", attempt_->round,
+          fit ? "update" : "evaluation", client, reason);
+    }
+    (fit ? attempt_->fit : attempt_->evaluation).rejected.push_back({client, std::move(reason)});
   }
 }
 
@@ -170,7 +184,12 @@ void Coordinator::RejectAwaited(const std::string& reason) {
 }
 
 void Coordinator::Forget(const Connection& connection, const std::string& reason) {
-  if (awaited_.erase(connection.id) > 0) Reject(connection.name, "disconnected: " + reason);
+  if (awaited_.erase(connection.id) > 0) {
+    Reject(connection.name, "disconnected: " + reason);
+    // Should it come back, it may be asked again.
+    if (phase_ == Phase::kFetching) asked_for_parameters_.erase(connection.name);
+    if (phase_ == Phase::kFitting) cut_off_.insert(connection.name);
+  }
   fleet_.Remove(connection);
 }
 

@@ -20,10 +20,10 @@ Connection& Fleet::Add(ConnectionId id, std::string peer) {
 }
 
 void Fleet::Remove(const Connection& connection) {
-  // A connection that never said a word leaves no history, so port scans do not pile up.
-  if (connection.task && connection.task->kind == TaskKind::kProperties) {
-    record_.clients.erase(connection.name);
-  }
+  // Nobody can come back to a name that we gave, so its history is kept only if it took part.
+  const bool took_part =
+      History(connection.name).selected > 0 || record_.initial_parameters_from == connection.name;
+  if (connection.name.starts_with(kUnnamed) && !took_part) record_.clients.erase(connection.name);
   by_name_.erase(connection.name);
   connections_.erase(ConnectionId{connection.id});
 }

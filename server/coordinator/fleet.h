@@ -25,6 +25,9 @@ struct Connection {
   // Outlives its deadline: a client takes nothing new until it has answered, however late.
   std::optional<OpenTask> task;
   bool evaluates = true;
+
+  // Whether it has answered the request for its properties.
+  bool introduced() const { return !task || task->kind != TaskKind::kProperties; }
 };
 
 // Who is connected under which name, and the history of each name. No two connections share one.

@@ -7,7 +7,7 @@ namespace fedagg {
 
 bool IsStronger(std::string_view name, const ScalarMap& properties, std::string_view other_name,
                 const ScalarMap& other_properties) {
-  for (const std::string_view key : {"vram_free_bytes", "cpu_cores", "cpu_mhz", "ram_bytes"}) {
+  for (const std::string_view key : kStrengthKeys) {
     const auto own = FindNumber(properties, key);
     const auto other = FindNumber(other_properties, key);
     if (own != other) return own > other;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,8 +10,11 @@
 
 namespace fedagg {
 
-// Orders clients by free VRAM, then cores, then clock, then RAM, then name. What a client did not
-// report, or reported as something other than a number, ranks last.
+inline constexpr std::array<std::string_view, 4> kStrengthKeys = {"vram_free_bytes", "cpu_cores",
+                                                                  "cpu_mhz", "ram_bytes"};
+
+// Orders clients by each of those in turn, and then by name. What a client did not report, or
+// reported as something other than a number, ranks last.
 bool IsStronger(std::string_view name, const ScalarMap& properties, std::string_view other_name,
                 const ScalarMap& other_properties);
 

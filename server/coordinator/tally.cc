@@ -52,6 +52,11 @@ Result<Contribution> Examine(TaskKind kind, const Answer& answer, double seconds
   return Contribution{report->examples, report->loss, report->values, seconds};
 }
 
+bool HasExamples(const Tally& tally) {
+  return std::ranges::any_of(tally.accepted,
+                             [](const auto& one) { return one.second.examples > 0; });
+}
+
 void Complete(Tally& tally) {
   std::ranges::stable_sort(tally.rejected, {}, &Rejection::client);
   WeightedMean loss;

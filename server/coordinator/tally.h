@@ -17,6 +17,8 @@ std::string WhyUnusable(TaskKind kind, const Answer& answer);
 
 std::string_view NameOf(TaskKind kind);
 
+bool HasExamples(const Tally& tally);
+
 // Sorts the rejections and works out the means.
 void Complete(Tally& tally);
 

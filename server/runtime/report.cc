@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <vector>
 
 #include <fmt/core.h>
@@ -41,6 +42,26 @@ Row MakeRow(const std::string& name, const ClientRecord& client) {
           Cell(client.note)};
 }
 
+std::string Figure(std::string_view name, double value) {
+  const bool plain = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e5);
+  return plain ? fmt::format("  {} {:.4f}", Cell(name), value)
+               : fmt::format("  {} {:.3e}", Cell(name), value);
+}
+
+// Where some must be left out, the shortest names are shown: `accuracy` before `accuracy_class_7`.
+std::string Metrics(const std::map<std::string, double>& metrics) {
+  std::vector<std::pair<std::string, double>> shown(metrics.begin(), metrics.end());
+  std::ranges::stable_sort(shown, {}, [](const auto& metric) { return metric.first.size(); });
+  shown.resize(std::min(shown.size(), kMostMetrics));
+  std::ranges::sort(shown);
+  std::string text;
+  for (const auto& [name, value] : shown)
+    text += Figure(name == "loss" ? "metrics.loss" : name, value);
+  if (shown.size() < metrics.size())
+    text += fmt::format("  +{} more", metrics.size() - shown.size());
+  return text;
+}
+
 }  // namespace
 
 std::string FleetTable(std::span<const std::pair<std::string, ClientRecord>> clients) {
@@ -76,11 +97,8 @@ std::string ProgressLine(const RoundRecord& record, uint64_t rounds) {
 
   line += fmt::format("updates {}/{}", record.fit.accepted.size(), record.selected.size());
   if (!record.rule.kept.empty()) line += fmt::format("  kept {}", record.rule.kept.size());
-  if (record.evaluation.loss) line += fmt::format("  loss {:#.4g}", *record.evaluation.loss);
-  for (size_t shown = 0; const auto& [key, value] : record.evaluation.metrics) {
-    if (++shown > kMostMetrics) break;
-    line += fmt::format("  {} {:#.4g}", Cell(key), value);
-  }
+  if (record.evaluation.loss) line += Figure("loss", *record.evaluation.loss);
+  line += Metrics(record.evaluation.metrics);
   return fmt::format("{}  {:.2f}s\n", line, record.seconds.total());
 }
 

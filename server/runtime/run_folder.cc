@@ -23,10 +23,8 @@ Result<RunFolder> RunFolder::Create(const std::filesystem::path& path) {
   File lock = FEDAGG_TRY(File::LockFolder(path));
   for (const char* name : {kModel, kRounds, kClients}) {
     if (!std::filesystem::exists(path / name, error)) continue;
-    return Fail(
-        "{} already holds {}, which this run would overwrite. Choose another --out; to carry on "
-        "from a run's model, pass it as --initial-model",
-        path.string(), name);
+    return Fail("{} already holds {}, which this run would overwrite: choose another --out",
+                path.string(), name);
   }
   return RunFolder(path, std::move(lock));
 }

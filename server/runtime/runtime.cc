@@ -88,8 +88,11 @@ void Runtime::Do(const effect::Disconnect& disconnect) {
 
 void Runtime::Do(effect::AdoptInitialModel adopt) {
   SealedModel model = std::move(setup_.initial_model ? setup_.initial_model : upload_);
+  size_t bytes = 0;
+  for (const Segment& segment : model->schema().segments())
+    bytes += segment.columns * SizeOf(segment.dtype);
   LogInfo("the model has {} in {}", Counted(model->schema().tensors().size(), "tensor"),
-          FormatSize(model->schema().byte_size()));
+          FormatSize(bytes));
   store_ =
       UpdateStore::Make(model->shared_schema(),
                         setup_.rule->IsLinear() ? std::optional(kFoldBacklogBytes) : std::nullopt);

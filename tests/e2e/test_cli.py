@@ -23,7 +23,10 @@ def test_help_shows_an_example_and_the_manual_has_every_flag(command):
     ("arguments", "cause"),
     [
         ("", "Subcommands"),
-        ("sevre", "sevre"),
+        ("sevre", "unknown command 'sevre'"),
+        ("serve --min_clients 3", "it is spelled --min-clients"),
+        ("serve run.yaml", "--config run.yaml"),
+        ("serve --initial-model=.", "is a folder"),
         ("serve --round=3", "the nearest is 'rounds'"),
         ("serve --rounds", "--rounds"),
         ("serve --rounds=-1", "--rounds: '-1' is not a whole number"),

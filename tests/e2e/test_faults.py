@@ -42,7 +42,7 @@ def test_bad_updates_are_refused_by_name_and_the_round_goes_on(federation):
         "short": "expected 2 tensors, got 1; tensor 1: expected float32 (1,), got nothing",
         "negative": "num_examples is negative: -1",
     }
-    assert "refused nan: tensor 1: element 0 is NaN" in server.log()
+    assert "no usable update from nan: tensor 1: element 0 is NaN" in server.log()
 
 
 @pytest.mark.parametrize(
@@ -87,7 +87,7 @@ def test_a_dead_client_is_not_waited_for(federation, faulty, flags):
     assert server.wait() == 0
     assert exit_codes([honest]) == [0]
     first, second = server.rounds()
-    assert reasons(first) == {"faulty": "disconnected: the connection closed"}
+    assert reasons(first) == {"faulty": "disconnected: the connection closed or went silent"}
     assert second["selected"] == ["honest"]
 
 
@@ -181,6 +181,18 @@ def test_broken_messages_cost_only_their_sender(federation, start_from_zeros):
     refused = reasons(server.rounds()[0])
     assert "not valid Protobuf" in refused["garbled"]
     assert "--max-message-size of 2 MiB" in refused["huge"]
+
+
+def test_a_compressed_message_is_not_inflated(federation):
+    server = federation.serve("--max-message-size=2MiB")
+    server.wait_for_log("waiting for clients")
+    before = server.status("VmHWM")
+    with grpc.insecure_channel(server.address, compression=grpc.Compression.Gzip) as channel:
+        join = channel.stream_stream("/flwr.proto.FlowerService/Join")
+        with pytest.raises(grpc.RpcError):
+            list(join(iter([bytes(200 << 20)]), timeout=60))
+    assert server.status("VmHWM") - before < 50 << 10
+    assert server.process.poll() is None
 
 
 def test_a_taken_port_or_folder_is_refused(federation, tmp_path):

@@ -1,4 +1,5 @@
 import subprocess
+from operator import attrgetter
 
 from flwr.proto import transport_pb2
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
@@ -17,12 +18,8 @@ def facts(message, scope):
 
 
 def methods(file):
-    return [
-        (file.package, s.name, m.name, m.input_type, m.output_type)
-        + (m.client_streaming, m.server_streaming)
-        for s in file.service
-        for m in s.method
-    ]
+    fields = attrgetter("name", "input_type", "output_type", "client_streaming", "server_streaming")
+    return [(service.name, *map(fields, service.method)) for service in file.service]
 
 
 def test_our_schema_is_that_of_the_installed_flower(tmp_path):

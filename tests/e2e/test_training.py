@@ -130,7 +130,7 @@ def test_evaluation_is_weighted_and_keeps_the_raw_values(federation):
     raw = record["evaluate"]["clients"]["a"]["metrics"]
     assert raw == {"accuracy": 0.5, "site": "north", "only": 2**64 - 1}
     assert [entry["client"] for entry in record["evaluate"]["rejected"]] == ["c", "d"]
-    assert "loss 2.500  accuracy 0.8750" in server.output()
+    assert "loss 2.5000  accuracy 0.8750" in server.output()
 
 
 class Bare(NumPyClient):
@@ -192,6 +192,15 @@ class Slow(Constant):
 def test_training_may_outlast_the_keepalive_many_times(federation):
     server = federation.run([Slow("a", [floats(1)])], "--keepalive=1s")
     assert server.rounds()[0]["accepted"] == ["a"]
+
+
+@pytest.mark.heavy
+def test_so_may_the_training_of_our_own_client(federation):
+    server = federation.serve(
+        "--rounds=1", "--min-clients=1", "--keepalive=200ms", "--fit-config=epochs=12", "--quorum=1"
+    )
+    assert fedagg("client", "--server", server.address).returncode == 0
+    assert server.wait() == 0
 
 
 def test_hostile_text_stays_text_and_a_token_goes_nowhere(federation):

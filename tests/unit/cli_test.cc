@@ -87,6 +87,10 @@ TEST(ConfigFile, RefusesWithTheLineAndTheCause) {
       {"max-message-size: 3GiB", "from 2MiB to 2GiB"},
       {"rounds=3", "expected lines such as"},
       {"rounds: [", "not valid YAML"},
+      {"fit-config:\n\tlr: 1\n\tepochs: 2", "not tabs"},
+      {R"({"rounds": 2},)", "a stray comma"},
+      {",", "a stray comma"},
+      {"rounds: 1\n---\nrounds: 2", "a second document"},
       {std::string(100'000, '['), "not valid YAML"},
       {std::string(kMaxConfigBytes + 1, '#'), "over the limit of 1 MiB"},
   };

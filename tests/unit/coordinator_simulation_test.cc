@@ -167,6 +167,7 @@ class World {
     EXPECT_LE(record.selected.size(), plan_.clients_per_round.value_or(plan_.max_clients));
 
     std::vector<std::string> accounted;
+    accounted.reserve(record.selected.size());
     for (const auto& [client, contribution] : record.fit.accepted) accounted.push_back(client);
     if (!record.failure) {
       EXPECT_THAT(accounted, testing::ElementsAreArray(aggregated_));

@@ -154,7 +154,9 @@ TEST_F(Script, TheNextStrongestIsAskedWhenOneDiesRefusesOrFreezes) {
   EXPECT_EQ(Reply(2, Error{"the model has no tensors"}), "get_parameters 3");
   EXPECT_EQ(Wait(60s), "get_parameters 4");
   EXPECT_EQ(Reply(3), "");
-  EXPECT_EQ(Reply(4, NotImplemented{}), "dismiss 2; dismiss 3; dismiss 4");
+  Join("0");
+  EXPECT_EQ(Reply(4, NotImplemented{}), "get_parameters 5");
+  EXPECT_EQ(Reply(5, NotImplemented{}), "dismiss 2; dismiss 3; dismiss 4; dismiss 5");
   EXPECT_EQ(Wait(plan.shutdown_timeout), "fail");
   EXPECT_THAT(outcome, FailsWith("--initial-model"));
 }
@@ -230,6 +232,53 @@ TEST_F(Script, TheDefaultQuorumIsAMajority) {
   Reply(2);
   EXPECT_THAT(Wait(60s), HasSubstr("round 1 failed"));
   EXPECT_THAT(record.failure, Optional("2 of 4 updates accepted, but the quorum is 3"s));
+}
+
+TEST_F(Script, OneFastClientCannotCarryOnWithoutTheSlowMajority) {
+  Start(5);
+  Reply(1);
+  EXPECT_EQ(Wait(60s), "discard; round 1 failed");
+  EXPECT_EQ(Reply(2), "");
+  EXPECT_EQ(Reply(3), "fit 1; fit 2; fit 3");
+  Reply(1);
+  Reply(2);
+  EXPECT_THAT(Wait(60s), HasSubstr("round 1 failed"));
+  EXPECT_THAT(record.failure, Optional(HasSubstr("the quorum is 3")));
+}
+
+TEST_F(Script, RejoiningDoesNotUndoARefusal) {
+  Start(3);
+  Reply(1, Error{"NaN"});
+  EXPECT_EQ(Join("a"), "disconnect 1");
+  Reply(2);
+  Reply(3);
+  Commit();
+  EXPECT_THAT(record.fit.rejected, ElementsAre(FieldsAre("a", "NaN")));
+}
+
+TEST_F(Script, TheOnlySourceOfParametersMayDropAndComeBack) {
+  plan.min_clients = 1;
+  EXPECT_EQ(Join("a"), "table; get_parameters 1");
+  EXPECT_EQ(Leave(1), "");
+  EXPECT_EQ(Join("a"), "table; get_parameters 2");
+}
+
+TEST_F(Script, UnnamedClientsThatTookNoPartLeaveNoHistory) {
+  Start(1);
+  Connect();
+  Reply(2, NotImplemented{});
+  Leave(2);
+  Reply(1);
+  Commit();
+  EXPECT_THAT(fleet.clients, ElementsAre(testing::Key("a")));
+}
+
+TEST_F(Script, AnAbortAfterTheLastRoundOnlyCutsTheWaitShort) {
+  plan.rounds = 1;
+  Start(1);
+  Reply(1);
+  Commit();
+  EXPECT_EQ(Step(event::Aborted{"stopped"}), "done");
 }
 
 TEST_F(Script, WeightsMustBeSaneAndNotAllZero) {

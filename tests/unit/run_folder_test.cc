@@ -76,6 +76,12 @@ TEST(Report, EachAttemptIsOneLine) {
   EXPECT_EQ(ProgressLine(GoodRound(), 10),
             "round  1/10  updates 2/3  kept 1  loss 0.2500  accuracy 0.5000  1.50s\n");
   EXPECT_EQ(ProgressLine({.round = 2, .failure = "a\nb"}, 3), "round 2/3  failed: a\\nb\n");
+  const Tally many{
+      .metrics = {
+          {"a_class_0", 0}, {"a_class_1", 1e-5}, {"a_class_2", 1}, {"accuracy", 1}, {"loss", 2}}};
+  EXPECT_EQ(ProgressLine({.round = 1, .evaluation = many}, 1),
+            "round 1/1  updates 0/0  a_class_0 0.0000  a_class_1 1.000e-05  accuracy 1.0000  "
+            "metrics.loss 2.0000  +1 more  0.00s\n");
 }
 
 }  // namespace

@@ -104,7 +104,7 @@ HWY_INLINE void ForEachVector(size_t columns, Body body) {
 // Prefetches run past the end of a row, where they do no harm but a pointer may not point.
 HWY_INLINE uintptr_t Address(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 HWY_INLINE void Prefetch(uintptr_t address) {
-  // NOLINTNE128LINE(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void*>(address));
 }
 

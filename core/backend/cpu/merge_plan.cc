@@ -16,10 +16,11 @@ std::vector<Comparator> PlanMerges(size_t rows, RankWindow window) {
   std::vector<bool> needed(blocks);
   for (size_t i = 0; i < window.count; ++i) needed[(window.first + i) / kBlockRows] = true;
   std::vector<Comparator> plan;
-  for (auto merge = network.rbegin(); merge != network.rend(); ++merge) {
-    if (!needed[merge->low] && !needed[merge->high]) continue;
-    needed[merge->low] = needed[merge->high] = true;
-    plan.push_back(*merge);
+  std::ranges::reverse(network);
+  for (const Comparator merge : network) {
+    if (!needed[merge.low] && !needed[merge.high]) continue;
+    needed[merge.low] = needed[merge.high] = true;
+    plan.push_back(merge);
   }
   std::ranges::reverse(plan);
   return plan;

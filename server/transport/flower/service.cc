@@ -128,10 +128,11 @@ class Stream final : public Reactor, public Link {
     self_.reset();
   }
 
-  // gRPC refuses an oversized message by cancelling the stream, and does not tell us that it did.
+  // gRPC does not tell us whether it ended the stream itself, over a ping or an oversized message.
   std::string WhyClosed() const {
-    if (!asked_ || shared_.max_message_bytes == kMaxMessageBytes) return "the connection closed";
-    return fmt::format("the connection closed, or its answer was over the --max-message-size of {}",
+    std::string why = "the connection closed or went silent";
+    if (!asked_ || shared_.max_message_bytes == kMaxMessageBytes) return why;
+    return fmt::format("{}, or its answer was over the --max-message-size of {}", why,
                        FormatSize(shared_.max_message_bytes));
   }
 
@@ -139,7 +140,7 @@ class Stream final : public Reactor, public Link {
     std::vector<grpc::Slice> slices;
     const bool readable = incoming_.Dump(&slices).ok();
     incoming_.Clear();
-    if (!readable) return {asked.task, Fail("the message could not be decompressed")};
+    if (!readable) return {asked.task, Fail("the message could not be read")};
     std::vector<Bytes> pieces;
     pieces.reserve(slices.size());
     for (const grpc::Slice& slice : slices) {

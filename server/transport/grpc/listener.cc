@@ -32,6 +32,10 @@ class GrpcListener final : public Listener {
     builder.AddListeningPort(address_.ToString(), grpc::InsecureServerCredentials(), &port);
     builder.RegisterService(flower_.get());
     builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
+    // gRPC would inflate a message whole before it compared the size with the limit.
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+    builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+    builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
     // By default a second server would share the port, and take half of the clients.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
     builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(options.keepalive));
