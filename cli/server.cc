@@ -1,7 +1,5 @@
 #include "cli/server.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 #include <ctime>
 #include <random>
@@ -10,6 +8,7 @@
 
 #include "cli/command.h"
 #include "core/aggregate/catalog.h"
+#include "core/base/heap.h"
 #include "core/base/log.h"
 #include "core/tensor/safetensors.h"
 #include "proto/flower/tensors.h"
@@ -55,14 +54,6 @@ std::filesystem::path NewFolderName() {
     name = fmt::format("{}-{}", stem, copy);
   }
   return name;
-}
-
-// gRPC receives each update into many small blocks, and frees them moments later. By default malloc
-// would return them to the system, and fault them back in page by page for the next.
-void KeepFreedMemory() {
-  mallopt(M_ARENA_MAX, 1);
-  mallopt(M_MMAP_THRESHOLD, 32 << 20);
-  mallopt(M_TRIM_THRESHOLD, 1 << 30);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 fedagg_library(base
-  SOURCES base/address.cc base/buffer.cc base/check.cc base/file.cc base/log.cc base/rope.cc base/scalar.cc
-          base/shared_library.cc base/text.cc base/units.cc
+  SOURCES base/address.cc base/buffer.cc base/check.cc base/file.cc base/heap.cc base/log.cc
+          base/rope.cc base/scalar.cc base/shared_library.cc base/text.cc base/units.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
 target_compile_definitions(fedagg_base PUBLIC FEDAGG_VERSION="${PROJECT_VERSION}")

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/base/heap.h"
 #include "core/base/log.h"
 #include "core/base/text.h"
 #include "core/base/units.h"
@@ -64,6 +65,7 @@ void Runtime::Unpack(Envelope& envelope) {
     links_[joined->connection] = std::move(envelope.link);
   } else if (const auto* left = std::get_if<event::Left>(&envelope.event)) {
     links_.erase(left->connection);
+    someone_left_ = true;
   } else if (std::holds_alternative<event::ModelCommitted>(envelope.event)) {
     global_ = std::move(envelope.model);
   } else {
@@ -130,6 +132,8 @@ void Runtime::Do(effect::SaveFleet save) {
 }
 
 void Runtime::Do(effect::SaveRound save) {
+  // A steady fleet reuses the same freed memory each round. A changing one would scatter ever more.
+  if (std::exchange(someone_left_, false)) worker_->Post(ReturnFreedMemory);
   worker_->Post([this, save = std::move(save)] {
     if (Saved(setup_.folder.SaveRound(save.record, facts_))) {
       setup_.print(ProgressLine(save.record, facts_.rounds));

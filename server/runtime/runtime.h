@@ -80,6 +80,7 @@ class Runtime final : public TransportSink {
   SealedModel upload_;  // The tensors of the event being handled.
   SealedModel global_;
   std::shared_ptr<UpdateStore> store_;
+  bool someone_left_ = false;  // Since the last round ended.
   std::optional<Status> outcome_;
 
   // Used by the worker.

@@ -70,7 +70,7 @@ TEST_P(Conformance, CombineMatchesTheReference) {
 
 TEST_P(Conformance, CombineSkipsRowsOfZeroWeight) {
   for (const DType dtype : kFloatTypes) {
-    const Matrix matrix = {{NAN, 0}, {1, 2}, {INFINITY, -INFINITY}};
+    const Matrix matrix = {{std::nan(""), 0}, {1, 2}, {HUGE_VAL, -HUGE_VAL}};
     EXPECT_THAT(Combine(*backend, dtype, matrix, {0, 1, 0}), ElementsAre(1, 2));
     EXPECT_THAT(Combine(*backend, dtype, matrix, {0, 0, 0}), ElementsAre(0, 0));
   }

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from harness import Constant, Cutter, floats
+from harness import Constant, Cutter, floats, wait_for
 
 
 class Large(Constant):
@@ -24,7 +24,7 @@ def test_a_600_megabyte_model_with_default_settings(federation):
 
 @pytest.mark.heavy
 def test_memory_is_flat_when_a_client_dies_in_every_upload(federation, start_from_zeros):
-    ones = np.ones(1 << 18, np.float32)
+    ones = np.ones(1 << 21, np.float32)  # Large enough that a single lost upload would show.
     server = federation.serve(
         "--rounds=999", "--min-clients=1", "--quorum=1", *start_from_zeros(ones.size)
     )
@@ -37,13 +37,16 @@ def test_memory_is_flat_when_a_client_dies_in_every_upload(federation, start_fro
         server.wait_for_log(f"doomed-{number} joined")
         steady.send_update(ones)
         steady.expect("fit")
+        wait_for(lambda done=number + 1: server.output().count("updates") == done)
+        resident.append(server.status("VmRSS"))
         doomed.fit(ones)
         cutter.wait_for_cut()
+        server.wait_for_log(f"doomed-{number} left")
         doomed.close()
-        resident.append(server.status("VmRSS"))
 
     assert sum(len(record["rejected"]) for record in server.rounds()) >= 198
-    assert resident[-1] <= 1.05 * resident[9]
+    # gRPC's read buffer adds up to 4 MiB to some samples, so each side is the least of ten.
+    assert min(resident[190:200]) <= 1.05 * min(resident[5:15])
 
 
 def test_hundreds_of_clients_take_no_thread_each(federation, start_from_zeros):
