@@ -63,7 +63,6 @@ class Medians final : public benchmark::BenchmarkReporter {
   std::map<std::string, double> milliseconds;
 };
 
-// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): the library owns what it registers.
 void Register(const std::string& name, const std::function<void()>& work) {
   const auto repeat = [work](benchmark::State& state) {
     while (state.KeepRunning()) work();
@@ -114,7 +113,6 @@ bool Run() {
   benchmark::RunSpecifiedBenchmarks(&medians);
   return Report(medians.milliseconds);
 }
-// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 }  // namespace
 }  // namespace fedagg::bench

@@ -197,7 +197,7 @@ def test_training_may_outlast_the_keepalive_many_times(federation):
 @pytest.mark.heavy
 def test_so_may_the_training_of_our_own_client(federation):
     server = federation.serve(
-        "--rounds=1", "--min-clients=1", "--keepalive=200ms", "--fit-config=epochs=12", "--quorum=1"
+        "--rounds=1", "--min-clients=1", "--keepalive=1s", "--fit-config=epochs=25", "--quorum=1"
     )
     assert fedagg("client", "--server", server.address).returncode == 0
     assert server.wait() == 0

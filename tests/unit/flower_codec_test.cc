@@ -118,6 +118,7 @@ TEST_F(FlowerCodec, TellsAWrongAnswerFromAMissingMethod) {
 // Whatever the damage, what is accepted is what generated code would have read.
 TEST_F(FlowerCodec, DamagedMessagesAreRefusedOrReadAsProtobufReadsThem) {
   const std::string whole = FitResult({kMatrix, kCounter}).SerializeAsString();
+  setenv("RC_PARAMS", "seed=1 max_success=5000", 0);  // Unless the caller chose others.
   EXPECT_TRUE(rc::check([&] {
     std::string bytes = whole;
     const auto anywhere =
