@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.25)
 project(fedagg VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "A federated-learning aggregation server")
 
-set(FEDAGG_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF, or AUTO (if nvcc is found)")
+set(FEDAGG_CUDA AUTO CACHE STRING
+    "Build the CUDA module: ON, OFF, AUTO (if nvcc is found), or SIMULATOR (only for the tests)")
 option(FEDAGG_PROGRAM "Build the program, which needs gRPC" ON)
 option(FEDAGG_PYTHON "Build the Python extension, as pip does" OFF)
 option(FEDAGG_TESTS "Build the tests" OFF)

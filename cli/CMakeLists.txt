@@ -1,6 +1,6 @@
 fedagg_library(cli
   SOURCES child_process.cc config_file.cc flags.cc server.cc signal_watch.cc
-          bench/floors.cc bench/measure.cc bench/workload.cc
+          bench/floors.cc bench/measure.cc bench/measure_gpu.cc bench/report.cc
           commands/aggregate.cc commands/bench.cc commands/client.cc commands/demo.cc
           commands/method_flags.cc commands/probe.cc commands/serve.cc commands/server_flags.cc
   PUBLIC fedagg::client fedagg::model_files fedagg::transport

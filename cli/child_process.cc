@@ -23,8 +23,9 @@ Result<std::unique_ptr<ChildProcess>> ChildProcess::Start(
   pid_t id = 0;
   const int error = posix_spawn(&id, argv[0], nullptr, &attributes, argv.data(), environ);
   posix_spawnattr_destroy(&attributes);
-  if (error != 0)
+  if (error != 0) {
     return Fail("cannot start {}: {}", argv[0], std::generic_category().message(error));
+  }
   return std::unique_ptr<ChildProcess>(new ChildProcess(id, std::move(on_failure)));
 }
 

@@ -93,8 +93,9 @@ Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> 
     if (!document.IsMap() && !document.IsNull()) {
       return Fail("{}: expected lines such as 'rounds: 10'", at(document.Mark()));
     }
-    if (HasSecondDocument(text))
+    if (HasSecondDocument(text)) {
       return Fail("{}: a second document or a stray comma follows the settings", path.string());
+    }
     std::set<const Flag*> seen;
     for (const auto& entry : document) {
       FEDAGG_TRY(ApplyEntry(entry.first, entry.second, flags, seen).In(at(entry.first.Mark())));

@@ -7,6 +7,7 @@
 #include <fmt/chrono.h>
 
 #include "cli/command.h"
+#include "cli/commands/method_flags.h"
 #include "core/base/heap.h"
 #include "core/base/log.h"
 #include "core/tensor/safetensors.h"
@@ -69,6 +70,7 @@ std::filesystem::path NewFolderName() {
 
 Result<std::unique_ptr<Server>> Server::Prepare(const ServerOptions& options) {
   KeepFreedMemory();
+  FEDAGG_TRY(CheckDevices(options.backend));
   MethodSpec spec = options.method;
   spec.seed = options.seed;
   Method method = FEDAGG_TRY(Method::Make(spec));
@@ -95,12 +97,17 @@ Result<std::unique_ptr<Server>> Server::Prepare(const ServerOptions& options) {
 }
 
 Status Server::Listen() {
-  auto [backend, fallback_reason] = FEDAGG_TRY(OpenBackend(backend_));
-  if (!fallback_reason.empty()) LogInfo("not using CUDA: {}", fallback_reason);
-  LogInfo("rule {}, on {} ({}); run folder {}", setup_.method.Describe(), backend->name(),
-          backend->Describe(), folder_.string());
+  setup_.backends = FEDAGG_TRY(OpenBackends(backend_));
+  const auto& [cpu, gpu, why_no_gpu] = setup_.backends;
+  if (!why_no_gpu.empty()) LogInfo("not using CUDA: {}", why_no_gpu);
+  std::string where;
+  for (const Backend* backend : {cpu.get(), gpu.get()}) {
+    if (backend == nullptr) continue;
+    where +=
+        fmt::format("{}{} ({})", where.empty() ? "" : " or ", backend->name(), backend->Describe());
+  }
+  LogInfo("rule {}, on {}; run folder {}", setup_.method.Describe(), where, folder_.string());
   if (setup_.method.optimizer) LogInfo("optimizer {}", setup_.method.optimizer->description);
-  setup_.backend = std::move(backend);
   runtime_.emplace(std::move(setup_));
   signals_.emplace(
       [this](std::string_view signal) { Abort(fmt::format("stopped by {}", signal)); });

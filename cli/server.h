@@ -18,7 +18,7 @@ struct ServerOptions {
   ListenOptions listen;
   RunPlan plan;
   MethodSpec method;
-  BackendChoice backend = BackendChoice::kAuto;
+  BackendOptions backend;
   std::optional<uint64_t> seed;
   std::optional<std::filesystem::path> out;
   std::optional<std::filesystem::path> initial_model;
@@ -44,7 +44,7 @@ class Server {
       : listen_(options.listen), backend_(options.backend), setup_(std::move(setup)) {}
 
   ListenOptions listen_;
-  BackendChoice backend_;
+  BackendOptions backend_;
   RunSetup setup_;
   std::filesystem::path folder_ = setup_.folder.path();
   std::optional<Runtime> runtime_;

@@ -20,7 +20,7 @@ endif()
 
 fedagg_library(backend
   SOURCES backend/cpu/cpu_backend.cc backend/cpu/kernels.cc backend/cpu/order_plan.cc
-          backend/loader.cc
+          backend/loader.cc backend/self_check.cc
   PUBLIC fedagg::tensor
   PRIVATE fedagg_simd TBB::tbb)
 file(RELATIVE_PATH modules_from_program /${CMAKE_INSTALL_BINDIR} /${FEDAGG_MODULE_DIR})
@@ -29,9 +29,10 @@ set_source_files_properties(backend/loader.cc PROPERTIES
 
 fedagg_library(aggregate
   SOURCES aggregate/aggregation.cc aggregate/aggregator.cc aggregate/buffers.cc
-          aggregate/geometry.cc aggregate/integers.cc aggregate/linear_algebra.cc
-          aggregate/method.cc aggregate/mix.cc aggregate/optimizer.cc aggregate/options.cc
-          aggregate/screening.cc aggregate/update_store.cc aggregate/updates.cc
+          aggregate/dispatcher.cc aggregate/geometry.cc aggregate/inspection.cc
+          aggregate/integers.cc aggregate/linear_algebra.cc aggregate/method.cc aggregate/mix.cc
+          aggregate/optimizer.cc aggregate/options.cc aggregate/screening.cc aggregate/stretches.cc
+          aggregate/trial.cc aggregate/update_store.cc aggregate/updates.cc aggregate/workload.cc
           aggregate/rules/bucketing.cc aggregate/rules/caf.cc aggregate/rules/clipping.cc
           aggregate/rules/coordinate_wise.cc aggregate/rules/geometric_median.cc
           aggregate/rules/krum.cc aggregate/rules/mda.cc aggregate/rules/mean.cc

@@ -1,3 +1,18 @@
+# The simulator's build compiles the same lists, but stands in for nccl_api.cc.
+add_library(fedagg_cuda_host INTERFACE)
+target_sources(fedagg_cuda_host INTERFACE
+  all_reduce.cc bandwidth.cc cuda_backend.cc device.cc errors.cc ferry.cc gram.cc host_copy.cc
+  mirrors.cc module.cc resources.cc sharded_row.cc state.cc tile_pipeline.cc)
+target_link_libraries(fedagg_cuda_host INTERFACE fedagg::base TBB::tbb)
+
+add_library(fedagg_cuda_kernels INTERFACE)
+target_sources(fedagg_cuda_kernels INTERFACE
+  kernels/gram.cu kernels/ordered_mean.cu kernels/search.cu kernels/step.cu kernels/sums.cu)
+
+if(FEDAGG_CUDA STREQUAL "SIMULATOR")
+  return()
+endif()
+
 # Turing, Ampere and Ada, Jetson Orin, Hopper; later cards compile the PTX.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 87-real 90)
@@ -6,19 +21,15 @@ set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED OFF)
 enable_language(CUDA)
 
-# The simulator's build compiles the same list.
-add_library(fedagg_cuda_sources INTERFACE)
-target_sources(fedagg_cuda_sources INTERFACE
-  cuda_backend.cc gram.cc module.cc resources.cc tile_pipeline.cc
-  kernels/gram.cu kernels/ordered_mean.cu kernels/step.cu kernels/sums.cu)
-target_link_libraries(fedagg_cuda_sources INTERFACE fedagg::base TBB::tbb)
-
-add_library(fedagg_cuda MODULE)
-target_link_libraries(fedagg_cuda PRIVATE fedagg_cuda_sources CUDA::cudart_static CUDA::cublas)
+add_library(fedagg_cuda MODULE nccl_api.cc)
+target_link_libraries(fedagg_cuda PRIVATE
+  fedagg_cuda_host fedagg_cuda_kernels CUDA::cudart_static CUDA::cublas)
 target_link_options(fedagg_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
-# CMake 3.25.1 does not know nvcc's flag for C++20.
-target_compile_options(fedagg_cuda PRIVATE
-  "$<$<COMPILE_LANGUAGE:CUDA>:-std=c++20;--expt-relaxed-constexpr;-Xptxas=--warn-on-spills>")
+# CMake 3.25.1 does not know nvcc's flag for C++20. With FEDAGG_WERROR, ptxas's warnings fail the
+# build: a value that leaves the registers costs more than the rest of a kernel.
+set(nvcc_flags -std=c++20 --expt-relaxed-constexpr
+               -Xptxas=--warn-on-spills -Xptxas=--warn-on-local-memory-usage)
+target_compile_options(fedagg_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
 set_target_properties(fedagg_cuda PROPERTIES
   CUDA_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FEDAGG_MODULE_DIR}

@@ -1,171 +1,133 @@
 #include "cuda/cuda_backend.h"
 
-#include <algorithm>
-#include <array>
-
-#include "core/base/units.h"
+#include "cuda/bandwidth.h"
 #include "cuda/gram.h"
-#include "cuda/tile_pipeline.h"
+#include "cuda/state.h"
 
 namespace fedagg::cuda {
 namespace {
 
-// The sum stays on the device.
-class CudaRunningSum final : public RunningSum {
+class CudaBackend final : public Backend, public Accelerator {
  public:
-  CudaRunningSum(TilePipeline& pipeline, DType dtype, size_t columns, DeviceMemory sums)
-      : pipeline_(pipeline), dtype_(dtype), columns_(columns), sums_(std::move(sums)) {}
-
-  Status Add(const std::byte* row, double weight) override {
-    if (weight == 0) return {};
-    FEDAGG_TRY(ClearIfStale());
-    return pipeline_.Run(
-        Rows{dtype_, {&row, 1}, columns_}, nullptr, [&](Lane& lane, DeviceTile tile, size_t begin) {
-          return Check(Accumulate(lane.stream.get(), tile, weight, sums_.data<double>() + begin),
-                       "adding an update");
-        });
+  Status Open(std::span<const int> devices, TileLimits limits) {
+    return engine_.Open(devices, limits);
   }
-
-  Status Read(double divisor, std::byte* out) override {
-    FEDAGG_TRY(ClearIfStale());
-    return pipeline_.Run(Rows{dtype_, {}, columns_}, out,
-                         [&](Lane& lane, DeviceTile tile, size_t begin) {
-                           return Check(Divide(lane.stream.get(), sums_.data<double>() + begin,
-                                               tile.columns, divisor, lane.Output(dtype_)),
-                                        "dividing the sum");
-                         });
-  }
-
-  void Reset() override { stale_ = true; }
-
- private:
-  Status ClearIfStale() {
-    if (!std::exchange(stale_, false) || columns_ == 0) return {};
-    const Lane& lane = pipeline_.lanes().front();
-    FEDAGG_TRY(Check(cudaMemsetAsync(sums_.data(), 0, columns_ * sizeof(double), lane.stream.get()),
-                     "clearing the sum"));
-    return lane.Wait();  // The other lane is about to use it too.
-  }
-
-  TilePipeline& pipeline_;
-  DType dtype_;
-  size_t columns_;
-  DeviceMemory sums_;
-  bool stale_ = true;  // The sum is zero, whatever the memory holds.
-};
-
-// So do the moments.
-class CudaMoments final : public Moments {
- public:
-  CudaMoments(TilePipeline& pipeline, MomentLayout layout, DeviceMemory memory)
-      : pipeline_(pipeline), layout_(layout), memory_(std::move(memory)) {}
-
-  Status Step(const StepSettings& settings, const std::byte* reference,
-              std::byte* aggregate) override {
-    const std::array<const std::byte*, 2> rows = {reference, aggregate};
-    const auto work = [&](Lane& lane, DeviceTile tile, size_t begin) {
-      return Check(
-          cuda::Step(lane.stream.get(), tile, settings, layout_.Before(memory_.data(), begin),
-                     layout_.After(memory_.data(), begin), lane.Output(layout_.dtype)),
-          "taking the optimizer's step");
-    };
-    return pipeline_.Run(Rows{layout_.dtype, rows, layout_.columns}, aggregate, work);
-  }
-
-  void Commit() override { ++layout_.steps; }
-
- private:
-  TilePipeline& pipeline_;
-  MomentLayout layout_;
-  DeviceMemory memory_;
-};
-
-class CudaBackend final : public Backend {
- public:
-  CudaBackend(std::string card, TilePipeline pipeline)
-      : card_(std::move(card)), pipeline_(std::move(pipeline)) {}
 
   std::string_view name() const override { return "cuda"; }
-  std::string Describe() const override { return card_; }
+
+  std::string Describe() const override {
+    if (engine_.devices.size() == 1) return engine_.devices.front().Describe();
+    std::string text;
+    for (const Device& device : engine_.devices) {
+      text += fmt::format("GPU {}: {}; ", device.ordinal(), device.Describe());
+    }
+    return text + engine_.all_reduce->description();
+  }
+
+  Accelerator* accelerator() override { return this; }
 
   Status Combine(const Rows& rows, std::span<const double> weights, double divisor,
                  std::byte* out) override {
     const WeightedRows used(rows, weights);
-    if (used.weights.empty()) {
-      std::fill_n(out, rows.columns * SizeOf(rows.dtype), std::byte{0});
-      return {};
-    }
-    for (Lane& lane : pipeline_.lanes()) {
-      FEDAGG_TRY(lane.Send(std::as_bytes(std::span(used.weights)), lane.table, "the weights"));
-    }
-    const auto work = [&](Lane& lane, DeviceTile tile, size_t) {
-      return Check(cuda::Combine(lane.stream.get(), tile, lane.table.device.data<double>(), divisor,
-                                 lane.Output(rows.dtype)),
+    const auto work = [&](const Piece& piece) {
+      return Check(cuda::Combine(piece.stream(), piece.tile,
+                                 piece.lane.constants.device.data<double>(), divisor, piece.out),
                    "combining the updates");
     };
-    return pipeline_.Run(Rows{rows.dtype, used.data, rows.columns}, out, work);
+    return engine_.Run({.rows = Rows{rows.dtype, used.data, rows.columns},
+                        .out = out,
+                        .constants = std::as_bytes(std::span(used.weights)),
+                        .work = work});
   }
 
   Result<std::unique_ptr<RunningSum>> NewRunningSum(DType dtype, size_t columns) override {
-    DeviceMemory sums;
-    FEDAGG_TRY(sums.Reserve(columns * sizeof(double), "the running sum"));
-    return std::make_unique<CudaRunningSum>(pipeline_, dtype, columns, std::move(sums));
+    return cuda::NewRunningSum(engine_, dtype, columns);
   }
 
   Status Gram(const MixedRows& rows, SymmetricMatrix& sums) override {
     FEDAGG_CHECK(sums.size() + 1 == rows.count());
-    return AddGram(pipeline_, rows, sums);
+    return AddGram(engine_, rows, sums);
   }
 
   Status Norms(const MixedRows& rows, std::span<double> sums) override {
     FEDAGG_CHECK(sums.size() + 1 == rows.count());
-    return AddNorms(pipeline_, rows, sums);
+    return AddNorms(engine_, rows, sums);
   }
 
   Status OrderedMean(const MixedRows& rows, Window window, std::byte* out) override {
     FEDAGG_CHECK(window.Fits(rows.count()));
-    return pipeline_.Run(rows, out, [&](Lane& lane, DeviceTile tile, size_t) -> Status {
-      FEDAGG_TRY(lane.scratch.Reserve(tile.real_bytes(), "sorted updates"));
-      return Check(cuda::OrderedMean(lane.stream.get(), tile, window, lane.scratch.data(),
-                                     lane.Output(rows.source.dtype)),
+    const auto work = [&](const Piece& piece) {
+      return Check(cuda::OrderedMean(piece.stream(), piece.tile, window, piece.lane.scratch.data(),
+                                     piece.out),
                    "sorting the updates");
-    });
+    };
+    return engine_.Run(
+        {.rows = rows,
+         .out = out,
+         .scratch_per_column = SortingScratchPerColumn(rows.source.dtype, rows.count()),
+         .work = work});
   }
 
-  Result<std::unique_ptr<Moments>> NewMoments(DType dtype, size_t columns) override {
-    const MomentLayout layout{dtype, columns};
-    DeviceMemory memory;
-    FEDAGG_TRY(memory.Reserve(layout.bytes(), "the optimizer's moments"));
-    return std::make_unique<CudaMoments>(pipeline_, layout, std::move(memory));
+  Result<std::unique_ptr<Moments>> NewMoments(MomentState& state) override {
+    return cuda::NewMoments(engine_, state);
   }
+
+  Result<std::unique_ptr<Mirror>> NewMirror(DType dtype, Bytes row) override {
+    return engine_.mirrors.New(dtype, row);
+  }
+
+  Result<size_t> Room() override { return engine_.mirrors.Room(); }
+
+  void ReleaseSpareMemory() override { engine_.mirrors.ReleaseSpareMemory(); }
+
+  Result<std::optional<NotFinite>> FindNotFinite(DType dtype, Bytes values) override {
+    std::optional<NotFinite> first;
+    const auto prepare = [](Lane& lane, const Device&, size_t) {
+      return lane.parts.Reserve(kSearchScratchBytes, "a search");
+    };
+    const auto work = [&](const Piece& piece) -> Status {
+      Finding found{};
+      FEDAGG_TRY(
+          Check(cuda::FindNotFinite(piece.stream(), piece.tile, piece.lane.parts.data(), found),
+                "checking values"));
+      const size_t column = piece.columns.begin + found.column;
+      if (column < piece.columns.end && (!first || column < first->element)) {
+        first = {column, found.is_nan != 0};
+      }
+      return {};
+    };
+    const std::byte* const row = values.data();
+    FEDAGG_TRY(engine_.Run({.rows = Rows{dtype, {&row, 1}, values.size() / SizeOf(dtype)},
+                            .prepare = prepare,
+                            .work = work}));
+    return first;
+  }
+
+  Status WaitForDevices() override {
+    for (const Device& device : engine_.devices) {
+      FEDAGG_TRY(device.Select());
+      FEDAGG_TRY(Check(cudaDeviceSynchronize(), "waiting for the GPU"));
+    }
+    return {};
+  }
+
+  Result<Bandwidth> MeasureBandwidth(size_t bytes) override {
+    return cuda::MeasureBandwidth(engine_.devices, bytes);
+  }
+
+  Trouble TakeTrouble() override { return cuda::TakeTrouble(); }
 
  private:
-  std::string card_;
-  TilePipeline pipeline_;
+  Engine engine_;
 };
-
-Result<std::string> DescribeFirstDevice() {
-  int devices = 0;
-  FEDAGG_TRY(Check(cudaGetDeviceCount(&devices), "looking for a GPU"));
-  cudaDeviceProp device{};
-  FEDAGG_TRY(Check(cudaGetDeviceProperties(&device, 0), "asking about the GPU"));
-  return fmt::format("{}, compute capability {}.{}, {}", static_cast<const char*>(device.name),
-                     device.major, device.minor, FormatSize(device.totalGlobalMem));
-}
 
 }  // namespace
 
-Result<std::unique_ptr<Backend>> OpenCudaBackend(size_t tile_values) {
-  const std::string card = FEDAGG_TRY(DescribeFirstDevice());
-  auto backend =
-      std::make_unique<CudaBackend>(card, FEDAGG_TRY(TilePipeline::Make(tile_values).In(card)));
-
-  // A card older than any we compile for only shows it at the first launch.
-  float value = 1;
-  auto* const bytes = reinterpret_cast<std::byte*>(&value);
-  const std::byte* const row = bytes;
-  FEDAGG_TRY(
-      backend->OrderedMean(Rows{DType::kF32, {&row, 1}, 1}, Window::Median(1), bytes).In(card));
+Result<std::unique_ptr<Backend>> OpenCudaBackend(std::span<const int> devices, TileLimits limits) {
+  auto backend = std::make_unique<CudaBackend>();
+  const Status status = backend->Open(devices, limits);
+  TakeTrouble();  // Nobody else can ask.
+  if (!status.ok()) return status.error();
   return backend;
 }
 

@@ -1,15 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "core/backend/backend.h"
+#include "cuda/device.h"
 
 namespace fedagg::cuda {
 
-// How many input values are on the device in one piece.
-inline constexpr size_t kDefaultTileValues = size_t{4} << 20;
-
-// Opens the first visible GPU, and fails unless a kernel runs on it.
-Result<std::unique_ptr<Backend>> OpenCudaBackend(size_t tile_values = kDefaultTileValues);
+// Each of `devices`, at least one, gets an equal share of the columns. A GPU may be named twice.
+Result<std::unique_ptr<Backend>> OpenCudaBackend(std::span<const int> devices,
+                                                 TileLimits limits = {});
 
 }  // namespace fedagg::cuda

@@ -7,79 +7,164 @@
 namespace fedagg::cuda {
 namespace {
 
-// Few rows make a product with few outputs, which would leave most of the GPU idle. So the columns
-// are cut into chunks of about this many, multiplied as a batch, as far as scratch memory allows.
-constexpr size_t kChunkColumns = 1024;
-constexpr size_t kMaxGramEntries = size_t{1} << 20;
+// A way to sum over the columns. A tile is summed in parts, enough to keep the GPU busy, which
+// `add` then adds to its lane's totals.
+struct Summation {
+  size_t entries;           // In the totals.
+  size_t entries_per_part;  // In the lane's parts.
+  size_t scratch_per_column = 0;
+  std::function<size_t(const Device&, size_t columns)> parts;  // Never fewer for more columns.
+  std::function<Status(const Piece&, size_t parts)> add;
+};
 
-Status AddTileGram(Lane& lane, DeviceTile tile, size_t /*begin*/) {
-  cudaStream_t stream = lane.stream.get();
-  const size_t n = tile.rows - 1;
-  const size_t chunks =
-      std::clamp<size_t>(kMaxGramEntries / (n * n), 1, CeilDiv(tile.columns, kChunkColumns));
-  const size_t depth = RoundUp(CeilDiv(tile.columns, chunks), 2);  // Keeps 16-byte alignment.
-  const size_t width = chunks * depth;
-  FEDAGG_TRY(lane.scratch.Reserve(n * width * sizeof(double), "centred updates"));
-  FEDAGG_TRY(lane.grams.Reserve(chunks * n * n * sizeof(double), "Gram matrices"));
-  auto* const centred = lane.scratch.data<double>();
-  auto* const grams = lane.grams.data<double>();
-  FEDAGG_TRY(Check(Centre(stream, tile, width, centred), "centring the updates"));
+// Queues the clearing of a lane's totals, unless `cleared` says that it has been.
+Status ClearOnce(Lane& lane, size_t entries, std::vector<const Lane*>& cleared) {
+  if (std::ranges::count(cleared, &lane) > 0) return {};
+  cleared.push_back(&lane);
+  lane.busy = true;
+  return Check(
+      cudaMemsetAsync(lane.totals.device.data(), 0, entries * sizeof(double), lane.stream.get()),
+      "clearing the sums");
+}
 
-  // To cuBLAS, which is column-major, each row is a column: the product is A^T A.
+Result<std::span<const double>> SumOverLanes(Engine& engine, const MixedRows& rows,
+                                             const Summation& how) {
+  const size_t bytes = how.entries * sizeof(double);
+  const auto prepare = [&](Lane& lane, const Device& device, size_t most_columns) -> Status {
+    FEDAGG_TRY(lane.totals.device.Reserve(bytes, "the sums"));
+    return lane.parts.Reserve(
+        how.parts(device, most_columns) * how.entries_per_part * sizeof(double), "partial sums");
+  };
+  std::vector<const Lane*> used;
+  const auto work = [&](const Piece& piece) -> Status {
+    FEDAGG_TRY(ClearOnce(piece.lane, how.entries, used));
+    return how.add(piece, how.parts(engine.devices[piece.shard], piece.columns.size()));
+  };
+  // A device with no columns still takes part in the all-reduce.
+  for (Device& device : engine.devices) {
+    FEDAGG_TRY(device.Select());
+    FEDAGG_TRY(device.lanes.front().totals.Reserve(bytes, "the sums"));
+  }
+  FEDAGG_TRY(engine.Run({.rows = rows,
+                         .scratch_per_column = how.scratch_per_column,
+                         .prepare = prepare,
+                         .work = work}));
+
+  for (Device& device : engine.devices) {
+    auto& [first, second] = device.lanes;
+    FEDAGG_TRY(device.Select());
+    FEDAGG_TRY(ClearOnce(first, how.entries, used));
+    if (std::ranges::count(used, &second) == 0) continue;
+    first.busy = true;
+    FEDAGG_TRY(Check(AddParts(first.stream.get(), second.totals.device.data<double>(), how.entries,
+                              1, first.totals.device.data<double>()),
+                     "adding the lanes' sums"));
+  }
+  return engine.all_reduce->SumTotals(how.entries);
+}
+
+Status AddSums(Engine& engine, const MixedRows& rows, const Summation& how, double* sums) {
+  const Result<std::span<const double>> totals = SumOverLanes(engine, rows, how);
+  if (!totals.ok()) {
+    (void)WaitForAll(engine.devices);  // The first error is the one to report.
+    return totals.error();
+  }
+  std::transform(totals->begin(), totals->end(), sums, sums, std::plus());
+  return {};
+}
+
+Status AddMatrices(const Piece& piece, size_t parts) {
+  return Check(AddTriangles(piece.stream(), piece.lane.parts.data<double>(), piece.tile.count - 1,
+                            parts, piece.lane.totals.device.data<double>()),
+               "summing products");
+}
+
+Summation FusedProducts(size_t n) {
+  return {.entries = n * (n + 1) / 2,
+          .entries_per_part = n * n,
+          .parts =
+              [](const Device& device, size_t columns) {
+                return std::min(kFusedGramBlocksPerMultiprocessor * device.multiprocessors(),
+                                CeilDiv(columns, kFusedGramColumns));
+              },
+          .add = [](const Piece& piece, size_t parts) -> Status {
+            FEDAGG_TRY(
+                Check(FusedGram(piece.stream(), piece.tile, parts, piece.lane.parts.data<double>()),
+                      "multiplying the updates"));
+            return AddMatrices(piece, parts);
+          }};
+}
+
+// To cuBLAS, which is column-major, each row is a column: the product is A^T A. Each of the batch
+// has the same `depth`, a multiple of kColumnStep, so parts that would hold only padding are left
+// out. What padding remains is less than a part.
+Status MultiplyWithBlas(const Piece& piece, size_t most_parts) {
+  const size_t n = piece.tile.count - 1;
+  const size_t depth = RoundUp(CeilDiv(piece.tile.columns, most_parts), kColumnStep);
+  const size_t parts = CeilDiv(piece.tile.columns, depth);
+  auto* const centred = piece.lane.scratch.data<double>();
+  FEDAGG_TRY(
+      Check(Centre(piece.stream(), piece.tile, parts * depth, centred), "centring the updates"));
+
   const double one = 1;
   const double zero = 0;
   const auto order = static_cast<int>(n);
   const auto k = static_cast<int>(depth);
-  const auto leading = static_cast<int>(width);
-  FEDAGG_TRY(
-      Check(cublasDgemmStridedBatched(lane.blas.get(), CUBLAS_OP_T, CUBLAS_OP_N, order, order, k,
-                                      &one, centred, leading, k, centred, leading, k, &zero, grams,
-                                      order, static_cast<int64_t>(n * n), static_cast<int>(chunks)),
-            "multiplying the updates"));
-  return Check(AddChunks(stream, grams, n * n, chunks, lane.table.device.data<double>()),
-               "summing products");
+  const auto leading = static_cast<int>(parts * depth);
+  FEDAGG_TRY(Check(cublasDgemmStridedBatched(piece.lane.blas.get(), CUBLAS_OP_T, CUBLAS_OP_N, order,
+                                             order, k, &one, centred, leading, k, centred, leading,
+                                             k, &zero, piece.lane.parts.data<double>(), order,
+                                             static_cast<int64_t>(n * n), static_cast<int>(parts)),
+                   "multiplying the updates"));
+  return AddMatrices(piece, parts);
 }
 
-// Runs `work`, which adds to a table of `entries` in its lane, and hands each table to `collect`.
-template <typename Collect>
-Status SumOverTiles(TilePipeline& pipeline, const MixedRows& rows, size_t entries,
-                    const TilePipeline::Work& work, Collect collect) {
-  if (entries == 0) return {};
-  const size_t bytes = entries * sizeof(double);
-  for (Lane& lane : pipeline.lanes()) {
-    FEDAGG_TRY(lane.table.Reserve(bytes, "the sums"));
-    FEDAGG_TRY(Check(cudaMemsetAsync(lane.table.device.data(), 0, bytes, lane.stream.get()),
-                     "clearing the sums"));
-  }
-  FEDAGG_TRY(pipeline.Run(rows, nullptr, work));
-  for (const Lane& lane : pipeline.lanes()) {
-    FEDAGG_TRY(lane.table.Download(bytes, lane.stream.get()));
-    FEDAGG_TRY(lane.Wait());
-    collect(lane.table.host.data<double>());
-  }
-  return {};
+// A product of few rows has few outputs, which would leave most of the GPU idle. So the columns are
+// cut into parts that are multiplied as a batch, as far as a few million outputs allow.
+Summation BlasProducts(size_t n) {
+  constexpr size_t kLeastDepth = 256;
+  constexpr size_t kMostOutputs = size_t{1} << 21;
+  return {.entries = n * (n + 1) / 2,
+          .entries_per_part = n * n,
+          .scratch_per_column = 2 * n * sizeof(double),  // With room for the padding.
+          .parts =
+              [=](const Device&, size_t columns) {
+                return std::clamp<size_t>(kMostOutputs / (n * n), 1, CeilDiv(columns, kLeastDepth));
+              },
+          .add = MultiplyWithBlas};
+}
+
+Summation Squares(size_t n) {
+  constexpr size_t kWarpsPerMultiprocessor = 48;
+  constexpr size_t kLeastColumns = 1024;
+  return {.entries = n,
+          .entries_per_part = n,
+          .parts =
+              [=](const Device& device, size_t columns) {
+                return std::min(CeilDiv(kWarpsPerMultiprocessor * device.multiprocessors(), n),
+                                CeilDiv(columns, kLeastColumns));
+              },
+          .add = [=](const Piece& piece, size_t parts) -> Status {
+            auto* const squares = piece.lane.parts.data<double>();
+            FEDAGG_TRY(
+                Check(Norms(piece.stream(), piece.tile, parts, squares), "measuring the updates"));
+            return Check(AddParts(piece.stream(), squares, n, parts,
+                                  piece.lane.totals.device.data<double>()),
+                         "summing squares");
+          }};
 }
 
 }  // namespace
 
-Status AddGram(TilePipeline& pipeline, const MixedRows& rows, SymmetricMatrix& sums) {
+Status AddGram(Engine& engine, const MixedRows& rows, SymmetricMatrix& sums) {
   const size_t n = sums.size();
-  return SumOverTiles(pipeline, rows, n * n, AddTileGram, [&](const double* table) {
-    for (size_t i = 0; i < n; ++i) {
-      for (size_t j = 0; j <= i; ++j) sums(i, j) += table[i * n + j];
-    }
-  });
+  if (n == 0) return {};
+  return AddSums(engine, rows, n <= kMostFusedGramRows ? FusedProducts(n) : BlasProducts(n),
+                 sums.row(0));
 }
 
-Status AddNorms(TilePipeline& pipeline, const MixedRows& rows, std::span<double> sums) {
-  const auto work = [](Lane& lane, DeviceTile tile, size_t) {
-    return Check(AddNorms(lane.stream.get(), tile, lane.table.device.data<double>()),
-                 "measuring the updates");
-  };
-  const size_t entries = sums.size() * kPartsPerNorm;
-  return SumOverTiles(pipeline, rows, entries, work, [&](const double* table) {
-    for (size_t k = 0; k < entries; ++k) sums[k / kPartsPerNorm] += table[k];
-  });
+Status AddNorms(Engine& engine, const MixedRows& rows, std::span<double> sums) {
+  return sums.empty() ? Status() : AddSums(engine, rows, Squares(sums.size()), sums.data());
 }
 
 }  // namespace fedagg::cuda

@@ -3,7 +3,8 @@
 #include "cuda/cuda_backend.h"
 
 const fedagg::BackendModule* FedaggBackendModule() {
-  static constexpr fedagg::BackendModule kModule{fedagg::kBackendModuleVersion,
-                                                 [] { return fedagg::cuda::OpenCudaBackend(); }};
+  static constexpr fedagg::BackendModule kModule{
+      fedagg::kBackendModuleVersion,
+      [](std::span<const int> devices) { return fedagg::cuda::OpenCudaBackend(devices); }};
   return &kModule;
 }

@@ -4,20 +4,16 @@
 
 namespace fedagg::cuda {
 
-Status Check(cudaError_t error, std::string_view doing) {
-  if (error == cudaSuccess) return {};
-  return Fail("CUDA failed while {}: {}", doing, cudaGetErrorString(error));
-}
-
-Status Check(cublasStatus_t status, std::string_view doing) {
-  if (status == CUBLAS_STATUS_SUCCESS) return {};
-  return Fail("cuBLAS failed while {}: {}", doing, cublasGetStatusString(status));
-}
-
 Result<Stream> NewStream() {
   cudaStream_t stream = nullptr;
   FEDAGG_TRY(Check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream"));
   return Stream(stream);
+}
+
+Result<Event> NewEvent() {
+  cudaEvent_t event = nullptr;
+  FEDAGG_TRY(Check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event"));
+  return Event(event);
 }
 
 Result<Blas> NewBlas(cudaStream_t stream) {
@@ -32,8 +28,8 @@ Result<Blas> NewBlas(cudaStream_t stream) {
 
 template <Place kPlace>
 Status Memory<kPlace>::Reserve(size_t bytes, std::string_view purpose) {
-  if (bytes <= size_) return {};
-  *this = {};
+  if (bytes <= size()) return {};
+  block_.reset();
   void* block = nullptr;
   const cudaError_t error =
       kPlace == Place::kDevice ? cudaMalloc(&block, bytes) : cudaMallocHost(&block, bytes);
@@ -46,19 +42,19 @@ Status Memory<kPlace>::Reserve(size_t bytes, std::string_view purpose) {
 template class Memory<Place::kDevice>;
 template class Memory<Place::kPinnedHost>;
 
-Status MirroredMemory::Reserve(size_t bytes, std::string_view purpose) {
-  FEDAGG_TRY(host.Reserve(bytes, purpose));
-  return device.Reserve(bytes, purpose);
-}
-
-Status MirroredMemory::Upload(size_t bytes, cudaStream_t stream) const {
-  return Check(cudaMemcpyAsync(device.data(), host.data(), bytes, cudaMemcpyHostToDevice, stream),
+Status CopyToDevice(const void* from, size_t bytes, void* to, cudaStream_t stream) {
+  return Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, stream),
                "copying to the device");
 }
 
-Status MirroredMemory::Download(size_t bytes, cudaStream_t stream) const {
-  return Check(cudaMemcpyAsync(host.data(), device.data(), bytes, cudaMemcpyDeviceToHost, stream),
+Status CopyToHost(const void* from, size_t bytes, void* to, cudaStream_t stream) {
+  return Check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToHost, stream),
                "copying from the device");
+}
+
+Status TwinMemory::Reserve(size_t bytes, std::string_view purpose) {
+  FEDAGG_TRY(host.Reserve(bytes, purpose));
+  return device.Reserve(bytes, purpose);
 }
 
 }  // namespace fedagg::cuda

@@ -1,31 +1,29 @@
 #pragma once
 
-#include <cublas_v2.h>
-#include <cuda_runtime_api.h>
-
 #include <memory>
 #include <string_view>
 #include <type_traits>
 
-#include "core/base/result.h"
+#include "cuda/errors.h"
 
-// Owners of what CUDA and cuBLAS hand out. Releasing never fails visibly: after a device fault
-// every call fails, and the first has been reported.
+// Owners of what CUDA and cuBLAS hand out, each made on the current device. Releasing never fails
+// visibly: after a device fault every call fails, and the first has been reported.
 namespace fedagg::cuda {
-
-// `doing` completes "CUDA failed while ...".
-Status Check(cudaError_t error, std::string_view doing);
-Status Check(cublasStatus_t status, std::string_view doing);
 
 template <auto kRelease>
 struct Releaser {
   void operator()(auto* handle) const { kRelease(handle); }
 };
 
-using Stream = std::unique_ptr<std::remove_pointer_t<cudaStream_t>, Releaser<cudaStreamDestroy>>;
-using Blas = std::unique_ptr<std::remove_pointer_t<cublasHandle_t>, Releaser<cublasDestroy>>;
+template <typename Handle, auto kRelease>
+using Owner = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<kRelease>>;
+
+using Stream = Owner<cudaStream_t, cudaStreamDestroy>;
+using Event = Owner<cudaEvent_t, cudaEventDestroy>;
+using Blas = Owner<cublasHandle_t, cublasDestroy>;
 
 Result<Stream> NewStream();
+Result<Event> NewEvent();
 Result<Blas> NewBlas(cudaStream_t stream);
 
 enum class Place { kDevice, kPinnedHost };
@@ -41,24 +39,30 @@ class Memory {
   T* data() const {
     return static_cast<T*>(block_.get());
   }
+  size_t size() const { return block_ != nullptr ? size_ : 0; }
 
  private:
-  using Release =
-      std::conditional_t<kPlace == Place::kDevice, Releaser<cudaFree>, Releaser<cudaFreeHost>>;
-
-  std::unique_ptr<void, Release> block_;
+  std::conditional_t<kPlace == Place::kDevice, Owner<void*, cudaFree>, Owner<void*, cudaFreeHost>>
+      block_;
   size_t size_ = 0;
 };
 
 using DeviceMemory = Memory<Place::kDevice>;
 using PinnedMemory = Memory<Place::kPinnedHost>;
 
-// Device memory with a host twin to fill it from or read it through. Copies are only queued: the
-// host side must be left alone until the stream has been waited for.
-struct MirroredMemory {
+// Each only queues the copy: the host's side is pinned, and must be left alone until it is done.
+Status CopyToDevice(const void* from, size_t bytes, void* to, cudaStream_t stream);
+Status CopyToHost(const void* from, size_t bytes, void* to, cudaStream_t stream);
+
+// Device memory with a host twin to fill it from or read it through.
+struct TwinMemory {
   Status Reserve(size_t bytes, std::string_view purpose);
-  Status Upload(size_t bytes, cudaStream_t stream) const;
-  Status Download(size_t bytes, cudaStream_t stream) const;
+  Status Upload(size_t bytes, cudaStream_t stream) const {
+    return CopyToDevice(host.data(), bytes, device.data(), stream);
+  }
+  Status Download(size_t bytes, cudaStream_t stream) const {
+    return CopyToHost(device.data(), bytes, host.data(), stream);
+  }
 
   PinnedMemory host;
   DeviceMemory device;

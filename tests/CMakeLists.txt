@@ -41,17 +41,20 @@ add_dependencies(unit_tests outdated_module stand_in_driver)
 
 # One suite, for every back end.
 add_library(conformance OBJECT
-  conformance/definitions.cc conformance/geometry.cc conformance/primitives.cc conformance/rules.cc
-  conformance/state.cc)
+  conformance/definitions.cc conformance/devices.cc conformance/geometry.cc
+  conformance/primitives.cc conformance/rules.cc conformance/state.cc)
 target_link_libraries(conformance PUBLIC fedagg::test_support)
 
 fedagg_test(conformance_tests SUITE unit
-  SOURCES conformance/on_cpu.cc conformance/on_gpu.cc
+  SOURCES conformance/on_cpu.cc conformance/on_gpu.cc ../cuda/nccl_api.cc
   LIBRARIES conformance fedagg_simd TBB::tbb)
 
-if(FEDAGG_HAVE_CUDA)
-  target_compile_definitions(conformance_tests PRIVATE CUDA_MODULE="$<TARGET_FILE:fedagg_cuda>")
+if(TARGET fedagg_cuda)
+  target_compile_definitions(conformance_tests PRIVATE HAVE_CUDA_MODULE)
   add_dependencies(conformance_tests fedagg_cuda)
+endif()
+
+if(FEDAGG_HAVE_CUDA)
   add_subdirectory(cuda_sim)
 else()
   add_test(NAME CudaSimulator COMMAND ${CMAKE_COMMAND} -E echo "skipped: no CUDA Toolkit")

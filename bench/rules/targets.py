@@ -35,12 +35,13 @@ def bench(program: str, clients: int, size: int, repeat: int) -> Any:
         f"--repeat={repeat}",
         f"--rule={','.join(MOST_READS)}",
     ]
-    return json.loads(subprocess.check_output([program, "bench", "--json", *flags]))
+    command = [program, "bench", "--json", "--backend=cpu", *flags]
+    return json.loads(subprocess.check_output(command))["cpu"]
 
 
 def figures(program: str, repeat: int) -> Iterator[Figure]:
     report = bench(program, 32, RESNET_18, repeat)
-    read = report["floors"]["read_seconds"]
+    read = report["read_seconds"]
     print(f"{report['device']}; one read of 32 x 11.7M takes {read * 1e3:.0f} ms")
     for rule, most in MOST_READS.items():
         yield Figure(f"32 x 11.7M, {rule}, reads", report["rules"][rule]["reads"], most)

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <fstream>
-#include <limits>
 
 #include "cli/bench/floors.h"
 #include "core/base/clock.h"
@@ -10,8 +9,6 @@
 
 namespace fedagg::cli {
 namespace {
-
-constexpr double kNever = std::numeric_limits<double>::infinity();
 
 template <typename Work>
 double Time(Work work) {
@@ -39,25 +36,26 @@ std::optional<size_t> Growth(Work work) {
   return std::max(*after, *before) - *before;
 }
 
-Result<Method> MethodFor(const MethodSpec& spec, size_t clients) {
-  Method method = FEDAGG_TRY(Method::Make(spec));
-  FEDAGG_TRY(method.CheckCount(clients));
-  return method;
-}
-
 }  // namespace
 
-Result<Timings> Measure(Backend& backend, Workload& workload, std::span<const MethodSpec> specs,
-                        size_t repeats) {
+RawRound Entrant::RoundOf(const Workload& workload) const {
+  RawRound round = workload.round();
+  if (!uses_reference) round.reference.clear();
+  return round;
+}
+
+Result<Timings> Measure(Backend& backend, const Workload& workload,
+                        std::span<const Entrant> entrants, size_t repeats) {
   const Rows rows = workload.rows();
-  std::byte* const out = workload.out();
+  Buffer result = FEDAGG_TRY(Buffer::Allocate(rows.columns * SizeOf(rows.dtype)));
+  std::ranges::fill(result.bytes(), std::byte{0});  // Or its pages would count as scratch.
+  std::byte* const out = result.bytes().data();
   const size_t pairs = rows.count() * (rows.count() - 1) / 2;
   const double products = static_cast<double>(pairs) * static_cast<double>(rows.columns);
   const double products_timed = std::min(products, 4e9);
 
-  Timings timings{kNever, kNever};
-  for (const MethodSpec& spec : specs)
-    timings.rules.push_back({.rule = spec.rule, .seconds = kNever});
+  Timings timings;
+  timings.rules.resize(entrants.size());
   for (size_t run = 0; run <= repeats; ++run) {
     for (const size_t streams : {1, 2, 4, 8}) {
       timings.read_seconds = std::min(timings.read_seconds, Time([&] { ReadOnce(rows, streams); }));
@@ -66,24 +64,19 @@ Result<Timings> Measure(Backend& backend, Workload& workload, std::span<const Me
     timings.fma_seconds =
         std::min(timings.fma_seconds, fma_seconds * products / std::max(products_timed, 1.0));
 
-    for (size_t i = 0; i < specs.size(); ++i) {
+    for (size_t i = 0; i < entrants.size(); ++i) {
+      if (!entrants[i].method.ok()) continue;
       RuleTiming& timing = timings.rules[i];
-      Result<Method> method = MethodFor(specs[i], rows.count());
-      if (!method.ok()) {
-        timing.skipped = method.error().message;
-        continue;
-      }
-      Aggregation aggregation(*std::move(method), backend);
-      RawRound round = workload.round();
-      if (specs[i].pre.empty() && specs[i].rule != "centered-clipping") round.reference.clear();
-      Result<Screened> result = Screened{};
-      const auto aggregate = [&] { result = ScreenAndAggregate(aggregation, round, {&out, 1}); };
+      Aggregation aggregation(*entrants[i].method, backend);
+      const RawRound round = entrants[i].RoundOf(workload);
+      Result<Screened> done = Screened{};
+      const auto aggregate = [&] { done = ScreenAndAggregate(aggregation, round, {&out, 1}); };
       if (run == 0) {
         timing.scratch_bytes = Growth(aggregate);
       } else {
         timing.seconds = std::min(timing.seconds, Time(aggregate));
       }
-      FEDAGG_TRY(std::move(result).In(timing.rule));
+      FEDAGG_TRY(std::move(done).In(entrants[i].rule));
     }
   }
   return timings;

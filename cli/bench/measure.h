@@ -1,31 +1,41 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "cli/bench/workload.h"
+#include "core/aggregate/workload.h"
 
 namespace fedagg::cli {
 
-struct RuleTiming {
+inline constexpr double kNever = std::numeric_limits<double>::infinity();
+
+// One rule of a benchmark.
+struct Entrant {
   std::string rule;
-  std::string skipped;  // Why it did not run; else empty.
-  double seconds = 0;
+  Result<Method> method;  // Or why it cannot run at this size.
+  bool uses_reference;
+
+  RawRound RoundOf(const Workload& workload) const;
+};
+
+struct RuleTiming {
+  double seconds = kNever;
   std::optional<size_t> scratch_bytes;  // By how much the process grew, where the system tells.
 };
 
 // Each time is the best of its runs.
 struct Timings {
-  double read_seconds;  // To read every update once.
-  double fma_seconds;   // For one multiply-add per value and pair of updates, in registers.
-  std::vector<RuleTiming> rules;
+  double read_seconds = kNever;   // To read every update once.
+  double fma_seconds = kNever;    // For one multiply-add per value and pair of updates.
+  std::vector<RuleTiming> rules;  // One per entrant.
 };
 
 // Times whole aggregations as the library does them, validation included. Floors and rules take
 // turns, so that a machine whose speed drifts treats them alike.
-Result<Timings> Measure(Backend& backend, Workload& workload, std::span<const MethodSpec> specs,
-                        size_t repeats);
+Result<Timings> Measure(Backend& backend, const Workload& workload,
+                        std::span<const Entrant> entrants, size_t repeats);
 
 }  // namespace fedagg::cli

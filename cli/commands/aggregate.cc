@@ -51,7 +51,8 @@ class AggregateCommand final : public Command {
          Into(reference_, NonEmpty)},
         BuffersFlag(spec_),
         {"compress", "", "Compress an .npz result", Into(compress_, TrueOrFalse)},
-        BackendFlag(choice_, "auto is the CPU, which is faster for files"),
+        BackendFlag(backend_, "auto is the CPU, which is faster for files"),
+        DevicesFlag(backend_),
     };
   }
 
@@ -66,12 +67,15 @@ class AggregateCommand final : public Command {
         !folder.empty() && !std::filesystem::is_directory(folder, ignored)) {
       return Fail("--out: there is no folder {}", folder.string());
     }
-    if (paths_.size() == 1)
+    if (paths_.size() == 1) {
       LogWarning("there is only one update: each file is one, whatever its shape");
+    }
     if (weights_ && weights_->size() != paths_.size()) {
       return Fail("--weights has {} for {}", Counted(weights_->size(), "weight"),
                   Counted(paths_.size(), "file"));
     }
+    if (backend_.choice == BackendChoice::kAuto) backend_.choice = BackendChoice::kCpu;
+    FEDAGG_TRY(CheckDevices(backend_));
     NameTheTrustedFile();
     Method method = FEDAGG_TRY(Method::Make(spec_));
     FEDAGG_TRY(method.CheckCount(paths_.size()));
@@ -86,18 +90,12 @@ class AggregateCommand final : public Command {
     }
     round.explain = !method.IsLinear();
 
-    backend_ = OpenBackendForHostData(choice_);
-    if (!backend_.ok()) return {};  // Not the user's to mend, so Run reports it.
-    Aggregation aggregation(std::move(method), *backend_->backend);
     result_ = FEDAGG_TRY(Model::Allocate(files_.front().tensors.schema));
-    std::vector<std::byte*> out(round.schema.tensors().size());
-    for (size_t i = 0; i < out.size(); ++i) out[i] = result_->tensor(i).data();
-    screened_ = FEDAGG_TRY(ScreenAndAggregate(aggregation, round, out));
-    return {};
+    return Aggregate(std::move(method), round);
   }
 
   Status Run() override {
-    if (!backend_.ok()) return backend_.error();
+    FEDAGG_TRY(gpu_);
     for (const auto& [update, reason] : screened_.left_out) {
       LogWarning("{} is left out: {}", paths_[update], reason);
     }
@@ -110,6 +108,29 @@ class AggregateCommand final : public Command {
   }
 
  private:
+  Status Aggregate(Method method, const RawRound& round) {
+    const Result<Backends> backends = OpenBackends(backend_);
+    if (!backends.ok()) return Defer(backends.error());
+    Backend& backend = *(backends->gpu != nullptr ? backends->gpu : backends->cpu);
+    Aggregation aggregation(std::move(method), backend);
+    std::vector<std::byte*> out(round.schema.tensors().size());
+    for (size_t i = 0; i < out.size(); ++i) out[i] = result_->tensor(i).data();
+    Result<Screened> screened = ScreenAndAggregate(aggregation, round, out);
+    if (screened.ok()) {
+      screened_ = *std::move(screened);
+      return {};
+    }
+    Accelerator* const gpu = backend.accelerator();
+    return gpu != nullptr && gpu->TakeTrouble() != Trouble::kNone ? Defer(screened.error())
+                                                                  : screened.error();
+  }
+
+  // A GPU's failure is not the user's to mend, so Run reports it.
+  Status Defer(Error error) {
+    gpu_ = std::move(error);
+    return {};
+  }
+
   // monna's trusted update may also be given by its position.
   void NameTheTrustedFile() {
     const auto trusted = spec_.options.find("trusted");
@@ -166,10 +187,10 @@ class AggregateCommand final : public Command {
   std::optional<std::string> reference_;
   std::string out_;
   bool compress_ = false;
-  BackendChoice choice_ = BackendChoice::kAuto;
+  BackendOptions backend_;
 
   std::vector<ModelFile> files_;  // The updates, then any reference.
-  Result<OpenedBackend> backend_ = OpenedBackend{};
+  Status gpu_;
   std::optional<Model> result_;
   Screened screened_;
 };

@@ -21,8 +21,8 @@ class DemoCommand final : public Command {
 
   std::vector<Flag> Flags() override {
     const std::set<std::string_view> offered = {
-        "out",       "rounds",           "rule",    "pre",       "rule-option",
-        "optimizer", "optimizer-option", "backend", "fit-config"};
+        "out",       "rounds",           "rule",    "pre",     "rule-option",
+        "optimizer", "optimizer-option", "backend", "devices", "fit-config"};
     std::vector<Flag> flags = ServerFlags(options_);
     std::erase_if(flags, [&](const Flag& flag) { return !offered.contains(flag.name); });
     flags.push_back({"attackers", "N",

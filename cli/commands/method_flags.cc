@@ -31,9 +31,27 @@ Flag BuffersFlag(MethodSpec& method) {
           Into(method.buffers, ListOf(NonEmpty))};
 }
 
-Flag BackendFlag(BackendChoice& choice, std::string_view what_auto_does) {
+Flag BackendFlag(BackendOptions& options, std::string_view what_auto_does) {
   return {"backend", "NAME", fmt::format("auto, cpu or cuda; {} [auto]", what_auto_does),
-          Into(choice, ParseBackendChoice)};
+          Into(options.choice, ParseBackendChoice)};
+}
+
+Flag DevicesFlag(BackendOptions& options) {
+  const auto parse = [](std::string_view text) -> Result<std::vector<int>> {
+    constexpr size_t kMostDevices = 16;
+    const auto numbers = FEDAGG_TRY(ListOf(WholeNumber(0, 1023))(text));
+    if (numbers.empty() || numbers.size() > kMostDevices) {
+      return Fail("give from 1 to {} GPUs, such as 0,1", kMostDevices);
+    }
+    return std::vector<int>(numbers.begin(), numbers.end());
+  };
+  return {"devices", "N,...", "The GPUs, each of which takes a share of the model [0]",
+          Into(options.devices, parse)};
+}
+
+Status CheckDevices(const BackendOptions& options) {
+  if (options.devices.empty() || options.choice != BackendChoice::kCpu) return {};
+  return Fail("--devices names GPUs, but only the CPU is to be used: add --backend cuda");
 }
 
 }  // namespace fedagg::cli

@@ -12,6 +12,10 @@ Flag ByzantineFlag(MethodSpec& method);
 Flag PreFlag(MethodSpec& method);
 Flag RuleOptionFlag(MethodSpec& method);
 Flag BuffersFlag(MethodSpec& method);
-Flag BackendFlag(BackendChoice& choice, std::string_view what_auto_does);
+Flag BackendFlag(BackendOptions& options, std::string_view what_auto_does);
+Flag DevicesFlag(BackendOptions& options);
+
+// Fails if devices are named that would not be used.
+Status CheckDevices(const BackendOptions& options);
 
 }  // namespace fedagg::cli

@@ -42,8 +42,9 @@ ScalarMap ProbeHost(const std::filesystem::path& root) {
   const ProcFile cpuinfo(root / "proc/cpuinfo");
   if (const auto family = Family(cpuinfo)) properties["cpu_family"] = *family;
   if (const auto model = cpuinfo.Value("model name")) properties["cpu_model"] = Printable(*model);
-  if (const auto mhz = Megahertz(root, cpuinfo))
+  if (const auto mhz = Megahertz(root, cpuinfo)) {
     properties["cpu_mhz"] = int64_t{std::llround(*mhz)};
+  }
   if (const auto ram = ProcFile(root / "proc/meminfo").Size("MemTotal")) {
     properties["ram_bytes"] = *ram;
   }

@@ -23,16 +23,18 @@ Result<Model> Allocate() {
 // out = in * weights + biases.
 void Affine(MatrixView in, MatrixView weights, const float* biases, std::vector<float>& out) {
   out.clear();
-  for (size_t row = 0; row < in.rows; ++row)
+  for (size_t row = 0; row < in.rows; ++row) {
     out.insert(out.end(), biases, biases + weights.columns);
+  }
   MultiplyAdd(1, in, weights, out.data());
 }
 
 void Descend(float step, MatrixView in, MatrixView gradient, float* weights, float* biases) {
   MultiplyAdd(-step, in.Transposed(), gradient, weights);
   for (size_t row = 0; row < gradient.rows; ++row) {
-    for (size_t unit = 0; unit < gradient.columns; ++unit)
+    for (size_t unit = 0; unit < gradient.columns; ++unit) {
       biases[unit] -= step * gradient(row, unit);
+    }
   }
 }
 
@@ -70,8 +72,9 @@ Result<Mlp> Mlp::CopyOf(const Model& model) {
   std::vector<TensorType> types;
   for (const TensorSpec& tensor : model.schema().tensors()) types.push_back(tensor.type);
   FEDAGG_TRY(copy.schema().Match(types).In("the server's model is not this client's perceptron"));
-  for (size_t i = 0; i < types.size(); ++i)
+  for (size_t i = 0; i < types.size(); ++i) {
     std::ranges::copy(model.tensor(i), copy.tensor(i).begin());
+  }
   return Mlp(std::move(copy));
 }
 

@@ -33,10 +33,12 @@ Result<size_t> Count(const ScalarMap& config, std::string_view key, size_t other
 }
 
 void WarnOfUnusedKeys(ScalarMap config) {
-  for (const char* used : {"learning_rate", "batch_size", "epochs", "server_round"})
+  for (const char* used : {"learning_rate", "batch_size", "epochs", "server_round"}) {
     config.erase(used);
-  for (const auto& [key, value] : config)
+  }
+  for (const auto& [key, value] : config) {
     LogWarning("ignoring '{}': this client takes learning_rate, batch_size and epochs", key);
+  }
 }
 
 std::vector<size_t> Indices(size_t count) {

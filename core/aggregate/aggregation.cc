@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/aggregate/integers.h"
 
@@ -48,29 +49,45 @@ Status Aggregation::ProposeFromMean(std::span<const Block> blocks) {
 void Aggregation::Commit() {
   ++round_;
   for (Memory& memory : memory_) {
-    if (memory.moments != nullptr) memory.moments->Commit();
+    if (memory.state) memory.state->Commit();
     std::ranges::reverse(memory.half_steps);
   }
 }
 
-Status Aggregation::Prepare(std::span<const Block> trained) {
+void Aggregation::MoveTo(Backend& backend) {
+  if (std::exchange(backend_, &backend) == &backend) return;
+  for (Memory& memory : memory_) memory.moments.reset();
+}
+
+Status Aggregation::Reserve(std::span<const Block> blocks) {
   if (!method_.optimizer && !method_.rule.uses_last_step) return {};
-  if (method_.optimizer && !trained.empty() && trained.front().reference == nullptr) {
-    return Fail("an optimizer needs the reference: the global model, which it moves");
-  }
+  const std::vector<Block> trained = TrainedAmong(blocks);
   const auto fits = [](const Block& block, const Memory& memory) {
     return block.rows.dtype == memory.dtype && block.rows.columns == memory.columns;
   };
-  if (std::ranges::equal(trained, memory_, fits)) return {};
-  if (round_ > 1) return Fail("the model's tensors are not those of earlier rounds");
-  memory_.clear();
-  for (const Block& block : trained) memory_.push_back(FEDAGG_TRY(NewMemory(block.rows)));
+  if (!std::ranges::equal(trained, memory_, fits)) {
+    if (round_ > 1) return Fail("the model's tensors are not those of earlier rounds");
+    memory_.clear();
+    for (const Block& block : trained) memory_.push_back(FEDAGG_TRY(NewMemory(block.rows)));
+  }
+  for (Memory& memory : memory_) {
+    if (memory.state && memory.moments == nullptr) {
+      memory.moments = FEDAGG_TRY(backend_->NewMoments(*memory.state));
+    }
+  }
   return {};
 }
 
-Result<Aggregation::Memory> Aggregation::NewMemory(const Rows& rows) {
+Status Aggregation::Prepare(std::span<const Block> trained) {
+  if (method_.optimizer && !trained.empty() && trained.front().reference == nullptr) {
+    return Fail("an optimizer needs the reference: the global model, which it moves");
+  }
+  return Reserve(trained);
+}
+
+Result<Aggregation::Memory> Aggregation::NewMemory(const Rows& rows) const {
   Memory memory{rows.dtype, rows.columns};
-  if (method_.optimizer) memory.moments = FEDAGG_TRY(backend_.NewMoments(rows.dtype, rows.columns));
+  if (method_.optimizer) memory.state = FEDAGG_TRY(MomentState::Allocate(rows.dtype, rows.columns));
   while (method_.rule.uses_last_step && memory.half_steps.size() < 2) {
     memory.half_steps.push_back(FEDAGG_TRY(Buffer::Allocate(rows.columns * SizeOf(rows.dtype))));
   }
@@ -80,13 +97,14 @@ Result<Aggregation::Memory> Aggregation::NewMemory(const Rows& rows) {
 Status Aggregation::AggregateStatistics(const Block& block, std::span<const double> weights) {
   const Rows& rows = block.rows;
   if (!method_.IsLinear()) {
-    if (IsFloat(rows.dtype))
-      return backend_.OrderedMean(rows, Window::Median(rows.count()), block.out);
+    if (IsFloat(rows.dtype)) {
+      return backend_->OrderedMean(rows, Window::Median(rows.count()), block.out);
+    }
     IntegerMedian(rows, block.out);
     return {};
   }
   const MeanWeights scaled = FEDAGG_TRY(MeanWeights::Of(weights));
-  if (IsFloat(rows.dtype)) return backend_.Combine(rows, scaled.each, scaled.total, block.out);
+  if (IsFloat(rows.dtype)) return backend_->Combine(rows, scaled.each, scaled.total, block.out);
   IntegerMean(rows, scaled.each, scaled.total, block.out);
   return {};
 }
@@ -96,14 +114,14 @@ Result<Verdict> Aggregation::AggregateTrained(const Batch& trained) {
   if (method_.rule.uses_last_step && round_ > 1) {
     for (Memory& memory : memory_) half_steps.push_back(memory.half_steps.front().bytes().data());
   }
-  Updates updates(backend_, trained, half_steps);
+  Updates updates(*backend_, trained, half_steps);
   for (const PreAggregator& step : method_.pre) FEDAGG_TRY(step.apply(updates, round_));
   Verdict verdict = FEDAGG_TRY(method_.rule.apply(updates));
 
   verdict.kept = updates.ClientsIn(verdict.kept);
   if (!method_.pre.empty()) verdict.scores.clear();
   if (trained.explain && verdict.scores.empty()) {
-    verdict.scores = FEDAGG_TRY(SquaredDistancesToOutput(backend_, trained));
+    verdict.scores = FEDAGG_TRY(SquaredDistancesToOutput(*backend_, trained));
     std::ranges::sort(verdict.kept, {}, [&](size_t i) { return std::pair(verdict.scores[i], i); });
   }
   return verdict;
@@ -116,8 +134,8 @@ Status Aggregation::Advance(std::span<const Block> trained) {
     if (!memory.half_steps.empty()) {
       const std::array<const std::byte*, 2> ends = {block.out, block.reference};
       const std::array weights = {0.5, block.reference != nullptr ? -0.5 : 0.0};
-      FEDAGG_TRY(backend_.Combine({memory.dtype, ends, memory.columns}, weights, 1,
-                                  memory.half_steps.back().bytes().data()));
+      FEDAGG_TRY(backend_->Combine({memory.dtype, ends, memory.columns}, weights, 1,
+                                   memory.half_steps.back().bytes().data()));
     }
     if (memory.moments != nullptr) {
       FEDAGG_TRY(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -14,10 +15,16 @@ namespace fedagg {
 class Aggregation {
  public:
   // `backend` must outlive this.
-  Aggregation(Method method, Backend& backend) : method_(std::move(method)), backend_(backend) {}
+  Aggregation(Method method, Backend& backend) : method_(std::move(method)), backend_(&backend) {}
 
   const Method& method() const { return method_; }
-  Backend& backend() const { return backend_; }
+  Backend& backend() const { return *backend_; }
+
+  // Goes on with another back end, from the last commit. It needs nothing of the one it leaves.
+  void MoveTo(Backend& backend);
+
+  // Takes the memory that rounds of such blocks will need, which they otherwise do themselves.
+  Status Reserve(std::span<const Block> blocks);
 
   // Writes the next model to the blocks' outputs. Statistics take the weighted mean under a linear
   // method, and under any other the median, since a mean would be a way round the rule.
@@ -37,19 +44,20 @@ class Aggregation {
   struct Memory {
     DType dtype;
     size_t columns;
-    std::unique_ptr<Moments> moments;
+    std::optional<MomentState> state;
+    std::unique_ptr<Moments> moments;  // Refers to `state`, so it is made last.
     // Half of the rule's step, which cannot overflow: the committed one, and the proposed.
     std::vector<Buffer> half_steps;
   };
 
   Status Prepare(std::span<const Block> trained);
-  Result<Memory> NewMemory(const Rows& rows);
+  Result<Memory> NewMemory(const Rows& rows) const;
   Status AggregateStatistics(const Block& block, std::span<const double> weights);
   Result<Verdict> AggregateTrained(const Batch& trained);
   Status Advance(std::span<const Block> trained);
 
   Method method_;
-  Backend& backend_;
+  Backend* backend_;
   uint64_t round_ = 1;
   std::vector<Memory> memory_;
 };

@@ -1,65 +1,87 @@
 #include "core/aggregate/aggregator.h"
 
-#include <algorithm>
 #include <numeric>
 #include <utility>
 
+#include "core/aggregate/inspection.h"
 #include "core/aggregate/integers.h"
+#include "core/aggregate/stretches.h"
 
 namespace fedagg {
 namespace {
 
-// A stretch of a model's memory that holds only buffers, or none.
-struct Stretch {
-  Segment segment;
-  bool buffer;
-};
-
-std::vector<Stretch> SplitByRole(const Schema& schema, const std::vector<bool>& buffers) {
-  std::vector<Stretch> stretches;
-  for (const Segment& whole : schema.segments()) {
-    for (size_t i = 0; i < buffers.size(); ++i) {
-      const auto [offset, size] = schema.extent(i);
-      if (schema.tensors()[i].type.dtype != whole.dtype || size == 0) continue;
-      if (offset == whole.offset || stretches.back().buffer != buffers[i]) {
-        stretches.push_back({{whole.dtype, offset, 0}, buffers[i]});
-      }
-      stretches.back().segment.columns += size / SizeOf(whole.dtype);
-    }
-  }
-  return stretches;
-}
-
 // What both ways of taking updates work with.
-struct Workshop {
-  // The model's blocks, as yet without rows.
-  std::vector<Block> Blocks(const Model& global, Model& next) const {
+class Workshop {
+ public:
+  Workshop(Aggregation aggregation, std::shared_ptr<UpdateStore> store,
+           std::vector<Stretch> stretches)
+      : aggregation_(std::move(aggregation)),
+        store_(std::move(store)),
+        stretches_(std::move(stretches)) {}
+
+  Aggregation& aggregation() { return aggregation_; }
+  Backend& backend() const { return aggregation_.backend(); }
+  std::span<const Stretch> stretches() const { return stretches_; }
+
+  void MoveTo(Backend& backend) {
+    last_.reset();
+    aggregation_.MoveTo(backend);
+  }
+
+  // What cannot stream through a device comes first, before updates take its room.
+  Status Reserve() {
     std::vector<Block> blocks;
-    blocks.reserve(stretches.size());
-    for (const auto& [segment, buffer] : stretches) {
-      blocks.push_back(
-          {{segment.dtype, {}, segment.columns}, next.data(segment), global.data(segment), buffer});
+    blocks.reserve(stretches_.size());
+    for (const auto& [segment, buffer] : stretches_) {
+      blocks.push_back({{segment.dtype, {}, segment.columns}, nullptr, nullptr, buffer});
     }
-    return blocks;
+    return aggregation_.Reserve(blocks);
   }
 
-  Result<Aggregate> Commit(std::shared_ptr<Model> next) {
-    SealedModel model = FEDAGG_TRY(Seal(std::move(next)).In("the aggregate overflowed"));
-    aggregation.Commit();
-    return Aggregate{std::move(model)};
+  // Makes and commits the next model. `propose` is given its blocks, as yet without rows.
+  template <typename Propose>
+  Result<SealedModel> MakeNext(const Model& global, Propose propose) {
+    const std::shared_ptr<Model> next = FEDAGG_TRY(store_->ReserveResult());
+    MirroredModel mirrored = FEDAGG_TRY(MirroredModel::Make(backend(), stretches_, next));
+    std::vector<Block> blocks;
+    blocks.reserve(stretches_.size());
+    for (const auto& [segment, buffer] : stretches_) {
+      blocks.push_back({{segment.dtype, {}, segment.columns},
+                        next->data(segment),
+                        global.data(segment),
+                        buffer});
+    }
+    FEDAGG_TRY(propose(std::move(blocks)));
+    FEDAGG_TRY(mirrored.Download(*next));
+
+    std::vector<const std::byte*> tensors(next->schema().tensors().size());
+    for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = next->tensor(i).data();
+    FEDAGG_TRY(
+        RequireUsable(Inspect(next->schema(), tensors, nullptr), "the aggregate overflowed"));
+    aggregation_.Commit();
+    last_ = std::move(mirrored);
+    return SealedModel(next);
   }
 
-  Aggregation aggregation;
-  std::shared_ptr<UpdateStore> store;
-  std::vector<Stretch> stretches;
+ private:
+  Aggregation aggregation_;
+  std::shared_ptr<UpdateStore> store_;
+  std::vector<Stretch> stretches_;
+  std::optional<MirroredModel> last_;  // So that the next round finds its reference on the device.
 };
 
 class FoldingAggregator final : public Aggregator {
  public:
   explicit FoldingAggregator(Workshop shop) : shop_(std::move(shop)) {}
 
+  Status MoveTo(Backend& backend) override {
+    sums_.clear();
+    shop_.MoveTo(backend);
+    return Reserve();
+  }
+
   void Add(const std::string&, double weight, SealedModel update) override {
-    weights_.push_back(shop_.aggregation.method().Capped(weight));
+    weights_.push_back(shop_.aggregation().method().Capped(weight));
     if (status_.ok()) status_ = Fold(weights_.back(), *update);
   }
 
@@ -76,35 +98,36 @@ class FoldingAggregator final : public Aggregator {
   }
 
  private:
-  std::span<const Segment> segments() const { return shop_.store->schema().segments(); }
-
-  Result<std::unique_ptr<RunningSum>> NewSum(const Segment& segment) const {
-    if (!IsFloat(segment.dtype)) return NewIntegerSum(segment.dtype, segment.columns);
-    return shop_.aggregation.backend().NewRunningSum(segment.dtype, segment.columns);
+  Status Reserve() {
+    while (sums_.size() < shop_.stretches().size()) {
+      const auto [dtype, offset, columns] = shop_.stretches()[sums_.size()].segment;
+      sums_.push_back(IsFloat(dtype) ? FEDAGG_TRY(shop_.backend().NewRunningSum(dtype, columns))
+                                     : NewIntegerSum(dtype, columns));
+    }
+    return shop_.Reserve();
   }
 
   Status Fold(double weight, const Model& update) {
-    for (size_t i = 0; i < segments().size(); ++i) {
-      if (i == sums_.size()) sums_.push_back(FEDAGG_TRY(NewSum(segments()[i])));
-      FEDAGG_TRY(sums_[i]->Add(update.data(segments()[i]), weight));
+    if (weights_.size() == 1) FEDAGG_TRY(Reserve());
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      FEDAGG_TRY(sums_[i]->Add(update.data(shop_.stretches()[i].segment), weight));
     }
     return {};
   }
 
   Result<Aggregate> Mean(const Model& global) {
     FEDAGG_TRY(status_);
-    FEDAGG_TRY(MeanWeights::Of(weights_));
     const double total = std::accumulate(weights_.begin(), weights_.end(), 0.0);
-    auto next = FEDAGG_TRY(shop_.store->ReserveResult());
-    for (size_t i = 0; i < segments().size(); ++i) {
-      FEDAGG_TRY(sums_[i]->Read(total, next->data(segments()[i])));
-    }
-    FEDAGG_TRY(shop_.aggregation.ProposeFromMean(shop_.Blocks(global, *next)));
-    return shop_.Commit(std::move(next));
+    if (total == 0) return NoWeight();
+    const auto propose = [&](const std::vector<Block>& blocks) -> Status {
+      for (size_t i = 0; i < blocks.size(); ++i) FEDAGG_TRY(sums_[i]->Read(total, blocks[i].out));
+      return shop_.aggregation().ProposeFromMean(blocks);
+    };
+    return Aggregate{FEDAGG_TRY(shop_.MakeNext(global, propose))};
   }
 
   Workshop shop_;
-  std::vector<std::unique_ptr<RunningSum>> sums_;  // One per segment, kept from round to round.
+  std::vector<std::unique_ptr<RunningSum>> sums_;  // One per stretch, kept from round to round.
   std::vector<double> weights_;
   Status status_;
 };
@@ -113,45 +136,68 @@ class HoldingAggregator final : public Aggregator {
  public:
   explicit HoldingAggregator(Workshop shop) : shop_(std::move(shop)) {}
 
+  Status MoveTo(Backend& backend) override {
+    shop_.MoveTo(backend);
+    return shop_.Reserve();
+  }
+
   void Add(const std::string& client, double weight, SealedModel update) override {
-    const bool first = held_.try_emplace(client, Held{weight, std::move(update)}).second;
-    FEDAGG_CHECK(first);
+    if (status_.ok()) status_ = Hold(client, weight, std::move(update));
   }
 
   Result<Aggregate> Finish(const Model& global) override {
     const auto held = std::exchange(held_, {});
-    auto next = FEDAGG_TRY(shop_.store->ReserveResult());
-
-    Batch batch{.blocks = shop_.Blocks(global, *next), .explain = true};
+    FEDAGG_TRY(std::exchange(status_, {}));
+    Batch batch{.explain = true};
     for (const auto& [client, entry] : held) {
       batch.names.push_back(client);
       batch.weights.push_back(entry.weight);
     }
-    std::vector<std::vector<const std::byte*>> rows(batch.blocks.size());
-    for (size_t i = 0; i < rows.size(); ++i) {
-      const Segment& segment = shop_.stretches[i].segment;
-      for (const auto& [client, entry] : held) rows[i].push_back(entry.update->data(segment));
-      batch.blocks[i].rows.data = rows[i];
-    }
-
-    const Verdict verdict = FEDAGG_TRY(shop_.aggregation.Propose(batch));
-    Aggregate aggregate = FEDAGG_TRY(shop_.Commit(std::move(next)));
+    Verdict verdict;
+    const auto propose = [&](std::vector<Block> blocks) -> Status {
+      std::vector<std::vector<const std::byte*>> rows(blocks.size());
+      for (size_t i = 0; i < rows.size(); ++i) {
+        const Segment& segment = shop_.stretches()[i].segment;
+        for (const auto& [client, entry] : held) rows[i].push_back((*entry.update).data(segment));
+        blocks[i].rows.data = rows[i];
+      }
+      batch.blocks = std::move(blocks);
+      verdict = FEDAGG_TRY(shop_.aggregation().Propose(batch));
+      return {};
+    };
+    Aggregate aggregate{FEDAGG_TRY(shop_.MakeNext(global, propose))};
     for (const size_t i : verdict.kept) aggregate.kept.push_back(batch.names[i]);
-    for (size_t i = 0; i < verdict.scores.size(); ++i)
+    for (size_t i = 0; i < verdict.scores.size(); ++i) {
       aggregate.scores[batch.names[i]] = verdict.scores[i];
+    }
     return aggregate;
   }
 
-  void Discard() override { held_.clear(); }
+  void Discard() override {
+    held_.clear();
+    status_ = {};
+  }
 
  private:
   struct Held {
     double weight;
-    SealedModel update;
+    MirroredModel update;
   };
+
+  // An update goes to the device now, while the others are still on their way.
+  Status Hold(const std::string& client, double weight, SealedModel update) {
+    if (held_.empty()) FEDAGG_TRY(shop_.Reserve());
+    MirroredModel mirrored =
+        FEDAGG_TRY(MirroredModel::Make(shop_.backend(), shop_.stretches(), std::move(update)));
+    FEDAGG_TRY(mirrored.Upload());
+    const bool first = held_.try_emplace(client, Held{weight, std::move(mirrored)}).second;
+    FEDAGG_CHECK(first);
+    return {};
+  }
 
   Workshop shop_;
   std::map<std::string, Held> held_;
+  Status status_;
 };
 
 }  // namespace
@@ -161,7 +207,7 @@ Result<std::unique_ptr<Aggregator>> Aggregator::Make(Method method, Backend& bac
   const std::vector<bool> buffers = FEDAGG_TRY(FindBuffers(method.buffers, store->schema()));
   std::vector<Stretch> stretches = SplitByRole(store->schema(), buffers);
   const bool linear = method.IsLinear();
-  Workshop shop{{std::move(method), backend}, std::move(store), std::move(stretches)};
+  Workshop shop({std::move(method), backend}, std::move(store), std::move(stretches));
   if (linear) return std::make_unique<FoldingAggregator>(std::move(shop));
   return std::make_unique<HoldingAggregator>(std::move(shop));
 }

@@ -18,7 +18,8 @@ struct Aggregate {
 };
 
 // Takes a round's updates as they arrive, and then makes the next model. Under a linear method each
-// update is folded into a sum and released at once; under any other they are held to the end.
+// update is folded into a sum and released at once; under any other they are held to the end,
+// and mirrored on the back end's devices as far as those have room.
 class Aggregator {
  public:
   // `backend` must outlive the aggregator. The new model takes a slot of `store`. Fails if the
@@ -27,6 +28,10 @@ class Aggregator {
                                                   std::shared_ptr<UpdateStore> store);
 
   virtual ~Aggregator() = default;
+
+  // Between rounds: goes on with another back end, and takes the memory there that a round cannot
+  // do without. After an error it is still there, and may be moved again.
+  virtual Status MoveTo(Backend& backend) = 0;
 
   // `update` has the store's schema, and each client adds at most one per round. Should the back
   // end fail here, Finish reports it.

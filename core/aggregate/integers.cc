@@ -117,8 +117,9 @@ void IntegerMean(const Rows& rows, std::span<const double> weights, double total
   const auto average = [&](const Columns& columns) {
     const size_t offset = columns.begin() * SizeOf(rows.dtype);
     const auto sum = NewIntegerSum(rows.dtype, columns.size());
-    for (size_t i = 0; i < rows.count(); ++i)
+    for (size_t i = 0; i < rows.count(); ++i) {
       FEDAGG_CHECK(sum->Add(rows.data[i] + offset, weights[i]).ok());
+    }
     FEDAGG_CHECK(sum->Read(total, out + offset).ok());
   };
   tbb::parallel_for(all, average, tbb::simple_partitioner());

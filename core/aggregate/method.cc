@@ -63,8 +63,9 @@ size_t SaturatedProduct(size_t a, size_t b) { return a > kNoLimit / b ? kNoLimit
 }  // namespace
 
 Result<Method> Method::Make(const MethodSpec& spec) {
-  if (spec.byzantine > kMostCount)
+  if (spec.byzantine > kMostCount) {
     return Fail("f={} is over the limit of {}", *spec.byzantine, kMostCount);
+  }
   std::vector<std::string> names = spec.pre;
   names.push_back(spec.rule);
   RuleContext context{.byzantine = spec.byzantine,
@@ -132,7 +133,7 @@ std::vector<std::string> Method::WarningsFor(const Schema& schema) const {
   for (size_t i = 0; i < tensors.size() && !any_trained; ++i) {
     any_trained = IsFloat(tensors[i].type.dtype) && !(*is_buffer)[i];
   }
-  if (!any_trained && !IsLinear() && !Describe().starts_with("median")) {
+  if (!any_trained && !IsLinear() && !(pre.empty() && rule.is_median)) {
     return {
         fmt::format("every tensor is an integer or a buffer, so in place of {} there is only the "
                     "median of each value",

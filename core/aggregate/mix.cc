@@ -36,7 +36,7 @@ Mix MeanOf(std::span<const Mix> mixes, std::span<const size_t> chosen) {
 
 Result<MeanWeights> MeanWeights::Of(std::span<const double> weights) {
   const double largest = weights.empty() ? 0 : std::ranges::max(weights);
-  if (largest == 0) return Fail("every update to be averaged has a weight of zero");
+  if (largest == 0) return NoWeight();
   const int shift = std::ilogb(largest) + 1 + static_cast<int>(std::bit_width(weights.size()));
   MeanWeights scaled;
   for (const double weight : weights) {

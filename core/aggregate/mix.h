@@ -18,6 +18,9 @@ Mix Towards(const Mix& from, const Mix& to, double share);
 // The plain mean of some of the mixes.
 Mix MeanOf(std::span<const Mix> mixes, std::span<const size_t> chosen);
 
+// Why a mean cannot be taken.
+inline Error NoWeight() { return Fail("every update to be averaged has a weight of zero"); }
+
 // The weights of a mean, scaled to sum to under one so that no sum overflows. The factor is a power
 // of two, which rounds nothing.
 struct MeanWeights {

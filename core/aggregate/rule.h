@@ -30,6 +30,8 @@ struct Rule {
   // Set for the weighted mean, which can take updates one at a time: the most that one may weigh.
   std::optional<double> linear_weight_cap;
   bool uses_last_step = false;
+  bool is_median = false;  // Which statistics take under any robust rule.
+  std::optional<std::string> needed_client;
 };
 
 // Changes the updates before a rule sees them.

@@ -1,65 +1,33 @@
 #include "core/aggregate/screening.h"
 
-#include <oneapi/tbb/blocked_range.h>
-#include <oneapi/tbb/parallel_for.h>
-#include <oneapi/tbb/parallel_reduce.h>
-
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
-#include "core/tensor/values.h"
+#include "core/aggregate/inspection.h"
 
 namespace fedagg {
 namespace {
 
-// On all cores, since one cannot keep up with memory.
-bool AllValid(DType dtype, Bytes values) {
-  using Pages = tbb::blocked_range<size_t>;
-  constexpr size_t kPage = 4096;
-  const auto check = [&](const Pages& pages, bool so_far) {
-    const Bytes rest = values.subspan(pages.begin() * kPage);
-    return so_far &&
-           CheckValues(dtype, rest.first(std::min(rest.size(), pages.size() * kPage))).ok();
-  };
-  return tbb::parallel_reduce(Pages(0, CeilDiv(values.size(), kPage), 128), true, check,
-                              std::logical_and());
-}
-
-template <typename Wanted>
-Status CheckTensors(const Schema& schema, std::span<const std::byte* const> tensors,
-                    Wanted wanted) {
-  for (size_t i = 0; i < tensors.size(); ++i) {
-    const DType dtype = schema.tensors()[i].type.dtype;
-    const Bytes values(tensors[i], schema.extent(i).size);
-    if (wanted(dtype) && !AllValid(dtype, values))
-      return CheckValues(dtype, values).In(schema.Label(i));
-  }
-  return {};
-}
-
-Status CheckTensors(const Schema& schema, std::span<const std::byte* const> tensors) {
-  return CheckTensors(schema, tensors, [](DType) { return true; });
-}
-
 // Whether all is well with what no primitive would reveal.
-bool HasNoHiddenFault(const RawRound& round) {
+Result<bool> HasNoHiddenFault(const RawRound& round, Accelerator* accelerator) {
   const double heaviest = std::ranges::max(round.updates, {}, &RawUpdate::weight).weight;
-  return std::ranges::all_of(round.updates, [&](const RawUpdate& update) {
+  for (const RawUpdate& update : round.updates) {
     const bool unread = update.weight <= 1e-200 * heaviest;  // Its share may round to zero.
-    const auto hidden = [&](DType dtype) { return unread || dtype == DType::kBool; };
-    return CheckTensors(round.schema, update.tensors, hidden).ok();
-  });
+    TensorData hidden = update.tensors;
+    for (size_t i = 0; !unread && i < hidden.size(); ++i) {
+      if (round.schema.tensors()[i].type.dtype != DType::kBool) hidden[i] = nullptr;
+    }
+    if (FEDAGG_TRY(Inspect(round.schema, hidden, accelerator))) return false;
+  }
+  return true;
 }
 
-std::vector<Screened::LeftOut> FindFaults(const RawRound& round) {
-  std::vector<Status> statuses(round.updates.size());
-  tbb::parallel_for(size_t{0}, statuses.size(), [&](size_t i) {
-    statuses[i] = CheckTensors(round.schema, round.updates[i].tensors);
-  });
+Result<std::vector<Screened::LeftOut>> FindFaults(const RawRound& round, Accelerator* accelerator) {
   std::vector<Screened::LeftOut> faults;
-  for (size_t i = 0; i < statuses.size(); ++i) {
-    if (!statuses[i].ok()) faults.push_back({i, statuses[i].error().message});
+  for (size_t i = 0; i < round.updates.size(); ++i) {
+    const auto fault = FEDAGG_TRY(Inspect(round.schema, round.updates[i].tensors, accelerator));
+    if (fault) faults.push_back({i, fault->message});
   }
   return faults;
 }
@@ -82,8 +50,9 @@ struct Attempt {
       batch.blocks.push_back({{dtype, rows[t], columns}, out[t], reference, buffers[t]});
     }
     Verdict verdict = FEDAGG_TRY(aggregation.Propose(batch));
-    FEDAGG_TRY(CheckTensors(round.schema, TensorData(out.begin(), out.end()))
-                   .In("the aggregate overflowed"));
+    FEDAGG_TRY(RequireUsable(Inspect(round.schema, TensorData(out.begin(), out.end()),
+                                     aggregation.backend().accelerator()),
+                             "the aggregate overflowed"));
     aggregation.Commit();
 
     for (size_t& kept : verdict.kept) kept = chosen[kept];
@@ -112,17 +81,20 @@ Result<Screened> ScreenAndAggregate(Aggregation& aggregation, const RawRound& ro
     return Fail("update {} has the weight {}, but weights must be finite and not negative",
                 update.name, update.weight);
   }
-  FEDAGG_TRY(CheckTensors(round.schema, round.reference).In("the reference"));
+  Accelerator* const accelerator = aggregation.backend().accelerator();
+  FEDAGG_TRY(RequireUsable(Inspect(round.schema, round.reference, accelerator), "the reference"));
   const Attempt attempt{aggregation, round, out,
                         FEDAGG_TRY(FindBuffers(method.buffers, round.schema, round.ordered))};
 
   std::vector<size_t> chosen = Indices(round.updates.size());
-  if (HasNoHiddenFault(round)) {
-    if (auto verdict = attempt.Run(chosen, false); verdict.ok())
+  if (FEDAGG_TRY(HasNoHiddenFault(round, accelerator))) {
+    if (auto verdict = attempt.Run(chosen, false); verdict.ok()) {
       return Screened{{}, *std::move(verdict)};
+    }
+    if (accelerator != nullptr) accelerator->TakeTrouble();  // If it lasts, it shows again.
   }
 
-  std::vector<Screened::LeftOut> faults = FindFaults(round);
+  std::vector<Screened::LeftOut> faults = FEDAGG_TRY(FindFaults(round, accelerator));
   std::erase_if(chosen, [&](size_t i) {
     return std::ranges::binary_search(faults, i, {}, &Screened::LeftOut::update);
   });

@@ -6,10 +6,12 @@
 #include <string>
 #include <string_view>
 
+#include "core/backend/accelerator.h"
 #include "core/backend/rows.h"
 #include "core/backend/step.h"
 #include "core/backend/symmetric_matrix.h"
 #include "core/backend/window.h"
+#include "core/base/buffer.h"
 #include "core/base/result.h"
 
 namespace fedagg {
@@ -30,27 +32,44 @@ class RunningSum {
   virtual void Reset() = 0;
 };
 
-// An optimiser's state for one row, kept in the back end's own memory as float32, or as float64 for
-// that dtype. It must not outlive its back end.
+// An optimiser's state for one row, in host memory, where it outlives any back end.
+struct MomentState {
+  static Result<MomentState> Allocate(DType dtype, size_t columns) {
+    const MomentLayout layout{dtype, columns};
+    return MomentState{layout, FEDAGG_TRY(Buffer::Allocate(layout.bytes()))};
+  }
+
+  MomentRows<std::byte> Before(size_t column) {
+    return layout.Before(memory.bytes().data(), column);
+  }
+  MomentRows<std::byte> After(size_t column) { return layout.After(memory.bytes().data(), column); }
+
+  // Keeps the moments of the last step, which succeeded. Until then the state is as it was.
+  void Commit() { ++layout.steps; }
+
+  MomentLayout layout;
+  Buffer memory;
+};
+
+// Takes steps from a MomentState, and leaves each one's moments there. It must outlive neither that
+// nor its back end, and nothing else may step the state meanwhile.
 class Moments {
  public:
   virtual ~Moments() = default;
 
-  // Replaces `aggregate` with the next model. Until Commit the state is as it was.
+  // Replaces `aggregate` with the next model.
   virtual Status Step(const StepSettings& settings, const std::byte* reference,
                       std::byte* aggregate) = 0;
-
-  // Keeps the moments of the last Step, which succeeded.
-  virtual void Commit() = 0;
 };
 
 // The work that grows with the size of the model. Rules are host code over these primitives.
 //
 // The dtype is a float, and there is at least one row. A NaN or an infinity that is read makes each
 // result that it enters non-finite, so a caller need not look for them first. `out` is one row of
-// the input's dtype in host memory, and is unspecified after an error. A call returns when its work
-// is done, and the same input always gives the same bits. One thread at a time may use a back end
-// and what it made, not always the same one.
+// the input's dtype, and is unspecified after an error. A call returns when its work is done. The
+// same input always gives the same bits, though the last of Gram's and Norms's depend on the
+// devices and on which rows are mirrored. One thread at a time may use a back end and what it made,
+// not always the same one.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -60,6 +79,9 @@ class Backend {
 
   // What does the work, for the log: "AVX2, 8 threads", or the card.
   virtual std::string Describe() const = 0;
+
+  // Null if it works in host memory.
+  virtual Accelerator* accelerator() { return nullptr; }
 
   // out = the sum of weights[i] * row i, over `divisor`, taken in float64 and rounded once. A row
   // whose weight is zero is not read.
@@ -81,7 +103,7 @@ class Backend {
   // never overflows, and lies between the window's first and last value.
   virtual Status OrderedMean(const MixedRows& rows, Window window, std::byte* out) = 0;
 
-  virtual Result<std::unique_ptr<Moments>> NewMoments(DType dtype, size_t columns) = 0;
+  virtual Result<std::unique_ptr<Moments>> NewMoments(MomentState& state) = 0;
 };
 
 }  // namespace fedagg

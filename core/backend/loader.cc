@@ -1,27 +1,11 @@
 #include "core/backend/loader.h"
 
 #include "core/backend/cpu/cpu_backend.h"
-#include "core/backend/module.h"
+#include "core/backend/self_check.h"
 #include "core/base/file.h"
 #include "core/base/shared_library.h"
 
 namespace fedagg {
-namespace {
-
-Result<std::unique_ptr<Backend>> OpenCuda(std::filesystem::path folder) {
-  // The module pulls in cuBLAS, which is slow to load and large, so ask for the driver first.
-  FEDAGG_TRY(SharedLibrary::Load("libcuda.so.1").In("no NVIDIA driver"));
-
-  if (folder.empty())
-    folder = FEDAGG_TRY(ProgramPath()).parent_path() / FEDAGG_MODULES_FROM_PROGRAM;
-  const auto path = (folder / "libfedagg_cuda.so").lexically_normal();
-  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
-    return Fail("there is no {}: build fedagg on a machine with the CUDA Toolkit", path.string());
-  }
-  return LoadBackendModule(path);
-}
-
-}  // namespace
 
 Result<BackendChoice> ParseBackendChoice(std::string_view text) {
   if (text == "auto") return BackendChoice::kAuto;
@@ -30,20 +14,38 @@ Result<BackendChoice> ParseBackendChoice(std::string_view text) {
   return Fail("'{}' is not auto, cpu or cuda", text);
 }
 
-Result<OpenedBackend> OpenBackend(BackendChoice choice, const std::filesystem::path& modules) {
-  if (choice == BackendChoice::kCpu) return OpenedBackend{MakeCpuBackend()};
-  auto cuda = OpenCuda(modules);
-  if (cuda.ok()) return OpenedBackend{*std::move(cuda)};
-  if (choice == BackendChoice::kCuda) return Fail("cannot use CUDA: {}", cuda.error().message);
-  return OpenedBackend{MakeCpuBackend(), cuda.error().message};
+Result<Backends> OpenBackends(const BackendOptions& options) {
+  Backends backends;
+  if (options.choice != BackendChoice::kCuda) backends.cpu = MakeCpuBackend();
+  if (options.choice == BackendChoice::kCpu) return backends;
+
+  const Result<const BackendModule*> module = FindCudaModule();
+  auto gpu = module.ok() ? OpenChecked(**module, options.devices) : module.error();
+  if (gpu.ok()) {
+    backends.gpu = *std::move(gpu);
+  } else if (options.choice == BackendChoice::kAuto) {
+    backends.why_no_gpu = gpu.error().message;
+  } else {
+    return Fail("cannot use CUDA: {}", gpu.error().message);
+  }
+  return backends;
 }
 
-Result<OpenedBackend> OpenBackendForHostData(BackendChoice choice,
-                                             const std::filesystem::path& modules) {
-  return OpenBackend(choice == BackendChoice::kAuto ? BackendChoice::kCpu : choice, modules);
+Result<const BackendModule*> FindCudaModule(const std::filesystem::path& folder) {
+  // The module pulls in cuBLAS, which is slow to load and large, so ask for the driver first.
+  FEDAGG_TRY(SharedLibrary::Load("libcuda.so.1").In("no NVIDIA driver"));
+
+  const std::filesystem::path modules =
+      folder.empty() ? FEDAGG_TRY(ProgramPath()).parent_path() / FEDAGG_MODULES_FROM_PROGRAM
+                     : folder;
+  const auto path = (modules / "libfedagg_cuda.so").lexically_normal();
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
+    return Fail("there is no {}: build fedagg on a machine with the CUDA Toolkit", path.string());
+  }
+  return LoadBackendModule(path);
 }
 
-Result<std::unique_ptr<Backend>> LoadBackendModule(const std::filesystem::path& path) {
+Result<const BackendModule*> LoadBackendModule(const std::filesystem::path& path) {
   const auto library = FEDAGG_TRY(SharedLibrary::Load(path).In("the module does not load"));
   const BackendModule* module = FEDAGG_TRY(
       library.Find<decltype(FedaggBackendModule)>("FedaggBackendModule").In(path.string()))();
@@ -51,7 +53,16 @@ Result<std::unique_ptr<Backend>> LoadBackendModule(const std::filesystem::path& 
     return Fail("{} is version {}, but this program needs {}", path.string(), module->version,
                 kBackendModuleVersion);
   }
-  return module->open();
+  return module;
+}
+
+Result<std::unique_ptr<Backend>> OpenChecked(const BackendModule& module,
+                                             std::vector<int> devices) {
+  if (devices.empty()) devices = {0};
+  std::unique_ptr<Backend> backend = FEDAGG_TRY(module.open(devices));
+  FEDAGG_TRY(CheckAgainst(*MakeCpuBackend(), *backend)
+                 .In(fmt::format("the self-check failed on {}", backend->Describe())));
+  return backend;
 }
 
 }  // namespace fedagg

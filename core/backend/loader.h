@@ -3,30 +3,37 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <vector>
 
-#include "core/backend/backend.h"
+#include "core/backend/module.h"
 
 namespace fedagg {
 
 enum class BackendChoice { kAuto, kCpu, kCuda };
 
-struct OpenedBackend {
-  std::unique_ptr<Backend> backend;
-  std::string fallback_reason;  // Why kAuto did not get CUDA; else empty.
-};
-
 Result<BackendChoice> ParseBackendChoice(std::string_view text);
 
-// kAuto never fails, and kCuda never falls back. The CUDA module is looked for in one place: in
-// `modules` if that is given, else relative to the program; not in the working directory, and not
-// through the environment.
-Result<OpenedBackend> OpenBackend(BackendChoice choice, const std::filesystem::path& modules = {});
+struct BackendOptions {
+  BackendChoice choice = BackendChoice::kAuto;
+  std::vector<int> devices;  // As CUDA numbers them. None means the first.
+};
 
-// For one aggregation of updates that are already in host memory, kAuto is the CPU: it reads them
-// faster than they can be sent to a GPU.
-Result<OpenedBackend> OpenBackendForHostData(BackendChoice choice,
-                                             const std::filesystem::path& modules = {});
+// What may be used: at least one.
+struct Backends {
+  std::unique_ptr<Backend> cpu;
+  std::unique_ptr<Backend> gpu;
+  std::string why_no_gpu;  // Under kAuto.
+};
 
-Result<std::unique_ptr<Backend>> LoadBackendModule(const std::filesystem::path& path);
+// kAuto never fails, and kCuda gives no CPU to fall back on.
+Result<Backends> OpenBackends(const BackendOptions& options);
+
+// The CUDA module is looked for in one place: in `folder` if that is given, else relative to the
+// program; not in the working directory, and not through the environment.
+Result<const BackendModule*> FindCudaModule(const std::filesystem::path& folder = {});
+Result<const BackendModule*> LoadBackendModule(const std::filesystem::path& path);
+
+// Fails unless the back end passes a check against the CPU.
+Result<std::unique_ptr<Backend>> OpenChecked(const BackendModule& module, std::vector<int> devices);
 
 }  // namespace fedagg

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "core/backend/backend.h"
 
@@ -10,12 +11,12 @@ namespace fedagg {
 // reads `version` first, and goes no further unless it is its own.
 struct BackendModule {
   const char* version;
-  Result<std::unique_ptr<Backend>> (*open)();
+  Result<std::unique_ptr<Backend>> (*open)(std::span<const int> devices);
 };
 
 // The number after the slash rises with any change to this file, or to backend.h and what it
 // includes.
-inline constexpr const char* kBackendModuleVersion = FEDAGG_VERSION "/2";
+inline constexpr const char* kBackendModuleVersion = FEDAGG_VERSION "/3";
 
 }  // namespace fedagg
 

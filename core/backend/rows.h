@@ -11,7 +11,7 @@
 // What the primitives read.
 namespace fedagg {
 
-// The same range of columns from each of n updates, in host memory. Rows need no alignment and may
+// The same range of columns from each of n updates. In host memory rows need no alignment. They may
 // repeat, and there may be no columns.
 struct Rows {
   DType dtype;

@@ -42,8 +42,8 @@ struct MomentRows {
   }
 };
 
-// Where a back end keeps the moments of one row. There are two generations, so that a step that
-// fails leaves the older as it was.
+// Where the moments of one row are, as RealOf(dtype). There are two generations, so that a step
+// that fails leaves the older as it was.
 struct MomentLayout {
   size_t bytes() const { return 4 * columns * SizeOf(RealOf(dtype)); }
 

@@ -14,7 +14,7 @@ class SymmetricMatrix {
   double operator()(size_t i, size_t j) const { return lower_[Index(i, j)]; }
   double& operator()(size_t i, size_t j) { return lower_[Index(i, j)]; }
 
-  // Entries (i, 0) to (i, i), which lie together.
+  // Entries (i, 0) to (i, i), which lie together, and just before the next row.
   const double* row(size_t i) const { return &lower_[Index(i, 0)]; }
   double* row(size_t i) { return &lower_[Index(i, 0)]; }
 

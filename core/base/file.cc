@@ -51,7 +51,7 @@ Status File::Replace(const fs::path& path, const std::function<Status(const fs::
   const auto write_and_rename = [&]() -> Status {
     FEDAGG_TRY(write(partial));
     const File file = FEDAGG_TRY(OpenToRead(partial));
-    FEDAGG_TRY(file.WriteAndSync({}));
+    FEDAGG_TRY(file.Sync());
     if (rename(partial.c_str(), path.c_str()) != 0) return file.Failure("rename");
     return {};
   };
@@ -64,7 +64,8 @@ Status File::Replace(const fs::path& path, const std::function<Status(const fs::
 Status File::Append(const fs::path& path, Bytes bytes) {
   const File file = FEDAGG_TRY(Open(path, O_WRONLY | O_CREAT | O_APPEND));
   const uint64_t size = FEDAGG_TRY(file.Size());
-  Status status = file.WriteAndSync({&bytes, 1});
+  Status status = file.Write({&bytes, 1});
+  if (status.ok()) status = file.Sync();
   if (status.ok()) return size == 0 ? SyncFolderOf(path) : status;
   if (ftruncate(file.descriptor_.number(), static_cast<off_t>(size)) != 0) {
     return Fail("{}; its end may be incomplete", status.error().message);
@@ -94,7 +95,7 @@ Result<uint64_t> File::Size() const {
 
 Status File::SyncFolderOf(const fs::path& path) {
   const fs::path folder = path.has_parent_path() ? path.parent_path() : ".";
-  return FEDAGG_TRY(Open(folder, O_RDONLY | O_DIRECTORY)).WriteAndSync({});
+  return FEDAGG_TRY(Open(folder, O_RDONLY | O_DIRECTORY)).Sync();
 }
 
 Status File::Write(std::span<const Bytes> pieces) const {
@@ -109,8 +110,7 @@ Status File::Write(std::span<const Bytes> pieces) const {
   return {};
 }
 
-Status File::WriteAndSync(std::span<const Bytes> pieces) const {
-  FEDAGG_TRY(Write(pieces));
+Status File::Sync() const {
   if (fsync(descriptor_.number()) != 0) return Failure("sync");
   return {};
 }

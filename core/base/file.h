@@ -58,7 +58,7 @@ class File {
   static Status SyncFolderOf(const std::filesystem::path& path);
   Result<uint64_t> Size() const;
   Status Write(std::span<const Bytes> pieces) const;
-  Status WriteAndSync(std::span<const Bytes> pieces) const;
+  Status Sync() const;
   Error Failure(std::string_view verb) const;
 
   Descriptor descriptor_;

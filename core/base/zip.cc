@@ -124,8 +124,9 @@ Result<Bytes> ZipReader::Read(size_t index, std::vector<Buffer>& storage) const 
     contents = contents.first(std::min(contents.size(), facts.size));
   }
   const auto* const data = reinterpret_cast<const Bytef*>(contents.data());
-  if (contents.size() != facts.size || crc32_z(0, data, contents.size()) != facts.crc)
+  if (contents.size() != facts.size || crc32_z(0, data, contents.size()) != facts.crc) {
     return damaged;
+  }
   return contents;
 }
 
@@ -135,8 +136,9 @@ Status WriteZip(const std::filesystem::path& path, std::span<const ZipMember> me
     int code = ZIP_ER_OK;
     std::unique_ptr<zip, DiscardZip> archive(
         zip_open(partial.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code));
-    if (archive == nullptr)
+    if (archive == nullptr) {
       return Fail("cannot write {}: {}", path.string(), ZipError(code).text());
+    }
     const auto add = [&](const ZipMember& member) {
       return AddMember(archive.get(), member, compress);
     };

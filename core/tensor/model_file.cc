@@ -41,8 +41,9 @@ Result<std::vector<const std::byte*>> ModelFile::Find(const Schema& wanted) cons
     auto found =
         own.size() == 1 && wanted.tensors().size() == 1 ? unclaimed.begin() : unclaimed.find(name);
     if (found == unclaimed.end()) found = unclaimed.find(OtherSpelling(name));
-    if (found == unclaimed.end())
+    if (found == unclaimed.end()) {
       return Fail("tensor '{}': expected {}, got nothing", name, type.ToString());
+    }
     if (const TensorType& actual = own[found->second].type; actual != type) {
       return Fail("tensor '{}': expected {}, got {}", name, type.ToString(), actual.ToString());
     }
@@ -59,11 +60,11 @@ Status CheckFormat(const std::filesystem::path& path, const Schema& schema, bool
   if (ending != ".safetensors" && ending != ".npz" && ending != ".npy") {
     return Fail("{} does not end in .safetensors, .npz or .npy", path.string());
   }
+  if (ending == ".safetensors") FEDAGG_TRY(CheckSafetensorsNames(schema));
   for (const TensorSpec& tensor : schema.tensors()) {
-    const bool fits = ending == ".npz" ? tensor.name.find('\0') == std::string::npos
-                                       : ending == ".npy" || tensor.name != "__metadata__";
-    if (!fits)
-      return Fail("a {} file cannot hold a tensor named '{}'", ending.string(), tensor.name);
+    if (ending == ".npz" && tensor.name.find('\0') != std::string::npos) {
+      return Fail("a .npz file cannot hold a tensor named '{}'", tensor.name);
+    }
   }
   if (compress && ending != ".npz") return Fail("only an .npz file can be compressed");
   if (ending == ".npy" && schema.tensors().size() > 1) {

@@ -63,8 +63,9 @@ Status WriteNpy(const std::filesystem::path& path, const TensorViews& tensors) {
 
 Status WriteNpz(const std::filesystem::path& path, const TensorViews& tensors, bool compress) {
   std::vector<std::string> headers;
-  for (const TensorSpec& tensor : tensors.schema->tensors())
+  for (const TensorSpec& tensor : tensors.schema->tensors()) {
     headers.push_back(NpyHeader(tensor.type));
+  }
   std::vector<ZipMember> members;
   for (size_t i = 0; const TensorSpec& tensor : tensors.schema->tensors()) {
     members.push_back(

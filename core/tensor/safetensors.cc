@@ -147,8 +147,9 @@ Result<SealedModel> Load(Bytes file) {
         kOrderKey);
   }
   Model model = FEDAGG_TRY(Model::Allocate(views.schema));
-  for (size_t i = 0; i < views.values.size(); ++i)
+  for (size_t i = 0; i < views.values.size(); ++i) {
     std::ranges::copy(views.values[i], model.tensor(i).begin());
+  }
   return Seal(std::move(model));
 }
 
@@ -198,15 +199,20 @@ Status WriteSafetensors(const std::filesystem::path& path, const Model& model, u
   return WriteSafetensors(path, views);
 }
 
+Status CheckSafetensorsNames(const Schema& schema) {
+  for (const TensorSpec& tensor : schema.tensors()) {
+    if (tensor.name == kMetadata || !IsUtf8(tensor.name)) {
+      return Fail("a .safetensors file cannot hold a tensor named '{}'", tensor.name);
+    }
+  }
+  return {};
+}
+
 Status WriteSafetensors(const std::filesystem::path& path, const TensorViews& views) {
+  FEDAGG_TRY(CheckSafetensorsNames(*views.schema));
   const auto tensors = views.schema->tensors();
   json order = json::array();
-  for (const TensorSpec& tensor : tensors) {
-    if (tensor.name == kMetadata || !IsUtf8(tensor.name)) {
-      return Fail("a safetensors file cannot hold a tensor named '{}'", tensor.name);
-    }
-    order.push_back(tensor.name);
-  }
+  for (const TensorSpec& tensor : tensors) order.push_back(tensor.name);
   json header;
   header[kMetadata] = views.metadata;
   header[kMetadata][kVersionKey] = kVersion;

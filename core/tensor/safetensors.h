@@ -12,6 +12,9 @@ inline constexpr size_t kMaxSafetensorsHeaderBytes = size_t{32} << 20;
 bool LooksLikeSafetensors(Bytes file);
 Result<TensorViews> ParseSafetensors(Bytes file);
 
+// Fails for a tensor's name that the format cannot hold.
+Status CheckSafetensorsNames(const Schema& schema);
+
 // Replaces `path` atomically. The metadata records the order of the tensors, if they have one.
 Status WriteSafetensors(const std::filesystem::path& path, const TensorViews& views);
 

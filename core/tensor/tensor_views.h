@@ -15,8 +15,9 @@ namespace fedagg {
 struct TensorViews {
   static TensorViews Of(const Model& model) {
     TensorViews views{model.shared_schema()};
-    for (size_t i = 0; i < model.schema().tensors().size(); ++i)
+    for (size_t i = 0; i < model.schema().tensors().size(); ++i) {
       views.values.push_back(model.tensor(i));
+    }
     return views;
   }
 

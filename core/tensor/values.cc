@@ -30,7 +30,7 @@ Status CheckFinite(Bytes values) {
   size_t first = 0;
   while ((carry(first) & kSign) == 0) ++first;
   const bool is_nan = (LoadBits<Bits>(values, first) & (kOne - 1)) != 0;
-  return Fail("element {} is {}", first, is_nan ? "NaN" : "infinite");
+  return NotFinite{first, is_nan}.AsError();
 }
 
 Status CheckBooleans(Bytes values) {

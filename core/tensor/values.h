@@ -6,6 +6,13 @@
 
 namespace fedagg {
 
+struct NotFinite {
+  Error AsError() const { return Fail("element {} is {}", element, is_nan ? "NaN" : "infinite"); }
+
+  size_t element;
+  bool is_nan;
+};
+
 // Succeeds if every float is finite and every bool is 0 or 1; else names the first that is not.
 Status CheckValues(DType dtype, Bytes values);
 

@@ -9,14 +9,14 @@ from typing import Any, Generic, TypeVar
 
 from fedagg import _arguments, _native
 from fedagg._arguments import Option
-from fedagg._layout import Layout, split
+from fedagg._layout import Layout, first_gpu, split
 
 Model = TypeVar("Model")
 Result = TypeVar("Result")
 
 
 class AggregationWarning(UserWarning):
-    """An update was left out, or a setting is unlikely to do what was meant."""
+    """An update was left out, the CPU stood in for a GPU, or a setting is likely to be a slip."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class Aggregator:
             backend=_arguments.name("backend", backend),
             modules=str(Path(_native.__file__).parent),
         )
+        self._backend = backend
         self._order: list[Hashable] = []  # State is kept by position, whatever order dicts come in.
         for warning in self._native.warnings:
             warnings.warn(warning, AggregationWarning, stacklevel=self._warning_depth)
@@ -109,12 +110,39 @@ class Aggregator:
         labels = _arguments.names("names", range(len(models)) if names is None else names)
         if len(labels) != len(models) or len(set(labels)) != len(models):
             raise ValueError(f"there must be {len(models)} names, one per update, all different")
-        layout = _about(f"update {labels[0]}", partial(Layout, order=self._order), models[0])
+        run = partial(
+            self._run, models, labels, _arguments.weights(weights, len(models)), reference, scores
+        )
+        gpu = (
+            None if self._backend == "cpu" else _about(f"update {labels[0]}", first_gpu, models[0])
+        )
+        try:
+            outcome, messages = run(0 if gpu is None and self._backend == "cuda" else gpu)
+        except _native.GpuError as error:
+            if self._backend == "cuda":
+                raise
+            outcome, messages = run(None)
+            messages.append(f"the updates were copied to the host for the CPU: {error}")
+        for message in messages:
+            warnings.warn(message, AggregationWarning, stacklevel=self._warning_depth)
+        return outcome
+
+    def _run(
+        self,
+        models: list[Model],
+        labels: list[str],
+        weights: list[float],
+        reference: Model | None,
+        scores: bool,
+        gpu: int | None,
+    ) -> tuple[Outcome[Model], list[str]]:
+        """One round on a GPU or on the CPU, and what to warn of."""
+        layout = _about(
+            f"update {labels[0]}", partial(Layout, order=self._order, gpu=gpu), models[0]
+        )
         rows = [
             (label, weight, _about(f"update {label} differs from the first", layout.read, model))
-            for label, weight, model in zip(
-                labels, _arguments.weights(weights, len(models)), models, strict=True
-            )
+            for label, weight, model in zip(labels, weights, models, strict=True)
         ]
         start = None
         if reference is not None:
@@ -122,16 +150,14 @@ class Aggregator:
 
         out = layout.allocate()
         kept, scored, rejected, advice = self._native.run(
-            layout.describe(), rows, start, out, bool(scores)
+            layout.describe(), rows, start, [each.values for each in out], bool(scores), gpu
         )
         messages = [] if self._order else advice
         messages += [
             f"update {labels[index]} is left out: {why}" for index, why in rejected.items()
         ]
         self._order = layout.order
-        for message in messages:
-            warnings.warn(message, AggregationWarning, stacklevel=self._warning_depth)
-        return Outcome(layout.rebuild(out), kept or None, scored or None, rejected)
+        return Outcome(layout.rebuild(out), kept or None, scored or None, rejected), messages
 
 
 class _OneRound(Aggregator):
@@ -155,7 +181,7 @@ def aggregate(
 
     Args:
         updates: An (n, d) array; or for each client an array, a list of arrays or a dict of arrays.
-            Arrays may be NumPy's or PyTorch's.
+            Arrays may be NumPy's, PyTorch's or CuPy's.
         rule: fedavg, median, trimmed-mean, krum, multi-krum, bulyan, geometric-median,
             centered-clipping, meamed, mda, monna, caf or smea.
         byzantine: The most updates that may be faulty. A rule that uses it requires it.
@@ -164,11 +190,12 @@ def aggregate(
         reference: The previous global model, which clipping measures from. Without one, updates
             are taken as steps from zero.
         options: Parameters of the rule and of `pre`, such as `{"tau": 10}`.
-        backend: auto, cpu or cuda. For arrays in host memory auto is the CPU.
+        backend: auto, cpu or cuda. auto works where the first update is, on its GPU or the CPU.
         buffers: Tensors that are statistics, by name (with *) or position. By default BatchNorm's.
 
     Raises:
         ValueError: For bad input, with the cause.
+        RuntimeError: If the backend is cuda, and the GPU cannot be used or fails.
 
     Warns:
         AggregationWarning: For each update that is left out because a value is not finite.

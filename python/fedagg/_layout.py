@@ -4,10 +4,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from fedagg._tensors import Tensor, is_array, like, view
+from fedagg._tensors import Output, Tensor, Values, gpu_of_floats, is_array, view
 
 
 def split(updates: Any) -> list[Any]:
@@ -35,9 +32,15 @@ def _parts(model: Any) -> tuple[str, Mapping[Hashable, Any]]:
     raise ValueError(f"expected an array, or a list or dict of arrays, got {type(model).__name__}")
 
 
-def _view(key: Hashable, array: Any) -> Tensor:
+def first_gpu(model: Any) -> int | None:
+    """The GPU that holds the first of the model's floats that any does."""
+    numbers = map(gpu_of_floats, _parts(model)[1].values())
+    return next((number for number in numbers if number is not None), None)
+
+
+def _view(key: Hashable, array: Any, gpu: int | None) -> Tensor:
     try:
-        return view(array)
+        return view(array, gpu)
     except ValueError as error:
         raise ValueError(f"tensor {key!r}: {error}") from None
 
@@ -45,17 +48,21 @@ def _view(key: Hashable, array: Any) -> Tensor:
 class Layout:
     """The keys, dtypes and shapes of one model, which all others must share."""
 
-    def __init__(self, model: Any, order: Sequence[Hashable] = ()) -> None:
-        """Tensors come in `order` if that has the model's keys, and else in the model's own."""
+    def __init__(self, model: Any, order: Sequence[Hashable], gpu: int | None) -> None:
+        """Tensors come in `order` if that has the model's keys, and else in the model's own.
+
+        Floats that are on `gpu` stay there.
+        """
         self._model = model
+        self._gpu = gpu
         self._kind, self._originals = _parts(model)
         self.order = list(order if set(order) == self._originals.keys() else self._originals)
-        self._tensors = {key: _view(key, self._originals[key]) for key in self.order}
+        self._tensors = {key: _view(key, self._originals[key], gpu) for key in self.order}
 
     def describe(self) -> list[tuple[str, str, tuple[int, ...]]]:
         return [(str(key), *tensor.type) for key, tensor in self._tensors.items()]
 
-    def read(self, model: Any) -> list[NDArray[Any]]:
+    def read(self, model: Any) -> list[Values]:
         """The model's arrays, in this layout's order."""
         if model is self._model:
             return [tensor.values for tensor in self._tensors.values()]
@@ -64,24 +71,24 @@ class Layout:
             raise ValueError(f"expected {self._kind}, got {kind}")
         arrays = []
         for key, expected in self._tensors.items():
-            tensor = _view(key, parts[key]) if key in parts else None
+            tensor = _view(key, parts[key], self._gpu) if key in parts else None
             if tensor is None or tensor.type != expected.type:
                 raise ValueError(f"tensor {key!r}: expected {expected}, got {tensor or 'nothing'}")
             arrays.append(tensor.values)
         if len(parts) > len(arrays):
             extra = next(key for key in parts if key not in self._tensors)
             raise ValueError(
-                f"tensor {extra!r}: expected nothing, got {_view(extra, parts[extra])}"
+                f"tensor {extra!r}: expected nothing, got {_view(extra, parts[extra], self._gpu)}"
             )
         return arrays
 
-    def allocate(self) -> list[NDArray[Any]]:
-        return [np.empty_like(tensor.values, order="C") for tensor in self._tensors.values()]
+    def allocate(self) -> list[Output]:
+        return [Output(self._originals[key], tensor) for key, tensor in self._tensors.items()]
 
-    def rebuild(self, arrays: list[NDArray[Any]]) -> Any:
-        """A model of the first one's kind, which shares the arrays' memory."""
-        by_key = dict(zip(self.order, arrays, strict=True))
-        parts = [like(original, by_key[key]) for key, original in self._originals.items()]
+    def rebuild(self, outputs: list[Output]) -> Any:
+        """A model of the first one's kind."""
+        by_key = dict(zip(self.order, outputs, strict=True))
+        parts = [by_key[key].result() for key in self._originals]
         if isinstance(self._model, Mapping):
             kind = OrderedDict if isinstance(self._model, OrderedDict) else dict
             rebuilt = kind(zip(self._originals, parts, strict=True))

@@ -7,6 +7,11 @@ VERSION: str
 
 def hardware_properties() -> dict[str, bool | int | float | str]: ...
 
+class GpuError(RuntimeError): ...
+
+class GpuArray:
+    def __init__(self, dlpack_capsule: object, /) -> None: ...
+
 class Aggregator:
     def __init__(
         self,
@@ -30,8 +35,9 @@ class Aggregator:
     def run(
         self,
         layout: Sequence[tuple[str, str, tuple[int, ...]]],
-        updates: Sequence[tuple[str, float, list[NDArray[Any]]]],
-        reference: list[NDArray[Any]] | None,
-        out: list[NDArray[Any]],
+        updates: Sequence[tuple[str, float, list[NDArray[Any] | GpuArray]]],
+        reference: list[NDArray[Any] | GpuArray] | None,
+        out: list[NDArray[Any] | GpuArray],
         explain: bool,
+        gpu: int | None,
     ) -> tuple[list[int], list[float], dict[int, str], list[str]]: ...

@@ -7,24 +7,27 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fedagg import _gpu
+from fedagg._native import GpuArray
+
+Values = NDArray[Any] | GpuArray
+
+_FLOATS = ("float16", "bfloat16", "float32", "float64")
+
 
 class Tensor(NamedTuple):
     """Native-endian, C-contiguous values. NumPy has no bfloat16, so PyTorch's travels as int16."""
 
-    values: NDArray[Any]
+    values: Values
     dtype: str
+    shape: tuple[int, ...]
 
     @property
     def type(self) -> tuple[str, tuple[int, ...]]:
-        return self.dtype, self.values.shape
+        return self.dtype, self.shape
 
     def __str__(self) -> str:
-        return f"{self.dtype} {self.values.shape}"
-
-
-def _is_torch(value: object) -> bool:
-    torch = sys.modules.get("torch")  # Whoever has a tensor has imported it.
-    return torch is not None and isinstance(value, torch.Tensor)
+        return f"{self.dtype} {self.shape}"
 
 
 @cache
@@ -33,20 +36,32 @@ def _name_of(dtype: np.dtype[Any]) -> str:
 
 
 def is_array(value: object) -> bool:
-    return hasattr(value, "__array__")
+    return hasattr(value, "__array__") or _gpu.number(value) is not None
 
 
-def view(array: Any) -> Tensor:
-    """Shares the array's memory, unless that is strided, byte-swapped or on a GPU."""
+def gpu_of_floats(array: Any) -> int | None:
+    """Integers are aggregated on the host, wherever they are."""
+    number = _gpu.number(array)
+    return number if number is not None and _gpu.dtype_name(array) in _FLOATS else None
+
+
+def view(array: Any, gpu: int | None) -> Tensor:
+    """Shares the array's memory, unless it is strided or byte-swapped, or on a GPU not in use."""
+    try:
+        if gpu is not None and gpu_of_floats(array) == gpu:
+            return Tensor(_gpu.share(array), _gpu.dtype_name(array), tuple(array.shape))
+        return _view_on_host(array if _gpu.number(array) is None else _gpu.to_host(array))
+    except (BufferError, TypeError, RuntimeError) as error:
+        raise ValueError(f"it has no plain values: {error}") from error
+
+
+def _view_on_host(array: Any) -> Tensor:
     dtype = None
-    if _is_torch(array):
+    if _gpu.is_torch(array):
         torch = sys.modules["torch"]
-        try:
-            if array.dtype is torch.bfloat16:
-                array, dtype = array.detach().view(torch.int16), "bfloat16"
-            array = array.numpy(force=True)
-        except (TypeError, RuntimeError) as error:
-            raise ValueError(f"it has no plain values: {error}") from error
+        if array.dtype is torch.bfloat16:
+            array, dtype = array.detach().view(torch.int16), "bfloat16"
+        array = array.numpy(force=True)
     elif not is_array(array):
         raise ValueError(f"expected an array, got {type(array).__name__}; numpy.array makes one")
     elif type(array) is not np.ndarray and np.ma.is_masked(array):
@@ -54,11 +69,26 @@ def view(array: Any) -> Tensor:
     values = np.asarray(array, order="C")
     if not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))
-    return Tensor(values, dtype or _name_of(values.dtype))
+    return Tensor(values, dtype or _name_of(values.dtype), values.shape)
 
 
-def like(original: Any, values: NDArray[Any]) -> Any:
-    """A PyTorch tensor, of the same dtype and on the same device, if `original` is one."""
-    if not _is_torch(original):
-        return values
-    return sys.modules["torch"].from_numpy(values).view(original.dtype).to(original.device)
+class Output:
+    """Room for a result like `original`, whose view is `tensor`, in the same kind of memory."""
+
+    def __init__(self, original: Any, tensor: Tensor) -> None:
+        self._original = original
+        self.values: Values
+        if isinstance(tensor.values, GpuArray):
+            self._on_gpu = _gpu.empty_like(original)
+            self.values = _gpu.share(self._on_gpu)
+        else:
+            self.values = np.empty_like(tensor.values, order="C")
+
+    def result(self) -> Any:
+        """Of the original's library and dtype, and on its device."""
+        original, values = self._original, self.values
+        if isinstance(values, GpuArray):
+            return self._on_gpu
+        if _gpu.is_torch(original):
+            return sys.modules["torch"].from_numpy(values).view(original.dtype).to(original.device)
+        return values if _gpu.number(original) is None else _gpu.from_host(original, values)

@@ -278,9 +278,13 @@ void Coordinator::EndAttempt(std::optional<std::string> failure) {
   effects_.emplace_back(effect::SaveFleet{fleet_.record()});
 
   if (!outcome_.ok() || (!record.failure && record.round == plan_.rounds)) return EndRun(outcome_);
-  if (!record.failure) return BeginAttempt(record.round + 1, 1);
-  if (record.attempt < plan_.max_failed_rounds)
+  if (!record.failure) {
+    excused_attempts_ = 0;
+    return BeginAttempt(record.round + 1, 1);
+  }
+  if (record.attempt < plan_.max_failed_rounds + excused_attempts_) {
     return BeginAttempt(record.round, record.attempt + 1);
+  }
   EndRun(Fail("round {} failed {} in a row: {}", record.round, Counted(record.attempt, "time"),
               *record.failure));
 }

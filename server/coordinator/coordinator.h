@@ -109,6 +109,7 @@ class Coordinator {
   std::set<std::string> asked_for_parameters_;
   std::string last_refusal_;  // Of initial parameters.
   std::optional<RoundRecord> attempt_;
+  size_t excused_attempts_ = 0;    // At this round.
   size_t quorum_ = 0;              // Fixed once the attempt's cohort is chosen.
   std::set<std::string> cut_off_;  // Lost their connection before answering the attempt's fit.
   Status outcome_;

@@ -73,6 +73,7 @@ void Coordinator::On(const event::AggregationFailed& failed) {
   commit_.reset();
   if (phase_ == Phase::kAdopting) return EndRun(Error{failed.reason});
   attempt_->seconds.aggregate = Seconds(now_ - phase_start_);
+  if (failed.excused) ++excused_attempts_;
   EndAttempt(failed.reason);
 }
 

@@ -63,6 +63,7 @@ struct ModelCommitted {
 struct AggregationFailed {
   TaskId task;
   std::string reason;
+  bool excused = false;  // The cause has been removed, so this counts towards no limit.
 };
 
 // The run cannot go on.

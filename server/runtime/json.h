@@ -7,10 +7,10 @@
 // The run folder's JSON, as docs/run-folder.md describes it.
 namespace fedagg {
 
-// What is the same for every record of a run.
+// What the records say that the coordinator does not know.
 struct RunFacts {
   std::string rule;
-  std::string backend;
+  std::string backend;  // Of the latest round.
   uint64_t rounds = 0;
   uint64_t seed = 0;
 };

@@ -55,10 +55,12 @@ std::string Metrics(const std::map<std::string, double>& metrics) {
   shown.resize(std::min(shown.size(), kMostMetrics));
   std::ranges::sort(shown);
   std::string text;
-  for (const auto& [name, value] : shown)
+  for (const auto& [name, value] : shown) {
     text += Figure(name == "loss" ? "metrics.loss" : name, value);
-  if (shown.size() < metrics.size())
+  }
+  if (shown.size() < metrics.size()) {
     text += fmt::format("  +{} more", metrics.size() - shown.size());
+  }
   return text;
 }
 
@@ -72,8 +74,9 @@ std::string FleetTable(std::span<const std::pair<std::string, ClientRecord>> cli
   }
   std::array<size_t, kHeadings.size()> widths{};
   for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i)
+    for (size_t i = 0; i < row.size(); ++i) {
       widths[i] = std::max(widths[i], CountCharacters(row[i]));
+    }
   }
 
   std::string table;

@@ -28,9 +28,7 @@ void LogModel(const Schema& schema, const Method& method) {
 }  // namespace
 
 Runtime::Runtime(RunSetup setup)
-    : setup_(std::move(setup)),
-      facts_{setup_.rule_name, std::string(setup_.backend->name()), setup_.plan.rounds,
-             setup_.plan.seed} {
+    : setup_(std::move(setup)), facts_{setup_.rule_name, {}, setup_.plan.rounds, setup_.plan.seed} {
   setup_.plan.rule = setup_.method.Describe();
   setup_.plan.rule_minimum = setup_.method.LeastUpdates();
   setup_.plan.has_initial_model = setup_.initial_model != nullptr;
@@ -106,30 +104,32 @@ void Runtime::Do(effect::AdoptInitialModel adopt) {
       UpdateStore::Make(model->shared_schema(),
                         setup_.method.IsLinear() ? std::optional(kFoldBacklogBytes) : std::nullopt);
   worker_->Post([this, adopt, model = std::move(model), store = store_] {
-    auto aggregator = Aggregator::Make(setup_.method, *setup_.backend, store);
-    if (!aggregator.ok())
-      return inbox_.Post({event::AggregationFailed{adopt.task, aggregator.error().message}});
-    aggregator_ = *std::move(aggregator);
+    const RunPlan& plan = setup_.plan;
+    const size_t cohort =
+        plan.clients_per_round.value_or(std::max(plan.min_clients, plan.rule_minimum));
+    auto dispatcher =
+        Dispatcher::Make(setup_.method, setup_.backends, store, cohort, setup_.estimate);
+    if (!dispatcher.ok()) {
+      return inbox_.Post({event::AggregationFailed{adopt.task, dispatcher.error().message}});
+    }
+    dispatcher_ = *std::move(dispatcher);
+    facts_.backend = dispatcher_->backend();
     Commit(adopt.task, 0, {model});
   });
 }
 
 void Runtime::Do(effect::AcceptUpdate accept) {
   worker_->Post([this, accept = std::move(accept), update = std::move(upload_)] {
-    aggregator_->Add(accept.client, accept.weight, update);
+    dispatcher_->Add(accept.client, accept.weight, update);
   });
 }
 
 void Runtime::Do(effect::Aggregate aggregate) {
-  worker_->Post([this, aggregate, global = global_] {
-    auto result = aggregator_->Finish(*global);
-    if (result.ok()) return Commit(aggregate.task, aggregate.round, *std::move(result));
-    inbox_.Post({event::AggregationFailed{aggregate.task, result.error().message}});
-  });
+  worker_->Post([this, aggregate, global = global_] { Finish(aggregate, *global); });
 }
 
 void Runtime::Do(effect::DiscardUpdates) {
-  worker_->Post([this] { aggregator_->Discard(); });
+  worker_->Post([this] { dispatcher_->Discard(); });
 }
 
 void Runtime::Do(const effect::ShowFleet& show) {
@@ -154,6 +154,15 @@ void Runtime::Do(effect::SaveRound save) {
 void Runtime::Do(const effect::Say& say) { Log(say.level, say.text); }
 
 void Runtime::Do(effect::Finish finish) { outcome_ = std::move(finish.outcome); }
+
+void Runtime::Finish(effect::Aggregate aggregate, const Model& global) {
+  auto [result, backend, recourse] = dispatcher_->Finish(global);
+  facts_.backend = backend;
+  if (result.ok()) return Commit(aggregate.task, aggregate.round, *std::move(result));
+  if (recourse == Recourse::kStop) Abort(result.error().message);
+  inbox_.Post({event::AggregationFailed{aggregate.task, result.error().message,
+                                        recourse == Recourse::kAskAgain}});
+}
 
 void Runtime::Commit(TaskId task, uint64_t round, Aggregate aggregate) {
   const TimePoint start = Clock::now();

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/aggregate/aggregator.h"
+#include "core/aggregate/dispatcher.h"
 #include "server/coordinator/coordinator.h"
 #include "server/runtime/mailbox.h"
 #include "server/runtime/run_folder.h"
@@ -20,7 +20,8 @@ struct RunSetup {
   RunPlan plan;  // The runtime fills in what concerns the rule and the model.
   std::string rule_name;
   Method method;
-  std::unique_ptr<Backend> backend;
+  Backends backends;
+  Dispatcher::Estimator estimate = MeasureCosts;
   SealedModel initial_model;  // Null to ask the strongest client.
   RunFolder folder;
   std::function<void(std::string_view)> print;  // Takes the fleet table and progress lines.
@@ -67,11 +68,11 @@ class Runtime final : public TransportSink {
   void Do(effect::Finish finish);
 
   // On the worker.
+  void Finish(effect::Aggregate aggregate, const Model& global);
   void Commit(TaskId task, uint64_t round, Aggregate aggregate);
   bool Saved(const Status& status);
 
   RunSetup setup_;
-  const RunFacts facts_;
   Mailbox<Envelope> inbox_;
   std::atomic<uint64_t> connections_ = 0;
 
@@ -84,7 +85,8 @@ class Runtime final : public TransportSink {
   std::optional<Status> outcome_;
 
   // Used by the worker.
-  std::unique_ptr<Aggregator> aggregator_;
+  RunFacts facts_;
+  std::optional<Dispatcher> dispatcher_;
   Status disk_;
 
   std::optional<Worker> worker_;  // Last, so that it stops first.

@@ -40,6 +40,9 @@ class Conformance : public testing::TestWithParam<Subject> {
   Random random{1};
 };
 
+// What a back end with devices must do besides.
+class OnDevices : public Conformance {};
+
 template <typename Check>
 void ForEachCase(Random& random, Check check) {
   // Around every vector width, block, group and tile.

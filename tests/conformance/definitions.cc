@@ -187,8 +187,9 @@ TEST_P(Conformance, RulesMatchTheirDefinitionsBesideFarOutliers) {
       const auto length = [&](const Values& row) {
         return reference::SquaredDistance(row, on.global);
       };
-      if (attacker_first)
+      if (attacker_first) {
         std::swap(on.rows.front(), *std::ranges::max_element(on.rows, {}, length));
+      }
       for (const Definition& definition : Definitions()) {
         // From an outlier all honest rows are equally far, to six digits.
         if (definition.options.contains("trusted") && length(on.rows.front()) > 1) continue;

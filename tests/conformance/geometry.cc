@@ -49,8 +49,9 @@ TEST_P(Conformance, DistancesHoldWhereAnAttackerHidesFromTheSample) {
 
 TEST_P(Conformance, DistancesHoldAtEveryScaleAtOnce) {
   Matrix line;
-  for (int power = -20; power < 20; ++power)
+  for (int power = -20; power < 20; ++power) {
     line.push_back({RoundTo(DType::kF32, std::pow(1.7, power))});
+  }
   ExpectDistances(*backend, DType::kF32, line);
 }
 

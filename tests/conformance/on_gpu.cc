@@ -1,27 +1,52 @@
 #include "core/backend/loader.h"
 #include "core/base/shared_library.h"
+#include "cuda/nccl_api.h"
 #include "tests/conformance/conformance.h"
 
 namespace fedagg {
 namespace {
 
-#ifndef CUDA_MODULE
-#define CUDA_MODULE ""
+#ifdef HAVE_CUDA_MODULE
+constexpr bool kHaveModule = true;
+#else
+constexpr bool kHaveModule = false;
 #endif
 
 // Asks the driver, not the module: a module that fails on a real GPU must not pass as "no GPU".
-std::string WhyNoGpu() {
-  if (std::string_view(CUDA_MODULE).empty()) return "built without the CUDA Toolkit";
+std::string WhyNoGpu(int number) {
+  if (!kHaveModule) return "built without the CUDA module";
   const auto driver = SharedLibrary::Load("libcuda.so.1");
   if (!driver.ok()) return "no NVIDIA driver";
   const auto init = driver->Find<int(unsigned)>("cuInit");
-  return init.ok() && (*init)(0) == 0 ? "" : "no GPU";
+  const auto count_devices = driver->Find<int(int*)>("cuDeviceGetCount");
+  int count = 0;
+  if (init.ok() && count_devices.ok() && (*init)(0) == 0) (*count_devices)(&count);
+  return number < count ? "" : fmt::format("no GPU {}", number);
 }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, Conformance,
-                         testing::Values(Subject{"Cuda", WhyNoGpu,
-                                                 [] { return LoadBackendModule(CUDA_MODULE); }}),
-                         testing::PrintToStringParamName());
+// The module is found as the program finds it, since both lie one folder below the build's top.
+Subject OnGpus(std::string name, const std::vector<int>& devices) {
+  return {std::move(name), [=] { return WhyNoGpu(devices.back()); },
+          [=]() -> Result<std::unique_ptr<Backend>> {
+            return FEDAGG_TRY(FindCudaModule())->open(devices);
+          }};
+}
+
+auto Gpus() {
+  return testing::Values(OnGpus("Cuda", {0}), OnGpus("TwoSharesOfOneGpu", {0, 0}),
+                         OnGpus("TwoGpus", {0, 1}));
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, Conformance, Gpus(), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Gpu, OnDevices, Gpus(), testing::PrintToStringParamName());
+
+TEST(Nccl, TheRealLibraryHasAllThatWeCall) {
+  const auto library = SharedLibrary::Load("libnccl.so.2");
+  if (!library.ok()) GTEST_SKIP() << library.error().message;
+  const auto nccl = cuda::LoadNccl();
+  ASSERT_THAT(nccl, IsOk());
+  EXPECT_STREQ(nccl->get_error_string(0), "no error");
+}
 
 }  // namespace
 }  // namespace fedagg

@@ -142,6 +142,23 @@ TEST_P(Conformance, OrderedMeanFindsEveryWindowAmongTies) {
   }
 }
 
+// Around each count at which a GPU moves from registers to shared memory, and from that to scratch.
+TEST_P(Conformance, OrderedMeanTakesLongColumns) {
+  for (const DType dtype : {DType::kBF16, DType::kF32, DType::kF64}) {
+    for (const size_t n : {127, 128, 160, 768, 769, 1024, 1025, 1536, 1537, 2100}) {
+      SCOPED_TRACE(fmt::format("{} rows of {}", n, NameOf(dtype)));
+      Matrix matrix = RandomMatrix(dtype, n, 11, random);
+      for (const Window window :
+           {Window::Median(n), Window::Trimmed(n, n / 4), Window{Window::kNearestMedian, n / 3}}) {
+        EXPECT_TRUE(RoundedOnce(dtype, OrderedMean(*backend, dtype, matrix, window),
+                                WindowMean(matrix, window)));
+      }
+      matrix[random.Below(n)][9] = std::nan("");
+      EXPECT_FALSE(std::isfinite(OrderedMean(*backend, dtype, matrix, Window::Median(n))[9]));
+    }
+  }
+}
+
 TEST_P(Conformance, OrderedMeanNeitherOverflowsNorDrifts) {
   for (const auto& [dtype, value] : {std::pair(DType::kF16, 65504.0),
                                      {DType::kBF16, 0x1.fep127},

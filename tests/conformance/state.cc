@@ -89,8 +89,9 @@ TEST_P(Conformance, BuffersAndCountersBypassTheOptimizer) {
       Federation federation(*backend, {.rule = rule, .optimizer = "fedadam", .buffers = list},
                             model(0.01, 0));
       ASSERT_THAT(federation.Round({model(0.005, 8), model(0.005, 10)}), IsOk());
-      for (size_t i = 0; i < 3; ++i)
+      for (size_t i = 0; i < 3; ++i) {
         EXPECT_EQ(federation.global(i).front() == 0.005, i == buffer) << i;
+      }
       EXPECT_THAT(federation.global(3), ElementsAre(9));
     }
   }

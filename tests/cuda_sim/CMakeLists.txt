@@ -1,19 +1,43 @@
 find_package(Boost REQUIRED COMPONENTS context)
 
-# The module's sources, compiled as C++ and linked with the simulator in place of NVIDIA's libraries.
-add_library(simulated_cuda OBJECT cublas_api.cc launch.cc machine.cc memory.cc runtime_api.cc)
-target_link_libraries(simulated_cuda PRIVATE fedagg_cuda_sources PUBLIC fedagg::base Boost::context)
-target_include_directories(simulated_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+# The module's sources are compiled as C++, and linked with the simulator in place of NVIDIA's
+# libraries. CUDA 13 keeps Thrust in a folder of its own.
+add_library(cuda_headers INTERFACE)
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE thrust_folders)
+target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_DIRS} ${thrust_folders})
+target_link_libraries(cuda_headers INTERFACE fedagg::base Boost::context)
 
-get_target_property(kernels fedagg_cuda_sources INTERFACE_SOURCES)
-list(FILTER kernels INCLUDE REGEX "\\.cu$")
+get_target_property(kernels fedagg_cuda_kernels INTERFACE_SOURCES)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
   "-include;${CMAKE_CURRENT_SOURCE_DIR}/device_builtins.h;-Wno-unknown-pragmas")
+# Thrust's host code binds references to null.
+set_property(SOURCE ${PROJECT_SOURCE_DIR}/cuda/kernels/search.cu APPEND PROPERTY COMPILE_OPTIONS
+  "--include=${CMAKE_CURRENT_SOURCE_DIR}/thrust_policy.h;-fno-sanitize=null")
+
+add_library(simulated_host OBJECT
+  block.cc cublas_api.cc launch.cc machine.cc memory.cc nccl_api.cc runtime_api.cc)
+target_link_libraries(simulated_host PRIVATE fedagg_cuda_host PUBLIC cuda_headers)
+
+add_library(simulated_kernels OBJECT fiber.cc)
+target_link_libraries(simulated_kernels PRIVATE fedagg_cuda_kernels PUBLIC cuda_headers)
 
 fedagg_test(cuda_sim_tests SUITE cuda-sim
-  SOURCES backend_test.cc simulator_test.cc
-  LIBRARIES conformance simulated_cuda)
+  SOURCES backend_test.cc dispatcher_test.cc failure_test.cc simulator_test.cc
+  LIBRARIES conformance simulated_host simulated_kernels fedagg::runtime)
 
-# The end-to-end tests put this beside a copy of the program. It is never installed.
-add_library(simulated_module MODULE)
-target_link_libraries(simulated_module PRIVATE simulated_cuda)
+# The end-to-end and Python tests put this in the real module's place. It is never installed.
+add_library(simulated_module MODULE foreign_memory.cc)
+target_link_libraries(simulated_module PRIVATE simulated_host simulated_kernels)
+
+# ThreadSanitizer watches the kernels alone, for races within a block.
+if(NOT FEDAGG_SANITIZE)
+  add_library(watched_fibers OBJECT fiber.cc)
+  target_compile_definitions(watched_fibers PRIVATE SIMULATOR_FINDS_RACES)
+  target_link_libraries(watched_fibers PUBLIC cuda_headers)
+
+  fedagg_test(cuda_race_tests SUITE cuda-sim
+    SOURCES race_test.cc
+    LIBRARIES simulated_host watched_fibers fedagg_cuda_kernels)
+  target_compile_options(cuda_race_tests PRIVATE -fsanitize=thread -g1)
+  target_link_options(cuda_race_tests PRIVATE -fsanitize=thread)
+endif()

@@ -1,69 +1,199 @@
-#include "cuda/cuda_backend.h"
+#include "core/aggregate/aggregator.h"
+#include "core/aggregate/workload.h"
+#include "core/backend/cpu/cpu_backend.h"
+#include "core/backend/loader.h"
 #include "tests/conformance/conformance.h"
-#include "tests/cuda_sim/simulator.h"
+#include "tests/cuda_sim/machine.h"
+#include "tests/cuda_sim/simulated.h"
 
 namespace fedagg {
 namespace {
 
-// Small enough that most cases reuse both lanes several times.
-constexpr size_t kSmallTile = 2048;
+using sim::Counts;
+using sim::Schedule;
+using testing::HasSubstr;
 
-Subject Simulated(std::string name, sim::Schedule schedule, size_t tile_values) {
+Subject Simulated(std::string name, Schedule schedule, const std::vector<int>& devices,
+                  cuda::TileLimits limits = sim::kSmallTiles) {
   return {std::move(name), nullptr, [=] {
-            sim::SetSchedule(schedule);
-            return cuda::OpenCudaBackend(tile_values);
+            sim::Configure({schedule});
+            return sim::Open(devices, limits);
           }};
 }
 
-INSTANTIATE_TEST_SUITE_P(
-    Simulator, Conformance,
-    testing::Values(Simulated("Lazy", sim::Schedule::kOnlyWhatIsAwaited, kSmallTile),
-                    Simulated("Reversed", sim::Schedule::kEverythingReversed, kSmallTile),
-                    Simulated("ShippedTileSize", sim::Schedule::kOnlyWhatIsAwaited,
-                              cuda::kDefaultTileValues)),
-    testing::PrintToStringParamName());
-
-// Each primitive once. Returns what they gave.
-Result<Matrix> UseEverything(Backend& backend, const Rows& rows) {
-  const Mixing mixing{{{{0, 0.5}, {1, 0.5}}, {{2, 1}}}, {0, 1}};
-  std::vector outputs(4, Output(rows.dtype, rows.columns));
-  FEDAGG_TRY(backend.Combine(rows, Values(rows.count(), 1), 4, outputs[0].data()));
-  FEDAGG_TRY(backend.OrderedMean({rows, &mixing}, Window::Median(2), outputs[1].data()));
-  const auto sum = FEDAGG_TRY(backend.NewRunningSum(rows.dtype, rows.columns));
-  FEDAGG_TRY(sum->Add(rows.data[0], 3));
-  FEDAGG_TRY(sum->Read(3, outputs[2].data()));
-  SymmetricMatrix gram(rows.count() - 1);
-  FEDAGG_TRY(backend.Gram(rows, gram));
-  Values norms(rows.count() - 1);
-  FEDAGG_TRY(backend.Norms(rows, norms));
-  const auto moments = FEDAGG_TRY(backend.NewMoments(rows.dtype, rows.columns));
-  std::copy_n(rows.data[1], rows.columns * SizeOf(rows.dtype), outputs[3].data());
-  FEDAGG_TRY(moments->Step({StepKind::kMomentum, 0.5, 0.9}, rows.data[0], outputs[3].data()));
-
-  Matrix results = {norms, {gram(0, 2)}};
-  for (const Output& output : outputs) results.push_back(output.values());
-  return results;
+auto Subjects() {
+  return testing::Values(Simulated("LazyOnTwo", Schedule::kOnlyWhatIsAwaited, {0, 1}),
+                         Simulated("OldestFirstOnOneTwice", Schedule::kOldestStreamFirst, {1, 1}),
+                         Simulated("NewestFirstOnOne", Schedule::kNewestStreamFirst, {2}),
+                         Simulated("RandomOnThree", Schedule::kRandom, {3, 0, 1}),
+                         Simulated("Shipped", Schedule::kOnlyWhatIsAwaited, {0}, {}));
 }
 
-TEST(CudaBackend, ReportsAFailureAtAnyCallThenWorksAgainAndLeaksNothing) {
-  Random random(4);
-  const EncodedRows encoded(DType::kF32, RandomMatrix(DType::kF32, 4, 200, random));
-  const Matrix expected = *UseEverything(**cuda::OpenCudaBackend(256), encoded.rows());
+INSTANTIATE_TEST_SUITE_P(Simulator, Conformance, Subjects(), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Simulator, OnDevices, Subjects(), testing::PrintToStringParamName());
 
-  size_t calls = 0;
-  for (;; ++calls) {
-    SCOPED_TRACE(calls);
-    ASSERT_EQ(sim::LiveResources(), 0);
-    sim::FailAfter(calls);
-    const auto backend = cuda::OpenCudaBackend(256);
-    const auto result = backend.ok() ? UseEverything(**backend, encoded.rows()) : backend.error();
-    if (!sim::TakeFailure()) break;
-    ASSERT_THAT(result, FailsWith(" failed while "));
-    if (backend.ok()) {
-      ASSERT_EQ(*UseEverything(**backend, encoded.rows()), expected);
+// Rounds of nine updates, as the server runs them.
+class Rounds {
+ public:
+  static constexpr size_t kUpdates = 9;
+  static constexpr size_t kRowBytes = 6400 * sizeof(float);
+
+  Rounds(Backend& backend, const MethodSpec& spec)
+      : aggregator_(*Aggregator::Make(*Method::Make(spec), backend,
+                                      UpdateStore::Make(global_->shared_schema()))) {}
+
+  void AddAll() {
+    for (size_t i = 0; i < kUpdates; ++i) {
+      aggregator_->Add(std::to_string(i), 1, workload_.updates()[i]);
     }
   }
-  EXPECT_GT(calls, 100);
+
+  Aggregate Finish() {
+    Aggregate aggregate = *aggregator_->Finish(*global_);
+    global_ = aggregate.model;
+    return aggregate;
+  }
+
+  Aggregate Run() {
+    AddAll();
+    return Finish();
+  }
+
+ private:
+  Workload workload_ = *Workload::Make(DType::kF32, kUpdates, kRowBytes / sizeof(float), 1);
+  SealedModel global_ = workload_.reference();
+  std::unique_ptr<Aggregator> aggregator_;
+};
+
+std::vector<MethodSpec> SomeMethods() {
+  return {{.optimizer = "fedadam"},
+          {.rule = "median", .optimizer = "fedyogi"},
+          {.rule = "multi-krum", .byzantine = 1},
+          {.rule = "bulyan", .byzantine = 1, .optimizer = "fedavgm"},
+          {.rule = "trimmed-mean", .byzantine = 1, .pre = {"nnm"}}};
+}
+
+class CudaBackend : public testing::Test {
+ protected:
+  CudaBackend() { sim::Configure({}); }
+};
+
+TEST_F(CudaBackend, AfterTheLastUpdateNoRowGoesToTheDevice) {
+  const auto backend = *sim::Open({0, 1}, {});
+  for (const MethodSpec& spec : SomeMethods()) {
+    SCOPED_TRACE(spec.rule);
+    Rounds rounds(*backend, spec);
+    rounds.Run();
+    EXPECT_GE(sim::Growth(&Counts::bytes_to_devices, [&] { rounds.AddAll(); }),
+              Rounds::kUpdates * Rounds::kRowBytes);
+    EXPECT_LT(sim::Growth(&Counts::bytes_to_devices, [&] { rounds.Finish(); }),
+              Rounds::kRowBytes / 4);
+  }
+}
+
+TEST_F(CudaBackend, ASteadyRoundAllocatesNothing) {
+  for (const MethodSpec& spec : SomeMethods()) {
+    const auto backend = *sim::Open({0, 1});
+    Rounds rounds(*backend, spec);
+    rounds.Run();
+    rounds.Run();
+    EXPECT_EQ(sim::Growth(&Counts::allocations, [&] { rounds.Run(); }), 0) << spec.rule;
+  }
+}
+
+TEST_F(CudaBackend, RowsThatDoNotFitAreStreamed) {
+  const MethodSpec spec{.rule = "bulyan", .byzantine = 1};
+  const Aggregate expected = Rounds(**sim::Open({0}), spec).Run();
+
+  const auto backend = *sim::Open({0});
+  const size_t room = *backend->accelerator()->Room();
+  sim::Configure({.device_bytes = sim::Setup().device_bytes - room + 7 * Rounds::kRowBytes / 2});
+  Rounds rounds(*backend, spec);
+  EXPECT_EQ(sim::Growth(&Counts::bytes_to_devices, [&] { rounds.AddAll(); }),
+            3 * Rounds::kRowBytes);
+  const Aggregate actual = rounds.Finish();
+  EXPECT_EQ(actual.kept, expected.kept);
+  EXPECT_EQ(ValuesOf(*actual.model, 0), ValuesOf(*expected.model, 0));
+}
+
+TEST_F(CudaBackend, SeveralDevicesGiveWhatOneDoes) {
+  for (const MethodSpec& spec : SomeMethods()) {
+    const Aggregate one = Rounds(**sim::Open({0}), spec).Run();
+    for (const bool has_nccl : {false, true}) {
+      sim::Configure({.has_nccl = has_nccl});
+      const Aggregate four = Rounds(**sim::Open({0, 1, 2, 3}), spec).Run();
+      EXPECT_EQ(ValuesOf(*four.model, 0), ValuesOf(*one.model, 0)) << spec.rule;
+      EXPECT_EQ(four.kept, one.kept);
+      for (const auto& [client, score] : one.scores) {
+        EXPECT_NEAR(four.scores.at(client), score, 1e-12 * score);
+      }
+    }
+  }
+}
+
+TEST_F(CudaBackend, NcclIsLoadedAndUsedOnlyForSeveralCards) {
+  const auto check = [](const std::vector<int>& devices, size_t loads, size_t all_reduces) {
+    const Counts before = sim::counts();
+    const auto backend = *sim::Open(devices);
+    Rounds(*backend, {.rule = "median"}).Run();  // Its scores are norms.
+    EXPECT_EQ(sim::counts().nccl_loads - before.nccl_loads, loads);
+    EXPECT_EQ(sim::counts().all_reduces - before.all_reduces, all_reduces);
+    return backend->Describe();
+  };
+  check({1}, 0, 0);
+  EXPECT_THAT(check({1, 1}, 0, 0), HasSubstr("joined by the host: NCCL takes each GPU only once"));
+  EXPECT_THAT(check({0, 1}, 1, 1), HasSubstr("joined by NCCL"));
+  sim::Configure({.has_nccl = false});
+  EXPECT_THAT(check({0, 1}, 1, 0), HasSubstr("joined by the host: libnccl.so.2 is absent"));
+}
+
+TEST_F(CudaBackend, RefusesAGpuThatIsNotThere) {
+  EXPECT_THAT(sim::Open({0, 4}), FailsWith("there is no GPU 4: CUDA sees 4 GPUs"));
+}
+
+TEST_F(CudaBackend, RefusesAnArrayOnAnotherGpu) {
+  const auto backend = *sim::Open({0});
+  cudaSetDevice(1);
+  cuda::DeviceMemory memory;
+  ASSERT_THAT(memory.Reserve(64, "a test"), IsOk());
+  EXPECT_THAT(backend->accelerator()->FindNotFinite(DType::kF32, {memory.data(), 64}),
+              FailsWith("is on GPU 1"));
+}
+
+TEST_F(CudaBackend, ReachesColumnsPastFourBillion) {
+  constexpr size_t kColumns = (size_t{1} << 32) + 5;
+  sim::Configure({.device_bytes = size_t{64} << 30, .only_last_block = true});
+  const auto backend = *sim::Open({0});
+  cuda::DeviceMemory row;
+  cuda::DeviceMemory out;
+  ASSERT_THAT(row.Reserve(kColumns * sizeof(float), "a test"), IsOk());
+  ASSERT_THAT(out.Reserve(kColumns * sizeof(float), "a test"), IsOk());
+  const auto on_device = [](auto access) {
+    sim::Machine::Get().Open(0);
+    const float value = access();
+    sim::Machine::Get().Open(std::nullopt);
+    return value;
+  };
+  const std::array<const std::byte*, 3> data = {row.data(), row.data(), row.data()};
+  const Rows rows{DType::kF32, data, kColumns};
+  // The ends of the first tile and of the last.
+  for (const size_t column : {(size_t{1} << 30) - 1, kColumns - 1}) {
+    const auto result = [&] { return out.data<float>()[column]; };
+    on_device([&] { return row.data<float>()[column] = 5; });
+    ASSERT_THAT(backend->Combine(rows, Values{1, 2, 4}, 1, out.data()), IsOk());
+    EXPECT_EQ(on_device(result), 35);
+    ASSERT_THAT(backend->OrderedMean(rows, Window::Median(3), out.data()), IsOk());
+    EXPECT_EQ(on_device(result), 5);
+  }
+}
+
+TEST_F(CudaBackend, OneThatComputesWronglyFailsTheSelfCheck) {
+  const BackendModule& module = *FedaggBackendModule();
+  EXPECT_THAT(OpenChecked(module, {}), IsOk());
+  sim::Configure({.only_last_block = true});
+  EXPECT_THAT(OpenChecked(module, {}),
+              FailsWith("self-check failed on simulator (not a GPU), compute capability 0.0, 16"));
+  EXPECT_THAT(OpenChecked(module, {}), FailsWith("cuda and cpu differ in the weighted sum"));
 }
 
 }  // namespace

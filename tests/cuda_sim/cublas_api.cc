@@ -9,6 +9,7 @@
 using fedagg::sim::Machine;
 
 struct cublasContext {  // NOLINT(readability-identifier-naming)
+  int device;
   cudaStream_t stream = nullptr;
 };
 
@@ -25,8 +26,8 @@ struct Matrices {
 
   void CheckOnDevice(int batches) const {
     const auto count = static_cast<size_t>(&At(batches - 1, rows - 1, columns - 1) - data + 1);
-    if (!Machine::Get().device.Holds(data, count * sizeof(T))) {
-      fedagg::sim::Misuse("a matrix outside device memory");
+    if (Machine::Get().OwnerOf(data, count * sizeof(T)) != Machine::current()) {
+      fedagg::sim::Misuse("a matrix outside the current device's memory");
     }
   }
 
@@ -38,8 +39,8 @@ struct Matrices {
   bool transposed;
 };
 
-cublasStatus_t MaybeFail() {
-  return Machine::Get().ShouldFail() ? CUBLAS_STATUS_INTERNAL_ERROR : CUBLAS_STATUS_SUCCESS;
+cublasStatus_t Inject(const char* call, cublasStatus_t usual = CUBLAS_STATUS_INTERNAL_ERROR) {
+  return Machine::Get().Inject(call, usual, CUBLAS_STATUS_ALLOC_FAILED);
 }
 
 }  // namespace
@@ -48,24 +49,26 @@ cublasStatus_t MaybeFail() {
 const char* cublasGetStatusString(cublasStatus_t) { return "simulated fault"; }
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
-  if (Machine::Get().ShouldFail()) return CUBLAS_STATUS_NOT_INITIALIZED;
-  *handle = new cublasContext;
-  ++Machine::Get().blas_handles;
+  if (const auto error = Inject("cublasCreate", CUBLAS_STATUS_NOT_INITIALIZED)) return error;
+  *handle = new cublasContext{Machine::current()};
+  ++Machine::Get().handles;
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
   delete handle;
-  --Machine::Get().blas_handles;
+  --Machine::Get().handles;
   return CUBLAS_STATUS_SUCCESS;
 }
 
 cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
-  return MaybeFail();
+  return Inject("cublasSetStream");
 }
 
-cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t) { return MaybeFail(); }
+cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t) {
+  return Inject("cublasSetMathMode");
+}
 
 cublasStatus_t cublasDgemmStridedBatched(cublasHandle_t handle, cublasOperation_t op_a,
                                          cublasOperation_t op_b, int m, int n, int k,
@@ -80,12 +83,14 @@ cublasStatus_t cublasDgemmStridedBatched(cublasHandle_t handle, cublasOperation_
       !c.LeadingDimensionFits()) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
+  if (handle->device != Machine::current()) fedagg::sim::Misuse("cuBLAS's device is not current");
+  Machine::Get().CheckCurrent(handle->stream);
   a.CheckOnDevice(batches);
   b.CheckOnDevice(batches);
   c.CheckOnDevice(batches);
-  if (Machine::Get().ShouldFail()) return CUBLAS_STATUS_EXECUTION_FAILED;
+  if (const auto error = Inject(__func__, CUBLAS_STATUS_EXECUTION_FAILED)) return error;
 
-  Machine::Get().Queue(handle->stream, [=, scale = *alpha, keep = *beta] {
+  const auto multiply = [=, scale = *alpha, keep = *beta] {
     for (int batch = 0; batch < batches; ++batch) {
       for (int i = 0; i < m; ++i) {
         for (int j = 0; j < n; ++j) {
@@ -95,7 +100,8 @@ cublasStatus_t cublasDgemmStridedBatched(cublasHandle_t handle, cublasOperation_
         }
       }
     }
-  });
+  };
+  Machine::Get().Queue(handle->stream, {multiply});
   return CUBLAS_STATUS_SUCCESS;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

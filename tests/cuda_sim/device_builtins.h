@@ -15,7 +15,7 @@
 #define __shared__ static  // Blocks run one at a time. As on a GPU, it starts with stale values.
 #undef __launch_bounds__
 #define __launch_bounds__(...)
-#define cudaLaunchKernelEx ::fedagg::sim::Launch
+#define cudaLaunchKernelEx ::fedagg::sim::LaunchKernel
 
 extern uint3 threadIdx;
 extern uint3 blockIdx;
@@ -23,18 +23,24 @@ extern dim3 blockDim;
 extern dim3 gridDim;
 
 void __syncthreads();
+double __shfl_down_sync(unsigned lanes, double value, unsigned gap, int width);
+uint4 __ldg(const uint4* from);
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace fedagg::sim {
 
-// Queues `thread` to run once for each thread of the grid. `pointers` must be to device memory.
+// The running block's dynamic shared memory: exactly as large as asked, and at first all NaN.
+void* SharedMemory();
+
+// Queues `thread` to run once for each thread of the grid. `pointers` must be null, or to the
+// memory of the stream's device.
 cudaError_t QueueKernel(const cudaLaunchConfig_t& config, const std::vector<const void*>& pointers,
                         std::function<void()> thread);
 
 // Like the real launch, this copies the arguments at once.
 template <typename... Parameters, typename... Arguments>
-cudaError_t Launch(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
-                   Arguments... arguments) {
+cudaError_t LaunchKernel(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                         Arguments... arguments) {
   static_assert((std::is_trivially_copyable_v<Parameters> && ...));
   std::vector<const void*> pointers;
   const auto note = [&]<typename T>([[maybe_unused]] T argument) {

@@ -1,62 +1,26 @@
-// Runs kernels. Blocks run one at a time; each thread is a fiber, which a barrier suspends.
+// What a launch must satisfy, and what a kernel may read.
 
 #include <algorithm>
 #include <cstdint>
 
-#include <boost/context/fiber.hpp>
-#include <boost/context/pooled_fixedsize_stack.hpp>
-
+#include "tests/cuda_sim/block.h"
 #include "tests/cuda_sim/device_builtins.h"
 #include "tests/cuda_sim/machine.h"
-
-// NOLINTBEGIN(readability-identifier-naming)
-uint3 threadIdx;
-uint3 blockIdx;
-dim3 blockDim;
-dim3 gridDim;
-// NOLINTEND(readability-identifier-naming)
+#include "tests/cuda_sim/thrust_call.h"
 
 namespace fedagg::sim {
 namespace {
 
-using boost::context::fiber;
-
-fiber* scheduler = nullptr;  // Where the running thread goes back to.
-
-size_t Volume(dim3 size) { return size_t{size.x} * size.y * size.z; }
-
-// The `step`th position to run.
-uint3 Position(size_t step, dim3 size) {
-  if (Machine::Get().schedule == Schedule::kEverythingReversed) step = Volume(size) - 1 - step;
-  return {static_cast<unsigned>(step % size.x), static_cast<unsigned>(step / size.x % size.y),
-          static_cast<unsigned>(step / size.x / size.y)};
-}
-
-fiber NewThread(const std::function<void()>& body) {
-  static boost::context::pooled_fixedsize_stack stacks(64 << 10);
-  return {std::allocator_arg, stacks, [&body](fiber&& caller) {
-            scheduler = &caller;
-            body();
-            return std::move(caller);
-          }};
-}
-
-void RunBlock(const std::function<void()>& body) {
-  std::vector<fiber> threads(Volume(blockDim));
-  for (bool first_pass = true; first_pass || threads.front(); first_pass = false) {
-    size_t at_barrier = 0;
-    for (size_t step = 0; step < threads.size(); ++step) {
-      threadIdx = Position(step, blockDim);
-      threads[step] = (first_pass ? NewThread(body) : std::move(threads[step])).resume();
-      if (threads[step]) ++at_barrier;
-    }
-    if (at_barrier % threads.size() != 0) Misuse("only some threads of a block reach a barrier");
-  }
-}
-
 bool WithinLimits(dim3 grid, dim3 block) {
-  return Volume(grid) > 0 && grid.x <= INT32_MAX && std::max(grid.y, grid.z) <= 65535 &&
-         Volume(block) > 0 && Volume(block) <= 1024 && block.z <= 64;
+  const size_t threads = size_t{block.x} * block.y * block.z;
+  return std::min({grid.x, grid.y, grid.z}) > 0 && grid.x <= INT32_MAX &&
+         std::max(grid.y, grid.z) <= 65535 && threads > 0 && threads <= 1024 && block.z <= 64;
+}
+
+void CheckReachable(const void* start, size_t size) {
+  const std::optional<int> owner = Machine::Get().OwnerOf(start, size);
+  if (!owner) Misuse("a kernel was given a host pointer");
+  if (owner != Machine::current()) Misuse("a kernel was given another device's pointer");
 }
 
 }  // namespace
@@ -64,26 +28,44 @@ bool WithinLimits(dim3 grid, dim3 block) {
 cudaError_t QueueKernel(const cudaLaunchConfig_t& config, const std::vector<const void*>& pointers,
                         std::function<void()> thread) {
   Machine& machine = Machine::Get();
-  if (!WithinLimits(config.gridDim, config.blockDim)) return cudaErrorInvalidConfiguration;
-  for (const void* pointer : pointers) {
-    if (!machine.device.Holds(pointer, 1)) Misuse("a kernel was given a host pointer");
+  if (!WithinLimits(config.gridDim, config.blockDim)) {
+    return machine.Remember(cudaErrorInvalidConfiguration);
   }
-  if (machine.ShouldFail()) return cudaErrorLaunchFailure;
-  machine.Queue(config.stream, [config, body = std::move(thread)] {
-    gridDim = config.gridDim;
-    blockDim = config.blockDim;
-    for (size_t step = 0; step < Volume(gridDim); ++step) {
-      blockIdx = Position(step, gridDim);
-      RunBlock(body);
-    }
-  });
+  if (config.dynamicSmemBytes > size_t{48} << 10) return machine.Remember(cudaErrorInvalidValue);
+  machine.CheckCurrent(config.stream);
+  for (const void* pointer : pointers) {
+    if (pointer != nullptr) CheckReachable(pointer, 1);
+  }
+  if (const cudaError_t error = machine.InjectInRuntime("cudaLaunchKernelEx")) return error;
+  ++machine.counts.launches;
+  const auto run = [config, body = std::move(thread)] {
+    RunGrid(config, body, Machine::Get().setup);
+  };
+  machine.Queue(config.stream, {run});
+  return cudaSuccess;
+}
+
+cudaError_t BeginThrustCall(cudaStream_t stream, const void* scratch, size_t scratch_bytes,
+                            std::shared_ptr<void>& hold) {
+  Machine& machine = Machine::Get();
+  machine.CheckCurrent(stream);
+  CheckReachable(scratch, scratch_bytes);
+  if (machine.last_error != cudaSuccess) Misuse("Thrust would report an error that is not its own");
+  machine.Wait(machine.EndOf(stream));
+  if (const cudaError_t error = machine.InjectInRuntime("thrust")) return error;
+  machine.Open(stream->device);
+  hold = {nullptr, [](void*) { Machine::Get().Open(std::nullopt); }};
   return cudaSuccess;
 }
 
 }  // namespace fedagg::sim
 
-void __syncthreads() {  // NOLINT(bugprone-reserved-identifier)
-  auto* const own = fedagg::sim::scheduler;
-  *own = std::move(*own).resume();
-  fedagg::sim::scheduler = own;
+uint4 __ldg(const uint4* from) {  // NOLINT(bugprone-reserved-identifier)
+  fedagg::sim::Machine& machine = fedagg::sim::Machine::Get();
+  if (reinterpret_cast<uintptr_t>(from) % sizeof(uint4) != 0)
+    fedagg::sim::Misuse("a misaligned load");
+  if (!machine.memory(*machine.open_device()).Holds(from, sizeof(uint4))) {
+    fedagg::sim::Misuse("a load outside the device's memory");
+  }
+  return *from;
 }

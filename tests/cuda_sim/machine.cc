@@ -6,61 +6,157 @@
 
 #include <fmt/core.h>
 
+#include "core/base/check.h"
+
 namespace fedagg::sim {
+namespace {
 
+// The mark that a stream's next operation is waiting for, if any.
+const Mark* Obstacle(const CUstream_st& stream) {
+  const std::vector<Mark>& after = stream.queued.front().after;
+  const auto pending = std::ranges::find(after, false, &Mark::IsPast);
+  return pending != after.end() ? &*pending : nullptr;
+}
+
+}  // namespace
+
+bool Mark::IsPast() const { return stream == nullptr || stream->done >= operations; }
+
+// It is never destroyed, as a module's users may outlive its statics.
 Machine& Machine::Get() {
-  static Machine machine;
-  return machine;
+  static auto* const machine = new Machine;
+  return *machine;
 }
 
-void Machine::Queue(cudaStream_t stream, std::function<void()> work) {
-  CheckExists(stream);
-  stream->queued.push_back(std::move(work));
-}
-
-void Machine::Wait(cudaStream_t stream) {
-  CheckExists(stream);
-  if (schedule == Schedule::kEverythingReversed) return WaitForAll();
-  Run(*stream);
-}
-
-void Machine::WaitForAll() {
-  for (CUstream_st& stream : streams) Run(stream);
-}
-
-bool Machine::ShouldFail() {
-  if (!calls_until_failure || (*calls_until_failure)-- > 0) return false;
-  calls_until_failure.reset();
-  failed = true;
-  return true;
-}
-
-void Machine::CheckExists(cudaStream_t stream) const {
-  if (std::ranges::none_of(streams, [&](const CUstream_st& live) { return &live == stream; })) {
-    Misuse("work on the default stream, or on a destroyed one");
+// A program that loads the simulated module can be given a fault through its environment.
+Machine::Machine() {
+  if (const char* calls = std::getenv("SIMULATOR_FAULT_AFTER")) {
+    calls_until_failure_ = std::strtoull(calls, nullptr, 10);
+    failure_ = Failure::kForGood;
   }
 }
 
-void Machine::Run(CUstream_st& stream) {
-  if (stream.queued.empty()) return;
-  device.SetLocked(false);
-  for (const auto& work : std::exchange(stream.queued, {})) work();
-  device.SetLocked(true);
+int& Machine::current() {
+  thread_local int device = 0;
+  return device;
 }
 
-void SetSchedule(Schedule schedule) { Machine::Get().schedule = schedule; }
-
-void FailAfter(size_t calls) { Machine::Get().calls_until_failure = calls; }
-
-bool TakeFailure() {
-  Machine::Get().calls_until_failure.reset();
-  return std::exchange(Machine::Get().failed, false);
+std::optional<int> Machine::OwnerOf(const void* start, size_t size) const {
+  for (size_t device = 0; device < memories_.size(); ++device) {
+    if (memories_[device].Holds(start, size)) return static_cast<int>(device);
+  }
+  return std::nullopt;
 }
+
+cudaStream_t Machine::NewStream() {
+  return streams_.emplace_back(std::make_shared<CUstream_st>(CUstream_st{current()})).get();
+}
+
+void Machine::DestroyStream(cudaStream_t stream) {
+  Wait(EndOf(stream));
+  std::erase_if(streams_, [&](const auto& live) { return live.get() == stream; });
+}
+
+Mark Machine::Queue(cudaStream_t stream, Operation operation) {
+  Find(stream)->queued.push_back(std::move(operation));
+  return EndOf(stream);
+}
+
+Mark Machine::EndOf(cudaStream_t stream) const {
+  const auto& live = Find(stream);
+  return {live, live->done + live->queued.size()};
+}
+
+void Machine::Wait(const Mark& mark) {
+  while (!mark.IsPast()) {
+    CUstream_st& stream = NextToRun(*mark.stream);
+    const Operation operation = std::move(stream.queued.front());
+    stream.queued.pop_front();
+    Open(stream.device);
+    if (operation.work) operation.work();
+    ++stream.done;
+  }
+  Open(std::nullopt);
+}
+
+void Machine::WaitFor(int device) {
+  for (const auto& stream : streams_) {
+    if (stream->device == device) Wait(EndOf(stream.get()));
+  }
+}
+
+// Marks only refer to work that was queued before, so something can always run.
+CUstream_st& Machine::NextToRun(CUstream_st& awaited) {
+  if (setup.schedule == Schedule::kOnlyWhatIsAwaited) {
+    CUstream_st* stream = &awaited;
+    while (const Mark* obstacle = Obstacle(*stream)) stream = obstacle->stream.get();
+    return *stream;
+  }
+  std::vector<CUstream_st*> ready;
+  for (const auto& stream : streams_) {
+    if (!stream->queued.empty() && Obstacle(*stream) == nullptr) ready.push_back(stream.get());
+  }
+  if (setup.schedule == Schedule::kRandom) return *ready[random_.Below(ready.size())];
+  return *(setup.schedule == Schedule::kOldestStreamFirst ? ready.front() : ready.back());
+}
+
+void Machine::Open(std::optional<int> device) {
+  if (device == open_) return;
+  if (open_) memory(*open_).SetLocked(true);
+  if (device) memory(*device).SetLocked(false);
+  open_ = device;
+}
+
+void Machine::CheckCurrent(cudaStream_t stream) const {
+  if (Find(stream)->device != current()) Misuse("work for a stream whose device is not current");
+}
+
+cudaError_t Machine::InjectInRuntime(const char* call, cudaError_t usual) {
+  const cudaError_t error = Inject(call, usual, cudaErrorMemoryAllocation);
+  if (error == cudaSuccess) return error;
+  return Remember(faulted_ ? cudaErrorIllegalAddress : error);
+}
+
+std::optional<Failure> Machine::NextFailure(const char* call) {
+  if (faulted_) return Failure::kForGood;
+  if (!calls_until_failure_ || (*calls_until_failure_)-- > 0) return std::nullopt;
+  calls_until_failure_.reset();
+  failed_call_ = call;
+  faulted_ = failure_ == Failure::kForGood;
+  return failure_;
+}
+
+const std::shared_ptr<CUstream_st>& Machine::Find(cudaStream_t stream) const {
+  const auto live = std::ranges::find_if(streams_, [&](auto& one) { return one.get() == stream; });
+  if (live == streams_.end()) Misuse("work on the default stream, or on a destroyed one");
+  return *live;
+}
+
+void Configure(const Setup& setup) {
+  FEDAGG_CHECK(std::cmp_less_equal(setup.devices, Machine::kMostDevices));
+  Machine& machine = Machine::Get();
+  machine.setup = setup;
+  machine.random_ = Random(setup.seed);
+  machine.faulted_ = false;
+}
+
+void FailAfter(size_t calls, Failure failure) {
+  Machine::Get().calls_until_failure_ = calls;
+  Machine::Get().failure_ = failure;
+}
+
+std::string_view TakeFailure() {
+  Machine::Get().calls_until_failure_.reset();
+  return std::exchange(Machine::Get().failed_call_, {});
+}
+
+Counts counts() { return Machine::Get().counts; }
 
 size_t LiveResources() {
   const Machine& machine = Machine::Get();
-  return machine.device.allocations() + machine.pinned.allocations() + machine.streams.size() +
-         machine.blas_handles;
+  size_t live = machine.pinned.allocations() + machine.streams_.size() + machine.handles;
+  for (const Arena& memory : machine.memories_) live += memory.allocations();
+  return live;
 }
 
 void Misuse(std::string_view what) {

@@ -1,26 +1,37 @@
 // The part of the CUDA runtime that the module calls.
 
 #include <cstring>
+#include <utility>
 
 #include "tests/cuda_sim/machine.h"
 
-using fedagg::sim::Arena;
 using fedagg::sim::Machine;
 using fedagg::sim::Misuse;
 
+// Returns the failure that is to be injected here, if there is one.
+#define MAY_FAIL(...)                                                                  \
+  if (const cudaError_t error = Machine::Get().InjectInRuntime(__func__, __VA_ARGS__); \
+      error != cudaSuccess)                                                            \
+  return error
+
 namespace {
 
-cudaError_t Allocate(Arena& arena, void** block, size_t size) {
-  if (Machine::Get().ShouldFail()) return cudaErrorMemoryAllocation;
-  *block = arena.Allocate(size);
-  return cudaSuccess;
+bool Exists(int device) { return device >= 0 && device < Machine::Get().setup.devices; }
+
+size_t FreeBytes() {
+  const size_t used = Machine::Get().memory(Machine::current()).bytes();
+  return Machine::Get().setup.device_bytes - std::min(used, Machine::Get().setup.device_bytes);
 }
 
-// The real calls wait for the device too.
-cudaError_t Free(Arena& arena, void* block) {
-  Machine::Get().WaitForAll();
-  if (block != nullptr) arena.Free(block);
-  return cudaSuccess;
+void CheckOnDevice(const void* start, size_t size, cudaStream_t stream) {
+  Machine::Get().CheckCurrent(stream);
+  if (Machine::Get().OwnerOf(start, size) != stream->device) {
+    Misuse("a copy outside the memory of the stream's device");
+  }
+}
+
+void CheckPinned(const void* start, size_t size) {
+  if (!Machine::Get().pinned.Holds(start, size)) Misuse("a copy outside pinned memory");
 }
 
 }  // namespace
@@ -30,64 +41,144 @@ const char* cudaGetErrorString(cudaError_t error) {
   return error == cudaErrorMemoryAllocation ? "out of memory" : "simulated fault";
 }
 
+cudaError_t cudaGetLastError() { return std::exchange(Machine::Get().last_error, cudaSuccess); }
+
 cudaError_t cudaGetDeviceCount(int* count) {
-  if (Machine::Get().ShouldFail()) return cudaErrorNoDevice;
-  *count = 1;
+  MAY_FAIL(cudaErrorNoDevice);
+  *count = Machine::Get().setup.devices;
   return cudaSuccess;
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-  if (Machine::Get().ShouldFail() || device != 0) return cudaErrorInvalidDevice;
+  MAY_FAIL(cudaErrorInvalidDevice);
+  if (!Exists(device)) return Machine::Get().Remember(cudaErrorInvalidDevice);
   *properties = {.name = "simulator (not a GPU)"};
+  properties->totalGlobalMem = Machine::Get().setup.device_bytes;
+  properties->multiProcessorCount = 2;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  MAY_FAIL(cudaErrorDevicesUnavailable);
+  if (!Exists(device)) return Machine::Get().Remember(cudaErrorInvalidDevice);
+  Machine::current() = device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  Machine::Get().WaitFor(Machine::current());
+  MAY_FAIL(cudaErrorLaunchFailure);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  MAY_FAIL(cudaErrorUnknown);
+  *free = FreeBytes();
+  *total = Machine::Get().setup.device_bytes;
+  return cudaSuccess;
+}
+
+cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
+  MAY_FAIL(cudaErrorInvalidValue);
+  const std::optional<int> owner = Machine::Get().OwnerOf(pointer, 1);
+  *attributes = {.type = owner                                     ? cudaMemoryTypeDevice
+                         : Machine::Get().pinned.Holds(pointer, 1) ? cudaMemoryTypeHost
+                                                                   : cudaMemoryTypeUnregistered,
+                 .device = owner.value_or(cudaInvalidDeviceId)};
   return cudaSuccess;
 }
 
 cudaError_t cudaMalloc(void** block, size_t size) {
-  return Allocate(Machine::Get().device, block, size);
+  MAY_FAIL(cudaErrorMemoryAllocation);
+  if (size > FreeBytes()) return Machine::Get().Remember(cudaErrorMemoryAllocation);
+  ++Machine::Get().counts.allocations;
+  *block = Machine::Get().memory(Machine::current()).Allocate(size);
+  return cudaSuccess;
 }
 
 cudaError_t cudaMallocHost(void** block, size_t size) {
-  return Allocate(Machine::Get().pinned, block, size);
+  MAY_FAIL(cudaErrorMemoryAllocation);
+  ++Machine::Get().counts.allocations;
+  *block = Machine::Get().pinned.Allocate(size);
+  return cudaSuccess;
 }
 
-cudaError_t cudaFree(void* block) { return Free(Machine::Get().device, block); }
+// The real calls wait too.
+cudaError_t cudaFree(void* block) {
+  const std::optional<int> owner = Machine::Get().OwnerOf(block, 1);
+  if (!owner) Misuse("freeing what is no device memory");
+  Machine::Get().WaitFor(*owner);
+  Machine::Get().memory(*owner).Free(block);
+  return cudaSuccess;
+}
 
-cudaError_t cudaFreeHost(void* block) { return Free(Machine::Get().pinned, block); }
+cudaError_t cudaFreeHost(void* block) {
+  for (int device = 0; Exists(device); ++device) Machine::Get().WaitFor(device);
+  Machine::Get().pinned.Free(block);
+  return cudaSuccess;
+}
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  if (Machine::Get().ShouldFail()) return cudaErrorUnknown;
-  *stream = &Machine::Get().streams.emplace_front();
+  MAY_FAIL(cudaErrorUnknown);
+  *stream = Machine::Get().NewStream();
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  Machine::Get().Wait(stream);
-  Machine::Get().streams.remove_if([&](const CUstream_st& live) { return &live == stream; });
+  Machine::Get().DestroyStream(stream);
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  Machine::Get().Wait(stream);
-  return Machine::Get().ShouldFail() ? cudaErrorLaunchFailure : cudaSuccess;
+  Machine::Get().Wait(Machine::Get().EndOf(stream));
+  MAY_FAIL(cudaErrorLaunchFailure);
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  MAY_FAIL(cudaErrorUnknown);
+  *event = new CUevent_st{Machine::current()};
+  ++Machine::Get().handles;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  --Machine::Get().handles;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  MAY_FAIL(cudaErrorUnknown);
+  if (event->device != stream->device) Misuse("an event recorded on another device's stream");
+  event->mark = Machine::Get().EndOf(stream);
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  Machine::Get().Wait(event->mark);
+  MAY_FAIL(cudaErrorLaunchFailure);
+  return cudaSuccess;
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t size, cudaMemcpyKind kind,
                             cudaStream_t stream) {
-  Machine& machine = Machine::Get();
+  if (kind == cudaMemcpyHostToHost || kind == cudaMemcpyDefault) Misuse("a copy is not modelled");
   const bool up = kind == cudaMemcpyHostToDevice;
-  if (!up && kind != cudaMemcpyDeviceToHost) Misuse("a kind of copy that is not modelled");
-  if (!machine.device.Holds(up ? to : from, size)) Misuse("a copy outside device memory");
-  if (!machine.pinned.Holds(up ? from : to, size)) Misuse("a copy outside pinned memory");
-  if (machine.ShouldFail()) return cudaErrorUnknown;
-  machine.Queue(stream, [=] { std::memcpy(to, from, size); });
+  const bool down = kind == cudaMemcpyDeviceToHost;
+  up ? CheckPinned(from, size) : CheckOnDevice(from, size, stream);
+  down ? CheckPinned(to, size) : CheckOnDevice(to, size, stream);
+  MAY_FAIL(cudaErrorUnknown);
+  Machine::Get().counts.bytes_to_devices += up ? size : 0;
+  Machine::Get().counts.bytes_to_host += down ? size : 0;
+  Machine::Get().Queue(stream, {[=] { std::memcpy(to, from, size); }});
   return cudaSuccess;
 }
 
 cudaError_t cudaMemsetAsync(void* to, int value, size_t size, cudaStream_t stream) {
-  Machine& machine = Machine::Get();
-  if (!machine.device.Holds(to, size)) Misuse("a fill outside device memory");
-  if (machine.ShouldFail()) return cudaErrorUnknown;
-  machine.Queue(stream, [=] { std::memset(to, value, size); });
+  CheckOnDevice(to, size, stream);
+  MAY_FAIL(cudaErrorUnknown);
+  Machine::Get().Queue(stream, {[=] { std::memset(to, value, size); }});
   return cudaSuccess;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -1,30 +1,57 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
-// A stand-in for the CUDA runtime and cuBLAS, for tests alone. It replaces the libraries at link
-// time, so a call that it does not model fails to link. It checks correctness, and says nothing of
-// speed. One host thread at a time may use it.
+// A stand-in for the CUDA runtime, cuBLAS and NCCL, for tests alone. It replaces the libraries at
+// link time, so a call that it does not model fails to link. It checks correctness, and says
+// nothing of speed. One host thread at a time may use it.
 //
 // It is stricter than a GPU, so that luck cannot hide a bug: queued work runs only when the host
-// waits, new memory holds NaN, device memory is fenced, and the host cannot touch it.
+// waits, new memory holds NaN, device memory is fenced, and only its own device can touch it.
 namespace fedagg::sim {
 
-enum class Schedule {
-  kOnlyWhatIsAwaited,   // A wait runs its own stream alone; threads and blocks run in order.
-  kEverythingReversed,  // A wait runs all streams, newest first; threads and blocks run backwards.
+// What runs while the host waits. Under the last two, blocks and threads also run backwards.
+enum class Schedule { kOnlyWhatIsAwaited, kOldestStreamFirst, kNewestStreamFirst, kRandom };
+
+struct Setup {
+  Schedule schedule = Schedule::kOnlyWhatIsAwaited;
+  int devices = 4;
+  size_t device_bytes = size_t{16} << 30;
+  bool has_nccl = true;
+  uint64_t seed = 1;
+  bool only_last_block =
+      false;  // Of each launch: for indices that a whole grid would take hours to reach.
 };
 
-void SetSchedule(Schedule schedule);
+// Takes effect at once, and mends a device that has faulted.
+void Configure(const Setup& setup);
+
+enum class Failure {
+  kOnce,         // Of the kind that the call most often has.
+  kOutOfMemory,  // Once too.
+  kForGood,      // As after a kernel's fault, every later call fails.
+};
 
 // Lets `calls` more calls that can fail succeed, and makes the one after fail.
-void FailAfter(size_t calls);
+void FailAfter(size_t calls, Failure failure = Failure::kOnce);
 
-// Cancels FailAfter, and tells whether its failure happened.
-bool TakeFailure();
+// Cancels FailAfter, and gives the name of the call that it made fail, or nothing.
+std::string_view TakeFailure();
 
-// Allocations, streams and handles that have not been released.
+// Since the program started.
+struct Counts {
+  size_t allocations = 0;
+  size_t bytes_to_devices = 0;
+  size_t bytes_to_host = 0;
+  size_t launches = 0;
+  size_t nccl_loads = 0;
+  size_t all_reduces = 0;
+};
+Counts counts();
+
+// Allocations, streams, events and handles that have not been released.
 size_t LiveResources();
 
 // Aborts, for a use of CUDA that is undefined or that only works by luck.

@@ -1,92 +1,163 @@
-// Planted bugs: the simulator is only worth something if it catches them.
-
-#include <gtest/gtest.h>
-
-#include "cuda/resources.h"
-#include "tests/cuda_sim/device_builtins.h"
-#include "tests/cuda_sim/simulator.h"
+#include "cuda/nccl_api.h"
+#include "tests/cuda_sim/planted.h"
+#include "tests/cuda_sim/simulated.h"
 
 namespace fedagg::sim {
 namespace {
 
-constexpr unsigned kThreads = 40;
-
-class Simulator : public testing::Test {
- protected:
-  Simulator() { FEDAGG_CHECK(memory.Reserve(kThreads * sizeof(int), "a test").ok()); }
-
-  cudaError_t Queue(void (*kernel)(int*), int* argument, unsigned threads = kThreads) {
-    const cudaLaunchConfig_t config{.gridDim = 1, .blockDim = threads, .stream = stream.get()};
-    return cudaLaunchKernelEx(&config, kernel, argument);
-  }
-
-  // The first element of device memory, read through `through`.
-  int Read(const cuda::Stream& through) const {
-    FEDAGG_CHECK(memory.Download(sizeof(int), through.get()).ok());
-    cudaStreamSynchronize(through.get());
-    return *memory.host.data<int>();
-  }
-
-  int Run(void (*kernel)(int*), unsigned threads = kThreads) {
-    EXPECT_EQ(Queue(kernel, memory.device.data<int>(), threads), cudaSuccess);
-    return Read(stream);
-  }
-
-  cuda::Stream stream = *cuda::NewStream();
-  cuda::MirroredMemory memory;
-};
+// AddressSanitizer reports a stray access before the simulator or the kernel can.
+#ifdef __SANITIZE_ADDRESS__
+constexpr const char* kOverrun = "AddressSanitizer";
+#else
+constexpr const char* kOverrun = "past the end";
+#endif
 
 void Fill(int* out) { out[threadIdx.x] = 7; }
+void Double(int* out) { out[threadIdx.x] *= 2; }
 
-template <bool kBarrier>
-void ReadNeighbour(int* out) {
-  __shared__ int cells[kThreads];
-  cells[threadIdx.x] = 7;
-  if (kBarrier) __syncthreads();
-  out[threadIdx.x] = cells[kThreads - 1 - threadIdx.x];
-}
-
-TEST_F(Simulator, ABarrierOrdersThreadsUnderEitherSchedule) {
-  for (const Schedule schedule : {Schedule::kEverythingReversed, Schedule::kOnlyWhatIsAwaited}) {
-    SetSchedule(schedule);
-    EXPECT_EQ(Run(ReadNeighbour<true>), 7);
+// Under how many of the schedules `is_right` fails.
+template <typename Trial>
+int SchedulesThatCatch(Trial is_right) {
+  int caught = 0;
+  for (const Schedule schedule : kSchedules) {
+    Configure({schedule});
+    caught += is_right() ? 0 : 1;
+    cudaDeviceSynchronize();
   }
+  return caught;
 }
 
-TEST_F(Simulator, AMissingBarrierGivesAWrongResult) {
-  SetSchedule(Schedule::kOnlyWhatIsAwaited);
-  EXPECT_NE(Run(ReadNeighbour<false>), 7);
+TEST_F(Planted, AMissingBarrierGivesAWrongResult) {
+  EXPECT_EQ(SchedulesThatCatch([&] { return Run(ReadNeighbour<true>) == 7; }), 0);
+  EXPECT_EQ(SchedulesThatCatch([&] { return Run(ReadNeighbour<false>) == 7; }), 2);
 }
 
-TEST_F(Simulator, AMissingStreamWaitGivesAWrongResult) {
-  ASSERT_EQ(Queue(Fill, memory.device.data<int>()), cudaSuccess);
-  EXPECT_NE(Read(*cuda::NewStream()), 7);
-  EXPECT_EQ(Read(stream), 7);
+TEST_F(Planted, AKernelThatDoesNotWaitForItsUploadGivesAWrongResult) {
+  const cuda::Stream uploads = *cuda::NewStream();
+  const cuda::Event uploaded = *cuda::NewEvent();
+  int value = 0;
+  const auto trial = [&](bool wait) {
+    *memory.host.data<int>() = value += 100;
+    EXPECT_TRUE(memory.Upload(sizeof(int), uploads.get()).ok());
+    cudaEventRecord(uploaded.get(), uploads.get());
+    if (wait) cudaEventSynchronize(uploaded.get());
+    return Run(Double, 1) == 2 * value;
+  };
+  EXPECT_EQ(SchedulesThatCatch([&] { return trial(true); }), 0);
+  EXPECT_GE(SchedulesThatCatch([&] { return trial(false); }), 2);
 }
 
-TEST_F(Simulator, ADivergentBarrierIsCaught) {
-  const auto diverge = [](int*) {
+TEST_F(Planted, AnUploadThatDoesNotWaitForTheKernelGivesAWrongResult) {
+  const cuda::Stream uploads = *cuda::NewStream();
+  const auto trial = [&](bool wait) {
+    EXPECT_EQ(Queue(Fill, memory.device.data<int>()), cudaSuccess);
+    if (wait) cudaStreamSynchronize(stream.get());
+    *memory.host.data<int>() = 1;
+    EXPECT_TRUE(memory.Upload(sizeof(int), uploads.get()).ok());
+    cudaStreamSynchronize(uploads.get());
+    return Read(stream) == 1;
+  };
+  EXPECT_EQ(SchedulesThatCatch([&] { return trial(true); }), 0);
+  EXPECT_GE(SchedulesThatCatch([&] { return trial(false); }), 2);
+}
+
+TEST_F(Planted, RefillingAPinnedBufferEarlyOrNotClearingASumGivesAWrongResult) {
+  EXPECT_NE(Run([](int* out) { *out += 7; }, 1), 7);
+  const auto refill = [&] {
+    *memory.host.data<int>() = 1;
+    EXPECT_TRUE(memory.Upload(sizeof(int), stream.get()).ok());
+    *memory.host.data<int>() = 2;
+    return Read(stream) == 1;
+  };
+  EXPECT_EQ(SchedulesThatCatch(refill), 4);
+}
+
+TEST_F(Planted, ADivergentBarrierOrShuffleIsCaught) {
+  const auto barrier = [](int*) {
     if (threadIdx.x > 3) __syncthreads();
   };
-  EXPECT_DEATH(Run(diverge), "only some threads");
+  EXPECT_DEATH(Run(barrier), "only some threads");
+  const auto shuffle = [](int* out) {
+    if (threadIdx.x < 32)
+      out[threadIdx.x] = static_cast<int>(__shfl_down_sync(~0U, threadIdx.x, 5, 32));
+  };
+  EXPECT_EQ(Run(shuffle), 5);
+  EXPECT_DEATH(Run(shuffle, 31), "only some lanes");
 }
 
-TEST_F(Simulator, OverrunsAreCaught) {
-  EXPECT_DEATH(Run(Fill, kThreads + 1), "past the end");
-  EXPECT_EXIT(Run(Fill, 1024), testing::KilledBySignal(SIGSEGV), "");
+TEST_F(Planted, OverrunsAreCaught) {
+  EXPECT_DEATH(Run(Fill, kThreads + 1), kOverrun);
+  EXPECT_DEATH(Run([](int* out) { out[64] = 7; }), "");
+  EXPECT_DEATH(Run([](int*) { static_cast<int*>(SharedMemory())[kThreads] = 7; }), kOverrun);
+  EXPECT_DEATH(Run([](int* out) { __ldg(reinterpret_cast<uint4*>(out + kThreads)); }), "outside");
+  EXPECT_DEATH(Run([](int* out) { __ldg(reinterpret_cast<uint4*>(out + 1)); }), "misaligned");
 }
 
-TEST_F(Simulator, MixingUpHostAndDeviceIsCaught) {
+TEST_F(Planted, ReadingPastTheEndOrPastStaticSharedMemoryIsCaughtByTheSanitizers) {
+#ifndef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "built without sanitizers";
+#endif
+  EXPECT_DEATH(Run([](int* out) { *out = out[kThreads]; }), "AddressSanitizer");
+  const auto overrun = [](int* out) {
+    __shared__ int cells[kThreads - 1];
+    cells[threadIdx.x] = 7;
+    *out = cells[0];
+  };
+  EXPECT_DEATH(Run(overrun), "out of bounds|AddressSanitizer");
+}
+
+TEST_F(Planted, MixingUpHostAndDeviceIsCaught) {
   int on_host = 0;
   EXPECT_DEATH(Queue(Fill, &on_host), "host pointer");
-  EXPECT_EXIT(*memory.device.data<volatile int>() = 1, testing::KilledBySignal(SIGSEGV), "");
-  EXPECT_DEATH(cudaMemcpyAsync(memory.device.data(), &on_host, sizeof on_host,
-                               cudaMemcpyHostToDevice, stream.get()),
-               "outside pinned memory");
+  EXPECT_DEATH(*memory.device.data<volatile int>() = 1, "");
+  EXPECT_DEATH(
+      (void)cuda::CopyToDevice(&on_host, sizeof on_host, memory.device.data(), stream.get()),
+      "outside pinned memory");
+  EXPECT_DEATH((void)memory.Upload(1, nullptr), "default stream");
 }
 
-TEST_F(Simulator, AnOversizedBlockIsRefused) {
+TEST_F(Planted, TheWrongDeviceIsCaught) {
+  cudaSetDevice(1);
+  cuda::DeviceMemory elsewhere;
+  ASSERT_TRUE(elsewhere.Reserve(kThreads * sizeof(int), "a test").ok());
+  EXPECT_DEATH(Queue(Fill, memory.device.data<int>()), "not current");
+  cudaSetDevice(0);
+  EXPECT_DEATH(Queue(Fill, elsewhere.data<int>()), "another device's pointer");
+  static int* hidden = nullptr;  // From the launch's checks, as an address in a table is.
+  hidden = elsewhere.data<int>();
+  EXPECT_DEATH(Run([](int*) { *hidden = 7; }), "");
+}
+
+TEST_F(Planted, AWrongTransposeIsCaught) {
+  const cuda::Blas blas = *cuda::NewBlas(stream.get());
+  auto* const a = memory.device.data<double>();
+  const double one = 1;
+  const auto multiply = [&](cublasOperation_t first, cublasOperation_t second) {
+    return cublasDgemmStridedBatched(blas.get(), first, second, 2, 2, 8, &one, a + 4, 8, 0, a + 4,
+                                     8, 0, &one, a, 2, 0, 1);
+  };
+  EXPECT_EQ(multiply(CUBLAS_OP_T, CUBLAS_OP_N), CUBLAS_STATUS_SUCCESS);
+  EXPECT_DEATH(multiply(CUBLAS_OP_N, CUBLAS_OP_T), "a matrix outside");
+}
+
+TEST_F(Planted, MisusingNcclIsCaught) {
+  const cuda::NcclApi nccl = *cuda::LoadNccl();
+  std::array<ncclComm*, 2> comms{};
+  EXPECT_NE(nccl.comm_init_all(comms.data(), 2, std::array{0, 0}.data()), 0);
+  ASSERT_EQ(nccl.comm_init_all(comms.data(), 2, std::array{0, 1}.data()), 0);
+  const auto reduce = [&](size_t rank) {
+    nccl.all_reduce(memory.device.data(), memory.device.data(), 1, cuda::NcclApi::kFloat64,
+                    cuda::NcclApi::kSum, comms.at(rank), stream.get());
+  };
+  EXPECT_DEATH(reduce(0), "outside an NCCL group");
+  EXPECT_DEATH((nccl.group_start(), reduce(0), nccl.group_end()), "a rank is missing");
+  EXPECT_DEATH((nccl.group_start(), reduce(1)), "not on its rank's device");
+  for (ncclComm* comm : comms) nccl.comm_destroy(comm);
+}
+
+TEST_F(Planted, AnOversizedBlockIsRefused) {
   EXPECT_EQ(Queue(Fill, memory.device.data<int>(), 1025), cudaErrorInvalidConfiguration);
+  EXPECT_EQ(cudaGetLastError(), cudaErrorInvalidConfiguration);
 }
 
 }  // namespace

@@ -22,6 +22,9 @@ from safetensors import safe_open
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FEDAGG_BUILD", ROOT / "build"))
 FEDAGG = BUILD / "bin" / "fedagg"
+SIMULATED_MODULE = BUILD / "tests/cuda_sim/libsimulated_module.so"
+REAL_MODULE = BUILD / "lib/fedagg/libfedagg_cuda.so"
+WITH_DRIVER = {**os.environ, "LD_LIBRARY_PATH": str(BUILD / "tests/stand_in_driver")}
 DEADLINE = 120
 OK = Status(Code.OK, "")
 

@@ -1,14 +1,13 @@
 """How the program finds its CUDA module. A copy of it is given one place to look."""
 
+import json
 import os
+import re
 import shutil
 
+import numpy as np
 import pytest
-from harness import BUILD, FEDAGG, RunFolder, fedagg
-
-SIMULATED_MODULE = BUILD / "tests/cuda_sim/libsimulated_module.so"
-REAL_MODULE = BUILD / "lib/fedagg/libfedagg_cuda.so"
-WITH_DRIVER = {**os.environ, "LD_LIBRARY_PATH": str(BUILD / "tests/stand_in_driver")}
+from harness import BUILD, FEDAGG, REAL_MODULE, SIMULATED_MODULE, WITH_DRIVER, RunFolder, fedagg
 
 
 def install(prefix, module=None):
@@ -48,17 +47,66 @@ def test_a_driver_alone_is_not_enough(federation, tmp_path, module, reason):
     server.wait_for_log("on cpu")
 
 
-@pytest.mark.parametrize("rule", ["fedavg", "median", "multi-krum"])
-def test_real_clients_train_through_the_cuda_module_in_simulation(tmp_path, rule):
+@pytest.fixture
+def simulated(tmp_path):
     program = install(tmp_path, SIMULATED_MODULE)
+    return lambda *flags, **env: fedagg(*flags, program=program, env=WITH_DRIVER | env)
+
+
+@pytest.mark.parametrize("rule", ["fedavg", "median", "multi-krum"])
+def test_real_clients_train_through_the_cuda_module_in_simulation(simulated, tmp_path, rule):
     runs = {}
-    for backend in ("cpu", "auto"):
-        flags = [f"--rule={rule}", "--attackers=1", "--rounds=1", f"--backend={backend}"]
-        run = fedagg("demo", *flags, "--out", tmp_path / backend, program=program, env=WITH_DRIVER)
+    for backend, more in (("cpu", []), ("cuda", ["--devices=2,0"])):
+        flags = [f"--rule={rule}", "--attackers=1", "--rounds=1", f"--backend={backend}", *more]
+        run = simulated("demo", *flags, "--out", tmp_path / backend)
         assert run.returncode == 0, run.stderr
         runs[backend] = RunFolder(tmp_path / backend)
 
+    assert "joined by NCCL" in run.stderr
     assert [run.rounds()[0]["backend"] for run in runs.values()] == ["cpu", "cuda"]
-    assert runs["auto"].rounds()[0]["kept"] == runs["cpu"].rounds()[0]["kept"]
-    for on_cpu, on_cuda in zip(runs["cpu"].model(), runs["auto"].model(), strict=True):
+    assert runs["cuda"].rounds()[0]["kept"] == runs["cpu"].rounds()[0]["kept"]
+    for on_cpu, on_cuda in zip(runs["cpu"].model(), runs["cuda"].model(), strict=True):
         assert on_cuda == pytest.approx(on_cpu, rel=2e-7, abs=1e-12)
+
+
+def test_auto_uses_the_backend_that_it_logs(simulated, tmp_path):
+    run = simulated("demo", "--rounds=1", "--out", tmp_path / "run")
+    chosen = re.search(
+        r"auto chose (\w+) for rounds of 10: .* ms on cpu and .* ms on cuda", run.stderr
+    )
+    assert RunFolder(tmp_path / "run").rounds()[0]["backend"] == chosen[1]
+
+
+def test_files_are_aggregated_on_a_gpu_that_passes_its_self_check(simulated, tmp_path):
+    for i in range(3):
+        np.save(tmp_path / f"{i}.npy", np.arange(500.0) * i)
+    flags = ["aggregate", *tmp_path.glob("*.npy"), "--rule=median", "--out", tmp_path / "out.npy"]
+
+    faulty = simulated(*flags, "--backend=cuda", SIMULATOR_FAULT_AFTER="200")
+    assert faulty.returncode == 1
+    assert "cannot use CUDA: the self-check failed on simulator" in faulty.stderr
+    assert "there is no GPU 9" in simulated(*flags, "--backend=cuda", "--devices=0,9").stderr
+    unused = simulated(*flags, "--devices=1")
+    assert unused.returncode == 2
+    assert "only the CPU is to be used" in unused.stderr
+
+    assert simulated(*flags, "--backend=cuda", "--devices=0,1,1").returncode == 0
+    assert (np.load(tmp_path / "out.npy") == np.arange(500)).all()
+
+
+@pytest.mark.heavy
+def test_bench_sets_three_gpu_times_beside_the_cpus(simulated):
+    flags = ["bench", "--backend=cpu,cuda", "--clients=5,7", "--size=300", "--repeat=1"]
+    reports = [json.loads(line) for line in simulated(*flags, "--json").stdout.splitlines()]
+    assert [(report["clients"], report["size"]) for report in reports] == [(5, 300), (7, 300)]
+    gpu = reports[1]["cuda"]
+    assert gpu["rules"].keys() == reports[1]["cpu"]["rules"].keys()
+    for times in gpu["rules"].values():
+        assert times["last_update"]["seconds"] < times["with_copy"]["seconds"]
+        for kind, bandwidth in (("resident", "copy"), ("with_copy", "link")):
+            rate = (7 + 1) * 300 * 4 / times[kind]["seconds"]
+            assert times[kind]["share"] == pytest.approx(
+                rate / gpu[f"{bandwidth}_bytes_per_second"]
+            )
+    table = simulated(*flags, "--rule=krum").stdout
+    assert len(re.findall(r"^krum( +[\d.]+ +\d+%){4}$", table, re.M)) == 2

@@ -82,16 +82,13 @@ def test_a_client_without_a_server_gives_up():
 
 
 def test_bench_reports_each_rule_against_its_floors():
-    flags = ["bench", "--size=2000", "--repeat=1", "--dtype=bfloat16"]
+    flags = ["bench", "--size=2000", "--repeat=1", "--dtype=bfloat16", "--backend=cpu"]
     report = json.loads(fedagg(*flags, "--json").stdout)
-    assert (report["clients"], report["byzantine"], len(report["rules"])) == (32, 7, 13)
-    assert "has a limit of" in report["rules"].pop("smea")["skipped"]
+    cpu = report["cpu"]
+    assert (report["clients"], report["byzantine"], len(cpu["rules"])) == (32, 7, 13)
+    assert "has a limit of" in cpu["rules"].pop("smea")["skipped"]
     table = fedagg(*flags).stdout
-    for rule, timing in report["rules"].items():
-        assert timing["reads"] == pytest.approx(
-            timing["seconds"] / report["floors"]["read_seconds"]
-        )
-        assert timing["fma_floors"] == pytest.approx(
-            timing["seconds"] / report["floors"]["fma_seconds"]
-        )
+    for rule, timing in cpu["rules"].items():
+        assert timing["reads"] == pytest.approx(timing["seconds"] / cpu["read_seconds"])
+        assert timing["fma_floors"] == pytest.approx(timing["seconds"] / cpu["fma_seconds"])
         assert re.search(rf"^{rule} +\d", table, re.M)

@@ -186,8 +186,9 @@ Values GeometricMedian(const Matrix& rows, const Values& weights) {
   Values estimate = Median(rows);
   for (int step = 0; step < 5000; ++step) {
     Values pulls = SquaredDistancesTo(rows, estimate);
-    for (size_t i = 0; i < rows.size(); ++i)
+    for (size_t i = 0; i < rows.size(); ++i) {
       pulls[i] = weights[i] / std::max(1e-6, std::sqrt(pulls[i]));
+    }
     const Values before = std::exchange(estimate, WeightedMean(rows, pulls));
     if (SquaredDistance(before, estimate) < 1e-26) break;
   }
@@ -204,8 +205,9 @@ Values CenteredClipping(const Matrix& rows, Values centre, double tau, size_t it
 Chosen MinimumDiameterSubset(const Matrix& rows, size_t f) {
   return BestSubset(rows, f, [](const Matrix& subset) {
     double diameter = 0;
-    for (const Values& row : subset)
+    for (const Values& row : subset) {
       diameter = std::max(diameter, std::ranges::max(SquaredDistancesTo(subset, row)));
+    }
     return diameter;
   });
 }
@@ -239,8 +241,9 @@ Values Caf(const Matrix& rows, size_t f, double bias) {
 
 Matrix NearestNeighborMixing(const Matrix& rows, size_t f) {
   Matrix mixed;
-  for (size_t i = 0; i < rows.size(); ++i)
+  for (size_t i = 0; i < rows.size(); ++i) {
     mixed.push_back(MeanOf(rows, Nearest(rows, i, rows.size() - f)));
+  }
   return mixed;
 }
 
@@ -248,8 +251,9 @@ Matrix Clip(Matrix rows, const Values& centre, double radius) {
   for (Values& row : rows) {
     const double length = std::sqrt(SquaredDistance(row, centre));
     if (length <= radius) continue;
-    for (size_t k = 0; k < row.size(); ++k)
+    for (size_t k = 0; k < row.size(); ++k) {
       row[k] = centre[k] + (row[k] - centre[k]) * (radius / length);
+    }
   }
   return rows;
 }

@@ -180,8 +180,9 @@ TEST(Matrix, MultipliesAtAwkwardSizes) {
     MultiplyAdd(2, left, right, c.data());
     for (size_t i = 0; i < c.size(); ++i) {
       float expected = 1;
-      for (size_t k = 0; k < kInner; ++k)
+      for (size_t k = 0; k < kInner; ++k) {
         expected += 2 * left(i / kColumns, k) * right(k, i % kColumns);
+      }
       ASSERT_EQ(c[i], expected);
     }
   }

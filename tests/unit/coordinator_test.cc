@@ -379,6 +379,15 @@ TEST_F(Script, AFailedAggregationIsTriedAgain) {
   EXPECT_EQ(Commit(), "");
 }
 
+TEST_F(Script, AnExcusedFailureCountsTowardsNoLimit) {
+  plan.max_failed_rounds = 1;
+  Start(1);
+  Reply(1);
+  EXPECT_EQ(Step(event::AggregationFailed{commit, "a fault", true}), "round 1 failed; fit 1");
+  Reply(1);
+  EXPECT_EQ(Step(event::AggregationFailed{commit, "overflow"}), "round 1 failed; dismiss 1");
+}
+
 TEST_F(Script, AnAbortStillRecordsAModelThatReachesTheDisk) {
   Start(1);
   Reply(1);

@@ -176,8 +176,9 @@ TEST(Rules, TheGeometricMedianIsTheSameAtAnyScaleAndInAnyOrder) {
     Matrix rows = RandomMatrix(DType::kF64, 9, 50, random);
     const Values expected = reference::GeometricMedian(rows, Values(rows.size(), 1));
     const double scale = std::pow(10, trial);
-    for (Values& row : rows)
+    for (Values& row : rows) {
       std::ranges::transform(row, row.begin(), [&](double x) { return x * scale; });
+    }
     std::swap(rows.front(), rows[random.Below(rows.size())]);
     Values actual = Apply({"geometric-median"}, rows).model;
     for (double& value : actual) value /= scale;

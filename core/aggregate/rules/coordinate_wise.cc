@@ -32,7 +32,9 @@ Rule TrimmedByShare(double share) {
 }  // namespace
 
 Result<Rule> MakeMedian(RuleContext& context) {
-  return WindowRule(context.Describe(), context.HonestMajority(), Window::Median);
+  Rule rule = WindowRule(context.Describe(), context.HonestMajority(), Window::Median);
+  rule.is_median = true;
+  return rule;
 }
 
 Result<Rule> MakeTrimmedMean(RuleContext& context) {
@@ -42,8 +44,9 @@ Result<Rule> MakeTrimmedMean(RuleContext& context) {
     return Fail("trimmed-mean takes {} or beta, not both", context.byzantine_spelling);
   }
   const size_t f = FEDAGG_TRY(context.RequireByzantine());
-  if (f == 0)
+  if (f == 0) {
     context.warnings.emplace_back("trimmed-mean with f=0 trims nothing: it is a plain mean");
+  }
   return WindowRule(context.Describe(), context.HonestMajority(),
                     [=](size_t n) { return Window::Trimmed(n, f); });
 }

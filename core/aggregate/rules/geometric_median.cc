@@ -21,8 +21,9 @@ struct GeometricMedian {
   Result<Verdict> operator()(const Updates& updates) const {
     const Geometry geometry = FEDAGG_TRY(MeasureGeometry(updates));
     std::vector<double> weights(geometry.members.size(), 1);
-    for (size_t i = 0; weighted && i < weights.size(); ++i)
+    for (size_t i = 0; weighted && i < weights.size(); ++i) {
       weights[i] = updates.weights()[geometry.members[i]];
+    }
     weights = FEDAGG_TRY(MeanWeights::Of(weights)).each;
     FEDAGG_TRY(
         updates.WriteWeightedMean(geometry.Spread(Shares(geometry, weights), updates.count())));

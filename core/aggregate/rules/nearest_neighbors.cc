@@ -41,7 +41,8 @@ Result<Rule> MakeMoNna(RuleContext& context) {
   }
   return Rule{.description = fmt::format("{}, trusted={}", context.Describe(), *trusted),
               .least_updates = context.HonestMajority(),
-              .apply = [=](const Updates& updates) { return MoNna(updates, f, *trusted); }};
+              .apply = [=](const Updates& updates) { return MoNna(updates, f, *trusted); },
+              .needed_client = trusted};
 }
 
 Result<PreAggregator> MakeNnm(RuleContext& context) {

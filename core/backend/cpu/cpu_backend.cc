@@ -119,25 +119,21 @@ class CpuRunningSum final : public RunningSum {
 
 class CpuMoments final : public Moments {
  public:
-  CpuMoments(const Kernels& kernels, MomentLayout layout, Buffer memory)
-      : kernels_(kernels), layout_(layout), memory_(std::move(memory)) {}
+  CpuMoments(const Kernels& kernels, MomentState& state) : kernels_(kernels), state_(state) {}
 
   Status Step(const StepSettings& settings, const std::byte* reference,
               std::byte* aggregate) override {
-    std::byte* const memory = memory_.bytes().data();
-    ForEachShare(Rows{layout_.dtype, {&reference, 1}, layout_.columns}, [&](const Share& share) {
-      kernels_.step(share.rows(), settings, layout_.Before(memory, share.begin()),
-                    layout_.After(memory, share.begin()), aggregate + share.byte_offset());
+    const Rows rows{state_.layout.dtype, {&reference, 1}, state_.layout.columns};
+    ForEachShare(rows, [&](const Share& share) {
+      kernels_.step(share.rows(), settings, state_.Before(share.begin()),
+                    state_.After(share.begin()), aggregate + share.byte_offset());
     });
     return {};
   }
 
-  void Commit() override { ++layout_.steps; }
-
  private:
   Kernels kernels_;
-  MomentLayout layout_;
-  Buffer memory_;
+  MomentState& state_;
 };
 
 class CpuBackend final : public Backend {
@@ -190,10 +186,8 @@ class CpuBackend final : public Backend {
     return {};
   }
 
-  Result<std::unique_ptr<Moments>> NewMoments(DType dtype, size_t columns) override {
-    const MomentLayout layout{dtype, columns};
-    Buffer memory = FEDAGG_TRY(Buffer::Allocate(layout.bytes()));
-    return std::make_unique<CpuMoments>(kernels_, layout, std::move(memory));
+  Result<std::unique_ptr<Moments>> NewMoments(MomentState& state) override {
+    return std::make_unique<CpuMoments>(kernels_, state);
   }
 
  private:

@@ -39,8 +39,9 @@ HWY_INLINE Four<R> Totals(const Four<Vector<R>>& sums) {
     const hn::CappedTag<R, 4> four;
     auto total = hn::Load(four, blocks.data());
     HWY_UNROLL(4)
-    for (size_t k = 4; k < blocks.size(); k += 4)
+    for (size_t k = 4; k < blocks.size(); k += 4) {
       total = hn::Add(total, hn::Load(four, &blocks[k]));
+    }
     hn::StoreU(total, four, totals.data());
   } else {
     for (size_t k = 0; k < 4; ++k) totals[k] = hn::GetLane(hn::SumOfLanes(d, sums[k]));
@@ -204,8 +205,9 @@ class GramKernel {
     HWY_UNROLL(8)
     for (size_t k = 0; k < totals.size(); ++k) totals[k] = Totals<R>(sums[k]);
     HWY_UNROLL(8)
-    for (size_t k = 0; k < totals.size(); ++k)
+    for (size_t k = 0; k < totals.size(); ++k) {
       Record(totals[k], top + k / kFours, band + k % kFours * 4);
+    }
   }
 
   // Adds the products of row i with four rows from `first`, as far as the matrix has them.
@@ -220,8 +222,9 @@ class GramKernel {
                           row + first);
       }
     }
-    for (size_t j = first; j <= std::min(first + 3, i); ++j)
+    for (size_t j = first; j <= std::min(first + 3, i); ++j) {
       row[j] += Checked(totals[j - first], tile_, i, j);
+    }
   }
 
   Tile<R> tile_;

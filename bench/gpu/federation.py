@@ -1,0 +1,58 @@
+"""A server and ten client processes, on the GPU and on the CPU, which must make the same model."""
+
+import json
+import random
+import struct
+import tempfile
+from array import array
+from pathlib import Path
+
+from bundle import FEDAGG, FailedError, Stage
+
+SIDE = 28
+CLASSES = 10
+
+
+def write_images(folder: Path) -> None:
+    """In place of Fashion-MNIST, which would not fit the bundle: noise, with a bright band whose
+    place is the class."""
+    noise = random.Random(1)
+    for split, count in (("train", 3000), ("t10k", 500)):
+        labels = bytes(noise.randrange(CLASSES) for _ in range(count))
+        images = bytearray(struct.pack(">4I", 0x803, count, SIDE, SIDE))
+        for label in labels:
+            image = bytearray(noise.randbytes(SIDE * SIDE).translate(bytes(range(64)) * 4))
+            image[label * 2 * SIDE : (label + 1) * 2 * SIDE] = b"\xff" * 2 * SIDE
+            images += image
+        (folder / f"{split}-images-idx3-ubyte").write_bytes(images)
+        (folder / f"{split}-labels-idx1-ubyte").write_bytes(
+            struct.pack(">2I", 0x801, count) + labels
+        )
+
+
+def weights(run: Path) -> "array[float]":
+    saved = (run / "model.safetensors").read_bytes()
+    return array("f", saved[8 + int.from_bytes(saved[:8], "little") :])
+
+
+def federation(stage: Stage) -> str:
+    methods = {
+        "fedavg": ["--optimizer=fedavgm"],
+        "multi-krum": ["--attackers=2"],
+    }
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        write_images(folder)
+        for rule, flags in methods.items():
+            for backend, more in (("cpu", []), ("cuda", [f"--devices={stage.devices}"])):
+                out = folder / rule / backend
+                command = [FEDAGG, "demo", "--rounds=2", f"--data={folder}", f"--out={out}"]
+                command += [f"--rule={rule}", *flags, f"--backend={backend}", *more]
+                stage.run(f"{rule}-on-{backend}.log", command)
+                last = json.loads((out / "rounds.jsonl").read_text().splitlines()[-1])
+                if last["backend"] != backend or "attacker" in str(last["kept"]):
+                    raise FailedError(f"{rule} ran on {last['backend']}, and kept {last['kept']}")
+            pairs = zip(weights(folder / rule / "cpu"), weights(out), strict=True)
+            if (gap := max(abs(on_cpu - on_gpu) for on_cpu, on_gpu in pairs)) > 1e-4:
+                raise FailedError(f"under {rule} the two models differ by {gap:.2g}")
+    return f"{' and '.join(methods)} make the CPU's model"

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/aggregate/trial.h"
+#include "core/backend/loader.h"
+
+namespace fedagg {
+
+// What the caller is to do about a round that failed.
+enum class Recourse {
+  kNone,      // The updates were at fault.
+  kAskAgain,  // The GPU was, and lost them. The next round is on the CPU.
+  kStop,      // The GPU was, and there is nothing else to use.
+};
+
+struct Dispatched {
+  Result<Aggregate> aggregate;
+  std::string_view backend;
+  Recourse recourse = Recourse::kNone;
+};
+
+// An Aggregator that, given both back ends, runs each round on the one that costs less, and on the
+// CPU when the GPU fails. It logs each choice and why. All calls come from one thread.
+class Dispatcher {
+ public:
+  using Estimator = std::function<decltype(MeasureCosts)>;
+
+  // `backends` must outlive it. It chooses for `expected_updates` a round, and again whenever the
+  // rounds have had twice or half as many. Fails as Aggregator::Make does.
+  static Result<Dispatcher> Make(const Method& method, const Backends& backends,
+                                 std::shared_ptr<UpdateStore> store, size_t expected_updates,
+                                 Estimator estimate = MeasureCosts);
+
+  // Where the next round is meant to be.
+  std::string_view backend() const { return preferred_->name(); }
+
+  void Add(const std::string& client, double weight, SealedModel update);
+  Dispatched Finish(const Model& global);
+  void Discard();
+
+ private:
+  struct Held {
+    std::string client;
+    double weight;
+    SealedModel update;
+  };
+
+  Dispatcher() = default;
+
+  bool HasChoice() const { return cpu_ != nullptr && gpu_ != nullptr; }
+  void Choose(size_t updates);
+  void BeginRound();
+  void FallBack(Trouble trouble, const Error& error);
+  Status MoveTo(Backend& backend);
+  Trouble TakeTrouble();
+  void GiveUpGpu();
+  Dispatched Recover(Trouble trouble, const Error& error, const Model& global);
+  void EndRound();
+
+  Method method_;
+  std::shared_ptr<UpdateStore> store_;
+  Estimator estimate_;
+  std::unique_ptr<Aggregator> aggregator_;
+
+  Backend* cpu_ = nullptr;
+  Backend* gpu_ = nullptr;  // Null once it is given up.
+  Backend* preferred_ = nullptr;
+  Backend* current_ = nullptr;
+  size_t chosen_for_ = 0;
+  size_t last_updates_ = 0;
+
+  size_t updates_ = 0;      // In this round.
+  std::vector<Held> held_;  // Of those, what the CPU would need to take over.
+};
+
+}  // namespace fedagg

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+
+#include "core/backend/backend.h"
+#include "core/tensor/schema.h"
+
+namespace fedagg {
+
+// The first value of a model that cannot be used, as Model::CheckValues words it, or nothing. An
+// error means that it could not look.
+using Inspection = Result<std::optional<Error>>;
+
+// Looks on every core, since one cannot keep up with memory. Floats are left to `accelerator` if
+// there is one, as they may be in its memory. Tensors that are null are skipped.
+Inspection Inspect(const Schema& schema, std::span<const std::byte* const> tensors,
+                   Accelerator* accelerator);
+
+// For a caller to whom both are a failure. `context` goes before a bad value.
+Status RequireUsable(Inspection inspection, std::string_view context);
+
+}  // namespace fedagg

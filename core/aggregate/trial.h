@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+
+#include "core/aggregate/aggregator.h"
+#include "core/aggregate/workload.h"
+
+// Timing rounds as the server runs them.
+namespace fedagg {
+
+struct RoundSeconds {
+  double whole;       // With all the updates at hand, in host memory.
+  double after_last;  // From the last one to the model, which is what clients wait for.
+};
+
+class Trial {
+ public:
+  // `backend` and `workload` must outlive it.
+  static Result<Trial> Make(Method method, Backend& backend, const Workload& workload);
+
+  // The first run also pays for memory, and for loading kernels.
+  Result<RoundSeconds> Run();
+
+ private:
+  Trial(Backend& backend, const Workload& workload) : backend_(&backend), workload_(&workload) {}
+
+  Backend* backend_;
+  const Workload* workload_;
+  std::vector<std::string> names_;
+  std::unique_ptr<Aggregator> aggregator_;
+  SealedModel global_;
+};
+
+// What a round takes after its last update, in seconds, and the size at which that was measured.
+struct Costs {
+  double cpu;
+  double gpu;
+  size_t updates;
+  size_t update_bytes;
+};
+
+// Tries `method` on both, with made-up updates like the schema's, but no more of them and no larger
+// than a few seconds allow. The share that would not fit the GPU is charged for its upload.
+Result<Costs> MeasureCosts(const Method& method, const Schema& schema, size_t updates, Backend& cpu,
+                           Backend& gpu);
+
+}  // namespace fedagg

@@ -1,0 +1,127 @@
+#include "core/backend/self_check.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "core/backend/cpu/kernels.h"
+#include "core/base/random.h"
+
+namespace fedagg {
+namespace {
+
+// Enough for each of sixteen devices to have some.
+constexpr size_t kColumns = 1021;
+
+// Rows of whole numbers from 1 to 32. Their sums are exact, in whatever order they are taken, and
+// so is a mean's single rounding.
+class Sample {
+ public:
+  Sample(DType dtype, size_t count) : dtype_(dtype), values_(count * row_bytes()) {
+    Random random(count);
+    std::vector<double> numbers(count * kColumns);
+    for (double& number : numbers) number = static_cast<double>(1 + random.Below(32));
+    cpu::BestKernels().divide(numbers, 1, dtype, values_.data());
+    for (size_t i = 0; i < count; ++i) rows_.push_back(&values_[i * row_bytes()]);
+  }
+
+  Rows rows() const { return {dtype_, rows_, kColumns}; }
+  size_t row_bytes() const { return kColumns * SizeOf(dtype_); }
+
+ private:
+  DType dtype_;
+  std::vector<std::byte> values_;
+  std::vector<const std::byte*> rows_;
+};
+
+// A primitive's result: a row, or numbers.
+struct Answer {
+  bool operator==(const Answer&) const = default;
+
+  std::vector<std::byte> row;
+  std::vector<double> numbers;
+};
+
+Status WeightedSum(Backend& backend, const Rows& rows, Answer& answer) {
+  return backend.Combine(rows, std::vector<double>(rows.count(), 3), 1024, answer.row.data());
+}
+
+Status RunningTotal(Backend& backend, const Rows& rows, Answer& answer) {
+  const auto sum = FEDAGG_TRY(backend.NewRunningSum(rows.dtype, rows.columns));
+  for (const std::byte* row : rows.data.first(2)) FEDAGG_TRY(sum->Add(row, 3));
+  return sum->Read(4, answer.row.data());
+}
+
+Status Median(Backend& backend, const Rows& rows, Answer& answer) {
+  return backend.OrderedMean(rows, Window::Median(rows.count()), answer.row.data());
+}
+
+Status Products(Backend& backend, const Rows& rows, Answer& answer) {
+  SymmetricMatrix gram(rows.count() - 1);
+  FEDAGG_TRY(backend.Gram(rows, gram));
+  answer.numbers.assign(gram.row(0), gram.row(gram.size() - 1) + gram.size());
+  return {};
+}
+
+Status MixedLengths(Backend& backend, const Rows& rows, Answer& answer) {
+  const Mixing mixing{{{{0, 0.5}, {1, 0.5}}, {{2, 1}}}, {0, 1}};
+  answer.numbers = {0};
+  return backend.Norms({rows, &mixing}, answer.numbers);
+}
+
+Status OptimizerStep(Backend& backend, const Rows& rows, Answer& answer) {
+  MomentState state = FEDAGG_TRY(MomentState::Allocate(rows.dtype, rows.columns));
+  const auto moments = FEDAGG_TRY(backend.NewMoments(state));
+  std::copy_n(rows.data[1], answer.row.size(), answer.row.begin());
+  return moments->Step({StepKind::kMomentum, 0.5, 0.5}, rows.data[0], answer.row.data());
+}
+
+struct Question {
+  std::string_view what;
+  Status (*ask)(Backend&, const Rows&, Answer&);
+  size_t rows;
+};
+
+// The larger counts are past the point where a GPU changes its method.
+constexpr auto kQuestions = std::to_array<Question>({{"weighted sum", WeightedSum, 9},
+                                                     {"running sum", RunningTotal, 2},
+                                                     {"median", Median, 10},
+                                                     {"median", Median, 130},
+                                                     {"products", Products, 12},
+                                                     {"products", Products, 35},
+                                                     {"lengths", MixedLengths, 3},
+                                                     {"optimizer's step", OptimizerStep, 2}});
+
+// Every other row is mirrored, so that both ways to a device are tried.
+Result<Answer> Ask(Backend& backend, const Question& question, const Sample& sample) {
+  const Rows rows = sample.rows();
+  std::vector<std::unique_ptr<Mirror>> mirrors;
+  for (size_t i = 0; backend.accelerator() != nullptr && i < std::min<size_t>(rows.count(), 8);
+       i += 2) {
+    mirrors.push_back(FEDAGG_TRY(
+        backend.accelerator()->NewMirror(rows.dtype, {rows.data[i], sample.row_bytes()})));
+    if (mirrors.back() != nullptr) FEDAGG_TRY(mirrors.back()->Upload());
+  }
+  Answer answer{std::vector<std::byte>(sample.row_bytes())};
+  FEDAGG_TRY(question.ask(backend, rows, answer));
+  return answer;
+}
+
+}  // namespace
+
+Status CheckAgainst(Backend& trusted, Backend& suspect) {
+  for (const DType dtype : {DType::kF32, DType::kF16, DType::kBF16, DType::kF64}) {
+    for (const Question& question : kQuestions) {
+      const Sample sample(dtype, question.rows);
+      const Answer expected = FEDAGG_TRY(Ask(trusted, question, sample));
+      if (FEDAGG_TRY(Ask(suspect, question, sample)) != expected) {
+        return Fail("{} and {} differ in the {} of {} rows of {}", suspect.name(), trusted.name(),
+                    question.what, question.rows, NameOf(dtype));
+      }
+    }
+  }
+  if (suspect.accelerator() != nullptr) suspect.accelerator()->ReleaseSpareMemory();
+  return {};
+}
+
+}  // namespace fedagg

@@ -1,0 +1,75 @@
+#include "cuda/bandwidth.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "core/base/buffer.h"
+#include "core/base/clock.h"
+
+namespace fedagg::cuda {
+namespace {
+
+// `queue` takes a shard and its first lane, and returns the bytes that its copies will move.
+template <typename Queue>
+Result<double> BestRate(Devices& devices, Queue queue) {
+  constexpr int kTries = 5;
+  double best = 0;
+  for (int done = 0; done < kTries; ++done) {
+    const TimePoint start = Clock::now();
+    size_t moved = 0;
+    for (size_t shard = 0; shard < devices.size(); ++shard) {
+      Lane& lane = devices[shard].lanes.front();
+      FEDAGG_TRY(devices[shard].Select());
+      lane.busy = true;
+      moved += FEDAGG_TRY(queue(shard, lane));
+    }
+    FEDAGG_TRY(WaitForAll(devices));
+    best = std::max(best, static_cast<double>(moved) / Seconds(Clock::now() - start));
+  }
+  return best;
+}
+
+Result<Bandwidth> Measure(Devices& devices, size_t bytes) {
+  constexpr size_t kCopiesPerTry = 4;  // So that launching and waiting count for little.
+  std::vector<DeviceMemory> memory(devices.size());
+  size_t each = CeilDiv(bytes, devices.size());
+  for (const Device& device : devices) {
+    each = std::min(each, FEDAGG_TRY(device.Room()) / 2 / devices.size());
+  }
+  each = RoundUp(each + 1, 256);
+  for (size_t shard = 0; shard < devices.size(); ++shard) {
+    Lane& lane = devices[shard].lanes.front();
+    FEDAGG_TRY(devices[shard].Select());
+    FEDAGG_TRY(memory[shard].Reserve(2 * each, "measuring bandwidth"));
+    lane.busy = true;
+    FEDAGG_TRY(Check(cudaMemsetAsync(memory[shard].data(), 1, each, lane.stream.get()), "filling"));
+  }
+
+  const auto within = [&](size_t shard, const Lane& lane) -> Result<size_t> {
+    std::byte* const from = memory[shard].data();
+    for (size_t done = 0; done < kCopiesPerTry; ++done) {
+      FEDAGG_TRY(Check(
+          cudaMemcpyAsync(from + each, from, each, cudaMemcpyDeviceToDevice, lane.stream.get()),
+          "copying on the device"));
+    }
+    return kCopiesPerTry * 2 * each;
+  };
+  const auto from_host = [&](size_t, const Lane& lane) -> Result<size_t> {
+    for (size_t done = 0; done < kCopiesPerTry; ++done) {
+      FEDAGG_TRY(lane.input.Upload(lane.input.device.size(), lane.stream.get()));
+    }
+    return kCopiesPerTry * lane.input.device.size();
+  };
+  const double copy = FEDAGG_TRY(BestRate(devices, within));
+  return Bandwidth{copy, FEDAGG_TRY(BestRate(devices, from_host))};
+}
+
+}  // namespace
+
+Result<Bandwidth> MeasureBandwidth(Devices& devices, size_t bytes) {
+  Result<Bandwidth> bandwidth = Measure(devices, bytes);
+  if (!bandwidth.ok()) (void)WaitForAll(devices);  // The first error is the one to report.
+  return bandwidth;
+}
+
+}  // namespace fedagg::cuda

@@ -1,0 +1,93 @@
+#include "cuda/device.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/text.h"
+#include "core/base/units.h"
+
+namespace fedagg::cuda {
+namespace {
+
+void KeepFirstError(Status& first, Status next) {
+  if (first.ok()) first = std::move(next);
+}
+
+}  // namespace
+
+Status Lane::Wait() {
+  if (!std::exchange(busy, false)) return {};
+  return Check(cudaStreamSynchronize(stream.get()), "running kernels");
+}
+
+// cuBLAS wants the device of a handle to be current when that is destroyed.
+Device::~Device() {
+  if (lanes.front().stream != nullptr && cudaSetDevice(ordinal_) != cudaSuccess) cudaGetLastError();
+}
+
+Status Device::Open() {
+  constexpr size_t kTableBytes = 4096;
+  FEDAGG_TRY(Check(cudaGetDeviceProperties(&properties_, ordinal_), "asking about the GPU"));
+  FEDAGG_TRY(Select());
+  for (Lane& lane : lanes) {
+    lane.stream = FEDAGG_TRY(NewStream());
+    lane.blas = FEDAGG_TRY(NewBlas(lane.stream.get()));
+    FEDAGG_TRY(lane.input.Reserve(limits_.input, "a tile of the updates"));
+    FEDAGG_TRY(lane.output.Reserve(limits_.row(), "a tile of the result"));
+    FEDAGG_TRY(lane.addresses.Reserve(kTableBytes, "the rows' addresses"));
+    FEDAGG_TRY(lane.constants.Reserve(kTableBytes, "the weights"));
+  }
+  ferry = FEDAGG_TRY(Ferry::Make(limits_.row()));
+  return {};
+}
+
+Status Device::Select() const { return Check(cudaSetDevice(ordinal_), "selecting the GPU"); }
+
+Status Device::Wait() {
+  Status status = ferry.Wait();
+  for (Lane& lane : lanes) KeepFirstError(status, lane.Wait());
+  return status;
+}
+
+Result<size_t> Device::Room() const {
+  FEDAGG_TRY(Select());
+  size_t free = 0;
+  size_t total = 0;
+  FEDAGG_TRY(Check(cudaMemGetInfo(&free, &total), "asking for free memory"));
+  // On a Jetson it is the host's memory too, which holds the updates themselves.
+  const size_t left = properties_.integrated != 0 ? total / 2 : 8 * limits_.scratch();
+  return free - std::min(free, left);
+}
+
+std::string Device::Describe() const {
+  return fmt::format("{}, compute capability {}.{}, {}", static_cast<const char*>(properties_.name),
+                     properties_.major, properties_.minor, FormatSize(properties_.totalGlobalMem));
+}
+
+Status OpenDevices(std::span<const int> ordinals, TileLimits limits, Devices& devices) {
+  int count = 0;
+  FEDAGG_TRY(Check(cudaGetDeviceCount(&count), "looking for a GPU"));
+  for (const int ordinal : ordinals) {
+    if (ordinal >= count) {
+      return Fail("there is no GPU {}: CUDA sees {}, numbered from 0", ordinal,
+                  Counted(count, "GPU"));
+    }
+  }
+  for (const int ordinal : ordinals) {
+    FEDAGG_TRY(devices.emplace_back(ordinal, limits).Open().In(fmt::format("GPU {}", ordinal)));
+  }
+  return {};
+}
+
+Status WaitForAll(Devices& devices) {
+  Status status;
+  for (Device& device : devices) KeepFirstError(status, device.Wait());
+  return status;
+}
+
+bool IsFirstOnCard(const Devices& devices, size_t shard) {
+  return &*std::ranges::find(devices, devices[shard].ordinal(), &Device::ordinal) ==
+         &devices[shard];
+}
+
+}  // namespace fedagg::cuda

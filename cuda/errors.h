@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+
+#include <string_view>
+
+#include "core/backend/accelerator.h"
+
+namespace fedagg::cuda {
+
+// `doing` completes "CUDA failed while ...". A failure is noted for TakeTrouble.
+Status Check(cudaError_t error, std::string_view doing);
+Status Check(cublasStatus_t status, std::string_view doing);
+
+// Notes a failure, and returns it.
+Error Troubled(Trouble trouble, Error error);
+
+// As Accelerator::TakeTrouble. Like CUDA's own last error, it is kept per thread.
+Trouble TakeTrouble();
+
+}  // namespace fedagg::cuda

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+
+namespace fedagg::cuda {
+
+inline constexpr unsigned kBlockThreads = 128;
+
+// The most that a block gets on every card without asking for more.
+inline constexpr size_t kMostSharedBytes = size_t{48} << 10;
+
+struct Grid {
+  size_t blocks;
+  unsigned threads = kBlockThreads;
+  size_t shared_bytes = 0;
+};
+
+constexpr size_t BlocksFor(size_t items, size_t per_block = kBlockThreads) {
+  return (items + per_block - 1) / per_block;
+}
+
+// Not the <<< >>> syntax, which only nvcc reads: these files also compile for the simulator.
+template <typename... Parameters, typename... Arguments>
+cudaError_t Launch(cudaStream_t stream, Grid grid, void (*kernel)(Parameters...),
+                   Arguments... arguments) {
+  if (grid.blocks > INT32_MAX) return cudaErrorInvalidConfiguration;
+  cudaLaunchConfig_t config{};
+  config.gridDim = dim3(static_cast<unsigned>(grid.blocks));
+  config.blockDim = dim3(grid.threads);
+  config.dynamicSmemBytes = grid.shared_bytes;
+  config.stream = stream;
+  return cudaLaunchKernelEx(&config, kernel, arguments...);
+}
+
+// This thread's place in the grid.
+__device__ inline size_t ItemIndex() { return size_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+
+// The block's Grid::shared_bytes.
+template <typename T>
+__device__ T* SharedMemory() {
+#ifdef __CUDACC__
+  extern __shared__ __align__(16) std::byte memory[];
+  return reinterpret_cast<T*>(memory);
+#else
+  return static_cast<T*>(sim::SharedMemory());
+#endif
+}
+
+// The sum over kLanes neighbouring threads, a power of two up to 32, all of which call this. Only
+// the first of them gets it.
+template <unsigned kLanes>
+__device__ double SumOfLanes(double value) {
+  const unsigned lanes = ~0U >> (32 - kLanes) << (threadIdx.x % 32 / kLanes * kLanes);
+#pragma unroll
+  for (unsigned gap = kLanes / 2; gap > 0; gap /= 2) {
+    value += __shfl_down_sync(lanes, value, gap, kLanes);
+  }
+  return value;
+}
+
+}  // namespace fedagg::cuda

@@ -1,0 +1,24 @@
+#include "cuda/nccl_api.h"
+
+#include "core/base/shared_library.h"
+
+namespace fedagg::cuda {
+
+Result<NcclApi> LoadNccl() {
+  const auto library = FEDAGG_TRY(SharedLibrary::Load("libnccl.so.2"));
+  const auto find = [&]<typename Signature>(const char* name, Signature*& function) -> Status {
+    function = FEDAGG_TRY(library.Find<Signature>(name));
+    return {};
+  };
+  NcclApi api{};
+  FEDAGG_TRY(find("ncclCommInitAll", api.comm_init_all));
+  FEDAGG_TRY(find("ncclCommDestroy", api.comm_destroy));
+  FEDAGG_TRY(find("ncclCommAbort", api.comm_abort));
+  FEDAGG_TRY(find("ncclGroupStart", api.group_start));
+  FEDAGG_TRY(find("ncclGroupEnd", api.group_end));
+  FEDAGG_TRY(find("ncclAllReduce", api.all_reduce));
+  FEDAGG_TRY(find("ncclGetErrorString", api.get_error_string));
+  return api;
+}
+
+}  // namespace fedagg::cuda

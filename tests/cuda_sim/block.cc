@@ -1,0 +1,186 @@
+// Each thread of a block is a fiber, which a barrier or a shuffle suspends.
+
+#include "tests/cuda_sim/block.h"
+
+#include <algorithm>
+#include <array>
+#include <deque>
+#include <span>
+
+#include "tests/cuda_sim/device_builtins.h"
+#include "tests/cuda_sim/fiber.h"
+#include "tests/cuda_sim/memory.h"
+#include "tests/cuda_sim/simulator.h"
+
+// NOLINTBEGIN(readability-identifier-naming)
+uint3 threadIdx;
+uint3 blockIdx;
+dim3 blockDim;
+dim3 gridDim;
+// NOLINTEND(readability-identifier-naming)
+
+namespace fedagg::sim {
+namespace {
+
+constexpr unsigned kWarp = 32;
+
+enum class State { kReady, kAtBarrier, kAtShuffle, kDone };
+
+struct Shuffle {
+  unsigned lanes;
+  unsigned source;
+  double given;
+  double taken;
+};
+
+struct Thread {
+  Fiber* fiber;
+  State state;
+  unsigned barriers;
+  Shuffle shuffle;
+};
+
+// The one that is running.
+struct Block {
+  const std::function<void()>* body;
+  std::array<Thread, 1024> threads;
+  Thread* running;
+  void* shared_memory;
+
+  // Tokens for ThreadSanitizer. Barriers take turns, so that leaving one is not ordered after
+  // another thread's arrival at the next.
+  char started;
+  char finished;
+  std::array<char, 2> barriers;
+} block;
+
+size_t Volume(dim3 size) { return size_t{size.x} * size.y * size.z; }
+
+uint3 Position(size_t index, dim3 size) {
+  return {static_cast<unsigned>(index % size.x), static_cast<unsigned>(index / size.x % size.y),
+          static_cast<unsigned>(index / size.x / size.y)};
+}
+
+void Suspend(State state) {
+  block.running->state = state;
+  block.running->fiber->Yield();
+}
+
+[[noreturn]] void RunThreads(Fiber& /*own*/) {
+  for (;;) {
+    Acquire(&block.started);
+    (*block.body)();
+    Release(&block.finished);
+    Suspend(State::kDone);
+  }
+}
+
+// Completes each shuffle for which all the lanes of its mask have come.
+bool Exchange(std::span<Thread> warp) {
+  unsigned exchanged = 0;
+  for (unsigned lane = 0; lane < warp.size(); ++lane) {
+    if (warp[lane].state != State::kAtShuffle) continue;
+    Shuffle& own = warp[lane].shuffle;
+    bool complete = (exchanged >> lane & 1) != 0;
+    if (!complete) {
+      unsigned present = 0;
+      for (unsigned other = 0; other < warp.size(); ++other) {
+        if (warp[other].state == State::kAtShuffle && warp[other].shuffle.lanes == own.lanes) {
+          present |= 1U << other;
+        }
+      }
+      complete = present == own.lanes;
+    }
+    if (!complete) continue;
+    exchanged |= own.lanes;
+    own.taken = warp[own.source].shuffle.given;
+    warp[lane].state = State::kReady;
+  }
+  return exchanged != 0;
+}
+
+void RunWarp(std::span<Thread> warp, bool backwards) {
+  do {
+    for (size_t step = 0; step < warp.size(); ++step) {
+      Thread& thread = warp[backwards ? warp.size() - 1 - step : step];
+      if (thread.state != State::kReady) continue;
+      block.running = &thread;
+      threadIdx = Position(&thread - block.threads.data(), blockDim);
+      thread.fiber->Resume();
+    }
+  } while (Exchange(warp));
+  if (std::ranges::count(warp, State::kAtShuffle, &Thread::state) > 0) {
+    Misuse("only some lanes of a mask reach a shuffle");
+  }
+}
+
+void RunBlock(std::span<Thread> threads, bool backwards) {
+  for (Thread& thread : threads) thread.barriers = 0;
+  const size_t warps = (threads.size() + kWarp - 1) / kWarp;
+  Release(&block.started);
+  for (size_t waiting = threads.size(); waiting > 0;) {
+    for (Thread& thread : threads) thread.state = State::kReady;
+    for (size_t step = 0; step < warps; ++step) {
+      const auto rest = threads.subspan((backwards ? warps - 1 - step : step) * kWarp);
+      RunWarp(rest.first(std::min<size_t>(rest.size(), kWarp)), backwards);
+    }
+    waiting = std::ranges::count(threads, State::kAtBarrier, &Thread::state);
+    if (waiting % threads.size() != 0) Misuse("only some threads of a block reach a barrier");
+  }
+  Acquire(&block.finished);
+}
+
+}  // namespace
+
+void RunGrid(const cudaLaunchConfig_t& config, const std::function<void()>& thread,
+             const Setup& setup) {
+  const bool backwards = setup.schedule >= Schedule::kNewestStreamFirst || setup.only_last_block;
+  static auto* const fibers = new std::deque<Fiber>;
+  gridDim = config.gridDim;
+  blockDim = config.blockDim;
+  const std::span threads = std::span(block.threads).first(Volume(blockDim));
+  for (size_t i = fibers->size(); i < threads.size(); ++i) {
+    threads[i].fiber = &fibers->emplace_back(RunThreads);
+  }
+  block.body = &thread;
+
+  Arena shared(false);
+  const size_t bytes = config.dynamicSmemBytes;
+  block.shared_memory = bytes > 0 ? shared.Allocate(bytes) : nullptr;
+  for (size_t step = 0; step < (setup.only_last_block ? 1 : Volume(gridDim)); ++step) {
+    blockIdx = Position(backwards ? Volume(gridDim) - 1 - step : step, gridDim);
+    std::fill_n(static_cast<std::byte*>(block.shared_memory), bytes, std::byte{0xFF});
+    RunBlock(threads, backwards);
+  }
+  shared.SetLocked(true);  // Which looks for overruns.
+  if (bytes > 0) shared.Free(block.shared_memory);
+}
+
+void* SharedMemory() { return block.shared_memory; }
+
+}  // namespace fedagg::sim
+
+// NOLINTBEGIN(bugprone-reserved-identifier)
+void __syncthreads() {
+  namespace sim = fedagg::sim;
+  char* const token = &sim::block.barriers[sim::block.running->barriers++ % 2];
+  sim::Release(token);
+  sim::Suspend(sim::State::kAtBarrier);
+  sim::Acquire(token);
+}
+
+// A lane whose source would lie past its group of `width` keeps its own value.
+double __shfl_down_sync(unsigned lanes, double value, unsigned gap, int width) {
+  namespace sim = fedagg::sim;
+  sim::Thread& self = *sim::block.running;
+  const auto lane = static_cast<unsigned>(&self - sim::block.threads.data()) % sim::kWarp;
+  const auto group = static_cast<unsigned>(width);
+  const unsigned source = lane % group + gap < group ? lane + gap : lane;
+  if ((lanes >> lane & lanes >> source & 1) == 0) sim::Misuse("a shuffle outside its mask");
+  self.shuffle.lanes = lanes;
+  self.shuffle.source = source;
+  self.shuffle.given = value;
+  sim::Suspend(sim::State::kAtShuffle);
+  return self.shuffle.taken;
+}
+// NOLINTEND(bugprone-reserved-identifier)

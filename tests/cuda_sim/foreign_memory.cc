@@ -1,0 +1,34 @@
+// Lets a test that has loaded the simulated module play another library that keeps arrays on a GPU.
+
+#include <cstring>
+
+#include "tests/cuda_sim/machine.h"
+
+using fedagg::sim::Machine;
+
+#pragma GCC visibility push(default)
+// NOLINTBEGIN(misc-use-internal-linkage)
+extern "C" {
+
+void* SimulatorAllocate(int device, size_t bytes) {
+  return Machine::Get().memory(device).Allocate(bytes + 1);
+}
+
+void SimulatorFree(int device, void* block) { Machine::Get().memory(device).Free(block); }
+
+void SimulatorCopy(int device, void* to, const void* from, size_t bytes) {
+  Machine::Get().Open(device);
+  std::memcpy(to, from, bytes);
+  Machine::Get().Open(std::nullopt);
+}
+
+size_t SimulatorBytesOverTheBus() {
+  return Machine::Get().counts.bytes_to_devices + Machine::Get().counts.bytes_to_host;
+}
+
+void SimulatorRunOutOfMemory(bool out) {
+  fedagg::sim::Configure(out ? fedagg::sim::Setup{.device_bytes = 0} : fedagg::sim::Setup{});
+}
+}
+// NOLINTEND(misc-use-internal-linkage)
+#pragma GCC visibility pop

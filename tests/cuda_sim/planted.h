@@ -1,0 +1,56 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "cuda/resources.h"
+#include "tests/cuda_sim/device_builtins.h"
+#include "tests/cuda_sim/simulator.h"
+
+// For planting bugs: the simulator is only worth something if it catches them.
+namespace fedagg::sim {
+
+inline constexpr unsigned kThreads = 40;
+
+class Planted : public testing::Test {
+ protected:
+  Planted() {
+    Configure({});
+    cudaSetDevice(0);
+    stream = *cuda::NewStream();
+    FEDAGG_CHECK(memory.Reserve(kThreads * sizeof(int), "a test").ok());
+  }
+
+  cudaError_t Queue(void (*kernel)(int*), int* argument, unsigned threads = kThreads) {
+    const cudaLaunchConfig_t config{.gridDim = 1,
+                                    .blockDim = threads,
+                                    .dynamicSmemBytes = kThreads * sizeof(int),
+                                    .stream = stream.get()};
+    return cudaLaunchKernelEx(&config, kernel, argument);
+  }
+
+  // The first element of device memory, read through `through`.
+  int Read(const cuda::Stream& through) const {
+    FEDAGG_CHECK(memory.Download(sizeof(int), through.get()).ok());
+    cudaStreamSynchronize(through.get());
+    return *memory.host.data<int>();
+  }
+
+  int Run(void (*kernel)(int*), unsigned threads = kThreads) {
+    EXPECT_EQ(Queue(kernel, memory.device.data<int>(), threads), cudaSuccess);
+    return Read(stream);
+  }
+
+  cuda::Stream stream;
+  cuda::TwinMemory memory;
+};
+
+// Thread 0 gets 7 from the last thread.
+template <bool kBarrier>
+void ReadNeighbour(int* out) {
+  int* const cells = static_cast<int*>(SharedMemory());
+  cells[threadIdx.x] = 7;
+  if (kBarrier) __syncthreads();
+  out[threadIdx.x] = cells[kThreads - 1 - threadIdx.x];
+}
+
+}  // namespace fedagg::sim

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <vector>
+
+#include "cuda/cuda_backend.h"
+#include "tests/cuda_sim/simulator.h"
+
+namespace fedagg::sim {
+
+inline constexpr std::array kSchedules = {Schedule::kOnlyWhatIsAwaited,
+                                          Schedule::kOldestStreamFirst,
+                                          Schedule::kNewestStreamFirst, Schedule::kRandom};
+
+// Small enough that most cases reuse both lanes of each device several times.
+inline constexpr cuda::TileLimits kSmallTiles{8192};
+
+inline Result<std::unique_ptr<Backend>> Open(const std::vector<int>& devices,
+                                             cuda::TileLimits limits = kSmallTiles) {
+  return cuda::OpenCudaBackend(devices, limits);
+}
+
+// How much a count grows while `work` runs.
+template <typename Work>
+size_t Growth(size_t Counts::* count, Work work) {
+  const size_t before = counts().*count;
+  work();
+  return counts().*count - before;
+}
+
+}  // namespace fedagg::sim

@@ -1,0 +1,155 @@
+"""Arrays that are on a GPU: in the simulator, and PyTorch's on a real one if there is one."""
+
+import ctypes
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import simcupy
+import torch
+
+import fedagg
+
+BUILD = Path(os.environ.get("FEDAGG_BUILD", Path(__file__).parents[2] / "build"))
+RULES = ["fedavg", "median", "meamed", "krum", "bulyan", "geometric-median"]
+HAS_GPU = torch.cuda.is_available()
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="no GPU")
+
+
+@pytest.fixture(scope="module")
+def simulated_folder(tmp_path_factory):
+    module = BUILD / "tests/cuda_sim/libsimulated_module.so"
+    if HAS_GPU or not module.exists():
+        pytest.skip("the simulator needs the CUDA Toolkit, and a process with no real GPU")
+    ctypes.CDLL(str(BUILD / "tests/stand_in_driver/libcuda.so.1"))
+    folder = tmp_path_factory.mktemp("modules")
+    simcupy.load(shutil.copy(module, folder / "libfedagg_cuda.so"))
+    return folder
+
+
+@pytest.fixture
+def simulator(simulated_folder, monkeypatch):
+    monkeypatch.setattr(fedagg._native, "__file__", str(simulated_folder / "_native.so"))
+    yield simcupy.simulator
+    simcupy.simulator.SimulatorRunOutOfMemory(False)
+    simcupy.exported.clear()
+
+
+def settings(rule):
+    return {"rule": rule, "byzantine": None if rule == "fedavg" else 1}
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_arrays_on_a_gpu_never_visit_the_host(simulator, rng, rule, dtype):
+    rows = rng.normal(size=(7, 50, 200)).astype(dtype)
+    updates = [simcupy.asarray(row, gpu=1) for row in rows]
+    fedagg.aggregate(updates[:1])  # The first use of a GPU checks it.
+    moved = simulator.SimulatorBytesOverTheBus() + simcupy.Array.fetched
+    result = fedagg.aggregate(updates, **settings(rule))
+    assert (
+        simulator.SimulatorBytesOverTheBus() + simcupy.Array.fetched - moved < rows[0].nbytes / 10
+    )
+    assert (result.gpu, result.dtype) == (1, dtype)
+    expected = fedagg.aggregate(rows, **settings(rule))
+    np.testing.assert_allclose(
+        simcupy.asnumpy(result), expected, atol=4 * np.finfo(dtype).eps + 1e-6
+    )
+
+
+def test_a_model_may_have_integers_and_updates_may_be_anywhere(simulator):
+    def model(value, place):
+        parts = {"w": np.full(3, value, np.float32), "n": np.array(value), "none": np.empty(0)}
+        return {key: place(part) for key, part in parts.items()}
+
+    places = [simcupy.asarray, np.asarray, lambda part: simcupy.asarray(part, gpu=2)]
+    result = fedagg.aggregate([model(3 * i, place) for i, place in enumerate(places)])
+    assert [simcupy.asnumpy(part).tolist() for part in result.values()] == [[3, 3, 3], 3, []]
+
+
+def test_an_update_that_is_not_finite_is_found_on_the_gpu(simulator):
+    updates = [simcupy.asarray([1.0, value]) for value in (1, np.nan, 3)]
+    fetched = simcupy.Array.fetched
+    with pytest.warns(fedagg.AggregationWarning, match="update 1 is left out.*element 1 is NaN"):
+        result = fedagg.aggregate(updates, rule="median")
+    assert simcupy.Array.fetched == fetched
+    assert simcupy.asnumpy(result).tolist() == [1, 2]
+
+
+def test_an_optimizer_keeps_its_state_wherever_the_rounds_are(simulator, rng):
+    moving, still = (fedagg.Aggregator(optimizer="fedadam") for _ in range(2))
+    model = np.zeros(100)
+    for on_gpu in (True, True, False, True):
+        there, back = (simcupy.asarray, simcupy.asnumpy) if on_gpu else (np.asarray, np.asarray)
+        update = rng.normal(size=100)
+        actual = back(moving.aggregate([there(update)], reference=there(model)).model)
+        model = still.aggregate([update], reference=model).model
+        np.testing.assert_allclose(actual, model, rtol=1e-12)
+
+
+def test_the_backend_can_be_chosen(simulator, rng):
+    rows = rng.normal(size=(3, 10_000))
+    expected = np.median(rows, axis=0)
+    fedagg.aggregate(rows, backend="cuda")
+    for backend, sent in (("cuda", True), ("auto", False)):
+        moved = simulator.SimulatorBytesOverTheBus()
+        assert (fedagg.aggregate(rows, rule="median", backend=backend) == expected).all()
+        assert (simulator.SimulatorBytesOverTheBus() - moved > rows.nbytes) == sent
+    moved = simulator.SimulatorBytesOverTheBus()
+    result = fedagg.aggregate(list(map(simcupy.asarray, rows)), rule="median", backend="cpu")
+    assert (simcupy.asnumpy(result) == expected).all()
+    assert simulator.SimulatorBytesOverTheBus() == moved
+
+
+def test_a_full_gpu_is_a_warning_under_auto_and_an_error_under_cuda(simulator):
+    updates = [simcupy.asarray([value], gpu=3) for value in (1.0, 3.0)]
+    simulator.SimulatorRunOutOfMemory(True)
+    with pytest.warns(fedagg.AggregationWarning, match="copied to the host.*out of memory"):
+        assert simcupy.asnumpy(fedagg.aggregate(updates)) == 2
+    with pytest.raises(RuntimeError, match="out of memory"):
+        fedagg.aggregate(updates, backend="cuda")
+
+
+def test_bad_input_on_a_gpu_is_still_a_value_error(simulator):
+    with pytest.raises(ValueError, match="weight of zero"):
+        fedagg.aggregate([simcupy.asarray([1.0])], weights=[0])
+    with pytest.raises(ValueError, match=r"expected float64 \(1,\), got float64 \(2,\)"):
+        fedagg.aggregate([simcupy.asarray([1.0]), simcupy.asarray([1.0, 2.0])])
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+def test_pytorch_tensors_pass_through_dlpack(simulator, monkeypatch, dtype):
+    """They only claim to be on a GPU, so the back end streams them. The Python is the same."""
+    rows = torch.randn(5, 4, 3).to(dtype).transpose(1, 2).requires_grad_()
+    expected = fedagg.aggregate(rows, rule="median")
+    monkeypatch.setattr(fedagg._gpu, "number", lambda _: 0)
+    monkeypatch.setattr(fedagg._gpu, "to_host", None)
+    result = fedagg.aggregate(rows, rule="median")
+    assert torch.equal(result, expected)
+    assert not result.requires_grad
+
+
+@needs_gpu
+@pytest.mark.parametrize("rule", RULES)
+def test_pytorch_on_a_real_gpu(rule):
+    rows = torch.randn(7, 100_001, device="cuda")
+    result = fedagg.aggregate(rows, backend="cuda", **settings(rule))
+    assert result.device == rows.device
+    torch.testing.assert_close(result.cpu(), fedagg.aggregate(rows.cpu(), **settings(rule)))
+
+
+def test_the_benchmarks_pytorch_code_computes_our_rules(monkeypatch, capsys):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench/gpu")
+    import pytorch_peer
+
+    rows = torch.rand(8, 100, generator=torch.Generator().manual_seed(1))
+    for rule, ways in pytorch_peer.WAYS.items():
+        for way in ways:
+            torch.testing.assert_close(way(rows, 1), fedagg.aggregate(rows, **settings(rule)))
+    monkeypatch.setattr(sys, "argv", ["peer", "cpu", "8", "100", "1"])
+    pytorch_peer.main()
+    assert json.loads(capsys.readouterr().out)["seconds"].keys() == pytorch_peer.WAYS.keys()
