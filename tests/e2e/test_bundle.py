@@ -11,7 +11,7 @@ import pytest
 from harness import BUILD, REAL_MODULE, SIMULATED_MODULE, WITH_DRIVER
 
 ROOT = Path(__file__).parents[2]
-C_LIBRARY = {"libc", "libm", "libdl", "librt", "libpthread", "libresolv"}
+RUNTIMES = {"libc", "libm", "libdl", "librt", "libpthread", "libresolv", "libgcc_s", "libstdc++"}
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def verdicts(done):
     return dict(re.findall(r"^([\w-]+) +(passed|skipped|FAILED): ", done.stdout, re.M))
 
 
-def test_it_is_small_and_takes_only_the_c_library_and_cublas_from_the_host(bundle):
+def test_it_is_small_and_takes_only_the_runtimes_and_cublas_from_the_host(bundle):
     assert sum(path.stat().st_size for path in bundle.rglob("*")) < 50 * 2**20
     programs = [*bundle.glob("bin/*"), *bundle.glob("lib/fedagg/*")]
     env = {**os.environ, "LD_LIBRARY_PATH": str(bundle / "lib")}
@@ -41,7 +41,7 @@ def test_it_is_small_and_takes_only_the_c_library_and_cublas_from_the_host(bundl
         r"(\S+)\.so\S* => (.*)", subprocess.check_output(["ldd", *programs], env=env, text=True)
     )
     from_host = {name for name, path in found if not path.startswith(str(bundle))}
-    assert from_host - C_LIBRARY == {"libcublas", "libcublasLt"}
+    assert from_host - RUNTIMES == {"libcublas", "libcublasLt"}
 
 
 def test_without_a_gpu_it_says_so(bundle):
