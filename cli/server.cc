@@ -98,8 +98,7 @@ Result<std::unique_ptr<Server>> Server::Prepare(const ServerOptions& options) {
 
 Status Server::Listen() {
   setup_.backends = FEDAGG_TRY(OpenBackends(backend_));
-  const auto& [cpu, gpu, why_no_gpu] = setup_.backends;
-  if (!why_no_gpu.empty()) LogInfo("not using CUDA: {}", why_no_gpu);
+  const auto& [cpu, gpu] = setup_.backends;
   std::string where;
   for (const Backend* backend : {cpu.get(), gpu.get()}) {
     if (backend == nullptr) continue;

@@ -13,9 +13,12 @@ if(FEDAGG_CUDA STREQUAL "SIMULATOR")
   return()
 endif()
 
-# Turing, Ampere and Ada, Jetson Orin, Hopper; later cards compile the PTX.
+# Turing, Ampere and Ada, Jetson Orin, Hopper, Blackwell; other cards compile Hopper's PTX.
 if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 87-real 90)
+  if(CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    list(APPEND CMAKE_CUDA_ARCHITECTURES 100-real 120-real)
+  endif()
 endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED OFF)
@@ -33,5 +36,7 @@ target_compile_options(fedagg_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_fl
 set_target_properties(fedagg_cuda PROPERTIES
   CUDA_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FEDAGG_MODULE_DIR}
+  # A build tree's own path would end in an empty entry, which means the working directory.
+  BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS fedagg_cuda LIBRARY DESTINATION ${FEDAGG_MODULE_DIR})

@@ -1,11 +1,17 @@
 #include "cuda/all_reduce.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 namespace fedagg::cuda {
+namespace {
 
-AllReduce::AllReduce(Devices& devices) : devices_(devices) {
+constexpr std::string_view kAdding = "adding the GPUs' sums";
+
+}  // namespace
+
+AllReduce::AllReduce(Devices& devices, Duration patience) : devices_(devices), patience_(patience) {
   if (devices.size() == 1) return;
   const Status status = Connect();
   description_ = status.ok() ? "joined by NCCL" : "joined by the host: " + status.error().message;
@@ -33,7 +39,7 @@ Status AllReduce::Connect() {
 
 Result<std::span<const double>> AllReduce::SumTotals(size_t entries) {
   const bool on_devices = !comms_.empty();
-  if (const Status status = on_devices ? QueueAllReduce(entries) : Status(); !status.ok()) {
+  if (const Status status = on_devices ? SumOnDevices(entries) : Status(); !status.ok()) {
     // Some ranks may be waiting for one that will never come.
     for (ncclComm* comm : std::exchange(comms_, {})) nccl_.comm_abort(comm);
     description_ = "joined by the host: " + status.error().message;
@@ -57,10 +63,34 @@ Result<std::span<const double>> AllReduce::SumTotals(size_t entries) {
   return totals(0);
 }
 
+// It polls, since a wait for one stream would never end if another rank had died.
+Status AllReduce::SumOnDevices(size_t entries) {
+  FEDAGG_TRY(QueueAllReduce(entries));
+  const TimePoint deadline = Clock::now() + patience_;
+  while (!FEDAGG_TRY(AreAllIdle())) {
+    if (Clock::now() > deadline) {
+      return Troubled(Trouble::kFault,
+                      Fail("NCCL did not add the GPUs' sums in {:g} s: try NCCL_P2P_DISABLE=1",
+                           Seconds(patience_)));
+    }
+    std::this_thread::yield();
+  }
+  return {};
+}
+
+Result<bool> AllReduce::AreAllIdle() const {
+  bool idle = true;
+  for (const Device& device : devices_) {
+    const cudaError_t state = cudaStreamQuery(device.lanes.front().stream.get());
+    if (state != cudaErrorNotReady) FEDAGG_TRY(cuda::Check(state, kAdding));
+    idle &= state == cudaSuccess;
+  }
+  return idle;
+}
+
 // One thread speaks for every rank, so the calls must be a group, and that must always be ended.
 Status AllReduce::QueueAllReduce(size_t entries) {
-  constexpr std::string_view kDoing = "adding the GPUs' sums";
-  FEDAGG_TRY(Check(nccl_.group_start(), kDoing));
+  FEDAGG_TRY(Check(nccl_.group_start(), kAdding));
   int result = 0;
   for (size_t shard = 0; shard < devices_.size() && result == 0; ++shard) {
     Lane& lane = devices_[shard].lanes.front();
@@ -70,7 +100,7 @@ Status AllReduce::QueueAllReduce(size_t entries) {
                               comms_[shard], lane.stream.get());
   }
   const int ended = nccl_.group_end();
-  return Check(result != 0 ? result : ended, kDoing);
+  return Check(result != 0 ? result : ended, kAdding);
 }
 
 Status AllReduce::Check(int result, std::string_view doing) const {

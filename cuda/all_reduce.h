@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/clock.h"
 #include "cuda/device.h"
 #include "cuda/nccl_api.h"
 
@@ -12,7 +13,8 @@ namespace fedagg::cuda {
 // order of the devices, if NCCL is absent or has failed, or if two shares are on one card.
 class AllReduce {
  public:
-  explicit AllReduce(Devices& devices);
+  // NCCL has failed if a sum takes longer than `patience`.
+  explicit AllReduce(Devices& devices, Duration patience = std::chrono::seconds(30));
   AllReduce(const AllReduce&) = delete;
   AllReduce& operator=(const AllReduce&) = delete;
   ~AllReduce();
@@ -26,10 +28,13 @@ class AllReduce {
 
  private:
   Status Connect();
+  Status SumOnDevices(size_t entries);
   Status QueueAllReduce(size_t entries);
+  Result<bool> AreAllIdle() const;
   Status Check(int result, std::string_view doing) const;
 
   Devices& devices_;
+  Duration patience_;
   NcclApi nccl_{};
   std::vector<ncclComm*> comms_;  // One per device, or none.
   std::string description_;

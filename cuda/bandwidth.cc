@@ -32,11 +32,7 @@ Result<double> BestRate(Devices& devices, Queue queue) {
 Result<Bandwidth> Measure(Devices& devices, size_t bytes) {
   constexpr size_t kCopiesPerTry = 4;  // So that launching and waiting count for little.
   std::vector<DeviceMemory> memory(devices.size());
-  size_t each = CeilDiv(bytes, devices.size());
-  for (const Device& device : devices) {
-    each = std::min(each, FEDAGG_TRY(device.Room()) / 2 / devices.size());
-  }
-  each = RoundUp(each + 1, 256);
+  const size_t each = RoundUp(CeilDiv(bytes, devices.size()), 256);
   for (size_t shard = 0; shard < devices.size(); ++shard) {
     Lane& lane = devices[shard].lanes.front();
     FEDAGG_TRY(devices[shard].Select());
@@ -67,9 +63,7 @@ Result<Bandwidth> Measure(Devices& devices, size_t bytes) {
 }  // namespace
 
 Result<Bandwidth> MeasureBandwidth(Devices& devices, size_t bytes) {
-  Result<Bandwidth> bandwidth = Measure(devices, bytes);
-  if (!bandwidth.ok()) (void)WaitForAll(devices);  // The first error is the one to report.
-  return bandwidth;
+  return Settled(devices, Measure(devices, bytes));
 }
 
 }  // namespace fedagg::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/proc_file.h"
 #include "core/base/text.h"
 #include "core/base/units.h"
 
@@ -11,6 +12,24 @@ namespace {
 
 void KeepFirstError(Status& first, Status next) {
   if (first.ok()) first = std::move(next);
+}
+
+std::string VersionText(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+Result<int> CountDevices() {
+  int count = 0;
+  const cudaError_t error = cudaGetDeviceCount(&count);
+  const Status status = Check(error, "looking for a GPU");
+  if (status.ok()) return count;
+  int driver = 0;
+  if (error != cudaErrorInsufficientDriver || cudaDriverGetVersion(&driver) != cudaSuccess ||
+      driver == 0) {
+    return status.error();
+  }
+  return Fail("the driver is for CUDA {}, but this was built with {}: update the driver",
+              VersionText(driver), VersionText(CUDART_VERSION));
 }
 
 }  // namespace
@@ -54,9 +73,12 @@ Result<size_t> Device::Room() const {
   size_t free = 0;
   size_t total = 0;
   FEDAGG_TRY(Check(cudaMemGetInfo(&free, &total), "asking for free memory"));
-  // On a Jetson it is the host's memory too, which holds the updates themselves.
-  const size_t left = properties_.integrated != 0 ? total / 2 : 8 * limits_.scratch();
-  return free - std::min(free, left);
+  if (properties_.integrated == 0) return free - std::min(free, 8 * limits_.scratch());
+
+  // A Jetson's memory is the host's, which also holds the updates. CUDA counts the page cache as
+  // taken.
+  const size_t available = ProcFile("/proc/meminfo").Size("MemAvailable").value_or(0);
+  return available - std::min(available, total / 2);
 }
 
 std::string Device::Describe() const {
@@ -65,8 +87,7 @@ std::string Device::Describe() const {
 }
 
 Status OpenDevices(std::span<const int> ordinals, TileLimits limits, Devices& devices) {
-  int count = 0;
-  FEDAGG_TRY(Check(cudaGetDeviceCount(&count), "looking for a GPU"));
+  const int count = FEDAGG_TRY(CountDevices());
   for (const int ordinal : ordinals) {
     if (ordinal >= count) {
       return Fail("there is no GPU {}: CUDA sees {}, numbered from 0", ordinal,

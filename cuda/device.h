@@ -77,6 +77,13 @@ Status OpenDevices(std::span<const int> ordinals, TileLimits limits, Devices& de
 
 Status WaitForAll(Devices& devices);
 
+// Passes `outcome` on. After a failure it first waits for whatever work was queued.
+template <typename Outcome>
+Outcome Settled(Devices& devices, Outcome outcome) {
+  if (!outcome.ok()) (void)WaitForAll(devices);  // The first error is the one to report.
+  return outcome;
+}
+
 // Whether `shard` is the first on its card.
 bool IsFirstOnCard(const Devices& devices, size_t shard);
 

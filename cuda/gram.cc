@@ -64,12 +64,8 @@ Result<std::span<const double>> SumOverLanes(Engine& engine, const MixedRows& ro
 }
 
 Status AddSums(Engine& engine, const MixedRows& rows, const Summation& how, double* sums) {
-  const Result<std::span<const double>> totals = SumOverLanes(engine, rows, how);
-  if (!totals.ok()) {
-    (void)WaitForAll(engine.devices);  // The first error is the one to report.
-    return totals.error();
-  }
-  std::transform(totals->begin(), totals->end(), sums, sums, std::plus());
+  const auto totals = FEDAGG_TRY(Settled(engine.devices, SumOverLanes(engine, rows, how)));
+  std::transform(totals.begin(), totals.end(), sums, sums, std::plus());
   return {};
 }
 

@@ -226,9 +226,7 @@ Status RunPasses(Devices& devices, const Mirrors& mirrors, const Job& job) {
 Status Run(Devices& devices, const Mirrors& mirrors, const Job& job) {
   FEDAGG_CHECK(job.constants.empty() || job.rows.mixing == nullptr);
   if (job.rows.source.columns == 0) return {};
-  Status status = RunPasses(devices, mirrors, job);
-  if (!status.ok()) (void)WaitForAll(devices);  // The first error is the one to report.
-  return status;
+  return Settled(devices, RunPasses(devices, mirrors, job));
 }
 
 }  // namespace fedagg::cuda

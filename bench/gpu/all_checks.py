@@ -65,6 +65,8 @@ def main() -> int:
             verdicts[name] = f"skipped: {reason}"
         except FailedError as reason:
             verdicts[name] = f"FAILED: {reason}"
+        except (OSError, LookupError, ValueError) as error:  # Output that is missing or garbled.
+            verdicts[name] = f"FAILED: {error!r}"
 
     summary = f"{time.monotonic() - start:.0f} s; the logs are in {results}\n"
     summary += "".join(f"{name:<19}{verdict}\n" for name, verdict in verdicts.items())

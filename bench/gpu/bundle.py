@@ -22,9 +22,11 @@ class SkippedError(Exception):
 
 
 def environment() -> dict[str, str]:
-    """The bundle's libraries come first. NVIDIA's may be the ones that pip put beside PyTorch."""
+    """The bundle's libraries come first. NVIDIA's may be beside PyTorch, or in a toolkit."""
     from_pip = [folder for entry in sys.path for folder in Path(entry).glob("nvidia/*/lib")]
-    folders = [ROOT / "lib", os.environ.get("LD_LIBRARY_PATH"), *from_pip]
+    toolkits = [Path(sys.prefix, "lib"), Path("/usr/local/cuda/lib64")]
+    with_cublas = [folder for folder in toolkits if any(folder.glob("libcublas.so.*"))]
+    folders = [ROOT / "lib", os.environ.get("LD_LIBRARY_PATH"), *from_pip, *with_cublas]
     return {**os.environ, "LD_LIBRARY_PATH": ":".join(str(folder) for folder in folders if folder)}
 
 

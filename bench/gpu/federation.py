@@ -1,13 +1,14 @@
 """A server and ten client processes, on the GPU and on the CPU, which must make the same model."""
 
 import json
+import os
 import random
 import struct
 import tempfile
 from array import array
 from pathlib import Path
 
-from bundle import FEDAGG, FailedError, Stage
+from bundle import FEDAGG, FailedError, Stage, environment
 
 SIDE = 28
 CLASSES = 10
@@ -35,20 +36,34 @@ def weights(run: Path) -> "array[float]":
     return array("f", saved[8 + int.from_bytes(saved[:8], "little") :])
 
 
+def only_these(devices: str) -> tuple[str, str]:
+    """CUDA_VISIBLE_DEVICES for these alone, and their new numbers. Every client probes every GPU
+    that it sees, which takes long on a host with many."""
+    wanted = devices.split(",")
+    cards = list(dict.fromkeys(wanted))
+    renumbered = ",".join(str(cards.index(device)) for device in wanted)
+    if visible := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        cards = [visible.split(",")[int(card)] for card in cards]
+    return ",".join(cards), renumbered
+
+
 def federation(stage: Stage) -> str:
     methods = {
         "fedavg": ["--optimizer=fedavgm"],
         "multi-krum": ["--attackers=2"],
     }
+    cards, devices = only_these(stage.devices)
+    backends = (("cpu", "", []), ("cuda", cards, [f"--devices={devices}"]))
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         write_images(folder)
         for rule, flags in methods.items():
-            for backend, more in (("cpu", []), ("cuda", [f"--devices={stage.devices}"])):
+            for backend, visible, more in backends:
                 out = folder / rule / backend
                 command = [FEDAGG, "demo", "--rounds=2", f"--data={folder}", f"--out={out}"]
                 command += [f"--rule={rule}", *flags, f"--backend={backend}", *more]
-                stage.run(f"{rule}-on-{backend}.log", command)
+                env = environment() | {"CUDA_VISIBLE_DEVICES": visible}
+                stage.run(f"{rule}-on-{backend}.log", command, env)
                 last = json.loads((out / "rounds.jsonl").read_text().splitlines()[-1])
                 if last["backend"] != backend or "attacker" in str(last["kept"]):
                     raise FailedError(f"{rule} ran on {last['backend']}, and kept {last['kept']}")

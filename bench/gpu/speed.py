@@ -43,7 +43,11 @@ def _time_pytorch(stage: Stage, device: str, report: Any) -> Any:
     script = str(Path(__file__).with_name("pytorch_peer.py"))
     sizes = [str(report[key]) for key in ("clients", "size", "byzantine")]
     command = [sys.executable, script, f"cuda:{device}", *sizes]
-    return json.loads(stage.run("pytorch.json", command, os.environ))
+    try:
+        return json.loads(stage.run("pytorch.json", command, os.environ))
+    except FailedError as error:  # Its sorts need several times the memory that ours do.
+        print(f"PyTorch failed: {error}")
+        return {}
 
 
 def targets(stage: Stage) -> str:
@@ -69,5 +73,5 @@ def targets(stage: Stage) -> str:
     if missed := list(misses(resident, peer)):
         raise FailedError("; ".join(missed))
     if not peer:
-        raise SkippedError("the shares are met, but this Python has no PyTorch with CUDA")
+        raise SkippedError("the shares are met, but PyTorch did not run on the card")
     return f"all are met, against PyTorch {pytorch['version']}"

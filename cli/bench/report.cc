@@ -1,5 +1,6 @@
 #include "cli/bench/report.h"
 
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include "core/base/units.h"
@@ -53,8 +54,9 @@ Object ByRule(std::span<const Entrant> entrants, Timing timing) {
 
 std::string BenchReport::Table() const {
   const size_t bytes = clients * size * SizeOf(dtype);
-  std::string table = fmt::format("{} updates of {} {} ({}), f={}\n", clients, size, NameOf(dtype),
+  std::string table = fmt::format("{} updates of {} {} ({}), f={}", clients, size, NameOf(dtype),
                                   FormatSize(bytes), byzantine);
+  table += pre.empty() ? "\n" : fmt::format(", after {}\n", fmt::join(pre, ", "));
   if (cpu) {
     table += fmt::format(
         "cpu ({}): one read {:.1f} ms ({:.1f} GB/s); an FMA per value and pair {:.1f} ms\n",
@@ -64,7 +66,11 @@ std::string BenchReport::Table() const {
   if (gpu) {
     table += fmt::format("cuda ({}): copies {:.1f} GB/s; from the host {:.1f} GB/s\n",
                          gpu_description, gpu->bandwidth.copy / 1e9, gpu->bandwidth.link / 1e9);
-    table += fmt::format("ms, and share of that bandwidth\n\n{:<18}{}{:>18}{:>18}{:>18}\n", "RULE",
+    table += fmt::format(
+        "ms, and share of the bandwidth of {}copies (resident), the link from the host "
+        "(with copy), or both (last update)\n",
+        cpu ? "reads (CPU), " : "");
+    table += fmt::format("\n{:<18}{}{:>18}{:>18}{:>18}\n", "RULE",
                          cpu ? fmt::format("{:>18}", "CPU") : "", "GPU RESIDENT", "WITH COPY",
                          "LAST UPDATE");
   } else {

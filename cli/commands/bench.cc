@@ -4,7 +4,6 @@
 #include "cli/command.h"
 #include "cli/commands/method_flags.h"
 #include "core/backend/cpu/cpu_backend.h"
-#include "core/base/log.h"
 
 namespace fedagg::cli {
 namespace {
@@ -57,11 +56,12 @@ class BenchCommand final : public Command {
                                                      : BackendChoice::kCpu;
     FEDAGG_TRY(CheckDevices(backend_));
 
-    const size_t count = std::max({clients_.size(), sizes_.size(), size_t{1}});
+    const size_t count = std::max(clients_.size(), sizes_.size());
     for (std::vector<uint64_t>* list : {&clients_, &sizes_}) {
+      if (list->empty()) return Fail("--clients and --size each need a number");
       if (list->size() == 1) list->assign(count, uint64_t{list->front()});
       if (list->size() != count) {
-        return Fail("--clients and --size must have one entry, or as many");
+        return Fail("--clients and --size must be lists of one length, or a single number");
       }
     }
     for (size_t i = 0; i < count; ++i) reports_.push_back(FEDAGG_TRY(Plan(clients_[i], sizes_[i])));
@@ -70,7 +70,6 @@ class BenchCommand final : public Command {
 
   Status Run() override {
     Backends backends = FEDAGG_TRY(OpenBackends(backend_));
-    if (!backends.why_no_gpu.empty()) LogInfo("not using CUDA: {}", backends.why_no_gpu);
     if (Chosen(BackendChoice::kCpu) || Chosen(BackendChoice::kAuto)) {
       backends.cpu = MakeCpuBackend();
     }
@@ -81,18 +80,23 @@ class BenchCommand final : public Command {
         report.cpu_description = backends.cpu->Describe();
         report.cpu = FEDAGG_TRY(Measure(*backends.cpu, workload, report.entrants, repeats_));
       }
-      if (backends.gpu != nullptr) {
-        report.gpu_description = backends.gpu->Describe();
-        report.gpu = FEDAGG_TRY(MeasureGpu(*backends.gpu, workload, report.entrants, repeats_));
-      }
+      const Status gpu =
+          backends.gpu != nullptr ? AddGpu(*backends.gpu, workload, report) : Status();
       if (!json_ && &report != &reports_.front()) Print("\n");
-      Print(json_ ? report.JsonLine() : report.Table());
+      if (report.cpu || report.gpu) Print(json_ ? report.JsonLine() : report.Table());
+      FEDAGG_TRY(gpu);
     }
     return {};
   }
 
  private:
   bool Chosen(BackendChoice choice) const { return std::ranges::count(choices_, choice) > 0; }
+
+  Status AddGpu(Backend& gpu, const Workload& workload, BenchReport& report) const {
+    report.gpu_description = gpu.Describe();
+    report.gpu = FEDAGG_TRY(MeasureGpu(gpu, workload, report.entrants, repeats_));
+    return {};
+  }
 
   Result<BenchReport> Plan(size_t clients, size_t size) const {
     if (const Status fits = Workload::CheckFits(dtype_, clients, size); !fits.ok()) {

@@ -2,7 +2,7 @@
 #include <utility>
 
 #include "client/probe/probe.h"
-#include "client/probe/proc_file.h"
+#include "core/base/proc_file.h"
 #include "core/base/shared_library.h"
 
 namespace fedagg {

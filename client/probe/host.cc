@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "client/probe/probe.h"
-#include "client/probe/proc_file.h"
+#include "core/base/proc_file.h"
 
 namespace fedagg {
 namespace {

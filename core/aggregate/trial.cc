@@ -11,18 +11,6 @@ namespace {
 constexpr size_t kMostTrialBytes = size_t{256} << 20;
 constexpr size_t kMostTrialUpdates = 256;
 
-// The dtype of most of the model's floats, and how many bytes they all take.
-std::pair<DType, size_t> FloatsOf(const Schema& schema) {
-  Segment longest{DType::kF32, 0, 0};
-  size_t bytes = 0;
-  for (const Segment& segment : schema.segments()) {
-    if (!IsFloat(segment.dtype)) continue;
-    bytes += segment.columns * SizeOf(segment.dtype);
-    if (segment.columns > longest.columns) longest = segment;
-  }
-  return {longest.dtype, bytes};
-}
-
 Result<RoundSeconds> BestOfAFew(const Method& method, Backend& backend, const Workload& workload) {
   constexpr double kPatience = 1;
   Trial trial = FEDAGG_TRY(Trial::Make(method, backend, workload));
@@ -43,7 +31,6 @@ Result<Trial> Trial::Make(Method method, Backend& backend, const Workload& workl
       needed && std::ranges::count(trial.names_, *needed) == 0) {
     trial.names_.back() = *needed;
   }
-  method.buffers.reset();
   trial.global_ = workload.reference();
   trial.aggregator_ = FEDAGG_TRY(Aggregator::Make(
       std::move(method), backend, UpdateStore::Make(trial.global_->shared_schema())));
@@ -64,23 +51,21 @@ Result<RoundSeconds> Trial::Run() {
 
 Result<Costs> MeasureCosts(const Method& method, const Schema& schema, size_t updates, Backend& cpu,
                            Backend& gpu) {
-  const auto [dtype, bytes] = FloatsOf(schema);
   const size_t count = method.IsLinear() ? 2
                                          : std::clamp(std::min(updates, kMostTrialUpdates),
                                                       method.LeastUpdates(), method.MostUpdates());
-  const size_t columns =
-      std::max<size_t>(std::min(bytes, kMostTrialBytes / (count + 2)) / SizeOf(dtype), 1);
-  const Workload workload = FEDAGG_TRY(Workload::Make(dtype, count, columns, 0));
+  const Workload workload =
+      FEDAGG_TRY(Workload::Like(schema, count, kMostTrialBytes / (count + 2)));
   const RoundSeconds on_cpu = FEDAGG_TRY(BestOfAFew(method, cpu, workload));
   const Result<RoundSeconds> on_gpu = BestOfAFew(method, gpu, workload);
   gpu.accelerator()->ReleaseSpareMemory();
   if (!on_gpu.ok()) return on_gpu.error();
 
   const auto room = static_cast<double>(FEDAGG_TRY(gpu.accelerator()->Room()));
-  const double held = method.IsLinear() ? 0 : static_cast<double>(updates * bytes);
+  const double held = method.IsLinear() ? 0 : static_cast<double>(updates * schema.byte_size());
   const double streamed = held > room ? 1 - room / held : 0;
   return Costs{on_cpu.after_last, std::lerp(on_gpu->after_last, on_gpu->whole, streamed), count,
-               columns * SizeOf(dtype)};
+               workload.reference()->schema().byte_size()};
 }
 
 }  // namespace fedagg

@@ -3,6 +3,7 @@
 #include <oneapi/tbb/parallel_for.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "core/backend/cpu/kernels.h"
@@ -13,6 +14,10 @@ namespace fedagg {
 namespace {
 
 void Fill(DType dtype, std::span<std::byte> bytes, Random own, double step) {
+  if (!IsFloat(dtype)) {
+    std::ranges::fill(bytes, std::byte{0});
+    return;
+  }
   const cpu::Kernels kernels = cpu::BestKernels();
   Random shared(0);
   std::array<double, 1024> values;
@@ -37,14 +42,31 @@ Status Workload::CheckFits(DType dtype, size_t clients, size_t size) {
 
 Result<Workload> Workload::Make(DType dtype, size_t clients, size_t size, size_t attackers) {
   FEDAGG_TRY(CheckFits(dtype, clients, size));
-  const auto schema = FEDAGG_TRY(Schema::Make({{"0", {dtype, {size}}}}));
+  return Of({{"0", {dtype, {size}}}}, clients, attackers);
+}
+
+Result<Workload> Workload::Like(const Schema& schema, size_t clients, size_t most_bytes) {
+  const size_t divisor = CeilDiv(schema.byte_size() + 1, most_bytes + 1);
+  std::vector<TensorSpec> tensors;
+  for (const auto& [name, type] : schema.tensors()) {
+    const size_t values = schema.extent(tensors.size()).size / SizeOf(type.dtype);
+    tensors.push_back({name, {type.dtype, {CeilDiv(values, divisor)}}});
+  }
+  return Of(std::move(tensors), clients, 0);
+}
+
+Result<Workload> Workload::Of(std::vector<TensorSpec> tensors, size_t clients, size_t attackers) {
+  const auto schema = FEDAGG_TRY(Schema::Make(std::move(tensors)));
   std::vector<std::shared_ptr<Model>> models;
   while (models.size() <= clients) {
     models.push_back(std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(schema))));
   }
   tbb::parallel_for(size_t{0}, models.size(), [&](size_t i) {
     const double step = i < attackers ? 0.2 : i < clients ? 0.002 : 0;
-    Fill(dtype, models[i]->tensor(0), Random(1).Fork(i), step);
+    for (const Segment& segment : schema->segments()) {
+      Fill(segment.dtype, {models[i]->data(segment), segment.columns * SizeOf(segment.dtype)},
+           Random(1).Fork(i), step);
+    }
   });
   Workload workload;
   workload.models_.assign(models.begin(), models.end());

@@ -3,6 +3,7 @@
 #include "core/backend/cpu/cpu_backend.h"
 #include "core/backend/self_check.h"
 #include "core/base/file.h"
+#include "core/base/log.h"
 #include "core/base/shared_library.h"
 
 namespace fedagg {
@@ -24,7 +25,9 @@ Result<Backends> OpenBackends(const BackendOptions& options) {
   if (gpu.ok()) {
     backends.gpu = *std::move(gpu);
   } else if (options.choice == BackendChoice::kAuto) {
-    backends.why_no_gpu = gpu.error().message;
+    // Whoever names devices expects them to be used.
+    Log(options.devices.empty() ? LogLevel::kInfo : LogLevel::kWarning,
+        "not using CUDA: " + gpu.error().message);
   } else {
     return Fail("cannot use CUDA: {}", gpu.error().message);
   }

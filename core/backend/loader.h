@@ -22,10 +22,9 @@ struct BackendOptions {
 struct Backends {
   std::unique_ptr<Backend> cpu;
   std::unique_ptr<Backend> gpu;
-  std::string why_no_gpu;  // Under kAuto.
 };
 
-// kAuto never fails, and kCuda gives no CPU to fall back on.
+// kAuto never fails, but logs why it has no GPU; and kCuda gives no CPU to fall back on.
 Result<Backends> OpenBackends(const BackendOptions& options);
 
 // The CUDA module is looked for in one place: in `folder` if that is given, else relative to the

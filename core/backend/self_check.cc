@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <vector>
 
 #include "core/backend/cpu/kernels.h"
@@ -46,6 +47,16 @@ Status WeightedSum(Backend& backend, const Rows& rows, Answer& answer) {
   return backend.Combine(rows, std::vector<double>(rows.count(), 3), 1024, answer.row.data());
 }
 
+// As the server's next model is made.
+Status MirroredSum(Backend& backend, const Rows& rows, Answer& answer) {
+  std::unique_ptr<Mirror> out;
+  if (Accelerator* accelerator = backend.accelerator()) {
+    out = FEDAGG_TRY(accelerator->NewMirror(rows.dtype, answer.row));
+  }
+  FEDAGG_TRY(WeightedSum(backend, rows, answer));
+  return out != nullptr ? out->Download(answer.row.data()) : Status();
+}
+
 Status RunningTotal(Backend& backend, const Rows& rows, Answer& answer) {
   const auto sum = FEDAGG_TRY(backend.NewRunningSum(rows.dtype, rows.columns));
   for (const std::byte* row : rows.data.first(2)) FEDAGG_TRY(sum->Add(row, 3));
@@ -82,10 +93,15 @@ struct Question {
   size_t rows;
 };
 
-// The larger counts are past the point where a GPU changes its method.
+// A GPU has a kernel of its own for each of these counts.
 constexpr auto kQuestions = std::to_array<Question>({{"weighted sum", WeightedSum, 9},
+                                                     {"mirrored sum", MirroredSum, 2},
                                                      {"running sum", RunningTotal, 2},
+                                                     {"median", Median, 5},
                                                      {"median", Median, 10},
+                                                     {"median", Median, 32},
+                                                     {"median", Median, 33},
+                                                     {"median", Median, 65},
                                                      {"median", Median, 130},
                                                      {"products", Products, 12},
                                                      {"products", Products, 35},
@@ -107,6 +123,21 @@ Result<Answer> Ask(Backend& backend, const Question& question, const Sample& sam
   return answer;
 }
 
+Status CheckSearch(Accelerator& accelerator, DType dtype) {
+  constexpr size_t kFirst = 700;
+  std::vector<double> numbers(kColumns, 1);
+  numbers[kFirst] = std::numeric_limits<double>::quiet_NaN();
+  numbers.back() = std::numeric_limits<double>::infinity();
+  std::vector<std::byte> row(kColumns * SizeOf(dtype));
+  cpu::BestKernels().divide(numbers, 1, dtype, row.data());
+
+  const Bytes finite = Bytes(row).first(kFirst * SizeOf(dtype));
+  const std::optional<NotFinite> none = FEDAGG_TRY(accelerator.FindNotFinite(dtype, finite));
+  const std::optional<NotFinite> found = FEDAGG_TRY(accelerator.FindNotFinite(dtype, row));
+  if (!none && found && found->element == kFirst && found->is_nan) return {};
+  return Fail("the search for a NaN in {} is wrong", NameOf(dtype));
+}
+
 }  // namespace
 
 Status CheckAgainst(Backend& trusted, Backend& suspect) {
@@ -119,6 +150,7 @@ Status CheckAgainst(Backend& trusted, Backend& suspect) {
                     question.what, question.rows, NameOf(dtype));
       }
     }
+    if (suspect.accelerator() != nullptr) FEDAGG_TRY(CheckSearch(*suspect.accelerator(), dtype));
   }
   if (suspect.accelerator() != nullptr) suspect.accelerator()->ReleaseSpareMemory();
   return {};

@@ -195,7 +195,7 @@ def aggregate(
 
     Raises:
         ValueError: For bad input, with the cause.
-        RuntimeError: If the backend is cuda, and the GPU cannot be used or fails.
+        RuntimeError: If the GPU cannot be used or fails, and the CPU cannot stand in.
 
     Warns:
         AggregationWarning: For each update that is left out because a value is not finite.

@@ -1,13 +1,14 @@
 """Arrays in a GPU's memory: PyTorch's, and those of libraries that follow CuPy."""
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fedagg._native import GpuArray
+from fedagg._native import GpuArray, GpuError
 
 _CUDA_DEVICE_TYPES = (2, 13)  # In DLPack: device memory, and managed memory.
 
@@ -40,30 +41,44 @@ def dtype_name(array: Any) -> str:
     return str(array.dtype).removeprefix("torch.")
 
 
-def _on_its_device(array: Any) -> AbstractContextManager[Any]:
-    """CuPy makes arrays on the current device."""
-    device = getattr(array, "device", None)
-    return device if isinstance(device, AbstractContextManager) else nullcontext()
+def check_dense(array: Any) -> None:
+    """So that what fails later can be blamed on the device."""
+    if not is_torch(array):
+        return
+    if str(array.layout) != "torch.strided" or array.is_nested or array.is_quantized:
+        raise ValueError("it has no plain values: it is sparse, nested or quantized")
+
+
+@contextmanager
+def _on_its_device(array: Any) -> Iterator[None]:
+    """Selects it, as CuPy makes arrays on the current one, and reports its failures as ours."""
+    device = None if is_torch(array) else getattr(array, "device", None)
+    try:
+        with device if isinstance(device, AbstractContextManager) else nullcontext():
+            yield
+    except (MemoryError, RuntimeError) as error:
+        raise GpuError(f"the GPU failed: {error}") from error
 
 
 def share(array: Any) -> GpuArray:
     """The array's own memory, or that of a copy on the device if it is strided."""
-    if is_torch(array):
-        plain = array.detach().resolve_neg().contiguous()
-        return GpuArray(sys.modules["torch"].utils.dlpack.to_dlpack(plain))
     with _on_its_device(array):
+        if is_torch(array):
+            plain = array.detach().resolve_neg().contiguous()
+            return GpuArray(sys.modules["torch"].utils.dlpack.to_dlpack(plain))
         return GpuArray(_library(array).asarray(array, order="C").__dlpack__())
 
 
 def empty_like(array: Any) -> Any:
-    if is_torch(array):
-        return array.new_empty(array.shape)
     with _on_its_device(array):
+        if is_torch(array):
+            return array.new_empty(array.shape)
         return _library(array).empty_like(array, order="C")
 
 
 def to_host(array: Any) -> Any:
-    return array.cpu() if is_torch(array) else _library(array).asnumpy(array)
+    with _on_its_device(array):
+        return array.cpu() if is_torch(array) else _library(array).asnumpy(array)
 
 
 def from_host(original: Any, values: NDArray[Any]) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedagg import _gpu
-from fedagg._native import GpuArray
+from fedagg._native import GpuArray, GpuError
 
 Values = NDArray[Any] | GpuArray
 
@@ -48,9 +48,14 @@ def gpu_of_floats(array: Any) -> int | None:
 def view(array: Any, gpu: int | None) -> Tensor:
     """Shares the array's memory, unless it is strided or byte-swapped, or on a GPU not in use."""
     try:
+        if _gpu.number(array) is None:
+            return _view_on_host(array)
+        _gpu.check_dense(array)
         if gpu is not None and gpu_of_floats(array) == gpu:
             return Tensor(_gpu.share(array), _gpu.dtype_name(array), tuple(array.shape))
-        return _view_on_host(array if _gpu.number(array) is None else _gpu.to_host(array))
+        return _view_on_host(_gpu.to_host(array))
+    except GpuError:
+        raise
     except (BufferError, TypeError, RuntimeError) as error:
         raise ValueError(f"it has no plain values: {error}") from error
 

@@ -103,10 +103,10 @@ void Runtime::Do(effect::AdoptInitialModel adopt) {
   store_ =
       UpdateStore::Make(model->shared_schema(),
                         setup_.method.IsLinear() ? std::optional(kFoldBacklogBytes) : std::nullopt);
-  worker_->Post([this, adopt, model = std::move(model), store = store_] {
-    const RunPlan& plan = setup_.plan;
-    const size_t cohort =
-        plan.clients_per_round.value_or(std::max(plan.min_clients, plan.rule_minimum));
+  const RunPlan& plan = setup_.plan;
+  const size_t cohort = plan.clients_per_round.value_or(
+      std::max({links_.size(), plan.min_clients, plan.rule_minimum}));
+  worker_->Post([this, adopt, cohort, model = std::move(model), store = store_] {
     auto dispatcher =
         Dispatcher::Make(setup_.method, setup_.backends, store, cohort, setup_.estimate);
     if (!dispatcher.ok()) {

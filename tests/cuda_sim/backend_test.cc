@@ -2,6 +2,7 @@
 #include "core/aggregate/workload.h"
 #include "core/backend/cpu/cpu_backend.h"
 #include "core/backend/loader.h"
+#include "cuda/all_reduce.h"
 #include "tests/conformance/conformance.h"
 #include "tests/cuda_sim/machine.h"
 #include "tests/cuda_sim/simulated.h"
@@ -145,6 +146,33 @@ TEST_F(CudaBackend, NcclIsLoadedAndUsedOnlyForSeveralCards) {
   EXPECT_THAT(check({0, 1}, 1, 1), HasSubstr("joined by NCCL"));
   sim::Configure({.has_nccl = false});
   EXPECT_THAT(check({0, 1}, 1, 0), HasSubstr("joined by the host: libnccl.so.2 is absent"));
+}
+
+TEST_F(CudaBackend, AnAllReduceThatNeverEndsIsGivenUp) {
+  sim::Configure({.nccl_stalls = true});
+  cuda::Devices devices;
+  ASSERT_THAT(cuda::OpenDevices(std::array{0, 1}, sim::kSmallTiles, devices), IsOk());
+  for (cuda::Device& device : devices) {
+    ASSERT_THAT(device.Select(), IsOk());
+    ASSERT_THAT(device.lanes.front().totals.Reserve(sizeof(double), "a test"), IsOk());
+  }
+  cuda::AllReduce all_reduce(devices, std::chrono::milliseconds(1));
+  EXPECT_THAT(all_reduce.SumTotals(1), FailsWith("NCCL did not add the GPUs' sums in 0.001 s"));
+  EXPECT_EQ(cuda::TakeTrouble(), Trouble::kFault);
+  EXPECT_THAT(all_reduce.SumTotals(1), IsOk());
+  EXPECT_THAT(all_reduce.description(), HasSubstr("joined by the host"));
+}
+
+TEST_F(CudaBackend, OnAJetsonTheHostSaysWhatMemoryIsFree) {
+  for (const bool integrated : {false, true}) {
+    sim::Configure({.device_bytes = size_t{100} << 20, .integrated = integrated});
+    EXPECT_EQ(*(*sim::Open({0}, {}))->accelerator()->Room() > 0, integrated);
+  }
+}
+
+TEST_F(CudaBackend, NamesADriverThatIsTooOld) {
+  sim::Configure({.driver_version = 11080});
+  EXPECT_THAT(sim::Open({0}), FailsWith("the driver is for CUDA 11.8, but this was built with 1"));
 }
 
 TEST_F(CudaBackend, RefusesAGpuThatIsNotThere) {

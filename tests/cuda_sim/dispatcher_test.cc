@@ -77,6 +77,28 @@ TEST(Dispatcher, MeasuresBothAndSaysWhatItChose) {
   }
 }
 
+TEST(Dispatcher, TriesAShortCopyOfTheModelWithItsBuffersAndIntegers) {
+  const auto schema = *Schema::Make({{"w", {DType::kF16, {100, 50}}},
+                                     {"mean", {DType::kF32, {3}}},
+                                     {"none", {DType::kF32, {0}}},
+                                     {"count", {DType::kI64, {}}}});
+  const Workload workload = *Workload::Like(*schema, 3, 2000);
+  const Schema& shortened = workload.reference()->schema();
+  EXPECT_THAT(shortened.byte_size(), testing::AllOf(testing::Gt(1000), testing::Le(2000)));
+  EXPECT_EQ(shortened.tensors()[1].type, (TensorType{DType::kF32, {1}}));
+  EXPECT_EQ(shortened.extent(2).size, 0);
+
+  const Backends backends = Open(BackendChoice::kAuto);
+  const auto launches = [&](const std::string& buffer) {
+    const Method method = *Method::Make({.rule = "krum", .byzantine = 0, .buffers = {{buffer}}});
+    return sim::Growth(&sim::Counts::launches, [&] {
+      EXPECT_EQ(MeasureCosts(method, *schema, 3, *backends.cpu, *backends.gpu)->update_bytes,
+                schema->byte_size());
+    });
+  };
+  EXPECT_NE(launches("mean"), launches("none"));
+}
+
 TEST(Dispatcher, ChoosesAgainWhenRoundsChangeSizeAndTakesItsStateAlong) {
   const MethodSpec spec{.rule = "median", .optimizer = "fedadam"};
   Federation moving(spec, BackendChoice::kAuto, GpuWinsFrom(8));

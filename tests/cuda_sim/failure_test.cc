@@ -104,9 +104,10 @@ TEST_P(Failures, AreReportedOrMadeGoodAndLeakNothing) {
       ASSERT_EQ(*UseEverything(**backend, encoded.rows()), expected);
     }
   }
-  EXPECT_THAT(failed_calls, testing::IsSupersetOf({"cudaMalloc", "cudaLaunchKernelEx", "thrust",
-                                                   "cudaEventRecord", "cublasDgemmStridedBatched",
-                                                   "ncclAllReduce", "ncclGroupEnd"}));
+  EXPECT_THAT(failed_calls,
+              testing::IsSupersetOf({"cudaMalloc", "cudaLaunchKernelEx", "thrust",
+                                     "cudaEventRecord", "cublasDgemmStridedBatched",
+                                     "ncclAllReduce", "ncclGroupEnd", "cudaStreamQuery"}));
 }
 
 }  // namespace

@@ -16,16 +16,21 @@ void* SimulatorAllocate(int device, size_t bytes) {
 
 void SimulatorFree(int device, void* block) { Machine::Get().memory(device).Free(block); }
 
-void SimulatorCopy(int device, void* to, const void* from, size_t bytes) {
+bool SimulatorCopy(int device, void* to, const void* from, size_t bytes) {
+  if (Machine::Get().InjectInRuntime(__func__) != cudaSuccess) return false;
   Machine::Get().Open(device);
   std::memcpy(to, from, bytes);
   Machine::Get().Open(std::nullopt);
+  return true;
 }
 
 size_t SimulatorBytesOverTheBus() {
   return Machine::Get().counts.bytes_to_devices + Machine::Get().counts.bytes_to_host;
 }
 
+void SimulatorFault() { fedagg::sim::FailAfter(0, fedagg::sim::Failure::kForGood); }
+
+// Also mends a fault.
 void SimulatorRunOutOfMemory(bool out) {
   fedagg::sim::Configure(out ? fedagg::sim::Setup{.device_bytes = 0} : fedagg::sim::Setup{});
 }

@@ -68,6 +68,7 @@ Mark Machine::EndOf(cudaStream_t stream) const {
 }
 
 void Machine::Wait(const Mark& mark) {
+  if (stalled && !mark.IsPast()) Misuse("a wait behind a collective that will never end");
   while (!mark.IsPast()) {
     CUstream_st& stream = NextToRun(*mark.stream);
     const Operation operation = std::move(stream.queued.front());

@@ -87,6 +87,7 @@ class Machine {
   Counts counts;
   Arena pinned{false};
   size_t handles = 0;  // Events, and those of cuBLAS and NCCL.
+  bool stalled = false;
   cudaError_t last_error = cudaSuccess;
 
  private:

@@ -75,6 +75,11 @@ int CommDestroy(ncclComm* comm) {
   return 0;
 }
 
+int CommAbort(ncclComm* comm) {
+  Machine::Get().stalled = false;
+  return CommDestroy(comm);
+}
+
 int GroupStart() {
   if (const int error = Inject("ncclGroupStart")) return error;
   if (group) Misuse("an NCCL group was never ended");
@@ -133,6 +138,7 @@ int GroupEnd() {
   const Mark done = machine.Queue(calls.front().stream, {[all = calls] { Reduce(all); }, arrivals});
   for (const Call& call : calls) machine.Queue(call.stream, {nullptr, {done}});
   ++machine.counts.all_reduces;
+  machine.stalled = machine.setup.nccl_stalls;
   return 0;
 }
 
@@ -144,7 +150,7 @@ fedagg::Result<fedagg::cuda::NcclApi> fedagg::cuda::LoadNccl() {
   if (!sim::Machine::Get().setup.has_nccl) return Fail("libnccl.so.2 is absent");
   return NcclApi{sim::CommInitAll,
                  sim::CommDestroy,
-                 sim::CommDestroy,
+                 sim::CommAbort,
                  sim::GroupStart,
                  sim::GroupEnd,
                  sim::AllReduce,

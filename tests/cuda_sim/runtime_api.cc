@@ -43,8 +43,16 @@ const char* cudaGetErrorString(cudaError_t error) {
 
 cudaError_t cudaGetLastError() { return std::exchange(Machine::Get().last_error, cudaSuccess); }
 
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = Machine::Get().setup.driver_version;
+  return cudaSuccess;
+}
+
 cudaError_t cudaGetDeviceCount(int* count) {
   MAY_FAIL(cudaErrorNoDevice);
+  if (Machine::Get().setup.driver_version / 1000 < CUDART_VERSION / 1000) {
+    return Machine::Get().Remember(cudaErrorInsufficientDriver);
+  }
   *count = Machine::Get().setup.devices;
   return cudaSuccess;
 }
@@ -55,6 +63,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {.name = "simulator (not a GPU)"};
   properties->totalGlobalMem = Machine::Get().setup.device_bytes;
   properties->multiProcessorCount = 2;
+  properties->integrated = Machine::Get().setup.integrated ? 1 : 0;
   return cudaSuccess;
 }
 
@@ -133,6 +142,15 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   Machine::Get().Wait(Machine::Get().EndOf(stream));
   MAY_FAIL(cudaErrorLaunchFailure);
   return cudaSuccess;
+}
+
+// Work is never done at the first asking.
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  MAY_FAIL(cudaErrorLaunchFailure);
+  const fedagg::sim::Mark end = Machine::Get().EndOf(stream);
+  if (end.IsPast()) return cudaSuccess;
+  if (!Machine::Get().stalled) Machine::Get().Wait(end);
+  return cudaErrorNotReady;
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {

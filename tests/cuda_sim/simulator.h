@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cuda_runtime_api.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -19,10 +21,13 @@ struct Setup {
   Schedule schedule = Schedule::kOnlyWhatIsAwaited;
   int devices = 4;
   size_t device_bytes = size_t{16} << 30;
+  bool integrated = false;  // As a Jetson is.
+  int driver_version = CUDART_VERSION;
   bool has_nccl = true;
+  bool nccl_stalls = false;  // A collective holds its streams until it is aborted.
   uint64_t seed = 1;
-  bool only_last_block =
-      false;  // Of each launch: for indices that a whole grid would take hours to reach.
+  // Of each launch: for indices that a whole grid would take hours to reach.
+  bool only_last_block = false;
 };
 
 // Takes effect at once, and mends a device that has faulted.

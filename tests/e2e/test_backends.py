@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -47,6 +48,15 @@ def test_a_driver_alone_is_not_enough(federation, tmp_path, module, reason):
     server.wait_for_log("on cpu")
 
 
+def test_the_module_takes_no_library_from_the_working_directory():
+    if not REAL_MODULE.exists():
+        pytest.skip("built without the CUDA module")
+    headers = subprocess.check_output(["objdump", "-p", REAL_MODULE], text=True)
+    assert "libcublas" in headers
+    for path in re.findall(r"R(?:UN)?PATH +(.*)", headers):
+        assert all(folder.startswith("/") for folder in path.split(":"))
+
+
 @pytest.fixture
 def simulated(tmp_path):
     program = install(tmp_path, SIMULATED_MODULE)
@@ -75,6 +85,11 @@ def test_auto_uses_the_backend_that_it_logs(simulated, tmp_path):
         r"auto chose (\w+) for rounds of 10: .* ms on cpu and .* ms on cuda", run.stderr
     )
     assert RunFolder(tmp_path / "run").rounds()[0]["backend"] == chosen[1]
+
+
+def test_auto_warns_if_it_cannot_have_the_named_devices(simulated):
+    run = simulated("bench", "--devices=9", "--size=10", "--rule=median", "--repeat=1")
+    assert re.search("warn.*not using CUDA: there is no GPU 9", run.stderr)
 
 
 def test_files_are_aggregated_on_a_gpu_that_passes_its_self_check(simulated, tmp_path):

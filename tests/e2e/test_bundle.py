@@ -44,6 +44,14 @@ def test_it_is_small_and_takes_only_the_runtimes_and_cublas_from_the_host(bundle
     assert from_host - RUNTIMES == {"libcublas", "libcublasLt"}
 
 
+def test_its_libraries_ask_no_more_of_the_host_than_the_program_does(bundle):
+    def newest_glibc(*files):
+        symbols = subprocess.check_output(["objdump", "-T", *files], text=True)
+        return max(map(int, re.findall(r"GLIBC_2\.(\d+)", symbols)))
+
+    assert newest_glibc(*bundle.glob("lib/**/*.so*")) <= newest_glibc(bundle / "bin/fedagg")
+
+
 def test_without_a_gpu_it_says_so(bundle):
     done = run(bundle, env={"PATH": os.environ["PATH"], "CUDA_VISIBLE_DEVICES": ""})
     assert (done.returncode, done.stderr) == (77, "")
@@ -73,6 +81,16 @@ def test_each_stage_runs_in_simulation(bundle, tmp_path):
         "benchmark": "passed",
         "compute-sanitizer": "passed",
     }
+
+
+def test_the_federation_sees_only_the_chosen_cards(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench/gpu")
+    from federation import only_these
+
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert only_these("5,2,5") == ("5,2", "0,1,0")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a,GPU-b")
+    assert only_these("1") == ("GPU-b", "0")
 
 
 def test_a_missed_target_is_named(monkeypatch):

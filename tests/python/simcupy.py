@@ -30,6 +30,7 @@ def load(module):
     simulator.SimulatorAllocate.argtypes = (c_int, c_size_t)
     simulator.SimulatorAllocate.restype = c_void_p
     simulator.SimulatorCopy.argtypes = (c_int, c_void_p, c_void_p, c_size_t)
+    simulator.SimulatorCopy.restype = ctypes.c_bool
     simulator.SimulatorFree.argtypes = (c_int, c_void_p)
     simulator.SimulatorBytesOverTheBus.restype = c_size_t
 
@@ -66,12 +67,17 @@ class Array:
 exported = []
 
 
+def copy(*arguments):
+    if not simulator.SimulatorCopy(*arguments):
+        raise RuntimeError("an illegal memory access")
+
+
 def asarray(values, order="C", gpu=0):
     if isinstance(values, Array):
         return values
     values = np.asarray(values, order=order)
     array = Array(values.shape, values.dtype, gpu)
-    simulator.SimulatorCopy(gpu, array.start, values.ctypes.data, array.nbytes)
+    copy(gpu, array.start, values.ctypes.data, array.nbytes)
     return array
 
 
@@ -81,6 +87,6 @@ def empty_like(array, order):
 
 def asnumpy(array):
     values = np.empty(array.shape, array.dtype)
-    simulator.SimulatorCopy(array.gpu, values.ctypes.data, array.start, array.nbytes)
+    copy(array.gpu, values.ctypes.data, array.start, array.nbytes)
     Array.fetched += array.nbytes
     return values

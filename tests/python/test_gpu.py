@@ -114,6 +114,28 @@ def test_a_full_gpu_is_a_warning_under_auto_and_an_error_under_cuda(simulator):
         fedagg.aggregate(updates, backend="cuda")
 
 
+def test_no_room_for_the_result_is_a_full_gpu_too(simulator, monkeypatch):
+    def no_room(*_, **__):
+        raise MemoryError("no room")
+
+    monkeypatch.setattr(simcupy, "empty_like", no_room)
+    with pytest.warns(fedagg.AggregationWarning, match="copied to the host.*no room"):
+        assert simcupy.asnumpy(fedagg.aggregate([simcupy.asarray([2.0])])) == 2
+
+
+def test_a_device_fault_is_not_blamed_on_the_updates(simulator):
+    updates = [simcupy.asarray([1.0])]
+    simulator.SimulatorFault()
+    with pytest.raises(RuntimeError, match="the GPU failed: an illegal memory access"):
+        fedagg.aggregate(updates)
+
+
+def test_a_sparse_tensor_is_not_blamed_on_the_gpu(simulator, monkeypatch):
+    monkeypatch.setattr(fedagg._gpu, "number", lambda _: 0)
+    with pytest.raises(ValueError, match="it is sparse"):
+        fedagg.aggregate([torch.eye(2).to_sparse()])
+
+
 def test_bad_input_on_a_gpu_is_still_a_value_error(simulator):
     with pytest.raises(ValueError, match="weight of zero"):
         fedagg.aggregate([simcupy.asarray([1.0])], weights=[0])
