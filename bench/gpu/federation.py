@@ -53,7 +53,10 @@ def federation(stage: Stage) -> str:
         "multi-krum": ["--attackers=2"],
     }
     cards, devices = only_these(stage.devices)
-    backends = (("cpu", "", []), ("cuda", cards, [f"--devices={devices}"]))
+    backends: list[tuple[str, str, list[str]]] = [
+        ("cpu", "", []),
+        ("cuda", cards, [f"--devices={devices}"]),
+    ]
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         write_images(folder)

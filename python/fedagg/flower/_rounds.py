@@ -116,12 +116,11 @@ class Rounds:
             except ValueError as error:
                 report.rejected[name] = str(error)
         reference = self._reference(list(models.values()))
-        layout = Layout(reference or _commonest([*models.values(), {}]))
+        layout = Layout(reference or _commonest([*models.values(), {}]), order=(), gpu=None)
         for name in list(models):
             try:
-                models[name] = dict(
-                    zip(map(str, layout.order), layout.read(models[name]), strict=True)
-                )
+                layout.read(models[name])
+                models[name] = {str(key): models[name][str(key)] for key in layout.order}
             except ValueError as error:
                 report.rejected[name] = str(error)
                 del models[name]
