@@ -46,7 +46,7 @@ struct Call {
   const double* from;
   double* to;
   size_t count;
-  const ncclComm* comm;
+  ncclComm comm;  // A copy, since an abort frees the original while the work is still queued.
   cudaStream_t stream;
 };
 
@@ -104,18 +104,18 @@ int AllReduce(const void* from, void* to, size_t count, int type, int operation,
     return error;
   }
   group->calls.push_back(
-      {static_cast<const double*>(from), static_cast<double*>(to), count, comm, stream});
+      {static_cast<const double*>(from), static_cast<double*>(to), count, *comm, stream});
   return 0;
 }
 
 void Reduce(const std::vector<Call>& calls) {
   std::vector<double> sums(calls.front().count);
   for (const Call& call : calls) {
-    Machine::Get().Open(call.comm->device);
+    Machine::Get().Open(call.comm.device);
     std::transform(sums.begin(), sums.end(), call.from, sums.begin(), std::plus());
   }
   for (const Call& call : calls) {
-    Machine::Get().Open(call.comm->device);
+    Machine::Get().Open(call.comm.device);
     std::ranges::copy(sums, call.to);
   }
 }
@@ -130,11 +130,11 @@ int GroupEnd() {
   std::vector<Mark> arrivals;
   for (const Call& call : calls) {
     if (call.count != calls.front().count) Misuse("ranks disagree on the size of a collective");
-    devices.insert(call.comm->device);
+    devices.insert(call.comm.device);
     arrivals.push_back(machine.EndOf(call.stream));
   }
   if (calls.empty()) return 0;
-  if (devices.size() != calls.front().comm->ranks) Misuse("a rank is missing from a collective");
+  if (devices.size() != calls.front().comm.ranks) Misuse("a rank is missing from a collective");
   const Mark done = machine.Queue(calls.front().stream, {[all = calls] { Reduce(all); }, arrivals});
   for (const Call& call : calls) machine.Queue(call.stream, {nullptr, {done}});
   ++machine.counts.all_reduces;
