@@ -16,8 +16,9 @@ void* SimulatorAllocate(int device, size_t bytes) {
 
 void SimulatorFree(int device, void* block) { Machine::Get().memory(device).Free(block); }
 
+// The module links a runtime of its own, so another library's failure is not its last error.
 bool SimulatorCopy(int device, void* to, const void* from, size_t bytes) {
-  if (Machine::Get().InjectInRuntime(__func__) != cudaSuccess) return false;
+  if (Machine::Get().Inject(__func__, true, true)) return false;
   Machine::Get().Open(device);
   std::memcpy(to, from, bytes);
   Machine::Get().Open(std::nullopt);

@@ -221,7 +221,7 @@ def test_other_threads_run_meanwhile(rng):
             if seen.is_set():
                 break
             inside[0] = True
-            aggregator.run(layout, updates, None, out, False)
+            aggregator.run(layout, updates, None, out, False, None)
             inside[0] = False
 
     interval = sys.getswitchinterval()
