@@ -1,9 +1,11 @@
 fedagg_library(cli
-  SOURCES child_process.cc config_file.cc flags.cc server.cc signal_watch.cc
+  SOURCES child_process.cc config_file.cc evaluate_command.cc flags.cc security.cc server.cc
+          server_options.cc signal_watch.cc
           bench/floors.cc bench/measure.cc bench/measure_gpu.cc bench/report.cc
-          commands/aggregate.cc commands/bench.cc commands/client.cc commands/demo.cc
-          commands/method_flags.cc commands/probe.cc commands/serve.cc commands/server_flags.cc
-  PUBLIC fedagg::client fedagg::model_files fedagg::transport
+          commands/aggregate.cc commands/bench.cc commands/certs.cc commands/client.cc
+          commands/demo.cc commands/method_flags.cc commands/probe.cc commands/serve.cc
+          commands/server_flags.cc
+  PUBLIC fedagg::model_files fedagg::trainer fedagg::transport
   PRIVATE fedagg_simd nlohmann_json::nlohmann_json TBB::tbb yaml-cpp::yaml-cpp)
 
 add_executable(fedagg main.cc)

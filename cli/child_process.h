@@ -12,19 +12,25 @@
 
 namespace fedagg::cli {
 
-// A program that we started, in a process group of its own so that Ctrl-C reaches only us. It is
-// killed if it outlives this object.
+// A program that we started, in a process group of its own so that Ctrl-C reaches only us. The
+// group is killed if it outlives this object.
 class ChildProcess {
  public:
-  // `on_failure` is called on another thread, with the cause, if the program ends other than by
-  // exiting 0.
-  static Result<std::unique_ptr<ChildProcess>> Start(std::vector<std::string> arguments,
-                                                     std::function<void(std::string)> on_failure);
+  struct Launch {
+    std::vector<std::string> arguments;
+    std::vector<std::string> variables;  // NAME=VALUE, beside ours or in their place.
+    int output = -1;                     // A descriptor to be its standard output, or -1 for ours.
+  };
+
+  // Called on another thread when the program ends by itself. Success is exiting 0.
+  using OnEnd = std::function<void(Status)>;
+
+  static Result<std::unique_ptr<ChildProcess>> Start(Launch launch, OnEnd on_end);
 
   ~ChildProcess();
 
  private:
-  ChildProcess(pid_t id, std::function<void(std::string)> on_failure);
+  ChildProcess(pid_t id, OnEnd on_end);
 
   pid_t id_;
   std::jthread watcher_;

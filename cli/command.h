@@ -41,6 +41,7 @@ std::unique_ptr<Command> MakeDemoCommand();
 std::unique_ptr<Command> MakeProbeCommand();
 std::unique_ptr<Command> MakeAggregateCommand();
 std::unique_ptr<Command> MakeBenchCommand();
+std::unique_ptr<Command> MakeCertsCommand();
 
 // Results go to standard output, at once. A closed pipe there is no reason to stop a run.
 inline void Print(std::string_view text) {

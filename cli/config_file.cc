@@ -82,7 +82,11 @@ bool HasSecondDocument(const std::string& text) {
 }  // namespace
 
 Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> flags) {
-  std::string text = FEDAGG_TRY(File::ReadAll(path, kMaxConfigBytes));
+  return ApplyConfig(FEDAGG_TRY(File::ReadAll(path, kMaxConfigBytes)), path, flags);
+}
+
+Status ApplyConfig(std::string text, const std::filesystem::path& path,
+                   std::span<const Flag> flags) {
   // YAML lets a lone carriage return end a line, but yaml-cpp does not.
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   const auto at = [&](const YAML::Mark& mark) {

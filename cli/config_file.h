@@ -12,4 +12,8 @@ inline constexpr size_t kMaxConfigBytes = size_t{1} << 20;
 // Sets flags from a YAML map of their names. Errors give the file and the line.
 Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> flags);
 
+// The same for a file that has been read.
+Status ApplyConfig(std::string text, const std::filesystem::path& path,
+                   std::span<const Flag> flags);
+
 }  // namespace fedagg::cli

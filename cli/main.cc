@@ -99,7 +99,8 @@ ExitStatus Main(int argc, char** argv) {
   std::array subcommands = {
       Subcommand(program, MakeServeCommand()),     Subcommand(program, MakeClientCommand()),
       Subcommand(program, MakeDemoCommand()),      Subcommand(program, MakeProbeCommand()),
-      Subcommand(program, MakeAggregateCommand()), Subcommand(program, MakeBenchCommand())};
+      Subcommand(program, MakeAggregateCommand()), Subcommand(program, MakeBenchCommand()),
+      Subcommand(program, MakeCertsCommand())};
   try {
     program.parse(argc, argv);
   } catch (const CLI::Success& help_or_version) {

@@ -1,6 +1,5 @@
 #include "cli/server.h"
 
-#include <algorithm>
 #include <ctime>
 #include <random>
 
@@ -8,53 +7,15 @@
 
 #include "cli/command.h"
 #include "cli/commands/method_flags.h"
+#include "cli/evaluate_command.h"
 #include "core/base/heap.h"
 #include "core/base/log.h"
+#include "core/base/units.h"
 #include "core/tensor/safetensors.h"
-#include "proto/flower/tensors.h"
+#include "server/coordinator/goal.h"
 
 namespace fedagg::cli {
 namespace {
-
-Status CheckPlan(const RunPlan& plan, const Method& method) {
-  if (plan.fit_config.contains(kRoundKey)) {
-    return Fail("--fit-config cannot set {}: the server does", kRoundKey);
-  }
-  if (plan.min_clients > plan.max_clients) {
-    return Fail("--min-clients {} is over --max-clients {}", plan.min_clients, plan.max_clients);
-  }
-  const bool sampled = plan.clients_per_round && *plan.clients_per_round <= plan.max_clients;
-  const size_t cohort = sampled ? *plan.clients_per_round : plan.max_clients;
-  const std::string_view bound = sampled ? "--clients-per-round" : "--max-clients";
-  if (method.LeastUpdates() > cohort) {
-    return Fail("{} needs {} updates, but {} is {}", method.Describe(), method.LeastUpdates(),
-                bound, cohort);
-  }
-  if (plan.quorum > cohort) return Fail("--quorum {} is over {} {}", *plan.quorum, bound, cohort);
-  const size_t wanted = std::max(
-      {method.LeastUpdates(), plan.quorum.value_or(0), plan.clients_per_round.value_or(0)});
-  if (const Status fits = method.CheckCount(std::max(wanted, sampled ? 0 : plan.min_clients));
-      !fits.ok()) {
-    return Fail("{}: lower --clients-per-round", fits.error().message);
-  }
-  if (std::min(cohort, kMostCompared) > method.MostUpdates()) {
-    LogWarning(
-        "{} has a limit of {} updates, so a round with more clients will fail; --clients-per-round "
-        "prevents that",
-        method.Describe(), method.MostUpdates());
-  }
-  if (wanted > plan.min_clients) {
-    LogWarning(
-        "a round wants {} clients, but the run starts once {} have joined; --min-clients {} would "
-        "wait for them all",
-        wanted, plan.min_clients, wanted);
-  }
-  if (plan.evaluate_every != 0 && plan.rounds % plan.evaluate_every != 0) {
-    LogWarning("the final model will not be evaluated: {} is no multiple of --evaluate-every {}",
-               plan.rounds, plan.evaluate_every);
-  }
-  return {};
-}
 
 std::filesystem::path NewFolderName() {
   const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
@@ -66,51 +27,98 @@ std::filesystem::path NewFolderName() {
   return name;
 }
 
+void FitListenerToPlan(const RunPlan& plan, ListenOptions& listen) {
+  listen.max_clients = plan.max_clients;
+  listen.stranger_timeout = plan.properties_timeout;
+  const size_t needed =
+      plan.clients_per_round.value_or(plan.min_clients) * MemoryBudget::kPerWideWindow;
+  listen.wide_windows = !listen.limits.budget || listen.limits.budget->total >= needed;
+  if (listen.wide_windows) return;
+  LogWarning(
+      "uploads over long links will be slow: for this many clients, full speed takes a "
+      "--memory-budget of {}",
+      FormatSize(needed));
+}
+
+// Readies the folder for a new run, or for the one that it holds.
+Status BeginOrResume(const ServerOptions& options, RunSetup& setup) {
+  Settings settings = SettingsOf(options, setup.initial_model.get());
+  if (!setup.checkpoint) {
+    setup.plan.seed = options.seed.value_or(std::random_device()());
+    settings["seed"] = fmt::to_string(setup.plan.seed);
+    setup.folder.Begin(std::move(settings), setup.plan.seed);
+    return {};
+  }
+  const Manifest& manifest = setup.checkpoint->manifest;
+  FEDAGG_TRY(CheckSameSettings(manifest.settings, settings).In(setup.folder.path().string()));
+  setup.initial_model.reset();
+  setup.plan.seed = manifest.seed;
+  LogInfo("resuming {} after round {}", setup.folder.path().string(), manifest.progress.round);
+  return setup.folder.Resume(manifest, {.seed = manifest.seed});
+}
+
 }  // namespace
 
-Result<std::unique_ptr<Server>> Server::Prepare(const ServerOptions& options) {
+Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
   KeepFreedMemory();
   FEDAGG_TRY(CheckDevices(options.backend));
-  MethodSpec spec = options.method;
-  spec.seed = options.seed;
-  Method method = FEDAGG_TRY(Method::Make(spec));
+  if (options.plan.deterministic) {
+    options.seed = options.seed.value_or(0);
+    if (options.backend.choice == BackendChoice::kAuto) options.backend = {BackendChoice::kCpu};
+  }
+  options.method.seed = options.seed;
+  Method method = FEDAGG_TRY(Method::Make(options.method));
   for (const std::string& warning : method.warnings) Log(LogLevel::kWarning, warning);
-  FEDAGG_TRY(CheckPlan(options.plan, method));
+  FEDAGG_TRY(CheckPlan(options, method));
+  FitListenerToPlan(options.plan, options.listen);
+  auto gate = FEDAGG_TRY(Secure(options.security, options.listen));
 
   SealedModel initial_model;
   if (options.initial_model) {
     initial_model = FEDAGG_TRY(ReadSafetensors(*options.initial_model));
-    FEDAGG_TRY(flower::CheckModelFits(initial_model, options.listen.max_message_bytes)
-                   .In(options.initial_model->string()));
     FEDAGG_TRY(FindBuffers(method.buffers, initial_model->schema()));
   }
+  RunFolder folder =
+      FEDAGG_TRY(RunFolder::Open(options.out.value_or(NewFolderName()), options.keep_checkpoints));
+  std::optional<Checkpoint> checkpoint = FEDAGG_TRY(folder.Load());
+  RunSetup setup{
+      .plan = options.plan,
+      .rule_name = options.method.rule,
+      .aggregation = {.method = std::move(method), .budget = options.listen.limits.budget},
+      .initial_model = std::move(initial_model),
+      .folder = std::move(folder),
+      .checkpoint = std::move(checkpoint),
+      .print = Print};
+  if (options.evaluate_command) setup.evaluate = EvaluateWith(*options.evaluate_command);
+  FEDAGG_TRY(BeginOrResume(options, setup));
+  return std::unique_ptr<Server>(new Server(options, std::move(gate), std::move(setup)));
+}
 
-  RunFolder folder = FEDAGG_TRY(RunFolder::Create(options.out.value_or(NewFolderName())));
-  RunSetup setup{.plan = options.plan,
-                 .rule_name = spec.rule,
-                 .method = std::move(method),
-                 .initial_model = std::move(initial_model),
-                 .folder = std::move(folder),
-                 .print = Print};
-  setup.plan.seed = options.seed.value_or(std::random_device()());
-  return std::unique_ptr<Server>(new Server(options, std::move(setup)));
+bool Server::HasNothingLeft() const {
+  if (!setup_.checkpoint || !setup_.folder.IsFinished()) return false;
+  const Progress& progress = setup_.checkpoint->manifest.progress;
+  if (!IsComplete(progress, setup_.plan)) return false;
+  LogInfo("the run is complete already; a higher {} would go on with it",
+          progress.round >= setup_.plan.rounds ? "--rounds" : "--patience");
+  return true;
 }
 
 Status Server::Listen() {
-  setup_.backends = FEDAGG_TRY(OpenBackends(backend_));
-  const auto& [cpu, gpu] = setup_.backends;
+  const Method& method = setup_.aggregation.method;
+  setup_.aggregation.backends = FEDAGG_TRY(OpenBackends(backend_));
+  const auto& [cpu, gpu] = setup_.aggregation.backends;
   std::string where;
   for (const Backend* backend : {cpu.get(), gpu.get()}) {
     if (backend == nullptr) continue;
     where +=
         fmt::format("{}{} ({})", where.empty() ? "" : " or ", backend->name(), backend->Describe());
   }
-  LogInfo("rule {}, on {}; run folder {}", setup_.method.Describe(), where, folder_.string());
-  if (setup_.method.optimizer) LogInfo("optimizer {}", setup_.method.optimizer->description);
+  LogInfo("rule {}, on {}; run folder {}", method.Describe(), where, folder_.string());
+  if (method.optimizer) LogInfo("optimizer {}", method.optimizer->description);
   runtime_.emplace(std::move(setup_));
   signals_.emplace(
       [this](std::string_view signal) { Abort(fmt::format("stopped by {}", signal)); });
-  listener_ = FEDAGG_TRY(Listener::Start(listen_, *runtime_));
+  listener_ = FEDAGG_TRY(Listener::Start(listen_, *gate_, *runtime_));
   return {};
 }
 

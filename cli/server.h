@@ -3,32 +3,22 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <vector>
 
-#include "cli/flags.h"
+#include "cli/server_options.h"
 #include "cli/signal_watch.h"
-#include "core/aggregate/method.h"
-#include "core/backend/loader.h"
 #include "server/runtime/runtime.h"
-#include "server/transport/grpc/listener.h"
 
 namespace fedagg::cli {
-
-struct ServerOptions {
-  ListenOptions listen;
-  RunPlan plan;
-  MethodSpec method;
-  BackendOptions backend;
-  std::optional<uint64_t> seed;
-  std::optional<std::filesystem::path> out;
-  std::optional<std::filesystem::path> initial_model;
-};
 
 // Wires a runtime to its rule, back end, folder and transports.
 class Server {
  public:
-  // Checks the options, reads the initial model and takes the run folder.
-  static Result<std::unique_ptr<Server>> Prepare(const ServerOptions& options);
+  // Checks the options, reads the files that they name, and takes the run folder, with any run that
+  // it holds.
+  static Result<std::unique_ptr<Server>> Prepare(ServerOptions options);
+
+  // Whether that run is complete and its clients know, which it then logs.
+  bool HasNothingLeft() const;
 
   // Opens the back end and the port. The other calls come after this one.
   Status Listen();
@@ -36,15 +26,19 @@ class Server {
   const Address& address() const { return listener_->address(); }
   void Abort(std::string reason) { runtime_->Abort(std::move(reason)); }
 
-  // Until the run is over, or a signal ends it.
+  // Until the run is over, or a signal stops it.
   Status Run();
 
  private:
-  Server(const ServerOptions& options, RunSetup setup)
-      : listen_(options.listen), backend_(options.backend), setup_(std::move(setup)) {}
+  Server(const ServerOptions& options, std::unique_ptr<Gate> gate, RunSetup setup)
+      : listen_(options.listen),
+        backend_(options.backend),
+        gate_(std::move(gate)),
+        setup_(std::move(setup)) {}
 
   ListenOptions listen_;
   BackendOptions backend_;
+  std::unique_ptr<Gate> gate_;
   RunSetup setup_;
   std::filesystem::path folder_ = setup_.folder.path();
   std::optional<Runtime> runtime_;

@@ -2,9 +2,14 @@ fedagg_library(probe
   SOURCES probe/gpu.cc probe/host.cc
   PUBLIC fedagg::base)
 
+fedagg_library(client
+  SOURCES client.cc sdk/connection.cc sdk/conversation.cc sdk/grpc_line.cc sdk/serve.cc
+  PUBLIC fedagg::probe fedagg::tensor
+  PRIVATE fedagg::native_protocol fedagg::tls)
+
 if(FEDAGG_PROGRAM)
-  fedagg_library(client
-    SOURCES flower_session.cc trainer/dataset.cc trainer/matrix.cc trainer/mlp.cc trainer/trainer.cc
-    PUBLIC fedagg::probe fedagg::tensor
-    PRIVATE fedagg::proto fedagg_simd ZLIB::ZLIB)
+  fedagg_library(trainer
+    SOURCES trainer/dataset.cc trainer/matrix.cc trainer/mlp.cc trainer/trainer.cc
+    PUBLIC fedagg::client
+    PRIVATE fedagg_simd ZLIB::ZLIB)
 endif()

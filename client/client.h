@@ -1,10 +1,16 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
 
+#include "core/base/clock.h"
 #include "core/base/scalar.h"
 #include "core/tensor/model.h"
 
+// The C++ SDK: implement Client, and give it to RunClient. docs/client.md has an example.
 namespace fedagg {
 
 struct FitResult {
@@ -19,15 +25,64 @@ struct Evaluation {
   ScalarMap metrics;
 };
 
-// What a client does when the server asks. Calls come one at a time; an error ends the session.
+// What a client returns for a kind of task that it has no code for.
+inline Error Unimplemented() { return {"not implemented"}; }
+
+// What a client does when the server asks. Calls come one at a time, on the thread in RunClient. An
+// error or an exception fails the task, and the client goes on to the next.
 class Client {
  public:
   virtual ~Client() = default;
 
-  virtual ScalarMap Properties() = 0;
-  virtual Result<Model> InitialParameters() = 0;
-  virtual Result<FitResult> Fit(const Model& global, const ScalarMap& config) = 0;
-  virtual Result<Evaluation> Evaluate(const Model& global, const ScalarMap& config) = 0;
+  // These are added to the machine's hardware properties, and override them.
+  virtual Result<ScalarMap> Properties() { return ScalarMap(); }
+
+  // The model that a run starts from, if this client is the strongest.
+  virtual Result<Model> Parameters() { return Unimplemented(); }
+
+  // `model` is the global one, and is the client's to train in place and return.
+  virtual Result<FitResult> Fit(Model model, const ScalarMap& config) = 0;
+
+  virtual Result<Evaluation> Evaluate(const Model& /*model*/, const ScalarMap& /*config*/) {
+    return Unimplemented();
+  }
 };
+
+struct ModelInfo {
+  uint64_t round;  // That made the model; 0 for the initial one.
+  bool is_final;
+};
+
+struct ClientOptions {
+  std::string server = "127.0.0.1:8080";
+  std::string name;  // Empty for that of the credential, or else one of the server's choosing.
+
+  // Any of the files turns TLS on, as `tls` does. Without a `ca`, the system's are trusted.
+  bool tls = false;
+  std::filesystem::path ca;
+  std::filesystem::path certificate;
+  std::filesystem::path key;
+  std::string token;
+  bool insecure = false;  // Lets the token go to another machine without TLS.
+
+  // How long to try for: at first, and after losing the server. Time spent on a task is not
+  // counted.
+  Duration connect_timeout = std::chrono::minutes(1);
+  Duration reconnect_timeout = std::chrono::hours(1);
+
+  // Gets each global model that a task brings, before the task, and the final one at the end of a
+  // run that completed.
+  std::function<void(const Model&, ModelInfo)> on_model;
+
+  // Asked between tasks, ten times a second. False makes the client leave at once.
+  std::function<bool()> keep_going;
+};
+
+// Fails for options that RunClient would refuse before it dials.
+Status CheckOptions(const ClientOptions& options);
+
+// Serves `client` until the server says that the run is over, or `keep_going` that it should leave.
+// A cut connection is dialled again, and so is a server that restarts.
+Status RunClient(const ClientOptions& options, Client& client);
 
 }  // namespace fedagg

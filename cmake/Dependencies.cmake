@@ -7,13 +7,15 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_package(hwy 1.0 REQUIRED)
 find_package(TBB REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(OpenSSL 3 REQUIRED)
+find_package(Protobuf REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 if(FEDAGG_PROGRAM)
   find_package(ZLIB REQUIRED)
   find_package(CLI11 2 REQUIRED)
   find_package(yaml-cpp REQUIRED)
-  find_package(Protobuf REQUIRED)
-  find_package(gRPC CONFIG REQUIRED)
 
   # Debian's CMake files for libzip refer to programs that are in other packages.
   find_package(PkgConfig REQUIRED)

@@ -1,15 +1,22 @@
 fedagg_library(base
-  SOURCES base/address.cc base/buffer.cc base/check.cc base/file.cc base/heap.cc base/log.cc
-          base/mapped_file.cc base/rope.cc base/scalar.cc base/shared_library.cc base/text.cc
-          base/units.cc
+  SOURCES base/address.cc base/buffer.cc base/check.cc base/checksum.cc base/file.cc base/heap.cc
+          base/log.cc base/mapped_file.cc base/rope.cc base/scalar.cc base/shared_library.cc
+          base/text.cc base/units.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
+target_include_directories(fedagg_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(fedagg_base PUBLIC FEDAGG_VERSION="${PROJECT_VERSION}")
 
 fedagg_library(tensor
-  SOURCES tensor/model.cc tensor/npy.cc tensor/safetensors.cc tensor/schema.cc tensor/values.cc
+  SOURCES tensor/digest.cc tensor/model.cc tensor/npy.cc tensor/safetensors.cc tensor/schema.cc
+          tensor/values.cc
   PUBLIC fedagg::base
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+fedagg_library(tls
+  SOURCES tls/diagnose.cc tls/issue.cc tls/pem.cc
+  PUBLIC fedagg::base
+  PRIVATE OpenSSL::SSL OpenSSL::Crypto)
 
 if(FEDAGG_PROGRAM)
   fedagg_library(model_files
@@ -31,8 +38,9 @@ fedagg_library(aggregate
   SOURCES aggregate/aggregation.cc aggregate/aggregator.cc aggregate/buffers.cc
           aggregate/dispatcher.cc aggregate/geometry.cc aggregate/inspection.cc
           aggregate/integers.cc aggregate/linear_algebra.cc aggregate/method.cc aggregate/mix.cc
-          aggregate/optimizer.cc aggregate/options.cc aggregate/screening.cc aggregate/stretches.cc
-          aggregate/trial.cc aggregate/update_store.cc aggregate/updates.cc aggregate/workload.cc
+          aggregate/optimizer.cc aggregate/options.cc aggregate/paging.cc aggregate/screening.cc
+          aggregate/stretches.cc aggregate/trial.cc aggregate/update_store.cc aggregate/updates.cc
+          aggregate/workload.cc
           aggregate/rules/bucketing.cc aggregate/rules/caf.cc aggregate/rules/clipping.cc
           aggregate/rules/coordinate_wise.cc aggregate/rules/geometric_median.cc
           aggregate/rules/krum.cc aggregate/rules/mda.cc aggregate/rules/mean.cc

@@ -1,21 +1,34 @@
 # Generated files keep their path from the repository's root, under a folder that counts as a
 # system one: warnings and lint are for the code that we write.
 set(generated ${PROJECT_BINARY_DIR}/generated)
-set(flower ${generated}/proto/flower/transport)
 file(MAKE_DIRECTORY ${generated})
-add_custom_command(
-  OUTPUT ${flower}.pb.cc ${flower}.pb.h ${flower}.grpc.pb.cc ${flower}.grpc.pb.h
-  COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${generated} --grpc_out ${generated}
-          --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
-          ${CMAKE_CURRENT_SOURCE_DIR}/flower/transport.proto
-  DEPENDS flower/transport.proto
-  VERBATIM)
-add_custom_target(fedagg_generated DEPENDS ${flower}.pb.h)
-set_source_files_properties(${flower}.pb.cc ${flower}.grpc.pb.cc PROPERTIES COMPILE_OPTIONS -w)
+add_custom_target(fedagg_generated)
 
-fedagg_library(proto
-  SOURCES flower/messages.cc flower/scalars.cc flower/tensors.cc wire.cc
-          ${flower}.pb.cc ${flower}.grpc.pb.cc
-  PUBLIC fedagg::tensor gRPC::grpc++ protobuf::libprotobuf)
-target_include_directories(fedagg_proto SYSTEM PUBLIC ${generated})
-add_dependencies(fedagg_proto fedagg_generated)
+# fedagg_protocol(NAME SCHEMA path SOURCES ...): the library of a .proto file and its codec.
+function(fedagg_protocol name)
+  cmake_parse_arguments(arg "" "SCHEMA" "SOURCES" ${ARGN})
+  set(stem ${generated}/proto/${arg_SCHEMA})
+  add_custom_command(
+    OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
+    COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${generated} --grpc_out ${generated}
+            --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+            ${CMAKE_CURRENT_SOURCE_DIR}/${arg_SCHEMA}.proto
+    DEPENDS ${arg_SCHEMA}.proto
+    VERBATIM)
+  add_custom_target(fedagg_${name}_generated DEPENDS ${stem}.pb.h)
+  add_dependencies(fedagg_generated fedagg_${name}_generated)
+  set_source_files_properties(${stem}.pb.cc ${stem}.grpc.pb.cc PROPERTIES COMPILE_OPTIONS -w)
+
+  fedagg_library(${name}
+    SOURCES ${arg_SOURCES} ${stem}.pb.cc ${stem}.grpc.pb.cc
+    PUBLIC fedagg::tensor gRPC::grpc++ protobuf::libprotobuf)
+  target_include_directories(fedagg_${name} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
+  add_dependencies(fedagg_${name} fedagg_${name}_generated)
+endfunction()
+
+fedagg_protocol(native_protocol SCHEMA native/federation SOURCES native/codec.cc native/transfer.cc)
+
+if(FEDAGG_PROGRAM)
+  fedagg_protocol(flower_protocol SCHEMA flower/transport
+    SOURCES flower/messages.cc flower/scalars.cc flower/tensors.cc wire.cc)
+endif()

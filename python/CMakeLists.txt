@@ -6,4 +6,8 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS gpu_turn.cc loans.cc native.cc)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_native PRIVATE fedagg::aggregate fedagg::probe)
-install(TARGETS _native LIBRARY DESTINATION fedagg)
+
+nanobind_add_module(_session NB_STATIC NB_SUPPRESS_WARNINGS session.cc)
+target_link_libraries(_session PRIVATE fedagg::client)
+
+install(TARGETS _native _session LIBRARY DESTINATION fedagg)

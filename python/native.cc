@@ -9,7 +9,6 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include <mutex>
 #include <stdexcept>
 
@@ -20,24 +19,17 @@
 #include "core/base/overloaded.h"
 #include "python/gpu_turn.h"
 #include "python/loans.h"
+#include "python/values.h"
 
 namespace fedagg::python {
 namespace {
 
 using Value = std::variant<bool, int64_t, uint64_t, double, std::string>;
 using Values = std::map<std::string, Value>;
-using Layout = std::vector<std::tuple<std::string, std::string, Shape>>;  // Name, dtype and shape.
 
 struct GpuError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
-
-// nanobind turns invalid_argument into ValueError.
-template <typename Exception = std::invalid_argument, typename T>
-T ValueOf(Result<T> result) {
-  if (!result.ok()) throw Exception(result.error().message);
-  return *std::move(result);
-}
 
 ScalarMap ToScalars(const Values& values) {
   ScalarMap scalars;
@@ -45,19 +37,6 @@ ScalarMap ToScalars(const Values& values) {
     scalars[key] = std::visit([](const auto& held) { return Scalar(held); }, value);
   }
   return scalars;
-}
-
-Result<std::shared_ptr<const Schema>> ToSchema(const Layout& layout) {
-  std::vector<TensorSpec> tensors;
-  for (const auto& [name, dtype, shape] : layout) {
-    const auto* info = std::ranges::find(kDTypes, dtype, &DTypeInfo::name);
-    if (info == kDTypes.end()) {
-      return Fail("tensor {} is {}: use float16, bfloat16, float32, float64, an integer or bool",
-                  name, dtype);
-    }
-    tensors.push_back({name, {info->dtype, shape}});
-  }
-  return Schema::Make(std::move(tensors));
 }
 
 class Aggregator {

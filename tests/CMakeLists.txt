@@ -39,6 +39,24 @@ target_compile_definitions(unit_tests PRIVATE
   STAND_IN_DRIVER="$<TARGET_FILE:stand_in_driver>")
 add_dependencies(unit_tests outdated_module stand_in_driver)
 
+add_executable(swarm support/swarm.cc)
+target_link_libraries(swarm PRIVATE fedagg::client)
+
+# A server and clients in one process.
+fedagg_library(cluster
+  SOURCES cluster/cluster.cc cluster/network.cc
+  PUBLIC fedagg::client fedagg::sessions
+  PRIVATE TBB::tbb)
+
+# These are also run under ThreadSanitizer.
+fedagg_test(thread_tests SUITE unit
+  SOURCES cluster/protocol_test.cc unit/access_test.cc
+  LIBRARIES fedagg::access fedagg::cluster)
+target_compile_definitions(thread_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+
+fedagg_test(disk_tests SUITE faults SOURCES faults/disk_test.cc LIBRARIES fedagg::cluster)
+target_link_options(disk_tests PRIVATE LINKER:--wrap=write,--wrap=fsync,--wrap=rename,--wrap=link)
+
 # One suite, for every back end.
 add_library(conformance OBJECT
   conformance/definitions.cc conformance/devices.cc conformance/geometry.cc
@@ -53,6 +71,8 @@ if(TARGET fedagg_cuda)
   target_compile_definitions(conformance_tests PRIVATE HAVE_CUDA_MODULE)
   add_dependencies(conformance_tests fedagg_cuda)
 endif()
+
+add_subdirectory(fuzz EXCLUDE_FROM_ALL)
 
 if(FEDAGG_HAVE_CUDA)
   add_subdirectory(cuda_sim)

@@ -1,6 +1,8 @@
+#include <cstdlib>
+
 #include "cli/command.h"
-#include "client/flower_session.h"
 #include "client/trainer/trainer.h"
+#include "core/base/file.h"
 #include "server/coordinator/fleet.h"
 
 namespace fedagg::cli {
@@ -12,6 +14,12 @@ Result<std::string> ParseName(std::string_view text) {
   return std::string(text);
 }
 
+Result<std::string> ReadToken(std::string_view path) {
+  const std::string text = FEDAGG_TRY(File::ReadAll(path, 4096));
+  if (Trim(text).empty()) return Fail("{} is empty", path);
+  return text;
+}
+
 class ClientCommand final : public Command {
  public:
   Help help() const override {
@@ -21,31 +29,43 @@ class ClientCommand final : public Command {
 
   std::vector<Flag> Flags() override {
     return {
-        {"server", "HOST:PORT", fmt::format("The server [{}]", server_.ToString()),
-         Into(server_, Address::Parse)},
-        {"name", "NAME", "This client's name [the server gives one]",
-         Into(options_.name, ParseName)},
+        {"server", "HOST:PORT", fmt::format("The server [{}]", session_.server),
+         Into(session_.server, NonEmpty)},
+        {"name", "NAME", "This client's name [its credential's, or the server gives one]",
+         Into(session_.name, ParseName)},
         {"data", "DIR", fmt::format("Holds the IDX files [{}]", options_.data.string()),
          Into(options_.data, NonEmpty)},
         {"shard", "I/N", "Use every Nth example, from the Ith [0/1]",
          Into(options_.shard, Shard::Parse)},
         {"connect-timeout", "T", "How long to wait for the server to be up [1m]",
-         Into(connect_timeout_, PositiveDuration)},
+         Into(session_.connect_timeout, PositiveDuration)},
+        {"reconnect-timeout", "T", "How long to wait for it to come back [1h]",
+         Into(session_.reconnect_timeout, PositiveDuration)},
+        {"ca", "FILE", "Use TLS, and trust this CA", Into(session_.ca, NonEmpty)},
+        {"tls", "", "Use TLS, and trust the system's CAs", Into(session_.tls, TrueOrFalse)},
+        {"cert", "FILE", "This client's certificate", Into(session_.certificate, NonEmpty)},
+        {"key", "FILE", "Its key", Into(session_.key, NonEmpty)},
+        {"token-file", "FILE", "Holds this client's token [$FEDAGG_TOKEN]",
+         Into(session_.token, ReadToken)},
+        {"insecure", "", "Send the token to another machine without TLS",
+         Into(session_.insecure, TrueOrFalse)},
         {"attacker", "", "Send each step reversed and five times as long",
          Into(options_.attacker, TrueOrFalse)},
     };
   }
 
   Status Prepare() override {
+    const char* const token = std::getenv("FEDAGG_TOKEN");
+    if (session_.token.empty() && token != nullptr) session_.token = token;
+    FEDAGG_TRY(CheckOptions(session_));
     trainer_ = FEDAGG_TRY(MakeTrainer(options_));
     return {};
   }
 
-  Status Run() override { return RunFlowerSession(server_, connect_timeout_, *trainer_); }
+  Status Run() override { return RunClient(session_, *trainer_); }
 
  private:
-  Address server_{"127.0.0.1", 8080};
-  Duration connect_timeout_ = std::chrono::minutes(1);
+  ClientOptions session_;
   TrainerOptions options_;
   std::unique_ptr<Client> trainer_;
 };

@@ -46,6 +46,7 @@ class DemoCommand final : public Command {
   }
 
   Status Run() override {
+    if (server_->HasNothingLeft()) return {};
     FEDAGG_TRY(server_->Listen());
     std::vector<std::unique_ptr<ChildProcess>> clients;
     clients.reserve(kClients);
@@ -59,10 +60,13 @@ class DemoCommand final : public Command {
     const std::string name = fmt::format("client-{}{}", index, attacker ? "-attacker" : "");
     const std::filesystem::path program = FEDAGG_TRY(ProgramPath());
     return ChildProcess::Start(
-        {program, "client", "--server=" + server_->address().ToString(), "--name=" + name,
-         "--data=" + data_.string(), fmt::format("--shard={}/{}", index, kClients),
-         fmt::format("--attacker={}", attacker), "--connect-timeout=20s"},
-        [this, name](const std::string& cause) { server_->Abort(name + " " + cause); });
+        {{program, "client", "--server=" + server_->address().ToString(), "--name=" + name,
+          "--data=" + data_.string(), fmt::format("--shard={}/{}", index, kClients),
+          fmt::format("--attacker={}", attacker), "--connect-timeout=20s",
+          "--reconnect-timeout=20s"}},
+        [this, name](const Status& end) {
+          if (!end.ok()) server_->Abort(name + " " + end.error().message);
+        });
   }
 
   ServerOptions options_;

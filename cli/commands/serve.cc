@@ -21,6 +21,7 @@ class ServeCommand final : public Command {
   }
 
   Status Run() override {
+    if (server_->HasNothingLeft()) return {};
     FEDAGG_TRY(server_->Listen());
     return server_->Run();
   }

@@ -1,5 +1,8 @@
 #include "cli/commands/server_flags.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include <fmt/format.h>
 
 #include "cli/commands/method_flags.h"
@@ -11,10 +14,40 @@ namespace {
 // 2GiB is taken to mean the limit, which is a byte less.
 Result<size_t> ParseMessageSize(std::string_view text) {
   const uint64_t size = FEDAGG_TRY(ParseSize(text));
-  if (size < 2 * flower::kMaxEnvelopeBytes || size > flower::kMaxMessageBytes + 1) {
+  if (size < 2 * kMaxEnvelopeBytes || size > flower::kMaxMessageBytes + 1) {
     return Fail("'{}' is not from 2MiB to 2GiB", text);
   }
   return std::min<size_t>(size, flower::kMaxMessageBytes);
+}
+
+Result<MemoryBudget> ParseBudget(std::string_view text) {
+  const uint64_t size = FEDAGG_TRY(ParseSize(text));
+  if (size < MemoryBudget::kLeast)
+    return Fail("'{}' is under {}", text, FormatSize(MemoryBudget::kLeast));
+  return MemoryBudget{size};
+}
+
+Result<Duration> ParseStallTimeout(std::string_view text) {
+  const Duration timeout = FEDAGG_TRY(ParseDuration(text));
+  if (timeout < std::chrono::seconds(1)) return Fail("'{}' is under 1s", text);
+  return timeout;
+}
+
+Result<double> ParseDelta(std::string_view text) {
+  const auto delta = ParseNumber<double>(text);
+  if (delta && std::isfinite(*delta) && *delta >= 0) return *delta;
+  return Fail("'{}' is not a number from 0", text);
+}
+
+Setter GoalSetter(Goal& goal, bool maximize) {
+  return [&goal, maximize](std::string_view text) -> Status {
+    if (goal.chosen && goal.maximize != maximize)
+      return Fail("give --minimize or --maximize, not both");
+    goal.figure = FEDAGG_TRY(NonEmpty(text));
+    goal.maximize = maximize;
+    goal.chosen = true;
+    return {};
+  };
 }
 
 template <typename T>
@@ -28,9 +61,7 @@ Flag TimeFlag(std::string name, std::string_view help, Duration& time) {
           Into(time, PositiveDuration)};
 }
 
-}  // namespace
-
-std::vector<Flag> ServerFlags(ServerOptions& options) {
+std::vector<Flag> RunFlags(ServerOptions& options) {
   RunPlan& plan = options.plan;
   MethodSpec& method = options.method;
   return {
@@ -38,7 +69,8 @@ std::vector<Flag> ServerFlags(ServerOptions& options) {
        fmt::format("Where clients join; port 0 takes a free one [{}]",
                    options.listen.address.ToString()),
        Into(options.listen.address, Address::Parse)},
-      {"out", "DIR", "The run folder [runs/DATE-TIME]", Into(options.out, NonEmpty)},
+      {"out", "DIR", "The run folder; a run that it holds is resumed [runs/DATE-TIME]",
+       Into(options.out, NonEmpty)},
       CountFlag("rounds", "Rounds to complete", plan.rounds),
       CountFlag("min-clients", "Clients that must join before round one", plan.min_clients),
       {"clients-per-round", "N", "Cohort size [every free client]",
@@ -61,12 +93,54 @@ std::vector<Flag> ServerFlags(ServerOptions& options) {
       DevicesFlag(options.backend),
       {"initial-model", "FILE", "Start from this safetensors file [ask the strongest client]",
        Into(options.initial_model, NonEmpty)},
-      CountFlag("evaluate-every", "Evaluate after every Nth round; 0 for never",
-                plan.evaluate_every, 0),
       PairsFlag("fit-config", "Sent with each fit, typed as YAML; may be repeated",
                 plan.fit_config),
       {"seed", "N", "The same seed and client names give the same cohorts [random]",
        Into(options.seed, WholeNumber(0, std::numeric_limits<uint64_t>::max()))},
+      {"deterministic", "", "The same seed and named clients give the same model, byte for byte",
+       Into(plan.deterministic, TrueOrFalse)},
+      CountFlag("keep-checkpoints", "How many of the last rounds' checkpoints to keep",
+                options.keep_checkpoints, 2),
+  };
+}
+
+std::vector<Flag> EvaluationFlags(ServerOptions& options) {
+  Goal& goal = options.plan.goal;
+  return {
+      CountFlag("evaluate-every", "Clients evaluate after every Nth round; 0 for never",
+                options.plan.evaluate_every, 0),
+      {"evaluate-command", "COMMAND", "A shell command that prints JSON metrics of $FEDAGG_MODEL",
+       Into(options.evaluate_command, NonEmpty)},
+      {"minimize", "FIGURE", "What makes a model the best: loss, a metric, or server.METRIC [loss]",
+       GoalSetter(goal, false)},
+      {"maximize", "FIGURE", "The same, where more is better", GoalSetter(goal, true)},
+      {"patience", "N", "Stop after so many evaluations without improvement [never]",
+       Into(goal.patience, WholeNumber(1))},
+      {"min-delta", "X", "An improvement must be more than this [0]",
+       Into(goal.min_delta, ParseDelta)},
+  };
+}
+
+std::vector<Flag> SecurityFlags(SecurityOptions& security) {
+  return {
+      {"certs", "DIR", "A folder that 'fedagg certs' made; it sets the next four",
+       Into(security.certs, NonEmpty)},
+      {"tls-cert", "FILE", "The server's certificate, in PEM",
+       Into(security.certificate, NonEmpty)},
+      {"tls-key", "FILE", "Its key", Into(security.key, NonEmpty)},
+      {"client-ca", "FILE", "The CA of clients' certificates",
+       Into(security.client_authority, NonEmpty)},
+      {"roster", "FILE", "The tokens and certificates that may join; read again when it changes",
+       Into(security.roster, NonEmpty)},
+      {"insecure", "", "Listen beyond loopback without TLS and authentication",
+       Into(security.insecure, TrueOrFalse)},
+  };
+}
+
+std::vector<Flag> LimitFlags(ServerOptions& options) {
+  RunPlan& plan = options.plan;
+  StreamLimits& limits = options.listen.limits;
+  return {
       TimeFlag("round-timeout", "Deadline for a cohort to form, to fit, and to evaluate",
                plan.round_timeout),
       TimeFlag("properties-timeout", "Deadline for properties before round one",
@@ -74,12 +148,30 @@ std::vector<Flag> ServerFlags(ServerOptions& options) {
       TimeFlag("join-timeout", "Deadline for --min-clients to join", plan.join_timeout),
       TimeFlag("shutdown-timeout", "Deadline for busy clients to finish at the end",
                plan.shutdown_timeout),
+      {"stall-timeout", "T",
+       fmt::format("How long a native client may be silent, or a transfer stand still [{}]",
+                   FormatDuration(limits.stall_timeout)),
+       Into(limits.stall_timeout, ParseStallTimeout)},
       TimeFlag("keepalive", "Ping interval; a peer silent for twice as long is dropped",
                options.listen.keepalive),
       CountFlag("max-clients", "Most clients connected at once", plan.max_clients),
       {"max-message-size", "SIZE", "Largest message that a client may send [2GiB]",
-       Into(options.listen.max_message_bytes, ParseMessageSize)},
+       Into(limits.max_message_bytes, ParseMessageSize)},
+      {"memory-budget", "SIZE",
+       "Most bytes of updates in memory; the rest wait or spill [no limit]",
+       Into(limits.budget, ParseBudget)},
   };
+}
+
+}  // namespace
+
+std::vector<Flag> ServerFlags(ServerOptions& options) {
+  std::vector<Flag> flags;
+  for (const auto& group : {RunFlags(options), EvaluationFlags(options),
+                            SecurityFlags(options.security), LimitFlags(options)}) {
+    std::ranges::copy(group, std::back_inserter(flags));
+  }
+  return flags;
 }
 
 }  // namespace fedagg::cli

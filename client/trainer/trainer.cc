@@ -5,7 +5,6 @@
 #include <numeric>
 #include <utility>
 
-#include "client/probe/probe.h"
 #include "client/trainer/mlp.h"
 #include "core/base/log.h"
 #include "core/base/random.h"
@@ -63,15 +62,9 @@ class Trainer final : public Client {
   Trainer(TrainerOptions options, Dataset train, Dataset test)
       : options_(std::move(options)), train_(std::move(train)), test_(std::move(test)) {}
 
-  ScalarMap Properties() override {
-    ScalarMap properties = ProbeHardware();
-    if (options_.name) properties["name"] = *options_.name;
-    return properties;
-  }
+  Result<Model> Parameters() override { return FEDAGG_TRY(Mlp::Untrained()).TakeModel(); }
 
-  Result<Model> InitialParameters() override { return FEDAGG_TRY(Mlp::Untrained()).TakeModel(); }
-
-  Result<FitResult> Fit(const Model& global, const ScalarMap& config) override {
+  Result<FitResult> Fit(Model global, const ScalarMap& config) override {
     const auto learning_rate = static_cast<float>(FEDAGG_TRY(Rate(config, "learning_rate", 0.1)));
     const size_t batch_size = FEDAGG_TRY(Count(config, "batch_size", 32));
     const size_t epochs = FEDAGG_TRY(Count(config, "epochs", 1));

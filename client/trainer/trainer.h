@@ -2,8 +2,6 @@
 
 #include <filesystem>
 #include <memory>
-#include <optional>
-#include <string>
 
 #include "client/client.h"
 #include "client/trainer/dataset.h"
@@ -11,7 +9,6 @@
 namespace fedagg {
 
 struct TrainerOptions {
-  std::optional<std::string> name;
   std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
   Shard shard;
   bool attacker = false;  // Sends its step reversed, and five times as long.

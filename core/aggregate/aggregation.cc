@@ -54,27 +54,63 @@ void Aggregation::Commit() {
   }
 }
 
+std::vector<CarriedRow> Aggregation::Carried() {
+  std::vector<CarriedRow> rows;
+  for (size_t i = 0; round_ > 1 && i < memory_.size(); ++i) {
+    Memory& memory = memory_[i];
+    const auto add = [&](std::string_view role, DType dtype, std::byte* start) {
+      rows.push_back(
+          {fmt::format("{}.{}", role, i), dtype, {start, memory.columns * SizeOf(dtype)}});
+    };
+    if (memory.state) {
+      const auto [first, second] = memory.state->Before(0);
+      add("first_moment", RealOf(memory.dtype), first);
+      if (method_.optimizer->settings.kind != StepKind::kMomentum) {
+        add("second_moment", RealOf(memory.dtype), second);
+      }
+    }
+    if (!memory.half_steps.empty()) {
+      add("half_step", memory.dtype, memory.half_steps.front().bytes().data());
+    }
+  }
+  return rows;
+}
+
+Status Aggregation::Resume(std::span<const Block> blocks, uint64_t rounds) {
+  FEDAGG_CHECK(round_ == 1 && memory_.empty());
+  FEDAGG_TRY(ReserveOnHost(blocks));
+  round_ += rounds;
+  for (Memory& memory : memory_) {
+    if (memory.state) memory.state->layout.steps = rounds;
+  }
+  return {};
+}
+
 void Aggregation::MoveTo(Backend& backend) {
   if (std::exchange(backend_, &backend) == &backend) return;
   for (Memory& memory : memory_) memory.moments.reset();
 }
 
 Status Aggregation::Reserve(std::span<const Block> blocks) {
-  if (!method_.optimizer && !method_.rule.uses_last_step) return {};
-  const std::vector<Block> trained = TrainedAmong(blocks);
-  const auto fits = [](const Block& block, const Memory& memory) {
-    return block.rows.dtype == memory.dtype && block.rows.columns == memory.columns;
-  };
-  if (!std::ranges::equal(trained, memory_, fits)) {
-    if (round_ > 1) return Fail("the model's tensors are not those of earlier rounds");
-    memory_.clear();
-    for (const Block& block : trained) memory_.push_back(FEDAGG_TRY(NewMemory(block.rows)));
-  }
+  FEDAGG_TRY(ReserveOnHost(blocks));
   for (Memory& memory : memory_) {
     if (memory.state && memory.moments == nullptr) {
       memory.moments = FEDAGG_TRY(backend_->NewMoments(*memory.state));
     }
   }
+  return {};
+}
+
+Status Aggregation::ReserveOnHost(std::span<const Block> blocks) {
+  if (!method_.optimizer && !method_.rule.uses_last_step) return {};
+  const std::vector<Block> trained = TrainedAmong(blocks);
+  const auto fits = [](const Block& block, const Memory& memory) {
+    return block.rows.dtype == memory.dtype && block.rows.columns == memory.columns;
+  };
+  if (std::ranges::equal(trained, memory_, fits)) return {};
+  if (round_ > 1) return Fail("the model's tensors are not those of earlier rounds");
+  memory_.clear();
+  for (const Block& block : trained) memory_.push_back(FEDAGG_TRY(NewMemory(block.rows)));
   return {};
 }
 

@@ -3,12 +3,20 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/aggregate/method.h"
 #include "core/base/buffer.h"
 
 namespace fedagg {
+
+// One row of what a method carries from round to round. Checkpoints store it under its name.
+struct CarriedRow {
+  std::string name;
+  DType dtype;
+  std::span<std::byte> values;
+};
 
 // A method at work, with what it carries from round to round. A round is proposed, and committed
 // only once the caller has found the result finite; so a round that fails leaves no trace.
@@ -39,6 +47,13 @@ class Aggregation {
   // Keeps what the last proposal, which succeeded, means for later rounds.
   void Commit();
 
+  // The state as of the last commit; nothing before the first.
+  std::vector<CarriedRow> Carried();
+
+  // Instead of a first round: goes on as if `rounds` of such blocks had been committed. The caller
+  // then fills in the rows of Carried.
+  Status Resume(std::span<const Block> blocks, uint64_t rounds);
+
  private:
   // What is remembered of one trained block.
   struct Memory {
@@ -50,6 +65,7 @@ class Aggregation {
     std::vector<Buffer> half_steps;
   };
 
+  Status ReserveOnHost(std::span<const Block> blocks);
   Status Prepare(std::span<const Block> trained);
   Result<Memory> NewMemory(const Rows& rows) const;
   Status AggregateStatistics(const Block& block, std::span<const double> weights);

@@ -29,14 +29,9 @@ class Workshop {
   }
 
   // What cannot stream through a device comes first, before updates take its room.
-  Status Reserve() {
-    std::vector<Block> blocks;
-    blocks.reserve(stretches_.size());
-    for (const auto& [segment, buffer] : stretches_) {
-      blocks.push_back({{segment.dtype, {}, segment.columns}, nullptr, nullptr, buffer});
-    }
-    return aggregation_.Reserve(blocks);
-  }
+  Status Reserve() { return aggregation_.Reserve(EmptyBlocks()); }
+
+  Status Resume(uint64_t rounds) { return aggregation_.Resume(EmptyBlocks(), rounds); }
 
   // Makes and commits the next model. `propose` is given its blocks, as yet without rows.
   template <typename Propose>
@@ -64,6 +59,15 @@ class Workshop {
   }
 
  private:
+  std::vector<Block> EmptyBlocks() const {
+    std::vector<Block> blocks;
+    blocks.reserve(stretches_.size());
+    for (const auto& [segment, buffer] : stretches_) {
+      blocks.push_back({{segment.dtype, {}, segment.columns}, nullptr, nullptr, buffer});
+    }
+    return blocks;
+  }
+
   Aggregation aggregation_;
   std::shared_ptr<UpdateStore> store_;
   std::vector<Stretch> stretches_;
@@ -96,6 +100,9 @@ class FoldingAggregator final : public Aggregator {
     weights_.clear();
     status_ = {};
   }
+
+  std::vector<CarriedRow> Carried() override { return shop_.aggregation().Carried(); }
+  Status Resume(uint64_t rounds) override { return shop_.Resume(rounds); }
 
  private:
   Status Reserve() {
@@ -177,6 +184,9 @@ class HoldingAggregator final : public Aggregator {
     held_.clear();
     status_ = {};
   }
+
+  std::vector<CarriedRow> Carried() override { return shop_.aggregation().Carried(); }
+  Status Resume(uint64_t rounds) override { return shop_.Resume(rounds); }
 
  private:
   struct Held {

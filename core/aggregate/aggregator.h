@@ -43,6 +43,10 @@ class Aggregator {
 
   // Ends the round with no result.
   virtual void Discard() = 0;
+
+  // As in Aggregation.
+  virtual std::vector<CarriedRow> Carried() = 0;
+  virtual Status Resume(uint64_t rounds) = 0;
 };
 
 }  // namespace fedagg

@@ -42,6 +42,9 @@ class Dispatcher {
   Dispatched Finish(const Model& global);
   void Discard();
 
+  std::vector<CarriedRow> Carried() { return aggregator_->Carried(); }
+  Status Resume(uint64_t rounds) { return aggregator_->Resume(rounds); }
+
  private:
   struct Held {
     std::string client;

@@ -1,52 +1,72 @@
 #include "core/aggregate/update_store.h"
 
 #include <algorithm>
-#include <chrono>
-#include <limits>
 
 namespace fedagg {
-namespace {
-
-// After this the backlog is exceeded: using more memory is better than stalling a transport.
-constexpr auto kPatience = std::chrono::seconds(5);
-
-}  // namespace
 
 std::shared_ptr<UpdateStore> UpdateStore::Make(std::shared_ptr<const Schema> schema,
-                                               std::optional<size_t> backlog_bytes) {
-  const size_t most_uploads = backlog_bytes.value_or(std::numeric_limits<size_t>::max()) /
-                              std::max<size_t>(schema->byte_size(), 1);
-  return std::shared_ptr<UpdateStore>(
-      new UpdateStore(std::move(schema), std::max<size_t>(most_uploads, 1)));
+                                               StoreLimits limits) {
+  return std::shared_ptr<UpdateStore>(new UpdateStore(std::move(schema), std::move(limits)));
 }
 
-Result<std::shared_ptr<Model>> UpdateStore::ReserveUpload() { return Reserve(true); }
+UpdateStore::UpdateStore(std::shared_ptr<const Schema> schema, StoreLimits limits)
+    : schema_(std::move(schema)),
+      limits_(std::move(limits)),
+      most_uploads_(limits_.upload_bytes / std::max<size_t>(schema_->byte_size(), 1)) {}
 
-Result<std::shared_ptr<Model>> UpdateStore::ReserveResult() { return Reserve(false); }
+Result<std::shared_ptr<Model>> UpdateStore::ReserveUpload(TimePoint since) {
+  std::unique_lock lock(mutex_);
+  const auto has_room = [this] { return uploads_ < most_uploads_; };
+  if (most_uploads_ > 0 && given_back_.wait_until(lock, since + limits_.patience, has_room)) {
+    return TakeMemory(true);
+  }
+  lock.unlock();
+  return Spill();
+}
+
+Result<std::shared_ptr<Model>> UpdateStore::ReserveResult() {
+  const std::lock_guard lock(mutex_);
+  return TakeMemory(false);
+}
 
 size_t UpdateStore::uploads_held() const {
   const std::lock_guard lock(mutex_);
   return uploads_;
 }
 
-Result<std::shared_ptr<Model>> UpdateStore::Reserve(bool upload) {
-  std::unique_lock lock(mutex_);
-  if (upload) given_back_.wait_for(lock, kPatience, [this] { return uploads_ < most_uploads_; });
+size_t UpdateStore::uploads_spilled() const {
+  const std::lock_guard lock(mutex_);
+  return spilled_.size();
+}
+
+void UpdateStore::Evict() const {
+  const std::lock_guard lock(mutex_);
+  for (const Model* model : spilled_) model->Evict();
+}
+
+// Needs mutex_.
+Result<std::shared_ptr<Model>> UpdateStore::TakeMemory(bool upload) {
   if (free_.empty()) free_.push_back(std::make_unique<Model>(FEDAGG_TRY(Model::Allocate(schema_))));
-  std::unique_ptr<Model> slot = std::move(free_.back());
+  Model* const slot = free_.back().release();
   free_.pop_back();
   if (upload) ++uploads_;
-  lock.unlock();
-  return std::shared_ptr<Model>(slot.release(), [store = shared_from_this(), upload](Model* used) {
-    store->GiveBack(std::unique_ptr<Model>(used), upload);
+  return std::shared_ptr<Model>(slot, [store = shared_from_this(), upload](Model* used) {
+    const std::lock_guard lock(store->mutex_);
+    store->free_.emplace_back(used);
+    if (upload) --store->uploads_;
+    store->given_back_.notify_one();
   });
 }
 
-void UpdateStore::GiveBack(std::unique_ptr<Model> slot, bool upload) {
+Result<std::shared_ptr<Model>> UpdateStore::Spill() {
+  auto slot = std::make_unique<Model>(FEDAGG_TRY(Model::Spilled(schema_, limits_.spill_folder)));
   const std::lock_guard lock(mutex_);
-  free_.push_back(std::move(slot));
-  if (upload) --uploads_;
-  given_back_.notify_one();
+  spilled_.insert(slot.get());
+  return std::shared_ptr<Model>(slot.release(), [store = shared_from_this()](Model* used) {
+    const std::unique_ptr<Model> doomed(used);
+    const std::lock_guard forgetting(store->mutex_);
+    store->spilled_.erase(used);
+  });
 }
 
 }  // namespace fedagg

@@ -1,48 +1,61 @@
 #pragma once
 
 #include <condition_variable>
+#include <filesystem>
+#include <limits>
 #include <memory>
 #include <mutex>
-#include <optional>
+#include <set>
 #include <vector>
 
+#include "core/base/clock.h"
 #include "core/tensor/model.h"
 
 namespace fedagg {
 
-// Memory for models of one schema. An upload is a transaction: reserve a slot, write it, Seal it.
+struct StoreLimits {
+  size_t upload_bytes = std::numeric_limits<size_t>::max();  // In memory at once.
+  Duration patience{};                 // How long a further upload waits for some of that.
+  std::filesystem::path spill_folder;  // Where it goes then.
+};
+
+// Room for models of one schema. An upload is a transaction: reserve a slot, write it, Seal it.
 // Dropping the last handle, at any stage and on any thread, frees the slot for the next upload, so
 // a steady run allocates nothing. Slots hold stale values, and keep the store alive. Thread-safe.
 class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
  public:
-  // `backlog_bytes` is for updates that are freed as fast as they can be folded: it is how much of
-  // them may be waiting, though one always may.
   static std::shared_ptr<UpdateStore> Make(std::shared_ptr<const Schema> schema,
-                                           std::optional<size_t> backlog_bytes = std::nullopt);
+                                           StoreLimits limits = {});
 
   const Schema& schema() const { return *schema_; }
 
-  // Waits, for some seconds at most, while the backlog is full.
-  Result<std::shared_ptr<Model>> ReserveUpload();
+  // A slot in memory if there is one within the patience, counted from `since`; else a spilled one.
+  Result<std::shared_ptr<Model>> ReserveUpload(TimePoint since = Clock::now());
 
-  // For a global model, which is no part of the backlog. Never waits.
+  // For a global model, which is outside the limits. Never waits.
   Result<std::shared_ptr<Model>> ReserveResult();
 
-  size_t uploads_held() const;
+  size_t uploads_held() const;  // In memory.
+  size_t uploads_spilled() const;
+
+  // Evicts every spilled slot.
+  void Evict() const;
 
  private:
-  UpdateStore(std::shared_ptr<const Schema> schema, size_t most_uploads)
-      : schema_(std::move(schema)), most_uploads_(most_uploads) {}
+  UpdateStore(std::shared_ptr<const Schema> schema, StoreLimits limits);
 
-  Result<std::shared_ptr<Model>> Reserve(bool upload);
-  void GiveBack(std::unique_ptr<Model> slot, bool upload);
+  Result<std::shared_ptr<Model>> TakeMemory(bool upload);
+  Result<std::shared_ptr<Model>> Spill();
 
   const std::shared_ptr<const Schema> schema_;
+  const StoreLimits limits_;
   const size_t most_uploads_;
-  mutable std::mutex mutex_;
+
+  mutable std::mutex mutex_;  // Guards the rest.
   std::condition_variable given_back_;
-  std::vector<std::unique_ptr<Model>> free_;  // Guarded by mutex_.
-  size_t uploads_ = 0;                        // Guarded by mutex_.
+  std::vector<std::unique_ptr<Model>> free_;
+  size_t uploads_ = 0;
+  std::set<const Model*> spilled_;
 };
 
 }  // namespace fedagg

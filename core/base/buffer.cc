@@ -1,10 +1,15 @@
 #include "core/base/buffer.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <cstdlib>
 
+#include "core/base/file.h"
 #include "core/base/units.h"
 
 namespace fedagg {
@@ -37,6 +42,40 @@ Result<Buffer> Buffer::Allocate(size_t size) {
     }
   }
   return Fail("out of memory: could not allocate {}", FormatSize(size));
+}
+
+Result<Buffer> Buffer::InFile(const std::filesystem::path& folder, size_t size) {
+  const auto failure = [&] {
+    const std::string cause = ErrnoText();
+    return Fail("cannot spill {} to {}: {}", FormatSize(size), folder.string(), cause);
+  };
+  std::string path = folder / fmt::format("spill{}XXXXXX", kPartialMark);
+  const Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+  if (file.number() < 0 || unlink(path.c_str()) != 0) return failure();
+  const size_t offset = NextStagger();
+  const size_t mapped = offset + size + 1;
+  // With its blocks taken now, a full disk is an error here and not a signal later.
+  errno = posix_fallocate(file.number(), 0, static_cast<off_t>(mapped));
+  if (errno != 0) return failure();
+  void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
+  if (block == MAP_FAILED) return failure();
+  // Or the system would cache it in pieces of megabytes, and map a whole one for any byte touched.
+  madvise(block, mapped, MADV_RANDOM);
+  return Buffer(Block(static_cast<std::byte*>(block), {mapped, true}), offset, size);
+}
+
+void Buffer::ExpectReading() const {
+  const auto [mapped_size, in_file] = block_.get_deleter();
+  if (in_file) madvise(block_.get(), mapped_size, MADV_NORMAL);
+}
+
+void Buffer::Evict(std::span<const std::byte> part) const {
+  if (!block_.get_deleter().in_file || part.empty()) return;
+  // The system maps a page's neighbours with it, so those before `part` may have come back.
+  constexpr size_t kNeighbourhood = size_t{64} << 10;
+  const size_t begin = part.data() - block_.get();
+  const size_t first = (begin - std::min(begin, kNeighbourhood)) / kNeighbourhood * kNeighbourhood;
+  madvise(block_.get() + first, begin + part.size() - first, MADV_DONTNEED);
 }
 
 void Buffer::Release::operator()(std::byte* block) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
 #include <memory>
 #include <span>
 
@@ -16,6 +17,17 @@ class Buffer {
 
   static Result<Buffer> Allocate(size_t size);
 
+  // The bytes are those of a nameless file in `folder`, which goes with the buffer. They take
+  // memory only between being touched and being evicted.
+  static Result<Buffer> InFile(const std::filesystem::path& folder, size_t size);
+
+  // Once it is written: what has left the cache for the disk is then read back in long runs.
+  void ExpectReading() const;
+
+  // Leaves `part` of the bytes to their file, if they have one. No value changes, so any thread
+  // may.
+  void Evict(std::span<const std::byte> part) const;
+
   std::span<std::byte> bytes() { return bytes_; }
   std::span<const std::byte> bytes() const { return bytes_; }
 
@@ -27,6 +39,7 @@ class Buffer {
  private:
   struct Release {
     size_t mapped_size;  // Zero for memory from malloc.
+    bool in_file;
     void operator()(std::byte* block) const;
   };
   using Block = std::unique_ptr<std::byte, Release>;

@@ -22,8 +22,8 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
-Result<File> File::Open(const fs::path& path, int flags) {
-  const int number = open(path.c_str(), flags | O_CLOEXEC, 0666);
+Result<File> File::Open(const fs::path& path, int flags, unsigned mode) {
+  const int number = open(path.c_str(), flags | O_CLOEXEC, mode);
   if (number < 0) return Fail("cannot open {}: {}", path.string(), ErrnoText());
   return File(Descriptor(number), path);
 }
@@ -47,7 +47,8 @@ Status File::Replace(const fs::path& path, std::span<const Bytes> pieces) {
 
 Status File::Replace(const fs::path& path, const std::function<Status(const fs::path&)>& write) {
   // A name of its own, or two writers at once would mix their bytes.
-  const fs::path partial = fmt::format("{}.partial-{:08x}", path.string(), std::random_device()());
+  const fs::path partial =
+      fmt::format("{}{}{:08x}", path.string(), kPartialMark, std::random_device()());
   const auto write_and_rename = [&]() -> Status {
     FEDAGG_TRY(write(partial));
     const File file = FEDAGG_TRY(OpenToRead(partial));
@@ -59,6 +60,31 @@ Status File::Replace(const fs::path& path, const std::function<Status(const fs::
   if (status.ok()) return SyncFolderOf(path);
   unlink(partial.c_str());
   return status;
+}
+
+Status File::ReplacePrivately(const fs::path& path, Bytes bytes) {
+  return Replace(path, [&](const fs::path& partial) -> Status {
+    return FEDAGG_TRY(Open(partial, O_WRONLY | O_CREAT | O_EXCL, 0600)).Write({&bytes, 1});
+  });
+}
+
+Status File::ReplaceWithLink(const fs::path& path, const fs::path& source) {
+  std::error_code error;
+  // Renaming a link over another to the same file would leave both.
+  if (fs::equivalent(path, source, error)) return {};
+  return Replace(path, [&](const fs::path& partial) -> Status {
+    if (link(source.c_str(), partial.c_str()) == 0 || fs::copy_file(source, partial, error)) {
+      return {};
+    }
+    return Fail("cannot copy {} to {}: {}", source.string(), path.string(), error.message());
+  });
+}
+
+Status File::CreateFolder(const fs::path& path) {
+  std::error_code error;
+  const bool created = fs::create_directories(path, error);
+  if (error) return Fail("cannot create {}: {}", path.string(), error.message());
+  return created ? SyncFolderOf(path / ".." / ".") : Status();
 }
 
 Status File::Append(const fs::path& path, Bytes bytes) {

@@ -14,6 +14,9 @@ namespace fedagg {
 // The system's words for the current errno.
 std::string ErrnoText();
 
+// In the name of every file that is not yet complete, which only a crash leaves behind.
+inline constexpr std::string_view kPartialMark = ".partial-";
+
 // Owns a file descriptor.
 class Descriptor {
  public:
@@ -44,6 +47,16 @@ class File {
   static Status Replace(const std::filesystem::path& path,
                         const std::function<Status(const std::filesystem::path&)>& write);
 
+  // The same for a secret: only the owner may read the file, from its first byte on.
+  static Status ReplacePrivately(const std::filesystem::path& path, Bytes bytes);
+
+  // The same with the contents of `source`, which are shared where the file system can link.
+  static Status ReplaceWithLink(const std::filesystem::path& path,
+                                const std::filesystem::path& source);
+
+  // Makes a folder and its parents, on disk.
+  static Status CreateFolder(const std::filesystem::path& path);
+
   // Adds `bytes` to the end, on disk. After an error the file is as it was.
   static Status Append(const std::filesystem::path& path, Bytes bytes);
 
@@ -54,7 +67,7 @@ class File {
   File(Descriptor descriptor, std::filesystem::path path)
       : descriptor_(std::move(descriptor)), path_(std::move(path)) {}
 
-  static Result<File> Open(const std::filesystem::path& path, int flags);
+  static Result<File> Open(const std::filesystem::path& path, int flags, unsigned mode = 0666);
   static Status SyncFolderOf(const std::filesystem::path& path);
   Result<uint64_t> Size() const;
   Status Write(std::span<const Bytes> pieces) const;

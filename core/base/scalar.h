@@ -19,6 +19,9 @@ struct Blob {
 using Scalar = std::variant<bool, int64_t, uint64_t, double, std::string, Blob>;
 using ScalarMap = std::map<std::string, Scalar, std::less<>>;
 
+// The one property that is a credential.
+inline constexpr const char* kTokenProperty = "fedagg_token";
+
 // The value of a finite number. Booleans, text, NaN and infinities have none.
 std::optional<double> AsNumber(const Scalar& scalar);
 std::optional<double> FindNumber(const ScalarMap& map, std::string_view key);

@@ -1,5 +1,6 @@
 #include "core/tensor/model.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "core/tensor/values.h"
@@ -10,6 +11,12 @@ static_assert(std::endian::native == std::endian::little, "models are stored lit
 
 Result<Model> Model::Allocate(std::shared_ptr<const Schema> schema) {
   Buffer buffer = FEDAGG_TRY(Buffer::Allocate(schema->byte_size()));
+  return Model(std::move(schema), std::move(buffer));
+}
+
+Result<Model> Model::Spilled(std::shared_ptr<const Schema> schema,
+                             const std::filesystem::path& folder) {
+  Buffer buffer = FEDAGG_TRY(Buffer::InFile(folder, schema->byte_size()));
   return Model(std::move(schema), std::move(buffer));
 }
 
@@ -24,9 +31,17 @@ std::span<std::byte> Model::tensor(size_t index) {
 }
 
 Status Model::CheckValues() const {
+  constexpr size_t kStep = size_t{1} << 20;  // Of a spilled model, only so much is in memory.
+  buffer_.ExpectReading();
   for (size_t i = 0; i < schema_->tensors().size(); ++i) {
-    Status status = fedagg::CheckValues(schema_->tensors()[i].type.dtype, tensor(i));
-    if (!status.ok()) return std::move(status).In(schema_->Label(i));
+    const DType dtype = schema_->tensors()[i].type.dtype;
+    const Bytes whole = tensor(i);
+    for (size_t done = 0; done < whole.size(); done += kStep) {
+      const Bytes part = whole.subspan(done, std::min(kStep, whole.size() - done));
+      Status status = fedagg::CheckValues(dtype, part, done / SizeOf(dtype));
+      if (!status.ok()) return std::move(status).In(schema_->Label(i));
+      Evict(part);
+    }
   }
   return {};
 }

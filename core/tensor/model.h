@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <utility>
 
 #include "core/base/buffer.h"
 #include "core/base/result.h"
@@ -17,11 +18,31 @@ class Model {
   // The values are unspecified until written.
   static Result<Model> Allocate(std::shared_ptr<const Schema> schema);
 
+  // The same, in a nameless file in `folder`. Whoever touches the values should evict them after.
+  static Result<Model> Spilled(std::shared_ptr<const Schema> schema,
+                               const std::filesystem::path& folder);
+
+  // Frees the memory of a spilled model's values, or of a part of them. Others are left alone.
+  void Evict() const { buffer_.Evict(buffer_.bytes()); }
+  void Evict(Bytes part) const { buffer_.Evict(part); }
+
   const Schema& schema() const { return *schema_; }
   const std::shared_ptr<const Schema>& shared_schema() const { return schema_; }
 
   Bytes tensor(size_t index) const;
   std::span<std::byte> tensor(size_t index);
+
+  // T is the C++ type of the tensor's dtype; for a 16-bit float, uint16_t.
+  template <typename T>
+  std::span<const T> values(size_t index) const {
+    FEDAGG_CHECK(sizeof(T) == SizeOf(schema_->tensors()[index].type.dtype));
+    return {reinterpret_cast<const T*>(tensor(index).data()), tensor(index).size() / sizeof(T)};
+  }
+  template <typename T>
+  std::span<T> values(size_t index) {
+    const std::span<const T> constant = std::as_const(*this).values<T>(index);
+    return {const_cast<T*>(constant.data()), constant.size()};
+  }
 
   const std::byte* data(const Segment& segment) const { return &buffer_.bytes()[segment.offset]; }
   std::byte* data(const Segment& segment) { return &buffer_.bytes()[segment.offset]; }

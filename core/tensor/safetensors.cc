@@ -137,8 +137,9 @@ Result<std::optional<std::vector<std::string>>> Order(const json& metadata,
   return std::nullopt;
 }
 
-Result<SealedModel> Load(Bytes file) {
-  const TensorViews views = FEDAGG_TRY(ParseSafetensors(file));
+}  // namespace
+
+Result<SealedModel> ToModel(const TensorViews& views) {
   if (!views.ordered) {
     return Fail(
         "the file does not record the order of its tensors, and clients match tensors by position. "
@@ -152,8 +153,6 @@ Result<SealedModel> Load(Bytes file) {
   }
   return Seal(std::move(model));
 }
-
-}  // namespace
 
 bool LooksLikeSafetensors(Bytes file) { return file.size() > 8 && AsText(file)[8] == '{'; }
 
@@ -190,7 +189,8 @@ Result<TensorViews> ParseSafetensors(Bytes file) {
 
 Result<SealedModel> ReadSafetensors(const std::filesystem::path& path) {
   const MappedFile file = FEDAGG_TRY(MappedFile::Open(path));
-  return Load(file.bytes()).In(path.string());
+  const TensorViews views = FEDAGG_TRY(ParseSafetensors(file.bytes()).In(path.string()));
+  return ToModel(views).In(path.string());
 }
 
 Status WriteSafetensors(const std::filesystem::path& path, const Model& model, uint64_t round) {

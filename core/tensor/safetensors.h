@@ -23,6 +23,9 @@ Status WriteSafetensors(const std::filesystem::path& path, const TensorViews& vi
 // other file is refused, with the fix.
 Result<SealedModel> ReadSafetensors(const std::filesystem::path& path);
 
+// The same for a file that is parsed already.
+Result<SealedModel> ToModel(const TensorViews& views);
+
 // The metadata also records the round that made the model.
 Status WriteSafetensors(const std::filesystem::path& path, const Model& model, uint64_t round);
 

@@ -14,6 +14,7 @@ struct NotFinite {
 };
 
 // Succeeds if every float is finite and every bool is 0 or 1; else names the first that is not.
-Status CheckValues(DType dtype, Bytes values);
+// Elements are numbered from `first`.
+Status CheckValues(DType dtype, Bytes values, size_t first = 0);
 
 }  // namespace fedagg

@@ -1,13 +1,12 @@
 #include "proto/flower/scalars.h"
 
 #include "core/base/overloaded.h"
-#include "core/base/text.h"
 #include "proto/flower/limits.h"
 
 namespace fedagg::flower {
 namespace {
 
-std::optional<Scalar> FromProto(const flwr::proto::Scalar& scalar) {
+std::optional<Scalar> DecodeScalar(const flwr::proto::Scalar& scalar) {
   using Proto = flwr::proto::Scalar;
   switch (scalar.scalar_case()) {
     case Proto::kDouble:
@@ -43,20 +42,6 @@ void ToProto(const ScalarMap& values, ProtoMap& out) {
   }
 }
 
-Result<ScalarMap> FromProto(const ProtoMap& map) {
-  if (map.size() > kMaxMapEntries) {
-    return Fail("{} keys are over the limit of {}", map.size(), kMaxMapEntries);
-  }
-  ScalarMap values;
-  for (const auto& [key, scalar] : map) {
-    if (key.size() > kMaxKeyBytes) {
-      return Fail("the key '{}' is over the limit of {} bytes", Shortened(key, 32), kMaxKeyBytes);
-    }
-    auto value = FromProto(scalar);
-    if (!value) return Fail("the key '{}' has no value", key);
-    values.emplace(key, *std::move(value));
-  }
-  return values;
-}
+Result<ScalarMap> FromProto(const ProtoMap& map) { return DecodeMap(map, DecodeScalar); }
 
 }  // namespace fedagg::flower

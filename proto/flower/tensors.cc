@@ -72,7 +72,7 @@ Status CheckModelFits(const SealedModel& model, size_t max_message_bytes) {
   }
   return Fail(
       "a model of {} does not fit Flower's stream, which sends it in one message of under 2 GiB: "
-      "use float16, or federate only the tensors that training changes",
+      "join with fedagg.start_client instead, which takes the same NumPyClient",
       FormatSize(size));
 }
 

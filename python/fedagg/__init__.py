@@ -5,8 +5,17 @@ from types import ModuleType
 
 from fedagg import _native
 from fedagg._aggregate import AggregationWarning, Aggregator, Outcome, aggregate
+from fedagg._client import GlobalModel, start_client
 
-__all__ = ["AggregationWarning", "Aggregator", "Outcome", "aggregate", "hardware_properties"]
+__all__ = [
+    "AggregationWarning",
+    "Aggregator",
+    "GlobalModel",
+    "Outcome",
+    "aggregate",
+    "hardware_properties",
+    "start_client",
+]
 __version__ = _native.VERSION
 
 

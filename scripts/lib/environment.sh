@@ -10,7 +10,7 @@ export FEDAGG_CACHE FLWR_TELEMETRY_ENABLED=0
 
 BUILD_PACKAGES=(
   g++ cmake ninja-build pkg-config ccache
-  libeigen3-dev libhwy-dev libspdlog-dev libtbb-dev nlohmann-json3-dev
+  libeigen3-dev libhwy-dev libspdlog-dev libssl-dev libtbb-dev libxxhash-dev nlohmann-json3-dev
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler
   libcli11-dev libyaml-cpp-dev libzip-dev zlib1g-dev
 )
@@ -18,6 +18,7 @@ DATA_PACKAGES=(dataset-fashion-mnist)
 TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev python3-dev python3-venv
 )
+FUZZ_PACKAGES=(clang-19 libclang-rt-19-dev)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 shellcheck)
 
 say() { printf '==> %s\n' "$*" >&2; }

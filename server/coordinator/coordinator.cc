@@ -9,6 +9,7 @@
 
 #include "core/base/text.h"
 #include "core/base/units.h"
+#include "server/coordinator/goal.h"
 #include "server/coordinator/selection.h"
 #include "server/coordinator/tally.h"
 
@@ -26,9 +27,19 @@ constexpr Duration kJoinReminder = std::chrono::milliseconds(500);
 
 }  // namespace
 
-Coordinator::Coordinator(RunPlan plan, TimePoint now)
-    : plan_(std::move(plan)), now_(now), join_deadline_(now + plan_.join_timeout) {
-  Enter(Phase::kGathering, plan_.join_timeout);
+Coordinator::Coordinator(RunPlan plan, TimePoint now, std::optional<Progress> resumed)
+    : plan_(std::move(plan)),
+      now_(now),
+      resumed_(resumed.has_value()),
+      progress_(std::move(resumed).value_or(Progress{})),
+      fleet_(std::exchange(progress_.fleet, {})),
+      join_deadline_(now + plan_.join_timeout) {
+  if (IsComplete(progress_, plan_)) {
+    owed_farewells_ = progress_.connected;
+    Enter(Phase::kDraining, plan_.shutdown_timeout);
+  } else {
+    Enter(Phase::kGathering, plan_.join_timeout);
+  }
   next_reminder_ = now;
 }
 
@@ -82,6 +93,15 @@ void Coordinator::StepGathering() {
 void Coordinator::StepSurveying() {
   if (fleet_.size() < plan_.min_clients) return Enter(Phase::kGathering, join_deadline_ - now_);
   if (!awaited_.empty() && !Expired()) return;
+  if (plan_.deterministic && !resumed_) {
+    const std::vector<std::string> idle = fleet_.Idle();
+    if (idle.size() < plan_.min_clients) {
+      if (!Expired()) return;
+      return EndRun(Fail("only {} of {} clients told their names within the --properties-timeout",
+                         idle.size(), plan_.min_clients));
+    }
+    progress_.members = {idle.begin(), idle.end()};
+  }
   for (const ConnectionId id : awaited_) {
     const Connection& silent = *fleet_.Find(id);
     Say(kWarning, "{} at {} told no properties within {}; it gets no task until it does",
@@ -92,7 +112,7 @@ void Coordinator::StepSurveying() {
     show.strongest_first.emplace_back(name, fleet_.History(name));
   }
   effects_.emplace_back(std::move(show));
-  if (plan_.has_initial_model) return AdoptInitialModel();
+  if (plan_.has_initial_model || resumed_) return AdoptInitialModel();
   Enter(Phase::kFetching, plan_.round_timeout);
 }
 
@@ -100,7 +120,10 @@ void Coordinator::StepSurveying() {
 void Coordinator::StepFetching() {
   if (!CloseTasks()) return;
   bool any_unasked = false;
-  for (const std::string& name : fleet_.StrongestFirst()) {
+  std::vector<std::string> candidates = fleet_.StrongestFirst();
+  // Free memory and clock speeds differ from one start to the next.
+  if (plan_.deterministic) std::ranges::sort(candidates);
+  for (const std::string& name : candidates) {
     if (asked_for_parameters_.contains(name)) continue;
     any_unasked = true;
     if (Connection& connection = *fleet_.Find(name); !connection.task) {
@@ -117,18 +140,15 @@ void Coordinator::StepFetching() {
 }
 
 void Coordinator::StepForming() {
-  std::vector<std::string> idle = fleet_.Idle();
-  quorum_ = plan_.quorum ? *plan_.quorum : DefaultQuorum();
-  const auto shortfall = Shortfall(idle.size());
-  if (shortfall && !Expired()) return;
+  const auto obstacle = WhyNoCohort();
+  if (obstacle && !Expired()) return;
   attempt_->seconds.wait = Seconds(now_ - phase_start_);
-  if (shortfall) {
+  std::vector<std::string> idle = fleet_.Idle();
+  if (obstacle) {
     return EndAttempt(fmt::format("only {} free after {}, but {}", Counted(idle.size(), "client"),
-                                  FormatDuration(plan_.round_timeout), *shortfall));
+                                  FormatDuration(plan_.round_timeout), *obstacle));
   }
-  attempt_->selected =
-      ChooseAtRandom(std::move(idle), plan_.clients_per_round.value_or(fleet_.size()),
-                     Random(plan_.seed).Fork(attempt_->round).Fork(attempt_->attempt));
+  attempt_->selected = DrawCohort(std::move(idle));
   if (attempt_->selected.size() <
       std::min(plan_.min_clients, plan_.clients_per_round.value_or(SIZE_MAX))) {
     Say(kWarning, "round {} has only {}; --quorum sets a floor", attempt_->round,
@@ -143,6 +163,8 @@ void Coordinator::StepForming() {
 }
 
 void Coordinator::StepFitting() {
+  if (plan_.deterministic && !cut_off_.empty() && !Expired()) return;
+  const bool all_answered = awaited_.empty() && cut_off_.empty();
   if (!CloseTasks()) return;
   attempt_->seconds.fit = Seconds(now_ - phase_start_);
   const auto& accepted = attempt_->fit.accepted;
@@ -150,6 +172,8 @@ void Coordinator::StepFitting() {
   if (const auto shortfall = Shortfall(accepted.size())) {
     failure = fmt::format("{} of {} accepted, but {}", accepted.size(),
                           Counted(attempt_->selected.size(), "update"), *shortfall);
+  } else if (plan_.deterministic && !all_answered) {
+    failure = "--deterministic needs an answer from the whole cohort";
   } else if (!HasExamples(attempt_->fit)) {
     failure = "num_examples is 0 in every accepted update";
   }
@@ -159,11 +183,21 @@ void Coordinator::StepFitting() {
   }
   Enter(Phase::kAggregating, std::nullopt);
   commit_ = NewTask();
-  effects_.emplace_back(effect::Aggregate{*commit_, attempt_->round});
+  Progress next = Snapshot();
+  next.round = attempt_->round;
+  next.failed_attempts = 0;
+  next.unevaluated = attempt_;
+  effects_.emplace_back(effect::Aggregate{*commit_, std::move(next)});
 }
 
 void Coordinator::StepEvaluating() {
+  if (server_evaluation_ && !Expired()) return;
   if (!CloseTasks()) return;
+  if (server_evaluation_) {
+    On(event::ModelEvaluated{
+        *server_evaluation_,
+        {.failure = "no answer within " + FormatDuration(plan_.round_timeout)}});
+  }
   attempt_->seconds.evaluate = Seconds(now_ - phase_start_);
   if (!attempt_->evaluation.accepted.empty() && !HasExamples(attempt_->evaluation)) {
     Say(kWarning, "round {}: no loss, as num_examples is 0 in every evaluation", attempt_->round);
@@ -172,12 +206,12 @@ void Coordinator::StepEvaluating() {
 }
 
 void Coordinator::StepDraining() {
-  if (fleet_.size() > 0 && !Expired()) return;
+  if (fleet_.size() + owed_farewells_ > 0 && !Expired()) return;
   for (const auto& [id, connection] : fleet_.connections()) {
     if (!connection.task) continue;
     Say(kWarning, "stopping although {} has not finished {}", connection.name,
         NameOf(connection.task->kind));
-    effects_.emplace_back(effect::Dismiss{id});
+    Dismiss(id);
   }
   Enter(Phase::kFinished, std::nullopt);
   if (attempt_) effects_.emplace_back(effect::SaveFleet{fleet_.record()});
@@ -192,6 +226,7 @@ void Coordinator::Enter(Phase phase, std::optional<Duration> timeout) {
   next_reminder_ = now_ + kFirstReminder;
   awaited_.clear();
   commit_.reset();
+  server_evaluation_.reset();
 }
 
 bool Coordinator::CloseTasks() {
@@ -206,16 +241,20 @@ void Coordinator::Remind() {
   next_reminder_ = now_ + std::clamp(now_ - phase_start_, kFirstReminder, kLastReminder);
 }
 
-std::string Coordinator::WaitingFor() const {
+std::string Coordinator::WaitingFor() {
   if (phase_ == Phase::kGathering) {
     return fmt::format("clients: {} of {} connected", fleet_.size(), plan_.min_clients);
   }
   if (phase_ == Phase::kForming) {
-    const size_t idle = fleet_.Idle().size();
     return fmt::format("clients for round {}: {} connected and {} free, but {}", attempt_->round,
-                       fleet_.size(), idle, Shortfall(idle).value_or(""));
+                       fleet_.size(), fleet_.Idle().size(), WhyNoCohort().value_or(""));
   }
-  if (phase_ == Phase::kDraining) return Counted(fleet_.size(), "client") + " to finish and leave";
+  if (phase_ == Phase::kDraining) {
+    return Counted(fleet_.size() + owed_farewells_, "client") + " to finish and leave";
+  }
+  if (awaited_.empty() && phase_ == Phase::kEvaluating) return "the --evaluate-command";
+  if (awaited_.empty() && phase_ == Phase::kFitting) return *cut_off_.begin() + " to come back";
+  if (awaited_.empty() && phase_ == Phase::kSurveying) return "clients' names";
   if (awaited_.empty()) return "a client that can give the initial parameters";
 
   constexpr size_t kMostNamed = 5;
@@ -244,19 +283,33 @@ void Coordinator::Assign(Connection& connection, TaskKind kind) {
 void Coordinator::AdoptInitialModel() {
   Enter(Phase::kAdopting, std::nullopt);
   commit_ = NewTask();
-  effects_.emplace_back(effect::AdoptInitialModel{*commit_});
+  effects_.emplace_back(effect::AdoptInitialModel{*commit_, Snapshot()});
   effects_.emplace_back(effect::SaveFleet{fleet_.record()});
 }
 
-void Coordinator::BeginAttempt(uint64_t round, uint64_t attempt) {
-  attempt_ = RoundRecord{.round = round, .attempt = attempt};
+void Coordinator::Continue() {
+  if (progress_.unevaluated) {
+    attempt_ = std::exchange(progress_.unevaluated, std::nullopt);
+    return BeginEvaluation();
+  }
+  excused_attempts_ = progress_.failed_attempts;  // Whoever restarted us has had their say.
+  BeginAttempt();
+}
+
+void Coordinator::BeginAttempt() {
+  attempt_ = RoundRecord{.round = progress_.round + 1, .attempt = progress_.failed_attempts + 1};
   Enter(Phase::kForming, plan_.round_timeout);
 }
 
 void Coordinator::BeginEvaluation() {
+  if (!outcome_.ok() && NeedsEveryEvaluation()) return EndRun(outcome_);
   Enter(Phase::kEvaluating, plan_.round_timeout);
-  const bool due = plan_.evaluate_every != 0 && attempt_->round % plan_.evaluate_every == 0;
-  if (!due || !outcome_.ok()) return;
+  if (!outcome_.ok()) return;
+  if (plan_.server_evaluates) {
+    server_evaluation_ = NewTask();
+    effects_.emplace_back(effect::EvaluateModel{*server_evaluation_, attempt_->round});
+  }
+  if (plan_.evaluate_every == 0 || attempt_->round % plan_.evaluate_every != 0) return;
   for (const std::string& name : attempt_->selected) {
     Connection* connection = fleet_.Find(name);
     if (connection != nullptr && !connection->task && connection->evaluates) {
@@ -274,19 +327,39 @@ void Coordinator::EndAttempt(std::optional<std::string> failure) {
     ClientRecord& history = fleet_.History(name);
     ++(record.fit.accepted.contains(name) ? history.accepted : history.rejected);
   }
-  effects_.emplace_back(effect::SaveRound{record});
+  if (record.failure) {
+    progress_.failed_attempts = record.attempt;
+  } else {
+    progress_.round = record.round;
+    progress_.failed_attempts = excused_attempts_ = 0;
+    Judge(record);
+  }
+  effects_.emplace_back(effect::SaveRound{record, Snapshot()});
   effects_.emplace_back(effect::SaveFleet{fleet_.record()});
 
-  if (!outcome_.ok() || (!record.failure && record.round == plan_.rounds)) return EndRun(outcome_);
-  if (!record.failure) {
-    excused_attempts_ = 0;
-    return BeginAttempt(record.round + 1, 1);
-  }
-  if (record.attempt < plan_.max_failed_rounds + excused_attempts_) {
-    return BeginAttempt(record.round, record.attempt + 1);
-  }
+  if (!outcome_.ok() || IsComplete(progress_, plan_)) return EndRun(outcome_);
+  if (progress_.failed_attempts < plan_.max_failed_rounds + excused_attempts_)
+    return BeginAttempt();
   EndRun(Fail("round {} failed {} in a row: {}", record.round, Counted(record.attempt, "time"),
               *record.failure));
+}
+
+void Coordinator::Judge(const RoundRecord& record) {
+  const Goal& goal = plan_.goal;
+  if (const auto value = FigureOf(record, goal)) {
+    progress_.standing = After(progress_.standing, record.round, *value, goal);
+    if (!OutOfPatience(progress_.standing, goal) || record.round == plan_.rounds) return;
+    const Best& best = *progress_.standing.best;
+    Say(kInfo, "stopping early: {} has not improved in {}; the best is {:.6g}, from round {}",
+        goal.figure, Counted(progress_.standing.stale, "evaluation"), best.value, best.round);
+    return;
+  }
+  const bool due = goal.figure.starts_with(kServerFigure) ||
+                   (plan_.evaluate_every != 0 && record.round % plan_.evaluate_every == 0);
+  if (due && outcome_.ok() && (goal.chosen || goal.patience)) {
+    Say(kWarning, "round {} has no number for '{}', so its model is not compared", record.round,
+        goal.figure);
+  }
 }
 
 // A busy client is dismissed once it answers: Flower's can crash if told while it works.
@@ -294,8 +367,42 @@ void Coordinator::EndRun(Status outcome) {
   outcome_ = std::move(outcome);
   Enter(Phase::kDraining, plan_.shutdown_timeout);
   for (const auto& [id, connection] : fleet_.connections()) {
-    if (!connection.task) effects_.emplace_back(effect::Dismiss{id});
+    if (!connection.task) Dismiss(id);
   }
+}
+
+void Coordinator::Dismiss(ConnectionId connection) {
+  effects_.emplace_back(effect::Dismiss{connection, outcome_.ok()});
+}
+
+Progress Coordinator::Snapshot() const {
+  Progress progress = progress_;
+  progress.connected = fleet_.size();
+  progress.fleet = fleet_.record();
+  return progress;
+}
+
+// A deterministic run draws from all its members, present or not, and alike in every attempt.
+std::vector<std::string> Coordinator::DrawCohort(std::vector<std::string> names) const {
+  if (plan_.deterministic) names.assign(progress_.members.begin(), progress_.members.end());
+  const size_t count = plan_.clients_per_round.value_or(names.size());
+  const Random random = Random(plan_.seed).Fork(attempt_->round);
+  return ChooseAtRandom(std::move(names), count,
+                        random.Fork(plan_.deterministic ? 1 : attempt_->attempt));
+}
+
+std::optional<std::string> Coordinator::WhyNoCohort() {
+  if (!plan_.deterministic) {
+    quorum_ = plan_.quorum ? *plan_.quorum : DefaultQuorum();
+    return Shortfall(fleet_.Idle().size());
+  }
+  const std::vector<std::string> cohort = DrawCohort({});
+  quorum_ = plan_.quorum.value_or(cohort.size() / 2 + 1);
+  for (const std::string& name : cohort) {
+    const Connection* connection = fleet_.Find(name);
+    if (connection == nullptr || connection->task) return "--deterministic needs " + name;
+  }
+  return Shortfall(cohort.size());
 }
 
 // A majority of the cohort there would be if nobody were busy. Counting only the free would let one

@@ -18,7 +18,8 @@ namespace fedagg {
 // per attempt; no task carries a model that is not on disk; and every wait for clients ends.
 class Coordinator {
  public:
-  Coordinator(RunPlan plan, TimePoint now);
+  // With `resumed`, it goes on from what an earlier coordinator gave to be stored.
+  Coordinator(RunPlan plan, TimePoint now, std::optional<Progress> resumed = std::nullopt);
 
   // `now` never goes back.
   std::vector<Effect> Step(TimePoint now, const Event& event);
@@ -47,9 +48,12 @@ class Coordinator {
   void On(const event::Replied& replied);
   void On(const event::ModelCommitted& committed);
   void On(const event::AggregationFailed& failed);
+  void On(const event::ModelEvaluated& evaluated);
   void On(const event::Aborted& aborted);
   void On(const event::TimePassed&) {}
   void OnProperties(Connection& connection, const Answer& answer);
+  // Why a deterministic run has no place for a client of that name; nothing if it has.
+  std::optional<std::string> WhyNoMember(const Result<std::optional<std::string>>& name);
   void OnParameters(const Connection& connection, const Answer& answer);
   void OnContribution(Connection& connection, const OpenTask& task, const Answer& answer);
   void Reject(const std::string& client, std::string reason);
@@ -72,16 +76,27 @@ class Coordinator {
   // Whether the phase's tasks are all answered or overdue. Overdue ones are rejected.
   bool CloseTasks();
   void Remind();
-  std::string WaitingFor() const;
+  std::string WaitingFor();
 
   TaskId NewTask() { return TaskId{++tasks_}; }
   void Assign(Connection& connection, TaskKind kind);
   void AdoptInitialModel();
-  void BeginAttempt(uint64_t round, uint64_t attempt);
+  void Continue();
+  void BeginAttempt();
   void BeginEvaluation();
+  // If so, one that a stop interrupts is left to the run's next start, and the round's record too.
+  bool NeedsEveryEvaluation() const {
+    return plan_.goal.chosen || plan_.goal.patience || plan_.deterministic;
+  }
   void EndAttempt(std::optional<std::string> failure);
+  void Judge(const RoundRecord& record);
   void EndRun(Status outcome);
+  void Dismiss(ConnectionId connection);
+  Progress Snapshot() const;
 
+  std::vector<std::string> DrawCohort(std::vector<std::string> names) const;
+  // Why the attempt cannot start yet; nothing if it can.
+  std::optional<std::string> WhyNoCohort();
   size_t DefaultQuorum() const;
   // Why `count` clients or updates cannot make a round; nothing if they can.
   std::optional<std::string> Shortfall(size_t count) const;
@@ -94,6 +109,8 @@ class Coordinator {
   const RunPlan plan_;
   TimePoint now_;
   std::vector<Effect> effects_;
+  const bool resumed_;
+  Progress progress_;  // Less the fleet, which is next.
   Fleet fleet_;
   uint64_t tasks_ = 0;
 
@@ -104,6 +121,9 @@ class Coordinator {
   TimePoint next_reminder_;
   std::set<ConnectionId> awaited_;  // Those whose answer the phase is waiting for.
   std::optional<TaskId> commit_;    // The model that is on its way to disk.
+
+  std::optional<TaskId> server_evaluation_;  // Awaited.
+  size_t owed_farewells_ = 0;  // To clients that an earlier process left waiting for the end.
 
   TimePoint join_deadline_;
   std::set<std::string> asked_for_parameters_;

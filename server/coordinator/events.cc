@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/base/text.h"
 #include "server/coordinator/coordinator.h"
 #include "server/coordinator/selection.h"
 #include "server/coordinator/tally.h"
@@ -21,7 +22,8 @@ void Coordinator::On(const event::Joined& joined) {
   }
   Connection& connection = fleet_.Add(joined.connection, joined.peer);
   if (phase_ == Phase::kDraining) {
-    effects_.emplace_back(effect::Dismiss{connection.id});
+    if (owed_farewells_ > 0) --owed_farewells_;
+    Dismiss(connection.id);
   } else {
     Assign(connection, TaskKind::kProperties);
   }
@@ -30,7 +32,9 @@ void Coordinator::On(const event::Joined& joined) {
 void Coordinator::On(const event::Left& left) {
   const Connection* connection = fleet_.Find(left.connection);
   if (connection == nullptr) return;
-  if (phase_ != Phase::kDraining) Say(kWarning, "{} left: {}", connection->name, left.reason);
+  if (phase_ != Phase::kDraining && outcome_.ok()) {
+    Say(kWarning, "{} left: {}", connection->name, left.reason);
+  }
   Forget(*connection, left.reason);
 }
 
@@ -42,7 +46,7 @@ void Coordinator::On(const event::Replied& replied) {
 
   if (phase_ == Phase::kDraining) {
     if (task.kind != TaskKind::kProperties) ++fleet_.History(connection->name).late;
-    effects_.emplace_back(effect::Dismiss{connection->id});
+    Dismiss(connection->id);
   } else if (task.kind == TaskKind::kProperties) {
     OnProperties(*connection, replied.answer);
   } else if (!awaited) {
@@ -60,7 +64,7 @@ void Coordinator::On(const event::Replied& replied) {
 void Coordinator::On(const event::ModelCommitted& committed) {
   if (commit_ != committed.task) return;
   commit_.reset();
-  if (phase_ == Phase::kAdopting) return BeginAttempt(1, 1);
+  if (phase_ == Phase::kAdopting) return Continue();
   attempt_->rule = committed.rule;
   attempt_->seconds.save = committed.save_seconds;
   attempt_->seconds.aggregate =
@@ -75,6 +79,15 @@ void Coordinator::On(const event::AggregationFailed& failed) {
   attempt_->seconds.aggregate = Seconds(now_ - phase_start_);
   if (failed.excused) ++excused_attempts_;
   EndAttempt(failed.reason);
+}
+
+void Coordinator::On(const event::ModelEvaluated& evaluated) {
+  if (server_evaluation_ != evaluated.task) return;
+  server_evaluation_.reset();
+  attempt_->server = evaluated.evaluation;
+  if (!evaluated.evaluation.failure || !outcome_.ok()) return;
+  Say(kWarning, "round {}: the --evaluate-command failed: {}", attempt_->round,
+      *evaluated.evaluation.failure);
 }
 
 void Coordinator::On(const event::Aborted& aborted) {
@@ -92,6 +105,10 @@ void Coordinator::On(const event::Aborted& aborted) {
       attempt_->seconds.fit = Seconds(now_ - phase_start_);
       return EndAttempt(aborted.reason);
     case Phase::kEvaluating:
+      if (NeedsEveryEvaluation()) return EndRun(outcome_);
+      if (server_evaluation_) {
+        On(event::ModelEvaluated{*server_evaluation_, {.failure = aborted.reason}});
+      }
       return RejectAwaited(aborted.reason);
     default:
       return EndRun(outcome_);
@@ -102,6 +119,11 @@ void Coordinator::OnProperties(Connection& connection, const Answer& answer) {
   const auto* report = std::get_if<Report>(&answer);
   const ScalarMap properties = report != nullptr ? report->values : ScalarMap();
   const auto claim = Fleet::ClaimedName(properties);
+  if (const auto reason = WhyNoMember(claim)) {
+    Say(kWarning, "turned away {}: {}", connection.peer, *reason);
+    effects_.emplace_back(effect::Disconnect{connection.id, *reason});
+    return Forget(connection, *reason);
+  }
   if (claim.ok() && *claim) {
     // The newer connection wins, since the older may be dead without our knowing yet.
     if (const Connection* older = fleet_.Find(**claim)) {
@@ -134,6 +156,19 @@ void Coordinator::OnProperties(Connection& connection, const Answer& answer) {
                   [&](const Rejection& rejection) { return rejection.client == connection.name; });
     Assign(connection, TaskKind::kFit);
   }
+}
+
+std::optional<std::string> Coordinator::WhyNoMember(
+    const Result<std::optional<std::string>>& name) {
+  if (!plan_.deterministic) return std::nullopt;
+  if (!name.ok()) return name.error().message;
+  if (!*name) return "--deterministic needs every client to have a name";
+  const bool has_place = progress_.members.empty() ? fleet_.Find(**name) != nullptr ||
+                                                         fleet_.Idle().size() <= plan_.min_clients
+                                                   : progress_.members.contains(**name);
+  if (has_place) return std::nullopt;
+  return fmt::format("a --deterministic run keeps to its first {}, and {} is not among them",
+                     Counted(plan_.min_clients, "client"), **name);
 }
 
 void Coordinator::OnParameters(const Connection& connection, const Answer& answer) {

@@ -13,7 +13,10 @@ constexpr std::string_view kUnnamed = "unnamed-";
 }  // namespace
 
 Connection& Fleet::Add(ConnectionId id, std::string peer) {
-  const std::string name = fmt::format("{}{}", kUnnamed, ++joins_);
+  std::string name;
+  do {  // The history may be that of an earlier process.
+    name = fmt::format("{}{}", kUnnamed, ++joins_);
+  } while (record_.clients.contains(name));
   by_name_[name] = id;
   record_.clients[name] = {.note = "did not answer", .joins = 1};
   return connections_[id] = Connection{id, std::move(peer), name};

@@ -33,6 +33,8 @@ struct Connection {
 // Who is connected under which name, and the history of each name. No two connections share one.
 class Fleet {
  public:
+  explicit Fleet(FleetRecord history = {}) : record_(std::move(history)) {}
+
   // The connection is called "unnamed-N" until it is renamed.
   Connection& Add(ConnectionId id, std::string peer);
   void Remove(const Connection& connection);
@@ -55,6 +57,7 @@ class Fleet {
 
   ClientRecord& History(const std::string& name) { return record_.clients.at(name); }
   FleetRecord& record() { return record_; }
+  const FleetRecord& record() const { return record_; }
 
  private:
   std::map<ConnectionId, Connection> connections_;

@@ -66,7 +66,12 @@ struct AggregationFailed {
   bool excused = false;  // The cause has been removed, so this counts towards no limit.
 };
 
-// The run cannot go on.
+struct ModelEvaluated {
+  TaskId task;
+  ServerEvaluation evaluation;
+};
+
+// The run cannot go on for now.
 struct Aborted {
   std::string reason;
 };
@@ -76,7 +81,8 @@ struct TimePassed {};
 }  // namespace event
 
 using Event = std::variant<event::Joined, event::Left, event::Replied, event::ModelCommitted,
-                           event::AggregationFailed, event::Aborted, event::TimePassed>;
+                           event::AggregationFailed, event::ModelEvaluated, event::Aborted,
+                           event::TimePassed>;
 
 namespace effect {
 
@@ -91,6 +97,7 @@ struct Assign {
 // Tell the client that the run is over.
 struct Dismiss {
   ConnectionId connection;
+  bool completed = false;  // So the global model is the final one.
 };
 
 // Cut the connection, with an error for the client. The coordinator has already forgotten it.
@@ -99,9 +106,11 @@ struct Disconnect {
   std::string reason;
 };
 
-// Commit this step's tensors, or the user's file, as the first global model.
+// Commit this step's tensors, or the user's file, as the first global model. In a run that resumes,
+// only get ready to go on from the one that is committed.
 struct AdoptInitialModel {
   TaskId task;
+  Progress progress;
 };
 
 // Add this step's tensors to the round.
@@ -110,8 +119,15 @@ struct AcceptUpdate {
   double weight;
 };
 
-// Make the next global model of the accepted updates, and commit it.
+// Make the next global model of the accepted updates, and commit it together with the progress,
+// which holds if that succeeds.
 struct Aggregate {
+  TaskId task;
+  Progress progress;
+};
+
+// Have the server evaluate the global model.
+struct EvaluateModel {
   TaskId task;
   uint64_t round;
 };
@@ -126,9 +142,10 @@ struct SaveFleet {
   FleetRecord record;
 };
 
-// Store the record, and only then announce it.
+// Store the record and the progress that follows from it, and only then announce it.
 struct SaveRound {
   RoundRecord record;
+  Progress progress;
 };
 
 struct Say {
@@ -144,9 +161,9 @@ struct Finish {
 }  // namespace effect
 
 // To be carried out in order.
-using Effect =
-    std::variant<effect::Assign, effect::Dismiss, effect::Disconnect, effect::AdoptInitialModel,
-                 effect::AcceptUpdate, effect::Aggregate, effect::DiscardUpdates, effect::ShowFleet,
-                 effect::SaveFleet, effect::SaveRound, effect::Say, effect::Finish>;
+using Effect = std::variant<effect::Assign, effect::Dismiss, effect::Disconnect,
+                            effect::AdoptInitialModel, effect::AcceptUpdate, effect::Aggregate,
+                            effect::EvaluateModel, effect::DiscardUpdates, effect::ShowFleet,
+                            effect::SaveFleet, effect::SaveRound, effect::Say, effect::Finish>;
 
 }  // namespace fedagg

@@ -10,6 +10,18 @@
 
 namespace fedagg {
 
+// The figure by which models are compared.
+struct Goal {
+  // "loss" or a metric of the clients' evaluation, or "server.NAME" for one of the server's.
+  std::string figure = "loss";
+  bool maximize = false;
+  bool chosen = false;  // By the user, who would want to hear that it is missing.
+  double min_delta = 0;
+  std::optional<uint64_t> patience;
+};
+
+inline constexpr std::string_view kServerFigure = "server.";
+
 // What a run is to do. docs/serve.md describes each field under its flag.
 struct RunPlan {
   uint64_t rounds = 10;
@@ -20,7 +32,9 @@ struct RunPlan {
   size_t max_failed_rounds = 3;
   uint64_t evaluate_every = 1;
   uint64_t seed = 0;
+  bool deterministic = false;
   ScalarMap fit_config;
+  Goal goal;
 
   Duration join_timeout = std::chrono::hours(24);
   Duration properties_timeout = std::chrono::seconds(30);
@@ -31,6 +45,7 @@ struct RunPlan {
   std::string rule = "fedavg";  // For messages: "krum with f=1".
   size_t rule_minimum = 1;
   bool has_initial_model = false;
+  bool server_evaluates = false;
 };
 
 // The key under which fit and evaluate tasks carry the round's number.

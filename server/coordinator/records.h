@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -55,6 +56,12 @@ struct RuleOutcome {
   std::map<std::string, double> scores;
 };
 
+// What the server's own evaluation made of a model.
+struct ServerEvaluation {
+  ScalarMap metrics;
+  std::optional<std::string> failure;
+};
+
 struct PhaseSeconds {
   double wait = 0;
   double fit = 0;
@@ -74,8 +81,33 @@ struct RoundRecord {
   Tally fit;
   RuleOutcome rule;
   Tally evaluation;
+  std::optional<ServerEvaluation> server;
   std::vector<std::string> late;  // Answered an earlier task during this attempt.
   PhaseSeconds seconds;
+};
+
+struct Best {
+  uint64_t round;
+  double value;
+};
+
+// How models have compared by the run's goal.
+struct Standing {
+  std::optional<Best> best;
+  std::optional<double> bar;  // The last value that improved by more than the least delta.
+  uint64_t stale = 0;         // Evaluations since.
+};
+
+// All that a coordinator needs to go on with a run. Cohorts are drawn from the seed and these
+// numbers, so there is no other random state.
+struct Progress {
+  uint64_t round = 0;                      // That made the global model.
+  uint64_t failed_attempts = 0;            // At the next.
+  std::optional<RoundRecord> unevaluated;  // The record of `round`, until it is complete.
+  Standing standing;
+  size_t connected = 0;
+  std::set<std::string> members;  // Of a deterministic run.
+  FleetRecord fleet;
 };
 
 }  // namespace fedagg

@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "core/base/result.h"
 #include "server/coordinator/records.h"
 
 // The run folder's JSON, as docs/run-folder.md describes it.
@@ -19,5 +20,8 @@ struct RunFacts {
 std::string ToJson(const RoundRecord& record, const RunFacts& facts);
 std::string ToJson(const FleetRecord& record, const RunFacts& facts);
 std::string ToJson(const ScalarMap& values);
+
+// From a program's output: one flat object, which is all of it or its last line.
+Result<ScalarMap> MetricsFromJson(std::string_view text);
 
 }  // namespace fedagg

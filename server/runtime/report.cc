@@ -9,6 +9,7 @@
 
 #include "core/base/text.h"
 #include "core/base/units.h"
+#include "server/coordinator/plan.h"
 
 namespace fedagg {
 namespace {
@@ -102,6 +103,13 @@ std::string ProgressLine(const RoundRecord& record, uint64_t rounds) {
   if (!record.rule.kept.empty()) line += fmt::format("  kept {}", record.rule.kept.size());
   if (record.evaluation.loss) line += Figure("loss", *record.evaluation.loss);
   line += Metrics(record.evaluation.metrics);
+  if (record.server) {
+    std::map<std::string, double> numbers;
+    for (const auto& [name, value] : record.server->metrics) {
+      if (const auto number = AsNumber(value)) numbers[std::string(kServerFigure) + name] = *number;
+    }
+    line += Metrics(numbers);
+  }
   return fmt::format("{}  {:.2f}s\n", line, record.seconds.total());
 }
 

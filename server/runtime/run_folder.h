@@ -1,31 +1,57 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include "core/base/file.h"
-#include "core/tensor/model.h"
+#include "server/runtime/checkpoints.h"
 #include "server/runtime/json.h"
 
 namespace fedagg {
 
-// The files of one run. Each save is on disk when it returns, and a failed one changes nothing.
+inline constexpr size_t kDefaultCheckpoints = 3;
+
+// The files of one run. The checkpoints are the truth, and the rest follow from them: whatever a
+// crash or a failed write leaves, Resume makes the folder agree with the newest. Each save is on
+// disk when it returns.
 class RunFolder {
  public:
-  // Creates the folder if need be, and locks it. One that holds a run already is refused.
-  static Result<RunFolder> Create(const std::filesystem::path& path);
+  // Creates the folder if need be, and locks it.
+  static Result<RunFolder> Open(const std::filesystem::path& path,
+                                size_t keep = kDefaultCheckpoints);
 
   const std::filesystem::path& path() const { return path_; }
+  std::filesystem::path ModelOf(uint64_t round) const { return checkpoints_.ModelOf(round); }
 
-  Status SaveModel(const Model& model, uint64_t round) const;
-  Status SaveRound(const RoundRecord& record, const RunFacts& facts) const;
+  // Changes nothing. A folder with a run's files but no checkpoint is refused.
+  Result<std::optional<Checkpoint>> Load() const;
+
+  // One of these two comes before any save.
+  void Begin(Settings settings, uint64_t seed);
+  Status Resume(const Manifest& manifest, const RunFacts& facts);
+
+  // `digest` is the model's, and `state` is null if the method carries none.
+  Status Commit(const Model& model, uint64_t digest, const TensorViews* state, Progress progress);
+  Status SaveRound(const RoundRecord& record, Progress progress, const RunFacts& facts);
   Status SaveFleet(const FleetRecord& record, const RunFacts& facts) const;
 
+  // Whether clients were told that the run was complete, with the newest model.
+  bool IsFinished() const;
+  Status MarkFinished() const;
+
  private:
-  RunFolder(std::filesystem::path path, File lock)
-      : path_(std::move(path)), lock_(std::move(lock)) {}
+  RunFolder(std::filesystem::path path, File lock, size_t keep);
+
+  Status Record(const RoundRecord& record, Progress progress, const RunFacts& facts);
+  Status RewindRecords();
+  Status Publish() const;
 
   std::filesystem::path path_;
   File lock_;
+  Checkpoints checkpoints_;
+  Manifest newest_;
+  bool has_checkpoint_ = false;
+  Status records_;  // Once one is missing, nothing may follow it.
 };
 
 }  // namespace fedagg

@@ -12,9 +12,6 @@
 namespace fedagg {
 namespace {
 
-// Decoding updates faster than the worker folds them would only cost memory.
-constexpr size_t kFoldBacklogBytes = size_t{64} << 20;
-
 void LogModel(const Schema& schema, const Method& method) {
   size_t bytes = 0;
   for (const Segment& segment : schema.segments()) bytes += segment.columns * SizeOf(segment.dtype);
@@ -29,14 +26,24 @@ void LogModel(const Schema& schema, const Method& method) {
 
 Runtime::Runtime(RunSetup setup)
     : setup_(std::move(setup)), facts_{setup_.rule_name, {}, setup_.plan.rounds, setup_.plan.seed} {
-  setup_.plan.rule = setup_.method.Describe();
-  setup_.plan.rule_minimum = setup_.method.LeastUpdates();
+  setup_.plan.rule = setup_.aggregation.method.Describe();
+  setup_.plan.rule_minimum = setup_.aggregation.method.LeastUpdates();
   setup_.plan.has_initial_model = setup_.initial_model != nullptr;
+  setup_.plan.server_evaluates = setup_.evaluate != nullptr;
+  setup_.aggregation.deterministic = setup_.plan.deterministic;
+  global_.values = std::move(setup_.initial_model);
+  if (const auto& checkpoint = setup_.checkpoint) {
+    const Manifest& manifest = checkpoint->manifest;
+    global_ = {checkpoint->model, {manifest.progress.round, manifest.model_digest}};
+  }
 }
 
 Status Runtime::Run() {
   worker_.emplace();
-  Coordinator coordinator(setup_.plan, Clock::now());
+  if (setup_.evaluate) evaluator_.emplace();
+  Coordinator coordinator(
+      setup_.plan, Clock::now(),
+      setup_.checkpoint ? std::optional(setup_.checkpoint->manifest.progress) : std::nullopt);
   while (!outcome_) {
     Envelope envelope = inbox_.Take(coordinator.NextWakeUp()).value_or(Envelope{});
     Unpack(envelope);
@@ -45,9 +52,13 @@ Status Runtime::Run() {
     }
     upload_.reset();
   }
+  evaluation_.request_stop();
+  evaluator_.reset();
   worker_.reset();
-  links_.clear();
-  return outcome_->ok() ? disk_ : *outcome_;
+  peers_.clear();
+  FEDAGG_TRY(*outcome_);
+  FEDAGG_TRY(health_);
+  return setup_.folder.MarkFinished();
 }
 
 void Runtime::Abort(std::string reason) { inbox_.Post({event::Aborted{std::move(reason)}}); }
@@ -60,7 +71,7 @@ ConnectionId Runtime::OnJoined(std::shared_ptr<Link> link, std::string peer) {
 
 void Runtime::OnReply(ConnectionId connection, Reply reply) {
   // A credential goes no further than this, so that nothing can store or show it.
-  if (auto* report = std::get_if<Report>(&reply.answer)) report->values.erase("fedagg_token");
+  if (auto* report = std::get_if<Report>(&reply.answer)) report->values.erase(kTokenProperty);
   inbox_.Post(
       {event::Replied{connection, reply.task, std::move(reply.answer)}, std::move(reply.model)});
 }
@@ -71,15 +82,32 @@ void Runtime::OnLeft(ConnectionId connection, std::string reason) {
 
 void Runtime::Unpack(Envelope& envelope) {
   if (const auto* joined = std::get_if<event::Joined>(&envelope.event)) {
-    links_[joined->connection] = std::move(envelope.link);
+    if (suspended_) envelope.link->Suspend();
+    if (CanCarryModel(*envelope.link, joined->peer)) {
+      peers_[joined->connection] = {std::move(envelope.link), joined->peer};
+    } else {
+      envelope.event = event::TimePassed{};
+    }
   } else if (const auto* left = std::get_if<event::Left>(&envelope.event)) {
-    links_.erase(left->connection);
+    peers_.erase(left->connection);
     someone_left_ = true;
   } else if (std::holds_alternative<event::ModelCommitted>(envelope.event)) {
-    global_ = std::move(envelope.model);
+    global_ = std::move(envelope.committed);
+  } else if (std::holds_alternative<event::Aborted>(envelope.event)) {
+    suspended_ = true;
+    evaluation_.request_stop();
+    for (const auto& [id, peer] : peers_) peer.link->Suspend();
   } else {
-    upload_ = std::move(envelope.model);
+    upload_ = std::move(envelope.upload);
   }
+}
+
+bool Runtime::CanCarryModel(Link& link, std::string_view peer) const {
+  const Status fits = global_.values != nullptr ? link.CheckFits(global_.values) : Status();
+  if (fits.ok()) return true;
+  LogWarning("turned away {}: {}", peer, fits.error().message);
+  link.Close(fits.error().message);
+  return false;
 }
 
 void Runtime::Do(effect::Assign assign) {
@@ -88,48 +116,71 @@ void Runtime::Do(effect::Assign assign) {
     instruction.model = global_;
     instruction.store = store_;
   }
-  links_.at(assign.connection)->Offer(std::move(instruction));
+  peers_.at(assign.connection).link->Offer(std::move(instruction));
 }
 
-void Runtime::Do(effect::Dismiss dismiss) { links_.at(dismiss.connection)->Dismiss(); }
+// It follows the last save: were that lost, a run that is started again would need its clients.
+void Runtime::Do(effect::Dismiss dismiss) {
+  worker_->Post([this, link = peers_.at(dismiss.connection).link,
+                 model = dismiss.completed ? global_ : GlobalModel{}] {
+    if (!health_.ok()) link->Suspend();
+    link->Dismiss(model);
+  });
+}
 
 void Runtime::Do(const effect::Disconnect& disconnect) {
-  links_.at(disconnect.connection)->Close(disconnect.reason);
+  peers_.at(disconnect.connection).link->Close(disconnect.reason);
 }
 
 void Runtime::Do(effect::AdoptInitialModel adopt) {
-  SealedModel model = std::move(setup_.initial_model ? setup_.initial_model : upload_);
-  LogModel(model->schema(), setup_.method);
-  store_ =
-      UpdateStore::Make(model->shared_schema(),
-                        setup_.method.IsLinear() ? std::optional(kFoldBacklogBytes) : std::nullopt);
+  if (global_.values == nullptr) {
+    global_.values = std::move(upload_);
+    for (const auto& [id, peer] : peers_) CanCarryModel(*peer.link, peer.address);
+  }
+  LogModel(global_.values->schema(), setup_.aggregation.method);
+  store_ = MakeStore(setup_.aggregation, global_.values->shared_schema(), setup_.folder.path());
   const RunPlan& plan = setup_.plan;
   const size_t cohort = plan.clients_per_round.value_or(
-      std::max({links_.size(), plan.min_clients, plan.rule_minimum}));
-  worker_->Post([this, adopt, cohort, model = std::move(model), store = store_] {
-    auto dispatcher =
-        Dispatcher::Make(setup_.method, setup_.backends, store, cohort, setup_.estimate);
-    if (!dispatcher.ok()) {
-      return inbox_.Post({event::AggregationFailed{adopt.task, dispatcher.error().message}});
-    }
-    dispatcher_ = *std::move(dispatcher);
-    facts_.backend = dispatcher_->backend();
-    Commit(adopt.task, 0, {model});
+      std::max({peers_.size(), plan.min_clients, plan.rule_minimum}));
+  worker_->Post([this, adopt = std::move(adopt), cohort, model = global_.values, store = store_] {
+    auto made = Committer::Make(setup_.aggregation, store, cohort, setup_.folder);
+    if (!made.ok()) return Conclude(adopt.task, {made.error()});
+    committer_ = *std::move(made);
+    const auto checkpoint = std::exchange(setup_.checkpoint, std::nullopt);
+    Conclude(adopt.task, checkpoint ? committer_->Resume(*checkpoint)
+                                    : committer_->Begin(model, adopt.progress));
   });
 }
 
 void Runtime::Do(effect::AcceptUpdate accept) {
   worker_->Post([this, accept = std::move(accept), update = std::move(upload_)] {
-    dispatcher_->Add(accept.client, accept.weight, update);
+    committer_->Add(accept.client, accept.weight, update);
   });
 }
 
 void Runtime::Do(effect::Aggregate aggregate) {
-  worker_->Post([this, aggregate, global = global_] { Finish(aggregate, *global); });
+  worker_->Post([this, aggregate = std::move(aggregate), global = global_.values] {
+    Conclude(aggregate.task, committer_->Finish(*global, aggregate.progress));
+  });
+}
+
+void Runtime::Do(effect::EvaluateModel evaluate) {
+  std::exchange(evaluation_, {}).request_stop();  // The last one may have outlived its round.
+  evaluator_->Post([this, evaluate, model = setup_.folder.ModelOf(evaluate.round),
+                    stop = evaluation_.get_token()] {
+    Result<ScalarMap> metrics = setup_.evaluate(model, evaluate.round, stop);
+    ServerEvaluation evaluation;
+    if (metrics.ok()) {
+      evaluation.metrics = *std::move(metrics);
+    } else {
+      evaluation.failure = metrics.error().message;
+    }
+    inbox_.Post({event::ModelEvaluated{evaluate.task, std::move(evaluation)}});
+  });
 }
 
 void Runtime::Do(effect::DiscardUpdates) {
-  worker_->Post([this] { dispatcher_->Discard(); });
+  worker_->Post([this] { committer_->Discard(); });
 }
 
 void Runtime::Do(const effect::ShowFleet& show) {
@@ -138,14 +189,14 @@ void Runtime::Do(const effect::ShowFleet& show) {
 
 void Runtime::Do(effect::SaveFleet save) {
   worker_->Post(
-      [this, save = std::move(save)] { Saved(setup_.folder.SaveFleet(save.record, facts_)); });
+      [this, save = std::move(save)] { Survives(setup_.folder.SaveFleet(save.record, facts_)); });
 }
 
 void Runtime::Do(effect::SaveRound save) {
   // A steady fleet reuses the same freed memory each round. A changing one would scatter ever more.
   if (std::exchange(someone_left_, false)) worker_->Post(ReturnFreedMemory);
   worker_->Post([this, save = std::move(save)] {
-    if (Saved(setup_.folder.SaveRound(save.record, facts_))) {
+    if (Survives(setup_.folder.SaveRound(save.record, save.progress, facts_))) {
       setup_.print(ProgressLine(save.record, facts_.rounds));
     }
   });
@@ -155,29 +206,23 @@ void Runtime::Do(const effect::Say& say) { Log(say.level, say.text); }
 
 void Runtime::Do(effect::Finish finish) { outcome_ = std::move(finish.outcome); }
 
-void Runtime::Finish(effect::Aggregate aggregate, const Model& global) {
-  auto [result, backend, recourse] = dispatcher_->Finish(global);
-  facts_.backend = backend;
-  if (result.ok()) return Commit(aggregate.task, aggregate.round, *std::move(result));
-  if (recourse == Recourse::kStop) Abort(result.error().message);
-  inbox_.Post({event::AggregationFailed{aggregate.task, result.error().message,
-                                        recourse == Recourse::kAskAgain}});
+void Runtime::Conclude(TaskId task, Commitment commitment) {
+  if (committer_ != nullptr) facts_.backend = committer_->backend();
+  if (commitment.model.ok()) {
+    return inbox_.Post(
+        {.event = event::ModelCommitted{task, std::move(commitment.rule), commitment.save_seconds},
+         .committed = *std::move(commitment.model)});
+  }
+  const Error& error = commitment.model.error();
+  if (commitment.recourse == Recourse::kStop) Survives(error);
+  inbox_.Post(
+      {event::AggregationFailed{task, error.message, commitment.recourse == Recourse::kAskAgain}});
 }
 
-void Runtime::Commit(TaskId task, uint64_t round, Aggregate aggregate) {
-  const TimePoint start = Clock::now();
-  const Status status = setup_.folder.SaveModel(*aggregate.model, round);
-  if (!Saved(status)) return inbox_.Post({event::AggregationFailed{task, status.error().message}});
-  inbox_.Post({event::ModelCommitted{task,
-                                     {std::move(aggregate.kept), std::move(aggregate.scores)},
-                                     Seconds(Clock::now() - start)},
-               std::move(aggregate.model)});
-}
-
-// The first failure to write ends the run.
-bool Runtime::Saved(const Status& status) {
-  if (!status.ok() && disk_.ok()) {
-    disk_ = status;
+// The first failure stops the run.
+bool Runtime::Survives(const Status& status) {
+  if (!status.ok() && health_.ok()) {
+    health_ = status;
     Abort(status.error().message);
   }
   return status.ok();

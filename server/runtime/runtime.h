@@ -5,30 +5,34 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string_view>
 
-#include "core/aggregate/dispatcher.h"
 #include "server/coordinator/coordinator.h"
+#include "server/runtime/committer.h"
 #include "server/runtime/mailbox.h"
-#include "server/runtime/run_folder.h"
 #include "server/runtime/transport.h"
 #include "server/runtime/worker.h"
 
 namespace fedagg {
 
+// Gives the metrics of a committed model. It returns soon after a stop is requested.
+using Evaluator = std::function<Result<ScalarMap>(const std::filesystem::path& model,
+                                                  uint64_t round, const std::stop_token& stop)>;
+
 struct RunSetup {
-  RunPlan plan;  // The runtime fills in what concerns the rule and the model.
+  RunPlan plan;  // The runtime fills in what concerns the rule, the model and the evaluator.
   std::string rule_name;
-  Method method;
-  Backends backends;
-  Dispatcher::Estimator estimate = MeasureCosts;
+  AggregationSetup aggregation;
   SealedModel initial_model;  // Null to ask the strongest client.
-  RunFolder folder;
+  RunFolder folder;           // Begun, or resumed from `checkpoint`.
+  std::optional<Checkpoint> checkpoint;
+  Evaluator evaluate;                           // May be empty.
   std::function<void(std::string_view)> print;  // Takes the fleet table and progress lines.
 };
 
 // Carries out what the coordinator decides. The thread in Run feeds it events and never blocks on
-// anything else; one worker does the arithmetic and the disk, in order.
+// anything else; one worker does the arithmetic and the disk, in order, and another evaluates.
 class Runtime final : public TransportSink {
  public:
   explicit Runtime(RunSetup setup);
@@ -37,7 +41,8 @@ class Runtime final : public TransportSink {
   // before the runtime is destroyed.
   Status Run();
 
-  // Ends the run early, from any thread. A second call stops waiting for clients to leave.
+  // Stops the run so that it can be resumed, from any thread. A second call stops waiting for
+  // clients to leave.
   void Abort(std::string reason);
 
   ConnectionId OnJoined(std::shared_ptr<Link> link, std::string peer) override;
@@ -48,18 +53,22 @@ class Runtime final : public TransportSink {
   // An event, and what came with it that the coordinator does not see.
   struct Envelope {
     Event event = event::TimePassed{};
-    SealedModel model;
+    SealedModel upload;
     std::shared_ptr<Link> link;
+    GlobalModel committed;
   };
 
   // On the thread in Run.
   void Unpack(Envelope& envelope);
+  // Closes a link that cannot carry the model, if that is known yet.
+  bool CanCarryModel(Link& link, std::string_view peer) const;
   void Do(effect::Assign assign);
   void Do(effect::Dismiss dismiss);
   void Do(const effect::Disconnect& disconnect);
   void Do(effect::AdoptInitialModel adopt);
   void Do(effect::AcceptUpdate accept);
   void Do(effect::Aggregate aggregate);
+  void Do(effect::EvaluateModel evaluate);
   void Do(effect::DiscardUpdates);
   void Do(const effect::ShowFleet& show);
   void Do(effect::SaveFleet save);
@@ -68,28 +77,35 @@ class Runtime final : public TransportSink {
   void Do(effect::Finish finish);
 
   // On the worker.
-  void Finish(effect::Aggregate aggregate, const Model& global);
-  void Commit(TaskId task, uint64_t round, Aggregate aggregate);
-  bool Saved(const Status& status);
+  void Conclude(TaskId task, Commitment commitment);
+  bool Survives(const Status& status);
 
   RunSetup setup_;
   Mailbox<Envelope> inbox_;
   std::atomic<uint64_t> connections_ = 0;
 
   // Used by the thread in Run.
-  std::map<ConnectionId, std::shared_ptr<Link>> links_;
+  struct Peer {
+    std::shared_ptr<Link> link;
+    std::string address;
+  };
+  std::map<ConnectionId, Peer> peers_;
   SealedModel upload_;  // The tensors of the event being handled.
-  SealedModel global_;
+  GlobalModel global_;
   std::shared_ptr<UpdateStore> store_;
   bool someone_left_ = false;  // Since the last round ended.
+  bool suspended_ = false;
+  std::stop_source evaluation_;
   std::optional<Status> outcome_;
 
   // Used by the worker.
   RunFacts facts_;
-  std::optional<Dispatcher> dispatcher_;
-  Status disk_;
+  std::unique_ptr<Committer> committer_;
+  Status health_;
 
-  std::optional<Worker> worker_;  // Last, so that it stops first.
+  // Last, so that they stop first.
+  std::optional<Worker> worker_;
+  std::optional<Worker> evaluator_;
 };
 
 }  // namespace fedagg

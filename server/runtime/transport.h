@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/aggregate/update_store.h"
+#include "core/tensor/digest.h"
 #include "core/tensor/model.h"
 #include "server/coordinator/messages.h"
 
@@ -11,11 +12,16 @@
 // its own, and knows nothing of rounds.
 namespace fedagg {
 
+struct GlobalModel {
+  SealedModel values;
+  ModelVersion version;
+};
+
 struct Instruction {
   TaskId task;
   TaskKind kind;
   ScalarMap config;
-  SealedModel model;                   // For fit and evaluate.
+  GlobalModel model;                   // For fit and evaluate.
   std::shared_ptr<UpdateStore> store;  // For fit: where the update goes.
 };
 
@@ -30,11 +36,18 @@ class Link {
  public:
   virtual ~Link() = default;
 
+  // Fails, with the way out, if the protocol cannot carry such a model.
+  virtual Status CheckFits(const SealedModel& /*model*/) const { return {}; }
+
   // Comes only once the previous instruction has been answered.
   virtual void Offer(Instruction instruction) = 0;
 
-  // Tells the client that the run is over, so that it leaves and exits 0.
-  virtual void Dismiss() = 0;
+  // Tells the client that the run is over, so that it leaves and exits 0. A run that did not
+  // complete has no final model.
+  virtual void Dismiss(GlobalModel final_model) = 0;
+
+  // The server is stopping, and may be started again. A client that can wait for that is let go.
+  virtual void Suspend() {}
 
   // Ends the connection with an error that the client can show.
   virtual void Close(const std::string& reason) = 0;

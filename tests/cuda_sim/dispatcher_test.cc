@@ -182,9 +182,9 @@ class Client final : public Link {
 
   void Offer(Instruction instruction) override {
     if (instruction.kind == TaskKind::kFit && ++fits_ == 2) sim::FailAfter(0, Failure::kForGood);
-    runtime_.OnReply(kFirst, {instruction.task, Report{1}, instruction.model});
+    runtime_.OnReply(kFirst, {instruction.task, Report{1}, instruction.model.values});
   }
-  void Dismiss() override { runtime_.OnLeft(kFirst, "dismissed"); }
+  void Dismiss(GlobalModel) override { runtime_.OnLeft(kFirst, "dismissed"); }
   void Close(const std::string& reason) override { runtime_.OnLeft(kFirst, reason); }
 
  private:
@@ -199,11 +199,9 @@ std::string Serve(const std::string& rule, BackendChoice choice) {
   Runtime runtime(
       {.plan = {.rounds = 3, .min_clients = 1, .max_failed_rounds = 1, .evaluate_every = 0},
        .rule_name = rule,
-       .method = *Method::Make({rule}),
-       .backends = Open(choice),
-       .estimate = GpuWinsFrom(0),
+       .aggregation = {*Method::Make({rule}), Open(choice), GpuWinsFrom(0)},
        .initial_model = MakeModel({{{DType::kF32, {2}}, {1, 2}}}),
-       .folder = *RunFolder::Create(folder.path() / "run"),
+       .folder = *RunFolder::Open(folder.path() / "run"),
        .print = [](std::string_view) {}});
   runtime.OnJoined(std::make_shared<Client>(runtime), "here");
   const Status outcome = runtime.Run();

@@ -22,6 +22,7 @@ from safetensors import safe_open
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FEDAGG_BUILD", ROOT / "build"))
 FEDAGG = BUILD / "bin" / "fedagg"
+SWARM = BUILD / "tests" / "swarm"
 SIMULATED_MODULE = BUILD / "tests/cuda_sim/libsimulated_module.so"
 REAL_MODULE = BUILD / "lib/fedagg/libfedagg_cuda.so"
 WITH_DRIVER = {**os.environ, "LD_LIBRARY_PATH": str(BUILD / "tests/stand_in_driver")}
@@ -69,8 +70,8 @@ class RunFolder:
 
 
 class Server(RunFolder):
-    def __init__(self, folder, arguments, program, **options):
-        super().__init__(folder / "run")
+    def __init__(self, folder, arguments, program, out=None, **options):
+        super().__init__(out or folder / "run")
         folder.mkdir()
         self._stdout, self._stderr = folder / "stdout", folder / "stderr"
         command = [program, "serve", "--listen=127.0.0.1:0", f"--out={self.path}", *arguments]
@@ -123,8 +124,39 @@ class Constant(NumPyClient):
         return self.tensors, self.examples, {}
 
 
-def _run_flower_client(address, client):
-    start_client(server_address=address, client=client.to_client(), insecure=True)
+def _run_flower_client(address, client, ca):
+    options = {"insecure": False, "root_certificates": str(ca)} if ca else {"insecure": True}
+    start_client(server_address=address, client=client.to_client(), **options)
+
+
+class Swarm:
+    """Native clients; tests/support/swarm.cc tells what they do."""
+
+    def __init__(self, log, address, options):
+        self._log = log
+        command = [SWARM, f"server={address}", *(f"{k}={v}" for k, v in options.items())]
+        with log.open("w") as stderr:
+            self.process = subprocess.Popen(
+                command, stdout=subprocess.PIPE, stderr=stderr, text=True
+            )
+
+    def log(self):
+        return self._log.read_text()
+
+    def wait(self):
+        return self.process.wait(DEADLINE)
+
+    def results(self):
+        """Each one's count of fits, and the first value of its final model. All must end well."""
+        lines = self.process.communicate(timeout=DEADLINE)[0].splitlines()
+        assert self.process.returncode == 0
+        return {name: (int(fits), np.float32(x)) for name, fits, x in map(str.split, lines)}
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+        self.process.stdout.close()
+        print(self.log())
 
 
 class Peer:
@@ -145,9 +177,11 @@ class Peer:
     def send(self, data):
         self._outbox.put(data)
 
-    def introduce(self, name):
+    def introduce(self, name, **properties):
         self.expect("get_properties")
-        result = serde.get_properties_res_to_proto(GetPropertiesRes(OK, {"name": name}))
+        result = serde.get_properties_res_to_proto(
+            GetPropertiesRes(OK, {"name": name, **properties})
+        )
         self.send(ClientMessage(get_properties_res=result).SerializeToString())
         return self
 
@@ -207,7 +241,7 @@ class Federation(ExitStack):
     def __init__(self, folder):
         super().__init__()
         self._folder = folder
-        self._servers = 0
+        self._servers = self._swarms = 0
 
     def serve(self, *arguments, program=FEDAGG, **options):
         self._servers += 1
@@ -215,8 +249,18 @@ class Federation(ExitStack):
         self.callback(server.kill)
         return server
 
-    def flower(self, server, client):
-        process = PROCESSES.Process(target=_run_flower_client, args=(server.address, client))
+    def restart(self, server, *arguments):
+        """On the folder and the port of one that has ended."""
+        return self.serve(*arguments, f"--listen={server.address}", out=server.path)
+
+    def swarm(self, server, **options):
+        self._swarms += 1
+        swarm = Swarm(self._folder / f"swarm-{self._swarms}", server.address, options)
+        self.callback(swarm.kill)
+        return swarm
+
+    def flower(self, server, client, ca=None):
+        process = PROCESSES.Process(target=_run_flower_client, args=(server.address, client, ca))
         process.start()
         self.callback(process.join)
         self.callback(process.kill)

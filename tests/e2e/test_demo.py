@@ -50,5 +50,5 @@ def test_clients_report_the_probes_properties_and_the_folder_has_a_default(tmp_p
 def test_a_client_that_fails_ends_the_demo(tmp_path):
     run = fedagg("demo", "--fit-config=batch_size=0", "--out", tmp_path)
     assert run.returncode == 1
-    assert "batch_size must be a whole number" in run.stderr
-    assert "exited with status 1" in run.stderr.splitlines()[-1]
+    assert "it failed: batch_size must be a whole number" in run.stderr
+    assert "round 1 failed 3 times" in run.stderr

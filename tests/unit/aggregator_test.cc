@@ -5,6 +5,7 @@
 #include "core/backend/cpu/cpu_backend.h"
 #include "tests/support/matchers.h"
 #include "tests/support/models.h"
+#include "tests/support/temporary_folder.h"
 
 namespace fedagg {
 namespace {
@@ -109,7 +110,8 @@ TEST_P(Rounds, LeaveNothingBehindHoweverTheyEnd) {
 }
 
 TEST(UpdateStore, AFullBacklogHoldsUpUploadsButNotResults) {
-  const auto store = UpdateStore::Make(*Schema::Make({{"0", {DType::kF32, {100}}}}), 0);
+  const auto store = UpdateStore::Make(*Schema::Make({{"0", {DType::kF32, {100}}}}),
+                                       {.upload_bytes = 600, .patience = 1h});
   auto first = *store->ReserveUpload();
   const Model* const memory = first.get();
   auto second = std::async(std::launch::async, [&] { return *store->ReserveUpload(); });
@@ -117,6 +119,23 @@ TEST(UpdateStore, AFullBacklogHoldsUpUploadsButNotResults) {
   EXPECT_EQ(second.wait_for(50ms), std::future_status::timeout);
   first.reset();
   EXPECT_EQ(second.get().get(), memory);
+}
+
+TEST(UpdateStore, SpillsWhatHasWaitedLongEnoughAndLeavesNoFile) {
+  const TemporaryFolder folder;
+  const auto schema = *Schema::Make({{"0", {DType::kF32, {100'000}}}});
+  const auto store = UpdateStore::Make(schema, {schema->byte_size(), 1ms, folder.path()});
+  const auto first = *store->ReserveUpload();
+  auto second = *store->ReserveUpload();
+  EXPECT_EQ(std::pair(store->uploads_held(), store->uploads_spilled()), std::pair(1UL, 1UL));
+  std::ranges::fill(second->values<float>(0), 3.0F);
+  store->Evict();
+  EXPECT_EQ(ValuesOf(*second, 0), Values(100'000, 3));
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path()));
+  second.reset();
+  EXPECT_EQ(store->uploads_spilled(), 0);
+  EXPECT_THAT(UpdateStore::Make(schema, {0, 0s, folder.path() / "absent"})->ReserveUpload(),
+              FailsWith("cannot spill"));
 }
 
 }  // namespace

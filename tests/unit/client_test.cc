@@ -144,10 +144,9 @@ TEST_F(Training, AStepFollowsTheNumericalGradient) {
 }
 
 TEST_F(Training, AnAttackerSendsTheStepReversedAndFiveTimesAsLong) {
-  const Model global = (*Mlp::Untrained()).TakeModel();
   const auto biases_after_fit = [&](bool attacker) {
     const auto client = *MakeTrainer({.data = folder.path(), .attacker = attacker});
-    return ValuesOf(client->Fit(global, {})->model, 3);  // They start at zero.
+    return ValuesOf(client->Fit(*client->Parameters(), {})->model, 3);  // They start at zero.
   };
   const Values honest = biases_after_fit(false);
   const Values attack = biases_after_fit(true);
@@ -159,9 +158,9 @@ TEST_F(Training, AnAttackerSendsTheStepReversedAndFiveTimesAsLong) {
 
 TEST_F(Training, RefusesAnotherModelOrABadSetting) {
   const auto client = *MakeTrainer({.data = folder.path()});
-  EXPECT_THAT(client->Fit(*MakeModel({{{DType::kF32, {1}}, {0}}}), {}),
+  EXPECT_THAT(client->Fit(*Model::Allocate(*Schema::Make({{"0", {DType::kF32, {1}}}})), {}),
               FailsWith("not this client's perceptron"));
-  EXPECT_THAT(client->Fit(*client->InitialParameters(), {{"batch_size", int64_t{0}}}),
+  EXPECT_THAT(client->Fit(*client->Parameters(), {{"batch_size", int64_t{0}}}),
               FailsWith("batch_size must be a whole number from 1"));
 }
 

@@ -145,10 +145,10 @@ class World {
 
   void On(const effect::Aggregate& aggregate) {
     EXPECT_GE(held_.size(), std::max(plan_.rule_minimum, plan_.quorum.value_or(1)));
-    EXPECT_EQ(aggregate.round, *on_disk_ + 1);
+    EXPECT_EQ(aggregate.progress.round, *on_disk_ + 1);
     aggregated_ = std::exchange(held_, {});
     commit_ = aggregate.task;
-    committing_round_ = aggregate.round;
+    committing_round_ = aggregate.progress.round;
     After(5s, Chance(5) ? Event(event::AggregationFailed{aggregate.task, "fault"})
                         : event::ModelCommitted{aggregate.task});
   }

@@ -28,7 +28,7 @@ constexpr int64_t kGB = 1'000'000'000;
 class Script : public testing::Test {
  protected:
   std::string Step(const Event& event) {
-    if (!coordinator) coordinator.emplace(plan, now);
+    if (!coordinator) coordinator.emplace(plan, now, stored);
     std::vector<std::string> lines;
     for (const Effect& effect : coordinator->Step(now, event)) {
       std::string line = Perform(effect);
@@ -66,28 +66,32 @@ class Script : public testing::Test {
       return fmt::format("{} {}", what, static_cast<uint64_t>(id));
     };
     return std::visit(
-        Overloaded{[&](const effect::Assign& e) {
-                     tasks.insert_or_assign(static_cast<uint64_t>(e.connection), e);
-                     return on(NameOf(e.kind), e.connection);
-                   },
-                   [&](const effect::Dismiss& e) { return on("dismiss", e.connection); },
-                   [&](const effect::Disconnect& e) { return on("disconnect", e.connection); },
-                   [&](const effect::AdoptInitialModel& e) { return commit = e.task, "adopt"s; },
-                   [&](const effect::AcceptUpdate& e) { return "accept " + e.client; },
-                   [&](const effect::Aggregate& e) { return commit = e.task, "aggregate"s; },
-                   [&](const effect::DiscardUpdates&) { return "discard"s; },
-                   [&](const effect::ShowFleet&) { return "table"s; },
-                   [&](const effect::SaveFleet& e) { return fleet = e.record, ""s; },
-                   [&](const effect::SaveRound& e) {
-                     record = e.record;
-                     return fmt::format("round {} {}", record.round,
-                                        record.failure ? "failed" : "ok");
-                   },
-                   [&](const effect::Say& e) { return log.push_back(e.text), ""s; },
-                   [&](const effect::Finish& e) {
-                     outcome = e.outcome;
-                     return outcome.ok() ? "done"s : "fail"s;
-                   }},
+        Overloaded{
+            [&](const effect::Assign& e) {
+              tasks.insert_or_assign(static_cast<uint64_t>(e.connection), e);
+              return on(NameOf(e.kind), e.connection);
+            },
+            [&](const effect::Dismiss& e) { return on("dismiss", e.connection); },
+            [&](const effect::Disconnect& e) { return on("disconnect", e.connection); },
+            [&](const effect::AdoptInitialModel& e) { return commit = e.task, "adopt"s; },
+            [&](const effect::AcceptUpdate& e) { return "accept " + e.client; },
+            [&](const effect::Aggregate& e) {
+              return commit = e.task, stored = e.progress, "aggregate"s;
+            },
+            [&](const effect::EvaluateModel& e) { return evaluation = e.task, "run command"s; },
+            [&](const effect::DiscardUpdates&) { return "discard"s; },
+            [&](const effect::ShowFleet&) { return "table"s; },
+            [&](const effect::SaveFleet& e) { return fleet = e.record, ""s; },
+            [&](const effect::SaveRound& e) {
+              record = e.record;
+              stored = e.progress;
+              return fmt::format("round {} {}", record.round, record.failure ? "failed" : "ok");
+            },
+            [&](const effect::Say& e) { return log.push_back(e.text), ""s; },
+            [&](const effect::Finish& e) {
+              outcome = e.outcome;
+              return outcome.ok() ? "done"s : "fail"s;
+            }},
         effect);
   }
 
@@ -97,11 +101,65 @@ class Script : public testing::Test {
   uint64_t connections = 0;
   std::map<uint64_t, effect::Assign> tasks;
   TaskId commit{};
+  TaskId evaluation{};
+  std::optional<Progress> stored;
   RoundRecord record;
   FleetRecord fleet;
   std::vector<std::string> log;
   Status outcome;
 };
+
+TEST_F(Script, AResumedRunFirstEvaluatesTheModelThatItHadCommitted) {
+  plan.evaluate_every = 1;
+  Start(1);
+  EXPECT_EQ(Reply(1), "accept a; aggregate");
+  coordinator.reset();
+  EXPECT_EQ(Join("a"), "table; adopt");
+  EXPECT_EQ(Commit(), "evaluate 2");
+  EXPECT_EQ(Reply(2), "round 1 ok; fit 2");
+  EXPECT_EQ(fleet.clients.at("a").accepted, 1);
+  EXPECT_EQ(fleet.clients.at("a").joins, 2);
+}
+
+TEST_F(Script, ARunThatEndedUnannouncedTellsItsClientsWhenTheyReturn) {
+  plan.rounds = 1;
+  Start(1);
+  Reply(1);
+  EXPECT_EQ(Commit(), "round 1 ok; dismiss 1");
+  coordinator.reset();
+  EXPECT_EQ(Wait(1s), "");
+  EXPECT_EQ(Connect(), "dismiss 2");
+  EXPECT_EQ(Leave(2), "done");
+}
+
+TEST_F(Script, ADeterministicRunKeepsToItsMembersAndWaitsForThem) {
+  plan.deterministic = true;
+  plan.quorum = 1;
+  EXPECT_EQ(Start(2), "fit 1; fit 2");
+  EXPECT_EQ(Join("c"), "disconnect 3");
+  EXPECT_EQ(Reply(1), "accept a");
+  EXPECT_EQ(Leave(2), "");
+  EXPECT_EQ(Join("b"), "fit 4");
+  EXPECT_EQ(Reply(4), "accept b; aggregate");
+}
+
+TEST_F(Script, EarlyStoppingFollowsTheServersMetric) {
+  plan.rounds = 9;
+  plan.server_evaluates = true;
+  plan.goal = {.figure = "server.f1", .maximize = true, .min_delta = 0.1, .patience = 2};
+  Start(1);
+  const auto round = [&](ServerEvaluation result) {
+    Reply(1);
+    EXPECT_EQ(Commit(), "run command");
+    return Step(event::ModelEvaluated{evaluation, std::move(result)});
+  };
+  EXPECT_EQ(round({{{"f1", 0.5}}}), "round 1 ok; fit 1");
+  EXPECT_EQ(round({{{"f1", 0.55}}}), "round 2 ok; fit 1");
+  EXPECT_EQ(round({.failure = "crashed"}), "round 3 ok; fit 1");
+  EXPECT_EQ(round({{{"f1", 0.4}}}), "round 4 ok; dismiss 1");
+  EXPECT_THAT(stored->standing.best, Optional(FieldsAre(2, 0.55)));
+  EXPECT_EQ(Leave(1), "done");
+}
 
 TEST_F(Script, AWholeRun) {
   plan.rounds = 1;

@@ -40,7 +40,7 @@ class FlowerCodec : public testing::Test {
     for (size_t at = 0; at < bytes.size(); at += piece) {
       pieces.push_back(AsBytes(std::string_view(bytes).substr(at, piece)));
     }
-    return ToReply(Rope(pieces), {TaskId{1}, kind, {}, model, store}, kMaxMessageBytes);
+    return ToReply(Rope(pieces), {TaskId{1}, kind, {}, {model}, store}, kMaxMessageBytes);
   }
 
   std::string Refusal(const ClientMessage& message) {
@@ -158,7 +158,8 @@ TEST(FlowerLimits, AModelOverTwoGibibytesIsRefusedWithTheWayOut) {
   // Its pages are never touched, so this costs no memory.
   const auto model = std::make_shared<const Model>(
       *Model::Allocate(*Schema::Make({{"0", {DType::kU8, {uint64_t{1} << 31}}}})));
-  EXPECT_THAT(CheckModelFits(model, kMaxMessageBytes), FailsWith("under 2 GiB: use float16"));
+  EXPECT_THAT(CheckModelFits(model, kMaxMessageBytes),
+              FailsWith("under 2 GiB: join with fedagg.start_client"));
 }
 
 }  // namespace

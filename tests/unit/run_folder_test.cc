@@ -1,9 +1,13 @@
 #include "server/runtime/run_folder.h"
 
+#include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "core/tensor/digest.h"
 #include "server/runtime/report.h"
 #include "tests/support/matchers.h"
+#include "tests/support/models.h"
 #include "tests/support/temporary_folder.h"
 
 namespace fedagg {
@@ -37,13 +41,33 @@ FleetRecord SomeFleet() {
   return {"a", {{"a", {properties, "", 2, 1, 1, 0, 0}}, {"unnamed-2", {{}, "did not answer", 1}}}};
 }
 
+SealedModel ModelOf(double value) { return MakeModel({{{DType::kF32, {2}}, {value, 1}, "w"}}); }
+
+// As a run does, with the model of round `best` the best.
+void CommitRound(RunFolder& folder, uint64_t round, uint64_t best = 1) {
+  const SealedModel model = ModelOf(static_cast<double>(round));
+  ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
+  if (round == 0) return;
+  const Progress progress{.round = round, .standing = {Best{best, 0.5}, 0.5}};
+  ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kFacts), IsOk());
+}
+
+std::set<std::string> FilesIn(const std::filesystem::path& folder) {
+  std::set<std::string> names;
+  for (const auto& file : std::filesystem::directory_iterator(folder))
+    names.insert(file.path().filename());
+  return names;
+}
+
 // Users' scripts read these files. A change here needs a new format version.
 TEST(RunFolder, WritesFormatVersionOne) {
   const TemporaryFolder parent;
-  const auto folder = RunFolder::Create(parent.path() / "new" / "run");
-  ASSERT_THAT(folder->SaveRound(GoodRound(), kFacts), IsOk());
-  ASSERT_THAT(folder->SaveRound({.round = 2, .attempt = 1, .failure = "no \xff quorum"}, kFacts),
-              IsOk());
+  auto folder = RunFolder::Open(parent.path() / "new" / "run");
+  CommitRound(*folder, 0);
+  ASSERT_THAT(folder->SaveRound(GoodRound(), {}, kFacts), IsOk());
+  ASSERT_THAT(
+      folder->SaveRound({.round = 2, .attempt = 1, .failure = "no \xff quorum"}, {}, kFacts),
+      IsOk());
   ASSERT_THAT(folder->SaveFleet(SomeFleet(), kFacts), IsOk());
   for (const std::string name : {"rounds.jsonl", "clients.json"}) {
     EXPECT_EQ(Contents(folder->path() / name), Contents(FIXTURES "/run-v1/" + name));
@@ -53,13 +77,72 @@ TEST(RunFolder, WritesFormatVersionOne) {
 TEST(RunFolder, IsNeverSharedOrOverwritten) {
   const TemporaryFolder path;
   {
-    const auto first = RunFolder::Create(path.path());
-    EXPECT_THAT(RunFolder::Create(path.path()), FailsWith("in use by another process"));
+    const auto first = RunFolder::Open(path.path());
+    EXPECT_THAT(RunFolder::Open(path.path()), FailsWith("in use by another process"));
   }
-  EXPECT_THAT(RunFolder::Create(path.path()), IsOk());
+  EXPECT_THAT(RunFolder::Open(path.path())->Load(), IsOk());
   path.Write("model.safetensors", "someone's model");
-  EXPECT_THAT(RunFolder::Create(path.path()), FailsWith("already holds model.safetensors"));
-  EXPECT_THAT(RunFolder::Create(path.path() / "model.safetensors"), FailsWith("cannot create"));
+  EXPECT_THAT(RunFolder::Open(path.path())->Load(), FailsWith("already holds model.safetensors"));
+  EXPECT_THAT(RunFolder::Open(path.path() / "model.safetensors"), FailsWith("cannot create"));
+}
+
+TEST(RunFolder, KeepsTheLastFewCheckpointsAndTheBestModel) {
+  const TemporaryFolder path;
+  RunFolder folder = *RunFolder::Open(path.path(), 2);
+  for (uint64_t round = 0; round <= 5; ++round) CommitRound(folder, round);
+  EXPECT_THAT(
+      FilesIn(path.path() / "checkpoints"),
+      testing::ElementsAre("000001.model.safetensors", "000004.json", "000004.model.safetensors",
+                           "000005.json", "000005.model.safetensors"));
+  EXPECT_EQ(Contents(path.path() / "best.safetensors"), Contents(folder.ModelOf(1)));
+  EXPECT_EQ(Contents(path.path() / "model.safetensors"), Contents(folder.ModelOf(5)));
+}
+
+TEST(RunFolder, ADamagedCheckpointGivesWayToTheOneBeforeAndIsKept) {
+  using Spoil = void (*)(std::string&);
+  for (const char* name : {"checkpoints/000002.json", "checkpoints/000002.model.safetensors"}) {
+    for (const Spoil spoil : {+[](std::string& text) { text.resize(text.size() / 2); },
+                              +[](std::string& text) { text.clear(); },
+                              +[](std::string& text) { text[text.size() - 2] ^= 1; }}) {
+      const TemporaryFolder path;
+      RunFolder folder = *RunFolder::Open(path.path());
+      for (uint64_t round = 0; round <= 2; ++round) CommitRound(folder, round);
+      std::string text = Contents(path.path() / name);
+      spoil(text);
+      path.Write(name, text);
+
+      const Checkpoint older = **folder.Load();
+      EXPECT_EQ(ValuesOf(*older.model, 0), (Values{1, 1}));
+      ASSERT_THAT(folder.Resume(older.manifest, kFacts), IsOk());
+      EXPECT_EQ(Contents(path.path() / "model.safetensors"), Contents(folder.ModelOf(1)));
+      EXPECT_EQ(std::ranges::count(Contents(path.path() / "rounds.jsonl"), '\n'), 1);
+      EXPECT_THAT(Contents(path.path() / "rounds.undone.jsonl"), testing::HasSubstr("\"round\":2"));
+      EXPECT_EQ(Contents(path.path() / (name + std::string(".damaged"))), text);
+    }
+  }
+}
+
+TEST(RunFolder, ALaterFormatIsRefusedNotSkipped) {
+  const TemporaryFolder path;
+  RunFolder folder = *RunFolder::Open(path.path());
+  CommitRound(folder, 0);
+  path.Write("checkpoints/000001.json", R"({"version": 2})");
+  EXPECT_THAT(folder.Load(), FailsWith("a newer fedagg wrote"));
+}
+
+TEST(Manifest, KeepsAllOfARunsProgress) {
+  RoundRecord record = GoodRound();
+  record.selected = {"a"};
+  const Manifest manifest{{{"rule", "krum"}},
+                          UINT64_MAX,
+                          UINT64_MAX - 1,
+                          3,
+                          4,
+                          {1, 2, record, {Best{1, 0.1}, 0.2, 3}, 5, {"a", "b"}, SomeFleet()}};
+  const Manifest read = **ParseManifest(ToJson(manifest));
+  EXPECT_EQ(ToJson(read), ToJson(manifest));
+  EXPECT_EQ(read.seed, UINT64_MAX);
+  EXPECT_EQ(read.progress.fleet.clients.at("a").properties, SomeFleet().clients.at("a").properties);
 }
 
 TEST(Report, TheFleetTableLinesUpAndEscapes) {

@@ -1,142 +1,161 @@
 #include "server/transport/flower/service.h"
 
+#include <atomic>
 #include <deque>
 #include <mutex>
 #include <optional>
 #include <utility>
 #include <vector>
 
+#include "core/base/text.h"
 #include "core/base/units.h"
-#include "proto/flower/limits.h"
-#include "proto/flower/messages.h"
-#include "proto/flower/tensors.h"
 #include "proto/flower/transport.grpc.pb.h"
+#include "server/runtime/worker.h"
+#include "server/transport/flower/encoder.h"
 #include "server/transport/flower/translate.h"
+#include "server/transport/flower/turnstile.h"
 
 namespace fedagg::flower {
 namespace {
 
 using Reactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-grpc::ByteBuffer Serialize(const flwr::proto::ServerMessage& message) {
-  const grpc::Slice slice(message.SerializeAsString());
-  return {&slice, 1};
+constexpr size_t kMaxUnknownStreams = 4 * kMaxStrangers;
+// Half of what HTTP/2 lets a client send unasked, and far more than its pings take.
+constexpr size_t kArrivalBytes = size_t{32} << 10;
+
+// As it was read from a file, perhaps: as bytes, or with a line's end.
+std::string TokenIn(const Scalar& property) {
+  const auto* blob = std::get_if<Blob>(&property);
+  return std::string(Trim(blob != nullptr ? blob->bytes : ToString(property)));
 }
-
-// "ipv6:%5B::1%5D:50123" becomes "[::1]:50123".
-std::string PlainPeer(std::string_view peer) {
-  peer.remove_prefix(peer.find(':') + 1);
-  const size_t close = peer.find("%5D");
-  if (!peer.starts_with("%5B") || close == std::string_view::npos) return std::string(peer);
-  return fmt::format("[{}]{}", peer.substr(3, close - 3), peer.substr(close + 3));
-}
-
-// Encodes each global model once, as slices that all clients' messages share. Thread-safe.
-class InstructionEncoder {
- public:
-  grpc::ByteBuffer Encode(const Instruction& instruction) {
-    if (instruction.model == nullptr) return Serialize(ToMessage(instruction));
-    const std::lock_guard lock(mutex_);
-    if (encoded_ == nullptr || encoded_->model() != instruction.model) Load(instruction.model);
-    slices_.front() = SerializeUpToParameters(ToMessage(instruction), encoded_->size());
-    return {slices_.data(), slices_.size()};
-  }
-
- private:
-  using Owner = std::shared_ptr<const EncodedModel>;
-
-  // Each slice keeps the model alive for as long as gRPC is still sending it.
-  void Load(const SealedModel& model) {
-    encoded_ = std::make_shared<EncodedModel>(model);
-    slices_.resize(1);
-    for (const Bytes piece : encoded_->pieces()) {
-      slices_.emplace_back(
-          const_cast<std::byte*>(piece.data()), piece.size(),
-          [](void* owner) { delete static_cast<Owner*>(owner); }, new Owner(encoded_));
-    }
-  }
-
-  std::mutex mutex_;
-  Owner encoded_;                    // Guarded by mutex_.
-  std::vector<grpc::Slice> slices_;  // Guarded by mutex_. The first differs for each client.
-};
 
 // What the streams of one service share.
 struct Shared {
-  TransportSink& sink;
-  size_t max_message_bytes;
+  const Reception& reception;
   InstructionEncoder encoder;
+  std::atomic<size_t> unknown_streams = 0;
+  std::optional<Turnstile> turnstile;
+  Worker usher;  // Decodes updates, since it may have to wait for room for them.
 };
 
-// One client's stream. A read is always posted, which is how a disconnection shows at once. The
-// stream owns itself until gRPC is done with it; the runtime may hold it, inert, for longer.
-class Stream final : public Reactor, public Link {
+// One client's stream. It owns itself until gRPC is done with it; the runtime may hold it, inert,
+// for longer. Without a turnstile a read is always posted, so that even half a close shows at once.
+//
+// The token is among the properties. So a server that needs one asks for them before the runtime
+// hears of the client, and answers the runtime's own request with the same.
+class Stream final : public Reactor, public Link, public std::enable_shared_from_this<Stream> {
  public:
-  static Reactor* Start(Shared& shared, const std::string& peer) {
-    auto stream = std::make_shared<Stream>(shared);
-    stream->self_ = stream;
-    stream->connection_ = shared.sink.OnJoined(stream, peer);
-    stream->Read();
-    return stream.get();
+  Stream(Shared& shared, Caller caller) : shared_(shared), caller_(std::move(caller)) {}
+
+  Reactor* Start() {
+    const std::lock_guard lock(mutex_);
+    self_ = shared_from_this();
+    ++shared_.unknown_streams;
+    if (shared_.reception.gate.is_open()) {
+      Join();
+    } else if (shared_.unknown_streams > kMaxUnknownStreams) {
+      End({grpc::RESOURCE_EXHAUSTED, "too many streams have not authenticated"});
+    } else {
+      asked_ = Instruction{.kind = TaskKind::kProperties};
+      Write(Serialize(ToMessage(*asked_)));
+    }
+    if (asked_ || !shared_.turnstile) Read();
+    return this;
   }
 
-  explicit Stream(Shared& shared) : shared_(shared) {}
+  Status CheckFits(const SealedModel& model) const override {
+    return CheckModelFits(model, max_message_bytes_);
+  }
 
   void Offer(Instruction instruction) override {
     const std::lock_guard lock(mutex_);
     if (finished_) return;
+    if (instruction.kind == TaskKind::kProperties && properties_) {
+      return shared_.reception.sink.OnReply(*connection_,
+                                            {instruction.task, *std::exchange(properties_, {})});
+    }
     Write(shared_.encoder.Encode(instruction));
-    instruction.model.reset();  // A straggler must not pin an old model.
+    instruction.model = {};  // A straggler must not pin an old model.
     asked_ = std::move(instruction);
+    if (!NeedsTurn()) Read();
   }
 
-  void Dismiss() override {
+  void Dismiss(GlobalModel /*final_model*/) override {
     const std::lock_guard lock(mutex_);
     if (finished_) return;
     dismissed_ = true;
     Write(Serialize(StopMessage()));
+    Read();
   }
 
-  void Close(const std::string& reason) override { End({grpc::StatusCode::ABORTED, reason}); }
+  void Close(const std::string& reason) override {
+    const std::lock_guard lock(mutex_);
+    End({grpc::ABORTED, reason});
+  }
 
  private:
   void OnReadDone(bool ok) override {
-    if (!ok) return End(grpc::Status::OK);
     std::unique_lock lock(mutex_);
-    const std::optional<Instruction> asked = std::exchange(asked_, std::nullopt);
-    const bool dismissed = dismissed_;
-    lock.unlock();
-
-    if (asked) {
-      shared_.sink.OnReply(connection_, Decode(*asked));
-    } else if (!dismissed) {
-      return End(
-          {grpc::StatusCode::FAILED_PRECONDITION, "it sent a message that nobody asked for"});
+    if (!ok) return End(grpc::Status::OK);
+    std::optional<Instruction> asked = std::exchange(asked_, std::nullopt);
+    if (!asked && !dismissed_) {
+      return End({grpc::FAILED_PRECONDITION, "it sent a message that nobody asked for"});
     }
-    Read();
+    if (!asked) {
+      reading_ = false;
+      return Read();
+    }
+    lock.unlock();
+    if (asked->kind != TaskKind::kFit) return Deliver(*asked, Clock::now());
+    shared_.usher.Post([self = self_, asked = *std::move(asked), since = Clock::now()] {
+      self->Deliver(asked, since);
+    });
   }
 
   void OnWriteDone(bool ok) override {
     const std::lock_guard lock(mutex_);
     outbox_.pop_front();
-    if (ok && !finished_ && !outbox_.empty()) StartWrite(&outbox_.front());
+    if (!ok || finished_) return;
+    if (!outbox_.empty()) return StartWrite(&outbox_.front());
+    if (NeedsTurn() && !reading_) WaitForTurn();
+  }
+
+  void OnCancel() override {
+    const std::lock_guard lock(mutex_);
+    cancelled_ = true;
+    if (!reading_) End(grpc::Status::OK);
   }
 
   // The last call that gRPC makes, after every other has returned.
   void OnDone() override {
-    shared_.sink.OnLeft(connection_, last_words_.empty() ? WhyClosed() : last_words_);
-    self_.reset();
+    const std::shared_ptr<Stream> last = std::move(self_);
+    const std::lock_guard lock(mutex_);
+    pass_.reset();
+    turn_.reset();
+    if (connection_) {
+      shared_.reception.sink.OnLeft(*connection_, last_words_.empty() ? WhyClosed() : last_words_);
+    } else {
+      --shared_.unknown_streams;
+    }
   }
 
-  // gRPC does not tell us whether it ended the stream itself, over a ping or an oversized message.
-  std::string WhyClosed() const {
-    std::string why = "the connection closed or went silent";
-    if (!asked_ || shared_.max_message_bytes == kMaxMessageBytes) return why;
-    return fmt::format("{}, or its answer was over the --max-message-size of {}", why,
-                       FormatSize(shared_.max_message_bytes));
+  void Deliver(const Instruction& asked, TimePoint since) {
+    Reply reply = Decode(asked, since);
+    const std::lock_guard lock(mutex_);
+    turn_.reset();
+    reading_ = false;
+    if (finished_) return;
+    if (connection_) {
+      shared_.reception.sink.OnReply(*connection_, std::move(reply));
+    } else if (const Status known = Authenticate(std::move(reply.answer)); !known.ok()) {
+      shared_.reception.door.Complain(caller_.peer, known.error().message);
+      End({grpc::UNAUTHENTICATED, known.error().message});
+    }
+    if (cancelled_ || !shared_.turnstile) Read();
   }
 
-  Reply Decode(const Instruction& asked) {
+  Reply Decode(const Instruction& asked, TimePoint since) {
     std::vector<grpc::Slice> slices;
     const bool readable = incoming_.Dump(&slices).ok();
     incoming_.Clear();
@@ -146,47 +165,115 @@ class Stream final : public Reactor, public Link {
     for (const grpc::Slice& slice : slices) {
       pieces.push_back(std::as_bytes(std::span(slice.begin(), slice.size())));
     }
-    return ToReply(Rope(pieces), asked, shared_.max_message_bytes);
+    return ToReply(Rope(pieces), asked, max_message_bytes_, since);
+  }
+
+  // The rest need mutex_.
+
+  Status Authenticate(Answer properties) {
+    if (const auto* error = std::get_if<Error>(&properties)) return *error;
+    if (!std::holds_alternative<Report>(properties)) properties = Report{};
+    ScalarMap& values = std::get<Report>(properties).values;
+    Credentials shown = caller_.credentials;
+    if (const auto token = values.extract(kTokenProperty)) shown.token = TokenIn(token.mapped());
+    Gate& gate = shared_.reception.gate;
+    const auto identity =
+        gate.Check(shown, values.contains("name") ? ToString(values["name"]) : "");
+    if (!identity.ok()) {
+      if (!shown.token.empty()) return identity.error();
+      return Fail("{}; a Flower client returns a token from get_properties, as '{}'",
+                  identity.error().message, kTokenProperty);
+    }
+    values["name"] = identity->name;
+    properties_ = std::move(properties);
+    gate.Watch(*identity, weak_from_this());
+    Join();
+    return {};
+  }
+
+  void Join() {
+    --shared_.unknown_streams;
+    pass_ = shared_.reception.door.Admit(caller_.peer);
+    connection_ = shared_.reception.sink.OnJoined(self_, caller_.peer);
+  }
+
+  bool NeedsTurn() const {
+    return shared_.turnstile && asked_ && asked_->kind == TaskKind::kFit &&
+           asked_->store->schema().byte_size() > 2 * kArrivalBytes;
+  }
+
+  void WaitForTurn() {
+    const Door& door = shared_.reception.door;
+    const uint64_t before = door.BytesFrom(caller_.peer);
+    shared_.turnstile->Wait(
+        {.bytes = asked_->store->schema().byte_size(),
+         .is_arriving = [&door, peer = caller_.peer,
+                         before] { return door.BytesFrom(peer) >= before + kArrivalBytes; },
+         .on_turn =
+             [weak = weak_from_this()](Turnstile::Turn turn) {
+               const auto self = weak.lock();
+               if (self == nullptr) return;
+               const std::lock_guard lock(self->mutex_);
+               if (!self->finished_) self->turn_ = std::move(turn);
+               self->Read();
+             },
+         .stream = weak_from_this()});
+  }
+
+  // gRPC does not tell us whether it ended the stream itself, over a ping or an oversized message.
+  std::string WhyClosed() const {
+    std::string why = "the connection closed or went silent";
+    if (!asked_ || max_message_bytes_ == kMaxMessageBytes) return why;
+    return fmt::format("{}, or its answer was over the --max-message-size of {}", why,
+                       FormatSize(max_message_bytes_));
   }
 
   void Read() {
-    const std::lock_guard lock(mutex_);
-    if (!finished_) StartRead(&incoming_);
+    if (!finished_ && !std::exchange(reading_, true)) StartRead(&incoming_);
   }
 
-  // Needs mutex_. gRPC takes one write at a time.
+  // gRPC takes one write at a time.
   void Write(grpc::ByteBuffer message) {
     outbox_.emplace_back().Swap(&message);
     if (outbox_.size() == 1) StartWrite(&outbox_.front());
   }
 
   void End(const grpc::Status& status) {
-    const std::lock_guard lock(mutex_);
     if (std::exchange(finished_, true)) return;
     last_words_ = status.error_message();
     Finish(status);
   }
 
   Shared& shared_;
+  const Caller caller_;
+  const size_t max_message_bytes_ = shared_.reception.limits.max_message_bytes;
   std::shared_ptr<Stream> self_;
-  ConnectionId connection_{};
   grpc::ByteBuffer incoming_;
 
   std::mutex mutex_;  // Guards the rest.
+  std::optional<ConnectionId> connection_;
+  Door::Pass pass_;
+  Turnstile::Turn turn_;
+  std::optional<Answer> properties_;  // Until the runtime asks for them.
   std::optional<Instruction> asked_;
   std::deque<grpc::ByteBuffer> outbox_;
   std::string last_words_;
+  bool reading_ = false;  // Or decoding what was read.
   bool dismissed_ = false;
+  bool cancelled_ = false;
   bool finished_ = false;
 };
 
 class Service final : public flwr::proto::FlowerService::WithRawCallbackMethod_Join<
                           flwr::proto::FlowerService::Service> {
  public:
-  Service(TransportSink& sink, size_t max_message_bytes) : shared_{sink, max_message_bytes, {}} {}
+  explicit Service(const Reception& reception) : shared_{reception} {
+    if (const auto& budget = reception.limits.budget)
+      shared_.turnstile.emplace(budget->flower_messages());
+  }
 
   Reactor* Join(grpc::CallbackServerContext* context) override {
-    return Stream::Start(shared_, PlainPeer(context->peer()));
+    return std::make_shared<Stream>(shared_, CallerOf(*context))->Start();
   }
 
  private:
@@ -195,8 +282,8 @@ class Service final : public flwr::proto::FlowerService::WithRawCallbackMethod_J
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeService(TransportSink& sink, size_t max_message_bytes) {
-  return std::make_unique<Service>(sink, max_message_bytes);
+std::unique_ptr<grpc::Service> MakeService(const Reception& reception) {
+  return std::make_unique<Service>(reception);
 }
 
 }  // namespace fedagg::flower

@@ -2,16 +2,12 @@
 
 #include <memory>
 
-#include "server/runtime/transport.h"
-
-namespace grpc {
-class Service;
-}
+#include "server/transport/grpc/reception.h"
 
 namespace fedagg::flower {
 
-// Serves FlowerService/Join on gRPC's callback API, so a client costs no thread. `sink` must
-// outlive the server that the service is registered with.
-std::unique_ptr<grpc::Service> MakeService(TransportSink& sink, size_t max_message_bytes);
+// Serves FlowerService/Join on gRPC's callback API, so a client costs no thread. `reception` must
+// outlive the result, and that the server which it is registered with.
+std::unique_ptr<grpc::Service> MakeService(const Reception& reception);
 
 }  // namespace fedagg::flower

@@ -26,7 +26,8 @@ const flwr::proto::Status* StatusOf(const ClientMessage& message, TaskKind kind)
   return nullptr;
 }
 
-Result<Reply> Decode(Rope bytes, const Instruction& asked, size_t max_message_bytes) {
+Result<Reply> Decode(Rope bytes, const Instruction& asked, size_t max_message_bytes,
+                     TimePoint since) {
   const ReceivedMessage message = FEDAGG_TRY(ParseClientMessage(bytes));
   const flwr::proto::Status* status = StatusOf(message.envelope, asked.kind);
   if (status == nullptr) return Fail("the message is no answer to {}", NameOf(asked.kind));
@@ -47,7 +48,7 @@ Result<Reply> Decode(Rope bytes, const Instruction& asked, size_t max_message_by
       report.examples = message.envelope.fit_res().num_examples();
       report.values = FEDAGG_TRY(FromProto(message.envelope.fit_res().metrics()).In("metrics"));
       model = FEDAGG_TRY(DecodeModel(message.tensors, asked.store->schema(),
-                                     [&] { return asked.store->ReserveUpload(); }));
+                                     [&] { return asked.store->ReserveUpload(since); }));
       break;
     case TaskKind::kEvaluate:
       report.examples = message.envelope.evaluate_res().num_examples();
@@ -86,8 +87,8 @@ ServerMessage StopMessage() {
   return message;
 }
 
-Reply ToReply(Rope bytes, const Instruction& asked, size_t max_message_bytes) {
-  Result<Reply> reply = Decode(bytes, asked, max_message_bytes);
+Reply ToReply(Rope bytes, const Instruction& asked, size_t max_message_bytes, TimePoint since) {
+  Result<Reply> reply = Decode(bytes, asked, max_message_bytes, since);
   return reply.ok() ? *std::move(reply) : Reply{asked.task, reply.error()};
 }
 

@@ -13,6 +13,8 @@ flwr::proto::ServerMessage ToMessage(const Instruction& instruction);
 flwr::proto::ServerMessage StopMessage();
 
 // What a message is worth as the answer to `asked`. Whatever is wrong with it is in the answer.
-Reply ToReply(Rope bytes, const Instruction& asked, size_t max_message_bytes);
+// An update may wait for room, as it has `since`.
+Reply ToReply(Rope bytes, const Instruction& asked, size_t max_message_bytes,
+              TimePoint since = Clock::now());
 
 }  // namespace fedagg::flower

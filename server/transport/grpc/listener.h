@@ -1,27 +1,36 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "core/base/address.h"
-#include "core/base/clock.h"
-#include "proto/flower/limits.h"
-#include "server/runtime/transport.h"
+#include "core/tls/pem.h"
+#include "server/transport/grpc/reception.h"
 
 namespace fedagg {
 
 struct ListenOptions {
   Address address{"127.0.0.1", 8080};  // Port 0 takes a free one.
-  size_t max_message_bytes = flower::kMaxMessageBytes;
+  std::optional<tls::KeyPair> tls;
+  std::string client_authority;  // In PEM. Empty if clients are asked for no certificate.
+  StreamLimits limits;
+  size_t max_clients = 1;
+  // A long link needs them, but gRPC fills a stream's window of some 4 MiB whether or not we read.
+  bool wide_windows = true;
+  Duration stranger_timeout = std::chrono::seconds(30);
   // A peer is pinged this often, and dropped after twice as long without an answer. gRPC answers
   // pings itself, so a client may train for any length of time.
   Duration keepalive = std::chrono::minutes(1);
 };
 
-// The gRPC server, with a service for each protocol. Destroying it ends every connection, after
-// which the sink hears no more.
+// The gRPC server, with a service for each protocol and the standard one for health. Destroying it
+// ends every connection, after which the sink hears no more.
 class Listener {
  public:
-  static Result<std::unique_ptr<Listener>> Start(const ListenOptions& options, TransportSink& sink);
+  // `gate` and `sink` must outlive it.
+  static Result<std::unique_ptr<Listener>> Start(const ListenOptions& options, Gate& gate,
+                                                 TransportSink& sink);
 
   virtual ~Listener() = default;
 

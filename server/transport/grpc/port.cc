@@ -4,55 +4,105 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstring>
 #include <memory>
-#include <optional>
-
-#include "core/base/file.h"
 
 namespace fedagg {
 namespace {
 
-bool IsLoopback(const addrinfo& entry) {
-  if (entry.ai_family == AF_INET6) {
-    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(entry.ai_addr)->sin6_addr);
+// Both families keep their port in the same place.
+union Endpoint {
+  sockaddr any;
+  sockaddr_in v4;
+  sockaddr_in6 v6;
+};
+
+Result<std::vector<Endpoint>> Resolve(const std::string& host) {
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* list = nullptr;
+  if (const int code = getaddrinfo(host.c_str(), nullptr, &hints, &list); code != 0) {
+    return Error{gai_strerror(code)};
   }
-  const in_addr ip = reinterpret_cast<const sockaddr_in*>(entry.ai_addr)->sin_addr;
-  return ntohl(ip.s_addr) >> 24 == IN_LOOPBACKNET;
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(list, freeaddrinfo);
+  std::vector<Endpoint> endpoints;
+  for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
+    const auto is_known = [&](const Endpoint& known) {
+      return std::memcmp(&known.any, entry->ai_addr, entry->ai_addrlen) == 0;
+    };
+    if (std::ranges::any_of(endpoints, is_known)) continue;
+    std::memcpy(&endpoints.emplace_back(Endpoint{.v6 = {}}), entry->ai_addr, entry->ai_addrlen);
+  }
+  return endpoints;
+}
+
+bool IsLoopback(const Endpoint& endpoint) {
+  if (endpoint.any.sa_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&endpoint.v6.sin6_addr);
+  return ntohl(endpoint.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
 // Zero, or an errno.
-int TryBind(const addrinfo& entry) {
-  const Descriptor socket(::socket(entry.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+int Listen(Endpoint endpoint, Port& port) {
+  const int family = endpoint.any.sa_family;
+  Descriptor socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  if (socket.number() < 0) return errno;
   const int on = 1;
-  const bool bound = socket.number() >= 0 &&
-                     setsockopt(socket.number(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-                     bind(socket.number(), entry.ai_addr, entry.ai_addrlen) == 0;
-  return bound ? 0 : errno;
+  const int off = 0;
+  setsockopt(socket.number(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (family == AF_INET6) setsockopt(socket.number(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
+  endpoint.v4.sin_port = htons(port.number);
+  socklen_t size = family == AF_INET6 ? sizeof endpoint.v6 : sizeof endpoint.v4;
+  if (bind(socket.number(), &endpoint.any, size) != 0 || listen(socket.number(), SOMAXCONN) != 0 ||
+      getsockname(socket.number(), &endpoint.any, &size) != 0) {
+    return errno;
+  }
+  port.number = ntohs(endpoint.v4.sin_port);
+  port.sockets.push_back(std::move(socket));
+  return 0;
 }
 
 }  // namespace
 
-Result<Reach> TryPort(const Address& address) {
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* list = nullptr;
-  const int code =
-      getaddrinfo(address.host.c_str(), std::to_string(address.port).c_str(), &hints, &list);
-  if (code != 0) return Error{gai_strerror(code)};
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(list, freeaddrinfo);
-
-  std::optional<Reach> reach;
+Result<Port> Port::Take(const Address& address) {
+  Port port{.number = address.port};
   int error = 0;
-  for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
-    error = TryBind(*entry);
+  for (const Endpoint& endpoint : FEDAGG_TRY(Resolve(address.host))) {
+    error = Listen(endpoint, port);
+    if (error == EAFNOSUPPORT && address.host == "::") {
+      error = Listen({.v4 = {.sin_family = AF_INET}}, port);
+    }
     if (error == EADDRINUSE) return Fail("the port is already in use");
-    // Without IPv6, gRPC takes [::] to mean 0.0.0.0.
-    if (error == EAFNOSUPPORT && address.host == "::") return Reach::kNetwork;
-    if (error != 0 || reach == Reach::kNetwork) continue;
-    reach = IsLoopback(*entry) ? Reach::kThisMachine : Reach::kNetwork;
   }
-  if (reach) return *reach;
-  return Error{std::generic_category().message(error)};
+  if (port.sockets.empty()) return Error{std::generic_category().message(error)};
+  return port;
+}
+
+bool ReachesNetwork(const Address& address) {
+  const auto endpoints = Resolve(address.host);
+  return endpoints.ok() && !std::ranges::all_of(*endpoints, IsLoopback);
+}
+
+std::string PeerName(std::string_view host, std::string_view port) {
+  constexpr std::string_view kMapped = "::ffff:";
+  if (host.starts_with(kMapped) && host.find('.') != std::string_view::npos) {
+    host.remove_prefix(kMapped.size());
+  }
+  host = host.substr(0, host.find('%'));
+  if (host.find(':') == std::string_view::npos) return fmt::format("{}:{}", host, port);
+  return fmt::format("[{}]:{}", host, port);
+}
+
+std::string PeerOf(const Descriptor& socket) {
+  Endpoint peer{};
+  socklen_t size = sizeof peer;
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  const bool known = getpeername(socket.number(), &peer.any, &size) == 0 &&
+                     getnameinfo(&peer.any, size, host.data(), host.size(), port.data(),
+                                 port.size(), NI_NUMERICHOST | NI_NUMERICSERV) == 0;
+  return known ? PeerName(host.data(), port.data()) : std::string();
 }
 
 }  // namespace fedagg

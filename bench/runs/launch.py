@@ -1,0 +1,64 @@
+"""A server and native clients on loopback, for the benchmarks of whole runs."""
+
+import json
+import re
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+BUILD = Path(__file__).resolve().parents[2] / "build"
+MIB = 1 << 20
+
+
+@contextmanager
+def running(*command: object, log: IO[bytes] | None = None) -> Iterator[subprocess.Popen[str]]:
+    words = list(map(str, command))
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class Run(ExitStack):
+    """It goes on for as long as it is watched, and leaves nothing."""
+
+    def __init__(self, *flags: str) -> None:
+        super().__init__()
+        self._folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        self._log = self.enter_context((self._folder / "log").open("wb"))
+        command = [BUILD / "bin/fedagg", "serve", "--listen=127.0.0.1:0", "--backend=cpu"]
+        command += [f"--out={self._folder / 'run'}", "--rounds=1000000", "--keep-checkpoints=2"]
+        self._server = self.enter_context(running(*command, *flags, log=self._log))
+        while not (found := re.search(r"listening on \S+:(\d+)\n", self.log())):
+            if self._server.poll() is not None:
+                raise RuntimeError(self.log())
+            time.sleep(0.01)
+        self.port = int(found[1])
+
+    def log(self) -> str:
+        return (self._folder / "log").read_text()
+
+    def join(self, port: int | None = None, **options: int) -> None:
+        words = [f"server=127.0.0.1:{port or self.port}", *(f"{k}={v}" for k, v in options.items())]
+        self.enter_context(running(BUILD / "tests/swarm", *words, log=self._log))
+
+    def rounds(self, count: int) -> Iterator[dict[str, Any]]:
+        """Each one's record, as it ends."""
+        lines = (line for line in self._server.stdout or () if line.startswith("round"))
+        with ExitStack() as stack:
+            records = None
+            for _ in range(count):
+                if "updates" not in next(lines, ""):
+                    raise RuntimeError(f"a round failed:\n{self.log()[-2000:]}")
+                records = records or stack.enter_context((self._folder / "run/rounds.jsonl").open())
+                yield json.loads(records.readline())
+
+    def memory(self, key: str) -> int:
+        """The server's, in bytes: VmRSS now, or VmHWM at its peak."""
+        status = Path(f"/proc/{self._server.pid}/status").read_text()
+        return int(status.partition(f"{key}:")[2].split()[0]) << 10

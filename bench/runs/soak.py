@@ -1,0 +1,36 @@
+"""1,000 connected clients, of which a tenth drop out of each of 200 rounds and come back.
+
+Exits 1 if the last rounds take over 5% more memory, or 25% more time, than early ones.
+"""
+
+import statistics
+import sys
+
+from launch import MIB, Run
+
+CLIENTS, ROUNDS, PROCESSES = 1000, 200, 4
+EARLY, LATE = slice(10, 40), slice(-30, None)
+
+
+def main() -> int:
+    memory, seconds, accepted = [], [], []
+    with Run(f"--min-clients={CLIENTS}", "--evaluate-every=0") as run:
+        share = CLIENTS // PROCESSES
+        for first in range(0, CLIENTS, share):
+            run.join(clients=share, first=first, size=10_000, dropout=10)
+        for record in run.rounds(ROUNDS):
+            memory.append(run.memory("VmRSS") / MIB)
+            seconds.append(record["seconds"]["total"])
+            accepted.append(len(record["accepted"]))
+    print(f"{ROUNDS} rounds, with {statistics.mean(accepted):.0f} updates on average")
+    met = True
+    for name, samples, most in (("MiB", memory, 1.05), ("seconds", seconds, 1.25)):
+        early, late = statistics.median(samples[EARLY]), statistics.median(samples[LATE])
+        print(f"{name}: {early:.2f} early, {late:.2f} late, a ratio of {late / early:.3f}")
+        met &= late <= most * early
+    print(f"targets: {'met' if met else 'MISSED'}")
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,174 @@
+#include <algorithm>
+#include <cctype>
+
+#include <fmt/format.h>
+
+#include "cli/command.h"
+#include "cli/security.h"
+#include "core/base/log.h"
+#include "core/tls/issue.h"
+
+namespace fedagg::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Kind = Fingerprint::Kind;
+
+constexpr auto kAuthorityLifetime = std::chrono::days(3650);
+
+// A name is also that of a file.
+Result<std::string> ParseName(std::string_view text) {
+  const auto is_plain = [](char letter) {
+    return std::isalnum(static_cast<uint8_t>(letter)) ||
+           std::string_view("._-@").find(letter) != std::string_view::npos;
+  };
+  if (text.empty() || text.size() > tls::kMaxCommonNameBytes || text.starts_with('.') ||
+      !std::ranges::all_of(text, is_plain)) {
+    return Fail("'{}' is not up to {} letters, digits and . _ - @, with no dot first", text,
+                tls::kMaxCommonNameBytes);
+  }
+  if (text.starts_with("unnamed-")) return Fail("names that start 'unnamed-' are the server's");
+  return std::string(text);
+}
+
+bool Exists(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
+Status Write(const fs::path& path, std::string_view text) {
+  const Bytes bytes = AsBytes(text);
+  return File::Replace(path, {&bytes, 1});
+}
+
+Status Save(const tls::KeyPair& pair, const fs::path& folder, std::string_view stem) {
+  FEDAGG_TRY(File::CreateFolder(folder));
+  FEDAGG_TRY(File::ReplacePrivately(KeyIn(folder, stem), AsBytes(pair.key)));
+  FEDAGG_TRY(Write(CertificateIn(folder, stem), pair.certificate));
+  LogInfo("made {} and its key", CertificateIn(folder, stem).string());
+  return {};
+}
+
+class CertsCommand final : public Command {
+ public:
+  Help help() const override {
+    return {
+        "certs", "Make a CA, certificates and tokens; or add to them, or revoke some",
+        "fedagg certs --out certs --hosts agg.example.org --clients site-a,site-b --tokens phone"};
+  }
+
+  std::vector<Flag> Flags() override {
+    return {
+        {"out", "DIR", "The folder; one that this command made is added to [certs]",
+         Into(folder_, NonEmpty)},
+        {"hosts", "HOST,...", "The server's names and addresses, beside loopback's",
+         Into(hosts_, ListOf(NonEmpty))},
+        {"clients", "NAME,...", "Those who get a certificate", Into(certified_, ListOf(ParseName))},
+        {"tokens", "NAME,...", "Those who get a token, which is printed and not kept",
+         Into(tokened_, ListOf(ParseName))},
+        {"revoke", "NAME,...", "Those whose present credentials are to end",
+         Into(revoked_, ListOf(NonEmpty))},
+        {"days", "N", fmt::format("How long the new certificates last [{}]", days_),
+         Into(days_, WholeNumber(1, kAuthorityLifetime.count()))},
+    };
+  }
+
+  // Everything is made here, so that nothing is written unless all of it can be.
+  Status Prepare() override {
+    if (Exists(folder_)) lock_.emplace(FEDAGG_TRY(File::LockFolder(folder_)));
+    if (const fs::path path = folder_ / kRosterFile; Exists(path)) {
+      const std::string text = FEDAGG_TRY(ReadRosterText(path));
+      roster_ = FEDAGG_TRY(ParseRoster(text).In(path.string()));
+    }
+    for (const std::string& name : revoked_) {
+      if (std::erase_if(roster_, [&](const auto& entry) { return entry.second == name; }) > 0)
+        continue;
+      return Fail("--revoke: the roster in {} lists no '{}'", folder_.string(), name);
+    }
+    FEDAGG_TRY(MakeCertificates());
+    for (const std::string& name : tokened_) {
+      const std::string token = tls::Sha256(tls::RandomBytes(32));
+      FEDAGG_TRY(Enrol({Kind::kToken, tls::Sha256(token)}, name));
+      tokens_ += fmt::format("{} {}\n", name, token);
+    }
+    return {};
+  }
+
+  Status Run() override {
+    for (const auto& [folder, stem, pair] : made_) FEDAGG_TRY(Save(pair, folder, stem));
+    FEDAGG_TRY(Write(folder_ / kRosterFile, ToText(roster_)));
+    LogInfo("{} lists {}; 'fedagg serve --certs {}' uses it", (folder_ / kRosterFile).string(),
+            Counted(roster_.size(), "credential"), folder_.string());
+    if (!tokens_.empty()) LogInfo("these tokens are kept nowhere, so pass them on now");
+    Print(tokens_);
+    return {};
+  }
+
+ private:
+  struct Made {
+    fs::path folder;
+    std::string stem;
+    tls::KeyPair pair;
+  };
+
+  // Tokens and revoking need no CA, whose key may be kept elsewhere.
+  Status MakeCertificates() {
+    const bool for_server = !hosts_.empty() || !Exists(CertificateIn(folder_, kServerStem));
+    if (!for_server && certified_.empty()) return {};
+    const tls::KeyPair authority = FEDAGG_TRY(Authority());
+    const Duration lifetime = std::chrono::days(days_);
+    if (for_server) {
+      for (const char* host : {"localhost", "127.0.0.1", "::1"}) hosts_.emplace_back(host);
+      auto pair = FEDAGG_TRY(tls::IssueToServer(authority, hosts_, lifetime).In("--hosts"));
+      made_.push_back({folder_, std::string(kServerStem), std::move(pair)});
+    }
+    for (const std::string& name : certified_) {
+      auto pair = FEDAGG_TRY(tls::IssueToClient(authority, name, lifetime));
+      const std::string sha256 = FEDAGG_TRY(tls::Fingerprint(pair.certificate));
+      FEDAGG_TRY(Enrol({Kind::kCertificate, sha256}, name));
+      made_.push_back({folder_ / kClientsFolder, name, std::move(pair)});
+    }
+    return {};
+  }
+
+  Result<tls::KeyPair> Authority() {
+    const fs::path certificate = CertificateIn(folder_, kAuthorityStem);
+    if (Exists(certificate)) return tls::ReadKeyPair(certificate, KeyIn(folder_, kAuthorityStem));
+    for (const fs::path& path :
+         {KeyIn(folder_, kAuthorityStem), CertificateIn(folder_, kServerStem)}) {
+      if (Exists(path))
+        return Fail("{} is there but {} is not", path.string(), certificate.string());
+    }
+    auto pair = FEDAGG_TRY(tls::MakeAuthority(kAuthorityLifetime));
+    made_.push_back({folder_, std::string(kAuthorityStem), pair});
+    return pair;
+  }
+
+  Status Enrol(const Fingerprint& fingerprint, const std::string& name) {
+    for (const auto& [listed, owner] : roster_) {
+      if (owner != name || listed.kind != fingerprint.kind) continue;
+      return Fail("{0} has a {1} already; with --revoke {0} the new one replaces it", name,
+                  listed.kind == Kind::kToken ? "token" : "certificate");
+    }
+    roster_[fingerprint] = name;
+    return {};
+  }
+
+  fs::path folder_ = "certs";
+  std::vector<std::string> hosts_;
+  std::vector<std::string> certified_;
+  std::vector<std::string> tokened_;
+  std::vector<std::string> revoked_;
+  uint64_t days_ = 365;
+
+  std::optional<File> lock_;
+  Roster roster_;
+  std::vector<Made> made_;
+  std::string tokens_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeCertsCommand() { return std::make_unique<CertsCommand>(); }
+
+}  // namespace fedagg::cli

@@ -1,0 +1,150 @@
+#include "cli/server_options.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "core/base/log.h"
+#include "core/tensor/digest.h"
+
+namespace fedagg::cli {
+namespace {
+
+constexpr const char* kSeed = "seed";
+constexpr const char* kInitialModel = "initial-model";
+
+Status CheckGoal(const ServerOptions& options) {
+  const Goal& goal = options.plan.goal;
+  if (!goal.chosen && !goal.patience) return {};
+  if (goal.figure.starts_with(kServerFigure)) {
+    if (options.evaluate_command) return {};
+    return Fail("'{}' is a metric of the --evaluate-command, and there is none", goal.figure);
+  }
+  if (options.plan.evaluate_every != 0) return {};
+  return Fail(
+      "'{}' comes from the clients' evaluation, which --evaluate-every 0 turns off; a metric "
+      "of the --evaluate-command is called {}NAME",
+      goal.figure, kServerFigure);
+}
+
+// Numbers are in their shortest exact form, so 1 and 1.0 are alike.
+std::string Spell(const ScalarMap& pairs) {
+  std::vector<std::string> words;
+  for (const auto& [key, value] : pairs) {
+    const auto number = AsNumber(value);
+    words.push_back(fmt::format("{}={}", key, number ? fmt::to_string(*number) : ToString(value)));
+  }
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+std::string Spell(const std::vector<std::string>& list) {
+  return fmt::to_string(fmt::join(list, ","));
+}
+
+template <typename T>
+std::string Spell(const std::optional<T>& number) {
+  return number ? fmt::to_string(*number) : "";
+}
+
+std::string AsFlag(const Settings& settings, const std::string& flag) {
+  const auto entry = settings.find(flag);
+  if (entry == settings.end()) return "no --" + flag;
+  return entry->second == "true" ? "--" + flag : fmt::format("--{} {}", flag, entry->second);
+}
+
+}  // namespace
+
+Status CheckPlan(const ServerOptions& options, const Method& method) {
+  const RunPlan& plan = options.plan;
+  FEDAGG_TRY(CheckGoal(options));
+  if (plan.fit_config.contains(kRoundKey)) {
+    return Fail("--fit-config cannot set {}: the server does", kRoundKey);
+  }
+  if (plan.min_clients > plan.max_clients) {
+    return Fail("--min-clients {} is over --max-clients {}", plan.min_clients, plan.max_clients);
+  }
+  const bool sampled = plan.clients_per_round && *plan.clients_per_round <= plan.max_clients;
+  const size_t cohort = sampled ? *plan.clients_per_round : plan.max_clients;
+  const std::string_view bound = sampled ? "--clients-per-round" : "--max-clients";
+  if (method.LeastUpdates() > cohort) {
+    return Fail("{} needs {} updates, but {} is {}", method.Describe(), method.LeastUpdates(),
+                bound, cohort);
+  }
+  if (plan.quorum > cohort) return Fail("--quorum {} is over {} {}", *plan.quorum, bound, cohort);
+  const size_t wanted = std::max(
+      {method.LeastUpdates(), plan.quorum.value_or(0), plan.clients_per_round.value_or(0)});
+  if (const Status fits = method.CheckCount(std::max(wanted, sampled ? 0 : plan.min_clients));
+      !fits.ok()) {
+    return Fail("{}: lower --clients-per-round", fits.error().message);
+  }
+  if (std::min(cohort, kMostCompared) > method.MostUpdates()) {
+    LogWarning(
+        "{} has a limit of {} updates, so a round with more clients will fail; --clients-per-round "
+        "prevents that",
+        method.Describe(), method.MostUpdates());
+  }
+  if (wanted > plan.min_clients && plan.deterministic) {
+    return Fail(
+        "a round wants {} clients, but a --deterministic run keeps to its --min-clients of {}",
+        wanted, plan.min_clients);
+  }
+  if (wanted > plan.min_clients) {
+    LogWarning(
+        "a round wants {} clients, but the run starts once {} have joined; --min-clients {} would "
+        "wait for them all",
+        wanted, plan.min_clients, wanted);
+  }
+  if (plan.evaluate_every != 0 && plan.rounds % plan.evaluate_every != 0) {
+    LogWarning("the final model will not be evaluated: {} is no multiple of --evaluate-every {}",
+               plan.rounds, plan.evaluate_every);
+  }
+  return {};
+}
+
+Settings SettingsOf(const ServerOptions& options, const Model* initial_model) {
+  const MethodSpec& method = options.method;
+  const RunPlan& plan = options.plan;
+  Settings settings = {{"rule", method.rule},
+                       {"byzantine", Spell(method.byzantine)},
+                       {"pre", Spell(method.pre)},
+                       {"rule-option", Spell(method.options)},
+                       {"optimizer", method.optimizer},
+                       {"optimizer-option", Spell(method.optimizer_options)},
+                       {"buffers", method.buffers ? Spell(*method.buffers) : ""},
+                       {plan.goal.maximize ? "maximize" : "minimize", plan.goal.figure},
+                       {kSeed, Spell(options.seed)}};
+  if (initial_model != nullptr) {
+    settings[kInitialModel] = fmt::format("(checksum {:016x})", Digest(*initial_model));
+  }
+  if (plan.deterministic) {  // All else that the model's bytes depend on.
+    const auto& budget = options.listen.limits.budget;
+    settings.merge(
+        Settings{{"deterministic", "true"},
+                 {"backend", options.backend.choice == BackendChoice::kCuda ? "cuda" : "cpu"},
+                 {"devices", fmt::to_string(fmt::join(options.backend.devices, ","))},
+                 {"min-clients", fmt::to_string(plan.min_clients)},
+                 {"clients-per-round", Spell(plan.clients_per_round)},
+                 {"fit-config", Spell(plan.fit_config)},
+                 {"memory-budget", budget ? fmt::to_string(budget->total) : ""}});
+  }
+  std::erase_if(settings, [](const auto& entry) { return entry.second.empty(); });
+  return settings;
+}
+
+Status CheckSameSettings(const Settings& stored, const Settings& given) {
+  std::vector<std::string> flags = {"rule", "optimizer", "deterministic"};  // Others follow these.
+  for (const Settings* settings : {&given, &stored}) {
+    for (const auto& [flag, value] : *settings) flags.push_back(flag);
+  }
+  for (const std::string& flag : flags) {
+    if ((flag == kSeed || flag == kInitialModel) && !given.contains(flag)) continue;
+    if (AsFlag(stored, flag) == AsFlag(given, flag)) continue;
+    return Fail(
+        "its checkpoint was made with {}, so it cannot be resumed with {}; for a new run from "
+        "its model, give --initial-model and another --out",
+        AsFlag(stored, flag), AsFlag(given, flag));
+  }
+  return {};
+}
+
+}  // namespace fedagg::cli

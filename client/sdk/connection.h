@@ -1,0 +1,62 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <thread>
+
+#include "client/client.h"
+#include "client/sdk/conversation.h"
+#include "client/sdk/line.h"
+
+namespace fedagg::sdk {
+
+// Keeps a Conversation going over one line after another, on threads of its own, so that heartbeats
+// and transfers go on while the user's code runs.
+class Connection {
+ public:
+  // `options` must outlive it.
+  Connection(const ClientOptions& options, Dialer dial);
+
+  // Says goodbye, if the server is there to hear it.
+  ~Connection();
+
+  // Nothing if no job comes by the deadline; an error if none ever will.
+  Result<std::optional<Job>> WaitForJob(TimePoint deadline);
+  void Complete(Outcome outcome);
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  void KeepDialling();
+  Hangup Talk(Line& line, TimePoint give_up);
+  void Read(Line& line);
+  void Write(Line& line);
+  void NotifyAll();
+
+  const ClientOptions& options_;
+  const Dialer dial_;
+  v1::ClientMessage hello_;
+
+  std::mutex mutex_;  // Guards the rest.
+  std::condition_variable for_user_;
+  std::condition_variable for_writer_;
+  std::condition_variable for_dialler_;
+  Conversation conversation_;
+  std::optional<Error> failure_;
+  TimePoint last_busy_;
+  std::optional<TimePoint> leave_by_;
+  bool has_joined_ = false;
+  Duration stall_timeout_ = std::chrono::seconds(30);
+
+  // Of the present line.
+  bool welcomed_ = false;
+  bool ended_ = false;
+  TimePoint heard_;
+  std::optional<Error> fault_;  // For which we cut it.
+
+  std::jthread dialler_;
+};
+
+}  // namespace fedagg::sdk

@@ -1,0 +1,168 @@
+#include "client/sdk/conversation.h"
+
+#include <utility>
+
+#include "core/base/log.h"
+#include "core/base/text.h"
+#include "proto/native/codec.h"
+
+namespace fedagg::sdk {
+
+using v1::Task;
+
+Outcome Failure(const Error& error) {
+  Outcome outcome;
+  outcome.answer.set_outcome(v1::Answer::FAILED);
+  outcome.answer.set_failure(native::ToText(Shortened(error.message, 1024)));
+  return outcome;
+}
+
+Status Conversation::OnMessage(const v1::ServerMessage& message) {
+  if (left_) return {};
+  if (message.has_welcome()) {
+    OnWelcome(message.welcome());
+  } else if (message.has_task()) {
+    const Status taken = OnTask(message.task());
+    if (taken.ok() || message.task().kind() == Task::FINISH) return taken;
+    LogWarning("cannot take a task: {}", taken.error().message);
+    Answer(Failure(taken.error()));
+  } else if (message.has_chunk() && IsOpen(message.chunk().task())) {
+    return OnChunk(message.chunk());
+  } else if (message.has_fetch() && IsOpen(message.fetch().task())) {
+    if (!open_->answer || open_->answer->model == nullptr) return Fail("there is nothing to fetch");
+    open_->upload = FEDAGG_TRY(native::Sender::For(message.fetch(), open_->answer->model));
+  } else if (message.has_credit() && IsOpen(message.credit().task())) {
+    open_->credit = message.credit().until();
+  } else if (message.has_receipt() && IsOpen(message.receipt().task())) {
+    OnReceipt(message.receipt());
+  }
+  return {};
+}
+
+void Conversation::OnWelcome(const v1::Welcome& welcome) {
+  outbox_.clear();
+  open_.reset();
+  if (kept_ && !welcome.resumed()) kept_->receipted = false;
+}
+
+Status Conversation::OnTask(const Task& task) {
+  open_ = Open{task.id(), {task.kind()}};
+  Work& work = open_->work;
+  work.config = FEDAGG_TRY(native::FromProto(task.config()));
+  if (task.has_model()) work.version = {task.model().round(), task.model().digest()};
+
+  if (work.kind == Task::PROPERTIES) {
+    busy() && properties_ ? Answer(*properties_) : Proceed();
+    return {};
+  }
+  if (kept_ && kept_->work == work && !kept_->receipted) {
+    Answer(kept_->outcome);
+    return {};
+  }
+  kept_.reset();
+  if (work.kind == Task::FINISH && !wants_final_model_) work.version.reset();
+  if (work.version) return Obtain(task.model());
+  if (work.kind == Task::FIT || work.kind == Task::EVALUATE) return Fail("the task has no model");
+  Proceed();
+  return {};
+}
+
+Status Conversation::Obtain(const v1::GlobalModel& model) {
+  auto schema = FEDAGG_TRY(native::FromProto(model.tensors()).In("the server's model"));
+  if (running_ == open_->work) {
+    Fetch(native::WireSize(*schema));
+    return {};
+  }
+  if (!model_ || version_ != open_->work.version) {
+    model_.reset();  // First, so that there are never two.
+    model_.emplace(std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(std::move(schema)))));
+    version_ = *open_->work.version;
+  }
+  Fetch(model_->received());
+  if (model_->done()) Proceed();
+  return {};
+}
+
+Status Conversation::OnChunk(const v1::Chunk& chunk) {
+  if (!model_ || version_ != open_->work.version) return Fail("a chunk came unasked");
+  FEDAGG_TRY(model_->Take(chunk));
+  if (!model_->done()) return {};
+  Fetch(model_->received());
+  Proceed();
+  return {};
+}
+
+void Conversation::OnReceipt(const v1::Receipt& receipt) {
+  const bool done = open_->answer && open_->answer->answer.outcome() == v1::Answer::DONE;
+  const bool taken = done && receipt.refusal().empty();
+  if (done && !taken) LogWarning("the server refused this client's answer: {}", receipt.refusal());
+  if (kept_ && kept_->work == open_->work) {
+    kept_->receipted = true;
+    if (!taken) kept_.reset();
+  }
+  open_.reset();
+}
+
+// The open task has all that it needs.
+void Conversation::Proceed() {
+  open_->ready = running_ != open_->work;
+  if (open_->work.kind == Task::FINISH) Leave();
+}
+
+std::optional<Job> Conversation::TakeJob() {
+  if (!open_ || !std::exchange(open_->ready, false)) return std::nullopt;
+  running_ = open_->work;
+  Job job{open_->work, open_->work.version ? model_->model() : nullptr};
+  if (job.work.kind == Task::FIT) model_.reset();
+  return job;
+}
+
+void Conversation::Complete(Outcome outcome) {
+  Work work = *std::exchange(running_, std::nullopt);
+  if (open_ && open_->work == work && !open_->answer) Answer(outcome);
+  if (work.kind == Task::PROPERTIES) {
+    properties_ = std::move(outcome);
+  } else {
+    kept_ = Kept{std::move(work), std::move(outcome)};
+  }
+}
+
+void Conversation::Leave() {
+  if (std::exchange(left_, true)) return;
+  outbox_.clear();
+  outbox_.emplace_back().mutable_goodbye();
+}
+
+void Conversation::Fetch(uint64_t offset) {
+  v1::Fetch& fetch = *outbox_.emplace_back().mutable_fetch();
+  fetch.set_task(open_->id);
+  fetch.set_offset(offset);
+}
+
+void Conversation::Answer(const Outcome& outcome) {
+  open_->answer = outcome;
+  if (left_) return;
+  v1::Answer& answer = *outbox_.emplace_back().mutable_answer() = outcome.answer;
+  answer.set_task(open_->id);
+  if (outcome.model != nullptr) native::ToProto(outcome.model->schema(), *answer.mutable_tensors());
+}
+
+bool Conversation::Next(v1::ClientMessage& message) {
+  if (!outbox_.empty()) {
+    message = std::move(outbox_.front());
+    outbox_.pop_front();
+    return true;
+  }
+  if (left_ || !open_ || !open_->upload) return false;
+  if (open_->upload->done() || open_->upload->sent() >= open_->credit) return false;
+  open_->upload->Next(*message.mutable_chunk());
+  return true;
+}
+
+v1::ClientMessage Conversation::Heartbeat() const {
+  v1::ClientMessage message;
+  message.mutable_heartbeat()->set_received(model_ ? model_->received() : 0);
+  return message;
+}
+
+}  // namespace fedagg::sdk

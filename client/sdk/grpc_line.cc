@@ -1,0 +1,131 @@
+#include "client/sdk/grpc_line.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include <grpcpp/create_channel.h>
+
+#include "core/base/address.h"
+#include "core/base/text.h"
+#include "core/tls/diagnose.h"
+#include "proto/native/codec.h"
+#include "proto/native/federation.grpc.pb.h"
+
+namespace fedagg::sdk {
+namespace {
+
+// A task describes each tensor, and there may be very many.
+constexpr int kMaxMessageBytes = 64 << 20;
+
+struct Route {
+  Address server;
+  std::optional<tls::ClientSide> tls;
+  std::string token;
+};
+
+bool IsThisMachine(const Address& address) {
+  const std::string& host = address.host;
+  return host == "localhost" || host == "::1" ||
+         (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
+}
+
+// Each line has a channel of its own, so that dialling follows our back-off and not gRPC's.
+std::shared_ptr<grpc::Channel> NewChannel(const Route& route) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  // Left alone, gRPC would send even this machine's traffic to $http_proxy.
+  if (IsThisMachine(route.server)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  auto credentials = grpc::InsecureChannelCredentials();
+  if (route.tls) {
+    const tls::KeyPair own = route.tls->own.value_or(tls::KeyPair{});
+    credentials = grpc::SslCredentials({route.tls->authority, own.key, own.certificate});
+  }
+  return grpc::CreateCustomChannel(route.server.ToString(), credentials, arguments);
+}
+
+class GrpcLine final : public Line {
+ public:
+  explicit GrpcLine(Route route)
+      : route_(std::move(route)), stub_(v1::Federation::NewStub(NewChannel(route_))) {
+    if (!route_.token.empty()) {
+      context_.AddMetadata(native::kAuthorizationKey, std::string(native::kBearer) + route_.token);
+    }
+  }
+
+  bool Write(const v1::ClientMessage& message) override {
+    if (stream_ == nullptr) stream_ = stub_->Join(&context_);
+    return stream_->Write(message);
+  }
+
+  bool Read(v1::ServerMessage& message) override {
+    const bool read = stream_->Read(&message);
+    heard_ |= read;
+    return read;
+  }
+
+  void Cancel() override { context_.TryCancel(); }
+
+  Hangup Finish() override {
+    const grpc::Status status = stream_->Finish();
+    switch (status.error_code()) {
+      case grpc::ABORTED:
+      case grpc::INVALID_ARGUMENT:
+      case grpc::PERMISSION_DENIED:
+      case grpc::UNAUTHENTICATED:
+        return {"the server turned this client away: " + status.error_message(), true};
+      case grpc::UNIMPLEMENTED:
+        return {fmt::format("the server at {} is not fedagg", route_.server.ToString()), true};
+      case grpc::UNAVAILABLE:
+        if (heard_) break;
+        if (auto cause = tls::Diagnose(route_.server, route_.tls)) return {cause->message, true};
+        break;
+      default:
+        break;
+    }
+    return {status.ok() ? "it ended the stream" : status.error_message()};
+  }
+
+ private:
+  const Route route_;
+  std::unique_ptr<v1::Federation::Stub> stub_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientReaderWriter<v1::ClientMessage, v1::ServerMessage>> stream_;
+  bool heard_ = false;
+};
+
+Result<std::optional<tls::ClientSide>> ReadTls(const ClientOptions& options) {
+  if (options.certificate.empty() != options.key.empty()) {
+    return Fail("a client certificate and its key are needed together");
+  }
+  if (!options.tls && options.ca.empty() && options.key.empty()) return std::nullopt;
+  tls::ClientSide side;
+  if (!options.ca.empty()) side.authority = FEDAGG_TRY(tls::ReadAuthority(options.ca));
+  if (!options.key.empty())
+    side.own = FEDAGG_TRY(tls::ReadKeyPair(options.certificate, options.key));
+  return side;
+}
+
+}  // namespace
+
+Result<Dialer> MakeGrpcDialer(const ClientOptions& options) {
+  Route route;
+  route.server = FEDAGG_TRY(Address::Parse(options.server));
+  route.tls = FEDAGG_TRY(ReadTls(options));
+  route.token = Trim(options.token);
+  if (!std::ranges::all_of(route.token,
+                           [](char letter) { return letter > ' ' && letter <= '~'; })) {
+    return Fail("a token is printable ASCII, without spaces");
+  }
+  if (!route.token.empty() && !route.tls && !options.insecure && !IsThisMachine(route.server)) {
+    return Fail(
+        "without TLS anybody on the way to {} could read the token: give the server's CA "
+        "certificate, or the 'insecure' option",
+        options.server);
+  }
+  return [route] { return std::make_unique<GrpcLine>(route); };
+}
+
+}  // namespace fedagg::sdk

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "proto/native/federation.pb.h"
+
+namespace fedagg::sdk {
+
+struct Hangup {
+  std::string reason;
+  bool is_final = false;  // Dialling again would not help.
+};
+
+// The client's end of one stream. One thread may read while another writes and a third cancels.
+class Line {
+ public:
+  virtual ~Line() = default;
+
+  // These block, and are false once the stream has ended. A write comes first, and connects.
+  virtual bool Write(const v1::ClientMessage& message) = 0;
+  virtual bool Read(v1::ServerMessage& message) = 0;
+
+  virtual void Cancel() = 0;
+
+  // The last call, once a read has failed.
+  virtual Hangup Finish() = 0;
+};
+
+// Does not block.
+using Dialer = std::function<std::unique_ptr<Line>()>;
+
+}  // namespace fedagg::sdk

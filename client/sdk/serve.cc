@@ -1,0 +1,105 @@
+#include "client/sdk/serve.h"
+
+#include <exception>
+#include <utility>
+
+#include "client/probe/probe.h"
+#include "client/sdk/connection.h"
+#include "core/base/log.h"
+#include "proto/native/codec.h"
+
+namespace fedagg::sdk {
+namespace {
+
+using v1::Task;
+
+constexpr Duration kPollInterval = std::chrono::milliseconds(100);
+
+template <typename Call>
+auto Guarded(Call call) -> decltype(call()) {
+  try {
+    return call();
+  } catch (const std::exception& exception) {
+    return Error{exception.what()};
+  } catch (...) {
+    return Fail("it threw something that is no std::exception");
+  }
+}
+
+ScalarMap PropertiesOf(Client& client) {
+  Result<ScalarMap> own = Guarded([&] { return client.Properties(); });
+  if (!own.ok()) LogWarning("telling only the hardware's properties: {}", own.error().message);
+  ScalarMap properties = own.ok() ? *std::move(own) : ScalarMap();
+  properties.erase(kTokenProperty);
+  properties.merge(ProbeHardware());
+  return properties;
+}
+
+Result<Outcome> Do(Job job, Client& client) {
+  Outcome outcome;
+  v1::Answer& answer = outcome.answer;
+  ScalarMap values;
+  if (job.work.kind == Task::PROPERTIES) {
+    values = PropertiesOf(client);
+  } else if (job.work.kind == Task::PARAMETERS) {
+    outcome.model = std::make_shared<Model>(FEDAGG_TRY(client.Parameters()));
+  } else if (job.work.kind == Task::FIT) {
+    FitResult result = FEDAGG_TRY(client.Fit(std::move(*job.model), job.work.config));
+    outcome.model = std::make_shared<Model>(std::move(result.model));
+    answer.set_examples(result.examples);
+    values = std::move(result.metrics);
+  } else if (job.work.kind == Task::EVALUATE) {
+    Evaluation result = FEDAGG_TRY(client.Evaluate(*job.model, job.work.config));
+    answer.set_loss(result.loss);
+    answer.set_examples(result.examples);
+    values = std::move(result.metrics);
+  } else {
+    return Unimplemented();
+  }
+  native::ToProto(values, *answer.mutable_values());
+  FEDAGG_TRY(
+      native::FromProto(answer.values()));  // A message past the limits would cut the stream.
+  return outcome;
+}
+
+Outcome Excuse(Task::Kind kind, const Error& error) {
+  Outcome outcome = Failure(error);
+  if (error.message == Unimplemented().message) {
+    outcome.answer.set_outcome(v1::Answer::NOT_IMPLEMENTED);
+  } else {
+    LogWarning("a {} task failed: {}", Task::Kind_Name(kind), error.message);
+  }
+  return outcome;
+}
+
+}  // namespace
+
+Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
+  const auto keep_going = [&] { return !options.keep_going || options.keep_going(); };
+  const Duration poll = options.keep_going ? kPollInterval : std::chrono::hours(1);
+  std::optional<ModelVersion> last_shown;
+  const auto show = [&](const Job& job) -> Status {
+    const bool is_final = job.work.kind == Task::FINISH;
+    if (!options.on_model || job.model == nullptr) return {};
+    if (std::exchange(last_shown, job.work.version) == job.work.version && !is_final) return {};
+    options.on_model(*job.model, {job.work.version->round, is_final});
+    return {};
+  };
+
+  Connection connection(options, std::move(dial));
+  while (keep_going()) {
+    std::optional<Job> job = FEDAGG_TRY(connection.WaitForJob(Clock::now() + poll));
+    if (!job) continue;
+    const Task::Kind kind = job->work.kind;
+    const Status shown = Guarded([&] { return show(*job); }).In("on_model");
+    if (kind == Task::FINISH) return shown;
+    auto outcome =
+        shown.ok() ? Guarded([&] { return Do(*std::move(job), client); }) : shown.error();
+    // Work that was interrupted is no failure to report.
+    if (!outcome.ok() && !keep_going()) break;
+    connection.Complete(outcome.ok() ? *std::move(outcome) : Excuse(kind, outcome.error()));
+  }
+  return {};
+}
+
+}  // namespace fedagg::sdk

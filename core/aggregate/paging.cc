@@ -1,0 +1,124 @@
+#include "core/aggregate/paging.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace fedagg {
+namespace {
+
+constexpr size_t kColumnStep = 4096;
+
+size_t ColumnsIn(size_t window_bytes, size_t rows, DType dtype) {
+  return std::max<size_t>(window_bytes / (rows * SizeOf(dtype)) / kColumnStep, 1) * kColumnStep;
+}
+
+class PagedSum final : public RunningSum {
+ public:
+  PagedSum(std::vector<std::unique_ptr<RunningSum>> parts, size_t part_bytes,
+           const UpdateStore& store)
+      : parts_(std::move(parts)), part_bytes_(part_bytes), store_(store) {}
+
+  Status Add(const std::byte* row, double weight) override {
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      FEDAGG_TRY(parts_[i]->Add(row + i * part_bytes_, weight));
+      store_.Evict();
+    }
+    return {};
+  }
+
+  Status Read(double divisor, std::byte* out) override {
+    for (size_t i = 0; i < parts_.size(); ++i) {
+      FEDAGG_TRY(parts_[i]->Read(divisor, out + i * part_bytes_));
+    }
+    return {};
+  }
+
+  void Reset() override {
+    for (const auto& part : parts_) part->Reset();
+  }
+
+ private:
+  std::vector<std::unique_ptr<RunningSum>> parts_;
+  size_t part_bytes_;
+  const UpdateStore& store_;
+};
+
+class PagedBackend final : public Backend {
+ public:
+  PagedBackend(std::unique_ptr<Backend> inner, std::shared_ptr<const UpdateStore> store,
+               Paging paging)
+      : inner_(std::move(inner)), store_(std::move(store)), paging_(paging) {}
+
+  std::string_view name() const override { return inner_->name(); }
+  std::string Describe() const override { return inner_->Describe(); }
+  Accelerator* accelerator() override { return inner_->accelerator(); }
+
+  Status Combine(const Rows& rows, std::span<const double> weights, double divisor,
+                 std::byte* out) override {
+    return InWindows(rows, [&](const Rows& part, size_t offset) {
+      return inner_->Combine(part, weights, divisor, out + offset);
+    });
+  }
+
+  // A device's sum stays whole, since its shares must line up with those of the result's mirror.
+  Result<std::unique_ptr<RunningSum>> NewRunningSum(DType dtype, size_t columns) override {
+    const size_t step =
+        accelerator() != nullptr ? columns : ColumnsIn(paging_.window_bytes, 1, dtype);
+    std::vector<std::unique_ptr<RunningSum>> parts;
+    for (size_t done = 0; done < columns; done += step) {
+      parts.push_back(FEDAGG_TRY(inner_->NewRunningSum(dtype, std::min(step, columns - done))));
+    }
+    return std::make_unique<PagedSum>(std::move(parts), step * SizeOf(dtype), *store_);
+  }
+
+  Status Gram(const MixedRows& rows, SymmetricMatrix& sums) override {
+    return InWindows(rows.source, [&](const Rows& part, size_t) {
+      return inner_->Gram({part, rows.mixing}, sums);
+    });
+  }
+
+  Status Norms(const MixedRows& rows, std::span<double> sums) override {
+    return InWindows(rows.source, [&](const Rows& part, size_t) {
+      return inner_->Norms({part, rows.mixing}, sums);
+    });
+  }
+
+  Status OrderedMean(const MixedRows& rows, Window window, std::byte* out) override {
+    return InWindows(rows.source, [&](const Rows& part, size_t offset) {
+      return inner_->OrderedMean({part, rows.mixing}, window, out + offset);
+    });
+  }
+
+  Result<std::unique_ptr<Moments>> NewMoments(MomentState& state) override {
+    return inner_->NewMoments(state);
+  }
+
+ private:
+  // `work` gets each window, and its offset in bytes.
+  template <typename Work>
+  Status InWindows(const Rows& rows, Work work) {
+    if (!paging_.always && store_->uploads_spilled() == 0) return work(rows, 0);
+    const size_t step = ColumnsIn(paging_.window_bytes, rows.count(), rows.dtype);
+    std::vector<const std::byte*> starts(rows.count());
+    for (size_t done = 0; done < rows.columns; done += step) {
+      const size_t offset = done * SizeOf(rows.dtype);
+      for (size_t i = 0; i < starts.size(); ++i) starts[i] = rows.data[i] + offset;
+      FEDAGG_TRY(work({rows.dtype, starts, std::min(step, rows.columns - done)}, offset));
+      store_->Evict();
+    }
+    return {};
+  }
+
+  std::unique_ptr<Backend> inner_;
+  std::shared_ptr<const UpdateStore> store_;
+  Paging paging_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> Paged(std::unique_ptr<Backend> backend,
+                               std::shared_ptr<const UpdateStore> store, Paging paging) {
+  return std::make_unique<PagedBackend>(std::move(backend), std::move(store), paging);
+}
+
+}  // namespace fedagg

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "core/base/address.h"
+#include "core/tls/pem.h"
+
+namespace fedagg::tls {
+
+struct ClientSide {
+  std::string authority;  // Empty for the system's.
+  std::optional<KeyPair> own;
+};
+
+// Shakes hands with a server that gRPC could not connect to, and names the cause if that is one
+// that waiting will not mend. `side` is nothing for a client without TLS.
+std::optional<Error> Diagnose(const Address& server, const std::optional<ClientSide>& side);
+
+}  // namespace fedagg::tls

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <openssl/bio.h>
+#include <openssl/evp.h>
+#include <openssl/x509.h>
+
+#include <memory>
+#include <string_view>
+
+#include "core/base/result.h"
+
+// Owners of OpenSSL's objects, for this folder's sources alone.
+namespace fedagg::tls {
+
+template <auto kFree>
+struct Freeing {
+  void operator()(auto* object) const { kFree(object); }
+};
+
+template <typename T, auto kFree>
+using Owned = std::unique_ptr<T, Freeing<kFree>>;
+
+using Bio = Owned<BIO, BIO_free>;
+using Certificate = Owned<X509, X509_free>;
+using Key = Owned<EVP_PKEY, EVP_PKEY_free>;
+
+// The first of its kind in PEM text.
+Result<Certificate> ParseCertificate(std::string_view pem);
+Result<Key> ParseKey(std::string_view pem);
+
+}  // namespace fedagg::tls

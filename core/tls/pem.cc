@@ -1,0 +1,105 @@
+#include "core/tls/pem.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
+
+#include <array>
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include "core/base/file.h"
+#include "core/tls/openssl.h"
+
+namespace fedagg::tls {
+namespace {
+
+constexpr size_t kMaxPemBytes = size_t{1} << 20;
+
+using Hash = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
+
+std::string Hex(const Hash& hash) { return fmt::format("{:02x}", fmt::join(hash, "")); }
+
+Bio Reading(std::string_view text) {
+  return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
+}
+
+// Left alone, OpenSSL would ask at the terminal.
+int NoPassword(char*, int, int, void*) { return -1; }
+
+std::string DateOf(const ASN1_TIME* time) {
+  std::tm parts{};
+  ASN1_TIME_to_tm(time, &parts);
+  return fmt::format("{:%Y-%m-%d %H:%M} UTC", parts);
+}
+
+Status CheckDates(const X509& certificate) {
+  if (const ASN1_TIME* end = X509_get0_notAfter(&certificate); X509_cmp_current_time(end) < 0) {
+    return Fail("the certificate expired on {}", DateOf(end));
+  }
+  if (const ASN1_TIME* start = X509_get0_notBefore(&certificate);
+      X509_cmp_current_time(start) > 0) {
+    return Fail("the certificate is not valid until {}", DateOf(start));
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Certificate> ParseCertificate(std::string_view pem) {
+  Certificate certificate(PEM_read_bio_X509(Reading(pem).get(), nullptr, NoPassword, nullptr));
+  ERR_clear_error();
+  if (certificate == nullptr) return Fail("it holds no certificate in PEM");
+  return certificate;
+}
+
+Result<Key> ParseKey(std::string_view pem) {
+  Key key(PEM_read_bio_PrivateKey(Reading(pem).get(), nullptr, NoPassword, nullptr));
+  ERR_clear_error();
+  if (key == nullptr) return Fail("it holds no private key in PEM, or one with a password");
+  return key;
+}
+
+Result<KeyPair> ReadKeyPair(const std::filesystem::path& certificate,
+                            const std::filesystem::path& key) {
+  KeyPair pair;
+  pair.certificate = FEDAGG_TRY(File::ReadAll(certificate, kMaxPemBytes));
+  pair.key = FEDAGG_TRY(File::ReadAll(key, kMaxPemBytes));
+  const Certificate parsed =
+      FEDAGG_TRY(ParseCertificate(pair.certificate).In(certificate.string()));
+  const Key parsed_key = FEDAGG_TRY(ParseKey(pair.key).In(key.string()));
+  FEDAGG_TRY(CheckDates(*parsed).In(certificate.string()));
+  if (X509_check_private_key(parsed.get(), parsed_key.get()) == 1) return pair;
+  ERR_clear_error();
+  return Fail("the key {} does not match the certificate {}", key.string(), certificate.string());
+}
+
+Result<std::string> ReadAuthority(const std::filesystem::path& path) {
+  std::string pem = FEDAGG_TRY(File::ReadAll(path, kMaxPemBytes));
+  FEDAGG_TRY(ParseCertificate(pem).In(path.string()));
+  return pem;
+}
+
+std::string Sha256(std::string_view bytes) {
+  Hash hash{};
+  FEDAGG_CHECK(EVP_Digest(bytes.data(), bytes.size(), hash.data(), nullptr, EVP_sha256(), nullptr));
+  return Hex(hash);
+}
+
+Result<std::string> Fingerprint(std::string_view certificate) {
+  const Certificate parsed = FEDAGG_TRY(ParseCertificate(certificate));
+  Hash hash{};
+  FEDAGG_CHECK(X509_digest(parsed.get(), EVP_sha256(), hash.data(), nullptr));
+  return Hex(hash);
+}
+
+std::string RandomBytes(size_t count) {
+  std::string bytes(count, '\0');
+  FEDAGG_CHECK(
+      RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(count)) == 1);
+  return bytes;
+}
+
+}  // namespace fedagg::tls

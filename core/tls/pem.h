@@ -1,0 +1,33 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "core/base/result.h"
+
+// Reading certificates and keys. gRPC reports every fault in them as a failed handshake, so they
+// are checked here first, where the cause can be named.
+namespace fedagg::tls {
+
+// Both in PEM.
+struct KeyPair {
+  std::string certificate;
+  std::string key;
+};
+
+// Fails unless the certificate is valid today and the key is its own.
+Result<KeyPair> ReadKeyPair(const std::filesystem::path& certificate,
+                            const std::filesystem::path& key);
+
+// One or more certificates to trust.
+Result<std::string> ReadAuthority(const std::filesystem::path& path);
+
+// In hexadecimal. A certificate's fingerprint is that of its DER form.
+std::string Sha256(std::string_view bytes);
+Result<std::string> Fingerprint(std::string_view certificate);
+
+// Fit for secrets.
+std::string RandomBytes(size_t count);
+
+}  // namespace fedagg::tls

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "core/base/result.h"
+#include "core/base/scalar.h"
+#include "core/base/text.h"
+
+// What a client may send beside its tensors, in any protocol. docs/serve.md states these to users.
+namespace fedagg {
+
+inline constexpr size_t kMaxEnvelopeBytes = size_t{1} << 20;
+
+// One map of properties or metrics.
+inline constexpr size_t kMaxMapEntries = 1024;
+inline constexpr size_t kMaxKeyBytes = 256;
+
+// For a Protobuf map. `decode` gives nothing for a value that is not set.
+template <typename Map, typename Decoder>
+Result<ScalarMap> DecodeMap(const Map& map, Decoder decode) {
+  if (map.size() > kMaxMapEntries) {
+    return Fail("{} keys are over the limit of {}", map.size(), kMaxMapEntries);
+  }
+  ScalarMap values;
+  for (const auto& [key, scalar] : map) {
+    if (key.size() > kMaxKeyBytes) {
+      return Fail("the key '{}' is over the limit of {} bytes", Shortened(key, 32), kMaxKeyBytes);
+    }
+    auto value = decode(scalar);
+    if (!value) return Fail("the key '{}' has no value", key);
+    values.emplace(key, *std::move(value));
+  }
+  return values;
+}
+
+}  // namespace fedagg

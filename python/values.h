@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <stdexcept>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "core/tensor/schema.h"
+
+// What both extensions take from Python.
+namespace fedagg::python {
+
+using Layout = std::vector<std::tuple<std::string, std::string, Shape>>;  // Name, dtype and shape.
+
+// nanobind turns invalid_argument into ValueError.
+template <typename Exception = std::invalid_argument, typename T>
+T ValueOf(Result<T> result) {
+  if (!result.ok()) throw Exception(result.error().message);
+  return *std::move(result);
+}
+
+inline Result<std::shared_ptr<const Schema>> ToSchema(const Layout& layout) {
+  std::vector<TensorSpec> tensors;
+  for (const auto& [name, dtype, shape] : layout) {
+    const auto* info = std::ranges::find(kDTypes, dtype, &DTypeInfo::name);
+    if (info == kDTypes.end()) {
+      return Fail("tensor {} is {}: use float16, bfloat16, float32, float64, an integer or bool",
+                  name, dtype);
+    }
+    tensors.push_back({name, {info->dtype, shape}});
+  }
+  return Schema::Make(std::move(tensors));
+}
+
+}  // namespace fedagg::python

@@ -1,0 +1,99 @@
+#include "server/access/gate.h"
+
+#include <utility>
+#include <vector>
+
+#include "core/base/log.h"
+#include "core/base/text.h"
+#include "core/tls/pem.h"
+#include "server/coordinator/fleet.h"
+
+namespace fedagg {
+namespace {
+
+constexpr Duration kReloadInterval = std::chrono::milliseconds(400);
+
+}  // namespace
+
+Result<std::unique_ptr<Gate>> Gate::Make(const std::optional<std::filesystem::path>& roster,
+                                         bool takes_certificates) {
+  std::unique_ptr<Gate> gate(new Gate);
+  gate->path_ = roster;
+  gate->takes_certificates_ = takes_certificates;
+  if (!roster) return gate;
+  gate->last_handled_ = FEDAGG_TRY(ReadRosterText(*roster));
+  gate->roster_ = FEDAGG_TRY(ParseRoster(gate->last_handled_).In(roster->string()));
+  gate->ticker_.emplace(kReloadInterval, [self = gate.get()] {
+    self->Reload();
+    self->PutOutRevoked();
+  });
+  return gate;
+}
+
+Result<Identity> Gate::Check(const Credentials& shown, const std::string& claimed_name) const {
+  Identity identity = is_open() ? Identity{claimed_name} : FEDAGG_TRY(Identify(shown));
+  if (!claimed_name.empty() && claimed_name != identity.name) {
+    return Fail("its credential is that of '{}', not of '{}'", identity.name,
+                Shortened(claimed_name, kMaxNameBytes));
+  }
+  if (!is_open() || !identity.name.empty())
+    FEDAGG_TRY(Fleet::ClaimedName({{"name", identity.name}}));
+  return identity;
+}
+
+// Looking up a hash takes no time that depends on the secret.
+Result<Identity> Gate::Identify(const Credentials& shown) const {
+  const bool certified = !shown.certificate.empty();
+  if (!path_) {
+    if (certified) return Identity{shown.common_name};
+    return Fail("this server needs a client certificate");
+  }
+  if (!certified && shown.token.empty()) {
+    return Fail("this server needs a token{}",
+                takes_certificates_ ? " or a client certificate" : "");
+  }
+  const Fingerprint key = certified
+                              ? Fingerprint{Fingerprint::Kind::kCertificate,
+                                            FEDAGG_TRY(tls::Fingerprint(shown.certificate))}
+                              : Fingerprint{Fingerprint::Kind::kToken, tls::Sha256(shown.token)};
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = roster_.find(key); entry != roster_.end())
+    return Identity{entry->second, key};
+  return Fail("its {} is unknown or revoked", certified ? "certificate" : "token");
+}
+
+void Gate::Watch(const Identity& identity, std::weak_ptr<Link> link) {
+  if (!identity.listed_as) return;
+  const std::lock_guard lock(mutex_);
+  watched_.insert_or_assign(std::move(link), identity);
+}
+
+// A change counts once it has been seen twice, since an editor may be halfway through it.
+void Gate::Reload() {
+  const Result<std::string> text = ReadRosterText(*path_);
+  const std::string& seen = text.ok() ? *text : text.error().message;
+  if (std::exchange(last_seen_, seen) != seen || std::exchange(last_handled_, seen) == seen) return;
+  Result<Roster> roster = text.ok() ? ParseRoster(*text).In(path_->string()) : text.error();
+  if (!roster.ok()) return LogWarning("keeping the roster as it was: {}", roster.error().message);
+  LogInfo("the roster now lists {}", Counted(roster->size(), "credential"));
+  const std::lock_guard lock(mutex_);
+  roster_ = *std::move(roster);
+}
+
+void Gate::PutOutRevoked() {
+  std::vector<std::weak_ptr<Link>> revoked;
+  std::unique_lock lock(mutex_);
+  std::erase_if(watched_, [&](const auto& watched) {
+    const auto& [link, identity] = watched;
+    const auto entry = roster_.find(*identity.listed_as);
+    if (entry != roster_.end() && entry->second == identity.name) return link.expired();
+    revoked.push_back(link);
+    return true;
+  });
+  lock.unlock();
+  for (const std::weak_ptr<Link>& weak : revoked) {
+    if (const auto link = weak.lock()) link->Close("its credential has been revoked");
+  }
+}
+
+}  // namespace fedagg

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "core/base/ticker.h"
+#include "server/access/roster.h"
+#include "server/runtime/transport.h"
+
+namespace fedagg {
+
+// What a caller has shown. Any may be empty.
+struct Credentials {
+  std::string token;
+  std::string certificate;  // In PEM, and verified against the clients' CA.
+  std::string common_name;  // That certificate's.
+};
+
+struct Identity {
+  std::string name;  // Empty if nothing names the client.
+  std::optional<Fingerprint> listed_as;
+};
+
+// Decides who may join, and puts out those whom the roster no longer lists. Thread-safe.
+class Gate {
+ public:
+  // With a roster, just those whom it lists. Else with `takes_certificates`, whoever has one, under
+  // its common name. Else anybody.
+  static Result<std::unique_ptr<Gate>> Make(const std::optional<std::filesystem::path>& roster,
+                                            bool takes_certificates);
+
+  bool is_open() const { return !path_ && !takes_certificates_; }
+
+  // `claimed_name` may be empty, and must otherwise be that of the credential.
+  Result<Identity> Check(const Credentials& shown, const std::string& claimed_name) const;
+
+  // Closes the link once the identity is revoked.
+  void Watch(const Identity& identity, std::weak_ptr<Link> link);
+
+ private:
+  Gate() = default;
+
+  Result<Identity> Identify(const Credentials& shown) const;
+  void Reload();
+  void PutOutRevoked();
+
+  std::optional<std::filesystem::path> path_;
+  bool takes_certificates_ = false;
+
+  // Used by the ticker. Each is the file's text, or why there is none.
+  std::string last_seen_;
+  std::string last_handled_;
+
+  mutable std::mutex mutex_;  // Guards these two.
+  Roster roster_;
+  std::map<std::weak_ptr<Link>, Identity, std::owner_less<>> watched_;
+
+  std::optional<Ticker> ticker_;
+};
+
+}  // namespace fedagg

@@ -1,0 +1,173 @@
+#include "server/runtime/json_values.h"
+
+#include <cmath>
+#include <limits>
+#include <stdexcept>
+
+#include <fmt/format.h>
+
+#include "core/base/overloaded.h"
+#include "core/base/rope.h"
+#include "core/base/text.h"
+
+namespace fedagg::json {
+namespace {
+
+double ToMicroseconds(double seconds) { return std::round(seconds * 1e6) / 1e6; }
+
+// Keys are distinct already, so this skips the search that makes inserting quadratic.
+template <typename Map, typename Encoder>
+Json EncodeEach(const Map& map, Encoder encode) {
+  Json::object_t object;
+  object.reserve(map.size());
+  for (const auto& [key, value] : map) object.emplace_back(key, encode(value));
+  return object;
+}
+
+template <typename Map, typename Decoder>
+void DecodeEach(const Parsed& json, Map& map, Decoder decode) {
+  for (const auto& [key, value] : json.get_ref<const Parsed::object_t&>()) map[key] = decode(value);
+}
+
+Json EncodeScalar(const Scalar& scalar) {
+  return std::visit(
+      Overloaded{[](double value) { return Encode(value); },
+                 [](const Blob& blob) {
+                   return Json{{"hex", fmt::format("{:02x}", fmt::join(AsBytes(blob.bytes), ""))}};
+                 },
+                 [](const auto& value) { return Json(value); }},
+      scalar);
+}
+
+// What was NaN or infinite stays a string, and is written as the same one.
+Scalar DecodeScalar(const Parsed& json) {
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_string()) return json.get<std::string>();
+  if (json.is_number_float()) return json.get<double>();
+  if (json.is_number_unsigned() && !std::in_range<int64_t>(json.get<uint64_t>())) {
+    return json.get<uint64_t>();
+  }
+  if (json.is_number()) return json.get<int64_t>();
+  const std::string_view hex = json.at("hex").get_ref<const std::string&>();
+  Blob blob;
+  for (size_t i = 0; i < hex.size(); i += 2) {
+    const auto byte = ParseNumber<uint8_t>(hex.substr(i, 2), 16);
+    if (!byte) throw std::invalid_argument("bytes are not hexadecimal");
+    blob.bytes += static_cast<char>(*byte);
+  }
+  return blob;
+}
+
+double DecodeNumber(const Parsed& json) {
+  using Limits = std::numeric_limits<double>;
+  if (json == "NaN") return Limits::quiet_NaN();
+  if (json == "Infinity") return Limits::infinity();
+  return json == "-Infinity" ? -Limits::infinity() : json.get<double>();
+}
+
+}  // namespace
+
+// JSON has no such numbers, and null would lose which it was.
+Json Encode(double value) {
+  if (std::isfinite(value)) return value;
+  if (std::isnan(value)) return "NaN";
+  return value > 0 ? "Infinity" : "-Infinity";
+}
+
+Json Encode(const ScalarMap& values) { return EncodeEach(values, EncodeScalar); }
+
+void Decode(const Parsed& json, ScalarMap& values) { DecodeEach(json, values, DecodeScalar); }
+
+Json Encode(const std::map<std::string, double>& values) {
+  return EncodeEach(values, [](double value) { return Encode(value); });
+}
+
+void Decode(const Parsed& json, std::map<std::string, double>& values) {
+  DecodeEach(json, values, DecodeNumber);
+}
+
+Json Encode(const std::map<std::string, Contribution>& contributions) {
+  return EncodeEach(contributions, [](const Contribution& contribution) {
+    Json json = {{"num_examples", contribution.examples}};
+    if (contribution.loss) json["loss"] = *contribution.loss;
+    json["metrics"] = Encode(contribution.metrics);
+    json["seconds"] = ToMicroseconds(contribution.seconds);
+    return json;
+  });
+}
+
+void Decode(const Parsed& json, std::map<std::string, Contribution>& contributions) {
+  DecodeEach(json, contributions, [](const Parsed& entry) {
+    Contribution contribution{.examples = static_cast<int64_t>(CountOf(entry.at("num_examples"))),
+                              .seconds = entry.at("seconds").get<double>()};
+    if (entry.contains("loss")) contribution.loss = entry.at("loss").get<double>();
+    Decode(entry.at("metrics"), contribution.metrics);
+    return contribution;
+  });
+}
+
+Json Encode(const std::map<std::string, ClientRecord>& clients) {
+  return EncodeEach(clients, [](const ClientRecord& client) -> Json {
+    return {{"properties", Encode(client.properties)},
+            {"note", client.note.empty() ? Json() : Json(client.note)},
+            {"joins", client.joins},
+            {"selected", client.selected},
+            {"accepted", client.accepted},
+            {"rejected", client.rejected},
+            {"late", client.late}};
+  });
+}
+
+void Decode(const Parsed& json, std::map<std::string, ClientRecord>& clients) {
+  DecodeEach(json, clients, [](const Parsed& entry) {
+    const Parsed& note = entry.at("note");
+    ClientRecord client{.note = note.is_null() ? "" : note.get<std::string>(),
+                        .joins = CountOf(entry.at("joins")),
+                        .selected = CountOf(entry.at("selected")),
+                        .accepted = CountOf(entry.at("accepted")),
+                        .rejected = CountOf(entry.at("rejected")),
+                        .late = CountOf(entry.at("late"))};
+    Decode(entry.at("properties"), client.properties);
+    return client;
+  });
+}
+
+Json Encode(const std::vector<Rejection>& rejections) {
+  Json list = Json::array();
+  for (const auto& [client, reason] : rejections) {
+    list.push_back({{"client", client}, {"reason", reason}});
+  }
+  return list;
+}
+
+void Decode(const Parsed& json, std::vector<Rejection>& rejections) {
+  for (const Parsed& entry : json.get_ref<const Parsed::array_t&>()) {
+    std::string client = entry.at("client");
+    std::string reason = entry.at("reason");
+    rejections.push_back({std::move(client), std::move(reason)});
+  }
+}
+
+Json Encode(const PhaseSeconds& seconds) {
+  return {
+      {"wait", ToMicroseconds(seconds.wait)},           {"fit", ToMicroseconds(seconds.fit)},
+      {"aggregate", ToMicroseconds(seconds.aggregate)}, {"save", ToMicroseconds(seconds.save)},
+      {"evaluate", ToMicroseconds(seconds.evaluate)},   {"total", ToMicroseconds(seconds.total())}};
+}
+
+void Decode(const Parsed& json, PhaseSeconds& seconds) {
+  seconds = {json.at("wait"), json.at("fit"), json.at("aggregate"), json.at("save"),
+             json.at("evaluate")};
+}
+
+// A reason may quote bytes that are not text.
+std::string Dump(const Json& json, int indent) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+uint64_t CountOf(const Parsed& json) {
+  if (!json.is_number_unsigned()) throw std::invalid_argument("a count is not a whole number");
+  return json.get<uint64_t>();
+}
+
+}  // namespace fedagg::json

@@ -1,0 +1,128 @@
+#include "server/runtime/manifest.h"
+
+#include <stdexcept>
+
+#include "core/base/text.h"
+#include "server/runtime/json_values.h"
+
+namespace fedagg {
+namespace {
+
+using json::CountOf;
+using json::Decode;
+using json::Encode;
+using json::Json;
+using json::OrNull;
+using json::Parsed;
+
+constexpr uint64_t kFormatVersion = 1;
+
+template <typename T>
+std::optional<T> Optional(const Parsed& json) {
+  return json.is_null() ? std::nullopt : std::optional(json.get<T>());
+}
+
+// As text, since many readers of JSON round large numbers.
+Json EncodeDigest(uint64_t digest) { return fmt::format("{:016x}", digest); }
+
+uint64_t DecodeDigest(const Parsed& json) {
+  const auto digest = ParseNumber<uint64_t>(json.get_ref<const std::string&>(), 16);
+  if (!digest) throw std::invalid_argument("a digest is not hexadecimal");
+  return *digest;
+}
+
+Json EncodeUnevaluated(const RoundRecord& record) {
+  return {{"attempt", record.attempt},
+          {"selected", record.selected},
+          {"accepted", Encode(record.fit.accepted)},
+          {"rejected", Encode(record.fit.rejected)},
+          {"late", record.late},
+          {"kept", record.rule.kept},
+          {"scores", Encode(record.rule.scores)},
+          {"seconds", Encode(record.seconds)}};
+}
+
+RoundRecord DecodeUnevaluated(const Parsed& json, const Progress& progress) {
+  RoundRecord record{.round = progress.round, .attempt = CountOf(json.at("attempt"))};
+  json.at("selected").get_to(record.selected);
+  Decode(json.at("accepted"), record.fit.accepted);
+  Decode(json.at("rejected"), record.fit.rejected);
+  json.at("late").get_to(record.late);
+  json.at("kept").get_to(record.rule.kept);
+  Decode(json.at("scores"), record.rule.scores);
+  Decode(json.at("seconds"), record.seconds);
+  for (const std::string& name : record.selected) {
+    if (!progress.fleet.clients.contains(name)) throw std::invalid_argument("a client is missing");
+  }
+  return record;
+}
+
+Progress DecodeProgress(const Parsed& json) {
+  Progress progress{.round = CountOf(json.at("round")),
+                    .failed_attempts = CountOf(json.at("failed_attempts")),
+                    .connected = CountOf(json.at("connected"))};
+  if (const Parsed& best = json.at("best"); !best.is_null()) {
+    progress.standing = {Best{CountOf(best.at("round")), best.at("value").get<double>()},
+                         best.at("bar").get<double>(), CountOf(best.at("stale"))};
+  }
+  json.at("members").get_to(progress.members);
+  progress.fleet.initial_parameters_from =
+      Optional<std::string>(json.at("initial_parameters_from"));
+  Decode(json.at("clients"), progress.fleet.clients);
+  if (const Parsed& record = json.at("unevaluated"); !record.is_null()) {
+    progress.unevaluated = DecodeUnevaluated(record, progress);
+  }
+  return progress;
+}
+
+}  // namespace
+
+std::string ToJson(const Manifest& manifest) {
+  const Progress& progress = manifest.progress;
+  const auto& [best, bar, stale] = progress.standing;
+  return json::Dump(
+      {{"version", kFormatVersion},
+       {"round", progress.round},
+       {"settings", manifest.settings},
+       {"seed", manifest.seed},
+       {"model_digest", EncodeDigest(manifest.model_digest)},
+       {"state_digest", manifest.state_digest ? EncodeDigest(*manifest.state_digest) : Json()},
+       {"records", manifest.records},
+       {"failed_attempts", progress.failed_attempts},
+       {"unevaluated", progress.unevaluated ? EncodeUnevaluated(*progress.unevaluated) : Json()},
+       {"best", best ? Json{{"round", best->round},
+                            {"value", best->value},
+                            {"bar", OrNull(bar)},
+                            {"stale", stale}}
+                     : Json()},
+       {"connected", progress.connected},
+       {"members", progress.members},
+       {"initial_parameters_from", OrNull(progress.fleet.initial_parameters_from)},
+       {"clients", Encode(progress.fleet.clients)}},
+      -1);
+}
+
+Result<std::optional<Manifest>> ParseManifest(std::string_view text) {
+  try {
+    const Parsed json = Parsed::parse(text);
+    if (CountOf(json.at("version")) > kFormatVersion) return std::nullopt;
+    Manifest manifest;
+    json.at("settings").get_to(manifest.settings);
+    manifest.seed = CountOf(json.at("seed"));
+    manifest.model_digest = DecodeDigest(json.at("model_digest"));
+    if (const Parsed& digest = json.at("state_digest"); !digest.is_null()) {
+      manifest.state_digest = DecodeDigest(digest);
+    }
+    manifest.records = CountOf(json.at("records"));
+    manifest.progress = DecodeProgress(json);
+    return manifest;
+  } catch (const Parsed::parse_error& error) {
+    return Fail("it stops being JSON at byte {}", error.byte);
+  } catch (const Parsed::exception& error) {
+    return Error{Shortened(error.what(), 200)};
+  } catch (const std::invalid_argument& error) {
+    return Error{error.what()};
+  }
+}
+
+}  // namespace fedagg

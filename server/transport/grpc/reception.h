@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "proto/flower/limits.h"
+#include "server/access/gate.h"
+#include "server/runtime/budget.h"
+#include "server/transport/grpc/door.h"
+
+namespace grpc {
+class CallbackServerContext;
+class Service;
+}  // namespace grpc
+
+namespace fedagg {
+
+struct StreamLimits {
+  size_t max_message_bytes = flower::kMaxMessageBytes;
+  Duration stall_timeout = std::chrono::seconds(30);
+  std::optional<MemoryBudget> budget;
+};
+
+// What each protocol's service needs of the server.
+struct Reception {
+  TransportSink& sink;
+  Gate& gate;
+  Door& door;
+  StreamLimits limits;
+};
+
+struct Caller {
+  std::string peer;         // As the door writes it.
+  Credentials credentials;  // Less the token, which each protocol carries in its own way.
+};
+
+Caller CallerOf(const grpc::CallbackServerContext& context);
+
+}  // namespace fedagg

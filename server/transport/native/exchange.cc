@@ -1,0 +1,178 @@
+#include "server/transport/native/exchange.h"
+
+#include <array>
+#include <utility>
+
+#include "core/base/text.h"
+#include "core/base/units.h"
+#include "core/tensor/safetensors.h"
+#include "proto/native/codec.h"
+
+namespace fedagg::native {
+namespace {
+
+constexpr size_t kMaxFailureBytes = 1024;
+
+v1::Task::Kind KindOf(TaskKind kind) {
+  constexpr std::array kKinds = {v1::Task::PROPERTIES, v1::Task::PARAMETERS, v1::Task::FIT,
+                                 v1::Task::EVALUATE};
+  return kKinds[static_cast<size_t>(kind)];
+}
+
+std::shared_ptr<const Schema> SchemaOf(const GlobalModel& model) {
+  return model.values != nullptr ? model.values->shared_schema() : nullptr;
+}
+
+}  // namespace
+
+Exchange::Exchange(Instruction instruction)
+    : instruction_(std::move(instruction)),
+      kind_(KindOf(instruction_.kind)),
+      schema_(SchemaOf(instruction_.model)) {}
+
+// The coordinator's ids start at 1, which leaves 0 for this.
+Exchange::Exchange(GlobalModel final_model)
+    : instruction_{.model = std::move(final_model)},
+      kind_(v1::Task::FINISH),
+      schema_(SchemaOf(instruction_.model)) {}
+
+void Exchange::Restart() {
+  announced_ = answered_on_this_stream_ = false;
+  download_.reset();
+  credit_.reset();
+}
+
+bool Exchange::Next(uint64_t window, v1::ServerMessage& message) {
+  if (!std::exchange(announced_, true)) {
+    Announce(*message.mutable_task());
+    return true;
+  }
+  if (download_ && !download_->done()) {
+    download_->Next(*message.mutable_chunk());
+    return true;
+  }
+  if (stage_ != Stage::kUploading || !answered_on_this_stream_) return false;
+  const uint64_t received = upload_->received();
+  if (!credit_) {
+    credit_ = received;
+    message.mutable_fetch()->set_task(id());
+    message.mutable_fetch()->set_offset(received);
+    return true;
+  }
+  if (*credit_ >= std::min(upload_->size(), received + window - window / 8)) return false;
+  credit_ = received + window;
+  message.mutable_credit()->set_task(id());
+  message.mutable_credit()->set_until(*credit_);
+  return true;
+}
+
+void Exchange::Announce(v1::Task& task) const {
+  task.set_id(id());
+  task.set_kind(kind_);
+  ToProto(instruction_.config, *task.mutable_config());
+  if (schema_ == nullptr) return;
+  v1::GlobalModel& model = *task.mutable_model();
+  model.set_round(instruction_.model.version.round);
+  model.set_digest(instruction_.model.version.digest);
+  ToProto(*schema_, *model.mutable_tensors());
+}
+
+std::optional<Error> Exchange::Stalled(TimePoint now, Duration limit) const {
+  const bool uploading = stage_ == Stage::kUploading;
+  if ((!uploading && !downloaded_) || now - progressed_ < limit) return std::nullopt;
+  return Fail("its {} made no progress within the --stall-timeout of {}",
+              uploading ? "upload" : "download", FormatDuration(limit));
+}
+
+Status Exchange::OnFetch(const v1::Fetch& fetch, TimePoint now) {
+  if (schema_ != nullptr && fetch.offset() == WireSize(*schema_)) {
+    EndDownload();
+    return {};
+  }
+  if (instruction_.model.values == nullptr) return Fail("it fetched a model that is not on offer");
+  download_ = FEDAGG_TRY(Sender::For(fetch, instruction_.model.values));
+  if (downloaded_ < fetch.offset()) {
+    downloaded_ = fetch.offset();
+    progressed_ = now;
+  }
+  return {};
+}
+
+void Exchange::OnHeartbeat(const v1::Heartbeat& heartbeat, TimePoint now) {
+  if (!download_ || heartbeat.received() <= downloaded_) return;
+  if (heartbeat.received() > download_->sent()) return;
+  downloaded_ = heartbeat.received();
+  progressed_ = now;
+}
+
+void Exchange::EndDownload() {
+  download_.reset();
+  downloaded_.reset();
+  instruction_.model.values.reset();
+}
+
+void Exchange::OnAnswer(const v1::Answer& answer, TimePoint now) {
+  answered_on_this_stream_ = true;
+  if (stage_ != Stage::kUnanswered || kind_ == v1::Task::FINISH) return;
+  EndDownload();
+  stage_ = Stage::kComplete;
+  if (const Status usable = Examine(answer, now); !usable.ok()) Refuse(usable.error());
+}
+
+Status Exchange::Examine(const v1::Answer& answer, TimePoint now) {
+  if (answer.outcome() == v1::Answer::NOT_IMPLEMENTED) {
+    answer_ = NotImplemented{};
+    return {};
+  }
+  if (answer.outcome() != v1::Answer::DONE) {
+    return Fail("it failed: {}", Shortened(answer.failure(), kMaxFailureBytes));
+  }
+  const char* const values = kind_ == v1::Task::PROPERTIES ? "properties" : "metrics";
+  Report report{.examples = answer.examples(),
+                .values = FEDAGG_TRY(FromProto(answer.values()).In(values))};
+  if (kind_ == v1::Task::EVALUATE) report.loss = answer.loss();
+  answer_ = std::move(report);
+  if (kind_ != v1::Task::FIT && kind_ != v1::Task::PARAMETERS) return {};
+
+  auto sent = FEDAGG_TRY(FromProto(answer.tensors()));
+  stage_ = Stage::kAwaitingRoom;
+  if (kind_ == v1::Task::FIT) return Match(*schema_, *sent);
+  FEDAGG_TRY(CheckSafetensorsNames(*sent));
+  // Only address space, until the bytes come.
+  OnRoom(std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(std::move(sent)))), now);
+  return {};
+}
+
+void Exchange::OnRoom(Result<std::shared_ptr<Model>> room, TimePoint now) {
+  if (!room.ok()) return Refuse(room.error());
+  upload_.emplace(*std::move(room));
+  progressed_ = now;
+  stage_ = upload_->done() ? Stage::kComplete : Stage::kUploading;
+}
+
+Status Exchange::OnChunk(const v1::Chunk& chunk, TimePoint now) {
+  if (stage_ != Stage::kUploading || chunk.offset() >= credit_.value_or(0)) {
+    return Fail("it sent a chunk that nobody asked for");
+  }
+  FEDAGG_TRY(upload_->Take(chunk));
+  progressed_ = now;
+  if (upload_->done()) stage_ = Stage::kComplete;
+  return {};
+}
+
+void Exchange::Refuse(Error error) {
+  EndDownload();
+  upload_.reset();
+  answer_ = std::move(error);
+  stage_ = Stage::kComplete;
+}
+
+Reply Exchange::TakeReply() && {
+  FEDAGG_CHECK(stage_ == Stage::kComplete);
+  if (!upload_) return {instruction_.task, std::move(answer_)};
+  Result<SealedModel> sealed = Seal(std::exchange(upload_, std::nullopt)->model());
+  if (!sealed.ok()) return {instruction_.task, sealed.error()};
+  return {instruction_.task, std::move(answer_), *std::move(sealed)};
+}
+
+}  // namespace fedagg::native

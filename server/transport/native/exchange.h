@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "proto/native/transfer.h"
+#include "server/runtime/transport.h"
+
+namespace fedagg::native {
+
+// One task of one client, from its announcement to the last byte of its answer, over however many
+// streams that takes.
+class Exchange {
+ public:
+  // What an answer still needs before it is a Reply.
+  enum class Stage { kUnanswered, kAwaitingRoom, kUploading, kComplete };
+
+  explicit Exchange(Instruction instruction);
+  // The end of the run, which has no answer.
+  explicit Exchange(GlobalModel final_model);
+
+  uint64_t id() const { return static_cast<uint64_t>(instruction_.task); }
+  v1::Task::Kind kind() const { return kind_; }
+  Stage stage() const { return stage_; }
+  const std::shared_ptr<UpdateStore>& store() const { return instruction_.store; }
+
+  // For a new stream, on which each side says again what it has and needs.
+  void Restart();
+
+  // Whether there is something to send. The client may upload `window` bytes ahead of us.
+  bool Next(uint64_t window, v1::ServerMessage& message);
+
+  // Why a transfer that has made no progress for `limit` is given up; nothing if it need not be.
+  std::optional<Error> Stalled(TimePoint now, Duration limit) const;
+
+  // Each is for a message with this task's id. An error changes nothing.
+  Status OnFetch(const v1::Fetch& fetch, TimePoint now);
+  Status OnChunk(const v1::Chunk& chunk, TimePoint now);
+  void OnAnswer(const v1::Answer& answer, TimePoint now);
+  void OnHeartbeat(const v1::Heartbeat& heartbeat, TimePoint now);
+
+  // Ends Stage::kAwaitingRoom.
+  void OnRoom(Result<std::shared_ptr<Model>> room, TimePoint now);
+
+  // Once it is complete. This checks every value, which takes time.
+  Reply TakeReply() &&;
+
+ private:
+  void Announce(v1::Task& task) const;
+  Status Examine(const v1::Answer& answer, TimePoint now);
+  void Refuse(Error error);
+  void EndDownload();
+
+  Instruction instruction_;  // Its model is dropped as soon as may be: a straggler must not pin it.
+  v1::Task::Kind kind_;
+  std::shared_ptr<const Schema> schema_;  // Of that model.
+  bool announced_ = false;
+  TimePoint progressed_;
+
+  std::optional<Sender> download_;
+  std::optional<uint64_t> downloaded_;  // As the client last said, while it is fetching.
+
+  Stage stage_ = Stage::kUnanswered;
+  bool answered_on_this_stream_ = false;
+  Answer answer_;
+  std::optional<Receiver> upload_;
+  std::optional<uint64_t> credit_;  // Nothing until this stream has had the Fetch.
+};
+
+}  // namespace fedagg::native

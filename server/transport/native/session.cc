@@ -1,0 +1,208 @@
+#include "server/transport/native/session.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/log.h"
+#include "core/base/units.h"
+#include "proto/native/codec.h"
+
+namespace fedagg::native {
+namespace {
+
+using Stage = Exchange::Stage;
+
+// With no task open there is nothing to save, and the client might be chosen while it is away.
+constexpr Duration kIdleGrace = std::chrono::seconds(2);
+
+// A client keeps its name even if it can tell nothing else about itself.
+void Name(Answer& properties, const std::string& name) {
+  if (const auto* error = std::get_if<Error>(&properties)) {
+    LogWarning("no properties from {}: {}", name, error->message);
+  }
+  if (!std::holds_alternative<Report>(properties)) properties = Report{};
+  std::get<Report>(properties).values["name"] = name;
+}
+
+}  // namespace
+
+bool Session::Attach(std::shared_ptr<Pipe> pipe, const std::string& peer) {
+  const Lock lock(mutex_);
+  if (over_) return false;
+  Drop(Ending::kDialAgain, "a newer stream took over");
+  pipe_ = std::move(pipe);
+  peer_ = peer;
+  heard_ = Clock::now();
+  v1::Welcome& welcome = *outbox_.emplace_back().mutable_welcome();
+  welcome.set_resumed(connection_.has_value());
+  welcome.set_stall_milliseconds(
+      std::chrono::ceil<std::chrono::milliseconds>(commons_.stall_timeout).count());
+  if (!connection_) connection_ = commons_.sink.OnJoined(shared_from_this(), peer);
+  if (exchange_) exchange_->Restart();
+  Pump();
+  return true;
+}
+
+void Session::OnMessage(const Pipe& pipe, const v1::ClientMessage& message) {
+  Lock lock(mutex_);
+  if (&pipe != pipe_.get()) return;
+  heard_ = Clock::now();
+  if (message.has_goodbye()) return End(Ending::kDone, "it said goodbye");
+  if (const Status handled = Handle(message, heard_); !handled.ok()) {
+    LogWarning("cutting the stream from {}: {}", peer_, handled.error().message);
+    Drop(Ending::kDialAgain, handled.error().message);
+  }
+  Settle(lock);
+}
+
+// Messages about any other task are late, and do nothing.
+Status Session::Handle(const v1::ClientMessage& message, TimePoint now) {
+  if (!exchange_) return {};
+  const uint64_t task = exchange_->id();
+  if (message.has_heartbeat()) exchange_->OnHeartbeat(message.heartbeat(), now);
+  if (message.has_fetch() && message.fetch().task() == task) {
+    return exchange_->OnFetch(message.fetch(), now);
+  }
+  if (message.has_chunk() && message.chunk().task() == task) {
+    return exchange_->OnChunk(message.chunk(), now);
+  }
+  if (message.has_answer() && message.answer().task() == task) {
+    const bool first = exchange_->stage() == Stage::kUnanswered;
+    exchange_->OnAnswer(message.answer(), now);
+    if (first && exchange_->stage() == Stage::kAwaitingRoom) AskForRoom(now);
+  }
+  return {};
+}
+
+void Session::AskForRoom(TimePoint now) {
+  commons_.usher.Post([self = shared_from_this(), task = exchange_->id(), now] {
+    const auto wanted = [&] { return self->exchange_ && self->exchange_->id() == task; };
+    Lock lock(self->mutex_);
+    if (!wanted()) return;
+    const std::shared_ptr<UpdateStore> store = self->exchange_->store();
+    lock.unlock();
+    auto room = store->ReserveUpload(now);
+    lock.lock();
+    if (!wanted()) return;
+    self->exchange_->OnRoom(std::move(room), Clock::now());
+    self->Settle(lock);
+  });
+}
+
+void Session::OnWritten(const Pipe& pipe) {
+  const Lock lock(mutex_);
+  if (&pipe != pipe_.get()) return;
+  writing_ = false;
+  Pump();
+}
+
+void Session::OnCut(const Pipe& pipe) {
+  const Lock lock(mutex_);
+  if (&pipe == pipe_.get()) Drop(Ending::kDialAgain, "the stream was cut");
+}
+
+bool Session::Tick(TimePoint now) {
+  Lock lock(mutex_);
+  if (over_ || delivering_) return !over_;
+  const Duration limit = commons_.stall_timeout;
+  const bool idle = !exchange_ || exchange_->kind() == v1::Task::PROPERTIES;
+  if (pipe_ == nullptr && (now - heard_ >= limit || (idle && now - cut_ >= kIdleGrace))) {
+    End(Ending::kDialAgain, "the connection closed, and it did not come back");
+  } else if (now - heard_ >= limit) {
+    End(Ending::kDialAgain, "it was silent for the --stall-timeout of " + FormatDuration(limit));
+  } else if (auto stall = exchange_ ? exchange_->Stalled(now, limit) : std::nullopt) {
+    End(Ending::kDialAgain, stall->message);
+  } else if (pipe_ != nullptr && !writing_ && now - written_ >= limit / kHeartbeatsPerStall) {
+    outbox_.emplace_back().mutable_heartbeat();
+    Pump();
+  }
+  return !over_;
+}
+
+void Session::Offer(Instruction instruction) {
+  const Lock lock(mutex_);
+  if (!over_) Begin(Exchange(std::move(instruction)));
+}
+
+void Session::Dismiss(GlobalModel final_model) {
+  const Lock lock(mutex_);
+  if (!over_) Begin(Exchange(std::move(final_model)));
+}
+
+void Session::Suspend() {
+  const Lock lock(mutex_);
+  End(Ending::kDialAgain, "the server is stopping");
+}
+
+void Session::Close(const std::string& reason) {
+  const Lock lock(mutex_);
+  End(Ending::kRefused, reason);
+}
+
+void Session::Settle(Lock& lock) {
+  if (exchange_ && exchange_->stage() == Stage::kComplete) Deliver(lock);
+  CountUpload();
+  Pump();
+}
+
+void Session::Deliver(Lock& lock) {
+  Exchange exchange = *std::exchange(exchange_, std::nullopt);
+  const bool properties = exchange.kind() == v1::Task::PROPERTIES;
+  delivering_ = true;
+  lock.unlock();
+  Reply reply = std::move(exchange).TakeReply();
+  lock.lock();
+  delivering_ = false;
+  heard_ = Clock::now();  // We were not listening.
+  if (over_) return;
+
+  v1::Receipt& receipt = *outbox_.emplace_back().mutable_receipt();
+  receipt.set_task(static_cast<uint64_t>(reply.task));
+  if (const auto* error = std::get_if<Error>(&reply.answer))
+    receipt.set_refusal(ToText(error->message));
+  if (properties && !name_.empty()) Name(reply.answer, name_);
+  commons_.sink.OnReply(*connection_, std::move(reply));
+}
+
+void Session::Pump() {
+  if (pipe_ == nullptr || writing_) return;
+  v1::ServerMessage message;
+  if (outbox_.empty()) {
+    const size_t share = commons_.window_bytes / std::max<size_t>(commons_.uploads, 1);
+    if (!exchange_ || !exchange_->Next(std::max(share, kChunkBytes), message)) return;
+  } else {
+    message = std::move(outbox_.front());
+    outbox_.pop_front();
+  }
+  writing_ = true;
+  written_ = Clock::now();
+  pipe_->Write(std::move(message));
+}
+
+void Session::Begin(std::optional<Exchange> exchange) {
+  exchange_ = std::move(exchange);
+  CountUpload();
+  Pump();
+}
+
+void Session::CountUpload() {
+  const bool uploading = exchange_ && exchange_->stage() == Stage::kUploading;
+  if (std::exchange(counted_, uploading) == uploading) return;
+  uploading ? ++commons_.uploads : --commons_.uploads;
+}
+
+void Session::Drop(Ending ending, const std::string& reason) {
+  if (pipe_ != nullptr) std::exchange(pipe_, nullptr)->End(ending, reason);
+  writing_ = false;
+  outbox_.clear();
+  cut_ = Clock::now();
+}
+
+void Session::End(Ending ending, const std::string& reason) {
+  if (std::exchange(over_, true)) return;
+  Drop(ending, reason);
+  Begin(std::nullopt);
+  commons_.sink.OnLeft(*connection_, reason);
+}
+
+}  // namespace fedagg::native

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "server/runtime/transport.h"
+#include "server/runtime/worker.h"
+#include "server/transport/native/exchange.h"
+#include "server/transport/native/pipe.h"
+
+namespace fedagg::native {
+
+// What the sessions of one server share. It outlives their last streams and the usher's last job.
+struct Commons {
+  TransportSink& sink;
+  Worker& usher;  // Waits for room for updates, so that no stream's thread does.
+  Duration stall_timeout;
+  size_t window_bytes;  // How far all uploads together may run ahead of us.
+  std::atomic<size_t> uploads = 0;
+};
+
+// One client process, which the runtime sees as one connection however often its stream is cut.
+// Thread-safe. Calls about any pipe but the latest do nothing.
+class Session final : public Link, public std::enable_shared_from_this<Session> {
+ public:
+  // A `name` that is not empty overrides the one in the client's properties.
+  Session(Commons& commons, std::string name) : commons_(commons), name_(std::move(name)) {}
+
+  // Replaces the pipe, unless the session is over.
+  bool Attach(std::shared_ptr<Pipe> pipe, const std::string& peer);
+
+  void OnMessage(const Pipe& pipe, const v1::ClientMessage& message);
+  void OnWritten(const Pipe& pipe);
+  void OnCut(const Pipe& pipe);
+
+  // Sends heartbeats and enforces time-outs. False once the session is over.
+  bool Tick(TimePoint now);
+
+  void Offer(Instruction instruction) override;
+  void Dismiss(GlobalModel final_model) override;
+  void Suspend() override;
+  void Close(const std::string& reason) override;
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  // All of these need mutex_.
+  Status Handle(const v1::ClientMessage& message, TimePoint now);
+  void AskForRoom(TimePoint now);
+  void Settle(Lock& lock);
+  void Deliver(Lock& lock);
+  void Pump();
+  void Begin(std::optional<Exchange> exchange);
+  void CountUpload();
+  void Drop(Ending ending, const std::string& reason);
+  void End(Ending ending, const std::string& reason);
+
+  Commons& commons_;
+  const std::string name_;
+
+  std::mutex mutex_;  // Guards the rest.
+  std::optional<ConnectionId> connection_;
+  std::string peer_;
+  bool over_ = false;
+
+  std::shared_ptr<Pipe> pipe_;
+  bool writing_ = false;
+  std::deque<v1::ServerMessage> outbox_;
+  TimePoint heard_;
+  TimePoint written_;
+  TimePoint cut_;
+
+  std::optional<Exchange> exchange_;
+  bool counted_ = false;  // Among the uploads.
+  bool delivering_ = false;
+};
+
+}  // namespace fedagg::native

@@ -1,0 +1,81 @@
+#include "tests/cluster/network.h"
+
+#include <atomic>
+
+#include "server/runtime/mailbox.h"
+
+namespace fedagg {
+
+// The server's end. The client's own threads make the calls that gRPC's would.
+class Network::Wire final : public native::Pipe {
+ public:
+  using Item = std::variant<v1::ServerMessage, sdk::Hangup>;
+
+  void Write(v1::ServerMessage message) override { down.Post(std::move(message)); }
+  void End(native::Ending ending, const std::string& reason) override {
+    down.Post(sdk::Hangup{reason, ending == native::Ending::kRefused});
+  }
+
+  Mailbox<Item> down;
+};
+
+class Network::Line final : public sdk::Line {
+ public:
+  Line(Network& network, Meddler meddler) : network_(network), meddler_(std::move(meddler)) {}
+
+  bool Write(const v1::ClientMessage& original) override {
+    v1::ClientMessage message = original;
+    const Fate fate = meddler_.up ? meddler_.up(message) : Fate::kDeliver;
+    if (fate == Fate::kCut) Cancel();
+    if (cut_ || fate == Fate::kLose) return !cut_;
+    const std::shared_lock lock(network_.mutex_);
+    if (network_.sessions_ == nullptr) return Cancel(), false;
+    if (message.has_hello()) {
+      session_ = *network_.sessions_->Open(message.hello(), message.hello().name(), "wire", wire_);
+    } else {
+      session_->OnMessage(*wire_, message);
+    }
+    return true;
+  }
+
+  bool Read(v1::ServerMessage& message) override {
+    for (Fate fate = Fate::kLose; fate != Fate::kDeliver;) {
+      Wire::Item item = *wire_->down.Take();
+      if (auto* hangup = std::get_if<sdk::Hangup>(&item)) return hangup_ = *hangup, false;
+      message = std::get<v1::ServerMessage>(std::move(item));
+      fate = meddler_.down ? meddler_.down(message) : Fate::kDeliver;
+      if (fate == Fate::kCut || cut_) return cut_ = true, false;
+      session_->OnWritten(*wire_);
+    }
+    return true;
+  }
+
+  void Cancel() override {
+    cut_ = true;
+    wire_->End(native::Ending::kDialAgain, "cut");
+  }
+
+  sdk::Hangup Finish() override {
+    if (session_ != nullptr) session_->OnCut(*wire_);
+    return hangup_;
+  }
+
+ private:
+  Network& network_;
+  Meddler meddler_;
+  std::shared_ptr<Wire> wire_ = std::make_shared<Wire>();
+  std::shared_ptr<native::Session> session_;
+  std::atomic<bool> cut_ = false;
+  sdk::Hangup hangup_{"cut"};
+};
+
+void Network::Plug(native::Sessions* sessions) {
+  const std::lock_guard lock(mutex_);
+  sessions_ = sessions;
+}
+
+sdk::Dialer Network::DialerWith(Meddler meddler) {
+  return [this, meddler = std::move(meddler)] { return std::make_unique<Line>(*this, meddler); };
+}
+
+}  // namespace fedagg

@@ -1,0 +1,194 @@
+// The native protocol, from the SDK to the run folder, over a network that misbehaves.
+
+#include <cmath>
+#include <latch>
+#include <stdexcept>
+
+#include "tests/cluster/cluster.h"
+#include "tests/support/matchers.h"
+
+namespace fedagg {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr size_t kChunks = 6;
+constexpr size_t kManyWeights = kChunks * native::kChunkBytes / sizeof(float) - 2;
+
+class Protocol : public testing::Test {
+ protected:
+  void ExpectWeights(float step) {
+    const SealedModel model = cluster.FinalModel();
+    for (size_t i = 0; const float value : model->values<float>(0)) {
+      ASSERT_EQ(value, step * static_cast<float>(1 + i++ % 3)) << "weight " << i;
+    }
+  }
+
+  std::atomic<size_t> chunks_up = 0;
+  std::atomic<size_t> chunks_down = 0;
+  Cluster cluster;
+  Site& a = cluster.Add(1);
+  Site& b = cluster.Add(3);
+};
+
+TEST_F(Protocol, ARunFetchesEachModelOnceAndEndsWithTheFinalOne) {
+  b.meddler.down = [&](v1::ServerMessage& message) {
+    chunks_down += message.has_chunk() ? 1 : 0;
+    return Fate::kDeliver;
+  };
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  ASSERT_TRUE(cluster.SitesSucceed());
+  ExpectWeights(4);
+  EXPECT_EQ(cluster.FinalModel()->schema().tensors()[2].name, "count");
+  EXPECT_THAT(cluster.FinalModel()->values<int64_t>(2), ElementsAre(2));
+  EXPECT_THAT(b.models_seen, ElementsAre(0, 1, 2, 1002));
+  EXPECT_EQ(chunks_down, 3);
+}
+
+TEST_F(Protocol, TransfersGoOnFromWhereTheyWereCut) {
+  cluster.plan = {.rounds = 1};
+  a.weights = b.weights = kManyWeights;
+  const auto every_third = [](std::atomic<size_t>& count) {
+    return [&count](auto& message) {
+      return message.has_chunk() && ++count % 3 == 0 ? Fate::kCut : Fate::kDeliver;
+    };
+  };
+  b.meddler = {every_third(chunks_up), every_third(chunks_down)};
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  ASSERT_TRUE(cluster.SitesSucceed());
+  ExpectWeights(2);
+  EXPECT_EQ(b.fits, 1);
+  // Only each chunk that was cut is sent again.
+  EXPECT_EQ(chunks_up, kChunks * 3 / 2 - 1);
+  EXPECT_EQ(chunks_down, 2 * kChunks * 3 / 2 - 1);
+}
+
+TEST_F(Protocol, ADamagedChunkIsFetchedAgain) {
+  a.weights = b.weights = kManyWeights;
+  const auto spoil_second = [](std::atomic<size_t>& count) {
+    return [&count](auto& message) {
+      if (message.has_chunk() && ++count == 2)
+        message.mutable_chunk()->mutable_data()->at(101) ^= 1;
+      return Fate::kDeliver;
+    };
+  };
+  b.meddler = {spoil_second(chunks_up), spoil_second(chunks_down)};
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  ExpectWeights(4);
+  EXPECT_GT(chunks_up, 2 * kChunks);
+}
+
+TEST_F(Protocol, ACutAtAnyMessageChangesNothing) {
+  for (int cut = 1; cut <= 32; ++cut) {
+    std::atomic<int> messages = 0;
+    const auto meddle = [&](auto&) { return ++messages == cut ? Fate::kCut : Fate::kDeliver; };
+    Cluster once;
+    once.plan = {.rounds = 2, .shutdown_timeout = 300ms};
+    Site& site = once.Add(1);
+    site.meddler = {meddle, meddle};
+    ASSERT_THAT(once.Serve(), IsOk()) << cut;
+    EXPECT_EQ(once.FinalModel()->values<float>(0)[0], 2) << cut;
+    EXPECT_EQ(site.fits, 2) << cut;
+    EXPECT_THAT(once.Records(), Not(HasSubstr("failed"))) << cut;
+  }
+}
+
+TEST_F(Protocol, TrainingMayOutlastTheStallTimeout) {
+  cluster.plan.rounds = 1;
+  cluster.stall_timeout = 2s;
+  b.after_fit = [](int64_t, Model&) { std::this_thread::sleep_for(3s); };
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  ExpectWeights(2);
+}
+
+TEST_F(Protocol, AnUploadThatStandsStillLosesItsPlace) {
+  cluster.plan = {.rounds = 1, .quorum = 1, .evaluate_every = 0, .shutdown_timeout = 1ms};
+  cluster.stall_timeout = 2s;
+  b.meddler.up = [](v1::ClientMessage& message) {
+    return message.has_chunk() ? Fate::kLose : Fate::kDeliver;
+  };
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  ExpectWeights(1);
+  EXPECT_THAT(cluster.Records(),
+              HasSubstr("its upload made no progress within the --stall-timeout"));
+}
+
+TEST_F(Protocol, ASlowUploadHoldsUpNoOther) {
+  cluster.plan = {.rounds = 1, .evaluate_every = 0};
+  a.weights = b.weights = kManyWeights;
+  cluster.budget = {4 * kManyWeights * sizeof(float) - 1};  // Room for one.
+  std::latch b_has_the_room(1);
+  std::latch a_is_done(1);
+  b.meddler.up = [&](v1::ClientMessage& message) {
+    if (message.has_chunk() && ++chunks_up == 1) b_has_the_room.count_down(), a_is_done.wait();
+    return Fate::kDeliver;
+  };
+  a.after_fit = [&](int64_t, Model&) { b_has_the_room.wait(); };
+  a.meddler.down = [&](v1::ServerMessage& message) {
+    if (message.has_receipt() && a.fits == 1) a_is_done.count_down();
+    return Fate::kDeliver;
+  };
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  ASSERT_TRUE(cluster.SitesSucceed());
+  ExpectWeights(2);
+}
+
+TEST_F(Protocol, ABadTaskCostsAClientOnlyThatTask) {
+  cluster.plan = {.rounds = 4, .quorum = 1};
+  b.after_fit = [](int64_t round, Model& model) {
+    if (round == 1) throw std::runtime_error("a bug");
+    if (round == 2) model.values<float>(0)[4] = NAN;
+    if (round != 3) return;
+    std::vector tensors(model.schema().tensors().begin(), model.schema().tensors().end());
+    tensors[0].name = "bias";
+    model = *Model::Allocate(*Schema::Make(tensors));
+  };
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  ASSERT_TRUE(cluster.SitesSucceed());
+  ExpectWeights(5);
+  for (const char* reason : {"it failed: a bug", "tensor 0 (weight): element 4 is NaN",
+                             "tensor 0: expected 'weight', got 'bias'"}) {
+    EXPECT_THAT(cluster.Records(), HasSubstr(reason));
+  }
+}
+
+TEST_F(Protocol, ARestartWastesNoTraining) {
+  std::latch stopped(1);
+  b.after_fit = [&](int64_t round, Model&) {
+    if (round == 2) cluster.Abort(), stopped.wait();
+  };
+  ASSERT_THAT(cluster.Serve(), FailsWith("stopped"));
+  stopped.count_down();
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  ASSERT_TRUE(cluster.SitesSucceed());
+  EXPECT_EQ(cluster.resumed_after, 1);
+  ExpectWeights(4);
+  EXPECT_EQ(a.fits + b.fits, 4);
+}
+
+TEST(Spilling, ChangesNoRulesResult) {
+  for (const std::string_view rule : RuleNames()) {
+    const auto run = [&](std::optional<MemoryBudget> budget) {
+      Cluster cluster;
+      cluster.plan.rounds = 1;
+      cluster.method = {.rule = std::string(rule), .byzantine = 1};
+      if (rule == "centered-clipping") cluster.method.options = {{"tau", 500.0}};
+      if (rule == "monna") cluster.method.options = {{"trusted", std::string("a")}};
+      cluster.budget = budget;
+      for (const float step : {1.0F, 1.5F, 1.75F, 2.5F, 3.5F, 5.0F, 99.0F}) {
+        cluster.Add(step).weights = 10'001;
+      }
+      EXPECT_THAT(cluster.Serve(), IsOk()) << rule;
+      const SealedModel model = cluster.FinalModel();
+      return std::vector(model->values<float>(0).begin(), model->values<float>(0).end());
+    };
+    EXPECT_THAT(run(MemoryBudget{1000}), testing::Pointwise(testing::FloatNear(1e-4F), run({})))
+        << rule;
+  }
+}
+
+}  // namespace
+}  // namespace fedagg

@@ -1,0 +1,64 @@
+"""The server's peak memory."""
+
+import numpy as np
+import pytest
+from harness import floats, wait_for
+
+pytestmark = pytest.mark.heavy
+MIB = 1 << 20
+
+
+def peak_bytes_after_a_round(server):
+    wait_for(lambda: "updates" in server.output())
+    return server.status("VmHWM") << 10
+
+
+def test_a_median_over_rows_of_four_times_the_budget(federation, start_from_zeros):
+    budget, model = 64 * MIB, 8 * MIB
+    flags = ["--rounds=2", "--min-clients=33", "--rule=median", f"--memory-budget={budget}"]
+    server = federation.serve(*flags, "--backend=cpu", *start_from_zeros(model // 4))
+    server.wait_for_log("waiting for clients")
+    idle = server.status("VmRSS") << 10  # With one model.
+    swarm = federation.swarm(server, clients=33)
+    assert peak_bytes_after_a_round(server) < idle + model + budget
+    assert swarm.wait() == server.wait() == 0
+    expected = floats(0)
+    for record in server.rounds():
+        steps = floats(*(each["metrics"]["step"] for each in record["fit"]["clients"].values()))
+        expected = np.median(expected + steps)
+    assert (server.model()[0] == expected).all()
+
+
+@pytest.mark.parametrize("clients", [5, 50])
+@pytest.mark.parametrize("rule", ["fedavg", "median"])
+def test_flower_uploads_at_once_stay_in_the_budget(federation, start_from_zeros, clients, rule):
+    budget, model = 128 * MIB, 12 * MIB
+    flags = [
+        "--rounds=2",
+        f"--min-clients={clients}",
+        f"--memory-budget={budget}",
+        f"--rule={rule}",
+    ]
+    server = federation.serve(*flags, "--backend=cpu", *start_from_zeros(model // 4))
+    server.wait_for_log("waiting for clients")
+    idle = server.status("VmRSS") << 10
+    peers = [federation.peer(server).introduce(str(i)) for i in range(clients)]
+    for peer in peers:
+        peer.expect("fit")
+    for peer in peers:
+        peer.send_update(np.ones(model // 4, np.float32))
+    assert peak_bytes_after_a_round(server) < idle + 3 * model + budget  # The next, and a sum.
+    assert len(server.rounds()[0]["accepted"]) == clients
+
+
+def test_flower_clients_that_are_still_training_hold_up_no_upload(federation, start_from_zeros):
+    ones = np.ones(MIB, np.float32)
+    flags = ["--rounds=1", "--min-clients=6", "--quorum=2", "--round-timeout=5s"]
+    server = federation.serve(*flags, "--memory-budget=16MiB", *start_from_zeros(ones.size))
+    peers = [federation.peer(server).introduce(name) for name in "abcdef"]
+    for peer in peers:
+        peer.expect("fit")
+    for peer in peers[4:]:
+        peer.send_update(ones)
+    wait_for(lambda: "round 1/1" in server.output())
+    assert server.rounds()[0]["accepted"] == ["e", "f"]

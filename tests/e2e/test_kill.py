@@ -1,0 +1,58 @@
+"""kill -9 at seeded moments."""
+
+import random
+import re
+import time
+
+import pytest
+from harness import wait_for
+
+ROUNDS = 12
+METHODS = [
+    ["--optimizer=fedadam"],
+    ["--rule=centered-clipping", "--rule-option=tau=20", "--optimizer=fedyogi"],
+    ["--rule=median", "--pre=bucketing", "--byzantine=1", "--clients-per-round=6"],
+    ["--rule=multi-krum", "--byzantine=1", "--optimizer=fedavgm", "--memory-budget=16MiB"],
+]
+UNBROKEN = {}
+
+
+def start(federation, flags):
+    server = federation.serve(*flags)
+    return server, federation.swarm(server, clients=7, size=20_000)
+
+
+def results(run):
+    return [(run.path / f"{name}.safetensors").read_bytes() for name in ("model", "best")]
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("seed", range(100))
+def test_no_announced_round_is_lost_and_the_bytes_are_the_same(federation, seed):
+    method = seed % len(METHODS)
+    flags = [f"--rounds={ROUNDS}", "--min-clients=7", "--deterministic", *METHODS[method]]
+    flags.append("--shutdown-timeout=2s")
+    if method not in UNBROKEN:
+        server, swarm = start(federation, flags)
+        assert swarm.wait() == server.wait() == 0
+        UNBROKEN[method] = results(server)
+
+    chance = random.Random(seed)
+    server, swarm = start(federation, flags)
+    after = chance.randrange(ROUNDS - 2)
+    wait_for(lambda: "CLIENT" in server.output() and server.output().count("updates") >= after)
+    time.sleep(chance.uniform(0, 0.02))
+    server.kill()
+    announced = server.output().count("updates")
+
+    again = federation.restart(server, *flags)
+    assert again.wait() == 0
+    resumed = re.search(r"resuming .* after round (\d+)", again.log())
+    assert (int(resumed[1]) if resumed else 0) >= announced
+    assert [(r["round"], r["status"]) for r in again.rounds()] == [
+        (i + 1, "ok") for i in range(ROUNDS)
+    ]
+    assert results(again) == UNBROKEN[method]
+    assert list(again.path.rglob("*.partial-*")) == []
+    if announced < ROUNDS:
+        assert {final for _, final in swarm.results().values()} == {again.model()[0][0]}

@@ -1,0 +1,90 @@
+"""Native clients over real gRPC, alone and beside Flower's."""
+
+import signal
+import subprocess
+
+import grpc
+import numpy as np
+import pytest
+from harness import BUILD, DEADLINE, ROOT, Constant, exit_codes, floats, wait_for
+
+
+def test_both_kinds_of_client_share_a_round(federation):
+    server = federation.serve("--rounds=1", "--min-clients=3")
+    flower = federation.flower(server, Constant("flower", [floats(9, 9, 9, 9)], examples=3))
+    results = federation.swarm(server, clients=2).results()
+    assert server.wait() == 0
+    assert exit_codes([flower]) == [0]
+    (record,) = server.rounds()
+    assert record["accepted"] == ["flower", "n0", "n1"]
+    a, b = (record["fit"]["clients"][name]["metrics"]["step"] for name in ("n0", "n1"))
+    weights = server.named_tensors()["w"]
+    assert weights == pytest.approx([(a + 2 * b + 27) / 6] * 4)
+    assert results == {"n0": (1, weights[0]), "n1": (1, weights[0])}
+    assert "cpu_cores" in server.fleet()["clients"]["n0"]["properties"]
+
+
+@pytest.mark.parametrize(
+    ("number", "reason"), [(signal.SIGKILL, "did not come back"), (signal.SIGSTOP, "was silent")]
+)
+def test_a_dead_or_frozen_client_costs_only_the_stall_timeout(federation, number, reason):
+    server = federation.serve("--rounds=1", "--quorum=1", "--stall-timeout=3s")
+    doomed = federation.swarm(server, prefix="z", milliseconds=1_000_000)
+    steady = federation.swarm(server)
+    server.wait_for_log("took the initial parameters")
+    wait_for((server.path / "clients.json").exists)
+    doomed.process.send_signal(number)
+    assert steady.wait() == server.wait() == 0
+    assert reason in server.rounds()[0]["rejected"][0]["reason"]
+
+
+def test_the_older_of_two_with_one_name_does_not_fight_back(federation):
+    server = federation.serve()
+    older = federation.swarm(server)
+    server.wait_for_log("n0 joined")
+    federation.swarm(server)
+    assert older.wait() == 1
+    assert "took the name" in older.log()
+
+
+def test_a_client_gives_up_on_a_server_that_stays_away(federation):
+    server = federation.serve()
+    swarm = federation.swarm(server, patience=1)
+    server.wait_for_log("n0 joined")
+    server.kill()
+    assert swarm.wait() == 1
+    assert "the server did not come back" in swarm.log()
+
+
+def test_a_model_too_large_for_flowers_stream_turns_away_only_its_clients(
+    federation, start_from_zeros
+):
+    flags = ["--rounds=1", "--min-clients=1", "--max-message-size=2MiB"]
+    server = federation.serve(*flags, *start_from_zeros(1 << 20))
+    with pytest.raises(grpc.RpcError, match="needs a --max-message-size of at least"):
+        federation.peer(server).expect("get_properties")
+    assert federation.swarm(server).wait() == server.wait() == 0
+
+
+@pytest.mark.parametrize("service", [b"", b"\n\x14fedagg.v1.Federation"])
+def test_the_standard_health_service_answers(federation, service):
+    with grpc.insecure_channel(federation.serve().address) as channel:
+        check = channel.unary_unary("/grpc.health.v1.Health/Check")
+        assert check(service, timeout=DEADLINE) == b"\x08\x01"  # SERVING
+
+
+@pytest.mark.heavy
+def test_the_manuals_client_builds_against_the_installed_sdk_and_runs(federation, tmp_path):
+    manual = (ROOT / "docs/client.md").read_text()
+    for name, language in (("main.cc", "cpp"), ("CMakeLists.txt", "cmake")):
+        (tmp_path / name).write_text(manual.split(f"```{language}\n")[1].split("```")[0])
+    for command in (
+        ["--install", BUILD, "--component=sdk", "--prefix", "prefix"],
+        ["-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}"],
+        ["--build", "build"],
+    ):
+        subprocess.run(["cmake", *command], cwd=tmp_path, check=True, timeout=DEADLINE)
+    server = federation.serve("--rounds=2", "--min-clients=1")
+    subprocess.run([tmp_path / "build/site", server.address], check=True, timeout=DEADLINE)
+    assert server.wait() == 0
+    assert np.array_equal(server.named_tensors()["weight"], [2, 2, 2])

@@ -1,0 +1,134 @@
+"""Stopping a server and starting it again, and choosing when to stop."""
+
+import json
+import shutil
+import signal
+import sys
+
+import numpy as np
+import pytest
+from harness import ROOT, fedagg, wait_for
+from safetensors import safe_open
+
+STATEFUL = ["--rule=centered-clipping", "--rule-option=tau=0.5", "--optimizer=fedadam"]
+
+
+def finish(federation, *flags, clients=2, **options):
+    server = federation.serve(*flags, **options)
+    swarm = federation.swarm(server, clients=clients)
+    assert swarm.wait() == server.wait() == 0
+    return server
+
+
+def model_bytes(run):
+    return (run.path / "model.safetensors").read_bytes()
+
+
+def test_sigterm_stops_cleanly_and_clients_wait_for_the_next_start(federation):
+    flags = ["--rounds=20", "--deterministic", *STATEFUL]
+    first = federation.serve(*flags)
+    swarm = federation.swarm(first, clients=2, milliseconds=50)
+    wait_for(lambda: "updates" in first.output())
+    first.process.send_signal(signal.SIGTERM)
+    assert first.wait() == 1
+    second = federation.restart(first, *flags)
+    assert swarm.wait() == second.wait() == 0
+    assert "resuming" in second.log()
+    assert [r["round"] for r in second.rounds() if r["status"] == "ok"] == list(range(1, 21))
+    assert second.fleet()["clients"]["n1"]["accepted"] == 20
+    assert model_bytes(second) == model_bytes(finish(federation, *flags))
+
+
+def test_a_finished_run_is_left_alone_or_taken_further(federation):
+    first = finish(federation, "--rounds=2")
+    before = {path: path.read_bytes() for path in first.path.rglob("*") if path.is_file()}
+    again = fedagg("serve", "--listen=127.0.0.1:0", "--rounds=2", "--out", first.path)
+    assert again.returncode == 0
+    assert "complete already" in again.stderr
+    assert {path: path.read_bytes() for path in before} == before
+    further = finish(federation, "--rounds=3", out=first.path)
+    assert [record["round"] for record in further.rounds()] == [1, 2, 3]
+
+
+def test_a_configuration_that_does_not_fit_is_refused(federation, start_from_zeros):
+    run = finish(federation, "--rounds=1", "--seed=1", "--optimizer=fedavgm")
+    for flags, cause in [
+        (["--optimizer=fedadam"], "made with --optimizer fedavgm"),
+        (["--rule=median"], "cannot be resumed with --rule median"),
+        (["--seed=2"], "made with --seed 1"),
+        (["--deterministic"], "made with no --deterministic"),
+        (["--optimizer-option=learning_rate=0.5"], "made with no --optimizer-option"),
+        (start_from_zeros(9), "made with no --initial-model"),
+    ]:
+        refused = fedagg(
+            "serve", "--listen=127.0.0.1:0", "--optimizer=fedavgm", *flags, "--out", run.path
+        )
+        assert refused.returncode == 2
+        assert cause in refused.stderr
+
+
+def test_a_truncated_checkpoint_gives_way_to_the_one_before(federation):
+    flags = ["--rounds=3", "--deterministic", *STATEFUL]
+    run = finish(federation, *flags)
+    expected = model_bytes(run)
+    (run.path / "checkpoints/000003.model.safetensors").write_bytes(expected[:-1])
+    again = finish(federation, *flags, out=run.path)
+    assert "the checkpoint of round 3 cannot be used" in again.log()
+    assert model_bytes(again) == expected
+
+
+def test_a_checkpoint_of_format_version_one_resumes(federation, tmp_path):
+    flags = ["--rounds=4", "--deterministic", *STATEFUL]
+    shutil.copytree(ROOT / "tests/fixtures/checkpoint-v1", tmp_path / "old")
+    resumed = finish(federation, *flags, out=tmp_path / "old")
+    assert "after round 2" in resumed.log()
+    assert resumed.fleet()["clients"]["n0"]["accepted"] == 4
+    np.testing.assert_allclose(resumed.model(), finish(federation, *flags).model(), rtol=1e-5)
+
+
+def round_of(path):
+    with safe_open(path, "numpy") as file:
+        return int(file.metadata()["fedagg.round"])
+
+
+def test_the_federated_loss_picks_the_best_model_and_stops_the_run(federation):
+    run = finish(federation, "--rounds=50", "--patience=3")
+    losses = [record["loss"] for record in run.rounds()]
+    assert round_of(run.path / "best.safetensors") == np.argmin(losses) + 1 == len(losses) - 3
+    assert "stopping early" in run.log()
+
+
+def test_a_command_evaluates_each_model_and_can_stop_the_run(federation, tmp_path):
+    (tmp_path / "evaluate.py").write_text(
+        "import json, os\n"
+        "from safetensors.numpy import load_file\n"
+        "print('chatter\\n' * 400_000)\n"
+        "first = float(load_file(os.environ['FEDAGG_MODEL'])['w'][0])\n"
+        "print(json.dumps({'first': first, 'score': -abs(int(os.environ['FEDAGG_ROUND']) - 2)}))\n"
+    )
+    run = finish(
+        federation,
+        f"--evaluate-command={sys.executable} {tmp_path / 'evaluate.py'}",
+        *("--maximize=server.score", "--patience=1", "--evaluate-every=0"),
+        out=tmp_path / "it's $(odd)",
+    )
+    metrics = [record["server"]["metrics"] for record in run.rounds()]
+    assert [each["score"] for each in metrics] == [-1, 0, -1]
+    assert metrics[-1]["first"] == run.model()[0][0]
+    assert round_of(run.path / "best.safetensors") == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("exit 3", "it exited with status 3"),
+        ("echo 0.5", "does not end in a JSON object"),
+        ("echo '" + json.dumps({"a": [1]}) + "'", "its 'a' is not a number"),
+        ("sleep 1000", "no answer within 3s"),
+    ],
+)
+def test_a_failed_command_does_not_fail_the_round(federation, command, reason):
+    run = finish(federation, "--rounds=1", "--round-timeout=3s", f"--evaluate-command={command}")
+    (record,) = run.rounds()
+    assert record["status"] == "ok"
+    assert reason in record["server"]["reason"]

@@ -1,0 +1,20 @@
+# The parsers' own sources, without the kernels and gRPC services that their libraries would bring.
+set(parsers
+  cli/config_file.cc cli/flags.cc client/sdk/conversation.cc core/aggregate/update_store.cc
+  server/access/roster.cc server/runtime/json.cc server/runtime/json_values.cc
+  server/runtime/manifest.cc server/transport/flower/translate.cc
+  server/transport/native/exchange.cc)
+list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
+fedagg_library(parsers
+  SOURCES ${parsers}
+  PUBLIC fedagg::coordinator fedagg::flower_protocol fedagg::model_files fedagg::native_protocol
+  PRIVATE nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
+
+# They link only with Clang, in the fuzz preset; other builds know them for the sake of lint.
+add_custom_target(fuzzers)
+foreach(name checkpoint configuration npy safetensors wire)
+  add_executable(fuzz_${name} ${name}.cc)
+  target_link_libraries(fuzz_${name} PRIVATE fedagg::parsers)
+  target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  add_dependencies(fuzzers fuzz_${name})
+endforeach()

@@ -1,0 +1,11 @@
+#include "server/runtime/manifest.h"
+#include "tests/fuzz/fuzz.h"
+
+// Whatever is read can be written, and reads back the same.
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const auto manifest = fedagg::ParseManifest(fedagg::AsText(fedagg::InputOf(data, size)));
+  if (!manifest.ok() || !*manifest) return 0;
+  const std::string text = ToJson(**manifest);
+  FEDAGG_CHECK(ToJson(**fedagg::ParseManifest(text)) == text);
+  return 0;
+}

@@ -1,0 +1,41 @@
+// All that an operator writes: the YAML file with a flag of each kind, a roster, and metrics.
+
+#include "cli/config_file.h"
+#include "core/base/address.h"
+#include "core/base/units.h"
+#include "server/access/roster.h"
+#include "server/runtime/json.h"
+#include "tests/fuzz/fuzz.h"
+
+namespace fedagg::cli {
+namespace {
+
+void ReadAsConfiguration(std::string_view text) {
+  Address address;
+  uint64_t number = 0;
+  Duration time{};
+  bool flag = false;
+  std::vector<std::string> list;
+  ScalarMap pairs;
+  const std::vector<Flag> flags = {{"listen", "HOST:PORT", "", Into(address, Address::Parse)},
+                                   {"rounds", "N", "", Into(number, WholeNumber(1))},
+                                   {"memory-budget", "SIZE", "", Into(number, ParseSize)},
+                                   {"round-timeout", "T", "", Into(time, PositiveDuration)},
+                                   {"insecure", "", "", Into(flag, TrueOrFalse)},
+                                   {"pre", "NAME,...", "", Into(list, ListOf(NonEmpty))},
+                                   PairsFlag("fit-config", "", pairs)};
+  if (ApplyConfig(std::string(text), "run.yaml", flags).ok()) FEDAGG_CHECK(time >= Duration());
+}
+
+}  // namespace
+}  // namespace fedagg::cli
+
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  const std::string_view text = fedagg::AsText(fedagg::InputOf(data, size));
+  fedagg::cli::ReadAsConfiguration(text);
+  if (const auto roster = fedagg::ParseRoster(text); roster.ok()) {
+    FEDAGG_CHECK(*fedagg::ParseRoster(ToText(*roster)) == *roster);
+  }
+  if (const auto metrics = fedagg::MetricsFromJson(text); metrics.ok()) fedagg::ToJson(*metrics);
+  return 0;
+}

@@ -1,0 +1,74 @@
+"""Writes valid inputs for each fuzz target to start from: seeds.py FOLDER"""
+
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+from flwr import common
+from flwr.common import serde
+from flwr.proto.transport_pb2 import ClientMessage
+from safetensors.numpy import save
+
+ROOT = Path(__file__).parents[2]
+FIXTURES = ROOT / "tests/fixtures"
+MODEL = [np.ones((2, 3), np.float32), np.array(7)]
+TENSORS = 'tensors {dtype: "F32" shape: [2, 3]} tensors {name: "1" dtype: "I64"}'
+CHUNKS = [f'chunk {{task: 1 offset: {at} data: "{"a" * 16}"}}' for at in (0, 16)]
+
+
+def saved(write, *arrays):
+    write(file := io.BytesIO(), *arrays)
+    return file.getvalue()
+
+
+def native(kind, *texts):
+    command = ["protoc", f"--encode=fedagg.v1.{kind}Message", "proto/native/federation.proto"]
+    messages = [subprocess.check_output(command, input=text.encode(), cwd=ROOT) for text in texts]
+    return b"".join(bytes([len(message)]) + message for message in messages)
+
+
+def wire():
+    ok, values = common.Status(common.Code.OK, ""), {"name": "a", "x": 1.5, "n": 3, "b": b"\0"}
+    parameters = common.ndarrays_to_parameters(MODEL)
+    for kind, (name, result) in enumerate(
+        {
+            "get_properties_res": common.GetPropertiesRes(ok, values),
+            "get_parameters_res": common.GetParametersRes(ok, parameters),
+            "fit_res": common.FitRes(ok, parameters, 1, values),
+            "evaluate_res": common.EvaluateRes(ok, 0.5, 1, values),
+        }.items()
+    ):
+        message = ClientMessage(**{name: getattr(serde, f"{name}_to_proto")(result)})
+        yield bytes([kind]) + message.SerializeToString()
+        answer = f'answer {{examples: 1 values {{key: "x" value {{number: 1}}}} {TENSORS}}}'
+        fetch = ["fetch {offset: 4}", "heartbeat {received: 8}"]
+        yield bytes([4 + kind]) + native("Client", *fetch, answer, *CHUNKS)
+    task = f"task {{id: 1 kind: FIT model {{round: 1 {TENSORS}}}}}"
+    upload = ["heartbeat {}", "fetch {task: 1}", "credit {task: 1 until: 9}", "receipt {task: 1}"]
+    yield b"\x08" + native("Server", "welcome {}", task, *CHUNKS, *upload, "task {kind: FINISH}")
+
+
+SEEDS = {
+    "checkpoint": [path.read_bytes() for path in FIXTURES.glob("checkpoint-v1/checkpoints/*.json")],
+    "configuration": [
+        b"listen: '[::1]:80'\nrounds: 3\nmemory_budget: 1.5GiB\nround-timeout: 2m\n"
+        b'insecure: true\npre: [nnm, arc]\nfit_config: &a {lr: 1e-3, n: "3", m: 0x1f}\n',
+        (FIXTURES / "roster-v1").read_bytes(),
+        b'text\n{"loss": 0.5, "n": 3, "ok": true, "note": "\\u00e9"}\n',
+    ],
+    "npy": [
+        saved(np.save, np.asfortranarray(MODEL[0].astype(">f8"))),
+        saved(np.save, np.array(True)),
+        saved(np.savez, *MODEL),
+        saved(np.savez_compressed, *MODEL),
+    ],
+    "safetensors": [save({"a": MODEL[0], "b": MODEL[1]}, {"fedagg.order": '["b", "a"]'})],
+    "wire": wire(),
+}
+
+for target, seeds in SEEDS.items():
+    (folder := Path(sys.argv[1]) / target).mkdir(parents=True, exist_ok=True)
+    for number, seed in enumerate(seeds):
+        (folder / f"seed-{number}").write_bytes(seed)

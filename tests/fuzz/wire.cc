@@ -1,0 +1,88 @@
+// The first byte chooses the reader and the kind of task. For Flower's stream the rest is one
+// message; for the native protocol, messages that each follow a byte that gives their length.
+
+#include <array>
+
+#include "client/sdk/conversation.h"
+#include "proto/flower/limits.h"
+#include "server/transport/flower/translate.h"
+#include "server/transport/native/exchange.h"
+#include "tests/fuzz/fuzz.h"
+
+namespace fedagg {
+namespace {
+
+Instruction InstructionOf(TaskKind kind) {
+  const auto schema = *Schema::Make({{"0", {DType::kF32, {2, 3}}}, {"1", {DType::kI64, {}}}});
+  Model model = *Model::Allocate(schema);
+  for (const size_t i : {0, 1}) std::ranges::fill(model.tensor(i), std::byte());
+  return {TaskId{1}, kind, {}, {*Seal(std::move(model))}, UpdateStore::Make(schema)};
+}
+
+// A chunk without a checksum is given the right one, which no fuzzer would find.
+template <typename Message>
+std::optional<Message> TakeMessage(Bytes& input) {
+  if (input.empty()) return std::nullopt;
+  const size_t size = std::min(std::to_integer<size_t>(input[0]), input.size() - 1);
+  Message message;
+  if (!message.ParseFromArray(input.data() + 1, static_cast<int>(size))) return std::nullopt;
+  input = input.subspan(1 + size);
+  if (const v1::Chunk& chunk = message.chunk(); message.has_chunk() && chunk.checksum() == 0) {
+    message.mutable_chunk()->set_checksum(Checksum(AsBytes(chunk.data()), chunk.offset()));
+  }
+  return message;
+}
+
+void Inspect(const Reply& reply) {
+  if (reply.model != nullptr) FEDAGG_CHECK(reply.model->CheckValues().ok());
+}
+
+void ReadAsFlowerServer(Bytes input, TaskKind kind) {
+  const std::array pieces = {input.first(input.size() / 3), input.subspan(input.size() / 3)};
+  Inspect(flower::ToReply(Rope(pieces), InstructionOf(kind), flower::kMaxMessageBytes));
+}
+
+void ReadAsNativeServer(Bytes input, TaskKind kind) {
+  using Stage = native::Exchange::Stage;
+  native::Exchange exchange(InstructionOf(kind));
+  while (const auto message = TakeMessage<v1::ClientMessage>(input)) {
+    if (message->has_heartbeat()) exchange.OnHeartbeat(message->heartbeat(), {});
+    if (message->has_answer()) exchange.OnAnswer(message->answer(), {});
+    if ((message->has_fetch() && !exchange.OnFetch(message->fetch(), {}).ok()) ||
+        (message->has_chunk() && !exchange.OnChunk(message->chunk(), {}).ok())) {
+      exchange.Restart();
+    }
+    if (exchange.stage() == Stage::kAwaitingRoom)
+      exchange.OnRoom(exchange.store()->ReserveUpload(), {});
+    if (exchange.stage() == Stage::kComplete) return Inspect(std::move(exchange).TakeReply());
+    for (v1::ServerMessage sent; exchange.Next(native::kChunkBytes, sent);) sent.Clear();
+  }
+}
+
+void ReadAsNativeClient(Bytes input) {
+  sdk::Conversation conversation(true);
+  std::optional<sdk::Job> job;
+  while (const auto message = TakeMessage<v1::ServerMessage>(input)) {
+    if (!conversation.OnMessage(*message).ok()) return;
+    if (job) conversation.Complete({.model = std::exchange(job, std::nullopt)->model});
+    job = conversation.TakeJob();
+    for (v1::ClientMessage sent; conversation.Next(sent);) sent.Clear();
+  }
+}
+
+}  // namespace
+}  // namespace fedagg
+
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size == 0) return 0;
+  const fedagg::Bytes input = fedagg::InputOf(data + 1, size - 1);
+  const auto kind = static_cast<fedagg::TaskKind>(data[0] % 4);
+  if (data[0] < 4) {
+    fedagg::ReadAsFlowerServer(input, kind);
+  } else if (data[0] < 8) {
+    fedagg::ReadAsNativeServer(input, kind);
+  } else {
+    fedagg::ReadAsNativeClient(input);
+  }
+  return 0;
+}

@@ -1,0 +1,114 @@
+// Native clients with no data, for end-to-end tests and benchmarks: swarm KEY=VALUE...
+//
+// Client i is called PREFIXi. In each fit it adds to every value a step that depends only on i and
+// the round. At the end each prints its name, its count of fits and the final model's first value.
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <thread>
+#include <vector>
+
+#include <fmt/format.h>
+
+#include "client/client.h"
+#include "core/base/log.h"
+#include "core/base/random.h"
+#include "core/base/text.h"
+
+namespace fedagg {
+namespace {
+
+std::map<std::string, std::string, std::less<>> arguments;
+std::atomic<int64_t> latest_round = 0;
+
+std::string Text(std::string_view key, const std::string& otherwise = "") {
+  const auto entry = arguments.find(key);
+  return entry == arguments.end() ? otherwise : entry->second;
+}
+
+uint64_t Number(std::string_view key, uint64_t otherwise) {
+  return arguments.contains(key) ? ParseNumber<uint64_t>(Text(key)).value() : otherwise;
+}
+
+class Drone final : public Client {
+ public:
+  explicit Drone(uint64_t index) : index_(index) {}
+
+  Result<Model> Parameters() override {
+    Model model =
+        FEDAGG_TRY(Model::Allocate(*Schema::Make({{"w", {DType::kF32, {Number("size", 4)}}}})));
+    std::ranges::fill(model.values<float>(0), 0.0F);
+    return model;
+  }
+
+  Result<FitResult> Fit(Model model, const ScalarMap& config) override {
+    const int64_t round = std::get<int64_t>(config.at("server_round"));
+    if (latest_round.exchange(round) != round) latest_round.notify_all();
+    Random random = Random(index_).Fork(round);
+    const auto step = static_cast<float>(random.Uniform(0, 1));
+    if (random.Below(100) < Number("dropout", 0)) {
+      dropped_in_ = round;
+      return Fail("dropping out");
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(Number("milliseconds", 0)));
+    for (float& value : model.values<float>(0)) value += step;
+    ++fits_;
+    return FitResult{std::move(model), static_cast<int64_t>(index_ + 1), {{"step", double{step}}}};
+  }
+
+  Result<Evaluation> Evaluate(const Model& model, const ScalarMap&) override {
+    return Evaluation{std::abs(model.values<float>(0)[0] - 2.0), 1};
+  }
+
+  // One that drops out misses the rest of its round, and comes back as a new process would.
+  Status Run() {
+    std::string final_value = "none";
+    ClientOptions options{.server = Text("server"),
+                          .name = Text("prefix", "n") + std::to_string(index_),
+                          .ca = Text("ca"),
+                          .certificate = Text("certificate"),
+                          .key = Text("key"),
+                          .token = Text("token"),
+                          .reconnect_timeout = std::chrono::seconds(Number("patience", 120)),
+                          .on_model = [&](const Model& model, ModelInfo info) {
+                            if (info.is_final)
+                              final_value = fmt::to_string(model.values<float>(0)[0]);
+                          }};
+    if (Number("dropout", 0) > 0) options.keep_going = [this] { return dropped_in_ == 0; };
+    do {
+      if (dropped_in_ != 0) latest_round.wait(std::exchange(dropped_in_, 0));
+      FEDAGG_TRY(RunClient(options, *this));
+    } while (dropped_in_ != 0);
+    fmt::print("{} {} {}\n", options.name, fits_, final_value);
+    return {};
+  }
+
+ private:
+  uint64_t index_;
+  size_t fits_ = 0;
+  int64_t dropped_in_ = 0;
+};
+
+int Main(std::span<char*> words) {
+  for (const std::string_view word : words) {
+    arguments.emplace(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
+  }
+  std::atomic<bool> failed = false;
+  std::vector<std::jthread> threads(Number("clients", 1));
+  for (uint64_t index = Number("first", 0); std::jthread & thread : threads) {
+    thread = std::jthread([&failed, own = index++] {
+      const Status status = Drone(own).Run();
+      if (status.ok()) return;
+      Log(LogLevel::kError, status.error().message);
+      failed = true;
+    });
+  }
+  threads.clear();
+  return failed ? 1 : 0;
+}
+
+}  // namespace
+}  // namespace fedagg
+
+int main(int argc, char** argv) { return fedagg::Main(std::span(argv, argc).subspan(1)); }

@@ -1,0 +1,86 @@
+#include <future>
+
+#include "core/tls/issue.h"
+#include "server/access/gate.h"
+#include "tests/support/matchers.h"
+#include "tests/support/temporary_folder.h"
+
+namespace fedagg {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string kHash = tls::Sha256("secret");
+
+TEST(Roster, FormatVersionOneIsReadAndWritten) {
+  const std::string text = Contents(FIXTURES "/roster-v1");
+  const Roster roster = *ParseRoster(text);
+  EXPECT_EQ(roster.at({Fingerprint::Kind::kToken, kHash}), "site a");
+  EXPECT_EQ(ToText(roster), text);
+}
+
+TEST(Roster, ReadsAlikeHoweverItWasSaved) {
+  std::string shouted;
+  for (const char digit : kHash) shouted += {static_cast<char>(std::toupper(digit)), ':'};
+  const Roster expected = {{{Fingerprint::Kind::kToken, kHash}, "a"}};
+  for (const std::string& text : {"\xEF\xBB\xBFversion 1\r\ntoken " + kHash + " a\r\n",
+                                  "# ours\r\rversion 1\r  token\t " + shouted + "\ta "}) {
+    EXPECT_EQ(*ParseRoster(text), expected);
+  }
+}
+
+TEST(Roster, ErrorsGiveTheLineButNotItsText) {
+  const std::pair<std::string, const char*> cases[] = {
+      {"", "starts with the line 'version 1'"},
+      {"version 2\n", "starts with the line 'version 1'"},
+      {"version 1\n\na secret", "line 3: expected 'token' or 'certificate'"},
+      {"version 1\ntoken secret a", "64 hexadecimal digits"},
+      {"version 1\ntoken " + kHash, "its name is empty"},
+      {"version 1\ntoken " + kHash + " a\ntoken " + kHash + " b", "another name"}};
+  for (const auto& [text, cause] : cases) {
+    EXPECT_THAT(ParseRoster(text),
+                testing::AllOf(FailsWith(cause), testing::Not(FailsWith("secret"))));
+  }
+}
+
+struct Closable final : Link {
+  void Offer(Instruction) override {}
+  void Dismiss(GlobalModel) override {}
+  void Close(const std::string& reason) override { closed.set_value(reason); }
+
+  std::promise<std::string> closed;
+};
+
+TEST(Gate, BindsTheNameAndPutsOutTheRevoked) {
+  const TemporaryFolder folder;
+  const auto gate = *Gate::Make(folder.Write("roster", "version 1\ntoken " + kHash + " a"), false);
+  EXPECT_THAT(gate->Check({}, "a"), FailsWith("needs a token"));
+  EXPECT_THAT(gate->Check({kHash}, "a"), FailsWith("unknown"));
+  EXPECT_THAT(gate->Check({"secret"}, "b"), FailsWith("that of 'a', not of 'b'"));
+  const Identity identity = *gate->Check({"secret"}, "");
+  EXPECT_EQ(identity.name, "a");
+
+  const auto link = std::make_shared<Closable>();
+  gate->Watch(identity, link);
+  folder.Write("roster", "version 1\n");
+  EXPECT_EQ(link->closed.get_future().get(), "its credential has been revoked");
+  EXPECT_THAT(gate->Check({"secret"}, ""), FailsWith("revoked"));
+}
+
+TEST(Certificates, FaultsAreNamed) {
+  const TemporaryFolder folder;
+  const tls::KeyPair authority = *tls::MakeAuthority(1h);
+  const auto read = [&](const std::string& certificate, const std::string& key) {
+    return tls::ReadKeyPair(folder.Write("pem", certificate), folder.Write("key", key));
+  };
+  const tls::KeyPair good = *tls::IssueToClient(authority, "a", 1h);
+  const tls::KeyPair old = *tls::IssueToClient(authority, "a", -1min);
+  EXPECT_THAT(read(good.certificate, good.key), IsOk());
+  EXPECT_THAT(read(old.certificate, old.key), FailsWith("the certificate expired on"));
+  EXPECT_THAT(read(good.certificate, old.key), FailsWith("does not match the certificate"));
+  EXPECT_THAT(read(good.key, good.key), FailsWith("holds no certificate"));
+  EXPECT_THAT(tls::IssueToServer(authority, {"a,DNS:b"}, 1h), FailsWith("is not a host name"));
+}
+
+}  // namespace
+}  // namespace fedagg
