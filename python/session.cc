@@ -53,7 +53,8 @@ Values ToPython(const ScalarMap& scalars) {
 
 Result<Model> FromPython(const Tensors& tensors) {
   const auto& [layout, arrays] = tensors;
-  Model model = FEDAGG_TRY(Model::Allocate(FEDAGG_TRY(ToSchema(layout))));
+  const auto schema = FEDAGG_TRY(ToSchema(layout));
+  Model model = FEDAGG_TRY(Model::Allocate(schema));
   for (size_t i = 0; i < layout.size(); ++i) {
     const std::span<std::byte> place = model.tensor(i);
     if (arrays.at(i).size() != place.size()) return Fail("tensor {} is not of its shape's size", i);
