@@ -163,7 +163,7 @@ def test_a_token_may_be_an_argument_or_a_property(serve, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ({"server": "nowhere"}, "HOST:PORT"),
+        ({"server": "nowhere"}, "is not an address"),
         ({"client": Adder}, "expected a NumPyClient"),
         ({"connect_timeout": 0}, "positive number"),
         ({"ca": "absent.pem"}, "cannot open absent.pem"),
