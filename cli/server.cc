@@ -20,8 +20,7 @@ namespace {
 std::filesystem::path NewFolderName() {
   const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
   std::string name = stem;
-  std::error_code ignored;
-  for (int copy = 2; std::filesystem::exists(name, ignored); ++copy) {
+  for (int copy = 2; Exists(name); ++copy) {
     name = fmt::format("{}-{}", stem, copy);
   }
   return name;

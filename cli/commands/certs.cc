@@ -31,20 +31,10 @@ Result<std::string> ParseName(std::string_view text) {
   return std::string(text);
 }
 
-bool Exists(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
-Status Write(const fs::path& path, std::string_view text) {
-  const Bytes bytes = AsBytes(text);
-  return File::Replace(path, {&bytes, 1});
-}
-
 Status Save(const tls::KeyPair& pair, const fs::path& folder, std::string_view stem) {
   FEDAGG_TRY(File::CreateFolder(folder));
   FEDAGG_TRY(File::ReplacePrivately(KeyIn(folder, stem), AsBytes(pair.key)));
-  FEDAGG_TRY(Write(CertificateIn(folder, stem), pair.certificate));
+  FEDAGG_TRY(File::Replace(CertificateIn(folder, stem), pair.certificate));
   LogInfo("made {} and its key", CertificateIn(folder, stem).string());
   return {};
 }
@@ -96,7 +86,7 @@ class CertsCommand final : public Command {
 
   Status Run() override {
     for (const auto& [folder, stem, pair] : made_) FEDAGG_TRY(Save(pair, folder, stem));
-    FEDAGG_TRY(Write(folder_ / kRosterFile, ToText(roster_)));
+    FEDAGG_TRY(File::Replace(folder_ / kRosterFile, ToText(roster_)));
     LogInfo("{} lists {}; 'fedagg serve --certs {}' uses it", (folder_ / kRosterFile).string(),
             Counted(roster_.size(), "credential"), folder_.string());
     if (!tokens_.empty()) LogInfo("these tokens are kept nowhere, so pass them on now");

@@ -45,6 +45,11 @@ Status File::Replace(const fs::path& path, std::span<const Bytes> pieces) {
   });
 }
 
+Status File::Replace(const fs::path& path, std::string_view text) {
+  const Bytes bytes = AsBytes(text);
+  return Replace(path, {&bytes, 1});
+}
+
 Status File::Replace(const fs::path& path, const std::function<Status(const fs::path&)>& write) {
   // A name of its own, or two writers at once would mix their bytes.
   const fs::path partial =
@@ -144,6 +149,11 @@ Status File::Sync() const {
 Error File::Failure(std::string_view verb) const {
   const std::string cause = ErrnoText();
   return Fail("cannot {} {}: {}", verb, path_.string(), cause);
+}
+
+bool Exists(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
 }
 
 Result<fs::path> ProgramPath() {

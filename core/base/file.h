@@ -42,6 +42,7 @@ class File {
   // Replaces the file with `pieces`. After a crash at any point it holds the old bytes or the new;
   // once this returns, the new ones are on disk.
   static Status Replace(const std::filesystem::path& path, std::span<const Bytes> pieces);
+  static Status Replace(const std::filesystem::path& path, std::string_view text);
 
   // The same, for a library that writes a file itself. `write` gets a temporary path.
   static Status Replace(const std::filesystem::path& path,
@@ -77,6 +78,9 @@ class File {
   Descriptor descriptor_;
   std::filesystem::path path_;
 };
+
+// False too if that cannot be found out.
+bool Exists(const std::filesystem::path& path);
 
 // The running program's own file.
 Result<std::filesystem::path> ProgramPath();

@@ -128,9 +128,7 @@ Status Checkpoints::Add(const Manifest& manifest, const Model& model, const Tens
 }
 
 Status Checkpoints::Amend(const Manifest& manifest) {
-  const std::string text = ToJson(manifest);
-  const Bytes bytes = AsBytes(text);
-  FEDAGG_TRY(File::Replace(PathOf(manifest.progress.round, kManifest), {&bytes, 1}));
+  FEDAGG_TRY(File::Replace(PathOf(manifest.progress.round, kManifest), ToJson(manifest)));
   rounds_[manifest.progress.round] = manifest.progress.standing.best;
   return {};
 }

@@ -17,16 +17,6 @@ constexpr const char* kClients = "clients.json";
 constexpr const char* kCheckpoints = "checkpoints";
 constexpr const char* kFinished = "finished";
 
-bool Exists(const fs::path& path) {
-  std::error_code ignored;
-  return fs::exists(path, ignored);
-}
-
-Status Write(const fs::path& path, std::string_view text) {
-  const Bytes bytes = AsBytes(text);
-  return File::Replace(path, {&bytes, 1});
-}
-
 // Of the top folder only our own are removed, since the user may be writing other files there.
 void RemovePartialFiles(const fs::path& folder, bool all) {
   std::error_code error;
@@ -113,7 +103,7 @@ Status RunFolder::Record(const RoundRecord& record, Progress progress, const Run
 
 Status RunFolder::SaveFleet(const FleetRecord& record, const RunFacts& facts) const {
   // Without a checkpoint, the file would only keep the next start out of the folder.
-  return has_checkpoint_ ? Write(path_ / kClients, ToJson(record, facts)) : Status();
+  return has_checkpoint_ ? File::Replace(path_ / kClients, ToJson(record, facts)) : Status();
 }
 
 bool RunFolder::IsFinished() const {
@@ -122,7 +112,8 @@ bool RunFolder::IsFinished() const {
 }
 
 Status RunFolder::MarkFinished() const {
-  return Write(checkpoints_.folder() / kFinished, fmt::format("{}\n", newest_.progress.round));
+  return File::Replace(checkpoints_.folder() / kFinished,
+                       fmt::format("{}\n", newest_.progress.round));
 }
 
 // Lines that the checkpoint does not account for are of work that will be done again.
@@ -145,7 +136,7 @@ Status RunFolder::RewindRecords() {
   } else if (text.ends_with('\n')) {
     return {};
   }
-  return Write(path, as_lines(text.substr(0, end)));
+  return File::Replace(path, as_lines(text.substr(0, end)));
 }
 
 Status RunFolder::Publish() const {
