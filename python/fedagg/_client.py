@@ -107,11 +107,15 @@ class _Adapter:
         early, self._early_properties = self._early_properties, None
         if early is not None:
             return early
-        return _scalars(self._client.get_properties({})) if self._has("get_properties") else {}
+        if not self._has("get_properties"):
+            return {}
+        return _scalars(self._client.get_properties(config={}))
 
     @_failing_softly
     def parameters(self) -> Sent | None:
-        return _to_send(self._client.get_parameters({})) if self._has("get_parameters") else None
+        if not self._has("get_parameters"):
+            return None
+        return _to_send(self._client.get_parameters(config={}))
 
     @_failing_softly
     def fit(

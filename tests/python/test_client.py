@@ -46,10 +46,10 @@ class Adder(NumPyClient):
     def __init__(self, step=1, **properties):
         self.step, self.properties, self.threads = step, properties, set()
 
-    def get_properties(self, config):
+    def get_properties(self, *, config):  # Flower passes these two by keyword.
         return self.properties
 
-    def get_parameters(self, config):
+    def get_parameters(self, *, config):
         return [
             np.zeros((3, 2), ">f4").T,
             np.array(0),
