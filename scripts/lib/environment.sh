@@ -52,8 +52,8 @@ use_python_environment() {
   environment=$FEDAGG_CACHE/python-$digest
   if [[ ! -e $environment/complete ]]; then
     say "Installing the packages of ${requirements#"$ROOT"/} into $environment"
-    python3 -m venv --clear "$environment"
-    "$environment/bin/pip" install --quiet --requirement "$requirements" >&2
+    python3 -m venv --clear "$environment" &&
+      "$environment/bin/pip" install --quiet --requirement "$requirements" >&2 || return
     touch "$environment/complete"
   fi
   export PATH=$environment/bin:$PATH PYTHONPYCACHEPREFIX=$FEDAGG_CACHE/pycache
@@ -78,6 +78,7 @@ use_python_package() {
   say "Building the Python package"
   rm -rf "$site"
   pip install --quiet --no-build-isolation --no-deps --target "$site" "$ROOT" \
-    --config-settings=build-dir=build-python --config-settings=cmake.define.FEDAGG_WERROR=ON >&2
+    --config-settings=build-dir=build-python --config-settings=cmake.define.FEDAGG_WERROR=ON >&2 ||
+    return
   export PYTHONPATH=$site
 }
