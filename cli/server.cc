@@ -48,7 +48,9 @@ Status BeginOrResume(const ServerOptions& options, RunSetup& setup) {
     setup.folder.Begin(std::move(settings), setup.plan.seed);
     return {};
   }
-  const Manifest& manifest = setup.checkpoint->manifest;
+  Manifest& manifest = setup.checkpoint->manifest;
+  // The figure may have been mistyped, and nothing has come of it.
+  if (!manifest.progress.standing.best) CopyGoal(settings, manifest.settings);
   FEDAGG_TRY(CheckSameSettings(manifest.settings, settings).In(setup.folder.path().string()));
   setup.initial_model.reset();
   setup.plan.seed = manifest.seed;
@@ -125,6 +127,8 @@ Status Server::Run() {
   const Status outcome = runtime_->Run();
   listener_.reset();
   if (outcome.ok()) LogInfo("done: the model and the records are in {}", folder_.string());
+  if (!outcome.ok() && runtime_->can_resume())
+    LogInfo("to resume, give --out {}", folder_.string());
   return outcome;
 }
 

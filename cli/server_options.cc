@@ -12,6 +12,8 @@ namespace {
 
 constexpr const char* kSeed = "seed";
 constexpr const char* kInitialModel = "initial-model";
+constexpr const char* kMaximize = "maximize";
+constexpr const char* kMinimize = "minimize";
 
 Status CheckGoal(const ServerOptions& options) {
   const Goal& goal = options.plan.goal;
@@ -111,7 +113,7 @@ Settings SettingsOf(const ServerOptions& options, const Model* initial_model) {
                        {"optimizer", method.optimizer},
                        {"optimizer-option", Spell(method.optimizer_options)},
                        {"buffers", method.buffers ? Spell(*method.buffers) : ""},
-                       {plan.goal.maximize ? "maximize" : "minimize", plan.goal.figure},
+                       {plan.goal.maximize ? kMaximize : kMinimize, plan.goal.figure},
                        {kSeed, Spell(options.seed)}};
   if (initial_model != nullptr) {
     settings[kInitialModel] = fmt::format("(checksum {:016x})", Digest(*initial_model));
@@ -129,6 +131,13 @@ Settings SettingsOf(const ServerOptions& options, const Model* initial_model) {
   }
   std::erase_if(settings, [](const auto& entry) { return entry.second.empty(); });
   return settings;
+}
+
+void CopyGoal(const Settings& from, Settings& to) {
+  for (const char* flag : {kMaximize, kMinimize}) {
+    to.erase(flag);
+    if (const auto entry = from.find(flag); entry != from.end()) to.insert(*entry);
+  }
 }
 
 Status CheckSameSettings(const Settings& stored, const Settings& given) {

@@ -26,7 +26,7 @@ struct Evaluation {
 };
 
 // What a client returns for a kind of task that it has no code for.
-inline Error Unimplemented() { return {"not implemented"}; }
+inline Error Unimplemented() { return {"not implemented", ErrorCode::kUnimplemented}; }
 
 // What a client does when the server asks. Calls come one at a time, on the thread in RunClient. An
 // error or an exception fails the task, and the client goes on to the next.
@@ -71,7 +71,7 @@ struct ClientOptions {
   Duration reconnect_timeout = std::chrono::hours(1);
 
   // Gets each global model that a task brings, before the task, and the final one at the end of a
-  // run that completed.
+  // run that completed. An exception is logged, or for the final model fails RunClient.
   std::function<void(const Model&, ModelInfo)> on_model;
 
   // Asked between tasks, ten times a second. False makes the client leave at once.
@@ -82,7 +82,8 @@ struct ClientOptions {
 Status CheckOptions(const ClientOptions& options);
 
 // Serves `client` until the server says that the run is over, or `keep_going` that it should leave.
-// A cut connection is dialled again, and so is a server that restarts.
+// A cut connection is dialled again, and so is a server that restarts. An error's code tells
+// kUnreachable, kTurnedAway and kRunFailed from the rest.
 Status RunClient(const ClientOptions& options, Client& client);
 
 }  // namespace fedagg

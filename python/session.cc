@@ -17,6 +17,7 @@
 
 #include "client/client.h"
 #include "core/base/overloaded.h"
+#include "core/base/text.h"
 #include "python/values.h"
 
 namespace fedagg::python {
@@ -28,10 +29,6 @@ using Value = std::variant<bool, int64_t, uint64_t, double, nb::bytes, std::stri
 using Values = std::map<std::string, Value>;
 using RawArray = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Tensors = std::tuple<Layout, std::vector<RawArray>>;
-
-struct SessionError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
 
 ScalarMap FromPython(const Values& values) {
   const Overloaded convert{
@@ -152,23 +149,29 @@ class PythonClient final : public Client {
   std::exception_ptr raised_;
 };
 
-void Run(ClientOptions options, nb::handle adapter, bool wants_models) {
+// Nothing if it ends well.
+std::optional<Error> Run(ClientOptions options, nb::handle adapter, bool wants_models) {
   ValueOf(CheckOptions(options));
   PythonClient client(adapter);
   options.keep_going = [&] { return client.KeepGoing(); };
   if (wants_models) {
     options.on_model = [&](const Model& model, ModelInfo info) { client.OnModel(model, info); };
   }
-  Status outcome = [&] {
+  const Status outcome = [&] {
     const nb::gil_scoped_release unlocked;
     return RunClient(options, client);
   }();
   client.RaiseWhatWasRaised();
-  ValueOf<SessionError>(std::move(outcome));
+  return outcome.ok() ? std::nullopt : std::optional(outcome.error());
 }
 
 void Bind(nb::module_& module) {
-  const nb::exception<SessionError> error(module, "SessionError", PyExc_ConnectionError);
+  nb::class_<Error>(module, "Error")
+      .def_prop_ro("message", [](const Error& error) { return Printable(error.message); })
+      .def_prop_ro("turned_away",
+                   [](const Error& error) { return error.code == ErrorCode::kTurnedAway; })
+      .def_prop_ro("run_failed",
+                   [](const Error& error) { return error.code == ErrorCode::kRunFailed; });
   nb::class_<ClientOptions>(module, "Options")
       .def(nb::init<>())
       .def_rw("server", &ClientOptions::server)

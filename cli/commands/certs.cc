@@ -67,8 +67,8 @@ class CertsCommand final : public Command {
   Status Prepare() override {
     if (Exists(folder_)) lock_.emplace(FEDAGG_TRY(File::LockFolder(folder_)));
     if (const fs::path path = folder_ / kRosterFile; Exists(path)) {
-      const std::string text = FEDAGG_TRY(ReadRosterText(path));
-      roster_ = FEDAGG_TRY(ParseRoster(text).In(path.string()));
+      roster_text_ = FEDAGG_TRY(ReadRosterText(path));
+      roster_ = FEDAGG_TRY(ParseRoster(roster_text_).In(path.string()));
     }
     for (const std::string& name : revoked_) {
       if (std::erase_if(roster_, [&](const auto& entry) { return entry.second == name; }) > 0)
@@ -86,7 +86,8 @@ class CertsCommand final : public Command {
 
   Status Run() override {
     for (const auto& [folder, stem, pair] : made_) FEDAGG_TRY(Save(pair, folder, stem));
-    FEDAGG_TRY(File::Replace(folder_ / kRosterFile, ToText(roster_)));
+    FEDAGG_TRY(File::Replace(folder_ / kRosterFile, ToText(roster_, roster_text_)));
+    if (!hosts_.empty()) LogInfo("the server's certificate is for {}", fmt::join(hosts_, ", "));
     LogInfo("{} lists {}; 'fedagg serve --certs {}' uses it", (folder_ / kRosterFile).string(),
             Counted(roster_.size(), "credential"), folder_.string());
     if (!tokens_.empty()) LogInfo("these tokens are kept nowhere, so pass them on now");
@@ -152,6 +153,7 @@ class CertsCommand final : public Command {
   uint64_t days_ = 365;
 
   std::optional<File> lock_;
+  std::string roster_text_;
   Roster roster_;
   std::vector<Made> made_;
   std::string tokens_;

@@ -15,7 +15,7 @@ Result<std::string> ParseName(std::string_view text) {
 }
 
 Result<std::string> ReadToken(std::string_view path) {
-  const std::string text = FEDAGG_TRY(File::ReadAll(path, 4096));
+  std::string text = FEDAGG_TRY(File::ReadAll(path, 4096));
   if (Trim(text).empty()) return Fail("{} is empty", path);
   return text;
 }

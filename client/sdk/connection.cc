@@ -13,6 +13,7 @@ namespace fedagg::sdk {
 namespace {
 
 using std::chrono::milliseconds;
+using enum Hangup::Kind;
 
 constexpr Duration kFirstBackOff = milliseconds(100);
 constexpr Duration kLastBackOff = std::chrono::seconds(5);
@@ -63,12 +64,14 @@ void Connection::Complete(Outcome outcome) {
 void Connection::KeepDialling() {
   TimePoint lost = Clock::now();
   Duration patience = options_.connect_timeout;
+  std::string last_mismatch;
   for (Duration back_off = kFirstBackOff;; back_off = std::min(2 * back_off, kLastBackOff)) {
     const Hangup hangup = Talk(*dial_(), lost + patience);
     Lock lock(mutex_);
     if (conversation_.has_left()) return;
     const TimePoint now = Clock::now();
-    if (std::exchange(welcomed_, false) && !hangup.is_final) {
+    const bool is_final = hangup.kind == kRefusal || (hangup.kind == kMismatch && !has_joined_);
+    if (std::exchange(welcomed_, false) && !is_final) {
       LogWarning("lost the server, and will try again for {}: {}",
                  FormatDuration(options_.reconnect_timeout), hangup.reason);
       lost = now;
@@ -76,12 +79,16 @@ void Connection::KeepDialling() {
       back_off = kFirstBackOff;
     }
     lost = std::max(lost, conversation_.busy() ? now : last_busy_);
-    if (hangup.is_final) {
-      failure_ = Error{hangup.reason};
+    if (is_final) {
+      failure_ = Error{hangup.reason, ErrorCode::kTurnedAway};
     } else if (now >= lost + patience) {
       failure_ = Fail("{} at {} within {}: {}",
                       has_joined_ ? "the server did not come back" : "no server answered",
                       options_.server, FormatDuration(patience), hangup.reason);
+      failure_->code = ErrorCode::kUnreachable;
+    } else if (hangup.kind == kMismatch &&
+               std::exchange(last_mismatch, hangup.reason) != hangup.reason) {
+      LogWarning("still dialling, although {}", hangup.reason);
     }
     if (failure_) return NotifyAll();
     const TimePoint next = std::min(now + Jittered(back_off), lost + patience);
@@ -111,7 +118,7 @@ Hangup Connection::Talk(Line& line, TimePoint give_up) {
   reader.join();
   writer.join();
   const Hangup hangup = line.Finish();
-  return fault && !hangup.is_final ? Hangup{fault->message} : hangup;
+  return fault && hangup.kind == kPassing ? Hangup{fault->message} : hangup;
 }
 
 void Connection::Read(Line& line) {

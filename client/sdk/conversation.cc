@@ -46,7 +46,7 @@ void Conversation::OnWelcome(const v1::Welcome& welcome) {
 }
 
 Status Conversation::OnTask(const Task& task) {
-  open_ = Open{task.id(), {task.kind()}};
+  open_ = Open{task.id(), {.kind = task.kind(), .run_failure = task.failure()}};
   Work& work = open_->work;
   work.config = FEDAGG_TRY(native::FromProto(task.config()));
   if (task.has_model()) work.version = {task.model().round(), task.model().digest()};

@@ -12,9 +12,10 @@ namespace fedagg::sdk {
 
 // What a task asks for. It is the same work under any id, from any start of the server.
 struct Work {
-  v1::Task::Kind kind;
+  v1::Task::Kind kind = v1::Task::UNKNOWN;
   ScalarMap config;
   std::optional<ModelVersion> version;
+  std::string run_failure;  // With FINISH.
 
   bool operator==(const Work&) const = default;
 };

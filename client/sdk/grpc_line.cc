@@ -69,18 +69,21 @@ class GrpcLine final : public Line {
   void Cancel() override { context_.TryCancel(); }
 
   Hangup Finish() override {
+    using enum Hangup::Kind;
     const grpc::Status status = stream_->Finish();
     switch (status.error_code()) {
       case grpc::ABORTED:
       case grpc::INVALID_ARGUMENT:
       case grpc::PERMISSION_DENIED:
       case grpc::UNAUTHENTICATED:
-        return {"the server turned this client away: " + status.error_message(), true};
+        return {"the server turned this client away: " + status.error_message(), kRefusal};
       case grpc::UNIMPLEMENTED:
-        return {fmt::format("the server at {} is not fedagg", route_.server.ToString()), true};
+        return {fmt::format("the server at {} is not fedagg", route_.server.ToString()), kMismatch};
       case grpc::UNAVAILABLE:
-        if (heard_) break;
-        if (auto cause = tls::Diagnose(route_.server, route_.tls)) return {cause->message, true};
+        // A server that has come up since would take our handshake for a misconfigured client's.
+        if (heard_ || status.error_message().find("Connection refused") != std::string::npos) break;
+        if (auto cause = tls::Diagnose(route_.server, route_.tls))
+          return {cause->message, kMismatch};
         break;
       default:
         break;
@@ -97,14 +100,19 @@ class GrpcLine final : public Line {
 };
 
 Result<std::optional<tls::ClientSide>> ReadTls(const ClientOptions& options) {
+  for (const auto* path : {&options.ca, &options.certificate, &options.key}) {
+    if (path->native().find("-----BEGIN") == std::string::npos) continue;
+    return Fail("a certificate or key is given by its file's path, not by its contents");
+  }
   if (options.certificate.empty() != options.key.empty()) {
     return Fail("a client certificate and its key are needed together");
   }
   if (!options.tls && options.ca.empty() && options.key.empty()) return std::nullopt;
   tls::ClientSide side;
   if (!options.ca.empty()) side.authority = FEDAGG_TRY(tls::ReadAuthority(options.ca));
-  if (!options.key.empty())
-    side.own = FEDAGG_TRY(tls::ReadKeyPair(options.certificate, options.key));
+  if (options.key.empty()) return side;
+  side.own = FEDAGG_TRY(tls::ReadKeyPair(options.certificate, options.key));
+  FEDAGG_TRY(tls::CheckIsForClient(side.own->certificate).In(options.certificate.string()));
   return side;
 }
 
@@ -117,7 +125,7 @@ Result<Dialer> MakeGrpcDialer(const ClientOptions& options) {
   route.token = Trim(options.token);
   if (!std::ranges::all_of(route.token,
                            [](char letter) { return letter > ' ' && letter <= '~'; })) {
-    return Fail("a token is printable ASCII, without spaces");
+    return Fail("a token is one word of printable ASCII: of a line from fedagg certs, the second");
   }
   if (!route.token.empty() && !route.tls && !options.insecure && !IsThisMachine(route.server)) {
     return Fail(

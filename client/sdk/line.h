@@ -9,8 +9,15 @@
 namespace fedagg::sdk {
 
 struct Hangup {
+  enum class Kind {
+    kPassing,
+    kMismatch,  // Such as of TLS. If the client had joined, the server changed, and may change
+                // back.
+    kRefusal,
+  };
+
   std::string reason;
-  bool is_final = false;  // Dialling again would not help.
+  Kind kind = Kind::kPassing;
 };
 
 // The client's end of one stream. One thread may read while another writes and a third cancels.

@@ -35,7 +35,7 @@ ScalarMap PropertiesOf(Client& client) {
   return properties;
 }
 
-Result<Outcome> Do(Job job, Client& client) {
+Result<Outcome> Do(const Job& job, Client& client) {
   Outcome outcome;
   v1::Answer& answer = outcome.answer;
   ScalarMap values;
@@ -64,7 +64,7 @@ Result<Outcome> Do(Job job, Client& client) {
 
 Outcome Excuse(Task::Kind kind, const Error& error) {
   Outcome outcome = Failure(error);
-  if (error.message == Unimplemented().message) {
+  if (error.code == ErrorCode::kUnimplemented) {
     outcome.answer.set_outcome(v1::Answer::NOT_IMPLEMENTED);
   } else {
     LogWarning("a {} task failed: {}", Task::Kind_Name(kind), error.message);
@@ -91,10 +91,16 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
     std::optional<Job> job = FEDAGG_TRY(connection.WaitForJob(Clock::now() + poll));
     if (!job) continue;
     const Task::Kind kind = job->work.kind;
-    const Status shown = Guarded([&] { return show(*job); }).In("on_model");
-    if (kind == Task::FINISH) return shown;
-    auto outcome =
-        shown.ok() ? Guarded([&] { return Do(*std::move(job), client); }) : shown.error();
+    Status shown = Guarded([&] { return show(*job); }).In("on_model");
+    if (kind == Task::FINISH) {
+      if (job->work.run_failure.empty()) return shown;
+      return Error{"the run failed: " + job->work.run_failure, ErrorCode::kRunFailed};
+    }
+    if (!shown.ok()) {
+      if (!keep_going()) break;
+      Log(LogLevel::kWarning, shown.error().message);
+    }
+    auto outcome = Guarded([&] { return Do(*job, client); });
     // Work that was interrupted is no failure to report.
     if (!outcome.ok() && !keep_going()) break;
     connection.Complete(outcome.ok() ? *std::move(outcome) : Excuse(kind, outcome.error()));

@@ -15,6 +15,12 @@ UpdateStore::UpdateStore(std::shared_ptr<const Schema> schema, StoreLimits limit
       most_uploads_(limits_.upload_bytes / std::max<size_t>(schema_->byte_size(), 1)) {}
 
 Result<std::shared_ptr<Model>> UpdateStore::ReserveUpload(TimePoint since) {
+  auto room = FindRoom(since);
+  if (!room.ok() && limits_.on_no_room) limits_.on_no_room(room.error());
+  return room;
+}
+
+Result<std::shared_ptr<Model>> UpdateStore::FindRoom(TimePoint since) {
   std::unique_lock lock(mutex_);
   const auto has_room = [this] { return uploads_ < most_uploads_; };
   if (most_uploads_ > 0 && given_back_.wait_until(lock, since + limits_.patience, has_room)) {

@@ -2,6 +2,7 @@
 
 #include <condition_variable>
 #include <filesystem>
+#include <functional>
 #include <limits>
 #include <memory>
 #include <mutex>
@@ -17,6 +18,8 @@ struct StoreLimits {
   size_t upload_bytes = std::numeric_limits<size_t>::max();  // In memory at once.
   Duration patience{};                 // How long a further upload waits for some of that.
   std::filesystem::path spill_folder;  // Where it goes then.
+  // Hears first if there is no room at all, which is no fault of the client's.
+  std::function<void(const Error&)> on_no_room;
 };
 
 // Room for models of one schema. An upload is a transaction: reserve a slot, write it, Seal it.
@@ -44,6 +47,7 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
  private:
   UpdateStore(std::shared_ptr<const Schema> schema, StoreLimits limits);
 
+  Result<std::shared_ptr<Model>> FindRoom(TimePoint since);
   Result<std::shared_ptr<Model>> TakeMemory(bool upload);
   Result<std::shared_ptr<Model>> Spill();
 

@@ -12,10 +12,20 @@
 
 namespace fedagg {
 
+// The few kinds of error that a program may want to tell from the rest. More may be added.
+enum class ErrorCode {
+  kOther,
+  kUnimplemented,  // A client has no code for a kind of task.
+  kUnreachable,    // No server answered in time.
+  kTurnedAway,     // The server will not have this client, or the client will not have it.
+  kRunFailed,      // The server ended the run without completing it.
+};
+
 // Something that a peer, file, disk or device caused. The message is for the user: it names the
 // cause, starts in lower case and has no full stop, so that callers can put context before it.
 struct Error {
   std::string message;
+  ErrorCode code = ErrorCode::kOther;
 };
 
 template <typename... Args>
@@ -46,8 +56,8 @@ class [[nodiscard]] Result {
 
   // Turns the error "cause" into "context: cause", and passes a value through.
   Result In(std::string_view context) && {
-    if (ok()) return std::move(*this);
-    return Fail("{}: {}", context, error().message);
+    if (ok()) return std::move(**this);
+    return Error{fmt::format("{}: {}", context, error().message), error().code};
   }
 
  private:

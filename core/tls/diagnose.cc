@@ -96,8 +96,11 @@ std::optional<Error> Diagnose(const Address& server, const std::optional<ClientS
   }
   if (!side) return Fail("the server at {} uses TLS: this client needs its CA certificate", where);
   if (const long verdict = SSL_get_verify_result(session.get()); verdict != X509_V_OK) {
-    return Fail("the certificate of the server at {} is not trusted: {}", where,
-                X509_verify_cert_error_string(verdict));
+    const bool unknown = verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
+                         verdict == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY;
+    return Fail("the certificate of the server at {} is not trusted: {}{}", where,
+                X509_verify_cert_error_string(verdict),
+                unknown ? "; give the CA that signed it" : "");
   }
   if (side->own && IsIssuerRefused(session.get(), *side->own)) {
     return Fail("the server at {} does not trust the CA of this client's certificate", where);

@@ -4,6 +4,7 @@
 #include <openssl/pem.h>
 #include <openssl/rand.h>
 #include <openssl/sha.h>
+#include <openssl/x509v3.h>
 
 #include <array>
 
@@ -74,6 +75,12 @@ Result<KeyPair> ReadKeyPair(const std::filesystem::path& certificate,
   if (X509_check_private_key(parsed.get(), parsed_key.get()) == 1) return pair;
   ERR_clear_error();
   return Fail("the key {} does not match the certificate {}", key.string(), certificate.string());
+}
+
+Status CheckIsForClient(std::string_view certificate) {
+  const Certificate parsed = FEDAGG_TRY(ParseCertificate(certificate));
+  if (X509_check_purpose(parsed.get(), X509_PURPOSE_SSL_CLIENT, 0) == 1) return {};
+  return Fail("this certificate is not for a client");
 }
 
 Result<std::string> ReadAuthority(const std::filesystem::path& path) {

@@ -20,6 +20,9 @@ struct KeyPair {
 Result<KeyPair> ReadKeyPair(const std::filesystem::path& certificate,
                             const std::filesystem::path& key);
 
+// Fails for one that is only for a server.
+Status CheckIsForClient(std::string_view certificate);
+
 // One or more certificates to trust.
 Result<std::string> ReadAuthority(const std::filesystem::path& path);
 

@@ -5,13 +5,15 @@ from types import ModuleType
 
 from fedagg import _native
 from fedagg._aggregate import AggregationWarning, Aggregator, Outcome, aggregate
-from fedagg._client import GlobalModel, start_client
+from fedagg._client import GlobalModel, RunFailedError, TurnedAwayError, start_client
 
 __all__ = [
     "AggregationWarning",
     "Aggregator",
     "GlobalModel",
     "Outcome",
+    "RunFailedError",
+    "TurnedAwayError",
     "aggregate",
     "hardware_properties",
     "start_client",

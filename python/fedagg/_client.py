@@ -25,6 +25,18 @@ _TOKEN = "fedagg_token"
 _YEAR = 365 * 86_400.0
 
 
+class TurnedAwayError(ConnectionError):
+    """The server will not have this client, or their TLS does not match. Retrying will not help."""
+
+    __module__ = "fedagg"
+
+
+class RunFailedError(RuntimeError):
+    """The server ended the run without completing it."""
+
+    __module__ = "fedagg"
+
+
 @dataclass(frozen=True)
 class GlobalModel:
     """A model of the server's, and the round that made it. Unnamed tensors are "0", "1", ..."""
@@ -52,20 +64,32 @@ def start_client(
 ) -> None:
     """Serves a Flower `NumPyClient` to the server at "HOST:PORT" until the run is over.
 
-    An exception in the client fails only its task. Raises ValueError for a bad argument, and
-    ConnectionError if the server turns the client away or cannot be reached in time.
+    An exception in the client fails only its task. Raises ValueError for a bad argument,
+    ConnectionError if no server answers in time, TurnedAwayError and RunFailedError.
     """
     from fedagg import _session  # On first use, since it loads gRPC.
 
     adapter = _Adapter(getattr(client, "numpy_client", client), on_model)
     options = _session.Options()
-    options.server, options.name = server, name or ""
+    options.server, options.name = _text("server", server), _text("name", name or "")
     options.tls, options.insecure = tls, insecure
     options.ca, options.certificate, options.key = ca or "", certificate or "", key or ""
-    options.token = token or os.environ.get("FEDAGG_TOKEN") or adapter.token_in_properties()
+    token = token or os.environ.get("FEDAGG_TOKEN") or adapter.token_in_properties()
+    options.token = _text("token", token)
     options.connect_timeout = _seconds("connect_timeout", connect_timeout)
     options.reconnect_timeout = _seconds("reconnect_timeout", reconnect_timeout)
-    _session.run(options, adapter, on_model is not None)
+    if error := _session.run(options, adapter, on_model is not None):
+        if error.run_failed:
+            raise RunFailedError(error.message)
+        raise (TurnedAwayError if error.turned_away else ConnectionError)(error.message)
+
+
+def _text(argument: str, value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if not isinstance(value, str):
+        raise ValueError(f"{argument} must be a string, not {type(value).__name__}")
+    return value
 
 
 def _seconds(argument: str, value: float) -> float:
@@ -90,7 +114,8 @@ class _Adapter:
     """Answers with None what the user has not written, and with a string what failed."""
 
     def __init__(self, client: Any, on_model: Callable[[GlobalModel], object] | None) -> None:
-        if isinstance(client, type) or not hasattr(client, "fit"):
+        bases = {base.__name__ for base in type(client).__mro__ if _is_flowers(base)}
+        if isinstance(client, type) or not hasattr(client, "fit") or "Client" in bases:
             raise ValueError(f"expected a NumPyClient, got {client!r}")
         self._client = client
         self._on_model = on_model
@@ -136,18 +161,23 @@ class _Adapter:
         loss, examples, metrics = _triple(self._client.evaluate(_arrays(tensors), config), "loss")
         return float(loss), examples, metrics
 
-    @_failing_softly
-    def on_model(self, tensors: Received, round: int, is_final: bool) -> bool:
-        if self._on_model is not None:
-            names = [name for name, *_ in tensors]
-            self._on_model(GlobalModel(_arrays(tensors), names, round, is_final))
-        return True
+    def on_model(self, tensors: Received, round: int, is_final: bool) -> bool | str:
+        def on_model() -> bool:
+            if self._on_model is not None:
+                names = [name for name, *_ in tensors]
+                self._on_model(GlobalModel(_arrays(tensors), names, round, is_final))
+            return True
+
+        return on_model() if is_final else _failing_softly(on_model)()
 
     def _has(self, method: str) -> bool:
         """Flower's own base class has a stand-in for each."""
         function = getattr(self._client, method, None)
-        module = getattr(function, "__module__", None) or ""
-        return function is not None and not module.startswith("flwr.")
+        return function is not None and not _is_flowers(function)
+
+
+def _is_flowers(thing: object) -> bool:
+    return (getattr(thing, "__module__", None) or "").startswith("flwr.")
 
 
 def _triple(result: Any, first: str) -> tuple[Any, int, dict[str, Scalar]]:

@@ -1,6 +1,9 @@
 from os import PathLike
 
-class SessionError(ConnectionError): ...
+class Error:
+    message: str
+    turned_away: bool
+    run_failed: bool
 
 class Options:
     server: str
@@ -14,4 +17,4 @@ class Options:
     connect_timeout: float
     reconnect_timeout: float
 
-def run(options: Options, adapter: object, wants_models: bool, /) -> None: ...
+def run(options: Options, adapter: object, wants_models: bool, /) -> Error | None: ...

@@ -16,7 +16,7 @@ from functools import cache
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-TIDY = "clang-tidy-19"
+TIDY = "clang-tidy-22"  # The first to skip system headers, which took most of the time.
 # Compiler warnings are the build's business; clang has others, some about GCC's own headers.
 CLANG_FLAGS = ("-Wno-unknown-warning-option", "-Wno-error")
 

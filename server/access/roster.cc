@@ -4,6 +4,7 @@
 #include <cctype>
 #include <set>
 #include <tuple>
+#include <vector>
 
 #include "core/base/file.h"
 #include "core/base/text.h"
@@ -26,6 +27,15 @@ std::string_view TakeUntil(std::string_view& text, std::string_view ends) {
   const std::string_view taken = text.substr(0, text.find_first_of(ends));
   text.remove_prefix(std::min(text.size(), taken.size() + 1));
   return taken;
+}
+
+// Trimmed, however the file was saved.
+std::vector<std::string_view> LinesOf(std::string_view text) {
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  const std::string_view line_end = text.find('\n') == std::string_view::npos ? "\r" : "\n";
+  std::vector<std::string_view> lines;
+  while (!text.empty()) lines.push_back(Trim(TakeUntil(text, line_end)));
+  return lines;
 }
 
 Status AddEntry(std::string_view line, Roster& roster) {
@@ -56,12 +66,10 @@ Result<std::string> ReadRosterText(const std::filesystem::path& path) {
 }
 
 Result<Roster> ParseRoster(std::string_view text) {
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  const std::string_view line_end = text.find('\n') == std::string_view::npos ? "\r" : "\n";
   Roster roster;
   bool headed = false;
-  for (size_t number = 1; !text.empty(); ++number) {
-    const std::string_view line = Trim(TakeUntil(text, line_end));
+  for (size_t number = 0; const std::string_view line : LinesOf(text)) {
+    ++number;
     if (line.empty() || line.starts_with('#')) continue;
     if (headed) {
       FEDAGG_TRY(AddEntry(line, roster).In(fmt::format("line {}", number)));
@@ -75,10 +83,18 @@ Result<Roster> ParseRoster(std::string_view text) {
   return roster;
 }
 
-std::string ToText(const Roster& roster) {
+std::string ToText(Roster roster, std::string_view before) {
+  std::string text;
+  for (const std::string_view line : LinesOf(before.empty() ? kHeading : before)) {
+    if (Roster entry; AddEntry(line, entry).ok()) {
+      const auto listed = roster.find(entry.begin()->first);
+      if (listed == roster.end() || *listed != *entry.begin()) continue;
+      roster.erase(listed);
+    }
+    text += fmt::format("{}\n", line);
+  }
   std::set<std::tuple<std::string_view, Kind, std::string_view>> by_name;
   for (const auto& [key, name] : roster) by_name.emplace(name, key.kind, key.sha256);
-  std::string text = fmt::format("{}\n", kHeading);
   for (const auto& [name, kind, sha256] : by_name) {
     text += fmt::format("{} {} {}\n", NameOf(kind), sha256, name);
   }

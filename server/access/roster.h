@@ -27,6 +27,7 @@ Result<std::string> ReadRosterText(const std::filesystem::path& path);
 // No error quotes the text, into which someone may have pasted a token.
 Result<Roster> ParseRoster(std::string_view text);
 
-std::string ToText(const Roster& roster);
+// Of `before`, the text of a valid roster, it keeps the comments and the lines that still hold.
+std::string ToText(Roster roster, std::string_view before = "");
 
 }  // namespace fedagg

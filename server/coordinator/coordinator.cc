@@ -33,9 +33,9 @@ Coordinator::Coordinator(RunPlan plan, TimePoint now, std::optional<Progress> re
       resumed_(resumed.has_value()),
       progress_(std::move(resumed).value_or(Progress{})),
       fleet_(std::exchange(progress_.fleet, {})),
+      redials_(progress_.connected, now),
       join_deadline_(now + plan_.join_timeout) {
   if (IsComplete(progress_, plan_)) {
-    owed_farewells_ = progress_.connected;
     Enter(Phase::kDraining, plan_.shutdown_timeout);
   } else {
     Enter(Phase::kGathering, plan_.join_timeout);
@@ -58,7 +58,7 @@ std::vector<Effect> Coordinator::Step(TimePoint now, const Event& event) {
 
 std::optional<TimePoint> Coordinator::NextWakeUp() const {
   if (!deadline_) return std::nullopt;
-  return std::min(*deadline_, next_reminder_);
+  return std::min({*deadline_, next_reminder_, redials_.deadline().value_or(TimePoint::max())});
 }
 
 void Coordinator::Advance() {
@@ -92,7 +92,7 @@ void Coordinator::StepGathering() {
 
 void Coordinator::StepSurveying() {
   if (fleet_.size() < plan_.min_clients) return Enter(Phase::kGathering, join_deadline_ - now_);
-  if (!awaited_.empty() && !Expired()) return;
+  if (!MayGoOn(awaited_.empty())) return;
   if (plan_.deterministic && !resumed_) {
     const std::vector<std::string> idle = fleet_.Idle();
     if (idle.size() < plan_.min_clients) {
@@ -141,9 +141,10 @@ void Coordinator::StepFetching() {
 
 void Coordinator::StepForming() {
   const auto obstacle = WhyNoCohort();
-  if (obstacle && !Expired()) return;
-  attempt_->seconds.wait = Seconds(now_ - phase_start_);
   std::vector<std::string> idle = fleet_.Idle();
+  if (!obstacle && idle.size() >= plan_.clients_per_round.value_or(SIZE_MAX)) redials_.GiveUp();
+  if (!MayGoOn(!obstacle)) return;
+  attempt_->seconds.wait = Seconds(now_ - phase_start_);
   if (obstacle) {
     return EndAttempt(fmt::format("only {} free after {}, but {}", Counted(idle.size(), "client"),
                                   FormatDuration(plan_.round_timeout), *obstacle));
@@ -206,16 +207,21 @@ void Coordinator::StepEvaluating() {
 }
 
 void Coordinator::StepDraining() {
-  if (fleet_.size() + owed_farewells_ > 0 && !Expired()) return;
+  if (!outcome_.ok()) redials_.GiveUp();
+  if (!MayGoOn(fleet_.size() == 0)) return;
   for (const auto& [id, connection] : fleet_.connections()) {
-    if (!connection.task) continue;
-    Say(kWarning, "stopping although {} has not finished {}", connection.name,
-        NameOf(connection.task->kind));
-    Dismiss(id);
+    if (connection.task) {
+      Say(kWarning, "stopping although {} has not finished {}", connection.name,
+          NameOf(connection.task->kind));
+      Dismiss(id);
+    } else if (outcome_.ok()) {
+      Say(kWarning, "stopping although {} has not left; the run's next start tells it again",
+          connection.name);
+    }
   }
   Enter(Phase::kFinished, std::nullopt);
   if (attempt_) effects_.emplace_back(effect::SaveFleet{fleet_.record()});
-  effects_.emplace_back(effect::Finish{outcome_});
+  effects_.emplace_back(effect::Finish{outcome_, fleet_.size() == 0});
 }
 
 void Coordinator::Enter(Phase phase, std::optional<Duration> timeout) {
@@ -224,6 +230,7 @@ void Coordinator::Enter(Phase phase, std::optional<Duration> timeout) {
   phase_start_ = now_;
   deadline_ = timeout ? std::optional(now_ + *timeout) : std::nullopt;
   next_reminder_ = now_ + kFirstReminder;
+  redials_.ClearDeadline();
   awaited_.clear();
   commit_.reset();
   server_evaluation_.reset();
@@ -235,13 +242,21 @@ bool Coordinator::CloseTasks() {
   return true;
 }
 
+bool Coordinator::MayGoOn(bool ready) {
+  if (ready && !Expired()) return !redials_.ShouldWait(now_);
+  redials_.ClearDeadline();
+  return Expired();
+}
+
 void Coordinator::Remind() {
   if (!deadline_ || now_ < next_reminder_) return;
-  Say(kInfo, "waiting for {} ({} left)", WaitingFor(), FormatDuration(*deadline_ - now_));
+  Say(kInfo, "waiting for {} ({} left)", WaitingFor(),
+      FormatDuration(std::min(*deadline_, redials_.deadline().value_or(*deadline_)) - now_));
   next_reminder_ = now_ + std::clamp(now_ - phase_start_, kFirstReminder, kLastReminder);
 }
 
 std::string Coordinator::WaitingFor() {
+  if (redials_.deadline()) return Counted(redials_.missing(), "client") + " to dial again";
   if (phase_ == Phase::kGathering) {
     return fmt::format("clients: {} of {} connected", fleet_.size(), plan_.min_clients);
   }
@@ -249,9 +264,7 @@ std::string Coordinator::WaitingFor() {
     return fmt::format("clients for round {}: {} connected and {} free, but {}", attempt_->round,
                        fleet_.size(), fleet_.Idle().size(), WhyNoCohort().value_or(""));
   }
-  if (phase_ == Phase::kDraining) {
-    return Counted(fleet_.size() + owed_farewells_, "client") + " to finish and leave";
-  }
+  if (phase_ == Phase::kDraining) return Counted(fleet_.size(), "client") + " to finish and leave";
   if (awaited_.empty() && phase_ == Phase::kEvaluating) return "the --evaluate-command";
   if (awaited_.empty() && phase_ == Phase::kFitting) return *cut_off_.begin() + " to come back";
   if (awaited_.empty() && phase_ == Phase::kSurveying) return "clients' names";
@@ -357,8 +370,10 @@ void Coordinator::Judge(const RoundRecord& record) {
   const bool due = goal.figure.starts_with(kServerFigure) ||
                    (plan_.evaluate_every != 0 && record.round % plan_.evaluate_every == 0);
   if (due && outcome_.ok() && (goal.chosen || goal.patience)) {
-    Say(kWarning, "round {} has no number for '{}', so its model is not compared", record.round,
-        goal.figure);
+    const std::vector<std::string> others = FiguresOf(record);
+    Say(kWarning, "round {} has no number for '{}', so its model is not compared{}{}", record.round,
+        goal.figure, others.empty() ? "" : "; it has ",
+        Shortened(fmt::to_string(fmt::join(others, ", ")), 200));
   }
 }
 
@@ -372,12 +387,12 @@ void Coordinator::EndRun(Status outcome) {
 }
 
 void Coordinator::Dismiss(ConnectionId connection) {
-  effects_.emplace_back(effect::Dismiss{connection, outcome_.ok()});
+  effects_.emplace_back(effect::Dismiss{connection, outcome_});
 }
 
 Progress Coordinator::Snapshot() const {
   Progress progress = progress_;
-  progress.connected = fleet_.size();
+  progress.connected = fleet_.size() + redials_.missing();
   progress.fleet = fleet_.record();
   return progress;
 }
@@ -408,8 +423,7 @@ std::optional<std::string> Coordinator::WhyNoCohort() {
 // A majority of the cohort there would be if nobody were busy. Counting only the free would let one
 // fast client carry on alone whenever the others missed a deadline.
 size_t Coordinator::DefaultQuorum() const {
-  const size_t known = std::ranges::count_if(
-      fleet_.connections(), [](const auto& entry) { return entry.second.introduced(); });
+  const size_t known = fleet_.Introduced();
   return std::min(known, plan_.clients_per_round.value_or(known)) / 2 + 1;
 }
 

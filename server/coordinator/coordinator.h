@@ -9,6 +9,7 @@
 #include "server/coordinator/fleet.h"
 #include "server/coordinator/messages.h"
 #include "server/coordinator/plan.h"
+#include "server/coordinator/redials.h"
 
 namespace fedagg {
 
@@ -45,6 +46,7 @@ class Coordinator {
   // Events record what happened (events.cc).
   void On(const event::Joined& joined);
   void On(const event::Left& left);
+  void On(const event::StillFetching&);
   void On(const event::Replied& replied);
   void On(const event::ModelCommitted& committed);
   void On(const event::AggregationFailed& failed);
@@ -52,8 +54,9 @@ class Coordinator {
   void On(const event::Aborted& aborted);
   void On(const event::TimePassed&) {}
   void OnProperties(Connection& connection, const Answer& answer);
-  // Why a deterministic run has no place for a client of that name; nothing if it has.
-  std::optional<std::string> WhyNoMember(const Result<std::optional<std::string>>& name);
+  // Why the run has no place for a client of that name; nothing if it has.
+  std::optional<std::string> WhyNoPlace(const Result<std::optional<std::string>>& name);
+  std::string Full() const;
   void OnParameters(const Connection& connection, const Answer& answer);
   void OnContribution(Connection& connection, const OpenTask& task, const Answer& answer);
   void Reject(const std::string& client, std::string reason);
@@ -75,6 +78,8 @@ class Coordinator {
   bool Expired() const { return deadline_ && now_ >= *deadline_; }
   // Whether the phase's tasks are all answered or overdue. Overdue ones are rejected.
   bool CloseTasks();
+  // Whether a phase that is otherwise `ready` should end. It first waits for clients that redial.
+  bool MayGoOn(bool ready);
   void Remind();
   std::string WaitingFor();
 
@@ -112,6 +117,7 @@ class Coordinator {
   const bool resumed_;
   Progress progress_;  // Less the fleet, which is next.
   Fleet fleet_;
+  Redials redials_;
   uint64_t tasks_ = 0;
 
   Phase phase_ = Phase::kGathering;
@@ -119,11 +125,9 @@ class Coordinator {
   TimePoint phase_start_;
   std::optional<TimePoint> deadline_;
   TimePoint next_reminder_;
-  std::set<ConnectionId> awaited_;  // Those whose answer the phase is waiting for.
-  std::optional<TaskId> commit_;    // The model that is on its way to disk.
-
+  std::set<ConnectionId> awaited_;           // Those whose answer the phase is waiting for.
+  std::optional<TaskId> commit_;             // The model that is on its way to disk.
   std::optional<TaskId> server_evaluation_;  // Awaited.
-  size_t owed_farewells_ = 0;  // To clients that an earlier process left waiting for the end.
 
   TimePoint join_deadline_;
   std::set<std::string> asked_for_parameters_;

@@ -14,15 +14,15 @@ using enum LogLevel;
 
 void Coordinator::On(const event::Joined& joined) {
   if (fleet_.Find(joined.connection) != nullptr) return;
-  if (fleet_.size() >= plan_.max_clients) {
-    auto reason = fmt::format("the server is at its --max-clients of {}", plan_.max_clients);
-    Say(kWarning, "turned away {}: {}", joined.peer, reason);
-    effects_.emplace_back(effect::Disconnect{joined.connection, std::move(reason)});
+  // Until it tells its name, it may be the successor of one that is dead without our knowing.
+  if (fleet_.size() >= 2 * plan_.max_clients) {
+    Say(kWarning, "turned away {}: {}", joined.peer, Full());
+    effects_.emplace_back(effect::Disconnect{joined.connection, Full()});
     return;
   }
   Connection& connection = fleet_.Add(joined.connection, joined.peer);
   if (phase_ == Phase::kDraining) {
-    if (owed_farewells_ > 0) --owed_farewells_;
+    redials_.OnJoined(now_);
     Dismiss(connection.id);
   } else {
     Assign(connection, TaskKind::kProperties);
@@ -35,7 +35,12 @@ void Coordinator::On(const event::Left& left) {
   if (phase_ != Phase::kDraining && outcome_.ok()) {
     Say(kWarning, "{} left: {}", connection->name, left.reason);
   }
+  if (left.redials && connection->introduced()) redials_.OnLost(now_, connection->task.has_value());
   Forget(*connection, left.reason);
+}
+
+void Coordinator::On(const event::StillFetching&) {
+  if (phase_ == Phase::kDraining) deadline_ = now_ + plan_.shutdown_timeout;
 }
 
 void Coordinator::On(const event::Replied& replied) {
@@ -45,7 +50,11 @@ void Coordinator::On(const event::Replied& replied) {
   const bool awaited = awaited_.erase(connection->id) > 0;
 
   if (phase_ == Phase::kDraining) {
-    if (task.kind != TaskKind::kProperties) ++fleet_.History(connection->name).late;
+    if (task.kind == TaskKind::kProperties) {
+      redials_.OnJoined(now_);
+    } else {
+      ++fleet_.History(connection->name).late;
+    }
     Dismiss(connection->id);
   } else if (task.kind == TaskKind::kProperties) {
     OnProperties(*connection, replied.answer);
@@ -119,21 +128,22 @@ void Coordinator::OnProperties(Connection& connection, const Answer& answer) {
   const auto* report = std::get_if<Report>(&answer);
   const ScalarMap properties = report != nullptr ? report->values : ScalarMap();
   const auto claim = Fleet::ClaimedName(properties);
-  if (const auto reason = WhyNoMember(claim)) {
+  if (const auto reason = WhyNoPlace(claim)) {
     Say(kWarning, "turned away {}: {}", connection.peer, *reason);
     effects_.emplace_back(effect::Disconnect{connection.id, *reason});
     return Forget(connection, *reason);
   }
-  if (claim.ok() && *claim) {
-    // The newer connection wins, since the older may be dead without our knowing yet.
-    if (const Connection* older = fleet_.Find(**claim)) {
-      auto reason = fmt::format("a newer connection, from {}, took the name", connection.peer);
-      Say(kWarning, "dropped {} at {}: {}", older->name, older->peer, reason);
-      effects_.emplace_back(effect::Disconnect{older->id, reason});
-      Forget(*older, reason);
-    }
-    fleet_.Rename(connection, **claim);
+  const bool named = claim.ok() && *claim;
+  // The newer connection wins, since the older may be dead without our knowing yet.
+  if (const Connection* older = named ? fleet_.Find(**claim) : nullptr) {
+    auto reason = fmt::format("a newer connection, from {}, took the name", connection.peer);
+    Say(kWarning, "dropped {} at {}: {}", older->name, older->peer, reason);
+    effects_.emplace_back(effect::Disconnect{older->id, reason});
+    Forget(*older, reason);
+  } else {
+    redials_.OnJoined(now_);
   }
+  if (named) fleet_.Rename(connection, **claim);
 
   ClientRecord& history = fleet_.History(connection.name);
   history.properties = properties;
@@ -158,13 +168,18 @@ void Coordinator::OnProperties(Connection& connection, const Answer& answer) {
   }
 }
 
-std::optional<std::string> Coordinator::WhyNoMember(
-    const Result<std::optional<std::string>>& name) {
+std::string Coordinator::Full() const {
+  return fmt::format("the server is at its --max-clients of {}", plan_.max_clients);
+}
+
+std::optional<std::string> Coordinator::WhyNoPlace(const Result<std::optional<std::string>>& name) {
+  const bool replaces = name.ok() && *name && fleet_.Find(**name) != nullptr;
+  if (replaces) return std::nullopt;
+  if (fleet_.size() > plan_.max_clients && fleet_.Introduced() > plan_.max_clients) return Full();
   if (!plan_.deterministic) return std::nullopt;
   if (!name.ok()) return name.error().message;
   if (!*name) return "--deterministic needs every client to have a name";
-  const bool has_place = progress_.members.empty() ? fleet_.Find(**name) != nullptr ||
-                                                         fleet_.Idle().size() <= plan_.min_clients
+  const bool has_place = progress_.members.empty() ? fleet_.Idle().size() <= plan_.min_clients
                                                    : progress_.members.contains(**name);
   if (has_place) return std::nullopt;
   return fmt::format("a --deterministic run keeps to its first {}, and {} is not among them",

@@ -63,6 +63,11 @@ Connection* Fleet::Find(const std::string& name) {
   return entry == by_name_.end() ? nullptr : Find(entry->second);
 }
 
+size_t Fleet::Introduced() const {
+  return std::ranges::count_if(connections_,
+                               [](const auto& entry) { return entry.second.introduced(); });
+}
+
 std::vector<std::string> Fleet::Idle() const {
   std::vector<std::string> names;
   for (const auto& [id, connection] : connections_) {

@@ -50,6 +50,8 @@ class Fleet {
   const std::map<ConnectionId, Connection>& connections() const { return connections_; }
   size_t size() const { return connections_.size(); }
 
+  // How many have answered the request for their properties.
+  size_t Introduced() const;
   // The names of the connections that can take a task now.
   std::vector<std::string> Idle() const;
   // The names of all connections.

@@ -12,6 +12,17 @@ std::optional<double> FigureOf(const RoundRecord& record, const Goal& goal) {
   return metric->second;
 }
 
+std::vector<std::string> FiguresOf(const RoundRecord& record) {
+  std::vector<std::string> figures;
+  if (record.evaluation.loss) figures.emplace_back("loss");
+  for (const auto& [name, mean] : record.evaluation.metrics) figures.push_back(name);
+  if (!record.server) return figures;
+  for (const auto& [name, value] : record.server->metrics) {
+    if (AsNumber(value)) figures.push_back(std::string(kServerFigure) + name);
+  }
+  return figures;
+}
+
 Standing After(Standing standing, uint64_t round, double value, const Goal& goal) {
   const auto gain = [&](double before) { return goal.maximize ? value - before : before - value; };
   if (!standing.best || gain(standing.best->value) > 0) standing.best = {round, value};

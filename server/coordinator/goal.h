@@ -11,6 +11,9 @@ namespace fedagg {
 // Nothing if the round has no finite number for the goal's figure.
 std::optional<double> FigureOf(const RoundRecord& record, const Goal& goal);
 
+// Those that it has a number for.
+std::vector<std::string> FiguresOf(const RoundRecord& record);
+
 // A tie leaves the earlier model the best.
 Standing After(Standing standing, uint64_t round, double value, const Goal& goal);
 

@@ -42,7 +42,11 @@ struct Joined {
 struct Left {
   ConnectionId connection;
   std::string reason;
+  bool redials = false;  // If it is alive, it will be back.
 };
+
+// A client that was dismissed is still getting the final model.
+struct StillFetching {};
 
 // Tensors that came with it are valid. They are dropped after the step, unless an effect of that
 // step takes them.
@@ -80,9 +84,9 @@ struct TimePassed {};
 
 }  // namespace event
 
-using Event = std::variant<event::Joined, event::Left, event::Replied, event::ModelCommitted,
-                           event::AggregationFailed, event::ModelEvaluated, event::Aborted,
-                           event::TimePassed>;
+using Event = std::variant<event::Joined, event::Left, event::StillFetching, event::Replied,
+                           event::ModelCommitted, event::AggregationFailed, event::ModelEvaluated,
+                           event::Aborted, event::TimePassed>;
 
 namespace effect {
 
@@ -97,7 +101,7 @@ struct Assign {
 // Tell the client that the run is over.
 struct Dismiss {
   ConnectionId connection;
-  bool completed = false;  // So the global model is the final one.
+  Status outcome;  // If it is good, the global model is the final one.
 };
 
 // Cut the connection, with an error for the client. The coordinator has already forgotten it.
@@ -156,6 +160,7 @@ struct Say {
 // The last effect of a run.
 struct Finish {
   Status outcome;
+  bool all_left = true;  // If not, the run's next start should tell them again that it is over.
 };
 
 }  // namespace effect

@@ -105,7 +105,7 @@ struct Progress {
   uint64_t failed_attempts = 0;            // At the next.
   std::optional<RoundRecord> unevaluated;  // The record of `round`, until it is complete.
   Standing standing;
-  size_t connected = 0;
+  size_t connected = 0;           // Or expected back.
   std::set<std::string> members;  // Of a deterministic run.
   FleetRecord fleet;
 };

@@ -29,16 +29,14 @@ Result<std::optional<TensorViews>> ToViews(const std::vector<CarriedRow>& rows) 
 
 }  // namespace
 
-std::shared_ptr<UpdateStore> MakeStore(const AggregationSetup& setup,
-                                       std::shared_ptr<const Schema> schema,
-                                       const std::filesystem::path& folder) {
-  StoreLimits limits{.spill_folder = folder};
+StoreLimits LimitsFor(const AggregationSetup& setup, const Schema& schema) {
+  StoreLimits limits;
   if (setup.method.IsLinear()) {
-    limits.upload_bytes = std::max(kFoldBacklogBytes, schema->byte_size());
+    limits.upload_bytes = std::max(kFoldBacklogBytes, schema.byte_size());
     if (!setup.deterministic) limits.patience = kFoldPatience;
   }
   if (setup.budget) limits.upload_bytes = std::min(limits.upload_bytes, setup.budget->slots());
-  return UpdateStore::Make(std::move(schema), std::move(limits));
+  return limits;
 }
 
 Result<std::unique_ptr<Committer>> Committer::Make(AggregationSetup& setup,

@@ -20,10 +20,8 @@ struct AggregationSetup {
   bool deterministic = false;
 };
 
-// A store with the limits that the setup calls for, which spills to `folder`.
-std::shared_ptr<UpdateStore> MakeStore(const AggregationSetup& setup,
-                                       std::shared_ptr<const Schema> schema,
-                                       const std::filesystem::path& folder);
+// How much of the updates the setup lets a store hold in memory, and how long others wait.
+StoreLimits LimitsFor(const AggregationSetup& setup, const Schema& schema);
 
 struct Commitment {
   Result<GlobalModel> model;

@@ -64,8 +64,9 @@ Result<ScalarMap> MetricsFromJson(std::string_view text) {
     object = json::Parsed::parse(text, nullptr, false);
   }
   if (!object.is_object()) {
-    return Fail("its output does not end in a JSON object, which cannot hold NaN: '{}'",
-                Shortened(text, 100));
+    const bool nan = text.find("NaN") != std::string_view::npos;
+    return Fail("its output does not end in a JSON object{}: '{}'",
+                nan ? ", which cannot hold NaN" : "", Shortened(text, 100));
   }
   for (const auto& [key, value] : object.items()) {
     if (value.is_primitive() && !value.is_null()) continue;

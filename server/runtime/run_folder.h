@@ -21,6 +21,7 @@ class RunFolder {
                                 size_t keep = kDefaultCheckpoints);
 
   const std::filesystem::path& path() const { return path_; }
+  bool has_checkpoint() const { return has_checkpoint_; }
   std::filesystem::path ModelOf(uint64_t round) const { return checkpoints_.ModelOf(round); }
 
   // Changes nothing. A folder with a run's files but no checkpoint is refused.

@@ -44,7 +44,7 @@ Status Runtime::Run() {
   Coordinator coordinator(
       setup_.plan, Clock::now(),
       setup_.checkpoint ? std::optional(setup_.checkpoint->manifest.progress) : std::nullopt);
-  while (!outcome_) {
+  while (!finish_) {
     Envelope envelope = inbox_.Take(coordinator.NextWakeUp()).value_or(Envelope{});
     Unpack(envelope);
     for (Effect& effect : coordinator.Step(Clock::now(), envelope.event)) {
@@ -56,9 +56,9 @@ Status Runtime::Run() {
   evaluator_.reset();
   worker_.reset();
   peers_.clear();
-  FEDAGG_TRY(*outcome_);
+  FEDAGG_TRY(finish_->outcome);
   FEDAGG_TRY(health_);
-  return setup_.folder.MarkFinished();
+  return finish_->all_left ? setup_.folder.MarkFinished() : Status();
 }
 
 void Runtime::Abort(std::string reason) { inbox_.Post({event::Aborted{std::move(reason)}}); }
@@ -76,9 +76,9 @@ void Runtime::OnReply(ConnectionId connection, Reply reply) {
       {event::Replied{connection, reply.task, std::move(reply.answer)}, std::move(reply.model)});
 }
 
-void Runtime::OnLeft(ConnectionId connection, std::string reason) {
-  inbox_.Post({event::Left{connection, std::move(reason)}});
-}
+void Runtime::OnStillFetching() { inbox_.Post({event::StillFetching{}}); }
+
+void Runtime::OnLeft(event::Left left) { inbox_.Post({std::move(left)}); }
 
 void Runtime::Unpack(Envelope& envelope) {
   if (const auto* joined = std::get_if<event::Joined>(&envelope.event)) {
@@ -120,12 +120,13 @@ void Runtime::Do(effect::Assign assign) {
 }
 
 // It follows the last save: were that lost, a run that is started again would need its clients.
-void Runtime::Do(effect::Dismiss dismiss) {
-  worker_->Post([this, link = peers_.at(dismiss.connection).link,
-                 model = dismiss.completed ? global_ : GlobalModel{}] {
-    if (!health_.ok()) link->Suspend();
-    link->Dismiss(model);
-  });
+void Runtime::Do(const effect::Dismiss& dismiss) {
+  worker_->Post(
+      [this, link = peers_.at(dismiss.connection).link,
+       ending = dismiss.outcome.ok() ? Result<GlobalModel>(global_) : dismiss.outcome.error()] {
+        if (!health_.ok()) link->Suspend();
+        link->Dismiss(ending);
+      });
 }
 
 void Runtime::Do(const effect::Disconnect& disconnect) {
@@ -138,7 +139,10 @@ void Runtime::Do(effect::AdoptInitialModel adopt) {
     for (const auto& [id, peer] : peers_) CanCarryModel(*peer.link, peer.address);
   }
   LogModel(global_.values->schema(), setup_.aggregation.method);
-  store_ = MakeStore(setup_.aggregation, global_.values->shared_schema(), setup_.folder.path());
+  StoreLimits limits = LimitsFor(setup_.aggregation, global_.values->schema());
+  limits.spill_folder = setup_.folder.path();
+  limits.on_no_room = [this](const Error& error) { Abort(error.message); };
+  store_ = UpdateStore::Make(global_.values->shared_schema(), std::move(limits));
   const RunPlan& plan = setup_.plan;
   const size_t cohort = plan.clients_per_round.value_or(
       std::max({peers_.size(), plan.min_clients, plan.rule_minimum}));
@@ -204,7 +208,7 @@ void Runtime::Do(effect::SaveRound save) {
 
 void Runtime::Do(const effect::Say& say) { Log(say.level, say.text); }
 
-void Runtime::Do(effect::Finish finish) { outcome_ = std::move(finish.outcome); }
+void Runtime::Do(effect::Finish finish) { finish_ = std::move(finish); }
 
 void Runtime::Conclude(TaskId task, Commitment commitment) {
   if (committer_ != nullptr) facts_.backend = committer_->backend();

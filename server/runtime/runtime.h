@@ -41,13 +41,17 @@ class Runtime final : public TransportSink {
   // before the runtime is destroyed.
   Status Run();
 
+  // Once Run has returned.
+  bool can_resume() const { return setup_.folder.has_checkpoint(); }
+
   // Stops the run so that it can be resumed, from any thread. A second call stops waiting for
   // clients to leave.
   void Abort(std::string reason);
 
   ConnectionId OnJoined(std::shared_ptr<Link> link, std::string peer) override;
   void OnReply(ConnectionId connection, Reply reply) override;
-  void OnLeft(ConnectionId connection, std::string reason) override;
+  void OnStillFetching() override;
+  void OnLeft(event::Left left) override;
 
  private:
   // An event, and what came with it that the coordinator does not see.
@@ -63,7 +67,7 @@ class Runtime final : public TransportSink {
   // Closes a link that cannot carry the model, if that is known yet.
   bool CanCarryModel(Link& link, std::string_view peer) const;
   void Do(effect::Assign assign);
-  void Do(effect::Dismiss dismiss);
+  void Do(const effect::Dismiss& dismiss);
   void Do(const effect::Disconnect& disconnect);
   void Do(effect::AdoptInitialModel adopt);
   void Do(effect::AcceptUpdate accept);
@@ -96,7 +100,7 @@ class Runtime final : public TransportSink {
   bool someone_left_ = false;  // Since the last round ended.
   bool suspended_ = false;
   std::stop_source evaluation_;
-  std::optional<Status> outcome_;
+  std::optional<effect::Finish> finish_;
 
   // Used by the worker.
   RunFacts facts_;

@@ -42,9 +42,8 @@ class Link {
   // Comes only once the previous instruction has been answered.
   virtual void Offer(Instruction instruction) = 0;
 
-  // Tells the client that the run is over, so that it leaves and exits 0. A run that did not
-  // complete has no final model.
-  virtual void Dismiss(GlobalModel final_model) = 0;
+  // Tells the client that the run is over, so that it leaves: with this model, or for this cause.
+  virtual void Dismiss(Result<GlobalModel> ending) = 0;
 
   // The server is stopping, and may be started again. A client that can wait for that is let go.
   virtual void Suspend() {}
@@ -61,7 +60,9 @@ class TransportSink {
 
   virtual ConnectionId OnJoined(std::shared_ptr<Link> link, std::string peer) = 0;
   virtual void OnReply(ConnectionId connection, Reply reply) = 0;
-  virtual void OnLeft(ConnectionId connection, std::string reason) = 0;
+  // Again and again, for as long as a dismissed client's download of the final model goes on.
+  virtual void OnStillFetching() = 0;
+  virtual void OnLeft(event::Left left) = 0;
 };
 
 }  // namespace fedagg

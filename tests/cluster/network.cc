@@ -13,7 +13,8 @@ class Network::Wire final : public native::Pipe {
 
   void Write(v1::ServerMessage message) override { down.Post(std::move(message)); }
   void End(native::Ending ending, const std::string& reason) override {
-    down.Post(sdk::Hangup{reason, ending == native::Ending::kRefused});
+    using enum sdk::Hangup::Kind;
+    down.Post(sdk::Hangup{reason, ending == native::Ending::kRefused ? kRefusal : kPassing});
   }
 
   Mailbox<Item> down;

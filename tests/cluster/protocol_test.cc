@@ -155,6 +155,28 @@ TEST_F(Protocol, ABadTaskCostsAClientOnlyThatTask) {
   }
 }
 
+TEST_F(Protocol, AFailedRunTellsItsClientsWhy) {
+  // These words do not make it a task that the client has no code for.
+  b.after_fit = [](int64_t, Model&) { throw std::runtime_error("not implemented"); };
+  ASSERT_THAT(cluster.Serve(), FailsWith("failed 3 times"));
+  const Status outcome = a.outcome.get();
+  ASSERT_THAT(outcome, FailsWith("the run failed: round 1 failed 3 times"));
+  EXPECT_EQ(outcome.error().code, ErrorCode::kRunFailed);
+  EXPECT_THAT(cluster.Records(), HasSubstr("it failed: not implemented"));
+}
+
+TEST_F(Protocol, TheFinalModelMayTakeLongerThanTheShutdownTimeout) {
+  cluster.plan = {.rounds = 1, .evaluate_every = 0, .shutdown_timeout = 2s};
+  a.weights = b.weights = kManyWeights;
+  b.meddler.down = [&](v1::ServerMessage& message) {
+    if (message.has_chunk() && b.fits == 1) std::this_thread::sleep_for(500ms);
+    return Fate::kDeliver;
+  };
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  ASSERT_EQ(b.outcome.wait_for(60s), std::future_status::ready);
+  EXPECT_THAT(b.models_seen, ElementsAre(0, 1001));
+}
+
 TEST_F(Protocol, ARestartWastesNoTraining) {
   std::latch stopped(1);
   b.after_fit = [&](int64_t round, Model&) {

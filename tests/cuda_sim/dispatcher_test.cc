@@ -184,8 +184,8 @@ class Client final : public Link {
     if (instruction.kind == TaskKind::kFit && ++fits_ == 2) sim::FailAfter(0, Failure::kForGood);
     runtime_.OnReply(kFirst, {instruction.task, Report{1}, instruction.model.values});
   }
-  void Dismiss(GlobalModel) override { runtime_.OnLeft(kFirst, "dismissed"); }
-  void Close(const std::string& reason) override { runtime_.OnLeft(kFirst, reason); }
+  void Dismiss(Result<GlobalModel>) override { runtime_.OnLeft({kFirst, "dismissed"}); }
+  void Close(const std::string& reason) override { runtime_.OnLeft({kFirst, reason}); }
 
  private:
   static constexpr ConnectionId kFirst{1};

@@ -1,6 +1,7 @@
 """Stopping a server and starting it again, and choosing when to stop."""
 
 import json
+import resource
 import shutil
 import signal
 import sys
@@ -65,6 +66,32 @@ def test_a_configuration_that_does_not_fit_is_refused(federation, start_from_zer
         )
         assert refused.returncode == 2
         assert cause in refused.stderr
+
+
+def test_a_mistyped_figure_can_be_corrected(federation):
+    flags = ["--evaluate-command=echo '{\"acc\": 1}'"]
+    first = finish(federation, *flags, "--rounds=1", "--maximize=server.accuracy")
+    assert "it has loss, server.acc" in first.log()
+    second = finish(federation, *flags, "--rounds=2", "--maximize=server.acc", out=first.path)
+    assert round_of(second.path / "best.safetensors") == 2
+    refused = fedagg("serve", "--listen=127.0.0.1:0", "--out", first.path)
+    assert "cannot be resumed with" in refused.stderr
+
+
+def test_no_room_to_spill_stops_the_run_and_blames_no_client(federation, start_from_zeros):
+    flags = ["--rounds=1", "--rule=median", "--memory-budget=16MiB", *start_from_zeros(1 << 20)]
+    first = federation.serve(*flags, "--quorum=3")
+    swarms = [federation.swarm(first, clients=2)]
+    wait_for((first.path / "clients.json").exists)
+    resource.prlimit(first.process.pid, resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+    swarms.append(federation.swarm(first, first=2))
+    assert first.wait() == 1
+    assert "error   cannot spill" in first.log()
+    assert "no usable update" not in first.log()
+    assert f"to resume, give --out {first.path}" in first.log()
+    second = federation.restart(first, *flags)
+    assert [process.wait() for process in (second, *swarms)] == [0, 0, 0]
+    assert len(second.rounds()[-1]["accepted"]) == 3
 
 
 def test_a_truncated_checkpoint_gives_way_to_the_one_before(federation):

@@ -139,14 +139,27 @@ def test_each_fault_of_tls_is_named(federation, certs, tmp_path):
         (secure, {**others.of("n0"), "ca": certs.ca}, "does not trust the CA of this client"),
         (secure, certs.of("n3"), "the certificate expired on 2020-01-02"),
         (secure, {**certs.of("n0"), "key": certs.of("n3")["key"]}, "does not match"),
+        (secure, certs.of("../server"), "is not for a client"),
     ]:
         swarm = federation.swarm(server, **options)
         assert swarm.wait() == 1
         assert cause in swarm.log()
     assert "it does not use TLS, but this server does" in secure.log()
     assert "it uses TLS, but this server does not" in plain.log()
+    assert "ssl_transport_security" not in secure.log()
     certs.expire("server")
     assert "expired on" in fedagg("serve", certs.flag, "--listen=127.0.0.1:0", cwd=tmp_path).stderr
+
+
+def test_clients_outlast_a_restart_without_the_certificates(federation, certs):
+    first = federation.serve(certs.flag)
+    swarm = federation.swarm(first, **certs.of("n0"))
+    first.wait_for_log("n0 joined")
+    first.kill()
+    mistaken = federation.restart(first)
+    wait_for(lambda: "does not use TLS" in swarm.log())
+    mistaken.kill()
+    assert federation.restart(first, certs.flag, "--min-clients=1").wait() == swarm.wait() == 0
 
 
 def test_the_network_takes_both_tls_and_authentication_or_the_flag(certs, tmp_path):

@@ -35,6 +35,7 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   fedagg::cli::ReadAsConfiguration(text);
   if (const auto roster = fedagg::ParseRoster(text); roster.ok()) {
     FEDAGG_CHECK(*fedagg::ParseRoster(ToText(*roster)) == *roster);
+    FEDAGG_CHECK(*fedagg::ParseRoster(ToText(*roster, text)) == *roster);
   }
   if (const auto metrics = fedagg::MetricsFromJson(text); metrics.ok()) fedagg::ToJson(*metrics);
   return 0;

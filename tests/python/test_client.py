@@ -13,7 +13,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from flwr.client import NumPyClient
+from flwr.client import Client, NumPyClient
 
 import fedagg
 
@@ -136,6 +136,22 @@ def test_what_goes_wrong_in_user_code_fails_only_its_task(serve):
         assert reason in record["rejected"][0]["reason"]
 
 
+def test_a_failed_run_raises(serve):
+    class Broken(Adder):
+        def fit(self, parameters, config):
+            raise OSError
+
+    with pytest.raises(fedagg.RunFailedError, match="round 1 failed 3 times"):
+        fedagg.start_client(serve().address, Broken())
+
+
+def test_a_failing_on_model_costs_no_task_and_raises_for_the_final_model(serve):
+    server = serve("--rounds=1")
+    with pytest.raises(ZeroDivisionError):
+        fedagg.start_client(server.address, Adder(), on_model=lambda _: 1 / 0)
+    assert [(record["status"], record["loss"]) for record in server.rounds()] == [("ok", 1)]
+
+
 @pytest.mark.parametrize("clients", [1, 2])
 def test_ctrl_c_leaves_at_once_whether_training_or_waiting(serve, clients):
     class Interrupted(Adder):
@@ -154,7 +170,7 @@ def test_a_token_may_be_an_argument_or_a_property(serve, tmp_path):
     command = [PROGRAM, "certs", "--out", tmp_path, "--tokens=a"]
     token = subprocess.check_output(command, text=True).split()[1]
     server = serve("--rounds=1", f"--certs={tmp_path}")
-    with pytest.raises(ConnectionError, match="unknown or revoked"):
+    with pytest.raises(fedagg.TurnedAwayError, match="unknown or revoked"):
         fedagg.start_client(server.address, Adder(), ca=tmp_path / "ca.pem", token="guess")
     fedagg.start_client(server.address, Adder(fedagg_token=token), ca=tmp_path / "ca.pem")
     assert server.rounds()[0]["accepted"] == ["a"]
@@ -165,6 +181,9 @@ def test_a_token_may_be_an_argument_or_a_property(serve, tmp_path):
     [
         ({"server": "nowhere"}, "is not an address"),
         ({"client": Adder}, "expected a NumPyClient"),
+        ({"client": Client()}, "expected a NumPyClient"),
+        ({"name": 3}, "name must be a string"),
+        ({"ca": b"-----BEGIN secret"}, "not by its contents$"),
         ({"connect_timeout": 0}, "positive number"),
         ({"ca": "absent.pem"}, "cannot open absent.pem"),
     ],

@@ -19,6 +19,13 @@ TEST(Roster, FormatVersionOneIsReadAndWritten) {
   EXPECT_EQ(ToText(roster), text);
 }
 
+TEST(Roster, AChangeKeepsTheComments) {
+  const std::string other = tls::Sha256("other");
+  const std::string before = "# ours\r\nversion 1\r\n# lent\r\ntoken " + kHash + " a\r\n";
+  EXPECT_EQ(ToText({{{Fingerprint::Kind::kToken, other}, "b"}}, before),
+            "# ours\nversion 1\n# lent\ntoken " + other + " b\n");
+}
+
 TEST(Roster, ReadsAlikeHoweverItWasSaved) {
   std::string shouted;
   for (const char digit : kHash) shouted += {static_cast<char>(std::toupper(digit)), ':'};
@@ -45,7 +52,7 @@ TEST(Roster, ErrorsGiveTheLineButNotItsText) {
 
 struct Closable final : Link {
   void Offer(Instruction) override {}
-  void Dismiss(GlobalModel) override {}
+  void Dismiss(Result<GlobalModel>) override {}
   void Close(const std::string& reason) override { closed.set_value(reason); }
 
   std::promise<std::string> closed;

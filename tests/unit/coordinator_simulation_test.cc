@@ -107,7 +107,7 @@ class World {
 
     if (Chance(2)) return;  // Frozen for good.
     if (Chance(6)) {
-      After(30s, event::Left{assign.connection, "crashed"});
+      After(30s, event::Left{assign.connection, "crashed", Chance(50)});
       return Connect(60s);
     }
     Answer answer = Report{static_cast<int64_t>(random_.Below(20)) - 1,
@@ -119,7 +119,7 @@ class World {
 
   void On(const effect::Dismiss& dismiss) {
     EXPECT_FALSE(std::exchange(peers_.at(dismiss.connection).dismissed, true));
-    if (Chance(95)) After(1s, event::Left{dismiss.connection, "done"});
+    if (Chance(95)) After(1s, event::Left{dismiss.connection, "done", Chance(10)});
   }
 
   void On(const effect::Disconnect& disconnect) {

@@ -39,6 +39,7 @@ class Script : public testing::Test {
 
   std::string Connect() { return Step(event::Joined{ConnectionId{++connections}, "peer"}); }
   std::string Leave(uint64_t id) { return Step(event::Left{ConnectionId{id}, "killed"}); }
+  std::string Cut(uint64_t id) { return Step(event::Left{ConnectionId{id}, "cut", true}); }
   std::string Commit() { return Step(event::ModelCommitted{commit}); }
   std::string Wait(Duration time) {
     now += time;
@@ -414,7 +415,65 @@ TEST_F(Script, AnUnusableNameIsReplaced) {
 TEST_F(Script, ClientsBeyondTheLimitAreTurnedAway) {
   plan.max_clients = 1;
   Start(1);
-  EXPECT_EQ(Connect(), "disconnect 2");
+  EXPECT_EQ(Join("b"), "disconnect 2");
+  EXPECT_EQ(Join("a"), "disconnect 1; fit 3");
+  EXPECT_EQ(Connect(), "get_properties 4");
+  EXPECT_EQ(Connect(), "disconnect 5");
+}
+
+TEST_F(Script, AfterAnOutageTheFirstClientBackDoesNotMakeARoundAlone) {
+  Start(3);
+  for (const uint64_t id : {1, 2, 3}) Cut(id);
+  Wait(40s);
+  EXPECT_EQ(Join("a"), "");
+  EXPECT_EQ(Wait(4s), "");
+  EXPECT_EQ(Join("b"), "");
+  EXPECT_EQ(Join("c"), "fit 4; fit 5; fit 6");
+}
+
+TEST_F(Script, ComingAndGoingHoldsUpARoundOnlyBriefly) {
+  Start(3);
+  for (const uint64_t id : {1, 2, 3}) Reply(id);
+  Cut(2);
+  Cut(3);
+  EXPECT_EQ(Commit(), "round 1 ok");
+  Wait(Redials::kPatience - 1s);
+  EXPECT_EQ(Join("b"), "");
+  EXPECT_EQ(coordinator->NextWakeUp(), now + 1s);
+  EXPECT_EQ(Wait(1s), "fit 1; fit 4");
+}
+
+TEST_F(Script, AFullCohortWaitsForNobody) {
+  plan.clients_per_round = 1;
+  Start(2);
+  const uint64_t chosen = tasks.at(1).kind == TaskKind::kFit ? 1 : 2;
+  Cut(3 - chosen);
+  Reply(chosen);
+  EXPECT_THAT(Commit(), HasSubstr("fit"));
+}
+
+TEST_F(Script, AResumedRunWaitsForAllThatItHadAndNotJustTheMinimum) {
+  Start(2);
+  Reply(1);
+  Reply(2);
+  Commit();
+  coordinator.reset();
+  plan.min_clients = 1;
+  EXPECT_EQ(Join("a"), "");
+  EXPECT_EQ(Join("b"), "table; adopt");
+}
+
+TEST_F(Script, TheEndWaitsForAsLongAsTheFinalModelIsBeingFetched) {
+  plan.rounds = 1;
+  Start(1);
+  Reply(1);
+  Commit();
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_EQ(Wait(plan.shutdown_timeout - 1s), "");
+    Step(event::StillFetching{});
+  }
+  EXPECT_EQ(Wait(plan.shutdown_timeout), "done");
+  EXPECT_THAT(log.back(), HasSubstr("a has not left"));
 }
 
 TEST_F(Script, TheEndWaitsWithinABoundForBusyClients) {

@@ -81,7 +81,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     if (!NeedsTurn()) Read();
   }
 
-  void Dismiss(GlobalModel /*final_model*/) override {
+  void Dismiss(Result<GlobalModel> /*ending*/) override {
     const std::lock_guard lock(mutex_);
     if (finished_) return;
     dismissed_ = true;
@@ -134,7 +134,8 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     pass_.reset();
     turn_.reset();
     if (connection_) {
-      shared_.reception.sink.OnLeft(*connection_, last_words_.empty() ? WhyClosed() : last_words_);
+      shared_.reception.sink.OnLeft(
+          {*connection_, last_words_.empty() ? WhyClosed() : last_words_});
     } else {
       --shared_.unknown_streams;
     }

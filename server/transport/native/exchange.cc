@@ -31,10 +31,12 @@ Exchange::Exchange(Instruction instruction)
       schema_(SchemaOf(instruction_.model)) {}
 
 // The coordinator's ids start at 1, which leaves 0 for this.
-Exchange::Exchange(GlobalModel final_model)
-    : instruction_{.model = std::move(final_model)},
+Exchange::Exchange(Result<GlobalModel> ending)
+    : instruction_{.model = ending.ok() ? std::move(*ending) : GlobalModel{}},
       kind_(v1::Task::FINISH),
-      schema_(SchemaOf(instruction_.model)) {}
+      schema_(SchemaOf(instruction_.model)),
+      run_failure_(ending.ok() ? "" : ToText(Shortened(ending.error().message, kMaxFailureBytes))) {
+}
 
 void Exchange::Restart() {
   announced_ = answered_on_this_stream_ = false;
@@ -69,6 +71,7 @@ bool Exchange::Next(uint64_t window, v1::ServerMessage& message) {
 void Exchange::Announce(v1::Task& task) const {
   task.set_id(id());
   task.set_kind(kind_);
+  task.set_failure(run_failure_);
   ToProto(instruction_.config, *task.mutable_config());
   if (schema_ == nullptr) return;
   v1::GlobalModel& model = *task.mutable_model();

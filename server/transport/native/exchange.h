@@ -17,11 +17,12 @@ class Exchange {
 
   explicit Exchange(Instruction instruction);
   // The end of the run, which has no answer.
-  explicit Exchange(GlobalModel final_model);
+  explicit Exchange(Result<GlobalModel> ending);
 
   uint64_t id() const { return static_cast<uint64_t>(instruction_.task); }
   v1::Task::Kind kind() const { return kind_; }
   Stage stage() const { return stage_; }
+  bool is_fetching_final_model() const { return kind_ == v1::Task::FINISH && downloaded_; }
   const std::shared_ptr<UpdateStore>& store() const { return instruction_.store; }
 
   // For a new stream, on which each side says again what it has and needs.
@@ -54,6 +55,7 @@ class Exchange {
   Instruction instruction_;  // Its model is dropped as soon as may be: a straggler must not pin it.
   v1::Task::Kind kind_;
   std::shared_ptr<const Schema> schema_;  // Of that model.
+  std::string run_failure_;
   bool announced_ = false;
   TimePoint progressed_;
 

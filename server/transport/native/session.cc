@@ -116,6 +116,7 @@ bool Session::Tick(TimePoint now) {
     outbox_.emplace_back().mutable_heartbeat();
     Pump();
   }
+  if (exchange_ && exchange_->is_fetching_final_model()) commons_.sink.OnStillFetching();
   return !over_;
 }
 
@@ -124,9 +125,9 @@ void Session::Offer(Instruction instruction) {
   if (!over_) Begin(Exchange(std::move(instruction)));
 }
 
-void Session::Dismiss(GlobalModel final_model) {
+void Session::Dismiss(Result<GlobalModel> ending) {
   const Lock lock(mutex_);
-  if (!over_) Begin(Exchange(std::move(final_model)));
+  if (!over_) Begin(Exchange(std::move(ending)));
 }
 
 void Session::Suspend() {
@@ -202,7 +203,7 @@ void Session::End(Ending ending, const std::string& reason) {
   if (std::exchange(over_, true)) return;
   Drop(ending, reason);
   Begin(std::nullopt);
-  commons_.sink.OnLeft(*connection_, reason);
+  commons_.sink.OnLeft({*connection_, reason, /*redials=*/ending == Ending::kDialAgain});
 }
 
 }  // namespace fedagg::native

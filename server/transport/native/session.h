@@ -41,7 +41,7 @@ class Session final : public Link, public std::enable_shared_from_this<Session> 
   bool Tick(TimePoint now);
 
   void Offer(Instruction instruction) override;
-  void Dismiss(GlobalModel final_model) override;
+  void Dismiss(Result<GlobalModel> ending) override;
   void Suspend() override;
   void Close(const std::string& reason) override;
 
