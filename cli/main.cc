@@ -2,7 +2,6 @@
 
 #include <array>
 #include <csignal>
-#include <cstdlib>
 
 #include <fmt/format.h>
 #include <CLI/CLI.hpp>
@@ -130,7 +129,5 @@ int main(int argc, char** argv) {
   // Failed writes are reported as errors instead.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // gRPC's own lines name no peer, and a stranger could fill the log with them.
-  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
   return fedagg::cli::Main(argc, argv);
 }
