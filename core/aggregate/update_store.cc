@@ -30,6 +30,12 @@ Result<std::shared_ptr<Model>> UpdateStore::FindRoom(TimePoint since) {
   return Spill();
 }
 
+bool UpdateStore::AwaitRoom(Duration most) {
+  std::unique_lock lock(mutex_);
+  return most_uploads_ > 0 && given_back_.wait_for(lock, std::min(most, limits_.patience),
+                                                   [this] { return uploads_ < most_uploads_; });
+}
+
 Result<std::shared_ptr<Model>> UpdateStore::ReserveResult() {
   const std::lock_guard lock(mutex_);
   return TakeMemory(false);
@@ -60,7 +66,7 @@ Result<std::shared_ptr<Model>> UpdateStore::TakeMemory(bool upload) {
     const std::lock_guard lock(store->mutex_);
     store->free_.emplace_back(used);
     if (upload) --store->uploads_;
-    store->given_back_.notify_one();
+    store->given_back_.notify_all();
   });
 }
 

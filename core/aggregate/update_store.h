@@ -35,6 +35,10 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
   // A slot in memory if there is one within the patience, counted from `since`; else a spilled one.
   Result<std::shared_ptr<Model>> ReserveUpload(TimePoint since = Clock::now());
 
+  // Whether a slot in memory is free, or comes free within `most`. Another thread may take it
+  // first.
+  bool AwaitRoom(Duration most);
+
   // For a global model, which is outside the limits. Never waits.
   Result<std::shared_ptr<Model>> ReserveResult();
 

@@ -23,6 +23,8 @@ using Reactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 constexpr size_t kMaxUnknownStreams = 4 * kMaxStrangers;
 // Half of what HTTP/2 lets a client send unasked, and far more than its pings take.
 constexpr size_t kArrivalBytes = size_t{32} << 10;
+// For the update before to be folded, and too short for other streams to notice.
+constexpr Duration kBriefWait = std::chrono::milliseconds(100);
 
 // As it was read from a file, perhaps: as bytes, or with a line's end.
 std::string TokenIn(const Scalar& property) {
@@ -36,7 +38,7 @@ struct Shared {
   InstructionEncoder encoder;
   std::atomic<size_t> unknown_streams = 0;
   std::optional<Turnstile> turnstile;
-  Worker usher;  // Decodes updates, since it may have to wait for room for them.
+  Worker usher;  // Decodes the updates that have to wait for room, or be spilled.
 };
 
 // One client's stream. It owns itself until gRPC is done with it; the runtime may hold it, inert,
@@ -107,7 +109,10 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
       return Read();
     }
     lock.unlock();
-    if (asked->kind != TaskKind::kFit) return Deliver(*asked, Clock::now());
+    // Decoding here holds back gRPC's reading, so that whole messages do not pile up.
+    if (asked->kind != TaskKind::kFit || asked->store->AwaitRoom(kBriefWait)) {
+      return Deliver(*asked, Clock::now());
+    }
     shared_.usher.Post([self = self_, asked = *std::move(asked), since = Clock::now()] {
       self->Deliver(asked, since);
     });
