@@ -19,6 +19,9 @@ namespace {
 
 constexpr size_t kMaxPemBytes = size_t{1} << 20;
 
+// gRPC's threads may still be ending at exit, so OpenSSL must not be taken down then.
+[[maybe_unused]] const int kStaysUp = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+
 using Hash = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
 
 std::string Hex(const Hash& hash) { return fmt::format("{:02x}", fmt::join(hash, "")); }

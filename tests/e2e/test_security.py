@@ -128,7 +128,8 @@ def test_without_a_roster_the_common_name_counts(federation, certs):
     server.wait_for_log("n0 joined")
 
 
-def test_each_fault_of_tls_is_named(federation, certs, tmp_path):
+def test_each_fault_of_tls_is_named(federation, certs, tmp_path, monkeypatch):
+    monkeypatch.delenv("GRPC_VERBOSITY", raising=False)  # Importing Flower sets it.
     others = Certs(tmp_path / "others")
     certs.expire("clients/n3")
     secure, plain = federation.serve(certs.flag), federation.serve()
