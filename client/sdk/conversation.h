@@ -11,7 +11,7 @@
 namespace fedagg::sdk {
 
 // What a task asks for. It is the same work under any id, from any start of the server.
-struct Work {
+struct Work {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misreads std::optional.
   v1::Task::Kind kind = v1::Task::UNKNOWN;
   ScalarMap config;
   std::optional<ModelVersion> version;

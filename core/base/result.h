@@ -23,7 +23,7 @@ enum class ErrorCode {
 
 // Something that a peer, file, disk or device caused. The message is for the user: it names the
 // cause, starts in lower case and has no full stop, so that callers can put context before it.
-struct Error {
+struct Error {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misreads std::variant.
   std::string message;
   ErrorCode code = ErrorCode::kOther;
 };

@@ -19,7 +19,7 @@ TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev python3-dev python3-venv
 )
 FUZZ_PACKAGES=(clang-19 libclang-rt-19-dev)
-LINT_PACKAGES=(clang-format-19 clang-tidy-22 shellcheck)
+LINT_PACKAGES=(clang-format-19 clang-tidy-22 libclang-rt-22-dev shellcheck)
 
 say() { printf '==> %s\n' "$*" >&2; }
 
