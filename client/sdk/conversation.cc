@@ -49,12 +49,12 @@ Status Conversation::OnTask(const Task& task) {
   open_ = Open{task.id(), {.kind = task.kind(), .run_failure = task.failure()}};
   Work& work = open_->work;
   work.config = FEDAGG_TRY(native::FromProto(task.config()));
-  if (task.has_model()) work.version = {task.model().round(), task.model().digest()};
-
   if (work.kind == Task::PROPERTIES) {
     busy() && properties_ ? Answer(*properties_) : Proceed();
     return {};
   }
+
+  if (task.has_model()) work.version = {task.model().round(), task.model().digest()};
   if (kept_ && kept_->work == work && !kept_->receipted) {
     Answer(kept_->outcome);
     return {};
@@ -111,6 +111,7 @@ void Conversation::Proceed() {
 
 std::optional<Job> Conversation::TakeJob() {
   if (!open_ || !std::exchange(open_->ready, false)) return std::nullopt;
+  FEDAGG_CHECK(!open_->work.version || model_);
   running_ = open_->work;
   Job job{open_->work, open_->work.version ? model_->model() : nullptr};
   if (job.work.kind == Task::FIT) model_.reset();

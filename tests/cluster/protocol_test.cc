@@ -155,6 +155,16 @@ TEST_F(Protocol, ABadTaskCostsAClientOnlyThatTask) {
   }
 }
 
+TEST_F(Protocol, AModelOnATaskThatTakesNoneIsIgnored) {
+  b.meddler.down = [](v1::ServerMessage& message) {
+    if (message.task().kind() == v1::Task::PROPERTIES) message.mutable_task()->mutable_model();
+    return Fate::kDeliver;
+  };
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  ASSERT_TRUE(cluster.SitesSucceed());
+  EXPECT_THAT(b.models_seen, ElementsAre(0, 1, 2, 1002));
+}
+
 TEST_F(Protocol, AFailedRunTellsItsClientsWhy) {
   // These words do not make it a task that the client has no code for.
   b.after_fit = [](int64_t, Model&) { throw std::runtime_error("not implemented"); };
