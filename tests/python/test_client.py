@@ -160,6 +160,7 @@ def test_ctrl_c_leaves_at_once_whether_training_or_waiting(serve, clients):
 
     server = serve(f"--min-clients={clients}")
     if clients == 2:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         fedagg.start_client(server.address, Interrupted())
