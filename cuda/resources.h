@@ -4,16 +4,12 @@
 #include <string_view>
 #include <type_traits>
 
+#include "core/base/releaser.h"
 #include "cuda/errors.h"
 
 // Owners of what CUDA and cuBLAS hand out, each made on the current device. Releasing never fails
 // visibly: after a device fault every call fails, and the first has been reported.
 namespace fedagg::cuda {
-
-template <auto kRelease>
-struct Releaser {
-  void operator()(auto* handle) const { kRelease(handle); }
-};
 
 template <typename Handle, auto kRelease>
 using Owner = std::unique_ptr<std::remove_pointer_t<Handle>, Releaser<kRelease>>;

@@ -22,18 +22,19 @@ Result<std::shared_ptr<Model>> UpdateStore::ReserveUpload(TimePoint since) {
 
 Result<std::shared_ptr<Model>> UpdateStore::FindRoom(TimePoint since) {
   std::unique_lock lock(mutex_);
-  const auto has_room = [this] { return uploads_ < most_uploads_; };
-  if (most_uploads_ > 0 && given_back_.wait_until(lock, since + limits_.patience, has_room)) {
-    return TakeMemory(true);
-  }
+  if (HasRoomBy(since + limits_.patience, lock)) return TakeMemory(true);
   lock.unlock();
   return Spill();
 }
 
 bool UpdateStore::AwaitRoom(Duration most) {
   std::unique_lock lock(mutex_);
-  return most_uploads_ > 0 && given_back_.wait_for(lock, std::min(most, limits_.patience),
-                                                   [this] { return uploads_ < most_uploads_; });
+  return HasRoomBy(Clock::now() + std::min(most, limits_.patience), lock);
+}
+
+bool UpdateStore::HasRoomBy(TimePoint deadline, std::unique_lock<std::mutex>& lock) {
+  const auto has_room = [this] { return uploads_ < most_uploads_; };
+  return most_uploads_ > 0 && given_back_.wait_until(lock, deadline, has_room);
 }
 
 Result<std::shared_ptr<Model>> UpdateStore::ReserveResult() {

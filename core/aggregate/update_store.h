@@ -51,6 +51,7 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
  private:
   UpdateStore(std::shared_ptr<const Schema> schema, StoreLimits limits);
 
+  bool HasRoomBy(TimePoint deadline, std::unique_lock<std::mutex>& lock);
   Result<std::shared_ptr<Model>> FindRoom(TimePoint since);
   Result<std::shared_ptr<Model>> TakeMemory(bool upload);
   Result<std::shared_ptr<Model>> Spill();

@@ -7,18 +7,14 @@
 #include <memory>
 #include <string_view>
 
+#include "core/base/releaser.h"
 #include "core/base/result.h"
 
 // Owners of OpenSSL's objects, for this folder's sources alone.
 namespace fedagg::tls {
 
-template <auto kFree>
-struct Freeing {
-  void operator()(auto* object) const { kFree(object); }
-};
-
 template <typename T, auto kFree>
-using Owned = std::unique_ptr<T, Freeing<kFree>>;
+using Owned = std::unique_ptr<T, Releaser<kFree>>;
 
 using Bio = Owned<BIO, BIO_free>;
 using Certificate = Owned<X509, X509_free>;
