@@ -20,27 +20,44 @@ Result<std::string> TextOf(const YAML::Node& node) {
                                                                  : "a list");
 }
 
-// Either a map, or what the command line takes: KEY=VALUE, or a list of those.
-Status ApplyPairs(const Flag& flag, const YAML::Node& node) {
-  if (node.IsScalar()) return flag.set(node.Scalar());
+// Calls `apply` with each key and value of a map.
+template <typename Apply>
+Status ForEachEntry(const YAML::Node& map, Apply apply) {
   std::set<std::string> seen;
-  for (const auto& entry : node) {
-    if (node.IsSequence()) {
-      const std::string pair = FEDAGG_TRY(TextOf(entry));
-      FEDAGG_TRY(flag.set(pair));
-      continue;
-    }
+  for (const auto& entry : map) {
     const std::string key = FEDAGG_TRY(TextOf(entry.first));
     if (!seen.insert(key).second) return Fail("'{}' is set twice", key);
-    const std::string text = FEDAGG_TRY(TextOf(entry.second).In(key));
-    const bool quoted = entry.second.Tag() == "!" || entry.second.Tag().ends_with(":str");
-    FEDAGG_TRY(SetPair(*flag.pairs, key, quoted ? Scalar(text) : TypedScalar(text)));
+    FEDAGG_TRY(apply(key, entry.second));
   }
   return {};
 }
 
+Status ApplyPair(const Flag& flag, const std::string& key, const YAML::Node& value) {
+  const std::string text = FEDAGG_TRY(TextOf(value).In(key));
+  const bool quoted = value.Tag() == "!" || value.Tag().ends_with(":str");
+  return flag.set_pair(key, quoted ? Scalar(text) : TypedScalar(text));
+}
+
+// Either a map, or what the command line takes: KEY=VALUE, or a list of those.
+Status ApplyPairs(const Flag& flag, const YAML::Node& node) {
+  if (node.IsScalar()) return flag.set(node.Scalar());
+  if (node.IsSequence()) {
+    for (const YAML::Node& entry : node) {
+      const std::string pair = FEDAGG_TRY(TextOf(entry));
+      FEDAGG_TRY(flag.set(pair));
+    }
+    return {};
+  }
+  return ForEachEntry(node, [&](const std::string& key, const YAML::Node& value) {
+    if (!value.IsMap() || !flag.TakesGroups()) return ApplyPair(flag, key, value);
+    return ForEachEntry(value, [&](const std::string& member, const YAML::Node& setting) {
+      return ApplyPair(flag, key + '.' + member, setting);
+    });
+  });
+}
+
 Status ApplyValue(const Flag& flag, const YAML::Node& node) {
-  if (flag.pairs != nullptr) return ApplyPairs(flag, node);
+  if (flag.set_pair) return ApplyPairs(flag, node);
   if (!flag.TakesList() || !node.IsSequence()) return flag.set(FEDAGG_TRY(TextOf(node)));
   std::vector<std::string> entries;
   for (const YAML::Node& entry : node) entries.push_back(FEDAGG_TRY(TextOf(entry)));

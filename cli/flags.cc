@@ -34,15 +34,24 @@ std::optional<Scalar> TypedNumber(std::string_view text) {
   return std::nullopt;
 }
 
+// Clients require keys and text to be UTF-8.
+Status SetPair(ScalarMap& pairs, std::string_view key, Scalar value) {
+  if (key.empty()) return Fail("a key is empty");
+  if (!IsUtf8(key) || !IsUtf8(ToString(value))) return Fail("the entry '{}' is not UTF-8", key);
+  pairs.insert_or_assign(std::string(key), std::move(value));
+  return {};
+}
+
 }  // namespace
 
-Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs) {
-  const auto set = [&pairs](std::string_view text) -> Status {
+Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs, std::string value_name) {
+  const auto set = [&pairs, value_name](std::string_view text) -> Status {
     const size_t equals = text.find('=');
-    if (equals == std::string_view::npos) return Fail("'{}' is not KEY=VALUE", text);
+    if (equals == std::string_view::npos) return Fail("'{}' is not {}", text, value_name);
     return SetPair(pairs, Trim(text.substr(0, equals)), TypedScalar(Trim(text.substr(equals + 1))));
   };
-  return {std::move(name), "KEY=VALUE", std::move(help), set, &pairs};
+  return {std::move(name), std::move(value_name), std::move(help), set,
+          std::bind_front(SetPair, std::ref(pairs))};
 }
 
 Result<std::string> NonEmpty(std::string_view text) {
@@ -68,13 +77,6 @@ Scalar TypedScalar(std::string_view text) {
   }
   if (const auto flag = TrueOrFalse(text); flag.ok()) return *flag;
   return TypedNumber(text).value_or(std::string(text));
-}
-
-Status SetPair(ScalarMap& pairs, std::string_view key, Scalar value) {
-  if (key.empty()) return Fail("a key is empty");
-  if (!IsUtf8(key) || !IsUtf8(ToString(value))) return Fail("the entry '{}' is not UTF-8", key);
-  pairs.insert_or_assign(std::string(key), std::move(value));
-  return {};
 }
 
 Result<const Flag*> FindFlag(std::span<const Flag> flags, std::string_view name) {

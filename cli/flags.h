@@ -15,6 +15,7 @@
 namespace fedagg::cli {
 
 using Setter = std::function<Status(std::string_view)>;
+using PairSetter = std::function<Status(std::string_view, Scalar)>;
 
 // One setting. The command line and the configuration file are both read from a list of these, so
 // the two cannot drift apart.
@@ -23,10 +24,12 @@ struct Flag {
   std::string value_name;  // Empty for a switch, whose setter gets "true" or "false".
   std::string help;
   Setter set;
-  ScalarMap* pairs = nullptr;  // Where a repeatable KEY=VALUE flag keeps them.
+  PairSetter set_pair;  // Of a repeatable KEY=VALUE flag, for a file that has them as a map.
 
   // A list is written with commas, or in a file as a YAML list.
   bool TakesList() const { return value_name.ends_with(",..."); }
+  // GROUP.KEY=VALUE may be written in a file as a map of maps.
+  bool TakesGroups() const { return value_name.ends_with(".KEY=VALUE"); }
 };
 
 // Setters refer to their targets, which must outlive them.
@@ -38,7 +41,8 @@ Setter Into(Target& target, Parser parse) {
   };
 }
 
-Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs);
+Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs,
+               std::string value_name = "KEY=VALUE");
 
 // Parsers, for Into.
 Result<std::string> NonEmpty(std::string_view text);
@@ -70,9 +74,6 @@ inline auto WholeNumber(uint64_t least, uint64_t most = 1'000'000'000) {
 
 // Typed as YAML 1.2 types a scalar: true, 3, 1e-3, text, or "3" in quotes for text.
 Scalar TypedScalar(std::string_view text);
-
-// Sets one pair, whose key and text must be UTF-8, as clients require.
-Status SetPair(ScalarMap& pairs, std::string_view key, Scalar value);
 
 // The flag called `name`, with - and _ alike; else an error that names the nearest.
 Result<const Flag*> FindFlag(std::span<const Flag> flags, std::string_view name);

@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 
+#include "cli/commands/selection_flags.h"
 #include "core/base/log.h"
 #include "core/tensor/digest.h"
 
@@ -48,6 +49,19 @@ std::string Spell(const std::optional<T>& number) {
   return number ? fmt::to_string(*number) : "";
 }
 
+Settings SettingsOf(const SelectionPlan& plan) {
+  std::vector<std::string> classes;
+  classes.reserve(plan.classes.size());
+  for (const auto& [name, members] : plan.classes) classes.push_back(name + '=' + members.text());
+  const auto& rank = plan.rank_by;
+  return {{"select", std::string(plan.policy() == Policy::kRandom ? "" : NameOf(plan.policy()))},
+          {"require", plan.require ? plan.require->text() : ""},
+          {"rank-by", rank ? (rank->least_first ? "-" : "") + rank->key : ""},
+          {"fair-share", plan.fair_share > 0 ? fmt::to_string(plan.fair_share) : ""},
+          {"class", Spell(classes)},
+          {"class-config", Spell(plan.class_config)}};
+}
+
 std::string AsFlag(const Settings& settings, const std::string& flag) {
   const auto entry = settings.find(flag);
   if (entry == settings.end()) return "no --" + flag;
@@ -59,6 +73,7 @@ std::string AsFlag(const Settings& settings, const std::string& flag) {
 Status CheckPlan(const ServerOptions& options, const Method& method) {
   const RunPlan& plan = options.plan;
   FEDAGG_TRY(CheckGoal(options));
+  FEDAGG_TRY(CheckSelection(plan));
   if (plan.fit_config.contains(kRoundKey)) {
     return Fail("--fit-config cannot set {}: the server does", kRoundKey);
   }
@@ -75,7 +90,9 @@ Status CheckPlan(const ServerOptions& options, const Method& method) {
   if (plan.quorum > cohort) return Fail("--quorum {} is over {} {}", *plan.quorum, bound, cohort);
   const size_t wanted = std::max(
       {method.LeastUpdates(), plan.quorum.value_or(0), plan.clients_per_round.value_or(0)});
-  if (const Status fits = method.CheckCount(std::max(wanted, sampled ? 0 : plan.min_clients));
+  // A round that waits for its fair share accepts every update that comes meanwhile.
+  const size_t most = plan.selection.fair_share > 0 ? plan.selection.Invitations(wanted) : wanted;
+  if (const Status fits = method.CheckCount(std::max(most, sampled ? 0 : plan.min_clients));
       !fits.ok()) {
     return Fail("{}: lower --clients-per-round", fits.error().message);
   }
@@ -119,6 +136,7 @@ Settings SettingsOf(const ServerOptions& options, const Model* initial_model) {
     settings[kInitialModel] = fmt::format("(checksum {:016x})", Digest(*initial_model));
   }
   if (plan.deterministic) {  // All else that the model's bytes depend on.
+    settings.merge(SettingsOf(plan.selection));
     const auto& budget = options.listen.limits.budget;
     settings.merge(
         Settings{{"deterministic", "true"},

@@ -1,7 +1,13 @@
-fedagg_library(coordinator
-  SOURCES coordinator/coordinator.cc coordinator/events.cc coordinator/fleet.cc coordinator/goal.cc
-          coordinator/selection.cc coordinator/tally.cc
+fedagg_library(selection
+  SOURCES selection/cohort.cc selection/condition.cc selection/expression.cc selection/fair_share.cc
+          selection/forecast.cc selection/profile.cc selection/tokens.cc
+          selection/policies/oort.cc selection/policies/plain.cc selection/policies/speed.cc
   PUBLIC fedagg::base)
+
+fedagg_library(coordinator
+  SOURCES coordinator/cohorts.cc coordinator/coordinator.cc coordinator/events.cc
+          coordinator/fleet.cc coordinator/goal.cc coordinator/tally.cc
+  PUBLIC fedagg::selection)
 
 fedagg_library(runtime
   SOURCES runtime/checkpoints.cc runtime/committer.cc runtime/json.cc runtime/json_values.cc

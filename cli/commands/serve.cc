@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "cli/commands/server_flags.h"
+#include "cli/config_file.h"
 #include "cli/server.h"
 
 namespace fedagg::cli {
@@ -10,7 +11,7 @@ class ServeCommand final : public Command {
   Help help() const override {
     return {"serve", "Run a federation that clients join over gRPC",
             "fedagg serve --rounds 20 --min-clients 10 --rule multi-krum --byzantine 2 --out run1",
-            true};
+            ApplyConfigFile};
   }
 
   std::vector<Flag> Flags() override { return ServerFlags(options_); }

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "cli/commands/method_flags.h"
+#include "cli/commands/selection_flags.h"
 #include "core/base/units.h"
 
 namespace fedagg::cli {
@@ -143,7 +144,7 @@ std::vector<Flag> LimitFlags(ServerOptions& options) {
   return {
       TimeFlag("round-timeout", "Deadline for a cohort to form, to fit, and to evaluate",
                plan.round_timeout),
-      TimeFlag("properties-timeout", "Deadline for properties before round one",
+      TimeFlag("properties-timeout", "Deadline for properties before a round",
                plan.properties_timeout),
       TimeFlag("join-timeout", "Deadline for --min-clients to join", plan.join_timeout),
       TimeFlag("shutdown-timeout", "Deadline for busy clients to finish at the end",
@@ -167,8 +168,9 @@ std::vector<Flag> LimitFlags(ServerOptions& options) {
 
 std::vector<Flag> ServerFlags(ServerOptions& options) {
   std::vector<Flag> flags;
-  for (const auto& group : {RunFlags(options), EvaluationFlags(options),
-                            SecurityFlags(options.security), LimitFlags(options)}) {
+  for (const auto& group :
+       {RunFlags(options), SelectionFlags(options.plan.selection), EvaluationFlags(options),
+        SecurityFlags(options.security), LimitFlags(options)}) {
     std::ranges::copy(group, std::back_inserter(flags));
   }
   return flags;

@@ -3,10 +3,10 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/client_name.h"
 #include "core/base/log.h"
 #include "core/base/text.h"
 #include "core/tls/pem.h"
-#include "server/coordinator/fleet.h"
 
 namespace fedagg {
 namespace {
@@ -36,8 +36,7 @@ Result<Identity> Gate::Check(const Credentials& shown, const std::string& claime
     return Fail("its credential is that of '{}', not of '{}'", identity.name,
                 Shortened(claimed_name, kMaxNameBytes));
   }
-  if (!is_open() || !identity.name.empty())
-    FEDAGG_TRY(Fleet::ClaimedName({{"name", identity.name}}));
+  if (!is_open() || !identity.name.empty()) FEDAGG_TRY(CheckClientName(identity.name));
   return identity;
 }
 

@@ -6,9 +6,9 @@
 #include <tuple>
 #include <vector>
 
+#include "core/base/client_name.h"
 #include "core/base/file.h"
 #include "core/base/text.h"
-#include "server/coordinator/fleet.h"
 
 namespace fedagg {
 namespace {
@@ -53,7 +53,7 @@ Status AddEntry(std::string_view line, Roster& roster) {
   }
   const std::string name(Trim(line));
   if (!IsUtf8(name)) return Fail("its name is not UTF-8");
-  FEDAGG_TRY(Fleet::ClaimedName({{"name", name}}));
+  FEDAGG_TRY(CheckClientName(name));
   const Fingerprint key{kind == NameOf(Kind::kToken) ? Kind::kToken : Kind::kCertificate, digits};
   if (roster.emplace(key, name).first->second == name) return {};
   return Fail("an earlier line gives this {} another name", kind);

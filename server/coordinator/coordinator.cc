@@ -10,7 +10,6 @@
 #include "core/base/text.h"
 #include "core/base/units.h"
 #include "server/coordinator/goal.h"
-#include "server/coordinator/selection.h"
 #include "server/coordinator/tally.h"
 
 namespace fedagg {
@@ -68,6 +67,7 @@ void Coordinator::Advance() {
       case Phase::kGathering:  StepGathering();  break;
       case Phase::kSurveying:  StepSurveying();  break;
       case Phase::kFetching:   StepFetching();   break;
+      case Phase::kRefreshing: StepRefreshing(); break;
       case Phase::kForming:    StepForming();    break;
       case Phase::kFitting:    StepFitting();    break;
       case Phase::kEvaluating: StepEvaluating(); break;
@@ -82,7 +82,7 @@ void Coordinator::StepGathering() {
   if (fleet_.size() >= plan_.min_clients) {
     Enter(Phase::kSurveying, plan_.properties_timeout);
     for (const auto& [id, connection] : fleet_.connections()) {
-      if (!connection.introduced()) awaited_.insert(id);
+      if (!connection.introduced) awaited_.insert(id);
     }
   } else if (Expired()) {
     EndRun(Fail("only {} of {} clients joined within the --join-timeout of {}", fleet_.size(),
@@ -94,14 +94,16 @@ void Coordinator::StepSurveying() {
   if (fleet_.size() < plan_.min_clients) return Enter(Phase::kGathering, join_deadline_ - now_);
   if (!MayGoOn(awaited_.empty())) return;
   if (plan_.deterministic && !resumed_) {
-    const std::vector<std::string> idle = fleet_.Idle();
-    if (idle.size() < plan_.min_clients) {
+    if (const size_t named = fleet_.Count().introduced; named < plan_.min_clients) {
       if (!Expired()) return;
       return EndRun(Fail("only {} of {} clients told their names within the --properties-timeout",
-                         idle.size(), plan_.min_clients));
+                         named, plan_.min_clients));
     }
-    progress_.members = {idle.begin(), idle.end()};
+    for (const auto& [id, connection] : fleet_.connections()) {
+      if (connection.introduced) progress_.members.insert(connection.name);
+    }
   }
+  for (const std::string& sentence : KeysNobodyHas()) Say(kWarning, "{}", sentence);
   for (const ConnectionId id : awaited_) {
     const Connection& silent = *fleet_.Find(id);
     Say(kWarning, "{} at {} told no properties within {}; it gets no task until it does",
@@ -139,34 +141,12 @@ void Coordinator::StepFetching() {
            last_refusal_));
 }
 
-void Coordinator::StepForming() {
-  const auto obstacle = WhyNoCohort();
-  std::vector<std::string> idle = fleet_.Idle();
-  if (!obstacle && idle.size() >= plan_.clients_per_round.value_or(SIZE_MAX)) redials_.GiveUp();
-  if (!MayGoOn(!obstacle)) return;
-  attempt_->seconds.wait = Seconds(now_ - phase_start_);
-  if (obstacle) {
-    return EndAttempt(fmt::format("only {} free after {}, but {}", Counted(idle.size(), "client"),
-                                  FormatDuration(plan_.round_timeout), *obstacle));
-  }
-  attempt_->selected = DrawCohort(std::move(idle));
-  if (attempt_->selected.size() <
-      std::min(plan_.min_clients, plan_.clients_per_round.value_or(SIZE_MAX))) {
-    Say(kWarning, "round {} has only {}; --quorum sets a floor", attempt_->round,
-        Counted(attempt_->selected.size(), "client"));
-  }
-  cut_off_.clear();
-  Enter(Phase::kFitting, plan_.round_timeout);
-  for (const std::string& name : attempt_->selected) {
-    ++fleet_.History(name).selected;
-    Assign(*fleet_.Find(name), TaskKind::kFit);
-  }
-}
-
 void Coordinator::StepFitting() {
   if (plan_.deterministic && !cut_off_.empty() && !Expired()) return;
   const bool all_answered = awaited_.empty() && cut_off_.empty();
+  CloseIfFull();
   if (!CloseTasks()) return;
+  CountFailures();
   attempt_->seconds.fit = Seconds(now_ - phase_start_);
   const auto& accepted = attempt_->fit.accepted;
   std::optional<std::string> failure;
@@ -261,8 +241,8 @@ std::string Coordinator::WaitingFor() {
     return fmt::format("clients: {} of {} connected", fleet_.size(), plan_.min_clients);
   }
   if (phase_ == Phase::kForming) {
-    return fmt::format("clients for round {}: {} connected and {} free, but {}", attempt_->round,
-                       fleet_.size(), fleet_.Idle().size(), WhyNoCohort().value_or(""));
+    return fmt::format("clients for round {}: {}; {}", attempt_->round, WhyNoCohort().value_or(""),
+                       DescribeFleet());
   }
   if (phase_ == Phase::kDraining) return Counted(fleet_.size(), "client") + " to finish and leave";
   if (awaited_.empty() && phase_ == Phase::kEvaluating) return "the --evaluate-command";
@@ -283,9 +263,13 @@ std::string Coordinator::WaitingFor() {
 void Coordinator::Assign(Connection& connection, TaskKind kind) {
   FEDAGG_CHECK(!connection.task);
   connection.task = {NewTask(), kind, now_};
-  if (kind != TaskKind::kProperties || phase_ == Phase::kSurveying) awaited_.insert(connection.id);
+  const bool surveyed = phase_ == (connection.introduced ? Phase::kRefreshing : Phase::kSurveying);
+  if (kind != TaskKind::kProperties || surveyed) awaited_.insert(connection.id);
 
-  ScalarMap config = kind == TaskKind::kFit ? plan_.fit_config : ScalarMap();
+  ScalarMap config;
+  if (kind == TaskKind::kFit) {
+    config = FitConfigFor(connection.profile, plan_.selection, plan_.fit_config);
+  }
   if (kind == TaskKind::kFit || kind == TaskKind::kEvaluate) {
     config[std::string(kRoundKey)] = static_cast<int64_t>(attempt_->round);
   }
@@ -311,7 +295,8 @@ void Coordinator::Continue() {
 
 void Coordinator::BeginAttempt() {
   attempt_ = RoundRecord{.round = progress_.round + 1, .attempt = progress_.failed_attempts + 1};
-  Enter(Phase::kForming, plan_.round_timeout);
+  Enter(Phase::kRefreshing, plan_.properties_timeout);
+  AskForFreshProperties();
 }
 
 void Coordinator::BeginEvaluation() {
@@ -324,6 +309,8 @@ void Coordinator::BeginEvaluation() {
   }
   if (plan_.evaluate_every == 0 || attempt_->round % plan_.evaluate_every != 0) return;
   for (const std::string& name : attempt_->selected) {
+    // Or the round would wait for the slow after all.
+    if (plan_.selection.over_select > 1 && !attempt_->fit.accepted.contains(name)) continue;
     Connection* connection = fleet_.Find(name);
     if (connection != nullptr && !connection->task && connection->evaluates) {
       Assign(*connection, TaskKind::kEvaluate);
@@ -345,6 +332,7 @@ void Coordinator::EndAttempt(std::optional<std::string> failure) {
   } else {
     progress_.round = record.round;
     progress_.failed_attempts = excused_attempts_ = 0;
+    CountUse(record);
     Judge(record);
   }
   effects_.emplace_back(effect::SaveRound{record, Snapshot()});
@@ -395,42 +383,6 @@ Progress Coordinator::Snapshot() const {
   progress.connected = fleet_.size() + redials_.missing();
   progress.fleet = fleet_.record();
   return progress;
-}
-
-// A deterministic run draws from all its members, present or not, and alike in every attempt.
-std::vector<std::string> Coordinator::DrawCohort(std::vector<std::string> names) const {
-  if (plan_.deterministic) names.assign(progress_.members.begin(), progress_.members.end());
-  const size_t count = plan_.clients_per_round.value_or(names.size());
-  const Random random = Random(plan_.seed).Fork(attempt_->round);
-  return ChooseAtRandom(std::move(names), count,
-                        random.Fork(plan_.deterministic ? 1 : attempt_->attempt));
-}
-
-std::optional<std::string> Coordinator::WhyNoCohort() {
-  if (!plan_.deterministic) {
-    quorum_ = plan_.quorum ? *plan_.quorum : DefaultQuorum();
-    return Shortfall(fleet_.Idle().size());
-  }
-  const std::vector<std::string> cohort = DrawCohort({});
-  quorum_ = plan_.quorum.value_or(cohort.size() / 2 + 1);
-  for (const std::string& name : cohort) {
-    const Connection* connection = fleet_.Find(name);
-    if (connection == nullptr || connection->task) return "--deterministic needs " + name;
-  }
-  return Shortfall(cohort.size());
-}
-
-// A majority of the cohort there would be if nobody were busy. Counting only the free would let one
-// fast client carry on alone whenever the others missed a deadline.
-size_t Coordinator::DefaultQuorum() const {
-  const size_t known = fleet_.Introduced();
-  return std::min(known, plan_.clients_per_round.value_or(known)) / 2 + 1;
-}
-
-std::optional<std::string> Coordinator::Shortfall(size_t count) const {
-  if (count < plan_.rule_minimum) return fmt::format("{} needs {}", plan_.rule, plan_.rule_minimum);
-  if (count < quorum_) return fmt::format("the quorum is {}", quorum_);
-  return std::nullopt;
 }
 
 }  // namespace fedagg

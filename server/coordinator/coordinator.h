@@ -29,13 +29,14 @@ class Coordinator {
   std::optional<TimePoint> NextWakeUp() const;
 
  private:
-  // In the order of a run; the four from kForming repeat.
+  // In the order of a run; the five from kRefreshing repeat.
   enum class Phase {
-    kGathering,  // Until enough clients have joined.
-    kSurveying,  // Until they have told their properties.
-    kFetching,   // Until one has given the initial parameters.
-    kAdopting,   // Until those are on disk.
-    kForming,    // Until enough clients are idle to make a quorum.
+    kGathering,   // Until enough clients have joined.
+    kSurveying,   // Until they have told their properties.
+    kFetching,    // Until one has given the initial parameters.
+    kAdopting,    // Until those are on disk.
+    kRefreshing,  // Until those that are due have told their properties again.
+    kForming,     // Until enough clients are idle to make a quorum.
     kFitting,
     kAggregating,
     kEvaluating,
@@ -53,7 +54,10 @@ class Coordinator {
   void On(const event::ModelEvaluated& evaluated);
   void On(const event::Aborted& aborted);
   void On(const event::TimePassed&) {}
-  void OnProperties(Connection& connection, const Answer& answer);
+  void OnIntroduction(Connection& connection, const Answer& answer);
+  void OnRefresh(Connection& connection, const Answer& answer);
+  void TakeProperties(Connection& connection, ScalarMap properties);
+  void OnLateAnswer(const Connection& connection, const OpenTask& task, const Answer& answer);
   // Why the run has no place for a client of that name; nothing if it has.
   std::optional<std::string> WhyNoPlace(const Result<std::optional<std::string>>& name);
   std::string Full() const;
@@ -69,7 +73,6 @@ class Coordinator {
   void StepGathering();
   void StepSurveying();
   void StepFetching();
-  void StepForming();
   void StepFitting();
   void StepEvaluating();
   void StepDraining();
@@ -99,12 +102,23 @@ class Coordinator {
   void Dismiss(ConnectionId connection);
   Progress Snapshot() const;
 
-  std::vector<std::string> DrawCohort(std::vector<std::string> names) const;
+  // Who takes part in an attempt, and when enough have (cohorts.cc).
+  void StepRefreshing();
+  void StepForming();
+  void AskForFreshProperties();
+  void AskAgainWhoWasUnfit();
+  std::vector<std::string> KeysNobodyHas() const;
+  Selection DrawCohort() const;
   // Why the attempt cannot start yet; nothing if it can.
   std::optional<std::string> WhyNoCohort();
-  size_t DefaultQuorum() const;
+  // Who is there to choose from.
+  std::string DescribeFleet() const;
   // Why `count` clients or updates cannot make a round; nothing if they can.
   std::optional<std::string> Shortfall(size_t count) const;
+  // Stops waiting for the rest of an over-selected cohort, if the round has what it wants.
+  void CloseIfFull();
+  void CountFailures();
+  void CountUse(const RoundRecord& record);
 
   template <typename... Args>
   void Say(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {

@@ -5,8 +5,8 @@
 
 #include "core/base/text.h"
 #include "server/coordinator/coordinator.h"
-#include "server/coordinator/selection.h"
 #include "server/coordinator/tally.h"
+#include "server/selection/forecast.h"
 
 namespace fedagg {
 
@@ -35,7 +35,7 @@ void Coordinator::On(const event::Left& left) {
   if (phase_ != Phase::kDraining && outcome_.ok()) {
     Say(kWarning, "{} left: {}", connection->name, left.reason);
   }
-  if (left.redials && connection->introduced()) redials_.OnLost(now_, connection->task.has_value());
+  if (left.redials && connection->introduced) redials_.OnLost(now_, connection->task.has_value());
   Forget(*connection, left.reason);
 }
 
@@ -50,19 +50,15 @@ void Coordinator::On(const event::Replied& replied) {
   const bool awaited = awaited_.erase(connection->id) > 0;
 
   if (phase_ == Phase::kDraining) {
-    if (task.kind == TaskKind::kProperties) {
-      redials_.OnJoined(now_);
-    } else {
-      ++fleet_.History(connection->name).late;
-    }
+    if (!std::exchange(connection->introduced, true)) redials_.OnJoined(now_);
+    if (task.kind != TaskKind::kProperties) ++fleet_.History(connection->name).late;
     Dismiss(connection->id);
+  } else if (!connection->introduced) {
+    OnIntroduction(*connection, replied.answer);
   } else if (task.kind == TaskKind::kProperties) {
-    OnProperties(*connection, replied.answer);
+    OnRefresh(*connection, replied.answer);
   } else if (!awaited) {
-    Say(kWarning, "{} answered {} too late; the answer is not used", connection->name,
-        NameOf(task.kind));
-    ++fleet_.History(connection->name).late;
-    if (attempt_) attempt_->late.push_back(connection->name);
+    OnLateAnswer(*connection, task, replied.answer);
   } else if (task.kind == TaskKind::kParameters) {
     OnParameters(*connection, replied.answer);
   } else {
@@ -124,7 +120,8 @@ void Coordinator::On(const event::Aborted& aborted) {
   }
 }
 
-void Coordinator::OnProperties(Connection& connection, const Answer& answer) {
+void Coordinator::OnIntroduction(Connection& connection, const Answer& answer) {
+  connection.introduced = true;
   const auto* report = std::get_if<Report>(&answer);
   const ScalarMap properties = report != nullptr ? report->values : ScalarMap();
   const auto claim = Fleet::ClaimedName(properties);
@@ -146,7 +143,6 @@ void Coordinator::OnProperties(Connection& connection, const Answer& answer) {
   if (named) fleet_.Rename(connection, **claim);
 
   ClientRecord& history = fleet_.History(connection.name);
-  history.properties = properties;
   history.note = report == nullptr ? WhyUnusable(TaskKind::kProperties, answer)
                  : claim.ok()      ? ""
                                    : claim.error().message;
@@ -155,8 +151,9 @@ void Coordinator::OnProperties(Connection& connection, const Answer& answer) {
       history.joins > 1 ? "rejoined" : "joined", connection.peer, history.note.empty() ? "" : "; ",
       history.note);
 
-  for (const std::string_view key : kStrengthKeys) {
-    if (!properties.contains(key) || FindNumber(properties, key)) continue;
+  // Free memory differs from one start to the next, and cohorts must not.
+  TakeProperties(connection, progress_.members.empty() ? properties : history.properties);
+  for (const std::string_view key : UnrankableKeys(properties, plan_.selection)) {
     Say(kWarning, "{} of {} is not a number, so it ranks as unknown", key, connection.name);
   }
 
@@ -168,6 +165,51 @@ void Coordinator::OnProperties(Connection& connection, const Answer& answer) {
   }
 }
 
+// A connection keeps its name, which may be bound to a credential. It keeps its old properties too
+// if it has none to tell.
+void Coordinator::OnRefresh(Connection& connection, const Answer& answer) {
+  const auto* report = std::get_if<Report>(&answer);
+  ScalarMap fresh = report != nullptr ? report->values : ScalarMap();
+  ScalarMap old = fleet_.History(connection.name).properties;
+  fresh.erase("name");
+  if (fresh.empty()) return TakeProperties(connection, std::move(old));
+  fresh.insert(old.extract("name"));
+  TakeProperties(connection, std::move(fresh));
+}
+
+void Coordinator::TakeProperties(Connection& connection, ScalarMap properties) {
+  const Profile before =
+      std::exchange(connection.profile, Profile::Of(properties, plan_.selection));
+  const Profile& profile = connection.profile;
+  fleet_.History(connection.name).properties = std::move(properties);
+  connection.told_for = progress_.round + 1;
+  connection.told_at = now_;
+  if (profile.unmet != before.unmet) {
+    Say(kInfo, "{} {}", connection.name, profile.unmet.value_or("now meets --require"));
+  }
+  if (profile.hardware_class != before.hardware_class) {
+    Say(kInfo, "{} is of {}", connection.name,
+        profile.hardware_class.empty() ? "no class" : "class " + profile.hardware_class);
+  }
+}
+
+void Coordinator::OnLateAnswer(const Connection& connection, const OpenTask& task,
+                               const Answer& answer) {
+  if (!task.outrun) {
+    Say(kWarning, "{} answered {} too late; the answer is not used", connection.name,
+        NameOf(task.kind));
+  }
+  ClientRecord& history = fleet_.History(connection.name);
+  ++history.late;
+  if (attempt_) attempt_->late.push_back(connection.name);
+  if (task.kind != TaskKind::kFit) return;
+  if (const auto late = Examine(task.kind, answer, Seconds(now_ - task.assigned)); late.ok()) {
+    Learn(history.track, late->seconds, late->examples, late->metrics);
+  } else if (task.outrun) {
+    ++history.track.failures;
+  }
+}
+
 std::string Coordinator::Full() const {
   return fmt::format("the server is at its --max-clients of {}", plan_.max_clients);
 }
@@ -175,11 +217,12 @@ std::string Coordinator::Full() const {
 std::optional<std::string> Coordinator::WhyNoPlace(const Result<std::optional<std::string>>& name) {
   const bool replaces = name.ok() && *name && fleet_.Find(**name) != nullptr;
   if (replaces) return std::nullopt;
-  if (fleet_.size() > plan_.max_clients && fleet_.Introduced() > plan_.max_clients) return Full();
+  if (fleet_.size() > plan_.max_clients && fleet_.Count().introduced > plan_.max_clients)
+    return Full();
   if (!plan_.deterministic) return std::nullopt;
   if (!name.ok()) return name.error().message;
   if (!*name) return "--deterministic needs every client to have a name";
-  const bool has_place = progress_.members.empty() ? fleet_.Idle().size() <= plan_.min_clients
+  const bool has_place = progress_.members.empty() ? fleet_.Count().introduced <= plan_.min_clients
                                                    : progress_.members.contains(**name);
   if (has_place) return std::nullopt;
   return fmt::format("a --deterministic run keeps to its first {}, and {} is not among them",
@@ -191,7 +234,7 @@ void Coordinator::OnParameters(const Connection& connection, const Answer& answe
     return Reject(connection.name, WhyUnusable(TaskKind::kParameters, answer));
   }
   Say(kInfo, "took the initial parameters from {}", connection.name);
-  fleet_.record().initial_parameters_from = connection.name;
+  fleet_.NoteInitialParameters(connection.name);
   AdoptInitialModel();
 }
 
@@ -205,6 +248,8 @@ void Coordinator::OnContribution(Connection& connection, const OpenTask& task,
   if (task.kind == TaskKind::kFit) {
     effects_.emplace_back(
         effect::AcceptUpdate{connection.name, static_cast<double>(contribution->examples)});
+    Learn(fleet_.History(connection.name).track, contribution->seconds, contribution->examples,
+          contribution->metrics);
   }
   for (const auto& [key, value] : contribution->metrics) {
     if (!std::holds_alternative<double>(value) || AsNumber(value)) continue;

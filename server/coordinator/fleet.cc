@@ -2,32 +2,32 @@
 
 #include <algorithm>
 
-#include "core/base/text.h"
-#include "server/coordinator/selection.h"
+#include "core/base/client_name.h"
 
 namespace fedagg {
-namespace {
 
-constexpr std::string_view kUnnamed = "unnamed-";
-
-}  // namespace
+Fleet::Fleet(FleetRecord history) : record_(std::move(history)) {
+  for (const auto& [name, client] : record_.clients)
+    roll_.push_back({name, TicketOf(name), &client});
+}
 
 Connection& Fleet::Add(ConnectionId id, std::string peer) {
   std::string name;
   do {  // The history may be that of an earlier process.
     name = fmt::format("{}{}", kUnnamed, ++joins_);
   } while (record_.clients.contains(name));
-  by_name_[name] = id;
-  record_.clients[name] = {.note = "did not answer", .joins = 1};
-  return connections_[id] = Connection{id, std::move(peer), name};
+  Connection& connection = connections_[id] = {id, std::move(peer), name};
+  Enrol(connection);
+  History(name).note = "did not answer";
+  return connection;
 }
 
 void Fleet::Remove(const Connection& connection) {
+  PlaceOf(connection.name)->connection = nullptr;
   // Nobody can come back to a name that we gave, so its history is kept only if it took part.
   const bool took_part =
       History(connection.name).selected > 0 || record_.initial_parameters_from == connection.name;
-  if (connection.name.starts_with(kUnnamed) && !took_part) record_.clients.erase(connection.name);
-  by_name_.erase(connection.name);
+  if (connection.name.starts_with(kUnnamed) && !took_part) Erase(connection.name);
   connections_.erase(ConnectionId{connection.id});
 }
 
@@ -36,21 +36,33 @@ Result<std::optional<std::string>> Fleet::ClaimedName(const ScalarMap& propertie
   if (entry == properties.end()) return std::nullopt;
   if (std::holds_alternative<Blob>(entry->second)) return Fail("its name is bytes, not text");
   std::string name = ToString(entry->second);
-  if (Trim(name).empty()) return Fail("its name is empty");
-  if (name.size() > kMaxNameBytes) {
-    return Fail("its name is over the limit of {} bytes", kMaxNameBytes);
-  }
-  if (name.starts_with(kUnnamed)) return Fail("names that start '{}' are the server's", kUnnamed);
+  FEDAGG_TRY(CheckClientName(name));
   return name;
 }
 
 void Fleet::Rename(Connection& connection, const std::string& name) {
-  record_.clients.erase(connection.name);
-  by_name_.erase(connection.name);
+  Erase(connection.name);
   connection.name = name;
-  ++record_.clients[name].joins;
-  const bool was_free = by_name_.emplace(name, connection.id).second;
-  FEDAGG_CHECK(was_free);
+  Enrol(connection);
+}
+
+std::vector<Fleet::Entry>::iterator Fleet::PlaceOf(std::string_view name) {
+  return std::ranges::lower_bound(roll_, name, {}, &Entry::name);
+}
+
+void Fleet::Enrol(Connection& connection) {
+  const auto [client, is_new] = record_.clients.try_emplace(connection.name);
+  ++client->second.joins;
+  auto entry = PlaceOf(connection.name);
+  if (is_new)
+    entry = roll_.insert(entry, {client->first, TicketOf(client->first), &client->second});
+  FEDAGG_CHECK(entry->connection == nullptr);
+  entry->connection = &connection;
+}
+
+void Fleet::Erase(const std::string& name) {
+  roll_.erase(PlaceOf(name));
+  record_.clients.erase(name);
 }
 
 Connection* Fleet::Find(ConnectionId id) {
@@ -59,30 +71,47 @@ Connection* Fleet::Find(ConnectionId id) {
 }
 
 Connection* Fleet::Find(const std::string& name) {
-  const auto entry = by_name_.find(name);
-  return entry == by_name_.end() ? nullptr : Find(entry->second);
+  const auto entry = PlaceOf(name);
+  return entry != roll_.end() && entry->name == name ? entry->connection : nullptr;
 }
 
-size_t Fleet::Introduced() const {
-  return std::ranges::count_if(connections_,
-                               [](const auto& entry) { return entry.second.introduced(); });
-}
-
-std::vector<std::string> Fleet::Idle() const {
-  std::vector<std::string> names;
-  for (const auto& [id, connection] : connections_) {
-    if (!connection.task) names.push_back(connection.name);
+Fleet::Census Fleet::Count() const {
+  Census census;
+  for (const auto& [name, ticket, history, connection] : roll_) {
+    if (connection == nullptr || !connection->introduced) continue;
+    ++census.introduced;
+    if (connection->profile.unmet) continue;
+    ++census.eligible;
+    if (!connection->task) ++census.free;
   }
-  return names;
+  return census;
+}
+
+std::vector<Candidate> Fleet::Candidates() const {
+  std::vector<Candidate> candidates;
+  candidates.reserve(roll_.size());
+  for (const auto& [name, ticket, history, connection] : roll_) {
+    const Presence presence = connection == nullptr ? Presence::kAway
+                              : connection->task    ? Presence::kBusy
+                                                    : Presence::kFree;
+    const bool has_told = connection != nullptr && connection->introduced;
+    candidates.emplace_back(name, ticket, presence, has_told ? &connection->profile : nullptr,
+                            history->track);
+  }
+  return candidates;
 }
 
 std::vector<std::string> Fleet::StrongestFirst() const {
-  std::vector<std::string> names;
-  names.reserve(by_name_.size());
-  for (const auto& [name, id] : by_name_) names.push_back(name);
-  std::ranges::sort(names, [&](const std::string& a, const std::string& b) {
-    return IsStronger(a, record_.clients.at(a).properties, b, record_.clients.at(b).properties);
+  std::vector<const Connection*> order;
+  for (const Entry& entry : roll_) {
+    if (entry.connection != nullptr) order.push_back(entry.connection);
+  }
+  std::ranges::stable_sort(order, std::greater(), [](const Connection* one) {
+    return std::pair(!one->profile.unmet, one->profile.strength);
   });
+  std::vector<std::string> names;
+  names.reserve(order.size());
+  for (const Connection* one : order) names.push_back(one->name);
   return names;
 }
 

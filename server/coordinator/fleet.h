@@ -7,15 +7,15 @@
 
 #include "core/base/clock.h"
 #include "server/coordinator/messages.h"
+#include "server/selection/candidate.h"
 
 namespace fedagg {
-
-inline constexpr size_t kMaxNameBytes = 128;
 
 struct OpenTask {
   TaskId id;
   TaskKind kind;
   TimePoint assigned;
+  bool outrun = false;  // An over-selected round closed without it, which is no fault.
 };
 
 struct Connection {
@@ -25,15 +25,19 @@ struct Connection {
   // Outlives its deadline: a client takes nothing new until it has answered, however late.
   std::optional<OpenTask> task;
   bool evaluates = true;
+  bool introduced = false;  // It has answered the first request for its properties.
 
-  // Whether it has answered the request for its properties.
-  bool introduced() const { return !task || task->kind != TaskKind::kProperties; }
+  // Of the properties that it told last, for which round, and when.
+  Profile profile;
+  uint64_t told_for = 0;
+  TimePoint told_at;
 };
 
 // Who is connected under which name, and the history of each name. No two connections share one.
 class Fleet {
  public:
-  explicit Fleet(FleetRecord history = {}) : record_(std::move(history)) {}
+  explicit Fleet(FleetRecord history = {});
+  Fleet(const Fleet&) = delete;
 
   // The connection is called "unnamed-N" until it is renamed.
   Connection& Add(ConnectionId id, std::string peer);
@@ -50,21 +54,40 @@ class Fleet {
   const std::map<ConnectionId, Connection>& connections() const { return connections_; }
   size_t size() const { return connections_.size(); }
 
-  // How many have answered the request for their properties.
-  size_t Introduced() const;
-  // The names of the connections that can take a task now.
-  std::vector<std::string> Idle() const;
-  // The names of all connections.
+  struct Census {
+    size_t introduced = 0;
+    size_t eligible = 0;  // Of those, the ones that meet --require.
+    size_t free = 0;      // Of those, the ones that can take a task now.
+  };
+  Census Count() const;
+
+  // Every name that there is a history of, in order. Valid until the fleet changes.
+  std::vector<Candidate> Candidates() const;
+  // The names of all connections. Any that do not meet --require come last.
   std::vector<std::string> StrongestFirst() const;
 
   ClientRecord& History(const std::string& name) { return record_.clients.at(name); }
-  FleetRecord& record() { return record_; }
+  void NoteInitialParameters(const std::string& from) { record_.initial_parameters_from = from; }
   const FleetRecord& record() const { return record_; }
 
  private:
+  struct Entry {
+    std::string_view name;
+    uint64_t ticket;
+    const ClientRecord* history;
+    Connection* connection = nullptr;
+  };
+
+  // Where `name` is, or would be.
+  std::vector<Entry>::iterator PlaceOf(std::string_view name);
+  void Enrol(Connection& connection);
+  void Erase(const std::string& name);
+
   std::map<ConnectionId, Connection> connections_;
-  std::map<std::string, ConnectionId> by_name_;
   FleetRecord record_;
+  // Each name of the record, in order. Every round reads them all, which in a tree would be one
+  // cache miss after another.
+  std::vector<Entry> roll_;
   size_t joins_ = 0;
 };
 

@@ -7,6 +7,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/scalar.h"
+#include "server/selection/plan.h"
 
 namespace fedagg {
 
@@ -35,6 +36,7 @@ struct RunPlan {
   bool deterministic = false;
   ScalarMap fit_config;
   Goal goal;
+  SelectionPlan selection;
 
   Duration join_timeout = std::chrono::hours(24);
   Duration properties_timeout = std::chrono::seconds(30);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/base/scalar.h"
+#include "server/selection/records.h"
 
 // What the coordinator has to say about clients and rounds. The run folder stores these.
 namespace fedagg {
@@ -21,6 +22,7 @@ struct ClientRecord {
   size_t accepted = 0;
   size_t rejected = 0;
   size_t late = 0;
+  TrackRecord track;
 };
 
 struct FleetRecord {
@@ -78,6 +80,7 @@ struct RoundRecord {
   uint64_t attempt = 0;  // From 1, within the round.
   std::optional<std::string> failure;
   std::vector<std::string> selected;
+  Selection selection;
   Tally fit;
   RuleOutcome rule;
   Tally evaluation;
@@ -108,6 +111,7 @@ struct Progress {
   size_t connected = 0;           // Or expected back.
   std::set<std::string> members;  // Of a deterministic run.
   FleetRecord fleet;
+  double fair_credit = 0;  // Updates by which the fair share is ahead.
 };
 
 }  // namespace fedagg

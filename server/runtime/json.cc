@@ -38,7 +38,8 @@ std::string ToJson(const RoundRecord& record, const RunFacts& facts) {
       {"fit", {{"metrics", Encode(record.fit.metrics)}, {"clients", Encode(record.fit.accepted)}}},
       {"evaluate",
        {{"clients", Encode(record.evaluation.accepted)},
-        {"rejected", Encode(record.evaluation.rejected)}}}};
+        {"rejected", Encode(record.evaluation.rejected)}}},
+      {"selection", Encode(record.selection)}};
   if (record.server) {
     json["server"] = {{"metrics", Encode(record.server->metrics)},
                       {"reason", OrNull(record.server->failure)}};
@@ -53,8 +54,6 @@ std::string ToJson(const FleetRecord& record, const RunFacts& facts) {
                {"clients", Encode(record.clients)}},
               2);
 }
-
-std::string ToJson(const ScalarMap& values) { return Dump(Encode(values), 2); }
 
 Result<ScalarMap> MetricsFromJson(std::string_view text) {
   text = Trim(text);

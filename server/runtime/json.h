@@ -19,7 +19,6 @@ struct RunFacts {
 // One line.
 std::string ToJson(const RoundRecord& record, const RunFacts& facts);
 std::string ToJson(const FleetRecord& record, const RunFacts& facts);
-std::string ToJson(const ScalarMap& values);
 
 // From a program's output: one flat object, which is all of it or its last line.
 Result<ScalarMap> MetricsFromJson(std::string_view text);

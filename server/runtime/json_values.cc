@@ -1,6 +1,7 @@
 #include "server/runtime/json_values.h"
 
 #include <cmath>
+#include <functional>
 #include <limits>
 #include <stdexcept>
 
@@ -65,6 +66,21 @@ double DecodeNumber(const Parsed& json) {
   return json == "-Infinity" ? -Limits::infinity() : json.get<double>();
 }
 
+std::optional<double> DecodeAmount(const Parsed& json) {
+  if (json.is_null()) return std::nullopt;
+  if (json.get<double>() < 0) throw std::invalid_argument("an amount is negative");
+  return json.get<double>();
+}
+
+TrackRecord DecodeTrack(const Parsed& client) {
+  return {.used = CountOf(client.at("used")),
+          .last_used = CountOf(client.at("last_used")),
+          .last_selected = CountOf(client.at("last_selected")),
+          .failures = CountOf(client.at("failures")),
+          .seconds = DecodeAmount(client.at("fit_seconds")),
+          .utility = DecodeAmount(client.at("utility"))};
+}
+
 }  // namespace
 
 // JSON has no such numbers, and null would lose which it was.
@@ -114,7 +130,13 @@ Json Encode(const std::map<std::string, ClientRecord>& clients) {
             {"selected", client.selected},
             {"accepted", client.accepted},
             {"rejected", client.rejected},
-            {"late", client.late}};
+            {"late", client.late},
+            {"used", client.track.used},
+            {"last_used", client.track.last_used},
+            {"last_selected", client.track.last_selected},
+            {"failures", client.track.failures},
+            {"fit_seconds", OrNull(client.track.seconds)},
+            {"utility", OrNull(client.track.utility)}};
   });
 }
 
@@ -128,8 +150,36 @@ void Decode(const Parsed& json, std::map<std::string, ClientRecord>& clients) {
                         .rejected = CountOf(entry.at("rejected")),
                         .late = CountOf(entry.at("late"))};
     Decode(entry.at("properties"), client.properties);
+    if (entry.contains("used")) client.track = DecodeTrack(entry);
     return client;
   });
+}
+
+Json Encode(const Selection& selection) {
+  const auto encode = [](const Invitation& invitation) {
+    Json json = {{"reason", invitation.reason}};
+    if (!invitation.hardware_class.empty()) json["class"] = invitation.hardware_class;
+    if (invitation.score) json["score"] = *invitation.score;
+    if (invitation.reserved) json["reserved"] = true;
+    return json;
+  };
+  return {{"policy", selection.policy},
+          {"chosen", EncodeEach(selection.chosen, encode)},
+          {"passed_over", EncodeEach(selection.passed_over, std::identity())}};
+}
+
+void Decode(const Parsed& json, Selection& selection) {
+  json.at("policy").get_to(selection.policy);
+  DecodeEach(json.at("chosen"), selection.chosen, [](const Parsed& entry) {
+    Invitation invitation;
+    entry.at("reason").get_to(invitation.reason);
+    invitation.hardware_class = entry.value("class", "");
+    invitation.score = entry.contains("score") ? DecodeAmount(entry.at("score")) : std::nullopt;
+    invitation.reserved = entry.value("reserved", false);
+    return invitation;
+  });
+  DecodeEach(json.at("passed_over"), selection.passed_over,
+             [](const Parsed& names) { return names.get<std::vector<std::string>>(); });
 }
 
 Json Encode(const std::vector<Rejection>& rejections) {

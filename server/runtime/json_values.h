@@ -18,6 +18,7 @@ Json Encode(const std::map<std::string, double>& values);
 Json Encode(const std::map<std::string, Contribution>& contributions);
 Json Encode(const std::map<std::string, ClientRecord>& clients);
 Json Encode(const std::vector<Rejection>& rejections);
+Json Encode(const Selection& selection);
 Json Encode(const PhaseSeconds& seconds);
 
 template <typename T>
@@ -36,6 +37,7 @@ void Decode(const Parsed& json, std::map<std::string, double>& values);
 void Decode(const Parsed& json, std::map<std::string, Contribution>& contributions);
 void Decode(const Parsed& json, std::map<std::string, ClientRecord>& clients);
 void Decode(const Parsed& json, std::vector<Rejection>& rejections);
+void Decode(const Parsed& json, Selection& selection);
 void Decode(const Parsed& json, PhaseSeconds& seconds);
 
 // Throws std::invalid_argument for any other kind of number.

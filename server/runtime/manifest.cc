@@ -1,5 +1,6 @@
 #include "server/runtime/manifest.h"
 
+#include <span>
 #include <stdexcept>
 
 #include "core/base/text.h"
@@ -34,6 +35,7 @@ uint64_t DecodeDigest(const Parsed& json) {
 Json EncodeUnevaluated(const RoundRecord& record) {
   return {{"attempt", record.attempt},
           {"selected", record.selected},
+          {"selection", Encode(record.selection)},
           {"accepted", Encode(record.fit.accepted)},
           {"rejected", Encode(record.fit.rejected)},
           {"late", record.late},
@@ -42,25 +44,33 @@ Json EncodeUnevaluated(const RoundRecord& record) {
           {"seconds", Encode(record.seconds)}};
 }
 
+void CheckKnown(std::span<const std::string> names, const FleetRecord& fleet) {
+  for (const std::string& name : names) {
+    if (!fleet.clients.contains(name)) throw std::invalid_argument("a client is missing");
+  }
+}
+
 RoundRecord DecodeUnevaluated(const Parsed& json, const Progress& progress) {
   RoundRecord record{.round = progress.round, .attempt = CountOf(json.at("attempt"))};
   json.at("selected").get_to(record.selected);
+  if (json.contains("selection")) Decode(json.at("selection"), record.selection);
   Decode(json.at("accepted"), record.fit.accepted);
   Decode(json.at("rejected"), record.fit.rejected);
   json.at("late").get_to(record.late);
   json.at("kept").get_to(record.rule.kept);
   Decode(json.at("scores"), record.rule.scores);
   Decode(json.at("seconds"), record.seconds);
-  for (const std::string& name : record.selected) {
-    if (!progress.fleet.clients.contains(name)) throw std::invalid_argument("a client is missing");
-  }
+  CheckKnown(record.selected, progress.fleet);
+  for (const auto& [name, contribution] : record.fit.accepted)
+    CheckKnown({&name, 1}, progress.fleet);
   return record;
 }
 
 Progress DecodeProgress(const Parsed& json) {
   Progress progress{.round = CountOf(json.at("round")),
                     .failed_attempts = CountOf(json.at("failed_attempts")),
-                    .connected = CountOf(json.at("connected"))};
+                    .connected = CountOf(json.at("connected")),
+                    .fair_credit = json.value("fair_credit", 0.0)};
   if (const Parsed& best = json.at("best"); !best.is_null()) {
     progress.standing = {Best{CountOf(best.at("round")), best.at("value").get<double>()},
                          best.at("bar").get<double>(), CountOf(best.at("stale"))};
@@ -69,6 +79,7 @@ Progress DecodeProgress(const Parsed& json) {
   progress.fleet.initial_parameters_from =
       Optional<std::string>(json.at("initial_parameters_from"));
   Decode(json.at("clients"), progress.fleet.clients);
+  for (const std::string& name : progress.members) CheckKnown({&name, 1}, progress.fleet);
   if (const Parsed& record = json.at("unevaluated"); !record.is_null()) {
     progress.unevaluated = DecodeUnevaluated(record, progress);
   }
@@ -97,6 +108,7 @@ std::string ToJson(const Manifest& manifest) {
                      : Json()},
        {"connected", progress.connected},
        {"members", progress.members},
+       {"fair_credit", progress.fair_credit},
        {"initial_parameters_from", OrNull(progress.fleet.initial_parameters_from)},
        {"clients", Encode(progress.fleet.clients)}},
       -1);

@@ -1,10 +1,12 @@
-// All that an operator writes: the YAML file with a flag of each kind, a roster, and metrics.
+// All that an operator writes: the YAML file with a flag of each kind, an expression, a roster,
+// and metrics.
 
 #include "cli/config_file.h"
 #include "core/base/address.h"
 #include "core/base/units.h"
 #include "server/access/roster.h"
 #include "server/runtime/json.h"
+#include "server/selection/expression.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace fedagg::cli {
@@ -23,7 +25,8 @@ void ReadAsConfiguration(std::string_view text) {
                                    {"round-timeout", "T", "", Into(time, PositiveDuration)},
                                    {"insecure", "", "", Into(flag, TrueOrFalse)},
                                    {"pre", "NAME,...", "", Into(list, ListOf(NonEmpty))},
-                                   PairsFlag("fit-config", "", pairs)};
+                                   PairsFlag("fit-config", "", pairs),
+                                   PairsFlag("class-config", "", pairs, "CLASS.KEY=VALUE")};
   if (ApplyConfig(std::string(text), "run.yaml", flags).ok()) FEDAGG_CHECK(time >= Duration());
 }
 
@@ -37,6 +40,11 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     FEDAGG_CHECK(*fedagg::ParseRoster(ToText(*roster)) == *roster);
     FEDAGG_CHECK(*fedagg::ParseRoster(ToText(*roster, text)) == *roster);
   }
-  if (const auto metrics = fedagg::MetricsFromJson(text); metrics.ok()) fedagg::ToJson(*metrics);
+  if (const auto metrics = fedagg::MetricsFromJson(text); metrics.ok()) {
+    fedagg::ToJson(fedagg::RoundRecord{.server = fedagg::ServerEvaluation{*metrics}}, {});
+  }
+  if (const auto expression = fedagg::Expression::Parse(text); expression.ok()) {
+    expression->WhyNot({{"a", 1.5}, {"b", std::string("text")}, {"c", true}});
+  }
   return 0;
 }

@@ -55,6 +55,8 @@ SEEDS = {
     "configuration": [
         b"listen: '[::1]:80'\nrounds: 3\nmemory_budget: 1.5GiB\nround-timeout: 2m\n"
         b'insecure: true\npre: [nnm, arc]\nfit_config: &a {lr: 1e-3, n: "3", m: 0x1f}\n',
+        b"class_config: {small: {batch: 8}}\n",
+        b"(a >= 4GiB or not b in ['x', \"y\"]) and `c`, has(cpu_mhz) and b contains 'e'",
         (FIXTURES / "roster-v1").read_bytes(),
         b'text\n{"loss": 0.5, "n": 3, "ok": true, "note": "\\u00e9"}\n',
     ],

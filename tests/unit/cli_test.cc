@@ -58,6 +58,26 @@ rule-option: [keep=2]
   EXPECT_EQ(options->method.options, (ScalarMap{{"keep", int64_t{2}}}));
 }
 
+TEST(ConfigFile, KeepsClassesInOrderAndJoinsRequirements) {
+  const auto options = Configure(R"(
+require: [has(site), 'cpu_cores in [2, 4]']
+class:
+  tiny: ram_bytes < 2GiB
+  board: cpu_arch == "aarch64"
+class_config:
+  tiny: {batch_size: 8}
+  board.note: "8"
+fair_share: 10%
+)");
+  ASSERT_THAT(options, IsOk());
+  const SelectionPlan& plan = options->plan.selection;
+  EXPECT_EQ(plan.require->WhyNot({{"site", true}, {"cpu_cores", 3.0}}),
+            "cpu_cores in [2, 4] is false");
+  EXPECT_EQ(plan.classes.at(0).name + plan.classes.at(1).name, "tinyboard");
+  EXPECT_EQ(plan.class_config, (ScalarMap{{"tiny.batch_size", int64_t{8}}, {"board.note", "8"s}}));
+  EXPECT_EQ(plan.fair_share, 0.1);
+}
+
 TEST(ConfigFile, ReadsTheSameHoweverItWasSaved) {
   std::string utf16 = "\xFF\xFE";
   for (const char letter : "rounds: 3\r\nout: caf\xE9\r\n"s) utf16 += {letter, '\0'};

@@ -31,6 +31,7 @@ class World {
              .has_initial_model = Chance(30)};
     if (Chance(50)) plan_.clients_per_round = 3 + random_.Below(3);
     if (Chance(30)) plan_.quorum = 1 + random_.Below(3);
+    if (Chance(60)) PlanSelection();
     for (uint64_t i = 3 + random_.Below(8); i > 0; --i) Connect(40s);
     if (Chance(10)) After(400s, event::Aborted{"stopped"});
   }
@@ -70,6 +71,15 @@ class World {
   };
 
   bool Chance(uint64_t percent) { return random_.Below(100) < percent; }
+
+  void PlanSelection() {
+    SelectionPlan& selection = plan_.selection;
+    selection.select = static_cast<Policy>(random_.Below(kPolicyNames.size()));
+    selection.refresh_every = random_.Below(3);
+    if (Chance(30)) selection.require = *Expression::Parse("cpu_cores > 1");
+    if (plan_.clients_per_round && Chance(60)) selection.over_select = 1.5;
+    if (plan_.clients_per_round && Chance(50)) selection.fair_share = random_.Uniform(0, 1);
+  }
 
   // At some moment within `most`.
   void After(Duration most, const Event& event) {
@@ -112,7 +122,8 @@ class World {
     }
     Answer answer = Report{static_cast<int64_t>(random_.Below(20)) - 1,
                            1.0,
-                           {{"name", fmt::format("site-{}", random_.Below(25))}}};
+                           {{"name", fmt::format("site-{}", random_.Below(25))},
+                            {"cpu_cores", random_.Uniform(0, 8)}}};
     if (Chance(8)) answer = Chance(50) ? Answer(Error{"bad"}) : NotImplemented{};
     After(Chance(8) ? 200s : 20s, event::Replied{assign.connection, assign.task, answer});
   }
@@ -164,14 +175,19 @@ class World {
     EXPECT_EQ(record.round, completed_ + 1);
     EXPECT_EQ(on_disk_, record.failure ? completed_ : ++completed_);
     EXPECT_LE(record.attempt, plan_.max_failed_rounds);
-    EXPECT_LE(record.selected.size(), plan_.clients_per_round.value_or(plan_.max_clients));
+    const size_t wanted = plan_.clients_per_round.value_or(plan_.max_clients);
+    EXPECT_LE(record.selected.size(), plan_.selection.Invitations(wanted));
+    EXPECT_TRUE(record.fit.accepted.size() <= wanted || plan_.selection.fair_share > 0);
+    if (record.fit.accepted.size() == wanted && record.selected.size() > wanted)
+      ++census_["outrun"];
 
     std::vector<std::string> accounted;
     accounted.reserve(record.selected.size());
     for (const auto& [client, contribution] : record.fit.accepted) accounted.push_back(client);
     if (!record.failure) {
       EXPECT_THAT(accounted, testing::ElementsAreArray(aggregated_));
-      EXPECT_GE(accounted.size(), plan_.quorum.value_or(record.selected.size() / 2 + 1));
+      EXPECT_GE(accounted.size(),
+                plan_.quorum.value_or(std::min(record.selected.size(), wanted) / 2 + 1));
     }
     for (const Rejection& rejection : record.fit.rejected) accounted.push_back(rejection.client);
     EXPECT_THAT(accounted, testing::UnorderedElementsAreArray(record.selected));
@@ -214,7 +230,7 @@ TEST(CoordinatorSimulation, InvariantsHoldOverThousandsOfSeeds) {
     World(seed, census).Run();
   }
   for (const char* situation :
-       {"good run", "failed run", "good round", "failed round", "late", "disconnected"}) {
+       {"good run", "failed run", "good round", "failed round", "late", "disconnected", "outrun"}) {
     EXPECT_GT(census[situation], 200) << situation;
   }
 }

@@ -20,6 +20,11 @@ RoundRecord GoodRound() {
       .round = 1,
       .attempt = 1,
       .selected = {"a", "b", "c"},
+      .selection = {.policy = "speed",
+                    .chosen = {{"a", {"expected to be fast", "small", 0.5}},
+                               {"b", {"to be timed", "", 4}},
+                               {"c", {.reason = "rarely heard", .reserved = true}}},
+                    .passed_over = {{"busy", {"d"}}}},
       .fit = {.accepted = {{"a", {10, {}, {{"note", std::string("x\n")}}, 0.5}},
                            {"b", {30, {}, {{"raw", Blob{"\xff\1"}}, {"lost", double{NAN}}}, 1}}},
               .rejected = {{"c", "tensor 0: element 0 is NaN"}}},
@@ -38,7 +43,9 @@ FleetRecord SomeFleet() {
                                 {"vram_free_bytes", int64_t{8} << 30},
                                 {"vram_shared", true},
                                 {"cpu_cores", int64_t{12}}};
-  return {"a", {{"a", {properties, "", 2, 1, 1, 0, 0}}, {"unnamed-2", {{}, "did not answer", 1}}}};
+  return {"a",
+          {{"a", {properties, "", 2, 1, 1, 0, 0, {1, 1, 1, 0, 0.5, 10}}},
+           {"unnamed-2", {{}, "did not answer", 1}}}};
 }
 
 SealedModel ModelOf(double value) { return MakeModel({{{DType::kF32, {2}}, {value, 1}, "w"}}); }
@@ -72,6 +79,20 @@ TEST(RunFolder, WritesFormatVersionOne) {
   for (const std::string name : {"rounds.jsonl", "clients.json"}) {
     EXPECT_EQ(Contents(folder->path() / name), Contents(FIXTURES "/run-v1/" + name));
   }
+}
+
+TEST(RunFolder, ACheckpointKeepsWhatSelectionHasLearned) {
+  Manifest manifest{
+      .progress = {
+          .round = 1, .unevaluated = GoodRound(), .fleet = SomeFleet(), .fair_credit = -0.1}};
+  manifest.progress.fleet.clients.insert({{"b", {}}, {"c", {}}});
+  const auto parsed = ParseManifest(ToJson(manifest));
+  ASSERT_THAT(parsed, IsOk());
+  const Progress& progress = (*parsed)->progress;
+  EXPECT_EQ(progress.fair_credit, -0.1);
+  EXPECT_THAT(progress.fleet.clients.at("a").track, testing::FieldsAre(1, 1, 1, 0, 0.5, 10));
+  EXPECT_TRUE(progress.unevaluated->selection.chosen.at("c").reserved);
+  EXPECT_EQ(ToJson(**parsed), ToJson(manifest));
 }
 
 TEST(RunFolder, IsNeverSharedOrOverwritten) {

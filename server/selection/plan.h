@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/selection/expression.h"
+
+namespace fedagg {
+
+enum class Policy { kRandom, kStrongest, kSpeed, kOort };
+
+inline constexpr std::array<std::string_view, 4> kPolicyNames = {"random", "strongest", "speed",
+                                                                 "oort"};
+
+inline std::string_view NameOf(Policy policy) {
+  return kPolicyNames.at(static_cast<size_t>(policy));
+}
+
+struct RankKey {
+  std::string key;
+  bool least_first = false;
+};
+
+struct HardwareClass {
+  std::string name;
+  Expression members;
+};
+
+// How cohorts are chosen. docs/selection.md describes each field under its flag.
+struct SelectionPlan {
+  std::optional<Policy> select;
+  std::optional<Expression> require;
+  std::optional<RankKey> rank_by;
+  double over_select = 1;
+  double fair_share = 0;
+  std::vector<HardwareClass> classes;  // A client is of the first that fits it.
+  ScalarMap class_config;              // By "CLASS.KEY".
+  uint64_t refresh_every = 0;
+
+  Policy policy() const { return select.value_or(rank_by ? Policy::kStrongest : Policy::kRandom); }
+
+  // How many are invited to a round that wants `updates`. In binary, 1.1 times 10 is over 11.
+  size_t Invitations(size_t updates) const {
+    return static_cast<size_t>(std::ceil(over_select * static_cast<double>(updates) - 1e-6));
+  }
+};
+
+}  // namespace fedagg

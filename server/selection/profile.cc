@@ -1,0 +1,112 @@
+#include "server/selection/profile.h"
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/text.h"
+
+namespace fedagg {
+namespace {
+
+constexpr std::array<std::string_view, 4> kStrengthKeys = {"vram_free_bytes", "cpu_cores",
+                                                           "cpu_mhz", "ram_bytes"};
+
+bool IsTrue(const ScalarMap& properties, std::string_view key) {
+  const auto entry = properties.find(key);
+  return entry != properties.end() && entry->second == Scalar(true);
+}
+
+// It only has to order clients until they are timed. Bounds keep a wild claim from counting for
+// more than a large machine.
+std::optional<double> GuessPace(const ScalarMap& properties) {
+  const auto bounded = [&](std::string_view key, double least, double usual, double most) {
+    return std::clamp(FindNumber(properties, key).value_or(usual), least, most);
+  };
+  const auto vram =
+      FindNumber(properties, "vram_total_bytes") ? "vram_total_bytes" : "vram_free_bytes";
+  const bool has_gpu = FindNumber(properties, "gpu_count") > 0 || FindNumber(properties, vram) > 0;
+  if (!has_gpu && !FindNumber(properties, "cpu_cores")) return std::nullopt;
+
+  const double cores =
+      std::min(bounded("cpu_cores", 1, 4, 256), bounded("cpu_limit", 0.1, 256, 256));
+  const double cpu = std::min(cores, std::sqrt(cores)) * bounded("cpu_mhz", 200, 2000, 6000) / 1000;
+  if (!has_gpu) return cpu;
+  if (IsTrue(properties, "vram_shared")) return 4 * cpu;
+  return cpu + 20 * std::sqrt(bounded(vram, 0x1p30, 0x1p32, 0x1p38) / 0x1p30);
+}
+
+std::optional<double> RankOf(const ScalarMap& properties, const RankKey& rank) {
+  const auto entry = properties.find(rank.key);
+  if (entry == properties.end()) return std::nullopt;
+  const auto* flag = std::get_if<bool>(&entry->second);
+  const auto value = flag != nullptr ? (*flag ? 1.0 : 0.0) : AsNumber(entry->second);
+  return value && rank.least_first ? -*value : value;
+}
+
+}  // namespace
+
+Profile Profile::Of(const ScalarMap& properties, const SelectionPlan& plan) {
+  Profile profile{.pace = GuessPace(properties)};
+  if (const auto why = plan.require ? plan.require->WhyNot(properties) : std::nullopt) {
+    profile.unmet = "does not meet --require: " + *why;
+  }
+  const auto fitting = std::ranges::find_if(
+      plan.classes, [&](const HardwareClass& one) { return !one.members.WhyNot(properties); });
+  if (fitting != plan.classes.end()) profile.hardware_class = fitting->name;
+
+  if (plan.rank_by) profile.strength[0] = RankOf(properties, *plan.rank_by).value_or(kUnknown);
+  std::ranges::transform(kStrengthKeys, profile.strength.begin() + 1, [&](std::string_view key) {
+    return FindNumber(properties, key).value_or(kUnknown);
+  });
+  return profile;
+}
+
+ScalarMap FitConfigFor(const Profile& profile, const SelectionPlan& plan, ScalarMap common) {
+  const std::string prefix = profile.hardware_class + '.';
+  for (const auto& [key, value] : plan.class_config) {
+    if (key.starts_with(prefix)) common[key.substr(prefix.size())] = value;
+  }
+  return common;
+}
+
+std::vector<std::string_view> UnrankableKeys(const ScalarMap& properties,
+                                             const SelectionPlan& plan) {
+  std::vector<std::string_view> keys;
+  if (plan.rank_by && properties.contains(plan.rank_by->key) &&
+      !RankOf(properties, *plan.rank_by)) {
+    keys.emplace_back(plan.rank_by->key);
+  }
+  for (const std::string_view key : kStrengthKeys) {
+    if (properties.contains(key) && !FindNumber(properties, key)) keys.push_back(key);
+  }
+  return keys;
+}
+
+std::vector<std::string> MissingKeys(std::span<const ScalarMap* const> fleet,
+                                     const SelectionPlan& plan) {
+  std::set<std::pair<std::string, std::string_view>> uses;
+  const auto add = [&](const std::string& flag, const Expression& expression) {
+    for (const Condition& condition : expression.conditions()) uses.emplace(flag, condition.key);
+  };
+  if (plan.require) add("--require", *plan.require);
+  for (const HardwareClass& one : plan.classes) add("--class " + one.name, one.members);
+  if (plan.rank_by) uses.emplace("--rank-by", plan.rank_by->key);
+  if (uses.empty()) return {};
+
+  std::set<std::string_view> reported;
+  for (const ScalarMap* properties : fleet) {
+    for (const auto& [key, value] : *properties) reported.insert(key);
+  }
+  const std::vector<std::string_view> known(reported.begin(), reported.end());
+  std::vector<std::string> sentences;
+  for (const auto& [flag, key] : uses) {
+    if (reported.contains(key)) continue;
+    const std::string shown = Shortened(key, 64);
+    sentences.push_back(fmt::format("no client has '{}', which {} uses", shown, flag));
+    if (!known.empty())
+      sentences.back() += fmt::format("; the nearest is '{}'", Nearest(shown, known));
+  }
+  return sentences;
+}
+
+}  // namespace fedagg

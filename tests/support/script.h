@@ -1,0 +1,100 @@
+#pragma once
+
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+
+#include "core/base/overloaded.h"
+#include "server/coordinator/coordinator.h"
+#include "server/coordinator/tally.h"
+
+namespace fedagg {
+
+// Drives a coordinator. A transcript lists the effects of a step, less the log, whose wording is
+// free. Connections are numbered from 1, in the order they join.
+class Script : public testing::Test {
+ protected:
+  std::string Step(const Event& event) {
+    if (!coordinator) coordinator.emplace(plan, now, stored);
+    std::vector<std::string> lines;
+    for (const Effect& effect : coordinator->Step(now, event)) {
+      std::string line = Perform(effect);
+      if (!line.empty()) lines.push_back(std::move(line));
+    }
+    return fmt::format("{}", fmt::join(lines, "; "));
+  }
+
+  std::string Connect() { return Step(event::Joined{ConnectionId{++connections}, "peer"}); }
+  std::string Leave(uint64_t id) { return Step(event::Left{ConnectionId{id}, "killed"}); }
+  std::string Cut(uint64_t id) { return Step(event::Left{ConnectionId{id}, "cut", true}); }
+  std::string Commit() { return Step(event::ModelCommitted{commit}); }
+  std::string Wait(Duration time) {
+    now += time;
+    return Step(event::TimePassed{});
+  }
+  std::string Reply(uint64_t id, Answer answer = Report{.examples = 10, .loss = 1}) {
+    return Step(event::Replied{ConnectionId{id}, tasks.at(id).task, std::move(answer)});
+  }
+  std::string Join(const std::string& name, ScalarMap properties = {}) {
+    Connect();
+    properties["name"] = name;
+    return Reply(connections, Report{.values = properties});
+  }
+
+  // Up to the first fit, with clients a, b, c, ...
+  std::string Start(size_t clients) {
+    plan.min_clients = clients;
+    plan.has_initial_model = true;
+    for (size_t i = 0; i < clients; ++i) Join({static_cast<char>('a' + i)});
+    return Commit();
+  }
+
+  std::string Perform(const Effect& effect) {
+    const auto on = [](std::string_view what, ConnectionId id) {
+      return fmt::format("{} {}", what, static_cast<uint64_t>(id));
+    };
+    using namespace std::string_literals;
+    return std::visit(
+        Overloaded{
+            [&](const effect::Assign& e) {
+              tasks.insert_or_assign(static_cast<uint64_t>(e.connection), e);
+              return on(NameOf(e.kind), e.connection);
+            },
+            [&](const effect::Dismiss& e) { return on("dismiss", e.connection); },
+            [&](const effect::Disconnect& e) { return on("disconnect", e.connection); },
+            [&](const effect::AdoptInitialModel& e) { return commit = e.task, "adopt"s; },
+            [&](const effect::AcceptUpdate& e) { return "accept " + e.client; },
+            [&](const effect::Aggregate& e) {
+              return commit = e.task, stored = e.progress, "aggregate"s;
+            },
+            [&](const effect::EvaluateModel& e) { return evaluation = e.task, "run command"s; },
+            [&](const effect::DiscardUpdates&) { return "discard"s; },
+            [&](const effect::ShowFleet&) { return "table"s; },
+            [&](const effect::SaveFleet& e) { return fleet = e.record, ""s; },
+            [&](const effect::SaveRound& e) {
+              record = e.record;
+              stored = e.progress;
+              return fmt::format("round {} {}", record.round, record.failure ? "failed" : "ok");
+            },
+            [&](const effect::Say& e) { return log.push_back(e.text), ""s; },
+            [&](const effect::Finish& e) {
+              outcome = e.outcome;
+              return outcome.ok() ? "done"s : "fail"s;
+            }},
+        effect);
+  }
+
+  RunPlan plan{.rounds = 2, .evaluate_every = 0, .round_timeout = std::chrono::seconds(60)};
+  std::optional<Coordinator> coordinator;
+  TimePoint now;
+  uint64_t connections = 0;
+  std::map<uint64_t, effect::Assign> tasks;
+  TaskId commit{};
+  TaskId evaluation{};
+  std::optional<Progress> stored;
+  RoundRecord record;
+  FleetRecord fleet;
+  std::vector<std::string> log;
+  Status outcome;
+};
+
+}  // namespace fedagg
