@@ -1,8 +1,10 @@
 #include "client/probe/probe.h"
 
+#include <nlohmann/json.hpp>
+
 #include "cli/command.h"
+#include "core/base/overloaded.h"
 #include "core/base/units.h"
-#include "server/runtime/json.h"
 
 namespace fedagg::cli {
 namespace {
@@ -10,13 +12,23 @@ namespace {
 std::string Table(const ScalarMap& properties) {
   std::string table;
   for (const auto& [key, value] : properties) {
-    table += fmt::format("{:<18}{}", key, ToString(value));
+    table += fmt::format("{:<21}{}", key, ToString(value));
     if (key.ends_with("_bytes")) {
       table += fmt::format(" ({})", FormatSize(std::get<int64_t>(value)));
     }
     table += '\n';
   }
   return table;
+}
+
+std::string ToJson(const ScalarMap& properties) {
+  nlohmann::json object;
+  for (const auto& [key, value] : properties) {
+    object[key] = std::visit(Overloaded{[](const Blob&) { return nlohmann::json(); },
+                                        [](const auto& held) { return nlohmann::json(held); }},
+                             value);
+  }
+  return object.dump(2) + '\n';
 }
 
 class ProbeCommand final : public Command {

@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <array>
 #include <utility>
 
+#include "client/probe/parts.h"
 #include "client/probe/probe.h"
 #include "core/base/proc_file.h"
 #include "core/base/shared_library.h"
@@ -42,10 +44,18 @@ std::optional<int64_t> FreeMemory(const Driver& driver, int device) {
   return known ? std::optional(static_cast<int64_t>(free)) : std::nullopt;
 }
 
+// Where memory is shared, CUDA counts the page cache as taken, and knows of no container.
+std::optional<int64_t> AvailableMemory(const std::filesystem::path& root) {
+  const auto available = ProcFile(root / "proc/meminfo").Size("MemAvailable");
+  const auto limit = probe::Limits::Read(root).memory_bytes;
+  return limit ? std::min(available, limit) : available;
+}
+
 ScalarMap ProbeOne(const Driver& driver, int ordinal, const std::filesystem::path& root) {
   ScalarMap properties;
   int device = 0;
   if (!driver.Call("cuDeviceGet", &device, ordinal)) return properties;
+  properties["gpu_index"] = int64_t{ordinal};
   if (std::array<char, 256> name{}; driver.Call("cuDeviceGetName", name.data(), 255, device)) {
     properties["gpu_name"] = Printable(name.data());
   }
@@ -56,9 +66,7 @@ ScalarMap ProbeOne(const Driver& driver, int ordinal, const std::filesystem::pat
   if (driver.Call("cuDeviceGetAttribute", &shared, kAttributeIntegrated, device)) {
     properties["vram_shared"] = shared != 0;
   }
-  // Where memory is shared, CUDA counts the page cache as taken.
-  const auto free = shared != 0 ? ProcFile(root / "proc/meminfo").Size("MemAvailable")
-                                : FreeMemory(driver, device);
+  const auto free = shared != 0 ? AvailableMemory(root) : FreeMemory(driver, device);
   if (free) properties["vram_free_bytes"] = *free;
   return properties;
 }

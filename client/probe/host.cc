@@ -1,9 +1,11 @@
 #include <sched.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <cmath>
 #include <thread>
 
+#include "client/probe/parts.h"
 #include "client/probe/probe.h"
 #include "core/base/proc_file.h"
 
@@ -17,37 +19,27 @@ int64_t UsableCores() {
   return std::thread::hardware_concurrency();
 }
 
-std::optional<std::string> Family(const ProcFile& cpuinfo) {
-  auto vendor = cpuinfo.Value("vendor_id");
-  const auto family = cpuinfo.Value("cpu family");
-  if (!vendor || !family) return std::nullopt;
-  if (vendor == "GenuineIntel") vendor = "Intel";
-  if (vendor == "AuthenticAMD") vendor = "AMD";
-  return fmt::format("{} family {}", *vendor, *family);
-}
-
-// The top speed where it is known: the present one says more about the load than the processor.
-std::optional<double> Megahertz(const std::filesystem::path& root, const ProcFile& cpuinfo) {
-  const ProcFile top(root / "sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq");
-  if (const auto kilohertz = ParseNumber<double>(top.text())) return *kilohertz / 1000;
-  return ParseNumber<double>(cpuinfo.Value("cpu MHz").value_or(""));
-}
-
 }  // namespace
 
 ScalarMap ProbeHost(const std::filesystem::path& root) {
-  ScalarMap properties = {{"cpu_cores", UsableCores()}};
+  ScalarMap properties = probe::Processor(root);
+  properties.merge(probe::Board(root));
   if (utsname system{}; uname(&system) == 0) properties["cpu_arch"] = std::string(system.machine);
 
-  const ProcFile cpuinfo(root / "proc/cpuinfo");
-  if (const auto family = Family(cpuinfo)) properties["cpu_family"] = *family;
-  if (const auto model = cpuinfo.Value("model name")) properties["cpu_model"] = Printable(*model);
-  if (const auto mhz = Megahertz(root, cpuinfo)) {
-    properties["cpu_mhz"] = int64_t{std::llround(*mhz)};
+  const probe::Limits limits = probe::Limits::Read(root);
+  int64_t cores = UsableCores();
+  if (limits.cores) {
+    properties["cpu_limit"] = *limits.cores;
+    cores = std::min<int64_t>(cores, std::llround(std::ceil(*limits.cores)));
   }
-  if (const auto ram = ProcFile(root / "proc/meminfo").Size("MemTotal")) {
-    properties["ram_bytes"] = *ram;
+  properties["cpu_cores"] = cores;
+
+  auto ram = ProcFile(root / "proc/meminfo").Size("MemTotal");
+  if (limits.memory_bytes) {
+    properties["ram_limit_bytes"] = *limits.memory_bytes;
+    ram = std::min(ram.value_or(*limits.memory_bytes), *limits.memory_bytes);
   }
+  if (ram) properties["ram_bytes"] = *ram;
   return properties;
 }
 

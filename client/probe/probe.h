@@ -7,7 +7,7 @@
 // The properties by which a server ranks its clients. What cannot be found out is left out.
 namespace fedagg {
 
-// cpu_* and ram_bytes, from the /proc and /sys under `root`.
+// cpu_*, ram_* and the board's, from the /proc and /sys under `root`.
 ScalarMap ProbeHost(const std::filesystem::path& root = "/");
 
 // gpu_* and vram_*, of the visible NVIDIA GPU with the most free memory. The driver is loaded now,

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/file.h"
 #include "core/base/text.h"
@@ -19,17 +20,32 @@ class ProcFile {
 
   std::string_view text() const { return Trim(text_); }
 
-  // The first line's, where a key repeats.
-  std::optional<std::string_view> Value(std::string_view key) const {
+  // Trimmed.
+  std::vector<std::string_view> Lines() const {
+    std::vector<std::string_view> lines;
     for (std::string_view rest = text_; !rest.empty();) {
-      const std::string_view line = rest.substr(0, rest.find('\n'));
-      rest.remove_prefix(std::min(rest.size(), line.size() + 1));
+      const size_t length = std::min(rest.find('\n'), rest.size() - 1) + 1;
+      lines.push_back(Trim(rest.substr(0, length)));
+      rest.remove_prefix(length);
+    }
+    return lines;
+  }
+
+  std::vector<std::string_view> Values(std::string_view key) const {
+    std::vector<std::string_view> values;
+    for (const std::string_view line : Lines()) {
       const size_t colon = line.find(':');
       if (colon != std::string_view::npos && Trim(line.substr(0, colon)) == key) {
-        return Trim(line.substr(colon + 1));
+        values.push_back(Trim(line.substr(colon + 1)));
       }
     }
-    return std::nullopt;
+    return values;
+  }
+
+  // The first line's, where a key repeats.
+  std::optional<std::string_view> Value(std::string_view key) const {
+    const auto values = Values(key);
+    return values.empty() ? std::nullopt : std::optional(values.front());
   }
 
   // A value such as "1024 kB", in bytes.

@@ -1,9 +1,12 @@
 // Stands in for libcuda.so.1, with two discrete cards; or, if STAND_IN_INTEGRATED is set, one that
-// shares the host's memory.
+// shares the host's memory. Like the real one, it shows those of CUDA_VISIBLE_DEVICES, up to the
+// first entry that is no card.
 
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <sstream>
+#include <vector>
 
 namespace {
 
@@ -16,6 +19,7 @@ struct Card {
 constexpr size_t kGiB = size_t{1} << 30;
 std::array<Card, 2> cards = {
     {{"Big and busy", 80 * kGiB, 2 * kGiB}, {"Small", 8 * kGiB, 7 * kGiB}}};
+std::vector<Card*> visible;
 Card* current = nullptr;
 
 bool Integrated() { return std::getenv("STAND_IN_INTEGRATED") != nullptr; }
@@ -31,19 +35,31 @@ int Give(T* out, T value) {
 // NOLINTBEGIN(misc-use-internal-linkage)
 extern "C" {
 
-int cuInit(unsigned) { return 0; }
-int cuDeviceGetCount(int* count) { return Give(count, Integrated() ? 1 : 2); }
+int cuInit(unsigned) {
+  constexpr int kNoDevice = 100;
+  const char* const list = std::getenv("CUDA_VISIBLE_DEVICES");
+  std::istringstream entries(list != nullptr ? list : "0,1");
+  visible.clear();
+  for (size_t card = 0; entries >> card && card < (Integrated() ? 1U : 2U); entries.ignore()) {
+    visible.push_back(&cards.at(card));
+  }
+  return visible.empty() ? kNoDevice : 0;
+}
+
+int cuDeviceGetCount(int* count) { return Give(count, static_cast<int>(visible.size())); }
 int cuDeviceGet(int* device, int ordinal) { return Give(device, ordinal); }
-int cuDeviceTotalMem_v2(size_t* total, int device) { return Give(total, cards.at(device).total); }
+int cuDeviceTotalMem_v2(size_t* total, int device) {
+  return Give(total, visible.at(device)->total);
+}
 int cuDevicePrimaryCtxRetain(void** context, int device) {
-  return Give<void*>(context, &cards.at(device));
+  return Give<void*>(context, visible.at(device));
 }
 int cuDevicePrimaryCtxRelease_v2(int) { return 0; }
 int cuCtxPushCurrent_v2(void* context) { return Give(&current, static_cast<Card*>(context)); }
 int cuCtxPopCurrent_v2(void**) { return Give<Card*>(&current, nullptr); }
 
 int cuDeviceGetName(char* name, int size, int device) {
-  std::snprintf(name, size, "%s", cards.at(device).name);
+  std::snprintf(name, size, "%s", visible.at(device)->name);
   return 0;
 }
 

@@ -1,0 +1,199 @@
+// The probe, on made-up trees of /proc and /sys, and with a stand-in driver.
+
+#include "client/probe/probe.h"
+
+#include "tests/support/matchers.h"
+#include "tests/support/temporary_folder.h"
+
+namespace fedagg {
+namespace {
+
+using namespace std::string_literals;
+using testing::ElementsAre;
+using testing::IsSupersetOf;
+
+constexpr int64_t kGiB = int64_t{1} << 30;
+
+ScalarMap GpusWith(const char* variable, const char* value,
+                   const std::filesystem::path& root = "/") {
+  unsetenv("CUDA_VISIBLE_DEVICES");
+  setenv(variable, value, 1);
+  ScalarMap properties = ProbeGpus(root, STAND_IN_DRIVER);
+  unsetenv(variable);
+  return properties;
+}
+
+std::string ArmCpuinfo(const std::vector<const char*>& parts, const char* implementer = "0x41") {
+  std::string text;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    text += fmt::format(
+        "processor\t: {}\nmodel name\t: ARMv8 Processor rev 1 (v8l)\nCPU implementer\t: {}\n"
+        "CPU architecture: 8\nCPU part\t: {}\n\n",
+        i, implementer, parts[i]);
+  }
+  return text;
+}
+
+void WriteZones(const TemporaryFolder& root,
+                const std::vector<std::pair<const char*, const char*>>& zones) {
+  for (size_t i = 0; i < zones.size(); ++i) {
+    root.Write(fmt::format("sys/class/thermal/thermal_zone{}/type", i), zones[i].first);
+    root.Write(fmt::format("sys/class/thermal/thermal_zone{}/temp", i), zones[i].second);
+  }
+}
+
+TEST(Probe, ReadsProcAndPrefersTheTopClockSpeed) {
+  const TemporaryFolder root;
+  root.Write("proc/cpuinfo",
+             "processor\t: 0\nvendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t\t: 85\n"
+             "model name\t: Xeon @ 2.50GHz\ncpu MHz\t\t: 799.6\n\nprocessor\t: 1\ncpu MHz\t: 1\n");
+  root.Write("proc/meminfo", "MemTotal:        4194304 kB\n");
+  EXPECT_THAT(ProbeHost(root.path()), IsSupersetOf(ScalarMap{{"cpu_family", "Intel family 6"s},
+                                                             {"cpu_model", "Xeon @ 2.50GHz"s},
+                                                             {"cpu_mhz", int64_t{800}},
+                                                             {"ram_bytes", 4 * kGiB}}));
+  root.Write("sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", "3500000\n");
+  EXPECT_EQ(ProbeHost(root.path()).at("cpu_mhz"), Scalar(int64_t{3500}));
+}
+
+TEST(Probe, LeavesOutWhatItCannotFind) {
+  const TemporaryFolder root;
+  EXPECT_THAT(ProbeHost(root.path()),
+              ElementsAre(testing::Key("cpu_arch"), testing::Key("cpu_cores")));
+  const ScalarMap no_gpu = {{"gpu_count", int64_t{0}}};
+  EXPECT_EQ(ProbeGpus(root.path(), "libno_such_driver.so"), no_gpu);
+  EXPECT_EQ(ProbeGpus(root.path(), OUTDATED_MODULE), no_gpu);
+}
+
+TEST(Probe, ReportsTheGpuWithTheMostFreeMemory) {
+  EXPECT_EQ(GpusWith("CUDA_VISIBLE_DEVICES", "0,1"), (ScalarMap{{"gpu_count", int64_t{2}},
+                                                                {"gpu_index", int64_t{1}},
+                                                                {"gpu_name", "Small"s},
+                                                                {"vram_total_bytes", 8 * kGiB},
+                                                                {"vram_free_bytes", 7 * kGiB},
+                                                                {"vram_shared", false}}));
+}
+
+TEST(Probe, SharedMemoryIsAsFreeAsTheHostSays) {
+  const TemporaryFolder root;
+  root.Write("proc/meminfo", "MemFree: 1 kB\nMemAvailable: 5242880 kB\n");
+  EXPECT_THAT(GpusWith("STAND_IN_INTEGRATED", "1", root.path()),
+              IsSupersetOf(ScalarMap{{"vram_free_bytes", 5 * kGiB}, {"vram_shared", true}}));
+  root.Write("sys/fs/cgroup/memory.max", "1073741824\n");
+  EXPECT_EQ(GpusWith("STAND_IN_INTEGRATED", "1", root.path()).at("vram_free_bytes"), Scalar(kGiB));
+}
+
+TEST(Probe, SeesOnlyTheVisibleGpusUnderTheirNewNumbers) {
+  const auto seen = [](int64_t count, const char* name) {
+    return IsSupersetOf(ScalarMap{
+        {"gpu_count", count}, {"gpu_index", int64_t{0}}, {"gpu_name", std::string(name)}});
+  };
+  EXPECT_THAT(GpusWith("CUDA_VISIBLE_DEVICES", "0"), seen(1, "Big and busy"));
+  EXPECT_THAT(GpusWith("CUDA_VISIBLE_DEVICES", "1,0"), seen(2, "Small"));
+  for (const char* none : {"", "-1"}) {
+    EXPECT_EQ(GpusWith("CUDA_VISIBLE_DEVICES", none), (ScalarMap{{"gpu_count", int64_t{0}}}));
+  }
+}
+
+TEST(Probe, KnowsAJetson) {
+  const TemporaryFolder root;
+  root.Write("proc/cpuinfo", ArmCpuinfo({"0xd42", "0xd42"}));
+  root.Write("proc/device-tree/model", "NVIDIA Orin Nano Developer Kit\0"s);
+  root.Write("proc/device-tree/compatible", "nvidia,p3767-0005\0nvidia,tegra234\0"s);
+  root.Write("sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", "1510400\n");
+  root.Write("sys/devices/system/cpu/cpu0/cpufreq/scaling_max_freq", "960000\n");
+  root.Write("var/lib/nvpmodel/status", "pmode:0010 fmode:quiet\n");
+  root.Write("etc/nvpmodel.conf",
+             "# < POWER_MODEL ID=10 NAME=mode_name >\n< POWER_MODEL ID=1 NAME=15W >\n"
+             "CPU_ONLINE CORE_0 1\n< POWER_MODEL ID=10 NAME=7W >\n");
+  WriteZones(root, {{"CPU-therm\n", "47500\n"},
+                    {"gpu-thermal\n", "-256000\n"},
+                    {"cv0-thermal\n", ""},
+                    {"PMIC-Die\n", "100000\n"},
+                    {"tj-thermal\n", "51250\n"}});
+  EXPECT_THAT(ProbeHost(root.path()),
+              IsSupersetOf(ScalarMap{{"board", "NVIDIA Orin Nano Developer Kit"s},
+                                     {"board_family", "jetson"s},
+                                     {"cpu_family", "Arm Cortex-A78AE"s},
+                                     {"cpu_model", "Cortex-A78AE"s},
+                                     {"cpu_mhz", int64_t{960}},
+                                     {"power_mode", "7W"s},
+                                     {"temperature_celsius", 51.25}}));
+  root.Write("etc/nvpmodel.conf", "");
+  EXPECT_EQ(ProbeHost(root.path()).at("power_mode"), Scalar("mode 10"s));
+}
+
+TEST(Probe, KnowsBoardsInContainersThatHideTheDeviceTree) {
+  const TemporaryFolder pi;
+  pi.Write("proc/cpuinfo", ArmCpuinfo({"0xd0b"}) + "Model\t\t: Raspberry Pi 5 Model B Rev 1.0\n");
+  WriteZones(pi, {{"cpu-thermal\n", "61000\n"}});
+  EXPECT_THAT(ProbeHost(pi.path()),
+              IsSupersetOf(ScalarMap{{"board", "Raspberry Pi 5 Model B Rev 1.0"s},
+                                     {"board_family", "raspberry-pi"s},
+                                     {"cpu_model", "Cortex-A76"s},
+                                     {"temperature_celsius", 61.0}}));
+  const TemporaryFolder jetson;
+  jetson.Write("etc/nv_tegra_release", "# R36 (release)\n");
+  EXPECT_EQ(ProbeHost(jetson.path()).at("board_family"), Scalar("jetson"s));
+}
+
+TEST(Probe, NamesMixedAndUnknownArmCores) {
+  const TemporaryFolder root;
+  root.Write("proc/cpuinfo", ArmCpuinfo({"0xd05", "0xd05", "0xd0b"}));
+  root.Write("sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", "1800000\n");
+  root.Write("sys/devices/system/cpu/cpu2/cpufreq/cpuinfo_max_freq", "2400000\n");
+  EXPECT_THAT(ProbeHost(root.path()),
+              IsSupersetOf(ScalarMap{{"cpu_family", "Arm Cortex-A76"s},
+                                     {"cpu_model", "Cortex-A55 + Cortex-A76"s},
+                                     {"cpu_mhz", int64_t{2400}}}));
+  root.Write("proc/cpuinfo", ArmCpuinfo({"0x001"}, "0x51"));
+  EXPECT_EQ(ProbeHost(root.path()).at("cpu_family"), Scalar("Qualcomm part 0x001"s));
+}
+
+TEST(Probe, KeepsToTheTightestLimitsOfItsControlGroups) {
+  using Files = std::vector<std::pair<std::string, const char*>>;
+  const std::pair<const char*, Files> hosts[] = {
+      {"0::/pods/one\n",
+       {{"pods/cpu.max", "50000 100000\n"},
+        {"pods/one/cpu.max", "max 100000\n"},
+        {"pods/memory.max", "4294967296\n"},
+        {"pods/one/memory.max", "1073741824\n"},
+        {"pods/other/memory.max", "1\n"}}},
+      {"0::/../outside\n",
+       {{"cpu.max", "50000 100000\n"},
+        {"memory.max", "1073741824\n"},
+        {"../outside/memory.max", "1\n"}}},
+      {"5:memory:/docker/abc\n4:cpuset:/pinned\n3:cpu,cpuacct:/job\n0::/\n",
+       {{"cpu/cpu.cfs_quota_us", "-1\n"},
+        {"cpu/cpu.cfs_period_us", "100000\n"},
+        {"cpu/job/cpu.cfs_quota_us", "25000\n"},
+        {"cpu/job/cpu.cfs_period_us", "50000\n"},
+        {"memory/memory.limit_in_bytes", "1073741824\n"}}}};
+  for (const auto& [memberships, files] : hosts) {
+    const TemporaryFolder root;
+    root.Write("proc/meminfo", "MemTotal: 8388608 kB\n");
+    root.Write("proc/self/cgroup", memberships);
+    for (const auto& [name, text] : files) root.Write("sys/fs/cgroup/" + name, text);
+    EXPECT_THAT(ProbeHost(root.path()), IsSupersetOf(ScalarMap{{"cpu_cores", int64_t{1}},
+                                                               {"cpu_limit", 0.5},
+                                                               {"ram_bytes", kGiB},
+                                                               {"ram_limit_bytes", kGiB}}))
+        << memberships;
+  }
+}
+
+TEST(Probe, TakesNonsenseAndTheAbsenceOfLimitsForUnknown) {
+  const TemporaryFolder root;
+  root.Write("proc/cpuinfo", "processor: x\nCPU implementer: ?\nCPU part:\ncpu MHz: nan\n");
+  root.Write("proc/self/cgroup", "junk\n:\n0::\n");
+  root.Write("sys/fs/cgroup/cpu.max", "1 0\n");
+  root.Write("sys/fs/cgroup/memory.max", "max\n");
+  root.Write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  root.Write("var/lib/nvpmodel/status", "pmode:\n");
+  WriteZones(root, {{"cpu", "hot"}});
+  EXPECT_THAT(ProbeHost(root.path()),
+              ElementsAre(testing::Key("cpu_arch"), testing::Key("cpu_cores")));
+}
+
+}  // namespace
+}  // namespace fedagg
