@@ -1,5 +1,5 @@
 fedagg_library(probe
-  SOURCES probe/gpu.cc probe/host.cc
+  SOURCES probe/board.cc probe/gpu.cc probe/host.cc probe/limits.cc probe/processor.cc
   PUBLIC fedagg::base)
 
 fedagg_library(client
@@ -9,7 +9,8 @@ fedagg_library(client
 
 if(FEDAGG_PROGRAM)
   fedagg_library(trainer
-    SOURCES trainer/dataset.cc trainer/matrix.cc trainer/mlp.cc trainer/trainer.cc
-    PUBLIC fedagg::client
+    SOURCES trainer/cpu_learner.cc trainer/dataset.cc trainer/gpu_learner.cc trainer/matrix.cc
+            trainer/mlp.cc trainer/trainer.cc
+    PUBLIC fedagg::client fedagg::modules
     PRIVATE fedagg_simd ZLIB::ZLIB)
 endif()

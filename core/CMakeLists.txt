@@ -18,6 +18,15 @@ fedagg_library(tls
   PUBLIC fedagg::base
   PRIVATE OpenSSL::SSL OpenSSL::Crypto)
 
+fedagg_library(modules SOURCES backend/modules.cc PUBLIC fedagg::base)
+file(RELATIVE_PATH modules_from_program /${CMAKE_INSTALL_BINDIR} /${FEDAGG_MODULE_DIR})
+target_compile_definitions(fedagg_modules PRIVATE
+  FEDAGG_MODULES_FROM_PROGRAM="${modules_from_program}")
+
+if(FEDAGG_CLIENT_ONLY)
+  return()
+endif()
+
 if(FEDAGG_PROGRAM)
   fedagg_library(model_files
     SOURCES base/zip.cc tensor/model_file.cc tensor/numpy_files.cc
@@ -28,11 +37,8 @@ endif()
 fedagg_library(backend
   SOURCES backend/cpu/cpu_backend.cc backend/cpu/kernels.cc backend/cpu/order_plan.cc
           backend/loader.cc backend/self_check.cc
-  PUBLIC fedagg::tensor
+  PUBLIC fedagg::modules fedagg::tensor
   PRIVATE fedagg_simd TBB::tbb)
-file(RELATIVE_PATH modules_from_program /${CMAKE_INSTALL_BINDIR} /${FEDAGG_MODULE_DIR})
-set_source_files_properties(backend/loader.cc PROPERTIES
-  COMPILE_DEFINITIONS FEDAGG_MODULES_FROM_PROGRAM="${modules_from_program}")
 
 fedagg_library(aggregate
   SOURCES aggregate/aggregation.cc aggregate/aggregator.cc aggregate/buffers.cc

@@ -1,9 +1,16 @@
 # The simulator's build compiles the same lists, but stands in for nccl_api.cc.
+add_library(fedagg_cuda_common INTERFACE)
+target_sources(fedagg_cuda_common INTERFACE errors.cc resources.cc)
+target_link_libraries(fedagg_cuda_common INTERFACE fedagg::base)
+
 add_library(fedagg_cuda_host INTERFACE)
 target_sources(fedagg_cuda_host INTERFACE
-  all_reduce.cc bandwidth.cc cuda_backend.cc device.cc errors.cc ferry.cc gram.cc host_copy.cc
-  mirrors.cc module.cc resources.cc sharded_row.cc state.cc tile_pipeline.cc)
-target_link_libraries(fedagg_cuda_host INTERFACE fedagg::base TBB::tbb)
+  all_reduce.cc bandwidth.cc cuda_backend.cc device.cc ferry.cc gram.cc host_copy.cc mirrors.cc
+  module.cc sharded_row.cc state.cc tile_pipeline.cc)
+target_link_libraries(fedagg_cuda_host INTERFACE TBB::tbb)
+
+add_library(fedagg_cuda_learning INTERFACE)
+target_sources(fedagg_cuda_learning INTERFACE learner/cuda_learner.cc learner/kernels.cu)
 
 add_library(fedagg_cuda_kernels INTERFACE)
 target_sources(fedagg_cuda_kernels INTERFACE
@@ -24,19 +31,30 @@ set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED OFF)
 enable_language(CUDA)
 
-add_library(fedagg_cuda MODULE nccl_api.cc)
-target_link_libraries(fedagg_cuda PRIVATE
-  fedagg_cuda_host fedagg_cuda_kernels CUDA::cudart_static CUDA::cublas)
-target_link_options(fedagg_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 # CMake 3.25.1 does not know nvcc's flag for C++20. With FEDAGG_WERROR, ptxas's warnings fail the
 # build: a value that leaves the registers costs more than the rest of a kernel.
 set(nvcc_flags -std=c++20 --expt-relaxed-constexpr
                -Xptxas=--warn-on-spills -Xptxas=--warn-on-local-memory-usage)
-target_compile_options(fedagg_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
-set_target_properties(fedagg_cuda PROPERTIES
-  CUDA_VISIBILITY_PRESET hidden
-  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FEDAGG_MODULE_DIR}
-  # A build tree's own path would end in an empty entry, which means the working directory.
-  BUILD_WITH_INSTALL_RPATH ON
-  INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS fedagg_cuda LIBRARY DESTINATION ${FEDAGG_MODULE_DIR})
+
+# fedagg_cuda_module(NAME LIBRARY...)
+function(fedagg_cuda_module name)
+  add_library(${name} MODULE)
+  target_link_libraries(${name} PRIVATE ${ARGN} fedagg_cuda_common CUDA::cudart_static CUDA::cublas)
+  target_link_options(${name} PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
+  target_compile_options(${name} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
+  set_target_properties(${name} PROPERTIES
+    CUDA_VISIBILITY_PRESET hidden
+    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FEDAGG_MODULE_DIR}
+    # A build tree's own path would end in an empty entry, which means the working directory.
+    BUILD_WITH_INSTALL_RPATH ON
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${name} LIBRARY DESTINATION ${FEDAGG_MODULE_DIR})
+endfunction()
+
+if(NOT FEDAGG_CLIENT_ONLY)
+  fedagg_cuda_module(fedagg_cuda fedagg_cuda_host fedagg_cuda_kernels)
+  target_sources(fedagg_cuda PRIVATE nccl_api.cc)
+endif()
+if(FEDAGG_PROGRAM)
+  fedagg_cuda_module(fedagg_cuda_learner fedagg_cuda_learning)
+endif()

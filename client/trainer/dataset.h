@@ -2,17 +2,13 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <span>
 #include <string_view>
 #include <vector>
 
+#include "core/backend/perceptron.h"
 #include "core/base/result.h"
 
 namespace fedagg {
-
-inline constexpr size_t kImageSide = 28;
-inline constexpr size_t kPixels = kImageSide * kImageSide;
-inline constexpr size_t kClasses = 10;
 
 // The examples whose position leaves `index` when divided by `count`.
 struct Shard {
@@ -30,9 +26,6 @@ struct Dataset {
                               Shard shard);
 
   size_t size() const { return labels.size(); }
-  std::span<const uint8_t> image(size_t example) const {
-    return std::span(pixels).subspan(example * kPixels, kPixels);
-  }
 
   std::vector<uint8_t> pixels;
   std::vector<uint8_t> labels;

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "client/trainer/cpu_learner.h"
 #include "client/trainer/mlp.h"
 #include "core/base/log.h"
 #include "core/base/random.h"
@@ -13,7 +14,6 @@ namespace fedagg {
 namespace {
 
 constexpr float kAttackFactor = -5;
-constexpr size_t kTestBatch = 256;
 
 Result<double> Rate(const ScalarMap& config, std::string_view key, double otherwise) {
   if (!config.contains(key)) return otherwise;
@@ -46,23 +46,19 @@ std::vector<size_t> Indices(size_t count) {
   return indices;
 }
 
-template <typename Step>
-Score SumOverBatches(std::span<const size_t> examples, size_t batch_size, Step step) {
-  Score total;
-  while (!examples.empty()) {
-    const size_t count = std::min(batch_size, examples.size());
-    total += step(examples.first(count));
-    examples = examples.subspan(count);
-  }
-  return total;
-}
-
 class Trainer final : public Client {
  public:
-  Trainer(TrainerOptions options, Dataset train, Dataset test)
-      : options_(std::move(options)), train_(std::move(train)), test_(std::move(test)) {}
+  Trainer(TrainerOptions options, TrainerData data, std::unique_ptr<Learner> gpu)
+      : options_(std::move(options)),
+        train_(std::move(data.train)),
+        test_(std::move(data.test)),
+        gpu_(std::move(gpu)) {}
 
-  Result<Model> Parameters() override { return FEDAGG_TRY(Mlp::Untrained()).TakeModel(); }
+  Result<ScalarMap> Properties() override {
+    return ScalarMap{{"backend", std::string(gpu_ != nullptr ? "cuda" : "cpu")}};
+  }
+
+  Result<Model> Parameters() override { return UntrainedMlp(); }
 
   Result<FitResult> Fit(Model global, const ScalarMap& config) override {
     const auto learning_rate = static_cast<float>(FEDAGG_TRY(Rate(config, "learning_rate", 0.1)));
@@ -72,30 +68,37 @@ class Trainer final : public Client {
 
     if (!std::exchange(has_fitted_, true)) WarnOfUnusedKeys(config);
 
-    Mlp mlp = FEDAGG_TRY(Mlp::CopyOf(global));
-    const std::vector start(mlp.parameters().begin(), mlp.parameters().end());
+    Model mlp = FEDAGG_TRY(CopyOfMlp(global));
+    const Weights weights = WeightsOf(mlp);
+    const std::vector start(weights.begin(), weights.end());
     Random random = Random(options_.shard.index).Fork(round);
     std::vector<size_t> order = Indices(train_.size());
     Score last_epoch;
     for (size_t epoch = 0; epoch < epochs; ++epoch) {
       for (size_t i = order.size(); i > 1; --i) std::swap(order[i - 1], order[random.Below(i)]);
-      last_epoch = SumOverBatches(
-          order, batch_size, [&](auto batch) { return mlp.Train(train_, batch, learning_rate); });
+      last_epoch = FEDAGG_TRY(Run([&](Learner& learner) {
+        return learner.Train(weights, {train_.pixels, train_.labels, order}, batch_size,
+                             learning_rate);
+      }));
     }
     if (options_.attacker) {
-      std::ranges::transform(
-          start, mlp.parameters(), mlp.parameters().begin(),
-          [](float from, float to) { return from + kAttackFactor * (to - from); });
+      std::ranges::transform(start, weights, weights.begin(), [](float from, float to) {
+        return from + kAttackFactor * (to - from);
+      });
     }
-    return FitResult{std::move(mlp).TakeModel(),
+    const auto count = static_cast<double>(train_.size());
+    return FitResult{std::move(mlp),
                      std::ssize(train_.labels),
-                     {{"train_loss", last_epoch.loss / static_cast<double>(train_.size())}}};
+                     {{"train_loss", last_epoch.loss / count},
+                      {"train_loss_rms", std::sqrt(last_epoch.squared_loss / count)}}};
   }
 
   Result<Evaluation> Evaluate(const Model& global, const ScalarMap&) override {
-    Mlp mlp = FEDAGG_TRY(Mlp::CopyOf(global));
-    const Score score = SumOverBatches(Indices(test_.size()), kTestBatch,
-                                       [&](auto batch) { return mlp.Test(test_, batch); });
+    Model mlp = FEDAGG_TRY(CopyOfMlp(global));
+    const std::vector<size_t> order = Indices(test_.size());
+    const Score score = FEDAGG_TRY(Run([&](Learner& learner) {
+      return learner.Test(WeightsOf(mlp), {test_.pixels, test_.labels, order});
+    }));
     const auto count = static_cast<double>(test_.size());
     return Evaluation{score.loss / count,
                       std::ssize(test_.labels),
@@ -103,18 +106,35 @@ class Trainer final : public Client {
   }
 
  private:
+  template <typename Pass>
+  Result<Score> Run(Pass pass) {
+    if (gpu_ == nullptr) return pass(cpu_);
+    Result<Score> score = pass(*gpu_);
+    if (score.ok() || options_.backend == BackendChoice::kCuda) return score;
+    LogWarning("training on the CPU from now on: {}", score.error().message);
+    gpu_.reset();
+    return pass(cpu_);
+  }
+
   TrainerOptions options_;
   Dataset train_;
   Dataset test_;
+  CpuLearner cpu_;
+  std::unique_ptr<Learner> gpu_;
   bool has_fitted_ = false;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Client>> MakeTrainer(const TrainerOptions& options) {
+Result<TrainerData> TrainerData::Load(const TrainerOptions& options) {
   Dataset train = FEDAGG_TRY(Dataset::Load(options.data, "train", options.shard));
   Dataset test = FEDAGG_TRY(Dataset::Load(options.data, "t10k", options.shard));
-  return std::make_unique<Trainer>(options, std::move(train), std::move(test));
+  return TrainerData{std::move(train), std::move(test)};
+}
+
+std::unique_ptr<Client> MakeTrainer(TrainerOptions options, TrainerData data,
+                                    std::unique_ptr<Learner> gpu) {
+  return std::make_unique<Trainer>(std::move(options), std::move(data), std::move(gpu));
 }
 
 }  // namespace fedagg

@@ -2,18 +2,9 @@
 
 #include "core/backend/cpu/cpu_backend.h"
 #include "core/backend/self_check.h"
-#include "core/base/file.h"
 #include "core/base/log.h"
-#include "core/base/shared_library.h"
 
 namespace fedagg {
-
-Result<BackendChoice> ParseBackendChoice(std::string_view text) {
-  if (text == "auto") return BackendChoice::kAuto;
-  if (text == "cpu") return BackendChoice::kCpu;
-  if (text == "cuda") return BackendChoice::kCuda;
-  return Fail("'{}' is not auto, cpu or cuda", text);
-}
 
 Result<Backends> OpenBackends(const BackendOptions& options) {
   Backends backends;
@@ -35,28 +26,11 @@ Result<Backends> OpenBackends(const BackendOptions& options) {
 }
 
 Result<const BackendModule*> FindCudaModule(const std::filesystem::path& folder) {
-  // The module pulls in cuBLAS, which is slow to load and large, so ask for the driver first.
-  FEDAGG_TRY(SharedLibrary::Load("libcuda.so.1").In("no NVIDIA driver"));
-
-  const std::filesystem::path modules =
-      folder.empty() ? FEDAGG_TRY(ProgramPath()).parent_path() / FEDAGG_MODULES_FROM_PROGRAM
-                     : folder;
-  const auto path = (modules / "libfedagg_cuda.so").lexically_normal();
-  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
-    return Fail("there is no {}: build fedagg on a machine with the CUDA Toolkit", path.string());
-  }
-  return LoadBackendModule(path);
+  return LoadBackendModule(FEDAGG_TRY(LocateCudaModule("libfedagg_cuda.so", folder)));
 }
 
 Result<const BackendModule*> LoadBackendModule(const std::filesystem::path& path) {
-  const auto library = FEDAGG_TRY(SharedLibrary::Load(path).In("the module does not load"));
-  const BackendModule* module = FEDAGG_TRY(
-      library.Find<decltype(FedaggBackendModule)>("FedaggBackendModule").In(path.string()))();
-  if (std::string_view(module->version) != kBackendModuleVersion) {
-    return Fail("{} is version {}, but this program needs {}", path.string(), module->version,
-                kBackendModuleVersion);
-  }
-  return module;
+  return LoadModule<BackendModule>(path, "FedaggBackendModule", kBackendModuleVersion);
 }
 
 Result<std::unique_ptr<Backend>> OpenChecked(const BackendModule& module,

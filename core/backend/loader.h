@@ -6,12 +6,9 @@
 #include <vector>
 
 #include "core/backend/module.h"
+#include "core/backend/modules.h"
 
 namespace fedagg {
-
-enum class BackendChoice { kAuto, kCpu, kCuda };
-
-Result<BackendChoice> ParseBackendChoice(std::string_view text);
 
 struct BackendOptions {
   BackendChoice choice = BackendChoice::kAuto;
@@ -27,8 +24,7 @@ struct Backends {
 // kAuto never fails, but logs why it has no GPU; and kCuda gives no CPU to fall back on.
 Result<Backends> OpenBackends(const BackendOptions& options);
 
-// The CUDA module is looked for in one place: in `folder` if that is given, else relative to the
-// program; not in the working directory, and not through the environment.
+// `folder` is as for LocateCudaModule.
 Result<const BackendModule*> FindCudaModule(const std::filesystem::path& folder = {});
 Result<const BackendModule*> LoadBackendModule(const std::filesystem::path& path);
 

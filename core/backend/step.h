@@ -4,13 +4,8 @@
 #include <cstddef>
 #include <limits>
 
+#include "core/backend/host_device.h"
 #include "core/tensor/dtype.h"
-
-#ifdef __CUDACC__
-#define FEDAGG_HOST_DEVICE __host__ __device__
-#else
-#define FEDAGG_HOST_DEVICE
-#endif
 
 // The server optimisers for one coordinate, shared by the host and the device.
 namespace fedagg {

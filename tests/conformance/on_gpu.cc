@@ -1,3 +1,4 @@
+#include "client/trainer/gpu_learner.h"
 #include "core/backend/loader.h"
 #include "core/base/shared_library.h"
 #include "cuda/nccl_api.h"
@@ -39,6 +40,18 @@ auto Gpus() {
 
 INSTANTIATE_TEST_SUITE_P(Gpu, Conformance, Gpus(), testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(Gpu, OnDevices, Gpus(), testing::PrintToStringParamName());
+
+class Learning : public testing::TestWithParam<BackendChoice> {};
+INSTANTIATE_TEST_SUITE_P(Gpu, Learning,
+                         testing::Values(BackendChoice::kAuto, BackendChoice::kCuda));
+
+// Opening it compares it with the CPU.
+TEST_P(Learning, TheTrainerTakesTheGpu) {
+  if (const std::string why = WhyNoGpu(0); !why.empty()) GTEST_SKIP() << why;
+  const auto learner = ChooseGpuLearner(GetParam());
+  ASSERT_THAT(learner, IsOk());
+  EXPECT_NE(*learner, nullptr);
+}
 
 TEST(Nccl, TheRealLibraryHasAllThatWeCall) {
   const auto library = SharedLibrary::Load("libnccl.so.2");

@@ -8,7 +8,8 @@ target_include_directories(cuda_headers SYSTEM INTERFACE ${CUDAToolkit_INCLUDE_D
 target_link_libraries(cuda_headers INTERFACE fedagg::base Boost::context)
 
 get_target_property(kernels fedagg_cuda_kernels INTERFACE_SOURCES)
-set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
+set(learner_kernels ${PROJECT_SOURCE_DIR}/cuda/learner/kernels.cu)
+set_source_files_properties(${kernels} ${learner_kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
   "-include;${CMAKE_CURRENT_SOURCE_DIR}/device_builtins.h;-Wno-unknown-pragmas")
 # Thrust's host code binds references to null.
 set_property(SOURCE ${PROJECT_SOURCE_DIR}/cuda/kernels/search.cu APPEND PROPERTY COMPILE_OPTIONS
@@ -16,16 +17,16 @@ set_property(SOURCE ${PROJECT_SOURCE_DIR}/cuda/kernels/search.cu APPEND PROPERTY
 
 add_library(simulated_host OBJECT
   block.cc cublas_api.cc launch.cc machine.cc memory.cc nccl_api.cc runtime_api.cc)
-target_link_libraries(simulated_host PRIVATE fedagg_cuda_host PUBLIC cuda_headers)
+target_link_libraries(simulated_host PRIVATE fedagg_cuda_common fedagg_cuda_host PUBLIC cuda_headers)
 
 add_library(simulated_kernels OBJECT fiber.cc)
-target_link_libraries(simulated_kernels PRIVATE fedagg_cuda_kernels PUBLIC cuda_headers)
+target_link_libraries(simulated_kernels PRIVATE fedagg_cuda_kernels fedagg_cuda_learning PUBLIC cuda_headers)
 
 fedagg_test(cuda_sim_tests SUITE cuda-sim
-  SOURCES backend_test.cc dispatcher_test.cc failure_test.cc simulator_test.cc
-  LIBRARIES conformance simulated_host simulated_kernels fedagg::runtime)
+  SOURCES backend_test.cc dispatcher_test.cc failure_test.cc learner_test.cc simulator_test.cc
+  LIBRARIES conformance simulated_host simulated_kernels fedagg::runtime fedagg::trainer)
 
-# The end-to-end and Python tests put this in the real module's place. It is never installed.
+# The end-to-end and Python tests put this in either real module's place. It is never installed.
 add_library(simulated_module MODULE foreign_memory.cc)
 target_link_libraries(simulated_module PRIVATE simulated_host simulated_kernels)
 

@@ -43,6 +43,39 @@ cublasStatus_t Inject(const char* call, cublasStatus_t usual = CUBLAS_STATUS_INT
   return Machine::Get().Inject(call, usual, CUBLAS_STATUS_ALLOC_FAILED);
 }
 
+// c = scale * a * b + keep * c.
+template <typename T>
+cublasStatus_t Multiply(const char* call, cublasHandle_t handle, T scale, Matrices<const T> a,
+                        Matrices<const T> b, T keep, Matrices<T> c, int batches) {
+  const int m = a.rows;
+  const int n = b.columns;
+  const int k = a.columns;
+  if (std::min({m, n, k, batches}) < 1 || !a.LeadingDimensionFits() || !b.LeadingDimensionFits() ||
+      !c.LeadingDimensionFits()) {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  if (handle->device != Machine::current()) fedagg::sim::Misuse("cuBLAS's device is not current");
+  Machine::Get().CheckCurrent(handle->stream);
+  a.CheckOnDevice(batches);
+  b.CheckOnDevice(batches);
+  c.CheckOnDevice(batches);
+  if (const auto error = Inject(call, CUBLAS_STATUS_EXECUTION_FAILED)) return error;
+
+  const auto multiply = [=] {
+    for (int batch = 0; batch < batches; ++batch) {
+      for (int i = 0; i < m; ++i) {
+        for (int j = 0; j < n; ++j) {
+          T dot = 0;
+          for (int p = 0; p < k; ++p) dot += a.At(batch, i, p) * b.At(batch, p, j);
+          c.At(batch, i, j) = scale * dot + (keep == 0 ? 0 : keep * c.At(batch, i, j));
+        }
+      }
+    }
+  };
+  Machine::Get().Queue(handle->stream, {multiply});
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
@@ -76,32 +109,18 @@ cublasStatus_t cublasDgemmStridedBatched(cublasHandle_t handle, cublasOperation_
                                          long long a_stride, const double* b_data, int ldb,
                                          long long b_stride, const double* beta, double* c_data,
                                          int ldc, long long c_stride, int batches) {
-  const Matrices<const double> a{a_data, m, k, lda, a_stride, op_a != CUBLAS_OP_N};
-  const Matrices<const double> b{b_data, k, n, ldb, b_stride, op_b != CUBLAS_OP_N};
-  const Matrices<double> c{c_data, m, n, ldc, c_stride, false};
-  if (std::min({m, n, k, batches}) < 1 || !a.LeadingDimensionFits() || !b.LeadingDimensionFits() ||
-      !c.LeadingDimensionFits()) {
-    return CUBLAS_STATUS_INVALID_VALUE;
-  }
-  if (handle->device != Machine::current()) fedagg::sim::Misuse("cuBLAS's device is not current");
-  Machine::Get().CheckCurrent(handle->stream);
-  a.CheckOnDevice(batches);
-  b.CheckOnDevice(batches);
-  c.CheckOnDevice(batches);
-  if (const auto error = Inject(__func__, CUBLAS_STATUS_EXECUTION_FAILED)) return error;
+  return Multiply<double>(__func__, handle, *alpha,
+                          {a_data, m, k, lda, a_stride, op_a != CUBLAS_OP_N},
+                          {b_data, k, n, ldb, b_stride, op_b != CUBLAS_OP_N}, *beta,
+                          {c_data, m, n, ldc, c_stride, false}, batches);
+}
 
-  const auto multiply = [=, scale = *alpha, keep = *beta] {
-    for (int batch = 0; batch < batches; ++batch) {
-      for (int i = 0; i < m; ++i) {
-        for (int j = 0; j < n; ++j) {
-          double dot = 0;
-          for (int p = 0; p < k; ++p) dot += a.At(batch, i, p) * b.At(batch, p, j);
-          c.At(batch, i, j) = scale * dot + (keep == 0 ? 0 : keep * c.At(batch, i, j));
-        }
-      }
-    }
-  };
-  Machine::Get().Queue(handle->stream, {multiply});
-  return CUBLAS_STATUS_SUCCESS;
+cublasStatus_t cublasSgemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b,
+                           int m, int n, int k, const float* alpha, const float* a_data, int lda,
+                           const float* b_data, int ldb, const float* beta, float* c_data,
+                           int ldc) {
+  return Multiply<float>(__func__, handle, *alpha, {a_data, m, k, lda, 0, op_a != CUBLAS_OP_N},
+                         {b_data, k, n, ldb, 0, op_b != CUBLAS_OP_N}, *beta,
+                         {c_data, m, n, ldc, 0, false}, 1);
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import queue
 import re
+import shutil
 import socket
 import subprocess
 import threading
@@ -14,6 +15,7 @@ from pathlib import Path
 
 import grpc
 import numpy as np
+import pytest
 from flwr.client import NumPyClient, start_client
 from flwr.common import Code, FitRes, GetPropertiesRes, Status, ndarrays_to_parameters, serde
 from flwr.proto.transport_pb2 import ClientMessage, ServerMessage
@@ -45,6 +47,17 @@ def wait_for(condition):
 def fedagg(*arguments, program=FEDAGG, **options):
     command = [program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE, **options)
+
+
+def install(prefix, module=None, name="libfedagg_cuda.so"):
+    """A copy of the program, with only this module beside it."""
+    (prefix / "bin").mkdir()
+    (prefix / "lib/fedagg").mkdir(parents=True)
+    if module:
+        if not module.exists():
+            pytest.skip("built without the CUDA Toolkit")
+        shutil.copy(module, prefix / "lib/fedagg" / name)
+    return shutil.copy(FEDAGG, prefix / "bin")
 
 
 def floats(*values):

@@ -3,22 +3,11 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 
 import numpy as np
 import pytest
-from harness import BUILD, FEDAGG, REAL_MODULE, SIMULATED_MODULE, WITH_DRIVER, RunFolder, fedagg
-
-
-def install(prefix, module=None):
-    (prefix / "bin").mkdir()
-    (prefix / "lib/fedagg").mkdir(parents=True)
-    if module:
-        if not module.exists():
-            pytest.skip("built without the CUDA Toolkit")
-        shutil.copy(module, prefix / "lib/fedagg/libfedagg_cuda.so")
-    return shutil.copy(FEDAGG, prefix / "bin")
+from harness import BUILD, REAL_MODULE, SIMULATED_MODULE, WITH_DRIVER, RunFolder, fedagg, install
 
 
 def test_auto_falls_back_and_cuda_stops_and_both_say_why(federation, tmp_path):

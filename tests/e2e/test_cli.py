@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import platform
 import re
@@ -56,6 +57,17 @@ def test_help_shows_an_example_and_the_manual_has_every_flag(command, page):
         ("serve --patience=2 --evaluate-every=0", "which --evaluate-every 0 turns off"),
         ("serve --minimize=loss --maximize=accuracy", "not both"),
         ("serve --deterministic --clients-per-round=3", "keeps to its --min-clients of 2"),
+        ("serve --require=ram_bytes>=4GiX", "--require: at character 13, 'GiX': expected a unit"),
+        ("serve --select=fastest", "is not one of random, strongest, speed, oort"),
+        ("serve --over-select=0.3", "is not a factor from 1"),
+        ("serve --fair-share=10", "is not a share from 0 to 1"),
+        ("serve --fair-share=0.1", "--fair-share needs --clients-per-round"),
+        ("serve --class=cpu_cores==4", "is not NAME=EXPR"),
+        ("serve --class=cpu_cores<=4", "write NAME=EXPR"),
+        ("serve --class=a=b --class-config=b.lr=1", "no --class is called 'b'"),
+        ("serve --class=a=b --class-config=a.server_round=1", "cannot set server_round"),
+        ("serve --deterministic --select=speed", "--select speed depends on timing"),
+        ("serve --deterministic --over-select=2", "--over-select depends on timing"),
         ("serve --listen=0.0.0.0:0", "no TLS or authentication"),
         ("serve --tls-cert=a.pem", "needed together"),
         ("serve --certs=absent", "cannot open absent/server.pem"),
@@ -80,8 +92,10 @@ def test_bad_usage_exits_2_with_the_cause_and_leaves_nothing(tmp_path, arguments
 def test_probe_reports_this_machine():
     properties = json.loads(fedagg("probe", "--json").stdout)
     assert properties["cpu_arch"] == platform.machine()
-    assert properties["cpu_cores"] == len(os.sched_getaffinity(0))
-    assert properties["ram_bytes"] == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    cores = min(len(os.sched_getaffinity(0)), properties.get("cpu_limit", math.inf))
+    assert properties["cpu_cores"] == math.ceil(cores)
+    ram = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    assert properties["ram_bytes"] == min(ram, properties.get("ram_limit_bytes", ram))
     assert re.search(rf"^cpu_cores +{properties['cpu_cores']}$", fedagg("probe").stdout, re.M)
 
 

@@ -2,7 +2,8 @@
 
 #include <numeric>
 
-#include "client/probe/probe.h"
+#include "client/trainer/cpu_learner.h"
+#include "client/trainer/gpu_learner.h"
 #include "client/trainer/matrix.h"
 #include "client/trainer/mlp.h"
 #include "client/trainer/trainer.h"
@@ -13,52 +14,7 @@
 namespace fedagg {
 namespace {
 
-using namespace std::string_literals;
 using testing::ElementsAre;
-using testing::IsSupersetOf;
-
-constexpr int64_t kGiB = int64_t{1} << 30;
-
-TEST(Probe, ReadsProcAndPrefersTheTopClockSpeed) {
-  const TemporaryFolder root;
-  root.Write("proc/cpuinfo",
-             "processor\t: 0\nvendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t\t: 85\n"
-             "model name\t: Xeon @ 2.50GHz\ncpu MHz\t\t: 799.6\n\nprocessor\t: 1\ncpu MHz\t: 1\n");
-  root.Write("proc/meminfo", "MemTotal:        4194304 kB\n");
-  EXPECT_THAT(ProbeHost(root.path()), IsSupersetOf(ScalarMap{{"cpu_family", "Intel family 6"s},
-                                                             {"cpu_model", "Xeon @ 2.50GHz"s},
-                                                             {"cpu_mhz", int64_t{800}},
-                                                             {"ram_bytes", 4 * kGiB}}));
-  root.Write("sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq", "3500000\n");
-  EXPECT_EQ(ProbeHost(root.path()).at("cpu_mhz"), Scalar(int64_t{3500}));
-}
-
-TEST(Probe, LeavesOutWhatItCannotFind) {
-  const TemporaryFolder root;
-  EXPECT_THAT(ProbeHost(root.path()),
-              ElementsAre(testing::Key("cpu_arch"), testing::Key("cpu_cores")));
-  const ScalarMap no_gpu = {{"gpu_count", int64_t{0}}};
-  EXPECT_EQ(ProbeGpus(root.path(), "libno_such_driver.so"), no_gpu);
-  EXPECT_EQ(ProbeGpus(root.path(), OUTDATED_MODULE), no_gpu);
-}
-
-TEST(Probe, ReportsTheGpuWithTheMostFreeMemory) {
-  EXPECT_EQ(ProbeGpus("/", STAND_IN_DRIVER), (ScalarMap{{"gpu_count", int64_t{2}},
-                                                        {"gpu_name", "Small"s},
-                                                        {"vram_total_bytes", 8 * kGiB},
-                                                        {"vram_free_bytes", 7 * kGiB},
-                                                        {"vram_shared", false}}));
-}
-
-TEST(Probe, SharedMemoryIsAsFreeAsTheHostSays) {
-  const TemporaryFolder root;
-  root.Write("proc/meminfo", "MemFree: 1 kB\nMemAvailable: 5242880 kB\n");
-  setenv("STAND_IN_INTEGRATED", "1", 1);
-  const ScalarMap properties = ProbeGpus(root.path(), STAND_IN_DRIVER);
-  unsetenv("STAND_IN_INTEGRATED");
-  EXPECT_THAT(properties,
-              IsSupersetOf(ScalarMap{{"vram_free_bytes", 5 * kGiB}, {"vram_shared", true}}));
-}
 
 std::string Idx(const std::vector<char>& dimensions, const std::string& values) {
   std::string file = {0, 0, 8, static_cast<char>(dimensions.size())};
@@ -79,6 +35,11 @@ class Training : public testing::Test {
 
   Result<Dataset> Load(Shard shard = {}) const {
     return Dataset::Load(folder.path(), "train", shard);
+  }
+
+  std::unique_ptr<Client> Trainer(bool attacker = false) const {
+    const TrainerOptions options{.data = folder.path(), .attacker = attacker};
+    return MakeTrainer(options, *TrainerData::Load(options));
   }
 
   TemporaryFolder folder;
@@ -126,26 +87,28 @@ TEST_F(Training, RefusesOtherData) {
 TEST_F(Training, AStepFollowsTheNumericalGradient) {
   const Dataset data = *Load();
   const std::vector<size_t> batch = {0, 1, 2, 3, 4};
-  Mlp probe = *Mlp::Untrained();
-  Mlp stepped = *Mlp::Untrained();
-  stepped.Train(data, batch, 1);
-  const std::span<float> values = probe.parameters();
+  const Examples examples{data.pixels, data.labels, batch};
+  CpuLearner learner;
+  Model probe = *UntrainedMlp();
+  Model stepped = *UntrainedMlp();
+  ASSERT_THAT(learner.Train(WeightsOf(stepped), examples, 5, 1), IsOk());
+  const Weights values = WeightsOf(probe);
   // Hidden weights, and then every bias and output weight.
   for (size_t i = 0; i < values.size(); i += i < kPixels * 64 ? 997 : 1) {
     const float start = values[i];
     const auto loss_at = [&](float shift) {
       values[i] = start + shift;
-      return probe.Test(data, batch).loss / 5;
+      return learner.Test(values, examples)->loss / 5;
     };
     const double slope = (loss_at(1e-3F) - loss_at(-1e-3F)) / 2e-3;
     values[i] = start;
-    ASSERT_NEAR(start - stepped.parameters()[i], slope, 2e-3) << "parameter " << i;
+    ASSERT_NEAR(start - WeightsOf(stepped)[i], slope, 2e-3) << "parameter " << i;
   }
 }
 
 TEST_F(Training, AnAttackerSendsTheStepReversedAndFiveTimesAsLong) {
   const auto biases_after_fit = [&](bool attacker) {
-    const auto client = *MakeTrainer({.data = folder.path(), .attacker = attacker});
+    const auto client = Trainer(attacker);
     return ValuesOf(client->Fit(*client->Parameters(), {})->model, 3);  // They start at zero.
   };
   const Values honest = biases_after_fit(false);
@@ -157,11 +120,30 @@ TEST_F(Training, AnAttackerSendsTheStepReversedAndFiveTimesAsLong) {
 }
 
 TEST_F(Training, RefusesAnotherModelOrABadSetting) {
-  const auto client = *MakeTrainer({.data = folder.path()});
+  const auto client = Trainer();
   EXPECT_THAT(client->Fit(*Model::Allocate(*Schema::Make({{"0", {DType::kF32, {1}}}})), {}),
               FailsWith("not this client's perceptron"));
   EXPECT_THAT(client->Fit(*client->Parameters(), {{"batch_size", int64_t{0}}}),
               FailsWith("batch_size must be a whole number from 1"));
+}
+
+TEST(GpuLearner, TheSelfCheckNoticesStepsOfTheWrongLength) {
+  struct Hasty final : Learner {
+    std::string Describe() const override { return "hasty"; }
+    Result<Score> Train(Weights weights, const Examples& examples, size_t batch_size,
+                        float rate) override {
+      return cpu.Train(weights, examples, batch_size, haste * rate);
+    }
+    Result<Score> Test(ConstWeights weights, const Examples& examples) override {
+      return cpu.Test(weights, examples);
+    }
+
+    CpuLearner cpu;
+    float haste = 1;
+  } learner;
+  EXPECT_THAT(CheckAgainstCpu(learner), IsOk());
+  learner.haste = 1.01F;
+  EXPECT_THAT(CheckAgainstCpu(learner), FailsWith("where the CPU has"));
 }
 
 TEST(Matrix, MultipliesAtAwkwardSizes) {

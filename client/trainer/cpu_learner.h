@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "core/backend/learner.h"
+
+namespace fedagg {
+
+// It never fails.
+class CpuLearner final : public Learner {
+ public:
+  std::string Describe() const override { return "the CPU"; }
+  Result<Score> Train(Weights weights, const Examples& examples, size_t batch_size,
+                      float learning_rate) override;
+  Result<Score> Test(ConstWeights weights, const Examples& examples) override;
+
+ private:
+  void Forward(ConstWeights weights, const Examples& batch, Score& score);
+  void Backward(Weights weights, size_t count, float step);
+
+  // One row per example of the last batch.
+  std::vector<float> inputs_;
+  std::vector<float> hidden_;
+  std::vector<float> output_gradient_;
+  std::vector<float> hidden_gradient_;
+};
+
+}  // namespace fedagg

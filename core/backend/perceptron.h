@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cmath>
+#include <cstddef>
+
+#include "core/backend/host_device.h"
+
+// The reference trainer's model: 784 inputs, 64 rectified units and 10 classes, under softmax
+// cross-entropy. Both the host's compiler and nvcc read this.
+namespace fedagg {
+
+inline constexpr size_t kImageSide = 28;
+inline constexpr size_t kPixels = kImageSide * kImageSide;
+inline constexpr size_t kClasses = 10;
+
+// What the model made of one example.
+struct Guess {
+  float loss;
+  bool correct;
+};
+
+namespace perceptron {
+
+inline constexpr size_t kHidden = 64;
+inline constexpr float kPixelScale = 1.0F / 255;
+
+// Where a layer lies among the weights: a row-major matrix of inputs by outputs, then the biases.
+struct Layer {
+  size_t inputs;
+  size_t outputs;
+  size_t matrix;
+
+  constexpr size_t biases() const { return matrix + inputs * outputs; }
+  constexpr size_t end() const { return biases() + outputs; }
+};
+
+inline constexpr Layer kFirst{kPixels, kHidden, 0};
+inline constexpr Layer kSecond{kHidden, kClasses, kFirst.end()};
+inline constexpr size_t kWeights = kSecond.end();
+
+// Scores one example's logits, and replaces them with the gradient of its loss.
+FEDAGG_HOST_DEVICE inline Guess CrossEntropy(float* logits, size_t label) {
+  size_t best = 0;
+  for (size_t k = 1; k < kClasses; ++k) {
+    if (logits[k] > logits[best]) best = k;
+  }
+  const float top = logits[best];
+  const float margin = top - logits[label];
+  float total = 0;
+  for (size_t k = 0; k < kClasses; ++k) total += logits[k] = std::exp(logits[k] - top);
+  for (size_t k = 0; k < kClasses; ++k) logits[k] /= total;
+  logits[label] -= 1;
+  return {margin + std::log(total), best == label};
+}
+
+}  // namespace perceptron
+}  // namespace fedagg
