@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdio>
+#include <filesystem>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -16,7 +17,8 @@ class Command {
     std::string name;
     std::string summary;
     std::string example;
-    bool takes_config_file = false;
+    // Null if it takes no --config.
+    Status (*apply_config_file)(const std::filesystem::path&, std::span<const Flag>) = nullptr;
     std::string files;  // What the words that are not flags are; empty if there may be none.
   };
 

@@ -5,16 +5,22 @@ find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(hwy 1.0 REQUIRED)
-find_package(TBB REQUIRED)
-find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(OpenSSL 3 REQUIRED)
 find_package(Protobuf REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
+if(NOT FEDAGG_CLIENT_ONLY)
+  find_package(TBB REQUIRED)
+  find_package(Eigen3 REQUIRED NO_MODULE)
+endif()
+
 if(FEDAGG_PROGRAM)
   find_package(ZLIB REQUIRED)
   find_package(CLI11 2 REQUIRED)
+endif()
+
+if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
   find_package(yaml-cpp REQUIRED)
 
   # Debian's CMake files for libzip refer to programs that are in other packages.

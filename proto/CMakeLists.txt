@@ -4,6 +4,12 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 add_custom_target(fedagg_generated)
 
+if(CMAKE_CROSSCOMPILING)
+  find_program(grpc_plugin grpc_cpp_plugin REQUIRED)  # The host's.
+else()
+  set(grpc_plugin $<TARGET_FILE:gRPC::grpc_cpp_plugin>)
+endif()
+
 # fedagg_protocol(NAME SCHEMA path SOURCES ...): the library of a .proto file and its codec.
 function(fedagg_protocol name)
   cmake_parse_arguments(arg "" "SCHEMA" "SOURCES" ${ARGN})
@@ -11,7 +17,7 @@ function(fedagg_protocol name)
   add_custom_command(
     OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
     COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR} --cpp_out ${generated} --grpc_out ${generated}
-            --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin>
+            --plugin=protoc-gen-grpc=${grpc_plugin}
             ${CMAKE_CURRENT_SOURCE_DIR}/${arg_SCHEMA}.proto
     DEPENDS ${arg_SCHEMA}.proto
     VERBATIM)
@@ -28,7 +34,7 @@ endfunction()
 
 fedagg_protocol(native_protocol SCHEMA native/federation SOURCES native/codec.cc native/transfer.cc)
 
-if(FEDAGG_PROGRAM)
+if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
   fedagg_protocol(flower_protocol SCHEMA flower/transport
     SOURCES flower/messages.cc flower/scalars.cc flower/tensors.cc wire.cc)
 endif()

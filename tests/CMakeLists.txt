@@ -28,10 +28,11 @@ add_library(outdated_module MODULE support/outdated_module.cc)
 target_link_libraries(outdated_module PRIVATE fedagg::base)
 
 fedagg_test(unit_tests SUITE unit
-  SOURCES unit/aggregator_test.cc unit/base_test.cc unit/cli_test.cc unit/client_test.cc
-          unit/coordinator_simulation_test.cc unit/coordinator_test.cc unit/flower_codec_test.cc
-          unit/loader_test.cc unit/method_test.cc unit/model_file_test.cc unit/npy_test.cc
-          unit/run_folder_test.cc unit/safetensors_test.cc unit/selection_test.cc
+  SOURCES unit/aggregator_test.cc unit/base_test.cc unit/cli_test.cc unit/cohort_test.cc
+          unit/coordinator_simulation_test.cc unit/coordinator_test.cc unit/expression_test.cc
+          unit/flower_codec_test.cc unit/loader_test.cc unit/method_test.cc unit/model_file_test.cc
+          unit/npy_test.cc unit/probe_test.cc unit/run_folder_test.cc unit/safetensors_test.cc
+          unit/selection_test.cc unit/trainer_test.cc
   LIBRARIES fedagg::cli rapidcheck ZLIB::ZLIB)
 target_compile_definitions(unit_tests PRIVATE
   FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
@@ -65,11 +66,11 @@ target_link_libraries(conformance PUBLIC fedagg::test_support)
 
 fedagg_test(conformance_tests SUITE unit
   SOURCES conformance/on_cpu.cc conformance/on_gpu.cc ../cuda/nccl_api.cc
-  LIBRARIES conformance fedagg_simd TBB::tbb)
+  LIBRARIES conformance fedagg::trainer fedagg_simd TBB::tbb)
 
 if(TARGET fedagg_cuda)
   target_compile_definitions(conformance_tests PRIVATE HAVE_CUDA_MODULE)
-  add_dependencies(conformance_tests fedagg_cuda)
+  add_dependencies(conformance_tests fedagg_cuda fedagg_cuda_learner)
 endif()
 
 add_subdirectory(fuzz EXCLUDE_FROM_ALL)

@@ -1,16 +1,17 @@
 #include <cstdlib>
 
 #include "cli/command.h"
+#include "client/trainer/gpu_learner.h"
 #include "client/trainer/trainer.h"
+#include "core/base/client_name.h"
 #include "core/base/file.h"
-#include "server/coordinator/fleet.h"
 
 namespace fedagg::cli {
 namespace {
 
 Result<std::string> ParseName(std::string_view text) {
   if (!IsUtf8(text)) return Fail("the name is not UTF-8");
-  FEDAGG_TRY(Fleet::ClaimedName({{"name", std::string(text)}}));
+  FEDAGG_TRY(CheckClientName(text));
   return std::string(text);
 }
 
@@ -37,6 +38,8 @@ class ClientCommand final : public Command {
          Into(options_.data, NonEmpty)},
         {"shard", "I/N", "Use every Nth example, from the Ith [0/1]",
          Into(options_.shard, Shard::Parse)},
+        {"backend", "NAME", "Where to train: cpu, cuda, or auto for a GPU if there is one [auto]",
+         Into(options_.backend, ParseBackendChoice)},
         {"connect-timeout", "T", "How long to wait for the server to be up [1m]",
          Into(session_.connect_timeout, PositiveDuration)},
         {"reconnect-timeout", "T", "How long to wait for it to come back [1h]",
@@ -58,16 +61,19 @@ class ClientCommand final : public Command {
     const char* const token = std::getenv("FEDAGG_TOKEN");
     if (session_.token.empty() && token != nullptr) session_.token = token;
     FEDAGG_TRY(CheckOptions(session_));
-    trainer_ = FEDAGG_TRY(MakeTrainer(options_));
+    data_ = FEDAGG_TRY(TrainerData::Load(options_));
     return {};
   }
 
-  Status Run() override { return RunClient(session_, *trainer_); }
+  Status Run() override {
+    auto gpu = FEDAGG_TRY(ChooseGpuLearner(options_.backend));
+    return RunClient(session_, *MakeTrainer(options_, std::move(data_), std::move(gpu)));
+  }
 
  private:
   ClientOptions session_;
   TrainerOptions options_;
-  std::unique_ptr<Client> trainer_;
+  TrainerData data_;
 };
 
 }  // namespace

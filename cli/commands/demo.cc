@@ -62,7 +62,7 @@ class DemoCommand final : public Command {
     return ChildProcess::Start(
         {{program, "client", "--server=" + server_->address().ToString(), "--name=" + name,
           "--data=" + data_.string(), fmt::format("--shard={}/{}", index, kClients),
-          fmt::format("--attacker={}", attacker), "--connect-timeout=20s",
+          fmt::format("--attacker={}", attacker), "--backend=cpu", "--connect-timeout=20s",
           "--reconnect-timeout=20s"}},
         [this, name](const Status& end) {
           if (!end.ok()) server_->Abort(name + " " + end.error().message);

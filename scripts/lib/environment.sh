@@ -8,12 +8,13 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 FEDAGG_CACHE=${FEDAGG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/fedagg}
 export FEDAGG_CACHE FLWR_TELEMETRY_ENABLED=0
 
-BUILD_PACKAGES=(
-  g++ cmake ninja-build pkg-config ccache
-  libeigen3-dev libhwy-dev libspdlog-dev libssl-dev libtbb-dev libxxhash-dev nlohmann-json3-dev
-  libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler
-  libcli11-dev libyaml-cpp-dev libzip-dev zlib1g-dev
+TOOL_PACKAGES=(g++ cmake ninja-build pkg-config ccache)
+CLIENT_PACKAGES=(
+  libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libssl-dev
+  libcli11-dev libhwy-dev libspdlog-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
+SERVER_PACKAGES=(libeigen3-dev libtbb-dev libyaml-cpp-dev libzip-dev)
+BUILD_PACKAGES=("${TOOL_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}" "${SERVER_PACKAGES[@]}")
 DATA_PACKAGES=(dataset-fashion-mnist)
 TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev python3-dev python3-venv

@@ -1,0 +1,51 @@
+# shellcheck shell=bash
+# Toolchains for edge devices. Source environment.sh first.
+
+CROSS_PACKAGES=(g++-aarch64-linux-gnu protobuf-compiler protobuf-compiler-grpc)
+
+# use_arm64_sysroot PACKAGE...: sets FEDAGG_SYSROOT to a folder with their arm64 builds unpacked, and
+# what they depend on. The machine's own packages and architectures are left alone.
+use_arm64_sysroot() {
+  local digest folder archive
+  digest=$(echo "$*" | sha256sum | cut -c1-12)
+  folder=$FEDAGG_CACHE/arm64-$digest
+  export FEDAGG_SYSROOT=$folder/root
+  [[ ! -e $folder/complete ]] || return 0
+  say "Unpacking arm64 packages into $FEDAGG_SYSROOT: $*"
+  rm -rf "$folder"
+  mkdir -p "$folder"/apt/{lists,archives}/partial
+  touch "$folder/apt/status"
+  local apt=(
+    apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o APT::Sandbox::User="$(id -un)"
+    -o Dir::Cache="$folder/apt" -o Dir::State="$folder/apt" -o Dir::State::status="$folder/apt/status"
+  )
+  "${apt[@]}" update >&2 || say "Going on without the package lists that could not be had."
+  "${apt[@]}" install -y --download-only --no-install-recommends libstdc++6 "$@" >&2 || return
+  for archive in "$folder"/apt/archives/*.deb; do
+    dpkg-deb --extract "$archive" "$FEDAGG_SYSROOT" || return
+  done
+  # A link to an absolute path would lead out of the folder.
+  find "$FEDAGG_SYSROOT" -lname '/*' -execdir sh -c 'ln -sfn "$1$(readlink "$2")" "$2"' - "$FEDAGG_SYSROOT" {} \;
+  rm -rf "$folder/apt"
+  touch "$folder/complete"
+}
+
+# Leaves build-client-arm64/bin/fedagg, built with only the client's libraries in reach.
+build_arm64_client() {
+  install_packages "${TOOL_PACKAGES[@]}" "${CROSS_PACKAGES[@]}" &&
+    use_arm64_sysroot "${CLIENT_PACKAGES[@]}" &&
+    build client-arm64
+}
+
+# Sets FEDAGG_CUDA12 to a CUDA 12 toolkit: the one that it names already, or conda-forge's build of
+# the version that JetPack 6.2 has.
+use_cuda12() {
+  [[ -z ${FEDAGG_CUDA12:-} ]] || return 0
+  export FEDAGG_CUDA12=$FEDAGG_CACHE/cuda-12.6
+  [[ ! -e $FEDAGG_CUDA12/complete ]] || return 0
+  say "Installing CUDA 12.6 from conda-forge into $FEDAGG_CUDA12"
+  rm -rf "$FEDAGG_CUDA12"
+  micromamba create --quiet --yes --prefix "$FEDAGG_CUDA12" --channel conda-forge cuda-version=12.6 \
+    cuda-cccl cuda-cudart-dev cuda-cudart-static cuda-nvcc-impl libcublas-dev >&2 &&
+    touch "$FEDAGG_CUDA12/complete"
+}
