@@ -1,0 +1,41 @@
+"""Runs of the simulated fleet, and what is read off their curves."""
+
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+TARGET_ACCURACY = 0.80
+SEEDS = (1, 2, 3)
+SECONDS, ROUNDS, ACCURACY, RARE_ACCURACY, RESERVED = range(5)
+
+# By seed, moment, and one of those columns.
+Curves = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Arm:
+    fleet: str
+    policy: str
+    share: float = 0
+
+    @property
+    def label(self) -> str:
+        return f"{self.policy}, {self.share:.0%} share" if self.share else self.policy
+
+    def run(self, program: Path, seed: int) -> NDArray[np.float64]:
+        command = [str(program), self.policy, str(self.share), self.fleet, str(seed)]
+        return np.loadtxt(subprocess.check_output(command, text=True).splitlines())
+
+
+def minutes_to_target(curves: Curves) -> float:
+    """The mean over seeds; infinite if one never gets there."""
+    times = np.where(curves[..., ACCURACY] >= TARGET_ACCURACY, curves[..., SECONDS], np.inf)
+    return float(times.min(axis=1).mean() / 60)
+
+
+def at_the_end(curves: Curves, column: int) -> float:
+    """The mean over seeds and the last tenth of the time, since single rounds swing by a point."""
+    return float(curves[:, -curves.shape[1] // 10 :, column].mean())
