@@ -169,7 +169,12 @@ TEST_F(Cohorts, TheFairShareHoldsAfterEveryRoundThoughTheSlowWouldBeOutrun) {
     ASSERT_GE(reserved / updates, 0.15 - 1e-9) << "round " << round.round;
   }
   EXPECT_LT(reserved / updates, 0.16);
-  for (const char* slow : {"f", "g", "h", "i"}) EXPECT_GE(fleet.clients.at(slow).track.used, 15);
+  // They go in turn to the slow and to e, which is always outrun; but in round 1 to any two.
+  const auto used = [&](const char* name) { return fleet.clients.at(name).track.used; };
+  EXPECT_GE(used("e") + used("f") + used("g") + used("h") + used("i"), reserved - 2);
+  const auto [least, most] = std::minmax({used("f"), used("g"), used("h"), used("i")});
+  EXPECT_GE(least, (reserved - 2) / 5);
+  EXPECT_LE(most, least + 1);
 }
 
 TEST_F(Cohorts, AShareThatABusyClientMissedIsMadeUp) {

@@ -303,7 +303,7 @@ TEST_F(Script, AClientCutOffInAnUploadSendsItAgainAndCountsOnce) {
   Reply(2);
   Commit();
   EXPECT_THAT(record.fit.rejected, IsEmpty());
-  EXPECT_THAT(fleet.clients.at("a"), FieldsAre(testing::_, "", 3, 1, 1, 0, 0));
+  EXPECT_THAT(fleet.clients.at("a"), FieldsAre(testing::_, "", 3, 1, 1, 0, 0, testing::_));
 }
 
 TEST_F(Script, TheNewerOfTwoClaimsToANameWins) {

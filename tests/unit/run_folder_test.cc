@@ -154,12 +154,14 @@ TEST(RunFolder, ALaterFormatIsRefusedNotSkipped) {
 TEST(Manifest, KeepsAllOfARunsProgress) {
   RoundRecord record = GoodRound();
   record.selected = {"a"};
+  FleetRecord fleet = SomeFleet();
+  fleet.clients["b"] = {};
   const Manifest manifest{{{"rule", "krum"}},
                           UINT64_MAX,
                           UINT64_MAX - 1,
                           3,
                           4,
-                          {1, 2, record, {Best{1, 0.1}, 0.2, 3}, 5, {"a", "b"}, SomeFleet()}};
+                          {1, 2, record, {Best{1, 0.1}, 0.2, 3}, 5, {"a", "b"}, fleet}};
   const Manifest read = **ParseManifest(ToJson(manifest));
   EXPECT_EQ(ToJson(read), ToJson(manifest));
   EXPECT_EQ(read.seed, UINT64_MAX);
