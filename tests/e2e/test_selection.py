@@ -18,7 +18,7 @@ class Echo(Constant):
 
     def fit(self, parameters, config):
         time.sleep(self.seconds)
-        return self.tensors, 1, config
+        return self.tensors, 1, dict(config)
 
 
 def test_the_manuals_mixed_fleet(federation, tmp_path):
