@@ -39,3 +39,8 @@ add_library(fedagg_simd INTERFACE)
 target_link_libraries(fedagg_simd INTERFACE hwy::hwy)
 target_compile_definitions(fedagg_simd INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+# Highway marks its NEON code as needing this, and GCC inlines none of it into a std::array without.
+# No such instruction is made unless it is asked for, so a Raspberry Pi 4 may lack them.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
+  target_compile_options(fedagg_simd INTERFACE -march=armv8-a+crypto)
+endif()

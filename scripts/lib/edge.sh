@@ -25,7 +25,8 @@ use_arm64_sysroot() {
     dpkg-deb --extract "$archive" "$FEDAGG_SYSROOT" || return
   done
   # A link to an absolute path would lead out of the folder.
-  find "$FEDAGG_SYSROOT" -lname '/*' -execdir sh -c 'ln -sfn "$1$(readlink "$2")" "$2"' - "$FEDAGG_SYSROOT" {} \;
+  find "$FEDAGG_SYSROOT" -lname '/*' -execdir sh -c 'ln -sfn "$1$(readlink "$2")" "$2"' - "$FEDAGG_SYSROOT" {} \; ||
+    return
   rm -rf "$folder/apt"
   touch "$folder/complete"
 }
