@@ -73,13 +73,15 @@ ScalarMap ProbeOne(const Driver& driver, int ordinal, const std::filesystem::pat
 
 }  // namespace
 
-ScalarMap ProbeGpus(const std::filesystem::path& root, const char* driver_name) {
+ScalarMap ProbeGpus(const std::filesystem::path& root, const char* driver_name,
+                    std::optional<int64_t> index) {
   ScalarMap best;
   int count = 0;
   if (const auto library = SharedLibrary::Load(driver_name); library.ok()) {
     const Driver driver(*library);
     if (!driver.Call("cuInit", 0U) || !driver.Call("cuDeviceGetCount", &count)) count = 0;
     for (int ordinal = 0; ordinal < count; ++ordinal) {
+      if (index.value_or(ordinal) != ordinal) continue;
       ScalarMap gpu = ProbeOne(driver, ordinal, root);
       if (best.empty() ||
           FindNumber(gpu, "vram_free_bytes") > FindNumber(best, "vram_free_bytes")) {

@@ -31,7 +31,9 @@ ScalarMap PropertiesOf(Client& client) {
   if (!own.ok()) LogWarning("telling only the hardware's properties: {}", own.error().message);
   ScalarMap properties = own.ok() ? *std::move(own) : ScalarMap();
   properties.erase(kTokenProperty);
-  properties.merge(ProbeHardware());
+  const auto named = properties.find("gpu_index");
+  const auto* gpu = named != properties.end() ? std::get_if<int64_t>(&named->second) : nullptr;
+  properties.merge(ProbeHardware(gpu != nullptr ? std::optional(*gpu) : std::nullopt));
   return properties;
 }
 

@@ -55,7 +55,11 @@ class Trainer final : public Client {
         gpu_(std::move(gpu)) {}
 
   Result<ScalarMap> Properties() override {
-    return ScalarMap{{"backend", std::string(gpu_ != nullptr ? "cuda" : "cpu")}};
+    ScalarMap properties = {{"backend", std::string(gpu_ != nullptr ? "cuda" : "cpu")}};
+    if (const auto index = gpu_ != nullptr ? gpu_->gpu_index() : std::nullopt) {
+      properties["gpu_index"] = int64_t{*index};
+    }
+    return properties;
   }
 
   Result<Model> Parameters() override { return UntrainedMlp(); }

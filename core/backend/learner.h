@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -40,6 +41,7 @@ class Learner {
   virtual ~Learner() = default;
 
   virtual std::string Describe() const = 0;
+  virtual std::optional<int> gpu_index() const { return std::nullopt; }
 
   // A step of gradient descent on the mean loss of each batch in turn, which is scored before its
   // step. After an error `weights` are as they were.

@@ -47,6 +47,7 @@ class CudaLearner final : public Learner {
   }
 
   std::string Describe() const override { return fmt::format("GPU {} ({})", device_, name_); }
+  std::optional<int> gpu_index() const override { return device_; }
 
   Result<Score> Train(Weights weights, const Examples& examples, size_t batch_size,
                       float learning_rate) override {

@@ -65,6 +65,12 @@ TEST(Probe, LeavesOutWhatItCannotFind) {
   EXPECT_EQ(ProbeGpus(root.path(), OUTDATED_MODULE), no_gpu);
 }
 
+TEST(Probe, ReportsTheGpuThatItIsAskedAbout) {
+  unsetenv("CUDA_VISIBLE_DEVICES");
+  EXPECT_EQ(ProbeGpus("/", STAND_IN_DRIVER, 0).at("gpu_index"), Scalar(int64_t{0}));
+  EXPECT_EQ(ProbeGpus("/", STAND_IN_DRIVER, 7), (ScalarMap{{"gpu_count", int64_t{2}}}));
+}
+
 TEST(Probe, ReportsTheGpuWithTheMostFreeMemory) {
   EXPECT_EQ(GpusWith("CUDA_VISIBLE_DEVICES", "0,1"), (ScalarMap{{"gpu_count", int64_t{2}},
                                                                 {"gpu_index", int64_t{1}},
