@@ -61,7 +61,7 @@ Status ApplyValue(const Flag& flag, const YAML::Node& node) {
   if (!flag.TakesList() || !node.IsSequence()) return flag.set(FEDAGG_TRY(TextOf(node)));
   std::vector<std::string> entries;
   for (const YAML::Node& entry : node) entries.push_back(FEDAGG_TRY(TextOf(entry)));
-  return flag.set(fmt::to_string(fmt::join(entries, ",")));
+  return flag.SetList(entries);
 }
 
 Status ApplyEntry(const YAML::Node& key, const YAML::Node& value, std::span<const Flag> flags,

@@ -4,6 +4,8 @@
 #include <cctype>
 #include <vector>
 
+#include <fmt/format.h>
+
 #include "core/base/units.h"
 
 namespace fedagg::cli {
@@ -43,6 +45,11 @@ Status SetPair(ScalarMap& pairs, std::string_view key, Scalar value) {
 }
 
 }  // namespace
+
+Status Flag::SetList(std::span<const std::string> entries) const {
+  for (const std::string& entry : entries) FEDAGG_TRY(set(entry));
+  return set(fmt::to_string(fmt::join(entries, ",")));
+}
 
 Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs, std::string value_name) {
   const auto set = [&pairs, value_name](std::string_view text) -> Status {

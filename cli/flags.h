@@ -30,6 +30,9 @@ struct Flag {
   bool TakesList() const { return value_name.ends_with(",..."); }
   // GROUP.KEY=VALUE may be written in a file as a map of maps.
   bool TakesGroups() const { return value_name.ends_with(".KEY=VALUE"); }
+
+  // Tries each entry alone first, so that an error is about what the user wrote.
+  Status SetList(std::span<const std::string> entries) const;
 };
 
 // Setters refer to their targets, which must outlive them.

@@ -56,9 +56,11 @@ class Subcommand {
     }
     for (const Flag& flag : flags_) {
       const std::string name = "--" + flag.name;
-      std::vector<std::string> values = parser_->get_option(name)->results();
-      // A repeated list goes on; it does not start again.
-      if (flag.TakesList() && values.size() > 1) values = {fmt::to_string(fmt::join(values, ","))};
+      const std::vector<std::string>& values = parser_->get_option(name)->results();
+      if (flag.TakesList() && values.size() > 1) {  // A repeated list goes on; it does not restart.
+        FEDAGG_TRY(flag.SetList(values).In(name));
+        continue;
+      }
       for (const std::string& value : values) FEDAGG_TRY(flag.set(value).In(name));
     }
     return command_->Prepare();

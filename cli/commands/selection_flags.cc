@@ -20,7 +20,14 @@ Result<Policy> ParsePolicy(std::string_view text) {
 
 Result<RankKey> ParseRankKey(std::string_view text) {
   const bool least_first = text.starts_with('-');
-  return RankKey{FEDAGG_TRY(NonEmpty(text.substr(least_first ? 1 : 0))), least_first};
+  std::string key = FEDAGG_TRY(NonEmpty(text.substr(least_first ? 1 : 0)));
+  if (IsTextKey(key)) return Fail("{} is text, and only numbers have an order", key);
+  return RankKey{std::move(key), least_first};
+}
+
+Result<std::optional<Expression>> ParseRequirement(std::string_view text) {
+  if (Trim(text).empty()) return std::nullopt;
+  return FEDAGG_TRY(Expression::Parse(text));
 }
 
 Result<double> ParseFactor(std::string_view text) {
@@ -103,7 +110,7 @@ std::vector<Flag> SelectionFlags(SelectionPlan& plan) {
        fmt::format("{} [random; strongest with --rank-by]", fmt::join(kPolicyNames, ", ")),
        Into(plan.select, ParsePolicy)},
       {"require", "EXPR,...", "Choose only clients that meet it, such as 'ram_bytes >= 4GiB'",
-       Into(plan.require, Expression::Parse)},
+       Into(plan.require, ParseRequirement)},
       {"rank-by", "KEY", "The strongest has the most of this property; -KEY, the least",
        Into(plan.rank_by, ParseRankKey)},
       {"over-select", "FACTOR", "Invite so many times --clients-per-round, and take the first [1]",

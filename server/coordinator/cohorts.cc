@@ -18,8 +18,9 @@ void Coordinator::AskForFreshProperties() {
   const uint64_t period = plan_.selection.refresh_every;
   if (period == 0) return;
   for (const auto& [id, connection] : fleet_.connections()) {
-    if (connection.task || connection.told_for + period > attempt_->round) continue;
-    Assign(*fleet_.Find(id), TaskKind::kProperties);
+    const bool is_due = connection.told_for + period <= attempt_->round;
+    const bool is_missed = connection.profile.unmet && attempt_->attempt > 1;
+    if (!connection.task && (is_due || is_missed)) Assign(*fleet_.Find(id), TaskKind::kProperties);
   }
 }
 
@@ -28,8 +29,11 @@ void Coordinator::AskAgainWhoWasUnfit() {
   if (plan_.selection.refresh_every == 0) return;
   for (const auto& [id, connection] : fleet_.connections()) {
     if (connection.task || !connection.profile.unmet) continue;
-    if (now_ - connection.told_at < plan_.properties_timeout) continue;
-    Assign(*fleet_.Find(id), TaskKind::kProperties);
+    if (const TimePoint due = connection.told_at + plan_.properties_timeout; now_ < due) {
+      next_asking_ = std::min(next_asking_, due);
+    } else {
+      Assign(*fleet_.Find(id), TaskKind::kProperties);
+    }
   }
 }
 
@@ -45,6 +49,7 @@ void Coordinator::StepRefreshing() {
 
 void Coordinator::StepForming() {
   const auto obstacle = WhyNoCohort();
+  next_asking_ = TimePoint::max();
   if (obstacle && !Expired()) AskAgainWhoWasUnfit();
   if (!obstacle && fleet_.Count().free >= plan_.clients_per_round.value_or(SIZE_MAX)) {
     redials_.GiveUp();
@@ -96,7 +101,8 @@ Selection Coordinator::DrawCohort() const {
                        .quorum = std::max(quorum_, plan_.rule_minimum),
                        .fair_credit = progress_.fair_credit,
                        .random = random.Fork(plan_.deterministic ? 1 : attempt_->attempt),
-                       .minds_failures = !plan_.deterministic});
+                       .minds_failures = !plan_.deterministic,
+                       .is_retry = !plan_.deterministic && attempt_->attempt > 1});
 }
 
 std::optional<std::string> Coordinator::WhyNoCohort() {
@@ -179,8 +185,15 @@ void Coordinator::CountUse(const RoundRecord& record) {
     const auto invitation = record.selection.chosen.find(name);
     if (invitation != record.selection.chosen.end() && invitation->second.reserved) ++reserved;
   }
+  const double before = progress_.fair_credit;
   progress_.fair_credit =
-      CreditAfter(progress_.fair_credit, record.fit.accepted.size(), reserved, plan_.selection);
+      CreditAfter(before, record.fit.accepted.size(), reserved, plan_.selection);
+  const auto cohort = static_cast<double>(plan_.clients_per_round.value_or(0));
+  if (progress_.fair_credit < -cohort && before >= -cohort) {
+    Say(kWarning,
+        "the --fair-share is a whole cohort behind: rarely heard clients are too few, or fail, or "
+        "miss the --round-timeout");
+  }
 }
 
 }  // namespace fedagg

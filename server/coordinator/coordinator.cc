@@ -57,7 +57,8 @@ std::vector<Effect> Coordinator::Step(TimePoint now, const Event& event) {
 
 std::optional<TimePoint> Coordinator::NextWakeUp() const {
   if (!deadline_) return std::nullopt;
-  return std::min({*deadline_, next_reminder_, redials_.deadline().value_or(TimePoint::max())});
+  return std::min(
+      {*deadline_, next_reminder_, next_asking_, redials_.deadline().value_or(TimePoint::max())});
 }
 
 void Coordinator::Advance() {
@@ -111,7 +112,10 @@ void Coordinator::StepSurveying() {
   }
   effect::ShowFleet show;
   for (const std::string& name : fleet_.StrongestFirst()) {
-    show.strongest_first.emplace_back(name, fleet_.History(name));
+    std::string& note = show.strongest_first.emplace_back(name, fleet_.History(name)).second.note;
+    const Profile& profile = fleet_.Find(name)->profile;
+    if (note.empty() && profile.unmet) note = "left out by --require";
+    if (note.empty() && !profile.hardware_class.empty()) note = "class " + profile.hardware_class;
   }
   effects_.emplace_back(std::move(show));
   if (plan_.has_initial_model || resumed_) return AdoptInitialModel();
@@ -124,7 +128,11 @@ void Coordinator::StepFetching() {
   bool any_unasked = false;
   std::vector<std::string> candidates = fleet_.StrongestFirst();
   // Free memory and clock speeds differ from one start to the next.
-  if (plan_.deterministic) std::ranges::sort(candidates);
+  if (plan_.deterministic) {
+    std::ranges::sort(candidates, {}, [&](const std::string& name) {
+      return std::pair(fleet_.Find(name)->profile.unmet.has_value(), name);
+    });
+  }
   for (const std::string& name : candidates) {
     if (asked_for_parameters_.contains(name)) continue;
     any_unasked = true;
@@ -210,6 +218,7 @@ void Coordinator::Enter(Phase phase, std::optional<Duration> timeout) {
   phase_start_ = now_;
   deadline_ = timeout ? std::optional(now_ + *timeout) : std::nullopt;
   next_reminder_ = now_ + kFirstReminder;
+  next_asking_ = TimePoint::max();
   redials_.ClearDeadline();
   awaited_.clear();
   commit_.reset();

@@ -139,9 +139,10 @@ class Coordinator {
   TimePoint phase_start_;
   std::optional<TimePoint> deadline_;
   TimePoint next_reminder_;
-  std::set<ConnectionId> awaited_;           // Those whose answer the phase is waiting for.
-  std::optional<TaskId> commit_;             // The model that is on its way to disk.
-  std::optional<TaskId> server_evaluation_;  // Awaited.
+  TimePoint next_asking_ = TimePoint::max();  // Of those whom --require keeps from a round.
+  std::set<ConnectionId> awaited_;            // Those whose answer the phase is waiting for.
+  std::optional<TaskId> commit_;              // The model that is on its way to disk.
+  std::optional<TaskId> server_evaluation_;   // Awaited.
 
   TimePoint join_deadline_;
   std::set<std::string> asked_for_parameters_;

@@ -205,6 +205,7 @@ void Coordinator::OnLateAnswer(const Connection& connection, const OpenTask& tas
   if (task.kind != TaskKind::kFit) return;
   if (const auto late = Examine(task.kind, answer, Seconds(now_ - task.assigned)); late.ok()) {
     Learn(history.track, late->seconds, late->examples, late->metrics);
+    if (task.outrun) history.track.failures = 0;
   } else if (task.outrun) {
     ++history.track.failures;
   }

@@ -47,6 +47,7 @@ struct Occasion {
   double fair_credit;  // Updates by which the fair share is ahead.
   Random random;
   bool minds_failures = true;  // Which depend on timing.
+  bool is_retry = false;       // Then no place is risked on a client that may be slow.
 };
 
 using Pool = std::span<const Candidate* const>;

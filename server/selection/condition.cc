@@ -199,4 +199,6 @@ Truth Condition::For(const ScalarMap& properties) const {
   return std::ranges::any_of(values, fits) ? Truth::kTrue : Truth::kFalse;
 }
 
+bool IsTextKey(std::string_view key) { return TypeOfKey(key) == Type::kText; }
+
 }  // namespace fedagg

@@ -26,4 +26,7 @@ struct Condition {
   std::vector<Scalar> values;  // All of one type.
 };
 
+// Whether it is one of the probe's keys, and that holds text.
+bool IsTextKey(std::string_view key);
+
 }  // namespace fedagg

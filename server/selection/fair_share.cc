@@ -13,14 +13,18 @@ size_t PlacesToReserve(const SelectionPlan& plan, const Occasion& occasion) {
   const auto owed_after = [&](size_t updates) {
     return -CreditAfter(occasion.fair_credit, updates, 0, plan) - kRounding;
   };
-  if (plan.fair_share == 0 || owed_after(occasion.updates) <= 0) return 0;
+  if (plan.fair_share == 0 || occasion.is_retry || owed_after(occasion.updates) <= 0) return 0;
+  const auto spare_among = [&](size_t places) {
+    return places - std::min(places, occasion.quorum);
+  };
+  const auto places_for = [](double updates) { return static_cast<size_t>(std::ceil(updates)); };
   // While it waits for those, the round accepts whoever else answers.
-  const double owed = std::ceil(owed_after(plan.Invitations(occasion.updates)));
-  // A batch is no more than the round can do without.
-  const size_t batch = std::min(occasion.updates / 2,
-                                occasion.updates - std::min(occasion.updates, occasion.quorum));
-  return std::max(batch,
-                  static_cast<size_t>(std::min(owed, static_cast<double>(occasion.updates))));
+  const size_t invited = plan.Invitations(occasion.updates);
+  const size_t own_part = places_for(plan.fair_share * static_cast<double>(invited) - kRounding);
+  // Neither old debts nor a batch take more than the round can do without.
+  const size_t most = std::max(own_part, spare_among(invited));
+  const size_t batch = std::min(occasion.updates / 2, spare_among(occasion.updates));
+  return std::max(batch, places_for(std::min(owed_after(invited), static_cast<double>(most))));
 }
 
 }  // namespace

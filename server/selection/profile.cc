@@ -11,9 +11,9 @@ namespace {
 constexpr std::array<std::string_view, 4> kStrengthKeys = {"vram_free_bytes", "cpu_cores",
                                                            "cpu_mhz", "ram_bytes"};
 
-bool IsTrue(const ScalarMap& properties, std::string_view key) {
+bool Holds(const ScalarMap& properties, std::string_view key, const Scalar& value) {
   const auto entry = properties.find(key);
-  return entry != properties.end() && entry->second == Scalar(true);
+  return entry != properties.end() && entry->second == value;
 }
 
 // It only has to order clients until they are timed. Bounds keep a wild claim from counting for
@@ -30,8 +30,8 @@ std::optional<double> GuessPace(const ScalarMap& properties) {
   const double cores =
       std::min(bounded("cpu_cores", 1, 4, 256), bounded("cpu_limit", 0.1, 256, 256));
   const double cpu = std::min(cores, std::sqrt(cores)) * bounded("cpu_mhz", 200, 2000, 6000) / 1000;
-  if (!has_gpu) return cpu;
-  if (IsTrue(properties, "vram_shared")) return 4 * cpu;
+  if (!has_gpu || Holds(properties, "backend", std::string("cpu"))) return cpu;
+  if (Holds(properties, "vram_shared", true)) return 4 * cpu;
   return cpu + 20 * std::sqrt(bounded(vram, 0x1p30, 0x1p32, 0x1p38) / 0x1p30);
 }
 

@@ -76,6 +76,9 @@ fair_share: 10%
   EXPECT_EQ(plan.classes.at(0).name + plan.classes.at(1).name, "tinyboard");
   EXPECT_EQ(plan.class_config, (ScalarMap{{"tiny.batch_size", int64_t{8}}, {"board.note", "8"s}}));
   EXPECT_EQ(plan.fair_share, 0.1);
+  EXPECT_FALSE(Configure("require: []")->plan.selection.require);
+  EXPECT_THAT(Configure("require: ['a and (b', 'c)']"), FailsWith("expected )"));
+  EXPECT_THAT(Configure("rank_by: cpu_arch"), FailsWith("is text"));
 }
 
 TEST(ConfigFile, ReadsTheSameHoweverItWasSaved) {

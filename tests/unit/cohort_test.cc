@@ -37,16 +37,33 @@ class Cohorts : public Script {
         if (std::exchange(started_[id], assign.task) == assign.task) continue;
         if (assign.kind == TaskKind::kFit) due_.emplace(now + seconds.at(id - 1) * 1s, id);
       }
-      const auto [time, id] = due_.extract(due_.begin()).value();
-      now = time;
-      if (!Reply(id).ends_with("aggregate")) continue;
+      const std::string step = StepToNext();
+      if (step.find("dismiss") != std::string::npos) break;
+      if (!step.ends_with("aggregate")) continue;
       Commit();
       records.push_back(record);
     }
     return records;
   }
 
+  void Reset() {
+    coordinator.reset();
+    stored.reset();
+    connections = 0;
+    tasks.clear();
+    started_.clear();
+    due_.clear();
+  }
+
  private:
+  std::string StepToNext() {
+    const TimePoint wake_up = *coordinator->NextWakeUp();
+    if (due_.empty() || wake_up < due_.begin()->first) return Wait(wake_up - now);
+    const auto [time, id] = due_.extract(due_.begin()).value();
+    now = time;
+    return Reply(id);
+  }
+
   std::map<uint64_t, TaskId> started_;
   std::set<std::pair<TimePoint, uint64_t>> due_;
 };
@@ -58,8 +75,7 @@ TEST_F(Cohorts, DoNotDependOnTheOrderOfJoining) {
   for (const Policy policy : {Policy::kRandom, Policy::kStrongest}) {
     plan.selection = {.select = policy, .fair_share = 0.25};
     const auto cohorts = [&](std::string_view order) {
-      coordinator.reset();
-      stored.reset();
+      Reset();
       std::map<std::string, uint64_t> ids;
       for (const char name : order) Join({name}), ids[{name}] = connections;
       const auto is_fit = [&](uint64_t id, int64_t round) {
@@ -185,6 +201,47 @@ TEST_F(Cohorts, AShareThatABusyClientMissedIsMadeUp) {
   EXPECT_GE(fleet.clients.at("d").track.used, 85);
 }
 
+TEST_F(Cohorts, SlowClientsThatMissEveryDeadlineEndNoRun) {
+  std::vector<int64_t> cores(26, 1);
+  std::vector<int> seconds(26, 100'000);
+  std::fill_n(cores.begin(), 4, 64);
+  std::fill_n(seconds.begin(), 4, 1);
+  for (const auto& [cohort, selection] : std::vector<std::pair<size_t, SelectionPlan>>{
+           {4, {.select = Policy::kStrongest, .fair_share = 0.25}},
+           {2, {.select = Policy::kStrongest, .fair_share = 0.5}},
+           {2, {.select = Policy::kSpeed}}}) {
+    Reset();
+    plan.clients_per_round = cohort;
+    plan.selection = selection;
+    StartWith(cores);
+    EXPECT_LE(std::ranges::max(Play(20, seconds), {}, &RoundRecord::attempt).attempt, 2);
+    EXPECT_EQ(record.round, 20);
+  }
+  EXPECT_THAT(log, Contains(HasSubstr("the --fair-share is a whole cohort behind")));
+}
+
+TEST_F(Cohorts, TheFairShareHoldsHoweverManyAreInvited) {
+  plan.clients_per_round = 2;
+  plan.selection = {.select = Policy::kStrongest, .over_select = 3, .fair_share = 0.5};
+  StartWith({8, 8, 8, 1, 1, 1, 1, 1, 1, 1});
+  Play(30, {1, 1, 1, 9, 9, 9, 9, 9, 9, 9});
+  EXPECT_GE(stored->fair_credit, 0);
+}
+
+TEST_F(Cohorts, AGoodAnswerThatIsOutrunEndsARunOfFailures) {
+  plan.clients_per_round = 1;
+  plan.selection.over_select = 2;
+  StartWith({1, 1});
+  const auto win = [&] { return Reply(1), Commit(); };
+  Reply(2, Error{"out of memory"});
+  win();
+  win();
+  EXPECT_EQ(fleet.clients.at("b").track.failures, 1);
+  Reply(2);
+  win();
+  EXPECT_EQ(fleet.clients.at("b").track.failures, 0);
+}
+
 TEST_F(Cohorts, PropertiesAreRefreshedButANameStays) {
   plan.quorum = 1;
   plan.selection = {.require = *Expression::Parse("cpu_cores > 2"), .refresh_every = 2};
@@ -206,8 +263,19 @@ TEST_F(Cohorts, ARoundThatCannotFormAsksTheUnfitAgain) {
   plan.selection = {.require = *Expression::Parse("cpu_cores > 2"), .refresh_every = 5};
   EXPECT_EQ(StartWith({1}), "");
   EXPECT_EQ(Wait(29s), "");
+  EXPECT_EQ(coordinator->NextWakeUp(), now + 1s);
   EXPECT_EQ(Wait(1s), "get_properties 1");
+  now += 20s;
+  EXPECT_EQ(Tell(1, {{"cpu_cores", 1.0}}), "");
+  EXPECT_EQ(Wait(10s), "round 1 failed; get_properties 1");
   EXPECT_EQ(Tell(1, {{"cpu_cores", 4.0}}), "fit 1");
+}
+
+TEST_F(Cohorts, ADeterministicRunStartsFromTheFirstThatIsFit) {
+  plan.deterministic = true;
+  plan.selection.require = *Expression::Parse("cpu_cores > 2");
+  Join("a", {{"cpu_cores", 1.0}});
+  EXPECT_EQ(Join("b", {{"cpu_cores", 4.0}}), "table; get_parameters 2");
 }
 
 TEST_F(Cohorts, ADeterministicRunKeepsItsMembersFirstProperties) {

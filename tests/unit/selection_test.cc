@@ -31,8 +31,9 @@ class Choosing : public testing::Test {
       one.profile = Profile::Of(one.properties, plan);
       everyone.emplace_back(name, TicketOf(name), one.presence, &one.profile, one.track);
     }
-    return ChooseCohort(everyone, plan,
-                        {round, updates, updates / 2 + 1, credit, Random(1).Fork(++draws)});
+    return ChooseCohort(
+        everyone, plan,
+        {round, updates, updates / 2 + 1, credit, Random(1).Fork(++draws), true, is_retry});
   }
 
   // The names, run together.
@@ -57,6 +58,7 @@ class Choosing : public testing::Test {
   SelectionPlan plan;
   std::map<std::string, Member> fleet;
   double credit = 0;
+  bool is_retry = false;
   uint64_t draws = 0;
 };
 
@@ -124,6 +126,8 @@ TEST_F(Choosing, SpeedGoesByHardwareUntilItHasTimes) {
   EXPECT_EQ(Cohort(1, 1), "a");
   fleet["d"] = {{{"cpu_cores", int64_t{8}}, {"vram_free_bytes", 8 * kGB}}};
   EXPECT_EQ(Cohort(1, 1), "d");
+  fleet["d"].properties["backend"] = "cpu"s;
+  EXPECT_EQ(Cohort(1, 1), "a");
 
   fleet = {{"a", Cores(64, 50)}, {"b", Cores(16, 10)}, {"c", Cores(1, 40)}, {"e", Cores(36)}};
   const Selection selection = Choose(2);
@@ -170,6 +174,8 @@ TEST_F(Choosing, OortExploresLessAsRoundsGoBy) {
   }
   EXPECT_EQ(std::ranges::count(Cohort(10, 2), '+'), 9);
   EXPECT_EQ(std::ranges::count(Cohort(10, 500), '+'), 2);
+  is_retry = true;
+  EXPECT_EQ(std::ranges::count(Cohort(10, 2), '+'), 0);
 }
 
 TEST(Learning, SmoothsTimesAndTakesTheBestLossThatIsANumber) {

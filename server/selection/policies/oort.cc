@@ -84,7 +84,9 @@ std::vector<Pick> PickByOort(Pool pool, size_t count, const Occasion& occasion) 
   const double exploration = std::max(
       kLeastExploration,
       kFirstExploration * std::pow(kExplorationDecay, static_cast<double>(occasion.round - 1)));
-  const auto wanted = static_cast<size_t>(std::ceil(exploration * static_cast<double>(count)));
+  const size_t wanted =
+      occasion.is_retry ? 0
+                        : static_cast<size_t>(std::ceil(exploration * static_cast<double>(count)));
   const size_t known = std::min(explored.size(), count - std::min(wanted, unexplored.size()));
   KeepNearTop(explored, known);
 

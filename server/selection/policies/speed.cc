@@ -33,7 +33,7 @@ std::vector<Pick> PickFastest(Pool pool, size_t count, const Occasion& occasion)
       trials.emplace_back(last, forecast.times[i], i);
     }
   }
-  KeepLeast(trials, std::max<size_t>(1, count / kPlacesPerTrial));
+  KeepLeast(trials, occasion.is_retry ? 0 : std::max<size_t>(1, count / kPlacesPerTrial));
   KeepLeast(fast, count - trials.size());
 
   std::vector<Pick> picks;
