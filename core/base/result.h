@@ -19,6 +19,7 @@ enum class ErrorCode {
   kUnreachable,    // No server answered in time.
   kTurnedAway,     // The server will not have this client, or the client will not have it.
   kRunFailed,      // The server ended the run without completing it.
+  kTaskFailed,     // A client says that it could not do a task.
 };
 
 // Something that a peer, file, disk or device caused. The message is for the user: it names the

@@ -48,7 +48,7 @@ void Coordinator::StepRefreshing() {
 }
 
 void Coordinator::StepForming() {
-  const auto obstacle = WhyNoCohort();
+  const auto obstacle = obstacle_ = WhyNoCohort();
   next_asking_ = TimePoint::max();
   if (obstacle && !Expired()) AskAgainWhoWasUnfit();
   if (!obstacle && fleet_.Count().free >= plan_.clients_per_round.value_or(SIZE_MAX)) {
@@ -161,6 +161,7 @@ void Coordinator::CloseIfFull() {
     if (is_reserved(id)) return false;
     Connection& connection = *fleet_.Find(id);
     connection.task->outrun = true;
+    EndSpan(*connection.task, TaskEnd::kOutrun);
     attempt_->fit.rejected.push_back(
         {connection.name, "the round closed with " + Counted(accepted, "update")});
     return true;

@@ -16,16 +16,6 @@ namespace fedagg {
 
 using enum LogLevel;
 
-namespace {
-
-// A long wait is mentioned at intervals that double from the first to the last.
-constexpr Duration kFirstReminder = std::chrono::seconds(5);
-constexpr Duration kLastReminder = std::chrono::minutes(1);
-// A new count of clients is told sooner, but once for all that join together.
-constexpr Duration kJoinReminder = std::chrono::milliseconds(500);
-
-}  // namespace
-
 Coordinator::Coordinator(RunPlan plan, TimePoint now, std::optional<Progress> resumed)
     : plan_(std::move(plan)),
       now_(now),
@@ -34,7 +24,9 @@ Coordinator::Coordinator(RunPlan plan, TimePoint now, std::optional<Progress> re
       fleet_(std::exchange(progress_.fleet, {})),
       redials_(progress_.connected, now),
       join_deadline_(now + plan_.join_timeout) {
-  if (IsComplete(progress_, plan_)) {
+  if (plan_.wait_for_commands) {
+    Enter(Phase::kIdle, std::nullopt);
+  } else if (IsComplete(progress_, plan_)) {
     Enter(Phase::kDraining, plan_.shutdown_timeout);
   } else {
     Enter(Phase::kGathering, plan_.join_timeout);
@@ -46,6 +38,7 @@ std::vector<Effect> Coordinator::Step(TimePoint now, const Event& event) {
   if (phase_ == Phase::kFinished) return {};
   now_ = now;
   const size_t connected = fleet_.size();
+  if (stop_deadline_ && now_ >= *stop_deadline_) Interrupt("stopped by a command");
   std::visit([this](const auto& happened) { On(happened); }, event);
   Advance();
   if (phase_ == Phase::kGathering && fleet_.size() != connected) {
@@ -57,8 +50,7 @@ std::vector<Effect> Coordinator::Step(TimePoint now, const Event& event) {
 
 std::optional<TimePoint> Coordinator::NextWakeUp() const {
   if (!deadline_) return std::nullopt;
-  return std::min(
-      {*deadline_, next_reminder_, next_asking_, redials_.deadline().value_or(TimePoint::max())});
+  return std::min({EndOfWait(), next_reminder_, next_asking_});
 }
 
 void Coordinator::Advance() {
@@ -72,6 +64,7 @@ void Coordinator::Advance() {
       case Phase::kForming:    StepForming();    break;
       case Phase::kFitting:    StepFitting();    break;
       case Phase::kEvaluating: StepEvaluating(); break;
+      case Phase::kPolling:    StepPolling();    break;
       case Phase::kDraining:   StepDraining();   break;
       default:                                   break;  // Only an event ends the others.
         // clang-format on
@@ -118,6 +111,7 @@ void Coordinator::StepSurveying() {
     if (note.empty() && !profile.hardware_class.empty()) note = "class " + profile.hardware_class;
   }
   effects_.emplace_back(std::move(show));
+  if (has_model_) return Proceed();
   if (plan_.has_initial_model || resumed_) return AdoptInitialModel();
   Enter(Phase::kFetching, plan_.round_timeout);
 }
@@ -180,13 +174,7 @@ void Coordinator::StepFitting() {
 }
 
 void Coordinator::StepEvaluating() {
-  if (server_evaluation_ && !Expired()) return;
-  if (!CloseTasks()) return;
-  if (server_evaluation_) {
-    On(event::ModelEvaluated{
-        *server_evaluation_,
-        {.failure = "no answer within " + FormatDuration(plan_.round_timeout)}});
-  }
+  if (!CloseEvaluations()) return;
   attempt_->seconds.evaluate = Seconds(now_ - phase_start_);
   if (!attempt_->evaluation.accepted.empty() && !HasExamples(attempt_->evaluation)) {
     Say(kWarning, "round {}: no loss, as num_examples is 0 in every evaluation", attempt_->round);
@@ -209,7 +197,7 @@ void Coordinator::StepDraining() {
   }
   Enter(Phase::kFinished, std::nullopt);
   if (attempt_) effects_.emplace_back(effect::SaveFleet{fleet_.record()});
-  effects_.emplace_back(effect::Finish{outcome_, fleet_.size() == 0});
+  effects_.emplace_back(effect::Finish{outcome_, fleet_.size() == 0, State()});
 }
 
 void Coordinator::Enter(Phase phase, std::optional<Duration> timeout) {
@@ -221,13 +209,24 @@ void Coordinator::Enter(Phase phase, std::optional<Duration> timeout) {
   next_asking_ = TimePoint::max();
   redials_.ClearDeadline();
   awaited_.clear();
+  unpolled_.clear();
   commit_.reset();
   server_evaluation_.reset();
 }
 
 bool Coordinator::CloseTasks() {
   if (!awaited_.empty() && !Expired()) return false;
-  RejectAwaited("no answer within " + FormatDuration(plan_.round_timeout));
+  RejectAwaited(TaskEnd::kTimeout, "no answer within " + FormatDuration(plan_.round_timeout));
+  return true;
+}
+
+bool Coordinator::CloseEvaluations() {
+  if ((server_evaluation_ && !Expired()) || !CloseTasks()) return false;
+  if (server_evaluation_) {
+    On(event::ModelEvaluated{
+        *server_evaluation_,
+        {.failure = "no answer within " + FormatDuration(plan_.round_timeout)}});
+  }
   return true;
 }
 
@@ -235,38 +234,6 @@ bool Coordinator::MayGoOn(bool ready) {
   if (ready && !Expired()) return !redials_.ShouldWait(now_);
   redials_.ClearDeadline();
   return Expired();
-}
-
-void Coordinator::Remind() {
-  if (!deadline_ || now_ < next_reminder_) return;
-  Say(kInfo, "waiting for {} ({} left)", WaitingFor(),
-      FormatDuration(std::min(*deadline_, redials_.deadline().value_or(*deadline_)) - now_));
-  next_reminder_ = now_ + std::clamp(now_ - phase_start_, kFirstReminder, kLastReminder);
-}
-
-std::string Coordinator::WaitingFor() {
-  if (redials_.deadline()) return Counted(redials_.missing(), "client") + " to dial again";
-  if (phase_ == Phase::kGathering) {
-    return fmt::format("clients: {} of {} connected", fleet_.size(), plan_.min_clients);
-  }
-  if (phase_ == Phase::kForming) {
-    return fmt::format("clients for round {}: {}; {}", attempt_->round, WhyNoCohort().value_or(""),
-                       DescribeFleet());
-  }
-  if (phase_ == Phase::kDraining) return Counted(fleet_.size(), "client") + " to finish and leave";
-  if (awaited_.empty() && phase_ == Phase::kEvaluating) return "the --evaluate-command";
-  if (awaited_.empty() && phase_ == Phase::kFitting) return *cut_off_.begin() + " to come back";
-  if (awaited_.empty() && phase_ == Phase::kSurveying) return "clients' names";
-  if (awaited_.empty()) return "a client that can give the initial parameters";
-
-  constexpr size_t kMostNamed = 5;
-  std::vector<std::string_view> names;
-  for (auto id = awaited_.begin(); id != awaited_.end() && names.size() < kMostNamed; ++id) {
-    names.emplace_back(fleet_.connections().at(*id).name);
-  }
-  const size_t more = awaited_.size() - names.size();
-  return fmt::format("{} from {}{}", NameOf(fleet_.connections().at(*awaited_.begin()).task->kind),
-                     fmt::join(names, ", "), more == 0 ? "" : fmt::format(" and {} more", more));
 }
 
 void Coordinator::Assign(Connection& connection, TaskKind kind) {
@@ -279,8 +246,10 @@ void Coordinator::Assign(Connection& connection, TaskKind kind) {
   if (kind == TaskKind::kFit) {
     config = FitConfigFor(connection.profile, plan_.selection, plan_.fit_config);
   }
-  if (kind == TaskKind::kFit || kind == TaskKind::kEvaluate) {
-    config[std::string(kRoundKey)] = static_cast<int64_t>(attempt_->round);
+  if (CarriesModel(kind)) config[std::string(kRoundKey)] = static_cast<int64_t>(RoundAtHand());
+  if (CarriesModel(kind) && phase_ != Phase::kPolling) {
+    connection.task->span = attempt_->timeline.size();
+    attempt_->timeline.push_back({connection.name, kind, Seconds(now_ - attempt_start_)});
   }
   effects_.emplace_back(
       effect::Assign{connection.id, connection.task->id, kind, std::move(config)});
@@ -294,28 +263,29 @@ void Coordinator::AdoptInitialModel() {
 }
 
 void Coordinator::Continue() {
+  has_model_ = true;
   if (progress_.unevaluated) {
     attempt_ = std::exchange(progress_.unevaluated, std::nullopt);
+    const std::chrono::duration<double> spent(std::clamp(attempt_->seconds.total(), 0.0, 1e9));
+    attempt_start_ = now_ - std::chrono::round<Duration>(spent);
     return BeginEvaluation();
   }
   excused_attempts_ = progress_.failed_attempts;  // Whoever restarted us has had their say.
-  BeginAttempt();
+  Proceed();
 }
 
 void Coordinator::BeginAttempt() {
   attempt_ = RoundRecord{.round = progress_.round + 1, .attempt = progress_.failed_attempts + 1};
+  attempt_start_ = now_;
   Enter(Phase::kRefreshing, plan_.properties_timeout);
   AskForFreshProperties();
 }
 
 void Coordinator::BeginEvaluation() {
-  if (!outcome_.ok() && NeedsEveryEvaluation()) return EndRun(outcome_);
+  if (interrupted_ && NeedsEveryEvaluation()) return EndRun(outcome_);
   Enter(Phase::kEvaluating, plan_.round_timeout);
-  if (!outcome_.ok()) return;
-  if (plan_.server_evaluates) {
-    server_evaluation_ = NewTask();
-    effects_.emplace_back(effect::EvaluateModel{*server_evaluation_, attempt_->round});
-  }
+  if (interrupted_) return;
+  EvaluateOnServer();
   if (plan_.evaluate_every == 0 || attempt_->round % plan_.evaluate_every != 0) return;
   for (const std::string& name : attempt_->selected) {
     // Or the round would wait for the slow after all.
@@ -325,6 +295,12 @@ void Coordinator::BeginEvaluation() {
       Assign(*connection, TaskKind::kEvaluate);
     }
   }
+}
+
+void Coordinator::EvaluateOnServer() {
+  if (!plan_.server_evaluates) return;
+  server_evaluation_ = NewTask();
+  effects_.emplace_back(effect::EvaluateModel{*server_evaluation_, RoundAtHand()});
 }
 
 void Coordinator::EndAttempt(std::optional<std::string> failure) {
@@ -344,12 +320,12 @@ void Coordinator::EndAttempt(std::optional<std::string> failure) {
     CountUse(record);
     Judge(record);
   }
+  record.best = progress_.standing.best;
   effects_.emplace_back(effect::SaveRound{record, Snapshot()});
   effects_.emplace_back(effect::SaveFleet{fleet_.record()});
 
-  if (!outcome_.ok() || IsComplete(progress_, plan_)) return EndRun(outcome_);
-  if (progress_.failed_attempts < plan_.max_failed_rounds + excused_attempts_)
-    return BeginAttempt();
+  const bool may_retry = progress_.failed_attempts < plan_.max_failed_rounds + excused_attempts_;
+  if (may_retry || interrupted_) return Proceed();
   EndRun(Fail("round {} failed {} in a row: {}", record.round, Counted(record.attempt, "time"),
               *record.failure));
 }
@@ -366,7 +342,7 @@ void Coordinator::Judge(const RoundRecord& record) {
   }
   const bool due = goal.figure.starts_with(kServerFigure) ||
                    (plan_.evaluate_every != 0 && record.round % plan_.evaluate_every == 0);
-  if (due && outcome_.ok() && (goal.chosen || goal.patience)) {
+  if (due && !interrupted_ && (goal.chosen || goal.patience)) {
     const std::vector<std::string> others = FiguresOf(record);
     Say(kWarning, "round {} has no number for '{}', so its model is not compared{}{}", record.round,
         goal.figure, others.empty() ? "" : "; it has ",
@@ -377,6 +353,8 @@ void Coordinator::Judge(const RoundRecord& record) {
 // A busy client is dismissed once it answers: Flower's can crash if told while it works.
 void Coordinator::EndRun(Status outcome) {
   outcome_ = std::move(outcome);
+  stop_deadline_.reset();
+  if (order_) Acknowledge(outcome_.ok() ? Fail("the run was stopped first") : outcome_.error());
   Enter(Phase::kDraining, plan_.shutdown_timeout);
   for (const auto& [id, connection] : fleet_.connections()) {
     if (!connection.task) Dismiss(id);

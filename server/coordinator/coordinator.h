@@ -10,6 +10,7 @@
 #include "server/coordinator/messages.h"
 #include "server/coordinator/plan.h"
 #include "server/coordinator/redials.h"
+#include "server/coordinator/situation.h"
 
 namespace fedagg {
 
@@ -28,20 +29,20 @@ class Coordinator {
   // Step must be called by then, with TimePassed if nothing else happens.
   std::optional<TimePoint> NextWakeUp() const;
 
+  Pulse TakePulse(TimePoint now) const;
+  Situation Describe(TimePoint now) const;
+
  private:
-  // In the order of a run; the five from kRefreshing repeat.
-  enum class Phase {
-    kGathering,   // Until enough clients have joined.
-    kSurveying,   // Until they have told their properties.
-    kFetching,    // Until one has given the initial parameters.
-    kAdopting,    // Until those are on disk.
-    kRefreshing,  // Until those that are due have told their properties again.
-    kForming,     // Until enough clients are idle to make a quorum.
-    kFitting,
-    kAggregating,
-    kEvaluating,
-    kDraining,  // Until the dismissed clients have gone.
-    kFinished,
+  // A long wait is mentioned at intervals that double from the first to the last.
+  static constexpr Duration kFirstReminder = std::chrono::seconds(5);
+  static constexpr Duration kLastReminder = std::chrono::minutes(1);
+  // A new count of clients is told sooner, but once for all that join together.
+  static constexpr Duration kJoinReminder = std::chrono::milliseconds(500);
+
+  struct OpenOrder {
+    OrderId id;
+    Order::Kind kind;
+    uint64_t until;  // The last round to train.
   };
 
   // Events record what happened (events.cc).
@@ -61,10 +62,14 @@ class Coordinator {
   // Why the run has no place for a client of that name; nothing if it has.
   std::optional<std::string> WhyNoPlace(const Result<std::optional<std::string>>& name);
   std::string Full() const;
-  void OnParameters(const Connection& connection, const Answer& answer);
+  void OnParameters(const Connection& connection, const OpenTask& task, const Answer& answer);
   void OnContribution(Connection& connection, const OpenTask& task, const Answer& answer);
-  void Reject(const std::string& client, std::string reason);
-  void RejectAwaited(const std::string& reason);
+  // Gives up the open work, so that the run ends as soon as it can.
+  void Interrupt(const std::string& reason);
+  Tally& TallyOf(TaskKind kind);
+  void EndSpan(const OpenTask& task, TaskEnd end);
+  void Reject(const std::string& client, const OpenTask& task, TaskEnd end, std::string reason);
+  void RejectAwaited(TaskEnd end, const std::string& reason);
   void Forget(const Connection& connection, const std::string& reason);
 
   // Then the run moves on as far as it can (coordinator.cc). Each step does nothing if its phase
@@ -81,10 +86,9 @@ class Coordinator {
   bool Expired() const { return deadline_ && now_ >= *deadline_; }
   // Whether the phase's tasks are all answered or overdue. Overdue ones are rejected.
   bool CloseTasks();
+  bool CloseEvaluations();  // The same, with the server's own.
   // Whether a phase that is otherwise `ready` should end. It first waits for clients that redial.
   bool MayGoOn(bool ready);
-  void Remind();
-  std::string WaitingFor();
 
   TaskId NewTask() { return TaskId{++tasks_}; }
   void Assign(Connection& connection, TaskKind kind);
@@ -92,6 +96,8 @@ class Coordinator {
   void Continue();
   void BeginAttempt();
   void BeginEvaluation();
+  void EvaluateOnServer();
+  uint64_t RoundAtHand() const { return phase_ == Phase::kPolling ? poll_.round : attempt_->round; }
   // If so, one that a stop interrupts is left to the run's next start, and the round's record too.
   bool NeedsEveryEvaluation() const {
     return plan_.goal.chosen || plan_.goal.patience || plan_.deterministic;
@@ -120,6 +126,22 @@ class Coordinator {
   void CountFailures();
   void CountUse(const RoundRecord& record);
 
+  // What comes between attempts, which may be an operator's to say (orders.cc).
+  void Proceed();
+  void On(const event::Ordered& ordered);
+  void On(const event::StopOrdered&);
+  std::optional<Error> WhyNoOrder() const;
+  void Acknowledge(Result<Accomplishment> result);
+  void BeginPoll();
+  void StepPolling();
+
+  // What it tells of itself (situation.cc).
+  void Remind();
+  std::string WaitingFor() const;
+  TimePoint EndOfWait() const;
+  RoundRecord AttemptUpTo(TimePoint now) const;
+  RunState State() const;
+
   template <typename... Args>
   void Say(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
     effects_.emplace_back(effect::Say{level, fmt::format(format, std::forward<Args>(args)...)});
@@ -147,11 +169,22 @@ class Coordinator {
   TimePoint join_deadline_;
   std::set<std::string> asked_for_parameters_;
   std::string last_refusal_;  // Of initial parameters.
+  bool has_model_ = false;
   std::optional<RoundRecord> attempt_;
-  size_t excused_attempts_ = 0;    // At this round.
-  size_t quorum_ = 0;              // Fixed once the attempt's cohort is chosen.
+  TimePoint attempt_start_;
+  std::optional<std::string> obstacle_;  // To its cohort.
+  size_t excused_attempts_ = 0;          // At this round.
+  size_t quorum_ = 0;                    // Fixed once the attempt's cohort is chosen.
   std::set<std::string> cut_off_;  // Lost their connection before answering the attempt's fit.
+
+  std::optional<OpenOrder> order_;
+  PollRecord poll_;
+  std::set<ConnectionId> unpolled_;  // Still busy with something else.
+
+  std::optional<TimePoint> stop_deadline_;  // For the open work, once a stop is ordered.
+  bool interrupted_ = false;
   Status outcome_;
+  RunState failed_state_ = RunState::kFailed;  // If that is an error.
 };
 
 }  // namespace fedagg

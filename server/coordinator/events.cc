@@ -32,7 +32,7 @@ void Coordinator::On(const event::Joined& joined) {
 void Coordinator::On(const event::Left& left) {
   const Connection* connection = fleet_.Find(left.connection);
   if (connection == nullptr) return;
-  if (phase_ != Phase::kDraining && outcome_.ok()) {
+  if (phase_ != Phase::kDraining && !interrupted_) {
     Say(kWarning, "{} left: {}", connection->name, left.reason);
   }
   if (left.redials && connection->introduced) redials_.OnLost(now_, connection->task.has_value());
@@ -46,7 +46,8 @@ void Coordinator::On(const event::StillFetching&) {
 void Coordinator::On(const event::Replied& replied) {
   Connection* connection = fleet_.Find(replied.connection);
   if (connection == nullptr || !connection->task || connection->task->id != replied.task) return;
-  const OpenTask task = *std::exchange(connection->task, std::nullopt);
+  OpenTask task = *std::exchange(connection->task, std::nullopt);
+  task.fetch = replied.fetch;
   const bool awaited = awaited_.erase(connection->id) > 0;
 
   if (phase_ == Phase::kDraining) {
@@ -60,7 +61,7 @@ void Coordinator::On(const event::Replied& replied) {
   } else if (!awaited) {
     OnLateAnswer(*connection, task, replied.answer);
   } else if (task.kind == TaskKind::kParameters) {
-    OnParameters(*connection, replied.answer);
+    OnParameters(*connection, task, replied.answer);
   } else {
     OnContribution(*connection, task, replied.answer);
   }
@@ -89,9 +90,9 @@ void Coordinator::On(const event::AggregationFailed& failed) {
 void Coordinator::On(const event::ModelEvaluated& evaluated) {
   if (server_evaluation_ != evaluated.task) return;
   server_evaluation_.reset();
-  attempt_->server = evaluated.evaluation;
-  if (!evaluated.evaluation.failure || !outcome_.ok()) return;
-  Say(kWarning, "round {}: the --evaluate-command failed: {}", attempt_->round,
+  (phase_ == Phase::kPolling ? poll_.server : attempt_->server) = evaluated.evaluation;
+  if (!evaluated.evaluation.failure || interrupted_) return;
+  Say(kWarning, "round {}: the --evaluate-command failed: {}", RoundAtHand(),
       *evaluated.evaluation.failure);
 }
 
@@ -100,21 +101,31 @@ void Coordinator::On(const event::Aborted& aborted) {
     deadline_ = now_;  // The outcome is settled; only the wait is cut short.
     return;
   }
-  if (outcome_.ok()) outcome_ = Error{aborted.reason};
+  if (outcome_.ok()) {
+    outcome_ = Error{aborted.reason};
+    failed_state_ = aborted.state;
+  }
+  Interrupt(aborted.reason);
+}
+
+void Coordinator::Interrupt(const std::string& reason) {
+  interrupted_ = true;
+  stop_deadline_.reset();
   switch (phase_) {
+    case Phase::kAdopting:
+      if (!outcome_.ok()) EndRun(outcome_);  // A good end gives the clients the model.
+      return;
     case Phase::kAggregating:
       return;  // The record must say whether the model changed, so the answer is worth waiting for.
     case Phase::kFitting:
-      RejectAwaited(aborted.reason);
+      RejectAwaited(TaskEnd::kStopped, reason);
       effects_.emplace_back(effect::DiscardUpdates{});
       attempt_->seconds.fit = Seconds(now_ - phase_start_);
-      return EndAttempt(aborted.reason);
+      return EndAttempt(reason);
     case Phase::kEvaluating:
       if (NeedsEveryEvaluation()) return EndRun(outcome_);
-      if (server_evaluation_) {
-        On(event::ModelEvaluated{*server_evaluation_, {.failure = aborted.reason}});
-      }
-      return RejectAwaited(aborted.reason);
+      if (server_evaluation_) On(event::ModelEvaluated{*server_evaluation_, {.failure = reason}});
+      return RejectAwaited(TaskEnd::kStopped, reason);
     default:
       return EndRun(outcome_);
   }
@@ -230,9 +241,10 @@ std::optional<std::string> Coordinator::WhyNoPlace(const Result<std::optional<st
                      Counted(plan_.min_clients, "client"), **name);
 }
 
-void Coordinator::OnParameters(const Connection& connection, const Answer& answer) {
+void Coordinator::OnParameters(const Connection& connection, const OpenTask& task,
+                               const Answer& answer) {
   if (!std::holds_alternative<Report>(answer)) {
-    return Reject(connection.name, WhyUnusable(TaskKind::kParameters, answer));
+    return Reject(connection.name, task, EndOfUnusable(answer), WhyUnusable(task.kind, answer));
   }
   Say(kInfo, "took the initial parameters from {}", connection.name);
   fleet_.NoteInitialParameters(connection.name);
@@ -245,7 +257,10 @@ void Coordinator::OnContribution(Connection& connection, const OpenTask& task,
     connection.evaluates = false;
   }
   auto contribution = Examine(task.kind, answer, Seconds(now_ - task.assigned));
-  if (!contribution.ok()) return Reject(connection.name, contribution.error().message);
+  if (!contribution.ok()) {
+    return Reject(connection.name, task, EndOfUnusable(answer), contribution.error().message);
+  }
+  EndSpan(task, TaskEnd::kAccepted);
   if (task.kind == TaskKind::kFit) {
     effects_.emplace_back(
         effect::AcceptUpdate{connection.name, static_cast<double>(contribution->examples)});
@@ -254,35 +269,56 @@ void Coordinator::OnContribution(Connection& connection, const OpenTask& task,
   }
   for (const auto& [key, value] : contribution->metrics) {
     if (!std::holds_alternative<double>(value) || AsNumber(value)) continue;
-    Say(kWarning, "round {}: {} of {} is {}, and is left out of the mean", attempt_->round, key,
+    Say(kWarning, "round {}: {} of {} is {}, and is left out of the mean", RoundAtHand(), key,
         connection.name, ToString(value));
     break;  // One line per answer is enough.
   }
-  Tally& tally = task.kind == TaskKind::kFit ? attempt_->fit : attempt_->evaluation;
-  tally.accepted.emplace(connection.name, *std::move(contribution));
+  TallyOf(task.kind).accepted.emplace(connection.name, *std::move(contribution));
 }
 
-void Coordinator::Reject(const std::string& client, std::string reason) {
-  if (phase_ == Phase::kFetching) {
+Tally& Coordinator::TallyOf(TaskKind kind) {
+  if (phase_ == Phase::kPolling) return poll_.tally;
+  return kind == TaskKind::kFit ? attempt_->fit : attempt_->evaluation;
+}
+
+void Coordinator::EndSpan(const OpenTask& task, TaskEnd end) {
+  if (!task.span) return;
+  TaskSpan& span = attempt_->timeline.at(*task.span);
+  span.fetch = Seconds(task.fetch);
+  span.execute = std::max(0.0, Seconds(now_ - task.assigned) - span.fetch);
+  span.end = end;
+}
+
+void Coordinator::Reject(const std::string& client, const OpenTask& task, TaskEnd end,
+                         std::string reason) {
+  if (task.kind == TaskKind::kParameters) {
     Say(kWarning, "no initial parameters from {}: {}", client, reason);
     last_refusal_ = fmt::format(" ({}: {})", client, reason);
-  } else if (phase_ == Phase::kFitting || phase_ == Phase::kEvaluating) {
-    const bool fit = phase_ == Phase::kFitting;
-    if (outcome_.ok()) {
-      Say(kWarning, "round {}: no usable {} from {}: {}", attempt_->round,
-          fit ? "update" : "evaluation", client, reason);
-    }
-    (fit ? attempt_->fit : attempt_->evaluation).rejected.push_back({client, std::move(reason)});
+  }
+  if (!CarriesModel(task.kind)) return;
+  if (!interrupted_) {
+    const char* const answer = task.kind == TaskKind::kFit    ? "update"
+                               : task.kind == TaskKind::kSync ? "answer to sync"
+                                                              : "evaluation";
+    Say(kWarning, "round {}: no usable {} from {}: {}", RoundAtHand(), answer, client, reason);
+  }
+  EndSpan(task, end);
+  TallyOf(task.kind).rejected.push_back({client, std::move(reason)});
+}
+
+void Coordinator::RejectAwaited(TaskEnd end, const std::string& reason) {
+  for (const ConnectionId id : std::exchange(awaited_, {})) {
+    const Connection& connection = *fleet_.Find(id);
+    Reject(connection.name, *connection.task, end, reason);
   }
 }
 
-void Coordinator::RejectAwaited(const std::string& reason) {
-  for (const ConnectionId id : std::exchange(awaited_, {})) Reject(fleet_.Find(id)->name, reason);
-}
-
 void Coordinator::Forget(const Connection& connection, const std::string& reason) {
+  if (unpolled_.erase(connection.id) > 0) {
+    poll_.tally.rejected.push_back({connection.name, "disconnected: " + reason});
+  }
   if (awaited_.erase(connection.id) > 0) {
-    Reject(connection.name, "disconnected: " + reason);
+    Reject(connection.name, *connection.task, TaskEnd::kDisconnected, "disconnected: " + reason);
     // Should it come back, it may be asked again.
     if (phase_ == Phase::kFetching) asked_for_parameters_.erase(connection.name);
     if (phase_ == Phase::kFitting) cut_off_.insert(connection.name);

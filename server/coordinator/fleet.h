@@ -15,7 +15,9 @@ struct OpenTask {
   TaskId id;
   TaskKind kind;
   TimePoint assigned;
-  bool outrun = false;  // An over-selected round closed without it, which is no fault.
+  bool outrun = false;         // An over-selected round closed without it, which is no fault.
+  std::optional<size_t> span;  // In the timeline of its attempt.
+  Duration fetch{};            // Once it is answered.
 };
 
 struct Connection {

@@ -5,6 +5,7 @@
 #include <string>
 #include <variant>
 
+#include "core/base/clock.h"
 #include "core/base/log.h"
 #include "core/base/result.h"
 #include "core/base/scalar.h"
@@ -13,11 +14,28 @@
 // The coordinator's whole interface: events go in, and effects come out.
 namespace fedagg {
 
-// Neither is ever reused within a run, so a stale message matches nothing.
+// None is ever reused within a run, so a stale message matches nothing.
 enum class ConnectionId : uint64_t {};
 enum class TaskId : uint64_t {};
+enum class OrderId : uint64_t {};
 
-enum class TaskKind { kProperties, kParameters, kFit, kEvaluate };
+// A step of a run that waits for commands. docs/control.md describes each.
+struct Order {
+  enum Kind { kStart, kTrain, kSync, kEval, kSave };
+
+  static constexpr auto kNames =
+      std::to_array<std::string_view>({"start", "train", "sync", "eval", "save"});
+
+  Kind kind;
+  std::optional<uint64_t> rounds;  // The most that kTrain is to add.
+};
+
+// How the run stands once an order has been carried out.
+struct Accomplishment {
+  uint64_t round;
+  size_t clients;  // Connected; or after kSync and kEval, those that answered.
+  std::optional<PollRecord> evaluation;
+};
 
 // An answer, less its tensors.
 struct Report {
@@ -54,6 +72,7 @@ struct Replied {
   ConnectionId connection;
   TaskId task;
   Answer answer;
+  Duration fetch{};  // Since the answer began to come.
 };
 
 // The model that `task` asked for is on disk, and is the one that tasks now carry.
@@ -78,7 +97,17 @@ struct ModelEvaluated {
 // The run cannot go on for now.
 struct Aborted {
   std::string reason;
+  RunState state = RunState::kFailed;
 };
+
+// Gets exactly one Acknowledge, unless the run has finished.
+struct Ordered {
+  OrderId id;
+  Order order;
+};
+
+// The run is to end well, with the model that it has once the open round is over.
+struct StopOrdered {};
 
 struct TimePassed {};
 
@@ -86,11 +115,11 @@ struct TimePassed {};
 
 using Event = std::variant<event::Joined, event::Left, event::StillFetching, event::Replied,
                            event::ModelCommitted, event::AggregationFailed, event::ModelEvaluated,
-                           event::Aborted, event::TimePassed>;
+                           event::Aborted, event::Ordered, event::StopOrdered, event::TimePassed>;
 
 namespace effect {
 
-// Fit and evaluate tasks carry the global model. A connection has one task at a time.
+// A connection has one task at a time.
 struct Assign {
   ConnectionId connection;
   TaskId task;
@@ -152,6 +181,21 @@ struct SaveRound {
   Progress progress;
 };
 
+struct SaveEvaluation {
+  PollRecord record;
+};
+
+// Keep the global model for good.
+struct KeepModel {
+  uint64_t round;
+};
+
+// Answer an order, once all before this is on disk.
+struct Acknowledge {
+  OrderId id;
+  Result<Accomplishment> result;
+};
+
 struct Say {
   LogLevel level;
   std::string text;
@@ -161,6 +205,7 @@ struct Say {
 struct Finish {
   Status outcome;
   bool all_left = true;  // If not, the run's next start should tell them again that it is over.
+  RunState state = RunState::kComplete;
 };
 
 }  // namespace effect
@@ -169,6 +214,7 @@ struct Finish {
 using Effect = std::variant<effect::Assign, effect::Dismiss, effect::Disconnect,
                             effect::AdoptInitialModel, effect::AcceptUpdate, effect::Aggregate,
                             effect::EvaluateModel, effect::DiscardUpdates, effect::ShowFleet,
-                            effect::SaveFleet, effect::SaveRound, effect::Say, effect::Finish>;
+                            effect::SaveFleet, effect::SaveRound, effect::SaveEvaluation,
+                            effect::KeepModel, effect::Acknowledge, effect::Say, effect::Finish>;
 
 }  // namespace fedagg

@@ -34,6 +34,7 @@ struct RunPlan {
   uint64_t evaluate_every = 1;
   uint64_t seed = 0;
   bool deterministic = false;
+  bool wait_for_commands = false;
   ScalarMap fit_config;
   Goal goal;
   SelectionPlan selection;

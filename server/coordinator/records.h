@@ -1,10 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/base/scalar.h"
@@ -12,6 +14,46 @@
 
 // What the coordinator has to say about clients and rounds. The run folder stores these.
 namespace fedagg {
+
+// kSync only delivers the global model.
+enum class TaskKind { kProperties, kParameters, kFit, kEvaluate, kSync };
+
+inline constexpr auto kTaskNames = std::to_array<std::string_view>(
+    {"get_properties", "get_parameters", "fit", "evaluate", "sync"});
+
+inline std::string_view NameOf(TaskKind kind) { return kTaskNames.at(static_cast<size_t>(kind)); }
+
+inline bool CarriesModel(TaskKind kind) { return kind >= TaskKind::kFit; }
+
+// How a task ended, as far as its round is concerned. docs/run-folder.md explains each.
+enum class TaskEnd {
+  kOpen,
+  kAccepted,
+  kInvalid,
+  kFailed,
+  kUnimplemented,
+  kTimeout,
+  kDisconnected,
+  kOutrun,
+  kStopped,
+};
+
+inline constexpr auto kTaskEndNames =
+    std::to_array<std::string_view>({"open", "accepted", "invalid", "failed", "unimplemented",
+                                     "timeout", "disconnected", "outrun", "stopped"});
+
+inline std::string_view NameOf(TaskEnd end) { return kTaskEndNames.at(static_cast<size_t>(end)); }
+
+// In seconds: from the start of the attempt to the task, from there to the start of its answer, and
+// from there until all of that was in.
+struct TaskSpan {
+  std::string client;
+  TaskKind kind;
+  double start = 0;
+  double execute = 0;
+  double fetch = 0;
+  TaskEnd end = TaskEnd::kOpen;
+};
 
 // What is known of a name, over all the connections that have used it.
 struct ClientRecord {
@@ -74,6 +116,11 @@ struct PhaseSeconds {
   double total() const { return wait + fit + aggregate + save + evaluate; }
 };
 
+struct Best {
+  uint64_t round;
+  double value;
+};
+
 // One attempt at a round.
 struct RoundRecord {
   uint64_t round = 0;
@@ -87,12 +134,26 @@ struct RoundRecord {
   std::optional<ServerEvaluation> server;
   std::vector<std::string> late;  // Answered an earlier task during this attempt.
   PhaseSeconds seconds;
+  std::vector<TaskSpan> timeline;  // In the order in which they were given.
+  std::optional<Best> best;        // So far.
 };
 
-struct Best {
-  uint64_t round;
-  double value;
+// What came of giving the global model to all clients, between rounds.
+struct PollRecord {
+  uint64_t round = 0;  // That made the model.
+  Tally tally;
+  std::optional<ServerEvaluation> server;
 };
+
+// kStopped is at someone's wish, before the run was complete.
+enum class RunState { kRunning, kComplete, kStopped, kFailed };
+
+inline constexpr auto kRunStateNames =
+    std::to_array<std::string_view>({"running", "complete", "stopped", "failed"});
+
+inline std::string_view NameOf(RunState state) {
+  return kRunStateNames.at(static_cast<size_t>(state));
+}
 
 // How models have compared by the run's goal.
 struct Standing {

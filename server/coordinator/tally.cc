@@ -1,7 +1,6 @@
 #include "server/coordinator/tally.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 namespace fedagg {
@@ -27,9 +26,11 @@ class WeightedMean {
 
 }  // namespace
 
-std::string_view NameOf(TaskKind kind) {
-  constexpr std::array kNames = {"get_properties", "get_parameters", "fit", "evaluate"};
-  return kNames.at(static_cast<size_t>(kind));
+TaskEnd EndOfUnusable(const Answer& answer) {
+  if (std::holds_alternative<NotImplemented>(answer)) return TaskEnd::kUnimplemented;
+  const auto* error = std::get_if<Error>(&answer);
+  const bool failed = error != nullptr && error->code == ErrorCode::kTaskFailed;
+  return failed ? TaskEnd::kFailed : TaskEnd::kInvalid;
 }
 
 std::string WhyUnusable(TaskKind kind, const Answer& answer) {
@@ -38,6 +39,10 @@ std::string WhyUnusable(TaskKind kind, const Answer& answer) {
 }
 
 Result<Contribution> Examine(TaskKind kind, const Answer& answer, double seconds) {
+  // Flower's clients get the model as one to evaluate, and what they make of that does not matter.
+  if (kind == TaskKind::kSync && !std::holds_alternative<Error>(answer)) {
+    return Contribution{.seconds = seconds};
+  }
   const auto* report = std::get_if<Report>(&answer);
   if (report == nullptr) return Error{WhyUnusable(kind, answer)};
   if (report->examples < 0) return Fail("num_examples is negative: {}", report->examples);

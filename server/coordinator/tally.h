@@ -15,7 +15,8 @@ Result<Contribution> Examine(TaskKind kind, const Answer& answer, double seconds
 // Why an answer is no Report.
 std::string WhyUnusable(TaskKind kind, const Answer& answer);
 
-std::string_view NameOf(TaskKind kind);
+// How a task ends whose answer does not count.
+TaskEnd EndOfUnusable(const Answer& answer);
 
 bool HasExamples(const Tally& tally);
 

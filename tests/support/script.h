@@ -75,6 +75,12 @@ class Script : public testing::Test {
               stored = e.progress;
               return fmt::format("round {} {}", record.round, record.failure ? "failed" : "ok");
             },
+            [&](const effect::SaveEvaluation& e) { return poll = e.record, "save evaluation"s; },
+            [&](const effect::KeepModel& e) { return fmt::format("keep {}", e.round); },
+            [&](const effect::Acknowledge& e) {
+              return e.result.ok() ? fmt::format("obeyed at {}", e.result->round)
+                                   : "refused: " + e.result.error().message;
+            },
             [&](const effect::Say& e) { return log.push_back(e.text), ""s; },
             [&](const effect::Finish& e) {
               outcome = e.outcome;
@@ -92,6 +98,7 @@ class Script : public testing::Test {
   TaskId evaluation{};
   std::optional<Progress> stored;
   RoundRecord record;
+  PollRecord poll;
   FleetRecord fleet;
   std::vector<std::string> log;
   Status outcome;

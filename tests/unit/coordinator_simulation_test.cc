@@ -8,6 +8,7 @@
 
 #include "core/base/random.h"
 #include "server/coordinator/coordinator.h"
+#include "server/coordinator/verdicts.h"
 
 namespace fedagg {
 namespace {
@@ -34,6 +35,13 @@ class World {
     if (Chance(60)) PlanSelection();
     for (uint64_t i = 3 + random_.Below(8); i > 0; --i) Connect(40s);
     if (Chance(10)) After(400s, event::Aborted{"stopped"});
+    plan_.wait_for_commands = Chance(25);
+    stops_ = plan_.wait_for_commands || Chance(10);
+    if (stops_) After(1500s, event::StopOrdered{});
+    for (uint64_t i = plan_.wait_for_commands ? 12 : 1; i > 0; --i) {
+      const auto kind = static_cast<Order::Kind>(random_.Below(Order::kNames.size()));
+      After(1000s, event::Ordered{OrderId{i}, {kind, 1 + random_.Below(3)}});
+    }
   }
 
   void Run() {
@@ -41,7 +49,10 @@ class World {
     for (size_t steps = 0; !finished_; ++steps) {
       ASSERT_LT(steps, 20'000) << "the run does not end";
       const auto wake_up = coordinator.NextWakeUp();
-      ASSERT_TRUE(wake_up || commit_) << "it waits for clients without a deadline";
+      const Situation situation = coordinator.Describe(now_);
+      ASSERT_TRUE(wake_up || commit_ || (situation.pulse.phase == Phase::kIdle && !queue_.empty()))
+          << "it waits for clients without a deadline";
+      ASSERT_THAT(situation.waiting_for, testing::Optional(testing::Not(testing::IsEmpty())));
       current_ = event::TimePassed{};
       if (!queue_.empty() && (!wake_up || queue_.begin()->first <= *wake_up)) {
         std::tie(now_, current_) = *queue_.begin();
@@ -99,6 +110,8 @@ class World {
       if (peer != peers_.end() && peer->second.task && peer->second.task->id == replied->task) {
         answered_ = std::exchange(peer->second.task, std::nullopt);
       }
+    } else if (std::holds_alternative<event::Ordered>(current_)) {
+      ++unanswered_orders_;
     } else if (const auto* done = std::get_if<event::ModelCommitted>(&current_)) {
       if (commit_ == done->task) on_disk_ = committing_round_, commit_.reset();
     } else if (const auto* failed = std::get_if<event::AggregationFailed>(&current_)) {
@@ -110,7 +123,7 @@ class World {
     Peer& peer = peers_.at(assign.connection);
     EXPECT_FALSE(peer.task || peer.dismissed) << "a task for a busy or dismissed client";
     peer.task = {assign.task, assign.kind, attempts_};
-    if (assign.kind == TaskKind::kFit || assign.kind == TaskKind::kEvaluate) {
+    if (CarriesModel(assign.kind)) {
       const auto round = static_cast<uint64_t>(std::get<int64_t>(assign.config.at("server_round")));
       EXPECT_EQ(on_disk_, assign.kind == TaskKind::kFit ? round - 1 : round);
     }
@@ -166,6 +179,12 @@ class World {
 
   void On(const effect::DiscardUpdates&) { held_.clear(); }
 
+  void On(const effect::Acknowledge& acknowledge) {
+    --unanswered_orders_;
+    ++census_[acknowledge.result.ok() ? "obeyed" : "refused"];
+    EXPECT_TRUE(!acknowledge.result.ok() || acknowledge.result->round == on_disk_);
+  }
+
   void On(const effect::SaveRound& save) {
     const RoundRecord& record = save.record;
     ++attempts_;
@@ -180,6 +199,9 @@ class World {
     EXPECT_TRUE(record.fit.accepted.size() <= wanted || plan_.selection.fair_share > 0);
     if (record.fit.accepted.size() == wanted && record.selected.size() > wanted)
       ++census_["outrun"];
+
+    EXPECT_EQ(std::ranges::count(record.timeline, TaskEnd::kOpen, &TaskSpan::end), 0);
+    EXPECT_EQ(EndsOf(record, TaskKind::kFit).size(), record.selected.size());
 
     std::vector<std::string> accounted;
     accounted.reserve(record.selected.size());
@@ -196,7 +218,10 @@ class World {
   void On(const effect::Finish& finish) {
     finished_ = true;
     ++census_[finish.outcome.ok() ? "good run" : "failed run"];
-    EXPECT_TRUE(!finish.outcome.ok() || completed_ == plan_.rounds);
+    EXPECT_TRUE(!finish.outcome.ok() || completed_ == plan_.rounds || stops_);
+    EXPECT_EQ(finish.state == RunState::kComplete,
+              finish.outcome.ok() && completed_ == plan_.rounds);
+    EXPECT_EQ(unanswered_orders_, 0);
     EXPECT_EQ(on_disk_.value_or(0), completed_);
     for (const auto& [id, peer] : peers_) EXPECT_TRUE(peer.dismissed) << "a client was not told";
   }
@@ -220,6 +245,8 @@ class World {
   std::optional<uint64_t> on_disk_;
   size_t attempts_ = 0;
   uint64_t completed_ = 0;
+  int unanswered_orders_ = 0;
+  bool stops_ = false;
   bool finished_ = false;
 };
 
@@ -229,8 +256,8 @@ TEST(CoordinatorSimulation, InvariantsHoldOverThousandsOfSeeds) {
     SCOPED_TRACE(seed);
     World(seed, census).Run();
   }
-  for (const char* situation :
-       {"good run", "failed run", "good round", "failed round", "late", "disconnected", "outrun"}) {
+  for (const char* situation : {"good run", "failed run", "good round", "failed round", "late",
+                                "disconnected", "outrun", "obeyed", "refused"}) {
     EXPECT_GT(census[situation], 200) << situation;
   }
 }
