@@ -1,10 +1,12 @@
 #include "core/backend/module.h"
 
 #include "cuda/cuda_backend.h"
+#include "cuda/resources.h"
 
 const fedagg::BackendModule* FedaggBackendModule() {
   static constexpr fedagg::BackendModule kModule{
       fedagg::kBackendModuleVersion,
-      [](std::span<const int> devices) { return fedagg::cuda::OpenCudaBackend(devices); }};
+      [](std::span<const int> devices) { return fedagg::cuda::OpenCudaBackend(devices); },
+      fedagg::cuda::AllocatedDeviceBytes};
   return &kModule;
 }

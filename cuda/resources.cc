@@ -1,8 +1,17 @@
 #include "cuda/resources.h"
 
+#include <atomic>
+
 #include "core/base/units.h"
 
 namespace fedagg::cuda {
+namespace {
+
+std::atomic<size_t> device_bytes = 0;
+
+}  // namespace
+
+size_t AllocatedDeviceBytes() { return device_bytes; }
 
 Result<Stream> NewStream() {
   cudaStream_t stream = nullptr;
@@ -34,9 +43,15 @@ Status Memory<kPlace>::Reserve(size_t bytes, std::string_view purpose) {
   const cudaError_t error =
       kPlace == Place::kDevice ? cudaMalloc(&block, bytes) : cudaMallocHost(&block, bytes);
   FEDAGG_TRY(Check(error, fmt::format("allocating {} for {}", FormatSize(bytes), purpose)));
-  block_.reset(block);
-  size_ = bytes;
+  block_ = {block, Free{bytes}};
+  if (kPlace == Place::kDevice) device_bytes += bytes;
   return {};
+}
+
+template <Place kPlace>
+void Memory<kPlace>::Free::operator()(void* block) const {
+  if (kPlace == Place::kDevice) device_bytes -= bytes;
+  kPlace == Place::kDevice ? cudaFree(block) : cudaFreeHost(block);
 }
 
 template class Memory<Place::kDevice>;

@@ -35,16 +35,22 @@ class Memory {
   T* data() const {
     return static_cast<T*>(block_.get());
   }
-  size_t size() const { return block_ != nullptr ? size_ : 0; }
+  size_t size() const { return block_ != nullptr ? block_.get_deleter().bytes : 0; }
 
  private:
-  std::conditional_t<kPlace == Place::kDevice, Owner<void*, cudaFree>, Owner<void*, cudaFreeHost>>
-      block_;
-  size_t size_ = 0;
+  struct Free {
+    void operator()(void* block) const;
+    size_t bytes;
+  };
+
+  std::unique_ptr<void, Free> block_;
 };
 
 using DeviceMemory = Memory<Place::kDevice>;
 using PinnedMemory = Memory<Place::kPinnedHost>;
+
+// What every DeviceMemory holds, together. For any thread.
+size_t AllocatedDeviceBytes();
 
 // Each only queues the copy: the host's side is pinned, and must be left alone until it is done.
 Status CopyToDevice(const void* from, size_t bytes, void* to, cudaStream_t stream);

@@ -21,7 +21,9 @@ Result<Dispatcher> Dispatcher::Make(const Method& method, const Backends& backen
   dispatcher.current_ = dispatcher.preferred_;
   dispatcher.aggregator_ =
       FEDAGG_TRY(Aggregator::Make(method, *dispatcher.current_, dispatcher.store_));
+  dispatcher.preferred_why_ = backends.why;
   if (dispatcher.HasChoice()) dispatcher.Choose(expected_updates);
+  dispatcher.current_why_ = dispatcher.preferred_why_;
   return dispatcher;
 }
 
@@ -30,16 +32,17 @@ void Dispatcher::Choose(size_t updates) {
   preferred_ = cpu_;
   const Result<Costs> costs = estimate_(method_, store_->schema(), updates, *cpu_, *gpu_);
   if (!costs.ok()) {
-    LogWarning("auto chose cpu, as the trial of cuda failed: {}", costs.error().message);
-    if (gpu_->accelerator()->TakeTrouble() == Trouble::kFault) GiveUpGpu();
+    preferred_why_ = "the trial of cuda failed: " + costs.error().message;
+    LogWarning("auto chose cpu, as {}", preferred_why_);
+    if (gpu_->accelerator()->TakeTrouble() == Trouble::kFault) GiveUpGpu(costs.error());
     return;
   }
   if (costs->gpu < costs->cpu) preferred_ = gpu_;
-  LogInfo(
-      "auto chose {} for rounds of {}: after the last of {} of {}, the model took {:.3g} ms on cpu "
-      "and {:.3g} ms on cuda",
-      preferred_->name(), updates, Counted(costs->updates, "trial update"),
-      FormatSize(costs->update_bytes), costs->cpu * 1e3, costs->gpu * 1e3);
+  preferred_why_ = fmt::format(
+      "after the last of {} of {}, the model took {:.3g} ms on cpu and {:.3g} ms on cuda",
+      Counted(costs->updates, "trial update"), FormatSize(costs->update_bytes), costs->cpu * 1e3,
+      costs->gpu * 1e3);
+  LogInfo("auto chose {} for rounds of {}: {}", preferred_->name(), updates, preferred_why_);
 }
 
 void Dispatcher::Add(const std::string& client, double weight, SealedModel update) {
@@ -51,6 +54,7 @@ void Dispatcher::Add(const std::string& client, double weight, SealedModel updat
 void Dispatcher::BeginRound() {
   const bool resized = last_updates_ >= 2 * chosen_for_ || 2 * last_updates_ <= chosen_for_;
   if (HasChoice() && !method_.IsLinear() && resized) Choose(last_updates_);
+  current_why_ = preferred_why_;
   if (current_ == preferred_) return;
   const Status moved = MoveTo(*preferred_);
   const Trouble trouble = TakeTrouble();
@@ -61,8 +65,9 @@ void Dispatcher::BeginRound() {
 void Dispatcher::FallBack(Trouble trouble, const Error& error) {
   if (trouble == Trouble::kFault) {
     LogWarning("the GPU failed, so the CPU does this round and the rest: {}", error.message);
-    GiveUpGpu();
+    GiveUpGpu(error);
   } else {
+    current_why_ = "the GPU was out of memory: " + error.message;
     LogWarning("the GPU is out of memory, so the CPU does this round: {}", error.message);
   }
   (void)MoveTo(*cpu_);  // Memory that the CPU lacks is missed again by the round, and reported.
@@ -80,7 +85,8 @@ Trouble Dispatcher::TakeTrouble() {
   return accelerator != nullptr ? accelerator->TakeTrouble() : Trouble::kNone;
 }
 
-void Dispatcher::GiveUpGpu() {
+void Dispatcher::GiveUpGpu(const Error& error) {
+  current_why_ = preferred_why_ = "the GPU failed: " + error.message;
   gpu_ = nullptr;
   preferred_ = cpu_;
 }
@@ -100,7 +106,7 @@ Dispatched Dispatcher::Recover(Trouble trouble, const Error& error, const Model&
   if (method_.IsLinear()) {
     LogWarning("the GPU lost this round's sum, so the CPU does it again, and the rest: {}",
                error.message);
-    GiveUpGpu();
+    GiveUpGpu(error);
     return {error, current_->name(), Recourse::kAskAgain};
   }
   FallBack(trouble, error);

@@ -37,6 +37,8 @@ class Dispatcher {
 
   // Where the next round is meant to be.
   std::string_view backend() const { return preferred_->name(); }
+  // Why the last round was where it was; before the first, why that will be.
+  const std::string& why() const { return current_why_; }
 
   void Add(const std::string& client, double weight, SealedModel update);
   Dispatched Finish(const Model& global);
@@ -60,7 +62,7 @@ class Dispatcher {
   void FallBack(Trouble trouble, const Error& error);
   Status MoveTo(Backend& backend);
   Trouble TakeTrouble();
-  void GiveUpGpu();
+  void GiveUpGpu(const Error& error);
   Dispatched Recover(Trouble trouble, const Error& error, const Model& global);
   void EndRound();
 
@@ -73,6 +75,8 @@ class Dispatcher {
   Backend* gpu_ = nullptr;  // Null once it is given up.
   Backend* preferred_ = nullptr;
   Backend* current_ = nullptr;
+  std::string preferred_why_;
+  std::string current_why_;
   size_t chosen_for_ = 0;
   size_t last_updates_ = 0;
 

@@ -7,7 +7,7 @@
 namespace fedagg {
 
 Result<Backends> OpenBackends(const BackendOptions& options) {
-  Backends backends;
+  Backends backends{.why = "chosen with --backend"};
   if (options.choice != BackendChoice::kCuda) backends.cpu = MakeCpuBackend();
   if (options.choice == BackendChoice::kCpu) return backends;
 
@@ -15,10 +15,11 @@ Result<Backends> OpenBackends(const BackendOptions& options) {
   auto gpu = module.ok() ? OpenChecked(**module, options.devices) : module.error();
   if (gpu.ok()) {
     backends.gpu = *std::move(gpu);
+    backends.device_bytes = (*module)->allocated_bytes;
   } else if (options.choice == BackendChoice::kAuto) {
     // Whoever names devices expects them to be used.
-    Log(options.devices.empty() ? LogLevel::kInfo : LogLevel::kWarning,
-        "not using CUDA: " + gpu.error().message);
+    backends.why = "not using CUDA: " + gpu.error().message;
+    Log(options.devices.empty() ? LogLevel::kInfo : LogLevel::kWarning, backends.why);
   } else {
     return Fail("cannot use CUDA: {}", gpu.error().message);
   }

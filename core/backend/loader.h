@@ -19,6 +19,8 @@ struct BackendOptions {
 struct Backends {
   std::unique_ptr<Backend> cpu;
   std::unique_ptr<Backend> gpu;
+  std::string why;                     // There is only one, if so.
+  size_t (*device_bytes)() = nullptr;  // As in BackendModule, and valid after these have gone.
 };
 
 // kAuto never fails, but logs why it has no GPU; and kCuda gives no CPU to fall back on.

@@ -12,11 +12,12 @@ namespace fedagg {
 struct BackendModule {
   const char* version;
   Result<std::unique_ptr<Backend>> (*open)(std::span<const int> devices);
+  size_t (*allocated_bytes)();  // On all devices, by all its back ends. For any thread.
 };
 
 // The number after the slash rises with any change to this file, or to backend.h and what it
 // includes.
-inline constexpr const char* kBackendModuleVersion = FEDAGG_VERSION "/3";
+inline constexpr const char* kBackendModuleVersion = FEDAGG_VERSION "/4";
 
 }  // namespace fedagg
 
