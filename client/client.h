@@ -71,7 +71,8 @@ struct ClientOptions {
   Duration reconnect_timeout = std::chrono::hours(1);
 
   // Gets each global model that a task brings, before the task, and the final one at the end of a
-  // run that completed. An exception is logged, or for the final model fails RunClient.
+  // run that completed. An exception is logged; it fails a `fedagg ctl sync`, and for the final
+  // model RunClient.
   std::function<void(const Model&, ModelInfo)> on_model;
 
   // Asked between tasks, ten times a second. False makes the client leave at once.

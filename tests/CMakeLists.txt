@@ -31,8 +31,8 @@ fedagg_test(unit_tests SUITE unit
   SOURCES unit/aggregator_test.cc unit/base_test.cc unit/cli_test.cc unit/cohort_test.cc
           unit/coordinator_simulation_test.cc unit/coordinator_test.cc unit/expression_test.cc
           unit/flower_codec_test.cc unit/loader_test.cc unit/method_test.cc unit/model_file_test.cc
-          unit/npy_test.cc unit/probe_test.cc unit/run_folder_test.cc unit/safetensors_test.cc
-          unit/selection_test.cc unit/trainer_test.cc
+          unit/npy_test.cc unit/orders_test.cc unit/probe_test.cc unit/run_folder_test.cc
+          unit/safetensors_test.cc unit/selection_test.cc unit/trainer_test.cc
   LIBRARIES fedagg::cli rapidcheck ZLIB::ZLIB)
 target_compile_definitions(unit_tests PRIVATE
   FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
@@ -51,7 +51,7 @@ fedagg_library(cluster
 
 # These are also run under ThreadSanitizer.
 fedagg_test(thread_tests SUITE unit
-  SOURCES cluster/protocol_test.cc unit/access_test.cc
+  SOURCES cluster/metrics_test.cc cluster/protocol_test.cc unit/access_test.cc
   LIBRARIES fedagg::access fedagg::cluster)
 target_compile_definitions(thread_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 

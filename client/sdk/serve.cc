@@ -55,7 +55,7 @@ Result<Outcome> Do(const Job& job, Client& client) {
     answer.set_loss(result.loss);
     answer.set_examples(result.examples);
     values = std::move(result.metrics);
-  } else {
+  } else if (job.work.kind != Task::SYNC) {
     return Unimplemented();
   }
   native::ToProto(values, *answer.mutable_values());
@@ -83,7 +83,8 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
   const auto show = [&](const Job& job) -> Status {
     const bool is_final = job.work.kind == Task::FINISH;
     if (!options.on_model || job.model == nullptr) return {};
-    if (std::exchange(last_shown, job.work.version) == job.work.version && !is_final) return {};
+    const bool is_news = std::exchange(last_shown, job.work.version) != job.work.version;
+    if (!is_news && !is_final && job.work.kind != Task::SYNC) return {};
     options.on_model(*job.model, {job.work.version->round, is_final});
     return {};
   };
@@ -100,6 +101,10 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
     }
     if (!shown.ok()) {
       if (!keep_going()) break;
+      if (kind == Task::SYNC) {  // Showing the model is all that it was for.
+        connection.Complete(Excuse(kind, shown.error()));
+        continue;
+      }
       Log(LogLevel::kWarning, shown.error().message);
     }
     auto outcome = Guarded([&] { return Do(*job, client); });

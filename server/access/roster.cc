@@ -18,7 +18,6 @@ using Kind = Fingerprint::Kind;
 constexpr size_t kMaxRosterBytes = size_t{32} << 20;
 constexpr size_t kDigits = 64;
 constexpr std::string_view kHeading = "version 1";
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::string_view NameOf(Kind kind) { return kind == Kind::kToken ? "token" : "certificate"; }
 

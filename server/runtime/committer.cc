@@ -106,9 +106,10 @@ Commitment Committer::Finish(const Model& global, Progress progress) {
 
   const RuleOutcome rule{std::move(result->kept), std::move(result->scores)};
   progress.unevaluated->rule = rule;
-  progress.unevaluated->seconds.aggregate = Seconds(Clock::now() - start);
+  const double seconds = progress.unevaluated->seconds.aggregate = Seconds(Clock::now() - start);
   Commitment commitment = Commit(std::move(result->model), std::move(progress));
   commitment.rule = rule;
+  commitment.aggregate_seconds = seconds;
   return commitment;
 }
 

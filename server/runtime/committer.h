@@ -26,8 +26,9 @@ StoreLimits LimitsFor(const AggregationSetup& setup, const Schema& schema);
 struct Commitment {
   Result<GlobalModel> model;
   RuleOutcome rule;
-  double save_seconds = 0;
-  Recourse recourse = Recourse::kNone;  // kStop for a failed write too.
+  std::optional<double> aggregate_seconds;  // Nothing for the first model.
+  std::optional<double> save_seconds;       // Nothing for one that was on disk already.
+  Recourse recourse = Recourse::kNone;      // kStop for a failed write too.
 };
 
 // Turns each round's updates into the next model, and that into a checkpoint. All calls come from
@@ -40,6 +41,7 @@ class Committer {
                                                  size_t expected_updates, RunFolder& folder);
 
   std::string_view backend() const { return backend_; }
+  const std::string& backend_reason() const { return dispatcher_->why(); }
 
   // One of these two comes first.
   Commitment Begin(SealedModel initial_model, Progress progress);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "core/base/result.h"
@@ -14,11 +15,34 @@ struct RunFacts {
   std::string backend;  // Of the latest round.
   uint64_t rounds = 0;
   uint64_t seed = 0;
+  std::string backend_reason;
+  std::string figure;  // By which a model is the best.
 };
 
-// One line.
+// How a run stood when a server last started or ended.
+struct RunSummary {
+  RunState state = RunState::kRunning;
+  std::optional<std::string> reason;
+  uint64_t rounds = 0;
+  std::string method;
+};
+
+struct StoredRound {
+  RoundRecord record;  // Less its selection, and who answered the evaluation.
+  RunFacts facts;      // The rule, the back end and the figure.
+};
+
+// One line each.
 std::string ToJson(const RoundRecord& record, const RunFacts& facts);
+std::string ToJson(const PollRecord& evaluation);
+
 std::string ToJson(const FleetRecord& record, const RunFacts& facts);
+std::string ToJson(const RunSummary& summary);
+
+// Each takes what any earlier version wrote, and refuses what a later one did.
+Result<StoredRound> ParseRound(std::string_view line);
+Result<FleetRecord> ParseFleet(std::string_view text);
+Result<RunSummary> ParseSummary(std::string_view text);
 
 // From a program's output: one flat object, which is all of it or its last line.
 Result<ScalarMap> MetricsFromJson(std::string_view text);

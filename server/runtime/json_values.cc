@@ -14,8 +14,6 @@
 namespace fedagg::json {
 namespace {
 
-double ToMicroseconds(double seconds) { return std::round(seconds * 1e6) / 1e6; }
-
 // Keys are distinct already, so this skips the search that makes inserting quadratic.
 template <typename Map, typename Encoder>
 Json EncodeEach(const Map& map, Encoder encode) {
@@ -82,6 +80,8 @@ TrackRecord DecodeTrack(const Parsed& client) {
 }
 
 }  // namespace
+
+double ToMicroseconds(double seconds) { return std::round(seconds * 1e6) / 1e6; }
 
 // JSON has no such numbers, and null would lose which it was.
 Json Encode(double value) {
@@ -208,6 +208,31 @@ Json Encode(const PhaseSeconds& seconds) {
 void Decode(const Parsed& json, PhaseSeconds& seconds) {
   seconds = {json.at("wait"), json.at("fit"), json.at("aggregate"), json.at("save"),
              json.at("evaluate")};
+}
+
+Json Encode(const std::vector<TaskSpan>& timeline) {
+  Json list = Json::array();
+  for (const TaskSpan& span : timeline) {
+    list.push_back(Json::object_t{{"client", span.client},
+                                  {"task", NameOf(span.kind)},
+                                  {"start", ToMicroseconds(span.start)},
+                                  {"execute", ToMicroseconds(span.execute)},
+                                  {"fetch", ToMicroseconds(span.fetch)},
+                                  {"end", NameOf(span.end)}});
+  }
+  return list;
+}
+
+void Decode(const Parsed& json, std::vector<TaskSpan>& timeline) {
+  for (const Parsed& entry : json.get_ref<const Parsed::array_t&>()) {
+    TaskSpan& span = timeline.emplace_back();
+    entry.at("client").get_to(span.client);
+    span.kind = Named<TaskKind>(entry.at("task"), kTaskNames);
+    entry.at("start").get_to(span.start);
+    entry.at("execute").get_to(span.execute);
+    entry.at("fetch").get_to(span.fetch);
+    span.end = Named<TaskEnd>(entry.at("end"), kTaskEndNames);
+  }
 }
 
 // A reason may quote bytes that are not text.

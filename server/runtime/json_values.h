@@ -1,9 +1,14 @@
 #pragma once
 
+#include <algorithm>
+#include <span>
+#include <stdexcept>
 #include <string>
 
 #include <nlohmann/json.hpp>
 
+#include "core/base/result.h"
+#include "core/base/text.h"
 #include "server/coordinator/records.h"
 
 // Records as JSON values and back, for the files that json.h and manifest.h write. Decoding throws
@@ -20,6 +25,9 @@ Json Encode(const std::map<std::string, ClientRecord>& clients);
 Json Encode(const std::vector<Rejection>& rejections);
 Json Encode(const Selection& selection);
 Json Encode(const PhaseSeconds& seconds);
+Json Encode(const std::vector<TaskSpan>& timeline);
+
+double ToMicroseconds(double seconds);
 
 template <typename T>
 Json OrNull(const std::optional<T>& value) {
@@ -39,6 +47,34 @@ void Decode(const Parsed& json, std::map<std::string, ClientRecord>& clients);
 void Decode(const Parsed& json, std::vector<Rejection>& rejections);
 void Decode(const Parsed& json, Selection& selection);
 void Decode(const Parsed& json, PhaseSeconds& seconds);
+void Decode(const Parsed& json, std::vector<TaskSpan>& timeline);
+
+template <typename T>
+std::optional<T> Optional(const Parsed& json) {
+  return json.is_null() ? std::nullopt : std::optional(json.get<T>());
+}
+
+// The enumerator of that name. Throws std::invalid_argument if there is none.
+template <typename Enum>
+Enum Named(const Parsed& json, std::span<const std::string_view> names) {
+  const auto name = std::ranges::find(names, json.get_ref<const std::string&>());
+  if (name == names.end()) throw std::invalid_argument("a name is unknown");
+  return static_cast<Enum>(name - names.begin());
+}
+
+// Parses `text` for `decode`, which returns a Result, and makes an error of whatever is thrown.
+template <typename Decoder>
+std::invoke_result_t<Decoder, const Parsed&> Read(std::string_view text, Decoder decode) {
+  try {
+    return decode(Parsed::parse(text));
+  } catch (const Parsed::parse_error& error) {
+    return Fail("it stops being JSON at byte {}", error.byte);
+  } catch (const Parsed::exception& error) {
+    return Error{Shortened(error.what(), 200)};
+  } catch (const std::invalid_argument& error) {
+    return Error{error.what()};
+  }
+}
 
 // Throws std::invalid_argument for any other kind of number.
 uint64_t CountOf(const Parsed& json);

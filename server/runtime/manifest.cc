@@ -13,15 +13,11 @@ using json::CountOf;
 using json::Decode;
 using json::Encode;
 using json::Json;
+using json::Optional;
 using json::OrNull;
 using json::Parsed;
 
 constexpr uint64_t kFormatVersion = 1;
-
-template <typename T>
-std::optional<T> Optional(const Parsed& json) {
-  return json.is_null() ? std::nullopt : std::optional(json.get<T>());
-}
 
 // As text, since many readers of JSON round large numbers.
 Json EncodeDigest(uint64_t digest) { return fmt::format("{:016x}", digest); }
@@ -41,7 +37,8 @@ Json EncodeUnevaluated(const RoundRecord& record) {
           {"late", record.late},
           {"kept", record.rule.kept},
           {"scores", Encode(record.rule.scores)},
-          {"seconds", Encode(record.seconds)}};
+          {"seconds", Encode(record.seconds)},
+          {"timeline", Encode(record.timeline)}};
 }
 
 void CheckKnown(std::span<const std::string> names, const FleetRecord& fleet) {
@@ -60,6 +57,7 @@ RoundRecord DecodeUnevaluated(const Parsed& json, const Progress& progress) {
   json.at("kept").get_to(record.rule.kept);
   Decode(json.at("scores"), record.rule.scores);
   Decode(json.at("seconds"), record.seconds);
+  if (json.contains("timeline")) Decode(json.at("timeline"), record.timeline);
   CheckKnown(record.selected, progress.fleet);
   for (const auto& [name, contribution] : record.fit.accepted)
     CheckKnown({&name, 1}, progress.fleet);
@@ -115,8 +113,7 @@ std::string ToJson(const Manifest& manifest) {
 }
 
 Result<std::optional<Manifest>> ParseManifest(std::string_view text) {
-  try {
-    const Parsed json = Parsed::parse(text);
+  return json::Read(text, [](const Parsed& json) -> Result<std::optional<Manifest>> {
     if (CountOf(json.at("version")) > kFormatVersion) return std::nullopt;
     Manifest manifest;
     json.at("settings").get_to(manifest.settings);
@@ -128,13 +125,7 @@ Result<std::optional<Manifest>> ParseManifest(std::string_view text) {
     manifest.records = CountOf(json.at("records"));
     manifest.progress = DecodeProgress(json);
     return manifest;
-  } catch (const Parsed::parse_error& error) {
-    return Fail("it stops being JSON at byte {}", error.byte);
-  } catch (const Parsed::exception& error) {
-    return Error{Shortened(error.what(), 200)};
-  } catch (const std::invalid_argument& error) {
-    return Error{error.what()};
-  }
+  });
 }
 
 }  // namespace fedagg

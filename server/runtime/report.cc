@@ -1,7 +1,6 @@
 #include "server/runtime/report.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <vector>
 
@@ -19,10 +18,7 @@ constexpr size_t kMostRows = 50;
 constexpr size_t kMostMetrics = 4;
 constexpr size_t kLongestText = 48;
 
-constexpr std::array kHeadings = {"CLIENT", "GPU", "VRAM FREE", "CPU", "CORES", "MHZ", "RAM", ""};
-using Row = std::array<std::string, kHeadings.size()>;
-
-std::string Cell(std::string_view text) { return Printable(Shortened(text, kLongestText)); }
+using Row = std::vector<std::string>;
 
 Row MakeRow(const std::string& name, const ClientRecord& client) {
   const auto text = [&](std::string_view key) {
@@ -50,30 +46,42 @@ std::string Figure(std::string_view name, double value) {
 }
 
 // Where some must be left out, the shortest names are shown: `accuracy` before `accuracy_class_7`.
-std::string Metrics(const std::map<std::string, double>& metrics) {
-  std::vector<std::pair<std::string, double>> shown(metrics.begin(), metrics.end());
+std::string FirstFew(const std::map<std::string, double>& figures, std::string_view for_loss) {
+  std::vector<std::pair<std::string, double>> shown(figures.begin(), figures.end());
   std::ranges::stable_sort(shown, {}, [](const auto& metric) { return metric.first.size(); });
   shown.resize(std::min(shown.size(), kMostMetrics));
   std::ranges::sort(shown);
   std::string text;
   for (const auto& [name, value] : shown) {
-    text += Figure(name == "loss" ? "metrics.loss" : name, value);
+    text += Figure(name == "loss" ? for_loss : name, value);
   }
-  if (shown.size() < metrics.size()) {
-    text += fmt::format("  +{} more", metrics.size() - shown.size());
+  if (shown.size() < figures.size()) {
+    text += fmt::format("  +{} more", figures.size() - shown.size());
   }
   return text;
 }
 
 }  // namespace
 
-std::string FleetTable(std::span<const std::pair<std::string, ClientRecord>> clients) {
-  std::vector<Row> rows(1);
-  std::ranges::copy(kHeadings, rows.front().begin());
-  for (const auto& [name, client] : clients.first(std::min(clients.size(), kMostRows))) {
-    rows.push_back(MakeRow(name, client));
+std::string Cell(std::string_view text) { return Printable(Shortened(text, kLongestText)); }
+
+std::string Figures(const std::map<std::string, double>& figures) {
+  return FirstFew(figures, "loss");
+}
+
+std::string Figures(const Tally& evaluation, const std::optional<ServerEvaluation>& server) {
+  std::string text = evaluation.loss ? Figure("loss", *evaluation.loss) : "";
+  text += FirstFew(evaluation.metrics, "metrics.loss");
+  if (!server) return text;
+  std::map<std::string, double> numbers;
+  for (const auto& [name, value] : server->metrics) {
+    if (const auto number = AsNumber(value)) numbers[std::string(kServerFigure) + name] = *number;
   }
-  std::array<size_t, kHeadings.size()> widths{};
+  return text + Figures(numbers);
+}
+
+std::string Tabulate(const std::vector<Row>& rows) {
+  std::vector<size_t> widths(rows.front().size());
   for (const Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
       widths[i] = std::max(widths[i], CountCharacters(row[i]));
@@ -88,6 +96,15 @@ std::string FleetTable(std::span<const std::pair<std::string, ClientRecord>> cli
     table.erase(table.find_last_not_of(' ') + 1);
     table += '\n';
   }
+  return table;
+}
+
+std::string FleetTable(std::span<const std::pair<std::string, ClientRecord>> clients) {
+  std::vector<Row> rows = {{"CLIENT", "GPU", "VRAM FREE", "CPU", "CORES", "MHZ", "RAM", ""}};
+  for (const auto& [name, client] : clients.first(std::min(clients.size(), kMostRows))) {
+    rows.push_back(MakeRow(name, client));
+  }
+  std::string table = Tabulate(rows);
   if (clients.size() > kMostRows) {
     table += fmt::format("... and {} more, in clients.json\n", clients.size() - kMostRows);
   }
@@ -101,15 +118,7 @@ std::string ProgressLine(const RoundRecord& record, uint64_t rounds) {
 
   line += fmt::format("updates {}/{}", record.fit.accepted.size(), record.selected.size());
   if (!record.rule.kept.empty()) line += fmt::format("  kept {}", record.rule.kept.size());
-  if (record.evaluation.loss) line += Figure("loss", *record.evaluation.loss);
-  line += Metrics(record.evaluation.metrics);
-  if (record.server) {
-    std::map<std::string, double> numbers;
-    for (const auto& [name, value] : record.server->metrics) {
-      if (const auto number = AsNumber(value)) numbers[std::string(kServerFigure) + name] = *number;
-    }
-    line += Metrics(numbers);
-  }
+  line += Figures(record.evaluation, record.server);
   return fmt::format("{}  {:.2f}s\n", line, record.seconds.total());
 }
 

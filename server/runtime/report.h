@@ -9,6 +9,16 @@
 // What a run prints for people. Text from clients comes out escaped.
 namespace fedagg {
 
+// Shortened, if it is long.
+std::string Cell(std::string_view text);
+
+// Rows of as many cells each, in columns.
+std::string Tabulate(const std::vector<std::vector<std::string>>& rows);
+
+// The first few, each after two spaces.
+std::string Figures(const std::map<std::string, double>& figures);
+std::string Figures(const Tally& evaluation, const std::optional<ServerEvaluation>& server);
+
 std::string FleetTable(std::span<const std::pair<std::string, ClientRecord>> clients);
 
 std::string ProgressLine(const RoundRecord& record, uint64_t rounds);

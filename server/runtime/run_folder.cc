@@ -11,9 +11,9 @@ namespace fs = std::filesystem;
 
 constexpr const char* kModel = "model.safetensors";
 constexpr const char* kBest = "best.safetensors";
-constexpr const char* kRounds = "rounds.jsonl";
 constexpr const char* kUndone = "rounds.undone.jsonl";
-constexpr const char* kClients = "clients.json";
+constexpr const char* kEvaluations = "evaluations.jsonl";
+constexpr const char* kKept = "saved";
 constexpr const char* kCheckpoints = "checkpoints";
 constexpr const char* kFinished = "finished";
 
@@ -25,7 +25,8 @@ void RemovePartialFiles(const fs::path& folder, bool all) {
     const std::string name = file->path().filename();
     const size_t mark = name.find(kPartialMark);
     bool ours = all;
-    for (const char* own : {kModel, kBest, kRounds, kClients, "spill"}) {
+    for (const char* own :
+         {kModel, kBest, kRoundsFile, kClientsFile, kSummaryFile, kControlFile, "spill"}) {
       ours |= name.substr(0, mark) == own;
     }
     if (ours && mark != std::string::npos) unlink(file->path().c_str());
@@ -45,12 +46,13 @@ Result<RunFolder> RunFolder::Open(const fs::path& path, size_t keep) {
   File lock = FEDAGG_TRY(File::LockFolder(path));
   RemovePartialFiles(path, false);
   RemovePartialFiles(path / kCheckpoints, true);
+  RemovePartialFiles(path / kKept, true);
   return RunFolder(path, std::move(lock), keep);
 }
 
 Result<std::optional<Checkpoint>> RunFolder::Load() const {
   std::optional<Checkpoint> newest = FEDAGG_TRY(checkpoints_.LoadNewest());
-  for (const char* name : {kModel, kBest, kRounds, kClients}) {
+  for (const char* name : {kModel, kBest, kRoundsFile, kClientsFile}) {
     if (newest || !Exists(path_ / name)) continue;
     return Fail("{} already holds {}, but no checkpoint to resume from: choose another --out",
                 path_.string(), name);
@@ -67,8 +69,8 @@ Status RunFolder::Resume(const Manifest& manifest, const RunFacts& facts) {
   FEDAGG_TRY(RewindRecords());
   if (!manifest.progress.standing.best) unlink((path_ / kBest).c_str());
   FEDAGG_TRY(Publish());
-  return Exists(path_ / kClients) && IsFinished() ? Status()
-                                                  : SaveFleet(manifest.progress.fleet, facts);
+  return Exists(path_ / kClientsFile) && IsFinished() ? Status()
+                                                      : SaveFleet(manifest.progress.fleet, facts);
 }
 
 Status RunFolder::Commit(const Model& model, uint64_t digest, const TensorViews* state,
@@ -93,7 +95,7 @@ Status RunFolder::SaveRound(const RoundRecord& record, Progress progress, const 
 
 Status RunFolder::Record(const RoundRecord& record, Progress progress, const RunFacts& facts) {
   FEDAGG_CHECK(has_checkpoint_ && progress.round == newest_.progress.round);
-  FEDAGG_TRY(File::Append(path_ / kRounds, AsBytes(ToJson(record, facts))));
+  FEDAGG_TRY(File::Append(path_ / kRoundsFile, AsBytes(ToJson(record, facts))));
   ++newest_.records;
   newest_.progress = std::move(progress);
   FEDAGG_TRY(checkpoints_.Amend(newest_));
@@ -103,7 +105,24 @@ Status RunFolder::Record(const RoundRecord& record, Progress progress, const Run
 
 Status RunFolder::SaveFleet(const FleetRecord& record, const RunFacts& facts) const {
   // Without a checkpoint, the file would only keep the next start out of the folder.
-  return has_checkpoint_ ? File::Replace(path_ / kClients, ToJson(record, facts)) : Status();
+  return has_checkpoint_ ? File::Replace(path_ / kClientsFile, ToJson(record, facts)) : Status();
+}
+
+Status RunFolder::SaveEvaluation(const PollRecord& record) const {
+  return File::Append(path_ / kEvaluations, AsBytes(ToJson(record)));
+}
+
+Status RunFolder::SaveSummary(const RunSummary& summary) const {
+  return File::Replace(path_ / kSummaryFile, ToJson(summary));
+}
+
+fs::path RunFolder::KeptModelOf(uint64_t round) const {
+  return path_ / kKept / fmt::format("{:06}.safetensors", round);
+}
+
+Status RunFolder::KeepModel(uint64_t round) const {
+  FEDAGG_TRY(File::CreateFolder(path_ / kKept));
+  return File::ReplaceWithLink(KeptModelOf(round), ModelOf(round));
 }
 
 bool RunFolder::IsFinished() const {
@@ -112,13 +131,14 @@ bool RunFolder::IsFinished() const {
 }
 
 Status RunFolder::MarkFinished() const {
+  if (!has_checkpoint_) return {};
   return File::Replace(checkpoints_.folder() / kFinished,
                        fmt::format("{}\n", newest_.progress.round));
 }
 
 // Lines that the checkpoint does not account for are of work that will be done again.
 Status RunFolder::RewindRecords() {
-  const fs::path path = path_ / kRounds;
+  const fs::path path = path_ / kRoundsFile;
   const uint64_t accounted = std::exchange(newest_.records, 0);
   std::error_code absent;
   if (fs::file_size(path, absent) == 0 || absent) return {};

@@ -11,6 +11,12 @@ namespace fedagg {
 
 inline constexpr size_t kDefaultCheckpoints = 3;
 
+// Those of its files that others read.
+inline constexpr const char* kRoundsFile = "rounds.jsonl";
+inline constexpr const char* kClientsFile = "clients.json";
+inline constexpr const char* kSummaryFile = "run.json";
+inline constexpr const char* kControlFile = "control.json";
+
 // The files of one run. The checkpoints are the truth, and the rest follow from them: whatever a
 // crash or a failed write leaves, Resume makes the folder agree with the newest. Each save is on
 // disk when it returns.
@@ -35,10 +41,19 @@ class RunFolder {
   Status Commit(const Model& model, uint64_t digest, const TensorViews* state, Progress progress);
   Status SaveRound(const RoundRecord& record, Progress progress, const RunFacts& facts);
   Status SaveFleet(const FleetRecord& record, const RunFacts& facts) const;
+  Status SaveEvaluation(const PollRecord& record) const;
+  Status SaveSummary(const RunSummary& summary) const;
 
-  // Whether clients were told that the run was complete, with the newest model.
+  // Where KeepModel puts the model of a round that has a checkpoint, to outlast that.
+  std::filesystem::path KeptModelOf(uint64_t round) const;
+  Status KeepModel(uint64_t round) const;
+
+  // Whether clients were told that the run was over, with the newest model.
   bool IsFinished() const;
   Status MarkFinished() const;
+
+  // Lets another server have the folder. No save may follow.
+  void Unlock() { lock_.reset(); }
 
  private:
   RunFolder(std::filesystem::path path, File lock, size_t keep);
@@ -48,7 +63,7 @@ class RunFolder {
   Status Publish() const;
 
   std::filesystem::path path_;
-  File lock_;
+  std::optional<File> lock_;
   Checkpoints checkpoints_;
   Manifest newest_;
   bool has_checkpoint_ = false;

@@ -22,14 +22,35 @@ void LogModel(const Schema& schema, const Method& method) {
   for (const std::string& warning : method.WarningsFor(schema)) Log(LogLevel::kWarning, warning);
 }
 
+RunSetup WithFullPlan(RunSetup setup) {
+  setup.plan.rule = setup.aggregation.method.Describe();
+  setup.plan.rule_minimum = setup.aggregation.method.LeastUpdates();
+  setup.plan.has_initial_model = setup.initial_model != nullptr;
+  setup.plan.server_evaluates = setup.evaluate != nullptr;
+  return setup;
+}
+
+RunFacts FirstFacts(const RunSetup& setup) {
+  const Backends& backends = setup.aggregation.backends;
+  const bool has_choice = backends.cpu != nullptr && backends.gpu != nullptr;
+  return {.rule = setup.rule_name,
+          .backend = has_choice                ? "auto"
+                     : backends.cpu != nullptr ? "cpu"
+                                               : "cuda",
+          .rounds = setup.plan.rounds,
+          .seed = setup.plan.seed,
+          .backend_reason = has_choice ? "both are timed once there is a model" : backends.why,
+          .figure = setup.plan.goal.figure};
+}
+
 }  // namespace
 
 Runtime::Runtime(RunSetup setup)
-    : setup_(std::move(setup)), facts_{setup_.rule_name, {}, setup_.plan.rounds, setup_.plan.seed} {
-  setup_.plan.rule = setup_.aggregation.method.Describe();
-  setup_.plan.rule_minimum = setup_.aggregation.method.LeastUpdates();
-  setup_.plan.has_initial_model = setup_.initial_model != nullptr;
-  setup_.plan.server_evaluates = setup_.evaluate != nullptr;
+    : setup_(WithFullPlan(std::move(setup))),
+      coordinator_(
+          setup_.plan, Clock::now(),
+          setup_.checkpoint ? std::optional(setup_.checkpoint->manifest.progress) : std::nullopt),
+      facts_(FirstFacts(setup_)) {
   setup_.aggregation.deterministic = setup_.plan.deterministic;
   global_.values = std::move(setup_.initial_model);
   if (const auto& checkpoint = setup_.checkpoint) {
@@ -41,13 +62,13 @@ Runtime::Runtime(RunSetup setup)
 Status Runtime::Run() {
   worker_.emplace();
   if (setup_.evaluate) evaluator_.emplace();
-  Coordinator coordinator(
-      setup_.plan, Clock::now(),
-      setup_.checkpoint ? std::optional(setup_.checkpoint->manifest.progress) : std::nullopt);
+  worker_->Post([this] {
+    Survives(setup_.folder.SaveSummary({RunState::kRunning, {}, facts_.rounds, setup_.plan.rule}));
+  });
   while (!finish_) {
-    Envelope envelope = inbox_.Take(coordinator.NextWakeUp()).value_or(Envelope{});
+    Envelope envelope = inbox_.Take(coordinator_.NextWakeUp()).value_or(Envelope{});
     Unpack(envelope);
-    for (Effect& effect : coordinator.Step(Clock::now(), envelope.event)) {
+    for (Effect& effect : Step(envelope.event)) {
       std::visit([this](auto& what) { Do(std::move(what)); }, effect);
     }
     upload_.reset();
@@ -56,12 +77,64 @@ Status Runtime::Run() {
   evaluator_.reset();
   worker_.reset();
   peers_.clear();
-  FEDAGG_TRY(finish_->outcome);
-  FEDAGG_TRY(health_);
-  return finish_->all_left ? setup_.folder.MarkFinished() : Status();
+  return End();
 }
 
-void Runtime::Abort(std::string reason) { inbox_.Post({event::Aborted{std::move(reason)}}); }
+std::vector<Effect> Runtime::Step(const Event& event) {
+  const std::lock_guard lock(mutex_);
+  return coordinator_.Step(Clock::now(), event);
+}
+
+Status Runtime::End() {
+  Status outcome = finish_->outcome.ok() ? health_ : finish_->outcome;
+  if (outcome.ok() && finish_->all_left) outcome = setup_.folder.MarkFinished();
+  RunSummary summary{finish_->state, {}, facts_.rounds, setup_.plan.rule};
+  if (!outcome.ok()) summary.reason = outcome.error().message;
+  if (!outcome.ok() && finish_->outcome.ok()) summary.state = RunState::kFailed;
+  const Status saved = setup_.folder.SaveSummary(summary);
+  return outcome.ok() ? saved : outcome;
+}
+
+void Runtime::Release(Status outcome) {
+  setup_.folder.Unlock();
+  orders_.Close(std::move(outcome));
+}
+
+void Runtime::Abort(std::string reason, RunState state) {
+  inbox_.Post({event::Aborted{std::move(reason), state}});
+}
+
+Result<Accomplishment> Runtime::Command(Order order) {
+  const OrderId id = orders_.Open();
+  inbox_.Post({event::Ordered{id, order}});
+  return orders_.Await(id);
+}
+
+Status Runtime::Stop() {
+  inbox_.Post({event::StopOrdered{}});
+  return orders_.AwaitClose();
+}
+
+Pulse Runtime::TakePulse() const {
+  const std::lock_guard lock(mutex_);
+  return coordinator_.TakePulse(Clock::now());
+}
+
+Outlook Runtime::Observe() const {
+  const std::lock_guard lock(mutex_);
+  return {coordinator_.Describe(Clock::now()), facts_, setup_.plan.rule};
+}
+
+std::string Runtime::ExposeMetrics() {
+  Gauges gauges{.pulse = TakePulse(),
+                .rounds = setup_.plan.rounds,
+                .device_bytes = device_bytes_ != nullptr ? device_bytes_() : 0};
+  if (const std::lock_guard lock(mutex_); store_ != nullptr) {
+    gauges.update_bytes_in_memory = store_->uploads_held() * store_->schema().byte_size();
+    gauges.update_bytes_spilled = store_->uploads_spilled() * store_->schema().byte_size();
+  }
+  return metrics_.Expose(gauges);
+}
 
 ConnectionId Runtime::OnJoined(std::shared_ptr<Link> link, std::string peer) {
   const ConnectionId connection{++connections_};
@@ -72,13 +145,15 @@ ConnectionId Runtime::OnJoined(std::shared_ptr<Link> link, std::string peer) {
 void Runtime::OnReply(ConnectionId connection, Reply reply) {
   // A credential goes no further than this, so that nothing can store or show it.
   if (auto* report = std::get_if<Report>(&reply.answer)) report->values.erase(kTokenProperty);
-  inbox_.Post(
-      {event::Replied{connection, reply.task, std::move(reply.answer)}, std::move(reply.model)});
+  inbox_.Post({event::Replied{connection, reply.task, std::move(reply.answer), reply.fetch},
+               std::move(reply.model)});
 }
 
 void Runtime::OnStillFetching() { inbox_.Post({event::StillFetching{}}); }
 
 void Runtime::OnLeft(event::Left left) { inbox_.Post({std::move(left)}); }
+
+void Runtime::OnMessage(Direction direction, size_t bytes) { metrics_.OnMessage(direction, bytes); }
 
 void Runtime::Unpack(Envelope& envelope) {
   if (const auto* joined = std::get_if<event::Joined>(&envelope.event)) {
@@ -93,13 +168,34 @@ void Runtime::Unpack(Envelope& envelope) {
     someone_left_ = true;
   } else if (std::holds_alternative<event::ModelCommitted>(envelope.event)) {
     global_ = std::move(envelope.committed);
+    encodings_.clear();
   } else if (std::holds_alternative<event::Aborted>(envelope.event)) {
     suspended_ = true;
     evaluation_.request_stop();
     for (const auto& [id, peer] : peers_) peer.link->Suspend();
-  } else {
+  } else if (const auto* replied = std::get_if<event::Replied>(&envelope.event)) {
     upload_ = std::move(envelope.upload);
+    TimeAnswer(*replied);
   }
+}
+
+void Runtime::TimeAnswer(const event::Replied& replied) {
+  const auto peer = peers_.find(replied.connection);
+  if (peer == peers_.end() || !peer->second.task || peer->second.task->id != replied.task) return;
+  const OpenTask task = *std::exchange(peer->second.task, std::nullopt);
+  metrics_.OnAnswered(task.kind, Clock::now() - task.assigned - replied.fetch, replied.fetch);
+}
+
+Encoding Runtime::EncodingFor(const Link& link, TaskKind kind) {
+  const Encoder encode = link.encoder();
+  if (encode == nullptr) return nullptr;
+  Encoding& encoding = encodings_[encode];
+  if (encoding == nullptr) {
+    const TimePoint start = Clock::now();
+    encoding = encode(global_);
+    metrics_.OnPrepared(kind, Clock::now() - start);
+  }
+  return encoding;
 }
 
 bool Runtime::CanCarryModel(Link& link, std::string_view peer) const {
@@ -112,11 +208,14 @@ bool Runtime::CanCarryModel(Link& link, std::string_view peer) const {
 
 void Runtime::Do(effect::Assign assign) {
   Instruction instruction{assign.task, assign.kind, std::move(assign.config)};
-  if (assign.kind == TaskKind::kFit || assign.kind == TaskKind::kEvaluate) {
+  Peer& peer = peers_.at(assign.connection);
+  if (CarriesModel(assign.kind)) {
     instruction.model = global_;
     instruction.store = store_;
+    instruction.encoding = EncodingFor(*peer.link, assign.kind);
   }
-  peers_.at(assign.connection).link->Offer(std::move(instruction));
+  peer.task = {assign.task, assign.kind, Clock::now()};
+  peer.link->Offer(std::move(instruction));
 }
 
 // It follows the last save: were that lost, a run that is started again would need its clients.
@@ -142,7 +241,10 @@ void Runtime::Do(effect::AdoptInitialModel adopt) {
   StoreLimits limits = LimitsFor(setup_.aggregation, global_.values->schema());
   limits.spill_folder = setup_.folder.path();
   limits.on_no_room = [this](const Error& error) { Abort(error.message); };
-  store_ = UpdateStore::Make(global_.values->shared_schema(), std::move(limits));
+  {
+    const std::lock_guard lock(mutex_);
+    store_ = UpdateStore::Make(global_.values->shared_schema(), std::move(limits));
+  }
   const RunPlan& plan = setup_.plan;
   const size_t cohort = plan.clients_per_round.value_or(
       std::max({peers_.size(), plan.min_clients, plan.rule_minimum}));
@@ -201,8 +303,24 @@ void Runtime::Do(effect::SaveRound save) {
   if (std::exchange(someone_left_, false)) worker_->Post(ReturnFreedMemory);
   worker_->Post([this, save = std::move(save)] {
     if (Survives(setup_.folder.SaveRound(save.record, save.progress, facts_))) {
+      metrics_.OnAttempt(save.record);
       setup_.print(ProgressLine(save.record, facts_.rounds));
     }
+  });
+}
+
+void Runtime::Do(effect::SaveEvaluation save) {
+  worker_->Post(
+      [this, save = std::move(save)] { Survives(setup_.folder.SaveEvaluation(save.record)); });
+}
+
+void Runtime::Do(effect::KeepModel keep) {
+  worker_->Post([this, keep] { Survives(setup_.folder.KeepModel(keep.round)); });
+}
+
+void Runtime::Do(effect::Acknowledge acknowledge) {
+  worker_->Post([this, acknowledge = std::move(acknowledge)] {
+    orders_.Answer(acknowledge.id, health_.ok() ? acknowledge.result : health_.error());
   });
 }
 
@@ -211,11 +329,19 @@ void Runtime::Do(const effect::Say& say) { Log(say.level, say.text); }
 void Runtime::Do(effect::Finish finish) { finish_ = std::move(finish); }
 
 void Runtime::Conclude(TaskId task, Commitment commitment) {
-  if (committer_ != nullptr) facts_.backend = committer_->backend();
+  if (committer_ != nullptr) {
+    const std::lock_guard lock(mutex_);
+    facts_.backend = committer_->backend();
+    facts_.backend_reason = committer_->backend_reason();
+  }
+  if (const auto seconds = commitment.aggregate_seconds) {
+    metrics_.OnAggregated(facts_.rule, facts_.backend, *seconds);
+  }
+  if (commitment.save_seconds) metrics_.OnCheckpoint(*commitment.save_seconds);
   if (commitment.model.ok()) {
-    return inbox_.Post(
-        {.event = event::ModelCommitted{task, std::move(commitment.rule), commitment.save_seconds},
-         .committed = *std::move(commitment.model)});
+    return inbox_.Post({.event = event::ModelCommitted{task, std::move(commitment.rule),
+                                                       commitment.save_seconds.value_or(0)},
+                        .committed = *std::move(commitment.model)});
   }
   const Error& error = commitment.model.error();
   if (commitment.recourse == Recourse::kStop) Survives(error);

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <stop_token>
 #include <string_view>
@@ -11,6 +12,8 @@
 #include "server/coordinator/coordinator.h"
 #include "server/runtime/committer.h"
 #include "server/runtime/mailbox.h"
+#include "server/runtime/metrics.h"
+#include "server/runtime/order_book.h"
 #include "server/runtime/transport.h"
 #include "server/runtime/worker.h"
 
@@ -31,6 +34,13 @@ struct RunSetup {
   std::function<void(std::string_view)> print;  // Takes the fleet table and progress lines.
 };
 
+// A live run at one moment.
+struct Outlook {
+  Situation situation;
+  RunFacts facts;
+  std::string method;
+};
+
 // Carries out what the coordinator decides. The thread in Run feeds it events and never blocks on
 // anything else; one worker does the arithmetic and the disk, in order, and another evaluates.
 class Runtime final : public TransportSink {
@@ -42,16 +52,33 @@ class Runtime final : public TransportSink {
   Status Run();
 
   // Once Run has returned.
-  bool can_resume() const { return setup_.folder.has_checkpoint(); }
+  bool has_model() const { return setup_.folder.has_checkpoint(); }
 
-  // Stops the run so that it can be resumed, from any thread. A second call stops waiting for
-  // clients to leave.
-  void Abort(std::string reason);
+  // Lets go of the folder, and then of whoever waits in Command or Stop. Not while Run runs.
+  void Release(Status outcome);
+
+  // The rest are for any thread, at any time.
+
+  // Stops the run so that it can be resumed. A second call stops waiting for clients to leave.
+  void Abort(std::string reason, RunState state = RunState::kFailed);
+
+  // Each returns when its step is done, and on disk.
+  Result<Accomplishment> Command(Order order);
+  Status Stop();
+
+  Pulse TakePulse() const;
+  Outlook Observe() const;
+  std::string ExposeMetrics();
+  const std::filesystem::path& folder() const { return setup_.folder.path(); }
+  std::filesystem::path KeptModelOf(uint64_t round) const {
+    return setup_.folder.KeptModelOf(round);
+  }
 
   ConnectionId OnJoined(std::shared_ptr<Link> link, std::string peer) override;
   void OnReply(ConnectionId connection, Reply reply) override;
   void OnStillFetching() override;
   void OnLeft(event::Left left) override;
+  void OnMessage(Direction direction, size_t bytes) override;
 
  private:
   // An event, and what came with it that the coordinator does not see.
@@ -64,6 +91,10 @@ class Runtime final : public TransportSink {
 
   // On the thread in Run.
   void Unpack(Envelope& envelope);
+  std::vector<Effect> Step(const Event& event);
+  void TimeAnswer(const event::Replied& replied);
+  Encoding EncodingFor(const Link& link, TaskKind kind);
+  Status End();
   // Closes a link that cannot carry the model, if that is known yet.
   bool CanCarryModel(Link& link, std::string_view peer) const;
   void Do(effect::Assign assign);
@@ -77,6 +108,9 @@ class Runtime final : public TransportSink {
   void Do(const effect::ShowFleet& show);
   void Do(effect::SaveFleet save);
   void Do(effect::SaveRound save);
+  void Do(effect::SaveEvaluation save);
+  void Do(effect::KeepModel keep);
+  void Do(effect::Acknowledge acknowledge);
   void Do(const effect::Say& say);
   void Do(effect::Finish finish);
 
@@ -87,23 +121,32 @@ class Runtime final : public TransportSink {
   RunSetup setup_;
   Mailbox<Envelope> inbox_;
   std::atomic<uint64_t> connections_ = 0;
+  Metrics metrics_;
+  OrderBook orders_;
+  size_t (*const device_bytes_)() = setup_.aggregation.backends.device_bytes;
+
+  // Guards these against other threads. The one thread that changes each may read it without.
+  mutable std::mutex mutex_;
+  Coordinator coordinator_;
+  std::shared_ptr<UpdateStore> store_;
+  RunFacts facts_;  // The worker's.
 
   // Used by the thread in Run.
   struct Peer {
     std::shared_ptr<Link> link;
     std::string address;
+    std::optional<OpenTask> task;
   };
   std::map<ConnectionId, Peer> peers_;
   SealedModel upload_;  // The tensors of the event being handled.
   GlobalModel global_;
-  std::shared_ptr<UpdateStore> store_;
-  bool someone_left_ = false;  // Since the last round ended.
+  std::map<Encoder, Encoding> encodings_;  // Of that.
+  bool someone_left_ = false;              // Since the last round ended.
   bool suspended_ = false;
   std::stop_source evaluation_;
   std::optional<effect::Finish> finish_;
 
   // Used by the worker.
-  RunFacts facts_;
   std::unique_ptr<Committer> committer_;
   Status health_;
 

@@ -17,18 +17,24 @@ struct GlobalModel {
   ModelVersion version;
 };
 
+// What a protocol makes of a global model, once for all its clients. Only it knows the type.
+using Encoding = std::shared_ptr<const void>;
+using Encoder = Encoding (*)(const GlobalModel&);
+
 struct Instruction {
   TaskId task;
   TaskKind kind;
   ScalarMap config;
-  GlobalModel model;                   // For fit and evaluate.
+  GlobalModel model;                   // If the kind carries one.
   std::shared_ptr<UpdateStore> store;  // For fit: where the update goes.
+  Encoding encoding;                   // Of that model, by the link's encoder.
 };
 
 struct Reply {
   TaskId task;
   Answer answer;
   SealedModel model;  // With a Report for a parameters or fit task.
+  Duration fetch{};   // Since the answer began to come.
 };
 
 // One client's connection. No call blocks, and any may come after the client has gone.
@@ -38,6 +44,9 @@ class Link {
 
   // Fails, with the way out, if the protocol cannot carry such a model.
   virtual Status CheckFits(const SealedModel& /*model*/) const { return {}; }
+
+  // Null if the protocol needs none.
+  virtual Encoder encoder() const { return nullptr; }
 
   // Comes only once the previous instruction has been answered.
   virtual void Offer(Instruction instruction) = 0;
@@ -52,6 +61,8 @@ class Link {
   virtual void Close(const std::string& reason) = 0;
 };
 
+enum class Direction { kSent, kReceived };
+
 // What a transport reports to, from any thread. A connection's calls come in this order, and end
 // with exactly one OnLeft.
 class TransportSink {
@@ -63,6 +74,9 @@ class TransportSink {
   // Again and again, for as long as a dismissed client's download of the final model goes on.
   virtual void OnStillFetching() = 0;
   virtual void OnLeft(event::Left left) = 0;
+
+  // For each message, of whatever connection.
+  virtual void OnMessage(Direction direction, size_t bytes) = 0;
 };
 
 }  // namespace fedagg

@@ -80,6 +80,7 @@ Status Cluster::Serve() {
   StartSites();
   Status outcome = runtime.Run();
   network_.Plug(nullptr);
+  metrics = runtime.ExposeMetrics();
   return outcome;
 }
 

@@ -41,6 +41,8 @@ class Cluster {
   Status Serve();
   void Abort() { runtime_.load()->Abort("stopped"); }
 
+  Runtime& runtime() { return *runtime_; }  // While it serves.
+
   // Whether every site ends well.
   bool SitesSucceed();
 
@@ -54,6 +56,7 @@ class Cluster {
   Duration stall_timeout = std::chrono::seconds(60);
   std::function<void(std::string_view)> print = [](std::string_view) {};
   std::optional<uint64_t> resumed_after;  // By the last Serve.
+  std::string metrics;                    // At its end.
 
  private:
   void StartSites();

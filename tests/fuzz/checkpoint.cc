@@ -1,9 +1,14 @@
+#include "server/runtime/json.h"
 #include "server/runtime/manifest.h"
 #include "tests/fuzz/fuzz.h"
 
 // Whatever is read can be written, and reads back the same.
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const auto manifest = fedagg::ParseManifest(fedagg::AsText(fedagg::InputOf(data, size)));
+  const std::string_view input = fedagg::AsText(fedagg::InputOf(data, size));
+  if (const auto round = fedagg::ParseRound(input); round.ok()) {
+    FEDAGG_CHECK(fedagg::ParseRound(ToJson(round->record, round->facts)).ok());
+  }
+  const auto manifest = fedagg::ParseManifest(input);
   if (!manifest.ok() || !*manifest) return 0;
   const std::string text = ToJson(**manifest);
   FEDAGG_CHECK(ToJson(**fedagg::ParseManifest(text)) == text);

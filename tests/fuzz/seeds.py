@@ -51,7 +51,10 @@ def wire():
 
 
 SEEDS = {
-    "checkpoint": [path.read_bytes() for path in FIXTURES.glob("checkpoint-v1/checkpoints/*.json")],
+    "checkpoint": [
+        *(path.read_bytes() for path in FIXTURES.glob("checkpoint-v1/checkpoints/*.json")),
+        *(FIXTURES / "run-v1/rounds.jsonl").read_bytes().splitlines(),
+    ],
     "configuration": [
         b"listen: '[::1]:80'\nrounds: 3\nmemory_budget: 1.5GiB\nround-timeout: 2m\n"
         b'insecure: true\npre: [nnm, arc]\nfit_config: &a {lr: 1e-3, n: "3", m: 0x1f}\n',

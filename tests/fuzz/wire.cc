@@ -16,7 +16,8 @@ Instruction InstructionOf(TaskKind kind) {
   const auto schema = *Schema::Make({{"0", {DType::kF32, {2, 3}}}, {"1", {DType::kI64, {}}}});
   Model model = *Model::Allocate(schema);
   for (const size_t i : {0, 1}) std::ranges::fill(model.tensor(i), std::byte());
-  return {TaskId{1}, kind, {}, {*Seal(std::move(model))}, UpdateStore::Make(schema)};
+  const GlobalModel global{*Seal(std::move(model))};
+  return {TaskId{1}, kind, {}, global, UpdateStore::Make(schema), native::Encode(global)};
 }
 
 // A chunk without a checksum is given the right one, which no fuzzer would find.

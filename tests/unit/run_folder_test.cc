@@ -13,7 +13,12 @@
 namespace fedagg {
 namespace {
 
-const RunFacts kFacts{.rule = "multi-krum", .backend = "cpu", .rounds = 10, .seed = 7};
+const RunFacts kFacts{.rule = "multi-krum",
+                      .backend = "cpu",
+                      .rounds = 10,
+                      .seed = 7,
+                      .backend_reason = "chosen with --backend",
+                      .figure = "loss"};
 
 RoundRecord GoodRound() {
   return {
@@ -34,7 +39,13 @@ RoundRecord GoodRound() {
                      .loss = 0.25,
                      .metrics = {{"accuracy", 0.5}}},
       .late = {"d"},
-      .seconds = {.wait = 0, .fit = 1, .aggregate = 0.25, .save = 0.125, .evaluate = 0.125}};
+      .seconds = {.wait = 0, .fit = 1, .aggregate = 0.25, .save = 0.125, .evaluate = 0.125},
+      .timeline = {{"a", TaskKind::kFit, 0, 0.375, 0.125, TaskEnd::kAccepted},
+                   {"b", TaskKind::kFit, 0, 0.75, 0.25, TaskEnd::kAccepted},
+                   {"c", TaskKind::kFit, 0, 0.5, 0, TaskEnd::kInvalid},
+                   {"a", TaskKind::kEvaluate, 1.375, 0.125, 0, TaskEnd::kAccepted},
+                   {"b", TaskKind::kEvaluate, 1.375, 0.125, 0, TaskEnd::kInvalid}},
+      .best = Best{1, 0.25}};
 }
 
 FleetRecord SomeFleet() {
@@ -76,7 +87,12 @@ TEST(RunFolder, WritesFormatVersionOne) {
       folder->SaveRound({.round = 2, .attempt = 1, .failure = "no \xff quorum"}, {}, kFacts),
       IsOk());
   ASSERT_THAT(folder->SaveFleet(SomeFleet(), kFacts), IsOk());
-  for (const std::string name : {"rounds.jsonl", "clients.json"}) {
+  ASSERT_THAT(folder->SaveEvaluation({1, GoodRound().evaluation, ServerEvaluation{{{"f1", 0.5}}}}),
+              IsOk());
+  ASSERT_THAT(
+      folder->SaveSummary({RunState::kStopped, "stopped by SIGTERM", 10, "multi-krum with f=1"}),
+      IsOk());
+  for (const std::string name : {"rounds.jsonl", "clients.json", "evaluations.jsonl", "run.json"}) {
     EXPECT_EQ(Contents(folder->path() / name), Contents(FIXTURES "/run-v1/" + name));
   }
 }

@@ -3,24 +3,22 @@
 #include <vector>
 
 #include "proto/flower/messages.h"
+#include "proto/flower/tensors.h"
 #include "server/transport/flower/translate.h"
 
 namespace fedagg::flower {
+
+Encoding Encode(const GlobalModel& model) { return std::make_shared<EncodedModel>(model.values); }
 
 grpc::ByteBuffer Serialize(const flwr::proto::ServerMessage& message) {
   const grpc::Slice slice(message.SerializeAsString());
   return {&slice, 1};
 }
 
-grpc::ByteBuffer InstructionEncoder::Encode(const Instruction& instruction) {
+grpc::ByteBuffer Serialize(const Instruction& instruction) {
+  if (instruction.encoding == nullptr) return Serialize(ToMessage(instruction));
   using Owner = std::shared_ptr<const EncodedModel>;
-  const SealedModel& model = instruction.model.values;
-  if (model == nullptr) return Serialize(ToMessage(instruction));
-  const std::lock_guard lock(mutex_);
-  Owner encoded = latest_.lock();
-  if (encoded == nullptr || encoded->model() != model) {
-    latest_ = encoded = std::make_shared<EncodedModel>(model);
-  }
+  const Owner encoded = std::static_pointer_cast<const EncodedModel>(instruction.encoding);
   std::vector<grpc::Slice> slices = {
       SerializeUpToParameters(ToMessage(instruction), encoded->size())};
   for (const Bytes piece : encoded->pieces()) {

@@ -9,6 +9,7 @@
 
 #include "core/base/text.h"
 #include "core/base/units.h"
+#include "proto/flower/tensors.h"
 #include "proto/flower/transport.grpc.pb.h"
 #include "server/runtime/worker.h"
 #include "server/transport/flower/encoder.h"
@@ -35,7 +36,6 @@ std::string TokenIn(const Scalar& property) {
 // What the streams of one service share.
 struct Shared {
   const Reception& reception;
-  InstructionEncoder encoder;
   std::atomic<size_t> unknown_streams = 0;
   std::optional<Turnstile> turnstile;
   Worker usher;  // Decodes the updates that have to wait for room, or be spilled.
@@ -60,7 +60,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
       End({grpc::RESOURCE_EXHAUSTED, "too many streams have not authenticated"});
     } else {
       asked_ = Instruction{.kind = TaskKind::kProperties};
-      Write(Serialize(ToMessage(*asked_)));
+      Write(Serialize(*asked_));
     }
     if (asked_ || !shared_.turnstile) Read();
     return this;
@@ -70,6 +70,8 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     return CheckModelFits(model, max_message_bytes_);
   }
 
+  Encoder encoder() const override { return Encode; }
+
   void Offer(Instruction instruction) override {
     const std::lock_guard lock(mutex_);
     if (finished_) return;
@@ -77,8 +79,9 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
       return shared_.reception.sink.OnReply(*connection_,
                                             {instruction.task, *std::exchange(properties_, {})});
     }
-    Write(shared_.encoder.Encode(instruction));
+    Write(Serialize(instruction));
     instruction.model = {};  // A straggler must not pin an old model.
+    instruction.encoding = {};
     asked_ = std::move(instruction);
     if (!NeedsTurn()) Read();
   }
@@ -100,6 +103,8 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   void OnReadDone(bool ok) override {
     std::unique_lock lock(mutex_);
     if (!ok) return End(grpc::Status::OK);
+    const TimePoint arrived = Clock::now();
+    shared_.reception.sink.OnMessage(Direction::kReceived, incoming_.Length());
     std::optional<Instruction> asked = std::exchange(asked_, std::nullopt);
     if (!asked && !dismissed_) {
       return End({grpc::FAILED_PRECONDITION, "it sent a message that nobody asked for"});
@@ -111,11 +116,10 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     lock.unlock();
     // Decoding here holds back gRPC's reading, so that whole messages do not pile up.
     if (asked->kind != TaskKind::kFit || asked->store->AwaitRoom(kBriefWait)) {
-      return Deliver(*asked, Clock::now());
+      return Deliver(*asked, arrived);
     }
-    shared_.usher.Post([self = self_, asked = *std::move(asked), since = Clock::now()] {
-      self->Deliver(asked, since);
-    });
+    shared_.usher.Post(
+        [self = self_, asked = *std::move(asked), arrived] { self->Deliver(asked, arrived); });
   }
 
   void OnWriteDone(bool ok) override {
@@ -148,6 +152,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
 
   void Deliver(const Instruction& asked, TimePoint since) {
     Reply reply = Decode(asked, since);
+    reply.fetch = Clock::now() - since;
     const std::lock_guard lock(mutex_);
     turn_.reset();
     reading_ = false;
@@ -240,6 +245,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
 
   // gRPC takes one write at a time.
   void Write(grpc::ByteBuffer message) {
+    shared_.reception.sink.OnMessage(Direction::kSent, message.Length());
     outbox_.emplace_back().Swap(&message);
     if (outbox_.size() == 1) StartWrite(&outbox_.front());
   }

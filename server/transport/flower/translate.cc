@@ -21,6 +21,7 @@ const flwr::proto::Status* StatusOf(const ClientMessage& message, TaskKind kind)
     case TaskKind::kFit:
       return message.has_fit_res() ? &message.fit_res().status() : nullptr;
     case TaskKind::kEvaluate:
+    case TaskKind::kSync:
       return message.has_evaluate_res() ? &message.evaluate_res().status() : nullptr;
   }
   return nullptr;
@@ -51,6 +52,7 @@ Result<Reply> Decode(Rope bytes, const Instruction& asked, size_t max_message_by
                                      [&] { return asked.store->ReserveUpload(since); }));
       break;
     case TaskKind::kEvaluate:
+    case TaskKind::kSync:
       report.examples = message.envelope.evaluate_res().num_examples();
       report.loss = message.envelope.evaluate_res().loss();
       report.values =
@@ -75,6 +77,7 @@ ServerMessage ToMessage(const Instruction& instruction) {
       ToProto(instruction.config, *message.mutable_fit_ins()->mutable_config());
       break;
     case TaskKind::kEvaluate:
+    case TaskKind::kSync:
       ToProto(instruction.config, *message.mutable_evaluate_ins()->mutable_config());
       break;
   }

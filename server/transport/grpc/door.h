@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "core/base/clock.h"
-#include "server/transport/grpc/port.h"
+#include "server/access/port.h"
 
 namespace fedagg {
 

@@ -15,7 +15,7 @@ constexpr size_t kMaxFailureBytes = 1024;
 
 v1::Task::Kind KindOf(TaskKind kind) {
   constexpr std::array kKinds = {v1::Task::PROPERTIES, v1::Task::PARAMETERS, v1::Task::FIT,
-                                 v1::Task::EVALUATE};
+                                 v1::Task::EVALUATE, v1::Task::SYNC};
   return kKinds[static_cast<size_t>(kind)];
 }
 
@@ -24,6 +24,15 @@ std::shared_ptr<const Schema> SchemaOf(const GlobalModel& model) {
 }
 
 }  // namespace
+
+Encoding Encode(const GlobalModel& model) {
+  if (model.values == nullptr) return nullptr;
+  auto encoded = std::make_shared<v1::GlobalModel>();
+  encoded->set_round(model.version.round);
+  encoded->set_digest(model.version.digest);
+  ToProto(model.values->schema(), *encoded->mutable_tensors());
+  return encoded;
+}
 
 Exchange::Exchange(Instruction instruction)
     : instruction_(std::move(instruction)),
@@ -36,6 +45,7 @@ Exchange::Exchange(Result<GlobalModel> ending)
       kind_(v1::Task::FINISH),
       schema_(SchemaOf(instruction_.model)),
       run_failure_(ending.ok() ? "" : ToText(Shortened(ending.error().message, kMaxFailureBytes))) {
+  instruction_.encoding = Encode(instruction_.model);
 }
 
 void Exchange::Restart() {
@@ -73,11 +83,9 @@ void Exchange::Announce(v1::Task& task) const {
   task.set_kind(kind_);
   task.set_failure(run_failure_);
   ToProto(instruction_.config, *task.mutable_config());
-  if (schema_ == nullptr) return;
-  v1::GlobalModel& model = *task.mutable_model();
-  model.set_round(instruction_.model.version.round);
-  model.set_digest(instruction_.model.version.digest);
-  ToProto(*schema_, *model.mutable_tensors());
+  if (const void* model = instruction_.encoding.get()) {
+    *task.mutable_model() = *static_cast<const v1::GlobalModel*>(model);
+  }
 }
 
 std::optional<Error> Exchange::Stalled(TimePoint now, Duration limit) const {
@@ -118,6 +126,7 @@ void Exchange::OnAnswer(const v1::Answer& answer, TimePoint now) {
   answered_on_this_stream_ = true;
   if (stage_ != Stage::kUnanswered || kind_ == v1::Task::FINISH) return;
   EndDownload();
+  answered_ = now;
   stage_ = Stage::kComplete;
   if (const Status usable = Examine(answer, now); !usable.ok()) Refuse(usable.error());
 }
@@ -128,7 +137,8 @@ Status Exchange::Examine(const v1::Answer& answer, TimePoint now) {
     return {};
   }
   if (answer.outcome() != v1::Answer::DONE) {
-    return Fail("it failed: {}", Shortened(answer.failure(), kMaxFailureBytes));
+    return Error{"it failed: " + Shortened(answer.failure(), kMaxFailureBytes),
+                 ErrorCode::kTaskFailed};
   }
   const char* const values = kind_ == v1::Task::PROPERTIES ? "properties" : "metrics";
   Report report{.examples = answer.examples(),

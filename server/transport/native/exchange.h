@@ -8,6 +8,9 @@
 
 namespace fedagg::native {
 
+// The announcement of a model, whose chunks are cut from it as they are sent.
+Encoding Encode(const GlobalModel& model);
+
 // One task of one client, from its announcement to the last byte of its answer, over however many
 // streams that takes.
 class Exchange {
@@ -22,6 +25,7 @@ class Exchange {
   uint64_t id() const { return static_cast<uint64_t>(instruction_.task); }
   v1::Task::Kind kind() const { return kind_; }
   Stage stage() const { return stage_; }
+  TimePoint answered() const { return answered_; }
   bool is_fetching_final_model() const { return kind_ == v1::Task::FINISH && downloaded_; }
   const std::shared_ptr<UpdateStore>& store() const { return instruction_.store; }
 
@@ -63,6 +67,7 @@ class Exchange {
   std::optional<uint64_t> downloaded_;  // As the client last said, while it is fetching.
 
   Stage stage_ = Stage::kUnanswered;
+  TimePoint answered_;
   bool answered_on_this_stream_ = false;
   Answer answer_;
   std::optional<Receiver> upload_;

@@ -47,6 +47,7 @@ void Session::OnMessage(const Pipe& pipe, const v1::ClientMessage& message) {
   Lock lock(mutex_);
   if (&pipe != pipe_.get()) return;
   heard_ = Clock::now();
+  commons_.sink.OnMessage(Direction::kReceived, message.ByteSizeLong());
   if (message.has_goodbye()) return End(Ending::kDone, "it said goodbye");
   if (const Status handled = Handle(message, heard_); !handled.ok()) {
     LogWarning("cutting the stream from {}: {}", peer_, handled.error().message);
@@ -149,12 +150,14 @@ void Session::Settle(Lock& lock) {
 void Session::Deliver(Lock& lock) {
   Exchange exchange = *std::exchange(exchange_, std::nullopt);
   const bool properties = exchange.kind() == v1::Task::PROPERTIES;
+  const TimePoint answered = exchange.answered();
   delivering_ = true;
   lock.unlock();
   Reply reply = std::move(exchange).TakeReply();
   lock.lock();
   delivering_ = false;
   heard_ = Clock::now();  // We were not listening.
+  reply.fetch = heard_ - answered;
   if (over_) return;
 
   v1::Receipt& receipt = *outbox_.emplace_back().mutable_receipt();
@@ -177,6 +180,7 @@ void Session::Pump() {
   }
   writing_ = true;
   written_ = Clock::now();
+  commons_.sink.OnMessage(Direction::kSent, message.ByteSizeLong());
   pipe_->Write(std::move(message));
 }
 

@@ -40,6 +40,7 @@ class Session final : public Link, public std::enable_shared_from_this<Session> 
   // Sends heartbeats and enforces time-outs. False once the session is over.
   bool Tick(TimePoint now);
 
+  Encoder encoder() const override { return Encode; }
   void Offer(Instruction instruction) override;
   void Dismiss(Result<GlobalModel> ending) override;
   void Suspend() override;

@@ -1,4 +1,4 @@
-#include "server/transport/grpc/port.h"
+#include "server/access/port.h"
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -38,7 +38,7 @@ Result<std::vector<Endpoint>> Resolve(const std::string& host) {
   return endpoints;
 }
 
-bool IsLoopback(const Endpoint& endpoint) {
+bool OnLoopback(const Endpoint& endpoint) {
   if (endpoint.any.sa_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&endpoint.v6.sin6_addr);
   return ntohl(endpoint.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
@@ -81,7 +81,12 @@ Result<Port> Port::Take(const Address& address) {
 
 bool ReachesNetwork(const Address& address) {
   const auto endpoints = Resolve(address.host);
-  return endpoints.ok() && !std::ranges::all_of(*endpoints, IsLoopback);
+  return endpoints.ok() && !std::ranges::all_of(*endpoints, OnLoopback);
+}
+
+bool IsLoopback(const Address& address) {
+  const auto endpoints = Resolve(address.host);
+  return endpoints.ok() && std::ranges::all_of(*endpoints, OnLoopback);
 }
 
 std::string PeerName(std::string_view host, std::string_view port) {

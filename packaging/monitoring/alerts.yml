@@ -1,0 +1,35 @@
+# Prometheus's alert rules for a scrape job called fedagg. Fit the times to how long a round takes.
+groups:
+  - name: fedagg
+    rules:
+      - alert: FedaggDown
+        expr: up{job="fedagg"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer: its run has ended, or it has died."
+      - alert: FedaggStalled
+        expr: fedagg_phase_elapsed_seconds > 1800 unless ignoring (phase) fedagg_phase{phase="idle"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has been in one phase for half an hour."
+      - alert: FedaggRoundsFailing
+        expr: increase(fedagg_rounds_total{status="failed"}[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A round has failed on {{ $labels.instance }}."
+      - alert: FedaggUpdatesRejected
+        expr: >-
+          sum without (outcome, reason)
+            (increase(fedagg_updates_total{outcome="rejected", reason!~"outrun|stopped"}[1h]))
+          / sum without (outcome, reason) (increase(fedagg_updates_total[1h])) > 0.2
+        labels: {severity: warning}
+        annotations:
+          summary: "Over a fifth of the clients that {{ $labels.instance }} chose gave no usable update."
+      - alert: FedaggLeftTheGpu
+        expr: >-
+          sum without (backend) (increase(fedagg_aggregation_seconds_count{backend="cpu"}[30m])) > 0
+          and sum without (backend) (fedagg_aggregation_seconds_count{backend="cuda"}) > 0
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} has aggregated on its GPU, and now does on the CPU."
