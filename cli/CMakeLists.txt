@@ -8,17 +8,20 @@ if(FEDAGG_CLIENT_ONLY)
   target_link_libraries(fedagg PRIVATE fedagg::client_cli)
 else()
   fedagg_library(cli
-    SOURCES child_process.cc config_file.cc evaluate_command.cc security.cc server.cc
+    SOURCES child_process.cc config_file.cc evaluate_command.cc remote.cc security.cc server.cc
             server_options.cc signal_watch.cc
             bench/floors.cc bench/measure.cc bench/measure_gpu.cc bench/report.cc
-            commands/aggregate.cc commands/bench.cc commands/certs.cc commands/demo.cc
-            commands/method_flags.cc commands/selection_flags.cc commands/serve.cc
-            commands/server_flags.cc
-    PUBLIC fedagg::client_cli fedagg::model_files fedagg::transport
-    PRIVATE fedagg_simd nlohmann_json::nlohmann_json TBB::tbb yaml-cpp::yaml-cpp)
+            commands/aggregate.cc commands/bench.cc commands/certs.cc commands/ctl.cc
+            commands/demo.cc commands/method_flags.cc commands/selection_flags.cc commands/serve.cc
+            commands/server_flags.cc commands/status.cc
+    PUBLIC fedagg::client_cli fedagg::http fedagg::model_files fedagg::transport
+    PRIVATE fedagg_simd nlohmann_json::nlohmann_json PkgConfig::libcurl TBB::tbb
+            yaml-cpp::yaml-cpp)
 
   add_executable(fedagg main.cc)
   target_link_libraries(fedagg PRIVATE fedagg::cli)
+  install(FILES ../packaging/monitoring/alerts.yml ../packaging/monitoring/dashboard.json
+          DESTINATION ${CMAKE_INSTALL_DATADIR}/fedagg)
 endif()
 
 set_target_properties(fedagg PROPERTIES

@@ -20,6 +20,7 @@ class Command {
     // Null if it takes no --config.
     Status (*apply_config_file)(const std::filesystem::path&, std::span<const Flag>) = nullptr;
     std::string files;  // What the words that are not flags are; empty if there may be none.
+    std::string files_name = "FILE";
   };
 
   virtual ~Command() = default;
@@ -43,6 +44,8 @@ std::unique_ptr<Command> MakeDemoCommand();
 std::unique_ptr<Command> MakeProbeCommand();
 std::unique_ptr<Command> MakeAggregateCommand();
 std::unique_ptr<Command> MakeBenchCommand();
+std::unique_ptr<Command> MakeStatusCommand();
+std::unique_ptr<Command> MakeCtlCommand();
 std::unique_ptr<Command> MakeCertsCommand();
 
 // Results go to standard output, at once. A closed pipe there is no reason to stop a run.

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 
+#include "core/base/log.h"
 #include "core/base/units.h"
 
 namespace fedagg::cli {
@@ -49,6 +50,15 @@ Status SetPair(ScalarMap& pairs, std::string_view key, Scalar value) {
 Status Flag::SetList(std::span<const std::string> entries) const {
   for (const std::string& entry : entries) FEDAGG_TRY(set(entry));
   return set(fmt::to_string(fmt::join(entries, ",")));
+}
+
+Flag LogFormatFlag() {
+  return {"log-format", "NAME", "text, or json for an object on each line [text]",
+          [](std::string_view text) -> Status {
+            if (text != "text" && text != "json") return Fail("'{}' is not text or json", text);
+            SetLogFormat(text == "json" ? LogFormat::kJson : LogFormat::kText);
+            return {};
+          }};
 }
 
 Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs, std::string value_name) {

@@ -47,6 +47,9 @@ Setter Into(Target& target, Parser parse) {
 Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs,
                std::string value_name = "KEY=VALUE");
 
+// It takes effect as it is set, so it should come first.
+Flag LogFormatFlag();
+
 // Parsers, for Into.
 Result<std::string> NonEmpty(std::string_view text);
 Result<bool> TrueOrFalse(std::string_view text);

@@ -2,10 +2,10 @@
 
 int main(int argc, char** argv) {
   namespace cli = fedagg::cli;
-  return cli::RunProgram(
-      {"A federated-learning aggregation server.",
-       "fedagg demo",
-       {cli::MakeServeCommand, cli::MakeClientCommand, cli::MakeDemoCommand, cli::MakeProbeCommand,
-        cli::MakeAggregateCommand, cli::MakeBenchCommand, cli::MakeCertsCommand}},
-      argc, argv);
+  return cli::RunProgram({"A federated-learning aggregation server.",
+                          "fedagg demo",
+                          {cli::MakeServeCommand, cli::MakeClientCommand, cli::MakeDemoCommand,
+                           cli::MakeProbeCommand, cli::MakeAggregateCommand, cli::MakeBenchCommand,
+                           cli::MakeStatusCommand, cli::MakeCtlCommand, cli::MakeCertsCommand}},
+                         argc, argv);
 }

@@ -28,8 +28,9 @@ class Subcommand {
                     ->type_name("FILE");
     }
     if (!help.files.empty()) {
-      files_ = parser_->add_option("FILE", help.files)
-                   ->type_name("")
+      const size_t space = help.files_name.find(' ');  // CLI11 takes a name of one word.
+      files_ = parser_->add_option(help.files_name.substr(0, space), help.files)
+                   ->type_name(help.files_name.substr(std::min(space, help.files_name.size())))
                    ->expected(0, -1)
                    ->allow_extra_args();
     }

@@ -73,6 +73,10 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
   FEDAGG_TRY(CheckPlan(options, method));
   FitListenerToPlan(options.plan, options.listen);
   auto gate = FEDAGG_TRY(Secure(options.security, options.listen));
+  if (const auto& token = options.http.admin_token;
+      token && !gate->is_open() && gate->Check({*token}, "").ok()) {
+    return Fail("--admin-token-file holds a client's token: an admin needs one of its own");
+  }
 
   SealedModel initial_model;
   if (options.initial_model) {
@@ -96,7 +100,8 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
 }
 
 bool Server::HasNothingLeft() const {
-  if (!setup_.checkpoint || !setup_.folder.IsFinished()) return false;
+  if (setup_.plan.wait_for_commands || !setup_.checkpoint || !setup_.folder.IsFinished())
+    return false;
   const Progress& progress = setup_.checkpoint->manifest.progress;
   if (!IsComplete(progress, setup_.plan)) return false;
   LogInfo("the run is complete already; a higher {} would go on with it",
@@ -107,29 +112,41 @@ bool Server::HasNothingLeft() const {
 Status Server::Listen() {
   const Method& method = setup_.aggregation.method;
   setup_.aggregation.backends = FEDAGG_TRY(OpenBackends(backend_));
-  const auto& [cpu, gpu] = setup_.aggregation.backends;
+  const Backends& backends = setup_.aggregation.backends;
   std::string where;
-  for (const Backend* backend : {cpu.get(), gpu.get()}) {
+  for (const Backend* backend : {backends.cpu.get(), backends.gpu.get()}) {
     if (backend == nullptr) continue;
     where +=
         fmt::format("{}{} ({})", where.empty() ? "" : " or ", backend->name(), backend->Describe());
   }
   LogInfo("rule {}, on {}; run folder {}", method.Describe(), where, folder_.string());
   if (method.optimizer) LogInfo("optimizer {}", method.optimizer->description);
+  const bool waits = setup_.plan.wait_for_commands;
   runtime_.emplace(std::move(setup_));
-  signals_.emplace(
-      [this](std::string_view signal) { Abort(fmt::format("stopped by {}", signal)); });
+  signals_.emplace([this](std::string_view signal) {
+    runtime_->Abort(fmt::format("stopped by {}", signal), RunState::kStopped);
+  });
+  site_ = FEDAGG_TRY(http::Site::Open(http_, *runtime_));
   listener_ = FEDAGG_TRY(Listener::Start(listen_, *gate_, *runtime_));
+  if (waits) LogInfo("waiting for a command, such as 'fedagg ctl start {}'", folder_.string());
   return {};
 }
 
 Status Server::Run() {
   const Status outcome = runtime_->Run();
-  listener_.reset();
-  if (outcome.ok()) LogInfo("done: the model and the records are in {}", folder_.string());
-  if (!outcome.ok() && runtime_->can_resume())
-    LogInfo("to resume, give --out {}", folder_.string());
+  if (runtime_->has_model()) {
+    outcome.ok() ? LogInfo("done: the model and the records are in {}", folder_.string())
+                 : LogInfo("to resume, give --out {}", folder_.string());
+  }
+  Close(outcome);
   return outcome;
+}
+
+void Server::Close(const Status& outcome) {
+  listener_.reset();
+  if (site_ != nullptr) site_->Close();
+  if (runtime_) runtime_->Release(outcome);
+  site_.reset();
 }
 
 }  // namespace fedagg::cli

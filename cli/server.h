@@ -17,13 +17,17 @@ class Server {
   // it holds.
   static Result<std::unique_ptr<Server>> Prepare(ServerOptions options);
 
+  ~Server() { Close(Fail("the server did not start")); }
+
   // Whether that run is complete and its clients know, which it then logs.
   bool HasNothingLeft() const;
 
-  // Opens the back end and the port. The other calls come after this one.
+  // Opens the back end and the ports. The other calls come after this one.
   Status Listen();
 
   const Address& address() const { return listener_->address(); }
+  const std::string& url() const { return site_->url(); }
+  const std::filesystem::path& folder() const { return folder_; }
   void Abort(std::string reason) { runtime_->Abort(std::move(reason)); }
 
   // Until the run is over, or a signal stops it.
@@ -32,17 +36,23 @@ class Server {
  private:
   Server(const ServerOptions& options, std::unique_ptr<Gate> gate, RunSetup setup)
       : listen_(options.listen),
+        http_(options.http),
         backend_(options.backend),
         gate_(std::move(gate)),
         setup_(std::move(setup)) {}
 
+  // Frees the ports and the folder, and only then answers a command to stop.
+  void Close(const Status& outcome);
+
   ListenOptions listen_;
+  http::SiteOptions http_;
   BackendOptions backend_;
   std::unique_ptr<Gate> gate_;
   RunSetup setup_;
   std::filesystem::path folder_ = setup_.folder.path();
   std::optional<Runtime> runtime_;
   std::optional<SignalWatch> signals_;
+  std::unique_ptr<http::Site> site_;
   std::unique_ptr<Listener> listener_;
 };
 

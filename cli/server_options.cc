@@ -74,6 +74,8 @@ Status CheckPlan(const ServerOptions& options, const Method& method) {
   const RunPlan& plan = options.plan;
   FEDAGG_TRY(CheckGoal(options));
   FEDAGG_TRY(CheckSelection(plan));
+  if (options.http.admin_token && !options.http.address)
+    return Fail("--admin-token-file needs --http");
   if (plan.fit_config.contains(kRoundKey)) {
     return Fail("--fit-config cannot set {}: the server does", kRoundKey);
   }

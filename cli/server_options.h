@@ -8,12 +8,14 @@
 #include "core/aggregate/method.h"
 #include "core/backend/loader.h"
 #include "server/coordinator/plan.h"
+#include "server/http/site.h"
 #include "server/runtime/run_folder.h"
 
 namespace fedagg::cli {
 
 struct ServerOptions {
   ListenOptions listen;
+  http::SiteOptions http;
   SecurityOptions security;
   RunPlan plan;
   MethodSpec method;

@@ -23,9 +23,12 @@ endif()
 if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
   find_package(yaml-cpp REQUIRED)
 
-  # Debian's CMake files for libzip refer to programs that are in other packages.
+  # Debian's CMake files for libzip and prometheus-cpp want programs that we do not use.
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+  pkg_check_modules(libcurl REQUIRED IMPORTED_TARGET libcurl>=7.85)
+  pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
+  pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 
   # yaml-cpp gave its target a namespace in 0.8.
   if(NOT TARGET yaml-cpp::yaml-cpp)

@@ -6,18 +6,35 @@ fedagg_library(selection
 
 fedagg_library(coordinator
   SOURCES coordinator/cohorts.cc coordinator/coordinator.cc coordinator/events.cc
-          coordinator/fleet.cc coordinator/goal.cc coordinator/tally.cc
+          coordinator/fleet.cc coordinator/goal.cc coordinator/orders.cc coordinator/situation.cc
+          coordinator/tally.cc
   PUBLIC fedagg::selection)
 
 fedagg_library(runtime
   SOURCES runtime/checkpoints.cc runtime/committer.cc runtime/json.cc runtime/json_values.cc
-          runtime/manifest.cc runtime/report.cc runtime/run_folder.cc runtime/runtime.cc
+          runtime/manifest.cc runtime/metrics.cc runtime/report.cc runtime/run_folder.cc
+          runtime/runtime.cc
   PUBLIC fedagg::coordinator fedagg::aggregate
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::prometheus)
 
 fedagg_library(access
-  SOURCES access/gate.cc access/roster.cc
+  SOURCES access/gate.cc access/port.cc access/roster.cc
   PUBLIC fedagg::runtime fedagg::tls)
+
+fedagg_library(status
+  SOURCES status/document.cc status/history.cc status/page.cc status/table.cc
+  PUBLIC fedagg::runtime
+  PRIVATE fedagg::tls nlohmann_json::nlohmann_json)
+fedagg_embed(fedagg_status status_page/body.inc status/page/body.html)
+fedagg_embed(fedagg_status status_page/style.inc status/page/style.css)
+fedagg_embed(fedagg_status status_page/script.inc
+  status/page/common.js status/page/summary.js status/page/charts.js status/page/timeline.js
+  status/page/tables.js status/page/main.js)
+
+fedagg_library(http
+  SOURCES http/control_file.cc http/daemon.cc http/routes.cc http/site.cc
+  PUBLIC fedagg::access fedagg::status
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::microhttpd)
 
 fedagg_library(sessions
   SOURCES transport/native/exchange.cc transport/native/session.cc transport/native/sessions.cc
@@ -26,5 +43,5 @@ fedagg_library(sessions
 fedagg_library(transport
   SOURCES transport/flower/encoder.cc transport/flower/service.cc transport/flower/translate.cc
           transport/flower/turnstile.cc transport/grpc/door.cc transport/grpc/listener.cc
-          transport/grpc/port.cc transport/grpc/reception.cc transport/native/service.cc
+          transport/grpc/reception.cc transport/native/service.cc
   PUBLIC fedagg::access fedagg::flower_protocol fedagg::sessions)

@@ -43,6 +43,10 @@ class Run(ExitStack):
     def log(self) -> str:
         return (self._folder / "log").read_text()
 
+    def page(self) -> str:
+        """With --http."""
+        return self.log().partition("the status page is at ")[2].split()[0]
+
     def join(self, port: int | None = None, **options: int) -> None:
         words = [f"server=127.0.0.1:{port or self.port}", *(f"{k}={v}" for k, v in options.items())]
         self.enter_context(running(BUILD / "tests/swarm", *words, log=self._log))

@@ -30,6 +30,7 @@ class ClientCommand final : public Command {
 
   std::vector<Flag> Flags() override {
     return {
+        LogFormatFlag(),
         {"server", "HOST:PORT", fmt::format("The server [{}]", session_.server),
          Into(session_.server, NonEmpty)},
         {"name", "NAME", "This client's name [its credential's, or the server gives one]",

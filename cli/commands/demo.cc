@@ -6,6 +6,7 @@
 #include "cli/server.h"
 #include "client/trainer/trainer.h"
 #include "core/base/file.h"
+#include "core/base/log.h"
 
 namespace fedagg::cli {
 namespace {
@@ -20,9 +21,19 @@ class DemoCommand final : public Command {
   }
 
   std::vector<Flag> Flags() override {
-    const std::set<std::string_view> offered = {
-        "out",       "rounds",           "rule",    "pre",     "rule-option",
-        "optimizer", "optimizer-option", "backend", "devices", "fit-config"};
+    const std::set<std::string_view> offered = {"out",
+                                                "rounds",
+                                                "rule",
+                                                "pre",
+                                                "rule-option",
+                                                "optimizer",
+                                                "optimizer-option",
+                                                "backend",
+                                                "devices",
+                                                "fit-config",
+                                                "http",
+                                                "log-format",
+                                                "wait-for-commands"};
     std::vector<Flag> flags = ServerFlags(options_);
     std::erase_if(flags, [&](const Flag& flag) { return !offered.contains(flag.name); });
     flags.push_back({"attackers", "N",
@@ -35,6 +46,7 @@ class DemoCommand final : public Command {
 
   Status Prepare() override {
     options_.listen.address = {"127.0.0.1", 0};
+    options_.http.address = options_.http.address.value_or(options_.listen.address);
     options_.plan.min_clients = options_.plan.max_clients = kClients;
     options_.method.buffers = {{"none"}};
     if (!options_.method.options.contains("beta")) options_.method.byzantine = attackers_;
@@ -48,10 +60,14 @@ class DemoCommand final : public Command {
   Status Run() override {
     if (server_->HasNothingLeft()) return {};
     FEDAGG_TRY(server_->Listen());
+    Print(fmt::format("watch it at {}/\n", server_->url()));
     std::vector<std::unique_ptr<ChildProcess>> clients;
     clients.reserve(kClients);
     for (size_t i = 0; i < kClients; ++i) clients.push_back(FEDAGG_TRY(StartClient(i)));
-    return server_->Run();
+    FEDAGG_TRY(server_->Run());
+    LogInfo("'fedagg status {} --html --out demo.html' makes a file of the page",
+            server_->folder().string());
+    return {};
   }
 
  private:
@@ -63,7 +79,8 @@ class DemoCommand final : public Command {
         {{program, "client", "--server=" + server_->address().ToString(), "--name=" + name,
           "--data=" + data_.string(), fmt::format("--shard={}/{}", index, kClients),
           fmt::format("--attacker={}", attacker), "--backend=cpu", "--connect-timeout=20s",
-          "--reconnect-timeout=20s"}},
+          "--reconnect-timeout=20s",
+          GetLogFormat() == LogFormat::kJson ? "--log-format=json" : "--log-format=text"}},
         [this, name](const Status& end) {
           if (!end.ok()) server_->Abort(name + " " + end.error().message);
         });

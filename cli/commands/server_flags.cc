@@ -8,6 +8,7 @@
 #include "cli/commands/method_flags.h"
 #include "cli/commands/selection_flags.h"
 #include "core/base/units.h"
+#include "server/http/control_file.h"
 
 namespace fedagg::cli {
 namespace {
@@ -122,6 +123,18 @@ std::vector<Flag> EvaluationFlags(ServerOptions& options) {
   };
 }
 
+std::vector<Flag> OperatorFlags(ServerOptions& options) {
+  return {
+      LogFormatFlag(),
+      {"http", "HOST:PORT", "Serve the status page and /metrics there; port 0 takes a free one",
+       Into(options.http.address, Address::Parse)},
+      {"wait-for-commands", "", "Take each step only when 'fedagg ctl' says so",
+       Into(options.plan.wait_for_commands, TrueOrFalse)},
+      {"admin-token-file", "FILE", "Holds a token for giving commands over --http",
+       Into(options.http.admin_token, http::ReadAdminToken)},
+  };
+}
+
 std::vector<Flag> SecurityFlags(SecurityOptions& security) {
   return {
       {"certs", "DIR", "A folder that 'fedagg certs' made; it sets the next four",
@@ -169,8 +182,8 @@ std::vector<Flag> LimitFlags(ServerOptions& options) {
 std::vector<Flag> ServerFlags(ServerOptions& options) {
   std::vector<Flag> flags;
   for (const auto& group :
-       {RunFlags(options), SelectionFlags(options.plan.selection), EvaluationFlags(options),
-        SecurityFlags(options.security), LimitFlags(options)}) {
+       {OperatorFlags(options), RunFlags(options), SelectionFlags(options.plan.selection),
+        EvaluationFlags(options), SecurityFlags(options.security), LimitFlags(options)}) {
     std::ranges::copy(group, std::back_inserter(flags));
   }
   return flags;

@@ -9,6 +9,12 @@ namespace fedagg {
 
 enum class LogLevel { kInfo, kWarning, kError };
 
+enum class LogFormat { kText, kJson };
+
+// For the whole process.
+void SetLogFormat(LogFormat format);
+LogFormat GetLogFormat();
+
 // Writes one line to standard error, from any thread. Control characters are escaped here, so a
 // message may hold a client's text as it came.
 void Log(LogLevel level, std::string_view message);

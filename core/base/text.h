@@ -8,6 +8,9 @@
 
 namespace fedagg {
 
+// Some editors start a file of UTF-8 with it.
+inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
 // `text` with control characters, direction overrides and invalid UTF-8 written as escapes, so
 // that it stays on one line and cannot steer a terminal.
 std::string Printable(std::string_view text);

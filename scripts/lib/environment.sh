@@ -13,12 +13,16 @@ CLIENT_PACKAGES=(
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libssl-dev
   libcli11-dev libhwy-dev libspdlog-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
-SERVER_PACKAGES=(libeigen3-dev libtbb-dev libyaml-cpp-dev libzip-dev)
+SERVER_PACKAGES=(
+  libcurl4-openssl-dev libeigen3-dev libmicrohttpd-dev libtbb-dev libyaml-cpp-dev libzip-dev
+  prometheus-cpp-dev
+)
 BUILD_PACKAGES=("${TOOL_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}" "${SERVER_PACKAGES[@]}")
 DATA_PACKAGES=(dataset-fashion-mnist)
 TEST_PACKAGES=(
   libgtest-dev libgmock-dev librapidcheck-dev libboost-context-dev python3-dev python3-venv
 )
+BROWSER_PACKAGES=(chromium chromium-driver fonts-dejavu-core)
 FUZZ_PACKAGES=(clang-19 libclang-rt-19-dev)
 LINT_PACKAGES=(clang-format-19 clang-tidy-22 libclang-rt-22-dev shellcheck)
 
@@ -58,6 +62,20 @@ use_python_environment() {
     touch "$environment/complete"
   fi
   export PATH=$environment/bin:$PATH PYTHONPYCACHEPREFIX=$FEDAGG_CACHE/pycache
+}
+
+# Puts Debian's prometheus and promtool on the PATH. Installing the package would start a service.
+use_prometheus() {
+  local folder=$FEDAGG_CACHE/prometheus
+  if command -v promtool >/dev/null || ! command -v apt-get >/dev/null; then return; fi
+  if [[ ! -e $folder/complete ]]; then
+    say "Unpacking Debian's prometheus into $folder"
+    rm -rf "$folder" && mkdir -p "$folder" &&
+      (cd "$folder" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus >&2 &&
+        dpkg-deb --extract prometheus_*.deb . && rm prometheus_*.deb && touch complete) ||
+      say "It could not be had, so the tests that need it will be skipped."
+  fi
+  export PATH=$PATH:$folder/usr/bin
 }
 
 # build PRESET [TARGET...]. Progress goes to standard error, which leaves standard output to results.

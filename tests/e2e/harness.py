@@ -1,5 +1,6 @@
 """Starts servers and clients on loopback. Every wait has a deadline; nothing outlives a test."""
 
+import http.client
 import json
 import multiprocessing
 import os
@@ -10,7 +11,7 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import grpc
@@ -21,6 +22,7 @@ from flwr.common import Code, FitRes, GetPropertiesRes, Status, ndarrays_to_para
 from flwr.proto.transport_pb2 import ClientMessage, ServerMessage
 from safetensors import safe_open
 
+STEERED = ["--wait-for-commands", "--http=127.0.0.1:0"]
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FEDAGG_BUILD", ROOT / "build"))
 FEDAGG = BUILD / "bin" / "fedagg"
@@ -60,6 +62,15 @@ def install(prefix, module=None, name="libfedagg_cuda.so"):
     return shutil.copy(FEDAGG, prefix / "bin")
 
 
+def request(url, method="GET", body=None, **headers):
+    """The status and the body."""
+    _, _, host, path = url.split("/", 3)
+    with closing(http.client.HTTPConnection(host, timeout=DEADLINE)) as connection:
+        connection.request(method, "/" + path, body, headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+
+
 def floats(*values):
     return np.array(values, dtype=np.float32)
 
@@ -94,6 +105,24 @@ class Server(RunFolder):
     @property
     def address(self):
         return self.wait_for_log(r"listening on (\S+)\n")[1]
+
+    @property
+    def url(self):
+        return self.wait_for_log(r"status page is at (\S+/)")[1]
+
+    def state(self):
+        return json.loads(request(self.url + "api/status")[1])
+
+    def metrics(self):
+        lines = request(self.url + "metrics")[1].splitlines()
+        pairs = (line.rsplit(" ", 1) for line in lines if not line.startswith("#"))
+        return {name.removeprefix("fedagg_"): float(value) for name, value in pairs}
+
+    def ctl(self, step, *flags, status=0):
+        """What it printed, or why it failed."""
+        run = fedagg("ctl", step, self.path, f"--connect-timeout={DEADLINE}s", *flags)
+        assert run.returncode == status, run.stderr
+        return run.stderr if status else run.stdout
 
     def output(self):
         return self._stdout.read_text()

@@ -1,0 +1,98 @@
+#include "cli/command.h"
+#include "cli/remote.h"
+#include "core/base/file.h"
+#include "core/base/log.h"
+#include "server/status/document.h"
+#include "server/status/page.h"
+#include "server/status/table.h"
+
+namespace fedagg::cli {
+namespace {
+
+constexpr std::string_view kStatusPath = "/api/status";
+
+class StatusCommand final : public Command {
+ public:
+  Help help() const override {
+    return {.name = "status",
+            .summary = "Show how a run stands, whether it is live or over",
+            .example = "fedagg status run1 --html --out run1.html",
+            .files = "The run folder, or the URL of its server's --http",
+            .files_name = "RUN"};
+  }
+
+  std::vector<Flag> Flags() override {
+    std::vector<Flag> flags = {
+        {"json", "", "Give one JSON object, as /api/status does", Into(json_, TrueOrFalse)},
+        {"html", "", "Give the status page, as one file", Into(html_, TrueOrFalse)},
+        {"out", "FILE", "Write it there [standard output]", Into(out_, NonEmpty)}};
+    std::ranges::copy(run_.Flags(), std::back_inserter(flags));
+    return flags;
+  }
+
+  void SetFiles(const std::vector<std::string>& words) override { words_ = words; }
+
+  Status Prepare() override {
+    if (words_.size() != 1) {
+      return Fail("name one run, by its folder or URL: fedagg status run1{}",
+                  html_ ? " --html --out run1.html" : "");
+    }
+    if (json_ && html_) return Fail("give --json or --html, not both");
+    FEDAGG_TRY(run_.Resolve(words_.front()));
+    return run_.folder ? ReadFolder(*run_.folder) : Status();
+  }
+
+  Status Run() override {
+    if (!run_.folder) FEDAGG_TRY(AskServer());
+    const std::string text = FEDAGG_TRY(Render());
+    if (out_) return File::Replace(*out_, text);
+    Print(text);
+    return {};
+  }
+
+ private:
+  Status AskServer() {
+    remote_ = FEDAGG_TRY(Remote::At(run_));
+    status_ = FEDAGG_TRY(remote_->Get(kStatusPath));
+    return {};
+  }
+
+  Status ReadFolder(const std::filesystem::path& folder) {
+    const Status asked = AskServer();
+    if (asked.ok()) return {};
+    const auto has = [&](const char* name) { return Exists(folder / name); };
+    if (!has(kSummaryFile) && !has(kRoundsFile) && !has(kClientsFile)) {
+      return Fail("{} is not a run folder", folder.string());
+    }
+    if (asked.error().code == ErrorCode::kOther) {
+      LogWarning("showing only what is on disk: {}", asked.error().message);
+    }
+    status_ = FEDAGG_TRY(FolderStatus(folder, history_.emplace(folder / kRoundsFile)));
+    return {};
+  }
+
+  Result<std::string> Render() const {
+    if (json_) return status_;
+    if (!html_) return StatusTable(status_);
+    return SavedPage(status_, [this](size_t index) {
+      return history_ ? history_->Record(index)
+                      : remote_->Get(fmt::format("/api/attempts/{}", index));
+    });
+  }
+
+  std::vector<std::string> words_;
+  RunLocation run_;
+  bool json_ = false;
+  bool html_ = false;
+  std::optional<std::filesystem::path> out_;
+
+  std::string status_;
+  std::optional<Remote> remote_;
+  std::optional<History> history_;  // If no server answered.
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeStatusCommand() { return std::make_unique<StatusCommand>(); }
+
+}  // namespace fedagg::cli

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/flags.h"
+
+namespace fedagg::cli {
+
+// How the user names a run, for `status` and `ctl`: by its folder, or by its server's --http.
+struct RunLocation {
+  std::vector<Flag> Flags();
+
+  // Takes the word that names it, and checks the flags against that.
+  Status Resolve(const std::string& word);
+
+  std::optional<std::filesystem::path> folder;
+  std::string url;
+  std::string token;
+  std::filesystem::path ca;
+  bool insecure = false;
+};
+
+// A live server's HTTP interface. An error's code is kUnreachable if nothing was sent, and
+// kTurnedAway if the token was refused. A body that is returned is JSON of a version that we know.
+class Remote {
+ public:
+  // For a folder, kUnreachable if it names no server.
+  static Result<Remote> At(const RunLocation& location);
+
+  Result<std::string> Get(std::string_view path) const { return Ask(path, false); }
+
+  // Waits for as long as the server takes.
+  Result<std::string> Post(std::string_view path) const { return Ask(path, true); }
+
+ private:
+  explicit Remote(RunLocation location) : location_(std::move(location)) {}
+
+  Result<std::string> Ask(std::string_view path, bool post) const;
+
+  RunLocation location_;
+};
+
+}  // namespace fedagg::cli

@@ -1,0 +1,50 @@
+#include "server/http/control_file.h"
+
+#include <unistd.h>
+
+#include "core/base/file.h"
+#include "server/runtime/json_values.h"
+#include "server/runtime/run_folder.h"
+
+namespace fedagg::http {
+namespace {
+
+constexpr size_t kShortestToken = 16;
+constexpr size_t kMostBytes = 4096;
+
+}  // namespace
+
+Result<ControlFile> ControlFile::Read(const std::filesystem::path& folder) {
+  const std::string text = FEDAGG_TRY(File::ReadAll(folder / kControlFile, kMostBytes));
+  const auto decode = [](const json::Parsed& json) -> Result<ControlFile> {
+    std::string token = FEDAGG_TRY(ParseAdminToken(json.at("token").get<std::string>()));
+    std::string url = json.at("url");
+    return ControlFile{std::move(url), std::move(token)};
+  };
+  return json::Read(text, decode).In((folder / kControlFile).string());
+}
+
+void ControlFile::Remove(const std::filesystem::path& folder) {
+  unlink((folder / kControlFile).c_str());
+}
+
+Status ControlFile::Write(const std::filesystem::path& folder) const {
+  const std::string text = json::Dump({{"version", 1}, {"url", url}, {"token", token}}, 2);
+  return File::ReplacePrivately(folder / kControlFile, AsBytes(text));
+}
+
+Result<std::string> ParseAdminToken(std::string_view text) {
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = Trim(text);
+  const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
+  if (text.size() >= kShortestToken && std::ranges::all_of(text, is_visible))
+    return std::string(text);
+  return Fail("an admin token is at least {} characters of ASCII, without spaces", kShortestToken);
+}
+
+Result<std::string> ReadAdminToken(std::string_view path) {
+  const std::string text = FEDAGG_TRY(File::ReadAll(path, kMostBytes));
+  return ParseAdminToken(text);
+}
+
+}  // namespace fedagg::http

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <condition_variable>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "server/access/port.h"
+
+struct MHD_Connection;
+struct MHD_Daemon;
+
+namespace fedagg::http {
+
+struct Request {
+  std::optional<std::string_view> Header(const char* name) const;
+  std::optional<std::string_view> Query(const char* name) const;
+
+  std::string_view method;
+  std::string_view path;
+  MHD_Connection* connection;
+};
+
+struct Response {
+  unsigned status = 200;
+  const char* type;
+  std::string body;
+};
+
+// Serves one request on each connection, on a thread of its own, so a handler may take as long as
+// it likes. No request's body is read. docs/security.md states the limits.
+class Daemon {
+ public:
+  using Handler = std::function<Response(const Request&)>;
+
+  static Result<std::unique_ptr<Daemon>> Start(Port port, Handler handler);
+
+  // Waits for the handlers to return, and briefly for their responses to leave.
+  ~Daemon();
+
+  // Frees the port. Requests that have begun go on.
+  void Shut();
+
+ private:
+  struct Callbacks;
+
+  Daemon(Port port, Handler handler) : port_(std::move(port)), handler_(std::move(handler)) {}
+
+  Port port_;
+  const Handler handler_;
+  std::vector<MHD_Daemon*> daemons_;  // One for each socket.
+
+  std::mutex mutex_;
+  std::condition_variable completed_;
+  size_t requests_ = 0;  // Guarded by mutex_.
+};
+
+}  // namespace fedagg::http

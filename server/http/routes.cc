@@ -1,0 +1,152 @@
+#include "server/http/routes.h"
+
+#include "core/tls/pem.h"
+#include "server/runtime/json_values.h"
+#include "server/runtime/report.h"
+#include "server/status/document.h"
+#include "server/status/page.h"
+
+namespace fedagg::http {
+namespace {
+
+using json::Json;
+
+constexpr const char* kJson = "application/json";
+constexpr const char* kText = "text/plain; charset=utf-8";
+constexpr std::string_view kControl = "/api/control/";
+constexpr std::string_view kAttempts = "/api/attempts/";
+constexpr std::string_view kBearer = "Bearer ";
+constexpr uint64_t kMostRounds = 1'000'000'000;
+
+Response Refusal(unsigned status, std::string_view reason) {
+  return {status, kJson, json::Dump({{"error", reason}}, -1)};
+}
+
+// No DNS server has a say in these.
+bool NamesThisMachine(std::string_view host, std::string_view given) {
+  if (host.starts_with('[')) return true;
+  host = host.substr(0, host.find(':'));
+  return host == given || host == "localhost" ||
+         host.find_first_not_of("0123456789.") == std::string_view::npos;
+}
+
+std::string Describe(Order::Kind kind, const Accomplishment& done, const std::string& kept) {
+  const std::string clients = Counted(done.clients, "client");
+  switch (kind) {
+    case Order::kStart:
+      return fmt::format("ready after round {}, with {}", done.round, clients);
+    case Order::kTrain:
+      return fmt::format("trained to round {}", done.round);
+    case Order::kSync:
+      return fmt::format("sent the model of round {} to {}", done.round, clients);
+    case Order::kEval:
+      return fmt::format("round {}  evaluations {}/{}{}", done.round, done.clients,
+                         done.clients + done.evaluation->tally.rejected.size(),
+                         Figures(done.evaluation->tally, done.evaluation->server));
+    case Order::kSave:
+      break;
+  }
+  return kept;
+}
+
+}  // namespace
+
+// Comparing hashes tells nothing of a token by how long it takes.
+Routes::Routes(Runtime& runtime, Access access)
+    : runtime_(runtime), access_(std::move(access)), history_(runtime.folder() / kRoundsFile) {
+  for (std::string& token : access_.admin_tokens) token = tls::Sha256(token);
+}
+
+bool Routes::IsAdmin(std::string_view authorization) const {
+  return authorization.starts_with(kBearer) &&
+         std::ranges::count(access_.admin_tokens,
+                            tls::Sha256(authorization.substr(kBearer.size()))) > 0;
+}
+
+Response Routes::Answer(const Request& request) {
+  const std::string_view authorization = request.Header("Authorization").value_or("");
+  const bool admin = IsAdmin(authorization);
+  if (authorization.starts_with(kBearer) && !admin)
+    return Refusal(401, "that is not the admin token");
+  if (request.path.starts_with(kControl)) {
+    if (request.Header("Origin")) return Refusal(403, "a web page may give no command");
+    if (request.method != "POST") return Refusal(405, "a command is given with POST");
+    if (!admin) return Refusal(401, "a command needs the admin token");
+    return Control(request.path.substr(kControl.size()), request);
+  }
+  if (request.method != "GET" && request.method != "HEAD")
+    return Refusal(405, "only GET reads this");
+  if (admin) return Read(request);
+  if (!access_.anyone_may_read)
+    return Refusal(401, "without --http, reading needs the admin token");
+  if (access_.only_host &&
+      !NamesThisMachine(request.Header("Host").value_or(""), *access_.only_host)) {
+    return Refusal(403, "on loopback, the Host must be localhost or an IP address");
+  }
+  return Read(request);
+}
+
+Response Routes::Read(const Request& request) {
+  const std::string_view path = request.path;
+  if (path == "/") return {200, "text/html; charset=utf-8", LivePage()};
+  if (path == "/metrics")
+    return {200, "text/plain; version=0.0.4; charset=utf-8", runtime_.ExposeMetrics()};
+  if (path == "/api/status") return ReadStatus(request);
+  if (path.starts_with(kAttempts)) return ReadAttempt(path.substr(kAttempts.size()));
+  if (path != "/healthz" && path != "/readyz") return Refusal(404, "there is no such page");
+  const bool is_ending = runtime_.TakePulse().phase >= Phase::kDraining;
+  return path == "/readyz" && is_ending ? Response{503, kText, "the run is ending\n"}
+                                        : Response{200, kText, "ok\n"};
+}
+
+Response Routes::ReadStatus(const Request& request) {
+  const auto from = ParseNumber<size_t>(request.Query("from").value_or("0"));
+  if (!from) return Refusal(400, "'from' is not a whole number");
+  if (request.Query("watch")) watched_at_ = Clock::now();
+  const std::lock_guard lock(mutex_);
+  const Outlook outlook = runtime_.Observe();
+  if (const Status read = history_.CatchUp(); !read.ok()) return Refusal(500, read.error().message);
+  return {200, kJson, LiveStatus(outlook, history_, *from)};
+}
+
+Response Routes::ReadAttempt(std::string_view index) {
+  const std::lock_guard lock(mutex_);
+  if (const Status read = history_.CatchUp(); !read.ok()) return Refusal(500, read.error().message);
+  const auto number = ParseNumber<size_t>(index);
+  Result<std::string> record = number ? history_.Record(*number) : Fail("an attempt has a number");
+  return record.ok() ? Response{200, kJson, *std::move(record)}
+                     : Refusal(404, record.error().message);
+}
+
+Response Routes::Control(std::string_view step, const Request& request) {
+  const auto* const name = std::ranges::find(Order::kNames, step);
+  if (name == Order::kNames.end() && step != "stop")
+    return Refusal(404, "there is no such command");
+  const auto limit = request.Query("rounds");
+  const auto rounds = limit ? ParseNumber<uint64_t>(*limit) : std::nullopt;
+  if (limit && (step != "train" || rounds < 1U || rounds > kMostRounds)) {
+    return Refusal(400, "only 'train' takes 'rounds', a whole number from 1");
+  }
+  Json reply = {{"version", 1}, {"step", step}};
+  if (step == "stop") {
+    if (const Status ended = runtime_.Stop(); !ended.ok())
+      return Refusal(409, ended.error().message);
+    const uint64_t round = runtime_.TakePulse().round;
+    reply["round"] = round;
+    reply["message"] = fmt::format("stopped after round {}", round);
+    return {200, kJson, json::Dump(reply, -1)};
+  }
+  const auto kind = static_cast<Order::Kind>(name - Order::kNames.begin());
+  const Result<Accomplishment> done = runtime_.Command({kind, rounds});
+  if (!done.ok()) return Refusal(409, done.error().message);
+  std::error_code ignored;
+  const std::string kept = std::filesystem::absolute(runtime_.KeptModelOf(done->round), ignored);
+  reply["round"] = done->round;
+  reply["message"] = Describe(kind, *done, kept);
+  reply["clients"] = done->clients;
+  if (kind == Order::kSave) reply["path"] = kept;
+  if (done->evaluation) reply["evaluation"] = Json::parse(ToJson(*done->evaluation));
+  return {200, kJson, json::Dump(reply, -1)};
+}
+
+}  // namespace fedagg::http

@@ -1,0 +1,54 @@
+#include "server/http/site.h"
+
+#include <thread>
+
+#include "core/base/log.h"
+#include "core/tls/pem.h"
+#include "server/http/control_file.h"
+
+namespace fedagg::http {
+namespace {
+
+// A page asks once a second.
+constexpr Duration kStillWatching = std::chrono::seconds(3);
+constexpr Duration kLastLook = std::chrono::milliseconds(1500);
+
+}  // namespace
+
+Result<std::unique_ptr<Site>> Site::Open(const SiteOptions& options, Runtime& runtime) {
+  Address address = options.address.value_or(Address{"127.0.0.1", 0});
+  Port port = FEDAGG_TRY(Port::Take(address).In("cannot serve HTTP on " + address.ToString()));
+  address.port = port.number;
+
+  const std::string token = tls::Sha256(tls::RandomBytes(32));
+  Access access{{token}, options.address.has_value()};
+  if (options.admin_token) access.admin_tokens.push_back(*options.admin_token);
+  if (ReachesNetwork(address)) {
+    LogWarning("whoever reaches {} can read the clients' names, hardware and metrics",
+               address.ToString());
+  } else {
+    access.only_host = address.host;
+  }
+  if (address.host == "0.0.0.0" || address.host == "::") address.host = "127.0.0.1";
+
+  std::unique_ptr<Site> site(new Site(runtime, std::move(access)));
+  site->url_ = "http://" + address.ToString();
+  FEDAGG_TRY(ControlFile{site->url_, token}.Write(site->folder_));
+  site->daemon_ =
+      FEDAGG_TRY(Daemon::Start(std::move(port), [&routes = site->routes_](const Request& request) {
+        return routes.Answer(request);
+      }));
+  if (options.address) LogInfo("the status page is at {}/", site->url_);
+  return site;
+}
+
+void Site::Close() {
+  const TimePoint watched = routes_.watched_at();
+  if (watched != TimePoint() && Clock::now() - watched < kStillWatching) {
+    std::this_thread::sleep_for(kLastLook);
+  }
+  daemon_->Shut();
+  ControlFile::Remove(folder_);
+}
+
+}  // namespace fedagg::http

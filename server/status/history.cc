@@ -1,0 +1,132 @@
+#include "server/status/history.h"
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include "core/base/file.h"
+#include "core/base/text.h"
+#include "server/coordinator/plan.h"
+#include "server/coordinator/verdicts.h"
+
+namespace fedagg {
+namespace {
+
+// Where some must be left out, the shortest names stay: `accuracy` before `accuracy_class_7`.
+void AddFigures(std::string_view prefix, const std::map<std::string, double>& metrics,
+                std::map<std::string, double>& figures) {
+  std::vector<std::pair<std::string_view, double>> kept(metrics.begin(), metrics.end());
+  std::ranges::stable_sort(kept, {}, [](const auto& metric) { return metric.first.size(); });
+  kept.resize(std::min(kept.size(), History::kMostFigures));
+  for (const auto& [name, value] : kept) {
+    const bool is_taken = prefix.empty() && name == "loss";
+    figures.emplace(fmt::format("{}{}", is_taken ? "metrics." : prefix, name), value);
+  }
+}
+
+std::map<std::string, double> FiguresIn(const RoundRecord& record) {
+  std::map<std::string, double> figures;
+  if (record.evaluation.loss) figures["loss"] = *record.evaluation.loss;
+  AddFigures("", record.evaluation.metrics, figures);
+  AddFigures("fit.", record.fit.metrics, figures);
+  std::map<std::string, double> numbers;
+  for (const auto& [name, value] : record.server.value_or(ServerEvaluation{}).metrics) {
+    if (const auto number = AsNumber(value)) numbers[name] = *number;
+  }
+  AddFigures(kServerFigure, numbers, figures);
+  return figures;
+}
+
+// The lower of two, so that one attacker among two or three still stands out.
+double MedianScore(const std::map<std::string, double>& scores) {
+  std::vector<double> values;
+  values.reserve(scores.size());
+  for (const auto& [name, score] : scores) values.push_back(std::isnan(score) ? INFINITY : score);
+  if (values.empty()) return 0;
+  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
+  std::ranges::nth_element(values, middle);
+  return *middle;
+}
+
+bool IsItsDoing(TaskKind kind, TaskEnd end) {
+  if (end == TaskEnd::kUnimplemented) return kind == TaskKind::kFit;
+  return end != TaskEnd::kOutrun && end != TaskEnd::kStopped;
+}
+
+}  // namespace
+
+Status History::CatchUp() {
+  if (!Exists(path_)) return {};
+  std::ifstream file(path_, std::ios::binary);
+  if (!file) return Fail("cannot open {}: {}", path_.string(), ErrnoText());
+  file.seekg(static_cast<std::streamoff>(offset_));
+  for (std::string line; std::getline(file, line);) {
+    const size_t mark = line.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
+    if (const std::string_view text = std::string_view(line).substr(mark); !Trim(text).empty()) {
+      Result<StoredRound> stored = ParseRound(text);
+      if (!stored.ok() && file.eof()) break;
+      if (!stored.ok())
+        return Fail("{}:{}: {}", path_.string(), lines_ + 1, stored.error().message);
+      Add(*std::move(stored), offset_ + mark, text.size());
+    }
+    offset_ += line.size() + (file.eof() ? 0 : 1);
+    lines_ += file.eof() ? 0 : 1;
+  }
+  return file.bad() ? Fail("cannot read {}", path_.string()) : Status();
+}
+
+void History::Add(StoredRound stored, uint64_t offset, size_t size) {
+  const RoundRecord& record = stored.record;
+  Judge(record);
+  attempts_.push_back({this->size(), record.round, record.attempt, record.failure,
+                       record.selected.size(), record.fit.accepted.size(), record.seconds,
+                       FiguresIn(record), offset, size});
+  if (attempts_.size() > kMostAttempts) attempts_.pop_front();
+  if (!record.failure) round_ = record.round;
+  best_ = record.best;
+  facts_ = std::move(stored.facts);
+}
+
+void History::Judge(const RoundRecord& record) {
+  const auto& scores = record.rule.scores;
+  const auto note = [&](std::string_view name, std::string_view kind, std::string reason) -> auto& {
+    const auto score = scores.find(std::string(name));
+    Conduct& conduct = conduct_[std::string(name)];
+    conduct.last = {size(), record.round, kind, std::move(reason),
+                    score == scores.end() ? std::nullopt : std::optional(score->second)};
+    return conduct;
+  };
+  for (const TaskKind kind : {TaskKind::kEvaluate, TaskKind::kFit}) {
+    const bool fit = kind == TaskKind::kFit;
+    const auto ends = EndsOf(record, kind);
+    for (const auto& [name, reason] : (fit ? record.fit : record.evaluation).rejected) {
+      if (const auto end = ends.find(name); end != ends.end() && !IsItsDoing(kind, end->second))
+        continue;
+      ++note(name, "refused", fit ? reason : "evaluation: " + reason).refused;
+    }
+  }
+  const std::vector<std::string_view> excluded = Excluded(record);
+  for (const std::string_view name : excluded) {
+    ++note(name, "excluded", "the rule did not keep its update").excluded;
+  }
+  const double median = MedianScore(scores);
+  for (const auto& [name, score] : scores) {
+    const double relative = score == median ? 1 : score / median;
+    conduct_[name].relative_score = relative;
+    if (relative < kOutlying || std::ranges::binary_search(excluded, name)) continue;
+    ++note(name, "outlying", "its update lay far from the rest").outlying;
+  }
+}
+
+Result<std::string> History::Record(size_t index) const {
+  if (index >= size() || index < attempts_.front().index)
+    return Fail("there is no attempt {}", index);
+  const AttemptSummary& attempt = attempts_[index - attempts_.front().index];
+  std::string line(attempt.size, 0);
+  std::ifstream file(path_, std::ios::binary);
+  file.seekg(static_cast<std::streamoff>(attempt.offset));
+  if (!file.read(line.data(), std::ssize(line))) return Fail("cannot read {}", path_.string());
+  return line;
+}
+
+}  // namespace fedagg

@@ -1,0 +1,71 @@
+#include "server/status/page.h"
+
+#include <fmt/format.h>
+
+#include "core/tls/pem.h"
+#include "server/runtime/json_values.h"
+
+namespace fedagg {
+namespace {
+
+// The build makes these of the files in page/.
+constexpr std::string_view kBody =
+#include "status_page/body.inc"
+    ;
+constexpr std::string_view kStyle =
+#include "status_page/style.inc"
+    ;
+constexpr std::string_view kScript =
+#include "status_page/script.inc"
+    ;
+
+// In JSON a < can only be within a string, where the escape means the same and ends no element.
+std::string Inert(std::string_view json) {
+  std::string text;
+  text.reserve(json.size());
+  for (const char letter : json) letter == '<' ? text += "\\u003c" : text += letter;
+  return text;
+}
+
+std::string Page(std::string_view saved) {
+  return fmt::format(
+      R"(<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; base-uri 'none'; )"
+      R"(connect-src 'self'; img-src data:; script-src 'nonce-{0}'; style-src 'nonce-{0}'">
+<title>fedagg</title>
+<link rel="icon" href="data:,">
+<style nonce="{0}">{1}</style>
+{2}<script type="application/json" id="saved">{3}</script>
+<script type="module" nonce="{0}">{4}</script>
+</html>
+)",
+      tls::Sha256(tls::RandomBytes(16)), kStyle, kBody, Inert(saved), kScript);
+}
+
+}  // namespace
+
+std::string LivePage() { return Page("null"); }
+
+Result<std::string> SavedPage(std::string_view status,
+                              const std::function<Result<std::string>(size_t)>& record) {
+  const auto indices_in = [](const json::Parsed& json) -> Result<std::vector<size_t>> {
+    std::vector<size_t> indices;
+    for (const json::Parsed& attempt : json.at("attempts")) {
+      indices.push_back(json::CountOf(attempt.at("index")));
+    }
+    return indices;
+  };
+  std::vector<size_t> indices = FEDAGG_TRY(json::Read(status, indices_in));
+  std::string records;
+  for (; !indices.empty(); indices.pop_back()) {
+    const std::string line = FEDAGG_TRY(record(indices.back()));
+    if (records.size() + line.size() > kMostRecordBytesInPage) break;
+    records += fmt::format(R"({}"{}":{})", records.empty() ? "" : ",", indices.back(), line);
+  }
+  return Page(fmt::format(R"({{"status":{},"records":{{{}}}}})", status, records));
+}
+
+}  // namespace fedagg

@@ -1,0 +1,60 @@
+// The top of the page: how far the run is, and what it is waiting for.
+
+const STATE_TONES = {
+  running: 'active',
+  complete: 'good',
+  failed: 'bad'
+};
+
+function fact(name, value, detail) {
+  return make(
+      'div', '', make('dt', '', name),
+      make('dd', '', make('b', '', foreign(value)), make('small', '', foreign(detail))));
+}
+
+function describeWait(status) {
+  if (status.waiting_for === null || status.reason !== null) {
+    const reason = status.reason ?? (status.state === 'stopped' ? 'stopped by a command' : '');
+    return [foreign(reason.replace(/^./, letter => letter.toUpperCase()))];
+  }
+  const left = status.seconds_left === null ? '' : `, ${formatTime(status.seconds_left)} left`;
+  return [
+    'Waiting for ', make('b', '', foreign(status.waiting_for)),
+    make('span', 'quiet', ` · ${formatTime(status.phase_seconds)} so far${left}`)
+  ];
+}
+
+function listFacts(status, attempts) {
+  const clients = Object.values(status.clients);
+  const busy = clients.filter(client => client.state === 'busy').length;
+  const {best} = status;
+  const failed = attempts.filter(attempt => attempt.status !== 'ok').length;
+  const seconds = attempts.reduce((sum, attempt) => sum + attempt.seconds.total, 0);
+  return [
+    status.live ? ['Clients', `${status.connected} connected`, `${busy} busy, ${clients.length - status.connected} away`] :
+                  ['Clients', clients.length, ''],
+    ['Rule', status.method, ''],
+    best ? [`Best`, `${best.figure} ${formatNumber(best.value)}`, `in round ${best.round}`] : ['Best', '–', ''],
+    ['Time in rounds', formatTime(seconds), failed > 0 ? counted(failed, 'failed attempt') : ''],
+    ['Back end', status.backend || '–', status.backend_reason],
+  ];
+}
+
+function drawSummary(status, attempts) {
+  const idle = status.phase === 'idle';
+  find('#state').textContent = idle ? 'idle' : status.state;
+  find('#state').className = `pill ${(!idle && STATE_TONES[status.state]) || 'warn'}`;
+  const progress = status.rounds === null
+                       ? `${counted(status.round, 'round')} done`
+                       : `${status.round} of ${counted(status.rounds, 'round')} done`;
+  drawIfChanged(find('#progress'), progress, () => [progress]);
+  document.title = `${progress} · fedagg`;
+  const percent = Math.min(100, 100 * status.round / (status.rounds ?? Infinity));
+  find('#bar').ariaValueNow = percent.toFixed();
+  find('#bar i').style.width = `${percent}%`;
+  drawIfChanged(
+      find('#waiting'), [status.waiting_for, status.reason, status.state, status.phase_seconds],
+      () => describeWait(status));
+  const facts = listFacts(status, attempts);
+  drawIfChanged(find('#facts'), facts, () => facts.map(parts => fact(...parts)));
+}

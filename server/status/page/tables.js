@@ -1,0 +1,136 @@
+// Tables of clients, which sort by any column and grow on request.
+
+// A column has a `title`, a `value` for a client by which it sorts, and perhaps a way to `show`
+// that. One in which no client has a value is left out.
+class ClientTable {
+  constructor(section, columns, sortedBy, rows) {
+    Object.assign(this, {section, columns, rows, clients: []});
+    this.sortBy(columns.find(column => column.title === sortedBy));
+    find('.more', section).onclick = () => {
+      this.rows *= 5;
+      this.draw(this.clients);
+    };
+  }
+
+  sortBy(column) {
+    this.descending = column === this.sorted ? !this.descending : Boolean(column.isNumber);
+    this.sorted = column;
+  }
+
+  // Whichever way it goes, unknown values come last.
+  compare(a, b) {
+    const [x, y] = [this.sorted.value(a), this.sorted.value(b)];
+    if (x == null || y == null) return (x == null) - (y == null);
+    const order = this.sorted.isNumber ? (x > y) - (x < y) : BY_NAME.compare(String(x), String(y));
+    return this.descending ? -order : order;
+  }
+
+  heading(column) {
+    const button = make('button', '', column.title);
+    button.onclick = () => {
+      this.sortBy(column);
+      this.draw(this.clients);
+    };
+    const cell = make('th', column.isNumber && 'number', button);
+    if (column === this.sorted) cell.ariaSort = this.descending ? 'descending' : 'ascending';
+    return cell;
+  }
+
+  draw(clients) {
+    this.clients = clients;
+    const columns =
+        this.columns.filter(column => clients.some(client => column.value(client) != null));
+    const shown = clients.toSorted((a, b) => this.compare(a, b) || BY_NAME.compare(a.name, b.name))
+                      .slice(0, this.rows);
+    const cell = (client, {value, show = foreign, isNumber, isProse}) => make(
+        'td', isNumber ? 'number' : isProse && 'prose',
+        value(client) == null ? make('span', 'quiet', '–') : show(value(client), client));
+    drawIfChanged(
+        find('thead', this.section),
+        [columns.map(column => column.title), this.sorted.title, this.descending],
+        () => [make('tr', '', ...columns.map(column => this.heading(column)))]);
+    drawIfChanged(
+        find('tbody', this.section),
+        shown.map(client => columns.map(column => column.value(client))),
+        () => shown.map(client => make('tr', '', ...columns.map(column => cell(client, column)))));
+    find('.empty', this.section).hidden = clients.length > 0;
+    Object.assign(find('.more', this.section), {
+      hidden: shown.length === clients.length,
+      textContent: `Showing ${shown.length} of ${counted(clients.length, 'client')}: show more`,
+    });
+  }
+}
+
+const BY_NAME = new Intl.Collator('en', {numeric: true});
+const CLIENT_TONES = {
+  busy: 'active',
+  idle: 'good',
+  away: 'quiet'
+};
+
+const textColumn = (title, value, more) => ({title, value, ...more});
+const numberColumn = (title, value, show = number => formatNumber(number, 7)) =>
+    ({title, value, show, isNumber: true});
+const told = key => ({properties}) => typeof properties[key] === 'number' ? properties[key] : null;
+const asNumber = value => value == null ? null : Number(value);
+
+const NAME_COLUMN = textColumn('Client', client => client.name);
+
+function showState(state, client) {
+  const pill = make('span', `pill ${CLIENT_TONES[client.state] ?? 'warn'}`, state);
+  return Object.assign(pill, {title: client.unmet ?? ''});
+}
+
+function showRelativeScore(score) {
+  return make('span', score >= OUTLYING && 'warn', `${formatNumber(score, 2)}×`);
+}
+
+function makeFleetTable(isLive) {
+  return new ClientTable(
+      find('#fleet'),
+      [
+        NAME_COLUMN,
+        textColumn(
+            'State', client => isLive ? client.task ?? client.state : null, {show: showState}),
+        numberColumn('For', client => client.task_seconds, formatTime),
+        textColumn('Board', client => client.properties.board),
+        textColumn('GPU', client => client.properties.gpu_name),
+        numberColumn('Free VRAM', told('vram_free_bytes'), formatSize),
+        textColumn('CPU', client => client.properties.cpu_family ?? client.properties.cpu_model),
+        numberColumn('Cores', told('cpu_cores')),
+        numberColumn('RAM', told('ram_bytes'), formatSize),
+        numberColumn('°C', told('temperature_celsius'), degrees => degrees.toFixed()),
+        numberColumn('Fit time', client => client.fit_seconds, formatTime),
+        numberColumn('Chosen', client => client.selected),
+        numberColumn('Accepted', client => client.accepted),
+        numberColumn(
+            'Score / median', client => asNumber(client.relative_score), showRelativeScore),
+        textColumn('Note', client => client.unmet ?? client.note),
+      ],
+      'Client', 20);
+}
+
+function makeTroubleTable(choose) {
+  const showRound = (round, client) => Object.assign(make('button', '', `round ${round}`), {
+    onclick: () => {
+      choose(client.incident.index);
+      find('#rounds').scrollIntoView();
+    },
+  });
+  const count = (title, key, tone) =>
+      numberColumn(title, client => client[key] || null, number => make('b', tone, number));
+  return new ClientTable(
+      find('#trouble'),
+      [
+        NAME_COLUMN,
+        textColumn('Last reason', client => client.incident.reason, {isProse: true}),
+        numberColumn('In', client => client.incident.round, showRound),
+        numberColumn(
+            'Score', client => asNumber(client.incident.score), score => formatNumber(score, 3)),
+        count('Refused', 'refused', 'bad'),
+        count('Excluded', 'excluded', 'warn'),
+        count('Outlying', 'outlying', 'warn'),
+        numberColumn('In all', client => client.refused + client.excluded + client.outlying),
+      ],
+      'In all', 10);
+}

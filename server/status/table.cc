@@ -1,0 +1,137 @@
+#include "server/status/table.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include <fmt/format.h>
+
+#include "core/base/units.h"
+#include "server/runtime/json_values.h"
+#include "server/runtime/report.h"
+
+namespace fedagg {
+namespace {
+
+using json::CountOf;
+using json::Parsed;
+using Row = std::vector<std::string>;
+
+constexpr size_t kMostAttempts = 5;
+constexpr size_t kMostClients = 30;
+constexpr size_t kLongestReason = 100;
+
+std::string Text(const Parsed& json) { return Printable(json.get_ref<const std::string&>()); }
+
+std::string Time(const Parsed& json) {
+  const std::chrono::duration<double> time(std::clamp(json.get<double>(), 0.0, 1e9));
+  return FormatDuration(std::chrono::round<Duration>(time));
+}
+
+std::string Heading(const Parsed& status) {
+  const Parsed& rounds = status.at("rounds");
+  std::string text =
+      fmt::format("{}: {}{} rounds done", Text(status.at("state")), CountOf(status.at("round")),
+                  rounds.is_null() ? "" : fmt::format(" of {}", CountOf(rounds)));
+  if (const Parsed& reason = status.at("reason"); !reason.is_null()) text += "; " + Text(reason);
+  if (const Parsed& awaited = status.at("waiting_for"); !awaited.is_null()) {
+    const Parsed& left = status.at("seconds_left");
+    text += fmt::format("\nwaiting for {} ({} so far{})", Text(awaited),
+                        Time(status.at("phase_seconds")),
+                        left.is_null() ? "" : fmt::format(", {} left", Time(left)));
+  }
+  text += "\nrule " + Text(status.at("method"));
+  if (const std::string backend = Text(status.at("backend")); !backend.empty())
+    text += ", on " + backend;
+  if (const std::string why = Text(status.at("backend_reason")); !why.empty())
+    text += " (" + why + ")";
+  if (const Parsed& best = status.at("best"); !best.is_null()) {
+    text += fmt::format("\nbest {} {:.6g}, in round {}", Text(best.at("figure")),
+                        best.at("value").get<double>(), CountOf(best.at("round")));
+  }
+  return text + '\n';
+}
+
+std::string Attempts(const Parsed::array_t& attempts) {
+  if (attempts.empty()) return {};
+  std::vector<Row> rows = {
+      {"ROUND", "UPDATES", "WAIT", "FIT", "AGGREGATE", "SAVE", "EVALUATE", ""}};
+  for (const Parsed& attempt : std::span(attempts).last(std::min(attempts.size(), kMostAttempts))) {
+    Row& row = rows.emplace_back(Row{
+        fmt::to_string(CountOf(attempt.at("round"))),
+        fmt::format("{}/{}", CountOf(attempt.at("accepted")), CountOf(attempt.at("selected")))});
+    for (const char* phase : {"wait", "fit", "aggregate", "save", "evaluate"}) {
+      row.push_back(Time(attempt.at("seconds").at(phase)));
+    }
+    std::map<std::string, double> figures;
+    json::Decode(attempt.at("figures"), figures);
+    const Parsed& reason = attempt.at("reason");
+    row.emplace_back(reason.is_null() ? std::string(Trim(Figures(figures)))
+                                      : "failed: " + Text(reason));
+  }
+  return '\n' + Tabulate(rows);
+}
+
+std::string Hardware(const Parsed& json) {
+  ScalarMap properties;
+  json::Decode(json, properties);
+  for (const char* key : {"gpu_name", "board", "cpu_family", "cpu_model"}) {
+    if (const auto entry = properties.find(key); entry != properties.end()) {
+      return Cell(ToString(entry->second));
+    }
+  }
+  return "-";
+}
+
+Row ClientRow(const std::string& name, const Parsed& client, bool live) {
+  const Parsed& task = client.at("task");
+  const Parsed& score = client.at("relative_score");
+  const Parsed& incident = client.at("incident");
+  const auto count = [&](const char* key) { return fmt::to_string(CountOf(client.at(key))); };
+  return {Cell(name),
+          !live            ? "-"
+          : task.is_null() ? Text(client.at("state"))
+                           : fmt::format("{} {}", Text(task), Time(client.at("task_seconds"))),
+          Hardware(client.at("properties")),
+          count("accepted"),
+          count("refused"),
+          count("excluded"),
+          score.is_null()     ? "-"
+          : score.is_number() ? fmt::format("{:.3g}x", score.get<double>())
+                              : Text(score),
+          incident.is_null() ? ""
+                             : fmt::format("round {}: {}", CountOf(incident.at("round")),
+                                           Shortened(Text(incident.at("reason")), kLongestReason))};
+}
+
+// The most troublesome first, and then those that have been busy longest.
+std::string Clients(const Parsed::object_t& clients, bool live) {
+  if (clients.empty()) return {};
+  std::vector<const Parsed::object_t::value_type*> order;
+  order.reserve(clients.size());
+  for (const auto& entry : clients) order.push_back(&entry);
+  std::ranges::stable_sort(order, std::greater(), [](const auto* entry) {
+    const Parsed& client = entry->second;
+    return std::tuple(CountOf(client.at("refused")) + CountOf(client.at("excluded")) +
+                          CountOf(client.at("outlying")),
+                      json::Optional<double>(client.at("task_seconds")));
+  });
+  order.resize(std::min(order.size(), kMostClients));
+  std::vector<Row> rows = {
+      {"CLIENT", "STATE", "HARDWARE", "ACCEPTED", "REFUSED", "EXCLUDED", "SCORE", "LAST INCIDENT"}};
+  for (const auto* entry : order) rows.push_back(ClientRow(entry->first, entry->second, live));
+  const size_t more = clients.size() - order.size();
+  return '\n' + Tabulate(rows) +
+         (more == 0 ? "" : fmt::format("... and {} more, in --json\n", more));
+}
+
+}  // namespace
+
+Result<std::string> StatusTable(std::string_view status) {
+  return json::Read(status, [](const Parsed& json) -> Result<std::string> {
+    return Heading(json) + Attempts(json.at("attempts").get_ref<const Parsed::array_t&>()) +
+           Clients(json.at("clients").get_ref<const Parsed::object_t&>(),
+                   json.at("live").get<bool>());
+  });
+}
+
+}  // namespace fedagg

@@ -1,0 +1,118 @@
+import json
+import shutil
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from harness import ROOT, STEERED, Constant, fedagg, floats, wait_for
+
+FIXTURES = ROOT / "tests/fixtures"
+
+
+def status_of(run):
+    result = fedagg("status", run, "--json")
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_a_live_run_tells_whom_it_waits_for(federation, start_from_zeros):
+    server = federation.serve("--http=127.0.0.1:0", "--backend=cpu", *start_from_zeros())
+    assert server.state()["waiting_for"] == "clients: 0 of 2 connected"
+    quick, slow = (federation.peer(server).introduce(name) for name in ("quick", "slow"))
+    slow.expect("fit")
+    quick.fit(floats(1))
+    wait_for(lambda: server.state()["waiting_for"] == "fit from slow")
+    for run in (server.path, server.url, server.url[7:-1]):
+        status = status_of(run)
+        assert (status["phase"], status["backend_reason"]) == ("fitting", "chosen with --backend")
+        assert {name: c["state"] for name, c in status["clients"].items()} == {
+            "quick": "idle",
+            "slow": "busy",
+        }
+        assert [span["end"] for span in status["open_attempt"]["timeline"]] == ["accepted", "open"]
+        assert "waiting for fit from slow" in fedagg("status", run).stdout
+    server.kill()
+    assert (status_of(server.path)["state"], status_of(server.path)["live"]) == ("unknown", False)
+    assert fedagg("status", server.url).returncode == 1
+
+
+@pytest.mark.parametrize(("rule", "kind"), [("median", "outlying"), ("multi-krum", "excluded")])
+def test_live_and_afterwards_it_names_who_misbehaved(federation, rule, kind):
+    values = {"a": 1, "b": 1.1, "c": 1.2, "d": 1.3, "far": 50, "nan": float("nan")}
+    server = federation.serve(
+        *STEERED, "--rounds=2", "--min-clients=6", f"--rule={rule}", "--byzantine=1"
+    )
+    for name, value in values.items():
+        federation.flower(server, Constant(name, [floats(value)]))
+    server.ctl("train")
+    live = server.state()
+    server.ctl("stop")
+    after = status_of(server.path)
+    assert (after["state"], after["round"], after["rounds"]) == ("complete", 2, 2)
+    assert after["attempts"] == live["attempts"]
+    for status in (live, after):
+        incidents = {
+            name: c["incident"]["kind"] for name, c in status["clients"].items() if c["incident"]
+        }
+        assert incidents == {"far": kind, "nan": "refused"}
+        assert status["clients"]["far"][kind] == status["clients"]["nan"]["refused"] == 2
+    first_rows = fedagg("status", server.path).stdout.split("CLIENT")[1].splitlines()[1:3]
+    assert [row.split()[0] for row in first_rows] == ["far", "nan"]
+
+
+def test_the_folder_says_how_the_run_ended(federation):
+    failed = federation.serve("--join-timeout=1ms")
+    stopped = federation.serve()
+    assert stopped.address
+    stopped.process.terminate()
+    assert failed.wait() == stopped.wait() == 1
+    assert fedagg("status", failed.path).stdout.startswith(
+        "failed: 0 of 10 rounds done; only 0 of 2"
+    )
+    assert fedagg("status", stopped.path).stdout.startswith(
+        "stopped: 0 of 10 rounds done; stopped by"
+    )
+
+
+def test_folders_of_format_version_one_open():
+    assert status_of(FIXTURES / "checkpoint-v1")["round"] == 2
+    status = status_of(FIXTURES / "run-v1")
+    assert [attempt["status"] for attempt in status["attempts"]] == ["ok", "failed"]
+    assert status["attempts"][0]["figures"] == {"loss": 0.25, "accuracy": 0.5}
+    assert status["clients"]["a"]["incident"]["score"] == "Infinity"
+    assert "Orin\\u001b[2J" in fedagg("status", FIXTURES / "run-v1").stdout
+
+
+def test_records_read_the_same_however_they_were_saved_and_damage_is_named(tmp_path):
+    folder = shutil.copytree(FIXTURES / "run-v1", tmp_path / "run")
+    clean, text = status_of(folder), (folder / "rounds.jsonl").read_bytes()
+    for variant in (
+        b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n\r\n"),
+        text[:-1],
+        text + text[:50],
+    ):
+        (folder / "rounds.jsonl").write_bytes(variant)
+        assert status_of(folder) == clean
+    for variant, cause in (
+        (text + b"{\n", "jsonl:3: it stops being JSON"),
+        (b'{"version": 2}\n', "newer"),
+    ):
+        (folder / "rounds.jsonl").write_bytes(variant)
+        run = fedagg("status", folder)
+        assert (run.returncode, cause in run.stderr) == (2, True), run.stderr
+    assert "is not a run folder" in fedagg("status", tmp_path).stderr
+
+
+def test_each_line_of_a_json_log_is_one_object(federation):
+    name = 'a"\\</b> %v {}'
+    server = federation.serve("--log-format=json", "--min-clients=1", "--rounds=1")
+    wait_for(lambda: "listening" in server.log())
+    first = [json.loads(line) for line in server.log().splitlines()[:3]]
+    address = next(line["message"] for line in first if "listening" in line["message"]).split()[-1]
+    client = fedagg(
+        "client", f"--server={address}", f"--name={name}", "--shard=0/600", "--log-format=json"
+    )
+    assert client.returncode == server.wait() == 0
+    lines = [json.loads(line) for line in (server.log() + client.stderr).splitlines()]
+    assert any(line["message"].startswith(f"{name} joined") for line in lines)
+    assert abs(datetime.fromisoformat(lines[0]["time"]) - datetime.now(UTC)) < timedelta(minutes=10)
+    assert json.loads(fedagg("serve", "--rounds=x", "--log-format=json").stderr)["level"] == "error"
