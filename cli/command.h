@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cli/flags.h"
+#include "core/base/file.h"
 
 namespace fedagg::cli {
 
@@ -48,10 +49,14 @@ std::unique_ptr<Command> MakeStatusCommand();
 std::unique_ptr<Command> MakeCtlCommand();
 std::unique_ptr<Command> MakeCertsCommand();
 
-// Results go to standard output, at once. A closed pipe there is no reason to stop a run.
-inline void Print(std::string_view text) {
-  std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fflush(stdout);
+// Results go to standard output, at once.
+inline Status PrintOrFail(std::string_view text) {
+  const bool whole = std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
+  if (std::fflush(stdout) == 0 && whole) return {};
+  return Fail("cannot write to standard output: {}", ErrnoText());
 }
+
+// For progress: a closed pipe there is no reason to stop a run.
+inline void Print(std::string_view text) { (void)PrintOrFail(text); }
 
 }  // namespace fedagg::cli

@@ -11,7 +11,6 @@
 #include "server/access/port.h"
 #include "server/http/control_file.h"
 #include "server/runtime/json_values.h"
-#include "server/runtime/run_folder.h"
 
 namespace fedagg::cli {
 namespace {
@@ -32,6 +31,10 @@ Result<bool> IsOnThisMachine(const std::string& url) {
   return IsLoopback(FEDAGG_TRY(Address::Parse(fmt::format("{}:0", host.get()))));
 }
 
+Error NoServerIn(const std::filesystem::path& folder) {
+  return {fmt::format("no server is running in {}", folder.string()), ErrorCode::kUnreachable};
+}
+
 size_t Append(const char* data, size_t, size_t size, void* target) {
   std::string& body = *static_cast<std::string*>(target);
   if (body.size() + size > kMostReplyBytes) return 0;
@@ -43,8 +46,7 @@ Result<std::string> Interpret(long status, std::string body, const std::string& 
   Status refusal;
   const Status understood = json::Read(body, [&](const json::Parsed& json) -> Status {
     if (status != 200) {
-      refusal = Error{json.at("error").get<std::string>(),
-                      status == kUnauthorized ? ErrorCode::kTurnedAway : ErrorCode::kOther};
+      refusal = Error{json.at("error").get<std::string>()};
     } else if (json::CountOf(json.at("version")) > 1) {
       refusal = Fail("{} is a newer fedagg", url);
     }
@@ -88,12 +90,9 @@ Status RunLocation::Resolve(const std::string& word) {
 
 Result<Remote> Remote::At(const RunLocation& location) {
   if (!location.folder) return Remote(location);
-  if (!Exists(*location.folder / kControlFile)) {
-    return Error{fmt::format("no server is running in {}", location.folder->string()),
-                 ErrorCode::kUnreachable};
-  }
-  auto [url, token] = FEDAGG_TRY(http::ControlFile::Read(*location.folder));
-  return Remote({.folder = location.folder, .url = std::move(url), .token = std::move(token)});
+  const auto file = FEDAGG_TRY(http::ControlFile::Read(*location.folder));
+  if (!file) return NoServerIn(*location.folder);
+  return Remote({.folder = location.folder, .url = file->url, .token = file->token});
 }
 
 Result<std::string> Remote::Ask(std::string_view path, bool post) const {
@@ -132,6 +131,11 @@ Result<std::string> Remote::Ask(std::string_view path, bool post) const {
   }
   long status = 0;
   curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
+  if (status == kUnauthorized && !location_.token.empty()) {
+    // Another server may have the port of one that was killed.
+    if (location_.folder) return NoServerIn(*location_.folder);
+    return Fail("what --token-file or $FEDAGG_ADMIN_TOKEN holds is not the admin token of {}", url);
+  }
   return Interpret(status, std::move(body), url);
 }
 

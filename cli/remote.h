@@ -23,11 +23,10 @@ struct RunLocation {
   bool insecure = false;
 };
 
-// A live server's HTTP interface. An error's code is kUnreachable if nothing was sent, and
-// kTurnedAway if the token was refused. A body that is returned is JSON of a version that we know.
+// A live server's HTTP interface. An error's code is kUnreachable if the request did not get to it.
+// A body that is returned is JSON of a version that we know.
 class Remote {
  public:
-  // For a folder, kUnreachable if it names no server.
   static Result<Remote> At(const RunLocation& location);
 
   Result<std::string> Get(std::string_view path) const { return Ask(path, false); }

@@ -55,7 +55,9 @@ Status BeginOrResume(const ServerOptions& options, RunSetup& setup) {
   setup.initial_model.reset();
   setup.plan.seed = manifest.seed;
   LogInfo("resuming {} after round {}", setup.folder.path().string(), manifest.progress.round);
-  return setup.folder.Resume(manifest, {.seed = manifest.seed});
+  FEDAGG_TRY(setup.folder.Resume(manifest, {.seed = manifest.seed}));
+  if (setup.folder.IsFinished()) manifest.progress.connected = 0;  // They were told to leave.
+  return {};
 }
 
 }  // namespace

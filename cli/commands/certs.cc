@@ -91,8 +91,7 @@ class CertsCommand final : public Command {
     LogInfo("{} lists {}; 'fedagg serve --certs {}' uses it", (folder_ / kRosterFile).string(),
             Counted(roster_.size(), "credential"), folder_.string());
     if (!tokens_.empty()) LogInfo("these tokens are kept nowhere, so pass them on now");
-    Print(tokens_);
-    return {};
+    return PrintOrFail(tokens_);
   }
 
  private:

@@ -55,7 +55,8 @@ class CtlCommand final : public Command {
   Status Run() override {
     const TimePoint deadline = Clock::now() + connect_timeout_;
     Result<std::string> reply = Give();
-    while (IsWorthRetrying(reply) && Clock::now() < deadline) {
+    while (!reply.ok() && reply.error().code == ErrorCode::kUnreachable &&
+           Clock::now() < deadline) {
       std::this_thread::sleep_for(kRetryInterval);
       reply = Give();
     }
@@ -63,19 +64,11 @@ class CtlCommand final : public Command {
     const auto message_in = [](const json::Parsed& json) -> Result<std::string> {
       return Printable(json.at("message").get<std::string>()) + '\n';
     };
-    Print(json_ ? body : FEDAGG_TRY(json::Read(body, message_in)));
-    return {};
+    return PrintOrFail(json_ ? body : FEDAGG_TRY(json::Read(body, message_in)));
   }
 
  private:
   Result<std::string> Give() const { return FEDAGG_TRY(Remote::At(run_)).Post(path_); }
-
-  // Only if the command was not taken. A folder may hold the token of a server that was killed.
-  bool IsWorthRetrying(const Result<std::string>& reply) const {
-    if (reply.ok()) return false;
-    const ErrorCode code = reply.error().code;
-    return code == ErrorCode::kUnreachable || (code == ErrorCode::kTurnedAway && run_.folder);
-  }
 
   std::vector<std::string> words_;
   RunLocation run_;

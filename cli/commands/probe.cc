@@ -43,8 +43,7 @@ class ProbeCommand final : public Command {
 
   Status Run() override {
     const ScalarMap properties = ProbeHardware();
-    Print(json_ ? ToJson(properties) : Table(properties));
-    return {};
+    return PrintOrFail(json_ ? ToJson(properties) : Table(properties));
   }
 
  private:

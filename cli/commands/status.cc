@@ -45,9 +45,10 @@ class StatusCommand final : public Command {
   Status Run() override {
     if (!run_.folder) FEDAGG_TRY(AskServer());
     const std::string text = FEDAGG_TRY(Render());
-    if (out_) return File::Replace(*out_, text);
-    Print(text);
-    return {};
+    if (out_ && std::freopen(out_->c_str(), "w", stdout) == nullptr) {
+      return Fail("cannot write to {}: {}", out_->string(), ErrnoText());
+    }
+    return PrintOrFail(text);
   }
 
  private:

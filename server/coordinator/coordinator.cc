@@ -111,6 +111,7 @@ void Coordinator::StepSurveying() {
     if (note.empty() && !profile.hardware_class.empty()) note = "class " + profile.hardware_class;
   }
   effects_.emplace_back(std::move(show));
+  has_gathered_ = true;
   if (has_model_) return Proceed();
   if (plan_.has_initial_model || resumed_) return AdoptInitialModel();
   Enter(Phase::kFetching, plan_.round_timeout);
@@ -276,6 +277,7 @@ void Coordinator::Continue() {
 
 void Coordinator::BeginAttempt() {
   attempt_ = RoundRecord{.round = progress_.round + 1, .attempt = progress_.failed_attempts + 1};
+  attempt_->late = std::exchange(late_, {});
   attempt_start_ = now_;
   Enter(Phase::kRefreshing, plan_.properties_timeout);
   AskForFreshProperties();

@@ -42,6 +42,7 @@ class Coordinator {
   struct OpenOrder {
     OrderId id;
     Order::Kind kind;
+    uint64_t from;   // The round that it found.
     uint64_t until;  // The last round to train.
   };
 
@@ -131,6 +132,8 @@ class Coordinator {
   void On(const event::Ordered& ordered);
   void On(const event::StopOrdered&);
   std::optional<Error> WhyNoOrder() const;
+  bool IsEnding() const { return stop_deadline_ || interrupted_ || phase_ >= Phase::kDraining; }
+  Accomplishment Accomplished() const;
   void Acknowledge(Result<Accomplishment> result);
   void BeginPoll();
   void StepPolling();
@@ -169,7 +172,10 @@ class Coordinator {
   TimePoint join_deadline_;
   std::set<std::string> asked_for_parameters_;
   std::string last_refusal_;  // Of initial parameters.
+  bool has_gathered_ = false;
   bool has_model_ = false;
+  uint64_t model_round_ = progress_.round;  // Ahead of that while the model is being evaluated.
+  std::vector<std::string> late_;           // Since the last attempt.
   std::optional<RoundRecord> attempt_;
   TimePoint attempt_start_;
   std::optional<std::string> obstacle_;  // To its cohort.

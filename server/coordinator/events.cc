@@ -71,6 +71,7 @@ void Coordinator::On(const event::ModelCommitted& committed) {
   if (commit_ != committed.task) return;
   commit_.reset();
   if (phase_ == Phase::kAdopting) return Continue();
+  model_round_ = attempt_->round;
   attempt_->rule = committed.rule;
   attempt_->seconds.save = committed.save_seconds;
   attempt_->seconds.aggregate =
@@ -212,7 +213,7 @@ void Coordinator::OnLateAnswer(const Connection& connection, const OpenTask& tas
   }
   ClientRecord& history = fleet_.History(connection.name);
   ++history.late;
-  if (attempt_) attempt_->late.push_back(connection.name);
+  if (attempt_) (IsInAttempt(phase_) ? attempt_->late : late_).push_back(connection.name);
   if (task.kind != TaskKind::kFit) return;
   if (const auto late = Examine(task.kind, answer, Seconds(now_ - task.assigned)); late.ok()) {
     Learn(history.track, late->seconds, late->examples, late->metrics);

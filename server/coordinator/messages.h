@@ -33,6 +33,8 @@ struct Order {
 // How the run stands once an order has been carried out.
 struct Accomplishment {
   uint64_t round;
+  uint64_t trained;  // Rounds, for this order.
+  bool complete;
   size_t clients;  // Connected; or after kSync and kEval, those that answered.
   std::optional<PollRecord> evaluation;
 };

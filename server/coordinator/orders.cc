@@ -42,8 +42,12 @@ void Coordinator::On(const event::Ordered& ordered) {
     return;
   }
   Say(LogLevel::kInfo, "command: {}", Order::kNames.at(order.kind));
-  order_ = {id, order.kind, order.rounds ? progress_.round + *order.rounds : plan_.rounds};
-  if (has_model_ && order.kind != Order::kStart) return Proceed();
+  order_ = {id, order.kind, progress_.round,
+            order.rounds ? progress_.round + *order.rounds : plan_.rounds};
+  const bool needs_clients =
+      order.kind == Order::kStart || (order.kind != Order::kSave && !has_gathered_);
+  if (!needs_clients && has_model_) return Proceed();
+  if (!needs_clients && resumed_ && !progress_.unevaluated) return AdoptInitialModel();
   join_deadline_ = now_ + plan_.join_timeout;
   Enter(Phase::kGathering, plan_.join_timeout);
 }
@@ -52,15 +56,15 @@ std::optional<Error> Coordinator::WhyNoOrder() const {
   if (!plan_.wait_for_commands) {
     return Fail("the server was started without --wait-for-commands, so it takes only 'stop'");
   }
+  if (IsEnding()) return Fail("the run is ending");
   if (order_) return Fail("the server is busy with '{}'", Order::kNames.at(order_->kind));
-  return phase_ == Phase::kIdle ? std::nullopt : std::optional(Fail("the run is ending"));
+  return std::nullopt;
 }
 
 void Coordinator::On(const event::StopOrdered&) {
-  if (phase_ == Phase::kDraining || stop_deadline_ || interrupted_) return;
+  if (IsEnding()) return;
   Say(LogLevel::kInfo, "command: stop");
-  const bool has_work_open = phase_ == Phase::kAdopting || phase_ >= Phase::kFitting;
-  if (!has_work_open) return EndRun({});
+  if (!HasOpenWork(phase_)) return EndRun({});
   stop_deadline_ = now_ + plan_.shutdown_timeout;
 }
 
@@ -69,16 +73,23 @@ void Coordinator::Proceed() {
   if (order_ &&
       (order_->kind == Order::kStart ||
        (order_->kind == Order::kTrain && (complete || progress_.round >= order_->until)))) {
-    Acknowledge(Accomplishment{progress_.round, fleet_.size()});
+    Acknowledge(Accomplished());
   }
-  if (interrupted_ || stop_deadline_) return EndRun(outcome_);
+  if (IsEnding()) return EndRun(outcome_);
   if (!plan_.wait_for_commands) return complete ? EndRun({}) : BeginAttempt();
   if (!order_) return Enter(Phase::kIdle, std::nullopt);
   if (order_->kind == Order::kTrain) return BeginAttempt();
   if (order_->kind != Order::kSave) return BeginPoll();
   effects_.emplace_back(effect::KeepModel{progress_.round});
-  Acknowledge(Accomplishment{progress_.round, fleet_.size()});
+  Acknowledge(Accomplished());
   Enter(Phase::kIdle, std::nullopt);
+}
+
+Accomplishment Coordinator::Accomplished() const {
+  return {.round = progress_.round,
+          .trained = progress_.round - order_->from,
+          .complete = IsComplete(progress_, plan_),
+          .clients = fleet_.size()};
 }
 
 void Coordinator::Acknowledge(Result<Accomplishment> result) {
@@ -114,7 +125,8 @@ void Coordinator::StepPolling() {
   if (!unpolled_.empty() || !CloseEvaluations()) return;
 
   Complete(poll_.tally);
-  Accomplishment done{poll_.round, poll_.tally.accepted.size()};
+  Accomplishment done = Accomplished();
+  done.clients = poll_.tally.accepted.size();
   if (evaluates) {
     effects_.emplace_back(effect::SaveEvaluation{poll_});
     done.evaluation = poll_;

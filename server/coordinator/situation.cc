@@ -33,8 +33,10 @@ std::string NamesOf(const std::set<ConnectionId>& ids, const Fleet& fleet) {
 }  // namespace
 
 Pulse Coordinator::TakePulse(TimePoint now) const {
-  Pulse pulse{phase_, Seconds(now - phase_start_),
-              phase_ == Phase::kEvaluating ? attempt_->round : progress_.round};
+  Pulse pulse{.phase = phase_,
+              .phase_seconds = Seconds(now - phase_start_),
+              .round = model_round_,
+              .ending = IsEnding()};
   for (const auto& [id, connection] : fleet_.connections()) {
     ++pulse.clients.at(static_cast<size_t>(StateOf(connection)));
   }
@@ -47,9 +49,7 @@ Situation Coordinator::Describe(TimePoint now) const {
   if (!outcome_.ok()) situation.reason = outcome_.error().message;
   if (phase_ != Phase::kFinished) situation.waiting_for = WaitingFor();
   if (deadline_) situation.seconds_left = std::max(0.0, Seconds(EndOfWait() - now));
-  if (phase_ >= Phase::kRefreshing && phase_ <= Phase::kEvaluating) {
-    situation.open_attempt = AttemptUpTo(now);
-  }
+  if (IsInAttempt(phase_)) situation.open_attempt = AttemptUpTo(now);
   for (const auto& [id, connection] : fleet_.connections()) {
     Attendance& attendance = situation.connected[connection.name];
     attendance = {.state = StateOf(connection), .unmet = connection.profile.unmet};

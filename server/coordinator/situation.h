@@ -34,6 +34,17 @@ inline constexpr auto kPhaseNames = std::to_array<std::string_view>(
 
 inline std::string_view NameOf(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
 
+inline bool IsInAttempt(Phase phase) {
+  return phase >= Phase::kRefreshing && phase <= Phase::kEvaluating;
+}
+
+// Whether ending the run now would waste what clients or the worker are doing.
+inline bool HasOpenWork(Phase phase) {
+  using enum Phase;
+  return phase == kAdopting || phase == kFitting || phase == kAggregating || phase == kEvaluating ||
+         phase == kPolling;
+}
+
 enum class ClientState { kJoining, kIdle, kBusy, kIneligible, kAway };
 
 inline constexpr auto kClientStateNames =
@@ -49,6 +60,7 @@ struct Pulse {
   double phase_seconds = 0;
   uint64_t round = 0;                                      // That made the global model.
   std::array<size_t, kClientStateNames.size()> clients{};  // By state.
+  bool ending = false;                                     // Or ended.
 };
 
 struct Attendance {

@@ -1,5 +1,6 @@
 #include "server/http/control_file.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/base/file.h"
@@ -12,11 +13,20 @@ namespace {
 constexpr size_t kShortestToken = 16;
 constexpr size_t kMostBytes = 4096;
 
+// The same by whatever path or mount it is reached.
+std::string IdentityOf(const std::filesystem::path& folder) {
+  struct stat status{};
+  stat(folder.c_str(), &status);
+  return fmt::format("{}:{}", status.st_dev, status.st_ino);
+}
+
 }  // namespace
 
-Result<ControlFile> ControlFile::Read(const std::filesystem::path& folder) {
+Result<std::optional<ControlFile>> ControlFile::Read(const std::filesystem::path& folder) {
+  if (!Exists(folder / kControlFile)) return std::nullopt;
   const std::string text = FEDAGG_TRY(File::ReadAll(folder / kControlFile, kMostBytes));
-  const auto decode = [](const json::Parsed& json) -> Result<ControlFile> {
+  const auto decode = [&](const json::Parsed& json) -> Result<std::optional<ControlFile>> {
+    if (json.at("folder") != IdentityOf(folder)) return std::nullopt;
     std::string token = FEDAGG_TRY(ParseAdminToken(json.at("token").get<std::string>()));
     std::string url = json.at("url");
     return ControlFile{std::move(url), std::move(token)};
@@ -29,7 +39,8 @@ void ControlFile::Remove(const std::filesystem::path& folder) {
 }
 
 Status ControlFile::Write(const std::filesystem::path& folder) const {
-  const std::string text = json::Dump({{"version", 1}, {"url", url}, {"token", token}}, 2);
+  const std::string text = json::Dump(
+      {{"version", 1}, {"url", url}, {"token", token}, {"folder", IdentityOf(folder)}}, 2);
   return File::ReplacePrivately(folder / kControlFile, AsBytes(text));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "core/base/result.h"
@@ -9,7 +10,8 @@ namespace fedagg::http {
 
 // How a program on the same machine reaches the server of a run folder. Only its owner can read it.
 struct ControlFile {
-  static Result<ControlFile> Read(const std::filesystem::path& folder);
+  // Nothing if there is none, or it was copied here with the folder.
+  static Result<std::optional<ControlFile>> Read(const std::filesystem::path& folder);
   static void Remove(const std::filesystem::path& folder);
 
   Status Write(const std::filesystem::path& folder) const;

@@ -16,6 +16,7 @@ constexpr const char* kText = "text/plain; charset=utf-8";
 constexpr std::string_view kControl = "/api/control/";
 constexpr std::string_view kAttempts = "/api/attempts/";
 constexpr std::string_view kBearer = "Bearer ";
+constexpr Duration kStuck = std::chrono::seconds(5);
 constexpr uint64_t kMostRounds = 1'000'000'000;
 
 Response Refusal(unsigned status, std::string_view reason) {
@@ -36,7 +37,9 @@ std::string Describe(Order::Kind kind, const Accomplishment& done, const std::st
     case Order::kStart:
       return fmt::format("ready after round {}, with {}", done.round, clients);
     case Order::kTrain:
-      return fmt::format("trained to round {}", done.round);
+      return fmt::format("{} round {}",
+                         done.trained > 0 ? "trained to" : "nothing is left to train after",
+                         done.round);
     case Order::kSync:
       return fmt::format("sent the model of round {} to {}", done.round, clients);
     case Order::kEval:
@@ -94,9 +97,9 @@ Response Routes::Read(const Request& request) {
   if (path == "/api/status") return ReadStatus(request);
   if (path.starts_with(kAttempts)) return ReadAttempt(path.substr(kAttempts.size()));
   if (path != "/healthz" && path != "/readyz") return Refusal(404, "there is no such page");
-  const bool is_ending = runtime_.TakePulse().phase >= Phase::kDraining;
-  return path == "/readyz" && is_ending ? Response{503, kText, "the run is ending\n"}
-                                        : Response{200, kText, "ok\n"};
+  if (runtime_.IsStuckFor(kStuck)) return {503, kText, "the event loop is stuck\n"};
+  if (path == "/readyz" && runtime_.TakePulse().ending) return {503, kText, "the run is ending\n"};
+  return {200, kText, "ok\n"};
 }
 
 Response Routes::ReadStatus(const Request& request) {
@@ -144,6 +147,8 @@ Response Routes::Control(std::string_view step, const Request& request) {
   reply["round"] = done->round;
   reply["message"] = Describe(kind, *done, kept);
   reply["clients"] = done->clients;
+  reply["complete"] = done->complete;
+  if (kind == Order::kTrain) reply["trained"] = done->trained;
   if (kind == Order::kSave) reply["path"] = kept;
   if (done->evaluation) reply["evaluation"] = Json::parse(ToJson(*done->evaluation));
   return {200, kJson, json::Dump(reply, -1)};

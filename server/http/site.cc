@@ -9,9 +9,9 @@
 namespace fedagg::http {
 namespace {
 
-// A page asks once a second.
-constexpr Duration kStillWatching = std::chrono::seconds(3);
-constexpr Duration kLastLook = std::chrono::milliseconds(1500);
+// A page asks every one to four seconds, and then for the last attempt.
+constexpr Duration kStillWatching = std::chrono::seconds(5);
+constexpr Duration kMoment = std::chrono::milliseconds(250);
 
 }  // namespace
 
@@ -44,8 +44,10 @@ Result<std::unique_ptr<Site>> Site::Open(const SiteOptions& options, Runtime& ru
 
 void Site::Close() {
   const TimePoint watched = routes_.watched_at();
-  if (watched != TimePoint() && Clock::now() - watched < kStillWatching) {
-    std::this_thread::sleep_for(kLastLook);
+  for (bool has_seen = watched == TimePoint();
+       !has_seen && Clock::now() < watched + kStillWatching;) {
+    has_seen = routes_.watched_at() != watched;
+    std::this_thread::sleep_for(kMoment);
   }
   daemon_->Shut();
   ControlFile::Remove(folder_);

@@ -121,6 +121,7 @@ std::string ToJson(const RunSummary& summary) {
   return Dump({{"version", kFormatVersion},
                {"state", NameOf(summary.state)},
                {"reason", OrNull(summary.reason)},
+               {"round", summary.round},
                {"rounds", summary.rounds},
                {"method", summary.method}},
               2);
@@ -142,6 +143,7 @@ Result<RunSummary> ParseSummary(std::string_view text) {
     FEDAGG_TRY(CheckVersion(json));
     RunSummary summary{json::Named<RunState>(json.at("state"), kRunStateNames),
                        Optional<std::string>(json.at("reason"))};
+    summary.round = CountOf(json.at("round"));
     summary.rounds = CountOf(json.at("rounds"));
     json.at("method").get_to(summary.method);
     return summary;

@@ -25,6 +25,7 @@ struct RunSummary {
   std::optional<std::string> reason;
   uint64_t rounds = 0;
   std::string method;
+  uint64_t round = 0;  // That made the model.
 };
 
 struct StoredRound {

@@ -83,8 +83,8 @@ struct Metrics::Series {
       Timers("aggregation_seconds", "From the close of a round until it has a model.");
   Histogram& checkpoint = Timer(Timers("checkpoint_seconds", "Committing a model to disk."), {});
   std::vector<Histogram*> round_phases =
-      By(Timers("round_phase_seconds", "Each phase of each attempt at a round."), "phase",
-         kRoundPhases);
+      By(Timers("round_phase_seconds", "Each phase that an attempt at a round spent time in."),
+         "phase", kRoundPhases);
 
   Family<Counter>& rounds = Counters("rounds_total", "Attempts at a round that have ended.");
   Counter& good_rounds = rounds.Add({{"status", "ok"}});
@@ -94,8 +94,7 @@ struct Metrics::Series {
   Family<Counter>& bytes = Counters("transferred_bytes_total", "Messages to and from clients.");
   Counter& sent = bytes.Add({{"direction", "sent"}});
   Counter& received = bytes.Add({{"direction", "received"}});
-  Gauge& loss =
-      Levels("evaluation_loss", "The clients' mean, from the last round with one.").Add({});
+  Gauge& loss = Levels("evaluation_loss", "The clients' mean, from their last evaluation.").Add({});
 
   std::mutex mutex;  // Keeps one scrape's gauges from another's.
   Gauge& round = Levels("model_round", "The round that made the global model.").Add({});
@@ -144,11 +143,16 @@ void Metrics::OnAggregated(const std::string& rule, const std::string& backend, 
 
 void Metrics::OnCheckpoint(double seconds) { series_->checkpoint.Observe(seconds); }
 
+void Metrics::OnEvaluation(const Tally& evaluation) {
+  if (evaluation.loss) series_->loss.Set(*evaluation.loss);
+}
+
 void Metrics::OnAttempt(const RoundRecord& record) {
   Series& series = *series_;
   const auto [wait, fit, aggregate, save, evaluate] = record.seconds;
   for (size_t i = 0; const double seconds : {wait, fit, aggregate, save, evaluate}) {
-    series.round_phases.at(i++)->Observe(seconds);
+    if (seconds > 0) series.round_phases.at(i)->Observe(seconds);
+    ++i;
   }
   const auto excluded = static_cast<double>(Excluded(record).size());
   const auto accepted = static_cast<double>(record.fit.accepted.size());
@@ -159,7 +163,7 @@ void Metrics::OnAttempt(const RoundRecord& record) {
     if (end != TaskEnd::kAccepted) series.Updates("rejected", NameOf(end)).Increment();
   }
   series.late.Increment(static_cast<double>(record.late.size()));
-  if (record.evaluation.loss) series.loss.Set(*record.evaluation.loss);
+  OnEvaluation(record.evaluation);
   (record.failure ? series.failed_rounds : series.good_rounds).Increment();
 }
 

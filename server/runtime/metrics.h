@@ -29,6 +29,7 @@ class Metrics {
   void OnMessage(Direction direction, size_t bytes);
   void OnAggregated(const std::string& rule, const std::string& backend, double seconds);
   void OnCheckpoint(double seconds);
+  void OnEvaluation(const Tally& evaluation);
   void OnAttempt(const RoundRecord& record);
 
   // In Prometheus's text format.

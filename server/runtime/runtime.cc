@@ -62,16 +62,18 @@ Runtime::Runtime(RunSetup setup)
 Status Runtime::Run() {
   worker_.emplace();
   if (setup_.evaluate) evaluator_.emplace();
-  worker_->Post([this] {
-    Survives(setup_.folder.SaveSummary({RunState::kRunning, {}, facts_.rounds, setup_.plan.rule}));
+  worker_->Post([this, summary = Summary(RunState::kRunning)] {
+    Survives(setup_.folder.SaveSummary(summary));
   });
   while (!finish_) {
     Envelope envelope = inbox_.Take(coordinator_.NextWakeUp()).value_or(Envelope{});
+    busy_since_ = Clock::now();
     Unpack(envelope);
     for (Effect& effect : Step(envelope.event)) {
       std::visit([this](auto& what) { Do(std::move(what)); }, effect);
     }
     upload_.reset();
+    busy_since_ = TimePoint::max();
   }
   evaluation_.request_stop();
   evaluator_.reset();
@@ -85,10 +87,14 @@ std::vector<Effect> Runtime::Step(const Event& event) {
   return coordinator_.Step(Clock::now(), event);
 }
 
+RunSummary Runtime::Summary(RunState state) const {
+  return {state, {}, setup_.plan.rounds, setup_.plan.rule, global_.version.round};
+}
+
 Status Runtime::End() {
   Status outcome = finish_->outcome.ok() ? health_ : finish_->outcome;
   if (outcome.ok() && finish_->all_left) outcome = setup_.folder.MarkFinished();
-  RunSummary summary{finish_->state, {}, facts_.rounds, setup_.plan.rule};
+  RunSummary summary = Summary(finish_->state);
   if (!outcome.ok()) summary.reason = outcome.error().message;
   if (!outcome.ok() && finish_->outcome.ok()) summary.state = RunState::kFailed;
   const Status saved = setup_.folder.SaveSummary(summary);
@@ -310,6 +316,7 @@ void Runtime::Do(effect::SaveRound save) {
 }
 
 void Runtime::Do(effect::SaveEvaluation save) {
+  metrics_.OnEvaluation(save.record.tally);
   worker_->Post(
       [this, save = std::move(save)] { Survives(setup_.folder.SaveEvaluation(save.record)); });
 }

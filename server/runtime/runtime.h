@@ -66,6 +66,8 @@ class Runtime final : public TransportSink {
   Result<Accomplishment> Command(Order order);
   Status Stop();
 
+  // Whether one event has held up the thread in Run for that long, as a log that nobody reads can.
+  bool IsStuckFor(Duration time) const { return busy_since_.load() < Clock::now() - time; }
   Pulse TakePulse() const;
   Outlook Observe() const;
   std::string ExposeMetrics();
@@ -94,6 +96,7 @@ class Runtime final : public TransportSink {
   std::vector<Effect> Step(const Event& event);
   void TimeAnswer(const event::Replied& replied);
   Encoding EncodingFor(const Link& link, TaskKind kind);
+  RunSummary Summary(RunState state) const;
   Status End();
   // Closes a link that cannot carry the model, if that is known yet.
   bool CanCarryModel(Link& link, std::string_view peer) const;
@@ -121,6 +124,7 @@ class Runtime final : public TransportSink {
   RunSetup setup_;
   Mailbox<Envelope> inbox_;
   std::atomic<uint64_t> connections_ = 0;
+  std::atomic<TimePoint> busy_since_ = TimePoint::max();
   Metrics metrics_;
   OrderBook orders_;
   size_t (*const device_bytes_)() = setup_.aggregation.backends.device_bytes;

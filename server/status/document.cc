@@ -74,6 +74,7 @@ Json Outline(const Situation& situation, const RunFacts& facts, const History& h
                  {"reason", OrNull(situation.reason)},
                  {"round", situation.pulse.round},
                  {"rounds", facts.rounds != 0 ? Json(facts.rounds) : Json()},
+                 {"ending", situation.pulse.ending},
                  {"phase", nullptr},
                  {"phase_seconds", nullptr},
                  {"waiting_for", OrNull(situation.waiting_for)},
@@ -138,6 +139,7 @@ Result<std::string> FolderStatus(const std::filesystem::path& folder, History& h
   Situation situation{.pulse = {.round = history.round()}, .fleet = fleet.value_or(FleetRecord{})};
   if (summary) {
     facts.rounds = summary->rounds;
+    situation.pulse.round = std::max(history.round(), summary->round);
     situation.state = summary->state;
     situation.reason = summary->reason;
   }

@@ -1,6 +1,7 @@
 #include "server/status/table.h"
 
 #include <algorithm>
+#include <limits>
 #include <tuple>
 
 #include <fmt/format.h>
@@ -32,6 +33,7 @@ std::string Heading(const Parsed& status) {
   std::string text =
       fmt::format("{}: {}{} rounds done", Text(status.at("state")), CountOf(status.at("round")),
                   rounds.is_null() ? "" : fmt::format(" of {}", CountOf(rounds)));
+  if (status.at("ending") == true && status.at("state") == "running") text += ", and stopping";
   if (const Parsed& reason = status.at("reason"); !reason.is_null()) text += "; " + Text(reason);
   if (const Parsed& awaited = status.at("waiting_for"); !awaited.is_null()) {
     const Parsed& left = status.at("seconds_left");
@@ -95,6 +97,7 @@ Row ClientRow(const std::string& name, const Parsed& client, bool live) {
           count("accepted"),
           count("refused"),
           count("excluded"),
+          count("outlying"),
           score.is_null()     ? "-"
           : score.is_number() ? fmt::format("{:.3g}x", score.get<double>())
                               : Text(score),
@@ -103,21 +106,27 @@ Row ClientRow(const std::string& name, const Parsed& client, bool live) {
                                            Shortened(Text(incident.at("reason")), kLongestReason))};
 }
 
-// The most troublesome first, and then those that have been busy longest.
+// Under Krum nearly all are excluded, so the score must tell them apart.
+auto Urgency(const Parsed& client) {
+  const Parsed& score = client.at("relative_score");
+  const uint64_t incidents = CountOf(client.at("refused")) + CountOf(client.at("excluded")) +
+                             CountOf(client.at("outlying"));
+  const double doubt = score.is_string() ? std::numeric_limits<double>::infinity()
+                                         : json::Optional<double>(score).value_or(0);
+  return std::tuple(incidents, incidents > 0 ? doubt : 0,
+                    json::Optional<double>(client.at("task_seconds")));
+}
+
 std::string Clients(const Parsed::object_t& clients, bool live) {
   if (clients.empty()) return {};
   std::vector<const Parsed::object_t::value_type*> order;
   order.reserve(clients.size());
   for (const auto& entry : clients) order.push_back(&entry);
-  std::ranges::stable_sort(order, std::greater(), [](const auto* entry) {
-    const Parsed& client = entry->second;
-    return std::tuple(CountOf(client.at("refused")) + CountOf(client.at("excluded")) +
-                          CountOf(client.at("outlying")),
-                      json::Optional<double>(client.at("task_seconds")));
-  });
+  std::ranges::stable_sort(order, std::greater(),
+                           [](const auto* entry) { return Urgency(entry->second); });
   order.resize(std::min(order.size(), kMostClients));
-  std::vector<Row> rows = {
-      {"CLIENT", "STATE", "HARDWARE", "ACCEPTED", "REFUSED", "EXCLUDED", "SCORE", "LAST INCIDENT"}};
+  std::vector<Row> rows = {{"CLIENT", "STATE", "HARDWARE", "ACCEPTED", "REFUSED", "EXCLUDED",
+                            "OUTLYING", "SCORE", "LAST INCIDENT"}};
   for (const auto* entry : order) rows.push_back(ClientRow(entry->first, entry->second, live));
   const size_t more = clients.size() - order.size();
   return '\n' + Tabulate(rows) +

@@ -43,6 +43,7 @@ TEST_F(Counting, OneFitForTwoClientsIsOnePrepareTwoExecutionsAndTwoFetches) {
   EXPECT_EQ(Value(R"(task_execute_seconds_count{task="evaluate"})"), 0);
   EXPECT_EQ(Value(R"(aggregation_seconds_count{backend="cpu",rule="fedavg"})"), 1);
   EXPECT_EQ(Value("checkpoint_seconds_count"), 2);
+  EXPECT_EQ(Value(R"(round_phase_seconds_count{phase="evaluate"})"), 0);
   EXPECT_EQ(Value(R"(rounds_total{status="ok"})"), 1);
   EXPECT_EQ(Value(R"(rounds_total{status="failed"})"), 0);
 }

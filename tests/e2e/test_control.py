@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -49,6 +50,8 @@ def test_every_step_with_both_kinds_of_client(federation, tmp_path):
 
     assert server.ctl("train") == "trained to round 5\n"
     assert saved.read_bytes() == model
+    again = json.loads(server.ctl("train", "--json"))
+    assert (again["trained"], again["complete"]) == (0, True)
     assert server.ctl("stop") == "stopped after round 5\n"
     assert not (server.path / "control.json").exists()
     assert native.results() == {"n0": (5, server.model()[0][0])}
@@ -76,6 +79,16 @@ def test_stop_before_any_client_leaves_a_folder_that_can_be_used(federation):
     again = federation.serve("--rounds=1", out=server.path)
     federation.swarm(again, clients=2).results()
     assert again.wait() == 0
+
+
+def test_a_copy_of_the_folder_does_not_lead_to_the_server(federation, tmp_path):
+    server = federation.serve(*STEERED)
+    assert server.address
+    wait_for((server.path / "run.json").exists)
+    copy = shutil.copytree(server.path, tmp_path / "copy")
+    run = fedagg("ctl", "stop", copy, "--connect-timeout=1ms")
+    assert (run.returncode, "no server is running" in run.stderr) == (1, True)
+    assert server.state()["phase"] == "idle"
 
 
 def test_a_step_that_fails_says_why_and_exits_1(federation):

@@ -3,9 +3,10 @@
 import json
 import os
 import socket
-from contextlib import suppress
+import subprocess
+from contextlib import ExitStack, suppress
 
-from harness import DEADLINE, STEERED, fedagg, floats, request
+from harness import DEADLINE, FEDAGG, STEERED, fedagg, floats, request, wait_for
 
 TOKEN = "0123456789abcdef0123"
 
@@ -107,6 +108,21 @@ def test_it_is_ready_until_the_run_ends_and_healthy_throughout(federation, start
     peer.fit(floats(1))
     peer.expect("reconnect")
     assert probes() == [200, 503]
+
+
+def test_it_is_unhealthy_while_its_log_blocks(tmp_path):
+    reader, writer = socket.socketpair()
+    command = [FEDAGG, "serve", "--listen=127.0.0.1:0", *STEERED, f"--out={tmp_path}"]
+    with reader, writer, subprocess.Popen(command, stderr=writer) as server, ExitStack() as stack:
+        stack.callback(server.kill)
+        wait_for((tmp_path / "run.json").exists)
+        control = json.loads((tmp_path / "control.json").read_text())
+        with suppress(BlockingIOError):
+            while True:
+                writer.send(b"x", socket.MSG_DONTWAIT)
+        ctl = stack.enter_context(subprocess.Popen([FEDAGG, "ctl", "start", tmp_path]))
+        stack.callback(ctl.kill)
+        wait_for(lambda: request(control["url"] + "/healthz")[0] == 503)
 
 
 def test_a_port_that_is_taken_stops_the_server(federation):

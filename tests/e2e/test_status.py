@@ -1,9 +1,10 @@
 import json
 import shutil
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from harness import ROOT, STEERED, Constant, fedagg, floats, wait_for
+from harness import FEDAGG, ROOT, STEERED, Constant, fedagg, floats, wait_for
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -100,6 +101,22 @@ def test_records_read_the_same_however_they_were_saved_and_damage_is_named(tmp_p
         run = fedagg("status", folder)
         assert (run.returncode, cause in run.stderr) == (2, True), run.stderr
     assert "is not a run folder" in fedagg("status", tmp_path).stderr
+
+
+def test_output_goes_through_a_link_and_a_failed_write_is_an_error(tmp_path):
+    (link := tmp_path / "link").symlink_to("target")
+    assert fedagg("status", FIXTURES / "run-v1", "--json", "--out", link).returncode == 0
+    assert json.loads((tmp_path / "target").read_text())["version"] == 1
+    with open("/dev/full", "w") as full:
+        assert subprocess.run([FEDAGG, "status", FIXTURES / "run-v1"], stdout=full).returncode == 1
+
+
+def test_under_krum_the_worst_of_the_excluded_comes_first(federation):
+    clients = [
+        Constant(name, [floats(x)]) for name, x in zip("abcdz", (1, 2, 3, 5, 99), strict=True)
+    ]
+    server = federation.run(clients, "--rule=krum", "--byzantine=1")
+    assert fedagg("status", server.path).stdout.split("INCIDENT")[1].split()[0] == "z"
 
 
 def test_each_line_of_a_json_log_is_one_object(federation):

@@ -110,6 +110,36 @@ TEST_F(Orders, StopAbandonsARoundThatOutlastsTheShutdownTimeout) {
   EXPECT_EQ(Wait(30s), "dismiss 2; done");
 }
 
+TEST_F(Orders, AStopThatCutsAnEvaluationShortStillCountsItsModel) {
+  plan.evaluate_every = 1;
+  plan.goal.patience = 3;
+  Ready();
+  Give(Order::kTrain), Round(), Stop();
+  EXPECT_TRUE(Look().pulse.ending);
+  EXPECT_EQ(Give(Order::kSave), "refused: the run is ending");
+  Wait(30s);
+  EXPECT_EQ(Look().pulse.round, 1);
+}
+
+TEST_F(Orders, AResumedRunSavesWithoutClientsButTrainsOnlyWithThem) {
+  plan.wait_for_commands = true;
+  stored = Progress{.round = 1};
+  EXPECT_EQ(Give(Order::kSave), "adopt");
+  EXPECT_EQ(Commit(), "keep 1; obeyed at 1");
+  Join("a");
+  EXPECT_EQ(Give(Order::kTrain), "");
+  EXPECT_EQ(Join("b"), "table; fit 1; fit 2");
+}
+
+TEST_F(Orders, AnAnswerThatComesBetweenCommandsIsLateInTheNextRecord) {
+  plan.quorum = 1;
+  Ready();
+  Give(Order::kTrain, 1), Reply(1), Wait(60s), Commit();
+  Reply(2);
+  Give(Order::kTrain), Round();
+  EXPECT_THAT(record.late, ElementsAre("b"));
+}
+
 TEST_F(Orders, TheTimelineHasEachTaskAndHowItEnded) {
   using enum TaskEnd;
   plan.evaluate_every = 1;

@@ -90,7 +90,7 @@ TEST(RunFolder, WritesFormatVersionOne) {
   ASSERT_THAT(folder->SaveEvaluation({1, GoodRound().evaluation, ServerEvaluation{{{"f1", 0.5}}}}),
               IsOk());
   ASSERT_THAT(
-      folder->SaveSummary({RunState::kStopped, "stopped by SIGTERM", 10, "multi-krum with f=1"}),
+      folder->SaveSummary({RunState::kStopped, "stopped by SIGTERM", 10, "multi-krum with f=1", 1}),
       IsOk());
   for (const std::string name : {"rounds.jsonl", "clients.json", "evaluations.jsonl", "run.json"}) {
     EXPECT_EQ(Contents(folder->path() / name), Contents(FIXTURES "/run-v1/" + name));

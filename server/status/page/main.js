@@ -115,6 +115,7 @@ addEventListener('resize', draw);
 
 if (saved) {
   Object.assign(view, {status: saved.status, attempts: saved.status.attempts});
+  if (saved.status.live) find('#notice').textContent = 'Saved during the run; it does not update.';
   draw();
 } else {
   poll(0);

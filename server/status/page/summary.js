@@ -28,22 +28,27 @@ function listFacts(status, attempts) {
   const clients = Object.values(status.clients);
   const busy = clients.filter(client => client.state === 'busy').length;
   const {best} = status;
+  const [, rule, qualifier] = status.method.match(/^(.*?)( with [^,]*|)$/s);
   const failed = attempts.filter(attempt => attempt.status !== 'ok').length;
   const seconds = attempts.reduce((sum, attempt) => sum + attempt.seconds.total, 0);
+  const away = clients.length - status.connected;
   return [
-    status.live ? ['Clients', `${status.connected} connected`, `${busy} busy, ${clients.length - status.connected} away`] :
-                  ['Clients', clients.length, ''],
-    ['Rule', status.method, ''],
-    best ? [`Best`, `${best.figure} ${formatNumber(best.value)}`, `in round ${best.round}`] : ['Best', '–', ''],
+    status.live ? ['Clients', `${status.connected} connected`, `${busy} busy, ${away} away`]
+                : ['Clients', clients.length, ''],
+    ['Rule', rule, qualifier],
+    best ? [`Best ${best.figure}`, formatNumber(best.value), `in round ${best.round}`]
+         : ['Best', '–', ''],
     ['Time in rounds', formatTime(seconds), failed > 0 ? counted(failed, 'failed attempt') : ''],
     ['Back end', status.backend || '–', status.backend_reason],
   ];
 }
 
 function drawSummary(status, attempts) {
-  const idle = status.phase === 'idle';
-  find('#state').textContent = idle ? 'idle' : status.state;
-  find('#state').className = `pill ${(!idle && STATE_TONES[status.state]) || 'warn'}`;
+  let {state} = status;
+  if (state === 'running' && status.ending) state = 'stopping';
+  if (status.phase === 'idle') state = 'idle';
+  find('#state').textContent = state;
+  find('#state').className = `pill ${STATE_TONES[state] ?? 'warn'}`;
   const progress = status.rounds === null
                        ? `${counted(status.round, 'round')} done`
                        : `${status.round} of ${counted(status.rounds, 'round')} done`;

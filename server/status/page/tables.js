@@ -3,8 +3,8 @@
 // A column has a `title`, a `value` for a client by which it sorts, and perhaps a way to `show`
 // that. One in which no client has a value is left out.
 class ClientTable {
-  constructor(section, columns, sortedBy, rows) {
-    Object.assign(this, {section, columns, rows, clients: []});
+  constructor(section, columns, {sortedBy, rows, breakTie = () => 0}) {
+    Object.assign(this, {section, columns, rows, breakTie, clients: []});
     this.sortBy(columns.find(column => column.title === sortedBy));
     find('.more', section).onclick = () => {
       this.rows *= 5;
@@ -40,7 +40,10 @@ class ClientTable {
     this.clients = clients;
     const columns =
         this.columns.filter(column => clients.some(client => column.value(client) != null));
-    const shown = clients.toSorted((a, b) => this.compare(a, b) || BY_NAME.compare(a.name, b.name))
+    const shown = clients
+                      .toSorted(
+                          (a, b) => this.compare(a, b) || this.breakTie(a, b) ||
+                                    BY_NAME.compare(a.name, b.name))
                       .slice(0, this.rows);
     const cell = (client, {value, show = foreign, isNumber, isProse}) => make(
         'td', isNumber ? 'number' : isProse && 'prose',
@@ -107,7 +110,7 @@ function makeFleetTable(isLive) {
             'Score / median', client => asNumber(client.relative_score), showRelativeScore),
         textColumn('Note', client => client.unmet ?? client.note),
       ],
-      'Client', 20);
+      {sortedBy: 'Client', rows: 20});
 }
 
 function makeTroubleTable(choose) {
@@ -132,5 +135,5 @@ function makeTroubleTable(choose) {
         count('Outlying', 'outlying', 'warn'),
         numberColumn('In all', client => client.refused + client.excluded + client.outlying),
       ],
-      'In all', 10);
+      {sortedBy: 'In all', rows: 10, breakTie: (a, b) => b.relative_score - a.relative_score});
 }

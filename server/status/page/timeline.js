@@ -1,7 +1,7 @@
 // One attempt: a lane for the server, and one for each client.
 
 const FEW_LANES = 16;
-const NO_FAULT = ['open', 'accepted', 'outrun', 'stopped', 'unimplemented'];
+const NO_FAULT = ['outrun', 'stopped', 'unimplemented'];
 
 function segment(kind, start, seconds, total) {
   const part = make('i', kind);
@@ -11,91 +11,95 @@ function segment(kind, start, seconds, total) {
   return part;
 }
 
-function segmentsOf({task, start, execute, fetch, end}, total) {
-  const kind = end === 'open' ? `${task} open`
-               : end === 'accepted'     ? task
-               : NO_FAULT.includes(end) ? 'wait'
-                                        : 'refused';
-  const upload =
-      task === 'fit' && fetch > 0 ? [segment('upload', start + execute, fetch, total)] : [];
-  return [...upload, segment(kind, start, execute, total)];
+function colourOf({task, end}) {
+  if (end === 'open') return `${task} open`;
+  if (end === 'accepted') return task;
+  return NO_FAULT.includes(end) ? 'wait' : 'refused';
 }
 
-// The most pressing first: those awaited or refused, then those that the rule doubts, then the
-// slow.
+function segmentsOf(span, total) {
+  const {task, start, execute, fetch} = span;
+  const work = segment(colourOf(span), start, execute, total);
+  if (task !== 'fit' || fetch === 0) return [work];
+  return [segment('upload', start + execute, fetch, total), work];
+}
+
+// What to say of a client, and a rank: the lower, the more pressing.
+function judge(spans, {reason, isExcluded, score, median}) {
+  const fit = spans.findLast(span => span.task === 'fit');
+  const open = spans.find(span => span.end === 'open');
+  if (open) return {rank: 0, tone: 'active', note: `${open.task} for ${formatTime(open.execute)}`};
+  if (fit?.end === 'outrun' || fit?.end === 'stopped') return {rank: 4, note: reason};
+  if (reason !== undefined) return {rank: 1, tone: 'bad', note: reason};
+
+  const scored = score === undefined ? '' : ` · score ${formatNumber(score, 3)}`;
+  const isOutlying = score > median && score >= OUTLYING * median;
+  if (isExcluded || isOutlying) {
+    const doubt = isExcluded ? 'excluded' : 'outlying';
+    return {rank: 2, weight: score, tone: 'warn', note: doubt + scored};
+  }
+  const seconds = fit && fit.execute + fit.fetch;
+  return {rank: 3, weight: seconds, note: (fit ? formatTime(seconds) : 'accepted') + scored};
+}
+
 function collectLanes(record) {
-  const lanes = new Map(record.selected.map(name => [name, {name, spans: []}]));
-  for (const span of record.timeline ?? []) lanes.get(span.client)?.spans.push(span);
+  const spansOf = new Map(record.selected.map(name => [name, []]));
+  for (const span of record.timeline ?? []) spansOf.get(span.client)?.push(span);
   const reasons = new Map(record.rejected.map(({client, reason}) => [client, reason]));
   const kept = new Set(record.kept);
-  const scores =
-      new Map(Object.entries(record.scores ?? {}).map(([name, score]) => [name, Number(score)]));
-  const median = [...scores.values()].sort((a, b) => a - b)[(scores.size - 1) >> 1];
-  for (const lane of lanes.values()) {
-    const fit = lane.spans.findLast(span => span.task === 'fit');
-    const open = lane.spans.find(span => span.end === 'open');
-    const score = scores.get(lane.name);
-    const scored = score === undefined ? '' : ` · score ${formatNumber(score, 3)}`;
-    lane.seconds = fit ? fit.execute + fit.fetch : 0;
-    [lane.rank, lane.tone, lane.note] =
-        open ? [0, 'active', `${open.task} for ${formatTime(open.execute)}`]
-        : ['outrun', 'stopped'].includes(fit?.end) ? [4, '', reasons.get(lane.name)]
-        : reasons.has(lane.name)                   ? [1, 'bad', reasons.get(lane.name)]
-        : kept.size > 0 && !kept.has(lane.name)    ? [2, 'warn', `excluded${scored}`]
-        : score > median && score >= OUTLYING * median
-            ? [2, 'warn', `outlying${scored}`]
-                                                   : [3, '', `${fit ? formatTime(lane.seconds) : 'accepted'                                       }${scored}`];
+  const scores = new Map(Object.entries(record.scores ?? {}));
+  const median = [...scores.values()].map(Number).sort((a, b) => a - b)[(scores.size - 1) >> 1];
+  const lanes = [];
+  for (const [name, spans] of spansOf) {
+    const isExcluded = kept.size > 0 && !kept.has(name);
+    const facts = {reason: reasons.get(name), isExcluded, score: scores.get(name), median};
+    lanes.push({name, spans, ...judge(spans, facts)});
   }
-  return [...lanes.values()].sort(
-      (a, b) => a.rank - b.rank || (a.rank > 0 && b.seconds - a.seconds));
+  return lanes.sort((a, b) => a.rank - b.rank || b.weight - a.weight);
 }
 
-function drawLanes(record, lanes) {
-  const total = record.seconds.total || 1;
-  const lane = (name, segments, note, tone = '') =>
-      make('div', 'lane', name, make('div', 'track', ...segments), make('small', tone, note));
+function lane(name, segments, note, tone) {
+  return make('div', 'lane', name, make('div', 'track', ...segments), make('small', tone, note));
+}
+
+function drawLanes({seconds}, lanes) {
+  const total = seconds.total || 1;
+  const phases = [];
   let start = 0;
-  const phases = PHASES.map(
-      phase =>
-          [phase, (start += record.seconds[phase]) - record.seconds[phase], record.seconds[phase]]);
+  for (const phase of PHASES) {
+    if (seconds[phase] > 0) phases.push(segment(phase, start, seconds[phase], total));
+    start += seconds[phase];
+  }
+  const clientLane = ({name, spans, note, tone}) =>
+      lane(foreign(name), spans.flatMap(span => segmentsOf(span, total)), foreign(note), tone);
+  const ticks = ['0', formatTime(total / 2), formatTime(total)].map(time => make('span', '', time));
   return [
-    lane(
-        make('b', '', 'Server'),
-        phases.filter(([, , seconds]) => seconds > 0).map(part => segment(...part, total)),
-        formatTime(record.seconds.total)),
-    ...lanes.map(
-        ({name, spans, note, tone}) => lane(
-            foreign(name), spans.flatMap(span => segmentsOf(span, total)), foreign(note), tone)),
-    make(
-        'div', 'lane', make('span'),
-        make(
-            'small', 'axis',
-            ...['0', formatTime(total / 2), formatTime(total)].map(
-                time => make('span', '', time)))),
+    lane(make('b', '', 'Server'), phases, formatTime(seconds.total)),
+    ...lanes.map(clientLane),
+    make('div', 'lane', make('span'), make('small', 'axis', ...ticks)),
   ];
 }
 
-// `summary` is an attempt of the status, or the open one. `record` is undefined if it cannot be
-// had.
+function titleOf({round, attempt, status, accepted, selected}) {
+  const name = `Round ${round}${attempt > 1 ? `, attempt ${attempt}` : ''}`;
+  if (status === 'ok') return `${name}: ${accepted} of ${counted(selected, 'update')} accepted`;
+  return `${name}: ${status === 'open' ? 'in progress' : 'failed'}`;
+}
+
+// `summary` is an attempt of the status, or the open one. `record` may be missing.
 function drawTimeline(summary, record, showsAll) {
-  const again = summary.attempt > 1 ? `, attempt ${summary.attempt}` : '';
-  const verdict = summary.status === 'open' ? 'in progress'
-                  : summary.status === 'ok'
-                      ? `${summary.accepted} of ${counted(summary.selected, 'update')} accepted`
-                      : 'failed';
-  find('#attempt-title').textContent = `Round ${summary.round}${again}: ${verdict}`;
-  const spent = PHASES.filter(phase => summary.seconds[phase] > 0)
-                    .map(phase => `${phase} ${formatTime(summary.seconds[phase])}`);
-  const note = [
-    summary.reason, ...spent, !record && 'its details are not in this page'
-  ].filter(Boolean).join(' · ');
-  drawIfChanged(find('#attempt-note'), note, () => [note]);
+  find('#attempt-title').textContent = titleOf(summary);
+  const notes = summary.reason ? [summary.reason] : [];
+  for (const phase of PHASES) {
+    if (summary.seconds[phase] > 0) notes.push(`${phase} ${formatTime(summary.seconds[phase])}`);
+  }
+  if (!record) notes.push('its details are not in this page');
+  drawIfChanged(find('#attempt-note'), notes, () => [notes.join(' · ')]);
 
   const lanes = record ? collectLanes(record) : [];
   const shown = showsAll ? lanes : lanes.slice(0, FEW_LANES);
-  drawIfChanged(
-      find('#timeline'), [summary.index, summary.seconds, shown.length],
-      () => record ? drawLanes(record, shown) : []);
+  const key = [summary.index, summary.seconds, shown.length];
+  drawIfChanged(find('#timeline'), key, () => record ? drawLanes(record, shown) : []);
   Object.assign(find('#timeline-more'), {
     hidden: lanes.length <= FEW_LANES,
     textContent: showsAll ? 'Show fewer' : `Show all ${counted(lanes.length, 'client')}`,
