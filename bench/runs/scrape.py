@@ -25,16 +25,16 @@ class Scraper(threading.Thread):
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def run(self) -> None:
-        due = 0.0  # Of a scrape; it keeps growing from one turn to the next.
+        due = dict.fromkeys(RATES, 0.0)  # Scrapes. Each rate's carry over to its next turn.
         last = time.monotonic()
-        while self.rate >= 0:
-            time.sleep(0.01)
+        while (rate := self.rate) >= 0:
             now = time.monotonic()
-            due, last = min(due + (now - last) * self.rate, 2), now
-            if due >= 1:
+            due[rate], last = min(due[rate] + (now - last) * rate, 2), now
+            if due[rate] >= 1:
                 self._opener.open(self._url).read()
-                due -= 1
+                due[rate] -= 1
                 self.scrapes += 1
+            time.sleep(0.01)
 
 
 def main() -> int:

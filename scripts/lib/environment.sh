@@ -70,9 +70,10 @@ use_prometheus() {
   if command -v promtool >/dev/null || ! command -v apt-get >/dev/null; then return; fi
   if [[ ! -e $folder/complete ]]; then
     say "Unpacking Debian's prometheus into $folder"
-    rm -rf "$folder" && mkdir -p "$folder" &&
-      (cd "$folder" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus >&2 &&
-        dpkg-deb --extract prometheus_*.deb . && rm prometheus_*.deb && touch complete) ||
+    rm -rf "$folder"
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus >&2 &&
+      dpkg-deb --extract prometheus_*.deb . && rm prometheus_*.deb && touch complete) ||
       say "It could not be had, so the tests that need it will be skipped."
   fi
   export PATH=$PATH:$folder/usr/bin
