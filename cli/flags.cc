@@ -47,6 +47,14 @@ Status SetPair(ScalarMap& pairs, std::string_view key, Scalar value) {
 
 }  // namespace
 
+Flag::Flag(std::string its_name, std::string its_value_name, std::string its_help, Setter setter,
+           PairSetter pair_setter)
+    : name(std::move(its_name)),
+      value_name(std::move(its_value_name)),
+      help(std::move(its_help)),
+      set(std::move(setter)),
+      set_pair(std::move(pair_setter)) {}
+
 Status Flag::SetList(std::span<const std::string> entries) const {
   for (const std::string& entry : entries) FEDAGG_TRY(set(entry));
   return set(fmt::to_string(fmt::join(entries, ",")));

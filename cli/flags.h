@@ -20,6 +20,9 @@ using PairSetter = std::function<Status(std::string_view, Scalar)>;
 // One setting. The command line and the configuration file are both read from a list of these, so
 // the two cannot drift apart.
 struct Flag {
+  Flag(std::string its_name, std::string its_value_name, std::string its_help, Setter setter,
+       PairSetter pair_setter = nullptr);
+
   std::string name;        // Without the dashes.
   std::string value_name;  // Empty for a switch, whose setter gets "true" or "false".
   std::string help;

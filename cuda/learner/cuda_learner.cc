@@ -94,7 +94,7 @@ class CudaLearner final : public Learner {
     return logits_.Reserve(column * kClasses, "a batch");
   }
 
-  void Stage(ConstWeights weights, const Examples& examples) {
+  void Stage(ConstWeights weights, const Examples& examples) const {
     std::ranges::copy(weights, weights_.host.data<float>());
     for (size_t row = 0; const size_t example : examples.order) {
       std::ranges::copy(examples.pixels.subspan(example * kPixels, kPixels),
