@@ -32,8 +32,9 @@ set(CMAKE_CUDA_STANDARD_REQUIRED OFF)
 enable_language(CUDA)
 
 # CMake 3.25.1 does not know nvcc's flag for C++20. With FEDAGG_WERROR, ptxas's warnings fail the
-# build: a value that leaves the registers costs more than the rest of a kernel.
-set(nvcc_flags -std=c++20 --expt-relaxed-constexpr
+# build: a value that leaves the registers costs more than the rest of a kernel. Machine code for six
+# kinds of card is most of the module, and nvcc does not compress that unless asked.
+set(nvcc_flags -std=c++20 --expt-relaxed-constexpr -Xfatbin=-compress-all
                -Xptxas=--warn-on-spills -Xptxas=--warn-on-local-memory-usage)
 
 # fedagg_cuda_module(NAME LIBRARY...)

@@ -217,7 +217,7 @@ def test_hostile_text_stays_text_and_a_token_goes_nowhere(federation):
     assert "\x1b" not in server.output() + server.log()
     files = sorted(path for path in server.path.parent.rglob("*") if path.is_file())
     assert {path.name for path in files} == {
-        *("clients.json", "model.safetensors", "best.safetensors", "rounds.jsonl"),
+        *("clients.json", "model.safetensors", "best.safetensors", "rounds.jsonl", "run.json"),
         *("000000.json", "000000.model.safetensors", "000001.json", "000001.model.safetensors"),
         *("finished", "stderr", "stdout"),
     }
