@@ -36,11 +36,11 @@ class DemoCommand final : public Command {
                                                 "wait-for-commands"};
     std::vector<Flag> flags = ServerFlags(options_);
     std::erase_if(flags, [&](const Flag& flag) { return !offered.contains(flag.name); });
-    flags.push_back({"attackers", "N",
-                     "Clients that send their step reversed and five times as long; also F [0]",
-                     Into(attackers_, WholeNumber(0, kClients))});
-    flags.push_back({"data", "DIR", fmt::format("Holds the IDX files [{}]", data_.string()),
-                     Into(data_, NonEmpty)});
+    flags.emplace_back("attackers", "N",
+                       "Clients that send their step reversed and five times as long; also F [0]",
+                       Into(attackers_, WholeNumber(0, kClients)));
+    flags.emplace_back("data", "DIR", fmt::format("Holds the IDX files [{}]", data_.string()),
+                       Into(data_, NonEmpty));
     return flags;
   }
 

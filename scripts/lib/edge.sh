@@ -31,11 +31,18 @@ use_arm64_sysroot() {
   touch "$folder/complete"
 }
 
+# build_in_sysroot PRESET [TARGET...]. CMake would keep the libraries that it found in an older one.
+build_in_sysroot() {
+  local cache=$ROOT/build-$1/CMakeCache.txt
+  if ! grep -qsF "gRPC_DIR:PATH=$FEDAGG_SYSROOT/" "$cache"; then rm -f "$cache"; fi
+  build "$@"
+}
+
 # Leaves build-client-arm64/bin/fedagg, built with only the client's libraries in reach.
 build_arm64_client() {
   install_packages "${TOOL_PACKAGES[@]}" "${CROSS_PACKAGES[@]}" &&
     use_arm64_sysroot "${CLIENT_PACKAGES[@]}" &&
-    build client-arm64
+    build_in_sysroot client-arm64
 }
 
 # Sets FEDAGG_CUDA12 to a CUDA 12 toolkit: the one that it names already, or conda-forge's build of

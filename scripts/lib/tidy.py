@@ -19,6 +19,9 @@ ROOT = Path(__file__).resolve().parents[2]
 TIDY = "clang-tidy-22"  # The first to skip system headers, which took most of the time.
 # Compiler warnings are the build's business; clang has others, some about GCC's own headers.
 CLANG_FLAGS = ("-Wno-unknown-warning-option", "-Wno-error")
+# The path analyzer takes most of the time, and by default follows a function for 225,000 steps.
+STEPS = os.environ.get("FEDAGG_ANALYZER_STEPS")
+DEPTH_FLAGS = ("-Xclang", "-analyzer-config", "-Xclang", f"max-nodes={STEPS}") if STEPS else ()
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def fingerprint(unit: Unit) -> str:
     included = shlex.split(rule.replace("\\\n", " "))[1:]
     configurations = [str(folder / ".clang-tidy") for folder in unit.source.parents]
     files = [*included, *filter(os.path.exists, configurations)]
-    parts = [tidy_version(), *unit.flags, *map(digest, files)]
+    parts = [tidy_version(), *DEPTH_FLAGS, *unit.flags, *map(digest, files)]
     return hashlib.sha256("\n".join(parts).replace(str(ROOT), "").encode()).hexdigest()
 
 
@@ -64,7 +67,7 @@ def check(unit: Unit, passes: Path) -> bool:
     stamp = passes / fingerprint(unit)
     if stamp.exists():
         return True
-    command = [TIDY, "--quiet", str(unit.source), "--", *unit.flags, *CLANG_FLAGS]
+    command = [TIDY, "--quiet", str(unit.source), "--", *unit.flags, *CLANG_FLAGS, *DEPTH_FLAGS]
     run = subprocess.run(command, capture_output=True, text=True, check=False)
     if run.returncode == 0:
         stamp.touch()
