@@ -45,12 +45,8 @@ std::string Figure(std::string_view name, double value) {
                : fmt::format("  {} {:.3e}", Cell(name), value);
 }
 
-// Where some must be left out, the shortest names are shown: `accuracy` before `accuracy_class_7`.
 std::string FirstFew(const std::map<std::string, double>& figures, std::string_view for_loss) {
-  std::vector<std::pair<std::string, double>> shown(figures.begin(), figures.end());
-  std::ranges::stable_sort(shown, {}, [](const auto& metric) { return metric.first.size(); });
-  shown.resize(std::min(shown.size(), kMostMetrics));
-  std::ranges::sort(shown);
+  const std::map<std::string, double> shown = ShortestNamed(figures, kMostMetrics);
   std::string text;
   for (const auto& [name, value] : shown) {
     text += Figure(name == "loss" ? for_loss : name, value);
@@ -65,6 +61,22 @@ std::string FirstFew(const std::map<std::string, double>& figures, std::string_v
 
 std::string Cell(std::string_view text) { return Printable(Shortened(text, kLongestText)); }
 
+std::map<std::string, double> ShortestNamed(const std::map<std::string, double>& figures,
+                                            size_t count) {
+  std::vector<std::pair<std::string, double>> kept(figures.begin(), figures.end());
+  std::ranges::stable_sort(kept, {}, [](const auto& figure) { return figure.first.size(); });
+  kept.resize(std::min(kept.size(), count));
+  return {kept.begin(), kept.end()};
+}
+
+std::map<std::string, double> NumbersOf(const ServerEvaluation& server) {
+  std::map<std::string, double> numbers;
+  for (const auto& [name, value] : server.metrics) {
+    if (const auto number = AsNumber(value)) numbers[std::string(kServerFigure) + name] = *number;
+  }
+  return numbers;
+}
+
 std::string Figures(const std::map<std::string, double>& figures) {
   return FirstFew(figures, "loss");
 }
@@ -72,12 +84,7 @@ std::string Figures(const std::map<std::string, double>& figures) {
 std::string Figures(const Tally& evaluation, const std::optional<ServerEvaluation>& server) {
   std::string text = evaluation.loss ? Figure("loss", *evaluation.loss) : "";
   text += FirstFew(evaluation.metrics, "metrics.loss");
-  if (!server) return text;
-  std::map<std::string, double> numbers;
-  for (const auto& [name, value] : server->metrics) {
-    if (const auto number = AsNumber(value)) numbers[std::string(kServerFigure) + name] = *number;
-  }
-  return text + Figures(numbers);
+  return server ? text + Figures(NumbersOf(*server)) : text;
 }
 
 std::string Tabulate(const std::vector<Row>& rows) {

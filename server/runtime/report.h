@@ -15,6 +15,13 @@ std::string Cell(std::string_view text);
 // Rows of as many cells each, in columns.
 std::string Tabulate(const std::vector<std::vector<std::string>>& rows);
 
+// At most `count` of them, by the shortest names: `accuracy` before `accuracy_class_7`.
+std::map<std::string, double> ShortestNamed(const std::map<std::string, double>& figures,
+                                            size_t count);
+
+// Those of its metrics that are finite numbers, each called server.NAME.
+std::map<std::string, double> NumbersOf(const ServerEvaluation& server);
+
 // The first few, each after two spaces.
 std::string Figures(const std::map<std::string, double>& figures);
 std::string Figures(const Tally& evaluation, const std::optional<ServerEvaluation>& server);

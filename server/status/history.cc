@@ -6,19 +6,16 @@
 
 #include "core/base/file.h"
 #include "core/base/text.h"
-#include "server/coordinator/plan.h"
 #include "server/coordinator/verdicts.h"
+#include "server/runtime/report.h"
+#include "server/selection/least.h"
 
 namespace fedagg {
 namespace {
 
-// Where some must be left out, the shortest names stay: `accuracy` before `accuracy_class_7`.
 void AddFigures(std::string_view prefix, const std::map<std::string, double>& metrics,
                 std::map<std::string, double>& figures) {
-  std::vector<std::pair<std::string_view, double>> kept(metrics.begin(), metrics.end());
-  std::ranges::stable_sort(kept, {}, [](const auto& metric) { return metric.first.size(); });
-  kept.resize(std::min(kept.size(), History::kMostFigures));
-  for (const auto& [name, value] : kept) {
+  for (const auto& [name, value] : ShortestNamed(metrics, History::kMostFigures)) {
     const bool is_taken = prefix.empty() && name == "loss";
     figures.emplace(fmt::format("{}{}", is_taken ? "metrics." : prefix, name), value);
   }
@@ -29,11 +26,7 @@ std::map<std::string, double> FiguresIn(const RoundRecord& record) {
   if (record.evaluation.loss) figures["loss"] = *record.evaluation.loss;
   AddFigures("", record.evaluation.metrics, figures);
   AddFigures("fit.", record.fit.metrics, figures);
-  std::map<std::string, double> numbers;
-  for (const auto& [name, value] : record.server.value_or(ServerEvaluation{}).metrics) {
-    if (const auto number = AsNumber(value)) numbers[name] = *number;
-  }
-  AddFigures(kServerFigure, numbers, figures);
+  if (record.server) AddFigures("", NumbersOf(*record.server), figures);
   return figures;
 }
 
@@ -42,10 +35,7 @@ double MedianScore(const std::map<std::string, double>& scores) {
   std::vector<double> values;
   values.reserve(scores.size());
   for (const auto& [name, score] : scores) values.push_back(std::isnan(score) ? INFINITY : score);
-  if (values.empty()) return 0;
-  const auto middle = values.begin() + (std::ssize(values) - 1) / 2;
-  std::ranges::nth_element(values, middle);
-  return *middle;
+  return scores.empty() ? 0 : NthLeast(std::move(values), (scores.size() - 1) / 2);
 }
 
 bool IsItsDoing(TaskKind kind, TaskEnd end) {
