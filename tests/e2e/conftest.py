@@ -1,19 +1,6 @@
-import os
-
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-
-os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
-pytest.register_assert_rewrite("harness")
-
-
-@pytest.fixture
-def federation(tmp_path):
-    from harness import Federation  # Flower reads the variable above when it is imported.
-
-    with Federation(tmp_path) as federation:
-        yield federation
 
 
 @pytest.fixture

@@ -1,9 +1,5 @@
-import os
-
 import numpy as np
 import pytest
-
-os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 
 
 @pytest.fixture
