@@ -4,7 +4,7 @@
 #include <cctype>
 #include <vector>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/base/log.h"
 #include "core/base/units.h"

@@ -18,7 +18,10 @@ namespace fedagg::cli {
 namespace {
 
 std::filesystem::path NewFolderName() {
-  const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", fmt::localtime(std::time(nullptr)));
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", local);
   std::string name = stem;
   for (int copy = 2; Exists(name); ++copy) {
     name = fmt::format("{}-{}", stem, copy);

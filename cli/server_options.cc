@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/commands/selection_flags.h"
 #include "core/base/log.h"

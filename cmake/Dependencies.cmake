@@ -6,7 +6,11 @@ find_package(spdlog REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
 find_package(hwy 1.0 REQUIRED)
 find_package(OpenSSL 3 REQUIRED)
-find_package(Protobuf REQUIRED)
+# Only Protobuf's own CMake files know that it needs Abseil, and older versions have none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf MODULE REQUIRED)
+endif()
 find_package(gRPC CONFIG REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 

@@ -1,6 +1,6 @@
 #include "cli/commands/method_flags.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace fedagg::cli {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/commands/method_flags.h"
 #include "cli/commands/selection_flags.h"

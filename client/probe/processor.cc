@@ -3,7 +3,7 @@
 #include <cmath>
 #include <vector>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "client/probe/parts.h"
 #include "core/base/proc_file.h"

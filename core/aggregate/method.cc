@@ -4,7 +4,7 @@
 #include <array>
 #include <ranges>
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/aggregate/rules/rules.h"
 #include "core/base/text.h"

@@ -9,7 +9,7 @@
 #include <array>
 
 #include <fmt/chrono.h>
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/base/file.h"
 #include "core/tls/openssl.h"

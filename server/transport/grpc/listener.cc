@@ -1,10 +1,8 @@
 #include "server/transport/grpc/listener.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <limits>
 
-#include <grpc/support/log.h>
 #include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/security/server_credentials.h>
@@ -60,8 +58,6 @@ class GrpcListener final : public Listener {
         door_(std::move(port),
               {options.tls.has_value(), options.max_clients, options.stranger_timeout}),
         reception_{sink, gate, door_, options.limits} {
-    // gRPC's own lines name no peer, and a stranger could fill the log with them.
-    if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
