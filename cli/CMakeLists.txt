@@ -20,13 +20,9 @@ else()
 
   add_executable(fedagg main.cc)
   target_link_libraries(fedagg PRIVATE fedagg::cli)
-  install(FILES ../packaging/monitoring/alerts.yml ../packaging/monitoring/dashboard.json
-          DESTINATION ${CMAKE_INSTALL_DATADIR}/fedagg)
 endif()
 
 set_target_properties(fedagg PROPERTIES
-  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR})
-install(TARGETS fedagg)
-
-configure_file(${PROJECT_SOURCE_DIR}/packaging/fedagg-client.service.in fedagg-client.service @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/fedagg-client.service DESTINATION lib/systemd/system)
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${FEDAGG_PROGRAM_DIR}
+  INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS fedagg DESTINATION ${FEDAGG_PROGRAM_DIR})

@@ -3,11 +3,13 @@
 #include "cli/program.h"
 
 #include <csignal>
+#include <cstdlib>
 #include <list>
 
 #include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
+#include "core/backend/modules.h"
 #include "core/base/log.h"
 
 namespace fedagg::cli {
@@ -88,6 +90,12 @@ class Subcommand {
   CLI::Option* files_ = nullptr;
 };
 
+std::string Version(std::string_view cuda_module) {
+  const auto module = ModulePath(cuda_module);
+  return fmt::format("fedagg {}\nback ends: cpu{}", FEDAGG_VERSION,
+                     module.ok() ? fmt::format(", cuda ({})", module->string()) : "");
+}
+
 ExitStatus Report(const Status& status, ExitStatus on_error) {
   if (status.ok()) return kDone;
   Log(LogLevel::kError, status.error().message);
@@ -100,9 +108,11 @@ int RunProgram(Program parts, int argc, char** argv) {
   // Failed writes are reported as errors instead.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // gRPC's own lines name no peer, and a stranger could fill the log with them.
+  setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
 
   CLI::App program(std::move(parts.summary), "fedagg");
-  program.set_version_flag("--version", "fedagg " FEDAGG_VERSION);
+  program.set_version_flag("--version", Version(parts.cuda_module));
   program.require_subcommand(0, 1)->allow_extras()->footer("Example:\n  " + parts.example);
   program.get_formatter()->column_width(32);
   std::list<Subcommand> subcommands;

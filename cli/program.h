@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "cli/command.h"
@@ -11,6 +12,7 @@ namespace fedagg::cli {
 struct Program {
   std::string summary;
   std::string example;
+  std::string_view cuda_module;  // The file whose presence --version reports.
   std::vector<std::unique_ptr<Command> (*)()> commands;
 };
 

@@ -48,7 +48,9 @@ endif()
 # The program finds its modules relative to itself, so the build tree is laid out like an install.
 # In a wheel they lie beside the extension.
 if(SKBUILD)
+  set(FEDAGG_PROGRAM_DIR fedagg/bin)
   set(FEDAGG_MODULE_DIR fedagg)
 else()
+  set(FEDAGG_PROGRAM_DIR ${CMAKE_INSTALL_BINDIR})
   set(FEDAGG_MODULE_DIR ${CMAKE_INSTALL_LIBDIR}/fedagg)
 endif()

@@ -19,7 +19,7 @@ fedagg_library(tls
   PRIVATE OpenSSL::SSL OpenSSL::Crypto)
 
 fedagg_library(modules SOURCES backend/modules.cc PUBLIC fedagg::base)
-file(RELATIVE_PATH modules_from_program /${CMAKE_INSTALL_BINDIR} /${FEDAGG_MODULE_DIR})
+file(RELATIVE_PATH modules_from_program /${FEDAGG_PROGRAM_DIR} /${FEDAGG_MODULE_DIR})
 target_compile_definitions(fedagg_modules PRIVATE
   FEDAGG_MODULES_FROM_PROGRAM="${modules_from_program}")
 

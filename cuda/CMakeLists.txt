@@ -37,6 +37,11 @@ enable_language(CUDA)
 set(nvcc_flags -std=c++20 --expt-relaxed-constexpr -Xfatbin=-compress-all
                -Xptxas=--warn-on-spills -Xptxas=--warn-on-local-memory-usage)
 
+# Where pip puts NVIDIA's own cuBLAS: nvidia-cublas for CUDA 13, and nvidia-cublas-cu12.
+if(SKBUILD)
+  set(CMAKE_INSTALL_RPATH $ORIGIN/../nvidia/cu13/lib $ORIGIN/../nvidia/cublas/lib)
+endif()
+
 # fedagg_cuda_module(NAME LIBRARY...)
 function(fedagg_cuda_module name)
   add_library(${name} MODULE)

@@ -43,6 +43,11 @@ add_dependencies(unit_tests outdated_module stand_in_driver)
 add_executable(swarm support/swarm.cc)
 target_link_libraries(swarm PRIVATE fedagg::client)
 
+# For clang-tidy. The tests of the examples build it as a project of its own.
+add_library(example_line OBJECT EXCLUDE_FROM_ALL ../examples/cpp/line.cc)
+target_include_directories(example_line SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/sdk/include)
+target_link_libraries(example_line PRIVATE fmt::fmt)
+
 # A server and clients in one process.
 fedagg_library(cluster
   SOURCES cluster/cluster.cc cluster/network.cc

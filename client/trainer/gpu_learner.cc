@@ -17,7 +17,7 @@ namespace {
 constexpr double kTolerance = 1e-4;
 
 Result<std::unique_ptr<Learner>> OpenGpuLearner() {
-  const auto path = FEDAGG_TRY(LocateCudaModule("libfedagg_cuda_learner.so"));
+  const auto path = FEDAGG_TRY(LocateCudaModule(kLearnerModuleFile));
   const auto device = FindNumber(ProbeGpus(), "gpu_index");
   if (!device) return Fail("the driver shows no GPU");
   const auto* module =

@@ -27,7 +27,7 @@ Result<Backends> OpenBackends(const BackendOptions& options) {
 }
 
 Result<const BackendModule*> FindCudaModule(const std::filesystem::path& folder) {
-  return LoadBackendModule(FEDAGG_TRY(LocateCudaModule("libfedagg_cuda.so", folder)));
+  return LoadBackendModule(FEDAGG_TRY(LocateCudaModule(kBackendModuleFile, folder)));
 }
 
 Result<const BackendModule*> LoadBackendModule(const std::filesystem::path& path) {

@@ -9,12 +9,19 @@
 // Finding and loading the modules that `cuda` builds.
 namespace fedagg {
 
+inline constexpr std::string_view kBackendModuleFile = "libfedagg_cuda.so";
+inline constexpr std::string_view kLearnerModuleFile = "libfedagg_cuda_learner.so";
+
 enum class BackendChoice { kAuto, kCpu, kCuda };
 
 Result<BackendChoice> ParseBackendChoice(std::string_view text);
 
 // A module is looked for in one place: in `folder` if that is given, else relative to the program;
 // not in the working directory, and not through the environment.
+Result<std::filesystem::path> ModulePath(std::string_view file,
+                                         const std::filesystem::path& folder = {});
+
+// The same, but fails without an NVIDIA driver.
 Result<std::filesystem::path> LocateCudaModule(std::string_view file,
                                                const std::filesystem::path& folder = {});
 

@@ -44,16 +44,3 @@ build_arm64_client() {
     use_arm64_sysroot "${CLIENT_PACKAGES[@]}" &&
     build_in_sysroot client-arm64
 }
-
-# Sets FEDAGG_CUDA12 to a CUDA 12 toolkit: the one that it names already, or conda-forge's build of
-# the version that JetPack 6.2 has.
-use_cuda12() {
-  [[ -z ${FEDAGG_CUDA12:-} ]] || return 0
-  export FEDAGG_CUDA12=$FEDAGG_CACHE/cuda-12.6
-  [[ ! -e $FEDAGG_CUDA12/complete ]] || return 0
-  say "Installing CUDA 12.6 from conda-forge into $FEDAGG_CUDA12"
-  rm -rf "$FEDAGG_CUDA12"
-  micromamba create --quiet --yes --prefix "$FEDAGG_CUDA12" --channel conda-forge cuda-version=12.6 \
-    cuda-cccl cuda-cudart-dev cuda-cudart-static cuda-nvcc-impl libcublas-dev >&2 &&
-    touch "$FEDAGG_CUDA12/complete"
-}

@@ -47,10 +47,9 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# Puts the packages of scripts/requirements.txt on the PATH. With "peers", also those of
-# scripts/requirements-peers.txt, which take gigabytes.
-# shellcheck disable=SC2120  # Most callers pass nothing.
-use_python_environment() {
+# python_environment [NAME]: prints the folder of one that has the packages of
+# scripts/requirements.txt, or of scripts/requirements-NAME.txt.
+python_environment() {
   local requirements=$ROOT/scripts/requirements${1:+-$1}.txt digest environment
   digest=$({ python3 --version && cat "$ROOT/scripts/requirements.txt" "$requirements"; } |
     sha256sum | cut -c1-12)
@@ -61,6 +60,14 @@ use_python_environment() {
       "$environment/bin/pip" install --quiet --requirement "$requirements" >&2 || return
     touch "$environment/complete"
   fi
+  echo "$environment"
+}
+
+# use_python_environment [NAME]: puts that on the PATH.
+# shellcheck disable=SC2120  # Most callers pass nothing.
+use_python_environment() {
+  local environment
+  environment=$(python_environment "$@") || return
   export PATH=$environment/bin:$PATH PYTHONPYCACHEPREFIX=$FEDAGG_CACHE/pycache
 }
 

@@ -7,11 +7,12 @@ import os
 import queue
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import threading
 import time
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import grpc
@@ -25,7 +26,7 @@ from safetensors import safe_open
 STEERED = ["--wait-for-commands", "--http=127.0.0.1:0"]
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("FEDAGG_BUILD", ROOT / "build"))
-FEDAGG = BUILD / "bin" / "fedagg"
+FEDAGG = Path(os.environ.get("FEDAGG_PROGRAM", BUILD / "bin" / "fedagg"))
 SWARM = BUILD / "tests" / "swarm"
 SIMULATED_MODULE = BUILD / "tests/cuda_sim/libsimulated_module.so"
 REAL_MODULE = BUILD / "lib/fedagg/libfedagg_cuda.so"
@@ -49,6 +50,33 @@ def wait_for(condition):
 def fedagg(*arguments, program=FEDAGG, **options):
     command = [program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE, **options)
+
+
+def free_port():
+    """For a program that cannot be asked which port it took."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+@contextmanager
+def running(*command, **options):
+    """A process that is killed at the end, with all that it started."""
+    words = list(map(str, command))
+    with subprocess.Popen(words, start_new_session=True, text=True, **options) as process:
+        try:
+            yield process
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def run_to_the_end(*command, deadline=5 * DEADLINE, **options):
+    """What it printed. It must exit 0."""
+    with running(*command, stdout=subprocess.PIPE, **options) as process:
+        output = process.communicate(timeout=deadline)[0]
+    print(output)
+    assert process.returncode == 0
+    return output
 
 
 def install(prefix, module=None, name="libfedagg_cuda.so"):
@@ -169,6 +197,12 @@ class Constant(NumPyClient):
 def _run_flower_client(address, client, ca):
     options = {"insecure": False, "root_certificates": str(ca)} if ca else {"insecure": True}
     start_client(server_address=address, client=client.to_client(), **options)
+
+
+def _run_native_client(address, client, options):
+    import fedagg
+
+    fedagg.start_client(address, client, **options)
 
 
 class Swarm:
@@ -301,12 +335,19 @@ class Federation(ExitStack):
         self.callback(swarm.kill)
         return swarm
 
-    def flower(self, server, client, ca=None):
-        process = PROCESSES.Process(target=_run_flower_client, args=(server.address, client, ca))
+    def start(self, function, *arguments):
+        process = PROCESSES.Process(target=function, args=arguments)
         process.start()
         self.callback(process.join)
         self.callback(process.kill)
         return process
+
+    def flower(self, server, client, ca=None):
+        return self.start(_run_flower_client, server.address, client, ca)
+
+    def native(self, server, client, **options):
+        """For suites that have the Python package."""
+        return self.start(_run_native_client, server.address, client, options)
 
     def peer(self, server):
         peer = Peer(server.address)

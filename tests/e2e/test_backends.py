@@ -37,6 +37,13 @@ def test_a_driver_alone_is_not_enough(federation, tmp_path, module, reason):
     server.wait_for_log("on cpu")
 
 
+@pytest.mark.parametrize("module", [None, REAL_MODULE])
+def test_version_names_the_back_ends(tmp_path, module):
+    output = fedagg("--version", program=install(tmp_path, module)).stdout
+    cuda = f", cuda ({tmp_path}/lib/fedagg/libfedagg_cuda.so)" if module else ""
+    assert re.fullmatch(rf"fedagg \d+\.\d+\.\d+\nback ends: cpu{re.escape(cuda)}\n", output)
+
+
 def test_the_module_takes_no_library_from_the_working_directory():
     if not REAL_MODULE.exists():
         pytest.skip("built without the CUDA module")

@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# Programs and libraries that Debian lacks, from conda-forge. Source environment.sh first.
+
+# have_micromamba: if not, says that the suite is skipped.
+have_micromamba() {
+  command -v micromamba >/dev/null || { say "skipped: there is no micromamba" && false; }
+}
+
+# conda_prefix PACKAGE...: prints a folder that has them installed.
+conda_prefix() {
+  local prefix
+  prefix=$FEDAGG_CACHE/conda-$(echo "$*" | sha256sum | cut -c1-12)
+  if [[ ! -e $prefix/complete ]]; then
+    say "Installing from conda-forge into $prefix: $*"
+    rm -rf "$prefix"
+    micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$@" >&2 || return
+    touch "$prefix/complete"
+  fi
+  echo "$prefix"
+}
+
+# Sets FEDAGG_CUDA12 to a CUDA 12 toolkit: the one that it names already, or the version that
+# JetPack 6.2 has.
+use_cuda12() {
+  [[ -n ${FEDAGG_CUDA12:-} ]] || FEDAGG_CUDA12=$(conda_prefix cuda-version=12.6 \
+    cuda-cccl cuda-cudart-dev cuda-cudart-static cuda-nvcc-impl libcublas-dev) || return
+  export FEDAGG_CUDA12
+}
+
+# Sets FEDAGG_CONDA to a compiler and every library of the program, at recent versions.
+use_recent_libraries() {
+  FEDAGG_CONDA=$(conda_prefix gxx_linux-64=14 libgrpc=1.83 libprotobuf cli11 eigen libcurl libhwy \
+    libmicrohttpd libzip mosquitto nlohmann_json openssl prometheus-cpp spdlog tbb-devel xxhash \
+    yaml-cpp zlib) || return
+  export FEDAGG_CONDA
+}
