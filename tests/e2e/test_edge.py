@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from harness import BUILD, FEDAGG, SIMULATED_MODULE, WITH_DRIVER, fedagg, install
 
-UNIT = BUILD / "cli/fedagg-client.service"
+UNIT = BUILD / "packaging/fedagg-client.service"
 
 
 @pytest.fixture

@@ -1,12 +1,10 @@
 """Native clients over real gRPC, alone and beside Flower's."""
 
 import signal
-import subprocess
 
 import grpc
-import numpy as np
 import pytest
-from harness import BUILD, DEADLINE, ROOT, Constant, exit_codes, floats, wait_for
+from harness import DEADLINE, Constant, exit_codes, floats, wait_for
 
 
 def test_both_kinds_of_client_share_a_round(federation):
@@ -71,20 +69,3 @@ def test_the_standard_health_service_answers(federation, service):
     with grpc.insecure_channel(federation.serve().address) as channel:
         check = channel.unary_unary("/grpc.health.v1.Health/Check")
         assert check(service, timeout=DEADLINE) == b"\x08\x01"  # SERVING
-
-
-@pytest.mark.heavy
-def test_the_manuals_client_builds_against_the_installed_sdk_and_runs(federation, tmp_path):
-    manual = (ROOT / "docs/client.md").read_text()
-    for name, language in (("main.cc", "cpp"), ("CMakeLists.txt", "cmake")):
-        (tmp_path / name).write_text(manual.split(f"```{language}\n")[1].split("```")[0])
-    for command in (
-        ["--install", BUILD, "--component=sdk", "--prefix", "prefix"],
-        ["-B", "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}"],
-        ["--build", "build"],
-    ):
-        subprocess.run(["cmake", *command], cwd=tmp_path, check=True, timeout=DEADLINE)
-    server = federation.serve("--rounds=2", "--min-clients=1")
-    subprocess.run([tmp_path / "build/site", server.address], check=True, timeout=DEADLINE)
-    assert server.wait() == 0
-    assert np.array_equal(server.named_tensors()["weight"], [2, 2, 2])

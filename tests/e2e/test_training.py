@@ -106,6 +106,31 @@ def test_a_flag_beats_the_file_and_fit_values_keep_their_types(federation, tmp_p
     assert record["evaluate"] == {"clients": {}, "rejected": []}
 
 
+@pytest.mark.parametrize(
+    ("encoding", "newline", "end"),
+    [("utf-8", "\n", "\n"), ("utf-8-sig", "\r\n", ""), ("utf-16", "\r\n", "\r\n")],
+)
+def test_the_file_reads_the_same_however_it_was_saved(federation, tmp_path, encoding, newline, end):
+    folder = tmp_path / "données d'été"
+    folder.mkdir()
+    save_file({"0": floats(5)}, folder / "départ.safetensors")
+    lines = [
+        "evaluate_every: 0  # Première ligne",
+        f'initial_model: "{folder}/départ.safetensors"',
+        "require: >",
+        '  name == "Zoë"',
+        "fit_config:",
+        "  époques: 2",
+        "  café: crème",
+    ]
+    (folder / "réglages.yaml").write_bytes((newline.join(lines) + end).encode(encoding))
+    clients = [Stepper("Zoë", [floats(1)]), Stepper("Zoe", [floats(100)])]
+    server = federation.run(clients, f"--config={folder}/réglages.yaml", env={"LC_ALL": "C"})
+    assert server.model() == [6]
+    metrics = server.rounds()[0]["fit"]["clients"]["Zoë"]["metrics"]
+    assert metrics == {"époques": 2, "café": "crème", "server_round": 1}
+
+
 class Evaluator(Constant):
     def __init__(self, name, *evaluation):
         super().__init__(name, [floats(1)])
