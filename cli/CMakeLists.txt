@@ -1,5 +1,5 @@
 fedagg_library(client_cli
-  SOURCES flags.cc program.cc commands/client.cc commands/probe.cc
+  SOURCES flags.cc program.cc signal_watch.cc commands/client.cc commands/probe.cc
   PUBLIC fedagg::trainer
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
@@ -9,11 +9,15 @@ if(FEDAGG_CLIENT_ONLY)
 else()
   fedagg_library(cli
     SOURCES child_process.cc config_file.cc evaluate_command.cc remote.cc security.cc server.cc
-            server_options.cc signal_watch.cc
+            server_options.cc yaml.cc
             bench/floors.cc bench/measure.cc bench/measure_gpu.cc bench/report.cc
             commands/aggregate.cc commands/bench.cc commands/certs.cc commands/ctl.cc
-            commands/demo.cc commands/method_flags.cc commands/selection_flags.cc commands/serve.cc
-            commands/server_flags.cc commands/status.cc
+            commands/demo.cc commands/experiment.cc commands/method_flags.cc
+            commands/selection_flags.cc commands/serve.cc commands/server_flags.cc commands/status.cc
+            experiment/cluster.cc experiment/credentials.cc experiment/entrance.cc
+            experiment/experiment.cc experiment/journal.cc experiment/manifests.cc
+            experiment/pipeline.cc experiment/pod_state.cc experiment/preview.cc experiment/spec.cc
+            experiment/staging.cc experiment/summary.cc experiment/trial.cc
     PUBLIC fedagg::client_cli fedagg::http fedagg::model_files fedagg::transport
     PRIVATE fedagg_simd nlohmann_json::nlohmann_json PkgConfig::libcurl TBB::tbb
             yaml-cpp::yaml-cpp)

@@ -42,13 +42,15 @@ Result<std::unique_ptr<ChildProcess>> ChildProcess::Start(Launch launch, OnEnd o
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (launch.input >= 0) posix_spawn_file_actions_adddup2(&files, launch.input, STDIN_FILENO);
   if (launch.output >= 0) posix_spawn_file_actions_adddup2(&files, launch.output, STDOUT_FILENO);
+  if (launch.errors >= 0) posix_spawn_file_actions_adddup2(&files, launch.errors, STDERR_FILENO);
 
   pid_t id = 0;
   const std::string& program = launch.arguments.front();
   const int error =
-      posix_spawn(&id, program.c_str(), &files, &attributes, Pointers(launch.arguments).data(),
-                  Pointers(launch.variables).data());
+      posix_spawnp(&id, program.c_str(), &files, &attributes, Pointers(launch.arguments).data(),
+                   Pointers(launch.variables).data());
   posix_spawn_file_actions_destroy(&files);
   posix_spawnattr_destroy(&attributes);
   if (error != 0)

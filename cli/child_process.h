@@ -17,9 +17,13 @@ namespace fedagg::cli {
 class ChildProcess {
  public:
   struct Launch {
-    std::vector<std::string> arguments;
+    std::vector<std::string> arguments;  // The first is a path, or a name on the PATH.
     std::vector<std::string> variables;  // NAME=VALUE, beside ours or in their place.
-    int output = -1;                     // A descriptor to be its standard output, or -1 for ours.
+
+    // Descriptors. For -1 it reads nothing, and writes where we do.
+    int input = -1;
+    int output = -1;
+    int errors = -1;
   };
 
   // Called on another thread when the program ends by itself. Success is exiting 0.

@@ -48,6 +48,7 @@ std::unique_ptr<Command> MakeBenchCommand();
 std::unique_ptr<Command> MakeStatusCommand();
 std::unique_ptr<Command> MakeCtlCommand();
 std::unique_ptr<Command> MakeCertsCommand();
+std::unique_ptr<Command> MakeExperimentCommand();
 
 // Results go to standard output, at once.
 inline Status PrintOrFail(std::string_view text) {

@@ -1,24 +1,12 @@
 #include "cli/config_file.h"
 
-#include <algorithm>
 #include <set>
-#include <sstream>
 
-#include <fmt/format.h>
-#include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/yaml.h>
-
+#include "cli/yaml.h"
 #include "core/base/file.h"
 
 namespace fedagg::cli {
 namespace {
-
-Result<std::string> TextOf(const YAML::Node& node) {
-  if (node.IsScalar()) return node.Scalar();
-  return Fail("expected one value, but found {}", node.IsNull()  ? "none"
-                                                  : node.IsMap() ? "a map"
-                                                                 : "a list");
-}
 
 // Calls `apply` with each key and value of a map.
 template <typename Apply>
@@ -72,30 +60,6 @@ Status ApplyEntry(const YAML::Node& key, const YAML::Node& value, std::span<cons
   return ApplyValue(*flag, value).In(name);
 }
 
-class IgnoreEvents final : public YAML::EventHandler {
-  using Mark = const YAML::Mark&;
-  using Text = const std::string&;
-  using Style = YAML::EmitterStyle::value;
-
-  void OnDocumentStart(Mark) override {}
-  void OnDocumentEnd() override {}
-  void OnNull(Mark, YAML::anchor_t) override {}
-  void OnAlias(Mark, YAML::anchor_t) override {}
-  void OnScalar(Mark, Text, YAML::anchor_t, Text) override {}
-  void OnSequenceStart(Mark, Text, YAML::anchor_t, Style) override {}
-  void OnSequenceEnd() override {}
-  void OnMapStart(Mark, Text, YAML::anchor_t, Style) override {}
-  void OnMapEnd() override {}
-};
-
-// Not with YAML::LoadAll, which after a stray comma finds empty documents for ever.
-bool HasSecondDocument(const std::string& text) {
-  std::istringstream stream(text);
-  YAML::Parser parser(stream);
-  IgnoreEvents events;
-  return parser.HandleNextDocument(events) && parser.HandleNextDocument(events);
-}
-
 }  // namespace
 
 Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> flags) {
@@ -104,29 +68,14 @@ Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> 
 
 Status ApplyConfig(std::string text, const std::filesystem::path& path,
                    std::span<const Flag> flags) {
-  // YAML lets a lone carriage return end a line, but yaml-cpp does not.
-  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  const auto at = [&](const YAML::Mark& mark) {
-    return fmt::format("{}:{}", path.string(), mark.line + 1);
-  };
-  try {
-    const YAML::Node document = YAML::Load(text);
-    if (!document.IsMap() && !document.IsNull()) {
-      return Fail("{}: expected lines such as 'rounds: 10'", at(document.Mark()));
-    }
-    if (HasSecondDocument(text)) {
-      return Fail("{}: a second document or a stray comma follows the settings", path.string());
-    }
+  return ReadYaml(std::move(text), path, [&](const YAML::Node& document) -> Status {
     std::set<const Flag*> seen;
     for (const auto& entry : document) {
-      FEDAGG_TRY(ApplyEntry(entry.first, entry.second, flags, seen).In(at(entry.first.Mark())));
+      const std::string line = LineOf(path, entry.first.Mark());
+      FEDAGG_TRY(ApplyEntry(entry.first, entry.second, flags, seen).In(line));
     }
-  } catch (const YAML::Exception& error) {
-    const bool tabs = text.find("\n\t") != std::string::npos;
-    return Fail("{}: not valid YAML: {}{}", at(error.mark), error.msg,
-                tabs ? "; indent with spaces, not tabs" : "");
-  }
-  return {};
+    return {};
+  });
 }
 
 }  // namespace fedagg::cli

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "cli/child_process.h"
+#include "core/base/mailbox.h"
 #include "server/runtime/json.h"
-#include "server/runtime/mailbox.h"
 
 namespace fedagg::cli {
 namespace {

@@ -95,7 +95,23 @@ Result<Remote> Remote::At(const RunLocation& location) {
   return Remote({.folder = location.folder, .url = file->url, .token = file->token});
 }
 
-Result<std::string> Remote::Ask(std::string_view path, bool post) const {
+Result<std::string> Remote::Get(std::string_view path) const {
+  Reply reply = FEDAGG_TRY(Ask(path, /*post=*/false));
+  return Interpret(reply.status, std::move(reply.body), location_.url);
+}
+
+Result<std::string> Remote::Post(std::string_view path) const {
+  Reply reply = FEDAGG_TRY(Ask(path, /*post=*/true));
+  return Interpret(reply.status, std::move(reply.body), location_.url);
+}
+
+Status Remote::CheckHealth() const {
+  const Reply reply = FEDAGG_TRY(Ask("/healthz", /*post=*/false));
+  if (reply.status == 200) return {};
+  return Fail("{} answers {}: {}", location_.url, reply.status, Shortened(Trim(reply.body), 200));
+}
+
+Result<Remote::Reply> Remote::Ask(std::string_view path, bool post) const {
   const std::string& url = location_.url;
   const std::unique_ptr<CURL, Releaser<curl_easy_cleanup>> curl(curl_easy_init());
   if (curl == nullptr) return Fail("libcurl did not start");
@@ -136,7 +152,7 @@ Result<std::string> Remote::Ask(std::string_view path, bool post) const {
     if (location_.folder) return NoServerIn(*location_.folder);
     return Fail("what --token-file or $FEDAGG_ADMIN_TOKEN holds is not the admin token of {}", url);
   }
-  return Interpret(status, std::move(body), url);
+  return Reply{status, std::move(body)};
 }
 
 }  // namespace fedagg::cli

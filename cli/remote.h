@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -8,6 +9,10 @@
 #include "cli/flags.h"
 
 namespace fedagg::cli {
+
+// The commands that a server takes.
+inline constexpr auto kSteps =
+    std::to_array<std::string_view>({"start", "train", "sync", "eval", "save", "stop"});
 
 // How the user names a run, for `status` and `ctl`: by its folder, or by its server's --http.
 struct RunLocation {
@@ -29,15 +34,22 @@ class Remote {
  public:
   static Result<Remote> At(const RunLocation& location);
 
-  Result<std::string> Get(std::string_view path) const { return Ask(path, false); }
+  Result<std::string> Get(std::string_view path) const;
 
   // Waits for as long as the server takes.
-  Result<std::string> Post(std::string_view path) const { return Ask(path, true); }
+  Result<std::string> Post(std::string_view path) const;
+
+  Status CheckHealth() const;
 
  private:
+  struct Reply {
+    long status = 0;
+    std::string body;
+  };
+
   explicit Remote(RunLocation location) : location_(std::move(location)) {}
 
-  Result<std::string> Ask(std::string_view path, bool post) const;
+  Result<Reply> Ask(std::string_view path, bool post) const;
 
   RunLocation location_;
 };

@@ -77,7 +77,7 @@ class CertsCommand final : public Command {
     }
     FEDAGG_TRY(MakeCertificates());
     for (const std::string& name : tokened_) {
-      const std::string token = tls::Sha256(tls::RandomBytes(32));
+      const std::string token = tls::RandomToken();
       FEDAGG_TRY(Enrol({Kind::kToken, tls::Sha256(token)}, name));
       tokens_ += fmt::format("{} {}\n", name, token);
     }

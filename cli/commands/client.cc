@@ -1,10 +1,13 @@
+#include <atomic>
 #include <cstdlib>
 
 #include "cli/command.h"
+#include "cli/signal_watch.h"
 #include "client/trainer/gpu_learner.h"
 #include "client/trainer/trainer.h"
 #include "core/base/client_name.h"
 #include "core/base/file.h"
+#include "core/base/log.h"
 
 namespace fedagg::cli {
 namespace {
@@ -39,6 +42,8 @@ class ClientCommand final : public Command {
          Into(options_.data, NonEmpty)},
         {"shard", "I/N", "Use every Nth example, from the Ith [0/1]",
          Into(options_.shard, Shard::Parse)},
+        {"seed", "N", "For the initial weights, and the order of the examples [0]",
+         Into(options_.seed, WholeNumber(0, std::numeric_limits<uint64_t>::max()))},
         {"backend", "NAME", "Where to train: cpu, cuda, or auto for a GPU if there is one [auto]",
          Into(options_.backend, ParseBackendChoice)},
         {"connect-timeout", "T", "How long to wait for the server to be up [1m]",
@@ -67,6 +72,12 @@ class ClientCommand final : public Command {
   }
 
   Status Run() override {
+    std::atomic<bool> leaving = false;
+    const SignalWatch signals([&](std::string_view signal) {
+      if (leaving.exchange(true)) std::_Exit(EXIT_FAILURE);
+      LogInfo("leaving on {}; a second one will not wait for a task to end", signal);
+    });
+    session_.keep_going = [&] { return !leaving; };
     auto gpu = FEDAGG_TRY(ChooseGpuLearner(options_.backend));
     return RunClient(session_, *MakeTrainer(options_, std::move(data_), std::move(gpu)));
   }

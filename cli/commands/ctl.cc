@@ -9,8 +9,6 @@
 namespace fedagg::cli {
 namespace {
 
-constexpr auto kSteps =
-    std::to_array<std::string_view>({"start", "train", "sync", "eval", "save", "stop"});
 constexpr Duration kRetryInterval = std::chrono::milliseconds(50);
 
 class CtlCommand final : public Command {

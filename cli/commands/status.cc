@@ -25,6 +25,8 @@ class StatusCommand final : public Command {
     std::vector<Flag> flags = {
         {"json", "", "Give one JSON object, as /api/status does", Into(json_, TrueOrFalse)},
         {"html", "", "Give the status page, as one file", Into(html_, TrueOrFalse)},
+        {"health", "", "Give nothing, and exit 0 only if a server runs and is not stuck",
+         Into(health_, TrueOrFalse)},
         {"out", "FILE", "Write it there [standard output]", Into(out_, NonEmpty)}};
     std::ranges::copy(run_.Flags(), std::back_inserter(flags));
     return flags;
@@ -38,11 +40,13 @@ class StatusCommand final : public Command {
                   html_ ? " --html --out run1.html" : "");
     }
     if (json_ && html_) return Fail("give --json or --html, not both");
+    if (health_ && (json_ || html_ || out_)) return Fail("--health has no output");
     FEDAGG_TRY(run_.Resolve(words_.front()));
-    return run_.folder ? ReadFolder(*run_.folder) : Status();
+    return run_.folder && !health_ ? ReadFolder(*run_.folder) : Status();
   }
 
   Status Run() override {
+    if (health_) return FEDAGG_TRY(Remote::At(run_)).CheckHealth();
     if (!run_.folder) FEDAGG_TRY(AskServer());
     const std::string text = FEDAGG_TRY(Render());
     if (out_ && std::freopen(out_->c_str(), "w", stdout) == nullptr) {
@@ -85,6 +89,7 @@ class StatusCommand final : public Command {
   RunLocation run_;
   bool json_ = false;
   bool html_ = false;
+  bool health_ = false;
   std::optional<std::filesystem::path> out_;
 
   std::string status_;

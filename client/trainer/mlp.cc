@@ -19,11 +19,11 @@ Result<Model> Allocate() {
 
 }  // namespace
 
-Result<Model> UntrainedMlp() {
+Result<Model> UntrainedMlp(uint64_t seed) {
   Model mlp = FEDAGG_TRY(Allocate());
   const Weights weights = WeightsOf(mlp);
   std::ranges::fill(weights, 0.0F);
-  Random random(0);
+  Random random(seed);
   for (const perceptron::Layer& layer : {perceptron::kFirst, perceptron::kSecond}) {
     const double bound = std::sqrt(6.0 / static_cast<double>(layer.inputs));  // He's.
     std::generate(&weights[layer.matrix], &weights[layer.biases()],

@@ -8,7 +8,7 @@
 namespace fedagg {
 
 // The same on every machine.
-Result<Model> UntrainedMlp();
+Result<Model> UntrainedMlp(uint64_t seed = 0);
 
 // Fails for a model of any other shape.
 Result<Model> CopyOfMlp(const Model& model);

@@ -62,7 +62,7 @@ class Trainer final : public Client {
     return properties;
   }
 
-  Result<Model> Parameters() override { return UntrainedMlp(); }
+  Result<Model> Parameters() override { return UntrainedMlp(options_.seed); }
 
   Result<FitResult> Fit(Model global, const ScalarMap& config) override {
     const auto learning_rate = static_cast<float>(FEDAGG_TRY(Rate(config, "learning_rate", 0.1)));
@@ -75,7 +75,7 @@ class Trainer final : public Client {
     Model mlp = FEDAGG_TRY(CopyOfMlp(global));
     const Weights weights = WeightsOf(mlp);
     const std::vector start(weights.begin(), weights.end());
-    Random random = Random(options_.shard.index).Fork(round);
+    Random random = Random(options_.seed * options_.shard.count + options_.shard.index).Fork(round);
     std::vector<size_t> order = Indices(train_.size());
     Score last_epoch;
     for (size_t epoch = 0; epoch < epochs; ++epoch) {

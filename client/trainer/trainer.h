@@ -13,6 +13,7 @@ namespace fedagg {
 struct TrainerOptions {
   std::filesystem::path data = "/usr/share/datasets/fashion-mnist";
   Shard shard;
+  uint64_t seed = 0;
   BackendChoice backend = BackendChoice::kAuto;
   bool attacker = false;  // Sends its step reversed, and five times as long.
 };

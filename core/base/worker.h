@@ -4,7 +4,7 @@
 #include <thread>
 #include <utility>
 
-#include "server/runtime/mailbox.h"
+#include "core/base/mailbox.h"
 
 namespace fedagg {
 

@@ -32,5 +32,6 @@ Result<std::string> Fingerprint(std::string_view certificate);
 
 // Fit for secrets.
 std::string RandomBytes(size_t count);
+inline std::string RandomToken() { return Sha256(RandomBytes(32)); }
 
 }  // namespace fedagg::tls

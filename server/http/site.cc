@@ -20,7 +20,7 @@ Result<std::unique_ptr<Site>> Site::Open(const SiteOptions& options, Runtime& ru
   Port port = FEDAGG_TRY(Port::Take(address).In("cannot serve HTTP on " + address.ToString()));
   address.port = port.number;
 
-  const std::string token = tls::Sha256(tls::RandomBytes(32));
+  const std::string token = tls::RandomToken();
   Access access{{token}, options.address.has_value()};
   if (options.admin_token) access.admin_tokens.push_back(*options.admin_token);
   if (ReachesNetwork(address)) {

@@ -12,7 +12,6 @@ namespace fs = std::filesystem;
 constexpr const char* kModel = "model.safetensors";
 constexpr const char* kBest = "best.safetensors";
 constexpr const char* kUndone = "rounds.undone.jsonl";
-constexpr const char* kEvaluations = "evaluations.jsonl";
 constexpr const char* kKept = "saved";
 constexpr const char* kCheckpoints = "checkpoints";
 constexpr const char* kFinished = "finished";
@@ -109,7 +108,7 @@ Status RunFolder::SaveFleet(const FleetRecord& record, const RunFacts& facts) co
 }
 
 Status RunFolder::SaveEvaluation(const PollRecord& record) const {
-  return File::Append(path_ / kEvaluations, AsBytes(ToJson(record)));
+  return File::Append(path_ / kEvaluationsFile, AsBytes(ToJson(record)));
 }
 
 Status RunFolder::SaveSummary(const RunSummary& summary) const {

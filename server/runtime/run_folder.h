@@ -13,6 +13,7 @@ inline constexpr size_t kDefaultCheckpoints = 3;
 
 // Those of its files that others read.
 inline constexpr const char* kRoundsFile = "rounds.jsonl";
+inline constexpr const char* kEvaluationsFile = "evaluations.jsonl";
 inline constexpr const char* kClientsFile = "clients.json";
 inline constexpr const char* kSummaryFile = "run.json";
 inline constexpr const char* kControlFile = "control.json";

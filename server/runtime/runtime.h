@@ -9,13 +9,13 @@
 #include <stop_token>
 #include <string_view>
 
+#include "core/base/mailbox.h"
+#include "core/base/worker.h"
 #include "server/coordinator/coordinator.h"
 #include "server/runtime/committer.h"
-#include "server/runtime/mailbox.h"
 #include "server/runtime/metrics.h"
 #include "server/runtime/order_book.h"
 #include "server/runtime/transport.h"
-#include "server/runtime/worker.h"
 
 namespace fedagg {
 

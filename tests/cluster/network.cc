@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "server/runtime/mailbox.h"
+#include "core/base/mailbox.h"
 
 namespace fedagg {
 

@@ -70,11 +70,12 @@ def running(*command, **options):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def run_to_the_end(*command, deadline=5 * DEADLINE, **options):
+def run_to_the_end(*command, deadline=5 * DEADLINE, quiet=False, **options):
     """What it printed. It must exit 0."""
     with running(*command, stdout=subprocess.PIPE, **options) as process:
         output = process.communicate(timeout=deadline)[0]
-    print(output)
+    if not quiet:
+        print(output)
     assert process.returncode == 0
     return output
 

@@ -19,6 +19,8 @@ from harness import ROOT, fedagg
         ("aggregate", "files"),
         ("bench", "benchmarks"),
         ("certs", "security"),
+        ("status", "monitoring"),
+        ("experiment", "experiments"),
     ],
 )
 def test_help_shows_an_example_and_the_manual_has_every_flag(command, page):

@@ -1,7 +1,7 @@
 # The parsers' own sources, without the kernels and gRPC services that their libraries would bring.
 set(parsers
-  cli/config_file.cc cli/flags.cc client/sdk/conversation.cc core/aggregate/update_store.cc
-  server/access/roster.cc server/runtime/json.cc server/runtime/json_values.cc
+  cli/config_file.cc cli/flags.cc cli/yaml.cc client/sdk/conversation.cc
+  core/aggregate/update_store.cc server/access/roster.cc server/runtime/json.cc server/runtime/json_values.cc
   server/runtime/manifest.cc server/transport/flower/translate.cc
   server/transport/native/exchange.cc)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)

@@ -9,9 +9,9 @@
 
 #include "core/base/text.h"
 #include "core/base/units.h"
+#include "core/base/worker.h"
 #include "proto/flower/tensors.h"
 #include "proto/flower/transport.grpc.pb.h"
-#include "server/runtime/worker.h"
 #include "server/transport/flower/encoder.h"
 #include "server/transport/flower/translate.h"
 #include "server/transport/flower/turnstile.h"

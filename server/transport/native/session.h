@@ -7,8 +7,8 @@
 #include <optional>
 #include <string>
 
+#include "core/base/worker.h"
 #include "server/runtime/transport.h"
-#include "server/runtime/worker.h"
 #include "server/transport/native/exchange.h"
 #include "server/transport/native/pipe.h"
 

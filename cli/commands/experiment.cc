@@ -1,0 +1,93 @@
+#include "cli/experiment/experiment.h"
+
+#include <atomic>
+#include <thread>
+
+#include "cli/command.h"
+#include "cli/config_file.h"
+#include "cli/experiment/cluster.h"
+#include "cli/experiment/preview.h"
+#include "cli/signal_watch.h"
+#include "core/base/log.h"
+
+namespace fedagg::cli {
+namespace {
+
+constexpr size_t kMostAtOnce = 5;
+
+class ExperimentCommand final : public Command {
+ public:
+  Help help() const override {
+    return {.name = "experiment",
+            .summary = "Run trials of a federation across Kubernetes or OpenShift clusters",
+            .example = "fedagg experiment run experiments.yaml",
+            .files = "The word run; then the experiments, in YAML",
+            .files_name = "run FILE"};
+  }
+
+  std::vector<Flag> Flags() override {
+    return {LogFormatFlag(),
+            {"dry-run", "", "Print the manifests of each first trial, and contact no cluster",
+             Into(dry_run_, TrueOrFalse)}};
+  }
+
+  void SetFiles(const std::vector<std::string>& words) override { words_ = words; }
+
+  Status Prepare() override {
+    if (words_.size() != 2 || words_.front() != "run") {
+      return Fail("name one file, after the word run: {}", help().example);
+    }
+    std::string text = FEDAGG_TRY(File::ReadAll(words_.back(), kMaxConfigBytes));
+    const auto series = FEDAGG_TRY(experiment::ParseSeries(std::move(text), words_.back()));
+    at_once_ = series.parallel ? kMostAtOnce : 1;
+    for (const experiment::Spec& spec : series.experiments) {
+      auto staging = FEDAGG_TRY(experiment::Staging::Read(spec).In(spec.name));
+      experiments_.push_back({spec, std::move(staging)});
+    }
+    if (dry_run_) return {};
+    FEDAGG_TRY(File::OpenToRead(series.experiments.front().kubeconfig).In("kube_config_location"));
+    FEDAGG_TRY(experiment::FindKubectl(series.experiments.front()));
+    return {};
+  }
+
+  Status Run() override {
+    if (!dry_run_) return RunAll();
+    for (const auto& [spec, staging] : experiments_)
+      FEDAGG_TRY(PrintOrFail(Preview(spec, staging)));
+    return {};
+  }
+
+ private:
+  Status RunAll() const {
+    std::stop_source stop;
+    const SignalWatch signals([&](std::string_view signal) {
+      LogWarning("{}: collecting the logs, and removing what was made", signal);
+      stop.request_stop();
+    });
+    std::atomic<size_t> next = 0;
+    std::atomic<size_t> succeeded = 0;
+    const auto take_turns = [&] {
+      for (size_t turn = next++; turn < experiments_.size() && !stop.stop_requested();
+           turn = next++) {
+        if (experiments_[turn].Run(stop.get_token()).ok()) ++succeeded;
+      }
+    };
+    std::vector<std::jthread> threads(at_once_);
+    for (std::jthread& thread : threads) thread = std::jthread(take_turns);
+    threads.clear();  // Waits for them.
+    if (succeeded == experiments_.size()) return {};
+    return Fail("{} of {} did not complete", experiments_.size() - succeeded,
+                Counted(experiments_.size(), "experiment"));
+  }
+
+  std::vector<std::string> words_;
+  bool dry_run_ = false;
+  std::vector<experiment::Experiment> experiments_;
+  size_t at_once_ = 1;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> MakeExperimentCommand() { return std::make_unique<ExperimentCommand>(); }
+
+}  // namespace fedagg::cli

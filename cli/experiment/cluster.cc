@@ -1,0 +1,89 @@
+#include "cli/experiment/cluster.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+#include <sstream>
+
+#include <fmt/ranges.h>
+
+namespace fedagg::cli::experiment {
+namespace {
+
+constexpr int kRemovalAttempts = 3;
+
+bool CanRun(const std::string& program) {
+  if (program.find('/') != std::string::npos) return access(program.c_str(), X_OK) == 0;
+  const char* const path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (access((std::filesystem::path(folder) / program).c_str(), X_OK) == 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+Result<std::string> FindKubectl(const Spec& spec) {
+  const Words choices = spec.kubectl.empty() ? Words{"kubectl", "oc"} : Words{spec.kubectl};
+  if (const auto found = std::ranges::find_if(choices, CanRun); found != choices.end())
+    return *found;
+  return Fail("there is no {} on the PATH", fmt::join(choices, " or "));
+}
+
+Result<Cluster> Cluster::Open(const Spec& spec, const Place& place, const std::stop_token& stop) {
+  const std::string program = FEDAGG_TRY(FindKubectl(spec));
+  Words prefix = {program, "--kubeconfig=" + spec.kubeconfig.string(),
+                  "--context=" + place.context};
+  if (!place.name_space.empty()) prefix.push_back("--namespace=" + place.name_space);
+  Cluster cluster(place.context, std::move(prefix));
+  const Pipeline ask{.programs = {cluster.Kubectl({"api-versions"})}, .stop = stop};
+  const std::string groups = FEDAGG_TRY(ask.Run().In(place.context));
+  cluster.has_routes_ = groups.find("\nroute.openshift.io/") != std::string::npos;
+  if (groups.find("\nsecurity.openshift.io/") != std::string::npos)
+    cluster.user_ = UserChosenBy::kCluster;
+  return cluster;
+}
+
+Words Cluster::Kubectl(const Words& arguments) const {
+  Words words = prefix_;
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  return words;
+}
+
+Words Cluster::Exec(const std::string& pod, const std::string& container,
+                    const Words& command) const {
+  Words words = Kubectl({"exec", "--stdin", pod, "--container=" + container, "--"});
+  words.insert(words.end(), command.begin(), command.end());
+  return words;
+}
+
+// Not `apply`, which would take over an object of the same name, and copy secrets to an annotation.
+Status Cluster::Create(const std::vector<json::Json>& objects) {
+  for (const json::Json& object : objects) {
+    const std::string kind = object.at("kind");
+    kinds_.insert(kind == "Route" ? "Route.route.openshift.io" : kind);
+  }
+  const json::Json list = {{"apiVersion", "v1"}, {"kind", "List"}, {"items", objects}};
+  const Pipeline create{.programs = {Kubectl({"create", "--validate=false", "--filename=-"})},
+                        .input = json::Dump(list, -1)};
+  FEDAGG_TRY(create.Run().In(name_));
+  return {};
+}
+
+Status Cluster::Remove(const std::string& selector) const {
+  if (kinds_.empty()) return {};
+  const Pipeline remove{.programs = {Kubectl({"delete", fmt::to_string(fmt::join(kinds_, ",")),
+                                              "--selector=" + selector})}};
+  for (int attempt = 1;; ++attempt) {
+    const Result<std::string> removed = remove.Run();
+    if (removed.ok()) return {};
+    if (attempt == kRemovalAttempts) {
+      return Fail("objects may be left in {}: {}; to remove them: {}", name_,
+                  removed.error().message, fmt::join(remove.programs.front(), " "));
+    }
+    FEDAGG_TRY(Sleep(std::chrono::seconds(2), {}));
+  }
+}
+
+}  // namespace fedagg::cli::experiment

@@ -1,0 +1,42 @@
+#include "cli/experiment/experiment.h"
+
+#include "cli/command.h"
+#include "cli/experiment/pipeline.h"
+#include "cli/experiment/summary.h"
+#include "cli/experiment/trial.h"
+
+namespace fedagg::cli::experiment {
+
+Status Experiment::Run(const std::stop_token& stop) const {
+  const Result<Journal> journal = Journal::Begin(spec.staging, spec.name);
+  if (!journal.ok()) {
+    Log(LogLevel::kError, journal.error().message);
+    return journal.error();
+  }
+  journal->Write(LogLevel::kInfo, "the results go to " + journal->folder().string());
+  std::vector<TrialResult> results;
+  uint64_t done = 0;
+  Status outcome;
+  const auto note = [&](const Error& error) {
+    journal->Write(LogLevel::kError, error.message);
+    outcome = error;
+  };
+  while (done < spec.trials && outcome.ok() && !stop.stop_requested()) {
+    const Blueprint trial{spec, staging, tls::RandomToken().substr(0, 8),
+                          staging.first_seed + done};
+    const auto folder = journal->folder() / fmt::format("trial_{}", done + 1);
+    outcome = RunTrial(trial, folder, *journal, stop);
+    results.push_back({trial.seed, outcome.ok() ? ReadFigures(folder) : outcome.error()});
+    if (outcome.ok() && !results.back().figures.ok()) note(results.back().figures.error());
+    if (outcome.ok()) ++done;
+    const Status saved =
+        File::Replace(journal->folder() / "summary.json", SummaryAsJson(spec.name, results));
+    if (!saved.ok()) note(saved.error());
+  }
+  if (outcome.ok() && done < spec.trials) note(Interrupted());
+  Print(fmt::format("{}: {} of {} done, in {}\n{}", spec.name, done, Counted(spec.trials, "trial"),
+                    Printable(journal->folder().string()), SummaryAsTable(results)));
+  return outcome;
+}
+
+}  // namespace fedagg::cli::experiment

@@ -1,0 +1,101 @@
+#include "cli/experiment/pipeline.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <array>
+#include <deque>
+
+#include "cli/child_process.h"
+#include "core/base/file.h"
+#include "core/base/mailbox.h"
+#include "core/base/text.h"
+#include "core/base/units.h"
+
+namespace fedagg::cli::experiment {
+namespace {
+
+constexpr size_t kMostOutputBytes = size_t{256} << 20;
+
+// Unlike a pipe, it never makes a writer wait for a reader.
+Result<Descriptor> MemoryFile(std::string_view text = "") {
+  Descriptor file(memfd_create("fedagg", MFD_CLOEXEC));
+  if (pwrite(file.number(), text.data(), text.size(), 0) == std::ssize(text)) return file;
+  return Fail("cannot make a file in memory: {}", ErrnoText());
+}
+
+Result<Descriptor> OpenOutput(const std::filesystem::path& path) {
+  if (path.empty()) return MemoryFile();
+  Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (file.number() >= 0) return file;
+  return Fail("cannot write {}: {}", path.string(), ErrnoText());
+}
+
+Result<std::string> Contents(const Descriptor& file) {
+  return File::ReadAll(fmt::format("/proc/self/fd/{}", file.number()), kMostOutputBytes);
+}
+
+Error Complaint(const std::string& program, const Error& end, const Descriptor& errors) {
+  const Result<std::string> said = Contents(errors);
+  std::string_view text = said.ok() ? *said : std::string_view();
+  // These only follow the cause.
+  for (const char* sequel : {"command terminated with exit code", "tar: Exiting with failure"}) {
+    text = text.substr(0, text.rfind(sequel));
+  }
+  if (LastLine(text).empty()) return Fail("{} {}", program, end.message);
+  return {Shortened(LastLine(text), 1000)};
+}
+
+}  // namespace
+
+Result<std::string> Pipeline::Run() const {
+  const TimePoint deadline = Clock::now() + timeout;
+  const Descriptor sink = FEDAGG_TRY(OpenOutput(output));
+  std::optional<Descriptor> source = FEDAGG_TRY(MemoryFile(input));
+  Mailbox<Status> ends;
+  std::deque<Descriptor> errors;
+  std::vector<std::unique_ptr<ChildProcess>> children;
+  for (const Words& program : programs) {
+    const bool is_last = &program == &programs.back();
+    std::array<int, 2> link = {-1, -1};
+    if (!is_last && pipe2(link.data(), O_CLOEXEC) != 0)
+      return Fail("cannot make a pipe: {}", ErrnoText());
+    Descriptor reading(link[0]);
+    const Descriptor writing(link[1]);
+    const Descriptor& said = errors.emplace_back(FEDAGG_TRY(MemoryFile()));
+    const ChildProcess::Launch launch{.arguments = program,
+                                      .input = source->number(),
+                                      .output = (is_last ? sink : writing).number(),
+                                      .errors = said.number()};
+    children.push_back(FEDAGG_TRY(ChildProcess::Start(launch, [&](const Status& end) {
+      ends.Post(end.ok() ? end : Complaint(program.front(), end.error(), said));
+    })));
+    source.emplace(std::move(reading));
+  }
+
+  const std::stop_callback on_stop(stop, [&] { ends.Post(Interrupted()); });
+  std::string failures;  // One that fails takes its neighbours along, in any order.
+  for (size_t running = children.size(); running > 0; --running) {
+    const std::optional<Status> end = ends.Take(deadline);
+    if (stop.stop_requested()) return Interrupted();
+    if (!end) return Fail("it was not done within {}", FormatDuration(timeout));
+    if (!end->ok()) failures += (failures.empty() ? "" : "; ") + end->error().message;
+  }
+  if (!failures.empty()) return Error{failures};
+  return output.empty() ? Contents(sink) : std::string();
+}
+
+Status Sleep(Duration time, const std::stop_token& stop) {
+  Mailbox<Error> alarm;
+  const std::stop_callback on_stop(stop, [&] { alarm.Post(Interrupted()); });
+  const std::optional<Error> woken = alarm.Take(Clock::now() + time);
+  return woken ? Status(*woken) : Status();
+}
+
+std::string_view LastLine(std::string_view text) {
+  text = Trim(text);
+  return Trim(text.substr(text.rfind('\n') + 1));
+}
+
+}  // namespace fedagg::cli::experiment

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "core/base/clock.h"
+#include "core/base/result.h"
+
+namespace fedagg::cli::experiment {
+
+using Words = std::vector<std::string>;
+
+// Programs that each read what the one before writes. No shell is involved.
+struct Pipeline {
+  // What the last one wrote, unless that goes to `output`. If one fails, the error is the last that
+  // it said. All have ended when this returns.
+  Result<std::string> Run() const;
+
+  std::vector<Words> programs;
+  std::string input;
+  std::filesystem::path output;
+  Duration timeout = std::chrono::minutes(1);
+  std::stop_token stop;
+};
+
+inline Error Interrupted() { return {"interrupted"}; }
+
+// Fails as soon as a stop is requested.
+Status Sleep(Duration time, const std::stop_token& stop);
+
+// The last that is not blank.
+std::string_view LastLine(std::string_view text);
+
+}  // namespace fedagg::cli::experiment

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "server/runtime/json_values.h"
+
+namespace fedagg::cli::experiment {
+
+struct PodState {
+  enum Phase { kPending, kUnschedulable, kStaging, kRunning, kDone, kFailed };
+
+  Phase phase = kPending;
+  std::string reason = "has not started";  // Follows the pod's name in a sentence.
+  bool has_log = false;
+  bool has_keeper = false;  // That runs.
+
+  bool operator==(const PodState&) const = default;
+};
+
+// By name, from a list as `kubectl get pods` gives it. Throws as json::Read expects.
+Result<std::map<std::string, PodState>> ReadPodStates(const json::Parsed& list);
+
+}  // namespace fedagg::cli::experiment

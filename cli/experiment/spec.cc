@@ -1,0 +1,245 @@
+#include "cli/experiment/spec.h"
+
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <set>
+
+#include <fmt/ranges.h>
+
+#include "cli/flags.h"
+#include "cli/remote.h"
+#include "cli/yaml.h"
+
+namespace fedagg::cli::experiment {
+namespace {
+
+namespace fs = std::filesystem;
+using Read = std::function<Status(const YAML::Node&)>;
+
+struct Key {
+  std::string_view name;
+  Read read;
+};
+
+template <typename Target, typename Parser>
+Read Value(Target& target, Parser parse) {
+  return [set = Into(target, parse)](const YAML::Node& node) -> Status {
+    return set(FEDAGG_TRY(TextOf(node)));
+  };
+}
+
+template <typename Parser>
+Read Values(std::vector<std::string>& target, Parser parse) {
+  return [&target, parse](const YAML::Node& node) -> Status {
+    if (!node.IsSequence()) return Fail("expected a list, such as [a, b]");
+    target.clear();
+    for (const YAML::Node& entry : node) {
+      FEDAGG_TRY(Value(target.emplace_back(), parse)(entry));
+    }
+    return {};
+  };
+}
+
+// In any case; gives the spelling that is in `words`.
+auto OneOf(std::vector<std::string_view> words) {
+  return [words = std::move(words)](std::string_view text) -> Result<std::string> {
+    const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+    for (const std::string_view word : words) {
+      if (std::ranges::equal(word, text, {}, lower, lower)) return std::string(word);
+    }
+    return Fail("'{}' is not one of {}", text, fmt::join(words, ", "));
+  };
+}
+
+auto Quantity(std::vector<std::string_view> units, std::string_view examples) {
+  return [units = std::move(units), examples](std::string_view text) -> Result<std::string> {
+    const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+    const bool has_unit = std::ranges::count(units, text.substr(digits)) > 0;
+    if (has_unit && ParseNumber<double>(text.substr(0, digits)) > 0.0) return std::string(text);
+    return Fail("'{}' is not an amount such as {}", text, examples);
+  };
+}
+
+Result<std::string> Word(std::string_view text) {
+  if (IsUtf8(text) && text.find('\0') == std::string_view::npos) return std::string(text);
+  return Fail("'{}' is not text in UTF-8", text);
+}
+
+Result<std::string> FilledWord(std::string_view text) { return Word(FEDAGG_TRY(NonEmpty(text))); }
+
+Result<std::string> ObjectName(std::string_view text) {
+  const bool plain = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == text.npos;
+  if (plain && !text.empty() && !text.starts_with('-')) return std::string(text);
+  return Fail("'{}' is not a Kubernetes name, of small letters, digits and dashes", text);
+}
+
+Result<std::string> FolderName(std::string_view text) {
+  if (text.size() <= 100 && text.find('/') == text.npos && Printable(text) == text) {
+    return NonEmpty(text);
+  }
+  return Fail("'{}' will name a folder, so it takes up to 100 bytes of text with no slash", text);
+}
+
+Result<Exposure> ParseExposure(std::string_view text) {
+  const std::string word = FEDAGG_TRY(OneOf({"Route", "NodePort", "LoadBalancer"})(text));
+  if (word == "Route") return Exposure::kRoute;
+  return word == "NodePort" ? Exposure::kNodePort : Exposure::kLoadBalancer;
+}
+
+Status EndWithStop(std::vector<std::string>& steps) {
+  if (steps.empty() || steps.back() != "stop") steps.emplace_back("stop");
+  if (std::ranges::count(steps, "stop") > 1) return Fail("no command can follow STOP");
+  return {};
+}
+
+class Reader {
+ public:
+  explicit Reader(fs::path path) : path_(std::move(path)) {}
+
+  Result<Series> ReadSeries(const YAML::Node& document) {
+    Series series;
+    Spec defaults{.kubeconfig = Resolve("~/.kube/config")};
+    std::optional<YAML::Node> list;  // Read last, wherever it stands.
+    std::string mode;
+    std::vector<Key> default_keys = ExperimentKeys(defaults);
+    default_keys.push_back({"exec_mode", Value(mode, OneOf({"seq", "parallel"}))});
+    const Read keep = [&](const YAML::Node& node) {
+      list = node;
+      return Status();
+    };
+    FEDAGG_TRY(Map({{"cluster", Map(ClusterKeys(defaults))},
+                    {"experiments",
+                     Map({{"default", Map(default_keys)}, {"experiment_list", keep}})}})(document));
+    if (!list) return Fail("there is no experiments.experiment_list");
+    FEDAGG_TRY(ForEach(*list, [&](const YAML::Node& node) {
+                 return ReadExperiment(node, series.experiments.emplace_back(defaults));
+               }).In("experiment_list"));
+    series.parallel = mode == "parallel";
+    return series;
+  }
+
+  // Of what was read last.
+  std::string line() const { return LineOf(path_, mark_); }
+
+ private:
+  Status ReadExperiment(const YAML::Node& node, Spec& spec) {
+    FEDAGG_TRY(Map(ExperimentKeys(spec))(node));
+    mark_ = node.Mark();
+    if (spec.staging.empty()) return Fail("staging_dir is required");
+    if (spec.places.empty()) return Fail("cluster_list is required");
+    return EndWithStop(spec.steps);
+  }
+
+  Status ReadPlaces(const YAML::Node& list, std::vector<Place>& places) {
+    places.clear();
+    return ForEach(list, [&](const YAML::Node& node) -> Status {
+      Place& place = places.emplace_back();
+      FEDAGG_TRY(Map({{"context_name", Value(place.context, FilledWord)},
+                      {"namespace", Value(place.name_space, ObjectName)}})(node));
+      return place.context.empty() ? Fail("context_name is required") : Status();
+    });
+  }
+
+  std::vector<Key> ClusterKeys(Spec& spec) {
+    std::vector<Key> party = ResourceKeys(spec.party);
+    party.push_back({"image", Value(spec.party_image, FilledWord)});
+    party.push_back({"command", Values(spec.party_command, Word)});
+    return {
+        {"kube_config_location", Path(spec.kubeconfig)},
+        {"kubectl", Value(spec.kubectl, FilledWord)},
+        {"image_pull_policy", Value(spec.pull_policy, OneOf({"Always", "IfNotPresent", "Never"}))},
+        {"agg_pod", Map(ResourceKeys(spec.aggregator))},
+        {"party_pod", Map(party)}};
+  }
+
+  static std::vector<Key> ResourceKeys(Resources& resources) {
+    const auto bytes = Quantity({"", "k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"}, "4Gi or 500Mi");
+    return {{"cpu", Value(resources.cpu, Quantity({"", "m"}, "2 or 500m"))},
+            {"memory", Value(resources.memory, bytes)},
+            {"mem", Value(resources.memory, bytes)},
+            {"gpu", Value(resources.gpus, WholeNumber(0, 64))}};
+  }
+
+  std::vector<Key> ExperimentKeys(Spec& spec) {
+    const auto step = OneOf({kSteps.begin(), kSteps.end()});
+    return {{"name", Value(spec.name, FolderName)},
+            {"image_name", Value(spec.image, FilledWord)},
+            {"staging_dir", Path(spec.staging)},
+            {"num_trials", Value(spec.trials, WholeNumber(1, 10'000))},
+            {"num_parties", Value(spec.parties, WholeNumber(1, kMostParties))},
+            {"commands", Map({{"aggregator", Values(spec.steps, step)}})},
+            {"cluster_list",
+             [this, &spec](const YAML::Node& list) { return ReadPlaces(list, spec.places); }},
+            {"data", Map({{"pvc_name", Value(spec.claim, ObjectName)},
+                          {"shared", Value(spec.shared_data, TrueOrFalse)}})},
+            {"expose", Value(spec.exposure, ParseExposure)},
+            {"host", Value(spec.host, FilledWord)},
+            {"start_timeout", Value(spec.start_timeout, PositiveDuration)},
+            {"command_timeout", Value(spec.command_timeout, PositiveDuration)}};
+  }
+
+  // A key without a value keeps its default.
+  Read Map(std::vector<Key> keys) {
+    return [this, keys = std::move(keys)](const YAML::Node& map) -> Status {
+      if (!map.IsMap() && !map.IsNull()) return Fail("expected lines such as 'key: value'");
+      std::set<std::string> seen;
+      for (const auto& entry : map) {
+        mark_ = entry.first.Mark();
+        const std::string name = FEDAGG_TRY(TextOf(entry.first));
+        const auto key = std::ranges::find(keys, name, &Key::name);
+        if (key == keys.end()) return Unknown(name, keys);
+        if (!seen.insert(name == "mem" ? "memory" : name).second) {
+          return Fail("'{}' is set twice", name);
+        }
+        if (!entry.second.IsNull()) FEDAGG_TRY(key->read(entry.second).In(name));
+      }
+      return {};
+    };
+  }
+
+  static Error Unknown(std::string_view name, const std::vector<Key>& keys) {
+    std::vector<std::string_view> names(keys.size());
+    std::ranges::transform(keys, names.begin(), &Key::name);
+    return Fail("unknown key '{}'; the nearest here is '{}'", name, Nearest(name, names));
+  }
+
+  Status ForEach(const YAML::Node& list, const Read& read) {
+    mark_ = list.Mark();
+    if (!list.IsSequence() || list.size() == 0) return Fail("expected a list of one or more");
+    for (const YAML::Node& entry : list) FEDAGG_TRY(read(entry));
+    return {};
+  }
+
+  Read Path(fs::path& target) const {
+    return Value(target, [this](std::string_view text) -> Result<fs::path> {
+      return Resolve(FEDAGG_TRY(FilledWord(text)));
+    });
+  }
+
+  fs::path Resolve(std::string_view text) const {
+    const char* const home = std::getenv("HOME");
+    if (text.starts_with("~/") && home != nullptr) return fs::path(home) / text.substr(2);
+    std::error_code ignored;
+    return fs::absolute(path_.parent_path() / text, ignored);
+  }
+
+  fs::path path_;
+  YAML::Mark mark_;
+};
+
+}  // namespace
+
+Result<Series> ParseSeries(std::string text, const fs::path& path) {
+  Series series;
+  const auto read = [&](const YAML::Node& document) -> Status {
+    Reader reader(path);
+    Result<Series> found = reader.ReadSeries(document);
+    series = FEDAGG_TRY(std::move(found).In(reader.line()));
+    return {};
+  };
+  FEDAGG_TRY(ReadYaml(std::move(text), path, read));
+  return series;
+}
+
+}  // namespace fedagg::cli::experiment

@@ -1,0 +1,89 @@
+#include "cli/experiment/staging.h"
+
+#include <algorithm>
+
+#include "cli/commands/server_flags.h"
+#include "cli/config_file.h"
+#include "core/base/file.h"
+
+namespace fedagg::cli::experiment {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kDataFolder = "data";
+constexpr const char* kAggregatorFolder = "aggregator";
+
+Result<ServerOptions> ReadRunFile(const Spec& spec) {
+  ServerOptions options;
+  std::vector<Flag> flags = ServerFlags(options);
+  for (Flag& flag : flags) {
+    if (flag.name == "log-format")
+      flag.set = [](std::string_view) { return Status(); };  // Not ours.
+    if (flag.name != "certs" && flag.name != "client-ca" && flag.name != "admin-token-file")
+      continue;
+    flag.set = [](std::string_view) -> Status {
+      return Fail("each trial makes its own credentials");
+    };
+  }
+  FEDAGG_TRY(ApplyConfigFile(spec.staging / kRunFile, flags));
+  options.plan.min_clients = spec.parties.value_or(options.plan.min_clients);
+  return options;
+}
+
+Status CheckRun(const ServerOptions& options) {
+  const RunPlan& plan = options.plan;
+  const Method method = FEDAGG_TRY(Method::Make(options.method));
+  const size_t wanted = std::max(
+      {method.LeastUpdates(), plan.quorum.value_or(0), plan.clients_per_round.value_or(0)});
+  if (plan.min_clients > kMostParties) return Fail("the limit is {} parties", kMostParties);
+  if (wanted > plan.min_clients) {
+    return Fail("a round wants {} clients, but num_parties is {}", wanted, plan.min_clients);
+  }
+  return CheckPlan(options, method);
+}
+
+Result<std::string> InitialModel(const fs::path& folder, const fs::path& given) {
+  const fs::path path = given.lexically_normal();
+  if (path.is_absolute() || *path.begin() == "..") {
+    return Fail("initial-model must be inside {}, and relative to it", folder.string());
+  }
+  FEDAGG_TRY(File::OpenToRead(folder / path).In("initial-model"));
+  return path.string();
+}
+
+Result<std::vector<fs::path>> FindData(const Spec& spec, size_t parties) {
+  const fs::path data = spec.staging / kDataFolder;
+  std::vector<fs::path> folders;
+  if (!spec.claim.empty() || (spec.has_own_client() && !Exists(data))) return folders;
+  for (size_t index = 0; index < parties; ++index) {
+    const fs::path& folder =
+        folders.emplace_back(spec.shared_data ? data : data / PartyName(index));
+    if (std::error_code ignored; fs::is_directory(folder, ignored)) continue;
+    return Fail(
+        "there is no folder {}: each party has its own, from party-0 on, unless data.shared "
+        "or data.pvc_name is set",
+        folder.string());
+  }
+  return folders;
+}
+
+}  // namespace
+
+Result<Staging> Staging::Read(const Spec& spec) {
+  const ServerOptions options = FEDAGG_TRY(ReadRunFile(spec));
+  FEDAGG_TRY(CheckRun(options).In((spec.staging / kRunFile).string()));
+  Staging staging{.parties = options.plan.min_clients,
+                  .first_seed = options.seed.value_or(1),
+                  .aggregator_files = {kRunFile}};
+  if (options.initial_model) {
+    staging.aggregator_files.push_back(
+        FEDAGG_TRY(InitialModel(spec.staging, *options.initial_model)));
+  }
+  if (Exists(spec.staging / kAggregatorFolder))
+    staging.aggregator_files.emplace_back(kAggregatorFolder);
+  staging.party_data = FEDAGG_TRY(FindData(spec, staging.parties));
+  return staging;
+}
+
+}  // namespace fedagg::cli::experiment

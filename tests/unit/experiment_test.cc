@@ -1,0 +1,58 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "cli/experiment/pipeline.h"
+#include "cli/experiment/pod_state.h"
+#include "cli/experiment/summary.h"
+#include "core/base/file.h"
+#include "tests/support/matchers.h"
+
+namespace fedagg::cli::experiment {
+namespace {
+
+using namespace std::chrono_literals;
+
+PodState StateOf(std::string_view status) {
+  const std::string list =
+      fmt::format(R"({{"items": [{{"metadata": {{"name": "p"}}, "status": {}}}]}})", status);
+  return json::Read(list, ReadPodStates)->at("p");
+}
+
+// The clusters of the tests have no registry, and enforce no limits.
+TEST(PodState, NamesFailedPullsKillsAndEvictions) {
+  const auto main_is = [](std::string_view state) {
+    return StateOf(
+        fmt::format(R"({{"containerStatuses": [{{"name": "main", "state": {}}}]}})", state));
+  };
+  EXPECT_EQ(main_is(R"({"waiting": {"reason": "ErrImagePull"}})").phase, PodState::kPending);
+  EXPECT_EQ(main_is(R"({"waiting": {"reason": "ImagePullBackOff", "message": "denied"}})"),
+            (PodState{PodState::kFailed, "cannot pull its image: ImagePullBackOff: denied"}));
+  EXPECT_EQ(main_is(R"({"terminated": {"reason": "OOMKilled", "exitCode": 137}})"),
+            (PodState{PodState::kFailed, "crashed with status 137: OOMKilled", true}));
+  EXPECT_EQ(StateOf(R"({"phase": "Failed", "reason": "Evicted", "message": "no disk"})"),
+            (PodState{PodState::kFailed, "has failed: Evicted: no disk"}));
+}
+
+TEST(Pipeline, CarriesMoreThanAPipeHolds) {
+  const Pipeline pipeline{.programs = {{"cat"}, {"tr", "a", "b"}},
+                          .input = std::string(1 << 20, 'a')};
+  EXPECT_EQ(*pipeline.Run(), std::string(1 << 20, 'b'));
+}
+
+TEST(Pipeline, FailsWithAnyOfItsProgramsOrItsDeadline) {
+  EXPECT_THAT((Pipeline{{{"cat", "/absent"}, {"cat"}}}.Run()), FailsWith("/absent"));
+  EXPECT_THAT((Pipeline{{{"false"}}}.Run()), FailsWith("false exited with status 1"));
+  EXPECT_THAT((Pipeline{.programs = {{"sleep", "1000"}}, .timeout = 10ms}.Run()),
+              FailsWith("not done within 10ms"));
+}
+
+TEST(Summary, KeepsItsFormat) {
+  const std::vector<TrialResult> trials = {{7, Figures{{"loss", 1}}},
+                                           {8, Figures{{"loss", 2}, {"server.f1", 0.5}}},
+                                           {9, Figures{{"loss", 3}}},
+                                           {10, Fail("interrupted")}};
+  EXPECT_EQ(SummaryAsJson("sweep", trials), *File::ReadAll(FIXTURES "/summary-v1.json", 1 << 20));
+}
+
+}  // namespace
+}  // namespace fedagg::cli::experiment
