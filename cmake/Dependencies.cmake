@@ -12,6 +12,9 @@ if(NOT Protobuf_FOUND)
   find_package(Protobuf MODULE REQUIRED)
 endif()
 find_package(gRPC CONFIG REQUIRED)
+find_package(CURL 7.85 REQUIRED)
+list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
+find_package(Mosquitto REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 if(NOT FEDAGG_CLIENT_ONLY)
@@ -30,7 +33,6 @@ if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
   # Debian's CMake files for libzip and prometheus-cpp want programs that we do not use.
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
-  pkg_check_modules(libcurl REQUIRED IMPORTED_TARGET libcurl>=7.85)
   pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
   pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 

@@ -27,13 +27,15 @@ install(DIRECTORY ${staged}/include/ TYPE INCLUDE COMPONENT sdk)
 
 target_compile_features(fedagg_client PUBLIC cxx_std_20)
 install(
-  TARGETS fedagg_base fedagg_client fedagg_native_protocol fedagg_probe fedagg_tensor fedagg_tls
+  TARGETS fedagg_base fedagg_client fedagg_mqtt fedagg_mqtt_protocol fedagg_native_protocol
+          fedagg_probe fedagg_s3 fedagg_tensor fedagg_tls
   EXPORT fedagg-targets
   ARCHIVE COMPONENT sdk
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT fedagg-targets NAMESPACE fedagg:: DESTINATION ${package_dir} COMPONENT sdk)
 
 write_basic_package_version_file(${staged}/fedagg-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/fedagg-config.cmake ${staged}/fedagg-config-version.cmake
+install(FILES cmake/fedagg-config.cmake cmake/FindMosquitto.cmake ${staged}/fedagg-config-version.cmake
         DESTINATION ${package_dir} COMPONENT sdk)
-install(FILES proto/native/federation.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/fedagg COMPONENT sdk)
+install(FILES proto/native/federation.proto proto/mqtt/envelope.proto
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/fedagg COMPONENT sdk)

@@ -1,7 +1,7 @@
 fedagg_library(base
-  SOURCES base/address.cc base/buffer.cc base/check.cc base/checksum.cc base/file.cc base/heap.cc
-          base/log.cc base/mapped_file.cc base/rope.cc base/scalar.cc base/shared_library.cc
-          base/text.cc base/units.cc
+  SOURCES base/address.cc base/buffer.cc base/check.cc base/checksum.cc base/dial.cc base/file.cc
+          base/heap.cc base/log.cc base/mapped_file.cc base/rope.cc base/scalar.cc
+          base/shared_library.cc base/text.cc base/units.cc base/url.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
 target_include_directories(fedagg_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
@@ -17,6 +17,16 @@ fedagg_library(tls
   SOURCES tls/diagnose.cc tls/issue.cc tls/pem.cc
   PUBLIC fedagg::base
   PRIVATE OpenSSL::SSL OpenSSL::Crypto)
+
+fedagg_library(mqtt
+  SOURCES mqtt/connection.cc
+  PUBLIC fedagg::base
+  PRIVATE fedagg::tls Mosquitto::Mosquitto OpenSSL::Crypto)
+
+fedagg_library(s3
+  SOURCES s3/bucket.cc s3/request.cc s3/upload.cc
+  PUBLIC fedagg::base
+  PRIVATE fedagg::tls CURL::libcurl OpenSSL::Crypto)
 
 fedagg_library(modules SOURCES backend/modules.cc PUBLIC fedagg::base)
 file(RELATIVE_PATH modules_from_program /${FEDAGG_PROGRAM_DIR} /${FEDAGG_MODULE_DIR})

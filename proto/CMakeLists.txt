@@ -34,6 +34,12 @@ endfunction()
 
 fedagg_protocol(native_protocol SCHEMA native/federation SOURCES native/codec.cc native/transfer.cc)
 
+fedagg_protocol(mqtt_protocol SCHEMA mqtt/envelope
+  SOURCES mqtt/envelope.cc mqtt/object.cc mqtt/topics.cc)
+target_link_libraries(fedagg_mqtt_protocol
+  PUBLIC fedagg::native_protocol fedagg::s3
+  PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
 if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
   fedagg_protocol(flower_protocol SCHEMA flower/transport
     SOURCES flower/messages.cc flower/scalars.cc flower/tensors.cc wire.cc)

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <cstdlib>
 #include <sstream>
 
 #include <fmt/ranges.h>
@@ -14,8 +13,7 @@ constexpr int kRemovalAttempts = 3;
 
 bool CanRun(const std::string& program) {
   if (program.find('/') != std::string::npos) return access(program.c_str(), X_OK) == 0;
-  const char* const path = std::getenv("PATH");
-  std::istringstream folders(path != nullptr ? path : "");
+  std::istringstream folders(Environment("PATH"));
   for (std::string folder; std::getline(folders, folder, ':');) {
     if (access((std::filesystem::path(folder) / program).c_str(), X_OK) == 0) return true;
   }

@@ -22,8 +22,7 @@ Status Experiment::Run(const std::stop_token& stop) const {
     outcome = error;
   };
   while (done < spec.trials && outcome.ok() && !stop.stop_requested()) {
-    const Blueprint trial{spec, staging, tls::RandomToken().substr(0, 8),
-                          staging.first_seed + done};
+    const Blueprint trial{spec, staging, Hex(tls::RandomBytes(4)), staging.first_seed + done};
     const auto folder = journal->folder() / fmt::format("trial_{}", done + 1);
     outcome = RunTrial(trial, folder, *journal, stop);
     results.push_back({trial.seed, outcome.ok() ? ReadFigures(folder) : outcome.error()});

@@ -86,13 +86,6 @@ Result<std::string> Pipeline::Run() const {
   return output.empty() ? Contents(sink) : std::string();
 }
 
-Status Sleep(Duration time, const std::stop_token& stop) {
-  Mailbox<Error> alarm;
-  const std::stop_callback on_stop(stop, [&] { alarm.Post(Interrupted()); });
-  const std::optional<Error> woken = alarm.Take(Clock::now() + time);
-  return woken ? Status(*woken) : Status();
-}
-
 std::string_view LastLine(std::string_view text) {
   text = Trim(text);
   return Trim(text.substr(text.rfind('\n') + 1));

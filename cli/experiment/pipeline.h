@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/base/clock.h"
-#include "core/base/result.h"
+#include "core/base/sleep.h"
 
 namespace fedagg::cli::experiment {
 
@@ -24,11 +23,6 @@ struct Pipeline {
   Duration timeout = std::chrono::minutes(1);
   std::stop_token stop;
 };
-
-inline Error Interrupted() { return {"interrupted"}; }
-
-// Fails as soon as a stop is requested.
-Status Sleep(Duration time, const std::stop_token& stop);
 
 // The last that is not blank.
 std::string_view LastLine(std::string_view text);

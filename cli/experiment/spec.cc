@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <set>
 
 #include <fmt/ranges.h>
@@ -218,8 +217,7 @@ class Reader {
   }
 
   fs::path Resolve(std::string_view text) const {
-    const char* const home = std::getenv("HOME");
-    if (text.starts_with("~/") && home != nullptr) return fs::path(home) / text.substr(2);
+    if (text.starts_with("~/")) return fs::path(Environment("HOME")) / text.substr(2);
     std::error_code ignored;
     return fs::absolute(path_.parent_path() / text, ignored);
   }

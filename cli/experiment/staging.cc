@@ -27,6 +27,8 @@ Result<ServerOptions> ReadRunFile(const Spec& spec) {
     };
   }
   FEDAGG_TRY(ApplyConfigFile(spec.staging / kRunFile, flags));
+  if (!options.broker.broker.empty())
+    return Fail("{}: parties join over gRPC, not through --mqtt", kRunFile);
   options.plan.min_clients = spec.parties.value_or(options.plan.min_clients);
   return options;
 }

@@ -22,4 +22,9 @@ std::string Address::ToString() const {
   return fmt::format("{}:{}", host, port);
 }
 
+bool Address::IsThisMachine() const {
+  return host == "localhost" || host == "::1" ||
+         (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
+}
+
 }  // namespace fedagg

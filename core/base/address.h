@@ -16,6 +16,9 @@ struct Address {
   static Result<Address> Parse(std::string_view text);
 
   std::string ToString() const;
+
+  // By its spelling alone.
+  bool IsThisMachine() const;
 };
 
 }  // namespace fedagg

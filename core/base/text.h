@@ -22,6 +22,11 @@ bool IsUtf8(std::string_view text);
 size_t CountCharacters(std::string_view utf8);
 std::string_view Trim(std::string_view text);
 
+std::string Hex(std::string_view bytes);
+
+// Empty if it is not set.
+std::string Environment(const char* name);
+
 // "1 update", "2 updates".
 std::string Counted(size_t count, std::string_view noun);
 

@@ -1,12 +1,10 @@
 #pragma once
 
-#include <condition_variable>
 #include <functional>
-#include <mutex>
 #include <thread>
 #include <utility>
 
-#include "core/base/clock.h"
+#include "core/base/sleep.h"
 
 namespace fedagg {
 
@@ -15,12 +13,7 @@ class Ticker {
  public:
   Ticker(Duration interval, std::function<void()> tick)
       : thread_([interval, tick = std::move(tick)](const std::stop_token& stop) {
-          std::mutex mutex;
-          std::condition_variable_any stopped;
-          std::unique_lock lock(mutex);
-          while (!stopped.wait_for(lock, stop, interval, [&] { return stop.stop_requested(); })) {
-            tick();
-          }
+          while (Sleep(interval, stop).ok()) tick();
         }) {}
 
  private:

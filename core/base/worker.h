@@ -3,26 +3,39 @@
 #include <functional>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "core/base/mailbox.h"
 
 namespace fedagg {
 
-// A thread that runs jobs in the order they were posted, and finishes them all before it ends.
+// Threads that take jobs in the order they were posted, and finish them all before they end.
 class Worker {
  public:
   using Job = std::function<void()>;
 
-  Worker() = default;
-  ~Worker() { jobs_.Post(nullptr); }
+  Worker() : Worker(1) {}
+  explicit Worker(size_t threads) {
+    while (threads_.size() < threads) {
+      threads_.emplace_back([this] {
+        while (const Job job = *jobs_.Take()) job();
+      });
+    }
+  }
+
+  ~Worker() { Finish(); }
 
   void Post(Job job) { jobs_.Post(std::move(job)); }
 
+  // Waits for the jobs so far. Later ones are not run.
+  void Finish() {
+    for (size_t left = threads_.size(); left > 0; --left) jobs_.Post(nullptr);
+    threads_.clear();
+  }
+
  private:
   Mailbox<Job> jobs_;
-  std::jthread thread_{[this] {
-    while (const Job job = *jobs_.Take()) job();
-  }};
+  std::vector<std::jthread> threads_;
 };
 
 }  // namespace fedagg

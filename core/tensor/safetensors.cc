@@ -208,7 +208,7 @@ Status CheckSafetensorsNames(const Schema& schema) {
   return {};
 }
 
-Status WriteSafetensors(const std::filesystem::path& path, const TensorViews& views) {
+Result<std::string> SafetensorsHeader(const TensorViews& views, std::span<const size_t> layout) {
   FEDAGG_TRY(CheckSafetensorsNames(*views.schema));
   const auto tensors = views.schema->tensors();
   json order = json::array();
@@ -217,27 +217,29 @@ Status WriteSafetensors(const std::filesystem::path& path, const TensorViews& vi
   header[kMetadata] = views.metadata;
   header[kMetadata][kVersionKey] = kVersion;
   if (views.ordered) header[kMetadata][kOrderKey] = order.dump();
-
-  // The format allows no padding, so the widest dtypes go first to keep every tensor aligned.
-  std::vector<size_t> widest_first(tensors.size());
-  std::iota(widest_first.begin(), widest_first.end(), 0);
-  std::ranges::stable_sort(widest_first, std::greater(),
-                           [&](size_t i) { return SizeOf(tensors[i].type.dtype); });
-
-  std::vector<Bytes> pieces(2);  // The header's size and text, filled in below.
   uint64_t offset = 0;
-  for (const size_t i : widest_first) {
-    const Bytes values = pieces.emplace_back(views.values[i]);
+  for (const size_t i : layout) {
+    const uint64_t begin = std::exchange(offset, offset + views.schema->extent(i).size);
     header[tensors[i].name] = {{"dtype", Info(tensors[i].type.dtype).safetensors},
                                {"shape", tensors[i].type.shape},
-                               {"data_offsets", {offset, offset + values.size()}}};
-    offset += values.size();
+                               {"data_offsets", {begin, offset}}};
   }
   std::string text = header.dump();
   text.resize(RoundUp(text.size(), 8), ' ');
   const uint64_t size = text.size();
-  pieces[0] = std::as_bytes(std::span(&size, 1));
-  pieces[1] = AsBytes(text);
+  return text.insert(0, AsText(std::as_bytes(std::span(&size, 1))));
+}
+
+Status WriteSafetensors(const std::filesystem::path& path, const TensorViews& views) {
+  // The format allows no padding, so the widest dtypes go first to keep every tensor aligned.
+  const auto tensors = views.schema->tensors();
+  std::vector<size_t> widest_first(tensors.size());
+  std::iota(widest_first.begin(), widest_first.end(), 0);
+  std::ranges::stable_sort(widest_first, std::greater(),
+                           [&](size_t i) { return SizeOf(tensors[i].type.dtype); });
+  const std::string header = FEDAGG_TRY(SafetensorsHeader(views, widest_first));
+  std::vector<Bytes> pieces = {AsBytes(header)};
+  for (const size_t i : widest_first) pieces.push_back(views.values[i]);
   return File::Replace(path, pieces);
 }
 

@@ -15,6 +15,10 @@ Result<TensorViews> ParseSafetensors(Bytes file);
 // Fails for a tensor's name that the format cannot hold.
 Status CheckSafetensorsNames(const Schema& schema);
 
+// The bytes before the values, for a file that has the tensors in the order of `layout`. It does
+// not look at the values.
+Result<std::string> SafetensorsHeader(const TensorViews& views, std::span<const size_t> layout);
+
 // Replaces `path` atomically. The metadata records the order of the tensors, if they have one.
 Status WriteSafetensors(const std::filesystem::path& path, const TensorViews& views);
 

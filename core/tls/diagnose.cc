@@ -1,6 +1,5 @@
 #include "core/tls/diagnose.h"
 
-#include <netdb.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
@@ -8,30 +7,13 @@
 
 #include <array>
 
-#include "core/base/file.h"
+#include "core/base/dial.h"
 #include "core/tls/openssl.h"
 
 namespace fedagg::tls {
 namespace {
 
 using Context = Owned<SSL_CTX, SSL_CTX_free>;
-
-std::optional<Descriptor> Dial(const Address& server) {
-  const addrinfo hints{.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* list = nullptr;
-  if (getaddrinfo(server.host.c_str(), std::to_string(server.port).c_str(), &hints, &list) != 0) {
-    return std::nullopt;
-  }
-  const Owned<addrinfo, freeaddrinfo> owner(list);
-  for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
-    Descriptor socket(::socket(entry->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-    const timeval limit{.tv_sec = 2};
-    setsockopt(socket.number(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit);
-    setsockopt(socket.number(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
-    if (connect(socket.number(), entry->ai_addr, entry->ai_addrlen) == 0) return socket;
-  }
-  return std::nullopt;
-}
 
 // Not with OpenSSL's own socket, whose writes can raise SIGPIPE in a program that is not ours.
 bool Shake(SSL* session, int socket) {
@@ -75,9 +57,26 @@ bool IsIssuerRefused(const SSL* session, const KeyPair& own) {
 
 }  // namespace
 
+Result<ClientSide> ClientSide::Read(const std::filesystem::path& ca,
+                                    const std::filesystem::path& certificate,
+                                    const std::filesystem::path& key) {
+  for (const auto* path : {&ca, &certificate, &key}) {
+    if (path->native().find("-----BEGIN") == std::string::npos) continue;
+    return Fail("a certificate or key is given by its file's path, not by its contents");
+  }
+  if (certificate.empty() != key.empty())
+    return Fail("a client certificate and its key are needed together");
+  ClientSide side;
+  if (!ca.empty()) side.authority = FEDAGG_TRY(ReadAuthority(ca));
+  if (key.empty()) return side;
+  side.own = FEDAGG_TRY(ReadKeyPair(certificate, key));
+  FEDAGG_TRY(CheckIsForClient(side.own->certificate).In(certificate.string()));
+  return side;
+}
+
 std::optional<Error> Diagnose(const Address& server, const std::optional<ClientSide>& side) {
-  const std::optional<Descriptor> socket = Dial(server);
-  if (!socket) return std::nullopt;
+  const Result<Descriptor> socket = Dial(server);
+  if (!socket.ok()) return std::nullopt;
   const Context context(SSL_CTX_new(TLS_client_method()));
   if (side) Trust(context.get(), side->authority);
   const Owned<SSL, SSL_free> session(SSL_new(context.get()));

@@ -12,6 +12,7 @@
 #include <fmt/ranges.h>
 
 #include "core/base/file.h"
+#include "core/base/text.h"
 #include "core/tls/openssl.h"
 
 namespace fedagg::tls {
@@ -23,8 +24,6 @@ constexpr size_t kMaxPemBytes = size_t{1} << 20;
 [[maybe_unused]] const int kStaysUp = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 
 using Hash = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
-
-std::string Hex(const Hash& hash) { return fmt::format("{:02x}", fmt::join(hash, "")); }
 
 Bio Reading(std::string_view text) {
   return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
@@ -95,14 +94,14 @@ Result<std::string> ReadAuthority(const std::filesystem::path& path) {
 std::string Sha256(std::string_view bytes) {
   Hash hash{};
   FEDAGG_CHECK(EVP_Digest(bytes.data(), bytes.size(), hash.data(), nullptr, EVP_sha256(), nullptr));
-  return Hex(hash);
+  return Hex(AsText(std::as_bytes(std::span(hash))));
 }
 
 Result<std::string> Fingerprint(std::string_view certificate) {
   const Certificate parsed = FEDAGG_TRY(ParseCertificate(certificate));
   Hash hash{};
   FEDAGG_CHECK(X509_digest(parsed.get(), EVP_sha256(), hash.data(), nullptr));
-  return Hex(hash);
+  return Hex(AsText(std::as_bytes(std::span(hash))));
 }
 
 std::string RandomBytes(size_t count) {

@@ -1,0 +1,24 @@
+#include "proto/mqtt/envelope.h"
+
+#include <google/protobuf/util/json_util.h>
+
+#include "core/base/check.h"
+#include "core/base/text.h"
+
+namespace fedagg::mqtt {
+
+std::string ToJson(const google::protobuf::Message& envelope) {
+  google::protobuf::util::JsonPrintOptions options;
+  options.preserve_proto_field_names = true;
+  std::string json;
+  FEDAGG_CHECK(google::protobuf::util::MessageToJsonString(envelope, &json, options).ok());
+  return json;
+}
+
+bool FromJson(const std::string& json, google::protobuf::Message& envelope) {
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  return IsUtf8(json) && google::protobuf::util::JsonStringToMessage(json, &envelope, options).ok();
+}
+
+}  // namespace fedagg::mqtt
