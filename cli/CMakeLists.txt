@@ -8,8 +8,8 @@ if(FEDAGG_CLIENT_ONLY)
   target_link_libraries(fedagg PRIVATE fedagg::client_cli)
 else()
   fedagg_library(cli
-    SOURCES child_process.cc config_file.cc evaluate_command.cc remote.cc security.cc server.cc
-            server_options.cc yaml.cc
+    SOURCES broker_options.cc child_process.cc config_file.cc evaluate_command.cc remote.cc
+            security.cc server.cc server_options.cc yaml.cc
             bench/floors.cc bench/measure.cc bench/measure_gpu.cc bench/report.cc
             commands/aggregate.cc commands/bench.cc commands/certs.cc commands/ctl.cc
             commands/demo.cc commands/experiment.cc commands/method_flags.cc
@@ -18,8 +18,9 @@ else()
             experiment/experiment.cc experiment/journal.cc experiment/manifests.cc
             experiment/pipeline.cc experiment/pod_state.cc experiment/preview.cc experiment/spec.cc
             experiment/staging.cc experiment/summary.cc experiment/trial.cc
-    PUBLIC fedagg::client_cli fedagg::http fedagg::model_files fedagg::transport
-    PRIVATE fedagg_simd nlohmann_json::nlohmann_json PkgConfig::libcurl TBB::tbb
+    PUBLIC fedagg::client_cli fedagg::http fedagg::model_files fedagg::mqtt_transport
+           fedagg::transport
+    PRIVATE fedagg_simd nlohmann_json::nlohmann_json CURL::libcurl TBB::tbb
             yaml-cpp::yaml-cpp)
 
   add_executable(fedagg main.cc)

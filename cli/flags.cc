@@ -6,6 +6,7 @@
 
 #include <fmt/ranges.h>
 
+#include "core/base/file.h"
 #include "core/base/log.h"
 #include "core/base/units.h"
 
@@ -88,6 +89,13 @@ Result<bool> TrueOrFalse(std::string_view text) {
   if (IsOneOf(text, {"true", "True", "TRUE"})) return true;
   if (IsOneOf(text, {"false", "False", "FALSE"})) return false;
   return Fail("'{}' is not true or false", text);
+}
+
+Result<std::string> ReadSecret(std::string_view path) {
+  std::string text = FEDAGG_TRY(File::ReadAll(path, 4096));
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  if (Trim(text).empty()) return Fail("{} is empty", path);
+  return std::string(Trim(text));
 }
 
 Result<Duration> PositiveDuration(std::string_view text) {

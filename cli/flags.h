@@ -58,6 +58,11 @@ Result<std::string> NonEmpty(std::string_view text);
 Result<bool> TrueOrFalse(std::string_view text);
 Result<Duration> PositiveDuration(std::string_view text);
 
+// What a file holds, less what an editor may have put around it.
+Result<std::string> ReadSecret(std::string_view path);
+
+inline constexpr const char* kPasswordVariable = "FEDAGG_MQTT_PASSWORD";
+
 // Entries between commas, each read by `parse`. No text at all is an empty list.
 template <typename Parser>
 auto ListOf(Parser parse) {

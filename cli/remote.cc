@@ -1,7 +1,6 @@
 #include "cli/remote.h"
 
 #include <array>
-#include <cstdlib>
 #include <memory>
 
 #include <curl/curl.h>
@@ -77,8 +76,8 @@ Status RunLocation::Resolve(const std::string& word) {
   }
   url = has_scheme ? word : "http://" + word;
   url.erase(url.find_last_not_of('/') + 1);
-  const char* const variable = std::getenv("FEDAGG_ADMIN_TOKEN");
-  if (token.empty() && variable != nullptr && *variable != 0) {
+  if (const std::string variable = Environment("FEDAGG_ADMIN_TOKEN");
+      token.empty() && !variable.empty()) {
     token = FEDAGG_TRY(http::ParseAdminToken(variable).In("FEDAGG_ADMIN_TOKEN"));
   }
   const bool is_near = FEDAGG_TRY(IsOnThisMachine(url));

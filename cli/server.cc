@@ -83,6 +83,8 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
     return Fail("--admin-token-file holds a client's token: an admin needs one of its own");
   }
 
+  auto services = FEDAGG_TRY(options.broker.Resolve(options.security.insecure));
+
   SealedModel initial_model;
   if (options.initial_model) {
     initial_model = FEDAGG_TRY(ReadSafetensors(*options.initial_model));
@@ -101,7 +103,8 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
       .print = Print};
   if (options.evaluate_command) setup.evaluate = EvaluateWith(*options.evaluate_command);
   FEDAGG_TRY(BeginOrResume(options, setup));
-  return std::unique_ptr<Server>(new Server(options, std::move(gate), std::move(setup)));
+  return std::unique_ptr<Server>(
+      new Server(options, std::move(gate), std::move(services), std::move(setup)));
 }
 
 bool Server::HasNothingLeft() const {
@@ -133,12 +136,21 @@ Status Server::Listen() {
   });
   site_ = FEDAGG_TRY(http::Site::Open(http_, *runtime_));
   listener_ = FEDAGG_TRY(Listener::Start(listen_, *gate_, *runtime_));
+  if (services_) {
+    const StreamLimits& limits = listen_.limits;
+    broker_ = FEDAGG_TRY(
+        mqtt::Adapter::Start(*services_, limits.stall_timeout, limits.budget, *gate_, *runtime_));
+    LogInfo("taking clients of the run '{}' through the broker at {}", services_->topics.run_id(),
+            services_->broker.address.ToString());
+  }
   if (waits) LogInfo("waiting for a command, such as 'fedagg ctl start {}'", folder_.string());
   return {};
 }
 
 Status Server::Run() {
   const Status outcome = runtime_->Run();
+  if (const auto ending = runtime_->Ending(); ending && broker_ != nullptr)
+    broker_->Announce(*ending);
   if (runtime_->has_model()) {
     outcome.ok() ? LogInfo("done: the model and the records are in {}", folder_.string())
                  : LogInfo("to resume, give --out {}", folder_.string());
@@ -149,6 +161,7 @@ Status Server::Run() {
 
 void Server::Close(const Status& outcome) {
   listener_.reset();
+  broker_.reset();
   if (site_ != nullptr) site_->Close();
   if (runtime_) runtime_->Release(outcome);
   site_.reset();

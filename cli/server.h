@@ -34,11 +34,13 @@ class Server {
   Status Run();
 
  private:
-  Server(const ServerOptions& options, std::unique_ptr<Gate> gate, RunSetup setup)
+  Server(const ServerOptions& options, std::unique_ptr<Gate> gate,
+         std::optional<mqtt::Services> services, RunSetup setup)
       : listen_(options.listen),
         http_(options.http),
         backend_(options.backend),
         gate_(std::move(gate)),
+        services_(std::move(services)),
         setup_(std::move(setup)) {}
 
   // Frees the ports and the folder, and only then answers a command to stop.
@@ -48,12 +50,14 @@ class Server {
   http::SiteOptions http_;
   BackendOptions backend_;
   std::unique_ptr<Gate> gate_;
+  std::optional<mqtt::Services> services_;
   RunSetup setup_;
   std::filesystem::path folder_ = setup_.folder.path();
   std::optional<Runtime> runtime_;
   std::optional<SignalWatch> signals_;
   std::unique_ptr<http::Site> site_;
   std::unique_ptr<Listener> listener_;
+  std::unique_ptr<mqtt::Adapter> broker_;
 };
 
 }  // namespace fedagg::cli

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "cli/broker_options.h"
 #include "cli/security.h"
 #include "core/aggregate/method.h"
 #include "core/backend/loader.h"
@@ -17,6 +18,7 @@ struct ServerOptions {
   ListenOptions listen;
   http::SiteOptions http;
   SecurityOptions security;
+  BrokerOptions broker;
   RunPlan plan;
   MethodSpec method;
   BackendOptions backend;

@@ -3,9 +3,10 @@ fedagg_library(probe
   PUBLIC fedagg::base)
 
 fedagg_library(client
-  SOURCES client.cc sdk/connection.cc sdk/conversation.cc sdk/grpc_line.cc sdk/serve.cc
+  SOURCES client.cc sdk/connection.cc sdk/conversation.cc sdk/grpc_line.cc sdk/mqtt_line.cc
+          sdk/porter.cc sdk/serve.cc
   PUBLIC fedagg::probe fedagg::tensor
-  PRIVATE fedagg::native_protocol fedagg::tls)
+  PRIVATE fedagg::mqtt fedagg::mqtt_protocol fedagg::tls)
 
 if(FEDAGG_PROGRAM)
   fedagg_library(trainer

@@ -1,6 +1,9 @@
 #include "client/client.h"
 
+#include <algorithm>
+
 #include "client/sdk/grpc_line.h"
+#include "client/sdk/mqtt_line.h"
 #include "client/sdk/serve.h"
 #include "core/base/text.h"
 
@@ -9,6 +12,14 @@ namespace {
 
 Result<sdk::Dialer> Prepare(const ClientOptions& options) {
   if (!IsUtf8(options.name)) return Fail("the name is not UTF-8");
+  const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
+  if (!std::ranges::all_of(Trim(options.token), is_visible)) {
+    return Fail("a token is one word of printable ASCII: of a line from fedagg certs, the second");
+  }
+  if (options.server.find("://") != std::string::npos) return sdk::MakeMqttDialer(options);
+  if (!options.run_id.empty() || !options.s3.empty() || !options.s3_ca.empty()) {
+    return Fail("a run id and a store go only with a server that starts mqtt:// or mqtts://");
+  }
   return sdk::MakeGrpcDialer(options);
 }
 

@@ -54,7 +54,7 @@ struct ModelInfo {
 };
 
 struct ClientOptions {
-  std::string server = "127.0.0.1:8080";
+  std::string server = "127.0.0.1:8080";  // Or a broker's mqtt://HOST:PORT or mqtts://HOST:PORT.
   std::string name;  // Empty for that of the credential, or else one of the server's choosing.
 
   // Any of the files turns TLS on, as `tls` does. Without a `ca`, the system's are trusted.
@@ -77,6 +77,13 @@ struct ClientOptions {
 
   // Asked between tasks, ten times a second. False makes the client leave at once.
   std::function<bool()> keep_going;
+
+  // Through a broker, a name and the server's run id are required, and the files above are for the
+  // broker. docs/mqtt.md has the rest.
+  std::string run_id;
+  std::string mqtt_password;
+  std::string s3;  // The only store to use. With AWS_* keys set, the client signs for itself.
+  std::filesystem::path s3_ca;
 };
 
 // Fails for options that RunClient would refuse before it dials.

@@ -2,7 +2,7 @@ configure_file(fedagg-client.service.in fedagg-client.service @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/fedagg-client.service DESTINATION lib/systemd/system)
 install(FILES ../LICENSE TYPE DOC RENAME copyright)
 if(NOT FEDAGG_CLIENT_ONLY)
-  install(FILES monitoring/alerts.yml monitoring/dashboard.json
+  install(FILES monitoring/alerts.yml monitoring/dashboard.json mosquitto.acl
           DESTINATION ${CMAKE_INSTALL_DATADIR}/fedagg)
 endif()
 
@@ -28,7 +28,7 @@ set(CPACK_DEBIAN_PROGRAM_PACKAGE_SUGGESTS dataset-fashion-mnist)
 
 set(CPACK_DEBIAN_SDK_PACKAGE_NAME libfedagg-dev)
 set(CPACK_DEBIAN_SDK_PACKAGE_SECTION libdevel)
-set(CPACK_DEBIAN_SDK_PACKAGE_DEPENDS
-    "libgrpc++-dev, libprotobuf-dev, libspdlog-dev, libssl-dev, protobuf-compiler-grpc")
+set(CPACK_DEBIAN_SDK_PACKAGE_DEPENDS "libcurl4-openssl-dev | libcurl-dev, libgrpc++-dev, \
+libmosquitto-dev, libprotobuf-dev, libspdlog-dev, libssl-dev, protobuf-compiler-grpc")
 set(CPACK_DEBIAN_SDK_DESCRIPTION "The C++ SDK for clients: find_package(fedagg).")
 include(CPack)

@@ -182,6 +182,10 @@ void Bind(nb::module_& module) {
       .def_rw("key", &ClientOptions::key)
       .def_rw("token", &ClientOptions::token)
       .def_rw("insecure", &ClientOptions::insecure)
+      .def_rw("run_id", &ClientOptions::run_id)
+      .def_rw("mqtt_password", &ClientOptions::mqtt_password)
+      .def_rw("s3", &ClientOptions::s3)
+      .def_rw("s3_ca", &ClientOptions::s3_ca)
       .def_rw("connect_timeout", &ClientOptions::connect_timeout)
       .def_rw("reconnect_timeout", &ClientOptions::reconnect_timeout);
   module.def("run", Run);

@@ -40,6 +40,10 @@ fedagg_library(sessions
   SOURCES transport/native/exchange.cc transport/native/session.cc transport/native/sessions.cc
   PUBLIC fedagg::runtime fedagg::native_protocol)
 
+fedagg_library(mqtt_transport
+  SOURCES transport/mqtt/adapter.cc transport/mqtt/depot.cc transport/mqtt/stream.cc
+  PUBLIC fedagg::access fedagg::mqtt fedagg::mqtt_protocol fedagg::sessions)
+
 fedagg_library(transport
   SOURCES transport/flower/encoder.cc transport/flower/service.cc transport/flower/translate.cc
           transport/flower/turnstile.cc transport/grpc/door.cc transport/grpc/listener.cc

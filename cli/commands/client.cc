@@ -6,7 +6,6 @@
 #include "client/trainer/gpu_learner.h"
 #include "client/trainer/trainer.h"
 #include "core/base/client_name.h"
-#include "core/base/file.h"
 #include "core/base/log.h"
 
 namespace fedagg::cli {
@@ -16,12 +15,6 @@ Result<std::string> ParseName(std::string_view text) {
   if (!IsUtf8(text)) return Fail("the name is not UTF-8");
   FEDAGG_TRY(CheckClientName(text));
   return std::string(text);
-}
-
-Result<std::string> ReadToken(std::string_view path) {
-  std::string text = FEDAGG_TRY(File::ReadAll(path, 4096));
-  if (Trim(text).empty()) return Fail("{} is empty", path);
-  return text;
 }
 
 class ClientCommand final : public Command {
@@ -34,7 +27,8 @@ class ClientCommand final : public Command {
   std::vector<Flag> Flags() override {
     return {
         LogFormatFlag(),
-        {"server", "HOST:PORT", fmt::format("The server [{}]", session_.server),
+        {"server", "HOST:PORT",
+         fmt::format("The server; or a broker, after mqtt:// or mqtts:// [{}]", session_.server),
          Into(session_.server, NonEmpty)},
         {"name", "NAME", "This client's name [its credential's, or the server gives one]",
          Into(session_.name, ParseName)},
@@ -55,17 +49,25 @@ class ClientCommand final : public Command {
         {"cert", "FILE", "This client's certificate", Into(session_.certificate, NonEmpty)},
         {"key", "FILE", "Its key", Into(session_.key, NonEmpty)},
         {"token-file", "FILE", "Holds this client's token [$FEDAGG_TOKEN]",
-         Into(session_.token, ReadToken)},
+         Into(session_.token, ReadSecret)},
         {"insecure", "", "Send the token to another machine without TLS",
          Into(session_.insecure, TrueOrFalse)},
+        {"run-id", "NAME", "Through a broker: the server's --run-id",
+         Into(session_.run_id, NonEmpty)},
+        {"mqtt-password-file", "FILE", "Holds the password at the broker [$FEDAGG_MQTT_PASSWORD]",
+         Into(session_.mqtt_password, ReadSecret)},
+        {"s3", "URL", "Use only this bucket; with any AWS_* keys [the server's links]",
+         Into(session_.s3, NonEmpty)},
+        {"s3-ca", "FILE", "The CA to trust for the store [the system's]",
+         Into(session_.s3_ca, NonEmpty)},
         {"attacker", "", "Send each step reversed and five times as long",
          Into(options_.attacker, TrueOrFalse)},
     };
   }
 
   Status Prepare() override {
-    const char* const token = std::getenv("FEDAGG_TOKEN");
-    if (session_.token.empty() && token != nullptr) session_.token = token;
+    if (session_.token.empty()) session_.token = Environment("FEDAGG_TOKEN");
+    if (session_.mqtt_password.empty()) session_.mqtt_password = Environment(kPasswordVariable);
     FEDAGG_TRY(CheckOptions(session_));
     data_ = FEDAGG_TRY(TrainerData::Load(options_));
     return {};

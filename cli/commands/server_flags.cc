@@ -183,7 +183,8 @@ std::vector<Flag> ServerFlags(ServerOptions& options) {
   std::vector<Flag> flags;
   for (const auto& group :
        {OperatorFlags(options), RunFlags(options), SelectionFlags(options.plan.selection),
-        EvaluationFlags(options), SecurityFlags(options.security), LimitFlags(options)}) {
+        EvaluationFlags(options), SecurityFlags(options.security), options.broker.Flags(),
+        LimitFlags(options)}) {
     std::ranges::copy(group, std::back_inserter(flags));
   }
   return flags;

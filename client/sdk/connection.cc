@@ -155,7 +155,9 @@ void Connection::Write(Line& line) {
       message = conversation_.Heartbeat();
     }
     if (ended_) return;
+    auto enclosure = message.has_answer() ? conversation_.answered_model() : nullptr;
     lock.unlock();
+    if (enclosure != nullptr) line.Enclose(std::move(enclosure));
     if (!line.Write(message)) return;
     lock.lock();
   }

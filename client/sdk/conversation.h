@@ -54,6 +54,9 @@ class Conversation {
   void Leave();
 
   bool has_job() const { return open_ && open_->ready; }
+  std::shared_ptr<const Model> answered_model() const {
+    return open_ && open_->answer ? open_->answer->model : nullptr;
+  }
   bool busy() const { return running_.has_value(); }
   bool has_left() const { return left_; }
 

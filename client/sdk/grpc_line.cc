@@ -1,6 +1,5 @@
 #include "client/sdk/grpc_line.h"
 
-#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -24,12 +23,6 @@ struct Route {
   std::string token;
 };
 
-bool IsThisMachine(const Address& address) {
-  const std::string& host = address.host;
-  return host == "localhost" || host == "::1" ||
-         (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
-}
-
 // Each line has a channel of its own, so that dialling follows our back-off and not gRPC's.
 std::shared_ptr<grpc::Channel> NewChannel(const Route& route) {
   grpc::ChannelArguments arguments;
@@ -37,7 +30,7 @@ std::shared_ptr<grpc::Channel> NewChannel(const Route& route) {
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   // Left alone, gRPC would send even this machine's traffic to $http_proxy.
-  if (IsThisMachine(route.server)) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  if (route.server.IsThisMachine()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   auto credentials = grpc::InsecureChannelCredentials();
   if (route.tls) {
     const tls::KeyPair own = route.tls->own.value_or(tls::KeyPair{});
@@ -99,35 +92,15 @@ class GrpcLine final : public Line {
   bool heard_ = false;
 };
 
-Result<std::optional<tls::ClientSide>> ReadTls(const ClientOptions& options) {
-  for (const auto* path : {&options.ca, &options.certificate, &options.key}) {
-    if (path->native().find("-----BEGIN") == std::string::npos) continue;
-    return Fail("a certificate or key is given by its file's path, not by its contents");
-  }
-  if (options.certificate.empty() != options.key.empty()) {
-    return Fail("a client certificate and its key are needed together");
-  }
-  if (!options.tls && options.ca.empty() && options.key.empty()) return std::nullopt;
-  tls::ClientSide side;
-  if (!options.ca.empty()) side.authority = FEDAGG_TRY(tls::ReadAuthority(options.ca));
-  if (options.key.empty()) return side;
-  side.own = FEDAGG_TRY(tls::ReadKeyPair(options.certificate, options.key));
-  FEDAGG_TRY(tls::CheckIsForClient(side.own->certificate).In(options.certificate.string()));
-  return side;
-}
-
 }  // namespace
 
 Result<Dialer> MakeGrpcDialer(const ClientOptions& options) {
   Route route;
   route.server = FEDAGG_TRY(Address::Parse(options.server));
-  route.tls = FEDAGG_TRY(ReadTls(options));
+  const auto side = FEDAGG_TRY(tls::ClientSide::Read(options.ca, options.certificate, options.key));
+  if (options.tls || !options.ca.empty() || !options.key.empty()) route.tls = side;
   route.token = Trim(options.token);
-  if (!std::ranges::all_of(route.token,
-                           [](char letter) { return letter > ' ' && letter <= '~'; })) {
-    return Fail("a token is one word of printable ASCII: of a line from fedagg certs, the second");
-  }
-  if (!route.token.empty() && !route.tls && !options.insecure && !IsThisMachine(route.server)) {
+  if (!route.token.empty() && !route.tls && !options.insecure && !route.server.IsThisMachine()) {
     return Fail(
         "without TLS anybody on the way to {} could read the token: give the server's CA "
         "certificate, or the 'insecure' option",

@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "core/tensor/model.h"
 #include "proto/native/federation.pb.h"
 
 namespace fedagg::sdk {
@@ -11,8 +12,9 @@ namespace fedagg::sdk {
 struct Hangup {
   enum class Kind {
     kPassing,
-    kMismatch,  // Such as of TLS. If the client had joined, the server changed, and may change
-                // back.
+    kUnanswered,  // The same, with a better reason than that we gave up waiting.
+    kMismatch,    // Such as of TLS. If the client had joined, the server changed, and may change
+                  // back.
     kRefusal,
   };
 
@@ -28,6 +30,9 @@ class Line {
   // These block, and are false once the stream has ended. A write comes first, and connects.
   virtual bool Write(const v1::ClientMessage& message) = 0;
   virtual bool Read(v1::ServerMessage& message) = 0;
+
+  // Comes before the write of an answer with tensors, for a line that carries those by itself.
+  virtual void Enclose(std::shared_ptr<const Model> /*model*/) {}
 
   virtual void Cancel() = 0;
 

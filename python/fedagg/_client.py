@@ -61,9 +61,14 @@ def start_client(
     connect_timeout: float = 60,
     reconnect_timeout: float = 3600,
     on_model: Callable[[GlobalModel], object] | None = None,
+    run_id: str | None = None,
+    mqtt_password: str | None = None,
+    s3: str | None = None,
+    s3_ca: str | os.PathLike[str] | None = None,
 ) -> None:
     """Serves a Flower `NumPyClient` to the server at "HOST:PORT" until the run is over.
 
+    `server` may also be a broker's "mqtt://HOST:PORT" or "mqtts://HOST:PORT", with a `run_id`.
     An exception in the client fails only its task. Raises ValueError for a bad argument,
     ConnectionError if no server answers in time, TurnedAwayError and RunFailedError.
     """
@@ -76,6 +81,9 @@ def start_client(
     options.ca, options.certificate, options.key = ca or "", certificate or "", key or ""
     token = token or os.environ.get("FEDAGG_TOKEN") or adapter.token_in_properties()
     options.token = _text("token", token)
+    options.run_id, options.s3 = _text("run_id", run_id or ""), _text("s3", s3 or "")
+    password = mqtt_password or os.environ.get("FEDAGG_MQTT_PASSWORD", "")
+    options.mqtt_password, options.s3_ca = _text("mqtt_password", password), s3_ca or ""
     options.connect_timeout = _seconds("connect_timeout", connect_timeout)
     options.reconnect_timeout = _seconds("reconnect_timeout", reconnect_timeout)
     if error := _session.run(options, adapter, on_model is not None):

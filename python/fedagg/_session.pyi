@@ -14,6 +14,10 @@ class Options:
     key: str | PathLike[str]
     token: str
     insecure: bool
+    run_id: str
+    mqtt_password: str
+    s3: str
+    s3_ca: str | PathLike[str]
     connect_timeout: float
     reconnect_timeout: float
 

@@ -27,6 +27,13 @@ use_cuda12() {
   export FEDAGG_CUDA12
 }
 
+# Puts a broker and an object store on the PATH.
+use_mqtt_services() {
+  local prefix
+  prefix=$(conda_prefix minio-server mosquitto) || return
+  export PATH=$PATH:$prefix/bin:$prefix/sbin
+}
+
 # Sets FEDAGG_CONDA to a compiler and every library of the program, at recent versions.
 use_recent_libraries() {
   FEDAGG_CONDA=$(conda_prefix gxx_linux-64=14 libgrpc=1.83 libprotobuf cli11 eigen libcurl libhwy \

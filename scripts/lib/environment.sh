@@ -11,11 +11,11 @@ export FEDAGG_CACHE FLWR_TELEMETRY_ENABLED=0
 TOOL_PACKAGES=(g++ cmake ninja-build pkg-config ccache)
 CLIENT_PACKAGES=(
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libssl-dev
-  libcli11-dev libhwy-dev libspdlog-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
+  libcli11-dev libcurl4-openssl-dev libhwy-dev libmosquitto-dev libspdlog-dev libxxhash-dev
+  nlohmann-json3-dev zlib1g-dev
 )
 SERVER_PACKAGES=(
-  libcurl4-openssl-dev libeigen3-dev libmicrohttpd-dev libtbb-dev libyaml-cpp-dev libzip-dev
-  prometheus-cpp-dev
+  libeigen3-dev libmicrohttpd-dev libtbb-dev libyaml-cpp-dev libzip-dev prometheus-cpp-dev
 )
 BUILD_PACKAGES=("${TOOL_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}" "${SERVER_PACKAGES[@]}")
 DATA_PACKAGES=(dataset-fashion-mnist)

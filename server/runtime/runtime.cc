@@ -101,6 +101,11 @@ Status Runtime::End() {
   return outcome.ok() ? saved : outcome;
 }
 
+std::optional<Result<GlobalModel>> Runtime::Ending() const {
+  if (suspended_ || !health_.ok()) return std::nullopt;
+  return finish_->outcome.ok() ? Result<GlobalModel>(global_) : finish_->outcome.error();
+}
+
 void Runtime::Release(Status outcome) {
   setup_.folder.Unlock();
   orders_.Close(std::move(outcome));

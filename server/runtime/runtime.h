@@ -54,6 +54,9 @@ class Runtime final : public TransportSink {
   // Once Run has returned.
   bool has_model() const { return setup_.folder.has_checkpoint(); }
 
+  // Likewise: what clients were told at the end. Nothing if they were left to wait for a restart.
+  std::optional<Result<GlobalModel>> Ending() const;
+
   // Lets go of the folder, and then of whoever waits in Command or Stop. Not while Run runs.
   void Release(Status outcome);
 

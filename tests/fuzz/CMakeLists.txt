@@ -7,12 +7,12 @@ set(parsers
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 fedagg_library(parsers
   SOURCES ${parsers}
-  PUBLIC fedagg::coordinator fedagg::flower_protocol fedagg::model_files fedagg::native_protocol
+  PUBLIC fedagg::coordinator fedagg::flower_protocol fedagg::model_files fedagg::mqtt_protocol
   PRIVATE nlohmann_json::nlohmann_json yaml-cpp::yaml-cpp)
 
 # They link only with Clang, in the fuzz preset; other builds know them for the sake of lint.
 add_custom_target(fuzzers)
-foreach(name checkpoint configuration npy safetensors wire)
+foreach(name checkpoint configuration envelope npy safetensors wire)
   add_executable(fuzz_${name} ${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE fedagg::parsers)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

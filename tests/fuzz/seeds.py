@@ -63,6 +63,11 @@ SEEDS = {
         (FIXTURES / "roster-v1").read_bytes(),
         b'text\n{"loss": 0.5, "n": 3, "ok": true, "note": "\\u00e9"}\n',
     ],
+    "envelope": [
+        *(FIXTURES / "mqtt-v1.jsonl").read_bytes().splitlines(),
+        (FIXTURES / "object-v1.safetensors").read_bytes()[:-8],
+        b"mqtts://a%40b@[::1]:8883/c/",
+    ],
     "npy": [
         saved(np.save, np.asfortranarray(MODEL[0].astype(">f8"))),
         saved(np.save, np.array(True)),

@@ -71,10 +71,15 @@ class Drone final : public Client {
                           .key = Text("key"),
                           .token = Text("token"),
                           .reconnect_timeout = std::chrono::seconds(Number("patience", 120)),
-                          .on_model = [&](const Model& model, ModelInfo info) {
-                            if (info.is_final)
-                              final_value = fmt::to_string(model.values<float>(0)[0]);
-                          }};
+                          .on_model =
+                              [&](const Model& model, ModelInfo info) {
+                                if (info.is_final)
+                                  final_value = fmt::to_string(model.values<float>(0)[0]);
+                              },
+                          .run_id = Text("run_id"),
+                          .mqtt_password = Text("mqtt_password"),
+                          .s3 = Text("s3"),
+                          .s3_ca = Text("s3_ca")};
     if (Number("dropout", 0) > 0) options.keep_going = [this] { return dropped_in_ == 0; };
     do {
       if (dropped_in_ != 0) latest_round.wait(std::exchange(dropped_in_, 0));

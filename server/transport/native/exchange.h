@@ -27,6 +27,7 @@ class Exchange {
   Stage stage() const { return stage_; }
   TimePoint answered() const { return answered_; }
   bool is_fetching_final_model() const { return kind_ == v1::Task::FINISH && downloaded_; }
+  const GlobalModel& model() const { return instruction_.model; }
   const std::shared_ptr<UpdateStore>& store() const { return instruction_.store; }
 
   // For a new stream, on which each side says again what it has and needs.
@@ -43,6 +44,7 @@ class Exchange {
   Status OnChunk(const v1::Chunk& chunk, TimePoint now);
   void OnAnswer(const v1::Answer& answer, TimePoint now);
   void OnHeartbeat(const v1::Heartbeat& heartbeat, TimePoint now);
+  void OnProgress(TimePoint now) { progressed_ = now; }
 
   // Ends Stage::kAwaitingRoom.
   void OnRoom(Result<std::shared_ptr<Model>> room, TimePoint now);

@@ -32,6 +32,7 @@ bool Session::Attach(std::shared_ptr<Pipe> pipe, const std::string& peer) {
   Drop(Ending::kDialAgain, "a newer stream took over");
   pipe_ = std::move(pipe);
   peer_ = peer;
+  thought_dead_ = false;
   heard_ = Clock::now();
   v1::Welcome& welcome = *outbox_.emplace_back().mutable_welcome();
   welcome.set_resumed(connection_.has_value());
@@ -102,12 +103,31 @@ void Session::OnCut(const Pipe& pipe) {
   if (&pipe == pipe_.get()) Drop(Ending::kDialAgain, "the stream was cut");
 }
 
+void Session::OnDeath(const Pipe& pipe) {
+  const Lock lock(mutex_);
+  if (&pipe != pipe_.get()) return;
+  Drop(Ending::kDialAgain, "it was thought to be dead");
+  thought_dead_ = true;
+}
+
+GlobalModel Session::ModelOf(uint64_t task) {
+  const Lock lock(mutex_);
+  return exchange_ && exchange_->id() == task ? exchange_->model() : GlobalModel{};
+}
+
+void Session::OnProgress(const Pipe& pipe) {
+  const Lock lock(mutex_);
+  if (&pipe == pipe_.get() && exchange_) exchange_->OnProgress(Clock::now());
+}
+
 bool Session::Tick(TimePoint now) {
   Lock lock(mutex_);
   if (over_ || delivering_) return !over_;
   const Duration limit = commons_.stall_timeout;
   const bool idle = !exchange_ || exchange_->kind() == v1::Task::PROPERTIES;
-  if (pipe_ == nullptr && (now - heard_ >= limit || (idle && now - cut_ >= kIdleGrace))) {
+  if (thought_dead_ && now - cut_ >= kIdleGrace) {
+    End(Ending::kDialAgain, "its last will came, and it did not come back");
+  } else if (pipe_ == nullptr && (now - heard_ >= limit || (idle && now - cut_ >= kIdleGrace))) {
     End(Ending::kDialAgain, "the connection closed, and it did not come back");
   } else if (now - heard_ >= limit) {
     End(Ending::kDialAgain, "it was silent for the --stall-timeout of " + FormatDuration(limit));

@@ -37,6 +37,14 @@ class Session final : public Link, public std::enable_shared_from_this<Session> 
   void OnWritten(const Pipe& pipe);
   void OnCut(const Pipe& pipe);
 
+  // The same, where the client is thought to be dead: even its task is not kept for long.
+  void OnDeath(const Pipe& pipe);
+
+  // For a pipe that moves models by other means: that of this task, if it is still on offer; and
+  // word that its answer is on its way.
+  GlobalModel ModelOf(uint64_t task);
+  void OnProgress(const Pipe& pipe);
+
   // Sends heartbeats and enforces time-outs. False once the session is over.
   bool Tick(TimePoint now);
 
@@ -74,6 +82,7 @@ class Session final : public Link, public std::enable_shared_from_this<Session> 
   TimePoint heard_;
   TimePoint written_;
   TimePoint cut_;
+  bool thought_dead_ = false;
 
   std::optional<Exchange> exchange_;
   bool counted_ = false;  // Among the uploads.

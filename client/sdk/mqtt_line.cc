@@ -1,0 +1,342 @@
+#include "client/sdk/mqtt_line.h"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <random>
+
+#include "client/sdk/porter.h"
+#include "core/base/client_name.h"
+#include "core/base/log.h"
+#include "core/base/sleep.h"
+#include "core/mqtt/connection.h"
+#include "core/tls/pem.h"
+#include "proto/mqtt/envelope.h"
+#include "proto/mqtt/topics.h"
+#include "proto/native/codec.h"
+#include "proto/native/transfer.h"
+
+namespace fedagg::sdk {
+namespace {
+
+using enum Hangup::Kind;
+
+constexpr Duration kKnockInterval = std::chrono::milliseconds(500);
+constexpr size_t kMostQueued = 2;  // Chunks that the reader has yet to take.
+
+// A server that is starting has this long to answer before an earlier one's notice is believed.
+constexpr Duration kNoticeDelay = std::chrono::seconds(3);
+
+// What a client's lines share, one after another.
+struct Route {
+  mqtt::Account account;
+  mqtt::Topics topics;
+  StoreAccess store;
+  std::string name;
+  std::string token;
+  bool wants_final_model;
+
+  uint64_t newest_start = 0;         // Of any server that has answered.
+  std::optional<TimePoint> noticed;  // When a notice was first seen, since then.
+};
+
+uint64_t NewStreamId() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<uint64_t>(1)(entropy);
+}
+
+class MqttLine final : public Line {
+ public:
+  explicit MqttLine(std::shared_ptr<Route> route) : route_(std::move(route)) {}
+
+  ~MqttLine() override {
+    End({});  // From here on, neither of the two calls the other.
+    porter_.reset();
+    broker_.reset();
+  }
+
+  bool Write(const v1::ClientMessage& message) override {
+    const Lock lock(mutex_);
+    if (ending_) return false;
+    if (message.has_hello()) {
+      Connect(message.hello());
+      return true;
+    }
+    if (message.has_fetch()) fetch_ = message.fetch();
+    if (by_notice_) {
+      AnswerForServer(message);
+      return true;
+    }
+    v1::Up up;
+    *up.mutable_message() = message;
+    if (message.has_heartbeat()) up.set_uploaded(porter_->uploaded());
+    SendInOrder(std::move(up));
+    return true;
+  }
+
+  void Enclose(std::shared_ptr<const Model> model) override {
+    const Lock lock(mutex_);
+    if (!ending_) porter_->Load(std::move(model));
+  }
+
+  bool Read(v1::ServerMessage& message) override {
+    Lock lock(mutex_);
+    const auto has_news = [this] { return !inbox_.empty() || ending_; };
+    while (!changed_.wait_for(lock, kKnockInterval, has_news)) {
+      if (!welcomed_ && subscribed_) IsNoticeDue() ? FollowNotice() : Knock();
+    }
+    if (inbox_.empty()) return false;
+    message = std::move(inbox_.front());
+    inbox_.pop_front();
+    changed_.notify_all();
+    return true;
+  }
+
+  void Cancel() override {
+    const Lock lock(mutex_);
+    inbox_.clear();
+    if (welcomed_) return Close({"it heard nothing sound from the server"});
+    const auto nobody =
+        fmt::format("no server of the run '{}' answers at the broker", route_->topics.run_id());
+    EndLocked(subscribed_ ? Hangup{nobody, kUnanswered} : Hangup{});
+  }
+
+  Hangup Finish() override {
+    const Lock lock(mutex_);
+    return *ending_;
+  }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  // On the broker's thread.
+
+  void OnReady() {
+    const Lock lock(mutex_);
+    subscribed_ = true;
+    Knock();
+  }
+
+  void OnMessage(const mqtt::Message& message) {
+    v1::Down down;
+    const bool valid = mqtt::FromJson(message.payload, down);
+    const Lock lock(mutex_);
+    if (ending_ || by_notice_) return;
+    if (message.topic == route_->topics.ToAll())
+      return OnNotice(valid ? down : v1::Down(), message.payload.empty());
+    if (!valid || down.stream() != stream_) return;
+    if (down.has_hangup()) {
+      const v1::Hangup& hangup = down.hangup();
+      return EndLocked(
+          hangup.refused()
+              ? Hangup{"the server turned this client away: " + hangup.reason(), kRefusal}
+              : Hangup{hangup.reason()});
+    }
+    if (down.has_ticket()) return OnTicket(down);
+    sequencer_.Add(std::move(down));
+    while (auto next = sequencer_.Take()) Handle(*next);
+  }
+
+  // On the porter's.
+
+  Status OnChunk(v1::Chunk& chunk, const std::stop_token& stop) {
+    Lock lock(mutex_);
+    changed_.wait(lock, [this] { return inbox_.size() < kMostQueued || ending_; });
+    if (ending_ || stop.stop_requested()) return Interrupted();
+    inbox_.emplace_back().mutable_chunk()->Swap(&chunk);
+    changed_.notify_all();
+    return {};
+  }
+
+  void OnStored(v1::Stored stored) {
+    v1::Up up;
+    *up.mutable_stored() = std::move(stored);
+    const Lock lock(mutex_);
+    SendInOrder(std::move(up));
+  }
+
+  void OnStoreFailure(const Error& error) {
+    const Lock lock(mutex_);
+    Close(
+        {error.message, error.code == ErrorCode::kTurnedAway || by_notice_ ? kRefusal : kPassing});
+  }
+
+  void End(Hangup hangup) {
+    const Lock lock(mutex_);
+    EndLocked(std::move(hangup));
+  }
+
+  // The rest need mutex_.
+
+  void Connect(const v1::Hello& hello) {
+    *knock_.mutable_hello() = hello;
+    knock_.set_token(route_->token);
+    v1::Up will;
+    will.set_gone(true);
+    const auto on_lost = [this](const Error& error) {
+      End({error.message, error.code == ErrorCode::kTurnedAway ? kMismatch : kPassing});
+    };
+    broker_ = mqtt::Connection::Open(
+        route_->account,
+        {.subscriptions = {route_->topics.ToAll(), route_->topics.To(route_->name)},
+         .will = Addressed(std::move(will)),
+         .on_ready = [this] { OnReady(); },
+         .on_message = [this](const mqtt::Message& message) { OnMessage(message); },
+         .on_lost = on_lost});
+  }
+
+  void Knock() {
+    v1::Up up;
+    *up.mutable_knock() = knock_;
+    Send(std::move(up));
+  }
+
+  void OnTicket(const v1::Down& down) {
+    route_->newest_start = std::max(route_->newest_start, down.started());
+    route_->noticed.reset();
+    notice_.reset();
+    if (welcomed_ || knock_.ticket() == down.ticket()) return;
+    knock_.set_ticket(down.ticket());
+    Knock();
+  }
+
+  void Handle(v1::Down& down) {
+    if (down.has_download()) porter_->Download(down.download(), model_, fetch_);
+    if (down.has_grant()) porter_->Upload(down.grant());
+    if (down.has_message()) Deliver(std::move(*down.mutable_message()));
+  }
+
+  void Deliver(v1::ServerMessage message) {
+    welcomed_ |= message.has_welcome();
+    if (message.has_task()) model_ = message.task().model();
+    if (message.has_task() || message.has_receipt()) porter_->Drop();
+    inbox_.push_back(std::move(message));
+    changed_.notify_all();
+  }
+
+  void OnNotice(const v1::Down& down, bool withdrawn) {
+    if (withdrawn) notice_.reset();
+    if (down.notice().task().kind() != v1::Task::FINISH || down.started() < route_->newest_start)
+      return;
+    notice_ = down.notice();
+    if (!route_->noticed) route_->noticed = Clock::now();
+  }
+
+  bool IsNoticeDue() const { return notice_ && Clock::now() - *route_->noticed >= kNoticeDelay; }
+
+  // From here on the line says what the server would have.
+  void FollowNotice() {
+    by_notice_ = true;
+    const v1::Task& task = notice_->task();
+    LogWarning("the run '{}' ended while this client was away{}", route_->topics.run_id(),
+               route_->wants_final_model && task.failure().empty() && !task.has_model()
+                   ? ", so it gets no final model"
+                   : "");
+    v1::ServerMessage message;
+    message.mutable_welcome()->set_stall_milliseconds(std::numeric_limits<uint64_t>::max());
+    Deliver(message);
+    *message.mutable_task() = task;
+    Deliver(message);
+  }
+
+  void AnswerForServer(const v1::ClientMessage& message) {
+    if (message.has_goodbye()) EndLocked({});
+    if (!message.has_fetch()) return;
+    const auto schema = native::FromProto(model_.tensors());
+    if (schema.ok() && fetch_.offset() < native::WireSize(**schema)) {
+      porter_->Download(notice_->download(), model_, fetch_);
+    }
+  }
+
+  mqtt::Message Addressed(v1::Up up) const {
+    up.set_stream(stream_);
+    return {route_->topics.From(route_->name), mqtt::ToJson(up)};
+  }
+
+  void Send(v1::Up up) {
+    if (!ending_) broker_->Publish(Addressed(std::move(up)));
+  }
+
+  void SendInOrder(v1::Up up) {
+    up.set_sequence(++sent_);
+    Send(std::move(up));
+  }
+
+  void Close(Hangup hangup) {
+    v1::Up up;
+    up.set_close(native::ToText(hangup.reason));
+    if (!by_notice_) Send(std::move(up));
+    EndLocked(std::move(hangup));
+  }
+
+  void EndLocked(Hangup hangup) {
+    if (!ending_) ending_ = std::move(hangup);
+    changed_.notify_all();
+  }
+
+  const uint64_t stream_ = NewStreamId();
+
+  std::mutex mutex_;  // Guards the rest.
+  std::condition_variable changed_;
+  const std::shared_ptr<Route> route_;
+  std::deque<v1::ServerMessage> inbox_;
+  std::optional<Hangup> ending_;
+
+  v1::Knock knock_;
+  bool subscribed_ = false;
+  bool welcomed_ = false;
+  uint64_t sent_ = 0;
+  mqtt::Sequencer<v1::Down> sequencer_;
+  std::optional<v1::Notice> notice_;
+  bool by_notice_ = false;
+
+  v1::GlobalModel model_;  // Of the open task.
+  v1::Fetch fetch_;
+
+  std::unique_ptr<mqtt::Connection> broker_;
+  std::unique_ptr<Porter> porter_ = std::make_unique<Porter>(
+      route_->store, Porter::Callbacks{[this](v1::Chunk& chunk, const std::stop_token& stop) {
+                                         return OnChunk(chunk, stop);
+                                       },
+                                       [this](v1::Stored stored) { OnStored(std::move(stored)); },
+                                       [this](const Error& error) { OnStoreFailure(error); }});
+};
+
+Result<mqtt::Account> AccountOf(const ClientOptions& options) {
+  auto account = FEDAGG_TRY(
+      mqtt::Account::At(options.server, mqtt::LevelOf(options.name)).In("the server's address"));
+  if (options.name.empty() || options.run_id.empty()) {
+    return Fail("through a broker, a client needs a name and the server's run id");
+  }
+  FEDAGG_TRY(CheckClientName(options.name));
+  account.password = options.mqtt_password;
+  account.ca = options.ca;
+  account.certificate = options.certificate;
+  account.key = options.key;
+  FEDAGG_TRY(account.CheckFiles());
+  if (options.tls && !account.tls) return Fail("for TLS, the address starts mqtts://");
+  if (account.is_private() || options.insecure) return account;
+  return Fail(
+      "without TLS anybody on the way to {} could read the password and the links to the models: "
+      "use mqtts://, or the 'insecure' option",
+      account.address.ToString());
+}
+
+}  // namespace
+
+Result<Dialer> MakeMqttDialer(const ClientOptions& options) {
+  mqtt::Account account = FEDAGG_TRY(AccountOf(options));
+  mqtt::Topics topics = FEDAGG_TRY(mqtt::Topics::Of(options.run_id));
+  StoreAccess store{.ca = options.s3_ca};
+  if (!store.ca.empty()) FEDAGG_TRY(tls::ReadAuthority(store.ca));
+  if (!options.s3.empty()) {
+    store.bucket = FEDAGG_TRY(s3::Bucket::At(options.s3, s3::Keys::FromEnvironment(), store.ca)
+                                  .In("the store's address"));
+  }
+  const auto route = std::make_shared<Route>(
+      Route{std::move(account), std::move(topics), std::move(store), options.name,
+            std::string(Trim(options.token)), options.on_model != nullptr});
+  return [route] { return std::make_unique<MqttLine>(route); };
+}
+
+}  // namespace fedagg::sdk

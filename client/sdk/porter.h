@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <optional>
+
+#include "core/base/worker.h"
+#include "core/s3/bucket.h"
+#include "proto/mqtt/envelope.pb.h"
+#include "proto/mqtt/object.h"
+
+namespace fedagg::sdk {
+
+// How a client gets at the store.
+struct StoreAccess {
+  Result<s3::Request> RequestFor(const std::string& method, const v1::Link& link) const;
+
+  std::optional<s3::Bucket> bucket;  // Without one, any link that the server gives will do.
+  std::filesystem::path ca;
+};
+
+// Carries one task's models from and to the store, on a thread of its own. Its calls come one at a
+// time, and do not block.
+class Porter {
+ public:
+  // These are called on its thread, and not for work that has been dropped.
+  struct Callbacks {
+    std::function<Status(v1::Chunk&, const std::stop_token&)> on_chunk;
+    std::function<void(v1::Stored)> on_stored;
+    std::function<void(Error)> on_failure;
+  };
+
+  Porter(const StoreAccess& store, Callbacks callbacks)
+      : store_(store), callbacks_(std::move(callbacks)) {}
+  ~Porter() { Drop(); }
+
+  void Download(v1::Download download, v1::GlobalModel model, v1::Fetch fetch);
+
+  // Each grant is for a part of the model that was loaded.
+  void Load(std::shared_ptr<const Model> model);
+  void Upload(v1::Grant grant);
+  uint64_t uploaded() const { return uploaded_; }
+
+  // Gives up what it is doing, and what it holds.
+  void Drop();
+
+ private:
+  void Post(std::function<Status(const std::stop_token&)> job);
+
+  const StoreAccess& store_;
+  const Callbacks callbacks_;
+  std::stop_source stop_;
+  std::atomic<uint64_t> uploaded_ = 0;
+  std::optional<Result<mqtt::Object>> load_;  // The worker's.
+  Worker worker_;
+};
+
+}  // namespace fedagg::sdk

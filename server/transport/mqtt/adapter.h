@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "core/mqtt/connection.h"
+#include "core/s3/bucket.h"
+#include "proto/mqtt/topics.h"
+#include "server/access/gate.h"
+#include "server/runtime/budget.h"
+
+namespace fedagg::mqtt {
+
+struct Services {
+  Account broker;
+  s3::Bucket store;
+  Topics topics;
+};
+
+// Takes clients through a broker and a store. Destroying it ends their streams, after which the
+// sink hears no more, and removes the run's objects.
+class Adapter {
+ public:
+  // Fails if either will not have us, or is not there within some 15 s. A broker that is lost later
+  // is dialled for ever. `gate` and `sink` must outlive it.
+  static Result<std::unique_ptr<Adapter>> Start(Services services, Duration stall_timeout,
+                                                std::optional<MemoryBudget> budget, Gate& gate,
+                                                TransportSink& sink);
+
+  virtual ~Adapter() = default;
+
+  // Leaves word of the run's end at the broker, for clients that are away.
+  virtual void Announce(const Result<GlobalModel>& ending) = 0;
+};
+
+}  // namespace fedagg::mqtt

@@ -1,0 +1,113 @@
+#include "server/transport/mqtt/depot.h"
+
+#include "core/base/log.h"
+#include "core/base/sleep.h"
+#include "core/base/text.h"
+#include "core/tls/pem.h"
+#include "proto/mqtt/object.h"
+#include "proto/native/transfer.h"
+
+namespace fedagg::mqtt {
+
+// All that starts with the prefix is ours to remove, so it is one that no user would have chosen.
+Depot::Depot(s3::Bucket bucket, const std::string& run_id, Worker& loop, size_t lanes)
+    : bucket_(std::move(bucket)),
+      prefix_(fmt::format("{}fedagg-v1/{}/", bucket_.prefix(), run_id)),
+      loop_(loop),
+      lanes_(lanes) {}
+
+Status Depot::Open() const { return s3::Sweep(bucket_, prefix_, "", s3::Request().attempts); }
+
+void Depot::Shelve(const GlobalModel& model, std::function<void(const Shelved&)> done) {
+  std::erase_if(shelves_, [](const auto& entry) {
+    return entry.second.parcel.expired() && entry.second.waiting.empty();
+  });
+  const Key key(model.version.round, model.version.digest);
+  Shelf& shelf = shelves_[key];
+  if (const auto stored = shelf.parcel.lock()) return done(stored);
+  shelf.waiting.push_back(std::move(done));
+  if (shelf.waiting.size() > 1) return;
+  // A global model has been saved as safetensors, so its names will do.
+  const auto parcel =
+      *NewParcel(fmt::format("model-{:06}", key.first), model.values->shared_schema());
+  const auto put = [this, values = model.values, parcel](const std::stop_token& stop) {
+    return Put(values, parcel->upload, stop);
+  };
+  Carry({}, put, [this, key, parcel](const Status& stored) {
+    if (stored.ok()) shelves_[key].parcel = parcel;
+    if (stored.ok() && key.first >= newest_round_)
+      std::tie(newest_, newest_round_) = std::pair(parcel, key.first);
+    for (const auto& tell : std::exchange(shelves_[key].waiting, {})) {
+      tell(stored.ok() ? Shelved(parcel) : stored.error());
+    }
+  });
+}
+
+Status Depot::Put(const SealedModel& model, s3::Upload& upload, const std::stop_token& stop) const {
+  const Object object = FEDAGG_TRY(Object::Of(model));
+  FEDAGG_TRY(upload.Begin(stop));
+  while (!upload.has_all_parts()) {
+    s3::Request put = bucket_.RequestFor(upload.NextAction());
+    put.body = object.Slice(upload.next());
+    const s3::Request::Response response = FEDAGG_TRY(put.Send(stop));
+    FEDAGG_TRY(upload.Add(response.etag));
+  }
+  return upload.Complete(stop);
+}
+
+Result<std::shared_ptr<Parcel>> Depot::NewParcel(std::string_view stem,
+                                                 const std::shared_ptr<const Schema>& schema) {
+  const uint64_t header_bytes = FEDAGG_TRY(HeaderBytes(schema));
+  const std::string key =
+      fmt::format("{}{}-{}.safetensors", prefix_, stem, Hex(tls::RandomBytes(16)));
+  const auto drop = [this](const Parcel* parcel) {
+    Remove(parcel->upload.Removal());
+    delete parcel;
+  };
+  return std::shared_ptr<Parcel>(
+      new Parcel{{bucket_, key, header_bytes + native::WireSize(*schema)}, header_bytes}, drop);
+}
+
+// What cannot be removed now is left to the next sweep.
+void Depot::Remove(s3::Action removal) {
+  if (closing_.stop_requested()) return;
+  janitor_.Post([this, removal = std::move(removal)] {
+    if (!closing_.stop_requested()) (void)bucket_.RequestFor(removal).Send(closing_.get_token());
+  });
+}
+
+v1::Link Depot::LinkFor(const s3::Action& action, std::chrono::seconds lifetime) const {
+  v1::Link link;
+  link.set_url(bucket_.Sign(action, lifetime));
+  link.set_key(action.key);
+  link.mutable_query()->insert(action.query.begin(), action.query.end());
+  return link;
+}
+
+v1::Download Depot::DownloadOf(const Parcel& model, std::chrono::seconds lifetime) const {
+  v1::Download download;
+  *download.mutable_link() = LinkFor(model.upload.Get(), lifetime);
+  download.set_header_bytes(model.header_bytes);
+  return download;
+}
+
+void Depot::Carry(std::stop_source stop, std::function<Status(const std::stop_token&)> job,
+                  std::function<void(const Status&)> done) {
+  lanes_.Post(
+      [this, stop = std::move(stop), job = std::move(job), done = std::move(done)]() mutable {
+        const std::stop_callback on_closing(closing_.get_token(), [&] { stop.request_stop(); });
+        const Status outcome = stop.stop_requested() ? Interrupted() : job(stop.get_token());
+        loop_.Post([done = std::move(done), outcome] { done(outcome); });
+      });
+}
+
+void Depot::Close(const Parcel* kept) {
+  closing_.request_stop();
+  lanes_.Finish();
+  janitor_.Finish();
+  const Status swept =
+      s3::Sweep(bucket_, prefix_, kept != nullptr ? kept->upload.Get().key : "", /*attempts=*/2);
+  if (!swept.ok()) LogWarning("objects may be left under {}: {}", prefix_, swept.error().message);
+}
+
+}  // namespace fedagg::mqtt

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/base/worker.h"
+#include "core/s3/upload.h"
+#include "proto/mqtt/envelope.pb.h"
+#include "server/runtime/transport.h"
+
+namespace fedagg::mqtt {
+
+// An object of ours, from its first part on. Dropping the last handle removes it from the store.
+struct Parcel {
+  s3::Upload upload;
+  uint64_t header_bytes;
+};
+
+// A run's objects in the store. But for NewParcel and LinkFor, its calls and their answers are on
+// `loop`.
+class Depot {
+ public:
+  using Shelved = Result<std::shared_ptr<const Parcel>>;
+
+  // Up to `lanes` objects are on their way at once.
+  Depot(s3::Bucket bucket, const std::string& run_id, Worker& loop, size_t lanes);
+
+  // Removes what an earlier start has left, which also shows whether the store will have us.
+  Status Open() const;
+
+  // Gives the model's object once it is in the store. However many ask, it is put there once.
+  void Shelve(const GlobalModel& model, std::function<void(const Shelved&)> done);
+
+  // With a key that nobody can foresee.
+  Result<std::shared_ptr<Parcel>> NewParcel(std::string_view stem,
+                                            const std::shared_ptr<const Schema>& schema);
+
+  const s3::Bucket& bucket() const { return bucket_; }
+  v1::Link LinkFor(const s3::Action& action,
+                   std::chrono::seconds lifetime = std::chrono::hours(1)) const;
+  v1::Download DownloadOf(const Parcel& model,
+                          std::chrono::seconds lifetime = std::chrono::hours(1)) const;
+
+  // Runs `job` in a lane, and then `done` on the loop. `stop` is requested at the end of the run.
+  void Carry(std::stop_source stop, std::function<Status(const std::stop_token&)> job,
+             std::function<void(const Status&)> done);
+
+  // Not on the loop. Ends all transfers, and removes every object but `kept`, which may be null.
+  void Close(const Parcel* kept);
+
+ private:
+  using Key = std::pair<uint64_t, uint64_t>;  // Of a model's version.
+  struct Shelf {
+    std::weak_ptr<const Parcel> parcel;
+    std::vector<std::function<void(const Shelved&)>> waiting;
+  };
+
+  Status Put(const SealedModel& model, s3::Upload& upload, const std::stop_token& stop) const;
+  void Remove(s3::Action removal);
+
+  const s3::Bucket bucket_;
+  const std::string prefix_;
+  Worker& loop_;
+  std::stop_source closing_;
+  Worker janitor_;
+  Worker lanes_;
+
+  std::map<Key, Shelf> shelves_;
+  std::shared_ptr<const Parcel> newest_;  // Kept for those who have yet to ask.
+  uint64_t newest_round_ = 0;
+};
+
+}  // namespace fedagg::mqtt

@@ -1,0 +1,196 @@
+#include "server/transport/mqtt/stream.h"
+
+#include "core/base/log.h"
+#include "core/base/text.h"
+#include "proto/mqtt/object.h"
+#include "proto/native/codec.h"
+
+namespace fedagg::mqtt {
+
+using native::Ending;
+
+void Stream::Write(v1::ServerMessage message) {
+  around_.loop.Post([self = shared_from_this(), message = std::move(message)]() mutable {
+    self->OnWrite(std::move(message));
+  });
+}
+
+void Stream::End(Ending ending, const std::string& reason) {
+  around_.loop.Post([self = shared_from_this(), ending, reason] { self->HangUp(ending, reason); });
+}
+
+void Stream::OnWrite(v1::ServerMessage message) {
+  const std::shared_ptr<native::Session> session = session_;
+  if (session == nullptr) return;
+  if (message.has_task() || message.has_receipt()) errand_.reset();
+  if (message.has_task()) errand_.emplace(message.task());
+  if (message.has_fetch()) {
+    errand_->fetch = message.fetch();
+  } else if (message.has_credit()) {
+    if (errand_->deposit == nullptr) BeginDeposit();
+  } else {
+    v1::Down down;
+    *down.mutable_message() = std::move(message);
+    SendInOrder(std::move(down));
+  }
+  session->OnWritten(*this);
+}
+
+void Stream::OnEnvelope(v1::Up up) {
+  if (up.has_gone()) return session_->OnDeath(*this);
+  if (up.has_close()) {
+    LogWarning("{} cut its stream: {}", name_, Shortened(up.close(), 500));
+    return Cut("as it asked");
+  }
+  sequencer_.Add(std::move(up));
+  while (const auto next = session_ != nullptr ? sequencer_.Take() : std::nullopt) {
+    next->has_stored() ? OnStored(next->stored()) : OnMessage(*next);
+  }
+}
+
+void Stream::OnMessage(const v1::Up& up) {
+  const v1::ClientMessage& message = up.message();
+  const auto is_open = [&](uint64_t task) { return errand_ && errand_->task == task; };
+  if (message.has_chunk()) return Abandon(Fail("it sent a chunk through the broker"));
+  if (message.has_fetch() && (!is_open(message.fetch().task()) || OfferLink(message.fetch())))
+    return;
+  if (message.has_heartbeat() && errand_)
+    OnHeartbeat(message.heartbeat().received(), up.uploaded());
+  if (message.has_answer()) {
+    if (!is_open(message.answer().task()) || errand_->answer != nullptr) return;
+    errand_->model.reset();
+    // If there are none or they are bad, the session will not ask for them.
+    if (const auto schema = native::FromProto(message.answer().tensors()); schema.ok())
+      errand_->answer = *schema;
+  }
+  session_->OnMessage(*this, message);
+}
+
+void Stream::OnHeartbeat(uint64_t downloaded, uint64_t uploaded) {
+  Errand& errand = *errand_;
+  const bool is_fetching =
+      errand.has_asked && (errand.model == nullptr || downloaded > errand.downloaded);
+  if (errand.is_final && is_fetching && downloaded < errand.size) around_.sink.OnStillFetching();
+  errand.downloaded = std::max(errand.downloaded, downloaded);
+  if (errand.deposit == nullptr) return;
+  const bool has_moved = errand.is_granted && uploaded > errand.uploaded &&
+                         uploaded <= errand.deposit->upload.next().end;
+  if (has_moved) errand.uploaded = uploaded;
+  if (has_moved || !errand.is_granted) session_->OnProgress(*this);
+}
+
+// False if the client needs none, which is for the session to hear.
+bool Stream::OfferLink(const v1::Fetch& fetch) {
+  const GlobalModel model = session_->ModelOf(fetch.task());
+  errand_->size = model.values != nullptr ? native::WireSize(model.values->schema()) : 0;
+  if (fetch.offset() >= errand_->size) {
+    errand_->model.reset();
+    errand_->size = 0;
+    return false;
+  }
+  if (std::exchange(errand_->has_asked, true)) return true;
+  around_.depot.Shelve(model, [self = shared_from_this(),
+                               stop = errand_->stop.get_token()](const Depot::Shelved& parcel) {
+    if (stop.stop_requested()) return;
+    if (!parcel.ok()) return self->Abandon(parcel.error());
+    self->errand_->model = *parcel;
+    v1::Down down;
+    *down.mutable_download() = self->around_.depot.DownloadOf(**parcel);
+    down.mutable_download()->set_task(self->errand_->task);
+    self->SendInOrder(std::move(down));
+  });
+  return true;
+}
+
+void Stream::BeginDeposit() {
+  const auto parcel = errand_->answer != nullptr
+                          ? around_.depot.NewParcel("update", errand_->answer)
+                          : Fail("its answer has lost its tensors");
+  if (!parcel.ok()) return Abandon(parcel.error());
+  errand_->deposit = *parcel;
+  Carry([deposit = *parcel](const std::stop_token& stop) { return deposit->upload.Begin(stop); },
+        &Stream::Grant);
+}
+
+void Stream::Grant() {
+  const s3::Upload& upload = errand_->deposit->upload;
+  v1::Down down;
+  v1::Grant& grant = *down.mutable_grant();
+  grant.set_task(errand_->task);
+  *grant.mutable_link() = around_.depot.LinkFor(upload.NextAction());
+  grant.set_header_bytes(errand_->deposit->header_bytes);
+  grant.set_begin(upload.next().begin);
+  grant.set_end(upload.next().end);
+  errand_->is_granted = true;
+  session_->OnProgress(*this);
+  SendInOrder(std::move(down));
+}
+
+void Stream::OnStored(const v1::Stored& stored) {
+  if (!errand_ || errand_->task != stored.task() || !std::exchange(errand_->is_granted, false))
+    return;
+  s3::Upload& upload = errand_->deposit->upload;
+  if (const Status added = upload.Add(stored.etag()); !added.ok()) return Abandon(added.error());
+  session_->OnProgress(*this);
+  upload.has_all_parts() ? Collect() : Grant();
+}
+
+// The session checks each chunk, and takes none once this stream is no longer its own.
+void Stream::Collect() {
+  const auto collect = [self = shared_from_this(), session = session_, deposit = errand_->deposit,
+                        schema = errand_->answer,
+                        fetch = *errand_->fetch](const std::stop_token& stop) -> Status {
+    FEDAGG_TRY(deposit->upload.Complete(stop));
+    const auto pass_on = [&](v1::Chunk& chunk) {
+      v1::ClientMessage message;
+      message.mutable_chunk()->Swap(&chunk);
+      session->OnMessage(*self, message);
+      message.mutable_chunk()->Swap(&chunk);  // Its memory serves again.
+      return Status();
+    };
+    const s3::Request get = self->around_.depot.bucket().RequestFor(deposit->upload.Get());
+    return ObjectReader{get, schema, deposit->header_bytes, fetch, pass_on}.Read(stop);
+  };
+  Carry(collect, nullptr);
+}
+
+void Stream::Carry(std::function<Status(const std::stop_token&)> job, void (Stream::*next)()) {
+  const auto then = [self = shared_from_this(), next,
+                     stop = errand_->stop.get_token()](const Status& done) {
+    if (stop.stop_requested()) return;
+    if (!done.ok()) return self->Abandon(done.error());
+    if (next != nullptr) std::invoke(next, *self);
+  };
+  around_.depot.Carry(errand_->stop, std::move(job), then);
+}
+
+void Stream::Abandon(const Error& error) {
+  LogWarning("cutting the stream from {}: {}", name_, error.message);
+  Cut(error.message);
+}
+
+void Stream::Cut(const std::string& reason) {
+  if (session_ != nullptr) session_->OnCut(*this);
+  HangUp(Ending::kDialAgain, reason);
+}
+
+void Stream::SendInOrder(v1::Down down) {
+  down.set_sequence(++sent_);
+  around_.send(std::move(down));
+}
+
+void Stream::HangUp(Ending ending, const std::string& reason) {
+  if (std::exchange(session_, nullptr) == nullptr) return;
+  errand_.reset();
+  around_.send(HangupFor(ending, reason));
+  around_.on_end();
+}
+
+v1::Down HangupFor(Ending ending, const std::string& reason) {
+  v1::Down down;
+  down.mutable_hangup()->set_reason(native::ToText(reason));
+  down.mutable_hangup()->set_refused(ending == Ending::kRefused);
+  return down;
+}
+
+}  // namespace fedagg::mqtt

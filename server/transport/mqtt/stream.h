@@ -1,0 +1,86 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "proto/mqtt/envelope.h"
+#include "server/transport/mqtt/depot.h"
+#include "server/transport/native/session.h"
+
+namespace fedagg::mqtt {
+
+// One client's stream through the broker. To its session it is a pipe like any other: what would be
+// chunks to the client becomes a link, and the client's object becomes chunks. Apart from the calls
+// of a Pipe, all are on the loop.
+class Stream final : public native::Pipe, public std::enable_shared_from_this<Stream> {
+ public:
+  struct Surroundings {
+    Worker& loop;
+    Depot& depot;
+    TransportSink& sink;
+    std::function<void(v1::Down)> send;
+    std::function<void()> on_end;  // Once, after which nothing is sent.
+  };
+
+  Stream(std::string name, Surroundings surroundings)
+      : name_(std::move(name)), around_(std::move(surroundings)) {}
+
+  void Attach(std::shared_ptr<native::Session> session) { session_ = std::move(session); }
+  void OnEnvelope(v1::Up up);
+
+  // The client may come back on another.
+  void Cut(const std::string& reason);
+
+  void Write(v1::ServerMessage message) override;
+  void End(native::Ending ending, const std::string& reason) override;
+
+ private:
+  // The open task's transfers. Dropping it stops them.
+  struct Errand {
+    explicit Errand(const v1::Task& its)
+        : task(its.id()), is_final(its.kind() == v1::Task::FINISH) {}
+    ~Errand() { stop.request_stop(); }
+
+    const uint64_t task;
+    const bool is_final;
+    std::stop_source stop;
+
+    bool has_asked = false;
+    uint64_t size = 0;                    // Of the model that it asked for, until it has that.
+    std::shared_ptr<const Parcel> model;  // Until the client has it.
+    uint64_t downloaded = 0;
+
+    std::shared_ptr<const Schema> answer;
+    std::optional<v1::Fetch> fetch;
+    std::shared_ptr<Parcel> deposit;
+    bool is_granted = false;  // If so it is the client's turn; if not, a lane's.
+    uint64_t uploaded = 0;
+  };
+
+  void OnWrite(v1::ServerMessage message);
+  void OnMessage(const v1::Up& up);
+  void OnHeartbeat(uint64_t downloaded, uint64_t uploaded);
+  bool OfferLink(const v1::Fetch& fetch);
+  void BeginDeposit();
+  void Grant();
+  void OnStored(const v1::Stored& stored);
+  void Collect();
+
+  // Runs `job` in a lane, and then `next` if the errand is still ours.
+  void Carry(std::function<Status(const std::stop_token&)> job, void (Stream::*next)());
+  void Abandon(const Error& error);
+  void SendInOrder(v1::Down down);
+  void HangUp(native::Ending ending, const std::string& reason);
+
+  const std::string name_;
+  const Surroundings around_;
+  std::shared_ptr<native::Session> session_;  // Null once the stream has ended.
+  Sequencer<v1::Up> sequencer_;
+  uint64_t sent_ = 0;
+  std::optional<Errand> errand_;
+};
+
+v1::Down HangupFor(native::Ending ending, const std::string& reason);
+
+}  // namespace fedagg::mqtt
