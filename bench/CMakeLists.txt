@@ -1,3 +1,6 @@
+add_executable(plain_store runs/plain_store.cc)
+target_link_libraries(plain_store PRIVATE fedagg::s3)
+
 add_executable(plain_stream runs/plain_stream.cc)
 target_link_libraries(plain_stream PRIVATE fedagg::native_protocol)
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import socket
 import subprocess
 import tempfile
 import time
@@ -22,6 +23,11 @@ def running(*command: object, log: IO[bytes] | None = None) -> Iterator[subproce
             yield process
         finally:
             process.kill()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 class Run(ExitStack):
@@ -47,8 +53,10 @@ class Run(ExitStack):
         """With --http."""
         return self.log().partition("the status page is at ")[2].split()[0]
 
-    def join(self, port: int | None = None, **options: int) -> None:
-        words = [f"server=127.0.0.1:{port or self.port}", *(f"{k}={v}" for k, v in options.items())]
+    def join(self, port: int | None = None, **options: int | str) -> None:
+        words = [
+            f"{k}={v}" for k, v in ({"server": f"127.0.0.1:{port or self.port}"} | options).items()
+        ]
         self.enter_context(running(BUILD / "tests/swarm", *words, log=self._log))
 
     def rounds(self, count: int) -> Iterator[dict[str, Any]]:

@@ -3,12 +3,11 @@
 Exits 1 if fedagg reaches under 80% of that.
 """
 
-import socket
 import statistics
 import sys
 import time
 
-from launch import BUILD, MIB, Run, running
+from launch import BUILD, MIB, Run, free_port, running
 from slow_link import slow_link
 
 MODEL = 256 * MIB
@@ -19,8 +18,7 @@ TARGET = 0.8
 
 def plain_seconds(rate: float) -> float:
     program = BUILD / "bench/plain_stream"
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     with running(program, "serve", port, MODEL), slow_link(port, DELAY, rate) as near:
         time.sleep(1)
         with running(program, "time", near, MODEL, REPEATS) as client:

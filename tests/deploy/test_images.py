@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 from contextlib import ExitStack
@@ -24,7 +25,7 @@ exec chroot --userspec="$user" "$root" env -i --chdir="$home" PATH=/usr/bin "$@"
 
 
 class Engine(ExitStack):
-    """Its containers share a network that has only loopback, where `aggregator` is too."""
+    """Its containers share a network that has only loopback, where every service's name leads."""
 
     def __init__(self, folder):
         super().__init__()
@@ -41,7 +42,9 @@ class Engine(ExitStack):
             container = buildah("from", "--pull-never", f"localhost/{image}")
             self.callback(buildah, "rm", container)
             self._roots[image] = Path(buildah("mount", container))
-            (self._roots[image] / "etc/hosts").write_text("127.0.0.1 localhost aggregator\n")
+            (self._roots[image] / "etc/hosts").write_text(
+                "127.0.0.1 localhost aggregator broker store\n"
+            )
         return self._roots[image]
 
     def volume(self, name):
@@ -51,7 +54,15 @@ class Engine(ExitStack):
         return self._folder / name
 
     def start(
-        self, image, *arguments, volumes=(), user=None, entrypoint=None, home=None, **options
+        self,
+        image,
+        *arguments,
+        volumes=(),
+        user=None,
+        entrypoint=None,
+        variables=(),
+        home=None,
+        **options,
     ):
         config = configuration(image)
         command = [
@@ -68,8 +79,34 @@ class Engine(ExitStack):
         command += [self.root(image), user or config["User"], home or config["WorkingDir"]]
         for name, target, mode in volumes:
             command += [self.volume(name), target, mode]
-        command += ["--", *(entrypoint or config["Entrypoint"]), *(arguments or config["Cmd"])]
+        command += [
+            "--",
+            *variables,
+            *(entrypoint or config["Entrypoint"]),
+            *(arguments or config["Cmd"]),
+        ]
         return self.enter_context(running(*command, **options))
+
+    def start_from_this_machine(self, service):
+        """In the aggregator's image, with this machine's broker and store laid over it."""
+        prefix = Path(shutil.which("minio")).parents[1]
+        root = self.root("fedagg")
+        mounts = [(prefix, "/opt", "ro"), ("tmp", "/tmp", "rw")]
+        for volume in service["volumes"]:
+            if volume["type"] == "volume":
+                mounts.append((volume["source"], volume["target"], "rw"))
+            else:
+                (root / volume["target"][1:]).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy(volume["source"], root / volume["target"][1:])
+        variables = ["PATH=/opt/bin:/opt/sbin:/usr/bin", "HOME=/tmp", *variables_of(service)]
+        command = [word.replace("$$", "$") for word in service["command"]]
+        self.start(
+            "fedagg",
+            *command,
+            entrypoint=service["entrypoint"],
+            volumes=mounts,
+            variables=variables,
+        )
 
 
 def stop(container):
@@ -136,6 +173,25 @@ def test_any_user_can_serve_be_checked_stop_and_resume(engine, image):
     assert run.rounds()[0] == committed
 
 
+def start_service(engine, service):
+    mounts = [
+        (v["source"], v["target"], "ro" if v.get("read_only") else "rw")
+        for v in service.get("volumes", ())
+    ]
+    options = {"entrypoint": service.get("entrypoint"), "home": service.get("working_dir")}
+    return engine.start(
+        service["image"],
+        *service["command"],
+        volumes=mounts,
+        variables=variables_of(service),
+        **options,
+    )
+
+
+def variables_of(service):
+    return [f"{name}={value}" for name, value in service.get("environment", {}).items()]
+
+
 def compose(name):
     if not os.environ.get("FEDAGG_COMPOSE"):
         pytest.skip("there is no micromamba to get Compose with")
@@ -145,20 +201,26 @@ def compose(name):
         "config",
         "--format=json",
     ]
-    return json.loads(run_to_the_end(*command, quiet=True))["services"]
+    return json.loads(run_to_the_end("env", "PASSWORD=only-a-test", *command, quiet=True))[
+        "services"
+    ]
 
 
 def test_the_services_of_the_compose_file_train(engine):
-    def start(service):
-        mounts = [
-            (v["source"], v["target"], "ro" if v.get("read_only") else "rw")
-            for v in service["volumes"]
-        ]
-        options = {"entrypoint": service.get("entrypoint"), "home": service.get("working_dir")}
-        return engine.start(service["image"], *service["command"], volumes=mounts, **options)
-
     services = compose("compose.yaml")
     certs = services.pop("certs")
-    assert [start(certs).wait() for _ in range(2)] == [0, 0]
-    assert [process.wait(120) for process in list(map(start, services.values()))] == [0, 0, 0]
+    assert [start_service(engine, certs).wait() for _ in range(2)] == [0, 0]
+    assert_they_train(engine, services)
+
+
+def test_those_of_the_mqtt_file_do_with_our_own_broker_and_store_for_its_images(engine):
+    services = compose("compose.mqtt.yaml")
+    for name in ("broker", "store"):
+        engine.start_from_this_machine(services.pop(name))
+    assert_they_train(engine, services)
+
+
+def assert_they_train(engine, services):
+    processes = [start_service(engine, service) for service in services.values()]
+    assert [process.wait(120) for process in processes] == [0, 0, 0]
     assert RunFolder(engine.volume("state") / "run").rounds()[9]["metrics"]["accuracy"] > 0.8

@@ -200,21 +200,21 @@ def _run_flower_client(address, client, ca):
     start_client(server_address=address, client=client.to_client(), **options)
 
 
-def _run_native_client(address, client, options):
+def _run_native_client(client, options):
     import fedagg
 
-    fedagg.start_client(address, client, **options)
+    fedagg.start_client(client=client, **options)
 
 
 class Swarm:
     """Native clients; tests/support/swarm.cc tells what they do."""
 
-    def __init__(self, log, address, options):
+    def __init__(self, log, options, env):
         self._log = log
-        command = [SWARM, f"server={address}", *(f"{k}={v}" for k, v in options.items())]
+        command = [SWARM, *(f"{k}={v}" for k, v in options.items())]
         with log.open("w") as stderr:
             self.process = subprocess.Popen(
-                command, stdout=subprocess.PIPE, stderr=stderr, text=True
+                command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=env
             )
 
     def log(self):
@@ -330,9 +330,13 @@ class Federation(ExitStack):
         """On the folder and the port of one that has ended."""
         return self.serve(*arguments, f"--listen={server.address}", out=server.path)
 
-    def swarm(self, server, **options):
+    def way_to(self, server):
+        """A native client's options for getting there."""
+        return {"server": server.address}
+
+    def swarm(self, server, /, env=None, **options):
         self._swarms += 1
-        swarm = Swarm(self._folder / f"swarm-{self._swarms}", server.address, options)
+        swarm = Swarm(self._folder / f"swarm-{self._swarms}", self.way_to(server) | options, env)
         self.callback(swarm.kill)
         return swarm
 
@@ -346,9 +350,9 @@ class Federation(ExitStack):
     def flower(self, server, client, ca=None):
         return self.start(_run_flower_client, server.address, client, ca)
 
-    def native(self, server, client, **options):
+    def native(self, server, client, /, **options):
         """For suites that have the Python package."""
-        return self.start(_run_native_client, server.address, client, options)
+        return self.start(_run_native_client, client, self.way_to(server) | options)
 
     def peer(self, server):
         peer = Peer(server.address)

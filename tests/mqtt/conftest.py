@@ -1,0 +1,51 @@
+import itertools
+import os
+
+import pytest
+from harness import Federation
+from services import KEYS, Broker, Listener, Store
+
+RUNS = itertools.count()
+
+
+class Brokered(Federation):
+    """Its servers take clients through a broker, and its native clients come that way."""
+
+    def __init__(self, folder, broker, store):
+        super().__init__(folder)
+        self.broker, self.store, self.run_id = broker, store, f"run-{next(RUNS)}"
+
+    def serve(self, *arguments, **options):
+        flags = [f"--mqtt={self.broker.url}", f"--s3={self.store.url}", f"--run-id={self.run_id}"]
+        options.setdefault("env", os.environ | KEYS)
+        return super().serve(*flags, *arguments, **options)
+
+    def way_to(self, server):
+        if server is not None:
+            server.wait_for_log("through the broker")
+        return {"server": self.broker.url, "run_id": self.run_id}
+
+    def listen(self, **options):
+        return self.enter_context(Listener(self.broker, f"fedagg/v1/{self.run_id}/#", **options))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_keys_of_the_users():
+    """So clients have none, unless a test gives them some."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        del os.environ[name]
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    with Store(tmp_path_factory.mktemp("shared") / "store") as store:
+        yield store.start()
+
+
+@pytest.fixture
+def brokered(tmp_path, store):
+    with (
+        Broker(tmp_path / "broker") as broker,
+        Brokered(tmp_path, broker.start(), store) as federation,
+    ):
+        yield federation

@@ -1,0 +1,197 @@
+"""A real mosquitto and a real MinIO on loopback, and ways to watch and disturb their traffic."""
+
+import http.client
+import json
+import os
+import secrets
+import socket
+import ssl
+import subprocess
+import threading
+from contextlib import ExitStack, closing, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import paho.mqtt.client as paho
+from harness import DEADLINE, ROOT, free_port, run_to_the_end, running, wait_for
+
+KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": secrets.token_hex()}
+
+
+class Service(ExitStack):
+    """`close` kills it, and `start` brings it back on the same port."""
+
+    def __init__(self, folder, certs):
+        super().__init__()
+        folder.mkdir()
+        self.folder, self.certs, self.port = folder, certs, free_port()
+
+    def start(self):
+        log = self.enter_context((self.folder / "log").open("a"))
+        process = self.enter_context(running(*self.command(), stdout=log, stderr=subprocess.STDOUT))
+        wait_for(lambda: process.poll() is not None or self.is_up())
+        assert process.poll() is None, (self.folder / "log").read_text()
+        return self
+
+
+class Broker(Service):
+    def __init__(self, folder, certs=None, users=None):
+        """With `users`, each one's password, it has the ACL that we ship."""
+        super().__init__(folder, certs)
+        self.url = f"mqtt{'s' * bool(certs)}://127.0.0.1:{self.port}"
+        lines = ["user root", "set_tcp_nodelay true", f"allow_anonymous {str(not users).lower()}"]
+        if users:
+            (folder / "users").write_text("".join(f"{u}:{word}\n" for u, word in users.items()))
+            run_to_the_end("mosquitto_passwd", "-U", folder / "users", stderr=subprocess.DEVNULL)
+            lines += [f"password_file {folder}/users", f"acl_file {ROOT}/packaging/mosquitto.acl"]
+        lines.append(f"listener {self.port} 127.0.0.1")
+        if certs:
+            lines += [f"certfile {certs}/server.pem", f"keyfile {certs}/server.key"]
+        (folder / "settings").write_text("\n".join(lines) + "\n")
+
+    def command(self):
+        return ["mosquitto", "-c", self.folder / "settings"]
+
+    def is_up(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Store(Service):
+    def __init__(self, folder, certs=None):
+        super().__init__(folder, certs)
+        self.url = f"http{'s' * bool(certs)}://127.0.0.1:{self.port}/models"
+        (folder / "data/models").mkdir(parents=True)
+        (folder / "certs").mkdir()
+        if certs:
+            (folder / "certs/public.crt").symlink_to(certs / "server.pem")
+            (folder / "certs/private.key").symlink_to(certs / "server.key")
+
+    def command(self):
+        quiet = ["MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off"]
+        user, password = KEYS.values()
+        command = [
+            "env",
+            *quiet,
+            f"MINIO_ROOT_USER={user}",
+            f"MINIO_ROOT_PASSWORD={password}",
+            "minio",
+            "server",
+        ]
+        return [
+            *command,
+            f"--certs-dir={self.folder}/certs",
+            f"--address=127.0.0.1:{self.port}",
+            self.folder / "data",
+        ]
+
+    def connect(self):
+        if not self.certs:
+            return closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=DEADLINE))
+        trust = ssl.create_default_context(cafile=self.certs / "ca.pem")
+        return closing(
+            http.client.HTTPSConnection("127.0.0.1", self.port, timeout=DEADLINE, context=trust)
+        )
+
+    def is_up(self):
+        with suppress(OSError), self.connect() as connection:
+            connection.request("GET", "/minio/health/cluster")
+            return connection.getresponse().status == 200
+
+    def objects(self, run_id):
+        """Their names, from MinIO's own folders."""
+        found = os.walk(self.folder / "data/models/fedagg-v1" / run_id)
+        return sorted(os.path.basename(folder) for folder, _, files in found if "xl.meta" in files)
+
+
+class Gateway(ExitStack):
+    """Stands before a store and notes each request. `meddle` may change the answer."""
+
+    def __init__(self, store, meddle=lambda request, forward: forward()):
+        super().__init__()
+        self.requests = requests = []
+
+        class Request(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+
+            def serve(self):
+                self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                self.promised = None  # A size to announce, for an answer that is then cut short.
+                requests.append((self.command, self.path))
+                status, etag, body = meddle(self, self.forward)
+                self.close_connection = self.promised is not None
+                self.send_response(status)
+                self.send_header("ETag", etag)
+                self.send_header("Content-Length", self.promised or len(body))
+                self.end_headers()
+                self.wfile.write(body)
+
+            def forward(self):
+                with store.connect() as connection:
+                    connection.request(self.command, self.path, self.body or None, self.headers)
+                    response = connection.getresponse()
+                    return response.status, response.getheader("ETag", "none"), response.read()
+
+            do_GET = do_PUT = do_POST = do_DELETE = serve
+
+            def log_message(self, *_):
+                pass
+
+        server = self.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Request))
+        threading.Thread(target=server.serve_forever, args=(0.05,)).start()
+        self.callback(server.shutdown)
+        self.url = f"http://127.0.0.1:{server.server_port}/models"
+
+    def count(self, method, *parts):
+        return sum(m == method and all(part in path for part in parts) for m, path in self.requests)
+
+
+class Listener(ExitStack):
+    """A plain MQTT client, which keeps what it hears as pairs of topic and parsed JSON."""
+
+    def __init__(self, broker, topic, user=None, password=None, on_message=lambda *_: None):
+        super().__init__()
+        self.heard, subscribed = [], threading.Event()
+        self._verdicts = {}
+        self._client = client = paho.Client(paho.CallbackAPIVersion.VERSION2, protocol=paho.MQTTv5)
+
+        def hear(_client, _data, message):
+            if message.payload:
+                self.heard.append(
+                    (message.topic, json.loads(message.payload, parse_constant=refuse))
+                )
+                on_message(self, *self.heard[-1])
+
+        client.on_message, client.on_subscribe = hear, lambda *_: subscribed.set()
+        client.on_connect = lambda *_: client.subscribe(topic, qos=1)
+        client.on_publish = lambda _c, _d, number, reason, _p: self._verdicts.update(
+            {number: reason}
+        )
+        if user:
+            client.username_pw_set(user, password)
+        if broker.certs:
+            client.tls_set(str(broker.certs / "ca.pem"))
+        client.connect("127.0.0.1", broker.port)
+        client.loop_start()
+        self.callback(client.loop_stop)
+        self.callback(client.disconnect)
+        assert subscribed.wait(DEADLINE)
+
+    def say(self, topic, payload):
+        text = payload if isinstance(payload, bytes) else json.dumps(payload)
+        return self._client.publish(topic, text, qos=1).mid
+
+    def may_say(self, topic, payload):
+        number = self.say(topic, payload)
+        wait_for(lambda: number in self._verdicts)
+        return not self._verdicts[number].is_failure
+
+    def tasks(self, kind):
+        """Pairs of topic and task."""
+        tasks = (
+            (topic, down.get("message", {}).get("task", {})) for topic, down in list(self.heard)
+        )
+        return [(topic, task) for topic, task in tasks if task.get("kind") == kind]
+
+
+def refuse(constant):
+    raise ValueError(f"{constant} is not JSON")

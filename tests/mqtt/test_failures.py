@@ -1,0 +1,189 @@
+"""Messages that come wrong, a store that errs, and each party restarting."""
+
+import collections
+import random
+import signal
+
+import pytest
+from harness import wait_for
+from services import Gateway, Listener, Store
+
+STEADY = ["--rounds=4", "--min-clients=2", "--deterministic"]
+LARGE = 5_000_000  # Two parts.
+
+
+def outcome(server, swarm):
+    """What would show a message taken twice or not at all."""
+    results = swarm.results()
+    assert server.wait() == 0
+    return (
+        results,
+        [r["accepted"] for r in server.rounds() if r["status"] == "ok"],
+        server.model()[0].tobytes(),
+    )
+
+
+def undisturbed(brokered, **options):
+    server = brokered.serve(*STEADY, "--run-id=undisturbed")
+    return outcome(
+        server, brokered.swarm(server, server=server.address, run_id="", clients=2, **options)
+    )
+
+
+def test_repeated_late_reordered_and_foreign_messages_have_no_effect(brokered):
+    """The clients are given another run id, and all between the two runs goes through the test."""
+    ours, theirs = f"/{brokered.run_id}/", "/theirs/"
+    wire = brokered.listen()
+    earlier = brokered.serve(*STEADY)
+    outcome(earlier, brokered.swarm(earlier, clients=2))
+    history = [(t.replace(ours, theirs) if "/up/" not in t else t, e) for t, e in wire.heard]
+    chance, held, swaps = random.Random(1), {}, []
+
+    def meddle(relay, topic, envelope):
+        if ours + "down/" not in topic and theirs + "up/" not in topic:
+            return
+        topic = topic.replace(ours, theirs) if "/down/" in topic else topic.replace(theirs, ours)
+        # Each of these is soon followed by another message, which then overtakes it.
+        message = envelope.get("message", {})
+        if "welcome" in message or message.get("fetch", {}).get("offset") == "16":
+            held[topic] = envelope
+            return
+        sent = [envelope, envelope]
+        if topic in held:
+            sent.append(held.pop(topic))
+            swaps.append(topic)
+        history.extend((topic, each) for each in sent)
+        for old in [*((topic, each) for each in sent), *chance.sample(history, 5)]:
+            relay.say(*old)
+        relay.say(
+            topic, {"stream": envelope["stream"], "sequence": "999999", "message": {"goodbye": {}}}
+        )
+        relay.say(topic.replace("/v1/", "/v0/"), envelope)
+
+    server = brokered.serve(*STEADY)
+    server.wait_for_log("through the broker")
+    brokered.enter_context(Listener(brokered.broker, "fedagg/v1/#", on_message=meddle))
+    swarm = brokered.swarm(server, run_id="theirs", clients=2)
+    assert outcome(server, swarm) == undisturbed(brokered)
+    assert len(swaps) >= 8
+    assert "warning" not in server.log() + swarm.log()
+
+
+def test_a_whole_run_played_again_brings_no_client(brokered):
+    wire = brokered.listen()
+    server = brokered.serve("--wait-for-commands", "--min-clients=1", "--http=127.0.0.1:0")
+    swarm = brokered.swarm(server)
+    server.ctl("train", "--rounds=1")
+    swarm.kill()
+    server.wait_for_log("n0 left")
+    wire.close()
+    with Listener(brokered.broker, "nothing") as player:
+        for topic, envelope in wire.heard:
+            if "/up/" in topic:
+                for payload in (envelope, b"\xff", b"[]", b"[" * 100_000, b'{"stream": -1}'):
+                    assert player.may_say(topic, payload)
+    brokered.swarm(server, prefix="after")
+    server.wait_for_log("after0 joined")
+    assert "rejoined" not in server.log()
+    assert server.log().count("joined") == 2
+
+
+def test_a_last_will_reports_a_dead_client_long_before_its_silence_would(brokered):
+    wire = brokered.listen()
+    server = brokered.serve("--rounds=1", "--quorum=1", "--stall-timeout=1h")
+    doomed, steady = (
+        brokered.swarm(server, prefix="z", milliseconds=1_000_000),
+        brokered.swarm(server),
+    )
+    wait_for(lambda: len(wire.tasks("FIT")) == 2)
+    doomed.kill()
+    assert steady.wait() == server.wait() == 0
+    assert "its last will came" in server.rounds()[0]["rejected"][0]["reason"]
+
+
+@pytest.mark.parametrize("victim", ["broker", "store", "server"])
+def test_a_restart_in_mid_round_loses_nothing(brokered, tmp_path, victim):
+    if victim == "store":
+        brokered.store = brokered.enter_context(Store(tmp_path / "store")).start()
+    wire = brokered.listen()
+    flags = [*STEADY, "--stall-timeout=8s"]
+    server = brokered.serve(*flags)
+    swarm = brokered.swarm(server, clients=2, size=LARGE, milliseconds=300)
+    wait_for(lambda: len(wire.tasks("FIT")) > 4 and "grant" in wire.heard[-1][1])
+    committed = server.rounds()
+    if victim == "server":
+        server.kill()
+        server = brokered.restart(server, *flags)
+    else:
+        getattr(brokered, victim).close()
+        getattr(brokered, victim).start()
+    assert outcome(server, swarm) == undisturbed(brokered, size=LARGE)
+    assert server.rounds()[: len(committed)] == committed != []
+
+
+def test_clients_wait_for_a_server_that_is_not_up_or_was_stopped(brokered):
+    swarm = brokered.swarm(None, clients=2, milliseconds=300)
+    server = brokered.serve(*STEADY)
+    wait_for((server.path / "rounds.jsonl").exists)
+    server.process.send_signal(signal.SIGTERM)
+    assert server.wait() == 1
+    assert outcome(brokered.restart(server, *STEADY), swarm) == undisturbed(brokered)
+
+
+def error(status, code):
+    return status, "none", f"<Error><Code>{code}</Code></Error>".encode()
+
+
+def test_passing_errors_of_the_store_are_retried_unseen(brokered, store):
+    tries = collections.Counter()
+
+    def meddle(request, forward):
+        key = request.command, request.path
+        tries[key] += 1
+        if request.command == "GET" and "Range" in request.headers:
+            status, etag, body = forward()
+            if request.headers["Range"].startswith("bytes=0-"):
+                request.promised, body = len(body), body[: len(body) // 2]
+            return status, etag, body
+        if tries[key] > 1:
+            return forward()
+        if request.command == "POST" and "uploadId" in request.path:
+            return error(200, "InternalError")
+        return [error(503, "SlowDown"), error(500, "InternalError"), error(400, "RequestTimeout")][
+            len(tries) % 3
+        ]
+
+    gateway = brokered.enter_context(Gateway(store, meddle))
+    server = brokered.serve(*STEADY, f"--s3={gateway.url}")
+    swarm = brokered.swarm(server, clients=2, size=LARGE)
+    assert outcome(server, swarm) == undisturbed(brokered, size=LARGE)
+    assert "warning" not in server.log() + swarm.log()
+
+
+@pytest.mark.parametrize("kind", ["update", "model"])
+def test_a_damaged_object_is_never_used(brokered, store, kind):
+    spoiled = []
+
+    def meddle(request, forward):
+        status, etag, body = forward()
+        if status == 206 and f"/{kind}-" in request.path and not spoiled:
+            spoiled.append(request.path)
+            body = body[:-3] + bytes([body[-3] ^ 1]) + body[-2:]
+        return status, etag, body
+
+    gateway = brokered.enter_context(Gateway(store, meddle))
+    server = brokered.serve(*STEADY, f"--s3={gateway.url}")
+    swarm = brokered.swarm(server, clients=2, size=600_000)
+    assert outcome(server, swarm) == undisturbed(brokered, size=600_000)
+    assert "does not match its checksum" in server.log() + swarm.log()
+
+
+def test_a_lasting_refusal_is_not_retried(brokered, store):
+    def meddle(request, forward):
+        return error(403, "AccessDenied") if request.command == "PUT" else forward()
+
+    gateway = brokered.enter_context(Gateway(store, meddle))
+    swarm = brokered.swarm(brokered.serve("--min-clients=1", f"--s3={gateway.url}"))
+    assert swarm.wait() == 1
+    assert "403 AccessDenied" in swarm.log()
+    assert gateway.count("PUT") == 1
