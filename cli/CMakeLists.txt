@@ -9,7 +9,7 @@ if(FEDAGG_CLIENT_ONLY)
 else()
   fedagg_library(cli
     SOURCES broker_options.cc child_process.cc config_file.cc evaluate_command.cc remote.cc
-            security.cc server.cc server_options.cc yaml.cc
+            run_settings.cc security.cc server.cc server_options.cc yaml.cc
             bench/floors.cc bench/measure.cc bench/measure_gpu.cc bench/report.cc
             commands/aggregate.cc commands/bench.cc commands/certs.cc commands/ctl.cc
             commands/demo.cc commands/experiment.cc commands/method_flags.cc

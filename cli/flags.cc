@@ -1,7 +1,7 @@
 #include "cli/flags.h"
 
 #include <algorithm>
-#include <cctype>
+#include <cmath>
 #include <vector>
 
 #include <fmt/ranges.h>
@@ -89,6 +89,12 @@ Result<bool> TrueOrFalse(std::string_view text) {
   if (IsOneOf(text, {"true", "True", "TRUE"})) return true;
   if (IsOneOf(text, {"false", "False", "FALSE"})) return false;
   return Fail("'{}' is not true or false", text);
+}
+
+Result<double> NumberFromZero(std::string_view text) {
+  const auto number = ParseNumber<double>(text);
+  if (number && std::isfinite(*number) && *number >= 0) return *number;
+  return Fail("'{}' is not a number from 0", text);
 }
 
 Result<std::string> ReadSecret(std::string_view path) {

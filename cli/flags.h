@@ -56,6 +56,7 @@ Flag LogFormatFlag();
 // Parsers, for Into.
 Result<std::string> NonEmpty(std::string_view text);
 Result<bool> TrueOrFalse(std::string_view text);
+Result<double> NumberFromZero(std::string_view text);
 Result<Duration> PositiveDuration(std::string_view text);
 
 // What a file holds, less what an editor may have put around it.

@@ -8,6 +8,7 @@
 #include "cli/command.h"
 #include "cli/commands/method_flags.h"
 #include "cli/evaluate_command.h"
+#include "cli/run_settings.h"
 #include "core/base/heap.h"
 #include "core/base/log.h"
 #include "core/base/units.h"

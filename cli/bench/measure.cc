@@ -6,6 +6,7 @@
 #include "cli/bench/floors.h"
 #include "core/base/clock.h"
 #include "core/base/heap.h"
+#include "core/base/proc_file.h"
 
 namespace fedagg::cli {
 namespace {
@@ -17,13 +18,7 @@ double Time(Work work) {
   return Seconds(Clock::now() - start);
 }
 
-std::optional<size_t> PeakResidentBytes() {
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word;) {
-    if (size_t kibibytes = 0; word == "VmHWM:" && status >> kibibytes) return kibibytes << 10;
-  }
-  return std::nullopt;
-}
+std::optional<size_t> PeakResidentBytes() { return ProcFile("/proc/self/status").Size("VmHWM"); }
 
 template <typename Work>
 std::optional<size_t> Growth(Work work) {

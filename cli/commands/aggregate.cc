@@ -12,12 +12,6 @@
 namespace fedagg::cli {
 namespace {
 
-Result<double> ParseWeight(std::string_view text) {
-  const auto weight = ParseNumber<double>(text);
-  if (weight && std::isfinite(*weight) && *weight >= 0) return *weight;
-  return Fail("'{}' is not a number from 0", text);
-}
-
 // In parallel, since an npz file has checksums to verify and may need inflating.
 Result<std::vector<ModelFile>> OpenAll(std::span<const std::string> paths) {
   std::vector<std::optional<Result<ModelFile>>> opened(paths.size());
@@ -46,7 +40,7 @@ class AggregateCommand final : public Command {
         PreFlag(spec_),
         RuleOptionFlag(spec_),
         {"weights", "W,...", "One for each file, such as its examples [equal]",
-         Into(weights_, ListOf(ParseWeight))},
+         Into(weights_, ListOf(NumberFromZero))},
         {"reference", "FILE", "The previous model, which clipping measures from [zero]",
          Into(reference_, NonEmpty)},
         BuffersFlag(spec_),

@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/security.h"
+#include "core/base/client_name.h"
 #include "core/base/log.h"
 #include "core/tls/issue.h"
 
@@ -27,7 +28,7 @@ Result<std::string> ParseName(std::string_view text) {
     return Fail("'{}' is not up to {} letters, digits and . _ - @, with no dot first", text,
                 tls::kMaxCommonNameBytes);
   }
-  if (text.starts_with("unnamed-")) return Fail("names that start 'unnamed-' are the server's");
+  FEDAGG_TRY(CheckClientName(text));
   return std::string(text);
 }
 

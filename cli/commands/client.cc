@@ -50,7 +50,7 @@ class ClientCommand final : public Command {
         {"key", "FILE", "Its key", Into(session_.key, NonEmpty)},
         {"token-file", "FILE", "Holds this client's token [$FEDAGG_TOKEN]",
          Into(session_.token, ReadSecret)},
-        {"insecure", "", "Send the token to another machine without TLS",
+        {"insecure", "", "Send the token, or use a broker or store, beyond loopback without TLS",
          Into(session_.insecure, TrueOrFalse)},
         {"run-id", "NAME", "Through a broker: the server's --run-id",
          Into(session_.run_id, NonEmpty)},

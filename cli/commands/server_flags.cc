@@ -1,7 +1,6 @@
 #include "cli/commands/server_flags.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include <fmt/ranges.h>
 
@@ -33,12 +32,6 @@ Result<Duration> ParseStallTimeout(std::string_view text) {
   const Duration timeout = FEDAGG_TRY(ParseDuration(text));
   if (timeout < std::chrono::seconds(1)) return Fail("'{}' is under 1s", text);
   return timeout;
-}
-
-Result<double> ParseDelta(std::string_view text) {
-  const auto delta = ParseNumber<double>(text);
-  if (delta && std::isfinite(*delta) && *delta >= 0) return *delta;
-  return Fail("'{}' is not a number from 0", text);
 }
 
 Setter GoalSetter(Goal& goal, bool maximize) {
@@ -119,7 +112,7 @@ std::vector<Flag> EvaluationFlags(ServerOptions& options) {
       {"patience", "N", "Stop after so many evaluations without improvement [never]",
        Into(goal.patience, WholeNumber(1))},
       {"min-delta", "X", "An improvement must be more than this [0]",
-       Into(goal.min_delta, ParseDelta)},
+       Into(goal.min_delta, NumberFromZero)},
   };
 }
 
@@ -146,7 +139,8 @@ std::vector<Flag> SecurityFlags(SecurityOptions& security) {
        Into(security.client_authority, NonEmpty)},
       {"roster", "FILE", "The tokens and certificates that may join; read again when it changes",
        Into(security.roster, NonEmpty)},
-      {"insecure", "", "Listen beyond loopback without TLS and authentication",
+      {"insecure", "",
+       "Listen, or use a broker or store, beyond loopback without TLS and authentication",
        Into(security.insecure, TrueOrFalse)},
   };
 }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "cli/experiment/cluster.h"
 #include "core/base/address.h"
 

@@ -1,9 +1,9 @@
 #include "cli/experiment/experiment.h"
 
 #include "cli/command.h"
-#include "cli/experiment/pipeline.h"
 #include "cli/experiment/summary.h"
 #include "cli/experiment/trial.h"
+#include "core/base/sleep.h"
 
 namespace fedagg::cli::experiment {
 

@@ -1,9 +1,9 @@
 #include "client/sdk/connection.h"
 
 #include <algorithm>
-#include <random>
 #include <utility>
 
+#include "core/base/jitter.h"
 #include "core/base/log.h"
 #include "core/base/units.h"
 #include "core/tls/pem.h"
@@ -18,12 +18,6 @@ using enum Hangup::Kind;
 constexpr Duration kFirstBackOff = milliseconds(100);
 constexpr Duration kLastBackOff = std::chrono::seconds(5);
 constexpr Duration kGoodbyeTimeout = std::chrono::seconds(5);
-
-// From half of `span` to all of it, so that clients cut off together do not come back together.
-Duration Jittered(Duration span) {
-  std::random_device entropy;
-  return Duration(std::uniform_int_distribution(span.count() / 2, span.count())(entropy));
-}
 
 Duration StallTimeoutOf(const v1::Welcome& welcome) {
   constexpr uint64_t kDay = 86'400'000;

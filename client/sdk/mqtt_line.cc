@@ -5,14 +5,11 @@
 #include <mutex>
 #include <random>
 
+#include "client/sdk/mqtt_route.h"
 #include "client/sdk/porter.h"
-#include "core/base/client_name.h"
 #include "core/base/log.h"
 #include "core/base/sleep.h"
-#include "core/mqtt/connection.h"
-#include "core/tls/pem.h"
 #include "proto/mqtt/envelope.h"
-#include "proto/mqtt/topics.h"
 #include "proto/native/codec.h"
 #include "proto/native/transfer.h"
 
@@ -28,14 +25,7 @@ constexpr size_t kMostQueued = 2;  // Chunks that the reader has yet to take.
 constexpr Duration kNoticeDelay = std::chrono::seconds(3);
 
 // What a client's lines share, one after another.
-struct Route {
-  mqtt::Account account;
-  mqtt::Topics topics;
-  StoreAccess store;
-  std::string name;
-  std::string token;
-  bool wants_final_model;
-
+struct Shared : MqttRoute {
   uint64_t newest_start = 0;         // Of any server that has answered.
   std::optional<TimePoint> noticed;  // When a notice was first seen, since then.
 };
@@ -47,7 +37,7 @@ uint64_t NewStreamId() {
 
 class MqttLine final : public Line {
  public:
-  explicit MqttLine(std::shared_ptr<Route> route) : route_(std::move(route)) {}
+  explicit MqttLine(std::shared_ptr<Shared> route) : route_(std::move(route)) {}
 
   ~MqttLine() override {
     End({});  // From here on, neither of the two calls the other.
@@ -201,7 +191,8 @@ class MqttLine final : public Line {
   }
 
   void Handle(v1::Down& down) {
-    if (down.has_download()) porter_->Download(down.download(), model_, fetch_);
+    if (down.has_download() && down.download().task() == fetch_.task())
+      porter_->Download(down.download(), model_, fetch_);
     if (down.has_grant()) porter_->Upload(down.grant());
     if (down.has_message()) Deliver(std::move(*down.mutable_message()));
   }
@@ -278,7 +269,7 @@ class MqttLine final : public Line {
 
   std::mutex mutex_;  // Guards the rest.
   std::condition_variable changed_;
-  const std::shared_ptr<Route> route_;
+  const std::shared_ptr<Shared> route_;
   std::deque<v1::ServerMessage> inbox_;
   std::optional<Hangup> ending_;
 
@@ -302,40 +293,10 @@ class MqttLine final : public Line {
                                        [this](const Error& error) { OnStoreFailure(error); }});
 };
 
-Result<mqtt::Account> AccountOf(const ClientOptions& options) {
-  auto account = FEDAGG_TRY(
-      mqtt::Account::At(options.server, mqtt::LevelOf(options.name)).In("the server's address"));
-  if (options.name.empty() || options.run_id.empty()) {
-    return Fail("through a broker, a client needs a name and the server's run id");
-  }
-  FEDAGG_TRY(CheckClientName(options.name));
-  account.password = options.mqtt_password;
-  account.ca = options.ca;
-  account.certificate = options.certificate;
-  account.key = options.key;
-  FEDAGG_TRY(account.CheckFiles());
-  if (options.tls && !account.tls) return Fail("for TLS, the address starts mqtts://");
-  if (account.is_private() || options.insecure) return account;
-  return Fail(
-      "without TLS anybody on the way to {} could read the password and the links to the models: "
-      "use mqtts://, or the 'insecure' option",
-      account.address.ToString());
-}
-
 }  // namespace
 
 Result<Dialer> MakeMqttDialer(const ClientOptions& options) {
-  mqtt::Account account = FEDAGG_TRY(AccountOf(options));
-  mqtt::Topics topics = FEDAGG_TRY(mqtt::Topics::Of(options.run_id));
-  StoreAccess store{.ca = options.s3_ca};
-  if (!store.ca.empty()) FEDAGG_TRY(tls::ReadAuthority(store.ca));
-  if (!options.s3.empty()) {
-    store.bucket = FEDAGG_TRY(s3::Bucket::At(options.s3, s3::Keys::FromEnvironment(), store.ca)
-                                  .In("the store's address"));
-  }
-  const auto route = std::make_shared<Route>(
-      Route{std::move(account), std::move(topics), std::move(store), options.name,
-            std::string(Trim(options.token)), options.on_model != nullptr});
+  const auto route = std::make_shared<Shared>(Shared{FEDAGG_TRY(MqttRoute::From(options))});
   return [route] { return std::make_unique<MqttLine>(route); };
 }
 

@@ -4,21 +4,6 @@
 
 namespace fedagg::sdk {
 
-Result<s3::Request> StoreAccess::RequestFor(const std::string& method, const v1::Link& link) const {
-  if (!bucket) return s3::Request{method, link.url(), ca};
-  if (!bucket->can_sign()) {
-    if (bucket->Holds(link.url())) return s3::Request{method, link.url(), ca};
-  } else if (link.key().starts_with(bucket->prefix()) &&
-             link.key().find("..") == std::string::npos) {
-    s3::Action action{method, link.key()};
-    for (const char* name : {"partNumber", "uploadId"}) {
-      if (link.query().contains(name)) action.query[name] = link.query().at(name);
-    }
-    return bucket->RequestFor(action);
-  }
-  return Error{"the server names an object outside this client's store", ErrorCode::kTurnedAway};
-}
-
 void Porter::Download(v1::Download download, v1::GlobalModel model, v1::Fetch fetch) {
   Post([this, download = std::move(download), model = std::move(model),
         fetch = std::move(fetch)](const std::stop_token& stop) -> Status {

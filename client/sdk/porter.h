@@ -5,20 +5,11 @@
 #include <memory>
 #include <optional>
 
+#include "client/sdk/mqtt_route.h"
 #include "core/base/worker.h"
-#include "core/s3/bucket.h"
-#include "proto/mqtt/envelope.pb.h"
 #include "proto/mqtt/object.h"
 
 namespace fedagg::sdk {
-
-// How a client gets at the store.
-struct StoreAccess {
-  Result<s3::Request> RequestFor(const std::string& method, const v1::Link& link) const;
-
-  std::optional<s3::Bucket> bucket;  // Without one, any link that the server gives will do.
-  std::filesystem::path ca;
-};
 
 // Carries one task's models from and to the store, on a thread of its own. Its calls come one at a
 // time, and do not block.

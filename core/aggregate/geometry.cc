@@ -7,8 +7,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/aggregate/linear_algebra.h"
-
 namespace fedagg {
 namespace {
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/base/file.h"
+#include "core/base/releaser.h"
 
 namespace fedagg {
 namespace {
@@ -22,10 +23,6 @@ class ZipError {
 
  private:
   zip_error_t error_{};
-};
-
-struct CloseMember {
-  void operator()(zip_file_t* member) const { zip_fclose(member); }
 };
 
 bool AddMember(zip_t* archive, const ZipMember& member, bool compress) {
@@ -106,7 +103,8 @@ std::vector<std::string> ZipReader::Names() const {
 Result<Bytes> ZipReader::Read(size_t index, std::vector<Buffer>& storage) const {
   constexpr size_t kBestCompression = 1032;  // Of deflate.
   zip_stat_t facts;
-  const std::unique_ptr<zip_file_t, CloseMember> member(zip_fopen_index(archive_.get(), index, 0));
+  const std::unique_ptr<zip_file_t, Releaser<zip_fclose>> member(
+      zip_fopen_index(archive_.get(), index, 0));
   if (member == nullptr || zip_stat_index(archive_.get(), index, 0, &facts) != 0) {
     return Fail("{}", zip_strerror(archive_.get()));
   }

@@ -7,6 +7,7 @@
 #include <fmt/chrono.h>
 
 #include "core/base/text.h"
+#include "core/base/url.h"
 #include "core/tls/pem.h"
 
 namespace fedagg::s3 {
@@ -70,7 +71,6 @@ Result<Bucket> Bucket::At(std::string_view location, std::optional<Keys> keys,
   if (PercentEncoded(url.path, "/") != url.path || url.path.find("//") != std::string::npos) {
     return Fail("a bucket and a prefix may hold only letters, digits and - . _ ~ /");
   }
-  bucket.address_ = url.address;
   bucket.host_ = url.address.ToString();
   if (url.address.port == 0 || url.address.port == (url.scheme == "http" ? 80 : 443)) {
     bucket.host_.erase(bucket.host_.rfind(':'));

@@ -5,7 +5,6 @@
 #include <optional>
 #include <string>
 
-#include "core/base/url.h"
 #include "core/s3/request.h"
 
 namespace fedagg::s3 {
@@ -35,7 +34,7 @@ class Bucket {
 
   const std::string& prefix() const { return prefix_; }  // Empty, or ends with a slash.
   bool can_sign() const { return keys_.has_value(); }
-  bool is_private() const { return url_.starts_with("https://") || address_.IsThisMachine(); }
+  bool is_private() const { return IsPrivate(url_); }
 
   // Whether a URL that another has signed is of this bucket and prefix.
   bool Holds(std::string_view url) const;
@@ -50,7 +49,6 @@ class Bucket {
  private:
   Bucket() = default;
 
-  Address address_;
   std::string host_;  // As the header has it.
   std::string url_;   // Of that host.
   std::string path_;  // Of the bucket; empty if the host names it.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <memory>
-#include <random>
 
 #include <curl/curl.h>
 
+#include "core/base/jitter.h"
 #include "core/base/releaser.h"
 #include "core/base/sleep.h"
 #include "core/base/text.h"
@@ -33,6 +33,11 @@ CURL* Handle() {
   FEDAGG_CHECK(handle != nullptr);
   curl_easy_reset(handle.get());
   return handle.get();
+}
+
+bool IsOnThisMachine(std::string_view url) {
+  const Result<Url> plain = Url::Parse(url.substr(0, url.find('/', url.find("://") + 3)));
+  return plain.ok() && plain->address.IsThisMachine();
 }
 
 class Attempt {
@@ -88,8 +93,7 @@ class Attempt {
     Set(CURLOPT_WRITEFUNCTION, OnData);
     Set(CURLOPT_WRITEDATA, this);
     if (!request_.ca.empty()) Set(CURLOPT_CAINFO, request_.ca.c_str());
-    const Result<Url> plain = Url::Parse(url.substr(0, url.find('?')));
-    if (plain.ok() && plain->address.IsThisMachine()) Set(CURLOPT_NOPROXY, "*");
+    if (IsOnThisMachine(url)) Set(CURLOPT_NOPROXY, "*");
     if (const auto& range = request_.range) {
       Set(CURLOPT_RANGE, fmt::format("{}-{}", range->begin + delivered_, range->end - 1).c_str());
     }
@@ -166,7 +170,6 @@ class Attempt {
 
 Result<Request::Response> Request::Send(const std::stop_token& stop) const {
   uint64_t delivered = 0;
-  std::random_device entropy;
   for (int failures = 1;; ++failures) {
     const uint64_t before = delivered;
     Result<Response> response = Attempt(*this, delivered, stop).Run();
@@ -175,11 +178,12 @@ Result<Request::Response> Request::Send(const std::stop_token& stop) const {
     if (response.error().code != ErrorCode::kUnreachable || failures >= attempts) {
       return std::move(response).In(fmt::format("a {} to the store failed", method));
     }
-    const Duration most = std::min(kFirstBackOff * (1 << (failures - 1)), kLastBackOff);
-    FEDAGG_TRY(Sleep(
-        Duration(std::uniform_int_distribution(most.count() / 2, most.count())(entropy)), stop));
+    FEDAGG_TRY(
+        Sleep(Jittered(std::min(kFirstBackOff * (1 << (failures - 1)), kLastBackOff)), stop));
   }
 }
+
+bool IsPrivate(std::string_view url) { return url.starts_with("https://") || IsOnThisMachine(url); }
 
 std::vector<std::string> Elements(std::string_view xml, std::string_view name) {
   const std::string start = fmt::format("<{}>", name);

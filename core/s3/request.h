@@ -41,6 +41,9 @@ struct Request {
   int attempts = 9;
 };
 
+// Whether what is sent there has TLS, or stays on this machine.
+bool IsPrivate(std::string_view url);
+
 // The text of each such element, in S3's XML.
 std::vector<std::string> Elements(std::string_view xml, std::string_view name);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/buffer.h"
+#include "core/base/url.h"
 
 namespace fedagg::s3 {
 namespace {

@@ -27,7 +27,6 @@ class EncodedModel {
   EncodedModel(const EncodedModel&) = delete;
   EncodedModel& operator=(const EncodedModel&) = delete;
 
-  const SealedModel& model() const { return model_; }
   std::span<const Bytes> pieces() const { return pieces_; }
   size_t size() const { return Rope(pieces_).size(); }
 

@@ -31,7 +31,7 @@ build_image() {
   if buildah_here inspect --type image "localhost/$1" 2>/dev/null | grep "$digest" >/dev/null; then return; fi
   say "Building the image $1"
   compiled=$(ccache --get-config cache_dir) && mkdir -p "$compiled" || return
-  buildah_here build --isolation chroot --pull-never --format docker --force-rm --target "$2" \
+  buildah_here build --isolation chroot --pull-never --format docker --target "$2" \
     --build-arg BASE=localhost/base --volume "$compiled:/root/.cache/ccache" --label "sources=$digest" \
     --tag "localhost/$1" --file "$ROOT/docker/Dockerfile" "${@:3}" "$ROOT" >"$FEDAGG_IMAGES/log" 2>&1 ||
     { tail -n 60 "$FEDAGG_IMAGES/log" >&2 && return 1; }

@@ -1,6 +1,5 @@
 """Headless Chromium, through the few WebDriver calls that the tests need."""
 
-import base64
 import json
 import os
 import re
@@ -77,6 +76,3 @@ class Chromium(ExitStack):
     def complaints(self):
         """Errors of scripts, failed loads, and what the page's policy forbade."""
         return [entry["message"] for entry in self._call("/se/log", type="browser")]
-
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.devtools("Page.captureScreenshot")["data"]))

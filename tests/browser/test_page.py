@@ -110,7 +110,7 @@ def test_a_fleet_of_a_thousand_sorts_filters_and_unfolds(federation, browser):
 
 
 def test_folders_of_format_version_one_draw(browser, tmp_path):
-    for name in ("checkpoint-v1", "run-v1"):
+    for name in ("checkpoint-v1", "release-0.1.0", "run-v1"):
         folder = ROOT / "tests/fixtures" / name
         (page := tmp_path / f"{name}.html").write_text(fedagg("status", folder, "--html").stdout)
         browser.open(page.as_uri())

@@ -104,9 +104,10 @@ def test_a_truncated_checkpoint_gives_way_to_the_one_before(federation):
     assert model_bytes(again) == expected
 
 
-def test_a_checkpoint_of_format_version_one_resumes(federation, tmp_path):
+@pytest.mark.parametrize("fixture", ["checkpoint-v1", "release-0.1.0"])
+def test_a_checkpoint_of_format_version_one_resumes(federation, tmp_path, fixture):
     flags = ["--rounds=4", "--deterministic", *STATEFUL]
-    shutil.copytree(ROOT / "tests/fixtures/checkpoint-v1", tmp_path / "old")
+    shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / "old")
     resumed = finish(federation, *flags, out=tmp_path / "old")
     assert "after round 2" in resumed.log()
     assert resumed.fleet()["clients"]["n0"]["accepted"] == 4

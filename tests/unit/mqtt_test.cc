@@ -6,6 +6,7 @@
 #include <fstream>
 #include <numeric>
 
+#include "client/sdk/mqtt_route.h"
 #include "core/base/file.h"
 #include "core/s3/upload.h"
 #include "core/tensor/safetensors.h"
@@ -135,6 +136,13 @@ TEST(Bucket, TakesEachFormOfAddress) {
   EXPECT_EQ(root("s3://b.c"), "https://s3.eu-west-1.amazonaws.com/b.c/");
   EXPECT_EQ(root("https://a.invalid:443/b/p"), "https://a.invalid/b/p/");
   EXPECT_EQ(root("http://[::1]:9000/b/"), "http://[::1]:9000/b/");
+}
+
+TEST(StoreAccess, FollowsNoLinkInTheClearUnlessTold) {
+  v1::Link link;
+  link.set_url("http://a.invalid/b/key?c=d");
+  EXPECT_THAT(sdk::StoreAccess().RequestFor("PUT", link), FailsWith("without TLS"));
+  EXPECT_THAT(sdk::StoreAccess{.insecure = true}.RequestFor("PUT", link), IsOk());
 }
 
 TEST(Upload, KeepsToTenThousandPartsAndTakesNoMarkup) {

@@ -3,7 +3,6 @@
 #include "proto/flower/messages.h"
 #include "proto/flower/scalars.h"
 #include "proto/flower/tensors.h"
-#include "server/coordinator/tally.h"
 
 namespace fedagg::flower {
 namespace {

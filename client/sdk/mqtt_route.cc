@@ -1,0 +1,75 @@
+#include "client/sdk/mqtt_route.h"
+
+#include "core/base/client_name.h"
+#include "core/tls/pem.h"
+
+namespace fedagg::sdk {
+namespace {
+
+Result<mqtt::Account> AccountOf(const ClientOptions& options) {
+  auto account = FEDAGG_TRY(
+      mqtt::Account::At(options.server, mqtt::LevelOf(options.name)).In("the server's address"));
+  if (options.name.empty() || options.run_id.empty()) {
+    return Fail("through a broker, a client needs a name and the server's run id");
+  }
+  FEDAGG_TRY(CheckClientName(options.name));
+  account.password = options.mqtt_password;
+  account.ca = options.ca;
+  account.certificate = options.certificate;
+  account.key = options.key;
+  FEDAGG_TRY(account.CheckFiles());
+  if (options.tls && !account.tls) return Fail("for TLS, the address starts mqtts://");
+  if (account.is_private() || options.insecure) return account;
+  return Fail(
+      "without TLS anybody on the way to {} could read the password and the links to the models: "
+      "use mqtts://, or the 'insecure' option",
+      account.address.ToString());
+}
+
+std::optional<s3::Request> Choose(const StoreAccess& store, const std::string& method,
+                                  const v1::Link& link) {
+  const std::optional<s3::Bucket>& bucket = store.bucket;
+  if (!bucket || !bucket->can_sign()) {
+    if (bucket && !bucket->Holds(link.url())) return std::nullopt;
+    return s3::Request{method, link.url(), store.ca};
+  }
+  if (!link.key().starts_with(bucket->prefix()) || link.key().find("../") != std::string::npos)
+    return std::nullopt;
+  s3::Action action{method, link.key()};
+  for (const char* name : {"partNumber", "uploadId"}) {
+    if (link.query().contains(name)) action.query[name] = link.query().at(name);
+  }
+  return bucket->RequestFor(action);
+}
+
+}  // namespace
+
+Result<s3::Request> StoreAccess::RequestFor(const std::string& method, const v1::Link& link) const {
+  std::optional<s3::Request> request = Choose(*this, method, link);
+  if (!request)
+    return Error{"the server names an object outside this client's store", ErrorCode::kTurnedAway};
+  if (insecure || s3::IsPrivate(request->url)) return *std::move(request);
+  return Error{
+      "without TLS anybody on the way to the store could read the models: it takes https://, or "
+      "the 'insecure' option",
+      ErrorCode::kTurnedAway};
+}
+
+Result<MqttRoute> MqttRoute::From(const ClientOptions& options) {
+  mqtt::Account account = FEDAGG_TRY(AccountOf(options));
+  mqtt::Topics topics = FEDAGG_TRY(mqtt::Topics::Of(options.run_id));
+  StoreAccess store{.ca = options.s3_ca, .insecure = options.insecure};
+  if (!store.ca.empty()) FEDAGG_TRY(tls::ReadAuthority(store.ca));
+  if (!options.s3.empty()) {
+    store.bucket = FEDAGG_TRY(s3::Bucket::At(options.s3, s3::Keys::FromEnvironment(), store.ca)
+                                  .In("the store's address"));
+  }
+  return MqttRoute{std::move(account),
+                   std::move(topics),
+                   std::move(store),
+                   options.name,
+                   std::string(Trim(options.token)),
+                   options.on_model != nullptr};
+}
+
+}  // namespace fedagg::sdk

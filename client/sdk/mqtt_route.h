@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "client/client.h"
+#include "core/mqtt/connection.h"
+#include "core/s3/bucket.h"
+#include "proto/mqtt/envelope.pb.h"
+#include "proto/mqtt/topics.h"
+
+namespace fedagg::sdk {
+
+// How a client gets at the store.
+struct StoreAccess {
+  Result<s3::Request> RequestFor(const std::string& method, const v1::Link& link) const;
+
+  std::optional<s3::Bucket> bucket;  // Without one, any link that the server gives will do.
+  std::filesystem::path ca;
+  bool insecure = false;  // Lets models go to another machine without TLS.
+};
+
+// A client's options for a broker and a store, once they have been checked.
+struct MqttRoute {
+  static Result<MqttRoute> From(const ClientOptions& options);
+
+  mqtt::Account account;
+  mqtt::Topics topics;
+  StoreAccess store;
+  std::string name;
+  std::string token;
+  bool wants_final_model;
+};
+
+}  // namespace fedagg::sdk
