@@ -20,7 +20,7 @@ std::vector<Flag> BrokerOptions::Flags() {
 }
 
 Result<std::optional<mqtt::Services>> BrokerOptions::Resolve(bool insecure) const {
-  if (broker.empty() && store.empty() && run_id.empty()) return std::nullopt;
+  if (*this == BrokerOptions()) return std::nullopt;
   if (broker.empty() || store.empty() || run_id.empty())
     return Fail("--mqtt, --s3 and --run-id are needed together");
   mqtt::Topics topics = FEDAGG_TRY(mqtt::Topics::Of(run_id));

@@ -17,6 +17,8 @@ struct BrokerOptions {
   // asked for.
   Result<std::optional<mqtt::Services>> Resolve(bool insecure) const;
 
+  bool operator==(const BrokerOptions&) const = default;
+
   std::string broker;
   std::filesystem::path password_file;
   std::filesystem::path broker_ca;

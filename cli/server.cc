@@ -86,6 +86,13 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
 
   auto services = FEDAGG_TRY(options.broker.Resolve(options.security.insecure));
 
+  if (const SecurityOptions& security = options.security;
+      services && security.client_authority && !security.roster && !security.certs) {
+    return Fail(
+        "no certificate reaches the server through a broker: with --client-ca, --mqtt needs a "
+        "--roster of tokens");
+  }
+
   SealedModel initial_model;
   if (options.initial_model) {
     initial_model = FEDAGG_TRY(ReadSafetensors(*options.initial_model));
@@ -134,13 +141,14 @@ Status Server::Listen() {
   runtime_.emplace(std::move(setup_));
   signals_.emplace([this](std::string_view signal) {
     runtime_->Abort(fmt::format("stopped by {}", signal), RunState::kStopped);
+    signalled_.request_stop();
   });
   site_ = FEDAGG_TRY(http::Site::Open(http_, *runtime_));
   listener_ = FEDAGG_TRY(Listener::Start(listen_, *gate_, *runtime_));
   if (services_) {
     const StreamLimits& limits = listen_.limits;
-    broker_ = FEDAGG_TRY(
-        mqtt::Adapter::Start(*services_, limits.stall_timeout, limits.budget, *gate_, *runtime_));
+    broker_ = FEDAGG_TRY(mqtt::Adapter::Start(*services_, limits.stall_timeout, limits.budget,
+                                              *gate_, *runtime_, signalled_.get_token()));
     LogInfo("taking clients of the run '{}' through the broker at {}", services_->topics.run_id(),
             services_->broker.address.ToString());
   }
@@ -151,7 +159,7 @@ Status Server::Listen() {
 Status Server::Run() {
   const Status outcome = runtime_->Run();
   if (const auto ending = runtime_->Ending(); ending && broker_ != nullptr)
-    broker_->Announce(*ending);
+    broker_->Announce(*ending, shutdown_timeout_, signalled_.get_token());
   if (runtime_->has_model()) {
     outcome.ok() ? LogInfo("done: the model and the records are in {}", folder_.string())
                  : LogInfo("to resume, give --out {}", folder_.string());

@@ -53,7 +53,9 @@ class Server {
   std::optional<mqtt::Services> services_;
   RunSetup setup_;
   std::filesystem::path folder_ = setup_.folder.path();
+  Duration shutdown_timeout_ = setup_.plan.shutdown_timeout;
   std::optional<Runtime> runtime_;
+  std::stop_source signalled_;
   std::optional<SignalWatch> signals_;
   std::unique_ptr<http::Site> site_;
   std::unique_ptr<Listener> listener_;

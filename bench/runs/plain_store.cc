@@ -59,7 +59,7 @@ void Main(std::span<char*> words) {
     }
     clients.clear();
     fmt::print("{}\n", Seconds(Clock::now() - start));
-    FEDAGG_CHECK(s3::Sweep(store.bucket, "plain/", "", 1).ok());
+    FEDAGG_CHECK(s3::Sweep(store.bucket, "plain/", "", {}).ok());
   }
 }
 

@@ -9,7 +9,7 @@ namespace {
 class ServeCommand final : public Command {
  public:
   Help help() const override {
-    return {"serve", "Run a federation that clients join over gRPC",
+    return {"serve", "Run a federation that clients join over gRPC or through a broker",
             "fedagg serve --rounds 20 --min-clients 10 --rule multi-krum --byzantine 2 --out run1",
             ApplyConfigFile};
   }

@@ -86,7 +86,9 @@ void AddStager(const Spec& spec, std::string_view path, Json& pod) {
   const std::string wait = fmt::format("until [ -e {} ]; do sleep 0.2; done", kStagedMark);
   pod["spec"]["initContainers"].push_back(
       Helper(spec, kStager, wait, Mount("stage", kStageFolder)));
-  pod["spec"]["containers"][0]["volumeMounts"].push_back(Mount("stage", path));
+  Json files = Mount("stage", path);
+  files["subPath"] = kStagedFiles;
+  pod["spec"]["containers"][0]["volumeMounts"].push_back(files);
   pod["spec"]["volumes"].push_back(Scratch("stage"));
 }
 

@@ -19,6 +19,7 @@ inline constexpr const char* kStager = "stager";  // Holds the pod back until kS
 inline constexpr const char* kKeeper = "keeper";  // Outlives the server, to hand over its files.
 
 inline constexpr const char* kStageFolder = "/stage";
+inline constexpr const char* kStagedFiles = "files";  // In that. Its own mode is not ours to set.
 inline constexpr const char* kStagedMark = "/tmp/staged";
 inline constexpr const char* kRunFolder = "/var/lib/fedagg/run";
 

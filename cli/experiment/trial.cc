@@ -108,8 +108,8 @@ class Trial {
         "tar", "--create", "--dereference", "--mode=u+rwX", "--directory=" + pod.folder.string(),
         "--"};
     std::ranges::move(std::exchange(pod.files, {}), std::back_inserter(pack));
-    const Words unpack = {"tar",     "--extract",   "--no-overwrite-dir",
-                          "--touch", "--directory", kStageFolder};
+    const Words unpack = {"tar", "--extract", "--directory", kStageFolder,
+                          fmt::format("--one-top-level={}", kStagedFiles)};
     const Pipeline copy{.programs = {pack, pod.cluster->Exec(pod.name, kStager, unpack)},
                         .timeout = spec_.command_timeout,
                         .stop = stop_};

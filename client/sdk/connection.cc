@@ -70,7 +70,7 @@ void Connection::KeepDialling() {
                  FormatDuration(options_.reconnect_timeout), hangup.reason);
       lost = now;
       patience = options_.reconnect_timeout;
-      back_off = kFirstBackOff;
+      if (!hangup.in_vain) back_off = kFirstBackOff;
     }
     lost = std::max(lost, conversation_.busy() ? now : last_busy_);
     if (is_final) {
@@ -112,7 +112,8 @@ Hangup Connection::Talk(Line& line, TimePoint give_up) {
   reader.join();
   writer.join();
   const Hangup hangup = line.Finish();
-  return fault && hangup.kind == kPassing ? Hangup{fault->message} : hangup;
+  return fault && hangup.kind == kPassing ? Hangup{fault->message, kPassing, hangup.in_vain}
+                                          : hangup;
 }
 
 void Connection::Read(Line& line) {

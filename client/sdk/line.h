@@ -20,6 +20,7 @@ struct Hangup {
 
   std::string reason;
   Kind kind = Kind::kPassing;
+  bool in_vain = false;  // The line got no task done, so the next should be in no hurry.
 };
 
 // The client's end of one stream. One thread may read while another writes and a third cancels.

@@ -88,12 +88,12 @@ class MqttLine final : public Line {
     if (welcomed_) return Close({"it heard nothing sound from the server"});
     const auto nobody =
         fmt::format("no server of the run '{}' answers at the broker", route_->topics.run_id());
-    EndLocked(subscribed_ ? Hangup{nobody, kUnanswered} : Hangup{});
+    EndLocked({subscribed_ ? nobody : "no broker answers there", kUnanswered});
   }
 
   Hangup Finish() override {
     const Lock lock(mutex_);
-    return *ending_;
+    return {ending_->reason, ending_->kind, /*in_vain=*/!receipted_};
   }
 
  private:
@@ -147,8 +147,13 @@ class MqttLine final : public Line {
 
   void OnStoreFailure(const Error& error) {
     const Lock lock(mutex_);
-    Close(
-        {error.message, error.code == ErrorCode::kTurnedAway || by_notice_ ? kRefusal : kPassing});
+    if (!by_notice_)
+      return Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing});
+    if (ending_) return;
+    LogWarning("the final model cannot be had: {}", error.message);
+    v1::ServerMessage message;
+    message.mutable_task()->set_kind(v1::Task::FINISH);
+    Deliver(std::move(message));
   }
 
   void End(Hangup hangup) {
@@ -199,6 +204,7 @@ class MqttLine final : public Line {
 
   void Deliver(v1::ServerMessage message) {
     welcomed_ |= message.has_welcome();
+    receipted_ |= message.has_receipt();
     if (message.has_task()) model_ = message.task().model();
     if (message.has_task() || message.has_receipt()) porter_->Drop();
     inbox_.push_back(std::move(message));
@@ -276,6 +282,7 @@ class MqttLine final : public Line {
   v1::Knock knock_;
   bool subscribed_ = false;
   bool welcomed_ = false;
+  bool receipted_ = false;
   uint64_t sent_ = 0;
   mqtt::Sequencer<v1::Down> sequencer_;
   std::optional<v1::Notice> notice_;

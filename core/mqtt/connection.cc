@@ -185,6 +185,7 @@ class Link final : public Connection {
     if (const auto side = ReadTls(account_); client_ != nullptr && !greeted_ && side.ok()) {
       const auto cause =
           tls::Diagnose(account_.address, account_.tls ? std::optional(*side) : std::nullopt);
+      if (!cause && account_.tls) error.message += "; if it has no TLS, its address starts mqtt://";
       if (cause) return {cause->message, ErrorCode::kTurnedAway};
     }
     return {fmt::format("the broker at {}: {}", account_.address.ToString(), error.message),

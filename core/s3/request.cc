@@ -16,6 +16,7 @@ namespace fedagg::s3 {
 namespace {
 
 constexpr size_t kMostReplyBytes = size_t{16} << 20;
+constexpr int kAttempts = 9;
 constexpr long kBufferBytes = 256L << 10;
 constexpr long kConnectSeconds = 10;
 constexpr long kSilenceSeconds = 60;
@@ -35,8 +36,13 @@ CURL* Handle() {
   return handle.get();
 }
 
+// The part before the path, which holds no secret.
+std::string_view Origin(std::string_view url) {
+  return url.substr(0, url.find_first_of("/?", url.find("://") + 3));
+}
+
 bool IsOnThisMachine(std::string_view url) {
-  const Result<Url> plain = Url::Parse(url.substr(0, url.find('/', url.find("://") + 3)));
+  const Result<Url> plain = Url::Parse(Origin(url));
   return plain.ok() && plain->address.IsThisMachine();
 }
 
@@ -61,7 +67,7 @@ class Attempt {
     }
     const long status = HttpStatus();
     curl_easy_reset(curl_);
-    if (stop_.stop_requested()) return Interrupted();
+    if (stop_.stop_requested()) return Fail("it was not waited for any longer");
     FEDAGG_TRY(taken_);
     // A store that refuses a body may hang up before it has all of it.
     if (code == CURLE_OK || status >= 300) return Judge(status);
@@ -120,10 +126,13 @@ class Attempt {
     const std::string code = codes.empty() ? "" : Shortened(codes.front(), 64);
     const bool passing = (status >= 500 && status != 501) || status == 408 || status == 429 ||
                          std::ranges::count(kPassingCodes, code) > 0;
+    // A fresh link mends that.
+    const bool has_expired = response_.body.find("Request has expired") != std::string::npos;
+    const bool denied = (status == 401 || status == 403) && !has_expired;
     return Error{fmt::format("it answers {}{}{}", status, code.empty() ? "" : " ", code),
-                 passing                          ? ErrorCode::kUnreachable
-                 : status == 401 || status == 403 ? ErrorCode::kTurnedAway
-                                                  : ErrorCode::kOther};
+                 passing  ? ErrorCode::kUnreachable
+                 : denied ? ErrorCode::kTurnedAway
+                          : ErrorCode::kOther};
   }
 
   uint64_t Wanted() const { return request_.range->end - request_.range->begin - delivered_; }
@@ -173,13 +182,14 @@ Result<Request::Response> Request::Send(const std::stop_token& stop) const {
   for (int failures = 1;; ++failures) {
     const uint64_t before = delivered;
     Result<Response> response = Attempt(*this, delivered, stop).Run();
-    if (response.ok() || stop.stop_requested()) return response;
+    if (response.ok()) return response;
     if (delivered > before) failures = 1;
-    if (response.error().code != ErrorCode::kUnreachable || failures >= attempts) {
-      return std::move(response).In(fmt::format("a {} to the store failed", method));
-    }
-    FEDAGG_TRY(
-        Sleep(Jittered(std::min(kFirstBackOff * (1 << (failures - 1)), kLastBackOff)), stop));
+    const bool may_pass = response.error().code == ErrorCode::kUnreachable && failures < kAttempts;
+    if (may_pass &&
+        Sleep(Jittered(std::min(kFirstBackOff * (1 << (failures - 1)), kLastBackOff)), stop).ok())
+      continue;
+    return std::move(response).In(
+        fmt::format("a {} to the store at {} failed", method, Origin(url)));
   }
 }
 

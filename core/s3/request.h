@@ -37,8 +37,6 @@ struct Request {
   // These two go together. Each byte is given once and in order, however many tries that takes.
   std::optional<Range> range;
   std::function<Status(Bytes)> on_data;
-
-  int attempts = 9;
 };
 
 // Whether what is sent there has TLS, or stays on this machine.

@@ -63,18 +63,15 @@ Status Upload::Complete(const std::stop_token& stop) {
   return {};
 }
 
-Action Upload::Removal() const {
-  if (id_.empty()) return {"DELETE", key_};
-  return {"DELETE", key_, {{"uploadId", id_}}};
+// The store may have completed it without our hearing.
+std::vector<Action> Upload::Removal() const {
+  if (id_.empty()) return {{"DELETE", key_}};
+  return {{"DELETE", key_, {{"uploadId", id_}}}, {"DELETE", key_}};
 }
 
 Status Sweep(const Bucket& bucket, const std::string& prefix, const std::string& kept,
-             int attempts) {
-  const auto send = [&](const Action& action) {
-    Request request = bucket.RequestFor(action);
-    request.attempts = attempts;
-    return request.Send({});
-  };
+             const std::stop_token& stop) {
+  const auto send = [&](const Action& action) { return bucket.RequestFor(action).Send(stop); };
   for (Action list{"GET", "", {{"list-type", "2"}, {"prefix", prefix}}};;) {
     const auto page = FEDAGG_TRY(send(list));
     const std::vector<std::string> keys = Elements(page.body, "Key");

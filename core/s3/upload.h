@@ -29,7 +29,7 @@ class Upload {
   Action Get() const { return {"GET", key_}; }
 
   // What removes it, however far it has got.
-  Action Removal() const;
+  std::vector<Action> Removal() const;
 
  private:
   const Bucket& bucket_;
@@ -42,6 +42,6 @@ class Upload {
 
 // Removes each object and open upload whose key starts with `prefix`, apart from `kept`.
 Status Sweep(const Bucket& bucket, const std::string& prefix, const std::string& kept,
-             int attempts);
+             const std::stop_token& stop);
 
 }  // namespace fedagg::s3

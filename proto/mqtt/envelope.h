@@ -19,12 +19,15 @@ bool FromJson(const std::string& json, google::protobuf::Message& envelope);
 template <typename Envelope>
 class Sequencer {
  public:
-  // One from too far ahead is dropped too. The gap then silences the stream, which replaces it.
+  // One that is too far ahead, or too large to hold, is dropped too. The gap then silences the
+  // stream, which gets it replaced.
   static constexpr uint64_t kMostAhead = 16;
+  static constexpr size_t kMostHeldBytes = size_t{1} << 20;
 
   void Add(Envelope envelope) {
     const uint64_t number = envelope.sequence();
-    if (number >= next_ && number - next_ <= kMostAhead)
+    if (number < next_ || number - next_ > kMostAhead) return;
+    if (number == next_ || envelope.ByteSizeLong() <= kMostHeldBytes)
       held_.try_emplace(number, std::move(envelope));
   }
 

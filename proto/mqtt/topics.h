@@ -26,6 +26,7 @@ class Topics {
   std::string To(std::string_view client) const { return Under("down/" + LevelOf(client)); }
   std::string FromAnyone() const { return Under("up/+"); }
   std::string ToAll() const { return Under("all"); }
+  std::string AmongServers() const { return Under("servers"); }
 
   // The client for which From gives this topic, if there is one.
   std::optional<std::string> SenderOf(std::string_view topic) const;

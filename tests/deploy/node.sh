@@ -28,7 +28,7 @@ cat >cni/bridge.conflist <<END
 END
 cat >containerd.toml <<END
 version = 2
-root = "$PWD/containerd"
+root = "/var/lib/containerd"
 [plugins."io.containerd.grpc.v1.cri"]
 sandbox_image = "localhost/pause:latest"
 disable_cgroup = true

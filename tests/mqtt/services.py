@@ -137,6 +137,7 @@ class Gateway(ExitStack):
                 pass
 
         server = self.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Request))
+        server.handle_error = lambda *_: None  # A request that was given up.
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()
         self.callback(server.shutdown)
         self.url = f"http://127.0.0.1:{server.server_port}/models"

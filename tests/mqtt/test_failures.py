@@ -1,12 +1,15 @@
 """Messages that come wrong, a store that errs, and each party restarting."""
 
 import collections
+import os
 import random
+import shutil
 import signal
+import threading
 
 import pytest
 from harness import wait_for
-from services import Gateway, Listener, Store
+from services import KEYS, Gateway, Listener, Store
 
 STEADY = ["--rounds=4", "--min-clients=2", "--deterministic"]
 LARGE = 5_000_000  # Two parts.
@@ -176,10 +179,66 @@ def test_a_damaged_object_is_never_used(brokered, store, kind):
 
 def test_a_lasting_refusal_is_not_retried(brokered, store):
     def meddle(request, forward):
-        return error(403, "AccessDenied") if request.command == "PUT" else forward()
+        return error(403, "AccessDenied") if "/update-" in request.path else forward()
 
     gateway = brokered.enter_context(Gateway(store, meddle))
     swarm = brokered.swarm(brokered.serve("--min-clients=1", f"--s3={gateway.url}"))
     assert swarm.wait() == 1
     assert "403 AccessDenied" in swarm.log()
-    assert gateway.count("PUT") == 1
+    assert gateway.count("PUT", "/update-") == 1
+
+
+def test_a_model_that_the_store_loses_is_put_there_again(brokered, store):
+    server = brokered.serve("--wait-for-commands", "--min-clients=1")
+    first = brokered.swarm(server)
+    server.ctl("train", "--rounds=1")
+    first.kill()
+    (lost,) = (store.folder / "data/models/fedagg-v1" / brokered.run_id).glob("model-000001-*")
+    shutil.rmtree(lost)
+    brokered.swarm(server)
+    server.wait_for_log("n0 rejoined")
+    server.ctl("train", "--rounds=1")
+    assert "putting the model in the store again" in server.log()
+
+
+def test_a_download_that_stands_still_costs_only_the_stall_timeout(brokered, store):
+    released = threading.Event()
+
+    def meddle(request, forward):
+        if request.command == "GET":
+            released.wait()
+        return forward()
+
+    gateway = brokered.enter_context(Gateway(store, meddle))
+    brokered.callback(released.set)
+    server = brokered.serve("--quorum=1", "--stall-timeout=3s")
+    brokered.swarm(server)
+    brokered.swarm(server, prefix="z", s3=gateway.url, env=os.environ | KEYS)
+    server.wait_for_log("z0 left: its download made no progress")
+
+
+def test_a_silent_store_does_not_keep_a_server_from_stopping(brokered, store):
+    released = threading.Event()
+    released.set()
+    gateway = brokered.enter_context(
+        Gateway(store, lambda _, forward: released.wait() and forward())
+    )
+    brokered.callback(released.set)
+    server = brokered.serve(f"--s3={gateway.url}")
+    server.wait_for_log("through the broker")
+    released.clear()
+    server.process.terminate()
+    assert server.process.wait(50) == 1
+    assert "objects may be left" in server.log()
+
+
+def test_a_start_that_fails_leaves_the_objects_of_that_run_id_alone(brokered, store):
+    server = brokered.serve("--wait-for-commands", "--min-clients=1")
+    swarm = brokered.swarm(server)
+    server.ctl("train", "--rounds=1")
+    rival = brokered.serve()
+    assert rival.wait() == 1
+    assert "another server has the --run-id" in rival.log()
+    assert any(name.startswith("model-000001") for name in store.objects(brokered.run_id))
+    server.ctl("train", "--rounds=1")
+    assert "warning" not in swarm.log()

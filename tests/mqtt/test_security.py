@@ -85,6 +85,11 @@ def test_each_fault_of_a_server_is_named_without_a_secret(secure):
         ([f"--mqtt-ca={secure.wrong_ca}"], {}, "is not trusted"),
         ([f"--s3-ca={secure.wrong_ca}"], {}, "certificate"),
         ([f"--s3={secure.store.url}-absent"], {}, "404 NoSuchBucket"),
+        (
+            [f"--mqtt={secure.broker.url.replace('//', '//n0@')}"],
+            {"FEDAGG_MQTT_PASSWORD": USERS["n0"]},
+            "does not let the user 'n0' publish",
+        ),
         ([], {"AWS_SECRET_ACCESS_KEY": "wrong"}, "403 SignatureDoesNotMatch"),
         ([], {"FEDAGG_MQTT_PASSWORD": "wrong"}, "does not let the user 'fedagg-server' connect"),
     ]

@@ -1,7 +1,9 @@
 #include "server/transport/mqtt/adapter.h"
 
 #include <algorithm>
+#include <atomic>
 
+#include "core/base/deadline.h"
 #include "core/base/log.h"
 #include "core/tls/pem.h"
 #include "proto/native/codec.h"
@@ -15,12 +17,24 @@ using native::Ending;
 
 constexpr Duration kRedialInterval = std::chrono::milliseconds(500);
 constexpr Duration kStartTimeout = std::chrono::seconds(15);
+constexpr Duration kRivalTimeout = std::chrono::milliseconds(300);
+constexpr size_t kMostBacklogBytes = 2 * kMaxPacketBytes;
 constexpr auto kNoticeLifetime = std::chrono::days(7);  // The most that S3 allows a link.
 constexpr size_t kMostLanes = 8;
 constexpr size_t kLaneBytes = size_t{2} << 20;  // A chunk, and libcurl's buffers.
 
 // The lanes bound what is on its way, so sessions need not.
 constexpr size_t kEndlessWindow = size_t{1} << 62;
+
+// Nothing if `stop` comes first.
+template <typename T>
+std::optional<T> Take(Mailbox<T>& mailbox, const std::stop_token& stop) {
+  std::optional<T> item;
+  while (!(item = mailbox.Take(Clock::now() + std::chrono::milliseconds(50))) &&
+         !stop.stop_requested()) {
+  }
+  return item;
+}
 
 class Relay final : public Adapter {
  public:
@@ -29,6 +43,7 @@ class Relay final : public Adapter {
         topics_(std::move(services.topics)),
         gate_(gate),
         sink_(sink),
+        stall_timeout_(stall_timeout),
         depot_(std::move(services.store), topics_.run_id(), loop_, lanes),
         sessions_(std::in_place, sink, stall_timeout, kEndlessWindow) {}
 
@@ -40,17 +55,26 @@ class Relay final : public Adapter {
     loop_.Finish();
   }
 
-  Status Open() {
-    FEDAGG_TRY(depot_.Open());
-    opened_ = true;
+  // Nothing of an earlier run's is touched until this server is sure to take its place.
+  Status Open(const std::stop_token& stop) {
+    FEDAGG_TRY(depot_.Probe(Deadline(kStartTimeout, stop).token())
+                   .In("check --s3 and the AWS_* variables"));
     give_up_ = Clock::now() + kStartTimeout;
     loop_.Post([this] { Dial(); });
     dialler_.emplace(kRedialInterval, [this] { loop_.Post([this] { Dial(); }); });
-    return *first_connection_.Take();
+    FEDAGG_TRY(
+        Take(roll_call_, Deadline(2 * kStartTimeout, stop).token())
+            .value_or(Fail("the broker at {} has passed on nothing", account_.address.ToString())));
+    if (const auto rival = roll_call_.Take(Clock::now() + kRivalTimeout)) FEDAGG_TRY(*rival);
+    Await([this] { Publish({topics_.ToAll(), "", /*retained=*/true}); });  // Withdraws a notice.
+    FEDAGG_TRY(depot_.Sweep(Deadline(kStartTimeout, stop).token()));
+    Await([this] { opened_ = true; });
+    return {};
   }
 
   // Without the gate's leave, the link would give the model to whomever the broker lets in.
-  void Announce(const Result<GlobalModel>& ending) override {
+  void Announce(const Result<GlobalModel>& ending, Duration patience,
+                const std::stop_token& stop) override {
     v1::Down down;
     down.set_started(started_);
     v1::Notice& notice = *down.mutable_notice();
@@ -58,13 +82,14 @@ class Relay final : public Adapter {
     if (!ending.ok()) {
       notice.mutable_task()->set_failure(native::ToText(ending.error().message));
     } else if (ending->values != nullptr && gate_.is_open()) {
-      AddModel(*ending, notice);
+      AddModel(*ending, notice, Deadline(patience, stop).token());
     }
-    Await([&] {
-      if (!connected_)
-        return LogWarning("the broker is away, so clients that are too will not hear of the end");
-      Publish({topics_.ToAll(), ToJson(down), /*retained=*/true});
-    });
+    const Deadline deadline(patience, stop);
+    while (!connected_ && Sleep(kRedialInterval, deadline.token()).ok()) {
+    }
+    if (!connected_)
+      return LogWarning("the broker is away, so clients that are too will not hear of the end");
+    Await([&] { Publish({topics_.ToAll(), ToJson(down), /*retained=*/true}); });
   }
 
  private:
@@ -79,11 +104,13 @@ class Relay final : public Adapter {
     done.Take();
   }
 
-  void AddModel(const GlobalModel& model, v1::Notice& notice) {
-    Mailbox<Depot::Shelved> shelved;
-    loop_.Post(
-        [&] { depot_.Shelve(model, [&](const Depot::Shelved& parcel) { shelved.Post(parcel); }); });
-    const Depot::Shelved parcel = *shelved.Take();
+  void AddModel(const GlobalModel& model, v1::Notice& notice, const std::stop_token& stop) {
+    const auto shelved = std::make_shared<Mailbox<Depot::Shelved>>();
+    Await([&] {
+      depot_.Shelve(model, [shelved](const Depot::Shelved& parcel) { shelved->Post(parcel); });
+    });
+    const Depot::Shelved parcel =
+        Take(*shelved, stop).value_or(Fail("it was not waited for any longer"));
     if (!parcel.ok())
       return LogWarning("the final model is not in the store: {}", parcel.error().message);
     final_model_ = *parcel;
@@ -96,11 +123,17 @@ class Relay final : public Adapter {
 
   void Dial() {
     if (broker_ != nullptr) return;
+    // What we cannot keep up with is dropped. A stream that misses it is replaced.
     const auto on_message = [this](Message message) {
-      loop_.Post([this, message = std::move(message)] { OnMessage(message); });
+      if (backlog_bytes_ > kMostBacklogBytes) return;
+      backlog_bytes_ += message.payload.size();
+      loop_.Post([this, message = std::move(message)] {
+        backlog_bytes_ -= message.payload.size();
+        message.topic == topics_.AmongServers() ? OnServer(message) : OnMessage(message);
+      });
     };
     broker_ = Connection::Open(
-        account_, {.subscriptions = {topics_.FromAnyone()},
+        account_, {.subscriptions = {topics_.FromAnyone(), topics_.AmongServers()},
                    .on_ready = [this] { loop_.Post([this] { OnReady(); }); },
                    .on_message = on_message,
                    .on_lost =
@@ -111,17 +144,37 @@ class Relay final : public Adapter {
 
   void OnReady() {
     connected_ = true;
-    if (std::exchange(has_connected_, true)) return LogInfo("reached the broker again");
-    Publish({topics_.ToAll(), "", /*retained=*/true});  // Withdraws an earlier notice.
-    first_connection_.Post({});
+    opened_ ? LogInfo("reached the broker again") : CallRoll();
+  }
+
+  // A server says when it started as it starts, and an older one of the same run answers likewise.
+  void CallRoll() {
+    v1::Down down;
+    down.set_started(started_);
+    Publish({topics_.AmongServers(), ToJson(down)});
+  }
+
+  void OnServer(const Message& message) {
+    v1::Down down;
+    if (message.retained || !FromJson(message.payload, down)) return;
+    if (!opened_) {
+      roll_call_.Post(
+          down.started() == started_
+              ? Status()
+              : Fail("another server has the --run-id '{}' at this broker", topics_.run_id()));
+    } else if (down.started() != started_ &&
+               std::exchange(last_rival_, down.started()) != down.started()) {
+      LogWarning("another server has tried the same --run-id");
+      CallRoll();
+    }
   }
 
   void OnLost(const Error& error) {
     broker_.reset();
-    const bool was_connected = std::exchange(connected_, false);
+    const bool was_connected = connected_.exchange(false);
     for (const auto& [id, stream] : std::map(streams_)) stream->Cut("the server lost the broker");
-    if (!has_connected_ && (error.code == ErrorCode::kTurnedAway || Clock::now() > give_up_)) {
-      return first_connection_.Post(error);
+    if (!opened_ && (error.code == ErrorCode::kTurnedAway || Clock::now() > give_up_)) {
+      return roll_call_.Post(error);
     }
     if (std::exchange(last_loss_, error.message) != error.message || was_connected) {
       LogWarning("dialling again: {}", error.message);
@@ -132,7 +185,8 @@ class Relay final : public Adapter {
   void OnMessage(const Message& message) {
     const std::optional<std::string> name = topics_.SenderOf(message.topic);
     v1::Up up;
-    if (!sessions_ || !name || message.retained || !FromJson(message.payload, up)) return;
+    if (!opened_ || !sessions_ || !name || message.retained || !FromJson(message.payload, up))
+      return;
     const StreamId id(*name, up.stream());
     const auto entry = streams_.find(id);
     if (entry != streams_.end()) return std::shared_ptr(entry->second)->OnEnvelope(std::move(up));
@@ -157,7 +211,7 @@ class Relay final : public Adapter {
       return Send(id, std::move(down));
     }
     const auto stream = std::make_shared<Stream>(
-        name, Stream::Surroundings{loop_, depot_, sink_,
+        name, Stream::Surroundings{loop_, depot_, sink_, stall_timeout_,
                                    [this, id](v1::Down down) { Send(id, std::move(down)); },
                                    [this, id] { streams_.erase(id); }});
     const auto session = sessions_->Open(knock.hello(), name, "the broker", stream);
@@ -181,11 +235,13 @@ class Relay final : public Adapter {
   const Topics topics_;
   Gate& gate_;
   TransportSink& sink_;
+  const Duration stall_timeout_;
   const std::string secret_ = tls::RandomToken();
   const uint64_t started_ =
       std::chrono::system_clock::now().time_since_epoch() / std::chrono::microseconds(1);
-  Mailbox<Status> first_connection_;
-  bool opened_ = false;
+  Mailbox<Status> roll_call_;  // Our own call come back; or why we cannot serve.
+  std::atomic<size_t> backlog_bytes_ = 0;
+  std::atomic<bool> connected_ = false;
 
   Worker loop_;
   Depot depot_;
@@ -196,8 +252,8 @@ class Relay final : public Adapter {
   std::map<StreamId, std::shared_ptr<Stream>> streams_;
   std::map<std::string, uint64_t> streams_opened_;
   std::unique_ptr<Connection> broker_;
-  bool connected_ = false;
-  bool has_connected_ = false;
+  bool opened_ = false;
+  uint64_t last_rival_ = 0;
   TimePoint give_up_;
   std::string last_loss_;
 
@@ -208,11 +264,11 @@ class Relay final : public Adapter {
 
 Result<std::unique_ptr<Adapter>> Adapter::Start(Services services, Duration stall_timeout,
                                                 std::optional<MemoryBudget> budget, Gate& gate,
-                                                TransportSink& sink) {
+                                                TransportSink& sink, const std::stop_token& stop) {
   const size_t lanes =
       budget ? std::clamp<size_t>(budget->network() / kLaneBytes, 1, kMostLanes) : kMostLanes;
   auto relay = std::make_unique<Relay>(std::move(services), stall_timeout, lanes, gate, sink);
-  FEDAGG_TRY(relay->Open());
+  FEDAGG_TRY(relay->Open(stop));
   return relay;
 }
 

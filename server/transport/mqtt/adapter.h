@@ -21,16 +21,17 @@ struct Services {
 // sink hears no more, and removes the run's objects.
 class Adapter {
  public:
-  // Fails if either will not have us, or is not there within some 15 s. A broker that is lost later
-  // is dialled for ever. `gate` and `sink` must outlive it.
+  // Fails if either will not have us or is not there in time, or another server has the run id. A
+  // broker that is lost later is dialled for ever. `gate` and `sink` must outlive it.
   static Result<std::unique_ptr<Adapter>> Start(Services services, Duration stall_timeout,
                                                 std::optional<MemoryBudget> budget, Gate& gate,
-                                                TransportSink& sink);
+                                                TransportSink& sink, const std::stop_token& stop);
 
   virtual ~Adapter() = default;
 
   // Leaves word of the run's end at the broker, for clients that are away.
-  virtual void Announce(const Result<GlobalModel>& ending) = 0;
+  virtual void Announce(const Result<GlobalModel>& ending, Duration patience,
+                        const std::stop_token& stop) = 0;
 };
 
 }  // namespace fedagg::mqtt

@@ -1,5 +1,7 @@
 #include "server/transport/mqtt/depot.h"
 
+#include "core/base/checksum.h"
+#include "core/base/deadline.h"
 #include "core/base/log.h"
 #include "core/base/sleep.h"
 #include "core/base/text.h"
@@ -8,6 +10,12 @@
 #include "proto/native/transfer.h"
 
 namespace fedagg::mqtt {
+namespace {
+
+constexpr Duration kDoubtInterval = std::chrono::seconds(10);
+constexpr Duration kLastSweepTimeout = std::chrono::seconds(5);
+
+}  // namespace
 
 // All that starts with the prefix is ours to remove, so it is one that no user would have chosen.
 Depot::Depot(s3::Bucket bucket, const std::string& run_id, Worker& loop, size_t lanes)
@@ -16,7 +24,11 @@ Depot::Depot(s3::Bucket bucket, const std::string& run_id, Worker& loop, size_t 
       loop_(loop),
       lanes_(lanes) {}
 
-Status Depot::Open() const { return s3::Sweep(bucket_, prefix_, "", s3::Request().attempts); }
+Status Depot::Probe(const std::stop_token& stop) const {
+  for (const char* method : {"PUT", "DELETE"})
+    FEDAGG_TRY(bucket_.RequestFor({method, prefix_ + "probe"}).Send(stop));
+  return {};
+}
 
 void Depot::Shelve(const GlobalModel& model, std::function<void(const Shelved&)> done) {
   std::erase_if(shelves_, [](const auto& entry) {
@@ -43,6 +55,34 @@ void Depot::Shelve(const GlobalModel& model, std::function<void(const Shelved&)>
   });
 }
 
+void Depot::Doubt(const std::shared_ptr<const Parcel>& model) {
+  if (Clock::now() < next_doubt_) return;
+  next_doubt_ = TimePoint::max();
+  const auto check = [](const v1::Chunk& chunk) {
+    return Checksum(AsBytes(chunk.data()), chunk.offset()) == chunk.checksum()
+               ? Status()
+               : Fail("it does not match its checksums");
+  };
+  const auto read = [this, model, check](const std::stop_token& stop) {
+    return Read(*model, {}, check, stop);
+  };
+  Carry({}, read, [this, model](const Status& sound) {
+    next_doubt_ = Clock::now() + kDoubtInterval;
+    if (sound.ok() || sound.error().code == ErrorCode::kUnreachable || closing_.stop_requested())
+      return;
+    LogWarning("putting the model in the store again: {}", sound.error().message);
+    std::erase_if(shelves_, [&](const auto& entry) { return entry.second.parcel.lock() == model; });
+  });
+}
+
+Status Depot::Read(const Parcel& parcel, const v1::Fetch& fetch,
+                   const std::function<Status(v1::Chunk&)>& on_chunk,
+                   const std::stop_token& stop) const {
+  return ObjectReader{bucket_.RequestFor(parcel.upload.Get()), parcel.schema, parcel.header_bytes,
+                      fetch, on_chunk}
+      .Read(stop);
+}
+
 Status Depot::Put(const SealedModel& model, s3::Upload& upload, const std::stop_token& stop) const {
   const Object object = FEDAGG_TRY(Object::Of(model));
   FEDAGG_TRY(upload.Begin(stop));
@@ -61,18 +101,21 @@ Result<std::shared_ptr<Parcel>> Depot::NewParcel(std::string_view stem,
   const std::string key =
       fmt::format("{}{}-{}.safetensors", prefix_, stem, Hex(tls::RandomBytes(16)));
   const auto drop = [this](const Parcel* parcel) {
-    Remove(parcel->upload.Removal());
+    Remove(parcel->upload);
     delete parcel;
   };
   return std::shared_ptr<Parcel>(
-      new Parcel{{bucket_, key, header_bytes + native::WireSize(*schema)}, header_bytes}, drop);
+      new Parcel{{bucket_, key, header_bytes + native::WireSize(*schema)}, schema, header_bytes},
+      drop);
 }
 
 // What cannot be removed now is left to the next sweep.
-void Depot::Remove(s3::Action removal) {
+void Depot::Remove(const s3::Upload& upload) {
   if (closing_.stop_requested()) return;
-  janitor_.Post([this, removal = std::move(removal)] {
-    if (!closing_.stop_requested()) (void)bucket_.RequestFor(removal).Send(closing_.get_token());
+  janitor_.Post([this, removal = upload.Removal()] {
+    for (const s3::Action& action : removal) {
+      if (!closing_.stop_requested()) (void)bucket_.RequestFor(action).Send(closing_.get_token());
+    }
   });
 }
 
@@ -105,8 +148,8 @@ void Depot::Close(const Parcel* kept) {
   closing_.request_stop();
   lanes_.Finish();
   janitor_.Finish();
-  const Status swept =
-      s3::Sweep(bucket_, prefix_, kept != nullptr ? kept->upload.Get().key : "", /*attempts=*/2);
+  const Status swept = s3::Sweep(bucket_, prefix_, kept != nullptr ? kept->upload.Get().key : "",
+                                 Deadline(kLastSweepTimeout).token());
   if (!swept.ok()) LogWarning("objects may be left under {}: {}", prefix_, swept.error().message);
 }
 

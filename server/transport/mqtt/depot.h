@@ -16,11 +16,11 @@ namespace fedagg::mqtt {
 // An object of ours, from its first part on. Dropping the last handle removes it from the store.
 struct Parcel {
   s3::Upload upload;
+  std::shared_ptr<const Schema> schema;
   uint64_t header_bytes;
 };
 
-// A run's objects in the store. But for NewParcel and LinkFor, its calls and their answers are on
-// `loop`.
+// A run's objects in the store. Calls that are not const, and their answers, are on `loop`.
 class Depot {
  public:
   using Shelved = Result<std::shared_ptr<const Parcel>>;
@@ -28,17 +28,24 @@ class Depot {
   // Up to `lanes` objects are on their way at once.
   Depot(s3::Bucket bucket, const std::string& run_id, Worker& loop, size_t lanes);
 
-  // Removes what an earlier start has left, which also shows whether the store will have us.
-  Status Open() const;
+  // Before all else: whether the store will have us; and removing what an earlier start has left.
+  Status Probe(const std::stop_token& stop) const;
+  Status Sweep(const std::stop_token& stop) const { return s3::Sweep(bucket_, prefix_, "", stop); }
 
   // Gives the model's object once it is in the store. However many ask, it is put there once.
   void Shelve(const GlobalModel& model, std::function<void(const Shelved&)> done);
+
+  // A client could not get it. If we cannot either, the next to ask has it put there anew.
+  void Doubt(const std::shared_ptr<const Parcel>& model);
+
+  // Gives the values from `fetch` on.
+  Status Read(const Parcel& parcel, const v1::Fetch& fetch,
+              const std::function<Status(v1::Chunk&)>& on_chunk, const std::stop_token& stop) const;
 
   // With a key that nobody can foresee.
   Result<std::shared_ptr<Parcel>> NewParcel(std::string_view stem,
                                             const std::shared_ptr<const Schema>& schema);
 
-  const s3::Bucket& bucket() const { return bucket_; }
   v1::Link LinkFor(const s3::Action& action,
                    std::chrono::seconds lifetime = std::chrono::hours(1)) const;
   v1::Download DownloadOf(const Parcel& model,
@@ -48,7 +55,7 @@ class Depot {
   void Carry(std::stop_source stop, std::function<Status(const std::stop_token&)> job,
              std::function<void(const Status&)> done);
 
-  // Not on the loop. Ends all transfers, and removes every object but `kept`, which may be null.
+  // Not on the loop. Ends all transfers; and removes every object but `kept`, which may be null.
   void Close(const Parcel* kept);
 
  private:
@@ -59,7 +66,7 @@ class Depot {
   };
 
   Status Put(const SealedModel& model, s3::Upload& upload, const std::stop_token& stop) const;
-  void Remove(s3::Action removal);
+  void Remove(const s3::Upload& upload);
 
   const s3::Bucket bucket_;
   const std::string prefix_;
@@ -71,6 +78,7 @@ class Depot {
   std::map<Key, Shelf> shelves_;
   std::shared_ptr<const Parcel> newest_;  // Kept for those who have yet to ask.
   uint64_t newest_round_ = 0;
+  TimePoint next_doubt_;
 };
 
 }  // namespace fedagg::mqtt

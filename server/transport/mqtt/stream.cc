@@ -2,7 +2,6 @@
 
 #include "core/base/log.h"
 #include "core/base/text.h"
-#include "proto/mqtt/object.h"
 #include "proto/native/codec.h"
 
 namespace fedagg::mqtt {
@@ -40,6 +39,7 @@ void Stream::OnEnvelope(v1::Up up) {
   if (up.has_gone()) return session_->OnDeath(*this);
   if (up.has_close()) {
     LogWarning("{} cut its stream: {}", name_, Shortened(up.close(), 500));
+    if (errand_ && errand_->model != nullptr) around_.depot.Doubt(errand_->model);
     return Cut("as it asked");
   }
   sequencer_.Add(std::move(up));
@@ -71,7 +71,13 @@ void Stream::OnHeartbeat(uint64_t downloaded, uint64_t uploaded) {
   const bool is_fetching =
       errand.has_asked && (errand.model == nullptr || downloaded > errand.downloaded);
   if (errand.is_final && is_fetching && downloaded < errand.size) around_.sink.OnStillFetching();
-  errand.downloaded = std::max(errand.downloaded, downloaded);
+  if (is_fetching && downloaded <= errand.size) {
+    errand.downloaded = std::max(errand.downloaded, downloaded);
+    errand.download_moved = Clock::now();
+  }
+  if (errand.model != nullptr && Clock::now() - errand.download_moved >= around_.stall_timeout) {
+    return session_->OnStall(*this);
+  }
   if (errand.deposit == nullptr) return;
   const bool has_moved = errand.is_granted && uploaded > errand.uploaded &&
                          uploaded <= errand.deposit->upload.next().end;
@@ -94,6 +100,7 @@ bool Stream::OfferLink(const v1::Fetch& fetch) {
     if (stop.stop_requested()) return;
     if (!parcel.ok()) return self->Abandon(parcel.error());
     self->errand_->model = *parcel;
+    self->errand_->download_moved = Clock::now();
     v1::Down down;
     *down.mutable_download() = self->around_.depot.DownloadOf(**parcel);
     down.mutable_download()->set_task(self->errand_->task);
@@ -138,7 +145,7 @@ void Stream::OnStored(const v1::Stored& stored) {
 // The session checks each chunk, and takes none once this stream is no longer its own.
 void Stream::Collect() {
   const auto collect = [self = shared_from_this(), session = session_, deposit = errand_->deposit,
-                        schema = errand_->answer,
+
                         fetch = *errand_->fetch](const std::stop_token& stop) -> Status {
     FEDAGG_TRY(deposit->upload.Complete(stop));
     const auto pass_on = [&](v1::Chunk& chunk) {
@@ -148,8 +155,7 @@ void Stream::Collect() {
       message.mutable_chunk()->Swap(&chunk);  // Its memory serves again.
       return Status();
     };
-    const s3::Request get = self->around_.depot.bucket().RequestFor(deposit->upload.Get());
-    return ObjectReader{get, schema, deposit->header_bytes, fetch, pass_on}.Read(stop);
+    return self->around_.depot.Read(*deposit, fetch, pass_on, stop);
   };
   Carry(collect, nullptr);
 }

@@ -19,6 +19,7 @@ class Stream final : public native::Pipe, public std::enable_shared_from_this<St
     Worker& loop;
     Depot& depot;
     TransportSink& sink;
+    Duration stall_timeout;
     std::function<void(v1::Down)> send;
     std::function<void()> on_end;  // Once, after which nothing is sent.
   };
@@ -50,6 +51,7 @@ class Stream final : public native::Pipe, public std::enable_shared_from_this<St
     uint64_t size = 0;                    // Of the model that it asked for, until it has that.
     std::shared_ptr<const Parcel> model;  // Until the client has it.
     uint64_t downloaded = 0;
+    TimePoint download_moved;
 
     std::shared_ptr<const Schema> answer;
     std::optional<v1::Fetch> fetch;

@@ -34,6 +34,11 @@ Encoding Encode(const GlobalModel& model) {
   return encoded;
 }
 
+Error NoProgress(std::string_view transfer, Duration limit) {
+  return Fail("its {} made no progress within the --stall-timeout of {}", transfer,
+              FormatDuration(limit));
+}
+
 Exchange::Exchange(Instruction instruction)
     : instruction_(std::move(instruction)),
       kind_(KindOf(instruction_.kind)),
@@ -91,8 +96,7 @@ void Exchange::Announce(v1::Task& task) const {
 std::optional<Error> Exchange::Stalled(TimePoint now, Duration limit) const {
   const bool uploading = stage_ == Stage::kUploading;
   if ((!uploading && !downloaded_) || now - progressed_ < limit) return std::nullopt;
-  return Fail("its {} made no progress within the --stall-timeout of {}",
-              uploading ? "upload" : "download", FormatDuration(limit));
+  return NoProgress(uploading ? "upload" : "download", limit);
 }
 
 Status Exchange::OnFetch(const v1::Fetch& fetch, TimePoint now) {

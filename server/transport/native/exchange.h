@@ -11,6 +11,8 @@ namespace fedagg::native {
 // The announcement of a model, whose chunks are cut from it as they are sent.
 Encoding Encode(const GlobalModel& model);
 
+Error NoProgress(std::string_view transfer, Duration limit);
+
 // One task of one client, from its announcement to the last byte of its answer, over however many
 // streams that takes.
 class Exchange {

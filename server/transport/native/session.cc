@@ -51,7 +51,8 @@ void Session::OnMessage(const Pipe& pipe, const v1::ClientMessage& message) {
   commons_.sink.OnMessage(Direction::kReceived, message.ByteSizeLong());
   if (message.has_goodbye()) return End(Ending::kDone, "it said goodbye");
   if (const Status handled = Handle(message, heard_); !handled.ok()) {
-    LogWarning("cutting the stream from {}: {}", peer_, handled.error().message);
+    LogWarning("cutting the stream from {}: {}", name_.empty() ? peer_ : name_,
+               handled.error().message);
     Drop(Ending::kDialAgain, handled.error().message);
   }
   Settle(lock);
@@ -118,6 +119,12 @@ GlobalModel Session::ModelOf(uint64_t task) {
 void Session::OnProgress(const Pipe& pipe) {
   const Lock lock(mutex_);
   if (&pipe == pipe_.get() && exchange_) exchange_->OnProgress(Clock::now());
+}
+
+void Session::OnStall(const Pipe& pipe) {
+  const Lock lock(mutex_);
+  if (&pipe == pipe_.get())
+    End(Ending::kDialAgain, NoProgress("download", commons_.stall_timeout).message);
 }
 
 bool Session::Tick(TimePoint now) {

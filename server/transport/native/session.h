@@ -40,10 +40,11 @@ class Session final : public Link, public std::enable_shared_from_this<Session> 
   // The same, where the client is thought to be dead: even its task is not kept for long.
   void OnDeath(const Pipe& pipe);
 
-  // For a pipe that moves models by other means: that of this task, if it is still on offer; and
-  // word that its answer is on its way.
+  // For a pipe that moves models by other means: that of this task, if it is still on offer; word
+  // that its answer is on its way; and that its download is not.
   GlobalModel ModelOf(uint64_t task);
   void OnProgress(const Pipe& pipe);
+  void OnStall(const Pipe& pipe);
 
   // Sends heartbeats and enforces time-outs. False once the session is over.
   bool Tick(TimePoint now);
