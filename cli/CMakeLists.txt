@@ -16,8 +16,8 @@ else()
             commands/selection_flags.cc commands/serve.cc commands/server_flags.cc commands/status.cc
             experiment/cluster.cc experiment/credentials.cc experiment/entrance.cc
             experiment/experiment.cc experiment/journal.cc experiment/manifests.cc
-            experiment/pipeline.cc experiment/pod_state.cc experiment/preview.cc experiment/spec.cc
-            experiment/staging.cc experiment/summary.cc experiment/trial.cc
+            experiment/pipeline.cc experiment/pod.cc experiment/pod_state.cc experiment/preview.cc
+            experiment/spec.cc experiment/staging.cc experiment/summary.cc experiment/trial.cc
     PUBLIC fedagg::client_cli fedagg::http fedagg::model_files fedagg::mqtt_transport
            fedagg::transport
     PRIVATE fedagg_simd nlohmann_json::nlohmann_json CURL::libcurl TBB::tbb

@@ -29,13 +29,19 @@ SignalWatch::SignalWatch(std::function<void(std::string_view)> on_signal) {
   thread_ = std::jthread([on_signal = std::move(on_signal)](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
       if (sem_wait(&wake_up) != 0 || stop.stop_requested()) continue;
-      on_signal(last_signal == SIGINT ? "SIGINT" : "SIGTERM");
+      on_signal(last_signal == SIGINT ? "SIGINT" : last_signal == SIGHUP ? "SIGHUP" : "SIGTERM");
     }
   });
   SetHandler(Handle);
 }
 
+void SignalWatch::AddHangups() {
+  has_hangups_ = std::signal(SIGHUP, SIG_IGN) != SIG_IGN;
+  if (has_hangups_) std::signal(SIGHUP, Handle);
+}
+
 SignalWatch::~SignalWatch() {
+  if (has_hangups_) std::signal(SIGHUP, SIG_DFL);
   SetHandler(SIG_DFL);
   thread_.request_stop();
   sem_post(&wake_up);

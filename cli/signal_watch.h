@@ -13,7 +13,11 @@ class SignalWatch {
   explicit SignalWatch(std::function<void(std::string_view)> on_signal);
   ~SignalWatch();
 
+  // SIGHUP too, unless it is ignored, as under nohup.
+  void AddHangups();
+
  private:
+  bool has_hangups_ = false;
   std::jthread thread_;
 };
 

@@ -17,7 +17,9 @@ def load(site: int = 0, sites: int = 1) -> tuple[Examples, Examples]:
     def part(name: str) -> Examples:
         images = _bytes(f"{name}-images-idx3-ubyte.gz")[16:].reshape(-1, 28, 28)
         labels = _bytes(f"{name}-labels-idx1-ubyte.gz")[8:]
-        return images[site::sites] / np.float32(255), labels[site::sites].astype(np.int64)
+        return np.divide(images[site::sites], 255, dtype=np.float32), labels[site::sites].astype(
+            np.int64
+        )
 
     return part("train"), part("t10k")
 

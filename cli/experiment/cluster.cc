@@ -9,8 +9,6 @@
 namespace fedagg::cli::experiment {
 namespace {
 
-constexpr int kRemovalAttempts = 3;
-
 bool CanRun(const std::string& program) {
   if (program.find('/') != std::string::npos) return access(program.c_str(), X_OK) == 0;
   std::istringstream folders(Environment("PATH"));
@@ -73,15 +71,10 @@ Status Cluster::Remove(const std::string& selector) const {
   if (kinds_.empty()) return {};
   const Pipeline remove{.programs = {Kubectl({"delete", fmt::to_string(fmt::join(kinds_, ",")),
                                               "--selector=" + selector})}};
-  for (int attempt = 1;; ++attempt) {
-    const Result<std::string> removed = remove.Run();
-    if (removed.ok()) return {};
-    if (attempt == kRemovalAttempts) {
-      return Fail("objects may be left in {}: {}; to remove them: {}", name_,
-                  removed.error().message, fmt::join(remove.programs.front(), " "));
-    }
-    FEDAGG_TRY(Sleep(std::chrono::seconds(2), {}));
-  }
+  const Status removed = remove.Insist();
+  if (removed.ok()) return {};
+  return Fail("objects may be left in {}: {}; to remove them: {}", name_, removed.error().message,
+              fmt::join(remove.programs.front(), " "));
 }
 
 }  // namespace fedagg::cli::experiment

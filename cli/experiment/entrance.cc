@@ -32,11 +32,23 @@ Host HostOfBalancer(const Parsed& service) {
   return ingress.empty() ? "" : ingress[0].value("hostname", ingress[0].value("ip", ""));
 }
 
-Host HostOfRoute(const Parsed& route) { return route.at("spec").value("host", ""); }
+// Once a router has admitted it.
+Host HostOfRoute(const Parsed& route) {
+  Host host = "";
+  for (const Parsed& router :
+       route.value(Parsed::json_pointer("/status/ingress"), Parsed::array())) {
+    for (const Parsed& condition : router.value("conditions", Parsed::array())) {
+      if (condition.at("type") != "Admitted") continue;
+      if (condition.at("status") == "True") return router.at("host").get<std::string>();
+      host = Fail("the Route was refused: {}", condition.value("reason", "no reason is given"));
+    }
+  }
+  return host;
+}
 
 Host AwaitHost(const Blueprint& trial, const Cluster& home, const Words& what,
                Host (*find)(const Parsed&), const std::stop_token& stop) {
-  if (!trial.spec.host.empty()) return trial.spec.host;
+  if (!trial.spec.host.empty() && find != HostOfRoute) return trial.spec.host;
   const TimePoint deadline = Clock::now() + trial.spec.start_timeout;
   while (Clock::now() < deadline) {
     std::string host = FEDAGG_TRY(home.Get(what, stop, find));

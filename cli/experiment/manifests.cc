@@ -9,6 +9,7 @@ constexpr const char* kTrialLabel = "fedagg-trial";
 constexpr const char* kRoleLabel = "fedagg-role";
 constexpr const char* kSecretsFolder = "/etc/fedagg";
 constexpr const char* kDataFolder = "/data";
+constexpr const char* kGpu = "nvidia.com/gpu";
 constexpr int kUser = 65532;
 
 Json Object(const Blueprint& trial, std::string_view kind, std::string_view role) {
@@ -42,7 +43,7 @@ Json Variable(std::string_view name, std::string_view value) {
 
 Json Container(const Spec& spec, std::string_view name, const Resources& resources) {
   Json amounts = {{"cpu", resources.cpu}, {"memory", resources.memory}};
-  if (resources.gpus > 0) amounts["nvidia.com/gpu"] = resources.gpus;
+  if (resources.gpus > 0) amounts[kGpu] = resources.gpus;
   Json container = {{"name", name},
                     {"image", spec.image},
                     {"resources", {{"requests", amounts}, {"limits", amounts}}},
@@ -71,6 +72,9 @@ Json Pod(const Blueprint& trial, std::string_view role, Json main, UserChosenBy 
   main["volumeMounts"].push_back(Mount("secrets", kSecretsFolder));
   const Json secrets = {{"name", "secrets"}, {"secret", {{"secretName", trial.NameOf(role)}}}};
   Json pod = Object(trial, "Pod", role);
+  // Nothing would start it again.
+  pod["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false";
+  pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] = "true";
   pod["spec"] = {{"restartPolicy", "Never"},
                  {"terminationGracePeriodSeconds", 5},
                  {"automountServiceAccountToken", false},
@@ -78,6 +82,12 @@ Json Pod(const Blueprint& trial, std::string_view role, Json main, UserChosenBy 
                  {"securityContext", security},
                  {"containers", Json::array({main})},
                  {"volumes", Json::array({Scratch("tmp"), secrets})}};
+  const Resources& resources = role == kAggregator ? trial.spec.aggregator : trial.spec.party;
+  if (!resources.nodes.empty()) pod["spec"]["nodeSelector"] = resources.nodes;
+  if (resources.gpus > 0)
+    pod["spec"]["tolerations"].push_back({{"key", kGpu}, {"operator", "Exists"}});
+  for (const std::string& name : trial.spec.pull_secrets)
+    pod["spec"]["imagePullSecrets"].push_back({{"name", name}});
   return pod;
 }
 
@@ -110,7 +120,8 @@ void ChooseClient(const Spec& spec, Json& main) {
                        "--ca=$(FEDAGG_CA)",
                        "--data=$(FEDAGG_DATA)",
                        "--shard=$(FEDAGG_SHARD)",
-                       "--seed=$(FEDAGG_SEED)"};
+                       "--seed=$(FEDAGG_SEED)",
+                       fmt::format("--connect-timeout={}s", Seconds(spec.start_timeout))};
     return;
   }
   if (!spec.party_image.empty()) main["image"] = spec.party_image;
@@ -121,10 +132,6 @@ void ChooseClient(const Spec& spec, Json& main) {
 }  // namespace
 
 std::string Blueprint::Selector() const { return fmt::format("{}={}", kTrialLabel, id); }
-
-std::string Blueprint::Selector(std::string_view role) const {
-  return fmt::format("{},{}={}", Selector(), kRoleLabel, role);
-}
 
 Json Blueprint::Service(Exposure exposure) const {
   Json service = Object(*this, "Service", kAggregator);

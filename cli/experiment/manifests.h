@@ -32,7 +32,6 @@ struct Blueprint {
 
   // Matches every object of this trial, and no other.
   std::string Selector() const;
-  std::string Selector(std::string_view role) const;
 
   // An index into the spec's places. Each gets a block of parties, as even as can be.
   size_t PlaceOf(size_t party) const { return party * spec.places.size() / staging.parties; }

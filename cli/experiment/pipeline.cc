@@ -86,6 +86,15 @@ Result<std::string> Pipeline::Run() const {
   return output.empty() ? Contents(sink) : std::string();
 }
 
+Status Pipeline::Insist() const {
+  for (int attempt = 1;; ++attempt) {
+    const Result<std::string> done = Run();
+    if (done.ok()) return {};
+    if (attempt == 3) return done.error();
+    FEDAGG_TRY(Sleep(std::chrono::seconds(2), stop));
+  }
+}
+
 std::string_view LastLine(std::string_view text) {
   text = Trim(text);
   return Trim(text.substr(text.rfind('\n') + 1));

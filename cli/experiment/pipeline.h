@@ -17,6 +17,9 @@ struct Pipeline {
   // it said. All have ended when this returns.
   Result<std::string> Run() const;
 
+  // Up to three times, for work that may be repeated and whose failure would lose something.
+  Status Insist() const;
+
   std::vector<Words> programs;
   std::string input;
   std::filesystem::path output;

@@ -47,7 +47,9 @@ void ReadContainer(const Parsed& container, PodState& state) {
   state.has_log |= name == kMainContainer;
   if (now.contains("terminated")) {
     const int status = now["terminated"].at("exitCode");
-    if (status != 0) {
+    if (now["terminated"].value("reason", "") == "StartError") {
+      Become(PodState::kFailed, fmt::format("cannot start: {}", Cause(now["terminated"])), state);
+    } else if (status != 0) {
       Become(PodState::kFailed,
              fmt::format("crashed with status {}: {}", status, Cause(now["terminated"])), state);
     } else if (name == kMainContainer) {

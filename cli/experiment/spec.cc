@@ -9,6 +9,7 @@
 #include "cli/flags.h"
 #include "cli/remote.h"
 #include "cli/yaml.h"
+#include "core/base/url.h"
 
 namespace fedagg::cli::experiment {
 namespace {
@@ -71,6 +72,24 @@ Result<std::string> ObjectName(std::string_view text) {
   const bool plain = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == text.npos;
   if (plain && !text.empty() && !text.starts_with('-')) return std::string(text);
   return Fail("'{}' is not a Kubernetes name, of small letters, digits and dashes", text);
+}
+
+Result<std::string> Host(std::string_view text) {
+  const bool is_ipv6 = std::ranges::count(text, ':') > 1;
+  if (!text.empty() && PercentEncoded(text, is_ipv6 ? ":" : "") == text) return std::string(text);
+  return Fail("'{}' is not a host's name or address, without a port", text);
+}
+
+Read Labels(std::map<std::string, std::string>& labels) {
+  return [&labels](const YAML::Node& map) -> Status {
+    if (!map.IsMap()) return Fail("expected lines such as 'label: value'");
+    for (const auto& entry : map) {
+      std::string label;
+      FEDAGG_TRY(Value(label, FilledWord)(entry.first));
+      FEDAGG_TRY(Value(labels[label], Word)(entry.second));
+    }
+    return {};
+  };
 }
 
 Result<std::string> FolderName(std::string_view text) {
@@ -148,15 +167,17 @@ class Reader {
         {"kube_config_location", Path(spec.kubeconfig)},
         {"kubectl", Value(spec.kubectl, FilledWord)},
         {"image_pull_policy", Value(spec.pull_policy, OneOf({"Always", "IfNotPresent", "Never"}))},
+        {"image_pull_secrets", Values(spec.pull_secrets, ObjectName)},
         {"agg_pod", Map(ResourceKeys(spec.aggregator))},
         {"party_pod", Map(party)}};
   }
 
   static std::vector<Key> ResourceKeys(Resources& resources) {
-    const auto bytes = Quantity({"", "k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"}, "4Gi or 500Mi");
+    const auto bytes = Quantity({"k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"}, "4Gi or 500Mi");
     return {{"cpu", Value(resources.cpu, Quantity({"", "m"}, "2 or 500m"))},
             {"memory", Value(resources.memory, bytes)},
             {"mem", Value(resources.memory, bytes)},
+            {"node_selector", Labels(resources.nodes)},
             {"gpu", Value(resources.gpus, WholeNumber(0, 64))}};
   }
 
@@ -173,7 +194,7 @@ class Reader {
             {"data", Map({{"pvc_name", Value(spec.claim, ObjectName)},
                           {"shared", Value(spec.shared_data, TrueOrFalse)}})},
             {"expose", Value(spec.exposure, ParseExposure)},
-            {"host", Value(spec.host, FilledWord)},
+            {"host", Value(spec.host, Host)},
             {"start_timeout", Value(spec.start_timeout, PositiveDuration)},
             {"command_timeout", Value(spec.command_timeout, PositiveDuration)}};
   }
@@ -200,7 +221,7 @@ class Reader {
   static Error Unknown(std::string_view name, const std::vector<Key>& keys) {
     std::vector<std::string_view> names(keys.size());
     std::ranges::transform(keys, names.begin(), &Key::name);
-    return Fail("unknown key '{}'; the nearest here is '{}'", name, Nearest(name, names));
+    return Fail("unknown key '{}'; those here are {}", name, fmt::join(names, ", "));
   }
 
   Status ForEach(const YAML::Node& list, const Read& read) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -15,6 +16,7 @@ struct Resources {
   std::string cpu = "2";
   std::string memory = "4Gi";
   uint64_t gpus = 0;
+  std::map<std::string, std::string> nodes;  // The labels that its node must have.
 };
 
 // How parties in other clusters reach the aggregator.
@@ -30,6 +32,7 @@ struct Spec {
   std::filesystem::path kubeconfig;
   std::string kubectl;  // Empty for kubectl, or failing that oc.
   std::string pull_policy;
+  std::vector<std::string> pull_secrets;
   Resources aggregator;
   Resources party;
   std::string party_image;

@@ -5,6 +5,7 @@
 #include "cli/commands/server_flags.h"
 #include "cli/config_file.h"
 #include "core/base/file.h"
+#include "core/tensor/safetensors.h"
 
 namespace fedagg::cli::experiment {
 namespace {
@@ -50,7 +51,7 @@ Result<std::string> InitialModel(const fs::path& folder, const fs::path& given) 
   if (path.is_absolute() || *path.begin() == "..") {
     return Fail("initial-model must be inside {}, and relative to it", folder.string());
   }
-  FEDAGG_TRY(File::OpenToRead(folder / path).In("initial-model"));
+  FEDAGG_TRY(ReadSafetensors(folder / path).In("initial-model"));
   return path.string();
 }
 

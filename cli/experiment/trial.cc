@@ -3,11 +3,12 @@
 #include <deque>
 #include <future>
 
+#include <fmt/ranges.h>
+
 #include "cli/experiment/entrance.h"
-#include "cli/experiment/pod_state.h"
+#include "cli/experiment/pod.h"
 #include "core/base/file.h"
 #include "core/base/units.h"
-#include "server/runtime/run_folder.h"
 
 namespace fedagg::cli::experiment {
 namespace {
@@ -15,20 +16,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Duration kStartingPoll = std::chrono::milliseconds(500);
+constexpr Duration kStopTimeout = std::chrono::seconds(15);
 constexpr Duration kRunningPoll = std::chrono::seconds(3);
-
-struct Pod {
-  std::string role;
-  std::string name;
-  const Cluster* cluster;
-  fs::path folder;  // Its files are copied from here.
-  Words files;      // Those that are yet to be.
-  PodState state;
-
-  std::string Describe() const {
-    return fmt::format("{} in {} {}", role, cluster->name(), state.reason);
-  }
-};
 
 class Trial {
  public:
@@ -76,6 +65,10 @@ class Trial {
       if (stop_.stop_requested()) return Interrupted();
     }
     FEDAGG_TRY(Await(PodState::kRunning));
+    Tell(fmt::format("to watch the rounds: {}",
+                     fmt::join(home.Kubectl({"logs", "--follow", pods_.front().name, "--container",
+                                             kMainContainer}),
+                               " ")));
     for (const std::string& step : spec_.steps) FEDAGG_TRY(Give(step));
     return Await(PodState::kDone);
   }
@@ -91,7 +84,8 @@ class Trial {
       FEDAGG_TRY(CheckPods());
       const TimePoint before = Clock::now();
       for (Pod& pod : pods_) {
-        if (pod.state.phase == PodState::kStaging && !pod.files.empty()) FEDAGG_TRY(Stage(pod));
+        if (pod.state.phase == PodState::kStaging && !pod.files.empty())
+          FEDAGG_TRY(Stage(pod, spec_.command_timeout, stop_));
       }
       deadline += Clock::now() - before;
       const auto late =
@@ -103,47 +97,46 @@ class Trial {
     }
   }
 
-  Status Stage(Pod& pod) const {
-    Words pack = {
-        "tar", "--create", "--dereference", "--mode=u+rwX", "--directory=" + pod.folder.string(),
-        "--"};
-    std::ranges::move(std::exchange(pod.files, {}), std::back_inserter(pack));
-    const Words unpack = {"tar", "--extract", "--directory", kStageFolder,
-                          fmt::format("--one-top-level={}", kStagedFiles)};
-    const Pipeline copy{.programs = {pack, pod.cluster->Exec(pod.name, kStager, unpack)},
-                        .timeout = spec_.command_timeout,
-                        .stop = stop_};
-    FEDAGG_TRY(copy.Run().In("copying the files of " + pod.role));
-    // The container may end before it has answered, so only the pod's state tells how this went.
-    (void)Pipeline{{pod.cluster->Exec(pod.name, kStager, {"touch", kStagedMark})}}.Run();
-    return {};
+  // A step goes on in the server if our connection breaks, so it is then given again until it
+  // answers.
+  Status Give(const std::string& step) {
+    stopping_ = step == "stop";
+    for (const TimePoint deadline = Clock::now() + spec_.command_timeout;;) {
+      const Result<std::string> answer = RunCtl(step, deadline);
+      if (answer.ok()) {
+        Tell(fmt::format("{}: {}", step, Trim(*answer)));
+        return {};
+      }
+      const std::string& said = answer.error().message;
+      const size_t own = said.find(fmt::format(" {}: ", step));  // As `fedagg ctl` puts its errors.
+      const bool is_busy = said.find("the server is busy") != std::string::npos;
+      const Status pods = CheckPods();
+      if (stopping_ && pods_.front().state.phase == PodState::kDone) return {};
+      if (own != std::string::npos && !is_busy) return Error{said.substr(own + 1)};
+      FEDAGG_TRY(Status(pods).In("during " + step));
+      if (!is_busy && !stop_.stop_requested())
+        Tell(fmt::format("{}: {}", step, said), LogLevel::kWarning);
+      FEDAGG_TRY(Sleep(kRunningPoll, stop_));
+      if (Clock::now() >= deadline) {
+        return Fail("{} was not done within {}", step, FormatDuration(spec_.command_timeout));
+      }
+    }
   }
 
   // Watches the pods meanwhile: a server would wait long for a party that has crashed.
-  Status Give(const std::string& step) {
-    stopping_ = step == "stop";
+  Result<std::string> RunCtl(const std::string& step, TimePoint deadline) {
     std::stop_source abandon;
     const std::stop_callback on_stop(stop_, [&] { abandon.request_stop(); });
     const Pod& aggregator = pods_.front();
     const Pipeline ctl{.programs = {aggregator.cluster->Exec(aggregator.name, kKeeper,
                                                              {"fedagg", "ctl", step, kRunFolder})},
-                       .timeout = spec_.command_timeout,
+                       .timeout = deadline - Clock::now(),
                        .stop = abandon.get_token()};
     auto pending = std::async(std::launch::async, [&] { return ctl.Run(); });
     while (pending.wait_for(kRunningPoll) == std::future_status::timeout) {
-      if (Status pods = CheckPods().In("during " + step); !pods.ok()) {
-        abandon.request_stop();
-        return pods;
-      }
+      if (!CheckPods().ok()) abandon.request_stop();
     }
-    Result<std::string> answer = pending.get();
-    if (!answer.ok() && !stop_.stop_requested()) {
-      const Status pods = CheckPods();
-      return Fail("{} failed: {}{}", step, answer.error().message,
-                  pods.ok() ? "" : "; " + pods.error().message);
-    }
-    Tell(fmt::format("{}: {}", step, Trim(FEDAGG_TRY(std::move(answer)))));
-    return {};
+    return pending.get();
   }
 
   Status CheckPods() {
@@ -181,37 +174,29 @@ class Trial {
   }
 
   void Collect() {
-    Refresh();
     const bool failed = !outcome_.ok();
-    for (const Pod& pod : pods_) {
-      const auto save = [&](const Words& arguments, std::string_view suffix) {
-        const Pipeline fetch{.programs = {pod.cluster->Kubectl(arguments)},
-                             .output = folder_ / "logs" / fmt::format("{}.{}", pod.role, suffix)};
-        Note(fetch.Run().In("collecting the log of " + pod.role));
-      };
-      if (pod.state.has_log) save({"logs", pod.name, "--container", kMainContainer}, "out");
-      if (failed) save({"describe", "pods", "--selector=" + blueprint_.Selector(pod.role)}, "pod");
+    Refresh();
+    if (!pods_.empty() && pods_.front().state.has_keeper) {
+      StopServer();
+      Note(FetchRun(pods_.front(), folder_, spec_.start_timeout));
     }
-    if (!pods_.empty() && pods_.front().state.has_keeper) Note(FetchRun(pods_.front()));
+    for (const Pod& pod : pods_) {
+      const Status saved = SaveLogs(pod, folder_ / "logs", /*with_description=*/failed);
+      if (!saved.ok()) Tell(saved.error().message, LogLevel::kWarning);
+    }
   }
 
-  Result<std::string> FetchRun(const Pod& aggregator) const {
-    const fs::path run = kRunFolder;
-    // From the parent, which exists even if the server did not get as far as making its own folder.
-    const Words pack = {"tar",
-                        "--create",
-                        "--ignore-failed-read",
-                        "--exclude=checkpoints",
-                        fmt::format("--exclude={}", kControlFile),
-                        "--directory",
-                        run.parent_path(),
-                        run.filename()};
-    const Words unpack = {"tar", "--extract", "--no-same-owner", "--strip-components=1",
-                          "--directory=" + folder_.string()};
-    const Pipeline fetch{
-        .programs = {aggregator.cluster->Exec(aggregator.name, kKeeper, pack), unpack},
-        .timeout = spec_.start_timeout};
-    return fetch.Run().In("collecting the run's files");
+  // So that it records how it ended, and its files hold still.
+  void StopServer() {
+    const Pod& aggregator = pods_.front();
+    if (aggregator.state.phase != PodState::kRunning) return;
+    (void)Pipeline{
+        {aggregator.cluster->Exec(aggregator.name, kMainContainer, {"sh", "-c", "kill 1"})}}
+        .Run();
+    const TimePoint deadline = Clock::now() + kStopTimeout;
+    while (aggregator.state.phase == PodState::kRunning && Clock::now() < deadline &&
+           Sleep(kStartingPoll, {}).ok())
+      Refresh();
   }
 
   void Tell(std::string_view message, LogLevel level = LogLevel::kInfo) const {

@@ -117,7 +117,7 @@ def test_deleting_the_pod_loses_no_round_and_clients_carry_on(clusters, spaces, 
         committed = done()
         eventually(lambda: len(done()) >= len(committed) + 2)
 
-        values["run"]["rounds"] = len(done()) + 20
+        values["rounds"] = len(done()) + 20
         values["reader"] = True
         helm("upgrade", CHART, "--values=-")
         assert [client.wait(300) for client in clients] == [0, 0]

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import yaml
 from clusters import IMAGE, eventually
-from harness import FEDAGG, RunFolder, running
+from harness import FEDAGG, ROOT, RunFolder, running
 
 DATA = Path("/usr/share/datasets/fashion-mnist")
 SMALL = {"cpu": "100m", "mem": "300Mi"}
@@ -138,6 +138,23 @@ def test_the_users_own_command_with_data_on_claims_and_a_load_balancer(lab):
     assert "party-1 has the data of west" in lab.read("trial_1/logs/party-1.out")
 
 
+def test_a_step_outlasts_its_connection_and_files_may_be_named_twice(lab, tmp_path):
+    (lab.staging / "aggregator").mkdir()
+    shutil.copy(
+        ROOT / "tests/fixtures/release-0.1.0/model.safetensors", lab.staging / "aggregator/a"
+    )
+    (lab.staging / "aggregator/b").symlink_to("a")
+    command = """sleep 3; cmp aggregator/a aggregator/b && echo '{"same": 1}'"""
+    (lab.staging / "run.yaml").write_text(json.dumps({"rounds": 2, "evaluate-command": command}))
+    cut = f'case "$*" in *"ctl train"*) mkdir {tmp_path}/cut && exec timeout 2 kubectl "$@"; esac'
+    (flaky := tmp_path / "flaky").write_text(f'#!/bin/sh\n{cut}\nexec kubectl "$@"\n')
+    flaky.chmod(0o755)
+    lab.run({}, cluster={"kubectl": str(flaky)})
+    assert "exited with status 124" in lab.read("info.log")
+    assert json.loads(lab.read("summary.json"))["figures"]["server.same"]["mean"] == 1
+    assert len(RunFolder(lab.results() / "trial_1").rounds()) == 2
+
+
 def test_each_failure_is_named_and_cleaned_up(lab):
     broken = lab.staging.with_name("broken")
     shutil.copytree(lab.staging, broken, symlinks=True)
@@ -182,6 +199,7 @@ def test_ctrl_c_in_training_keeps_the_logs_and_the_rounds_so_far(lab):
         assert process.wait(300) == 1
     assert "interrupted" in lab.read("error.log")
     assert RunFolder(lab.results() / "trial_1").model()
+    assert json.loads(lab.read("trial_1/run.json"))["state"] == "stopped"
     assert (lab.results() / "trial_1/logs/party-1.out").exists()
     assert list(lab.staging.glob("next-*")) == []
 
@@ -190,8 +208,7 @@ def test_only_the_shape_of_a_route_against_a_stand_in_for_its_api(lab):
     lab.spaces.reverse()  # No other test has its aggregator in the west.
     home, away = lab.spaces
     free = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-    host = {"host": {"type": "string", "default": "agg.apps.test"}}
-    schema = {"openAPIV3Schema": free | {"properties": {"spec": free | {"properties": host}}}}
+    schema = {"openAPIV3Schema": free}
     spec = {"group": "route.openshift.io", "scope": "Namespaced"}
     spec["names"] = {"kind": "Route", "plural": "routes"}
     spec["versions"] = [{"name": "v1", "served": True, "storage": True, "schema": schema}]
@@ -204,9 +221,14 @@ def test_only_the_shape_of_a_route_against_a_stand_in_for_its_api(lab):
     eventually(lambda: "route.openshift.io" in home.kubectl("api-versions"))
 
     with lab.start({}) as process:
+        (route,), (service,) = eventually(lambda: home.get("routes")), home.get("services")
+        router = {"host": "agg.apps.test", "conditions": [{"type": "Admitted", "status": "True"}]}
+        admission = json.dumps({"status": {"ingress": [router]}})
+        home.kubectl(
+            "patch", "route", route["metadata"]["name"], "--type=merge", "--patch", admission
+        )
         (party,) = eventually(lambda: away.get("pods"))
-        (route,), (service,) = home.get("routes"), home.get("services")
-        process.terminate()
+        process.send_signal(signal.SIGHUP)
         assert process.wait(300) == 1
     assert route["spec"]["tls"] == {"termination": "passthrough"}
     assert route["spec"]["to"] == {"kind": "Service", "name": service["metadata"]["name"]}

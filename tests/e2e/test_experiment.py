@@ -50,10 +50,16 @@ def test_parties_are_split_evenly_and_get_what_was_asked_for(run):
     text = LEAST + "      num_parties: 5\n      data: {pvc_name: images, shared: true}\n"
     text += "  default: {image_name: 'ours:1'}\n"
     text += (
-        "cluster: {agg_pod: {mem: 1Gi, gpu: 2}, party_pod: {image: mine, command: [a, 'b c', no]}}"
+        "cluster: {agg_pod: {mem: 1Gi, gpu: 2, node_selector: {pool: a}}, "
+        "image_pull_secrets: [key], party_pod: {image: mine, command: [a, 'b c', no]}}"
     )
     aggregator, *parties = pods(run(text, "--dry-run"))
     assert main(aggregator)["image"] == "ours:1"
+    assert (aggregator["spec"]["nodeSelector"], "nodeSelector" in parties[0]["spec"]) == (
+        {"pool": "a"},
+        False,
+    )
+    assert parties[0]["spec"]["imagePullSecrets"] == [{"name": "key"}]
     assert main(aggregator)["resources"]["limits"] == {
         "cpu": "2",
         "memory": "1Gi",
@@ -84,6 +90,7 @@ def test_the_file_reads_the_same_however_it_was_saved(run, encoding):
         (LEAST + "  default: {commands: {aggregator: [FIT]}}", "'FIT' is not one of start, "),
         (LEAST + "cluster: {agg_pod: {memory: 4GB}}", "'4GB' is not an amount such as 4Gi"),
         (LEAST + "cluster: {agg_pod: {memory: 4Gi, mem: 1Gi}}", "'mem' is set twice"),
+        (LEAST + "      host: a.example:443", "without a port"),
         (LEAST.replace("lab", "--all"), "is not a Kubernetes name"),
         (LEAST, ".kube/config"),
         (LEAST + "cluster: {kube_config_location: plan.yaml}", "no kubectl or oc on the PATH"),

@@ -6,6 +6,9 @@ imagePullSecrets: []
 # The chart itself sets listen, http, out and the paths of the credentials.
 run:
 
+# Overrides the rounds in those, for `helm upgrade --reuse-values --set rounds=N`.
+rounds:
+
 # Each of these names a Secret that you made. Both TLS and a way to know clients are required,
 # unless `insecure` is true.
 tls:

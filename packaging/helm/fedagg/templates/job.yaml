@@ -26,6 +26,9 @@ spec:
         - --out=/var/lib/fedagg/run
         - --listen=0.0.0.0:8080
         - --http=0.0.0.0:8081
+        {{- with .Values.rounds }}
+        - --rounds={{ int . }}
+        {{- end }}
         {{- if .Values.tls.secretName }}
         - --tls-cert=/etc/fedagg/tls/tls.crt
         - --tls-key=/etc/fedagg/tls/tls.key
@@ -60,7 +63,7 @@ spec:
       {{- with .Values.gpus }}
       {{- $gpus = dict "limits" (dict "nvidia.com/gpu" .) }}
       {{- end }}
-      resources: {{ merge $gpus .Values.resources | toJson }}
+      resources: {{ merge $gpus (.Values.resources | default dict) | toJson }}
       terminationMessagePolicy: FallbackToLogsOnError
       {{- $secrets := dict "tls" .Values.tls "roster" .Values.roster "admin" .Values.adminToken }}
       volumeMounts:
