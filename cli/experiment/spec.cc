@@ -17,6 +17,15 @@ namespace {
 namespace fs = std::filesystem;
 using Read = std::function<Status(const YAML::Node&)>;
 
+using Words = std::span<const std::string_view>;
+
+constexpr auto kModes = std::to_array<std::string_view>({"seq", "parallel"});
+constexpr auto kExposures = std::to_array<std::string_view>({"Route", "NodePort", "LoadBalancer"});
+constexpr auto kPullPolicies = std::to_array<std::string_view>({"Always", "IfNotPresent", "Never"});
+constexpr auto kCpuUnits = std::to_array<std::string_view>({"", "m"});
+constexpr auto kByteUnits =
+    std::to_array<std::string_view>({"k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"});
+
 struct Key {
   std::string_view name;
   Read read;
@@ -42,8 +51,8 @@ Read Values(std::vector<std::string>& target, Parser parse) {
 }
 
 // In any case; gives the spelling that is in `words`.
-auto OneOf(std::vector<std::string_view> words) {
-  return [words = std::move(words)](std::string_view text) -> Result<std::string> {
+auto OneOf(Words words) {
+  return [words](std::string_view text) -> Result<std::string> {
     const auto lower = [](unsigned char letter) { return std::tolower(letter); };
     for (const std::string_view word : words) {
       if (std::ranges::equal(word, text, {}, lower, lower)) return std::string(word);
@@ -52,8 +61,8 @@ auto OneOf(std::vector<std::string_view> words) {
   };
 }
 
-auto Quantity(std::vector<std::string_view> units, std::string_view examples) {
-  return [units = std::move(units), examples](std::string_view text) -> Result<std::string> {
+auto Quantity(Words units, std::string_view examples) {
+  return [units, examples](std::string_view text) -> Result<std::string> {
     const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
     const bool has_unit = std::ranges::count(units, text.substr(digits)) > 0;
     if (has_unit && ParseNumber<double>(text.substr(0, digits)) > 0.0) return std::string(text);
@@ -100,7 +109,7 @@ Result<std::string> FolderName(std::string_view text) {
 }
 
 Result<Exposure> ParseExposure(std::string_view text) {
-  const std::string word = FEDAGG_TRY(OneOf({"Route", "NodePort", "LoadBalancer"})(text));
+  const std::string word = FEDAGG_TRY(OneOf(kExposures)(text));
   if (word == "Route") return Exposure::kRoute;
   return word == "NodePort" ? Exposure::kNodePort : Exposure::kLoadBalancer;
 }
@@ -111,6 +120,7 @@ Status EndWithStop(std::vector<std::string>& steps) {
   return {};
 }
 
+// NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): it never destroys an initializer list.
 class Reader {
  public:
   explicit Reader(fs::path path) : path_(std::move(path)) {}
@@ -121,7 +131,7 @@ class Reader {
     std::optional<YAML::Node> list;  // Read last, wherever it stands.
     std::string mode;
     std::vector<Key> default_keys = ExperimentKeys(defaults);
-    default_keys.push_back({"exec_mode", Value(mode, OneOf({"seq", "parallel"}))});
+    default_keys.push_back({"exec_mode", Value(mode, OneOf(kModes))});
     const Read keep = [&](const YAML::Node& node) {
       list = node;
       return Status();
@@ -163,18 +173,17 @@ class Reader {
     std::vector<Key> party = ResourceKeys(spec.party);
     party.push_back({"image", Value(spec.party_image, FilledWord)});
     party.push_back({"command", Values(spec.party_command, Word)});
-    return {
-        {"kube_config_location", Path(spec.kubeconfig)},
-        {"kubectl", Value(spec.kubectl, FilledWord)},
-        {"image_pull_policy", Value(spec.pull_policy, OneOf({"Always", "IfNotPresent", "Never"}))},
-        {"image_pull_secrets", Values(spec.pull_secrets, ObjectName)},
-        {"agg_pod", Map(ResourceKeys(spec.aggregator))},
-        {"party_pod", Map(party)}};
+    return {{"kube_config_location", Path(spec.kubeconfig)},
+            {"kubectl", Value(spec.kubectl, FilledWord)},
+            {"image_pull_policy", Value(spec.pull_policy, OneOf(kPullPolicies))},
+            {"image_pull_secrets", Values(spec.pull_secrets, ObjectName)},
+            {"agg_pod", Map(ResourceKeys(spec.aggregator))},
+            {"party_pod", Map(party)}};
   }
 
   static std::vector<Key> ResourceKeys(Resources& resources) {
-    const auto bytes = Quantity({"k", "M", "G", "T", "Ki", "Mi", "Gi", "Ti"}, "4Gi or 500Mi");
-    return {{"cpu", Value(resources.cpu, Quantity({"", "m"}, "2 or 500m"))},
+    const auto bytes = Quantity(kByteUnits, "4Gi or 500Mi");
+    return {{"cpu", Value(resources.cpu, Quantity(kCpuUnits, "2 or 500m"))},
             {"memory", Value(resources.memory, bytes)},
             {"mem", Value(resources.memory, bytes)},
             {"node_selector", Labels(resources.nodes)},
@@ -182,7 +191,7 @@ class Reader {
   }
 
   std::vector<Key> ExperimentKeys(Spec& spec) {
-    const auto step = OneOf({kSteps.begin(), kSteps.end()});
+    const auto step = OneOf(kSteps);
     return {{"name", Value(spec.name, FolderName)},
             {"image_name", Value(spec.image, FilledWord)},
             {"staging_dir", Path(spec.staging)},
@@ -246,6 +255,7 @@ class Reader {
   fs::path path_;
   YAML::Mark mark_;
 };
+// NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 }  // namespace
 

@@ -152,7 +152,7 @@ void Connection::Write(Line& line) {
     if (ended_) return;
     auto enclosure = message.has_answer() ? conversation_.answered_model() : nullptr;
     lock.unlock();
-    if (enclosure != nullptr) line.Enclose(std::move(enclosure));
+    if (enclosure != nullptr) line.Enclose(std::exchange(enclosure, nullptr));
     if (!line.Write(message)) return;
     lock.lock();
   }

@@ -33,7 +33,7 @@ class Line {
   virtual bool Read(v1::ServerMessage& message) = 0;
 
   // Comes before the write of an answer with tensors, for a line that carries those by itself.
-  virtual void Enclose(std::shared_ptr<const Model> /*model*/) {}
+  virtual void Enclose(const std::shared_ptr<const Model>& /*model*/) {}
 
   virtual void Cancel() = 0;
 

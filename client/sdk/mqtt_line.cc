@@ -64,9 +64,9 @@ class MqttLine final : public Line {
     return true;
   }
 
-  void Enclose(std::shared_ptr<const Model> model) override {
+  void Enclose(const std::shared_ptr<const Model>& model) override {
     const Lock lock(mutex_);
-    if (!ending_) porter_->Load(std::move(model));
+    if (!ending_) porter_->Load(model);
   }
 
   bool Read(v1::ServerMessage& message) override {

@@ -24,7 +24,7 @@ class Sequencer {
   static constexpr uint64_t kMostAhead = 16;
   static constexpr size_t kMostHeldBytes = size_t{1} << 20;
 
-  void Add(Envelope envelope) {
+  void Add(Envelope&& envelope) {
     const uint64_t number = envelope.sequence();
     if (number < next_ || number - next_ > kMostAhead) return;
     if (number == next_ || envelope.ByteSizeLong() <= kMostHeldBytes)

@@ -7,6 +7,8 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 FEDAGG_CACHE=${FEDAGG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/fedagg}
 export FEDAGG_CACHE FLWR_TELEMETRY_ENABLED=0
+# CMake's own choice. pip would call it g++, and ccache would then know none of its results.
+export CXX=${CXX:-c++}
 
 TOOL_PACKAGES=(g++ cmake ninja-build pkg-config ccache)
 CLIENT_PACKAGES=(

@@ -76,7 +76,7 @@ TEST(Sequencer, GivesEachOnceAndInOrder) {
   for (const uint64_t number : {0, 3, 1, 1, 3, 99, 2, 2, 5, 1}) {
     v1::Up up;
     up.set_sequence(number);
-    sequencer.Add(up);
+    sequencer.Add(std::move(up));
     while (const auto next = sequencer.Take()) taken.push_back(next->sequence());
   }
   EXPECT_THAT(taken, testing::ElementsAre(1, 2, 3));
