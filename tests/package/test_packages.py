@@ -7,9 +7,10 @@ import sys
 import zipfile
 
 import pytest
-from harness import BUILD, REAL_MODULE, ROOT, RunFolder, free_port, run_to_the_end
+from harness import BUILD, ROOT, RunFolder, free_port, run_to_the_end
 
 DATA = "/usr/share/datasets/fashion-mnist"
+CUDA_MODULE = next(ROOT.glob("build-deb/lib/**/libfedagg_cuda.so"), None)
 DEMO = "fedagg demo --rounds 2 --out run"
 NO_GPU = "fedagg serve --backend cuda --out unused 2>&1 || true"
 
@@ -35,7 +36,7 @@ def lend_nvidias_libraries(folder):
     """The real cuBLAS, and a driver that gets no further than counting its cards."""
     folder.mkdir(parents=True)
     shutil.copy(BUILD / "tests/stand_in_driver/libcuda.so.1", folder)
-    for path in re.findall(r"=> (\S+/libcublas\S+)", run_to_the_end("ldd", REAL_MODULE)):
+    for path in re.findall(r"=> (\S+/libcublas\S+)", run_to_the_end("ldd", CUDA_MODULE)):
         shutil.copy(path, folder)
 
 
@@ -43,7 +44,7 @@ def check_program(sh, home, modules):
     """`home` is the working directory of `sh`, and `modules` where the CUDA module should be."""
     sh(DEMO)
     assert RunFolder(home / "run").rounds()[1]["metrics"]["accuracy"] > 0.75
-    if not REAL_MODULE.exists():
+    if CUDA_MODULE is None:
         assert sh("fedagg --version").endswith("back ends: cpu\n")
         return
     assert re.search(rf"cuda \(\S*{modules}/libfedagg_cuda.so\)", sh("fedagg --version"))
@@ -97,7 +98,9 @@ def test_the_wheel_carries_all_but_nvidias_libraries(root):
 def test_pip_install_from_a_git_url(tmp_path):
     clone, venv = tmp_path / "clone", tmp_path / "venv"
     listing = ["git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard"]
-    for name in filter(lambda name: (ROOT / name).exists(), run_to_the_end(*listing).splitlines()):
+    for name in filter(
+        lambda name: (ROOT / name).exists(), run_to_the_end(*listing, quiet=True).splitlines()
+    ):
         (clone / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, clone / name)
     commit = "git init -q; git add .; git -c user.name=test -c user.email= commit -qm test"
