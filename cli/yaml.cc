@@ -5,6 +5,8 @@
 
 #include <yaml-cpp/eventhandler.h>
 
+#include "core/base/text.h"
+
 namespace fedagg::cli {
 namespace {
 
@@ -59,7 +61,10 @@ std::string LineOf(const std::filesystem::path& path, const YAML::Mark& mark) {
 }
 
 Result<std::string> TextOf(const YAML::Node& node) {
-  if (node.IsScalar()) return node.Scalar();
+  if (node.IsScalar()) {
+    if (IsUtf8(node.Scalar())) return node.Scalar();
+    return Fail("'{}' is not UTF-8: save the file in that encoding", node.Scalar());
+  }
   return Fail("expected one value, but found {}", node.IsNull()  ? "none"
                                                   : node.IsMap() ? "a map"
                                                                  : "a list");

@@ -14,43 +14,44 @@ from numpy.typing import NDArray
 import fedagg
 
 CLIENTS, ATTACKERS, STEPS = 23, 5, 200
-HONEST = CLIENTS - ATTACKERS
 RULES = ["fedavg", "median", "trimmed-mean", "krum", "multi-krum", "bulyan", "geometric-median"]
 
 # What every attacker sends, knowing the honest steps. ALIE is "a little is enough" (Baruch 2019),
 # IPM inner-product manipulation (Xie 2019), and mimic copies one client (Karimireddy 2022).
 Attack = Callable[[NDArray[Any]], NDArray[Any]]
 ALIE_Z = NormalDist().inv_cdf((CLIENTS - (CLIENTS // 2 + 1 - ATTACKERS)) / CLIENTS)
-ATTACKS: dict[str, Attack] = {
-    "none": lambda steps: steps.mean(axis=0),
+ATTACKS: dict[str, Attack | None] = {
+    "none": None,
     "sign flip": lambda steps: -5 * steps.mean(axis=0),
     "ALIE": lambda steps: steps.mean(axis=0) - ALIE_Z * steps.std(axis=0),
     "IPM": lambda steps: -0.5 * steps.mean(axis=0),
     "mimic": lambda steps: steps[0],
 }
 
+picture = sys.argv[1]
 train, test = fashion_mnist.load()
 
 
-def uneven_shares(random: np.random.Generator) -> list[NDArray[np.intp]]:
+def uneven_shares(random: np.random.Generator, honest: int) -> list[NDArray[np.intp]]:
     """Each honest client's examples: every class is dealt out by a draw from Dirichlet(1)."""
     owners = np.empty_like(train[1])
     for label in range(10):
         rows = train[1] == label
-        owners[rows] = random.choice(HONEST, rows.sum(), p=random.dirichlet(np.ones(HONEST)))
-    return [np.flatnonzero(owners == client) for client in range(HONEST)]
+        owners[rows] = random.choice(honest, rows.sum(), p=random.dirichlet(np.ones(honest)))
+    return [np.flatnonzero(owners == client) for client in range(honest)]
 
 
-def accuracy(rule: str, pre: list[str], attack: Attack) -> float:
+def accuracy(rule: str, pre: list[str], attack: Attack | None) -> float:
+    honest = CLIENTS - ATTACKERS if attack else CLIENTS
     random = np.random.default_rng(0)
-    shares = uneven_shares(random)
+    shares = uneven_shares(random, honest)
     weights = softmax.untrained()
-    momenta = np.zeros((HONEST, *weights.shape), np.float32)
+    momenta = np.zeros((honest, *weights.shape), np.float32)
     for _ in range(STEPS):
         for momentum, share in zip(momenta, shares, strict=True):
             gradient = softmax.gradient(weights, train, random.choice(share, 32))
             momentum += 0.1 * (gradient - momentum)
-        steps = [*momenta, *[attack(momenta)] * ATTACKERS]
+        steps = [*momenta, *([attack(momenta)] * ATTACKERS if attack else [])]
         f = None if rule == "fedavg" and not pre else ATTACKERS
         weights -= 0.2 * fedagg.aggregate(steps, rule=rule, byzantine=f, pre=pre)
     return softmax.loss_and_accuracy(weights, test)[1]
@@ -69,4 +70,4 @@ for panel, pre in zip(panels, ([], ["nnm"]), strict=True):
     for (row, column), value in np.ndenumerate(percent):
         color = "black" if value > 50 else "white"
         panel.text(column, row, f"{value:.0f}", ha="center", va="center", color=color)
-figure.savefig(sys.argv[1])
+figure.savefig(picture)

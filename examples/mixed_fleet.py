@@ -3,6 +3,7 @@
 A real client need claim nothing: fedagg.start_client reports the machine that it runs on.
 """
 
+import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,5 +35,6 @@ def join(name: str) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Threads would not hear Ctrl-C.
     with ThreadPoolExecutor(len(FLEET)) as threads:
         list(threads.map(join, FLEET))

@@ -1,6 +1,8 @@
 configure_file(fedagg-client.service.in fedagg-client.service @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/fedagg-client.service DESTINATION lib/systemd/system)
 install(FILES ../LICENSE TYPE DOC RENAME copyright)
+install(FILES ../LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/libfedagg-dev RENAME copyright
+        COMPONENT sdk)
 if(NOT FEDAGG_CLIENT_ONLY)
   install(FILES monitoring/alerts.yml monitoring/dashboard.json mosquitto.acl
           DESTINATION ${CMAKE_INSTALL_DATADIR}/fedagg)

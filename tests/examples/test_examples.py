@@ -2,8 +2,8 @@
 
 import os
 import shutil
-import subprocess
 
+import huggingface_hub
 import pytest
 from harness import BUILD, FEDAGG, ROOT, RunFolder, free_port, run_to_the_end
 
@@ -20,8 +20,8 @@ def paste(tmp_path):
         for path in tmp_path.glob("*.yaml"):
             path.write_text(path.read_text().replace("8080", port))
         # A bare `wait` would hide the failures of what runs in the background.
-        script = 'wait() { for job in $(jobs -p); do builtin wait "$job"; done; }\n'
-        script += BLOCKS[title].replace("8080", port)
+        script = 'wait() { for job in "${jobs[@]}"; do builtin wait "$job"; done; }\n'
+        script += BLOCKS[title].replace("8080", port).replace(" &\n", " & jobs+=($!)\n")
         env |= {"PATH": f"{FEDAGG.parent}:{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
         return run_to_the_end("bash", "-ec", script, cwd=tmp_path, env=os.environ | env)
 
@@ -70,10 +70,9 @@ def test_selection(paste, tmp_path):
 
 
 def test_lora(paste, tmp_path):
-    fetch = (
-        "import huggingface_hub as hub; hub.hf_hub_download('distilbert/distilgpt2', 'config.json')"
-    )
-    if subprocess.run(["python", "-c", fetch], timeout=300).returncode != 0:
+    try:
+        huggingface_hub.hf_hub_download("distilbert/distilgpt2", "config.json")
+    except OSError:
         pytest.skip("the model cannot be downloaded")
     assert "You may distribute " in paste("LoRA")
     run = RunFolder(tmp_path / "runs/lora")
@@ -84,6 +83,7 @@ def test_lora(paste, tmp_path):
 def test_sweep(paste, tmp_path):
     lines = paste("Rules against attacks").splitlines()
     table = {line[:22].strip(): list(map(float, line[22:].split())) for line in lines}
+    assert len(table) == 14
     unattacked, flipped = table["fedavg"][:2]
     assert flipped < 20 < 75 < unattacked
     assert min(table["nnm trimmed-mean"]) > 70

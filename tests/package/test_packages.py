@@ -81,6 +81,7 @@ def test_the_wheel_carries_all_but_nvidias_libraries(root):
     wheel = package("fedagg-*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert not [name for name in archive.namelist() if re.search("libcu(da|blas)", name)]
+        assert [name for name in archive.namelist() if "licenses/libgrpc" in name]
     root.give(wheel)
     root.give(DATA, to="usr/share/datasets")
     root.install("python3-venv")

@@ -107,6 +107,7 @@ TEST(ConfigFile, RefusesWithTheLineAndTheCause) {
       {"fit-config: {a: 1, a: 2}", "'a' is set twice"},
       {"fit-config: [a]", "'a' is not KEY=VALUE"},
       {"fit-config: {a: caf\xE9}", "not UTF-8"},
+      {"out: caf\xE9", "not UTF-8"},
       {"max-message-size: 3GiB", "from 2MiB to 2GiB"},
       {"rounds=3", "expected lines such as"},
       {"rounds: [", "not valid YAML"},
