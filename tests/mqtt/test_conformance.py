@@ -78,7 +78,7 @@ class Echo(Constant):
         return (
             parameters,
             2**53,
-            config | EXACT | {"nan": math.nan, "low_f": -math.inf, "raw": b"\xff"},
+            dict(config) | EXACT | {"nan": math.nan, "low_f": -math.inf, "raw": b"\xff"},
         )
 
     def evaluate(self, parameters, config):
