@@ -82,7 +82,7 @@ class Echo(Constant):
         )
 
     def evaluate(self, parameters, config):
-        return 0.1, 2, {"round": config["server_round"]}
+        return 0.125, 2, {"round": config["server_round"]}
 
 
 def test_configuration_and_metrics_arrive_exact(transport):
@@ -92,7 +92,7 @@ def test_configuration_and_metrics_arrive_exact(transport):
     wanted = EXACT | {"id": 2**63 - 1, "rate": 1.0, "word": "3", "server_round": 1}
     wanted |= {"nan": "NaN", "low_f": "-Infinity", "raw": {"hex": "ff"}}
     assert json.dumps(fit["metrics"], sort_keys=True) == json.dumps(wanted, sort_keys=True)
-    assert (fit["num_examples"], record["loss"], record["metrics"]) == (2**53, 0.1, {"round": 1})
+    assert (fit["num_examples"], record["loss"], record["metrics"]) == (2**53, 0.125, {"round": 1})
 
 
 def test_bad_updates_are_refused_and_the_round_goes_on(transport):
