@@ -98,10 +98,10 @@ Result<double> NumberFromZero(std::string_view text) {
 }
 
 Result<std::string> ReadSecret(std::string_view path) {
-  std::string text = FEDAGG_TRY(File::ReadAll(path, 4096));
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
-  if (Trim(text).empty()) return Fail("{} is empty", path);
-  return std::string(Trim(text));
+  const std::string text = FEDAGG_TRY(File::ReadAll(path, 4096));
+  const std::string_view secret = Trim(WithoutByteOrderMark(text));
+  if (secret.empty()) return Fail("{} is empty", path);
+  return std::string(secret);
 }
 
 Result<Duration> PositiveDuration(std::string_view text) {

@@ -1,7 +1,5 @@
 #include "client/client.h"
 
-#include <algorithm>
-
 #include "client/sdk/grpc_line.h"
 #include "client/sdk/mqtt_line.h"
 #include "client/sdk/serve.h"
@@ -12,8 +10,7 @@ namespace {
 
 Result<sdk::Dialer> Prepare(const ClientOptions& options) {
   if (!IsUtf8(options.name)) return Fail("the name is not UTF-8");
-  const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
-  if (!std::ranges::all_of(Trim(options.token), is_visible)) {
+  if (!IsVisibleAscii(Trim(options.token))) {
     return Fail("a token is one word of printable ASCII: of a line from fedagg certs, the second");
   }
   if (options.server.find("://") != std::string::npos) return sdk::MakeMqttDialer(options);

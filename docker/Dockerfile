@@ -21,6 +21,9 @@ FROM runtime AS client
 RUN --mount=type=bind,from=build-client,source=/source,target=/source \
     /source/scripts/lib/install_in_image.sh /source/dist/fedagg-client_*.deb dataset-fashion-mnist
 USER 65532:65532
+# State 01 is that of an established connection: to the server, or to the broker.
+HEALTHCHECK --interval=10s --start-period=1m \
+    CMD ["grep", "-Eqs", "^ *[0-9]+: [^ ]+ [^ ]+ 01 ", "/proc/net/tcp", "/proc/net/tcp6"]
 CMD ["client", "--help"]
 
 FROM runtime AS aggregator

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <utility>
 
 #include "client/trainer/cpu_learner.h"
 #include "client/trainer/mlp.h"
+#include "core/base/indices.h"
 #include "core/base/log.h"
 #include "core/base/random.h"
 
@@ -38,12 +38,6 @@ void WarnOfUnusedKeys(ScalarMap config) {
   for (const auto& [key, value] : config) {
     LogWarning("ignoring '{}': this client takes learning_rate, batch_size and epochs", key);
   }
-}
-
-std::vector<size_t> Indices(size_t count) {
-  std::vector<size_t> indices(count);
-  std::iota(indices.begin(), indices.end(), 0);
-  return indices;
 }
 
 class Trainer final : public Client {
@@ -79,7 +73,7 @@ class Trainer final : public Client {
     std::vector<size_t> order = Indices(train_.size());
     Score last_epoch;
     for (size_t epoch = 0; epoch < epochs; ++epoch) {
-      for (size_t i = order.size(); i > 1; --i) std::swap(order[i - 1], order[random.Below(i)]);
+      random.Shuffle(order);
       last_epoch = FEDAGG_TRY(Run([&](Learner& learner) {
         return learner.Train(weights, {train_.pixels, train_.labels, order}, batch_size,
                              learning_rate);

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/indices.h"
+
 namespace fedagg {
 namespace {
 

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/aggregate/inspection.h"
+#include "core/base/indices.h"
 
 namespace fedagg {
 namespace {

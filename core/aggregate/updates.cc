@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "core/base/buffer.h"
+#include "core/base/indices.h"
 
 namespace fedagg {
 namespace {
@@ -201,12 +202,6 @@ Status Updates::WriteOrderedMean(std::span<const size_t> chosen, Window window) 
   return ForEachPart(Pick(chosen), [&](const MixedRows& rows, std::byte* out) {
     return backend_->OrderedMean(rows, window, out);
   });
-}
-
-std::vector<size_t> Indices(size_t count) {
-  std::vector<size_t> indices(count);
-  std::iota(indices.begin(), indices.end(), 0);
-  return indices;
 }
 
 }  // namespace fedagg

@@ -77,7 +77,4 @@ class Updates {
   std::vector<size_t> vector_of_client_;
 };
 
-// 0, 1, ..., count - 1.
-std::vector<size_t> Indices(size_t count);
-
 }  // namespace fedagg

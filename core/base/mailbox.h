@@ -4,13 +4,14 @@
 #include <deque>
 #include <mutex>
 #include <optional>
+#include <stop_token>
 #include <utility>
 
 #include "core/base/clock.h"
 
 namespace fedagg {
 
-// A queue that any thread may post to, and one thread takes from.
+// A queue that any thread may post to and take from.
 template <typename T>
 class Mailbox {
  public:
@@ -24,19 +25,32 @@ class Mailbox {
   std::optional<T> Take(std::optional<TimePoint> deadline = std::nullopt) {
     std::unique_lock lock(mutex_);
     const auto has_item = [this] { return !items_.empty(); };
-    if (!deadline) {
+    if (deadline) {
+      posted_.wait_until(lock, *deadline, has_item);
+    } else {
       posted_.wait(lock, has_item);
-    } else if (!posted_.wait_until(lock, *deadline, has_item)) {
-      return std::nullopt;
     }
+    return TakeOldest();
+  }
+
+  // The same; nothing if `stop` comes first.
+  std::optional<T> Take(const std::stop_token& stop) {
+    std::unique_lock lock(mutex_);
+    posted_.wait(lock, stop, [this] { return !items_.empty(); });
+    return TakeOldest();
+  }
+
+ private:
+  // Needs mutex_.
+  std::optional<T> TakeOldest() {
+    if (items_.empty()) return std::nullopt;
     T item = std::move(items_.front());
     items_.pop_front();
     return item;
   }
 
- private:
   std::mutex mutex_;
-  std::condition_variable posted_;
+  std::condition_variable_any posted_;
   std::deque<T> items_;  // Guarded by mutex_.
 };
 

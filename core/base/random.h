@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
+#include <utility>
 
 namespace fedagg {
 
@@ -24,6 +26,10 @@ class Random {
   // In [low, high).
   double Uniform(double low, double high) {
     return low + (high - low) * static_cast<double>(Next() >> 11) * 0x1p-53;
+  }
+
+  void Shuffle(std::span<size_t> order) {
+    for (size_t i = order.size(); i > 1; --i) std::swap(order[i - 1], order[Below(i)]);
   }
 
   // An unrelated sequence for each label. This one does not advance.

@@ -105,6 +105,15 @@ std::string_view Trim(std::string_view text) {
   return text.substr(first, text.find_last_not_of(kSpace) - first + 1);
 }
 
+std::string_view WithoutByteOrderMark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.starts_with(kMark) ? text.substr(kMark.size()) : text;
+}
+
+bool IsVisibleAscii(std::string_view text) {
+  return std::ranges::all_of(text, [](char letter) { return letter > ' ' && letter <= '~'; });
+}
+
 std::string Hex(std::string_view bytes) {
   std::string hex;
   for (const char byte : bytes) hex += fmt::format("{:02x}", static_cast<uint8_t>(byte));

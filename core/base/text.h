@@ -8,9 +8,6 @@
 
 namespace fedagg {
 
-// Some editors start a file of UTF-8 with it.
-inline constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
-
 // `text` with control characters, direction overrides and invalid UTF-8 written as escapes, so
 // that it stays on one line and cannot steer a terminal.
 std::string Printable(std::string_view text);
@@ -21,6 +18,12 @@ std::string Shortened(std::string_view text, size_t limit);
 bool IsUtf8(std::string_view text);
 size_t CountCharacters(std::string_view utf8);
 std::string_view Trim(std::string_view text);
+
+// Some editors start a file of UTF-8 with one.
+std::string_view WithoutByteOrderMark(std::string_view text);
+
+// Whether all of it is printable ASCII other than the space.
+bool IsVisibleAscii(std::string_view text);
 
 std::string Hex(std::string_view bytes);
 

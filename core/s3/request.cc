@@ -32,7 +32,6 @@ constexpr auto kPassingCodes =
 CURL* Handle() {
   thread_local const std::unique_ptr<CURL, Releaser<curl_easy_cleanup>> handle(curl_easy_init());
   FEDAGG_CHECK(handle != nullptr);
-  curl_easy_reset(handle.get());
   return handle.get();
 }
 
@@ -66,7 +65,7 @@ class Attempt {
       response_.etag = etag->value;
     }
     const long status = HttpStatus();
-    curl_easy_reset(curl_);
+    curl_easy_reset(curl_);  // It points into this frame, and the next request starts afresh.
     if (stop_.stop_requested()) return Fail("it was not waited for any longer");
     FEDAGG_TRY(taken_);
     // A store that refuses a body may hang up before it has all of it.

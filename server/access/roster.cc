@@ -30,7 +30,7 @@ std::string_view TakeUntil(std::string_view& text, std::string_view ends) {
 
 // Trimmed, however the file was saved.
 std::vector<std::string_view> LinesOf(std::string_view text) {
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  text = WithoutByteOrderMark(text);
   const std::string_view line_end = text.find('\n') == std::string_view::npos ? "\r" : "\n";
   std::vector<std::string_view> lines;
   while (!text.empty()) lines.push_back(Trim(TakeUntil(text, line_end)));

@@ -45,11 +45,8 @@ Status ControlFile::Write(const std::filesystem::path& folder) const {
 }
 
 Result<std::string> ParseAdminToken(std::string_view text) {
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
-  text = Trim(text);
-  const auto is_visible = [](char letter) { return letter > ' ' && letter <= '~'; };
-  if (text.size() >= kShortestToken && std::ranges::all_of(text, is_visible))
-    return std::string(text);
+  text = Trim(WithoutByteOrderMark(text));
+  if (text.size() >= kShortestToken && IsVisibleAscii(text)) return std::string(text);
   return Fail("an admin token is at least {} characters of ASCII, without spaces", kShortestToken);
 }
 

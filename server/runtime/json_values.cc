@@ -5,10 +5,7 @@
 #include <limits>
 #include <stdexcept>
 
-#include <fmt/ranges.h>
-
 #include "core/base/overloaded.h"
-#include "core/base/rope.h"
 #include "core/base/text.h"
 
 namespace fedagg::json {
@@ -29,13 +26,10 @@ void DecodeEach(const Parsed& json, Map& map, Decoder decode) {
 }
 
 Json EncodeScalar(const Scalar& scalar) {
-  return std::visit(
-      Overloaded{[](double value) { return Encode(value); },
-                 [](const Blob& blob) {
-                   return Json{{"hex", fmt::format("{:02x}", fmt::join(AsBytes(blob.bytes), ""))}};
-                 },
-                 [](const auto& value) { return Json(value); }},
-      scalar);
+  return std::visit(Overloaded{[](double value) { return Encode(value); },
+                               [](const Blob& blob) { return Json{{"hex", Hex(blob.bytes)}}; },
+                               [](const auto& value) { return Json(value); }},
+                    scalar);
 }
 
 // What was NaN or infinite stays a string, and is written as the same one.

@@ -51,13 +51,12 @@ Status History::CatchUp() {
   if (!file) return Fail("cannot open {}: {}", path_.string(), ErrnoText());
   file.seekg(static_cast<std::streamoff>(offset_));
   for (std::string line; std::getline(file, line);) {
-    const size_t mark = line.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
-    if (const std::string_view text = std::string_view(line).substr(mark); !Trim(text).empty()) {
+    if (const std::string_view text = WithoutByteOrderMark(line); !Trim(text).empty()) {
       Result<StoredRound> stored = ParseRound(text);
       if (!stored.ok() && file.eof()) break;
       if (!stored.ok())
         return Fail("{}:{}: {}", path_.string(), lines_ + 1, stored.error().message);
-      Add(*std::move(stored), offset_ + mark, text.size());
+      Add(*std::move(stored), offset_ + line.size() - text.size(), text.size());
     }
     offset_ += line.size() + (file.eof() ? 0 : 1);
     lines_ += file.eof() ? 0 : 1;

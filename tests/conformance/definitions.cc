@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "core/aggregate/screening.h"
+#include "core/base/indices.h"
 #include "tests/conformance/conformance.h"
 #include "tests/support/reference.h"
 

@@ -146,9 +146,9 @@ def test_any_user_can_serve_be_checked_stop_and_resume(engine, image):
     )
     assert make.wait() == 0
 
-    def is_healthy():
-        check = configuration(image)["Healthcheck"]["Test"]
-        return engine.start(image, *check[2:], entrypoint=check[1:2], **both).wait() == 0
+    def is_healthy(checked=image):
+        check = configuration(checked)["Healthcheck"]["Test"]
+        return engine.start(checked, *check[2:], entrypoint=check[1:2], **both).wait() == 0
 
     def join(name):
         flags = ["--ca=ca.pem", f"--cert=clients/{name}.pem", f"--key=clients/{name}.key"]
@@ -160,10 +160,13 @@ def test_any_user_can_serve_be_checked_stop_and_resume(engine, image):
     a, b = join("a"), join("b")
     run = RunFolder(engine.volume("state") / "run")
     wait_for((run.path / "rounds.jsonl").exists)
+    assert is_healthy("fedagg-client")
     assert stop(server) == 1
     assert json.loads((run.path / "run.json").read_text())["state"] == "stopped"
     assert stop(b) == 0
     assert not is_healthy()
+    wait_for(lambda: not is_healthy("fedagg-client"))
+    assert a.poll() is None
 
     committed, b = run.rounds()[0], join("b")
     server = engine.start(

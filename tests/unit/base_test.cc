@@ -1,10 +1,12 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <thread>
 
 #include "core/base/address.h"
 #include "core/base/buffer.h"
 #include "core/base/file.h"
+#include "core/base/mailbox.h"
 #include "core/base/random.h"
 #include "core/base/rope.h"
 #include "core/base/text.h"
@@ -130,6 +132,15 @@ TEST(File, ReadAllKeepsToItsLimit) {
   EXPECT_THAT(File::ReadAll(folder.Write("file", "1234"), 4), IsOk());
   EXPECT_THAT(File::ReadAll(folder.Write("file", "12345"), 4), FailsWith("over the limit of 4 B"));
   EXPECT_THAT(File::ReadAll(folder.path(), 4), FailsWith("Is a directory"));
+}
+
+TEST(Mailbox, AStopEndsTheWaitButHidesNoItem) {
+  Mailbox<int> mailbox;
+  std::stop_source source;
+  const std::jthread stopper([&] { source.request_stop(); });
+  EXPECT_EQ(mailbox.Take(source.get_token()), std::nullopt);
+  mailbox.Post(7);
+  EXPECT_EQ(mailbox.Take(source.get_token()), 7);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "core/aggregate/rules/rules.h"
 #include "core/base/buffer.h"
+#include "core/base/indices.h"
 #include "core/base/random.h"
 
 namespace fedagg {
@@ -15,7 +16,7 @@ uint64_t UnforeseeableSeed() {
 
 std::vector<std::vector<size_t>> Deal(size_t updates, size_t bucket_size, Random random) {
   std::vector<size_t> order = Indices(updates);
-  for (size_t i = updates; i > 1; --i) std::swap(order[i - 1], order[random.Below(i)]);
+  random.Shuffle(order);
   std::vector<std::vector<size_t>> buckets(CeilDiv(updates, bucket_size));
   for (size_t i = 0; i < updates; ++i) buckets[i / bucket_size].push_back(order[i]);
   return buckets;

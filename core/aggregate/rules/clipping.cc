@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "core/aggregate/rules/rules.h"
+#include "core/base/indices.h"
 
 namespace fedagg {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "core/aggregate/geometry.h"
 #include "core/aggregate/rules/rules.h"
+#include "core/base/indices.h"
 
 namespace fedagg {
 namespace {

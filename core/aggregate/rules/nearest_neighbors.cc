@@ -4,6 +4,7 @@
 
 #include "core/aggregate/geometry.h"
 #include "core/aggregate/rules/rules.h"
+#include "core/base/indices.h"
 
 namespace fedagg {
 namespace {

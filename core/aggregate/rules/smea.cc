@@ -5,6 +5,7 @@
 #include "core/aggregate/geometry.h"
 #include "core/aggregate/linear_algebra.h"
 #include "core/aggregate/rules/rules.h"
+#include "core/base/indices.h"
 
 namespace fedagg {
 namespace {

@@ -112,7 +112,7 @@ void Door::Accept(const Descriptor& listening) {
     setsockopt(socket.number(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     Watch(events_, EPOLL_CTL_ADD, socket, EPOLLIN | EPOLLRDHUP);
     peers_[socket.number()] = peer;
-    visitors_[peer] = std::make_shared<Visitor>(Visitor{std::move(socket)});
+    visitors_[peer] = std::make_shared<Visitor>(Visitor{std::move(socket), listening.number()});
     strangers_[peer] = {Clock::now()};
   }
 }
@@ -131,7 +131,7 @@ void Door::Greet(const std::string& peer) {
   if (copy < 0) return Cut(peer, ErrnoText());
   visitor.handed_over = true;
   Watch(events_, EPOLL_CTL_MOD, visitor.socket, EPOLLRDHUP);
-  hand_over_(copy);
+  hand_over_(visitor.listening, copy);
 }
 
 void Door::CheckStrangers(TimePoint now) {
@@ -156,8 +156,8 @@ void Door::Cut(const std::string& peer, std::string_view reason) {
 void Door::Forget(const std::string& peer) {
   const auto entry = visitors_.find(peer);
   if (entry == visitors_.end()) return;
-  Watch(events_, EPOLL_CTL_DEL, entry->second->socket,
-        0);  // Closing would not, as gRPC has it too.
+  // Closing would not end the watch, as gRPC has the connection too.
+  Watch(events_, EPOLL_CTL_DEL, entry->second->socket, 0);
   peers_.erase(entry->second->socket.number());
   strangers_.erase(peer);
   visitors_.erase(entry);

@@ -30,8 +30,9 @@ class Door {
   // While one exists its connection is no stranger. It must not outlive the door.
   using Pass = std::shared_ptr<void>;
 
-  // Takes the descriptor of a connection that has begun to speak the right protocol.
-  using HandOver = std::function<void(int socket)>;
+  // Takes `socket`, a connection that has begun to speak the right protocol. `listening`, which
+  // accepted it, stays the door's.
+  using HandOver = std::function<void(int listening, int socket)>;
 
   Door(Port port, DoorPolicy policy);
 
@@ -50,6 +51,7 @@ class Door {
  private:
   struct Visitor {
     Descriptor socket;
+    int listening = -1;
     bool handed_over = false;
     size_t passes = 0;
   };

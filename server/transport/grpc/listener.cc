@@ -69,9 +69,10 @@ class GrpcListener final : public Listener {
     server_ = builder.BuildAndStart();
     if (!started()) return;
     server_->GetHealthCheckService()->SetServingStatus("fedagg.v1.Federation", true);
-    door_.Open([this](int socket) {
+    // Recent versions of gRPC drop, without a word, a connection that names no listening socket.
+    door_.Open([this](int listening, int socket) {
       grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{
-          .fd = socket};
+          .listener_fd = listening, .fd = socket};
       acceptor_->HandleNewConnection(&connection);
     });
   }

@@ -26,16 +26,6 @@ constexpr size_t kLaneBytes = size_t{2} << 20;  // A chunk, and libcurl's buffer
 // The lanes bound what is on its way, so sessions need not.
 constexpr size_t kEndlessWindow = size_t{1} << 62;
 
-// Nothing if `stop` comes first.
-template <typename T>
-std::optional<T> Take(Mailbox<T>& mailbox, const std::stop_token& stop) {
-  std::optional<T> item;
-  while (!(item = mailbox.Take(Clock::now() + std::chrono::milliseconds(50))) &&
-         !stop.stop_requested()) {
-  }
-  return item;
-}
-
 class Relay final : public Adapter {
  public:
   Relay(Services services, Duration stall_timeout, size_t lanes, Gate& gate, TransportSink& sink)
@@ -63,7 +53,7 @@ class Relay final : public Adapter {
     loop_.Post([this] { Dial(); });
     dialler_.emplace(kRedialInterval, [this] { loop_.Post([this] { Dial(); }); });
     FEDAGG_TRY(
-        Take(roll_call_, Deadline(2 * kStartTimeout, stop).token())
+        roll_call_.Take(Deadline(2 * kStartTimeout, stop).token())
             .value_or(Fail("the broker at {} has passed on nothing", account_.address.ToString())));
     if (const auto rival = roll_call_.Take(Clock::now() + kRivalTimeout)) FEDAGG_TRY(*rival);
     Await([this] { Publish({topics_.ToAll(), "", /*retained=*/true}); });  // Withdraws a notice.
@@ -110,7 +100,7 @@ class Relay final : public Adapter {
       depot_.Shelve(model, [shelved](const Depot::Shelved& parcel) { shelved->Post(parcel); });
     });
     const Depot::Shelved parcel =
-        Take(*shelved, stop).value_or(Fail("it was not waited for any longer"));
+        shelved->Take(stop).value_or(Fail("it was not waited for any longer"));
     if (!parcel.ok())
       return LogWarning("the final model is not in the store: {}", parcel.error().message);
     final_model_ = *parcel;

@@ -145,7 +145,6 @@ void Stream::OnStored(const v1::Stored& stored) {
 // The session checks each chunk, and takes none once this stream is no longer its own.
 void Stream::Collect() {
   const auto collect = [self = shared_from_this(), session = session_, deposit = errand_->deposit,
-
                         fetch = *errand_->fetch](const std::stop_token& stop) -> Status {
     FEDAGG_TRY(deposit->upload.Complete(stop));
     const auto pass_on = [&](v1::Chunk& chunk) {
