@@ -14,7 +14,7 @@ fedagg_library(tensor
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 fedagg_library(tls
-  SOURCES tls/diagnose.cc tls/issue.cc tls/pem.cc
+  SOURCES tls/crypto.cc tls/diagnose.cc tls/issue.cc tls/pem.cc
   PUBLIC fedagg::base
   PRIVATE OpenSSL::SSL OpenSSL::Crypto)
 

@@ -7,6 +7,7 @@
 #include "cli/security.h"
 #include "core/base/client_name.h"
 #include "core/base/log.h"
+#include "core/tls/crypto.h"
 #include "core/tls/issue.h"
 
 namespace fedagg::cli {
@@ -109,7 +110,9 @@ class CertsCommand final : public Command {
     const tls::KeyPair authority = FEDAGG_TRY(Authority());
     const Duration lifetime = std::chrono::days(days_);
     if (for_server) {
-      for (const char* host : {"localhost", "127.0.0.1", "::1"}) hosts_.emplace_back(host);
+      for (const char* host : {"localhost", "127.0.0.1", "::1"}) {
+        if (std::ranges::count(hosts_, host) == 0) hosts_.emplace_back(host);
+      }
       auto pair = FEDAGG_TRY(tls::IssueToServer(authority, hosts_, lifetime).In("--hosts"));
       made_.push_back({folder_, std::string(kServerStem), std::move(pair)});
     }

@@ -1,6 +1,7 @@
 #include "cli/experiment/credentials.h"
 
 #include "cli/experiment/staging.h"
+#include "core/tls/crypto.h"
 #include "core/tls/issue.h"
 #include "server/access/roster.h"
 

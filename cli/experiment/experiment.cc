@@ -4,6 +4,7 @@
 #include "cli/experiment/summary.h"
 #include "cli/experiment/trial.h"
 #include "core/base/sleep.h"
+#include "core/tls/crypto.h"
 
 namespace fedagg::cli::experiment {
 

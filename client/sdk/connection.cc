@@ -6,7 +6,7 @@
 #include "core/base/jitter.h"
 #include "core/base/log.h"
 #include "core/base/units.h"
-#include "core/tls/pem.h"
+#include "core/tls/crypto.h"
 #include "proto/native/codec.h"
 
 namespace fedagg::sdk {

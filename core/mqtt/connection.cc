@@ -14,6 +14,7 @@
 #include "core/base/releaser.h"
 #include "core/base/text.h"
 #include "core/base/url.h"
+#include "core/tls/crypto.h"
 #include "core/tls/diagnose.h"
 
 namespace fedagg::mqtt {

@@ -8,6 +8,7 @@
 
 #include "core/base/text.h"
 #include "core/base/url.h"
+#include "core/tls/crypto.h"
 #include "core/tls/pem.h"
 
 namespace fedagg::s3 {

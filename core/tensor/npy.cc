@@ -1,6 +1,8 @@
 #include "core/tensor/npy.h"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 #include <optional>
 
 #include "core/base/buffer.h"
@@ -122,10 +124,9 @@ Result<std::string> TakeHeader(Rope& file) {
 // Walks `out` in C order, keeping track of where each element lies in column-major `in`.
 template <size_t kSize>
 void FortranToC(const Shape& shape, Bytes in, std::span<std::byte> out) {
-  Shape stride(shape.size(), kSize);
-  for (size_t axis = 1; axis < shape.size(); ++axis) {
-    stride[axis] = stride[axis - 1] * shape[axis - 1];
-  }
+  Shape stride(shape.size());
+  std::exclusive_scan(shape.begin(), shape.end(), stride.begin(), Shape::value_type{kSize},
+                      std::multiplies());
   Shape index(shape.size(), 0);
   size_t from = 0;
   for (size_t to = 0; to < out.size(); to += kSize) {

@@ -6,6 +6,9 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <cerrno>
+#include <span>
+#include <vector>
 
 #include "core/base/dial.h"
 #include "core/tls/openssl.h"
@@ -15,44 +18,117 @@ namespace {
 
 using Context = Owned<SSL_CTX, SSL_CTX_free>;
 
-// Not with OpenSSL's own socket, whose writes can raise SIGPIPE in a program that is not ours.
-bool Shake(SSL* session, int socket) {
-  BIO* const in = BIO_new(BIO_s_mem());
-  BIO* const out = BIO_new(BIO_s_mem());
-  SSL_set_bio(session, in, out);
-  std::array<char, 16384> block{};
-  for (;;) {
-    const int result = SSL_connect(session);
-    for (int size = 0; (size = BIO_read(out, block.data(), block.size())) > 0;) {
-      if (send(socket, block.data(), size, MSG_NOSIGNAL) != size) return false;
-    }
-    if (SSL_get_error(session, result) != SSL_ERROR_WANT_READ) return result == 1;
-    const ssize_t size = recv(socket, block.data(), block.size(), 0);
-    if (size <= 0) return false;
-    BIO_write(in, block.data(), static_cast<int>(size));
-  }
-}
-
-void Trust(SSL_CTX* context, const std::string& authority) {
-  if (authority.empty()) SSL_CTX_set_default_verify_paths(context);
-  const Bio text(BIO_new_mem_buf(authority.data(), static_cast<int>(authority.size())));
-  while (const Certificate one{PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr)}) {
-    X509_STORE_add_cert(SSL_CTX_get_cert_store(context), one.get());
+std::vector<Certificate> CertificatesIn(const std::string& pem) {
+  const Bio text(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
+  std::vector<Certificate> all;
+  while (Certificate one{PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr)}) {
+    all.push_back(std::move(one));
   }
   ERR_clear_error();
+  return all;
 }
 
-// A server that checks certificates names the authorities that it takes.
-bool IsIssuerRefused(const SSL* session, const KeyPair& own) {
-  const auto certificate = ParseCertificate(own.certificate);
-  const STACK_OF(X509_NAME)* const taken = SSL_get0_peer_CA_list(session);
-  const bool has_chain = own.certificate.find("BEGIN CERT") != own.certificate.rfind("BEGIN CERT");
-  if (!certificate.ok() || has_chain || sk_X509_NAME_num(taken) <= 0) return false;
-  for (int i = 0; i < sk_X509_NAME_num(taken); ++i) {
-    const X509_NAME* const issuer = X509_get_issuer_name(certificate->get());
-    if (X509_NAME_cmp(sk_X509_NAME_value(taken, i), issuer) == 0) return false;
+Context Trusting(const std::string& authority) {
+  Context context(SSL_CTX_new(TLS_client_method()));
+  if (authority.empty()) SSL_CTX_set_default_verify_paths(context.get());
+  for (const Certificate& one : CertificatesIn(authority)) {
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), one.get());
   }
-  return true;
+  return context;
+}
+
+// It is shown only to a server that is trusted.
+void Show(SSL_CTX* context, const KeyPair& own) {
+  const std::vector<Certificate> chain = CertificatesIn(own.certificate);
+  const Result<Key> key = ParseKey(own.key);
+  if (chain.empty() || !key.ok()) return;
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  SSL_CTX_use_certificate(context, chain.front().get());
+  SSL_CTX_use_PrivateKey(context, key->get());
+  for (const Certificate& issuer : std::span(chain).subspan(1)) {
+    SSL_CTX_add1_chain_cert(context, issuer.get());
+  }
+}
+
+// Not with OpenSSL's own socket, whose writes can raise SIGPIPE in a program that is not ours.
+class Session {
+ public:
+  Session(SSL_CTX* context, const std::string& host, Descriptor socket)
+      : ssl_(SSL_new(context)), socket_(std::move(socket)) {
+    SSL_set_bio(ssl_.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+    SSL_set1_host(ssl_.get(), host.c_str());
+    SSL_ctrl(ssl_.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
+             const_cast<char*>(host.c_str()));
+    SSL_set_alpn_protos(ssl_.get(), reinterpret_cast<const unsigned char*>("\2h2"), 3);
+  }
+
+  bool Shake() {
+    for (;;) {
+      const int result = SSL_connect(ssl_.get());
+      if (!Send()) return false;
+      if (!WantsMore(result)) return result == 1;
+      if (!Receive()) return false;
+    }
+  }
+
+  // Under TLS 1.3 a server judges the client only after the client's side of the handshake.
+  bool IsWelcomed() {
+    if (!Receive()) return false;
+    char first = 0;
+    const int result = SSL_read(ssl_.get(), &first, 1);
+    return result == 1 || WantsMore(result);
+  }
+
+  bool timed_out() const { return timed_out_; }
+  long verdict_on_server() const { return SSL_get_verify_result(ssl_.get()); }
+
+ private:
+  bool WantsMore(int result) const {
+    return SSL_get_error(ssl_.get(), result) == SSL_ERROR_WANT_READ;
+  }
+
+  bool Send() {
+    BIO* const out = SSL_get_wbio(ssl_.get());
+    for (int size = 0; (size = BIO_read(out, block_.data(), kBlockSize)) > 0;) {
+      if (send(socket_.number(), block_.data(), size, MSG_NOSIGNAL) != size) return false;
+    }
+    return true;
+  }
+
+  bool Receive() {
+    const ssize_t size = recv(socket_.number(), block_.data(), block_.size(), 0);
+    timed_out_ = size < 0 && (errno == EAGAIN || errno == EINTR);
+    if (size > 0) BIO_write(SSL_get_rbio(ssl_.get()), block_.data(), static_cast<int>(size));
+    return size > 0;
+  }
+
+  static constexpr int kBlockSize = 16384;
+
+  Owned<SSL, SSL_free> ssl_;
+  Descriptor socket_;
+  std::array<char, kBlockSize> block_{};
+  bool timed_out_ = false;
+};
+
+enum class Reception : uint8_t { kWelcomed, kDropped, kUnknown };
+
+Reception Visit(const Address& server, const std::string& authority,
+                const std::optional<KeyPair>& own) {
+  Result<Descriptor> socket = Dial(server);
+  if (!socket.ok()) return Reception::kUnknown;
+  const Context context = Trusting(authority);
+  if (own) Show(context.get(), *own);
+  Session session(context.get(), server.host, *std::move(socket));
+  const bool welcomed = session.Shake() && session.IsWelcomed();
+  ERR_clear_error();
+  if (welcomed) return Reception::kWelcomed;
+  return session.timed_out() ? Reception::kUnknown : Reception::kDropped;
+}
+
+// gRPC hangs up without an alert. The second visit tells that from a server that is going down.
+bool IsCertificateRefused(const Address& server, const ClientSide& side) {
+  return side.own && Visit(server, side.authority, side.own) == Reception::kDropped &&
+         Visit(server, side.authority, std::nullopt) == Reception::kWelcomed;
 }
 
 }  // namespace
@@ -75,17 +151,11 @@ Result<ClientSide> ClientSide::Read(const std::filesystem::path& ca,
 }
 
 std::optional<Error> Diagnose(const Address& server, const std::optional<ClientSide>& side) {
-  const Result<Descriptor> socket = Dial(server);
+  Result<Descriptor> socket = Dial(server);
   if (!socket.ok()) return std::nullopt;
-  const Context context(SSL_CTX_new(TLS_client_method()));
-  if (side) Trust(context.get(), side->authority);
-  const Owned<SSL, SSL_free> session(SSL_new(context.get()));
-  SSL_set1_host(session.get(), server.host.c_str());
-  SSL_ctrl(session.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
-           const_cast<char*>(server.host.c_str()));
-  SSL_set_alpn_protos(session.get(), reinterpret_cast<const unsigned char*>("\2h2"), 3);
-
-  const bool shaken = Shake(session.get(), socket->number());
+  const Context context = Trusting(side ? side->authority : "");
+  Session session(context.get(), server.host, *std::move(socket));
+  const bool shaken = session.Shake();
   const int reason = ERR_GET_REASON(ERR_peek_error());
   ERR_clear_error();
   const std::string where = server.ToString();
@@ -94,15 +164,18 @@ std::optional<Error> Diagnose(const Address& server, const std::optional<ClientS
     return Fail("the server at {} does not use TLS, but this client does", where);
   }
   if (!side) return Fail("the server at {} uses TLS: this client needs its CA certificate", where);
-  if (const long verdict = SSL_get_verify_result(session.get()); verdict != X509_V_OK) {
+  if (const long verdict = session.verdict_on_server(); verdict != X509_V_OK) {
     const bool unknown = verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
                          verdict == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY;
     return Fail("the certificate of the server at {} is not trusted: {}{}", where,
                 X509_verify_cert_error_string(verdict),
                 unknown ? "; give the CA that signed it" : "");
   }
-  if (side->own && IsIssuerRefused(session.get(), *side->own)) {
-    return Fail("the server at {} does not trust the CA of this client's certificate", where);
+  if (IsCertificateRefused(server, *side)) {
+    return Fail(
+        "the server at {} does not trust the CA of this client's certificate, or has the wrong "
+        "date",
+        where);
   }
   return std::nullopt;
 }

@@ -9,6 +9,7 @@
 
 #include <fmt/ranges.h>
 
+#include "core/tls/crypto.h"
 #include "core/tls/openssl.h"
 
 namespace fedagg::tls {

@@ -2,7 +2,6 @@
 
 #include <openssl/err.h>
 #include <openssl/pem.h>
-#include <openssl/rand.h>
 #include <openssl/sha.h>
 #include <openssl/x509v3.h>
 
@@ -22,8 +21,6 @@ constexpr size_t kMaxPemBytes = size_t{1} << 20;
 
 // gRPC's threads may still be ending at exit, so OpenSSL must not be taken down then.
 [[maybe_unused]] const int kStaysUp = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-
-using Hash = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
 
 Bio Reading(std::string_view text) {
   return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
@@ -91,24 +88,11 @@ Result<std::string> ReadAuthority(const std::filesystem::path& path) {
   return pem;
 }
 
-std::string Sha256(std::string_view bytes) {
-  Hash hash{};
-  FEDAGG_CHECK(EVP_Digest(bytes.data(), bytes.size(), hash.data(), nullptr, EVP_sha256(), nullptr));
-  return Hex(AsText(std::as_bytes(std::span(hash))));
-}
-
 Result<std::string> Fingerprint(std::string_view certificate) {
   const Certificate parsed = FEDAGG_TRY(ParseCertificate(certificate));
-  Hash hash{};
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> hash{};
   FEDAGG_CHECK(X509_digest(parsed.get(), EVP_sha256(), hash.data(), nullptr));
   return Hex(AsText(std::as_bytes(std::span(hash))));
-}
-
-std::string RandomBytes(size_t count) {
-  std::string bytes(count, '\0');
-  FEDAGG_CHECK(
-      RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(count)) == 1);
-  return bytes;
 }
 
 }  // namespace fedagg::tls

@@ -26,12 +26,7 @@ Status CheckIsForClient(std::string_view certificate);
 // One or more certificates to trust.
 Result<std::string> ReadAuthority(const std::filesystem::path& path);
 
-// In hexadecimal. A certificate's fingerprint is that of its DER form.
-std::string Sha256(std::string_view bytes);
+// The SHA-256 of its DER form, in hexadecimal.
 Result<std::string> Fingerprint(std::string_view certificate);
-
-// Fit for secrets.
-std::string RandomBytes(size_t count);
-inline std::string RandomToken() { return Sha256(RandomBytes(32)); }
 
 }  // namespace fedagg::tls

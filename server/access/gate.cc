@@ -6,6 +6,7 @@
 #include "core/base/client_name.h"
 #include "core/base/log.h"
 #include "core/base/text.h"
+#include "core/tls/crypto.h"
 #include "core/tls/pem.h"
 
 namespace fedagg {

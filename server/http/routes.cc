@@ -1,6 +1,6 @@
 #include "server/http/routes.h"
 
-#include "core/tls/pem.h"
+#include "core/tls/crypto.h"
 #include "server/runtime/json_values.h"
 #include "server/runtime/report.h"
 #include "server/status/document.h"

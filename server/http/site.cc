@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "core/base/log.h"
-#include "core/tls/pem.h"
+#include "core/tls/crypto.h"
 #include "server/http/control_file.h"
 
 namespace fedagg::http {

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/tls/pem.h"
+#include "core/tls/crypto.h"
 #include "server/runtime/json_values.h"
 
 namespace fedagg {

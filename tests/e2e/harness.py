@@ -12,6 +12,7 @@ import socket
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -280,22 +281,26 @@ class Peer:
 
 
 class Cutter:
-    """Forwards one connection to a server, and cuts it after `limit` bytes from the client."""
+    """Forwards a connection to a server for each of `limits`, and cuts it after that many bytes
+    from the client."""
 
-    def __init__(self, server_address, limit):
+    def __init__(self, server_address, *limits):
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._listener.settimeout(DEADLINE)
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
-        self._thread = threading.Thread(target=self._forward, args=(server_address, limit))
+        self._thread = threading.Thread(target=self._serve, args=(server_address, limits))
         self._thread.start()
 
     def wait_for_cut(self):
         self._thread.join()
 
-    def _forward(self, server_address, limit):
+    def _serve(self, server_address, limits):
+        with ThreadPoolExecutor(len(limits)) as threads, self._listener:
+            for limit in limits:
+                threads.submit(self._forward, self._listener.accept()[0], server_address, limit)
+
+    def _forward(self, client, server_address, limit):
         host, port = server_address.split(":")
-        with self._listener:
-            client = self._listener.accept()[0]
         with client, socket.create_connection((host, int(port))) as server:
             down = threading.Thread(target=self._pump, args=(server, client, float("inf")))
             down.start()

@@ -10,7 +10,7 @@ import grpc
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from harness import DEADLINE, Constant, exit_codes, fedagg, floats, wait_for
+from harness import DEADLINE, Constant, Cutter, exit_codes, fedagg, floats, wait_for
 
 FLOWER_JOIN = "/flwr.proto.FlowerService/Join"
 NATIVE_JOIN = "/fedagg.v1.Federation/Join"
@@ -150,6 +150,15 @@ def test_each_fault_of_tls_is_named(federation, certs, tmp_path, monkeypatch):
     assert "ssl_transport_security" not in secure.log()
     certs.expire("server")
     assert "expired on" in fedagg("serve", certs.flag, "--listen=127.0.0.1:0", cwd=tmp_path).stderr
+
+
+def test_a_cut_handshake_is_not_blamed_on_a_good_certificate(federation, certs):
+    server = federation.serve(certs.flag, "--min-clients=1")
+    diagnosis, whole = [float("inf")] * 2, float("inf")
+    cutter = Cutter(server.address, 1, *diagnosis, whole)
+    swarm = federation.swarm(server, server=cutter.address, **certs.of("n0"))
+    assert server.wait() == swarm.wait() == 0
+    cutter.wait_for_cut()
 
 
 def test_clients_outlast_a_restart_without_the_certificates(federation, certs):

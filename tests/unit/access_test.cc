@@ -1,5 +1,6 @@
 #include <future>
 
+#include "core/tls/crypto.h"
 #include "core/tls/issue.h"
 #include "server/access/gate.h"
 #include "tests/support/matchers.h"

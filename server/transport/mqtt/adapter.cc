@@ -5,7 +5,7 @@
 
 #include "core/base/deadline.h"
 #include "core/base/log.h"
-#include "core/tls/pem.h"
+#include "core/tls/crypto.h"
 #include "proto/native/codec.h"
 #include "server/transport/mqtt/stream.h"
 #include "server/transport/native/sessions.h"

@@ -5,7 +5,7 @@
 #include "core/base/log.h"
 #include "core/base/sleep.h"
 #include "core/base/text.h"
-#include "core/tls/pem.h"
+#include "core/tls/crypto.h"
 #include "proto/mqtt/object.h"
 #include "proto/native/transfer.h"
 
