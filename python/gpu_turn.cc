@@ -21,7 +21,7 @@ GpuTurn::Card& GpuTurn::CardNumbered(int device) {
 }
 
 GpuTurn::GpuTurn(int device) : device_(device), card_(CardNumbered(device)), lock_(card_.mutex) {
-  const auto driver = SharedLibrary::Load(kCudaDriver);
+  const auto driver = SharedLibrary::Load("libcuda.so.1");
   if (!driver.ok()) return;
   const auto get = driver->Find<int(void**)>("cuCtxGetCurrent");
   const auto set = driver->Find<int(void*)>("cuCtxSetCurrent");

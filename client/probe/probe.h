@@ -4,10 +4,11 @@
 #include <optional>
 
 #include "core/base/scalar.h"
-#include "core/base/shared_library.h"
 
 // The properties by which a server ranks its clients. What cannot be found out is left out.
 namespace fedagg {
+
+inline constexpr const char* kCudaDriver = "libcuda.so.1";
 
 // cpu_*, ram_* and the board's, from the /proc and /sys under `root`.
 ScalarMap ProbeHost(const std::filesystem::path& root = "/");

@@ -6,8 +6,6 @@
 
 namespace fedagg {
 
-inline constexpr const char* kCudaDriver = "libcuda.so.1";
-
 // A library loaded at run time. It stays until the process ends, because GPU libraries leave
 // threads and exit handlers behind; so its functions, and objects they make, never dangle.
 class SharedLibrary {
