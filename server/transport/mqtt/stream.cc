@@ -26,7 +26,8 @@ void Stream::OnWrite(v1::ServerMessage message) {
   if (message.has_fetch()) {
     errand_->fetch = message.fetch();
   } else if (message.has_credit()) {
-    if (errand_->deposit == nullptr) BeginDeposit();
+    errand_->has_room = true;
+    CollectWhenDue();
   } else {
     v1::Down down;
     *down.mutable_message() = std::move(message);
@@ -64,6 +65,8 @@ void Stream::OnMessage(const v1::Up& up) {
       errand_->answer = *schema;
   }
   session_->OnMessage(*this, message);
+  // The store has room even while we have none, so clients need not take turns to reach it.
+  if (message.has_answer() && session_->WantsUpload(errand_->task)) BeginDeposit();
 }
 
 void Stream::OnHeartbeat(uint64_t downloaded, uint64_t uploaded) {
@@ -139,14 +142,23 @@ void Stream::OnStored(const v1::Stored& stored) {
   s3::Upload& upload = errand_->deposit->upload;
   if (const Status added = upload.Add(stored.etag()); !added.ok()) return Abandon(added.error());
   session_->OnProgress(*this);
-  upload.has_all_parts() ? Collect() : Grant();
+  if (!upload.has_all_parts()) return Grant();
+  const auto complete = [deposit = errand_->deposit](const std::stop_token& stop) {
+    return deposit->upload.Complete(stop);
+  };
+  Carry(complete, &Stream::OnDeposited);
+}
+
+void Stream::OnDeposited() {
+  errand_->is_collectable = true;
+  CollectWhenDue();
 }
 
 // The session checks each chunk, and takes none once this stream is no longer its own.
-void Stream::Collect() {
+void Stream::CollectWhenDue() {
+  if (!errand_->has_room || !std::exchange(errand_->is_collectable, false)) return;
   const auto collect = [self = shared_from_this(), session = session_, deposit = errand_->deposit,
                         fetch = *errand_->fetch](const std::stop_token& stop) -> Status {
-    FEDAGG_TRY(deposit->upload.Complete(stop));
     const auto pass_on = [&](v1::Chunk& chunk) {
       v1::ClientMessage message;
       message.mutable_chunk()->Swap(&chunk);

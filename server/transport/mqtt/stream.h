@@ -58,6 +58,8 @@ class Stream final : public native::Pipe, public std::enable_shared_from_this<St
     std::shared_ptr<Parcel> deposit;
     bool is_granted = false;  // If so it is the client's turn; if not, a lane's.
     uint64_t uploaded = 0;
+    bool has_room = false;        // In the server, to read the deposit into.
+    bool is_collectable = false;  // It is whole in the store, and no lane has been sent for it.
   };
 
   void OnWrite(v1::ServerMessage message);
@@ -67,7 +69,8 @@ class Stream final : public native::Pipe, public std::enable_shared_from_this<St
   void BeginDeposit();
   void Grant();
   void OnStored(const v1::Stored& stored);
-  void Collect();
+  void OnDeposited();
+  void CollectWhenDue();
 
   // Runs `job` in a lane, and then `next` if the errand is still ours.
   void Carry(std::function<Status(const std::stop_token&)> job, void (Stream::*next)());

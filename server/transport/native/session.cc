@@ -116,6 +116,12 @@ GlobalModel Session::ModelOf(uint64_t task) {
   return exchange_ && exchange_->id() == task ? exchange_->model() : GlobalModel{};
 }
 
+bool Session::WantsUpload(uint64_t task) {
+  const Lock lock(mutex_);
+  if (!exchange_ || exchange_->id() != task) return false;
+  return exchange_->stage() == Stage::kAwaitingRoom || exchange_->stage() == Stage::kUploading;
+}
+
 void Session::OnProgress(const Pipe& pipe) {
   const Lock lock(mutex_);
   if (&pipe == pipe_.get() && exchange_) exchange_->OnProgress(Clock::now());

@@ -43,6 +43,7 @@ class Session final : public Link, public std::enable_shared_from_this<Session> 
   // For a pipe that moves models by other means: that of this task, if it is still on offer; word
   // that its answer is on its way; and that its download is not.
   GlobalModel ModelOf(uint64_t task);
+  bool WantsUpload(uint64_t task);
   void OnProgress(const Pipe& pipe);
   void OnStall(const Pipe& pipe);
 
