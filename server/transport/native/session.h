@@ -40,8 +40,9 @@ class Session final : public Link, public std::enable_shared_from_this<Session> 
   // The same, where the client is thought to be dead: even its task is not kept for long.
   void OnDeath(const Pipe& pipe);
 
-  // For a pipe that moves models by other means: that of this task, if it is still on offer; word
-  // that its answer is on its way; and that its download is not.
+  // For a pipe that moves models by other means: that of this task, if it is still on offer;
+  // whether the answer's tensors are wanted, with room or without; word that they are on their way;
+  // and that the download is not.
   GlobalModel ModelOf(uint64_t task);
   bool WantsUpload(uint64_t task);
   void OnProgress(const Pipe& pipe);
