@@ -25,6 +25,12 @@ class ZipError {
   zip_error_t error_{};
 };
 
+// A bound on how many bytes one byte can stand for. Runs of zeros reach about 1,032 in deflate, and
+// 46 million in bzip2, which no other method beats.
+uint64_t BestCompression(zip_uint16_t method) {
+  return method == ZIP_CM_STORE || method == ZIP_CM_DEFLATE ? 1032 : 46'000'000;
+}
+
 bool AddMember(zip_t* archive, const ZipMember& member, bool compress) {
   constexpr time_t kFixedTime = 315'619'200;  // Early in 1980, where zip's calendar starts.
   std::vector<zip_buffer_fragment_t> fragments;
@@ -101,7 +107,6 @@ std::vector<std::string> ZipReader::Names() const {
 }
 
 Result<Bytes> ZipReader::Read(size_t index, std::vector<Buffer>& storage) const {
-  constexpr size_t kBestCompression = 1032;  // Of deflate.
   zip_stat_t facts;
   const std::unique_ptr<zip_file_t, Releaser<zip_fclose>> member(
       zip_fopen_index(archive_.get(), index, 0));
@@ -110,7 +115,7 @@ Result<Bytes> ZipReader::Read(size_t index, std::vector<Buffer>& storage) const 
   }
   const Bytes file = cursor_->file;
   const Error damaged = Fail("its bytes do not match its size and checksum: the file is damaged");
-  if (facts.size / kBestCompression > file.size()) return damaged;
+  if (facts.size / BestCompression(facts.comp_method) > file.size()) return damaged;
 
   Bytes contents;
   if (facts.comp_method != ZIP_CM_STORE) {

@@ -87,7 +87,9 @@ class HeaderParser {
     Shape shape;
     while (!Skip(")")) {
       const size_t end = std::min(rest_.find_first_of(",)"), rest_.size());
-      const auto length = ParseNumber<uint64_t>(Trim(rest_.substr(0, end)));
+      std::string_view digits = Trim(rest_.substr(0, end));
+      if (digits.ends_with('L')) digits.remove_suffix(1);  // Python 2 wrote long integers so.
+      const auto length = ParseNumber<uint64_t>(digits);
       if (!length) return Malformed();
       shape.push_back(*length);
       rest_.remove_prefix(end);

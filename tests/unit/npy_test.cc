@@ -52,6 +52,7 @@ TEST(Npy, ByteOrderAndMemoryOrderMakeNoDifference) {
 TEST(Npy, ReadsOtherWritersHeaders) {
   EXPECT_EQ(*Read(Npy(R"({"shape":(2,),"fortran_order":False,"descr":"|u1"})", "ab")),
             "uint8 (2,)ab");
+  EXPECT_EQ(*Read(Npy(Header("|u1", "(2L, 1L)"), "ab")), "uint8 (2, 1)ab");
   EXPECT_EQ(*Read(Npy(Header("|u1", "()"), "a", 2)), "uint8 ()a");
   EXPECT_EQ(*Read(Npy(Header("|u1", "()"), "a", 3)), "uint8 ()a");
 }
