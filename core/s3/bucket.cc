@@ -31,14 +31,20 @@ std::string FirstOf(const char* variable, const char* other, const std::string& 
   return otherwise;
 }
 
+// Whether the host has the form BUCKET.s3.HOST. A Kubernetes service in a namespace called s3, and
+// an endpoint of Amazon's PrivateLink, only look like that.
 bool NamesABucket(std::string_view host) {
-  return host.find(".s3.") != std::string_view::npos || host.find(".s3-") != std::string_view::npos;
+  const auto has = [host](std::string_view part) { return host.find(part) != host.npos; };
+  if (host.ends_with(".svc") || has(".svc.") || host.starts_with("bucket.vpce-")) return false;
+  return has(".s3.") || has(".s3-");
 }
+
+std::string Endpoint() { return FirstOf("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", ""); }
 
 // Where an s3:// address leads. Amazon's certificate does not cover a bucket's name with dots.
 Result<Url> Resolve(const Url& url, const std::string& region) {
   const std::string& name = url.address.host;
-  const std::string endpoint = FirstOf("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "");
+  const std::string endpoint = Endpoint();
   if (endpoint.empty() && name.find('.') == std::string::npos) {
     return Url::Parse(fmt::format("https://{}.s3.{}.amazonaws.com/{}", name, region, url.path));
   }
@@ -63,8 +69,12 @@ Result<Bucket> Bucket::At(std::string_view location, std::optional<Keys> keys,
   bucket.ca_ = std::move(ca);
   if (!bucket.ca_.empty()) FEDAGG_TRY(tls::ReadAuthority(bucket.ca_));
   Url url = FEDAGG_TRY(Url::Parse(location));
-  if (url.scheme == "s3" && url.user.empty()) url = FEDAGG_TRY(Resolve(url, bucket.region_));
-  const bool in_host = NamesABucket(url.address.host);
+  bool in_host = NamesABucket(url.address.host);
+  if (url.scheme == "s3" && url.user.empty()) {
+    const std::string host_start = url.address.host + ".s3.";
+    url = FEDAGG_TRY(Resolve(url, bucket.region_));
+    in_host = url.address.host.starts_with(host_start) && Endpoint().empty();
+  }
   if ((url.scheme != "http" && url.scheme != "https") || !url.user.empty() ||
       (!in_host && url.path.empty())) {
     return Fail("it is neither s3://BUCKET nor such as https://HOST/BUCKET");
@@ -80,6 +90,15 @@ Result<Bucket> Bucket::At(std::string_view location, std::optional<Keys> keys,
   if (!in_host) bucket.path_ = '/' + url.path.substr(0, url.path.find('/'));
   if (url.path.size() > bucket.path_.size())
     bucket.prefix_ = url.path.substr(bucket.path_.size()) + '/';
+  return bucket;
+}
+
+std::optional<Bucket> Bucket::InPathStyle() const {
+  if (!path_.empty() || prefix_.empty()) return std::nullopt;
+  Bucket bucket = *this;
+  const size_t slash = prefix_.find('/');
+  bucket.path_ = '/' + prefix_.substr(0, slash);
+  bucket.prefix_ = prefix_.substr(slash + 1);
   return bucket;
 }
 

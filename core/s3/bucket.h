@@ -36,6 +36,10 @@ class Bucket {
   bool can_sign() const { return keys_.has_value(); }
   bool is_private() const { return IsPrivate(url_); }
 
+  // https://NAME.s3.HOST/PATH may also be a store called NAME.s3.HOST, with the bucket in the path.
+  // This is that reading of the address, if it has one. Objects have the same URLs in both.
+  std::optional<Bucket> InPathStyle() const;
+
   // Whether a URL that another has signed is of this bucket and prefix.
   bool Holds(std::string_view url) const;
 

@@ -41,6 +41,7 @@ class Upload {
 };
 
 // Removes each object and open upload whose key starts with `prefix`, apart from `kept`.
+// `prefix` starts with the bucket's own.
 Status Sweep(const Bucket& bucket, const std::string& prefix, const std::string& kept,
              const std::stop_token& stop);
 

@@ -232,6 +232,20 @@ def test_a_silent_store_does_not_keep_a_server_from_stopping(brokered, store):
     assert "objects may be left" in server.log()
 
 
+def test_a_store_whose_name_looks_like_a_bucket_is_swept(brokered, store):
+    first = brokered.serve("--wait-for-commands", "--min-clients=1")
+    swarm = brokered.swarm(first)
+    first.ctl("train", "--rounds=1")
+    swarm.kill()
+    first.kill()
+    assert any(name.startswith("model-") for name in store.objects(brokered.run_id))
+    # libcurl takes every name under localhost to be this machine.
+    flags = [f"--s3=http://minio.s3.localhost:{store.port}/models", "--insecure"]
+    second = brokered.serve(*flags, env=os.environ | KEYS | {"no_proxy": "*"})
+    second.wait_for_log("through the broker")
+    assert store.objects(brokered.run_id) == []
+
+
 def test_a_start_that_fails_leaves_the_objects_of_that_run_id_alone(brokered, store):
     server = brokered.serve("--wait-for-commands", "--min-clients=1")
     swarm = brokered.swarm(server)

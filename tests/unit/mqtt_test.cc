@@ -138,6 +138,19 @@ TEST(Bucket, TakesEachFormOfAddress) {
   EXPECT_EQ(root("http://[::1]:9000/b/"), "http://[::1]:9000/b/");
 }
 
+TEST(Bucket, IsInThePathOfAHostThatOnlyLooksLikeABucket) {
+  const auto prefix = [](std::string_view location) {
+    return s3::Bucket::At(location, std::nullopt, {})->prefix();
+  };
+  EXPECT_EQ(prefix("http://minio.s3.svc:9000/models/p"), "p/");
+  EXPECT_EQ(prefix("http://minio.s3.svc.cluster.local/models"), "");
+  EXPECT_EQ(prefix("https://bucket.vpce-1.s3.eu-west-1.vpce.amazonaws.com/models/p"), "p/");
+  EXPECT_EQ(prefix("https://models.s3.a.invalid/p"), "p/");
+  setenv("AWS_ENDPOINT_URL_S3", "https://store.s3.a.invalid", 1);
+  EXPECT_EQ(prefix("s3://store/p"), "p/");
+  unsetenv("AWS_ENDPOINT_URL_S3");
+}
+
 TEST(StoreAccess, FollowsNoLinkInTheClearUnlessTold) {
   v1::Link link;
   link.set_url("http://a.invalid/b/key?c=d");
