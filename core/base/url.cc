@@ -12,7 +12,8 @@ Result<Url> Url::Parse(std::string_view text) {
   if (text.find_first_of("?#") != std::string_view::npos) return Fail("it may hold no ? or #");
   Url url{.scheme = std::string(text.substr(0, mark))};
   text.remove_prefix(mark + 3);
-  if (const size_t at = text.rfind('@'); at != std::string_view::npos) {
+  const std::string_view authority = text.substr(0, text.find('/'));
+  if (const size_t at = authority.rfind('@'); at != std::string_view::npos) {
     url.user = text.substr(0, at);
     if (url.user.find(':') != std::string::npos)
       return Fail("it may hold no password, which others could see there");
