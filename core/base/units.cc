@@ -23,6 +23,8 @@ constexpr auto kBinaryUnits = std::to_array<Unit>(
     {{"B", 1}, {"KiB", 0x1p10}, {"MiB", 0x1p20}, {"GiB", 0x1p30}, {"TiB", 0x1p40}});
 constexpr auto kDecimalUnits =
     std::to_array<Unit>({{"kB", 1e3}, {"MB", 1e6}, {"GB", 1e9}, {"TB", 1e12}});
+constexpr auto kKubernetesUnits =
+    std::to_array<Unit>({{"Ki", 0x1p10}, {"Mi", 0x1p20}, {"Gi", 0x1p30}, {"Ti", 0x1p40}});
 
 bool EqualIgnoringCase(std::string_view a, std::string_view b) {
   return std::ranges::equal(
@@ -63,6 +65,7 @@ Result<Duration> ParseDuration(std::string_view text) {
 Result<uint64_t> ParseSize(std::string_view text) {
   auto bytes = ParseQuantity(text, kBinaryUnits);
   if (!bytes) bytes = ParseQuantity(text, kDecimalUnits);
+  if (!bytes) bytes = ParseQuantity(text, kKubernetesUnits);
   if (!bytes || *bytes >= 0x1p63) return Fail("'{}' is not a size such as 500MB or 4GiB", text);
   return static_cast<uint64_t>(std::llround(*bytes));
 }

@@ -12,7 +12,8 @@ namespace fedagg {
 // "500ms", "90s", "1.5m", "2h" or "1d", up to a year. A bare number is seconds.
 Result<Duration> ParseDuration(std::string_view text);
 
-// "500MB" (powers of 1,000) or "4GiB" (powers of 1,024), in any case. A bare number is bytes.
+// "500MB" (powers of 1,000), or "4GiB" or "4Gi" (powers of 1,024), in any case. A bare number is
+// bytes.
 Result<uint64_t> ParseSize(std::string_view text);
 
 std::string FormatDuration(Duration duration);
