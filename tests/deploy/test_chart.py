@@ -41,6 +41,7 @@ def pod_of(objects):
         ({"tls": SECURE["tls"]}, "or insecure=true"),
         ({"insecure": True, "route": {"enabled": True}}, "needs tls.secretName"),
         ({"insecure": True, "gpu": 1}, "gpu"),
+        ({"insecure": True, "run": {"fit_config": {"mu": 1.0}}}, "write 'run: |'"),
     ],
 )
 def test_bad_values_are_refused(values, cause):
@@ -69,6 +70,20 @@ def test_settings_may_be_a_file(tmp_path):
     assert objects["ConfigMap", ""]["data"]["run.yaml"] == (tmp_path / "run.yaml").read_text()
 
 
+def test_settings_reach_the_server_as_they_were_typed(tmp_path):
+    text = "\ufeffseed: 9007199254740993\r\nevaluate_config: {mu: 1.0}\rround_key: step\r\n"
+    (tmp_path / "run.yaml").write_bytes(text.encode())
+    objects = render(SECURE, f"--set-file=run={tmp_path / 'run.yaml'}")
+    assert objects["ConfigMap", ""]["data"]["run.yaml"] == text
+    assert "must be text" in render(SECURE, "--set=run.fit_config.learning_rate=0.05")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_settings_that_helm_would_damage_are_refused(tmp_path, encoding):
+    (tmp_path / "run.yaml").write_text("fit_config: {note: café}", encoding)
+    assert "not UTF-8" in render(SECURE, f"--set-file=run={tmp_path / 'run.yaml'}")
+
+
 def test_deleting_the_pod_loses_no_round_and_clients_carry_on(clusters, spaces, tmp_path):
     space, certs = spaces[0], tmp_path / "certs"
     run = RunFolder(space.add_volume() / "run")
@@ -85,7 +100,7 @@ def test_deleting_the_pod_loses_no_round_and_clients_carry_on(clusters, spaces, 
         "service": {"type": "NodePort", "nodePort": 30080},
         "persistence": {"storageClassName": space.name},
     }
-    values["run"] = {"rounds": 100000, "seed": 12345678901}
+    values["run"] = "{rounds: 100000, seed: 12345678901}"
 
     def helm(verb, *words):
         where = [

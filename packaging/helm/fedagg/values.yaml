@@ -2,7 +2,8 @@ image: fedagg:latest
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The server's settings, as in `fedagg serve --config`: a map, or text from --set-file run=run.yaml.
+# The server's settings, as the text of a file for `fedagg serve --config`. Give it with
+# --set-file run=run.yaml, or here under `run: |`. A map is refused, since Helm changes its values.
 # The chart itself sets listen, http, out and the paths of the credentials.
 run:
 

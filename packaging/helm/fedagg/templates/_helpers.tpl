@@ -16,9 +16,20 @@ app.kubernetes.io/instance: {{ include "fedagg.name" . }}
 app.kubernetes.io/component: server
 {{- end }}
 
-{{/* As JSON, since Helm's YAML would write a large seed with an exponent. */}}
+{{/*
+Only as text. In a map, Helm has changed the values before any template sees them: 1.0 is 1, no is
+false, a large seed is rounded, --set makes 0.05 a string, and classes lose their order.
+*/}}
 {{- define "fedagg.run" -}}
-{{ kindIs "string" .Values.run | ternary .Values.run (toPrettyJson (.Values.run | default dict)) }}
+{{- $run := .Values.run | default "" }}
+{{- if not (kindIs "string" $run) }}
+{{- fail "run must be text, since Helm changes the values in a map: write 'run: |' in the values file, or use --set-file run=run.yaml" }}
+{{- end }}
+{{- /* Helm would replace each byte that is not UTF-8. A pattern sees such a byte as U+FFFD. */}}
+{{- if regexMatch `[\x00\x{FFFD}]` $run }}
+{{- fail "run is not UTF-8: save the file as UTF-8, not as UTF-16 or in a code page" }}
+{{- end }}
+{{- $run }}
 {{- end }}
 
 {{- define "fedagg.pod" -}}
