@@ -15,6 +15,7 @@ find_package(gRPC CONFIG REQUIRED)
 find_package(CURL 7.85 REQUIRED)
 list(APPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 find_package(Mosquitto REQUIRED)
+find_package(Utf8proc REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 if(NOT FEDAGG_CLIENT_ONLY)

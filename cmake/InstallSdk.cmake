@@ -35,7 +35,8 @@ install(
 install(EXPORT fedagg-targets NAMESPACE fedagg:: DESTINATION ${package_dir} COMPONENT sdk)
 
 write_basic_package_version_file(${staged}/fedagg-config-version.cmake COMPATIBILITY AnyNewerVersion)
-install(FILES cmake/fedagg-config.cmake cmake/FindMosquitto.cmake ${staged}/fedagg-config-version.cmake
+install(FILES cmake/fedagg-config.cmake cmake/FindMosquitto.cmake cmake/FindUtf8proc.cmake
+              ${staged}/fedagg-config-version.cmake
         DESTINATION ${package_dir} COMPONENT sdk)
 install(DIRECTORY proto/native proto/mqtt DESTINATION ${CMAKE_INSTALL_DATADIR}/fedagg/proto
         COMPONENT sdk FILES_MATCHING PATTERN *.proto)

@@ -14,6 +14,7 @@ find_dependency(gRPC CONFIG)
 find_dependency(CURL)
 list(PREPEND CMAKE_MODULE_PATH ${CMAKE_CURRENT_LIST_DIR})
 find_dependency(Mosquitto)
+find_dependency(Utf8proc)
 list(POP_FRONT CMAKE_MODULE_PATH)
 
 include(${CMAKE_CURRENT_LIST_DIR}/fedagg-targets.cmake)

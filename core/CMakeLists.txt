@@ -1,9 +1,9 @@
 fedagg_library(base
   SOURCES base/address.cc base/buffer.cc base/check.cc base/checksum.cc base/dial.cc base/file.cc
           base/heap.cc base/log.cc base/mapped_file.cc base/rope.cc base/scalar.cc
-          base/shared_library.cc base/text.cc base/units.cc base/url.cc
+          base/shared_library.cc base/text.cc base/unicode.cc base/units.cc base/url.cc
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
+  PRIVATE spdlog::spdlog Utf8proc::Utf8proc ${CMAKE_DL_LIBS})
 target_include_directories(fedagg_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(fedagg_base PUBLIC FEDAGG_VERSION="${PROJECT_VERSION}")
 

@@ -1,8 +1,6 @@
 #include "core/base/text.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <numeric>
@@ -11,35 +9,14 @@
 #include <fmt/core.h>
 
 #include "core/base/check.h"
+#include "core/base/code_point.h"
 
 namespace fedagg {
 namespace {
 
-struct Character {
-  uint32_t code;
-  size_t size;
-};
-
 bool IsContinuation(char byte) { return (static_cast<uint8_t>(byte) & 0xC0) == 0x80; }
 
-std::optional<Character> FirstCharacter(std::string_view text) {
-  const auto lead = static_cast<uint8_t>(text.front());
-  const auto size = static_cast<size_t>(std::countl_one(lead));
-  if (size == 0) return Character{lead, 1};
-  if (size == 1 || size > 4 || size > text.size()) return std::nullopt;
-
-  uint32_t code = lead & (0x7FU >> size);
-  for (const char byte : text.substr(1, size - 1)) {
-    if (!IsContinuation(byte)) return std::nullopt;
-    code = code << 6 | (static_cast<uint8_t>(byte) & 0x3FU);
-  }
-  constexpr std::array<uint32_t, 5> kSmallestOfSize = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (code < kSmallestOfSize[size] || code > 0x10FFFF || surrogate) return std::nullopt;
-  return Character{code, size};
-}
-
-bool IsControl(uint32_t code) {
+bool IsControl(int32_t code) {
   const bool separator_or_direction =
       (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069);
   return code < 0x20 || (code >= 0x7F && code <= 0x9F) || separator_or_direction;
@@ -64,13 +41,13 @@ size_t EditDistance(std::string_view from, std::string_view to) {
 std::string Printable(std::string_view text) {
   std::string out;
   while (!text.empty()) {
-    const auto character = FirstCharacter(text);
+    const auto character = FirstCodePoint(text);
     if (!character) {
       out += fmt::format("\\x{:02x}", static_cast<uint8_t>(text.front()));
-    } else if (character->code == '\n') {
+    } else if (character->value == '\n') {
       out += "\\n";
-    } else if (IsControl(character->code)) {
-      out += fmt::format("\\u{:04x}", character->code);
+    } else if (IsControl(character->value)) {
+      out += fmt::format("\\u{:04x}", character->value);
     } else {
       out += text.substr(0, character->size);
     }
@@ -87,7 +64,7 @@ std::string Shortened(std::string_view text, size_t limit) {
 
 bool IsUtf8(std::string_view text) {
   while (!text.empty()) {
-    const auto character = FirstCharacter(text);
+    const auto character = FirstCodePoint(text);
     if (!character) return false;
     text.remove_prefix(character->size);
   }

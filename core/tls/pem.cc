@@ -5,13 +5,16 @@
 #include <openssl/sha.h>
 #include <openssl/x509v3.h>
 
+#include <algorithm>
 #include <array>
+#include <vector>
 
 #include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
 #include "core/base/file.h"
 #include "core/base/text.h"
+#include "core/base/unicode.h"
 #include "core/tls/openssl.h"
 
 namespace fedagg::tls {
@@ -46,6 +49,47 @@ Status CheckDates(const X509& certificate) {
   return {};
 }
 
+// Fails with the reason, if the way a file was saved keeps OpenSSL from reading it as PEM. libcurl
+// and libmosquitto read these files themselves, so converting the text here would not be enough.
+Status CheckPemEncoding(std::string_view bytes) {
+  const Certificate certificate(d2i_X509_bio(Reading(bytes).get(), nullptr));
+  const Key key(d2i_PrivateKey_bio(Reading(bytes).get(), nullptr));
+  ERR_clear_error();
+  if (certificate != nullptr || key != nullptr) {
+    return Fail("it is DER, not PEM: convert it with 'openssl {} -inform der -in FILE -out NEW'",
+                certificate != nullptr ? "x509" : "pkey");
+  }
+  const std::string text = FEDAGG_TRY(DecodeText(bytes));
+  if (bytes.find("-----\r") != bytes.npos && bytes.find("-----\r\n") == bytes.npos) {
+    return Fail("its lines end with a lone carriage return: save it with LF or CRLF");
+  }
+  for (size_t number = 0; const std::string_view line : SplitLines(text)) {
+    FEDAGG_TRY(CheckSpacesArePlain(line).In(fmt::format("line {}", ++number)));
+  }
+  return {};
+}
+
+// `failure`, followed by its reason if that is how the file was saved.
+Error WithEncodingFault(std::string_view failure, std::string_view bytes) {
+  const Status encoding = CheckPemEncoding(bytes);
+  return encoding.ok() ? Fail("{}", failure) : Fail("{}; {}", failure, encoding.error().message);
+}
+
+// Every certificate in PEM text. There is at least one, and none is left out for being damaged.
+Result<std::vector<Certificate>> ParseCertificates(std::string_view pem) {
+  const Bio input = Reading(pem);
+  std::vector<Certificate> certificates;
+  while (X509* next = PEM_read_bio_X509(input.get(), nullptr, NoPassword, nullptr)) {
+    certificates.emplace_back(next);
+  }
+  const bool at_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+  ERR_clear_error();
+  if (certificates.empty()) return WithEncodingFault("it holds no certificate in PEM", pem);
+  if (at_end) return certificates;
+  return WithEncodingFault(fmt::format("its certificate {} is damaged", certificates.size() + 1),
+                           pem);
+}
+
 }  // namespace
 
 Result<Certificate> ParseCertificate(std::string_view pem) {
@@ -58,8 +102,8 @@ Result<Certificate> ParseCertificate(std::string_view pem) {
 Result<Key> ParseKey(std::string_view pem) {
   Key key(PEM_read_bio_PrivateKey(Reading(pem).get(), nullptr, NoPassword, nullptr));
   ERR_clear_error();
-  if (key == nullptr) return Fail("it holds no private key in PEM, or one with a password");
-  return key;
+  if (key != nullptr) return key;
+  return WithEncodingFault("it holds no private key in PEM, or one with a password", pem);
 }
 
 Result<KeyPair> ReadKeyPair(const std::filesystem::path& certificate,
@@ -67,12 +111,20 @@ Result<KeyPair> ReadKeyPair(const std::filesystem::path& certificate,
   KeyPair pair;
   pair.certificate = FEDAGG_TRY(File::ReadAll(certificate, kMaxPemBytes));
   pair.key = FEDAGG_TRY(File::ReadAll(key, kMaxPemBytes));
-  const Certificate parsed =
-      FEDAGG_TRY(ParseCertificate(pair.certificate).In(certificate.string()));
+  const std::vector<Certificate> chain =
+      FEDAGG_TRY(ParseCertificates(pair.certificate).In(certificate.string()));
   const Key parsed_key = FEDAGG_TRY(ParseKey(pair.key).In(key.string()));
-  FEDAGG_TRY(CheckDates(*parsed).In(certificate.string()));
-  if (X509_check_private_key(parsed.get(), parsed_key.get()) == 1) return pair;
+  FEDAGG_TRY(CheckDates(*chain.front()).In(certificate.string()));
+  const auto own = std::ranges::find_if(chain, [&](const Certificate& candidate) {
+    return X509_check_private_key(candidate.get(), parsed_key.get()) == 1;
+  });
   ERR_clear_error();
+  if (own == chain.begin()) return pair;
+  if (own != chain.end()) {
+    return Fail(
+        "{}: the chain is out of order: certificate {} belongs to the key, so it must be first",
+        certificate.string(), own - chain.begin() + 1);
+  }
   return Fail("the key {} does not match the certificate {}", key.string(), certificate.string());
 }
 
@@ -84,7 +136,7 @@ Status CheckIsForClient(std::string_view certificate) {
 
 Result<std::string> ReadAuthority(const std::filesystem::path& path) {
   std::string pem = FEDAGG_TRY(File::ReadAll(path, kMaxPemBytes));
-  FEDAGG_TRY(ParseCertificate(pem).In(path.string()));
+  FEDAGG_TRY(ParseCertificates(pem).In(path.string()));
   return pem;
 }
 

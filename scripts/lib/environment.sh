@@ -13,8 +13,8 @@ export CXX=${CXX:-c++}
 TOOL_PACKAGES=(g++ cmake ninja-build pkg-config ccache)
 CLIENT_PACKAGES=(
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libssl-dev
-  libcli11-dev libcurl4-openssl-dev libhwy-dev libmosquitto-dev libspdlog-dev libxxhash-dev
-  nlohmann-json3-dev zlib1g-dev
+  libcli11-dev libcurl4-openssl-dev libhwy-dev libmosquitto-dev libspdlog-dev libutf8proc-dev
+  libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
 SERVER_PACKAGES=(
   libeigen3-dev libmicrohttpd-dev libtbb-dev libyaml-cpp-dev libzip-dev prometheus-cpp-dev

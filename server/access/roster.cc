@@ -9,6 +9,7 @@
 #include "core/base/client_name.h"
 #include "core/base/file.h"
 #include "core/base/text.h"
+#include "core/base/unicode.h"
 
 namespace fedagg {
 namespace {
@@ -28,30 +29,30 @@ std::string_view TakeUntil(std::string_view& text, std::string_view ends) {
   return taken;
 }
 
-// Trimmed, however the file was saved.
-std::vector<std::string_view> LinesOf(std::string_view text) {
-  text = WithoutByteOrderMark(text);
-  const std::string_view line_end = text.find('\n') == std::string_view::npos ? "\r" : "\n";
-  std::vector<std::string_view> lines;
-  while (!text.empty()) lines.push_back(Trim(TakeUntil(text, line_end)));
+// The lines of a roster's file, trimmed.
+Result<std::vector<std::string>> LinesOf(std::string_view bytes) {
+  const std::string text = FEDAGG_TRY(DecodeText(bytes));
+  std::vector<std::string> lines;
+  for (const std::string_view line : SplitLines(text)) lines.emplace_back(TrimUnicodeSpaces(line));
   return lines;
 }
 
 Status AddEntry(std::string_view line, Roster& roster) {
   const std::string_view kind = TakeUntil(line, " \t");
+  FEDAGG_TRY(CheckSpacesArePlain(kind));
   if (kind != NameOf(Kind::kToken) && kind != NameOf(Kind::kCertificate)) {
     return Fail("expected 'token' or 'certificate', a SHA-256 and a name");
   }
   line = Trim(line);
   std::string digits(TakeUntil(line, " \t"));
+  FEDAGG_TRY(CheckSpacesArePlain(digits));
   std::erase(digits, ':');  // As OpenSSL prints them.
   for (char& digit : digits) digit = static_cast<char>(std::tolower(static_cast<uint8_t>(digit)));
   if (digits.size() != kDigits ||
       digits.find_first_not_of("0123456789abcdef") != std::string::npos) {
     return Fail("a SHA-256 is {} hexadecimal digits", kDigits);
   }
-  const std::string name(Trim(line));
-  if (!IsUtf8(name)) return Fail("its name is not UTF-8");
+  const std::string name(TrimUnicodeSpaces(line));
   FEDAGG_TRY(CheckClientName(name));
   const Fingerprint key{kind == NameOf(Kind::kToken) ? Kind::kToken : Kind::kCertificate, digits};
   if (roster.emplace(key, name).first->second == name) return {};
@@ -67,16 +68,14 @@ Result<std::string> ReadRosterText(const std::filesystem::path& path) {
 Result<Roster> ParseRoster(std::string_view text) {
   Roster roster;
   bool headed = false;
-  for (size_t number = 0; const std::string_view line : LinesOf(text)) {
+  const std::vector<std::string> lines = FEDAGG_TRY(LinesOf(text));
+  for (size_t number = 0; const std::string& line : lines) {
     ++number;
     if (line.empty() || line.starts_with('#')) continue;
-    if (headed) {
-      FEDAGG_TRY(AddEntry(line, roster).In(fmt::format("line {}", number)));
-    } else if (line == kHeading) {
-      headed = true;
-    } else {
-      break;
-    }
+    const Status read = headed ? AddEntry(line, roster) : CheckSpacesArePlain(line);
+    if (!read.ok()) return Fail("line {}: {}", number, read.error().message);
+    if (!headed && line != kHeading) break;
+    headed = true;
   }
   if (!headed) return Fail("a roster starts with the line '{}'", kHeading);
   return roster;
@@ -84,7 +83,8 @@ Result<Roster> ParseRoster(std::string_view text) {
 
 std::string ToText(Roster roster, std::string_view before) {
   std::string text;
-  for (const std::string_view line : LinesOf(before.empty() ? kHeading : before)) {
+  const std::vector<std::string> lines = *LinesOf(before.empty() ? kHeading : before);
+  for (const std::string& line : lines) {
     if (Roster entry; AddEntry(line, entry).ok()) {
       const auto listed = roster.find(entry.begin()->first);
       if (listed == roster.end() || *listed != *entry.begin()) continue;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "core/base/file.h"
+#include "core/base/unicode.h"
 #include "server/runtime/json_values.h"
 #include "server/runtime/run_folder.h"
 
@@ -45,13 +46,13 @@ Status ControlFile::Write(const std::filesystem::path& folder) const {
 }
 
 Result<std::string> ParseAdminToken(std::string_view text) {
-  text = Trim(WithoutByteOrderMark(text));
+  text = TrimUnicodeSpaces(text);
   if (text.size() >= kShortestToken && IsVisibleAscii(text)) return std::string(text);
   return Fail("an admin token is at least {} characters of ASCII, without spaces", kShortestToken);
 }
 
 Result<std::string> ReadAdminToken(std::string_view path) {
-  const std::string text = FEDAGG_TRY(File::ReadAll(path, kMostBytes));
+  const std::string text = FEDAGG_TRY(ReadText(path, kMostBytes));
   return ParseAdminToken(text);
 }
 

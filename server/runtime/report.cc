@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "core/base/text.h"
+#include "core/base/unicode.h"
 #include "core/base/units.h"
 #include "server/coordinator/plan.h"
 
@@ -91,14 +92,14 @@ std::string Tabulate(const std::vector<Row>& rows) {
   std::vector<size_t> widths(rows.front().size());
   for (const Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
-      widths[i] = std::max(widths[i], CountCharacters(row[i]));
+      widths[i] = std::max(widths[i], DisplayWidth(row[i]));
     }
   }
 
   std::string table;
   for (const Row& row : rows) {
     for (size_t i = 0; i < row.size(); ++i) {
-      table += row[i] + std::string(widths[i] + 2 - CountCharacters(row[i]), ' ');
+      table += row[i] + std::string(widths[i] + 2 - DisplayWidth(row[i]), ' ');
     }
     table.erase(table.find_last_not_of(' ') + 1);
     table += '\n';

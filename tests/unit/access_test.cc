@@ -31,7 +31,8 @@ TEST(Roster, ReadsAlikeHoweverItWasSaved) {
   std::string shouted;
   for (const char digit : kHash) shouted += {static_cast<char>(std::toupper(digit)), ':'};
   const Roster expected = {{{Fingerprint::Kind::kToken, kHash}, "a"}};
-  for (const std::string& text : {"\xEF\xBB\xBFversion 1\r\ntoken " + kHash + " a\r\n",
+  for (const std::string& text : {"version 1\n# ours\rtoken " + kHash + " a\u00A0\n",
+                                  "\xEF\xBB\xBFversion 1\r\ntoken " + kHash + " a\r\n",
                                   "# ours\r\rversion 1\r  token\t " + shouted + "\ta "}) {
     EXPECT_EQ(*ParseRoster(text), expected);
   }
