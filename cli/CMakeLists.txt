@@ -1,5 +1,5 @@
 fedagg_library(client_cli
-  SOURCES flags.cc program.cc signal_watch.cc commands/client.cc commands/probe.cc
+  SOURCES flags.cc program.cc signal_watch.cc typed_scalar.cc commands/client.cc commands/probe.cc
   PUBLIC fedagg::trainer
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
@@ -9,7 +9,8 @@ if(FEDAGG_CLIENT_ONLY)
 else()
   fedagg_library(cli
     SOURCES broker_options.cc child_process.cc config_file.cc evaluate_command.cc remote.cc
-            run_settings.cc security.cc server.cc server_options.cc yaml.cc
+            run_settings.cc security.cc server.cc server_options.cc task_config.cc yaml.cc
+            yaml_parser.cc
             bench/floors.cc bench/measure.cc bench/measure_gpu.cc bench/report.cc
             commands/aggregate.cc commands/bench.cc commands/certs.cc commands/ctl.cc
             commands/demo.cc commands/experiment.cc commands/method_flags.cc
@@ -18,10 +19,10 @@ else()
             experiment/experiment.cc experiment/journal.cc experiment/manifests.cc
             experiment/pipeline.cc experiment/pod.cc experiment/pod_state.cc experiment/preview.cc
             experiment/spec.cc experiment/staging.cc experiment/summary.cc experiment/trial.cc
+            experiment/yaml_writer.cc
     PUBLIC fedagg::client_cli fedagg::http fedagg::model_files fedagg::mqtt_transport
            fedagg::transport
-    PRIVATE fedagg_simd nlohmann_json::nlohmann_json CURL::libcurl TBB::tbb
-            yaml-cpp::yaml-cpp)
+    PRIVATE fedagg_simd nlohmann_json::nlohmann_json CURL::libcurl TBB::tbb PkgConfig::libyaml)
 
   add_executable(fedagg main.cc)
   target_link_libraries(fedagg PRIVATE fedagg::cli)

@@ -2,63 +2,91 @@
 
 #include <set>
 
+#include "cli/typed_scalar.h"
 #include "cli/yaml.h"
 #include "core/base/file.h"
 
 namespace fedagg::cli {
 namespace {
 
-// Calls `apply` with each key and value of a map.
-template <typename Apply>
-Status ForEachEntry(const YAML::Node& map, Apply apply) {
-  std::set<std::string> seen;
-  for (const auto& entry : map) {
-    const std::string key = FEDAGG_TRY(TextOf(entry.first));
-    if (!seen.insert(key).second) return Fail("'{}' is set twice", key);
-    FEDAGG_TRY(apply(key, entry.second));
+using Kind = YamlNode::Kind;
+
+Result<Scalar> ScalarOf(const YamlNode& node) {
+  const std::string text = FEDAGG_TRY(TextOf(node));
+  if (node.type == "str") return text;
+  Scalar value = FEDAGG_TRY(TypedScalar(text));
+  const bool is_integer =
+      std::holds_alternative<int64_t>(value) || std::holds_alternative<uint64_t>(value);
+  if (node.type == "float" && is_integer) return *AsNumber(value);
+  if (node.type.empty() || (node.type == "int" && is_integer) ||
+      (node.type == "float" && std::holds_alternative<double>(value)) ||
+      (node.type == "bool" && std::holds_alternative<bool>(value))) {
+    return value;
   }
-  return {};
+  return Fail("'{}' does not fit its tag !!{}", text, node.type);
 }
 
-Status ApplyPair(const Flag& flag, const std::string& key, const YAML::Node& value) {
-  const std::string text = FEDAGG_TRY(TextOf(value).In(key));
-  const bool quoted = value.Tag() == "!" || value.Tag().ends_with(":str");
-  return flag.set_pair(key, quoted ? Scalar(text) : TypedScalar(text));
-}
+// Sets flags from the entries of a file, and keeps the line that it has reached.
+class ConfigReader {
+ public:
+  explicit ConfigReader(std::span<const Flag> flags) : flags_(flags) {}
 
-// Either a map, or what the command line takes: KEY=VALUE, or a list of those.
-Status ApplyPairs(const Flag& flag, const YAML::Node& node) {
-  if (node.IsScalar()) return flag.set(node.Scalar());
-  if (node.IsSequence()) {
-    for (const YAML::Node& entry : node) {
-      const std::string pair = FEDAGG_TRY(TextOf(entry));
-      FEDAGG_TRY(flag.set(pair));
+  Status Apply(const YamlNode& document) {
+    std::set<const Flag*> seen;
+    for (const auto& [name, line, value] : document.entries) {
+      line_ = line;
+      const Flag* flag = FEDAGG_TRY(FindFlag(flags_, name));
+      if (!seen.insert(flag).second) return Fail("'{}' is set twice", name);
+      FEDAGG_TRY((flag->set_pair ? ApplyPairs(*flag, *value) : ApplyValue(*flag, *value)).In(name));
     }
     return {};
   }
-  return ForEachEntry(node, [&](const std::string& key, const YAML::Node& value) {
-    if (!value.IsMap() || !flag.TakesGroups()) return ApplyPair(flag, key, value);
-    return ForEachEntry(value, [&](const std::string& member, const YAML::Node& setting) {
-      return ApplyPair(flag, key + '.' + member, setting);
-    });
-  });
-}
 
-Status ApplyValue(const Flag& flag, const YAML::Node& node) {
-  if (flag.set_pair) return ApplyPairs(flag, node);
-  if (!flag.TakesList() || !node.IsSequence()) return flag.set(FEDAGG_TRY(TextOf(node)));
-  std::vector<std::string> entries;
-  for (const YAML::Node& entry : node) entries.push_back(FEDAGG_TRY(TextOf(entry)));
-  return flag.SetList(entries);
-}
+  size_t line() const { return line_; }
 
-Status ApplyEntry(const YAML::Node& key, const YAML::Node& value, std::span<const Flag> flags,
-                  std::set<const Flag*>& seen) {
-  const std::string name = FEDAGG_TRY(TextOf(key));
-  const Flag* flag = FEDAGG_TRY(FindFlag(flags, name));
-  if (!seen.insert(flag).second) return Fail("'{}' is set twice", name);
-  return ApplyValue(*flag, value).In(name);
-}
+ private:
+  static Status ApplyValue(const Flag& flag, const YamlNode& node) {
+    if (!flag.TakesList() || node.kind != Kind::kList) return flag.set(FEDAGG_TRY(TextOf(node)));
+    std::vector<std::string> entries;
+    entries.reserve(node.items.size());
+    for (const YamlNode* item : node.items) entries.push_back(FEDAGG_TRY(TextOf(*item)));
+    return flag.SetList(entries);
+  }
+
+  // Either a map, or what the command line takes: KEY=VALUE, or a list of those.
+  Status ApplyPairs(const Flag& flag, const YamlNode& node) {
+    if (node.kind == Kind::kScalar) return flag.set(node.text);
+    for (const YamlNode* item : node.items) {
+      line_ = item->line;
+      const std::string pair = FEDAGG_TRY(TextOf(*item));
+      FEDAGG_TRY(flag.set(pair));
+    }
+    for (const YamlNode::Entry& entry : node.entries) {
+      if (entry.value->kind != Kind::kMap || !flag.TakesGroups()) {
+        FEDAGG_TRY(ApplyPair(flag, "", entry));
+        continue;
+      }
+      for (const YamlNode::Entry& member : entry.value->entries) {
+        FEDAGG_TRY(ApplyPair(flag, fmt::format("{}.", entry.key), member));
+      }
+    }
+    return {};
+  }
+
+  Status ApplyPair(const Flag& flag, std::string_view prefix, const YamlNode::Entry& entry) {
+    line_ = entry.line;
+    const std::string key = fmt::format("{}{}", prefix, entry.key);
+    // YAML reads {lr: 0,05} as two keys, lr and 05.
+    if (entry.value->kind == Kind::kNull && ParseNumber<double>(entry.key)) {
+      return Fail("the comma before '{}' ends a value: write a number such as 10000 or 0.05",
+                  entry.key);
+    }
+    return flag.set_pair(key, FEDAGG_TRY(ScalarOf(*entry.value).In(Shortened(key, 64))));
+  }
+
+  std::span<const Flag> flags_;
+  size_t line_ = 1;
+};
 
 }  // namespace
 
@@ -66,15 +94,12 @@ Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> 
   return ApplyConfig(FEDAGG_TRY(File::ReadAll(path, kMaxConfigBytes)), path, flags);
 }
 
-Status ApplyConfig(std::string text, const std::filesystem::path& path,
+Status ApplyConfig(std::string_view bytes, const std::filesystem::path& path,
                    std::span<const Flag> flags) {
-  return ReadYaml(std::move(text), path, [&](const YAML::Node& document) -> Status {
-    std::set<const Flag*> seen;
-    for (const auto& entry : document) {
-      const std::string line = LineOf(path, entry.first.Mark());
-      FEDAGG_TRY(ApplyEntry(entry.first, entry.second, flags, seen).In(line));
-    }
-    return {};
+  return ReadYaml(bytes, path, [&](const YamlNode& document) {
+    ConfigReader reader(flags);
+    Status applied = reader.Apply(document);
+    return std::move(applied).In(LineOf(path, reader.line()));
   });
 }
 

@@ -13,7 +13,7 @@ inline constexpr size_t kMaxConfigBytes = size_t{1} << 20;
 Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> flags);
 
 // The same for a file that has been read.
-Status ApplyConfig(std::string text, const std::filesystem::path& path,
+Status ApplyConfig(std::string_view bytes, const std::filesystem::path& path,
                    std::span<const Flag> flags);
 
 }  // namespace fedagg::cli

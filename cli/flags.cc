@@ -6,8 +6,9 @@
 
 #include <fmt/ranges.h>
 
-#include "core/base/file.h"
+#include "cli/typed_scalar.h"
 #include "core/base/log.h"
+#include "core/base/unicode.h"
 #include "core/base/units.h"
 
 namespace fedagg::cli {
@@ -17,31 +18,10 @@ bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> spel
   return std::ranges::count(spellings, text) > 0;
 }
 
-std::optional<Scalar> TypedInteger(std::string_view text) {
-  const int base = text.starts_with("0x") ? 16 : text.starts_with("0o") ? 8 : 10;
-  if (base != 10) text.remove_prefix(2);
-  if (const auto number = ParseNumber<int64_t>(text, base)) return *number;
-  if (const auto number = ParseNumber<uint64_t>(text, base)) return *number;
-  return std::nullopt;
-}
-
-std::optional<Scalar> TypedNumber(std::string_view text) {
-  using Limits = std::numeric_limits<double>;
-  const bool negative = text.starts_with('-');
-  const std::string_view digits = text.substr(negative || text.starts_with('+') ? 1 : 0);
-  if (IsOneOf(text, {".nan", ".NaN", ".NAN"})) return Limits::quiet_NaN();
-  if (IsOneOf(digits, {".inf", ".Inf", ".INF"})) return (negative ? -1 : 1) * Limits::infinity();
-  if (digits.find_first_of("0123456789.") != 0) return std::nullopt;  // "nan" and "inf" are text.
-  if (!negative) text = digits;
-  if (auto integer = TypedInteger(text)) return integer;
-  if (const auto number = ParseNumber<double>(text)) return *number;
-  return std::nullopt;
-}
-
-// Clients require keys and text to be UTF-8.
-Status SetPair(ScalarMap& pairs, std::string_view key, Scalar value) {
-  if (key.empty()) return Fail("a key is empty");
-  if (!IsUtf8(key) || !IsUtf8(ToString(value))) return Fail("the entry '{}' is not UTF-8", key);
+Status SetPair(ScalarMap& pairs, const KeyCheck& check_key, std::string_view key, Scalar value) {
+  FEDAGG_TRY(CheckKeyText(key));
+  if (check_key) FEDAGG_TRY(check_key(key));
+  if (!IsUtf8(ToString(value))) return Fail("the entry '{}' is not UTF-8", key);
   pairs.insert_or_assign(std::string(key), std::move(value));
   return {};
 }
@@ -70,14 +50,23 @@ Flag LogFormatFlag() {
           }};
 }
 
-Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs, std::string value_name) {
-  const auto set = [&pairs, value_name](std::string_view text) -> Status {
+Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs, std::string value_name,
+               KeyCheck check_key) {
+  const PairSetter set_pair = std::bind_front(SetPair, std::ref(pairs), std::move(check_key));
+  const auto set = [set_pair, value_name](std::string_view text) -> Status {
     const size_t equals = text.find('=');
     if (equals == std::string_view::npos) return Fail("'{}' is not {}", text, value_name);
-    return SetPair(pairs, Trim(text.substr(0, equals)), TypedScalar(Trim(text.substr(equals + 1))));
+    const std::string_view key = Trim(text.substr(0, equals));
+    const std::string_view value = Trim(text.substr(equals + 1));
+    return set_pair(key, FEDAGG_TRY(TypedScalar(value).In(Shortened(key, 64))));
   };
-  return {std::move(name), std::move(value_name), std::move(help), set,
-          std::bind_front(SetPair, std::ref(pairs))};
+  return {std::move(name), std::move(value_name), std::move(help), set, set_pair};
+}
+
+Status CheckKeyText(std::string_view key) {
+  if (key.empty()) return Fail("a key is empty");
+  if (!IsUtf8(key)) return Fail("the key '{}' is not UTF-8", key);
+  return CheckSpacesArePlain(key).In(fmt::format("the key '{}'", Shortened(key, 64)));
 }
 
 Result<std::string> NonEmpty(std::string_view text) {
@@ -98,8 +87,8 @@ Result<double> NumberFromZero(std::string_view text) {
 }
 
 Result<std::string> ReadSecret(std::string_view path) {
-  const std::string text = FEDAGG_TRY(File::ReadAll(path, 4096));
-  const std::string_view secret = Trim(WithoutByteOrderMark(text));
+  const std::string text = FEDAGG_TRY(ReadText(path, 4096));
+  const std::string_view secret = TrimUnicodeSpaces(text);
   if (secret.empty()) return Fail("{} is empty", path);
   return std::string(secret);
 }
@@ -108,14 +97,6 @@ Result<Duration> PositiveDuration(std::string_view text) {
   const Duration duration = FEDAGG_TRY(ParseDuration(text));
   if (duration < std::chrono::milliseconds(1)) return Fail("'{}' is under the least, 1ms", text);
   return duration;
-}
-
-Scalar TypedScalar(std::string_view text) {
-  if (text.size() >= 2 && text.front() == text.back() && text.find_first_of("'\"") == 0) {
-    return std::string(text.substr(1, text.size() - 2));
-  }
-  if (const auto flag = TrueOrFalse(text); flag.ok()) return *flag;
-  return TypedNumber(text).value_or(std::string(text));
 }
 
 Result<const Flag*> FindFlag(std::span<const Flag> flags, std::string_view name) {

@@ -16,6 +16,7 @@ namespace fedagg::cli {
 
 using Setter = std::function<Status(std::string_view)>;
 using PairSetter = std::function<Status(std::string_view, Scalar)>;
+using KeyCheck = std::function<Status(std::string_view)>;
 
 // One setting. The command line and the configuration file are both read from a list of these, so
 // the two cannot drift apart.
@@ -47,8 +48,12 @@ Setter Into(Target& target, Parser parse) {
   };
 }
 
+// A repeatable KEY=VALUE flag. Each key must pass CheckKeyText, and `check_key` if there is one.
 Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs,
-               std::string value_name = "KEY=VALUE");
+               std::string value_name = "KEY=VALUE", KeyCheck check_key = nullptr);
+
+// Fails for a key that is empty, is not UTF-8, or has a space that only looks like a plain one.
+Status CheckKeyText(std::string_view key);
 
 // It takes effect as it is set, so it should come first.
 Flag LogFormatFlag();
@@ -59,7 +64,7 @@ Result<bool> TrueOrFalse(std::string_view text);
 Result<double> NumberFromZero(std::string_view text);
 Result<Duration> PositiveDuration(std::string_view text);
 
-// What a file holds, less what an editor may have put around it.
+// The text of a file, without the spaces and line ends around it.
 Result<std::string> ReadSecret(std::string_view path);
 
 inline constexpr const char* kPasswordVariable = "FEDAGG_MQTT_PASSWORD";
@@ -86,9 +91,6 @@ inline auto WholeNumber(uint64_t least, uint64_t most = 1'000'000'000) {
     return Fail("'{}' is not a whole number from {} to {}", text, least, most);
   };
 }
-
-// Typed as YAML 1.2 types a scalar: true, 3, 1e-3, text, or "3" in quotes for text.
-Scalar TypedScalar(std::string_view text);
 
 // The flag called `name`, with - and _ alike; else an error that names the nearest.
 Result<const Flag*> FindFlag(std::span<const Flag> flags, std::string_view name);

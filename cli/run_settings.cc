@@ -77,6 +77,9 @@ Settings SettingsOf(const ServerOptions& options, const Model* initial_model) {
                  {"min-clients", fmt::to_string(plan.min_clients)},
                  {"clients-per-round", Spell(plan.clients_per_round)},
                  {"fit-config", Spell(plan.fit_config)},
+                 {"evaluate-config", Spell(plan.evaluate_config)},
+                 {"evaluate-on", plan.evaluate_on_all ? "all" : ""},
+                 {"round-key", Spell(plan.round_keys)},
                  {"memory-budget", budget ? fmt::to_string(budget->total) : ""}});
   }
   std::erase_if(settings, [](const auto& entry) { return entry.second.empty(); });

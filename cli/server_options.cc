@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cli/commands/selection_flags.h"
+#include "cli/task_config.h"
 #include "core/base/log.h"
 
 namespace fedagg::cli {
@@ -30,9 +31,7 @@ Status CheckPlan(const ServerOptions& options, const Method& method) {
   FEDAGG_TRY(CheckSelection(plan));
   if (options.http.admin_token && !options.http.address)
     return Fail("--admin-token-file needs --http");
-  if (plan.fit_config.contains(kRoundKey)) {
-    return Fail("--fit-config cannot set {}: the server does", kRoundKey);
-  }
+  FEDAGG_TRY(CheckTaskConfigs(plan));
   if (plan.min_clients > plan.max_clients) {
     return Fail("--min-clients {} is over --max-clients {}", plan.min_clients, plan.max_clients);
   }

@@ -29,18 +29,12 @@ if(FEDAGG_PROGRAM)
 endif()
 
 if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
-  find_package(yaml-cpp REQUIRED)
-
   # Debian's CMake files for libzip and prometheus-cpp want programs that we do not use.
   find_package(PkgConfig REQUIRED)
+  pkg_check_modules(libyaml REQUIRED IMPORTED_TARGET yaml-0.1>=0.2.5)
   pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
   pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
   pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
-
-  # yaml-cpp gave its target a namespace in 0.8.
-  if(NOT TARGET yaml-cpp::yaml-cpp)
-    add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
-  endif()
 endif()
 
 # Highway, less the targets that our kernels do not use: they keep vectors in arrays, which those

@@ -30,7 +30,8 @@ target_link_libraries(outdated_module PRIVATE fedagg::base)
 fedagg_test(unit_tests SUITE unit
   SOURCES unit/aggregator_test.cc unit/base_test.cc unit/cli_test.cc unit/cohort_test.cc
           unit/coordinator_simulation_test.cc unit/coordinator_test.cc unit/experiment_test.cc
-          unit/expression_test.cc unit/flower_codec_test.cc
+          unit/configuration_test.cc unit/expression_test.cc unit/flower_codec_test.cc
+          unit/unicode_test.cc
           unit/loader_test.cc unit/method_test.cc unit/model_file_test.cc
           unit/mqtt_test.cc unit/npy_test.cc unit/orders_test.cc unit/probe_test.cc
           unit/run_folder_test.cc unit/safetensors_test.cc unit/selection_test.cc unit/trainer_test.cc

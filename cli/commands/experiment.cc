@@ -37,8 +37,8 @@ class ExperimentCommand final : public Command {
     if (words_.size() != 2 || words_.front() != "run") {
       return Fail("name one file, after the word run: {}", help().example);
     }
-    std::string text = FEDAGG_TRY(File::ReadAll(words_.back(), kMaxConfigBytes));
-    const auto series = FEDAGG_TRY(experiment::ParseSeries(std::move(text), words_.back()));
+    const std::string bytes = FEDAGG_TRY(File::ReadAll(words_.back(), kMaxConfigBytes));
+    const auto series = FEDAGG_TRY(experiment::ParseSeries(bytes, words_.back()));
     at_once_ = series.parallel ? kMostAtOnce : 1;
     for (const experiment::Spec& spec : series.experiments) {
       auto staging = FEDAGG_TRY(experiment::Staging::Read(spec).In(spec.name));

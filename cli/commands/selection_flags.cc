@@ -86,9 +86,6 @@ Status CheckClassConfig(const SelectionPlan& plan) {
     if (std::ranges::count(plan.classes, name, &HardwareClass::name) == 0) {
       return Fail("--class-config sets {}, but no --class is called '{}'", path, name);
     }
-    if (path.substr(dot + 1) == kRoundKey) {
-      return Fail("--class-config cannot set {}: the server does", kRoundKey);
-    }
   }
   return {};
 }

@@ -6,6 +6,7 @@
 
 #include "cli/commands/method_flags.h"
 #include "cli/commands/selection_flags.h"
+#include "cli/task_config.h"
 #include "core/base/units.h"
 #include "server/http/control_file.h"
 
@@ -32,6 +33,11 @@ Result<Duration> ParseStallTimeout(std::string_view text) {
   const Duration timeout = FEDAGG_TRY(ParseDuration(text));
   if (timeout < std::chrono::seconds(1)) return Fail("'{}' is under 1s", text);
   return timeout;
+}
+
+Result<bool> ParseEvaluateOnAll(std::string_view text) {
+  if (text != "cohort" && text != "all") return Fail("'{}' is not cohort or all", text);
+  return text == "all";
 }
 
 Setter GoalSetter(Goal& goal, bool maximize) {
@@ -88,8 +94,10 @@ std::vector<Flag> RunFlags(ServerOptions& options) {
       DevicesFlag(options.backend),
       {"initial-model", "FILE", "Start from this safetensors file [ask the strongest client]",
        Into(options.initial_model, NonEmpty)},
-      PairsFlag("fit-config", "Sent with each fit, typed as YAML; may be repeated",
-                plan.fit_config),
+      TaskConfigFlag("fit-config", "Sent with each fit, typed as YAML; may be repeated",
+                     plan.fit_config),
+      {"round-key", "NAME,...", "More keys that carry the round's number, besides server_round",
+       Into(plan.round_keys, ParseRoundKeys)},
       {"seed", "N", "The same seed and client names give the same cohorts [random]",
        Into(options.seed, WholeNumber(0, std::numeric_limits<uint64_t>::max()))},
       {"deterministic", "", "The same seed and named clients give the same model, byte for byte",
@@ -104,6 +112,10 @@ std::vector<Flag> EvaluationFlags(ServerOptions& options) {
   return {
       CountFlag("evaluate-every", "Clients evaluate after every Nth round; 0 for never",
                 options.plan.evaluate_every, 0),
+      {"evaluate-on", "WHO", "The clients that evaluate: the round's cohort, or all [cohort]",
+       Into(options.plan.evaluate_on_all, ParseEvaluateOnAll)},
+      TaskConfigFlag("evaluate-config", "Sent with each evaluation, typed as YAML; may be repeated",
+                     options.plan.evaluate_config),
       {"evaluate-command", "COMMAND", "A shell command that prints JSON metrics of $FEDAGG_MODEL",
        Into(options.evaluate_command, NonEmpty)},
       {"minimize", "FIGURE", "What makes a model the best: loss, a metric, or server.METRIC [loss]",

@@ -1,37 +1,18 @@
 #include "cli/experiment/preview.h"
 
-#include <yaml-cpp/yaml.h>
-
 #include "cli/experiment/entrance.h"
+#include "cli/experiment/yaml_writer.h"
 
 namespace fedagg::cli::experiment {
 namespace {
 
 using json::Json;
 
-// NOLINTNEXTLINE(misc-no-recursion): only as deep as our own manifests.
-void Emit(const Json& value, YAML::Emitter& out) {
-  if (value.is_string()) {
-    out << YAML::DoubleQuoted << value.get_ref<const std::string&>();
-  } else if (value.is_primitive()) {
-    out << value.dump();
-  } else {
-    out << (value.is_object() ? YAML::BeginMap : YAML::BeginSeq);
-    for (const auto& [key, member] : value.items()) {
-      if (value.is_object()) out << key;
-      Emit(member, out);
-    }
-    out << (value.is_object() ? YAML::EndMap : YAML::EndSeq);
-  }
-}
-
 std::string Documents(const Place& place, std::vector<Json> objects) {
   std::string text;
   for (Json& object : objects) {
     if (!place.name_space.empty()) object["metadata"]["namespace"] = place.name_space;
-    YAML::Emitter out;
-    Emit(object, out);
-    text += fmt::format("---\n# context: {}\n{}\n", Printable(place.context), out.c_str());
+    text += fmt::format("---\n# context: {}\n{}", Printable(place.context), ToYaml(object));
   }
   return text;
 }

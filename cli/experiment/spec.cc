@@ -15,7 +15,8 @@ namespace fedagg::cli::experiment {
 namespace {
 
 namespace fs = std::filesystem;
-using Read = std::function<Status(const YAML::Node&)>;
+using Kind = YamlNode::Kind;
+using Read = std::function<Status(const YamlNode&)>;
 
 using Words = std::span<const std::string_view>;
 
@@ -33,18 +34,18 @@ struct Key {
 
 template <typename Target, typename Parser>
 Read Value(Target& target, Parser parse) {
-  return [set = Into(target, parse)](const YAML::Node& node) -> Status {
+  return [set = Into(target, parse)](const YamlNode& node) -> Status {
     return set(FEDAGG_TRY(TextOf(node)));
   };
 }
 
 template <typename Parser>
 Read Values(std::vector<std::string>& target, Parser parse) {
-  return [&target, parse](const YAML::Node& node) -> Status {
-    if (!node.IsSequence()) return Fail("expected a list, such as [a, b]");
+  return [&target, parse](const YamlNode& node) -> Status {
+    if (node.kind != Kind::kList) return Fail("expected a list, such as [a, b]");
     target.clear();
-    for (const YAML::Node& entry : node) {
-      FEDAGG_TRY(Value(target.emplace_back(), parse)(entry));
+    for (const YamlNode* item : node.items) {
+      FEDAGG_TRY(Value(target.emplace_back(), parse)(*item));
     }
     return {};
   };
@@ -90,12 +91,11 @@ Result<std::string> Host(std::string_view text) {
 }
 
 Read Labels(std::map<std::string, std::string>& labels) {
-  return [&labels](const YAML::Node& map) -> Status {
-    if (!map.IsMap()) return Fail("expected lines such as 'label: value'");
-    for (const auto& entry : map) {
-      std::string label;
-      FEDAGG_TRY(Value(label, FilledWord)(entry.first));
-      FEDAGG_TRY(Value(labels[label], Word)(entry.second));
+  return [&labels](const YamlNode& map) -> Status {
+    if (map.kind != Kind::kMap) return Fail("expected lines such as 'label: value'");
+    for (const YamlNode::Entry& entry : map.entries) {
+      const std::string label = FEDAGG_TRY(FilledWord(entry.key));
+      FEDAGG_TRY(Value(labels[label], Word)(*entry.value));
     }
     return {};
   };
@@ -125,43 +125,48 @@ class Reader {
  public:
   explicit Reader(fs::path path) : path_(std::move(path)) {}
 
-  Result<Series> ReadSeries(const YAML::Node& document) {
+  Result<Series> ReadSeries(const YamlNode& document) {
     Series series;
     Spec defaults{.kubeconfig = Resolve("~/.kube/config")};
-    std::optional<YAML::Node> list;  // Read last, wherever it stands.
-    std::string mode;
+    const YamlNode* list = nullptr;  // Read last, wherever it stands.
+    std::string mode = "seq";
     std::vector<Key> default_keys = ExperimentKeys(defaults);
     default_keys.push_back({"exec_mode", Value(mode, OneOf(kModes))});
-    const Read keep = [&](const YAML::Node& node) {
-      list = node;
+    const Read keep = [&](const YamlNode& node) {
+      list = &node;
       return Status();
     };
     FEDAGG_TRY(Map({{"cluster", Map(ClusterKeys(defaults))},
                     {"experiments",
                      Map({{"default", Map(default_keys)}, {"experiment_list", keep}})}})(document));
-    if (!list) return Fail("there is no experiments.experiment_list");
-    FEDAGG_TRY(ForEach(*list, [&](const YAML::Node& node) {
-                 return ReadExperiment(node, series.experiments.emplace_back(defaults));
+    if (list == nullptr) return Fail("there is no experiments.experiment_list");
+    FEDAGG_TRY(ForEach(*list, [&](const YamlNode& node) {
+                 return ReadExperiment(node, mode, series.experiments.emplace_back(defaults));
                }).In("experiment_list"));
     series.parallel = mode == "parallel";
     return series;
   }
 
   // Of what was read last.
-  std::string line() const { return LineOf(path_, mark_); }
+  std::string line() const { return LineOf(path_, line_); }
 
  private:
-  Status ReadExperiment(const YAML::Node& node, Spec& spec) {
-    FEDAGG_TRY(Map(ExperimentKeys(spec))(node));
-    mark_ = node.Mark();
+  Status ReadExperiment(const YamlNode& node, const std::string& series_mode, Spec& spec) {
+    std::string mode =
+        series_mode;  // An experiment that merges `default` with << has this key too.
+    std::vector<Key> keys = ExperimentKeys(spec);
+    keys.push_back({"exec_mode", Value(mode, OneOf(kModes))});
+    FEDAGG_TRY(Map(keys)(node));
+    line_ = node.line;
+    if (mode != series_mode) return Fail("exec_mode can only be set in experiments.default");
     if (spec.staging.empty()) return Fail("staging_dir is required");
     if (spec.places.empty()) return Fail("cluster_list is required");
     return EndWithStop(spec.steps);
   }
 
-  Status ReadPlaces(const YAML::Node& list, std::vector<Place>& places) {
+  Status ReadPlaces(const YamlNode& list, std::vector<Place>& places) {
     places.clear();
-    return ForEach(list, [&](const YAML::Node& node) -> Status {
+    return ForEach(list, [&](const YamlNode& node) -> Status {
       Place& place = places.emplace_back();
       FEDAGG_TRY(Map({{"context_name", Value(place.context, FilledWord)},
                       {"namespace", Value(place.name_space, ObjectName)}})(node));
@@ -199,7 +204,7 @@ class Reader {
             {"num_parties", Value(spec.parties, WholeNumber(1, kMostParties))},
             {"commands", Map({{"aggregator", Values(spec.steps, step)}})},
             {"cluster_list",
-             [this, &spec](const YAML::Node& list) { return ReadPlaces(list, spec.places); }},
+             [this, &spec](const YamlNode& list) { return ReadPlaces(list, spec.places); }},
             {"data", Map({{"pvc_name", Value(spec.claim, ObjectName)},
                           {"shared", Value(spec.shared_data, TrueOrFalse)}})},
             {"expose", Value(spec.exposure, ParseExposure)},
@@ -210,18 +215,19 @@ class Reader {
 
   // A key without a value keeps its default.
   Read Map(std::vector<Key> keys) {
-    return [this, keys = std::move(keys)](const YAML::Node& map) -> Status {
-      if (!map.IsMap() && !map.IsNull()) return Fail("expected lines such as 'key: value'");
-      std::set<std::string> seen;
-      for (const auto& entry : map) {
-        mark_ = entry.first.Mark();
-        const std::string name = FEDAGG_TRY(TextOf(entry.first));
+    return [this, keys = std::move(keys)](const YamlNode& map) -> Status {
+      if (map.kind != Kind::kMap && map.kind != Kind::kNull) {
+        return Fail("expected lines such as 'key: value'");
+      }
+      std::set<std::string_view> seen;
+      for (const auto& [name, line, value] : map.entries) {
+        line_ = line;
         const auto key = std::ranges::find(keys, name, &Key::name);
         if (key == keys.end()) return Unknown(name, keys);
         if (!seen.insert(name == "mem" ? "memory" : name).second) {
           return Fail("'{}' is set twice", name);
         }
-        if (!entry.second.IsNull()) FEDAGG_TRY(key->read(entry.second).In(name));
+        if (value->kind != Kind::kNull) FEDAGG_TRY(key->read(*value).In(name));
       }
       return {};
     };
@@ -233,10 +239,10 @@ class Reader {
     return Fail("unknown key '{}'; those here are {}", name, fmt::join(names, ", "));
   }
 
-  Status ForEach(const YAML::Node& list, const Read& read) {
-    mark_ = list.Mark();
-    if (!list.IsSequence() || list.size() == 0) return Fail("expected a list of one or more");
-    for (const YAML::Node& entry : list) FEDAGG_TRY(read(entry));
+  Status ForEach(const YamlNode& list, const Read& read) {
+    line_ = list.line;
+    if (list.items.empty()) return Fail("expected a list of one or more");
+    for (const YamlNode* item : list.items) FEDAGG_TRY(read(*item));
     return {};
   }
 
@@ -253,21 +259,21 @@ class Reader {
   }
 
   fs::path path_;
-  YAML::Mark mark_;
+  size_t line_ = 1;
 };
 // NOLINTEND(clang-analyzer-cplusplus.NewDeleteLeaks)
 
 }  // namespace
 
-Result<Series> ParseSeries(std::string text, const fs::path& path) {
+Result<Series> ParseSeries(std::string_view bytes, const fs::path& path) {
   Series series;
-  const auto read = [&](const YAML::Node& document) -> Status {
+  const auto read = [&](const YamlNode& document) -> Status {
     Reader reader(path);
     Result<Series> found = reader.ReadSeries(document);
     series = FEDAGG_TRY(std::move(found).In(reader.line()));
     return {};
   };
-  FEDAGG_TRY(ReadYaml(std::move(text), path, read));
+  FEDAGG_TRY(ReadYaml(bytes, path, read));
   return series;
 }
 

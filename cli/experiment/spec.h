@@ -62,7 +62,7 @@ struct Series {
 
 inline constexpr size_t kMostParties = 1000;
 
-// Errors give the line. Paths in the text are relative to `path`'s folder.
-Result<Series> ParseSeries(std::string text, const std::filesystem::path& path);
+// Errors give the line. Paths in the file are relative to `path`'s folder.
+Result<Series> ParseSeries(std::string_view bytes, const std::filesystem::path& path);
 
 }  // namespace fedagg::cli::experiment

@@ -17,7 +17,7 @@ CLIENT_PACKAGES=(
   libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
 SERVER_PACKAGES=(
-  libeigen3-dev libmicrohttpd-dev libtbb-dev libyaml-cpp-dev libzip-dev prometheus-cpp-dev
+  libeigen3-dev libmicrohttpd-dev libtbb-dev libyaml-dev libzip-dev prometheus-cpp-dev
 )
 BUILD_PACKAGES=("${TOOL_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}" "${SERVER_PACKAGES[@]}")
 DATA_PACKAGES=(dataset-fashion-mnist)

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/base/clock.h"
 #include "core/base/scalar.h"
@@ -36,6 +37,9 @@ struct RunPlan {
   bool deterministic = false;
   bool wait_for_commands = false;
   ScalarMap fit_config;
+  ScalarMap evaluate_config;
+  std::vector<std::string> round_keys;  // Besides kRoundKey.
+  bool evaluate_on_all = false;
   Goal goal;
   SelectionPlan selection;
 

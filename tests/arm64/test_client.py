@@ -15,7 +15,7 @@ CLIENT = ROOT / "build-client-arm64/bin/fedagg"
 def test_it_was_built_without_the_servers_libraries(qemu):
     headers = {path.name for path in Path(os.environ["FEDAGG_SYSROOT"], "usr/include").iterdir()}
     assert "grpcpp" in headers
-    assert headers.isdisjoint({"eigen3", "oneapi", "tbb", "yaml-cpp", "zip.h"})
+    assert headers.isdisjoint({"eigen3", "oneapi", "tbb", "yaml.h", "zip.h"})
     manual = subprocess.check_output([*qemu, CLIENT, "--help"], text=True)
     assert re.findall(r"^  (\w+)  ", manual, re.M) == ["client", "probe"]
 

@@ -77,6 +77,19 @@ def test_the_file_reads_the_same_however_it_was_saved(run, encoding):
     assert pods(run(saved, "--dry-run")) == pods(run(text, "--dry-run"))
 
 
+def test_an_experiment_may_merge_another_and_the_defaults(run):
+    text = """
+experiments:
+  default: &default {exec_mode: parallel, image_name: "ours:1"}
+  experiment_list:
+    - &first {<<: *default, staging_dir: staging, cluster_list: [{context_name: east}]}
+    - {image_name: "ours:2", <<: *first}
+---
+"""
+    images = [main(pod)["image"] for pod in pods(run(text, "--dry-run"))]
+    assert images == ["ours:1"] * 3 + ["ours:2"] * 3
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -84,6 +97,8 @@ def test_the_file_reads_the_same_however_it_was_saved(run, encoding):
         ("experiments: {experiment_list: [{name: a}]}", "staging_dir is required"),
         ("experiments: {experiment_list: [{staging_dir: a}]}", "cluster_list is required"),
         (LEAST + "      num_trails: 2", "plan.yaml:6: experiment_list: unknown key 'num_trails'"),
+        (LEAST + '      image_name: "x\n      num_trials: 2\n', ":6: not valid YAML: a quote is"),
+        (LEAST + "      exec_mode: parallel", "can only be set in experiments.default"),
         (LEAST + "      num_parties: 6", "data/party-5"),
         (LEAST + "      name: ../a", "will name a folder"),
         (LEAST + "  default: {commands: {aggregator: [STOP, EVAL]}}", "no command can follow STOP"),
@@ -107,6 +122,7 @@ def test_a_bad_file_exits_2_with_the_cause(run, text, cause):
     [
         ("ruond: 1", "run.yaml:1: unknown"),
         ("{rule: krum, byzantine: 1}", "a round wants 5 clients, but num_parties is 2"),
+        ("{round_key: a, evaluate_config: {a: 1}}", "--evaluate-config cannot set a"),
         ("initial-model: ../a", "must be inside"),
         ("certs: mine", "each trial makes its own credentials"),
     ],

@@ -27,7 +27,7 @@ void ReadAsConfiguration(std::string_view text) {
                                    {"pre", "NAME,...", "", Into(list, ListOf(NonEmpty))},
                                    PairsFlag("fit-config", "", pairs),
                                    PairsFlag("class-config", "", pairs, "CLASS.KEY=VALUE")};
-  if (ApplyConfig(std::string(text), "run.yaml", flags).ok()) FEDAGG_CHECK(time >= Duration());
+  if (ApplyConfig(text, "run.yaml", flags).ok()) FEDAGG_CHECK(time >= Duration());
 }
 
 }  // namespace

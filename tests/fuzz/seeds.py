@@ -59,6 +59,7 @@ SEEDS = {
         b"listen: '[::1]:80'\nrounds: 3\nmemory_budget: 1.5GiB\nround-timeout: 2m\n"
         b'insecure: true\npre: [nnm, arc]\nfit_config: &a {lr: 1e-3, n: "3", m: 0x1f}\n',
         b"class_config: {small: {batch: 8}}\n",
+        b"fit_config: &a {lr: !!float 1}\nclass_config: {small: {<<: *a, n: 10_000}}\n---\n",
         b"(a >= 4GiB or not b in ['x', \"y\"]) and `c`, has(cpu_mhz) and b contains 'e'",
         (FIXTURES / "roster-v1").read_bytes(),
         b'text\n{"loss": 0.5, "n": 3, "ok": true, "note": "\\u00e9"}\n',

@@ -2,6 +2,7 @@
 
 #include "cli/commands/server_flags.h"
 #include "cli/config_file.h"
+#include "cli/typed_scalar.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_folder.h"
 
@@ -21,7 +22,7 @@ Result<ServerOptions> Configure(std::string_view yaml) {
 TEST(TypedScalar, FollowsYaml) {
   const std::pair<const char*, Scalar> cases[] = {{"true", true},
                                                   {"False", false},
-                                                  {"no", "no"s},
+                                                  {"'no'", "no"s},
                                                   {"3", int64_t{3}},
                                                   {"-3", int64_t{-3}},
                                                   {"+3", int64_t{3}},
@@ -36,7 +37,7 @@ TEST(TypedScalar, FollowsYaml) {
                                                   {"1.2.3", "1.2.3"s},
                                                   {"--3", "--3"s},
                                                   {"", ""s}};
-  for (const auto& [text, value] : cases) EXPECT_EQ(TypedScalar(text), value) << text;
+  for (const auto& [text, value] : cases) EXPECT_EQ(*TypedScalar(text), value) << text;
 }
 
 TEST(ConfigFile, SetsFlagsUnderEitherSpelling) {
