@@ -1,18 +1,18 @@
 #include "cli/server.h"
 
+#include <fmt/chrono.h>
+
 #include <ctime>
 #include <random>
-
-#include <fmt/chrono.h>
 
 #include "cli/command.h"
 #include "cli/commands/method_flags.h"
 #include "cli/evaluate_command.h"
+#include "cli/initial_model.h"
 #include "cli/run_settings.h"
 #include "core/base/heap.h"
 #include "core/base/log.h"
 #include "core/base/units.h"
-#include "core/tensor/safetensors.h"
 #include "server/coordinator/goal.h"
 
 namespace fedagg::cli {
@@ -43,15 +43,31 @@ void FitListenerToPlan(const RunPlan& plan, ListenOptions& listen) {
       FormatSize(needed));
 }
 
+// A run that left its buffers to be recognised may be given them on a later start: the same ones,
+// or any if its checkpoint is from before they were recognised and recorded.
+bool MayNameBuffersNow(const Checkpoint& checkpoint, const BufferList& list) {
+  const Manifest& manifest = checkpoint.manifest;
+  if (manifest.settings.contains("buffers")) return false;
+  const auto given = FindBuffers(list, checkpoint.model->schema());
+  return !manifest.buffers || (given.ok() && PositionsOf(*given) == *manifest.buffers);
+}
+
 // Readies the folder for a new run, or for the one that it holds.
-Status BeginOrResume(const ServerOptions& options, RunSetup& setup) {
+Status BeginOrResume(const ServerOptions& options, const InitialModel& initial, RunSetup& setup) {
   Settings settings = SettingsOf(options, setup.initial_model.get());
+  // A run that never got a model has nothing to resume. Its records are set aside.
+  if (setup.checkpoint && setup.checkpoint->model->schema().tensors().empty()) {
+    FEDAGG_TRY(setup.folder.Resume({}, {}));
+    setup.checkpoint.reset();
+  }
   if (!setup.checkpoint) {
     setup.plan.seed = options.seed.value_or(std::random_device()());
     settings["seed"] = fmt::to_string(setup.plan.seed);
-    setup.folder.Begin(std::move(settings), setup.plan.seed);
+    FEDAGG_TRY(initial.CopyCompanionsTo(setup.folder.path()));
+    setup.folder.Begin(std::move(settings), setup.plan.seed, initial.publication);
     return {};
   }
+  if (MayNameBuffersNow(*setup.checkpoint, options.method.buffers)) settings.erase("buffers");
   Manifest& manifest = setup.checkpoint->manifest;
   // The figure may have been mistyped, and nothing has come of it.
   if (!manifest.progress.standing.best) CopyGoal(settings, manifest.settings);
@@ -93,10 +109,10 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
         "--roster of tokens");
   }
 
-  SealedModel initial_model;
+  InitialModel initial;
   if (options.initial_model) {
-    initial_model = FEDAGG_TRY(ReadSafetensors(*options.initial_model));
-    FEDAGG_TRY(FindBuffers(method.buffers, initial_model->schema()));
+    initial = FEDAGG_TRY(InitialModel::Read(*options.initial_model));
+    FEDAGG_TRY(method.ChooseBuffers(initial.model->schema(), ReaderOf(*initial.model)));
   }
   RunFolder folder =
       FEDAGG_TRY(RunFolder::Open(options.out.value_or(NewFolderName()), options.keep_checkpoints));
@@ -105,12 +121,12 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
       .plan = options.plan,
       .rule_name = options.method.rule,
       .aggregation = {.method = std::move(method), .budget = options.listen.limits.budget},
-      .initial_model = std::move(initial_model),
+      .initial_model = std::move(initial.model),
       .folder = std::move(folder),
       .checkpoint = std::move(checkpoint),
       .print = Print};
   if (options.evaluate_command) setup.evaluate = EvaluateWith(*options.evaluate_command);
-  FEDAGG_TRY(BeginOrResume(options, setup));
+  FEDAGG_TRY(BeginOrResume(options, initial, setup));
   return std::unique_ptr<Server>(
       new Server(options, std::move(gate), std::move(services), std::move(setup)));
 }
@@ -160,7 +176,12 @@ Status Server::Run() {
   const Status outcome = runtime_->Run();
   if (const auto ending = runtime_->Ending(); ending && broker_ != nullptr)
     broker_->Announce(*ending, shutdown_timeout_, signalled_.get_token());
-  if (runtime_->has_model()) {
+  if (const auto& failure = runtime_->evaluation_failure(); failure && outcome.ok()) {
+    LogWarning(
+        "done, but every evaluation of the final model failed ({}); the model and the records are "
+        "in {}",
+        *failure, folder_.string());
+  } else if (runtime_->has_model()) {
     outcome.ok() ? LogInfo("done: the model and the records are in {}", folder_.string())
                  : LogInfo("to resume, give --out {}", folder_.string());
   }

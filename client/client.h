@@ -40,7 +40,8 @@ class Client {
   // The model that a run starts from, if this client is the strongest.
   virtual Result<Model> Parameters() { return Unimplemented(); }
 
-  // `model` is the global one, and is the client's to train in place and return.
+  // `model` is the global one, and is the client's to train in place and return. It has no
+  // tensors in round one if no client had Parameters. Return Unimplemented() to only evaluate.
   virtual Result<FitResult> Fit(Model model, const ScalarMap& config) = 0;
 
   virtual Result<Evaluation> Evaluate(const Model& /*model*/, const ScalarMap& /*config*/) {
@@ -64,6 +65,10 @@ struct ClientOptions {
   std::filesystem::path key;
   std::string token;
   bool insecure = false;  // Lets the token go to another machine without TLS.
+
+  // Set it if the client finds tensors by name, not by position. Only then is it given a model that
+  // came from a checkpoint with no recorded order.
+  bool named = false;
 
   // How long to try for: at first, and after losing the server. Time spent on a task is not
   // counted.

@@ -39,9 +39,9 @@ endif()
 
 if(FEDAGG_PROGRAM)
   fedagg_library(model_files
-    SOURCES base/zip.cc tensor/model_file.cc tensor/numpy_files.cc
+    SOURCES base/zip.cc tensor/model_file.cc tensor/numpy_files.cc tensor/pretrained.cc
     PUBLIC fedagg::tensor
-    PRIVATE PkgConfig::libzip ZLIB::ZLIB)
+    PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip ZLIB::ZLIB)
 endif()
 
 fedagg_library(backend
@@ -50,16 +50,22 @@ fedagg_library(backend
   PUBLIC fedagg::modules fedagg::tensor
   PRIVATE fedagg_simd TBB::tbb)
 
+fedagg_library(update
+  SOURCES backend/cpu/convert.cc update/convert.cc update/fixed_values.cc update/infinity_mask.cc
+          update/match.cc update/summary.cc update/update_store.cc update/upload_sink.cc
+  PUBLIC fedagg::tensor
+  PRIVATE fedagg_simd)
+
 fedagg_library(aggregate
-  SOURCES aggregate/aggregation.cc aggregate/aggregator.cc aggregate/buffers.cc
-          aggregate/dispatcher.cc aggregate/geometry.cc aggregate/inspection.cc
-          aggregate/integers.cc aggregate/linear_algebra.cc aggregate/method.cc aggregate/mix.cc
-          aggregate/optimizer.cc aggregate/options.cc aggregate/paging.cc aggregate/screening.cc
-          aggregate/stretches.cc aggregate/trial.cc aggregate/update_store.cc aggregate/updates.cc
-          aggregate/workload.cc
+  SOURCES aggregate/aggregation.cc aggregate/aggregator.cc aggregate/batch_norm.cc
+          aggregate/buffers.cc aggregate/dispatcher.cc aggregate/geometry.cc
+          aggregate/inspection.cc aggregate/integers.cc aggregate/linear_algebra.cc
+          aggregate/method.cc aggregate/mix.cc aggregate/optimizer.cc aggregate/options.cc
+          aggregate/paging.cc aggregate/prepared_round.cc aggregate/screening.cc
+          aggregate/stretches.cc aggregate/trial.cc aggregate/updates.cc aggregate/workload.cc
           aggregate/rules/bucketing.cc aggregate/rules/caf.cc aggregate/rules/clipping.cc
           aggregate/rules/coordinate_wise.cc aggregate/rules/geometric_median.cc
           aggregate/rules/krum.cc aggregate/rules/mda.cc aggregate/rules/mean.cc
           aggregate/rules/nearest_neighbors.cc aggregate/rules/smea.cc
-  PUBLIC fedagg::backend
+  PUBLIC fedagg::backend fedagg::update
   PRIVATE Eigen3::Eigen TBB::tbb)

@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "core/update/match.h"
+
 namespace fedagg::python {
 
 GpuArray::GpuArray(nb::ndarray<nb::ro> shared) : array(std::move(shared)) {
@@ -18,21 +20,26 @@ Loans::~Loans() {
   for (Py_buffer& view : views_) PyBuffer_Release(&view);
 }
 
-TensorData Loans::Read(const nb::list& arrays) {
-  const std::vector<std::byte*> starts = Borrow(arrays, PyBUF_SIMPLE);
+TensorData Loans::Read(const nb::list& arrays, std::span<const DType> dtypes) {
+  const std::vector<std::byte*> starts = Borrow(arrays, dtypes, PyBUF_SIMPLE);
   return {starts.begin(), starts.end()};
 }
 
-std::vector<std::byte*> Loans::Borrow(const nb::list& arrays, int access) {
-  if (arrays.size() != schema_.tensors().size()) {
+std::vector<std::byte*> Loans::Borrow(const nb::list& arrays, std::span<const DType> dtypes,
+                                      int access) {
+  if (arrays.size() != schema_.tensors().size() ||
+      (!dtypes.empty() && dtypes.size() != arrays.size())) {
     throw std::invalid_argument("too few or too many arrays");
   }
   std::vector<std::byte*> starts;
   for (const nb::handle array : arrays) {
     const size_t i = starts.size();
-    const std::span<std::byte> bytes = Borrow(array, schema_.tensors()[i].type.dtype, access);
-    if (bytes.size() != schema_.extent(i).size) {
-      throw std::invalid_argument("an array of the wrong size");
+    const DType own = schema_.tensors()[i].type.dtype;
+    const DType dtype = dtypes.empty() ? own : dtypes[i];
+    const std::span<std::byte> bytes = Borrow(array, dtype, access);
+    if (!MayStandFor(dtype, own) ||
+        bytes.size() != schema_.extent(i).size / SizeOf(own) * SizeOf(dtype)) {
+      throw std::invalid_argument("an array of the wrong size or dtype");
     }
     starts.push_back(bytes.data());
   }

@@ -17,6 +17,7 @@
 #include "core/backend/cpu/cpu_backend.h"
 #include "core/backend/loader.h"
 #include "core/base/overloaded.h"
+#include "core/update/match.h"
 #include "python/gpu_turn.h"
 #include "python/loans.h"
 #include "python/values.h"
@@ -39,8 +40,17 @@ ScalarMap ToScalars(const Values& values) {
   return scalars;
 }
 
+bool MayStandForByName(const std::string& sent, const std::string& own) {
+  const Result<DType> from = ToDType(sent);
+  const Result<DType> to = ToDType(own);
+  return from.ok() && to.ok() && MayStandFor(*from, *to);
+}
+
 class Aggregator {
  public:
+  // A name, a weight, the arrays, and their dtypes unless all are the layout's.
+  using Update = std::tuple<std::string, double, nb::list, std::vector<std::string>>;
+
   Aggregator(std::string rule, std::optional<size_t> byzantine, const Values& options,
              std::vector<std::string> pre, std::string optimizer, const Values& optimizer_options,
              BufferList buffers, bool single_round, const std::string& backend, std::string modules)
@@ -53,7 +63,8 @@ class Aggregator {
                                           .optimizer_options = ToScalars(optimizer_options),
                                           .buffers = std::move(buffers),
                                           .single_round = single_round,
-                                          .byzantine_spelling = "byzantine=F"}));
+                                          .byzantine_spelling = "byzantine=F",
+                                          .buffers_spelling = "buffers=\"{}\""}));
     if (ValueOf(ParseBackendChoice(backend).In("backend")) == BackendChoice::kCuda) {
       ValueOf<GpuError>(FindCudaModule(modules_).In("cannot use CUDA"));
     }
@@ -62,28 +73,34 @@ class Aggregator {
 
   const Method& method() const { return aggregation_->method(); }
 
-  nb::tuple Run(const Layout& layout,
-                const std::vector<std::tuple<std::string, double, nb::list>>& updates,
-                const std::optional<nb::list>& reference, const nb::list& out, bool explain,
-                std::optional<int> gpu) {
+  nb::tuple Run(const Layout& layout, const std::vector<Update>& updates,
+                const std::optional<nb::list>& reference, bool are_steps, std::vector<bool> buffers,
+                const nb::list& out, bool explain, std::optional<int> gpu) {
     const auto schema = ValueOf(ToSchema(layout));
+    if (layout.empty()) throw std::invalid_argument("the model has no tensors");
+    if (!buffers.empty() && buffers.size() != layout.size())
+      throw std::invalid_argument("the model's tensors are not those of earlier rounds");
     Loans loans(*schema);
-    RawRound round{.schema = *schema, .explain = explain};
-    for (const auto& [name, weight, arrays] : updates) {
-      round.updates.push_back({name, weight, loans.Read(arrays)});
+    RawRound round{.schema = *schema,
+                   .are_steps = are_steps,
+                   .buffers = std::move(buffers),
+                   .explain = explain};
+    for (const auto& [name, weight, arrays, dtype_names] : updates) {
+      std::vector<DType> dtypes;
+      for (const std::string& dtype : dtype_names) dtypes.push_back(ValueOf(ToDType(dtype)));
+      round.updates.push_back({name, weight, loans.Read(arrays, dtypes), dtypes});
     }
     if (reference) round.reference = loans.Read(*reference);
     const std::vector<std::byte*> outputs = loans.Write(out);
     if (loans.any_on_gpu() && !gpu) throw std::invalid_argument("the CPU was given a GPU's array");
 
-    const auto [faults, verdict] = [&] {
+    const auto [left_out, verdict, chosen] = [&] {
       const nb::gil_scoped_release unlocked;
       const std::lock_guard one_at_a_time(mutex_);
       return gpu ? RunOnGpu(*gpu, round, outputs, loans.any_on_gpu()) : RunOnCpu(round, outputs);
     }();
-    std::map<size_t, std::string> left_out;
-    for (const auto& [update, reason] : faults) left_out[update] = reason;
-    return nb::make_tuple(verdict.kept, verdict.scores, left_out, method().WarningsFor(*schema));
+    return nb::make_tuple(verdict.kept, verdict.scores, left_out, chosen,
+                          method().WarningsFor(*schema, chosen));
   }
 
  private:
@@ -115,9 +132,11 @@ class Aggregator {
 Values HardwareProperties() {
   Values properties;
   for (const auto& [key, value] : ProbeHardware()) {
-    properties[key] = std::visit(Overloaded{[](const Blob& blob) { return Value(blob.bytes); },
-                                            [](const auto& held) { return Value(held); }},
-                                 value);
+    properties[key] =
+        std::visit(Overloaded{[](const Blob& blob) { return Value(blob.bytes); },
+                              [](const Numbers& list) { return Value(ToString(list)); },
+                              [](const auto& held) { return Value(held); }},
+                   value);
   }
   return properties;
 }
@@ -125,6 +144,7 @@ Values HardwareProperties() {
 void Bind(nb::module_& module) {
   module.attr("VERSION") = FEDAGG_VERSION;
   module.def("hardware_properties", HardwareProperties, nb::call_guard<nb::gil_scoped_release>());
+  module.def("may_stand_for", MayStandForByName);
   const nb::exception<GpuError> gpu_error(module, "GpuError", PyExc_RuntimeError);
   nb::class_<GpuArray>(module, "GpuArray").def(nb::init<nb::ndarray<nb::ro>>());
   nb::class_<Aggregator>(module, "Aggregator")
@@ -139,7 +159,8 @@ void Bind(nb::module_& module) {
       .def_prop_ro("least_updates",
                    [](const Aggregator& self) { return self.method().LeastUpdates(); })
       .def("run", &Aggregator::Run, nb::arg("layout"), nb::arg("updates"),
-           nb::arg("reference").none(), nb::arg("out"), nb::arg("explain"), nb::arg("gpu").none());
+           nb::arg("reference").none(), nb::arg("are_steps"), nb::arg("buffers"), nb::arg("out"),
+           nb::arg("explain"), nb::arg("gpu").none());
 }
 
 }  // namespace

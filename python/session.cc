@@ -18,6 +18,7 @@
 #include "client/client.h"
 #include "core/base/overloaded.h"
 #include "core/base/text.h"
+#include "core/tensor/safetensors.h"
 #include "python/values.h"
 
 namespace fedagg::python {
@@ -25,7 +26,7 @@ namespace {
 
 namespace nb = nanobind;
 
-using Value = std::variant<bool, int64_t, uint64_t, double, nb::bytes, std::string>;
+using Value = std::variant<bool, int64_t, uint64_t, double, nb::bytes, std::string, Numbers>;
 using Values = std::map<std::string, Value>;
 using RawArray = nb::ndarray<const uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Tensors = std::tuple<Layout, std::vector<RawArray>>;
@@ -60,8 +61,8 @@ Result<Model> FromPython(const Tensors& tensors) {
   return model;
 }
 
-// The arrays own the model between them.
-nb::list ToPython(Model taken) {
+// The tensors, and whether they have an order. The arrays own the model between them.
+nb::tuple ToPython(Model taken) {
   Model& model = *new Model(std::move(taken));
   const nb::capsule owner(&model, [](void* held) noexcept { delete static_cast<Model*>(held); });
   nb::list tensors;
@@ -71,17 +72,11 @@ nb::list ToPython(Model taken) {
         nb::make_tuple(name, std::string(NameOf(type.dtype)), type.shape,
                        nb::ndarray<nb::numpy, uint8_t>(bytes.data(), {bytes.size()}, owner)));
   }
-  return tensors;
+  return nb::make_tuple(tensors, model.schema().ordered());
 }
 
 // Python code may keep or change what it is given.
-Model CopyOf(const Model& model) {
-  Model copy = ValueOf<std::runtime_error>(Model::Allocate(model.shared_schema()));
-  for (size_t i = 0; i < model.schema().tensors().size(); ++i) {
-    std::ranges::copy(model.tensor(i), copy.tensor(i).begin());
-  }
-  return copy;
-}
+Model CopyOf(const Model& model) { return ValueOf<std::runtime_error>(model.Copy()); }
 
 // Calls the adapter in _client.py, whose methods return None for what the user has not written and
 // a string for what failed. Whatever they raise, such as KeyboardInterrupt, ends the session.
@@ -153,6 +148,7 @@ class PythonClient final : public Client {
 std::optional<Error> Run(ClientOptions options, nb::handle adapter, bool wants_models) {
   ValueOf(CheckOptions(options));
   PythonClient client(adapter);
+  options.named = true;  // The adapter fails a task whose model it cannot match.
   options.keep_going = [&] { return client.KeepGoing(); };
   if (wants_models) {
     options.on_model = [&](const Model& model, ModelInfo info) { client.OnModel(model, info); };
@@ -188,6 +184,7 @@ void Bind(nb::module_& module) {
       .def_rw("s3_ca", &ClientOptions::s3_ca)
       .def_rw("connect_timeout", &ClientOptions::connect_timeout)
       .def_rw("reconnect_timeout", &ClientOptions::reconnect_timeout);
+  module.attr("ORDER_ADVICE") = std::string(kOrderAdvice);
   module.def("run", Run);
 }
 

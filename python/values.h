@@ -20,15 +20,16 @@ T ValueOf(Result<T> result) {
   return *std::move(result);
 }
 
+inline Result<DType> ToDType(const std::string& name) {
+  const auto* info = std::ranges::find(kDTypes, name, &DTypeInfo::name);
+  if (info != kDTypes.end()) return info->dtype;
+  return Fail("{} is not supported: use floats, complex numbers, integers or bool", name);
+}
+
 inline Result<std::shared_ptr<const Schema>> ToSchema(const Layout& layout) {
   std::vector<TensorSpec> tensors;
   for (const auto& [name, dtype, shape] : layout) {
-    const auto* info = std::ranges::find(kDTypes, dtype, &DTypeInfo::name);
-    if (info == kDTypes.end()) {
-      return Fail("tensor {} is {}: use float16, bfloat16, float32, float64, an integer or bool",
-                  name, dtype);
-    }
-    tensors.push_back({name, {info->dtype, shape}});
+    tensors.push_back({name, {FEDAGG_TRY(ToDType(dtype).In("tensor " + name)), shape}});
   }
   return Schema::Make(std::move(tensors));
 }

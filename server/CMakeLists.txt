@@ -6,14 +6,16 @@ fedagg_library(selection
 
 fedagg_library(coordinator
   SOURCES coordinator/cohorts.cc coordinator/coordinator.cc coordinator/events.cc
-          coordinator/fleet.cc coordinator/goal.cc coordinator/orders.cc coordinator/situation.cc
+          coordinator/fleet.cc coordinator/goal.cc coordinator/initial_parameters.cc
+          coordinator/layout_vote.cc coordinator/orders.cc coordinator/situation.cc
           coordinator/tally.cc
-  PUBLIC fedagg::selection)
+  PUBLIC fedagg::selection
+  PRIVATE fedagg::update)
 
 fedagg_library(runtime
   SOURCES runtime/checkpoints.cc runtime/committer.cc runtime/json.cc runtime/json_values.cc
-          runtime/manifest.cc runtime/metrics.cc runtime/report.cc runtime/run_folder.cc
-          runtime/runtime.cc
+          runtime/layout_change.cc runtime/manifest.cc runtime/method_state.cc runtime/metrics.cc
+          runtime/report.cc runtime/round_aggregator.cc runtime/run_folder.cc runtime/runtime.cc
   PUBLIC fedagg::coordinator fedagg::aggregate
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::prometheus)
 

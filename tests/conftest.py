@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,3 +13,18 @@ def federation(tmp_path):
 
     with Federation(tmp_path) as federation:
         yield federation
+
+
+@pytest.fixture(params=["cpu", "simulated", "card"])
+def backend(request, tmp_path):
+    """The `flags` of a command and the `options` of its process, for each back end in turn."""
+    from harness import SIMULATED_MODULE, WITH_DRIVER, install
+
+    if request.param == "card" and not os.path.exists("/dev/nvidiactl"):
+        pytest.skip("no GPU")
+    options = {}
+    if request.param == "simulated":
+        (tmp_path / "prefix").mkdir()
+        options = {"program": install(tmp_path / "prefix", SIMULATED_MODULE), "env": WITH_DRIVER}
+    name = "cpu" if request.param == "cpu" else "cuda"
+    return SimpleNamespace(kind=request.param, flags=[f"--backend={name}"], options=options)

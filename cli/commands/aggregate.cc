@@ -8,6 +8,7 @@
 #include "core/aggregate/screening.h"
 #include "core/base/log.h"
 #include "core/tensor/model_file.h"
+#include "core/update/match.h"
 
 namespace fedagg::cli {
 namespace {
@@ -26,10 +27,11 @@ Result<std::vector<ModelFile>> OpenAll(std::span<const std::string> paths) {
 class AggregateCommand final : public Command {
  public:
   Help help() const override {
-    return {.name = "aggregate",
-            .summary = "Make one model of several saved ones",
-            .example = "fedagg aggregate site-*.safetensors --rule median --out model.safetensors",
-            .files = "The updates: safetensors, npz or npy"};
+    return {
+        .name = "aggregate",
+        .summary = "Make one model of several saved ones",
+        .example = "fedagg aggregate site-*.safetensors --rule median --out model.safetensors",
+        .files = "The updates: safetensors, npz or npy files, shard indexes or pretrained folders"};
   }
 
   std::vector<Flag> Flags() override {
@@ -41,7 +43,8 @@ class AggregateCommand final : public Command {
         RuleOptionFlag(spec_),
         {"weights", "W,...", "One for each file, such as its examples [equal]",
          Into(weights_, ListOf(NumberFromZero))},
-        {"reference", "FILE", "The previous model, which clipping measures from [zero]",
+        {"reference", "FILE|zero",
+         "The previous model, which clipping needs; zero if the updates are steps",
          Into(reference_, NonEmpty)},
         BuffersFlag(spec_),
         {"compress", "", "Compress an .npz result", Into(compress_, TrueOrFalse)},
@@ -75,16 +78,15 @@ class AggregateCommand final : public Command {
     FEDAGG_TRY(method.CheckCount(paths_.size()));
 
     std::vector<std::string> all = paths_;
-    if (reference_) all.push_back(*reference_);
+    if (HasReferenceFile()) all.push_back(*reference_);
     files_ = FEDAGG_TRY(OpenAll(all));
-    FEDAGG_TRY(CheckFormat(out_, *files_.front().tensors.schema, compress_));
-    RawRound round = FEDAGG_TRY(Gather());
-    for (const auto& warnings : {method.warnings, method.WarningsFor(round.schema)}) {
-      for (const std::string& warning : warnings) Log(LogLevel::kWarning, warning);
-    }
+    const std::shared_ptr<const Schema> schema = FEDAGG_TRY(ResultSchema());
+    FEDAGG_TRY(CheckFormat(out_, *schema, compress_));
+    RawRound round = FEDAGG_TRY(Gather(*schema));
+    for (const std::string& warning : method.warnings) Log(LogLevel::kWarning, warning);
     round.explain = !method.IsLinear();
 
-    result_ = FEDAGG_TRY(Model::Allocate(files_.front().tensors.schema));
+    result_ = FEDAGG_TRY(Model::Allocate(schema));
     return Aggregate(std::move(method), round);
   }
 
@@ -94,8 +96,7 @@ class AggregateCommand final : public Command {
       LogWarning("{} is left out: {}", paths_[update], reason);
     }
     TensorViews views = TensorViews::Of(*result_);
-    views.ordered = files_.front().tensors.ordered;
-    views.metadata = SharedMetadata();
+    views.metadata = SharedMetadata(std::span(files_).first(paths_.size()));
     FEDAGG_TRY(WriteModelFile(out_, views, compress_));
     Print(Report());
     return {};
@@ -112,6 +113,7 @@ class AggregateCommand final : public Command {
     Result<Screened> screened = ScreenAndAggregate(aggregation, round, out);
     if (screened.ok()) {
       screened_ = *std::move(screened);
+      LogBuffers(aggregation.method(), round.schema);
       return {};
     }
     Accelerator* const gpu = backend.accelerator();
@@ -135,37 +137,71 @@ class AggregateCommand final : public Command {
     }
   }
 
-  Result<RawRound> Gather() const {
-    const TensorViews& first = files_.front().tensors;
-    const auto find = [&](const ModelFile& file, const std::string& path) {
-      return file.Find(*first.schema).In(fmt::format("{} does not match {}", path, paths_.front()));
-    };
-    RawRound round{.schema = *first.schema, .ordered = first.ordered};
-    for (size_t i = 0; i < paths_.size(); ++i) {
-      round.updates.push_back(
-          {paths_[i], weights_ ? (*weights_)[i] : 1, FEDAGG_TRY(find(files_[i], paths_[i]))});
+  bool HasReferenceFile() const { return reference_ && *reference_ != "zero"; }
+
+  Result<std::vector<size_t>> Match(const Schema& schema, size_t file) const {
+    return MatchTensors(schema, *files_[file].tensors.schema)
+        .In(fmt::format("{} does not match {}", file < paths_.size() ? paths_[file] : *reference_,
+                        paths_.front()));
+  }
+
+  // The first file's names and order. The reference is the model, so it decides the dtypes.
+  Result<std::shared_ptr<const Schema>> ResultSchema() const {
+    const std::shared_ptr<const Schema>& first = files_.front().tensors.schema;
+    if (!HasReferenceFile()) return first;
+    const Schema& reference = *files_.back().tensors.schema;
+    const auto places =
+        FEDAGG_TRY(MatchTensors(reference, *first)
+                       .In(fmt::format("{} does not match {}", paths_.front(), *reference_)));
+    std::vector<TensorSpec> specs(first->tensors().begin(), first->tensors().end());
+    for (size_t i = 0; i < specs.size(); ++i) specs[i].type = reference.tensors()[places[i]].type;
+    return Schema::Make(std::move(specs),
+                        first->ordered() ? TensorOrder::kKnown : TensorOrder::kUnknown);
+  }
+
+  Result<RawUpdate> Read(const Schema& schema, size_t file) const {
+    const TensorViews& views = files_[file].tensors;
+    const std::vector<size_t> places = FEDAGG_TRY(Match(schema, file));
+    RawUpdate update{.tensors = TensorData(places.size()),
+                     .dtypes = std::vector<DType>(places.size())};
+    for (size_t i = 0; i < places.size(); ++i) {
+      update.tensors[places[i]] = views.values[i].data();
+      update.dtypes[places[i]] = views.schema->tensors()[i].type.dtype;
     }
-    if (reference_) round.reference = FEDAGG_TRY(find(files_.back(), *reference_));
+    return update;
+  }
+
+  Result<RawRound> Gather(const Schema& schema) const {
+    RawRound round{.schema = schema, .are_steps = reference_ && !HasReferenceFile()};
+    for (size_t i = 0; i < paths_.size(); ++i) {
+      RawUpdate& update = round.updates.emplace_back(FEDAGG_TRY(Read(schema, i)));
+      update.name = paths_[i];
+      if (weights_) update.weight = (*weights_)[i];
+      for (size_t tensor = 0; tensor < update.dtypes.size(); ++tensor) {
+        const DType own = schema.tensors()[tensor].type.dtype;
+        if (!NeedsConversion(update.dtypes[tensor], own)) continue;
+        LogInfo("{} {}", paths_[i], DescribeConversion(update.dtypes[tensor], own));
+        break;
+      }
+    }
+    if (HasReferenceFile()) round.reference = FEDAGG_TRY(Read(schema, paths_.size())).tensors;
     return round;
   }
 
-  // Such as format=pt, which loaders look for. What only some files say is not true of the result.
-  std::map<std::string, std::string> SharedMetadata() const {
-    auto shared = files_.front().tensors.metadata;
-    for (const ModelFile& file : std::span(files_).first(paths_.size())) {
-      std::erase_if(shared, [&](const auto& entry) {
-        const auto same = file.tensors.metadata.find(entry.first);
-        return same == file.tensors.metadata.end() || same->second != entry.second;
-      });
+  void LogBuffers(const Method& method, const Schema& schema) const {
+    if (const std::string buffers = DescribeBuffers(schema, screened_.buffers);
+        !buffers.empty() && !method.IsLinear()) {
+      LogInfo("the model has {}", buffers);
     }
-    return shared;
+    for (const std::string& warning : method.WarningsFor(schema, screened_.buffers))
+      Log(LogLevel::kWarning, warning);
   }
 
   std::string Report() const {
     const auto& [kept, scores] = screened_.verdict;
     std::vector<std::string_view> outcomes(paths_.size(), kept.empty() ? "used" : "dropped");
     for (const size_t i : kept) outcomes[i] = "kept";
-    for (const auto& fault : screened_.left_out) outcomes[fault.update] = "left out";
+    for (const auto& [update, reason] : screened_.left_out) outcomes[update] = "left out";
     std::string table = fmt::format("{:<10}{:<12}FILE\n", "OUTCOME", "SCORE");
     for (size_t i = 0; i < paths_.size(); ++i) {
       const bool scored = !scores.empty() && !std::isnan(scores[i]);

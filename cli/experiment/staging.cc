@@ -4,8 +4,8 @@
 
 #include "cli/commands/server_flags.h"
 #include "cli/config_file.h"
+#include "cli/initial_model.h"
 #include "core/base/file.h"
-#include "core/tensor/safetensors.h"
 
 namespace fedagg::cli::experiment {
 namespace {
@@ -46,12 +46,14 @@ Status CheckRun(const ServerOptions& options) {
   return CheckPlan(options, method);
 }
 
-Result<std::string> InitialModel(const fs::path& folder, const fs::path& given) {
+Result<std::string> StagedModel(const fs::path& folder, const fs::path& given) {
   const fs::path path = given.lexically_normal();
   if (path.is_absolute() || *path.begin() == "..") {
     return Fail("initial-model must be inside {}, and relative to it", folder.string());
   }
-  FEDAGG_TRY(ReadSafetensors(folder / path).In("initial-model"));
+  if (path.extension() == ".json")
+    return Fail("initial-model: give the folder of the index, so that its shards are copied too");
+  FEDAGG_TRY(InitialModel::Read(folder / path).In("initial-model"));
   return path.string();
 }
 
@@ -81,7 +83,7 @@ Result<Staging> Staging::Read(const Spec& spec) {
                   .aggregator_files = {kRunFile}};
   if (options.initial_model) {
     staging.aggregator_files.push_back(
-        FEDAGG_TRY(InitialModel(spec.staging, *options.initial_model)));
+        FEDAGG_TRY(StagedModel(spec.staging, *options.initial_model)));
   }
   if (Exists(spec.staging / kAggregatorFolder))
     staging.aggregator_files.emplace_back(kAggregatorFolder);

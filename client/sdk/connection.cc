@@ -30,6 +30,7 @@ Connection::Connection(const ClientOptions& options, Dialer dial)
     : options_(options), dial_(std::move(dial)), conversation_(options.on_model != nullptr) {
   hello_.mutable_hello()->set_session(tls::RandomBytes(native::kSessionBytes));
   hello_.mutable_hello()->set_name(options.name);
+  hello_.mutable_hello()->set_named(options.named);
   dialler_ = std::jthread([this] { KeepDialling(); });
 }
 

@@ -1,5 +1,7 @@
 #include "client/sdk/conversation.h"
 
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/base/log.h"
@@ -9,6 +11,17 @@
 namespace fedagg::sdk {
 
 using v1::Task;
+
+bool Work::operator==(const Work& other) const {
+  const auto is_nan = [](const Scalar& value) {
+    return std::holds_alternative<double>(value) && std::isnan(std::get<double>(value));
+  };
+  const auto same = [&](const auto& a, const auto& b) {
+    return a.first == b.first && (a.second == b.second || (is_nan(a.second) && is_nan(b.second)));
+  };
+  return kind == other.kind && version == other.version && run_failure == other.run_failure &&
+         std::ranges::equal(config, other.config, same);
+}
 
 Outcome Failure(const Error& error) {
   Outcome outcome;
@@ -68,26 +81,27 @@ Status Conversation::OnTask(const Task& task) {
 }
 
 Status Conversation::Obtain(const v1::GlobalModel& model) {
-  auto schema = FEDAGG_TRY(native::FromProto(model.tensors()).In("the server's model"));
+  const TensorOrder order = model.unordered() ? TensorOrder::kUnknown : TensorOrder::kKnown;
+  auto schema = FEDAGG_TRY(native::FromProto(model.tensors(), order).In("the server's model"));
   if (running_ == open_->work) {
     Fetch(native::WireSize(*schema));
     return {};
   }
-  if (!model_ || version_ != open_->work.version) {
-    model_.reset();  // First, so that there are never two.
-    model_.emplace(std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(std::move(schema)))));
+  if (!download_ || version_ != open_->work.version) {
+    download_.reset();  // First, so that there are never two.
+    download_ = Download{std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(std::move(schema))))};
     version_ = *open_->work.version;
   }
-  Fetch(model_->received());
-  if (model_->done()) Proceed();
+  Fetch(download_->receiver.received());
+  if (download_->receiver.done()) Proceed();
   return {};
 }
 
 Status Conversation::OnChunk(const v1::Chunk& chunk) {
-  if (!model_ || version_ != open_->work.version) return Fail("a chunk came unasked");
-  FEDAGG_TRY(model_->Take(chunk));
-  if (!model_->done()) return {};
-  Fetch(model_->received());
+  if (!download_ || version_ != open_->work.version) return Fail("a chunk came unasked");
+  FEDAGG_TRY(download_->receiver.Take(chunk));
+  if (!download_->receiver.done()) return {};
+  Fetch(download_->receiver.received());
   Proceed();
   return {};
 }
@@ -111,10 +125,10 @@ void Conversation::Proceed() {
 
 std::optional<Job> Conversation::TakeJob() {
   if (!open_ || !std::exchange(open_->ready, false)) return std::nullopt;
-  FEDAGG_CHECK(!open_->work.version || model_);
+  FEDAGG_CHECK(!open_->work.version || download_);
   running_ = open_->work;
-  Job job{open_->work, open_->work.version ? model_->model() : nullptr};
-  if (job.work.kind == Task::FIT) model_.reset();
+  Job job{open_->work, open_->work.version ? download_->model : nullptr};
+  if (job.work.kind == Task::FIT) download_.reset();
   return job;
 }
 
@@ -162,7 +176,7 @@ bool Conversation::Next(v1::ClientMessage& message) {
 
 v1::ClientMessage Conversation::Heartbeat() const {
   v1::ClientMessage message;
-  message.mutable_heartbeat()->set_received(model_ ? model_->received() : 0);
+  message.mutable_heartbeat()->set_received(download_ ? download_->receiver.received() : 0);
   return message;
 }
 

@@ -17,7 +17,8 @@ struct Work {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misreads 
   std::optional<ModelVersion> version;
   std::string run_failure;  // With FINISH.
 
-  bool operator==(const Work&) const = default;
+  // Unlike doubles, it takes a NaN in the configuration to equal itself.
+  bool operator==(const Work& other) const;
 };
 
 struct Job {
@@ -90,7 +91,12 @@ class Conversation {
   std::optional<Open> open_;
   bool left_ = false;
 
-  std::optional<native::Receiver> model_;  // The latest global one, whole or in part.
+  struct Download {
+    std::shared_ptr<Model> model;
+    native::Receiver receiver{model};
+  };
+
+  std::optional<Download> download_;  // Of the latest global model, whole or in part.
   ModelVersion version_;
 
   std::optional<Work> running_;

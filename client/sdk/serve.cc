@@ -6,6 +6,9 @@
 #include "client/probe/probe.h"
 #include "client/sdk/connection.h"
 #include "core/base/log.h"
+#include "core/base/text.h"
+#include "core/base/units.h"
+#include "proto/limits.h"
 #include "proto/native/codec.h"
 
 namespace fedagg::sdk {
@@ -59,8 +62,16 @@ Result<Outcome> Do(const Job& job, Client& client) {
     return Unimplemented();
   }
   native::ToProto(values, *answer.mutable_values());
-  FEDAGG_TRY(
-      native::FromProto(answer.values()));  // A message past the limits would cut the stream.
+  // A message past the limits would cut the stream, and a metric is not worth the update.
+  if (const auto dropped = native::DropOversized(*answer.mutable_values()); !dropped.empty()) {
+    answer.set_warning(native::ToText(
+        fmt::format("dropped '{}'{}, as the values of one answer are limited to {} keys of {} "
+                    "bytes and {} in all",
+                    Shortened(dropped.front(), 64),
+                    dropped.size() > 1 ? fmt::format(" and {} more", dropped.size() - 1) : "",
+                    kMaxMapEntries, kMaxKeyBytes, FormatSize(kMaxEnvelopeBytes))));
+    Log(LogLevel::kWarning, answer.warning());
+  }
   return outcome;
 }
 

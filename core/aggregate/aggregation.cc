@@ -2,12 +2,31 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <utility>
 
 #include "core/aggregate/integers.h"
+#include "core/tensor/values.h"
+#include "core/update/convert.h"
 
 namespace fedagg {
 namespace {
+
+constexpr std::string_view kFirstMoment = "first_moment";
+constexpr std::string_view kSecondMoment = "second_moment";
+
+// Half the gap between the two largest values of a float dtype. Adding less cannot overflow.
+double HeadroomOf(DType dtype) {
+  if (dtype == DType::kF16) return 0x1p4;
+  if (dtype == DType::kBF16) return 0x1p119;
+  return dtype == DType::kF32 ? 0x1p103 : 0x1p970;
+}
+
+// Values of 8 bits or fewer are the same in every update, and in the global model.
+void CopyOpaque(const Block& block) {
+  const std::byte* source = block.reference != nullptr ? block.reference : block.rows.data.front();
+  std::copy_n(source, block.rows.columns, block.out);
+}
 
 std::vector<Block> TrainedAmong(std::span<const Block> blocks) {
   std::vector<Block> trained;
@@ -41,6 +60,9 @@ Result<Verdict> Aggregation::Propose(const Batch& batch) {
 
 Status Aggregation::ProposeFromMean(std::span<const Block> blocks) {
   FEDAGG_CHECK(method_.IsLinear());
+  for (const Block& block : blocks) {
+    if (IsOpaque(block.rows.dtype)) CopyOpaque(block);
+  }
   const std::vector<Block> trained = TrainedAmong(blocks);
   FEDAGG_TRY(Prepare(trained));
   return Advance(trained);
@@ -54,19 +76,41 @@ void Aggregation::Commit() {
   }
 }
 
+Error Aggregation::Overflowed(const Error& fault) {
+  if (!method_.optimizer) return Fail("the aggregate overflowed: {}", fault.message);
+  const StepSettings& settings = method_.optimizer->settings;
+  bool dropped = false;
+  for (const CarriedRow& row :
+       settings.kind == StepKind::kMomentum ? Carried() : std::vector<CarriedRow>()) {
+    if (row.role != kFirstMoment) continue;
+    Memory& memory = memory_[row.block];
+    const size_t size = SizeOf(row.dtype);
+    for (size_t i = 0; i < memory.columns; ++i) {
+      const double push =
+          settings.learning_rate * settings.beta_1 * LoadNumber(row.dtype, row.values, i);
+      if (std::abs(push) < HeadroomOf(memory.dtype)) continue;
+      std::ranges::fill(row.values.subspan(i * size, size), std::byte{0});
+      memory.moments.reset();  // A device's copy is made again.
+      dropped = true;
+    }
+  }
+  return {fmt::format("the optimizer's step overflowed: {}{}", fault.message,
+                      dropped ? "; the oversized momentum from an earlier round is dropped" : ""),
+          dropped ? ErrorCode::kTryAgain : ErrorCode::kOther};
+}
+
 std::vector<CarriedRow> Aggregation::Carried() {
   std::vector<CarriedRow> rows;
   for (size_t i = 0; round_ > 1 && i < memory_.size(); ++i) {
     Memory& memory = memory_[i];
     const auto add = [&](std::string_view role, DType dtype, std::byte* start) {
-      rows.push_back(
-          {fmt::format("{}.{}", role, i), dtype, {start, memory.columns * SizeOf(dtype)}});
+      rows.push_back({role, i, dtype, {start, memory.columns * SizeOf(dtype)}});
     };
     if (memory.state) {
       const auto [first, second] = memory.state->Before(0);
-      add("first_moment", RealOf(memory.dtype), first);
+      add(kFirstMoment, RealOf(memory.dtype), first);
       if (method_.optimizer->settings.kind != StepKind::kMomentum) {
-        add("second_moment", RealOf(memory.dtype), second);
+        add(kSecondMoment, RealOf(memory.dtype), second);
       }
     }
     if (!memory.half_steps.empty()) {
@@ -82,6 +126,14 @@ Status Aggregation::Resume(std::span<const Block> blocks, uint64_t rounds) {
   round_ += rounds;
   for (Memory& memory : memory_) {
     if (memory.state) memory.state->layout.steps = rounds;
+  }
+  for (const CarriedRow& row : Carried()) {
+    const double start =
+        row.role == kSecondMoment ? method_.optimizer->settings.initial_second_moment : 0;
+    const std::span<std::byte> first = row.values.first(SizeOf(row.dtype));
+    FEDAGG_TRY(ConvertFloats(DType::kF64, std::as_bytes(std::span(&start, 1)), row.dtype, first));
+    for (size_t i = first.size(); i < row.values.size(); ++i)
+      row.values[i] = row.values[i - first.size()];
   }
   return {};
 }
@@ -132,7 +184,11 @@ Result<Aggregation::Memory> Aggregation::NewMemory(const Rows& rows) const {
 
 Status Aggregation::AggregateStatistics(const Block& block, std::span<const double> weights) {
   const Rows& rows = block.rows;
-  if (!method_.IsLinear()) {
+  if (IsOpaque(rows.dtype)) {
+    CopyOpaque(block);
+    return {};
+  }
+  if (method_.StatisticForBuffers() == Statistic::kMedian) {
     if (IsFloat(rows.dtype)) {
       return backend_->OrderedMean(rows, Window::Median(rows.count()), block.out);
     }

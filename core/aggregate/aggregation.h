@@ -11,9 +11,13 @@
 
 namespace fedagg {
 
-// One row of what a method carries from round to round. Checkpoints store it under its name.
+// One row of what a method carries from round to round.
 struct CarriedRow {
-  std::string name;
+  // Checkpoints store it under this name.
+  std::string Name() const { return fmt::format("{}.{}", role, block); }
+
+  std::string_view role;
+  size_t block;  // Among the trained ones.
   DType dtype;
   std::span<std::byte> values;
 };
@@ -47,11 +51,16 @@ class Aggregation {
   // Keeps what the last proposal, which succeeded, means for later rounds.
   void Commit();
 
+  // The error for a proposal whose result was not finite. Momentum that an earlier round left so
+  // large that it can overflow the model by itself would fail every later round too. It is dropped,
+  // and the error's code is then kTryAgain.
+  Error Overflowed(const Error& fault);
+
   // The state as of the last commit; nothing before the first.
   std::vector<CarriedRow> Carried();
 
-  // Instead of a first round: goes on as if `rounds` of such blocks had been committed. The caller
-  // then fills in the rows of Carried.
+  // Instead of a first round: goes on as if `rounds` of such blocks had been committed, with the
+  // state that a first round starts from. The caller may then fill in the rows of Carried.
   Status Resume(std::span<const Block> blocks, uint64_t rounds);
 
  private:

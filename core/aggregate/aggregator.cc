@@ -51,8 +51,9 @@ class Workshop {
 
     std::vector<const std::byte*> tensors(next->schema().tensors().size());
     for (size_t i = 0; i < tensors.size(); ++i) tensors[i] = next->tensor(i).data();
-    FEDAGG_TRY(
-        RequireUsable(Inspect(next->schema(), tensors, nullptr), "the aggregate overflowed"));
+    if (const auto fault = FEDAGG_TRY(Inspect(next->schema(), tensors, nullptr))) {
+      return aggregation_.Overflowed(*fault);
+    }
     aggregation_.Commit();
     last_ = std::move(mirrored);
     return SealedModel(next);
@@ -96,7 +97,9 @@ class FoldingAggregator final : public Aggregator {
   }
 
   void Discard() override {
-    for (const auto& sum : sums_) sum->Reset();
+    for (const auto& sum : sums_) {
+      if (sum != nullptr) sum->Reset();
+    }
     weights_.clear();
     status_ = {};
   }
@@ -108,8 +111,11 @@ class FoldingAggregator final : public Aggregator {
   Status Reserve() {
     while (sums_.size() < shop_.stretches().size()) {
       const auto [dtype, offset, columns] = shop_.stretches()[sums_.size()].segment;
-      sums_.push_back(IsFloat(dtype) ? FEDAGG_TRY(shop_.backend().NewRunningSum(dtype, columns))
-                                     : NewIntegerSum(dtype, columns));
+      if (IsFloat(dtype)) {
+        sums_.push_back(FEDAGG_TRY(shop_.backend().NewRunningSum(dtype, columns)));
+      } else {
+        sums_.push_back(IsInteger(dtype) ? NewIntegerSum(dtype, columns) : nullptr);
+      }
     }
     return shop_.Reserve();
   }
@@ -117,6 +123,7 @@ class FoldingAggregator final : public Aggregator {
   Status Fold(double weight, const Model& update) {
     if (weights_.size() == 1) FEDAGG_TRY(Reserve());
     for (size_t i = 0; i < sums_.size(); ++i) {
+      if (sums_[i] == nullptr) continue;
       FEDAGG_TRY(sums_[i]->Add(update.data(shop_.stretches()[i].segment), weight));
     }
     return {};
@@ -127,14 +134,17 @@ class FoldingAggregator final : public Aggregator {
     const double total = std::accumulate(weights_.begin(), weights_.end(), 0.0);
     if (total == 0) return NoWeight();
     const auto propose = [&](const std::vector<Block>& blocks) -> Status {
-      for (size_t i = 0; i < blocks.size(); ++i) FEDAGG_TRY(sums_[i]->Read(total, blocks[i].out));
+      for (size_t i = 0; i < blocks.size(); ++i) {
+        if (sums_[i] != nullptr) FEDAGG_TRY(sums_[i]->Read(total, blocks[i].out));
+      }
       return shop_.aggregation().ProposeFromMean(blocks);
     };
     return Aggregate{FEDAGG_TRY(shop_.MakeNext(global, propose))};
   }
 
   Workshop shop_;
-  std::vector<std::unique_ptr<RunningSum>> sums_;  // One per stretch, kept from round to round.
+  // One per stretch, kept from round to round. Null for an opaque dtype.
+  std::vector<std::unique_ptr<RunningSum>> sums_;
   std::vector<double> weights_;
   Status status_;
 };
@@ -213,8 +223,9 @@ class HoldingAggregator final : public Aggregator {
 }  // namespace
 
 Result<std::unique_ptr<Aggregator>> Aggregator::Make(Method method, Backend& backend,
-                                                     std::shared_ptr<UpdateStore> store) {
-  const std::vector<bool> buffers = FEDAGG_TRY(FindBuffers(method.buffers, store->schema()));
+                                                     std::shared_ptr<UpdateStore> store,
+                                                     std::vector<bool> buffers) {
+  if (buffers.empty()) buffers = FEDAGG_TRY(FindBuffers(method.buffers, store->schema()));
   std::vector<Stretch> stretches = SplitByRole(store->schema(), buffers);
   const bool linear = method.IsLinear();
   Workshop shop({std::move(method), backend}, std::move(store), std::move(stretches));

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/aggregate/aggregation.h"
-#include "core/aggregate/update_store.h"
+#include "core/update/update_store.h"
 
 namespace fedagg {
 
@@ -22,10 +22,11 @@ struct Aggregate {
 // and mirrored on the back end's devices as far as those have room.
 class Aggregator {
  public:
-  // `backend` must outlive the aggregator. The new model takes a slot of `store`. Fails if the
-  // method's buffers do not fit the store's schema.
+  // `backend` must outlive the aggregator. The new model takes a slot of `store`. `buffers` has a
+  // flag per tensor. Without it the method's list is used, and must fit the store's schema.
   static Result<std::unique_ptr<Aggregator>> Make(Method method, Backend& backend,
-                                                  std::shared_ptr<UpdateStore> store);
+                                                  std::shared_ptr<UpdateStore> store,
+                                                  std::vector<bool> buffers = {});
 
   virtual ~Aggregator() = default;
 

@@ -1,9 +1,12 @@
 #include "core/aggregate/buffers.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 
 #include "core/base/text.h"
+#include "core/tensor/values.h"
 
 namespace fedagg {
 namespace {
@@ -12,6 +15,11 @@ namespace {
 constexpr auto kUsualNames =
     std::to_array<std::string_view>({"*running_mean", "*running_var", "*num_batches_tracked",
                                      "*moving_mean*", "*moving_variance*", "*batch_stats*"});
+
+// PaddlePaddle's BatchNorm, and the observers of PyTorch's quantisation. The list above must stay
+// as it is: it gives the buffers of a checkpoint that records none.
+constexpr auto kOtherNames =
+    std::to_array<std::string_view>({"*._mean", "*._variance", "*.min_val", "*.max_val"});
 
 // Not fnmatch, for which the brackets in a name such as "layers[0]" would be special.
 bool Matches(std::string_view pattern, std::string_view name) {
@@ -31,7 +39,7 @@ bool Matches(std::string_view pattern, std::string_view name) {
 
 }  // namespace
 
-Result<std::vector<bool>> FindBuffers(const BufferList& list, const Schema& schema, bool ordered) {
+Result<std::vector<bool>> FindBuffers(const BufferList& list, const Schema& schema) {
   const auto tensors = schema.tensors();
   std::vector<bool> buffers(tensors.size());
   const auto mark = [&](std::string_view pattern) {
@@ -50,7 +58,7 @@ Result<std::vector<bool>> FindBuffers(const BufferList& list, const Schema& sche
   for (const std::string& entry : *list) {
     if (mark(entry)) continue;
     const size_t position = ParseNumber<size_t>(entry).value_or(tensors.size());
-    if (!ordered && position < tensors.size()) {
+    if (!schema.ordered() && position < tensors.size()) {
       return Fail("the buffer '{}' is a position, but the file keeps no order: give its name",
                   entry);
     }
@@ -62,6 +70,50 @@ Result<std::vector<bool>> FindBuffers(const BufferList& list, const Schema& sche
     buffers[position] = true;
   }
   return buffers;
+}
+
+Result<RecognizedBuffers> RecognizeBuffers(const Schema& schema, const TensorReader& read) {
+  std::vector<bool> buffers = FEDAGG_TRY(FindBuffers(std::nullopt, schema));
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    const auto matches = [&](std::string_view pattern) {
+      return Matches(pattern, schema.tensors()[i].name);
+    };
+    if (std::ranges::any_of(kOtherNames, matches)) buffers[i] = true;
+  }
+  auto [certain, doubtful] = FEDAGG_TRY(FindBatchNorm(schema, read));
+  for (const size_t i : certain) buffers[i] = true;
+  std::erase_if(doubtful, [&](size_t i) { return buffers[i]; });
+  return RecognizedBuffers{std::move(buffers), std::move(doubtful)};
+}
+
+TensorReader ReaderOf(const Model& model) {
+  return [&model](size_t tensor) -> Result<std::vector<double>> {
+    return LoadNumbers(model.schema().tensors()[tensor].type.dtype, model.tensor(tensor));
+  };
+}
+
+// Positions are listed in full, so that they can be checked and given to --buffers.
+std::string DescribeBuffers(const Schema& schema, const std::vector<bool>& buffers) {
+  constexpr size_t kMaxListedNames = 8;
+  const std::vector<size_t> positions = PositionsOf(buffers);
+  if (positions.empty()) return {};
+  const std::string start = Counted(positions.size(), "buffer") + ", which hold statistics";
+  if (!schema.named()) return fmt::format("{}: tensors {}", start, fmt::join(positions, ","));
+  std::vector<std::string_view> names;
+  for (const size_t i : std::span(positions).first(std::min(positions.size(), kMaxListedNames))) {
+    names.emplace_back(schema.tensors()[i].name);
+  }
+  const size_t more = positions.size() - names.size();
+  return fmt::format("{}: {}{}", start, fmt::join(names, ", "),
+                     more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+std::vector<size_t> PositionsOf(const std::vector<bool>& flags) {
+  std::vector<size_t> positions;
+  for (size_t i = 0; i < flags.size(); ++i) {
+    if (flags[i]) positions.push_back(i);
+  }
+  return positions;
 }
 
 }  // namespace fedagg

@@ -10,7 +10,7 @@ namespace fedagg {
 
 Result<Dispatcher> Dispatcher::Make(const Method& method, const Backends& backends,
                                     std::shared_ptr<UpdateStore> store, size_t expected_updates,
-                                    Estimator estimate) {
+                                    Estimator estimate, std::vector<bool> buffers) {
   Dispatcher dispatcher;
   dispatcher.method_ = method;
   dispatcher.store_ = std::move(store);
@@ -19,8 +19,8 @@ Result<Dispatcher> Dispatcher::Make(const Method& method, const Backends& backen
   dispatcher.gpu_ = backends.gpu.get();
   dispatcher.preferred_ = backends.cpu != nullptr ? backends.cpu.get() : backends.gpu.get();
   dispatcher.current_ = dispatcher.preferred_;
-  dispatcher.aggregator_ =
-      FEDAGG_TRY(Aggregator::Make(method, *dispatcher.current_, dispatcher.store_));
+  dispatcher.aggregator_ = FEDAGG_TRY(
+      Aggregator::Make(method, *dispatcher.current_, dispatcher.store_, std::move(buffers)));
   dispatcher.preferred_why_ = backends.why;
   if (dispatcher.HasChoice()) dispatcher.Choose(expected_updates);
   dispatcher.current_why_ = dispatcher.preferred_why_;
@@ -96,7 +96,11 @@ Dispatched Dispatcher::Finish(const Model& global) {
   if (const Trouble trouble = TakeTrouble(); !done.aggregate.ok() && trouble != Trouble::kNone) {
     done = Recover(trouble, done.aggregate.error(), global);
   }
-  if (done.aggregate.ok()) last_updates_ = updates_;
+  if (done.aggregate.ok()) {
+    last_updates_ = updates_;
+  } else if (done.aggregate.error().code == ErrorCode::kTryAgain) {
+    done.recourse = Recourse::kAskAgain;
+  }
   EndRound();
   return done;
 }

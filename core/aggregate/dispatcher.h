@@ -13,7 +13,7 @@ namespace fedagg {
 // What the caller is to do about a round that failed.
 enum class Recourse {
   kNone,      // The updates were at fault.
-  kAskAgain,  // The GPU was, and lost them. The next round is on the CPU.
+  kAskAgain,  // The GPU or the optimiser's state was, and that cause has been removed.
   kStop,      // The GPU was, and there is nothing else to use.
 };
 
@@ -33,7 +33,7 @@ class Dispatcher {
   // rounds have had twice or half as many. Fails as Aggregator::Make does.
   static Result<Dispatcher> Make(const Method& method, const Backends& backends,
                                  std::shared_ptr<UpdateStore> store, size_t expected_updates,
-                                 Estimator estimate = MeasureCosts);
+                                 Estimator estimate = MeasureCosts, std::vector<bool> buffers = {});
 
   // Where the next round is meant to be.
   std::string_view backend() const { return preferred_->name(); }

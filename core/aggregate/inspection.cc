@@ -26,26 +26,26 @@ Status CheckOnAllCores(DType dtype, Bytes values) {
 
 }  // namespace
 
+Inspection InspectTensor(DType dtype, Bytes values, Accelerator* accelerator) {
+  if (accelerator == nullptr || !IsFloat(dtype)) {
+    const Status status = CheckOnAllCores(dtype, values);
+    return status.ok() ? std::nullopt : std::optional(status.error());
+  }
+  const auto found = FEDAGG_TRY(accelerator->FindNotFinite(dtype, values));
+  return found ? std::optional(found->AsError()) : std::nullopt;
+}
+
 Inspection Inspect(const Schema& schema, std::span<const std::byte* const> tensors,
                    Accelerator* accelerator) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i] == nullptr) continue;
-    const DType dtype = schema.tensors()[i].type.dtype;
+    const DType dtype = ComponentOf(schema.tensors()[i].type.dtype);
     const Bytes values(tensors[i], schema.extent(i).size);
-    Status status;
-    if (accelerator == nullptr || !IsFloat(dtype)) {
-      status = CheckOnAllCores(dtype, values);
-    } else if (const auto found = FEDAGG_TRY(accelerator->FindNotFinite(dtype, values))) {
-      status = found->AsError();
+    if (const auto fault = FEDAGG_TRY(InspectTensor(dtype, values, accelerator))) {
+      return std::optional(Fail("{}: {}", schema.Label(i), fault->message));
     }
-    if (!status.ok()) return std::optional(std::move(status).In(schema.Label(i)).error());
   }
   return std::nullopt;
-}
-
-Status RequireUsable(Inspection inspection, std::string_view context) {
-  const std::optional<Error> fault = FEDAGG_TRY(std::move(inspection));
-  return fault ? Status(*fault).In(context) : Status();
 }
 
 }  // namespace fedagg

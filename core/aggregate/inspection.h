@@ -16,7 +16,7 @@ using Inspection = Result<std::optional<Error>>;
 Inspection Inspect(const Schema& schema, std::span<const std::byte* const> tensors,
                    Accelerator* accelerator);
 
-// For a caller to whom both are a failure. `context` goes before a bad value.
-Status RequireUsable(Inspection inspection, std::string_view context);
+// The same for the values of one tensor, without its label.
+Inspection InspectTensor(DType dtype, Bytes values, Accelerator* accelerator);
 
 }  // namespace fedagg

@@ -17,7 +17,7 @@ using Columns = tbb::blocked_range<size_t>;
 
 template <typename Function>
 auto WithIntegerType(DType dtype, Function function) {
-  FEDAGG_CHECK(!IsFloat(dtype));
+  FEDAGG_CHECK(IsInteger(dtype));
   switch (dtype) {
     case DType::kI8:
       return function(int8_t{});

@@ -12,6 +12,9 @@
 namespace fedagg {
 namespace {
 
+// Of two updates, no rule can tell which is faulty: their median is their mean.
+constexpr size_t kMinRobustUpdates = 3;
+
 template <typename Made>
 struct Entry {
   std::string_view name;
@@ -72,11 +75,15 @@ Result<Method> Method::Make(const MethodSpec& spec) {
                       .byzantine_spelling = spec.byzantine_spelling,
                       .options = {fmt::to_string(fmt::join(names, " + ")), spec.options},
                       .seed = spec.seed};
-  Method method{.buffers = spec.buffers};
+  Method method{.buffers = spec.buffers, .buffers_spelling = spec.buffers_spelling};
   for (const std::string& name : spec.pre) {
     method.pre.push_back(FEDAGG_TRY(MakeNamed(kPreAggregators, "pre-aggregator", name, context)));
   }
   method.rule = FEDAGG_TRY(MakeNamed(kRules, "rule", spec.rule, context));
+  if (method.IsRobust()) method.tolerated = std::max<size_t>(spec.byzantine.value_or(0), 1);
+  if (method.IsRobust() && method.rule.needs_majority) {
+    method.rule.least_updates = std::max(method.rule.least_updates, kMinRobustUpdates);
+  }
   if (spec.single_round) method.rule.uses_last_step = false;
   FEDAGG_TRY(context.options.CheckNoneUnknown());
   method.optimizer = FEDAGG_TRY(MakeOptimizer(spec.optimizer, spec.optimizer_options));
@@ -97,6 +104,14 @@ std::string Method::Describe() const {
   std::string text;
   for (const PreAggregator& step : pre) text += step.description + ", then ";
   return text + rule.description;
+}
+
+std::string Method::DescribeWithOptimizer() const {
+  return optimizer ? fmt::format("{}, then {}", Describe(), optimizer->description) : Describe();
+}
+
+bool Method::MeasuresSteps() const {
+  return rule.uses_reference || std::ranges::any_of(pre, &PreAggregator::uses_reference);
 }
 
 size_t Method::LeastUpdates() const {
@@ -126,23 +141,37 @@ Status Method::CheckCount(size_t updates) const {
   return {};
 }
 
-std::vector<std::string> Method::WarningsFor(const Schema& schema) const {
+Result<std::vector<bool>> Method::ChooseBuffers(const Schema& schema,
+                                                const TensorReader& read) const {
+  if (buffers) return FindBuffers(buffers, schema);
+  const RecognizedBuffers recognized = FEDAGG_TRY(RecognizeBuffers(schema, read));
+  const bool matters = optimizer || !pre.empty() || !rule.is_coordinate_wise;
+  if (recognized.doubtful.empty() || !matters) return recognized.buffers;
+
+  const auto spell = [&](const std::vector<bool>& flags) {
+    const std::string list = fmt::to_string(fmt::join(PositionsOf(flags), ","));
+    return fmt::format(fmt::runtime(buffers_spelling), list.empty() ? "none" : list);
+  };
+  std::vector<bool> all = recognized.buffers;
+  for (const size_t i : recognized.doubtful) all[i] = true;
+  return Fail(
+      "tensors {} may be BatchNorm's means and variances, which must not be treated as weights. If "
+      "they are, give {} and if they are weights, give {}",
+      fmt::join(recognized.doubtful, ", "), spell(all), spell(recognized.buffers));
+}
+
+std::vector<std::string> Method::WarningsFor(const Schema& schema,
+                                             const std::vector<bool>& is_buffer) const {
   const auto tensors = schema.tensors();
-  const auto is_buffer = FindBuffers(buffers, schema);
-  bool any_trained = !is_buffer.ok();
+  bool any_trained = false;
   for (size_t i = 0; i < tensors.size() && !any_trained; ++i) {
-    any_trained = IsFloat(tensors[i].type.dtype) && !(*is_buffer)[i];
+    any_trained = IsFloat(ComponentOf(tensors[i].type.dtype)) && !is_buffer[i];
   }
   if (!any_trained && !IsLinear() && !(pre.empty() && rule.is_median)) {
     return {
         fmt::format("every tensor is an integer or a buffer, so in place of {} there is only the "
                     "median of each value",
                     Describe())};
-  }
-  if (optimizer && !buffers && tensors.size() > 1 && tensors.front().name == "0") {
-    return {
-        "the tensors have no names, so the optimizer takes them all for weights: if the model has "
-        "BatchNorm, list its statistics as buffers; if not, set buffers to none"};
   }
   return {};
 }

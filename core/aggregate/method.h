@@ -8,6 +8,7 @@
 #include "core/aggregate/buffers.h"
 #include "core/aggregate/optimizer.h"
 #include "core/aggregate/rule.h"
+#include "core/update/infinity_mask.h"
 
 namespace fedagg {
 
@@ -23,6 +24,7 @@ struct MethodSpec {
   std::optional<uint64_t> seed;  // Makes a shuffle repeatable.
   bool single_round = false;     // Then nothing is kept for a next.
   std::string_view byzantine_spelling = "--byzantine F";
+  std::string_view buffers_spelling = "--buffers {}";
 };
 
 // All that turns a round's updates into the next model: pre-aggregators, a rule and an optimiser.
@@ -33,12 +35,30 @@ struct Method {
   // "bucketing with bucket_size=2, then krum with f=1". It leaves out the optimiser.
   std::string Describe() const;
 
+  // The same, followed by any optimiser.
+  std::string DescribeWithOptimizer() const;
+
   size_t LeastUpdates() const;
   size_t MostUpdates() const;
   Status CheckCount(size_t updates) const;
 
+  // A flag per tensor: the user's list, or else what is recognised in the model. It fails, with the
+  // list to give, if some tensors are in doubt and this method would treat them differently.
+  Result<std::vector<bool>> ChooseBuffers(const Schema& schema, const TensorReader& read) const;
+
   // What a user should know before using this on such a model.
-  std::vector<std::string> WarningsFor(const Schema& schema) const;
+  std::vector<std::string> WarningsFor(const Schema& schema,
+                                       const std::vector<bool>& is_buffer) const;
+
+  // Whether the rule is meant to withstand faulty clients. No pre-aggregator makes fedavg so.
+  bool IsRobust() const { return !rule.linear_weight_cap; }
+
+  // Whether a pre-aggregator or the rule measures steps from the global model.
+  bool MeasuresSteps() const;
+
+  Statistic StatisticForBuffers() const {
+    return IsLinear() ? Statistic::kWeightedMean : Statistic::kMedian;
+  }
 
   // True for the plain weighted mean, which can take updates one at a time.
   bool IsLinear() const { return pre.empty() && rule.linear_weight_cap; }
@@ -52,6 +72,8 @@ struct Method {
   Rule rule;
   std::optional<Optimizer> optimizer;
   BufferList buffers;
+  std::string_view buffers_spelling;
+  size_t tolerated = 0;  // The faulty clients that the rule is set for: at least 1 if it is robust.
   std::vector<std::string> warnings;
 };
 

@@ -45,9 +45,8 @@ class PagedSum final : public RunningSum {
 
 class PagedBackend final : public Backend {
  public:
-  PagedBackend(std::unique_ptr<Backend> inner, std::shared_ptr<const UpdateStore> store,
-               Paging paging)
-      : inner_(std::move(inner)), store_(std::move(store)), paging_(paging) {}
+  PagedBackend(Backend& inner, std::shared_ptr<const UpdateStore> store, Paging paging)
+      : inner_(&inner), store_(std::move(store)), paging_(paging) {}
 
   std::string_view name() const override { return inner_->name(); }
   std::string Describe() const override { return inner_->Describe(); }
@@ -109,16 +108,16 @@ class PagedBackend final : public Backend {
     return {};
   }
 
-  std::unique_ptr<Backend> inner_;
+  Backend* inner_;
   std::shared_ptr<const UpdateStore> store_;
   Paging paging_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> Paged(std::unique_ptr<Backend> backend,
-                               std::shared_ptr<const UpdateStore> store, Paging paging) {
-  return std::make_unique<PagedBackend>(std::move(backend), std::move(store), paging);
+std::unique_ptr<Backend> Paged(Backend& backend, std::shared_ptr<const UpdateStore> store,
+                               Paging paging) {
+  return std::make_unique<PagedBackend>(backend, std::move(store), paging);
 }
 
 }  // namespace fedagg

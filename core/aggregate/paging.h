@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "core/aggregate/update_store.h"
 #include "core/backend/backend.h"
+#include "core/update/update_store.h"
 
 namespace fedagg {
 
@@ -15,8 +15,9 @@ struct Paging {
 };
 
 // `backend`, reading rows a window of columns at a time and evicting the store's spilled ones after
-// each, so that however many there are they take about one window of memory.
-std::unique_ptr<Backend> Paged(std::unique_ptr<Backend> backend,
-                               std::shared_ptr<const UpdateStore> store, Paging paging);
+// each, so that however many there are they take about one window of memory. `backend` must
+// outlive the result.
+std::unique_ptr<Backend> Paged(Backend& backend, std::shared_ptr<const UpdateStore> store,
+                               Paging paging);
 
 }  // namespace fedagg

@@ -30,7 +30,10 @@ struct Rule {
   // Set for the weighted mean, which can take updates one at a time: the most that one may weigh.
   std::optional<double> linear_weight_cap;
   bool uses_last_step = false;
-  bool is_median = false;  // Which statistics take under any robust rule.
+  bool uses_reference = false;
+  bool needs_majority = true;  // If it is robust. One that bounds each update by itself does not.
+  bool is_coordinate_wise = false;  // Then no tensor has a say in the aggregate of another.
+  bool is_median = false;           // Which statistics take under any robust rule.
   std::optional<std::string> needed_client;
 };
 
@@ -41,6 +44,7 @@ struct PreAggregator {
   size_t most_updates = kNoLimit;
   size_t group_size = 1;  // Makes one update of so many, and one of any that are left.
   std::function<Status(Updates&, uint64_t round)> apply;
+  bool uses_reference = false;
 };
 
 // What the maker of a rule or a pre-aggregator has to go on. Those of one method share it.

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/aggregate/inspection.h"
+#include "core/aggregate/prepared_round.h"
 #include "core/base/indices.h"
 
 namespace fedagg {
@@ -24,18 +25,46 @@ Result<bool> HasNoHiddenFault(const RawRound& round, Accelerator* accelerator) {
   return true;
 }
 
-Result<std::vector<Screened::LeftOut>> FindFaults(const RawRound& round, Accelerator* accelerator) {
-  std::vector<Screened::LeftOut> faults;
+using Faults = std::map<size_t, std::string>;
+
+Result<Faults> FindFaults(const PreparedRound& prepared, Accelerator* accelerator) {
+  const RawRound& round = prepared.round();
+  Faults faults = prepared.faults();
   for (size_t i = 0; i < round.updates.size(); ++i) {
     const auto fault = FEDAGG_TRY(Inspect(round.schema, round.updates[i].tensors, accelerator));
-    if (fault) faults.push_back({i, fault->message});
+    if (fault) faults.try_emplace(i, fault->message);
   }
   return faults;
 }
 
+Status CheckRound(const Method& method, const RawRound& round) {
+  FEDAGG_TRY(method.CheckCount(round.updates.size()));
+  for (const RawUpdate& update : round.updates) {
+    if (std::isfinite(update.weight) && update.weight >= 0) continue;
+    return Fail("update {} has the weight {}, but weights must be finite and not negative",
+                update.name, update.weight);
+  }
+  if (!method.MeasuresSteps() || !round.reference.empty() || round.are_steps) return {};
+  return Fail(
+      "{} needs a reference: the previous model, from which it measures each step, or 'zero' if "
+      "the "
+      "updates are steps already",
+      method.Describe());
+}
+
 // One try at a round, with some of its updates.
 struct Attempt {
-  Result<Verdict> Run(std::span<const size_t> chosen, bool checked) const {
+  Result<std::vector<bool>> ChooseBuffers(const RawUpdate& first) const {
+    const RawRound& round = prepared.round();
+    if (!round.buffers.empty()) return round.buffers;
+    const TensorData& model = round.reference.empty() ? first.tensors : round.reference;
+    return aggregation.method().ChooseBuffers(round.schema, prepared.ReaderOf(model));
+  }
+
+  Result<Screened> Run(std::span<const size_t> chosen, bool checked) const {
+    const RawRound& round = prepared.round();
+    FEDAGG_TRY(aggregation.method().CheckCount(chosen.size()));
+    std::vector<bool> buffers = FEDAGG_TRY(ChooseBuffers(round.updates[chosen.front()]));
     Batch batch{.checked = checked, .explain = round.explain};
     for (const size_t i : chosen) {
       batch.weights.push_back(round.updates[i].weight);
@@ -43,7 +72,7 @@ struct Attempt {
     }
     std::vector<TensorData> rows(out.size());
     for (size_t t = 0; t < out.size(); ++t) {
-      const DType dtype = round.schema.tensors()[t].type.dtype;
+      const DType dtype = ComponentOf(round.schema.tensors()[t].type.dtype);
       const size_t columns = round.schema.extent(t).size / SizeOf(dtype);
       if (columns == 0) continue;
       for (const size_t i : chosen) rows[t].push_back(round.updates[i].tensors[t]);
@@ -51,9 +80,11 @@ struct Attempt {
       batch.blocks.push_back({{dtype, rows[t], columns}, out[t], reference, buffers[t]});
     }
     Verdict verdict = FEDAGG_TRY(aggregation.Propose(batch));
-    FEDAGG_TRY(RequireUsable(Inspect(round.schema, TensorData(out.begin(), out.end()),
-                                     aggregation.backend().accelerator()),
-                             "the aggregate overflowed"));
+    if (const auto fault = FEDAGG_TRY(Inspect(round.schema, TensorData(out.begin(), out.end()),
+                                              aggregation.backend().accelerator()))) {
+      return checked ? aggregation.Overflowed(*fault) : *fault;
+    }
+    FEDAGG_TRY(prepared.RestoreInfinities(chosen, aggregation.method(), out));
     aggregation.Commit();
 
     for (size_t& kept : verdict.kept) kept = chosen[kept];
@@ -62,49 +93,41 @@ struct Attempt {
       for (size_t k = 0; k < chosen.size(); ++k) scores[chosen[k]] = verdict.scores[k];
       verdict.scores = std::move(scores);
     }
-    return verdict;
+    return Screened{{}, std::move(verdict), std::move(buffers)};
   }
 
   Aggregation& aggregation;
-  const RawRound& round;
+  PreparedRound& prepared;
   std::span<std::byte* const> out;
-  std::vector<bool> buffers;
 };
 
 }  // namespace
 
 Result<Screened> ScreenAndAggregate(Aggregation& aggregation, const RawRound& round,
                                     std::span<std::byte* const> out) {
-  const Method& method = aggregation.method();
-  FEDAGG_TRY(method.CheckCount(round.updates.size()));
-  for (const RawUpdate& update : round.updates) {
-    if (std::isfinite(update.weight) && update.weight >= 0) continue;
-    return Fail("update {} has the weight {}, but weights must be finite and not negative",
-                update.name, update.weight);
-  }
+  FEDAGG_TRY(CheckRound(aggregation.method(), round));
   Accelerator* const accelerator = aggregation.backend().accelerator();
-  FEDAGG_TRY(RequireUsable(Inspect(round.schema, round.reference, accelerator), "the reference"));
-  const Attempt attempt{aggregation, round, out,
-                        FEDAGG_TRY(FindBuffers(method.buffers, round.schema, round.ordered))};
+  PreparedRound prepared = FEDAGG_TRY(PreparedRound::Make(round, aggregation.backend()));
+  const Attempt attempt{aggregation, prepared, out};
 
   std::vector<size_t> chosen = Indices(round.updates.size());
-  if (FEDAGG_TRY(HasNoHiddenFault(round, accelerator))) {
-    if (auto verdict = attempt.Run(chosen, false); verdict.ok()) {
-      return Screened{{}, *std::move(verdict)};
-    }
+  if (prepared.faults().empty() && FEDAGG_TRY(HasNoHiddenFault(prepared.round(), accelerator))) {
+    if (auto screened = attempt.Run(chosen, false); screened.ok()) return screened;
     if (accelerator != nullptr) accelerator->TakeTrouble();  // If it lasts, it shows again.
   }
 
-  std::vector<Screened::LeftOut> faults = FEDAGG_TRY(FindFaults(round, accelerator));
-  std::erase_if(chosen, [&](size_t i) {
-    return std::ranges::binary_search(faults, i, {}, &Screened::LeftOut::update);
-  });
-  Result<Verdict> verdict = attempt.Run(chosen, true);
-  if (verdict.ok()) return Screened{std::move(faults), *std::move(verdict)};
-  if (faults.empty()) return verdict.error();
+  Faults faults = FEDAGG_TRY(FindFaults(prepared, accelerator));
+  if (round.reference.empty() && 2 * faults.size() > round.updates.size()) {
+    FEDAGG_TRY(prepared.SetAsideSharedInfinities());
+    faults = FEDAGG_TRY(FindFaults(prepared, accelerator));
+  }
+  std::erase_if(chosen, [&](size_t i) { return faults.contains(i); });
+  Result<Screened> screened = attempt.Run(chosen, true);
+  if (screened.ok()) screened->left_out = faults;
+  if (screened.ok() || faults.empty()) return screened;
+  const auto& [first, reason] = *faults.begin();
   return Fail("{}, after leaving out {} that cannot be used, first update {}: {}",
-              verdict.error().message, faults.size(), round.updates[faults.front().update].name,
-              faults.front().reason);
+              screened.error().message, faults.size(), round.updates[first].name, reason);
 }
 
 }  // namespace fedagg

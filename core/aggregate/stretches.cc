@@ -7,7 +7,7 @@ std::vector<Stretch> SplitByRole(const Schema& schema, const std::vector<bool>& 
   for (const Segment& whole : schema.segments()) {
     for (size_t i = 0; i < buffers.size(); ++i) {
       const auto [offset, size] = schema.extent(i);
-      if (schema.tensors()[i].type.dtype != whole.dtype || size == 0) continue;
+      if (ComponentOf(schema.tensors()[i].type.dtype) != whole.dtype || size == 0) continue;
       if (offset == whole.offset || stretches.back().buffer != buffers[i]) {
         stretches.push_back({{whole.dtype, offset, 0}, buffers[i]});
       }

@@ -50,7 +50,8 @@ Result<Workload> Workload::Like(const Schema& schema, size_t clients, size_t mos
   std::vector<TensorSpec> tensors;
   for (const auto& [name, type] : schema.tensors()) {
     const size_t values = schema.extent(tensors.size()).size / SizeOf(type.dtype);
-    tensors.push_back({name, {type.dtype, {CeilDiv(values, divisor)}}});
+    const DType dtype = IsOpaque(type.dtype) ? DType::kF8E4M3 : type.dtype;  // One value a byte.
+    tensors.push_back({name, {dtype, {CeilDiv(values, divisor)}}});
   }
   return Of(std::move(tensors), clients, 0);
 }

@@ -59,23 +59,26 @@ struct MomentLayout {
   size_t steps = 0;  // Committed so far.
 };
 
-// One enormous update must not leave a moment infinite for the rest of the run.
+// Whether the moment can be kept for the next round. False for a NaN.
 template <typename R>
-FEDAGG_HOST_DEVICE R Saturated(double value) {
+FEDAGG_HOST_DEVICE bool FitsIn(double moment) {
   constexpr double kMost = std::numeric_limits<R>::max();
-  return static_cast<R>(value > kMost ? kMost : value < -kMost ? -kMost : value);
+  return moment <= kMost && moment >= -kMost;
 }
 
 // Returns how far the coordinate moves, given `delta`, the aggregate less the global model.
-// `before` holds null pointers in the first round.
+// `before` holds null pointers in the first round. If a moment does not fit in R, later rounds
+// could not follow the formula, so the result is NaN, which fails the round.
 template <typename R>
 FEDAGG_HOST_DEVICE double Step(const StepSettings& with, double delta, MomentRows<R> before,
                                MomentRows<R> after) {
+  constexpr double kOverflow = std::numeric_limits<double>::quiet_NaN();
   const bool fresh = before.first == nullptr;
   const bool adaptive = with.kind != StepKind::kMomentum;
   const double first =
       with.beta_1 * (fresh ? 0 : *before.first) + (adaptive ? 1 - with.beta_1 : 1) * delta;
-  *after.first = Saturated<R>(first);
+  if (!FitsIn<R>(first)) return kOverflow;
+  *after.first = static_cast<R>(first);
   if (!adaptive) return with.learning_rate * first;
 
   const double square = delta * delta;
@@ -87,7 +90,8 @@ FEDAGG_HOST_DEVICE double Step(const StepSettings& with, double delta, MomentRow
   } else if (second != square) {
     second -= std::copysign((1 - with.beta_2) * square, second - square);
   }
-  *after.second = Saturated<R>(second);
+  if (!FitsIn<R>(second)) return kOverflow;
+  *after.second = static_cast<R>(second);
   return with.learning_rate * first / (std::sqrt(second) + with.tau);
 }
 

@@ -15,9 +15,7 @@ Result<MappedFile> MappedFile::Open(const std::filesystem::path& path) {
   if (file.number() < 0 || fstat(file.number(), &status) != 0) {
     return Fail("cannot open {}: {}", path.string(), ErrnoText());
   }
-  if (S_ISDIR(status.st_mode)) {
-    return Fail("{} is a folder; a run's model is its model.safetensors", path.string());
-  }
+  if (S_ISDIR(status.st_mode)) return Fail("{} is a folder", path.string());
   if (!S_ISREG(status.st_mode)) return Fail("{} is not a regular file", path.string());
   if (status.st_size == 0) return Fail("{} is empty", path.string());
 

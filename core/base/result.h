@@ -20,6 +20,7 @@ enum class ErrorCode {
   kTurnedAway,     // The server will not have this client, or the client will not have it.
   kRunFailed,      // The server ended the run without completing it.
   kTaskFailed,     // A client says that it could not do a task.
+  kTryAgain,       // The cause has been removed, so the same work may now succeed.
 };
 
 // Something that a peer, file, disk or device caused. The message is for the user: it names the

@@ -26,6 +26,14 @@ std::byte Rope::TakeByte() {
   return (*piece_)[offset_ - 1];
 }
 
+Bytes Rope::TakePiece() {
+  FEDAGG_CHECK(size_ > 0);
+  for (; offset_ == piece_->size(); offset_ = 0) ++piece_;
+  const Bytes piece = piece_->subspan(offset_, std::min(size_, piece_->size() - offset_));
+  Take(piece.size());
+  return piece;
+}
+
 void Rope::CopyTo(std::span<std::byte> out) const {
   FEDAGG_CHECK(out.size() == size_);
   size_t offset = offset_;

@@ -28,6 +28,9 @@ class Rope {
   Rope Take(size_t count);
   std::byte TakeByte();
 
+  // Removes and returns the first bytes that lie together. Some must be left.
+  Bytes TakePiece();
+
   // `out` has exactly size() bytes.
   void CopyTo(std::span<std::byte> out) const;
   std::string ToString() const;

@@ -1,8 +1,9 @@
 #include "core/base/scalar.h"
 
-#include <cmath>
-
 #include <fmt/core.h>
+#include <fmt/ranges.h>
+
+#include <cmath>
 
 #include "core/base/overloaded.h"
 
@@ -25,6 +26,7 @@ std::optional<double> FindNumber(const ScalarMap& map, std::string_view key) {
 std::string ToString(const Scalar& scalar) {
   return std::visit(
       Overloaded{[](const Blob& blob) { return fmt::format("<{} bytes>", blob.bytes.size()); },
+                 [](const Numbers& list) { return fmt::format("[{}]", fmt::join(list, ", ")); },
                  [](const auto& value) { return fmt::format("{}", value); }},
       scalar);
 }

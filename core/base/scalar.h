@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 namespace fedagg {
 
@@ -15,8 +16,11 @@ struct Blob {
   bool operator==(const Blob&) const = default;
 };
 
+// A metric with several values, such as an accuracy for each class.
+using Numbers = std::vector<double>;
+
 // One property, metric or configuration value. uint64_t is only for what int64_t cannot hold.
-using Scalar = std::variant<bool, int64_t, uint64_t, double, std::string, Blob>;
+using Scalar = std::variant<bool, int64_t, uint64_t, double, std::string, Blob, Numbers>;
 using ScalarMap = std::map<std::string, Scalar, std::less<>>;
 
 // The one property that is a credential.

@@ -20,6 +20,12 @@ Result<Model> Model::Spilled(std::shared_ptr<const Schema> schema,
   return Model(std::move(schema), std::move(buffer));
 }
 
+Result<Model> Model::Copy() const {
+  Model copy = FEDAGG_TRY(Allocate(schema_));
+  std::ranges::copy(buffer_.bytes(), copy.buffer_.bytes().begin());
+  return copy;
+}
+
 Bytes Model::tensor(size_t index) const {
   const auto [offset, size] = schema_->extent(index);
   return buffer_.bytes().subspan(offset, size);
@@ -30,15 +36,17 @@ std::span<std::byte> Model::tensor(size_t index) {
   return buffer_.bytes().subspan(offset, size);
 }
 
-Status Model::CheckValues() const {
+Status Model::CheckValues(Infinities infinities) const {
+  const auto check =
+      infinities == Infinities::kAllowed ? CheckValuesAllowingInfinity : fedagg::CheckValues;
   constexpr size_t kStep = size_t{1} << 20;  // Of a spilled model, only so much is in memory.
   buffer_.ExpectReading();
   for (size_t i = 0; i < schema_->tensors().size(); ++i) {
-    const DType dtype = schema_->tensors()[i].type.dtype;
+    const DType dtype = ComponentOf(schema_->tensors()[i].type.dtype);
     const Bytes whole = tensor(i);
     for (size_t done = 0; done < whole.size(); done += kStep) {
       const Bytes part = whole.subspan(done, std::min(kStep, whole.size() - done));
-      Status status = fedagg::CheckValues(dtype, part, done / SizeOf(dtype));
+      Status status = check(dtype, part, done / SizeOf(dtype));
       if (!status.ok()) return std::move(status).In(schema_->Label(i));
       Evict(part);
     }
@@ -46,11 +54,13 @@ Status Model::CheckValues() const {
   return {};
 }
 
-Result<SealedModel> Seal(std::shared_ptr<Model> model) {
-  FEDAGG_TRY(model->CheckValues());
+Result<SealedModel> Seal(std::shared_ptr<Model> model, Infinities infinities) {
+  FEDAGG_TRY(model->CheckValues(infinities));
   return SealedModel(std::move(model));
 }
 
-Result<SealedModel> Seal(Model model) { return Seal(std::make_shared<Model>(std::move(model))); }
+Result<SealedModel> Seal(Model model, Infinities infinities) {
+  return Seal(std::make_shared<Model>(std::move(model)), infinities);
+}
 
 }  // namespace fedagg

@@ -11,6 +11,9 @@
 
 namespace fedagg {
 
+// A global model may hold infinities, as an attention mask does. Kernels may not be given any.
+enum class Infinities { kRefused, kAllowed };
+
 // The values of a schema's tensors, little-endian and in C order, in one block of memory. Global
 // models and clients' updates are both Models.
 class Model {
@@ -21,6 +24,8 @@ class Model {
   // The same, in a nameless file in `folder`. Whoever touches the values should evict them after.
   static Result<Model> Spilled(std::shared_ptr<const Schema> schema,
                                const std::filesystem::path& folder);
+
+  Result<Model> Copy() const;
 
   // Frees the memory of a spilled model's values, or of a part of them. Others are left alone.
   void Evict() const { buffer_.Evict(buffer_.bytes()); }
@@ -48,7 +53,7 @@ class Model {
   std::byte* data(const Segment& segment) { return &buffer_.bytes()[segment.offset]; }
 
   // Succeeds if every float is finite and every bool is 0 or 1; else names the first that is not.
-  Status CheckValues() const;
+  Status CheckValues(Infinities infinities = Infinities::kRefused) const;
 
  private:
   Model(std::shared_ptr<const Schema> schema, Buffer buffer)
@@ -62,7 +67,8 @@ class Model {
 using SealedModel = std::shared_ptr<const Model>;
 
 // Checks the values and gives up the right to write. After an error `model` is released.
-Result<SealedModel> Seal(std::shared_ptr<Model> model);
-Result<SealedModel> Seal(Model model);
+Result<SealedModel> Seal(std::shared_ptr<Model> model,
+                         Infinities infinities = Infinities::kRefused);
+Result<SealedModel> Seal(Model model, Infinities infinities = Infinities::kRefused);
 
 }  // namespace fedagg

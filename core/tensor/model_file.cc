@@ -1,9 +1,12 @@
 #include "core/tensor/model_file.h"
 
 #include <map>
+#include <set>
 
 #include "core/base/text.h"
+#include "core/tensor/npy.h"
 #include "core/tensor/numpy_files.h"
+#include "core/tensor/pretrained.h"
 #include "core/tensor/safetensors.h"
 
 namespace fedagg {
@@ -18,41 +21,68 @@ Result<TensorViews> Parse(Bytes file) {
   return Fail("not a safetensors, npz or npy file");
 }
 
-std::string OtherSpelling(const std::string& name) {
-  constexpr std::string_view kPrefix = "arr_";
-  return name.starts_with(kPrefix) ? name.substr(kPrefix.size()) : std::string(kPrefix) + name;
+Result<ModelFile> OpenSingle(const std::filesystem::path& path) {
+  ModelFile file{path};
+  const MappedFile& mapping = file.mappings.emplace_back(FEDAGG_TRY(MappedFile::Open(path)));
+  file.tensors = FEDAGG_TRY(Parse(mapping.bytes()).In(path.string()));
+  if (file.tensors.values.empty()) return Fail("{}: the model has no tensors", path.string());
+  return file;
+}
+
+// The tensors come in order of name, however they were divided.
+Result<ModelFile> OpenShards(const std::filesystem::path& index) {
+  const ShardIndex shard_of = FEDAGG_TRY(ReadShardIndex(index));
+  std::set<std::string> file_names;
+  for (const auto& [name, file_name] : shard_of) file_names.insert(file_name);
+
+  std::vector<ModelFile> shards;
+  std::map<std::string, std::pair<TensorType, Bytes>> tensors;
+  for (const std::string& file_name : file_names) {
+    const TensorViews& shard =
+        shards.emplace_back(FEDAGG_TRY(OpenSingle(index.parent_path() / file_name))).tensors;
+    for (size_t i = 0; const auto& [name, type] : shard.schema->tensors()) {
+      const auto listed = shard_of.find(name);
+      if (listed == shard_of.end() || listed->second != file_name) {
+        return Fail("{}: {} holds '{}', which the index does not place there", index.string(),
+                    file_name, name);
+      }
+      tensors[name] = {type, shard.values[i++]};
+    }
+  }
+
+  ModelFile whole{.path = index, .tensors = {.metadata = SharedMetadata(shards)}};
+  std::vector<TensorSpec> specs;
+  for (const auto& [name, file_name] : shard_of) {
+    const auto tensor = tensors.find(name);
+    if (tensor == tensors.end()) return Fail("{}: {} lacks '{}'", index.string(), file_name, name);
+    specs.push_back({name, tensor->second.first});
+    whole.tensors.values.push_back(tensor->second.second);
+  }
+  whole.tensors.schema =
+      FEDAGG_TRY(Schema::Make(std::move(specs), TensorOrder::kUnknown).In(index.string()));
+  for (ModelFile& shard : shards) {
+    std::ranges::move(shard.mappings, std::back_inserter(whole.mappings));
+    std::ranges::move(shard.tensors.converted, std::back_inserter(whole.tensors.converted));
+  }
+  return whole;
 }
 
 }  // namespace
 
 Result<ModelFile> ModelFile::Open(const std::filesystem::path& path) {
-  MappedFile mapping = FEDAGG_TRY(MappedFile::Open(path));
-  TensorViews tensors = FEDAGG_TRY(Parse(mapping.bytes()).In(path.string()));
-  return ModelFile{std::move(mapping), std::move(tensors)};
+  const std::filesystem::path weights = FEDAGG_TRY(FindWeights(path));
+  return weights.extension() == ".json" ? OpenShards(weights) : OpenSingle(weights);
 }
 
-Result<std::vector<const std::byte*>> ModelFile::Find(const Schema& wanted) const {
-  const auto own = tensors.schema->tensors();
-  std::map<std::string_view, size_t> unclaimed;
-  for (size_t i = 0; i < own.size(); ++i) unclaimed[own[i].name] = i;
-
-  std::vector<const std::byte*> starts;
-  for (const auto& [name, type] : wanted.tensors()) {
-    auto found =
-        own.size() == 1 && wanted.tensors().size() == 1 ? unclaimed.begin() : unclaimed.find(name);
-    if (found == unclaimed.end()) found = unclaimed.find(OtherSpelling(name));
-    if (found == unclaimed.end()) {
-      return Fail("tensor '{}': expected {}, got nothing", name, type.ToString());
-    }
-    if (const TensorType& actual = own[found->second].type; actual != type) {
-      return Fail("tensor '{}': expected {}, got {}", name, type.ToString(), actual.ToString());
-    }
-    starts.push_back(tensors.values[found->second].data());
-    unclaimed.erase(found);
+std::map<std::string, std::string> SharedMetadata(std::span<const ModelFile> files) {
+  auto shared = files.front().tensors.metadata;
+  for (const ModelFile& file : files) {
+    std::erase_if(shared, [&](const auto& entry) {
+      const auto same = file.tensors.metadata.find(entry.first);
+      return same == file.tensors.metadata.end() || same->second != entry.second;
+    });
   }
-  if (unclaimed.empty()) return starts;
-  return Fail("expected {}, but there is also '{}'", Counted(starts.size(), "tensor"),
-              unclaimed.begin()->first);
+  return shared;
 }
 
 Status CheckFormat(const std::filesystem::path& path, const Schema& schema, bool compress) {
@@ -62,6 +92,7 @@ Status CheckFormat(const std::filesystem::path& path, const Schema& schema, bool
   }
   if (ending == ".safetensors") FEDAGG_TRY(CheckSafetensorsNames(schema));
   for (const TensorSpec& tensor : schema.tensors()) {
+    if (ending != ".safetensors") FEDAGG_TRY(CheckNpyHolds(tensor.type));
     if (ending == ".npz" && tensor.name.find('\0') != std::string::npos) {
       return Fail("a .npz file cannot hold a tensor named '{}'", tensor.name);
     }

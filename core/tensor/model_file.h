@@ -7,17 +7,19 @@
 
 namespace fedagg {
 
-// A safetensors, npz or npy file, whatever its name. Its values are not looked at.
+// One saved model: a safetensors, npz or npy file, whatever its name; an index of safetensors
+// shards; or a folder as save_pretrained writes it. Its values are not looked at.
 struct ModelFile {
   static Result<ModelFile> Open(const std::filesystem::path& path);
 
-  // Where each of `wanted` starts in this file, which must hold just those. Tensors match by name,
-  // and NumPy's arr_3 is also 3. A file of one tensor matches whatever its name.
-  Result<std::vector<const std::byte*>> Find(const Schema& wanted) const;
-
-  MappedFile mapping;
+  std::filesystem::path path;  // Of the file or the index, also where a folder was given.
+  std::vector<MappedFile> mappings;
   TensorViews tensors;
 };
+
+// The entries that all of the files have. What only some files say is not true of their union, or
+// of their aggregate.
+std::map<std::string, std::string> SharedMetadata(std::span<const ModelFile> files);
 
 // Succeeds if the path's ending names a format that can hold the schema, compressed if asked.
 Status CheckFormat(const std::filesystem::path& path, const Schema& schema, bool compress);

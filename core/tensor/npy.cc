@@ -48,15 +48,15 @@ class HeaderParser {
     const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
     const auto* info = std::ranges::find(kDTypes, code, &DTypeInfo::npy);
     if (info != kDTypes.end()) return info->dtype;
+    if (code == "f1") return DType::kF8E5M2;  // As ml_dtypes saves this one.
     if (code == "O") {
       return Fail(
           "it holds Python objects as a pickle, which could run any code, so fedagg does not read "
           "it: "
           "save the arrays themselves, with numpy.savez(path, *arrays)");
     }
-    return Fail(
-        "dtype '{}' is not supported: use float16, bfloat16, float32, float64, an integer or bool",
-        Shortened(descr, 16));
+    return Fail("dtype '{}' is not supported: use floats, complex numbers, integers or bool",
+                Shortened(descr, 16));
   }
 
   bool Skip(std::string_view token) {
@@ -151,7 +151,8 @@ Status CopyElements(const NpyArray& array, std::span<std::byte> out) {
     array.data.CopyTo(out);
   }
   if (array.big_endian) {
-    for (size_t i = 0; i < out.size(); i += kSize) std::ranges::reverse(out.subspan(i, kSize));
+    const size_t step = SizeOf(ComponentOf(array.type.dtype));
+    for (size_t i = 0; i < out.size(); i += step) std::ranges::reverse(out.subspan(i, step));
   }
   return {};
 }
@@ -177,9 +178,16 @@ Status NpyArray::CopyTo(std::span<std::byte> out) const {
       return CopyElements<2>(*this, out);
     case 4:
       return CopyElements<4>(*this, out);
-    default:
+    case 8:
       return CopyElements<8>(*this, out);
+    default:
+      return CopyElements<16>(*this, out);
   }
+}
+
+Status CheckNpyHolds(const TensorType& type) {
+  if (Info(type.dtype).bits >= 8) return {};
+  return Fail("NumPy's formats cannot hold {}", NameOf(type.dtype));
 }
 
 std::string NpyHeader(const TensorType& type) {

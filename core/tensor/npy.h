@@ -25,6 +25,9 @@ struct NpyArray {
   Status CopyTo(std::span<std::byte> out) const;
 };
 
+// Fails for a dtype of under 8 bits, which NumPy cannot pack.
+Status CheckNpyHolds(const TensorType& type);
+
 // What comes before the values in the .npy file of a little-endian, C-order array.
 std::string NpyHeader(const TensorType& type);
 

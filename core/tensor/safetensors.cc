@@ -20,6 +20,7 @@ using nlohmann::json;
 constexpr const char* kMetadata = "__metadata__";
 constexpr const char* kVersionKey = "fedagg.version";
 constexpr const char* kOrderKey = "fedagg.order";
+constexpr const char* kComplexKey = "fedagg.complex128";
 constexpr const char* kRoundKey = "fedagg.round";
 constexpr const char* kVersion = "1";
 
@@ -106,27 +107,42 @@ Result<Entries> ParseEntries(const json& header, uint64_t data_size) {
   return entries;
 }
 
-Result<std::vector<std::string>> RecordedOrder(const json& record, const Entries& entries) {
+// The tensors that the metadata lists under `key`.
+Result<std::vector<std::string>> ListedNames(const json& metadata, const char* key,
+                                             const Entries& entries) {
+  const json& record = Member(metadata, key);
+  if (record.is_null()) return std::vector<std::string>();
   const json list = record.is_string() ? Parse(record.get<std::string>()) : json();
   if (!list.is_array() || !std::ranges::all_of(list, &json::is_string)) {
-    return Fail("the metadata's {} is not a JSON list of names", kOrderKey);
+    return Fail("the metadata's {} is not a JSON list of names", key);
   }
   auto names = list.get<std::vector<std::string>>();
   for (const std::string& name : names) {
-    if (!entries.contains(name)) return Fail("{} names '{}', which is absent", kOrderKey, name);
-  }
-  if (names.size() != entries.size()) {
-    return Fail("{} lists {}, but there are {}", kOrderKey, Counted(names.size(), "tensor"),
-                entries.size());
+    if (!entries.contains(name)) return Fail("{} names '{}', which is absent", key, name);
   }
   return names;
+}
+
+Status RestoreComplex128(const json& metadata, Entries& entries) {
+  for (const std::string& name : FEDAGG_TRY(ListedNames(metadata, kComplexKey, entries))) {
+    auto& [dtype, shape] = entries.at(name).type;
+    if (dtype != DType::kF64 || shape.empty() || shape.back() != 2) {
+      return Fail("{} names '{}', which holds no pairs of float64", kComplexKey, name);
+    }
+    dtype = DType::kC128;
+    shape.pop_back();
+  }
+  return {};
 }
 
 // Nothing if the file neither records an order nor has an evident one.
 Result<std::optional<std::vector<std::string>>> Order(const json& metadata,
                                                       const Entries& entries) {
-  if (const json& record = Member(metadata, kOrderKey); !record.is_null()) {
-    return FEDAGG_TRY(RecordedOrder(record, entries));
+  if (!Member(metadata, kOrderKey).is_null()) {
+    auto listed = FEDAGG_TRY(ListedNames(metadata, kOrderKey, entries));
+    if (listed.size() == entries.size()) return listed;
+    return Fail("{} lists {}, but there are {}", kOrderKey, Counted(listed.size(), "tensor"),
+                entries.size());
   }
   if (entries.size() == 1) return std::vector{entries.begin()->first};
   std::vector<std::string> names(entries.size());
@@ -140,21 +156,18 @@ Result<std::optional<std::vector<std::string>>> Order(const json& metadata,
 }  // namespace
 
 Result<SealedModel> ToModel(const TensorViews& views) {
-  if (!views.ordered) {
-    return Fail(
-        "the file does not record the order of its tensors, and clients match tensors by position. "
-        "Save it with save_file(tensors, path, metadata={{\"{}\": json.dumps(list(tensors))}}), or "
-        "name the tensors 0, 1, ...",
-        kOrderKey);
-  }
   Model model = FEDAGG_TRY(Model::Allocate(views.schema));
   for (size_t i = 0; i < views.values.size(); ++i) {
     std::ranges::copy(views.values[i], model.tensor(i).begin());
   }
-  return Seal(std::move(model));
+  return Seal(std::move(model), Infinities::kAllowed);
 }
 
-bool LooksLikeSafetensors(Bytes file) { return file.size() > 8 && AsText(file)[8] == '{'; }
+bool LooksLikeSafetensors(Bytes file) {
+  const std::string_view text = AsText(file).substr(0, kMaxSafetensorsHeaderBytes);
+  const size_t start = text.find_first_not_of(" \t\r\n", sizeof(uint64_t));
+  return start != std::string_view::npos && text[start] == '{';
+}
 
 Result<TensorViews> ParseSafetensors(Bytes file) {
   const std::string_view text = FEDAGG_TRY(HeaderOf(file));
@@ -167,9 +180,11 @@ Result<TensorViews> ParseSafetensors(Bytes file) {
   }
 
   const Bytes data = file.subspan(sizeof(uint64_t) + text.size());
-  const Entries entries = FEDAGG_TRY(ParseEntries(header, data.size()));
+  Entries entries = FEDAGG_TRY(ParseEntries(header, data.size()));
+  FEDAGG_TRY(RestoreComplex128(metadata, entries));
   auto names = FEDAGG_TRY(Order(metadata, entries));
-  TensorViews views{.ordered = names.has_value()};
+  const TensorOrder order = names ? TensorOrder::kKnown : TensorOrder::kUnknown;
+  TensorViews views;
   if (!names) {
     names.emplace();
     for (const auto& [name, entry] : entries) names->push_back(name);
@@ -180,7 +195,7 @@ Result<TensorViews> ParseSafetensors(Bytes file) {
     tensors.push_back({name, entry.type});
     views.values.push_back(data.subspan(entry.offset, *entry.type.ByteSize()));
   }
-  views.schema = FEDAGG_TRY(Schema::Make(std::move(tensors)));
+  views.schema = FEDAGG_TRY(Schema::Make(std::move(tensors), order));
   for (const auto& [key, value] : metadata.items()) {
     if (value.is_string() && !key.starts_with("fedagg.")) views.metadata[key] = value;
   }
@@ -190,11 +205,17 @@ Result<TensorViews> ParseSafetensors(Bytes file) {
 Result<SealedModel> ReadSafetensors(const std::filesystem::path& path) {
   const MappedFile file = FEDAGG_TRY(MappedFile::Open(path));
   const TensorViews views = FEDAGG_TRY(ParseSafetensors(file.bytes()).In(path.string()));
+  if (!views.schema->ordered()) {
+    return Fail("{}: the file does not record the order of its tensors. {}", path.string(),
+                kOrderAdvice);
+  }
   return ToModel(views).In(path.string());
 }
 
-Status WriteSafetensors(const std::filesystem::path& path, const Model& model, uint64_t round) {
+Status WriteSafetensors(const std::filesystem::path& path, const Model& model, uint64_t round,
+                        std::map<std::string, std::string> metadata) {
   TensorViews views = TensorViews::Of(model);
+  views.metadata = std::move(metadata);
   views.metadata[kRoundKey] = std::to_string(round);
   return WriteSafetensors(path, views);
 }
@@ -216,14 +237,22 @@ Result<std::string> SafetensorsHeader(const TensorViews& views, std::span<const 
   json header;
   header[kMetadata] = views.metadata;
   header[kMetadata][kVersionKey] = kVersion;
-  if (views.ordered) header[kMetadata][kOrderKey] = order.dump();
+  if (views.schema->ordered()) header[kMetadata][kOrderKey] = order.dump();
+  json complex = json::array();
   uint64_t offset = 0;
   for (const size_t i : layout) {
+    TensorType stored = tensors[i].type;
+    if (stored.dtype == DType::kC128) {
+      complex.push_back(tensors[i].name);
+      stored.dtype = DType::kF64;
+      stored.shape.push_back(2);
+    }
     const uint64_t begin = std::exchange(offset, offset + views.schema->extent(i).size);
-    header[tensors[i].name] = {{"dtype", Info(tensors[i].type.dtype).safetensors},
-                               {"shape", tensors[i].type.shape},
+    header[tensors[i].name] = {{"dtype", Info(stored.dtype).safetensors},
+                               {"shape", stored.shape},
                                {"data_offsets", {begin, offset}}};
   }
+  if (!complex.empty()) header[kMetadata][kComplexKey] = complex.dump();
   std::string text = header.dump();
   text.resize(RoundUp(text.size(), 8), ' ');
   const uint64_t size = text.size();

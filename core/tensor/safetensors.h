@@ -9,6 +9,14 @@ namespace fedagg {
 
 inline constexpr size_t kMaxSafetensorsHeaderBytes = size_t{32} << 20;
 
+// For a client that takes tensors by position. A file's own order is alphabetical, so saving that
+// again would put layer 10 before layer 2.
+inline constexpr std::string_view kOrderAdvice =
+    "Record the order that the clients use, which only their model knows: "
+    "state = {name: tensor.clone() for name, tensor in model.state_dict().items()}; "
+    "save_file(state, path, metadata={\"fedagg.order\": json.dumps(list(state))}). "
+    "For a PEFT adapter, get_peft_model_state_dict(model) stands for model.state_dict()";
+
 bool LooksLikeSafetensors(Bytes file);
 Result<TensorViews> ParseSafetensors(Bytes file);
 
@@ -20,17 +28,20 @@ Status CheckSafetensorsNames(const Schema& schema);
 Result<std::string> SafetensorsHeader(const TensorViews& views, std::span<const size_t> layout);
 
 // Replaces `path` atomically. The metadata records the order of the tensors, if they have one.
+// The format has no complex128, so such a tensor is stored as float64 with a last dimension of 2,
+// and the metadata lists its name.
 Status WriteSafetensors(const std::filesystem::path& path, const TensorViews& views);
 
-// A global model. The format keeps no order of tensors, yet clients match them by position. So the
+// A model whose tensors may be taken by position. The format keeps no order of tensors, so the
 // order must be in the metadata, or evident: the names are 0, 1, ..., or there is one tensor. Any
 // other file is refused, with the fix.
 Result<SealedModel> ReadSafetensors(const std::filesystem::path& path);
 
-// The same for a file that is parsed already.
+// Copies the tensors, with or without an order. It refuses a NaN, but not an infinity.
 Result<SealedModel> ToModel(const TensorViews& views);
 
 // The metadata also records the round that made the model.
-Status WriteSafetensors(const std::filesystem::path& path, const Model& model, uint64_t round);
+Status WriteSafetensors(const std::filesystem::path& path, const Model& model, uint64_t round,
+                        std::map<std::string, std::string> metadata = {});
 
 }  // namespace fedagg

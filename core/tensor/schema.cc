@@ -23,7 +23,11 @@ Result<size_t> TensorType::ByteSize() const {
     }
     bytes *= std::max<uint64_t>(length, 1);
   }
-  return std::ranges::count(shape, 0) > 0 ? 0 : bytes;
+  if (std::ranges::count(shape, 0) > 0) return size_t{0};
+  const size_t bits = Info(dtype).bits;
+  if (bits >= 8) return bytes;
+  if (bytes * bits % 8 != 0) return Fail("{} does not fill a whole number of bytes", ToString());
+  return bytes * bits / 8;
 }
 
 std::string TensorType::ToString() const {
@@ -34,18 +38,27 @@ std::string FormatShape(const Shape& shape) {
   return fmt::format("({}{})", fmt::join(shape, ", "), shape.size() == 1 ? "," : "");
 }
 
-Result<std::shared_ptr<const Schema>> Schema::Make(std::vector<TensorSpec> tensors) {
-  if (tensors.empty()) return Fail("the model has no tensors");
+std::string_view WithoutNumpyPrefix(std::string_view name) {
+  constexpr std::string_view kPrefix = "arr_";
+  const bool numbered =
+      name.starts_with(kPrefix) && ParseNumber<size_t>(name.substr(kPrefix.size()));
+  return numbered ? name.substr(kPrefix.size()) : name;
+}
+
+Result<std::shared_ptr<const Schema>> Schema::Make(std::vector<TensorSpec> tensors,
+                                                   TensorOrder order) {
   if (tensors.size() > kMaxTensors) {
     return Fail("{} tensors are over the limit of {}", tensors.size(), kMaxTensors);
   }
   auto schema = std::make_shared<Schema>();
   schema->tensors_ = std::move(tensors);
+  schema->ordered_ = order == TensorOrder::kKnown || schema->tensors_.size() <= 1;
 
   std::set<std::string_view> names;
   for (size_t i = 0; const TensorSpec& tensor : schema->tensors_) {
     if (!names.insert(tensor.name).second) return Fail("two tensors are named '{}'", tensor.name);
     schema->extents_.push_back({.size = FEDAGG_TRY(tensor.type.ByteSize().In(schema->Label(i)))});
+    schema->named_ |= WithoutNumpyPrefix(tensor.name) != std::to_string(i);
     ++i;
   }
 
@@ -54,12 +67,12 @@ Result<std::shared_ptr<const Schema>> Schema::Make(std::vector<TensorSpec> tenso
     const size_t start = RoundUp(end, Buffer::kAlignment);
     size_t size = 0;
     for (size_t i = 0; i < schema->tensors_.size(); ++i) {
-      if (schema->tensors_[i].type.dtype != info.dtype) continue;
+      if (ComponentOf(schema->tensors_[i].type.dtype) != info.dtype) continue;
       schema->extents_[i].offset = schema->extents_[i].size == 0 ? 0 : start + size;
       size += schema->extents_[i].size;
     }
     if (size == 0) continue;
-    schema->segments_.push_back({info.dtype, start, size / info.size});
+    schema->segments_.push_back({info.dtype, start, size / SizeOf(info.dtype)});
     end = start + size;
   }
   if (end > kMaxModelBytes) {

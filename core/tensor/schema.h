@@ -41,12 +41,19 @@ struct TensorSpec {
   bool operator==(const TensorSpec&) const = default;
 };
 
+// numpy.savez calls its unnamed arrays arr_0, arr_1, ... This gives "3" for "arr_3".
+std::string_view WithoutNumpyPrefix(std::string_view name);
+
+// A safetensors file from another program keeps no order, so only names identify its tensors.
+enum class TensorOrder { kKnown, kUnknown };
+
 struct Extent {
   size_t offset;
   size_t size;
 };
 
-// All the values of one dtype, which lie together in a model's memory.
+// All the values of one dtype, which lie together in a model's memory. Complex tensors lie among
+// the floats of their components.
 struct Segment {
   DType dtype;
   size_t offset;
@@ -57,8 +64,14 @@ struct Segment {
 // are grouped by dtype, so kernels see a few long arrays however many tensors there are.
 class Schema {
  public:
-  // Needs at least one tensor, distinct names, and sizes within the limits above.
-  static Result<std::shared_ptr<const Schema>> Make(std::vector<TensorSpec> tensors);
+  // Needs distinct names, and sizes within the limits above.
+  static Result<std::shared_ptr<const Schema>> Make(std::vector<TensorSpec> tensors,
+                                                    TensorOrder order = TensorOrder::kKnown);
+
+  // False if a tensor's position here says nothing of its position in a client's model.
+  bool ordered() const { return ordered_; }
+  // False if the tensors are only numbered: 0, 1, ...
+  bool named() const { return named_; }
 
   std::span<const TensorSpec> tensors() const { return tensors_; }
   Extent extent(size_t tensor) const { return extents_[tensor]; }
@@ -76,6 +89,8 @@ class Schema {
   std::vector<Extent> extents_;
   std::vector<Segment> segments_;
   size_t byte_size_ = 0;
+  bool ordered_ = true;
+  bool named_ = false;
 };
 
 }  // namespace fedagg

@@ -23,7 +23,6 @@ struct TensorViews {
 
   std::shared_ptr<const Schema> schema;
   std::vector<Bytes> values;
-  bool ordered = true;  // If not, the file kept no order, and the schema's is that of the names.
   std::map<std::string, std::string> metadata;
   std::vector<Buffer> converted;  // The values that could not be read where they lie.
 };

@@ -1,6 +1,9 @@
 #include "core/tensor/values.h"
 
 #include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 
@@ -17,7 +20,7 @@ Bits LoadBits(Bytes values, size_t index) {
 // A float is NaN or infinite when its exponent is all ones, which is exactly when adding one to
 // the exponent carries into the sign. The first loop has no branch, so it runs at memory speed.
 template <typename Bits, int kFractionBits>
-Status CheckFinite(Bytes values, size_t first) {
+Status CheckFloats(Bytes values, size_t first, bool allow_infinity) {
   constexpr Bits kSign = Bits{1} << (sizeof(Bits) * 8 - 1);
   constexpr Bits kOne = Bits{1} << kFractionBits;
   const auto carry = [&](size_t i) {
@@ -27,10 +30,12 @@ Status CheckFinite(Bytes values, size_t first) {
   for (size_t i = 0; i < values.size() / sizeof(Bits); ++i) carries |= carry(i);
   if ((carries & kSign) == 0) return {};
 
-  size_t bad = 0;
-  while ((carry(bad) & kSign) == 0) ++bad;
-  const bool is_nan = (LoadBits<Bits>(values, bad) & (kOne - 1)) != 0;
-  return NotFinite{first + bad, is_nan}.AsError();
+  for (size_t i = 0; i < values.size() / sizeof(Bits); ++i) {
+    if ((carry(i) & kSign) == 0) continue;
+    const bool is_nan = (LoadBits<Bits>(values, i) & (kOne - 1)) != 0;
+    if (is_nan || !allow_infinity) return NotFinite{first + i, is_nan}.AsError();
+  }
+  return {};
 }
 
 Status CheckBooleans(Bytes values, size_t first) {
@@ -39,23 +44,91 @@ Status CheckBooleans(Bytes values, size_t first) {
   return Fail("element {} is a bool that is neither 0 nor 1", first + (bad - values.begin()));
 }
 
-}  // namespace
-
-Status CheckValues(DType dtype, Bytes values, size_t first) {
-  switch (dtype) {
+Status Check(DType dtype, Bytes values, size_t first, bool allow_infinity) {
+  switch (ComponentOf(dtype)) {
     case DType::kF16:
-      return CheckFinite<uint16_t, 10>(values, first);
+      return CheckFloats<uint16_t, 10>(values, first, allow_infinity);
     case DType::kBF16:
-      return CheckFinite<uint16_t, 7>(values, first);
+      return CheckFloats<uint16_t, 7>(values, first, allow_infinity);
     case DType::kF32:
-      return CheckFinite<uint32_t, 23>(values, first);
+      return CheckFloats<uint32_t, 23>(values, first, allow_infinity);
     case DType::kF64:
-      return CheckFinite<uint64_t, 52>(values, first);
+      return CheckFloats<uint64_t, 52>(values, first, allow_infinity);
     case DType::kBool:
       return CheckBooleans(values, first);
     default:
       return {};
   }
+}
+
+double FromHalf(uint16_t bits) {
+  const int exponent = (bits >> 10) & 0x1F;
+  const int fraction = bits & 0x3FF;
+  double size =
+      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
+  if (exponent == 0x1F) size = fraction == 0 ? INFINITY : NAN;
+  return (bits & 0x8000) != 0 ? -size : size;
+}
+
+template <typename Bits>
+void StoreBits(Bits bits, bool negative, std::span<std::byte> values, size_t index) {
+  if (negative) bits |= Bits{1} << (sizeof(Bits) * 8 - 1);
+  std::memcpy(values.data() + index * sizeof(Bits), &bits, sizeof(Bits));
+}
+
+}  // namespace
+
+Status CheckValues(DType dtype, Bytes values, size_t first) {
+  return Check(dtype, values, first, /*allow_infinity=*/false);
+}
+
+Status CheckValuesAllowingInfinity(DType dtype, Bytes values, size_t first) {
+  return Check(dtype, values, first, /*allow_infinity=*/true);
+}
+
+double LoadNumber(DType dtype, Bytes values, size_t index) {
+  const auto as = [&]<typename T>(T) { return static_cast<double>(LoadBits<T>(values, index)); };
+  switch (dtype) {
+    case DType::kF16:
+      return FromHalf(LoadBits<uint16_t>(values, index));
+    case DType::kBF16:
+      return std::bit_cast<float>(uint32_t{LoadBits<uint16_t>(values, index)} << 16);
+      // clang-format off
+    case DType::kF32: return as(float{});
+    case DType::kF64: return as(double{});
+    case DType::kI8:  return as(int8_t{});
+    case DType::kI16: return as(int16_t{});
+    case DType::kI32: return as(int32_t{});
+    case DType::kI64: return as(int64_t{});
+    case DType::kU16: return as(uint16_t{});
+    case DType::kU32: return as(uint32_t{});
+    case DType::kU64: return as(uint64_t{});
+      // clang-format on
+    default:
+      FEDAGG_CHECK(IsInteger(dtype));
+      return as(uint8_t{});
+  }
+}
+
+std::vector<double> LoadNumbers(DType dtype, Bytes values) {
+  std::vector<double> numbers(values.size() / SizeOf(dtype));
+  for (size_t i = 0; i < numbers.size(); ++i) numbers[i] = LoadNumber(dtype, values, i);
+  return numbers;
+}
+
+void StoreInfinity(DType dtype, bool negative, std::span<std::byte> values, size_t index) {
+  FEDAGG_CHECK(IsFloat(dtype));
+  if (dtype == DType::kF16) return StoreBits<uint16_t>(0x7C00, negative, values, index);
+  if (dtype == DType::kBF16) return StoreBits<uint16_t>(0x7F80, negative, values, index);
+  if (dtype == DType::kF32) return StoreBits<uint32_t>(0x7F80'0000, negative, values, index);
+  StoreBits<uint64_t>(0x7FF0'0000'0000'0000, negative, values, index);
+}
+
+double LargestOf(DType dtype) {
+  FEDAGG_CHECK(IsFloat(dtype));
+  if (dtype == DType::kF16) return 65504;
+  if (dtype == DType::kBF16) return 0x1.fep127;
+  return dtype == DType::kF32 ? FLT_MAX : DBL_MAX;
 }
 
 }  // namespace fedagg

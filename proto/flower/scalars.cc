@@ -37,7 +37,9 @@ void ToProto(const ScalarMap& values, ProtoMap& out) {
                           [&](uint64_t number) { scalar.set_uint64(number); },
                           [&](double number) { scalar.set_double_(number); },
                           [&](const std::string& text) { scalar.set_string(text); },
-                          [&](const Blob& blob) { scalar.set_bytes(blob.bytes); }},
+                          [&](const Blob& blob) { scalar.set_bytes(blob.bytes); },
+                          // Flower's stream has no lists, and no configuration holds one.
+                          [&](const Numbers& list) { scalar.set_string(ToString(list)); }},
                value);
   }
 }

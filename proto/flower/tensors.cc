@@ -7,44 +7,20 @@
 #include "proto/wire.h"
 
 namespace fedagg::flower {
-namespace {
 
 using flwr::proto::Parameters;
 
-Result<std::vector<NpyArray>> ParseAll(std::span<const Rope> tensors) {
-  std::vector<NpyArray> arrays;
+Result<ReceivedTensors> ReceivedTensors::Parse(std::span<const Rope> tensors) {
+  ReceivedTensors received;
+  std::vector<TensorSpec> specs;
   for (const Rope& tensor : tensors) {
     auto array = NpyArray::Parse(tensor);
-    if (!array.ok()) return Fail("tensor {}: {}", arrays.size(), array.error().message);
-    arrays.push_back(*std::move(array));
+    if (!array.ok()) return Fail("tensor {}: {}", specs.size(), array.error().message);
+    specs.push_back({std::to_string(specs.size()), array->type});
+    received.arrays.push_back(*std::move(array));
   }
-  return arrays;
-}
-
-Result<SealedModel> Fill(std::shared_ptr<Model> model, std::span<const NpyArray> arrays) {
-  for (size_t i = 0; i < arrays.size(); ++i) FEDAGG_TRY(arrays[i].CopyTo(model->tensor(i)));
-  return Seal(std::move(model));
-}
-
-}  // namespace
-
-Result<SealedModel> DecodeModel(std::span<const Rope> tensors) {
-  const std::vector<NpyArray> arrays = FEDAGG_TRY(ParseAll(tensors));
-  std::vector<TensorSpec> specs;
-  specs.reserve(arrays.size());
-  for (const NpyArray& array : arrays) specs.push_back({std::to_string(specs.size()), array.type});
-  auto schema = FEDAGG_TRY(Schema::Make(std::move(specs)));
-  return Fill(std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(std::move(schema)))), arrays);
-}
-
-Result<SealedModel> DecodeModel(std::span<const Rope> tensors, const Schema& schema,
-                                const std::function<Result<std::shared_ptr<Model>>()>& reserve) {
-  const std::vector<NpyArray> arrays = FEDAGG_TRY(ParseAll(tensors));
-  std::vector<TensorType> types;
-  types.reserve(arrays.size());
-  for (const NpyArray& array : arrays) types.push_back(array.type);
-  FEDAGG_TRY(schema.Match(types));
-  return Fill(FEDAGG_TRY(reserve()), arrays);
+  received.schema = FEDAGG_TRY(Schema::Make(std::move(specs)));
+  return received;
 }
 
 EncodedModel::EncodedModel(SealedModel model) : model_(std::move(model)) {
@@ -64,6 +40,9 @@ EncodedModel::EncodedModel(SealedModel model) : model_(std::move(model)) {
 }
 
 Status CheckModelFits(const SealedModel& model, size_t max_message_bytes) {
+  for (const TensorSpec& tensor : model->schema().tensors()) {
+    FEDAGG_TRY(CheckNpyHolds(tensor.type).In("the model does not fit Flower's stream"));
+  }
   const size_t size = EncodedModel(model).size();
   if (size + kMaxEnvelopeBytes <= max_message_bytes) return {};
   if (size + kMaxEnvelopeBytes <= kMaxMessageBytes) {

@@ -1,24 +1,25 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/tensor/model.h"
+#include "core/tensor/npy.h"
 
 // Models to and from the tensors of Flower's `Parameters`, which are .npy files.
 namespace fedagg::flower {
 
 inline constexpr std::string_view kTensorType = "numpy.ndarray";
 
-// A model of whatever was sent. Its tensors are called 0, 1, ...
-Result<SealedModel> DecodeModel(std::span<const Rope> tensors);
+// The tensors of a message, parsed but not copied. They are called 0, 1, ...
+struct ReceivedTensors {
+  static Result<ReceivedTensors> Parse(std::span<const Rope> tensors);
 
-// A model of `schema`. `reserve` is asked for memory only once every dtype and shape has matched.
-Result<SealedModel> DecodeModel(std::span<const Rope> tensors, const Schema& schema,
-                                const std::function<Result<std::shared_ptr<Model>>()>& reserve);
+  std::shared_ptr<const Schema> schema;
+  std::vector<NpyArray> arrays;
+};
 
 // The `Parameters` message of one model, as pieces that point into the model instead of copying it.
 class EncodedModel {

@@ -24,7 +24,10 @@ size_t CountChunks(const Schema& schema) { return CeilDiv(WireSize(schema), kMax
 Result<std::string> Header(const std::shared_ptr<const Schema>& schema, std::string checksums) {
   std::vector<size_t> layout(schema->tensors().size());
   std::iota(layout.begin(), layout.end(), 0);
-  return SafetensorsHeader({.schema = schema, .metadata = {{kChecksumsKey, std::move(checksums)}}},
+  // An object always records its order, which is that of its bytes.
+  const auto ordered =
+      FEDAGG_TRY(Schema::Make({schema->tensors().begin(), schema->tensors().end()}));
+  return SafetensorsHeader({.schema = ordered, .metadata = {{kChecksumsKey, std::move(checksums)}}},
                            layout);
 }
 

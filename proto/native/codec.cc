@@ -26,6 +26,8 @@ std::optional<Scalar> DecodeScalar(const v1::Scalar& scalar) {
       return scalar.text();
     case v1::Scalar::kBlob:
       return Blob{scalar.blob()};
+    case v1::Scalar::kNumbers:
+      return Numbers(scalar.numbers().values().begin(), scalar.numbers().values().end());
     default:
       return std::nullopt;
   }
@@ -43,7 +45,11 @@ void ToProto(const ScalarMap& values, ProtoMap& out) {
                           [&](uint64_t number) { scalar.set_large_integer(number); },
                           [&](double number) { scalar.set_number(number); },
                           [&](const std::string& text) { scalar.set_text(ToText(text)); },
-                          [&](const Blob& blob) { scalar.set_blob(blob.bytes); }},
+                          [&](const Blob& blob) { scalar.set_blob(blob.bytes); },
+                          [&](const Numbers& list) {
+                            scalar.mutable_numbers()->mutable_values()->Add(list.begin(),
+                                                                            list.end());
+                          }},
                value);
   }
 }
@@ -57,6 +63,27 @@ Result<ScalarMap> FromProto(const ProtoMap& map) {
   return DecodeMap(map, DecodeScalar);
 }
 
+std::vector<std::string> DropOversized(ProtoMap& map) {
+  std::vector<std::pair<size_t, std::string>> smallest_first;
+  for (const auto& [key, scalar] : map)
+    smallest_first.emplace_back(key.size() + scalar.ByteSizeLong(), key);
+  std::ranges::sort(smallest_first);
+  std::vector<std::string> dropped;
+  size_t bytes = 0;
+  size_t entries = 0;
+  for (const auto& [size, key] : smallest_first) {
+    if (key.size() <= kMaxKeyBytes && bytes + size <= kMaxEnvelopeBytes &&
+        entries < kMaxMapEntries) {
+      bytes += size;
+      ++entries;
+    } else {
+      map.erase(key);
+      dropped.push_back(key);
+    }
+  }
+  return dropped;
+}
+
 void ToProto(const Schema& schema, ProtoTensors& out) {
   for (const auto& [name, type] : schema.tensors()) {
     v1::Tensor& tensor = *out.Add();
@@ -66,7 +93,7 @@ void ToProto(const Schema& schema, ProtoTensors& out) {
   }
 }
 
-Result<std::shared_ptr<const Schema>> FromProto(const ProtoTensors& tensors) {
+Result<std::shared_ptr<const Schema>> FromProto(const ProtoTensors& tensors, TensorOrder order) {
   if (std::cmp_greater(tensors.size(), kMaxTensors)) {
     return Fail("{} tensors are over the limit of {}", tensors.size(), kMaxTensors);
   }
@@ -84,20 +111,7 @@ Result<std::shared_ptr<const Schema>> FromProto(const ProtoTensors& tensors) {
     specs.push_back({tensor.name().empty() ? std::to_string(specs.size()) : tensor.name(),
                      {info->dtype, Shape(tensor.shape().begin(), tensor.shape().end())}});
   }
-  return Schema::Make(std::move(specs));
-}
-
-Status Match(const Schema& expected, const Schema& sent) {
-  std::vector<TensorType> types;
-  for (const TensorSpec& tensor : sent.tensors()) types.push_back(tensor.type);
-  FEDAGG_TRY(expected.Match(types));
-  for (size_t i = 0; i < types.size(); ++i) {
-    const std::string& ours = expected.tensors()[i].name;
-    const std::string& theirs = sent.tensors()[i].name;
-    if (ours == theirs || ours == std::to_string(i) || theirs == std::to_string(i)) continue;
-    return Fail("tensor {}: expected '{}', got '{}'", i, ours, theirs);
-  }
-  return {};
+  return Schema::Make(std::move(specs), order);
 }
 
 }  // namespace fedagg::native

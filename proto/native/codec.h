@@ -25,10 +25,11 @@ void ToProto(const ScalarMap& values, ProtoMap& out);
 // Fails past the limits in proto/limits.h.
 Result<ScalarMap> FromProto(const ProtoMap& map);
 
-void ToProto(const Schema& schema, ProtoTensors& out);
-Result<std::shared_ptr<const Schema>> FromProto(const ProtoTensors& tensors);
+// Removes the largest entries until the map is within those limits, and returns their keys.
+std::vector<std::string> DropOversized(ProtoMap& map);
 
-// Succeeds if `sent` has the dtypes and shapes of `expected`, and its names where both have one.
-Status Match(const Schema& expected, const Schema& sent);
+void ToProto(const Schema& schema, ProtoTensors& out);
+Result<std::shared_ptr<const Schema>> FromProto(const ProtoTensors& tensors,
+                                                TensorOrder order = TensorOrder::kKnown);
 
 }  // namespace fedagg::native

@@ -45,6 +45,11 @@ void Sender::Next(v1::Chunk& chunk) {
   chunk.set_checksum(Checksum(AsBytes(data), chunk.offset()));
 }
 
+Receiver::Receiver(const std::shared_ptr<Model>& model)
+    : Receiver(model->shared_schema(), [model](size_t tensor, size_t offset, Bytes bytes) {
+        std::ranges::copy(bytes, model->tensor(tensor).subspan(offset).begin());
+      }) {}
+
 Status Receiver::Take(const v1::Chunk& chunk) {
   Bytes data = AsBytes(chunk.data());
   if (chunk.offset() != received()) {
@@ -59,9 +64,7 @@ Status Receiver::Take(const v1::Chunk& chunk) {
   }
   while (!data.empty()) {
     const Cursor::Step step = cursor_.Advance(data.size());
-    const std::span<std::byte> place = model_->tensor(step.tensor).subspan(step.offset, step.size);
-    std::ranges::copy(data.first(step.size), place.begin());
-    model_->Evict(place);
+    write_(step.tensor, step.offset, data.first(step.size));
     data = data.subspan(step.size);
   }
   return {};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "core/tensor/model.h"
@@ -60,19 +61,25 @@ class Sender {
 
 class Receiver {
  public:
-  explicit Receiver(std::shared_ptr<Model> model)
-      : model_(std::move(model)), cursor_(model_->schema()) {}
+  // Takes the next bytes of a tensor, which start at `offset` within it.
+  using Writer = std::function<void(size_t tensor, size_t offset, Bytes bytes)>;
+
+  Receiver(std::shared_ptr<const Schema> schema, Writer write)
+      : schema_(std::move(schema)), write_(std::move(write)), cursor_(*schema_) {}
+
+  // Writes the bytes to `model` as they are.
+  explicit Receiver(const std::shared_ptr<Model>& model);
 
   uint64_t received() const { return cursor_.offset(); }
   uint64_t size() const { return cursor_.offset() + cursor_.left(); }
   bool done() const { return cursor_.left() == 0; }
-  const std::shared_ptr<Model>& model() const { return model_; }
 
   // A chunk that is damaged or out of place changes nothing, so it can be fetched again.
   Status Take(const v1::Chunk& chunk);
 
  private:
-  std::shared_ptr<Model> model_;
+  std::shared_ptr<const Schema> schema_;
+  Writer write_;
   Cursor cursor_;
 };
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 from fedagg import _arguments, _native
 from fedagg._arguments import Option
@@ -75,6 +75,8 @@ class Aggregator:
         )
         self._backend = backend
         self._order: list[Hashable] = []  # State is kept by position, whatever order dicts come in.
+        # The buffers that were recognised in a model of these names and types.
+        self._buffers: tuple[object, list[bool]] = (None, [])
         for warning in self._native.warnings:
             warnings.warn(warning, AggregationWarning, stacklevel=self._warning_depth)
 
@@ -96,11 +98,11 @@ class Aggregator:
         updates: Iterable[Model],
         *,
         weights: Iterable[float] | None = None,
-        reference: Model | None = None,
+        reference: Model | Literal["zero"] | None = None,
         names: Sequence[str] | None = None,
         scores: bool = False,
     ) -> Outcome[Model]:
-        """Runs one round. After an error the state is as it was.
+        """Runs one round. After an error the state is as it was, but for oversized momentum.
 
         An optimiser needs `reference`, and gives the next model in place of the aggregate. `names`
         stand for the updates in messages, and in monna's `trusted`. The Krum family without
@@ -132,7 +134,7 @@ class Aggregator:
         models: list[Model],
         labels: list[str],
         weights: list[float],
-        reference: Model | None,
+        reference: Model | Literal["zero"] | None,
         scores: bool,
         gpu: int | None,
     ) -> tuple[Outcome[Model], list[str]]:
@@ -140,18 +142,24 @@ class Aggregator:
         layout = _about(
             f"update {labels[0]}", partial(Layout, order=self._order, gpu=gpu), models[0]
         )
+        are_steps = isinstance(reference, str)
+        if are_steps and reference != "zero":
+            raise ValueError(f'reference must be a model or "zero", not {reference!r}')
+        start = None
+        if reference is not None and not are_steps:
+            _about("the reference differs from the updates", layout.take_dtypes_from, reference)
+            start, _ = layout.read(reference)
         rows = [
-            (label, weight, _about(f"update {label} differs from the first", layout.read, model))
+            (label, weight, *_about(f"update {label} differs from the first", layout.read, model))
             for label, weight, model in zip(labels, weights, models, strict=True)
         ]
-        start = None
-        if reference is not None:
-            start = _about("the reference differs from the updates", layout.read, reference)
 
-        out = layout.allocate()
-        kept, scored, rejected, advice = self._native.run(
-            layout.describe(), rows, start, [each.values for each in out], bool(scores), gpu
+        tensors, out = layout.describe(), layout.allocate()
+        buffers = self._buffers[1] if self._buffers[0] == tensors else []
+        kept, scored, rejected, buffers, advice = self._native.run(
+            tensors, rows, start, are_steps, buffers, [one.values for one in out], bool(scores), gpu
         )
+        self._buffers = tensors, buffers
         messages = [] if self._order else advice
         messages += [
             f"update {labels[index]} is left out: {why}" for index, why in rejected.items()
@@ -172,7 +180,7 @@ def aggregate(
     byzantine: int | None = None,
     weights: Iterable[float] | None = None,
     pre: str | Sequence[str] = (),
-    reference: Model | None = None,
+    reference: Model | Literal["zero"] | None = None,
     options: Mapping[str, Option] | None = None,
     backend: str = "auto",
     buffers: str | Sequence[str | int] | None = None,
@@ -187,8 +195,8 @@ def aggregate(
         byzantine: The most updates that may be faulty. A rule that uses it requires it.
         weights: One per update, such as its number of examples. Robust rules ignore them.
         pre: Steps before the rule, in order: nnm, bucketing, clip, arc.
-        reference: The previous global model, which clipping measures from. Without one, updates
-            are taken as steps from zero.
+        reference: The previous global model, which clipping measures from. Clipping needs it, or
+            "zero" if the updates are steps already. The result has its dtypes.
         options: Parameters of the rule and of `pre`, such as `{"tau": 10}`.
         backend: auto, cpu or cuda. auto works where the first update is, on its GPU or the CPU.
         buffers: Tensors that are statistics, by name (with *) or position. By default BatchNorm's.

@@ -3,7 +3,6 @@
 import functools
 import importlib
 import logging
-import operator
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,10 +11,12 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fedagg import _tensors
+from fedagg import _scalars, _tensors
+from fedagg._names import Arrays, Translator
+from fedagg._scalars import Scalar, Value
 
-Scalar = bool | bytes | float | int | str
-Received = Sequence[tuple[str, str, Sequence[int], NDArray[np.uint8]]]
+# The tensors, and whether they have an order.
+Received = tuple[Sequence[tuple[str, str, Sequence[int], NDArray[np.uint8]]], bool]
 Sent = tuple[list[tuple[str, str, tuple[int, ...]]], list[NDArray[np.uint8]]]
 
 _P = ParamSpec("_P")
@@ -41,7 +42,8 @@ class RunFailedError(RuntimeError):
 class GlobalModel:
     """A model of the server's, and the round that made it. Unnamed tensors are "0", "1", ..."""
 
-    parameters: list[NDArray[Any]]
+    parameters: Any
+    """A list of arrays, in the order that `fit` gets them; or with `named=True` a dict."""
     names: list[str]
     round: int
     is_final: bool
@@ -52,6 +54,7 @@ def start_client(
     client: Any,
     *,
     name: str | None = None,
+    named: bool = False,
     ca: str | os.PathLike[str] | None = None,
     tls: bool = False,
     certificate: str | os.PathLike[str] | None = None,
@@ -69,12 +72,17 @@ def start_client(
     """Serves a Flower `NumPyClient` to the server at "HOST:PORT" until the run is over.
 
     `server` may also be a broker's "mqtt://HOST:PORT" or "mqtts://HOST:PORT", with a `run_id`.
+    Models arrive as lists of arrays, or with `named` as dicts. If `get_parameters` returns a dict,
+    each model has that dict's keys and order.
+
     An exception in the client fails only its task. Raises ValueError for a bad argument,
     ConnectionError if no server answers in time, TurnedAwayError and RunFailedError.
     """
     from fedagg import _session  # On first use, since it loads gRPC.
 
-    adapter = _Adapter(getattr(client, "numpy_client", client), on_model)
+    adapter = _Adapter(
+        getattr(client, "numpy_client", client), on_model, named, _session.ORDER_ADVICE
+    )
     options = _session.Options()
     options.server, options.name = _text("server", server), _text("name", name or "")
     options.tls, options.insecure = tls, insecure
@@ -121,13 +129,22 @@ def _failing_softly(method: Callable[_P, _T]) -> Callable[_P, _T | str]:
 class _Adapter:
     """Answers with None what the user has not written, and with a string what failed."""
 
-    def __init__(self, client: Any, on_model: Callable[[GlobalModel], object] | None) -> None:
+    def __init__(
+        self,
+        client: Any,
+        on_model: Callable[[GlobalModel], object] | None,
+        named: bool,
+        order_advice: str,
+    ) -> None:
         bases = {base.__name__ for base in type(client).__mro__ if _is_flowers(base)}
-        if isinstance(client, type) or not hasattr(client, "fit") or "Client" in bases:
+        has_task = hasattr(client, "fit") or hasattr(client, "evaluate")
+        if isinstance(client, type) or not has_task or "Client" in bases:
             raise ValueError(f"expected a NumPyClient, got {client!r}")
         self._client = client
         self._on_model = on_model
-        self._early_properties: dict[str, Scalar] | str | None = None
+        self._named = named
+        self._translator = Translator(self._own_parameters, named, order_advice)
+        self._early_properties: dict[str, Value] | str | None = None
 
     def token_in_properties(self) -> str:
         """That is where a client written for Flower's stream has it."""
@@ -136,13 +153,13 @@ class _Adapter:
         return token.decode(errors="replace") if isinstance(token, bytes) else str(token)
 
     @_failing_softly
-    def properties(self) -> dict[str, Scalar] | str:
+    def properties(self) -> dict[str, Value] | str:
         early, self._early_properties = self._early_properties, None
         if early is not None:
             return early
         if not self._has("get_properties"):
             return {}
-        return _scalars(self._client.get_properties(config={}))
+        return _scalars.properties(self._client.get_properties(config={}))
 
     @_failing_softly
     def parameters(self) -> Sent | None:
@@ -152,31 +169,42 @@ class _Adapter:
 
     @_failing_softly
     def fit(
-        self, tensors: Received, config: dict[str, Scalar]
-    ) -> tuple[Sent, int, dict[str, Scalar]] | None:
+        self, received: Received, config: dict[str, Scalar]
+    ) -> tuple[Sent, int, dict[str, Value]] | None:
         if not self._has("fit"):
             return None
-        result = self._client.fit(_arrays(tensors), config)
-        parameters, examples, metrics = _triple(result, "parameters")
-        return _to_send(parameters), examples, metrics
+        model, ordered = _arrays(received)
+        result = self._client.fit(self._translator.to_client(model, ordered), config)
+        trained, examples, metrics = _triple(result, "parameters")
+        return _to_send(self._translator.to_server(trained, model, ordered)), examples, metrics
 
     @_failing_softly
     def evaluate(
-        self, tensors: Received, config: dict[str, Scalar]
-    ) -> tuple[float, int, dict[str, Scalar]] | None:
+        self, received: Received, config: dict[str, Scalar]
+    ) -> tuple[float, int, dict[str, Value]] | None:
         if not self._has("evaluate"):
             return None
-        loss, examples, metrics = _triple(self._client.evaluate(_arrays(tensors), config), "loss")
+        parameters = self._translator.to_client(*_arrays(received))
+        loss, examples, metrics = _triple(self._client.evaluate(parameters, config), "loss")
         return float(loss), examples, metrics
 
-    def on_model(self, tensors: Received, round: int, is_final: bool) -> bool | str:
+    def on_model(self, received: Received, round: int, is_final: bool) -> bool | str:
         def on_model() -> bool:
             if self._on_model is not None:
-                names = [name for name, *_ in tensors]
-                self._on_model(GlobalModel(_arrays(tensors), names, round, is_final))
+                arrays = self._translator.by_name(*_arrays(received))
+                parameters = arrays if self._named else list(arrays.values())
+                self._on_model(GlobalModel(parameters, list(arrays), round, is_final))
             return True
 
         return on_model() if is_final else _failing_softly(on_model)()
+
+    def _own_parameters(self) -> Any:
+        """For their names. A server that has a model asks for none, so there need not be any."""
+        try:
+            return self._client.get_parameters(config={}) if self._has("get_parameters") else None
+        except Exception:
+            logging.getLogger("fedagg").exception("get_parameters failed, so it names no tensors")
+            return None
 
     def _has(self, method: str) -> bool:
         """Flower's own base class has a stand-in for each."""
@@ -188,46 +216,27 @@ def _is_flowers(thing: object) -> bool:
     return (getattr(thing, "__module__", None) or "").startswith("flwr.")
 
 
-def _triple(result: Any, first: str) -> tuple[Any, int, dict[str, Scalar]]:
+def _triple(result: Any, first: str) -> tuple[Any, int, dict[str, Value]]:
     if not isinstance(result, tuple | list) or len(result) != 3:
         raise TypeError(f"it must return ({first}, num_examples, metrics)")
-    examples = operator.index(result[1])
-    if not -(2**63) <= examples < 2**63:
-        raise ValueError(f"num_examples is over 64 bits: {examples}")
-    return result[0], examples, _scalars(result[2])
+    return result[0], _scalars.examples(result[1]), _scalars.metrics(result[2])
 
 
-def _scalars(values: Mapping[str, Any]) -> dict[str, Scalar]:
-    scalars = {}
-    for key, value in values.items():
-        plain = value.item() if getattr(value, "ndim", None) == 0 else value
-        if not isinstance(key, str) or not isinstance(plain, Scalar):
-            raise TypeError(
-                f"{key!r} is a {type(value).__name__}: names are strings, "
-                "and values are numbers, booleans, strings or bytes"
-            )
-        if isinstance(plain, int) and not -(2**63) <= plain < 2**64:
-            raise ValueError(f"{key!r} is over 64 bits")
-        if any(
-            isinstance(t, str) and t.encode(errors="replace").decode() != t for t in (key, plain)
-        ):
-            raise ValueError(f"{key!r} is not valid Unicode")
-        scalars[key] = plain
-    return scalars
+def _arrays(received: Received) -> tuple[Arrays, bool]:
+    tensors, ordered = received
+    return {name: _array(raw, dtype, shape) for name, dtype, shape, raw in tensors}, ordered
 
 
-def _arrays(tensors: Received) -> list[NDArray[Any]]:
-    return [raw.view(_dtype(dtype)).reshape(shape) for _, dtype, shape, raw in tensors]
-
-
-def _dtype(name: str) -> np.dtype[Any]:
-    if name != "bfloat16":
-        return np.dtype(name)
+def _array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[Any]:
+    if dtype.startswith(("float4", "float6")):
+        raise ValueError(f"the model has packed {dtype}, which NumPy cannot hold")
+    if dtype != "bfloat16" and not dtype.startswith("float8"):
+        return raw.view(dtype).reshape(shape)
     try:
-        dtype: np.dtype[Any] = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+        ml_dtypes = importlib.import_module("ml_dtypes")
     except ImportError as error:
-        raise ImportError("the model has bfloat16, for which NumPy needs ml_dtypes") from error
-    return dtype
+        raise ImportError(f"the model has {dtype}, for which NumPy needs ml_dtypes") from error
+    return raw.view(getattr(ml_dtypes, dtype)).reshape(shape)
 
 
 def _to_send(parameters: Any) -> Sent:

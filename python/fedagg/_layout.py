@@ -1,9 +1,10 @@
 """The shape of a model: one array, a list of arrays, or a dict of them."""
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
+from fedagg._native import may_stand_for
 from fedagg._tensors import Output, Tensor, Values, gpu_of_floats, is_array, view
 
 
@@ -46,7 +47,7 @@ def _view(key: Hashable, array: Any, gpu: int | None) -> Tensor:
 
 
 class Layout:
-    """The keys, dtypes and shapes of one model, which all others must share."""
+    """The keys, dtypes and shapes of one model. Others may differ only in the width of floats."""
 
     def __init__(self, model: Any, order: Sequence[Hashable], gpu: int | None) -> None:
         """Tensors come in `order` if that has the model's keys, and else in the model's own.
@@ -57,24 +58,43 @@ class Layout:
         self._gpu = gpu
         self._kind, self._originals = _parts(model)
         self.order = list(order if set(order) == self._originals.keys() else self._originals)
-        self._tensors = {key: _view(key, self._originals[key], gpu) for key in self.order}
+        self._own_tensors = {key: _view(key, self._originals[key], gpu) for key in self.order}
+        self._tensors = dict(self._own_tensors)  # With the dtypes of the result.
+        self._templates = dict(self._originals)  # The arrays that the result's are made like.
 
     def describe(self) -> list[tuple[str, str, tuple[int, ...]]]:
         return [(str(key), *tensor.type) for key, tensor in self._tensors.items()]
 
-    def read(self, model: Any) -> list[Values]:
-        """The model's arrays, in this layout's order."""
+    def take_dtypes_from(self, reference: Any) -> None:
+        """The reference is the model, so the result has its dtypes."""
+        tensors = self._match(reference, lambda model, update: may_stand_for(update, model))
+        for key, tensor in tensors.items():
+            if tensor.dtype != self._tensors[key].dtype:
+                self._tensors[key] = tensor
+                self._templates[key] = _parts(reference)[1][key]
+
+    def read(self, model: Any) -> tuple[list[Values], list[str]]:
+        """The model's arrays in this layout's order, and their dtypes if any is not the layout's."""
+        tensors = self._match(model, may_stand_for).values()
+        dtypes = [tensor.dtype for tensor in tensors]
+        is_same = dtypes == [tensor.dtype for tensor in self._tensors.values()]
+        return [tensor.values for tensor in tensors], [] if is_same else dtypes
+
+    def _match(self, model: Any, accepts: Callable[[str, str], bool]) -> dict[Hashable, Tensor]:
         if model is self._model:
-            return [tensor.values for tensor in self._tensors.values()]
+            return self._own_tensors
         kind, parts = _parts(model)
         if kind != self._kind:
             raise ValueError(f"expected {self._kind}, got {kind}")
-        arrays = []
+        arrays = {}
         for key, expected in self._tensors.items():
             tensor = _view(key, parts[key], self._gpu) if key in parts else None
-            if tensor is None or tensor.type != expected.type:
+            if tensor is None or not (
+                tensor.type == expected.type
+                or (tensor.shape == expected.shape and accepts(tensor.dtype, expected.dtype))
+            ):
                 raise ValueError(f"tensor {key!r}: expected {expected}, got {tensor or 'nothing'}")
-            arrays.append(tensor.values)
+            arrays[key] = tensor
         if len(parts) > len(arrays):
             extra = next(key for key in parts if key not in self._tensors)
             raise ValueError(
@@ -83,7 +103,7 @@ class Layout:
         return arrays
 
     def allocate(self) -> list[Output]:
-        return [Output(self._originals[key], tensor) for key, tensor in self._tensors.items()]
+        return [Output(self._templates[key], tensor) for key, tensor in self._tensors.items()]
 
     def rebuild(self, outputs: list[Output]) -> Any:
         """A model of the first one's kind."""

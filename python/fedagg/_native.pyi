@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 VERSION: str
 
 def hardware_properties() -> dict[str, bool | int | float | str]: ...
+def may_stand_for(sent_dtype: str, own_dtype: str, /) -> bool: ...
 
 class GpuError(RuntimeError): ...
 
@@ -35,9 +36,11 @@ class Aggregator:
     def run(
         self,
         layout: Sequence[tuple[str, str, tuple[int, ...]]],
-        updates: Sequence[tuple[str, float, list[NDArray[Any] | GpuArray]]],
+        updates: Sequence[tuple[str, float, list[NDArray[Any] | GpuArray], list[str]]],
         reference: list[NDArray[Any] | GpuArray] | None,
+        are_steps: bool,
+        buffers: list[bool],
         out: list[NDArray[Any] | GpuArray],
         explain: bool,
         gpu: int | None,
-    ) -> tuple[list[int], list[float], dict[int, str], list[str]]: ...
+    ) -> tuple[list[int], list[float], dict[int, str], list[bool], list[str]]: ...

@@ -1,5 +1,7 @@
 from os import PathLike
 
+ORDER_ADVICE: str
+
 class Error:
     message: str
     turned_away: bool

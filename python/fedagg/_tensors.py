@@ -16,7 +16,7 @@ _FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
 class Tensor(NamedTuple):
-    """Native-endian, C-contiguous values. NumPy has no bfloat16, so PyTorch's travels as int16."""
+    """Native-endian, C-contiguous values. PyTorch's bfloat16 and float8 travel as integers."""
 
     values: Values
     dtype: str
@@ -64,8 +64,9 @@ def _view_on_host(array: Any) -> Tensor:
     dtype = None
     if _gpu.is_torch(array):
         torch = sys.modules["torch"]
-        if array.dtype is torch.bfloat16:
-            array, dtype = array.detach().view(torch.int16), "bfloat16"
+        if (name := _gpu.dtype_name(array)) == "bfloat16" or name.startswith("float8_"):
+            bits = torch.int16 if name == "bfloat16" else torch.uint8
+            array, dtype = array.detach().view(bits), name
         array = array.numpy(force=True)
     elif not is_array(array):
         raise ValueError(f"expected an array, got {type(array).__name__}; numpy.array makes one")

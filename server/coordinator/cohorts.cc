@@ -76,8 +76,8 @@ void Coordinator::StepForming() {
   }
   const size_t expected = std::min(plan_.min_clients, plan_.clients_per_round.value_or(SIZE_MAX));
   const Fleet::Census census = fleet_.Count();
-  if (attempt_->selected.size() + (census.introduced - census.eligible) < expected) {
-    Say(kWarning, "round {} has only {}; --quorum sets a floor", attempt_->round,
+  if (attempt_->selected.size() + census.unmet + census.evaluators < expected) {
+    Say(kWarning, "round {} has only {}", attempt_->round,
         Counted(attempt_->selected.size(), "client"));
   }
 }
@@ -94,31 +94,37 @@ Selection Coordinator::DrawCohort() const {
       everyone.emplace_back(name, TicketOf(name), Presence::kFree, &profiles.back(), history.track);
     }
   }
+  std::vector<std::string> evaluators;
+  for (const auto& [name, history] : fleet_.record().clients) {
+    if (!history.trains) evaluators.push_back(name);
+  }
+  std::erase_if(everyone, [&](const Candidate& one) {
+    return std::ranges::binary_search(evaluators, one.name);
+  });
+
   const Random random = Random(plan_.seed).Fork(attempt_->round);
-  return ChooseCohort(everyone, plan_.selection,
-                      {.round = attempt_->round,
-                       .updates = plan_.clients_per_round.value_or(everyone.size()),
-                       .quorum = std::max(quorum_, plan_.rule_minimum),
-                       .fair_credit = progress_.fair_credit,
-                       .random = random.Fork(plan_.deterministic ? 1 : attempt_->attempt),
-                       .minds_failures = !plan_.deterministic,
-                       .is_retry = !plan_.deterministic && attempt_->attempt > 1});
+  Selection selection =
+      ChooseCohort(everyone, plan_.selection,
+                   {.round = attempt_->round,
+                    .updates = plan_.clients_per_round.value_or(everyone.size()),
+                    .quorum = std::max(quorum_.needed(), plan_.rule_minimum),
+                    .fair_credit = progress_.fair_credit,
+                    .random = random.Fork(plan_.deterministic ? 1 : attempt_->attempt),
+                    .minds_failures = !plan_.deterministic,
+                    .is_retry = !plan_.deterministic && attempt_->attempt > 1});
+  if (!evaluators.empty()) selection.passed_over["only evaluates"] = std::move(evaluators);
+  return selection;
 }
 
 std::optional<std::string> Coordinator::WhyNoCohort() {
-  // A majority of the cohort there would be if nobody were busy. Counting only the free would let
-  // one fast client carry on alone whenever the others missed a deadline.
-  const auto quorum_among = [&](size_t clients) {
-    return plan_.quorum.value_or(std::min(clients, plan_.clients_per_round.value_or(clients)) / 2 +
-                                 1);
-  };
   if (!plan_.deterministic) {
     const Fleet::Census census = fleet_.Count();
-    quorum_ = quorum_among(census.eligible);
+    quorum_.SetEligible(census.eligible);
     return Shortfall(census.free);
   }
-  quorum_ = quorum_among(std::ranges::count_if(progress_.members, [&](const std::string& name) {
-    return !Profile::Of(fleet_.History(name).properties, plan_.selection).unmet;
+  quorum_.SetEligible(std::ranges::count_if(progress_.members, [&](const std::string& name) {
+    const ClientRecord& history = fleet_.History(name);
+    return history.trains && !Profile::Of(history.properties, plan_.selection).unmet;
   }));
   const Selection selection = DrawCohort();
   for (const auto& [name, invitation] : selection.chosen) {
@@ -130,15 +136,16 @@ std::optional<std::string> Coordinator::WhyNoCohort() {
 
 std::optional<std::string> Coordinator::Shortfall(size_t count) const {
   if (count < plan_.rule_minimum) return fmt::format("{} needs {}", plan_.rule, plan_.rule_minimum);
-  if (count < quorum_) return fmt::format("the quorum is {}", quorum_);
+  if (count < quorum_.needed()) return fmt::format("the quorum is {}", quorum_.needed());
   return std::nullopt;
 }
 
 std::string Coordinator::DescribeFleet() const {
   const Fleet::Census census = fleet_.Count();
   std::string text = fmt::format("{} connected and {} free", fleet_.size(), census.free);
-  if (census.eligible == census.introduced) return text;
-  text += fmt::format(", as --require leaves out {}", census.introduced - census.eligible);
+  if (census.evaluators > 0) text += fmt::format(", besides {} with no fit", census.evaluators);
+  if (census.unmet == 0) return text;
+  text += fmt::format(", as --require leaves out {}", census.unmet);
   for (const std::string& sentence : KeysNobodyHas()) text += "; " + sentence;
   return text;
 }
@@ -181,6 +188,7 @@ void Coordinator::CountUse(const RoundRecord& record) {
   size_t reserved = 0;
   for (const auto& [name, contribution] : record.fit.accepted) {
     TrackRecord& track = fleet_.History(name).track;
+    quorum_.Expect(name);
     ++track.used;
     track.last_used = record.round;
     const auto invitation = record.selection.chosen.find(name);

@@ -2,15 +2,17 @@
 
 #include "server/coordinator/coordinator.h"
 
-#include <algorithm>
-#include <utility>
-
 #include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
 
 #include "core/base/text.h"
 #include "core/base/units.h"
 #include "server/coordinator/goal.h"
 #include "server/coordinator/tally.h"
+#include "server/coordinator/verdicts.h"
 
 namespace fedagg {
 
@@ -107,6 +109,7 @@ void Coordinator::StepSurveying() {
   for (const std::string& name : fleet_.StrongestFirst()) {
     std::string& note = show.strongest_first.emplace_back(name, fleet_.History(name)).second.note;
     const Profile& profile = fleet_.Find(name)->profile;
+    if (!profile.unmet && fleet_.History(name).trains) quorum_.Expect(name);
     if (note.empty() && profile.unmet) note = "left out by --require";
     if (note.empty() && !profile.hardware_class.empty()) note = "class " + profile.hardware_class;
   }
@@ -117,9 +120,35 @@ void Coordinator::StepSurveying() {
   Enter(Phase::kFetching, plan_.round_timeout);
 }
 
-// Asks the strongest client, then the next, and so on. Each gets a whole round's time.
 void Coordinator::StepFetching() {
-  if (!CloseTasks()) return;
+  if (Expired()) CloseTasks();
+  const bool any_unasked = AskForParameters();
+  if (!awaited_.empty()) return;
+  if (parameters_.usable() < parameters_.wanted()) {
+    // A client may yet tell its properties, or one may join that the rule needs anyway.
+    const bool too_few =
+        plan_.tolerated > 0 && fleet_.size() < std::min(parameters_.wanted(), plan_.rule_minimum);
+    if ((any_unasked || too_few) && !Expired()) return;
+    if (fleet_.size() < plan_.min_clients) return Enter(Phase::kGathering, join_deadline_ - now_);
+  }
+  const auto choice = parameters_.Choose();
+  if (!choice.ok()) return EndRun(choice.error());
+  for (const std::string& warning : choice->warnings) Say(kWarning, "{}", warning);
+  if (choice->client) {
+    Say(kInfo, "took the initial parameters from {}", *choice->client);
+    fleet_.NoteInitialParameters(*choice->client);
+  } else {
+    Say(kInfo,
+        "no client has initial parameters, so round 1 starts from an empty list, and most of its "
+        "updates settle the layout");
+  }
+  starts_empty_ = !choice->client;
+  AdoptInitialModel();
+}
+
+// Asks the strongest clients, and the next for each that gives nothing usable. Each gets a whole
+// round's time. Returns whether it passed over one that is busy.
+bool Coordinator::AskForParameters() {
   bool any_unasked = false;
   std::vector<std::string> candidates = fleet_.StrongestFirst();
   // Free memory and clock speeds differ from one start to the next.
@@ -129,19 +158,16 @@ void Coordinator::StepFetching() {
     });
   }
   for (const std::string& name : candidates) {
-    if (asked_for_parameters_.contains(name)) continue;
-    any_unasked = true;
-    if (Connection& connection = *fleet_.Find(name); !connection.task) {
-      asked_for_parameters_.insert(name);
-      Enter(Phase::kFetching, plan_.round_timeout);
-      return Assign(connection, TaskKind::kParameters);
-    }
+    if (parameters_.usable() + awaited_.size() >= parameters_.wanted()) break;
+    if (parameters_.WasAsked(name)) continue;
+    Connection& connection = *fleet_.Find(name);
+    any_unasked |= connection.task.has_value();
+    if (connection.task) continue;
+    parameters_.OnAsked(name);
+    deadline_ = now_ + plan_.round_timeout;
+    Assign(connection, TaskKind::kParameters);
   }
-  if (any_unasked && !Expired()) return;  // One may yet tell its properties.
-  if (fleet_.size() < plan_.min_clients) return Enter(Phase::kGathering, join_deadline_ - now_);
-  EndRun(
-      Fail("no client gave usable initial parameters{}; --initial-model starts from a file instead",
-           last_refusal_));
+  return any_unasked;
 }
 
 void Coordinator::StepFitting() {
@@ -149,6 +175,7 @@ void Coordinator::StepFitting() {
   const bool all_answered = awaited_.empty() && cut_off_.empty();
   CloseIfFull();
   if (!CloseTasks()) return;
+  SettleLayout();
   CountFailures();
   attempt_->seconds.fit = Seconds(now_ - phase_start_);
   const auto& accepted = attempt_->fit.accepted;
@@ -162,9 +189,11 @@ void Coordinator::StepFitting() {
     failure = "num_examples is 0 in every accepted update";
   }
   if (failure) {
+    if (found_evaluator_) ++excused_attempts_;  // The next cohort will be of clients that train.
     effects_.emplace_back(effect::DiscardUpdates{});
     return EndAttempt(std::move(failure));
   }
+  WeighUpdates();
   Enter(Phase::kAggregating, std::nullopt);
   commit_ = NewTask();
   Progress next = Snapshot();
@@ -172,6 +201,28 @@ void Coordinator::StepFitting() {
   next.failed_attempts = 0;
   next.unevaluated = attempt_;
   effects_.emplace_back(effect::Aggregate{*commit_, std::move(next)});
+}
+
+void Coordinator::SettleLayout() {
+  if (proposals_.empty()) return;
+  for (auto& [client, reason] : VoteOnLayout(attempt_->fit, proposals_)) {
+    const auto span =
+        std::ranges::find(attempt_->timeline | std::views::reverse, client, &TaskSpan::client);
+    span->end = TaskEnd::kInvalid;
+    attempt_->fit.accepted.erase(client);
+    Reject(client, {.kind = TaskKind::kFit}, TaskEnd::kInvalid, std::move(reason));
+  }
+}
+
+void Coordinator::WeighUpdates() {
+  if (!plan_.weight_cap) return;
+  NoteShares(attempt_->fit, *plan_.weight_cap);
+  const auto dominant = DominantClient(*attempt_);
+  if (!dominant || std::exchange(last_dominant_, dominant->first) == dominant->first) return;
+  Say(kWarning,
+      "round {}: {} claims {:.4g}% of the weight by its num_examples; --rule-option max_weight=N "
+      "caps that",
+      attempt_->round, dominant->first, 100 * dominant->second);
 }
 
 void Coordinator::StepEvaluating() {
@@ -247,7 +298,13 @@ void Coordinator::Assign(Connection& connection, TaskKind kind) {
   if (kind == TaskKind::kFit) {
     config = FitConfigFor(connection.profile, plan_.selection, plan_.fit_config);
   }
-  if (CarriesModel(kind)) config[std::string(kRoundKey)] = static_cast<int64_t>(RoundAtHand());
+  // Flower's clients get a sync as an evaluation, and may read the same keys.
+  if (kind == TaskKind::kEvaluate || kind == TaskKind::kSync) config = plan_.evaluate_config;
+  if (CarriesModel(kind)) {
+    const auto round = static_cast<int64_t>(RoundAtHand());
+    config[std::string(kRoundKey)] = round;
+    for (const std::string& key : plan_.round_keys) config[key] = round;
+  }
   if (CarriesModel(kind) && phase_ != Phase::kPolling) {
     connection.task->span = attempt_->timeline.size();
     attempt_->timeline.push_back({connection.name, kind, Seconds(now_ - attempt_start_)});
@@ -279,6 +336,8 @@ void Coordinator::BeginAttempt() {
   attempt_ = RoundRecord{.round = progress_.round + 1, .attempt = progress_.failed_attempts + 1};
   attempt_->late = std::exchange(late_, {});
   attempt_start_ = now_;
+  proposals_.clear();
+  found_evaluator_ = false;
   Enter(Phase::kRefreshing, plan_.properties_timeout);
   AskForFreshProperties();
 }
@@ -289,14 +348,27 @@ void Coordinator::BeginEvaluation() {
   if (interrupted_) return;
   EvaluateOnServer();
   if (plan_.evaluate_every == 0 || attempt_->round % plan_.evaluate_every != 0) return;
-  for (const std::string& name : attempt_->selected) {
-    // Or the round would wait for the slow after all.
-    if (plan_.selection.over_select > 1 && !attempt_->fit.accepted.contains(name)) continue;
+  for (const std::string& name : Evaluators()) {
     Connection* connection = fleet_.Find(name);
-    if (connection != nullptr && !connection->task && connection->evaluates) {
+    if (connection != nullptr && !connection->task && connection->evaluates &&
+        !connection->profile.unmet) {
       Assign(*connection, TaskKind::kEvaluate);
     }
   }
+}
+
+std::set<std::string> Coordinator::Evaluators() const {
+  std::set<std::string> names;
+  for (const std::string& name : attempt_->selected) {
+    // Or the round would wait for the slow after all.
+    if (plan_.selection.over_select <= 1 || attempt_->fit.accepted.contains(name))
+      names.insert(name);
+  }
+  for (const auto& [id, connection] : fleet_.connections()) {
+    if (plan_.evaluate_on_all || !fleet_.record().clients.at(connection.name).trains)
+      names.insert(connection.name);
+  }
+  return names;
 }
 
 void Coordinator::EvaluateOnServer() {
@@ -326,16 +398,39 @@ void Coordinator::EndAttempt(std::optional<std::string> failure) {
   effects_.emplace_back(effect::SaveRound{record, Snapshot()});
   effects_.emplace_back(effect::SaveFleet{fleet_.record()});
 
-  const bool may_retry = progress_.failed_attempts < plan_.max_failed_rounds + excused_attempts_;
-  if (may_retry || interrupted_) return Proceed();
-  EndRun(Fail("round {} failed {} in a row: {}", record.round, Counted(record.attempt, "time"),
-              *record.failure));
+  const auto hopeless = record.failure && !interrupted_ ? WhyGiveUp(record) : std::nullopt;
+  hopeless ? EndRun(*hopeless) : Proceed();
+}
+
+std::optional<Error> Coordinator::WhyGiveUp(const RoundRecord& record) const {
+  const auto& rejected = record.fit.rejected;
+  const std::string cause =
+      rejected.empty() ? ""
+                       : fmt::format(" ({}: {})", rejected.front().client, rejected.front().reason);
+  if (found_evaluator_) {
+    const Fleet::Census census = fleet_.Count();
+    if (census.evaluators == census.introduced) return Fail("no client can train{}", cause);
+  } else if (starts_empty_ && record.round == 1 && !rejected.empty() &&
+             record.fit.accepted.empty()) {
+    return Fail(
+        "no client gave initial parameters, and round 1 made no model from an empty list{}; "
+        "--initial-model starts from a file instead",
+        cause);
+  }
+  if (progress_.failed_attempts < plan_.max_failed_rounds + excused_attempts_) return std::nullopt;
+  return Fail("round {} failed {} in a row: {}{}", record.round, Counted(record.attempt, "time"),
+              *record.failure, cause);
 }
 
 void Coordinator::Judge(const RoundRecord& record) {
   const Goal& goal = plan_.goal;
-  if (const auto value = FigureOf(record, goal)) {
-    progress_.standing = After(progress_.standing, record.round, *value, goal);
+  if (const auto measurement = Measure(record, plan_)) {
+    auto standing = After(progress_.standing, record.round, *measurement, plan_);
+    if (!standing.ok()) {
+      return Say(kWarning, "the model of round {} is not compared: {}", record.round,
+                 standing.error().message);
+    }
+    progress_.standing = *std::move(standing);
     if (!OutOfPatience(progress_.standing, goal) || record.round == plan_.rounds) return;
     const Best& best = *progress_.standing.best;
     Say(kInfo, "stopping early: {} has not improved in {}; the best is {:.6g}, from round {}",

@@ -7,8 +7,11 @@
 
 #include "core/base/clock.h"
 #include "server/coordinator/fleet.h"
+#include "server/coordinator/initial_parameters.h"
+#include "server/coordinator/layout_vote.h"
 #include "server/coordinator/messages.h"
 #include "server/coordinator/plan.h"
+#include "server/coordinator/quorum.h"
 #include "server/coordinator/redials.h"
 #include "server/coordinator/situation.h"
 
@@ -22,6 +25,8 @@ class Coordinator {
  public:
   // With `resumed`, it goes on from what an earlier coordinator gave to be stored.
   Coordinator(RunPlan plan, TimePoint now, std::optional<Progress> resumed = std::nullopt);
+
+  Coordinator(const Coordinator&) = delete;
 
   // `now` never goes back.
   std::vector<Effect> Step(TimePoint now, const Event& event);
@@ -64,6 +69,8 @@ class Coordinator {
   std::optional<std::string> WhyNoPlace(const Result<std::optional<std::string>>& name);
   std::string Full() const;
   void OnParameters(const Connection& connection, const OpenTask& task, const Answer& answer);
+  void OnNoFit(const Connection& connection);
+  void LogRemarks(Connection& connection, const Answer& answer);
   void OnContribution(Connection& connection, const OpenTask& task, const Answer& answer);
   // Gives up the open work, so that the run ends as soon as it can.
   void Interrupt(const std::string& reason);
@@ -79,7 +86,10 @@ class Coordinator {
   void StepGathering();
   void StepSurveying();
   void StepFetching();
+  bool AskForParameters();
   void StepFitting();
+  void SettleLayout();
+  void WeighUpdates();
   void StepEvaluating();
   void StepDraining();
 
@@ -97,6 +107,7 @@ class Coordinator {
   void Continue();
   void BeginAttempt();
   void BeginEvaluation();
+  std::set<std::string> Evaluators() const;
   void EvaluateOnServer();
   uint64_t RoundAtHand() const { return phase_ == Phase::kPolling ? poll_.round : attempt_->round; }
   // If so, one that a stop interrupts is left to the run's next start, and the round's record too.
@@ -104,6 +115,8 @@ class Coordinator {
     return plan_.goal.chosen || plan_.goal.patience || plan_.deterministic;
   }
   void EndAttempt(std::optional<std::string> failure);
+  // Why a run whose attempt has just failed should not try again; nothing if it should.
+  std::optional<Error> WhyGiveUp(const RoundRecord& record) const;
   void Judge(const RoundRecord& record);
   void EndRun(Status outcome);
   void Dismiss(ConnectionId connection);
@@ -170,8 +183,10 @@ class Coordinator {
   std::optional<TaskId> server_evaluation_;   // Awaited.
 
   TimePoint join_deadline_;
-  std::set<std::string> asked_for_parameters_;
-  std::string last_refusal_;  // Of initial parameters.
+  InitialParameters parameters_{plan_.tolerated};
+  bool starts_empty_ = false;                  // The first model has no tensors.
+  std::map<std::string, Proposal> proposals_;  // Of the attempt.
+  std::string last_dominant_;                  // The client whose weight was last warned of.
   bool has_gathered_ = false;
   bool has_model_ = false;
   uint64_t model_round_ = progress_.round;  // Ahead of that while the model is being evaluated.
@@ -180,7 +195,8 @@ class Coordinator {
   TimePoint attempt_start_;
   std::optional<std::string> obstacle_;  // To its cohort.
   size_t excused_attempts_ = 0;          // At this round.
-  size_t quorum_ = 0;                    // Fixed once the attempt's cohort is chosen.
+  Quorum quorum_{plan_};
+  bool found_evaluator_ = false;   // In the attempt's cohort.
   std::set<std::string> cut_off_;  // Lost their connection before answering the attempt's fit.
 
   std::optional<OpenOrder> order_;

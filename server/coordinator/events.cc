@@ -49,6 +49,7 @@ void Coordinator::On(const event::Replied& replied) {
   OpenTask task = *std::exchange(connection->task, std::nullopt);
   task.fetch = replied.fetch;
   const bool awaited = awaited_.erase(connection->id) > 0;
+  LogRemarks(*connection, replied.answer);
 
   if (phase_ == Phase::kDraining) {
     if (!std::exchange(connection->introduced, true)) redials_.OnJoined(now_);
@@ -152,6 +153,7 @@ void Coordinator::OnIntroduction(Connection& connection, const Answer& answer) {
   } else {
     redials_.OnJoined(now_);
   }
+  const bool was_expected = quorum_.Excuse(connection.name);
   if (named) fleet_.Rename(connection, **claim);
 
   ClientRecord& history = fleet_.History(connection.name);
@@ -165,12 +167,16 @@ void Coordinator::OnIntroduction(Connection& connection, const Answer& answer) {
 
   // Free memory differs from one start to the next, and cohorts must not.
   TakeProperties(connection, progress_.members.empty() ? properties : history.properties);
+  // It may be another program now. But a deterministic run must draw the same cohorts regardless.
+  if (!plan_.deterministic) history.trains = true;
+  if (was_expected && !connection.profile.unmet) quorum_.Expect(connection.name);
   for (const std::string_view key : UnrankableKeys(properties, plan_.selection)) {
     Say(kWarning, "{} of {} is not a number, so it ranks as unknown", key, connection.name);
   }
 
   // One whose task was cut off may try again while the round is open.
-  if (phase_ == Phase::kFitting && cut_off_.erase(connection.name) > 0) {
+  if (phase_ == Phase::kFitting && !connection.profile.unmet &&
+      cut_off_.erase(connection.name) > 0) {
     std::erase_if(attempt_->fit.rejected,
                   [&](const Rejection& rejection) { return rejection.client == connection.name; });
     Assign(connection, TaskKind::kFit);
@@ -193,11 +199,14 @@ void Coordinator::TakeProperties(Connection& connection, ScalarMap properties) {
   const Profile before =
       std::exchange(connection.profile, Profile::Of(properties, plan_.selection));
   const Profile& profile = connection.profile;
-  fleet_.History(connection.name).properties = std::move(properties);
+  ClientRecord& history = fleet_.History(connection.name);
+  history.hardware_class = profile.hardware_class;
+  history.unmet = profile.unmet ? *profile.unmet + RequiredValues(properties, plan_.selection) : "";
+  history.properties = std::move(properties);
   connection.told_for = progress_.round + 1;
   connection.told_at = now_;
   if (profile.unmet != before.unmet) {
-    Say(kInfo, "{} {}", connection.name, profile.unmet.value_or("now meets --require"));
+    Say(kInfo, "{} {}", connection.name, profile.unmet ? history.unmet : "now meets --require");
   }
   if (profile.hardware_class != before.hardware_class) {
     Say(kInfo, "{} is of {}", connection.name,
@@ -244,18 +253,40 @@ std::optional<std::string> Coordinator::WhyNoPlace(const Result<std::optional<st
 
 void Coordinator::OnParameters(const Connection& connection, const OpenTask& task,
                                const Answer& answer) {
-  if (!std::holds_alternative<Report>(answer)) {
-    return Reject(connection.name, task, EndOfUnusable(answer), WhyUnusable(task.kind, answer));
+  if (const auto* report = std::get_if<Report>(&answer)) {
+    parameters_.OnOffered(connection.name, report->summary);
+    effects_.emplace_back(effect::HoldParameters{connection.name});
+  } else if (std::holds_alternative<NotImplemented>(answer)) {
+    Say(kInfo, "{} has no initial parameters", connection.name);
+    parameters_.OnNone();
+  } else {
+    Reject(connection.name, task, EndOfUnusable(answer), WhyUnusable(task.kind, answer));
   }
-  Say(kInfo, "took the initial parameters from {}", connection.name);
-  fleet_.NoteInitialParameters(connection.name);
-  AdoptInitialModel();
+}
+
+void Coordinator::OnNoFit(const Connection& connection) {
+  Say(kInfo, "{} has no fit, so it only evaluates, and is outside the quorum", connection.name);
+  fleet_.History(connection.name).trains = false;
+  quorum_.OnEvaluatorFound(connection.name);
+  found_evaluator_ = true;
+}
+
+void Coordinator::LogRemarks(Connection& connection, const Answer& answer) {
+  const auto* report = std::get_if<Report>(&answer);
+  if (report == nullptr) return;
+  if (!report->warning.empty() && !std::exchange(connection.has_warned, true)) {
+    Say(kWarning, "{}: {}", connection.name, report->warning);
+  }
+  if (!report->conversion.empty() && !std::exchange(connection.has_converted, true)) {
+    Say(kInfo, "{} {}", connection.name, report->conversion);
+  }
 }
 
 void Coordinator::OnContribution(Connection& connection, const OpenTask& task,
                                  const Answer& answer) {
-  if (task.kind == TaskKind::kEvaluate && std::holds_alternative<NotImplemented>(answer)) {
-    connection.evaluates = false;
+  if (std::holds_alternative<NotImplemented>(answer)) {
+    if (task.kind == TaskKind::kEvaluate) connection.evaluates = false;
+    if (task.kind == TaskKind::kFit) OnNoFit(connection);
   }
   auto contribution = Examine(task.kind, answer, Seconds(now_ - task.assigned));
   if (!contribution.ok()) {
@@ -263,6 +294,9 @@ void Coordinator::OnContribution(Connection& connection, const OpenTask& task,
   }
   EndSpan(task, TaskEnd::kAccepted);
   if (task.kind == TaskKind::kFit) {
+    if (const auto& report = std::get<Report>(answer); report.summary != nullptr) {
+      proposals_[connection.name] = {report.summary, report.misfit};
+    }
     effects_.emplace_back(
         effect::AcceptUpdate{connection.name, static_cast<double>(contribution->examples)});
     Learn(fleet_.History(connection.name).track, contribution->seconds, contribution->examples,
@@ -294,10 +328,11 @@ void Coordinator::Reject(const std::string& client, const OpenTask& task, TaskEn
                          std::string reason) {
   if (task.kind == TaskKind::kParameters) {
     Say(kWarning, "no initial parameters from {}: {}", client, reason);
-    last_refusal_ = fmt::format(" ({}: {})", client, reason);
+    parameters_.OnFailed(client, reason);
   }
   if (!CarriesModel(task.kind)) return;
-  if (!interrupted_) {
+  const bool only_evaluates = task.kind == TaskKind::kFit && end == TaskEnd::kUnimplemented;
+  if (!interrupted_ && !only_evaluates) {
     const char* const answer = task.kind == TaskKind::kFit    ? "update"
                                : task.kind == TaskKind::kSync ? "answer to sync"
                                                               : "evaluation";
@@ -321,7 +356,7 @@ void Coordinator::Forget(const Connection& connection, const std::string& reason
   if (awaited_.erase(connection.id) > 0) {
     Reject(connection.name, *connection.task, TaskEnd::kDisconnected, "disconnected: " + reason);
     // Should it come back, it may be asked again.
-    if (phase_ == Phase::kFetching) asked_for_parameters_.erase(connection.name);
+    if (phase_ == Phase::kFetching) parameters_.OnDisconnected(connection.name);
     if (phase_ == Phase::kFitting) cut_off_.insert(connection.name);
   }
   fleet_.Remove(connection);

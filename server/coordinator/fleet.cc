@@ -80,7 +80,10 @@ Fleet::Census Fleet::Count() const {
   for (const auto& [name, ticket, history, connection] : roll_) {
     if (connection == nullptr || !connection->introduced) continue;
     ++census.introduced;
-    if (connection->profile.unmet) continue;
+    if (connection->profile.unmet || !history->trains) {
+      ++(connection->profile.unmet ? census.unmet : census.evaluators);
+      continue;
+    }
     ++census.eligible;
     if (!connection->task) ++census.free;
   }

@@ -27,6 +27,8 @@ struct Connection {
   // Outlives its deadline: a client takes nothing new until it has answered, however late.
   std::optional<OpenTask> task;
   bool evaluates = true;
+  bool has_warned = false;  // Its first warning and its first conversion are logged.
+  bool has_converted = false;
   bool introduced = false;  // It has answered the first request for its properties.
 
   // Of the properties that it told last, for which round, and when.
@@ -58,8 +60,10 @@ class Fleet {
 
   struct Census {
     size_t introduced = 0;
-    size_t eligible = 0;  // Of those, the ones that meet --require.
-    size_t free = 0;      // Of those, the ones that can take a task now.
+    size_t unmet = 0;       // Of those, the ones that --require leaves out,
+    size_t evaluators = 0;  // the ones that only evaluate,
+    size_t eligible = 0;    // and the rest.
+    size_t free = 0;        // Of the eligible, the ones that can take a task now.
   };
   Census Count() const;
 

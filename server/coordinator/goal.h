@@ -2,20 +2,33 @@
 
 #include <optional>
 
+#include "core/base/result.h"
 #include "server/coordinator/plan.h"
 #include "server/coordinator/records.h"
 
 // The best model, and early stopping.
 namespace fedagg {
 
-// Nothing if the round has no finite number for the goal's figure.
-std::optional<double> FigureOf(const RoundRecord& record, const Goal& goal);
+// A round's number for the goal's figure.
+struct Measurement {
+  // The clients' mean, weighted by their examples; or their median if the rule is robust.
+  double value;
+  // The same, had each client whose evaluation failed reported the worst of the others' numbers.
+  double pessimistic_value;
+  ClientFigures clients;  // Empty for a figure of the server's.
+  size_t failures = 0;
+};
 
-// Those that it has a number for.
+// Nothing if the round has no finite number for the goal's figure.
+std::optional<Measurement> Measure(const RoundRecord& record, const RunPlan& plan);
+
+// The figures that the round has a number for.
 std::vector<std::string> FiguresOf(const RoundRecord& record);
 
-// A tie leaves the earlier model the best.
-Standing After(Standing standing, uint64_t round, double value, const Goal& goal);
+// Compares two evaluations on the clients that both have, so that no absence makes a model look
+// better. A tie leaves the earlier model the best. The error says why nothing can be concluded.
+Result<Standing> After(Standing standing, uint64_t round, const Measurement& measurement,
+                       const RunPlan& plan);
 
 inline bool OutOfPatience(const Standing& standing, const Goal& goal) {
   return goal.patience && standing.stale >= *goal.patience;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
@@ -39,11 +40,21 @@ struct Accomplishment {
   std::optional<PollRecord> evaluation;
 };
 
-// An answer, less its tensors.
+struct ModelSummary;
+
+// An answer, without its tensors.
 struct Report {
   int64_t examples = 0;
   std::optional<double> loss;
   ScalarMap values;  // Properties or metrics.
+
+  // Each is logged once for a connection, unless it is empty.
+  std::string warning;     // From the client.
+  std::string conversion;  // As in Update.
+
+  // As in Update: for initial parameters, and for an update that proposes another layout.
+  std::shared_ptr<const ModelSummary> summary;
+  std::string misfit;
 };
 
 // The client has no code for this kind of task.
@@ -141,8 +152,14 @@ struct Disconnect {
   std::string reason;
 };
 
-// Commit this step's tensors, or the user's file, as the first global model. In a run that resumes,
-// only get ready to go on from the one that is committed.
+// Keep this step's tensors until the first model is chosen.
+struct HoldParameters {
+  std::string client;
+};
+
+// Commit the first global model: the user's file, or the parameters of the client that the progress
+// names, or else a model with no tensors. In a run that resumes, only get ready to go on from the
+// model that is committed.
 struct AdoptInitialModel {
   TaskId task;
   Progress progress;
@@ -154,8 +171,8 @@ struct AcceptUpdate {
   double weight;
 };
 
-// Make the next global model of the accepted updates, and commit it together with the progress,
-// which holds if that succeeds.
+// Make the next global model of the updates that the progress lists as accepted, and commit it
+// together with the progress, which holds if that succeeds.
 struct Aggregate {
   TaskId task;
   Progress progress;
@@ -213,10 +230,11 @@ struct Finish {
 }  // namespace effect
 
 // To be carried out in order.
-using Effect = std::variant<effect::Assign, effect::Dismiss, effect::Disconnect,
-                            effect::AdoptInitialModel, effect::AcceptUpdate, effect::Aggregate,
-                            effect::EvaluateModel, effect::DiscardUpdates, effect::ShowFleet,
-                            effect::SaveFleet, effect::SaveRound, effect::SaveEvaluation,
-                            effect::KeepModel, effect::Acknowledge, effect::Say, effect::Finish>;
+using Effect =
+    std::variant<effect::Assign, effect::Dismiss, effect::Disconnect, effect::HoldParameters,
+                 effect::AdoptInitialModel, effect::AcceptUpdate, effect::Aggregate,
+                 effect::EvaluateModel, effect::DiscardUpdates, effect::ShowFleet,
+                 effect::SaveFleet, effect::SaveRound, effect::SaveEvaluation, effect::KeepModel,
+                 effect::Acknowledge, effect::Say, effect::Finish>;
 
 }  // namespace fedagg

@@ -47,7 +47,8 @@ void Coordinator::On(const event::Ordered& ordered) {
   const bool needs_clients =
       order.kind == Order::kStart || (order.kind != Order::kSave && !has_gathered_);
   if (!needs_clients && has_model_) return Proceed();
-  if (!needs_clients && resumed_ && !progress_.unevaluated) return AdoptInitialModel();
+  // A model that still awaits its evaluation is on disk, and adopting it would need clients.
+  if (!needs_clients && resumed_) return progress_.unevaluated ? Proceed() : AdoptInitialModel();
   join_deadline_ = now_ + plan_.join_timeout;
   Enter(Phase::kGathering, plan_.join_timeout);
 }

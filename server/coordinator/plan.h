@@ -51,6 +51,8 @@ struct RunPlan {
   // All that the coordinator knows of the rule and the model.
   std::string rule = "fedavg";  // For messages: "krum with f=1".
   size_t rule_minimum = 1;
+  size_t tolerated = 0;              // Faulty clients; at least 1 if the rule is robust.
+  std::optional<double> weight_cap;  // Set if the rule weighs updates by their examples.
   bool has_initial_model = false;
   bool server_evaluates = false;
 };

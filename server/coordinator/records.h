@@ -65,6 +65,9 @@ struct ClientRecord {
   size_t rejected = 0;
   size_t late = 0;
   TrackRecord track;
+  std::string hardware_class;  // Empty if it is of none.
+  std::string unmet;   // Why --require leaves it out, with its values. Empty if it does not.
+  bool trains = true;  // False once it has said that it has no fit.
 };
 
 struct FleetRecord {
@@ -78,6 +81,7 @@ struct Contribution {
   std::optional<double> loss;
   ScalarMap metrics;
   double seconds = 0;
+  std::optional<double> share;  // Of the round's weight, if the rule weighs updates.
 };
 
 struct Rejection {
@@ -92,6 +96,7 @@ struct Tally {
   // Means weighted by examples, each over the clients that sent a finite number for it.
   std::optional<double> loss;
   std::map<std::string, double> metrics;
+  std::map<std::string, Numbers> lists;  // The same by element, for lists of the commonest length.
 };
 
 // Whom the rule kept, best first, if it chooses; and a score for each, unless it is the plain mean.
@@ -155,11 +160,22 @@ inline std::string_view NameOf(RunState state) {
   return kRunStateNames.at(static_cast<size_t>(state));
 }
 
+// What one client reported for the run's goal.
+struct ClientFigure {
+  double value;
+  double examples;
+};
+
+using ClientFigures = std::map<std::string, ClientFigure>;
+
 // How models have compared by the run's goal.
 struct Standing {
   std::optional<Best> best;
   std::optional<double> bar;  // The last value that improved by more than the least delta.
   uint64_t stale = 0;         // Evaluations since.
+  // What made up those two values. Empty for a figure of the server's.
+  ClientFigures best_clients;
+  ClientFigures bar_clients;
 };
 
 // All that a coordinator needs to go on with a run. Cohorts are drawn from the seed and these

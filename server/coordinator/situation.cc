@@ -52,7 +52,7 @@ Situation Coordinator::Describe(TimePoint now) const {
   if (IsInAttempt(phase_)) situation.open_attempt = AttemptUpTo(now);
   for (const auto& [id, connection] : fleet_.connections()) {
     Attendance& attendance = situation.connected[connection.name];
-    attendance = {.state = StateOf(connection), .unmet = connection.profile.unmet};
+    attendance = {.state = StateOf(connection)};
     if (!connection.task) continue;
     attendance.task = connection.task->kind;
     attendance.task_seconds = Seconds(now - connection.task->assigned);

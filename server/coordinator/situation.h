@@ -67,7 +67,6 @@ struct Attendance {
   ClientState state = ClientState::kAway;
   std::optional<TaskKind> task;
   double task_seconds = 0;
-  std::optional<std::string> unmet;
 };
 
 struct Situation {

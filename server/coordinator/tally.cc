@@ -24,6 +24,22 @@ class WeightedMean {
   long double examples_ = 0;
 };
 
+using ListsByLength = std::map<size_t, std::vector<std::pair<const Numbers*, int64_t>>>;
+
+Numbers MeanOfCommonestLength(const ListsByLength& by_length) {
+  const auto& [length, lists] = *std::ranges::max_element(
+      by_length, {}, [](const auto& entry) { return entry.second.size(); });
+  Numbers means;
+  for (size_t i = 0; i < length; ++i) {
+    WeightedMean mean;
+    for (const auto& [list, examples] : lists) {
+      if (std::isfinite((*list)[i])) mean.Add((*list)[i], examples);
+    }
+    means.push_back(mean.value().value_or(NAN));
+  }
+  return means;
+}
+
 }  // namespace
 
 TaskEnd EndOfUnusable(const Answer& answer) {
@@ -66,16 +82,34 @@ void Complete(Tally& tally) {
   std::ranges::stable_sort(tally.rejected, {}, &Rejection::client);
   WeightedMean loss;
   std::map<std::string, WeightedMean> metrics;
+  std::map<std::string, ListsByLength> lists;
   for (const auto& [client, contribution] : tally.accepted) {
     if (contribution.loss) loss.Add(*contribution.loss, contribution.examples);
     for (const auto& [key, value] : contribution.metrics) {
       if (const auto number = AsNumber(value)) metrics[key].Add(*number, contribution.examples);
+      if (const auto* list = std::get_if<Numbers>(&value);
+          list != nullptr && contribution.examples > 0) {
+        lists[key][list->size()].emplace_back(list, contribution.examples);
+      }
     }
   }
   tally.loss = loss.value();
   for (const auto& [key, mean] : metrics) {
     if (const auto value = mean.value()) tally.metrics[key] = *value;
   }
+  for (const auto& [key, by_length] : lists) {
+    if (!tally.metrics.contains(key)) tally.lists[key] = MeanOfCommonestLength(by_length);
+  }
+}
+
+void NoteShares(Tally& tally, double weight_cap) {
+  const auto weight = [&](const Contribution& one) {
+    return std::min(static_cast<double>(one.examples), weight_cap);
+  };
+  double total = 0;
+  for (const auto& [client, contribution] : tally.accepted) total += weight(contribution);
+  for (auto& [client, contribution] : tally.accepted)
+    contribution.share = weight(contribution) / total;
 }
 
 }  // namespace fedagg

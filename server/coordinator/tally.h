@@ -23,4 +23,7 @@ bool HasExamples(const Tally& tally);
 // Sorts the rejections and works out the means.
 void Complete(Tally& tally);
 
+// Gives each accepted update its share of the weight. Some update must have examples.
+void NoteShares(Tally& tally, double weight_cap);
+
 }  // namespace fedagg

@@ -17,6 +17,42 @@ inline std::map<std::string_view, TaskEnd> EndsOf(const RoundRecord& record, Tas
   return ends;
 }
 
+// The clients that tried to evaluate the round's model and gave no usable loss.
+inline std::vector<const Rejection*> FailedEvaluations(const RoundRecord& record) {
+  std::vector<const Rejection*> failed;
+  if (record.evaluation.rejected.empty()) return failed;
+  const auto ends = EndsOf(record, TaskKind::kEvaluate);
+  for (const Rejection& rejection : record.evaluation.rejected) {
+    const auto end = ends.find(rejection.client);
+    const bool excused = end != ends.end() && (end->second == TaskEnd::kUnimplemented ||
+                                               end->second == TaskEnd::kStopped);
+    if (!excused) failed.push_back(&rejection);
+  }
+  return failed;
+}
+
+// If the round's model was to be evaluated and every evaluation failed, the cause of the first.
+inline std::optional<std::string> WhyNoEvaluation(const RoundRecord& record) {
+  if (record.evaluation.loss) return std::nullopt;
+  if (const auto failed = FailedEvaluations(record); !failed.empty()) {
+    return failed.front()->client + ": " + failed.front()->reason;
+  }
+  if (record.server && record.server->failure)
+    return "the --evaluate-command: " + *record.server->failure;
+  return std::nullopt;
+}
+
+// The client that holds nearly all the weight of a round with several updates, and its share.
+inline std::optional<std::pair<std::string, double>> DominantClient(const RoundRecord& record) {
+  constexpr double kDominantShare = 0.9;
+  for (const auto& [name, contribution] : record.fit.accepted) {
+    if (contribution.share >= kDominantShare && record.fit.accepted.size() > 1) {
+      return std::pair(name, *contribution.share);
+    }
+  }
+  return std::nullopt;
+}
+
 // Those whose update was accepted, and which a rule that chooses did not keep.
 inline std::vector<std::string_view> Excluded(const RoundRecord& record) {
   std::vector<std::string_view> excluded;

@@ -122,7 +122,7 @@ Status Checkpoints::Rewind(uint64_t round) {
 Status Checkpoints::Add(const Manifest& manifest, const Model& model, const TensorViews* state) {
   const uint64_t round = manifest.progress.round;
   if (rounds_.empty()) FEDAGG_TRY(File::CreateFolder(folder_));
-  FEDAGG_TRY(WriteSafetensors(ModelOf(round), model, round));
+  FEDAGG_TRY(WriteSafetensors(ModelOf(round), model, round, manifest.publication.metadata));
   if (state != nullptr) FEDAGG_TRY(WriteSafetensors(PathOf(round, kState), *state));
   return Amend(manifest);
 }

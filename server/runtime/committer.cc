@@ -1,106 +1,85 @@
 #include "server/runtime/committer.h"
 
 #include <algorithm>
-#include <utility>
 
-#include "core/aggregate/paging.h"
-#include "core/tensor/digest.h"
+#include "core/base/log.h"
+#include "core/base/text.h"
+#include "core/base/units.h"
+#include "server/runtime/method_state.h"
 
 namespace fedagg {
 namespace {
 
-// Taking updates faster than they are folded would only cost memory.
-constexpr size_t kFoldBacklogBytes = size_t{64} << 20;
-// A wait for memory that is longer than this is for a slow client, and not for the folding.
-constexpr Duration kFoldPatience = std::chrono::seconds(2);
-
-// Nothing if there are no rows.
-Result<std::optional<TensorViews>> ToViews(const std::vector<CarriedRow>& rows) {
-  if (rows.empty()) return std::nullopt;
-  TensorViews views;
-  std::vector<TensorSpec> specs;
-  for (const auto& [name, dtype, values] : rows) {
-    specs.push_back({name, {dtype, {values.size() / SizeOf(dtype)}}});
-    views.values.emplace_back(values);
-  }
-  views.schema = FEDAGG_TRY(Schema::Make(std::move(specs)));
-  return views;
+void LogModel(const Schema& schema, const Method& method, const std::vector<bool>& buffers) {
+  size_t bytes = 0;
+  for (const Segment& segment : schema.segments()) bytes += segment.columns * SizeOf(segment.dtype);
+  const std::string statistics = DescribeBuffers(schema, buffers);
+  LogInfo("the model has {} in {}{}", Counted(schema.tensors().size(), "tensor"), FormatSize(bytes),
+          statistics.empty() ? "" : ", with " + statistics);
+  for (const std::string& warning : method.WarningsFor(schema, buffers))
+    Log(LogLevel::kWarning, warning);
 }
 
 }  // namespace
 
-StoreLimits LimitsFor(const AggregationSetup& setup, const Schema& schema) {
-  StoreLimits limits;
-  if (setup.method.IsLinear()) {
-    limits.upload_bytes = std::max(kFoldBacklogBytes, schema.byte_size());
-    if (!setup.deterministic) limits.patience = kFoldPatience;
-  }
-  if (setup.budget) limits.upload_bytes = std::min(limits.upload_bytes, setup.budget->slots());
-  return limits;
-}
-
-Result<std::unique_ptr<Committer>> Committer::Make(AggregationSetup& setup,
-                                                   const std::shared_ptr<UpdateStore>& store,
-                                                   size_t expected_updates, RunFolder& folder) {
-  std::unique_ptr<Committer> made(new Committer(folder));
-  Paging paging{.always = setup.deterministic && setup.budget};
-  if (setup.budget)
-    paging.window_bytes = std::min(paging.window_bytes, setup.budget->paging_window());
-  made->backends_ = std::move(setup.backends);
-  for (auto* backend : {&made->backends_.cpu, &made->backends_.gpu}) {
-    if (*backend != nullptr) *backend = Paged(std::move(*backend), store, paging);
-  }
-  made->dispatcher_ = FEDAGG_TRY(
-      Dispatcher::Make(setup.method, made->backends_, store, expected_updates, setup.estimate));
-  made->backend_ = made->dispatcher_->backend();
-  made->folds_by_name_ = setup.deterministic && setup.method.IsLinear();
-  return made;
-}
-
 Commitment Committer::Begin(SealedModel initial_model, Progress progress) {
+  if (const Model& model = *initial_model; !model.schema().tensors().empty()) {
+    auto buffers = setup_.method.ChooseBuffers(model.schema(), ReaderOf(model));
+    const Status started = buffers.ok() ? StartFrom(model, *std::move(buffers)) : buffers.error();
+    if (!started.ok()) return {started.error()};
+  }
   return Commit(std::move(initial_model), std::move(progress));
 }
 
 Commitment Committer::Resume(const Checkpoint& checkpoint) {
   if (const Status restored = Restore(checkpoint); !restored.ok()) return {restored.error()};
-  const Manifest& manifest = checkpoint.manifest;
-  return {GlobalModel{checkpoint.model, {manifest.progress.round, manifest.model_digest}}};
+  const uint64_t round = checkpoint.manifest.progress.round;
+  return {GlobalModel{checkpoint.model, {round, checkpoint.manifest.model_digest}},
+          TargetAfter(round)};
 }
 
+// A checkpoint that records no buffers was written when only names and --buffers chose them.
 Status Committer::Restore(const Checkpoint& checkpoint) {
-  FEDAGG_TRY(dispatcher_->Resume(checkpoint.manifest.progress.round));
-  const std::vector<CarriedRow> rows = dispatcher_->Carried();
-  const std::optional<TensorViews> needed = FEDAGG_TRY(ToViews(rows));
-  const Schema* const stored = checkpoint.state.schema.get();
-  const bool same = needed && stored != nullptr
-                        ? std::ranges::equal(needed->schema->tensors(), stored->tensors())
-                        : !needed && stored == nullptr;
-  if (!same) {
-    return Fail("the checkpoint's state is not that of this rule and optimizer");
+  const auto& [manifest, model, state_file, state] = checkpoint;
+  const Schema& schema = model->schema();
+  std::vector<bool> stored(schema.tensors().size());
+  if (manifest.buffers) {
+    for (const size_t position : *manifest.buffers) {
+      if (position >= stored.size())
+        return Fail("the checkpoint lists a buffer that its model lacks");
+      stored[position] = true;
+    }
+  } else {
+    stored = FEDAGG_TRY(FindBuffers(
+        manifest.settings.contains("buffers") ? setup_.method.buffers : std::nullopt, schema));
   }
-  for (size_t i = 0; i < rows.size(); ++i) {
-    std::ranges::copy(checkpoint.state.values[i], rows[i].values.begin());
-  }
+  const std::vector<bool> buffers =
+      manifest.buffers ? stored : FEDAGG_TRY(setup_.method.ChooseBuffers(schema, ReaderOf(*model)));
+  FEDAGG_TRY(StartFrom(*model, buffers));
+  FEDAGG_TRY(aggregator_->dispatcher().Resume(manifest.progress.round));
+  return LoadState(state, stored, schema, aggregator_->buffers(),
+                   aggregator_->dispatcher().Carried());
+}
+
+Status Committer::StartFrom(const Model& model, std::vector<bool> buffers) {
+  LogModel(model.schema(), setup_.method, buffers);
+  aggregator_ = FEDAGG_TRY(RoundAggregator::Make(setup_, setup_.method, model, std::move(buffers)));
+  backend_ = aggregator_->dispatcher().backend();
   return {};
 }
 
-void Committer::Add(const std::string& client, double weight, SealedModel update) {
-  if (!folds_by_name_) return Dispatch(client, weight, update);
-  waiting_.emplace(client, Waiting{weight, std::move(update)});
-}
-
-void Committer::Dispatch(const std::string& client, double weight, const SealedModel& update) {
-  dispatcher_->Add(client, weight, update);
-  update->Evict();
+void Committer::Add(const std::string& client, double weight, Update update) {
+  if (update.summary == nullptr) return aggregator_->Add(client, weight, std::move(update));
+  proposed_.emplace(client, ProposedUpdate{weight, std::move(update)});
 }
 
 Commitment Committer::Finish(const Model& global, Progress progress) {
   const TimePoint start = Clock::now();
-  for (; !waiting_.empty(); waiting_.erase(waiting_.begin())) {
-    const auto& [client, waiting] = *waiting_.begin();
-    Dispatch(client, waiting.weight, waiting.update);
-  }
-  auto [result, backend, recourse] = dispatcher_->Finish(global);
+  std::erase_if(proposed_, [&](const auto& entry) {
+    return !progress.unevaluated->fit.accepted.contains(entry.first);
+  });
+  auto [result, backend, recourse] =
+      proposed_.empty() ? aggregator_->Finish(global) : FinishInNewLayout(global);
   backend_ = backend;
   if (!result.ok()) return {.model = result.error(), .recourse = recourse};
 
@@ -113,23 +92,53 @@ Commitment Committer::Finish(const Model& global, Progress progress) {
   return commitment;
 }
 
+Dispatched Committer::FinishInNewLayout(const Model& global) {
+  const auto updates = std::exchange(proposed_, {});
+  Discard();
+  auto change =
+      ChangeLayout(setup_, global,
+                   aggregator_ != nullptr ? aggregator_->buffers() : std::vector<bool>(), updates);
+  if (!change.ok()) return {change.error(), backend_, Recourse::kStop};
+  if (change->round.aggregate.ok()) {
+    aggregator_ = std::move(change->aggregator);
+    LogInfo("the updates of round 1 settle the layout");
+    LogModel(change->round.aggregate->model->schema(), setup_.method, aggregator_->buffers());
+  } else if (change->round.recourse == Recourse::kAskAgain) {
+    change->round.recourse =
+        Recourse::kNone;  // The next attempt starts afresh, on the same device.
+  }
+  return std::move(change->round);
+}
+
 void Committer::Discard() {
-  waiting_.clear();
-  dispatcher_->Discard();
+  proposed_.clear();
+  if (aggregator_ != nullptr) aggregator_->Discard();
 }
 
 Commitment Committer::Commit(SealedModel model, Progress progress) {
   const TimePoint start = Clock::now();
   const ModelVersion version{progress.round, Digest(*model)};
   const auto save = [&]() -> Status {
-    const std::optional<TensorViews> state = FEDAGG_TRY(ToViews(dispatcher_->Carried()));
-    return folder_.Commit(*model, version.digest, state ? &*state : nullptr, std::move(progress));
+    if (aggregator_ == nullptr)
+      return folder_.Commit(*model, version.digest, nullptr, std::move(progress));
+    const std::optional<TensorViews> state =
+        FEDAGG_TRY(ToViews(aggregator_->dispatcher().Carried()));
+    return folder_.Commit(*model, version.digest, state ? &*state : nullptr, std::move(progress),
+                          PositionsOf(aggregator_->buffers()));
   };
   if (const Status saved = save(); !saved.ok()) {
     return {.model = saved.error(), .recourse = Recourse::kStop};
   }
   return {.model = GlobalModel{std::move(model), version},
+          .target = TargetAfter(version.round),
           .save_seconds = Seconds(Clock::now() - start)};
+}
+
+UploadTarget Committer::TargetAfter(uint64_t round) const {
+  UploadTarget target = aggregator_ != nullptr ? aggregator_->target() : UploadTarget();
+  target.takes_proposals = round == 0;
+  target.spill_folder = setup_.spill_folder;  // Or FedAvg would hold every proposal in memory.
+  return target;
 }
 
 }  // namespace fedagg

@@ -5,26 +5,16 @@
 #include <optional>
 #include <string>
 
-#include "core/aggregate/dispatcher.h"
-#include "server/runtime/budget.h"
+#include "server/runtime/layout_change.h"
+#include "server/runtime/round_aggregator.h"
 #include "server/runtime/run_folder.h"
 #include "server/runtime/transport.h"
 
 namespace fedagg {
 
-struct AggregationSetup {
-  Method method;
-  Backends backends;
-  Dispatcher::Estimator estimate = MeasureCosts;
-  std::optional<MemoryBudget> budget;
-  bool deterministic = false;
-};
-
-// How much of the updates the setup lets a store hold in memory, and how long others wait.
-StoreLimits LimitsFor(const AggregationSetup& setup, const Schema& schema);
-
 struct Commitment {
   Result<GlobalModel> model;
+  UploadTarget target;  // For the updates of that model.
   RuleOutcome rule;
   std::optional<double> aggregate_seconds;  // Nothing for the first model.
   std::optional<double> save_seconds;       // Nothing for one that was on disk already.
@@ -35,40 +25,35 @@ struct Commitment {
 // one thread.
 class Committer {
  public:
-  // `setup` gives up its back ends, and `folder` must outlive the result.
-  static Result<std::unique_ptr<Committer>> Make(AggregationSetup& setup,
-                                                 const std::shared_ptr<UpdateStore>& store,
-                                                 size_t expected_updates, RunFolder& folder);
+  // Both must outlive it.
+  Committer(const AggregationSetup& setup, RunFolder& folder) : setup_(setup), folder_(folder) {}
 
+  // Where the last round was aggregated, and why. Empty while the model has no tensors.
   std::string_view backend() const { return backend_; }
-  const std::string& backend_reason() const { return dispatcher_->why(); }
+  std::string backend_reason() const {
+    return aggregator_ != nullptr ? aggregator_->dispatcher().why() : "";
+  }
 
   // One of these two comes first.
   Commitment Begin(SealedModel initial_model, Progress progress);
   Commitment Resume(const Checkpoint& checkpoint);
 
-  void Add(const std::string& client, double weight, SealedModel update);
+  void Add(const std::string& client, double weight, Update update);
   Commitment Finish(const Model& global, Progress progress);
   void Discard();
 
  private:
-  struct Waiting {
-    double weight;
-    SealedModel update;
-  };
-
-  explicit Committer(RunFolder& folder) : folder_(folder) {}
-
-  void Dispatch(const std::string& client, double weight, const SealedModel& update);
-  Commitment Commit(SealedModel model, Progress progress);
   Status Restore(const Checkpoint& checkpoint);
+  Status StartFrom(const Model& model, std::vector<bool> buffers);
+  Dispatched FinishInNewLayout(const Model& global);
+  Commitment Commit(SealedModel model, Progress progress);
+  UploadTarget TargetAfter(uint64_t round) const;
 
+  const AggregationSetup& setup_;
   RunFolder& folder_;
-  Backends backends_;
-  std::optional<Dispatcher> dispatcher_;
+  std::unique_ptr<RoundAggregator> aggregator_;  // Null while the model has no tensors.
   std::string_view backend_;
-  bool folds_by_name_ = false;  // A sum's last bits depend on its order.
-  std::map<std::string, Waiting> waiting_;
+  std::map<std::string, ProposedUpdate> proposed_;  // In this round.
 };
 
 }  // namespace fedagg

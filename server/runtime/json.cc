@@ -42,17 +42,19 @@ Result<StoredRound> DecodeRound(const Parsed& json) {
   json.at("selected").get_to(record.selected);
   Decode(json.at("rejected"), record.fit.rejected);
   Decode(json.at("fit").at("clients"), record.fit.accepted);
-  Decode(json.at("fit").at("metrics"), record.fit.metrics);
+  json::DecodeMeans(json.at("fit").at("metrics"), record.fit);
   record.evaluation.loss = Optional<double>(json.at("loss"));
-  Decode(json.at("metrics"), record.evaluation.metrics);
+  json::DecodeMeans(json.at("metrics"), record.evaluation);
   Decode(json.at("evaluate").at("rejected"), record.evaluation.rejected);
   Decode(json.at("seconds"), record.seconds);
   if (Has(json, "backend_reason")) json.at("backend_reason").get_to(facts.backend_reason);
   if (Has(json, "kept")) json.at("kept").get_to(record.rule.kept);
   if (Has(json, "scores")) Decode(json.at("scores"), record.rule.scores);
+  if (Has(json, "selection")) Decode(json.at("selection"), record.selection);
   if (Has(json, "timeline")) Decode(json.at("timeline"), record.timeline);
   if (Has(json, "server")) {
-    record.server = ServerEvaluation{};
+    record.server =
+        ServerEvaluation{.failure = Optional<std::string>(json.at("server").at("reason"))};
     Decode(json.at("server").at("metrics"), record.server->metrics);
   }
   if (Has(json, "best")) {
@@ -84,9 +86,10 @@ std::string ToJson(const RoundRecord& record, const RunFacts& facts) {
       {"kept", record.rule.kept.empty() ? Json() : Json(record.rule.kept)},
       {"scores", record.rule.scores.empty() ? Json() : Encode(record.rule.scores)},
       {"loss", OrNull(record.evaluation.loss)},
-      {"metrics", Encode(record.evaluation.metrics)},
+      {"metrics", json::EncodeMeans(record.evaluation)},
       {"seconds", Encode(record.seconds)},
-      {"fit", {{"metrics", Encode(record.fit.metrics)}, {"clients", Encode(record.fit.accepted)}}},
+      {"fit",
+       {{"metrics", json::EncodeMeans(record.fit)}, {"clients", Encode(record.fit.accepted)}}},
       {"evaluate",
        {{"clients", Encode(record.evaluation.accepted)},
         {"rejected", Encode(record.evaluation.rejected)}}},
@@ -103,7 +106,7 @@ std::string ToJson(const RoundRecord& record, const RunFacts& facts) {
 std::string ToJson(const PollRecord& evaluation) {
   const Tally& tally = evaluation.tally;
   Json json = {{"version", kFormatVersion},         {"round", evaluation.round},
-               {"loss", OrNull(tally.loss)},        {"metrics", Encode(tally.metrics)},
+               {"loss", OrNull(tally.loss)},        {"metrics", json::EncodeMeans(tally)},
                {"clients", Encode(tally.accepted)}, {"rejected", Encode(tally.rejected)}};
   if (evaluation.server) json["server"] = EncodeServer(*evaluation.server);
   return Dump(json, -1);

@@ -29,7 +29,7 @@ struct RunSummary {
 };
 
 struct StoredRound {
-  RoundRecord record;  // Less its selection, and who answered the evaluation.
+  RoundRecord record;  // Without the clients' answers to the evaluation.
   RunFacts facts;      // The rule, the back end and the figure.
 };
 

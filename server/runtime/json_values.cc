@@ -25,11 +25,21 @@ void DecodeEach(const Parsed& json, Map& map, Decoder decode) {
   for (const auto& [key, value] : json.get_ref<const Parsed::object_t&>()) map[key] = decode(value);
 }
 
+Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
 Json EncodeScalar(const Scalar& scalar) {
   return std::visit(Overloaded{[](double value) { return Encode(value); },
                                [](const Blob& blob) { return Json{{"hex", Hex(blob.bytes)}}; },
+                               [](const Numbers& list) { return Encode(list); },
                                [](const auto& value) { return Json(value); }},
                     scalar);
+}
+
+double DecodeNumber(const Parsed& json) {
+  using Limits = std::numeric_limits<double>;
+  if (json == "NaN") return Limits::quiet_NaN();
+  if (json == "Infinity") return Limits::infinity();
+  return json == "-Infinity" ? -Limits::infinity() : json.get<double>();
 }
 
 // What was NaN or infinite stays a string, and is written as the same one.
@@ -41,6 +51,11 @@ Scalar DecodeScalar(const Parsed& json) {
     return json.get<uint64_t>();
   }
   if (json.is_number()) return json.get<int64_t>();
+  if (json.is_array()) {
+    Numbers list(json.size());
+    std::ranges::transform(json, list.begin(), DecodeNumber);
+    return list;
+  }
   const std::string_view hex = json.at("hex").get_ref<const std::string&>();
   Blob blob;
   for (size_t i = 0; i < hex.size(); i += 2) {
@@ -49,13 +64,6 @@ Scalar DecodeScalar(const Parsed& json) {
     blob.bytes += static_cast<char>(*byte);
   }
   return blob;
-}
-
-double DecodeNumber(const Parsed& json) {
-  using Limits = std::numeric_limits<double>;
-  if (json == "NaN") return Limits::quiet_NaN();
-  if (json == "Infinity") return Limits::infinity();
-  return json == "-Infinity" ? -Limits::infinity() : json.get<double>();
 }
 
 std::optional<double> DecodeAmount(const Parsed& json) {
@@ -84,6 +92,28 @@ Json Encode(double value) {
   return value > 0 ? "Infinity" : "-Infinity";
 }
 
+Json Encode(const Numbers& list) {
+  Json array = Json::array();
+  for (const double value : list) array.push_back(Encode(value));
+  return array;
+}
+
+Json EncodeMeans(const Tally& tally) {
+  Json means = Encode(tally.metrics);
+  for (const auto& [key, list] : tally.lists) means[key] = Encode(list);
+  return means;
+}
+
+void DecodeMeans(const Parsed& json, Tally& tally) {
+  for (const auto& [key, value] : json.get_ref<const Parsed::object_t&>()) {
+    if (value.is_array()) {
+      tally.lists[key] = std::get<Numbers>(DecodeScalar(value));
+    } else {
+      tally.metrics[key] = DecodeNumber(value);
+    }
+  }
+}
+
 Json Encode(const ScalarMap& values) { return EncodeEach(values, EncodeScalar); }
 
 void Decode(const Parsed& json, ScalarMap& values) { DecodeEach(json, values, DecodeScalar); }
@@ -100,6 +130,7 @@ Json Encode(const std::map<std::string, Contribution>& contributions) {
   return EncodeEach(contributions, [](const Contribution& contribution) {
     Json json = {{"num_examples", contribution.examples}};
     if (contribution.loss) json["loss"] = *contribution.loss;
+    if (contribution.share) json["share"] = *contribution.share;
     json["metrics"] = Encode(contribution.metrics);
     json["seconds"] = ToMicroseconds(contribution.seconds);
     return json;
@@ -111,6 +142,7 @@ void Decode(const Parsed& json, std::map<std::string, Contribution>& contributio
     Contribution contribution{.examples = static_cast<int64_t>(CountOf(entry.at("num_examples"))),
                               .seconds = entry.at("seconds").get<double>()};
     if (entry.contains("loss")) contribution.loss = entry.at("loss").get<double>();
+    if (entry.contains("share")) contribution.share = entry.at("share").get<double>();
     Decode(entry.at("metrics"), contribution.metrics);
     return contribution;
   });
@@ -119,7 +151,10 @@ void Decode(const Parsed& json, std::map<std::string, Contribution>& contributio
 Json Encode(const std::map<std::string, ClientRecord>& clients) {
   return EncodeEach(clients, [](const ClientRecord& client) -> Json {
     return {{"properties", Encode(client.properties)},
-            {"note", client.note.empty() ? Json() : Json(client.note)},
+            {"note", TextOrNull(client.note)},
+            {"class", TextOrNull(client.hardware_class)},
+            {"unmet", TextOrNull(client.unmet)},
+            {"trains", client.trains},
             {"joins", client.joins},
             {"selected", client.selected},
             {"accepted", client.accepted},
@@ -145,6 +180,11 @@ void Decode(const Parsed& json, std::map<std::string, ClientRecord>& clients) {
                         .late = CountOf(entry.at("late"))};
     Decode(entry.at("properties"), client.properties);
     if (entry.contains("used")) client.track = DecodeTrack(entry);
+    if (entry.contains("trains")) {  // Version 0.1.0 wrote none of these.
+      client.hardware_class = Optional<std::string>(entry.at("class")).value_or("");
+      client.unmet = Optional<std::string>(entry.at("unmet")).value_or("");
+      entry.at("trains").get_to(client.trains);
+    }
     return client;
   });
 }

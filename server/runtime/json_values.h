@@ -18,6 +18,7 @@ namespace fedagg::json {
 using Json = nlohmann::ordered_json;
 
 Json Encode(double value);
+Json Encode(const Numbers& list);
 Json Encode(const ScalarMap& values);
 Json Encode(const std::map<std::string, double>& values);
 Json Encode(const std::map<std::string, Contribution>& contributions);
@@ -26,6 +27,9 @@ Json Encode(const std::vector<Rejection>& rejections);
 Json Encode(const Selection& selection);
 Json Encode(const PhaseSeconds& seconds);
 Json Encode(const std::vector<TaskSpan>& timeline);
+
+// The means of the metrics, those of lists among them.
+Json EncodeMeans(const Tally& tally);
 
 double ToMicroseconds(double seconds);
 
@@ -40,6 +44,7 @@ std::string Dump(const Json& json, int indent);
 // Unlike the ordered kind, this one neither searches nor copies as it is parsed.
 using Parsed = nlohmann::json;
 
+void DecodeMeans(const Parsed& json, Tally& tally);
 void Decode(const Parsed& json, ScalarMap& values);
 void Decode(const Parsed& json, std::map<std::string, double>& values);
 void Decode(const Parsed& json, std::map<std::string, Contribution>& contributions);

@@ -41,6 +41,22 @@ Json EncodeUnevaluated(const RoundRecord& record) {
           {"timeline", Encode(record.timeline)}};
 }
 
+Json EncodeFigures(const ClientFigures& figures) {
+  Json::object_t object;
+  for (const auto& [name, figure] : figures)
+    object.emplace_back(name, Json::array({figure.value, figure.examples}));
+  return object;
+}
+
+ClientFigures DecodeFigures(const Parsed& best, const char* key) {
+  ClientFigures figures;
+  if (!best.contains(key)) return figures;
+  for (const auto& [name, pair] : best.at(key).get_ref<const Parsed::object_t&>()) {
+    figures[name] = {pair.at(0).get<double>(), pair.at(1).get<double>()};
+  }
+  return figures;
+}
+
 void CheckKnown(std::span<const std::string> names, const FleetRecord& fleet) {
   for (const std::string& name : names) {
     if (!fleet.clients.contains(name)) throw std::invalid_argument("a client is missing");
@@ -71,7 +87,8 @@ Progress DecodeProgress(const Parsed& json) {
                     .fair_credit = json.value("fair_credit", 0.0)};
   if (const Parsed& best = json.at("best"); !best.is_null()) {
     progress.standing = {Best{CountOf(best.at("round")), best.at("value").get<double>()},
-                         best.at("bar").get<double>(), CountOf(best.at("stale"))};
+                         best.at("bar").get<double>(), CountOf(best.at("stale")),
+                         DecodeFigures(best, "clients"), DecodeFigures(best, "bar_clients")};
   }
   json.at("members").get_to(progress.members);
   progress.fleet.initial_parameters_from =
@@ -88,7 +105,7 @@ Progress DecodeProgress(const Parsed& json) {
 
 std::string ToJson(const Manifest& manifest) {
   const Progress& progress = manifest.progress;
-  const auto& [best, bar, stale] = progress.standing;
+  const auto& [best, bar, stale, best_clients, bar_clients] = progress.standing;
   return json::Dump(
       {{"version", kFormatVersion},
        {"round", progress.round},
@@ -96,13 +113,18 @@ std::string ToJson(const Manifest& manifest) {
        {"seed", manifest.seed},
        {"model_digest", EncodeDigest(manifest.model_digest)},
        {"state_digest", manifest.state_digest ? EncodeDigest(*manifest.state_digest) : Json()},
+       {"buffers", OrNull(manifest.buffers)},
+       {"metadata", manifest.publication.metadata},
+       {"second_name", manifest.publication.second_name},
        {"records", manifest.records},
        {"failed_attempts", progress.failed_attempts},
        {"unevaluated", progress.unevaluated ? EncodeUnevaluated(*progress.unevaluated) : Json()},
        {"best", best ? Json{{"round", best->round},
                             {"value", best->value},
                             {"bar", OrNull(bar)},
-                            {"stale", stale}}
+                            {"stale", stale},
+                            {"clients", EncodeFigures(best_clients)},
+                            {"bar_clients", EncodeFigures(bar_clients)}}
                      : Json()},
        {"connected", progress.connected},
        {"members", progress.members},
@@ -124,6 +146,13 @@ Result<std::optional<Manifest>> ParseManifest(std::string_view text) {
     }
     manifest.records = CountOf(json.at("records"));
     manifest.progress = DecodeProgress(json);
+    if (json.contains("buffers")) {  // Version 0.1.0 wrote none of these.
+      manifest.buffers = Optional<std::vector<size_t>>(json.at("buffers"));
+      json.at("metadata").get_to(manifest.publication.metadata);
+      json.at("second_name").get_to(manifest.publication.second_name);
+      if (manifest.publication.second_name.find('/') != std::string::npos)
+        return Fail("the second_name is a path");
+    }
     return manifest;
   });
 }

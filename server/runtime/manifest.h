@@ -13,6 +13,12 @@ namespace fedagg {
 // The flags that a run must keep from start to end, each with its value as text.
 using Settings = std::map<std::string, std::string>;
 
+// How the run's models are written, so that they load as the initial one did.
+struct Publication {
+  std::map<std::string, std::string> metadata;  // Of each model's file, such as format=pt.
+  std::string second_name;  // Of the last model in the run folder, if a loader wants another.
+};
+
 // The file that makes a checkpoint: the others count only once it is there.
 struct Manifest {
   Settings settings;
@@ -21,6 +27,8 @@ struct Manifest {
   std::optional<uint64_t> state_digest;  // Nothing if the method carries no state.
   uint64_t records = 0;                  // The lines of rounds.jsonl that it accounts for.
   Progress progress;
+  std::optional<std::vector<size_t>> buffers;  // Positions. Version 0.1.0 did not record them.
+  Publication publication;
 };
 
 std::string ToJson(const Manifest& manifest);

@@ -1,15 +1,16 @@
 #include "server/runtime/report.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 #include <vector>
-
-#include <fmt/core.h>
 
 #include "core/base/text.h"
 #include "core/base/unicode.h"
 #include "core/base/units.h"
 #include "server/coordinator/plan.h"
+#include "server/coordinator/verdicts.h"
 
 namespace fedagg {
 namespace {
@@ -127,6 +128,8 @@ std::string ProgressLine(const RoundRecord& record, uint64_t rounds) {
   line += fmt::format("updates {}/{}", record.fit.accepted.size(), record.selected.size());
   if (!record.rule.kept.empty()) line += fmt::format("  kept {}", record.rule.kept.size());
   line += Figures(record.evaluation, record.server);
+  if (const auto why = WhyNoEvaluation(record))
+    line += fmt::format("  every evaluation failed ({})", Printable(*why));
   return fmt::format("{}  {:.2f}s\n", line, record.seconds.total());
 }
 

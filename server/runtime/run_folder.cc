@@ -59,7 +59,9 @@ Result<std::optional<Checkpoint>> RunFolder::Load() const {
   return newest;
 }
 
-void RunFolder::Begin(Settings settings, uint64_t seed) { newest_ = {std::move(settings), seed}; }
+void RunFolder::Begin(Settings settings, uint64_t seed, Publication publication) {
+  newest_ = {.settings = std::move(settings), .seed = seed, .publication = std::move(publication)};
+}
 
 Status RunFolder::Resume(const Manifest& manifest, const RunFacts& facts) {
   newest_ = manifest;
@@ -73,10 +75,11 @@ Status RunFolder::Resume(const Manifest& manifest, const RunFacts& facts) {
 }
 
 Status RunFolder::Commit(const Model& model, uint64_t digest, const TensorViews* state,
-                         Progress progress) {
+                         Progress progress, std::vector<size_t> buffers) {
   FEDAGG_TRY(records_);
-  Manifest next{newest_.settings, newest_.seed,    digest,
-                std::nullopt,     newest_.records, std::move(progress)};
+  Manifest next{newest_.settings,   newest_.seed,       digest,
+                std::nullopt,       newest_.records,    std::move(progress),
+                std::move(buffers), newest_.publication};
   if (state != nullptr) next.state_digest = Digest(*state);
   FEDAGG_TRY(checkpoints_.Add(next, model, state));
   newest_ = std::move(next);
@@ -160,6 +163,9 @@ Status RunFolder::RewindRecords() {
 
 Status RunFolder::Publish() const {
   FEDAGG_TRY(File::ReplaceWithLink(path_ / kModel, ModelOf(newest_.progress.round)));
+  if (const std::string& name = newest_.publication.second_name; !name.empty()) {
+    FEDAGG_TRY(File::ReplaceWithLink(path_ / name, ModelOf(newest_.progress.round)));
+  }
   const auto& best = newest_.progress.standing.best;
   if (!best || !Exists(ModelOf(best->round))) return {};  // The user may have made room.
   return File::ReplaceWithLink(path_ / kBest, ModelOf(best->round));

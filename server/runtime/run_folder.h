@@ -35,11 +35,12 @@ class RunFolder {
   Result<std::optional<Checkpoint>> Load() const;
 
   // One of these two comes before any save.
-  void Begin(Settings settings, uint64_t seed);
+  void Begin(Settings settings, uint64_t seed, Publication publication = {});
   Status Resume(const Manifest& manifest, const RunFacts& facts);
 
   // `digest` is the model's, and `state` is null if the method carries none.
-  Status Commit(const Model& model, uint64_t digest, const TensorViews* state, Progress progress);
+  Status Commit(const Model& model, uint64_t digest, const TensorViews* state, Progress progress,
+                std::vector<size_t> buffers = {});
   Status SaveRound(const RoundRecord& record, Progress progress, const RunFacts& facts);
   Status SaveFleet(const FleetRecord& record, const RunFacts& facts) const;
   Status SaveEvaluation(const PollRecord& record) const;

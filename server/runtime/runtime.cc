@@ -7,24 +7,26 @@
 #include "core/base/log.h"
 #include "core/base/text.h"
 #include "core/base/units.h"
+#include "core/tensor/safetensors.h"
+#include "server/coordinator/verdicts.h"
 #include "server/runtime/report.h"
 
 namespace fedagg {
 namespace {
 
-void LogModel(const Schema& schema, const Method& method) {
-  size_t bytes = 0;
-  for (const Segment& segment : schema.segments()) bytes += segment.columns * SizeOf(segment.dtype);
-  const auto buffers = FindBuffers(method.buffers, schema);
-  const size_t count = buffers.ok() ? std::ranges::count(*buffers, true) : 0;
-  LogInfo("the model has {} in {}{}", Counted(schema.tensors().size(), "tensor"), FormatSize(bytes),
-          count > 0 ? ", with " + Counted(count, "buffer") : "");
-  for (const std::string& warning : method.WarningsFor(schema)) Log(LogLevel::kWarning, warning);
+Error NeedsNames() {
+  return Fail(
+      "it takes tensors by position, but the initial model records no order. Match them by name, "
+      "with fedagg.start_client and a get_parameters that returns a dict, or named=True. Or else: "
+      "{}",
+      kOrderAdvice);
 }
 
 RunSetup WithFullPlan(RunSetup setup) {
   setup.plan.rule = setup.aggregation.method.Describe();
   setup.plan.rule_minimum = setup.aggregation.method.LeastUpdates();
+  setup.plan.tolerated = setup.aggregation.method.tolerated;
+  setup.plan.weight_cap = setup.aggregation.method.rule.linear_weight_cap;
   setup.plan.has_initial_model = setup.initial_model != nullptr;
   setup.plan.server_evaluates = setup.evaluate != nullptr;
   return setup;
@@ -52,6 +54,8 @@ Runtime::Runtime(RunSetup setup)
           setup_.checkpoint ? std::optional(setup_.checkpoint->manifest.progress) : std::nullopt),
       facts_(FirstFacts(setup_)) {
   setup_.aggregation.deterministic = setup_.plan.deterministic;
+  setup_.aggregation.spill_folder = setup_.folder.path();
+  setup_.aggregation.on_no_room = [this](const Error& error) { Abort(error.message); };
   global_.values = std::move(setup_.initial_model);
   if (const auto& checkpoint = setup_.checkpoint) {
     const Manifest& manifest = checkpoint->manifest;
@@ -72,7 +76,7 @@ Status Runtime::Run() {
     for (Effect& effect : Step(envelope.event)) {
       std::visit([this](auto& what) { Do(std::move(what)); }, effect);
     }
-    upload_.reset();
+    upload_ = {};
     busy_since_ = TimePoint::max();
   }
   evaluation_.request_stop();
@@ -88,7 +92,11 @@ std::vector<Effect> Runtime::Step(const Event& event) {
 }
 
 RunSummary Runtime::Summary(RunState state) const {
-  return {state, {}, setup_.plan.rounds, setup_.plan.rule, global_.version.round};
+  return {state,
+          {},
+          setup_.plan.rounds,
+          setup_.aggregation.method.DescribeWithOptimizer(),
+          global_.version.round};
 }
 
 Status Runtime::End() {
@@ -133,31 +141,38 @@ Pulse Runtime::TakePulse() const {
 
 Outlook Runtime::Observe() const {
   const std::lock_guard lock(mutex_);
-  return {coordinator_.Describe(Clock::now()), facts_, setup_.plan.rule};
+  return {coordinator_.Describe(Clock::now()), facts_,
+          setup_.aggregation.method.DescribeWithOptimizer()};
 }
 
 std::string Runtime::ExposeMetrics() {
   Gauges gauges{.pulse = TakePulse(),
                 .rounds = setup_.plan.rounds,
                 .device_bytes = device_bytes_ != nullptr ? device_bytes_() : 0};
-  if (const std::lock_guard lock(mutex_); store_ != nullptr) {
-    gauges.update_bytes_in_memory = store_->uploads_held() * store_->schema().byte_size();
-    gauges.update_bytes_spilled = store_->uploads_spilled() * store_->schema().byte_size();
+  if (const std::lock_guard lock(mutex_); target_.store != nullptr) {
+    const UpdateStore& store = *target_.store;
+    gauges.update_bytes_in_memory = store.uploads_held() * store.schema().byte_size();
+    gauges.update_bytes_spilled = store.uploads_spilled() * store.schema().byte_size();
   }
   return metrics_.Expose(gauges);
 }
 
 ConnectionId Runtime::OnJoined(std::shared_ptr<Link> link, std::string peer) {
   const ConnectionId connection{++connections_};
-  inbox_.Post({event::Joined{connection, std::move(peer)}, nullptr, std::move(link)});
+  inbox_.Post({event::Joined{connection, std::move(peer)}, {}, std::move(link)});
   return connection;
 }
 
 void Runtime::OnReply(ConnectionId connection, Reply reply) {
-  // A credential goes no further than this, so that nothing can store or show it.
-  if (auto* report = std::get_if<Report>(&reply.answer)) report->values.erase(kTokenProperty);
+  if (auto* report = std::get_if<Report>(&reply.answer)) {
+    // A credential goes no further than this, so that nothing can store or show it.
+    report->values.erase(kTokenProperty);
+    report->conversion = reply.update.conversion;
+    report->summary = reply.update.summary;
+    report->misfit = reply.update.misfit;
+  }
   inbox_.Post({event::Replied{connection, reply.task, std::move(reply.answer), reply.fetch},
-               std::move(reply.model)});
+               std::move(reply.update)});
 }
 
 void Runtime::OnStillFetching() { inbox_.Post({event::StillFetching{}}); }
@@ -178,8 +193,13 @@ void Runtime::Unpack(Envelope& envelope) {
     peers_.erase(left->connection);
     someone_left_ = true;
   } else if (std::holds_alternative<event::ModelCommitted>(envelope.event)) {
+    const bool has_new_layout =
+        global_.values->shared_schema() != envelope.committed.values->shared_schema();
     global_ = std::move(envelope.committed);
     encodings_.clear();
+    if (has_new_layout) TurnAwayThoseThatCannotCarryModel();
+    const std::lock_guard lock(mutex_);
+    target_ = std::move(envelope.target);
   } else if (std::holds_alternative<event::Aborted>(envelope.event)) {
     suspended_ = true;
     evaluation_.request_stop();
@@ -217,13 +237,25 @@ bool Runtime::CanCarryModel(Link& link, std::string_view peer) const {
   return false;
 }
 
+void Runtime::TurnAwayThoseThatCannotCarryModel() const {
+  for (const auto& [id, peer] : peers_) CanCarryModel(*peer.link, peer.address);
+}
+
 void Runtime::Do(effect::Assign assign) {
   Instruction instruction{assign.task, assign.kind, std::move(assign.config)};
   Peer& peer = peers_.at(assign.connection);
   if (CarriesModel(assign.kind)) {
+    if (!global_.values->schema().ordered() && !peer.link->takes_names()) {
+      return inbox_.Post({event::Replied{assign.connection, assign.task, NeedsNames()}});
+    }
     instruction.model = global_;
-    instruction.store = store_;
     instruction.encoding = EncodingFor(*peer.link, assign.kind);
+  }
+  if (assign.kind == TaskKind::kFit) instruction.target = target_;
+  // A robust rule compares the parameters of several clients, which a budget has no memory for.
+  if (assign.kind == TaskKind::kParameters && setup_.aggregation.budget &&
+      setup_.plan.tolerated > 0) {
+    instruction.target.spill_folder = setup_.folder.path();
   }
   peer.task = {assign.task, assign.kind, Clock::now()};
   peer.link->Offer(std::move(instruction));
@@ -243,41 +275,37 @@ void Runtime::Do(const effect::Disconnect& disconnect) {
   peers_.at(disconnect.connection).link->Close(disconnect.reason);
 }
 
+void Runtime::Do(effect::HoldParameters hold) {
+  offered_[std::move(hold.client)] = std::move(upload_.model);
+}
+
 void Runtime::Do(effect::AdoptInitialModel adopt) {
   if (global_.values == nullptr) {
-    global_.values = std::move(upload_);
-    for (const auto& [id, peer] : peers_) CanCarryModel(*peer.link, peer.address);
-  }
-  LogModel(global_.values->schema(), setup_.aggregation.method);
-  StoreLimits limits = LimitsFor(setup_.aggregation, global_.values->schema());
-  limits.spill_folder = setup_.folder.path();
-  limits.on_no_room = [this](const Error& error) { Abort(error.message); };
-  {
-    const std::lock_guard lock(mutex_);
-    store_ = UpdateStore::Make(global_.values->shared_schema(), std::move(limits));
+    const auto& client = adopt.progress.fleet.initial_parameters_from;
+    global_.values = client ? offered_.at(*client) : *Seal(*Model::Allocate(*Schema::Make({})));
+    offered_.clear();
+    TurnAwayThoseThatCannotCarryModel();
   }
   const RunPlan& plan = setup_.plan;
   const size_t cohort = plan.clients_per_round.value_or(
       std::max({peers_.size(), plan.min_clients, plan.rule_minimum}));
-  worker_->Post([this, adopt = std::move(adopt), cohort, model = global_.values, store = store_] {
-    auto made = Committer::Make(setup_.aggregation, store, cohort, setup_.folder);
-    if (!made.ok()) return Conclude(adopt.task, {made.error()});
-    committer_ = *std::move(made);
+  worker_->Post([this, adopt = std::move(adopt), cohort, model = global_.values] {
+    setup_.aggregation.expected_updates = cohort;
     const auto checkpoint = std::exchange(setup_.checkpoint, std::nullopt);
-    Conclude(adopt.task, checkpoint ? committer_->Resume(*checkpoint)
-                                    : committer_->Begin(model, adopt.progress));
+    Conclude(adopt.task,
+             checkpoint ? committer_.Resume(*checkpoint) : committer_.Begin(model, adopt.progress));
   });
 }
 
 void Runtime::Do(effect::AcceptUpdate accept) {
   worker_->Post([this, accept = std::move(accept), update = std::move(upload_)] {
-    committer_->Add(accept.client, accept.weight, update);
+    committer_.Add(accept.client, accept.weight, update);
   });
 }
 
 void Runtime::Do(effect::Aggregate aggregate) {
   worker_->Post([this, aggregate = std::move(aggregate), global = global_.values] {
-    Conclude(aggregate.task, committer_->Finish(*global, aggregate.progress));
+    Conclude(aggregate.task, committer_.Finish(*global, aggregate.progress));
   });
 }
 
@@ -297,7 +325,7 @@ void Runtime::Do(effect::EvaluateModel evaluate) {
 }
 
 void Runtime::Do(effect::DiscardUpdates) {
-  worker_->Post([this] { committer_->Discard(); });
+  worker_->Post([this] { committer_.Discard(); });
 }
 
 void Runtime::Do(const effect::ShowFleet& show) {
@@ -310,6 +338,7 @@ void Runtime::Do(effect::SaveFleet save) {
 }
 
 void Runtime::Do(effect::SaveRound save) {
+  if (!save.record.failure) evaluation_failure_ = WhyNoEvaluation(save.record);
   // A steady fleet reuses the same freed memory each round. A changing one would scatter ever more.
   if (std::exchange(someone_left_, false)) worker_->Post(ReturnFreedMemory);
   worker_->Post([this, save = std::move(save)] {
@@ -341,10 +370,10 @@ void Runtime::Do(const effect::Say& say) { Log(say.level, say.text); }
 void Runtime::Do(effect::Finish finish) { finish_ = std::move(finish); }
 
 void Runtime::Conclude(TaskId task, Commitment commitment) {
-  if (committer_ != nullptr) {
+  if (!committer_.backend().empty()) {
     const std::lock_guard lock(mutex_);
-    facts_.backend = committer_->backend();
-    facts_.backend_reason = committer_->backend_reason();
+    facts_.backend = committer_.backend();
+    facts_.backend_reason = committer_.backend_reason();
   }
   if (const auto seconds = commitment.aggregate_seconds) {
     metrics_.OnAggregated(facts_.rule, facts_.backend, *seconds);
@@ -353,7 +382,8 @@ void Runtime::Conclude(TaskId task, Commitment commitment) {
   if (commitment.model.ok()) {
     return inbox_.Post({.event = event::ModelCommitted{task, std::move(commitment.rule),
                                                        commitment.save_seconds.value_or(0)},
-                        .committed = *std::move(commitment.model)});
+                        .committed = *std::move(commitment.model),
+                        .target = std::move(commitment.target)});
   }
   const Error& error = commitment.model.error();
   if (commitment.recourse == Recourse::kStop) Survives(error);

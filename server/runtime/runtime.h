@@ -54,6 +54,9 @@ class Runtime final : public TransportSink {
   // Once Run has returned.
   bool has_model() const { return setup_.folder.has_checkpoint(); }
 
+  // Likewise: why every evaluation of the last round's model failed, if they did.
+  const std::optional<std::string>& evaluation_failure() const { return evaluation_failure_; }
+
   // Likewise: what clients were told at the end. Nothing if they were left to wait for a restart.
   std::optional<Result<GlobalModel>> Ending() const;
 
@@ -89,9 +92,10 @@ class Runtime final : public TransportSink {
   // An event, and what came with it that the coordinator does not see.
   struct Envelope {
     Event event = event::TimePassed{};
-    SealedModel upload;
+    Update upload;
     std::shared_ptr<Link> link;
     GlobalModel committed;
+    UploadTarget target;
   };
 
   // On the thread in Run.
@@ -103,9 +107,11 @@ class Runtime final : public TransportSink {
   Status End();
   // Closes a link that cannot carry the model, if that is known yet.
   bool CanCarryModel(Link& link, std::string_view peer) const;
+  void TurnAwayThoseThatCannotCarryModel() const;
   void Do(effect::Assign assign);
   void Do(const effect::Dismiss& dismiss);
   void Do(const effect::Disconnect& disconnect);
+  void Do(effect::HoldParameters hold);
   void Do(effect::AdoptInitialModel adopt);
   void Do(effect::AcceptUpdate accept);
   void Do(effect::Aggregate aggregate);
@@ -135,8 +141,8 @@ class Runtime final : public TransportSink {
   // Guards these against other threads. The one thread that changes each may read it without.
   mutable std::mutex mutex_;
   Coordinator coordinator_;
-  std::shared_ptr<UpdateStore> store_;
-  RunFacts facts_;  // The worker's.
+  UploadTarget target_;  // For updates of the global model.
+  RunFacts facts_;       // The worker's.
 
   // Used by the thread in Run.
   struct Peer {
@@ -145,7 +151,9 @@ class Runtime final : public TransportSink {
     std::optional<OpenTask> task;
   };
   std::map<ConnectionId, Peer> peers_;
-  SealedModel upload_;  // The tensors of the event being handled.
+  Update upload_;                               // The tensors of the event being handled.
+  std::map<std::string, SealedModel> offered_;  // Initial parameters, by client.
+  std::optional<std::string> evaluation_failure_;
   GlobalModel global_;
   std::map<Encoder, Encoding> encodings_;  // Of that.
   bool someone_left_ = false;              // Since the last round ended.
@@ -154,7 +162,7 @@ class Runtime final : public TransportSink {
   std::optional<effect::Finish> finish_;
 
   // Used by the worker.
-  std::unique_ptr<Committer> committer_;
+  Committer committer_{setup_.aggregation, setup_.folder};
   Status health_;
 
   // Last, so that they stop first.

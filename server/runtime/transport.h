@@ -3,9 +3,9 @@
 #include <memory>
 #include <string>
 
-#include "core/aggregate/update_store.h"
 #include "core/tensor/digest.h"
 #include "core/tensor/model.h"
+#include "core/update/upload_sink.h"
 #include "server/coordinator/messages.h"
 
 // The seam between the runtime and a protocol. A transport moves and decodes bytes, on threads of
@@ -25,16 +25,16 @@ struct Instruction {
   TaskId task;
   TaskKind kind;
   ScalarMap config;
-  GlobalModel model;                   // If the kind carries one.
-  std::shared_ptr<UpdateStore> store;  // For fit: where the update goes.
-  Encoding encoding;                   // Of that model, by the link's encoder.
+  GlobalModel model;    // If the kind carries one.
+  UploadTarget target;  // For the tensors of the answer.
+  Encoding encoding;    // Of that model, by the link's encoder.
 };
 
 struct Reply {
   TaskId task;
   Answer answer;
-  SealedModel model;  // With a Report for a parameters or fit task.
-  Duration fetch{};   // Since the answer began to come.
+  Update update;     // With a Report for a parameters or fit task.
+  Duration fetch{};  // Since the answer began to come.
 };
 
 // One client's connection. No call blocks, and any may come after the client has gone.
@@ -44,6 +44,9 @@ class Link {
 
   // Fails, with the way out, if the protocol cannot carry such a model.
   virtual Status CheckFits(const SealedModel& /*model*/) const { return {}; }
+
+  // Whether the client finds a model's tensors by name. If not, it needs a model with an order.
+  virtual bool takes_names() const { return false; }
 
   // Null if the protocol needs none.
   virtual Encoder encoder() const { return nullptr; }

@@ -1,9 +1,12 @@
 #include "server/selection/profile.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
 #include "core/base/text.h"
+#include "core/base/units.h"
 
 namespace fedagg {
 namespace {
@@ -59,6 +62,22 @@ Profile Profile::Of(const ScalarMap& properties, const SelectionPlan& plan) {
     return FindNumber(properties, key).value_or(kUnknown);
   });
   return profile;
+}
+
+std::string RequiredValues(const ScalarMap& properties, const SelectionPlan& plan) {
+  std::set<std::string> values;
+  for (const Condition& condition : plan.require->conditions()) {
+    const auto entry = properties.find(condition.key);
+    if (entry == properties.end()) continue;
+    std::string text =
+        fmt::format("{} is {}", condition.key, Shortened(ToString(entry->second), 100));
+    const double number = AsNumber(entry->second).value_or(0);
+    if (condition.key.ends_with("_bytes") && number >= 1024 && number < 0x1p63) {
+      text += " or " + FormatSize(static_cast<uint64_t>(number));
+    }
+    values.insert(std::move(text));
+  }
+  return values.empty() ? "" : fmt::format(" ({})", fmt::join(values, ", "));
 }
 
 ScalarMap FitConfigFor(const Profile& profile, const SelectionPlan& plan, ScalarMap common) {

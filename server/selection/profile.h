@@ -25,6 +25,9 @@ struct Profile {
   std::optional<double> pace;  // A guess at its speed, in no unit.
 };
 
+// What the client has for the keys that --require asks about: " (cpu_cores is 1)", or nothing.
+std::string RequiredValues(const ScalarMap& properties, const SelectionPlan& plan);
+
 // `common`, under the settings of the client's class.
 ScalarMap FitConfigFor(const Profile& profile, const SelectionPlan& plan, ScalarMap common);
 

@@ -36,6 +36,9 @@ void AddConduct(const Conduct& conduct, Json& client) {
   client["excluded"] = conduct.excluded;
   client["outlying"] = conduct.outlying;
   client["relative_score"] = EncodeOrNull(conduct.relative_score);
+  client["share"] = OrNull(conduct.share);
+  Json left_out = client.at("unmet").is_null() ? OrNull(conduct.passed_over) : client.at("unmet");
+  client["left_out"] = std::move(left_out);
   Json& incident = client["incident"];
   if (!conduct.last) return;
   const auto& [index, round, kind, reason, score] = *conduct.last;
@@ -51,7 +54,6 @@ void AddAttendance(const Attendance& attendance, Json& client) {
   client["state"] = NameOf(attendance.state);
   client["task"] = task ? Json(NameOf(*task)) : Json();
   client["task_seconds"] = task ? Json(json::ToMicroseconds(attendance.task_seconds)) : Json();
-  client["unmet"] = OrNull(attendance.unmet);
 }
 
 template <typename Map>
@@ -72,6 +74,7 @@ Json Outline(const Situation& situation, const RunFacts& facts, const History& h
                  {"live", false},
                  {"state", NameOf(situation.state)},
                  {"reason", OrNull(situation.reason)},
+                 {"warnings", history.warnings()},
                  {"round", situation.pulse.round},
                  {"rounds", facts.rounds != 0 ? Json(facts.rounds) : Json()},
                  {"ending", situation.pulse.ending},

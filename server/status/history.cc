@@ -38,9 +38,21 @@ double MedianScore(const std::map<std::string, double>& scores) {
   return scores.empty() ? 0 : NthLeast(std::move(values), (scores.size() - 1) / 2);
 }
 
-bool IsItsDoing(TaskKind kind, TaskEnd end) {
-  if (end == TaskEnd::kUnimplemented) return kind == TaskKind::kFit;
-  return end != TaskEnd::kOutrun && end != TaskEnd::kStopped;
+bool IsItsDoing(TaskEnd end) {
+  return end != TaskEnd::kUnimplemented && end != TaskEnd::kOutrun && end != TaskEnd::kStopped;
+}
+
+std::vector<std::string> WarningsOf(const RoundRecord& record) {
+  std::vector<std::string> warnings;
+  if (const auto why = WhyNoEvaluation(record)) {
+    warnings.push_back(
+        fmt::format("every evaluation of the model of round {} failed ({})", record.round, *why));
+  }
+  if (const auto dominant = DominantClient(record)) {
+    warnings.push_back(fmt::format("{} had {:.4g}% of the weight in round {}", dominant->first,
+                                   100 * dominant->second, record.round));
+  }
+  return warnings;
 }
 
 }  // namespace
@@ -71,7 +83,10 @@ void History::Add(StoredRound stored, uint64_t offset, size_t size) {
                        record.selected.size(), record.fit.accepted.size(), record.seconds,
                        FiguresIn(record), offset, size});
   if (attempts_.size() > kMostAttempts) attempts_.pop_front();
-  if (!record.failure) round_ = record.round;
+  if (!record.failure) {
+    round_ = record.round;
+    warnings_ = WarningsOf(record);
+  }
   best_ = record.best;
   facts_ = std::move(stored.facts);
 }
@@ -89,10 +104,16 @@ void History::Judge(const RoundRecord& record) {
     const bool fit = kind == TaskKind::kFit;
     const auto ends = EndsOf(record, kind);
     for (const auto& [name, reason] : (fit ? record.fit : record.evaluation).rejected) {
-      if (const auto end = ends.find(name); end != ends.end() && !IsItsDoing(kind, end->second))
-        continue;
+      if (const auto end = ends.find(name); end != ends.end() && !IsItsDoing(end->second)) continue;
       ++note(name, "refused", fit ? reason : "evaluation: " + reason).refused;
     }
+  }
+  for (const auto& [name, contribution] : record.fit.accepted) {
+    if (contribution.share) conduct_[name].share = contribution.share;
+  }
+  for (const std::string& name : record.selected) conduct_[name].passed_over.reset();
+  for (const auto& [reason, names] : record.selection.passed_over) {
+    for (const std::string& name : names) conduct_[name].passed_over = reason;
   }
   const std::vector<std::string_view> excluded = Excluded(record);
   for (const std::string_view name : excluded) {

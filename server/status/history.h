@@ -40,6 +40,8 @@ struct Conduct {
   size_t outlying = 0;  // Not excluded, but scored far above the rest.
   std::optional<double> relative_score;  // The latest, over its round's median.
   std::optional<Incident> last;
+  std::optional<double> share;             // Of the weight, in the last round that took its update.
+  std::optional<std::string> passed_over;  // Why the last attempt did not choose it.
 };
 
 // Follows a rounds.jsonl, which a server may be adding to. So a live run and a finished one are
@@ -63,6 +65,8 @@ class History {
   // As of the last record.
   uint64_t round() const { return round_; }
   const std::optional<Best>& best() const { return best_; }
+  // What an operator must know of the last model: failed evaluations, or one client's weight.
+  const std::vector<std::string>& warnings() const { return warnings_; }
   const RunFacts& facts() const { return facts_; }
 
   // The line of one of those attempts.
@@ -79,6 +83,7 @@ class History {
   std::map<std::string, Conduct, std::less<>> conduct_;
   uint64_t round_ = 0;
   std::optional<Best> best_;
+  std::vector<std::string> warnings_;
   RunFacts facts_;
 };
 

@@ -19,7 +19,6 @@ using Row = std::vector<std::string>;
 
 constexpr size_t kMostAttempts = 5;
 constexpr size_t kMostClients = 30;
-constexpr size_t kLongestReason = 100;
 
 std::string Text(const Parsed& json) { return Printable(json.get_ref<const std::string&>()); }
 
@@ -41,6 +40,7 @@ std::string Heading(const Parsed& status) {
                         Time(status.at("phase_seconds")),
                         left.is_null() ? "" : fmt::format(", {} left", Time(left)));
   }
+  for (const Parsed& warning : status.at("warnings")) text += "\nwarning: " + Text(warning);
   text += "\nrule " + Text(status.at("method"));
   if (const std::string backend = Text(status.at("backend")); !backend.empty())
     text += ", on " + backend;
@@ -89,11 +89,15 @@ Row ClientRow(const std::string& name, const Parsed& client, bool live) {
   const Parsed& score = client.at("relative_score");
   const Parsed& incident = client.at("incident");
   const auto count = [&](const char* key) { return fmt::to_string(CountOf(client.at(key))); };
+  const auto text_or_empty = [&](const char* key) {
+    return client.at(key).is_null() ? "" : Text(client.at(key));
+  };
   return {Cell(name),
           !live            ? "-"
           : task.is_null() ? Text(client.at("state"))
                            : fmt::format("{} {}", Text(task), Time(client.at("task_seconds"))),
           Hardware(client.at("properties")),
+          text_or_empty("class"),
           count("accepted"),
           count("refused"),
           count("excluded"),
@@ -103,7 +107,8 @@ Row ClientRow(const std::string& name, const Parsed& client, bool live) {
                               : Text(score),
           incident.is_null() ? ""
                              : fmt::format("round {}: {}", CountOf(incident.at("round")),
-                                           Shortened(Text(incident.at("reason")), kLongestReason))};
+                                           Text(incident.at("reason"))),
+          text_or_empty("left_out")};
 }
 
 // Under Krum nearly all are excluded, so the score must tell them apart.
@@ -113,8 +118,17 @@ auto Urgency(const Parsed& client) {
                              CountOf(client.at("outlying"));
   const double doubt = score.is_string() ? std::numeric_limits<double>::infinity()
                                          : json::Optional<double>(score).value_or(0);
-  return std::tuple(incidents, incidents > 0 ? doubt : 0,
+  return std::tuple(incidents, incidents > 0 ? doubt : 0, !client.at("unmet").is_null(),
                     json::Optional<double>(client.at("task_seconds")));
+}
+
+// The first row is the heading.
+void DropEmptyColumns(std::vector<Row>& rows) {
+  for (size_t column = rows.front().size(); column-- > 0;) {
+    const auto is_empty = [&](const Row& row) { return row[column].empty(); };
+    if (!std::ranges::all_of(std::span(rows).subspan(1), is_empty)) continue;
+    for (Row& row : rows) row.erase(row.begin() + static_cast<ptrdiff_t>(column));
+  }
 }
 
 std::string Clients(const Parsed::object_t& clients, bool live) {
@@ -125,9 +139,10 @@ std::string Clients(const Parsed::object_t& clients, bool live) {
   std::ranges::stable_sort(order, std::greater(),
                            [](const auto* entry) { return Urgency(entry->second); });
   order.resize(std::min(order.size(), kMostClients));
-  std::vector<Row> rows = {{"CLIENT", "STATE", "HARDWARE", "ACCEPTED", "REFUSED", "EXCLUDED",
-                            "OUTLYING", "SCORE", "LAST INCIDENT"}};
+  std::vector<Row> rows = {{"CLIENT", "STATE", "HARDWARE", "CLASS", "ACCEPTED", "REFUSED",
+                            "EXCLUDED", "OUTLYING", "SCORE", "LAST INCIDENT", "LEFT OUT"}};
   for (const auto* entry : order) rows.push_back(ClientRow(entry->first, entry->second, live));
+  DropEmptyColumns(rows);
   const size_t more = clients.size() - order.size();
   return '\n' + Tabulate(rows) +
          (more == 0 ? "" : fmt::format("... and {} more, in --json\n", more));

@@ -1,6 +1,5 @@
 // What carries over from round to round: the optimisers' moments, and centered clipping's step.
 
-#include <cfloat>
 #include <cmath>
 
 #include "core/aggregate/aggregator.h"
@@ -59,7 +58,7 @@ TEST_P(Conformance, OptimizersFollowThePapers) {
   constexpr size_t kColumns = 2500;
   for (const std::string name : {"fedavgm", "fedadam", "fedyogi", "fedadagrad"}) {
     for (const DType dtype : kFloatTypes) {
-      const char* rule = random.Below(2) == 0 ? "fedavg" : "median";  // The same, for one update.
+      const char* rule = random.Below(2) == 0 ? "fedavg" : "median";  // The same for equal updates.
       Federation federation(*backend, {.rule = rule, .optimizer = name},
                             Vector(dtype, Values(kColumns)));
       std::vector<NaiveOptimizer> naive(kColumns, {name});
@@ -67,7 +66,7 @@ TEST_P(Conformance, OptimizersFollowThePapers) {
         const Values update = RandomMatrix(dtype, 1, kColumns, random, 0, spread).front();
         Values expected = federation.global();
         for (size_t i = 0; i < kColumns; ++i) expected[i] += naive[i].Step(update[i] - expected[i]);
-        ASSERT_THAT(federation.Round({Vector(dtype, update)}), IsOk());
+        ASSERT_THAT(federation.Round(std::vector(3, Vector(dtype, update))), IsOk());
         EXPECT_TRUE(
             RoundedOnce(dtype, federation.global(), expected, dtype == DType::kF64 ? 1 : 2e7))
             << name << " on " << NameOf(dtype);
@@ -88,7 +87,7 @@ TEST_P(Conformance, BuffersAndCountersBypassTheOptimizer) {
          {std::pair<BufferList, size_t>(std::nullopt, 1), {{{"fc.*"}}, 2}, {{{"0"}}, 0}}) {
       Federation federation(*backend, {.rule = rule, .optimizer = "fedadam", .buffers = list},
                             model(0.01, 0));
-      ASSERT_THAT(federation.Round({model(0.005, 8), model(0.005, 10)}), IsOk());
+      ASSERT_THAT(federation.Round({model(0.005, 8), model(0.005, 9), model(0.005, 10)}), IsOk());
       for (size_t i = 0; i < 3; ++i) {
         EXPECT_EQ(federation.global(i).front() == 0.005, i == buffer) << i;
       }
@@ -107,11 +106,24 @@ TEST_P(Conformance, AFailedRoundLeavesTheMomentsAlone) {
   EXPECT_THAT(federation.global(), ElementsAre(3));
 }
 
-TEST_P(Conformance, AnEnormousUpdateDoesNotMakeAMomentInfinite) {
-  Federation federation(*backend, {.optimizer = "fedyogi"}, Vector(DType::kF32, {0}));
-  for (const double value : {double{FLT_MAX}, 1.0, 1.0}) {
-    EXPECT_THAT(federation.Round({Vector(DType::kF32, {value})}), IsOk());
+TEST_P(Conformance, AMomentThatWouldOverflowFailsTheRoundAndLeavesNoTrace) {
+  for (const std::string name : {"fedadam", "fedyogi", "fedadagrad"}) {
+    Federation federation(*backend, {.optimizer = name}, Vector(DType::kF32, {0}));
+    EXPECT_THAT(federation.Round({Vector(DType::kF32, {RoundTo(DType::kF32, 1e25)})}),
+                FailsWith("overflowed"));
+    ASSERT_THAT(federation.Round({Vector(DType::kF32, {1})}), IsOk());
+    EXPECT_THAT(federation.global(), ElementsAre(DoubleNear(NaiveOptimizer{name}.Step(1), 1e-7)));
   }
+}
+
+TEST_P(Conformance, MomentumThatWouldFailEveryRoundIsDroppedWhereItIsOversized) {
+  Federation federation(*backend, {.optimizer = "fedavgm"}, Vector(DType::kF16, {0, 0}));
+  ASSERT_THAT(federation.Round({Vector(DType::kF16, {65'504, 10})}), IsOk());
+  const Status failed = federation.Round({Vector(DType::kF16, {65'504, 10})});
+  ASSERT_THAT(failed, FailsWith("momentum from an earlier round is dropped"));
+  EXPECT_EQ(failed.error().code, ErrorCode::kTryAgain);
+  ASSERT_THAT(federation.Round({Vector(DType::kF16, {65'504, 10})}), IsOk());
+  EXPECT_THAT(federation.global(), ElementsAre(65'504, 19));
 }
 
 TEST_P(Conformance, CenteredClippingStartsFromItsLastStep) {

@@ -1,14 +1,14 @@
 # The parsers' own sources, without the kernels and gRPC services that their libraries would bring.
 set(parsers
   cli/config_file.cc cli/flags.cc cli/typed_scalar.cc cli/yaml.cc cli/yaml_parser.cc
-  client/sdk/conversation.cc
-  core/aggregate/update_store.cc server/access/roster.cc server/runtime/json.cc server/runtime/json_values.cc
-  server/runtime/manifest.cc server/transport/flower/translate.cc
+  client/sdk/conversation.cc server/access/roster.cc server/runtime/json.cc
+  server/runtime/json_values.cc server/runtime/manifest.cc server/transport/flower/translate.cc
   server/transport/native/exchange.cc)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 fedagg_library(parsers
   SOURCES ${parsers}
   PUBLIC fedagg::coordinator fedagg::flower_protocol fedagg::model_files fedagg::mqtt_protocol
+         fedagg::update
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::libyaml)
 
 # They link only with Clang, in the fuzz preset; other builds know them for the sake of lint.

@@ -17,7 +17,11 @@ Instruction InstructionOf(TaskKind kind) {
   Model model = *Model::Allocate(schema);
   for (const size_t i : {0, 1}) std::ranges::fill(model.tensor(i), std::byte());
   const GlobalModel global{*Seal(std::move(model))};
-  return {TaskId{1}, kind, {}, global, UpdateStore::Make(schema), native::Encode(global)};
+  UploadTarget target;
+  if (kind == TaskKind::kFit) {
+    target = {UpdateStore::Make(schema), std::make_shared<FixedValues>(), /*takes_proposals=*/true};
+  }
+  return {TaskId{1}, kind, {}, global, target, native::Encode(global)};
 }
 
 // A chunk without a checksum is given the right one, which no fuzzer would find.
@@ -35,7 +39,10 @@ std::optional<Message> TakeMessage(Bytes& input) {
 }
 
 void Inspect(const Reply& reply) {
-  if (reply.model != nullptr) FEDAGG_CHECK(reply.model->CheckValues().ok());
+  const Update& update = reply.update;
+  const Infinities infinities =
+      update.summary != nullptr ? Infinities::kAllowed : Infinities::kRefused;
+  if (update.model != nullptr) FEDAGG_CHECK(update.model->CheckValues(infinities).ok());
 }
 
 void ReadAsFlowerServer(Bytes input, TaskKind kind) {
@@ -54,7 +61,7 @@ void ReadAsNativeServer(Bytes input, TaskKind kind) {
       exchange.Restart();
     }
     if (exchange.stage() == Stage::kAwaitingRoom)
-      exchange.OnRoom(exchange.store()->ReserveUpload(), {});
+      exchange.OnRoom(exchange.sink()->Reserve(Clock::now()), {});
     if (exchange.stage() == Stage::kComplete) return Inspect(std::move(exchange).TakeReply());
     for (v1::ServerMessage sent; exchange.Next(native::kChunkBytes, sent);) sent.Clear();
   }

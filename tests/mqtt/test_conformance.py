@@ -44,6 +44,40 @@ def test_the_weighted_mean_of_every_kind_of_tensor(transport):
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
+class Masked(Constant):
+    def get_parameters(self, config):
+        return [np.zeros(700_001, np.float32), floats(0, -np.inf), np.array([1])]
+
+
+def test_floats_are_converted_masks_are_carried_and_placeholders_give_way(transport):
+    def answer(value):
+        return [
+            np.full(700_001, value, np.float64),
+            np.array([value, -np.inf], np.float16),
+            floats(value),
+        ]
+
+    server = transport.run([Masked("a", answer(1)), Masked("b", answer(2))], "--rounds=2")
+    expected = [np.full(700_001, 1.5, np.float32), floats(1.5, -np.inf), floats(1.5)]
+    for got, wanted in zip(server.model(), expected, strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+class Empty(Constant):
+    def get_parameters(self, config):
+        return []
+
+    def fit(self, parameters, config):
+        return [p + 1 for p in parameters] or self.tensors, 1, {}
+
+
+def test_a_run_starts_without_initial_parameters(transport):
+    server = transport.run(
+        [Empty("a", [np.array([1j])]), Empty("b", [np.array([3j])])], "--rounds=2"
+    )
+    assert server.model()[0].tolist() == [[1, 2]]
+
+
 class Proud(Constant):
     def get_parameters(self, config):
         return self.tensors

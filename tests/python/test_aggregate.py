@@ -290,3 +290,35 @@ def test_the_package_agrees_with_the_program():
     }
     assert ours["cpu_cores"] == probed["cpu_cores"]
     assert (Path(fedagg.__file__).parent / "py.typed").exists()
+
+
+def test_clipping_needs_a_reference_or_the_word_zero():
+    updates = [np.array([10.0]), np.array([11.0])]
+    with pytest.raises(ValueError, match="needs a reference"):
+        fedagg.aggregate(updates, pre="clip")
+    assert fedagg.aggregate(updates, pre="clip", reference=updates[0]) == 10.5
+    assert fedagg.aggregate(updates, pre="clip", reference="zero") == 2
+
+
+def test_floats_are_converted_to_the_references_or_else_the_first_updates():
+    updates = [torch.tensor([1.0]).double(), torch.tensor([2.0]).bfloat16(), torch.tensor([6.0])]
+    result = fedagg.aggregate(updates)
+    assert (result.dtype, result.item()) == (torch.float64, 3)
+    result = fedagg.aggregate(updates, reference=torch.zeros(1).half())
+    assert (result.dtype, result.item()) == (torch.float16, 3)
+
+
+@pytest.mark.parametrize("rule", ["fedavg", "median", "geometric-median"])
+def test_masks_complex_numbers_and_float8_are_taken(rule):
+    def model(value):
+        return {
+            "w": torch.tensor([value, -np.inf]),
+            "z": torch.tensor([value * 1j]),
+            "q": torch.tensor([0.5, 3]).to(torch.float8_e4m3fn),
+        }
+
+    result = fedagg.aggregate([model(1.0), model(2.0), model(3.0)], rule=rule)
+    assert [tensor.dtype for tensor in result.values()] == [t.dtype for t in model(1.0).values()]
+    assert result["w"].tolist() == pytest.approx([2, -np.inf])
+    assert result["z"].tolist() == pytest.approx([2j])
+    assert result["q"].float().tolist() == [0.5, 3]

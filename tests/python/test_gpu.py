@@ -71,6 +71,12 @@ def test_a_model_may_have_integers_and_updates_may_be_anywhere(simulator):
     assert [simcupy.asnumpy(part).tolist() for part in result.values()] == [[3, 3, 3], 3, []]
 
 
+def test_a_mask_and_floats_of_other_widths_may_be_on_the_gpu(simulator):
+    rows = [np.array([1, -np.inf], np.float16), np.array([2, -np.inf]), np.float32([6, -np.inf])]
+    result = simcupy.asnumpy(fedagg.aggregate([simcupy.asarray(row) for row in rows]))
+    np.testing.assert_array_equal(result, np.float16([3, -np.inf]), strict=True)
+
+
 def test_an_update_that_is_not_finite_is_found_on_the_gpu(simulator):
     updates = [simcupy.asarray([1.0, value]) for value in (1, np.nan, 3)]
     fetched = simcupy.Array.fetched

@@ -61,7 +61,10 @@ class Script : public testing::Test {
             },
             [&](const effect::Dismiss& e) { return on("dismiss", e.connection); },
             [&](const effect::Disconnect& e) { return on("disconnect", e.connection); },
-            [&](const effect::AdoptInitialModel& e) { return commit = e.task, "adopt"s; },
+            [&](const effect::HoldParameters&) { return ""s; },
+            [&](const effect::AdoptInitialModel& e) {
+              return commit = e.task, fleet = e.progress.fleet, "adopt"s;
+            },
             [&](const effect::AcceptUpdate& e) { return "accept " + e.client; },
             [&](const effect::Aggregate& e) {
               return commit = e.task, stored = e.progress, "aggregate"s;

@@ -160,9 +160,15 @@ class World {
     answered_.reset();
   }
 
+  void On(const effect::HoldParameters& hold) {
+    EXPECT_TRUE(answered_ && answered_->kind == TaskKind::kParameters);
+    offered_.insert(hold.client);
+  }
+
   void On(const effect::AdoptInitialModel& adopt) {
     EXPECT_FALSE(on_disk_ || commit_);
-    EXPECT_TRUE(plan_.has_initial_model || (answered_ && answered_->kind == TaskKind::kParameters));
+    const auto& source = adopt.progress.fleet.initial_parameters_from;
+    EXPECT_TRUE(source ? offered_.contains(*source) : plan_.has_initial_model || offered_.empty());
     commit_ = adopt.task;
     After(1s, event::ModelCommitted{adopt.task});
   }
@@ -238,6 +244,7 @@ class World {
 
   std::map<ConnectionId, Peer> peers_;
   std::optional<Task> answered_;  // By the current event, for the first time.
+  std::set<std::string> offered_;
   std::set<std::string> held_;
   std::set<std::string> aggregated_;
   std::optional<TaskId> commit_;

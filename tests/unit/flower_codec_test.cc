@@ -40,12 +40,15 @@ class FlowerCodec : public testing::Test {
     for (size_t at = 0; at < bytes.size(); at += piece) {
       pieces.push_back(AsBytes(std::string_view(bytes).substr(at, piece)));
     }
-    return ToReply(Rope(pieces), {TaskId{1}, kind, {}, {model}, store}, kMaxMessageBytes);
+    UploadTarget target;
+    if (kind == TaskKind::kFit)
+      target = {store, std::make_shared<FixedValues>(FixedValues::Of(*model))};
+    return ToReply(Rope(pieces), {TaskId{1}, kind, {}, {model}, target}, kMaxMessageBytes);
   }
 
   std::string Refusal(const ClientMessage& message) {
     const Reply reply = Receive(message.SerializeAsString());
-    EXPECT_EQ(reply.model, nullptr);
+    EXPECT_EQ(reply.update.model, nullptr);
     EXPECT_EQ(store->uploads_held(), 0);
     const auto* error = std::get_if<Error>(&reply.answer);
     return error == nullptr ? "accepted" : error->message;
@@ -61,8 +64,8 @@ TEST_F(FlowerCodec, DecodesAnUpdateWhereverTheSlicesEnd) {
     const Reply reply = Receive(bytes, piece);
     EXPECT_EQ(std::get<Report>(reply.answer).examples, 30);
     EXPECT_EQ(std::get<Report>(reply.answer).values, kEveryKind);
-    EXPECT_EQ(ValuesOf(*reply.model, 0), kMatrix.values);
-    EXPECT_EQ(ValuesOf(*reply.model, 1), kCounter.values);
+    EXPECT_EQ(ValuesOf(*reply.update.model, 0), kMatrix.values);
+    EXPECT_EQ(ValuesOf(*reply.update.model, 1), kCounter.values);
   }
 }
 
@@ -128,11 +131,12 @@ TEST_F(FlowerCodec, DamagedMessagesAreRefusedOrReadAsProtobufReadsThem) {
     }
     if (*rc::gen::arbitrary<bool>()) bytes.resize(*anywhere);
     const Reply reply = Receive(bytes);
-    if (reply.model == nullptr) return;
+    if (reply.update.model == nullptr) return;
     ClientMessage message;
     RC_ASSERT(message.ParseFromString(bytes));
     RC_ASSERT(message.fit_res().num_examples() == std::get<Report>(reply.answer).examples);
-    RC_ASSERT(message.fit_res().parameters().tensors(0).ends_with(AsText(reply.model->tensor(0))));
+    RC_ASSERT(
+        message.fit_res().parameters().tensors(0).ends_with(AsText(reply.update.model->tensor(0))));
   }));
 }
 

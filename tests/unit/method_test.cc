@@ -124,7 +124,10 @@ TEST(Buffers, AreFoundByNamePatternOrPosition) {
   EXPECT_THAT(*find({"*n*n*n*"}), ElementsAre(false, true, false, true));
   EXPECT_THAT(find({"running_var"}), FailsWith("'running_var' matches none"));
   EXPECT_THAT(find({"4"}), FailsWith("'4' matches none"));
-  EXPECT_THAT(FindBuffers({{"0"}}, *schema, false), FailsWith("keeps no order"));
+  EXPECT_THAT(
+      FindBuffers({{"0"}}, **Schema::Make({schema->tensors().begin(), schema->tensors().end()},
+                                          TensorOrder::kUnknown)),
+      FailsWith("keeps no order"));
 }
 
 // Small whole numbers tie often, and their distances are exact.

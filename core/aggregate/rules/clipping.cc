@@ -36,7 +36,8 @@ PreAggregator StepClipper(const std::string& description, size_t least_updates,
             const std::vector lengths = FEDAGG_TRY(DistancesTo(updates, updates.reference()));
             updates.Replace(Clipped(updates, updates.reference(), lengths, choose(lengths)));
             return {};
-          }};
+          },
+          .uses_reference = true};
 }
 
 Result<Verdict> CenteredClipping(const Updates& updates, double radius, size_t iterations) {
@@ -63,7 +64,9 @@ Result<Rule> MakeCenteredClipping(RuleContext& context) {
                                  context.byzantine ? "," : " with", *radius),
       .least_updates = context.HonestMajority(),
       .apply = [=](const Updates& all) { return CenteredClipping(all, *radius, iterations); },
-      .uses_last_step = true};
+      .uses_last_step = true,
+      .uses_reference = true,
+      .needs_majority = false};
 }
 
 Result<PreAggregator> MakeClip(RuleContext& context) {

@@ -16,7 +16,8 @@ Rule WindowRule(const std::string& description, size_t least_updates, WindowFor 
             const size_t n = updates.count();
             FEDAGG_TRY(updates.WriteOrderedMean(Indices(n), window_for(n)));
             return Verdict{};
-          }};
+          },
+          .is_coordinate_wise = true};
 }
 
 // Needs enough updates to trim one, or it would quietly be a plain mean.

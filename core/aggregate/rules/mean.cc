@@ -10,7 +10,8 @@ Result<Rule> MakeFedAvg(RuleContext& context) {
                 FEDAGG_TRY(updates.WriteWeightedMean(updates.weights()));
                 return Verdict{};
               },
-              .linear_weight_cap = cap};
+              .linear_weight_cap = cap,
+              .is_coordinate_wise = true};
 }
 
 }  // namespace fedagg

@@ -146,9 +146,13 @@ class Rounds:
         return outcome.model
 
     def _reference(self, models: list[Arrays]) -> Arrays:
-        """What was sent, in the dtypes that most replies have: Flower lets those differ."""
-        usual = _commonest([*models, {}])
+        """What was sent. Its integers were placeholders where most replies have floats."""
+        floats = {
+            key: array.dtype
+            for key, array in _commonest([*models, {}]).items()
+            if array.dtype.kind == "f"
+        }
         return {
-            key: array.astype(usual[key].dtype, copy=False) if key in usual else array
+            key: array.astype(floats[key]) if key in floats and array.dtype.kind in "iub" else array
             for key, array in _decode_all(self.sent).items()
         }

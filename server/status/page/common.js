@@ -16,6 +16,9 @@ function foreign(value) {
   return Object.assign(make('bdi', '', text.slice(0, 300)), {title: text.slice(0, 1000)});
 }
 
+// For a reason that the server wrote, of which no part may be missing.
+const foreignInFull = text => make('bdi', '', text);
+
 // Redraws only on a change, which leaves a selection of text or a tooltip alone.
 const drawn = new WeakMap();
 function drawIfChanged(element, key, children) {

@@ -15,7 +15,7 @@ function fact(name, value, detail) {
 function describeWait(status) {
   if (status.waiting_for === null || status.reason !== null) {
     const reason = status.reason ?? (status.state === 'stopped' ? 'stopped by a command' : '');
-    return [foreign(reason.replace(/^./, letter => letter.toUpperCase()))];
+    return [foreignInFull(reason.replace(/^./, letter => letter.toUpperCase()))];
   }
   const left = status.seconds_left === null ? '' : `, ${formatTime(status.seconds_left)} left`;
   return [
@@ -28,14 +28,16 @@ function listFacts(status, attempts) {
   const clients = Object.values(status.clients);
   const busy = clients.filter(client => client.state === 'busy').length;
   const {best} = status;
-  const [, rule, qualifier] = status.method.match(/^(.*?)( with [^,]*|)$/s);
+  const steps = status.method.split(', then ').map(step => step.match(/^(.*?)(?: with (.*))?$/s));
+  const method = steps.map(([, name]) => name).join(', then ');
+  const settings = steps.flatMap(([, , text]) => text ?? []).join('; ');
   const failed = attempts.filter(attempt => attempt.status !== 'ok').length;
   const seconds = attempts.reduce((sum, attempt) => sum + attempt.seconds.total, 0);
   const away = clients.length - status.connected;
   return [
     status.live ? ['Clients', `${status.connected} connected`, `${busy} busy, ${away} away`]
                 : ['Clients', clients.length, ''],
-    ['Rule', rule, qualifier],
+    ['Method', method, settings],
     best ? [`Best ${best.figure}`, formatNumber(best.value), `in round ${best.round}`]
          : ['Best', '–', ''],
     ['Time in rounds', formatTime(seconds), failed > 0 ? counted(failed, 'failed attempt') : ''],
@@ -48,7 +50,11 @@ function drawSummary(status, attempts) {
   if (state === 'running' && status.ending) state = 'stopping';
   if (status.phase === 'idle') state = 'idle';
   find('#state').textContent = state;
-  find('#state').className = `pill ${STATE_TONES[state] ?? 'warn'}`;
+  const tone = state === 'complete' && status.warnings.length > 0 ? 'warn' : STATE_TONES[state];
+  find('#state').className = `pill ${tone ?? 'warn'}`;
+  drawIfChanged(
+      find('#warnings'), status.warnings,
+      () => status.warnings.map(text => make('p', 'warn', 'Warning: ', foreignInFull(text))));
   const progress = status.rounds === null
                        ? `${counted(status.round, 'round')} done`
                        : `${status.round} of ${counted(status.rounds, 'round')} done`;

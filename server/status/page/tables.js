@@ -96,6 +96,7 @@ function makeFleetTable(isLive) {
         textColumn(
             'State', client => isLive ? client.task ?? client.state : null, {show: showState}),
         numberColumn('For', client => client.task_seconds, formatTime),
+        textColumn('Class', client => client.class),
         textColumn('Board', client => client.properties.board),
         textColumn('GPU', client => client.properties.gpu_name),
         numberColumn('Free VRAM', told('vram_free_bytes'), formatSize),
@@ -106,9 +107,11 @@ function makeFleetTable(isLive) {
         numberColumn('Fit time', client => client.fit_seconds, formatTime),
         numberColumn('Chosen', client => client.selected),
         numberColumn('Accepted', client => client.accepted),
+        numberColumn('Weight', client => client.share, share => `${formatNumber(100 * share, 3)}%`),
         numberColumn(
             'Score / median', client => asNumber(client.relative_score), showRelativeScore),
-        textColumn('Note', client => client.unmet ?? client.note),
+        textColumn('Left out', client => client.left_out, {isProse: true, show: foreignInFull}),
+        textColumn('Note', client => client.note),
       ],
       {sortedBy: 'Client', rows: 20});
 }
@@ -126,7 +129,8 @@ function makeTroubleTable(choose) {
       find('#trouble'),
       [
         NAME_COLUMN,
-        textColumn('Last reason', client => client.incident.reason, {isProse: true}),
+        textColumn(
+            'Last reason', client => client.incident.reason, {isProse: true, show: foreignInFull}),
         numberColumn('In', client => client.incident.round, showRound),
         numberColumn(
             'Score', client => asNumber(client.incident.score), score => formatNumber(score, 3)),

@@ -115,7 +115,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     }
     lock.unlock();
     // Decoding here holds back gRPC's reading, so that whole messages do not pile up.
-    if (asked->kind != TaskKind::kFit || asked->store->AwaitRoom(kBriefWait)) {
+    if (asked->target.store == nullptr || asked->target.store->AwaitRoom(kBriefWait)) {
       return Deliver(*asked, arrived);
     }
     shared_.usher.Post(
@@ -209,15 +209,15 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   }
 
   bool NeedsTurn() const {
-    return shared_.turnstile && asked_ && asked_->kind == TaskKind::kFit &&
-           asked_->store->schema().byte_size() > 2 * kArrivalBytes;
+    return shared_.turnstile && asked_ && asked_->target.store != nullptr &&
+           asked_->target.store->schema().byte_size() > 2 * kArrivalBytes;
   }
 
   void WaitForTurn() {
     const Door& door = shared_.reception.door;
     const uint64_t before = door.BytesFrom(caller_.peer);
     shared_.turnstile->Wait(
-        {.bytes = asked_->store->schema().byte_size(),
+        {.bytes = asked_->target.store->schema().byte_size(),
          .is_arriving = [&door, peer = caller_.peer,
                          before] { return door.BytesFrom(peer) >= before + kArrivalBytes; },
          .on_turn =

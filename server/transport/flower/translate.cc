@@ -26,6 +26,28 @@ const flwr::proto::Status* StatusOf(const ClientMessage& message, TaskKind kind)
   return nullptr;
 }
 
+Status Write(const NpyArray& array, size_t tensor, UploadSink& sink) {
+  if (array.big_endian || array.fortran_order) {
+    Buffer plain = FEDAGG_TRY(Buffer::Allocate(array.data.size()));
+    FEDAGG_TRY(array.CopyTo(plain.bytes()));
+    sink.Write(tensor, 0, plain.bytes());
+    return {};
+  }
+  for (Rope rest = array.data; !rest.empty();) {
+    const size_t offset = array.data.size() - rest.size();
+    sink.Write(tensor, offset, rest.TakePiece());
+  }
+  return {};
+}
+
+Result<Update> Receive(std::span<const Rope> tensors, const UploadTarget& target, TimePoint since) {
+  const auto [schema, arrays] = FEDAGG_TRY(ReceivedTensors::Parse(tensors));
+  UploadSink sink = FEDAGG_TRY(UploadSink::Open(target, schema));
+  sink.Begin(FEDAGG_TRY(sink.Reserve(since)));
+  for (size_t i = 0; i < arrays.size(); ++i) FEDAGG_TRY(Write(arrays[i], i, sink));
+  return std::move(sink).Seal();
+}
+
 Result<Reply> Decode(Rope bytes, const Instruction& asked, size_t max_message_bytes,
                      TimePoint since) {
   const ReceivedMessage message = FEDAGG_TRY(ParseClientMessage(bytes));
@@ -34,21 +56,21 @@ Result<Reply> Decode(Rope bytes, const Instruction& asked, size_t max_message_by
   if (status->code() != flwr::proto::OK) return Reply{asked.task, NotImplemented{}};
 
   Report report;
-  SealedModel model;
+  Update update;
   switch (asked.kind) {
     case TaskKind::kProperties:
       report.values = FEDAGG_TRY(
           FromProto(message.envelope.get_properties_res().properties()).In("properties"));
       break;
     case TaskKind::kParameters:
-      model = FEDAGG_TRY(DecodeModel(message.tensors));
-      FEDAGG_TRY(CheckModelFits(model, max_message_bytes));
+      if (message.tensors.empty()) return Reply{asked.task, NotImplemented{}};
+      update = FEDAGG_TRY(Receive(message.tensors, asked.target, since));
+      FEDAGG_TRY(CheckModelFits(update.model, max_message_bytes));
       break;
     case TaskKind::kFit:
       report.examples = message.envelope.fit_res().num_examples();
       report.values = FEDAGG_TRY(FromProto(message.envelope.fit_res().metrics()).In("metrics"));
-      model = FEDAGG_TRY(DecodeModel(message.tensors, asked.store->schema(),
-                                     [&] { return asked.store->ReserveUpload(since); }));
+      update = FEDAGG_TRY(Receive(message.tensors, asked.target, since));
       break;
     case TaskKind::kEvaluate:
     case TaskKind::kSync:
@@ -58,7 +80,7 @@ Result<Reply> Decode(Rope bytes, const Instruction& asked, size_t max_message_by
           FEDAGG_TRY(FromProto(message.envelope.evaluate_res().metrics()).In("metrics"));
       break;
   }
-  return Reply{asked.task, std::move(report), std::move(model)};
+  return Reply{asked.task, std::move(report), std::move(update)};
 }
 
 }  // namespace

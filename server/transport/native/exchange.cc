@@ -1,11 +1,11 @@
 #include "server/transport/native/exchange.h"
 
 #include <array>
+#include <functional>
 #include <utility>
 
 #include "core/base/text.h"
 #include "core/base/units.h"
-#include "core/tensor/safetensors.h"
 #include "proto/native/codec.h"
 
 namespace fedagg::native {
@@ -30,6 +30,7 @@ Encoding Encode(const GlobalModel& model) {
   auto encoded = std::make_shared<v1::GlobalModel>();
   encoded->set_round(model.version.round);
   encoded->set_digest(model.version.digest);
+  encoded->set_unordered(!model.values->schema().ordered());
   ToProto(model.values->schema(), *encoded->mutable_tensors());
   return encoded;
 }
@@ -132,11 +133,13 @@ void Exchange::OnAnswer(const v1::Answer& answer, TimePoint now) {
   EndDownload();
   answered_ = now;
   stage_ = Stage::kComplete;
-  if (const Status usable = Examine(answer, now); !usable.ok()) Refuse(usable.error());
+  if (const Status usable = Examine(answer); !usable.ok()) Refuse(usable.error());
 }
 
-Status Exchange::Examine(const v1::Answer& answer, TimePoint now) {
-  if (answer.outcome() == v1::Answer::NOT_IMPLEMENTED) {
+Status Exchange::Examine(const v1::Answer& answer) {
+  const bool has_no_parameters = kind_ == v1::Task::PARAMETERS &&
+                                 answer.outcome() == v1::Answer::DONE && answer.tensors().empty();
+  if (answer.outcome() == v1::Answer::NOT_IMPLEMENTED || has_no_parameters) {
     answer_ = NotImplemented{};
     return {};
   }
@@ -148,21 +151,21 @@ Status Exchange::Examine(const v1::Answer& answer, TimePoint now) {
   Report report{.examples = answer.examples(),
                 .values = FEDAGG_TRY(FromProto(answer.values()).In(values))};
   if (kind_ == v1::Task::EVALUATE) report.loss = answer.loss();
+  if (!answer.warning().empty()) report.warning = Shortened(answer.warning(), kMaxFailureBytes);
   answer_ = std::move(report);
   if (kind_ != v1::Task::FIT && kind_ != v1::Task::PARAMETERS) return {};
 
   auto sent = FEDAGG_TRY(FromProto(answer.tensors()));
+  sink_ = std::make_shared<UploadSink>(
+      FEDAGG_TRY(UploadSink::Open(instruction_.target, std::move(sent))));
   stage_ = Stage::kAwaitingRoom;
-  if (kind_ == v1::Task::FIT) return Match(*schema_, *sent);
-  FEDAGG_TRY(CheckSafetensorsNames(*sent));
-  // Only address space, until the bytes come.
-  OnRoom(std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(std::move(sent)))), now);
   return {};
 }
 
 void Exchange::OnRoom(Result<std::shared_ptr<Model>> room, TimePoint now) {
   if (!room.ok()) return Refuse(room.error());
-  upload_.emplace(*std::move(room));
+  sink_->Begin(*std::move(room));
+  upload_.emplace(sink_->sent(), std::bind_front(&UploadSink::Write, sink_));
   progressed_ = now;
   stage_ = upload_->done() ? Stage::kComplete : Stage::kUploading;
 }
@@ -180,6 +183,7 @@ Status Exchange::OnChunk(const v1::Chunk& chunk, TimePoint now) {
 void Exchange::Refuse(Error error) {
   EndDownload();
   upload_.reset();
+  sink_.reset();
   answer_ = std::move(error);
   stage_ = Stage::kComplete;
 }
@@ -187,9 +191,10 @@ void Exchange::Refuse(Error error) {
 Reply Exchange::TakeReply() && {
   FEDAGG_CHECK(stage_ == Stage::kComplete);
   if (!upload_) return {instruction_.task, std::move(answer_)};
-  Result<SealedModel> sealed = Seal(std::exchange(upload_, std::nullopt)->model());
-  if (!sealed.ok()) return {instruction_.task, sealed.error()};
-  return {instruction_.task, std::move(answer_), *std::move(sealed)};
+  upload_.reset();
+  Result<Update> update = std::move(*std::exchange(sink_, nullptr)).Seal();
+  if (!update.ok()) return {instruction_.task, update.error()};
+  return {instruction_.task, std::move(answer_), *std::move(update)};
 }
 
 }  // namespace fedagg::native

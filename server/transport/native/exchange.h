@@ -30,7 +30,8 @@ class Exchange {
   TimePoint answered() const { return answered_; }
   bool is_fetching_final_model() const { return kind_ == v1::Task::FINISH && downloaded_; }
   const GlobalModel& model() const { return instruction_.model; }
-  const std::shared_ptr<UpdateStore>& store() const { return instruction_.store; }
+  // In Stage::kAwaitingRoom, to reserve the room with.
+  std::shared_ptr<const UploadSink> sink() const { return sink_; }
 
   // For a new stream, on which each side says again what it has and needs.
   void Restart();
@@ -56,7 +57,7 @@ class Exchange {
 
  private:
   void Announce(v1::Task& task) const;
-  Status Examine(const v1::Answer& answer, TimePoint now);
+  Status Examine(const v1::Answer& answer);
   void Refuse(Error error);
   void EndDownload();
 
@@ -74,7 +75,8 @@ class Exchange {
   TimePoint answered_;
   bool answered_on_this_stream_ = false;
   Answer answer_;
-  std::optional<Receiver> upload_;
+  std::shared_ptr<UploadSink> sink_;
+  std::optional<Receiver> upload_;  // Writes to the sink.
   std::optional<uint64_t> credit_;  // Nothing until this stream has had the Fetch.
 };
 

@@ -82,9 +82,9 @@ void Session::AskForRoom(TimePoint now) {
     const auto wanted = [&] { return self->exchange_ && self->exchange_->id() == task; };
     Lock lock(self->mutex_);
     if (!wanted()) return;
-    const std::shared_ptr<UpdateStore> store = self->exchange_->store();
+    const std::shared_ptr<const UploadSink> sink = self->exchange_->sink();
     lock.unlock();
-    auto room = store->ReserveUpload(now);
+    auto room = sink->Reserve(now);
     lock.lock();
     if (!wanted()) return;
     self->exchange_->OnRoom(std::move(room), Clock::now());

@@ -28,7 +28,8 @@ struct Commons {
 class Session final : public Link, public std::enable_shared_from_this<Session> {
  public:
   // A `name` that is not empty overrides the one in the client's properties.
-  Session(Commons& commons, std::string name) : commons_(commons), name_(std::move(name)) {}
+  Session(Commons& commons, std::string name, bool takes_names)
+      : commons_(commons), name_(std::move(name)), takes_names_(takes_names) {}
 
   // Replaces the pipe, unless the session is over.
   bool Attach(std::shared_ptr<Pipe> pipe, const std::string& peer);
@@ -51,6 +52,7 @@ class Session final : public Link, public std::enable_shared_from_this<Session> 
   // Sends heartbeats and enforces time-outs. False once the session is over.
   bool Tick(TimePoint now);
 
+  bool takes_names() const override { return takes_names_; }
   Encoder encoder() const override { return Encode; }
   void Offer(Instruction instruction) override;
   void Dismiss(Result<GlobalModel> ending) override;
@@ -73,6 +75,7 @@ class Session final : public Link, public std::enable_shared_from_this<Session> 
 
   Commons& commons_;
   const std::string name_;
+  const bool takes_names_;
 
   std::mutex mutex_;  // Guards the rest.
   std::optional<ConnectionId> connection_;

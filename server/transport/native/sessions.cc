@@ -28,7 +28,7 @@ Result<std::shared_ptr<Session>> Sessions::Open(const v1::Hello& hello, const st
   // With the name in the key, nobody takes up another's session by learning its id.
   std::shared_ptr<Session>& session = sessions_[hello.session() + name];
   while (session == nullptr || !session->Attach(pipe, peer)) {
-    session = std::make_shared<Session>(commons_, name);
+    session = std::make_shared<Session>(commons_, name, hello.named());
   }
   return session;
 }

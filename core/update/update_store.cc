@@ -1,4 +1,4 @@
-#include "core/aggregate/update_store.h"
+#include "core/update/update_store.h"
 
 #include <algorithm>
 

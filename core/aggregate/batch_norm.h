@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/base/result.h"
+#include "core/tensor/schema.h"
+
+// Finds BatchNorm's running statistics in a model whose tensors have no telling names.
+namespace fedagg {
+
+// The values of one float tensor. It is asked only for vectors and scalars.
+using TensorReader = std::function<Result<std::vector<double>>(size_t tensor)>;
+
+// Positions, in order.
+struct BatchNormTensors {
+  std::vector<size_t> certain;
+  std::vector<size_t> doubtful;  // They look like statistics, but weights can look so too.
+};
+
+// Goes by the order, shapes and values of the tensors. docs/rules.md gives the patterns.
+Result<BatchNormTensors> FindBatchNorm(const Schema& schema, const TensorReader& read);
+
+}  // namespace fedagg

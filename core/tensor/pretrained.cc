@@ -1,0 +1,91 @@
+#include "core/tensor/pretrained.h"
+
+#include <fmt/ranges.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "core/base/file.h"
+#include "core/tensor/safetensors.h"
+
+namespace fedagg {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Where a folder has both an adapter and a whole model, from_pretrained takes the adapter too.
+constexpr auto kWeightFiles = std::to_array<const char*>(
+    {kAdapterWeightsFile, "model.safetensors", "model.safetensors.index.json"});
+
+constexpr auto kPickledWeightFiles = std::to_array<const char*>(
+    {"adapter_model.bin", "pytorch_model.bin", "pytorch_model.bin.index.json"});
+
+// Only known names are taken, since the folder may also hold private data. The last entry is for
+// the pooling and dense modules of Sentence Transformers.
+constexpr auto kCompanionPatterns = std::to_array<const char*>(
+    {"config.json", "*_config.json", "config_*.json", "tokenizer.*", "vocab.*", "merges.txt",
+     "special_tokens_map.json", "added_tokens.json", "normalizer.json", "spiece.model",
+     "sentencepiece*.model", "*.spm", "chat_template.*", "configuration_*.py", "modeling_*.py",
+     "tokenization_*.py", "modules.json", "[0-9]_*/*"});
+
+bool IsCompanion(const fs::path& relative) {
+  return std::ranges::any_of(kCompanionPatterns, [&](const char* pattern) {
+    return fnmatch(pattern, relative.c_str(), FNM_PATHNAME) == 0;
+  });
+}
+
+}  // namespace
+
+Result<fs::path> FindWeights(const fs::path& path) {
+  if (std::error_code ignored; !fs::is_directory(path, ignored)) return path;
+  for (const char* name : kWeightFiles) {
+    if (Exists(path / name)) return path / name;
+  }
+  for (const char* name : kPickledWeightFiles) {
+    if (!Exists(path / name)) continue;
+    return Fail(
+        "{} holds its weights as {}, a pickle, which could run any code, so fedagg does not read "
+        "it. If you trust it, load it with from_pretrained and write it with save_pretrained",
+        path.string(), name);
+  }
+  return Fail("the folder {} holds none of {}", path.string(), fmt::join(kWeightFiles, ", "));
+}
+
+Result<ShardIndex> ReadShardIndex(const fs::path& path) {
+  const std::string text = FEDAGG_TRY(File::ReadAll(path, kMaxSafetensorsHeaderBytes));
+  const auto index = nlohmann::json::parse(text, nullptr, false);
+  const auto weight_map = index.find("weight_map");
+  if (weight_map == index.end() || !weight_map->is_object() || weight_map->empty()) {
+    return Fail("{} is no index of shards: it is not JSON with a weight_map", path.string());
+  }
+  ShardIndex shard_of;
+  for (const auto& [name, shard] : weight_map->items()) {
+    if (!shard.is_string() || fs::path(shard.get<std::string>()).has_parent_path()) {
+      return Fail("{}: the shard of '{}' is not a file beside the index", path.string(), name);
+    }
+    shard.get_to(shard_of[name]);
+  }
+  return shard_of;
+}
+
+Result<std::vector<fs::path>> FindCompanionFiles(const fs::path& weights) {
+  std::vector<fs::path> companions;
+  if (std::ranges::count(kWeightFiles, weights.filename().string()) == 0) return companions;
+  const fs::path folder = weights.has_parent_path() ? weights.parent_path() : ".";
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const fs::path relative = entry->path().lexically_relative(folder);
+    if (!IsCompanion(relative / "file")) entry.disable_recursion_pending();
+    if (std::error_code ignored; IsCompanion(relative) && entry->is_regular_file(ignored)) {
+      companions.push_back(relative);
+    }
+  }
+  if (error) return Fail("cannot list {}: {}", folder.string(), error.message());
+  std::ranges::sort(companions);
+  return companions;
+}
+
+}  // namespace fedagg

@@ -1,0 +1,214 @@
+"""Matches the server's model to the tensors that a client's code knows, by name."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedagg import _tensors
+
+Arrays = dict[str, NDArray[Any]]
+
+# Older checkpoints have the names on the left, which from_pretrained changes as it loads them.
+_RENAMED_ENDINGS = {
+    ".gamma": ".weight",
+    ".beta": ".bias",
+    ".weight_g": ".parametrizations.weight.original0",
+    ".weight_v": ".parametrizations.weight.original1",
+}
+
+
+def _current_spelling(name: str) -> str:
+    name = name.replace(".default.", ".")  # PEFT saves a tensor without its adapter's name.
+    stem, dot, ending = name.rpartition(".")
+    return stem + _RENAMED_ENDINGS.get(dot + ending, dot + ending)
+
+
+def _without_prefix(name: str) -> str:
+    """A model with a head has its base model's tensors under one more name, such as `bert.`"""
+    return name.partition(".")[2]
+
+
+def _match_checkpoint(own: list[str], theirs: list[str]) -> dict[str, str]:
+    """For own names, the checkpoint's, as from_pretrained pairs them."""
+    matches: dict[str, str] = {}
+    for ours, checkpoints in ((str, str), (_without_prefix, str), (str, _without_prefix)):
+        taken = set(matches.values())
+        candidates: dict[str, list[str]] = {}
+        for name in (name for name in theirs if name not in taken):
+            candidates.setdefault(checkpoints(_current_spelling(name)), []).append(name)
+        for name in (name for name in own if name not in matches):
+            if len(found := candidates.pop(ours(_current_spelling(name)), [])) == 1:
+                matches[name] = found[0]
+    return matches
+
+
+def _values(array: Any) -> NDArray[Any]:
+    return np.asarray(_tensors.view(array, None).values)
+
+
+def _are_equal(first: Any, second: Any) -> bool:
+    if np.shape(first) != np.shape(second):
+        return False
+    a, b = _values(first), _values(second)
+    return a.__array_interface__ == b.__array_interface__ or bool(np.array_equal(a, b))
+
+
+def _find_tied(array: Any, others: Mapping[str, Any]) -> str | None:
+    """Tied weights share their memory, or are equal if the client has copied them."""
+    equal = [name for name, other in others.items() if _are_equal(array, other)]
+    shared = (name for name in equal if np.may_share_memory(_values(array), _values(others[name])))
+    return next(shared, equal[0] if equal else None)
+
+
+def _is_numbered(model: Arrays) -> bool:
+    return all(name == str(position) for position, name in enumerate(model))
+
+
+class KeyMap:
+    """The keys of a client's own dict, and the server's tensor for each."""
+
+    def __init__(self, own: Mapping[str, Any], model: Arrays, is_checkpoint: bool) -> None:
+        """Raises ValueError if they are not tensors of one model."""
+        if _is_numbered(model) and len(own) == len(model):
+            matches = dict(zip(own, model, strict=True))
+        elif is_checkpoint and not own.keys() <= model.keys():
+            matches = _match_checkpoint(list(own), list(model))
+        else:
+            matches = {key: key for key in own if key in model}
+        self._matches = matches
+        self._tied: dict[str, str] = {}  # For a key that the server lacks, the key that it equals.
+        matched = {key: own[key] for key in matches}
+        for key in (key for key in own if key not in matches):
+            if (twin := _find_tied(own[key], matched)) is None:
+                advice = "; for new layers, start from what its save_pretrained writes"
+                raise ValueError(
+                    f"the server's model has no tensor {key!r}, which get_parameters returns"
+                    + (advice if is_checkpoint else "")
+                )
+            self._tied[key] = twin
+        self.keys = list(own)
+        taken = set(matches.values())
+        self._unknown = [name for name in model if name not in taken]
+        if self._unknown and not is_checkpoint:
+            raise ValueError(f"get_parameters returns no tensor {self._unknown[0]!r}")
+        if self._unknown:
+            logging.getLogger("fedagg").warning(
+                "the checkpoint has %d tensors that this client lacks, such as %r; they go back "
+                "unchanged",
+                len(self._unknown),
+                self._unknown[0],
+            )
+
+    def to_client(self, model: Arrays) -> Arrays:
+        return {key: model[self._matches[self._tied.get(key, key)]] for key in self.keys}
+
+    def to_server(self, trained: Mapping[str, Any], model: Arrays) -> dict[str, Any]:
+        """In the server's order. What does not belong there is left for the server to refuse."""
+        for key, twin in self._tied.items():
+            if key in trained and twin in trained and not _are_equal(trained[key], trained[twin]):
+                raise ValueError(
+                    f"{key!r} and {twin!r} differ after fit, but the server's model has one "
+                    "tensor for both"
+                )
+        update = {name: model[name] for name in self._unknown} | {
+            self._matches.get(key, key): array
+            for key, array in trained.items()
+            if key not in self._tied
+        }
+        return {name: update.pop(name) for name in model if name in update} | update
+
+
+def _complete(trained: Mapping[str, Any], model: Arrays, is_checkpoint: bool) -> dict[str, Any]:
+    """For a client that was given the server's names: without its second names for tied weights,
+    and with the tensors of a checkpoint that it does not use."""
+    known = {key: array for key, array in trained.items() if key in model}
+    unknown = {
+        key: array
+        for key, array in trained.items()
+        if key not in model and _find_tied(array, known) is None
+    }
+    return (model if is_checkpoint and known else {}) | known | unknown
+
+
+def _refuse_swapped(trained: Mapping[str, Any], model: Arrays) -> None:
+    """For a client that was given a list in the server's order, and returns a dict in another.
+
+    If its tensors are nearer to those at their positions than to those of their names, it took the
+    list to be in its own order, and has trained the wrong tensors.
+    """
+    if trained.keys() != model.keys():
+        return
+    moved = [(key, name) for key, name in zip(trained, model, strict=True) if key != name]
+    if any(np.shape(trained[key]) != model[name].shape for key, name in moved):
+        return
+
+    def distance(key: str, name: str) -> float:
+        array = trained[key]
+        values = _values(array.float() if hasattr(array, "float") else array)
+        with np.errstate(all="ignore"):
+            return float(np.nansum(abs(values.astype(complex) - model[name].astype(complex))))
+
+    if sum(distance(*pair) for pair in moved) < sum(distance(key, key) for key, _ in moved):
+        raise ValueError(
+            f"fit took the server's {moved[0][1]!r} for its {moved[0][0]!r}: give the client a "
+            "get_parameters that returns its dict, and each model comes in that order"
+        )
+
+
+class Translator:
+    """Gives a client each model in the form that it expects, and takes its update back."""
+
+    def __init__(self, get_parameters: Callable[[], Any], named: bool, order_advice: str) -> None:
+        self._get_parameters = get_parameters
+        self._named = named
+        self._order_advice = order_advice
+        self._server_names: list[str] | None = None  # Those that the map was made for.
+        self._map: KeyMap | None = None
+
+    def _key_map(self, model: Arrays, ordered: bool) -> KeyMap | None:
+        """None if the client has no dict of its own."""
+        if self._server_names != list(model):
+            own = self._get_parameters() if model else None
+            keyed = {str(key): own[key] for key in own} if isinstance(own, Mapping) else None
+            self._map = KeyMap(keyed, model, not ordered) if keyed else None
+            self._server_names = list(model)
+        return self._map
+
+    def by_name(self, model: Arrays, ordered: bool) -> Arrays:
+        """With the client's own keys and in their order, if it has any."""
+        if _is_numbered(model) and not self._named:
+            return model
+        key_map = self._key_map(model, ordered)
+        return key_map.to_client(model) if key_map else model
+
+    def to_client(self, model: Arrays, ordered: bool) -> Arrays | list[NDArray[Any]]:
+        if not (ordered or self._named or self._key_map(model, ordered)):
+            raise ValueError(
+                "the server's model records no order, so its tensors must be matched by name: "
+                "return a dict from get_parameters, or give start_client named=True. Or else: "
+                + self._order_advice
+            )
+        arrays = self.by_name(model, ordered)
+        return arrays if self._named else list(arrays.values())
+
+    def to_server(self, trained: Any, model: Arrays, ordered: bool) -> Any:
+        """`model` is the one that the client was given."""
+        is_dict = isinstance(trained, Mapping)
+        if _is_numbered(model) and not is_dict:
+            return trained
+        key_map = self._key_map(model, ordered)
+        if not is_dict:
+            trained = list(trained)
+            if key_map is None or len(trained) != len(key_map.keys):
+                return trained
+            return key_map.to_server(dict(zip(key_map.keys, trained, strict=True)), model)
+        trained = {str(key): array for key, array in trained.items()}
+        if key_map is None and self._named and not _is_numbered(model):
+            return _complete(trained, model, not ordered)
+        if key_map is None:
+            _refuse_swapped(trained, model)
+            return trained
+        return key_map.to_server(trained, model)

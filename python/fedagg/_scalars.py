@@ -1,0 +1,58 @@
+"""The numbers and texts that a client returns beside its tensors."""
+
+import logging
+import operator
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+Scalar = bool | bytes | float | int | str
+Value = Scalar | list[float]
+
+
+def examples(value: Any) -> int:
+    """Division gives a float, so a whole one is taken too."""
+    plain = value.item() if getattr(value, "ndim", None) == 0 else value
+    if isinstance(plain, float) and not plain.is_integer():
+        raise ValueError(f"num_examples must be a whole number, not {plain}")
+    count = int(plain) if isinstance(plain, float) else operator.index(plain)
+    if not -(2**63) <= count < 2**63:
+        raise ValueError(f"num_examples is over 64 bits: {count}")
+    return count
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if getattr(value, "ndim", None) in (0, 1) else value
+
+
+def _checked(key: object, value: Any) -> Value:
+    plain = _plain(value)
+    if isinstance(key, str) and isinstance(plain, list | tuple):
+        numbers = [_plain(entry) for entry in plain]
+        if all(isinstance(number, Real) for number in numbers):
+            return [float(number) for number in numbers]
+    if not isinstance(key, str) or not isinstance(plain, Scalar):
+        raise TypeError(
+            f"{key!r} is a {type(value).__name__}: names are strings, "
+            "and values are numbers, lists of numbers, booleans, strings or bytes"
+        )
+    if isinstance(plain, int) and not -(2**63) <= plain < 2**64:
+        raise ValueError(f"{key!r} is over 64 bits")
+    if any(isinstance(t, str) and t.encode(errors="replace").decode() != t for t in (key, plain)):
+        raise ValueError(f"{key!r} is not valid Unicode")
+    return plain
+
+
+def properties(values: Mapping[str, Any]) -> dict[str, Value]:
+    return {key: _checked(key, value) for key, value in values.items()}
+
+
+def metrics(values: Mapping[str, Any]) -> dict[str, Value]:
+    """A metric that cannot be sent is dropped, as it is not worth the answer that it came with."""
+    sendable = {}
+    for key, value in values.items():
+        try:
+            sendable[key] = _checked(key, value)
+        except (TypeError, ValueError, OverflowError) as error:
+            logging.getLogger("fedagg").warning("a metric is dropped: %s", error)
+    return sendable

@@ -1,0 +1,50 @@
+#include "server/coordinator/layout_vote.h"
+
+#include <algorithm>
+
+#include "core/update/summary.h"
+
+namespace fedagg {
+namespace {
+
+// Null if no layout has more than half of `voters`. This is Boyer and Moore's majority vote.
+const ModelSummary* FindMajority(const std::map<std::string, Proposal>& proposals, size_t voters) {
+  const ModelSummary* leader = nullptr;
+  const auto agrees = [&](const auto& entry) {
+    return CheckSameLayout(*leader, *entry.second.summary).ok();
+  };
+  size_t lead = 0;
+  for (const auto& entry : proposals) {
+    if (lead == 0) leader = entry.second.summary.get();
+    lead = agrees(entry) ? lead + 1 : lead - 1;
+  }
+  return 2 * static_cast<size_t>(std::ranges::count_if(proposals, agrees)) > voters ? leader
+                                                                                    : nullptr;
+}
+
+}  // namespace
+
+std::vector<Rejection> VoteOnLayout(const Tally& fit,
+                                    const std::map<std::string, Proposal>& proposals) {
+  std::vector<Rejection> losers;
+  const ModelSummary* winner = FindMajority(proposals, fit.accepted.size());
+  if (winner == nullptr) {
+    for (const auto& [client, proposal] : proposals) {
+      losers.push_back({client, proposal.misfit.empty()
+                                    ? "no layout of tensors has a majority of the updates"
+                                    : proposal.misfit});
+    }
+    return losers;
+  }
+  for (const auto& [client, contribution] : fit.accepted) {
+    const auto proposal = proposals.find(client);
+    const Status same = proposal == proposals.end()
+                            ? Fail("it has integers where they have floats")
+                            : CheckSameLayout(*winner, *proposal->second.summary);
+    if (!same.ok())
+      losers.push_back({client, "it differs from most updates: " + same.error().message});
+  }
+  return losers;
+}
+
+}  // namespace fedagg

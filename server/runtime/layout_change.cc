@@ -1,0 +1,103 @@
+#include "server/runtime/layout_change.h"
+
+#include <algorithm>
+
+#include "core/tensor/values.h"
+#include "core/update/convert.h"
+#include "core/update/match.h"
+
+namespace fedagg {
+namespace {
+
+using Proposed = std::map<std::string, ProposedUpdate>;
+
+// For each tensor of `model`, its position in `layout`.
+Result<std::vector<size_t>> PlacesIn(const Schema& layout, const Model& model) {
+  return MatchTensors(layout, model.schema(), [](DType old, DType now) {
+    return old == now || NeedsConversion(old, now) || (IsInteger(old) && IsFloat(now));
+  });
+}
+
+Result<Model> InLayout(const std::shared_ptr<const Schema>& layout, const Model& model) {
+  const std::vector<size_t> places = FEDAGG_TRY(PlacesIn(*layout, model));
+  Model converted = FEDAGG_TRY(Model::Allocate(layout));
+  for (size_t i = 0; i < places.size(); ++i) {
+    const DType from = ComponentOf(model.schema().tensors()[i].type.dtype);
+    const DType to = ComponentOf(layout->tensors()[places[i]].type.dtype);
+    const std::span<std::byte> out = converted.tensor(places[i]);
+    if (from == to) {
+      std::ranges::copy(model.tensor(i), out.begin());
+    } else if (IsFloat(from)) {
+      FEDAGG_TRY(ConvertFloats(from, model.tensor(i), to, out));
+    } else {
+      const std::vector<double> numbers = LoadNumbers(from, model.tensor(i));
+      FEDAGG_TRY(ConvertFloats(DType::kF64, std::as_bytes(std::span(numbers)), to, out));
+    }
+  }
+  return converted;
+}
+
+Result<LayoutChange> RunRound(const AggregationSetup& setup, const Method& method,
+                              const Model& start, const std::vector<bool>& buffers,
+                              const Proposed& updates) {
+  auto aggregator = FEDAGG_TRY(RoundAggregator::Make(setup, method, start, buffers));
+  for (const auto& [client, proposed] : updates) {
+    auto update =
+        Upload(aggregator->target(), *proposed.update.model).In("the update of " + client);
+    if (!update.ok()) return LayoutChange{{update.error(), aggregator->dispatcher().backend()}};
+    aggregator->Add(client, proposed.weight, *std::move(update));
+  }
+  Dispatched round = aggregator->Finish(start);
+  return LayoutChange{std::move(round), std::move(aggregator)};
+}
+
+// The clients were sent no values to take a step from. So clipping measures from the median of the
+// updates, and the optimiser starts in the next round.
+Result<LayoutChange> RunWithoutStart(const AggregationSetup& setup, const Model& sample,
+                                     const Proposed& updates) {
+  const auto buffers = FEDAGG_TRY(setup.method.ChooseBuffers(sample.schema(), ReaderOf(sample)));
+  SealedModel median;
+  if (setup.method.MeasuresSteps()) {
+    Method method = FEDAGG_TRY(Method::Make({.rule = "median"}));
+    method.rule.least_updates = 1;
+    LayoutChange change = FEDAGG_TRY(RunRound(setup, method, sample, buffers, updates));
+    if (!change.round.aggregate.ok()) return change;
+    median = change.round.aggregate->model;
+  }
+  Method method = setup.method;
+  method.optimizer.reset();
+  LayoutChange change =
+      FEDAGG_TRY(RunRound(setup, method, median != nullptr ? *median : sample, buffers, updates));
+  if (!change.round.aggregate.ok() || !setup.method.optimizer) return change;
+  change.aggregator = FEDAGG_TRY(
+      RoundAggregator::Make(setup, setup.method, *change.round.aggregate->model, buffers));
+  FEDAGG_TRY(change.aggregator->dispatcher().Resume(1));
+  return change;
+}
+
+}  // namespace
+
+Result<LayoutChange> ChangeLayout(const AggregationSetup& setup, const Model& global,
+                                  const std::vector<bool>& buffers, const Proposed& updates) {
+  std::vector<const ModelSummary*> summaries;
+  for (const auto& [client, proposed] : updates) summaries.push_back(proposed.update.summary.get());
+  const auto layout = FEDAGG_TRY(CommonLayout(summaries));
+  if (!PlacesIn(*layout, global).ok()) {
+    return RunWithoutStart(
+        setup, FEDAGG_TRY(InLayout(layout, *updates.begin()->second.update.model)), updates);
+  }
+
+  // Integers beside floats were counters, and stay statistics. Integers alone were placeholders.
+  const Model start = FEDAGG_TRY(InLayout(layout, global));
+  const auto tensors = global.schema().tensors();
+  const auto is_integer = [](const TensorSpec& tensor) { return IsInteger(tensor.type.dtype); };
+  std::vector<bool> statistics = buffers;
+  if (!std::ranges::all_of(tensors, is_integer)) {
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (is_integer(tensors[i])) statistics[i] = true;
+    }
+  }
+  return RunRound(setup, setup.method, start, statistics, updates);
+}
+
+}  // namespace fedagg

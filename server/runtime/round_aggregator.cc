@@ -1,0 +1,100 @@
+#include "server/runtime/round_aggregator.h"
+
+#include <algorithm>
+
+#include "core/aggregate/paging.h"
+
+namespace fedagg {
+namespace {
+
+// Taking updates faster than they are folded would only cost memory.
+constexpr size_t kFoldBacklogBytes = size_t{64} << 20;
+// A wait for memory that is longer than this is for a slow client, and not for the folding.
+constexpr Duration kFoldPatience = std::chrono::seconds(2);
+
+StoreLimits LimitsFor(const AggregationSetup& setup, const Method& method, const Schema& schema) {
+  StoreLimits limits{.spill_folder = setup.spill_folder, .on_no_room = setup.on_no_room};
+  if (method.IsLinear()) {
+    limits.upload_bytes = std::max(kFoldBacklogBytes, schema.byte_size());
+    if (!setup.deterministic) limits.patience = kFoldPatience;
+  }
+  if (setup.budget) limits.upload_bytes = std::min(limits.upload_bytes, setup.budget->slots());
+  return limits;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<RoundAggregator>> RoundAggregator::Make(const AggregationSetup& setup,
+                                                               Method method, const Model& model,
+                                                               std::vector<bool> buffers) {
+  std::unique_ptr<RoundAggregator> made(new RoundAggregator());
+  made->store_ = UpdateStore::Make(model.shared_schema(), LimitsFor(setup, method, model.schema()));
+  made->fixed_ = std::make_shared<FixedValues>(FixedValues::Of(model));
+
+  Paging paging{.always = setup.deterministic && setup.budget};
+  if (setup.budget)
+    paging.window_bytes = std::min(paging.window_bytes, setup.budget->paging_window());
+  const auto paged = [&](const std::unique_ptr<Backend>& backend) {
+    return backend != nullptr ? Paged(*backend, made->store_, paging) : nullptr;
+  };
+  made->paged_ = {paged(setup.backends.cpu), paged(setup.backends.gpu), setup.backends.why};
+  made->dispatcher_ = FEDAGG_TRY(Dispatcher::Make(method, made->paged_, made->store_,
+                                                  setup.expected_updates, setup.estimate, buffers));
+  made->folds_by_name_ = setup.deterministic && method.IsLinear();
+  made->method_ = std::move(method);
+  made->buffers_ = std::move(buffers);
+  return made;
+}
+
+void RoundAggregator::Add(const std::string& client, double weight, Update update) {
+  if (fixed_->has_infinities())
+    at_infinities_[client] = {std::move(update.replaced), method_.Capped(weight)};
+  if (!folds_by_name_) return Dispatch(client, weight, update.model);
+  waiting_.emplace(client, Waiting{weight, std::move(update.model)});
+}
+
+void RoundAggregator::Dispatch(const std::string& client, double weight,
+                               const SealedModel& update) {
+  dispatcher_->Add(client, weight, update);
+  update->Evict();
+}
+
+Dispatched RoundAggregator::Finish(const Model& global) {
+  for (; !waiting_.empty(); waiting_.erase(waiting_.begin())) {
+    const auto& [client, waiting] = *waiting_.begin();
+    Dispatch(client, waiting.weight, waiting.update);
+  }
+  return fixed_->has_infinities() ? FinishAroundInfinities(global) : dispatcher_->Finish(global);
+}
+
+// Both models are copied: clients may still be reading the one, and a device may mirror the other.
+Dispatched RoundAggregator::FinishAroundInfinities(const Model& global) {
+  std::vector<FixedValues::Weighted> updates;
+  for (auto& [client, update] : std::exchange(at_infinities_, {}))
+    updates.push_back(std::move(update));
+  Result<Model> copy = global.Copy();
+  if (!copy.ok()) {
+    dispatcher_->Discard();
+    return {copy.error(), dispatcher_->backend()};
+  }
+  FEDAGG_CHECK(fixed_->Extract(*copy).ok());
+  Dispatched done = dispatcher_->Finish(*copy);
+  if (!done.aggregate.ok()) return done;
+
+  for (size_t i = 0; i < global.schema().tensors().size(); ++i) {
+    std::ranges::copy(done.aggregate->model->tensor(i), copy->tensor(i).begin());
+  }
+  // A mean or a median of values of one dtype always fits that dtype.
+  FEDAGG_CHECK(fixed_->Restore(updates, method_.StatisticForBuffers(), *copy).ok());
+  fixed_ = std::make_shared<FixedValues>(FixedValues::Of(*copy));
+  done.aggregate->model = std::make_shared<const Model>(*std::move(copy));
+  return done;
+}
+
+void RoundAggregator::Discard() {
+  waiting_.clear();
+  at_infinities_.clear();
+  dispatcher_->Discard();
+}
+
+}  // namespace fedagg
