@@ -1,18 +1,22 @@
 """Fine-tunes a language model with LoRA, on texts that never leave their sites.
 
-lora.py start FILE         writes the untrained adapter, for --initial-model
+lora.py start FOLDER       writes the untrained adapter, for --initial-model
 lora.py join ADDRESS TEXT  trains on the file TEXT
-lora.py write FILE PROMPT  goes on from PROMPT, with the adapter in FILE
+lora.py write RUN PROMPT   goes on from PROMPT, with the adapter of the run folder RUN
 """
 
-import json
 import sys
 from pathlib import Path
 from typing import Any
 
 import torch
-from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
-from safetensors.torch import load_file, save_file
+from peft import (
+    LoraConfig,
+    PeftModel,
+    get_peft_model,
+    get_peft_model_state_dict,
+    set_peft_model_state_dict,
+)
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import fedagg
@@ -36,6 +40,10 @@ class Site:
         passages = tokens.unfold(0, TOKENS, TOKENS)
         self.test, self.train = passages[:4], passages[4:]
 
+    def get_parameters(self, config: dict[str, Any]) -> Any:
+        """Each model arrives in the order of this dict."""
+        return adapter()
+
     def set_parameters(self, parameters: list[Any]) -> None:
         named = zip(adapter(), map(torch.tensor, parameters), strict=True)
         set_peft_model_state_dict(model, dict(named))
@@ -56,13 +64,13 @@ class Site:
 
 
 match sys.argv[1:]:
-    case ["start", file]:
-        save_file(adapter(), file, metadata={"fedagg.order": json.dumps(list(adapter()))})
+    case ["start", folder]:
+        model.save_pretrained(folder)
     case ["join", address, file]:
         fedagg.start_client(address, Site(Path(file).read_text()), name=Path(file).name)
-    case ["write", file, prompt]:
-        set_peft_model_state_dict(model, load_file(file))
-        words = model.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=20)
+    case ["write", run, prompt]:
+        tuned = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(BASE), run)
+        words = tuned.generate(**tokenizer(prompt, return_tensors="pt"), max_new_tokens=20)
         print(tokenizer.decode(words[0]))
     case _:
         sys.exit(__doc__)

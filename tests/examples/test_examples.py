@@ -6,6 +6,7 @@ import shutil
 import huggingface_hub
 import pytest
 from harness import BUILD, FEDAGG, ROOT, RunFolder, free_port, run_to_the_end
+from safetensors.numpy import load_file
 
 SECTIONS = (ROOT / "examples/README.md").read_text().split("\n## ")[1:]
 BLOCKS = {text.split("\n")[0]: text.split("```sh\n")[1].split("```")[0] for text in SECTIONS}
@@ -77,7 +78,8 @@ def test_lora(paste, tmp_path):
     assert "You may distribute " in paste("LoRA")
     run = RunFolder(tmp_path / "runs/lora")
     assert run.rounds()[2]["loss"] < run.rounds()[0]["loss"]
-    assert all(".lora_" in name and tensor.any() for name, tensor in run.named_tensors().items())
+    adapter = load_file(run.path / "adapter_model.safetensors")
+    assert all(".lora_" in name and tensor.any() for name, tensor in adapter.items())
 
 
 def test_sweep(paste, tmp_path):
