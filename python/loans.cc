@@ -21,12 +21,12 @@ Loans::~Loans() {
 }
 
 TensorData Loans::Read(const nb::list& arrays, std::span<const DType> dtypes) {
-  const std::vector<std::byte*> starts = Borrow(arrays, dtypes, PyBUF_SIMPLE);
+  const std::vector<std::byte*> starts = BorrowAll(arrays, dtypes, PyBUF_SIMPLE);
   return {starts.begin(), starts.end()};
 }
 
-std::vector<std::byte*> Loans::Borrow(const nb::list& arrays, std::span<const DType> dtypes,
-                                      int access) {
+std::vector<std::byte*> Loans::BorrowAll(const nb::list& arrays, std::span<const DType> dtypes,
+                                         int access) {
   if (arrays.size() != schema_.tensors().size() ||
       (!dtypes.empty() && dtypes.size() != arrays.size())) {
     throw std::invalid_argument("too few or too many arrays");

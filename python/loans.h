@@ -31,13 +31,14 @@ class Loans {
   // `dtypes` is as in RawUpdate.
   TensorData Read(const nb::list& arrays, std::span<const DType> dtypes = {});
   std::vector<std::byte*> Write(const nb::list& arrays) {
-    return Borrow(arrays, {}, PyBUF_WRITABLE);
+    return BorrowAll(arrays, {}, PyBUF_WRITABLE);
   }
 
   bool any_on_gpu() const { return !on_gpu_.empty(); }
 
  private:
-  std::vector<std::byte*> Borrow(const nb::list& arrays, std::span<const DType> dtypes, int access);
+  std::vector<std::byte*> BorrowAll(const nb::list& arrays, std::span<const DType> dtypes,
+                                    int access);
   std::span<std::byte> Borrow(nb::handle array, DType dtype, int access);
 
   const Schema& schema_;

@@ -139,8 +139,9 @@ class AggregateCommand final : public Command {
 
   bool HasReferenceFile() const { return reference_ && *reference_ != "zero"; }
 
-  Result<std::vector<size_t>> Match(const Schema& schema, size_t file) const {
-    return MatchTensors(schema, *files_[file].tensors.schema)
+  Result<std::vector<size_t>> Match(const Schema& schema, size_t file,
+                                    DTypeRule accepts = MayStandFor) const {
+    return MatchTensors(schema, *files_[file].tensors.schema, accepts)
         .In(fmt::format("{} does not match {}", file < paths_.size() ? paths_[file] : *reference_,
                         paths_.front()));
   }
@@ -150,11 +151,11 @@ class AggregateCommand final : public Command {
     const std::shared_ptr<const Schema>& first = files_.front().tensors.schema;
     if (!HasReferenceFile()) return first;
     const Schema& reference = *files_.back().tensors.schema;
-    const auto places =
-        FEDAGG_TRY(MatchTensors(reference, *first)
-                       .In(fmt::format("{} does not match {}", paths_.front(), *reference_)));
+    const auto places = FEDAGG_TRY(Match(*first, paths_.size(), [](DType model, DType update) {
+      return MayStandFor(update, model);
+    }));
     std::vector<TensorSpec> specs(first->tensors().begin(), first->tensors().end());
-    for (size_t i = 0; i < specs.size(); ++i) specs[i].type = reference.tensors()[places[i]].type;
+    for (size_t i = 0; i < specs.size(); ++i) specs[places[i]].type = reference.tensors()[i].type;
     return Schema::Make(std::move(specs),
                         first->ordered() ? TensorOrder::kKnown : TensorOrder::kUnknown);
   }

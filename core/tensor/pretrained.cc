@@ -50,7 +50,7 @@ Result<fs::path> FindWeights(const fs::path& path) {
         "it. If you trust it, load it with from_pretrained and write it with save_pretrained",
         path.string(), name);
   }
-  return Fail("the folder {} holds none of {}", path.string(), fmt::join(kWeightFiles, ", "));
+  return Fail("{} is a folder that holds none of {}", path.string(), fmt::join(kWeightFiles, ", "));
 }
 
 Result<ShardIndex> ReadShardIndex(const fs::path& path) {

@@ -58,7 +58,8 @@ Result<std::vector<size_t>> MatchByName(const Schema& model, const Schema& sent,
     ++place;
   }
   if (!unclaimed.empty()) {
-    faults.push_back(fmt::format("the model has no tensor '{}'", unclaimed.begin()->first));
+    faults.push_back(
+        fmt::format("there is also '{}', which the model lacks", unclaimed.begin()->first));
   }
   if (faults.empty()) return places;
   return Fail("{}", fmt::join(faults, "; "));

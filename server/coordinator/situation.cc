@@ -106,7 +106,10 @@ std::string Coordinator::WaitingFor() const {
     case Phase::kSurveying:
       return "clients' names";
     case Phase::kFetching:
-      return "a client that can give the initial parameters";
+      if (fleet_.size() >= plan_.rule_minimum)
+        return "a client that can give the initial parameters";
+      return fmt::format("clients: {} needs {}; {}", plan_.rule, plan_.rule_minimum,
+                         DescribeFleet());
     case Phase::kAdopting:
       return "the first model to be ready";
     case Phase::kForming:

@@ -25,8 +25,6 @@ void DecodeEach(const Parsed& json, Map& map, Decoder decode) {
   for (const auto& [key, value] : json.get_ref<const Parsed::object_t&>()) map[key] = decode(value);
 }
 
-Json TextOrNull(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 Json EncodeScalar(const Scalar& scalar) {
   return std::visit(Overloaded{[](double value) { return Encode(value); },
                                [](const Blob& blob) { return Json{{"hex", Hex(blob.bytes)}}; },
@@ -149,23 +147,24 @@ void Decode(const Parsed& json, std::map<std::string, Contribution>& contributio
 }
 
 Json Encode(const std::map<std::string, ClientRecord>& clients) {
-  return EncodeEach(clients, [](const ClientRecord& client) -> Json {
-    return {{"properties", Encode(client.properties)},
-            {"note", TextOrNull(client.note)},
-            {"class", TextOrNull(client.hardware_class)},
-            {"unmet", TextOrNull(client.unmet)},
-            {"trains", client.trains},
-            {"joins", client.joins},
-            {"selected", client.selected},
-            {"accepted", client.accepted},
-            {"rejected", client.rejected},
-            {"late", client.late},
-            {"used", client.track.used},
-            {"last_used", client.track.last_used},
-            {"last_selected", client.track.last_selected},
-            {"failures", client.track.failures},
-            {"fit_seconds", OrNull(client.track.seconds)},
-            {"utility", OrNull(client.track.utility)}};
+  return EncodeEach(clients, [](const ClientRecord& client) {
+    Json json = {{"properties", Encode(client.properties)},
+                 {"note", client.note.empty() ? Json() : Json(client.note)},
+                 {"joins", client.joins},
+                 {"selected", client.selected},
+                 {"accepted", client.accepted},
+                 {"rejected", client.rejected},
+                 {"late", client.late},
+                 {"used", client.track.used},
+                 {"last_used", client.track.last_used},
+                 {"last_selected", client.track.last_selected},
+                 {"failures", client.track.failures},
+                 {"fit_seconds", OrNull(client.track.seconds)},
+                 {"utility", OrNull(client.track.utility)}};
+    if (!client.hardware_class.empty()) json["class"] = client.hardware_class;
+    if (!client.unmet.empty()) json["unmet"] = client.unmet;
+    if (!client.trains) json["trains"] = false;
+    return json;
   });
 }
 
@@ -180,11 +179,9 @@ void Decode(const Parsed& json, std::map<std::string, ClientRecord>& clients) {
                         .late = CountOf(entry.at("late"))};
     Decode(entry.at("properties"), client.properties);
     if (entry.contains("used")) client.track = DecodeTrack(entry);
-    if (entry.contains("trains")) {  // Version 0.1.0 wrote none of these.
-      client.hardware_class = Optional<std::string>(entry.at("class")).value_or("");
-      client.unmet = Optional<std::string>(entry.at("unmet")).value_or("");
-      entry.at("trains").get_to(client.trains);
-    }
+    client.hardware_class = entry.value("class", "");
+    client.unmet = entry.value("unmet", "");
+    client.trains = entry.value("trains", true);
     return client;
   });
 }

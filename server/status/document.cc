@@ -36,6 +36,7 @@ void AddConduct(const Conduct& conduct, Json& client) {
   client["excluded"] = conduct.excluded;
   client["outlying"] = conduct.outlying;
   client["relative_score"] = EncodeOrNull(conduct.relative_score);
+  for (const char* key : {"class", "unmet"}) client.emplace(key, nullptr);
   client["share"] = OrNull(conduct.share);
   Json left_out = client.at("unmet").is_null() ? OrNull(conduct.passed_over) : client.at("unmet");
   client["left_out"] = std::move(left_out);

@@ -150,7 +150,7 @@ TEST_F(Protocol, ABadTaskCostsAClientOnlyThatTask) {
   ASSERT_TRUE(cluster.SitesSucceed());
   ExpectWeights(5);
   for (const char* reason : {"it failed: a bug", "tensor 0 (weight): element 4 is NaN",
-                             "tensor 0: expected 'weight', got 'bias'"}) {
+                             "got nothing; there is also 'bias'"}) {
     EXPECT_THAT(cluster.Records(), HasSubstr(reason));
   }
 }

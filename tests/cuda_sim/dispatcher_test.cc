@@ -175,21 +175,22 @@ TEST(Dispatcher, AFailureAtAnyCallEndsInTheModelThatTheCpuAloneMakes) {
   }
 }
 
-// Answers every task at once, and faults the GPU as round two starts.
+// Answers every task at once, and the first of them faults the GPU as round two starts.
 class Client final : public Link {
  public:
-  explicit Client(Runtime& runtime) : runtime_(runtime) {}
+  Client(Runtime& runtime, ConnectionId id) : runtime_(runtime), id_(id) {}
 
   void Offer(Instruction instruction) override {
-    if (instruction.kind == TaskKind::kFit && ++fits_ == 2) sim::FailAfter(0, Failure::kForGood);
-    runtime_.OnReply(kFirst, {instruction.task, Report{1}, instruction.model.values});
+    if (instruction.kind == TaskKind::kFit && ++fits_ == 2 && id_ == ConnectionId{1})
+      sim::FailAfter(0, Failure::kForGood);
+    runtime_.OnReply(id_, {instruction.task, Report{1}, {instruction.model.values}});
   }
-  void Dismiss(Result<GlobalModel>) override { runtime_.OnLeft({kFirst, "dismissed"}); }
-  void Close(const std::string& reason) override { runtime_.OnLeft({kFirst, reason}); }
+  void Dismiss(Result<GlobalModel>) override { runtime_.OnLeft({id_, "dismissed"}); }
+  void Close(const std::string& reason) override { runtime_.OnLeft({id_, reason}); }
 
  private:
-  static constexpr ConnectionId kFirst{1};
   Runtime& runtime_;
+  ConnectionId id_;
   int fits_ = 0;
 };
 
@@ -197,13 +198,14 @@ class Client final : public Link {
 std::string Serve(const std::string& rule, BackendChoice choice) {
   const TemporaryFolder folder;
   Runtime runtime(
-      {.plan = {.rounds = 3, .min_clients = 1, .max_failed_rounds = 1, .evaluate_every = 0},
+      {.plan = {.rounds = 3, .min_clients = 3, .max_failed_rounds = 1, .evaluate_every = 0},
        .rule_name = rule,
        .aggregation = {*Method::Make({rule}), Open(choice), GpuWinsFrom(0)},
        .initial_model = MakeModel({{{DType::kF32, {2}}, {1, 2}}}),
        .folder = *RunFolder::Open(folder.path() / "run"),
        .print = [](std::string_view) {}});
-  runtime.OnJoined(std::make_shared<Client>(runtime), "here");
+  for (uint64_t id = 1; id <= 3; ++id)
+    runtime.OnJoined(std::make_shared<Client>(runtime, ConnectionId{id}), "here");
   const Status outcome = runtime.Run();
   const std::regex record(R"re(.*"status":"(\w+)".*"backend":"(\w+)".*\n)re");
   return std::regex_replace(Contents(folder.path() / "run/rounds.jsonl"), record, "$1 on $2; ") +

@@ -52,7 +52,7 @@ def test_an_index_or_its_folder_is_one_update(tmp_path):
 
     shards = sorted(tmp_path.glob("?/model-?-of-2.safetensors"))
     run = aggregate(tmp_path, *shards, "--out=wrong.safetensors", status=2)
-    assert "the model has no tensor 'head.weight'" in run.stderr
+    assert "there is also 'head.weight'" in run.stderr
 
 
 @pytest.mark.parametrize(

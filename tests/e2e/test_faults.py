@@ -24,8 +24,9 @@ def test_bad_updates_are_refused_by_name_and_the_round_goes_on(federation):
             Constant("nan", [good, floats(np.nan)]),
             Constant("inf", [good, floats(np.inf)]),
             Constant("shape", [good.T, floats(1)]),
-            Constant("dtype", [good.astype(np.float64), floats(1)]),
+            Constant("dtype", [good.astype(np.int32), floats(1)]),
             Constant("complex", [good.astype(np.complex64), floats(1)]),
+            Constant("text", [np.array(["x"]), floats(1)]),
             Constant("short", [good]),
             Constant("negative", [good, floats(100)], examples=-1),
         ],
@@ -36,9 +37,10 @@ def test_bad_updates_are_refused_by_name_and_the_round_goes_on(federation):
         "nan": "tensor 1: element 0 is NaN",
         "inf": "tensor 1: element 0 is infinite",
         "shape": "tensor 0: expected float32 (2, 3), got float32 (3, 2)",
-        "dtype": "tensor 0: expected float32 (2, 3), got float64 (2, 3)",
-        "complex": "tensor 0: dtype '<c8' is not supported: "
-        "use float16, bfloat16, float32, float64, an integer or bool",
+        "dtype": "tensor 0: expected float32 (2, 3), got int32 (2, 3)",
+        "complex": "tensor 0: expected float32 (2, 3), got complex64 (2, 3)",
+        "text": "tensor 0: dtype '<U1' is not supported: "
+        "use floats, complex numbers, integers or bool",
         "short": "expected 2 tensors, got 1; tensor 1: expected float32 (1,), got nothing",
         "negative": "num_examples is negative: -1",
     }

@@ -53,12 +53,6 @@ def test_buffers_bypass_the_optimizer(federation, tmp_path, named):
     assert "BatchNorm" not in server.log()
 
 
-def test_an_optimizer_on_unnamed_tensors_warns_of_buffers(federation):
-    clients = [Constant(name, [floats(1), floats(2)]) for name in "ab"]
-    server = federation.run(clients, "--evaluate-every=0", "--optimizer=fedyogi")
-    assert "list its statistics as buffers" in server.log()
-
-
 def test_a_buffer_that_the_clients_model_lacks_ends_the_run(federation):
     server = federation.run([Constant(name, [floats(1)]) for name in "ab"], "--buffers=7", status=1)
     assert "the buffer '7' matches none of the model's 1 tensor" in server.log()

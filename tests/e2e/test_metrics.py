@@ -47,7 +47,7 @@ def test_a_model_is_prepared_once_for_each_wire_format(federation):
 
 def test_updates_that_are_held_show(federation, start_from_zeros):
     server = federation.serve("--http=127.0.0.1:0", "--rule=median", *start_from_zeros(1024))
-    first, _ = (federation.peer(server).introduce(name) for name in "ab")
+    first, *_ = (federation.peer(server).introduce(name) for name in "abc")
     first.fit(floats(*range(1024)))
     wait_for(lambda: server.metrics()['held_update_bytes{place="memory"}'] == 4096)
     assert server.metrics()['transferred_bytes_total{direction="received"}'] == pytest.approx(
@@ -60,9 +60,9 @@ def test_a_gpu_shows_in_memory_and_labels(federation, tmp_path):
     server = federation.serve(
         *STEERED, "--backend=cuda", "--rule=median", program=program, env=WITH_DRIVER
     )
-    federation.swarm(server, clients=2, size=10_000)
+    federation.swarm(server, clients=3, size=10_000)
     server.ctl("train", "--rounds=1")
-    assert server.metrics()["device_memory_bytes"] >= 2 * 40_000
+    assert server.metrics()["device_memory_bytes"] >= 3 * 40_000
     assert server.metrics()['aggregation_seconds_count{backend="cuda",rule="median"}'] == 1
 
 

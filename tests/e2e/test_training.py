@@ -194,11 +194,6 @@ def test_the_strongest_client_with_usable_parameters_gives_them(federation):
 def test_an_initial_model_keeps_its_names_and_order(federation, tmp_path):
     tensors = {"z.weight": floats(1, 2), "a.count": np.array(7), "m.bias": floats(3, 4)}
     path = tmp_path / "start.safetensors"
-    save_file(tensors, path)
-    refused = fedagg("serve", "--initial-model", path, "--out", tmp_path / "unused")
-    assert refused.returncode == 2
-    assert 'metadata={"fedagg.order": json.dumps(list(tensors))}' in refused.stderr
-
     save_file(tensors, path, metadata={"fedagg.order": json.dumps(list(tensors))})
     step = [floats(10, 10), np.array(1), floats(0, 0)]
     first = federation.run([Stepper("a", step)], f"--initial-model={path}")

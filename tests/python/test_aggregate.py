@@ -76,12 +76,13 @@ def test_a_state_dict_keeps_its_module_versions():
 
 
 def test_a_model_that_defeats_the_method_gets_a_warning():
+    aggregator, rows = (
+        fedagg.Aggregator(rule="krum", byzantine=1),
+        np.array([[0], [1], [2], [6], [9]]),
+    )
     with pytest.warns(fedagg.AggregationWarning, match="only the median"):
-        fedagg.aggregate(np.array([[0], [1], [2], [6], [9]]), rule="krum", byzantine=1)
-    aggregator, model = fedagg.Aggregator(optimizer="fedadam"), list(ROWS)
-    with pytest.warns(fedagg.AggregationWarning, match="BatchNorm"):
-        aggregator.aggregate([model], reference=model)
-    aggregator.aggregate([model], reference=model)  # Only once.
+        aggregator.aggregate(rows)
+    aggregator.aggregate(rows)  # Only once.
 
 
 def test_bfloat16_from_pytorch_and_from_ml_dtypes():
@@ -95,7 +96,7 @@ def test_memory_layout_does_not_matter_and_inputs_are_left_alone(rng):
     rows = rng.normal(size=(7, 5, 3))
     rows.flags.writeable = False
     unaligned = np.frombuffer(b"?" + rows.tobytes(), offset=1).reshape(rows.shape)
-    settings = {"rule": "multi-krum", "byzantine": 2, "pre": ["clip", "nnm"]}
+    settings = {"rule": "multi-krum", "byzantine": 2, "pre": ["clip", "nnm"], "reference": "zero"}
     expected = fedagg.aggregate(rows, **settings)
     for other in (
         np.asfortranarray(rows),
@@ -110,9 +111,11 @@ def test_memory_layout_does_not_matter_and_inputs_are_left_alone(rng):
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
 @pytest.mark.parametrize("rule", ["fedavg", "median", "geometric-median"])
 def test_an_update_that_is_not_finite_is_left_out_with_a_warning(rule, bad):
-    updates = [{"w": np.array([value]), "bn.running_var": np.ones(1)} for value in (1.0, 3.0, 9.0)]
+    updates = [
+        {"w": np.array([value]), "bn.running_var": np.ones(1)} for value in (1.0, 3.0, 9.0, 4.0)
+    ]
     updates[2]["bn.running_var"][0] = bad
-    expected = fedagg.aggregate(updates[:2], rule=rule)
+    expected = fedagg.aggregate([*updates[:2], updates[3]], rule=rule)
     with pytest.warns(
         fedagg.AggregationWarning, match=r"update 2 is left out.*running_var"
     ) as seen:
@@ -130,12 +133,12 @@ def test_an_update_that_is_not_finite_is_left_out_with_a_warning(rule, bad):
         ([[1.0], [2.0]], {}, "update 0: tensor 0: expected an array, got float"),
         ([{}, {}], {}, "no tensors"),
         ([ROWS, ROWS.T], {}, r"update 1.*expected float32 \(3, 2\), got float32 \(2, 3\)"),
-        ([ROWS, ROWS.astype(float)], {}, "got float64"),
+        ([ROWS, ROWS.astype(int)], {}, "got int64"),
         ([[ROWS, ROWS], [ROWS]], {}, "tensor 1: expected .*, got nothing"),
         ([{"a": ROWS}, {"a": ROWS, "b": ROWS}], {}, "tensor 'b': expected nothing"),
         ([{"a": ROWS}, [ROWS]], {}, "expected a dict, got a list"),
-        (ROWS.astype(complex), {}, "is complex128"),
-        (ROWS.astype(object), {}, "is object"),
+        (ROWS.astype(np.longdouble), {}, "float128 is not supported"),
+        (ROWS.astype(object), {}, "object is not supported"),
         (np.ma.masked_greater(ROWS, 25), {}, "masked"),
         ([torch.eye(2).to_sparse()], {}, "no plain values"),
         ([torch.empty(2, device="meta")], {}, "no plain values"),
@@ -158,7 +161,8 @@ def test_an_update_that_is_not_finite_is_left_out_with_a_warning(rule, bad):
         (ROWS, {"weights": {0: 1, 1: 1, 2: 1}}, "not a dict"),
         (ROWS, {"weights": "123"}, "list of numbers"),
         (ROWS, {"reference": ROWS}, "the reference differs"),
-        (ROWS, {"reference": ROWS[0] * np.inf}, "the reference: .*infinite"),
+        (ROWS, {"reference": ROWS[0] * np.nan}, "the reference: .*NaN"),
+        (ROWS, {"reference": "none"}, 'a model or "zero"'),
         (ROWS, {"buffers": ["bn.*"]}, "matches none"),
         (ROWS, {"backend": "tpu"}, "not auto, cpu or cuda"),
     ],
@@ -172,7 +176,7 @@ def test_clipping_measures_from_the_reference():
     rows = np.array([[103.0, 104.0]])
     settings = {"pre": "clip", "options": {"max_norm": np.float32(1)}}
     assert_allclose(fedagg.aggregate(rows, reference=np.full(2, 100.0), **settings), [100.6, 100.8])
-    assert_allclose(np.linalg.norm(fedagg.aggregate(rows, **settings)), 1)
+    assert_allclose(np.linalg.norm(fedagg.aggregate(rows, reference="zero", **settings)), 1)
 
 
 def test_an_aggregator_tells_who_was_kept():
@@ -215,13 +219,13 @@ def test_other_threads_run_meanwhile(rng):
 
     def work():
         layout = [("0", "float32", rows.shape[1:])]
-        updates = [(str(i), 1.0, [row]) for i, row in enumerate(rows)]
+        updates = [(str(i), 1.0, [row], []) for i, row in enumerate(rows)]
         out = [np.empty_like(rows[0])]
         for _ in range(200):
             if seen.is_set():
                 break
             inside[0] = True
-            aggregator.run(layout, updates, None, out, False, None)
+            aggregator.run(layout, updates, None, False, [], out, False, None)
             inside[0] = False
 
     interval = sys.getswitchinterval()
@@ -260,7 +264,7 @@ def peak(): return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").
 updates = [{"w": torch.rand(2_000_000), "b": torch.rand(1_000_000).bfloat16()} for _ in range(32)]
 before = peak()
 for rule in ("fedavg", "median", "bulyan", "geometric-median"):
-    fedagg.aggregate(updates, rule=rule, byzantine=7, pre=["arc", "nnm"])
+    fedagg.aggregate(updates, rule=rule, byzantine=7, pre=["arc", "nnm"], reference="zero")
 print(peak() - before)
 """)
     assert int(growth) < 40 << 10  # KiB. The updates take 320 MB, and the result 10.

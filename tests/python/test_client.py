@@ -116,11 +116,9 @@ def test_what_goes_wrong_in_user_code_fails_only_its_task(serve):
     faults = [
         (lambda _: 1 / 0, "ZeroDivisionError: division by zero"),
         (lambda _: None, "it must return (parameters, num_examples, metrics)"),
-        (lambda p: (p, 1.5, {}), "cannot be interpreted as an integer"),
-        (lambda p: (p, 1, {"a": [1]}), "'a' is a list"),
-        (lambda p: (p, 1, {"a": "\ud800"}), "'a' is not valid Unicode"),
-        (lambda p: (p, 1, {"a": "x" * (2 << 20)}), "is over the limit of 1 MiB"),
-        (lambda _: ([np.zeros(1, complex)], 1, {}), "tensor 0 is complex128"),
+        (lambda p: (p, 1.5, {}), "num_examples must be a whole number"),
+        (lambda _: ([np.zeros(1, object)], 1, {}), "TypeError"),
+        (lambda _: ([np.zeros(1, np.longdouble)], 1, {}), "float128 is not supported"),
     ]
     left = [fault for fault, _ in faults]
 

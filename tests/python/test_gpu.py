@@ -78,7 +78,7 @@ def test_a_mask_and_floats_of_other_widths_may_be_on_the_gpu(simulator):
 
 
 def test_an_update_that_is_not_finite_is_found_on_the_gpu(simulator):
-    updates = [simcupy.asarray([1.0, value]) for value in (1, np.nan, 3)]
+    updates = [simcupy.asarray([1.0, value]) for value in (1, np.nan, 3, 2)]
     fetched = simcupy.Array.fetched
     with pytest.warns(fedagg.AggregationWarning, match="update 1 is left out.*element 1 is NaN"):
         result = fedagg.aggregate(updates, rule="median")

@@ -74,7 +74,9 @@ def test_rules_and_pre_aggregators_agree_with_byzfl(rng, n, f):
             seen = rows.copy()  # ByzFL clips in place.
             for step in steps:
                 seen = step(seen)
-            ours = fedagg.aggregate(rows, rule=rule, byzantine=f, pre=pre, options=options)
+            ours = fedagg.aggregate(
+                rows, rule=rule, byzantine=f, pre=pre, options=options, reference="zero"
+            )
             assert_allclose(ours, theirs(seen), atol=1e-7, err_msg=f"{pre} {rule}")
 
 
@@ -83,7 +85,7 @@ def test_centered_clipping_agrees_with_byzfl_over_rounds(rng):
     ours = fedagg.Aggregator(rule="centered-clipping", options={"tau": 1.5})
     for _ in range(4):
         rows = updates(rng, 9, 2)
-        assert_allclose(ours.aggregate(rows).model, theirs(rows), atol=1e-12)
+        assert_allclose(ours.aggregate(rows, reference="zero").model, theirs(rows), atol=1e-12)
 
 
 @pytest.mark.parametrize(

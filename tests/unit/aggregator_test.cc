@@ -21,10 +21,14 @@ std::vector<const std::byte*> RowsOf(const std::vector<T>& column) {
   return rows;
 }
 
-// A rule over one column.
+// A rule over one column. Each value comes twice, as a robust rule needs three updates.
 template <typename T>
-T Apply(const MethodSpec& spec, DType dtype, const std::vector<T>& column, Values weights = {}) {
-  weights.resize(column.size(), 1);
+T Apply(const MethodSpec& spec, DType dtype, const std::vector<T>& values, Values each = {}) {
+  each.resize(values.size(), 1);
+  std::vector<T> column = values;
+  column.insert(column.end(), values.begin(), values.end());
+  Values weights = each;
+  weights.insert(weights.end(), each.begin(), each.end());
   const auto rows = RowsOf(column);
   T out{};
   const Batch batch{{{{dtype, rows, 1}, reinterpret_cast<std::byte*>(&out)}}, weights};
@@ -103,7 +107,8 @@ TEST_P(Rounds, LeaveNothingBehindHoweverTheyEnd) {
   for (const double value : {10, 30}) {
     Add("a", value);
     Add("b", value + 10);
-    EXPECT_EQ(store->uploads_held(), method.IsLinear() ? 0 : 2);
+    Add("c", value + 5);
+    EXPECT_EQ(store->uploads_held(), method.IsLinear() ? 0 : 3);
     EXPECT_THAT(Finish(), ElementsAre(value + 5, value + 5));
     EXPECT_EQ(store->uploads_held(), 0);
   }

@@ -214,8 +214,9 @@ class World {
     for (const auto& [client, contribution] : record.fit.accepted) accounted.push_back(client);
     if (!record.failure) {
       EXPECT_THAT(accounted, testing::ElementsAreArray(aggregated_));
-      EXPECT_GE(accounted.size(),
-                plan_.quorum.value_or(std::min(record.selected.size(), wanted) / 2 + 1));
+      const auto trains = [](const auto& end) { return end.second != TaskEnd::kUnimplemented; };
+      const size_t trainers = std::ranges::count_if(EndsOf(record, TaskKind::kFit), trains);
+      EXPECT_GE(accounted.size(), plan_.quorum.value_or(std::min(trainers, wanted) / 2 + 1));
     }
     for (const Rejection& rejection : record.fit.rejected) accounted.push_back(rejection.client);
     EXPECT_THAT(accounted, testing::UnorderedElementsAreArray(record.selected));

@@ -303,7 +303,8 @@ TEST_F(Script, AClientCutOffInAnUploadSendsItAgainAndCountsOnce) {
   Reply(2);
   Commit();
   EXPECT_THAT(record.fit.rejected, IsEmpty());
-  EXPECT_THAT(fleet.clients.at("a"), FieldsAre(testing::_, "", 3, 1, 1, 0, 0, testing::_));
+  EXPECT_THAT(fleet.clients.at("a"),
+              FieldsAre(testing::_, "", 3, 1, 1, 0, 0, testing::_, "", "", true));
 }
 
 TEST_F(Script, TheNewerOfTwoClaimsToANameWins) {
@@ -343,6 +344,7 @@ TEST_F(Script, AfterAnOutageTheFirstClientBackDoesNotMakeARoundAlone) {
 }
 
 TEST_F(Script, ComingAndGoingHoldsUpARoundOnlyBriefly) {
+  plan.quorum = 1;
   Start(3);
   for (const uint64_t id : {1, 2, 3}) Reply(id);
   Cut(2);

@@ -41,7 +41,12 @@ Outcome Apply(const MethodSpec& spec, const Matrix& matrix) {
 
 TEST(Method, StatesItsBounds) {
   const auto least = [](const MethodSpec& spec) { return Method::Make(spec)->LeastUpdates(); };
-  EXPECT_EQ(least({"median"}), 1);
+  for (const char* rule :
+       {"median", "trimmed-mean", "meamed", "geometric-median", "mda", "caf", "smea"}) {
+    EXPECT_EQ(least({rule, 0}), 3) << rule;
+  }
+  EXPECT_EQ(least({"median"}), 3);
+  EXPECT_EQ(least({"centered-clipping", {}, {{"tau", 1.0}}}), 1);
   for (const char* rule :
        {"median", "trimmed-mean", "meamed", "geometric-median", "mda", "caf", "smea"}) {
     EXPECT_EQ(least({rule, 2}), 5) << rule;
@@ -192,13 +197,11 @@ TEST(Rules, TheGeometricMedianIsTheSameAtAnyScaleAndInAnyOrder) {
 TEST(Method, WarnsOfAModelThatDefeatsIt) {
   const auto warnings = [](const MethodSpec& spec, DType dtype) {
     return Method::Make(spec)->WarningsFor(
-        **Schema::Make({{"0", {dtype, {2}}}, {"1", {dtype, {}}}}));
+        **Schema::Make({{"0", {dtype, {2}}}, {"1", {dtype, {}}}}), {false, false});
   };
   EXPECT_THAT(warnings({"krum", 1}, DType::kI64), ElementsAre(HasSubstr("only the median")));
   EXPECT_THAT(warnings({"median"}, DType::kI64), ElementsAre());
-  EXPECT_THAT(warnings({.optimizer = "fedadam"}, DType::kF32), ElementsAre(HasSubstr("BatchNorm")));
-  EXPECT_THAT(warnings({.optimizer = "fedadam", .buffers = {{"none"}}}, DType::kF32),
-              ElementsAre());
+  EXPECT_THAT(warnings({"krum", 1}, DType::kC64), ElementsAre());
   EXPECT_THAT(Method::Make({"monna", 1, {{"trusted", "a"}}, {"bucketing"}})->warnings,
               ElementsAre(HasSubstr("whole bucket")));
 }

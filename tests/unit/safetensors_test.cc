@@ -68,7 +68,8 @@ TEST(Safetensors, RefusesWithTheCause) {
   const std::pair<std::string, const char*> cases[] = {
       {"{not json", "not a JSON object"},
       {"{\"a\":" + std::string(100'000, '[') + std::string(100'000, ']') + "}", "needs a dtype"},
-      {R"({"a":{"dtype":"F8_E4M3","shape":[2],"data_offsets":[0,2]}})", "F8_E4M3 is not supported"},
+      {R"({"a":{"dtype":"Q8_0","shape":[2],"data_offsets":[0,2]}})", "Q8_0 is not supported"},
+      {R"({"a":{"dtype":"F4","shape":[3],"data_offsets":[0,2]}})", "a whole number of bytes"},
       {R"({"a":{"dtype":"U8","shape":[-2],"data_offsets":[0,2]}})", "needs a dtype, a shape"},
       {R"({"a":{"dtype":"U8","shape":[3],"data_offsets":[0,2]}})", "takes 3 bytes"},
       {R"({"a":{"dtype":"U8","shape":[999999999999],"data_offsets":[0,999999999999]}})",

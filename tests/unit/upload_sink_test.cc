@@ -109,9 +109,8 @@ TEST(UploadSink, MatchesByNameWhereBothSidesHaveNames) {
   const TensorValues b{{kF32, {1}}, {2}, "b"};
   const UploadTarget target = TargetFor(Unchecked({a, b}));
   EXPECT_THAT(NumbersOf(*Upload(target, Unchecked({b, a}))->model), ElementsAre(1));
-  EXPECT_THAT(
-      Upload(target, Unchecked({a, {b.type, {2}, "c"}})),
-      FailsWith("tensor 'b': expected float32 (1,), got nothing; the model has no tensor 'c'"));
+  EXPECT_THAT(Upload(target, Unchecked({a, {b.type, {2}, "c"}})),
+              FailsWith("tensor 'b': expected float32 (1,), got nothing; there is also 'c'"));
 
   const Model unnamed = Unchecked({{b.type, {2}}, {a.type, {1}}});
   EXPECT_THAT(NumbersOf(*Upload(target, unnamed)->model), ElementsAre(2));
