@@ -11,86 +11,97 @@
 namespace fedagg {
 namespace {
 
+constexpr size_t kMaxValuesRead = 4096;  // Of one vector.
 constexpr auto kWordsForWeights = std::to_array<std::string_view>(
     {"weight", "bias", "gamma", "beta", "kernel", "scale", "lambda", "alpha"});
 
 // What the values of one vector could be.
 struct Vector {
   bool has_negative = false;
-  bool is_zero = false;
+  bool is_zeros = false;
+  bool is_ones = false;
   bool like_scale = false;  // Nearly all of it is positive.
   bool like_shift = false;  // A mean looks the same, unless the layer follows a ReLU.
   bool like_variance = false;
   bool named_as_weight = false;
 };
 
-// Consecutive float vectors of one length, and what follows them.
+// Consecutive float vectors of one length.
 struct Group {
   size_t first = 0;  // The position of its first vector.
   std::vector<Vector> vectors;
-  bool integer_follows = false;  // A single one.
-  bool whole_float_follows = false;
 
   size_t end() const { return first + vectors.size(); }
 };
 
-bool IsNamedAsWeight(std::string_view name) {
-  name.remove_prefix(name.find_last_of("./") + 1);
-  return std::ranges::any_of(kWordsForWeights, [&](std::string_view word) {
-    return name.find(word) != std::string_view::npos;
-  });
-}
+// Each list holds the positions of variances. The mean is the tensor before.
+struct Layers {
+  std::vector<size_t> certain;
+  std::vector<size_t> possible;
+  std::vector<size_t> all_positive;  // These count only in a model that has certain ones.
+};
 
-Vector Classify(std::span<const double> values, std::string_view name) {
-  const auto [least, most] = std::ranges::minmax(values);
-  const size_t positive = std::ranges::count_if(values, [](double value) { return value > 0; });
-  Vector vector{.has_negative = least < 0,
-                .is_zero = least == 0 && most == 0,
-                .like_scale = 4 * positive > 3 * values.size(),
-                .named_as_weight = IsNamedAsWeight(name)};
-  vector.like_shift = vector.is_zero || vector.has_negative;
-  const bool is_other_constant = values.size() > 1 && least == most && most != 1;
-  vector.like_variance = !vector.like_shift && !is_other_constant && !vector.named_as_weight;
-  return vector;
+bool IsNamedAsWeight(const TensorSpec& tensor) {
+  const std::string_view last_part =
+      std::string_view(tensor.name).substr(tensor.name.find_last_of("./") + 1);
+  return std::ranges::any_of(kWordsForWeights, [&](std::string_view word) {
+    return last_part.find(word) != std::string_view::npos;
+  });
 }
 
 bool IsFloatVector(const TensorType& type) {
   return IsFloat(type.dtype) && type.shape.size() == 1 && type.shape.front() > 0;
 }
 
-// Groups of one vector cannot hold a mean and a variance, and are left out.
-Result<std::vector<Group>> ReadGroups(const Schema& schema, const TensorReader& read) {
-  const auto tensors = schema.tensors();
+bool IsCounter(const TensorType& type) {
+  return IsInteger(type.dtype) && type.dtype != DType::kBool &&
+         (type.shape.empty() || type.shape == Shape{1});
+}
+
+Vector Classify(std::span<const double> values, const TensorSpec& tensor) {
+  const auto [least, most] = std::ranges::minmax(values);
+  const size_t positive = std::ranges::count_if(values, [](double value) { return value > 0; });
+  Vector vector{.has_negative = least < 0,
+                .is_zeros = least == 0 && most == 0,
+                .is_ones = least == 1 && most == 1,
+                .like_scale = 4 * positive > 3 * values.size(),
+                .named_as_weight = IsNamedAsWeight(tensor)};
+  vector.like_shift = vector.is_zeros || vector.has_negative;
+  const bool is_other_constant = values.size() > 1 && least == most && !vector.is_ones;
+  vector.like_variance = !vector.like_shift && !is_other_constant;
+  return vector;
+}
+
+// Only those groups that could hold a mean and a variance.
+Result<std::vector<Group>> ReadGroups(std::span<const TensorSpec> tensors,
+                                      const TensorReader& read) {
   std::vector<Group> groups;
   for (size_t first = 0, end = 1; first < tensors.size(); first = end++) {
     if (!IsFloatVector(tensors[first].type)) continue;
+    const Shape& shape = tensors[first].type.shape;
     while (end < tensors.size() && IsFloatVector(tensors[end].type) &&
-           tensors[end].type.shape == tensors[first].type.shape) {
+           tensors[end].type.shape == shape)
       ++end;
-    }
-    if (end - first < 2) continue;
+    const auto members = tensors.subspan(first, end - first);
+    if (std::ssize(members) - std::ranges::count_if(members, IsNamedAsWeight) < 2) continue;
     Group& group = groups.emplace_back(Group{first});
     for (size_t i = first; i < end; ++i) {
-      group.vectors.push_back(Classify(FEDAGG_TRY(read(i)), tensors[i].name));
-    }
-    if (end == tensors.size()) break;
-    const auto& [dtype, shape] = tensors[end].type;
-    group.integer_follows =
-        IsInteger(dtype) && dtype != DType::kBool && (shape.empty() || shape == Shape{1});
-    if (IsFloat(dtype) && shape.empty() && !IsNamedAsWeight(tensors[end].name)) {
-      const double value = FEDAGG_TRY(read(end)).front();
-      group.whole_float_follows = value >= 0 && value == std::floor(value);
+      const auto values = FEDAGG_TRY(read(i, std::min<size_t>(shape.front(), kMaxValuesRead)));
+      group.vectors.push_back(Classify(values, tensors[i]));
     }
   }
   return groups;
 }
 
-// Each list holds the positions of variances. The mean is the tensor before.
-struct Layers {
-  std::vector<size_t> certain;
-  std::vector<size_t> possible;
-  std::vector<size_t> all_positive;  // Only in a model that has other such layers.
-};
+// PyTorch's layer in order of name: a shift and the counter, then this group's mean, variance and
+// scale.
+bool IsSortedLayer(std::span<const TensorSpec> tensors, const Group& group, const Layers& counted) {
+  if (group.first < 2 || group.vectors.size() < 3 || group.vectors[1].has_negative) return false;
+  const bool counter_is_taken =
+      !counted.certain.empty() && counted.certain.back() == group.first - 2;
+  return !counter_is_taken && IsCounter(tensors[group.first - 1].type) &&
+         tensors[group.first - 2].type == tensors[group.first].type;
+}
 
 // For a group that an integer follows, which may be the counter of its last two vectors.
 void FindCountedLayer(const Group& group, Layers& layers) {
@@ -104,26 +115,51 @@ void FindCountedLayer(const Group& group, Layers& layers) {
 }
 
 // Reads the group from its end, since a layer ends with its variance and a bias may come before it.
-void FindUncountedLayers(const Group& group, Layers& layers) {
+void FindUncountedLayers(const Group& group, bool follows_convolution, Layers& layers) {
   const std::vector<Vector>& vectors = group.vectors;
   size_t next_shift = vectors.size();  // Of the layer that follows, or the end of the group.
   for (size_t i = vectors.size(); i-- > 1;) {
-    if (!vectors[i].like_variance || vectors[i - 1].named_as_weight) continue;
+    const Vector& mean = vectors[i - 1];
+    const Vector& variance = vectors[i];
+    if (mean.named_as_weight || variance.named_as_weight) continue;
+    if (variance.is_ones && !mean.is_zeros) continue;  // Training would have changed both.
+    const bool ends_group = i + 1 == vectors.size();
     const bool ends_layer =
         i + 1 == next_shift || (i + 2 == next_shift && next_shift < vectors.size());
-    const bool has_mean = vectors[i - 1].like_shift;
     const bool has_shift = i >= 2 && vectors[i - 2].like_shift;
     const bool has_scale = i >= 3 && vectors[i - 3].like_scale;
-    const int signs = int{ends_layer} + int{has_mean} + int{has_scale};
-    if (has_shift && signs >= 2) {
-      layers.certain.push_back(group.first + i);
+    const size_t position = group.first + i;
+    if (!variance.like_variance) {
+      // An optimiser that took it for a weight may have made it negative.
+      if (variance.has_negative && ends_group && has_scale && has_shift && !mean.like_scale) {
+        layers.possible.push_back(position);
+      }
+    } else if (has_shift && int{ends_layer} + int{mean.like_shift} + int{has_scale} >= 2) {
+      // Without a scale, it may also be two biases and a norm's weight.
+      (has_scale || follows_convolution ? layers.certain : layers.possible).push_back(position);
       next_shift = i -= 2;
-    } else if (ends_layer && i + 1 == vectors.size()) {
-      const bool may_be_mean = !vectors[i - 1].like_scale;
-      if (may_be_mean) layers.possible.push_back(group.first + i);
-      if (!may_be_mean && has_scale) layers.all_positive.push_back(group.first + i);
+    } else if (ends_group && !mean.like_scale) {
+      layers.possible.push_back(position);
+    } else if (ends_group && has_scale) {
+      layers.all_positive.push_back(position);
     }
   }
+}
+
+// Some clients turn every tensor into floats. Then a whole number follows each of PyTorch's layers.
+Result<std::vector<size_t>> FindFloatCounters(std::span<const TensorSpec> tensors,
+                                              std::span<const size_t> variances,
+                                              const TensorReader& read) {
+  std::vector<size_t> counters;
+  for (const size_t variance : variances) {
+    const size_t next = variance + 1;
+    const bool is_scalar = next < tensors.size() && IsFloat(tensors[next].type.dtype) &&
+                           tensors[next].type.shape.empty() && !IsNamedAsWeight(tensors[next]);
+    const double value = is_scalar ? FEDAGG_TRY(read(next, 1)).front() : -1;
+    if (value < 0 || value != std::floor(value)) return std::vector<size_t>();
+    counters.push_back(next);
+  }
+  return counters;
 }
 
 void AddMeansAndVariances(std::span<const size_t> variances, std::vector<size_t>& positions) {
@@ -134,35 +170,32 @@ void AddMeansAndVariances(std::span<const size_t> variances, std::vector<size_t>
 }  // namespace
 
 Result<BatchNormTensors> FindBatchNorm(const Schema& schema, const TensorReader& read) {
-  BatchNormTensors found;
-  if (!schema.ordered()) return found;
-  const std::vector<Group> groups = FEDAGG_TRY(ReadGroups(schema, read));
-  Layers uncounted;
+  if (!schema.ordered()) return BatchNormTensors{};
+  const auto tensors = schema.tensors();
   Layers counted;
-  std::vector<size_t> float_counters;
-  for (const Group& group : groups) {
-    group.integer_follows ? FindCountedLayer(group, counted)
-                          : FindUncountedLayers(group, uncounted);
-    if (group.whole_float_follows && std::ranges::count(uncounted.certain, group.end() - 1) > 0) {
-      float_counters.push_back(group.end());
+  Layers uncounted;
+  for (const Group& group : FEDAGG_TRY(ReadGroups(tensors, read))) {
+    if (IsSortedLayer(tensors, group, counted)) {
+      counted.certain.push_back(group.first + 1);
+    } else if (group.end() < tensors.size() && IsCounter(tensors[group.end()].type)) {
+      FindCountedLayer(group, counted);
+    } else {
+      FindUncountedLayers(group, group.first > 0 && tensors[group.first - 1].type.shape.size() > 3,
+                          uncounted);
     }
   }
 
+  BatchNormTensors found{FEDAGG_TRY(FindFloatCounters(tensors, uncounted.certain, read))};
   AddMeansAndVariances(counted.certain, found.certain);
   AddMeansAndVariances(counted.possible, found.doubtful);
+  const auto is_matrix = [](const TensorSpec& tensor) { return tensor.type.shape.size() > 1; };
   if (!uncounted.certain.empty()) {
     // The model has BatchNorm without counters, so whatever else looks like it is the same.
     for (const auto* variances :
          {&uncounted.certain, &uncounted.possible, &uncounted.all_positive}) {
       AddMeansAndVariances(*variances, found.certain);
     }
-    // Some clients turn every tensor into floats, PyTorch's counters too.
-    if (float_counters.size() == uncounted.certain.size()) {
-      found.certain.insert(found.certain.end(), float_counters.begin(), float_counters.end());
-    }
-  } else if (counted.certain.empty() && std::ranges::any_of(schema.tensors(), [](const auto& one) {
-               return one.type.shape.size() > 1;
-             })) {
+  } else if (counted.certain.empty() && std::ranges::any_of(tensors, is_matrix)) {
     AddMeansAndVariances(uncounted.possible, found.doubtful);
   }
   std::ranges::sort(found.certain);

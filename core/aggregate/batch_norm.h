@@ -9,8 +9,8 @@
 // Finds BatchNorm's running statistics in a model whose tensors have no telling names.
 namespace fedagg {
 
-// The values of one float tensor. It is asked only for vectors and scalars.
-using TensorReader = std::function<Result<std::vector<double>>(size_t tensor)>;
+// The first `count` values of one float tensor.
+using TensorReader = std::function<Result<std::vector<double>>(size_t tensor, size_t count)>;
 
 // Positions, in order.
 struct BatchNormTensors {

@@ -87,8 +87,9 @@ Result<RecognizedBuffers> RecognizeBuffers(const Schema& schema, const TensorRea
 }
 
 TensorReader ReaderOf(const Model& model) {
-  return [&model](size_t tensor) -> Result<std::vector<double>> {
-    return LoadNumbers(model.schema().tensors()[tensor].type.dtype, model.tensor(tensor));
+  return [&model](size_t tensor, size_t count) -> Result<std::vector<double>> {
+    const DType dtype = model.schema().tensors()[tensor].type.dtype;
+    return LoadNumbers(dtype, model.tensor(tensor).first(count * SizeOf(dtype)));
   };
 }
 

@@ -156,10 +156,9 @@ Status PreparedRound::RestoreInfinities(std::span<const size_t> chosen, const Me
 }
 
 TensorReader PreparedRound::ReaderOf(const TensorData& tensors) {
-  return [this, &tensors](size_t tensor) -> Result<std::vector<double>> {
+  return [this, &tensors](size_t tensor, size_t count) -> Result<std::vector<double>> {
     const DType dtype = ComponentAt(tensor);
-    const Buffer values =
-        FEDAGG_TRY(CopyToHost(dtype, tensors[tensor], round_.schema.extent(tensor).size));
+    const Buffer values = FEDAGG_TRY(CopyToHost(dtype, tensors[tensor], count * SizeOf(dtype)));
     return LoadNumbers(dtype, values.bytes());
   };
 }

@@ -47,8 +47,7 @@ Status CheckRound(const Method& method, const RawRound& round) {
   if (!method.MeasuresSteps() || !round.reference.empty() || round.are_steps) return {};
   return Fail(
       "{} needs a reference: the previous model, from which it measures each step, or 'zero' if "
-      "the "
-      "updates are steps already",
+      "the updates are steps already",
       method.Describe());
 }
 

@@ -22,13 +22,37 @@ constexpr auto kWeightFiles = std::to_array<const char*>(
 constexpr auto kPickledWeightFiles = std::to_array<const char*>(
     {"adapter_model.bin", "pytorch_model.bin", "pytorch_model.bin.index.json"});
 
-// Only known names are taken, since the folder may also hold private data. The last entry is for
+// Only known names are taken, since the folder may also hold private data. The numbered folders are
 // the pooling and dense modules of Sentence Transformers.
-constexpr auto kCompanionPatterns = std::to_array<const char*>(
-    {"config.json", "*_config.json", "config_*.json", "tokenizer.*", "vocab.*", "merges.txt",
-     "special_tokens_map.json", "added_tokens.json", "normalizer.json", "spiece.model",
-     "sentencepiece*.model", "*.spm", "chat_template.*", "configuration_*.py", "modeling_*.py",
-     "tokenization_*.py", "modules.json", "[0-9]_*/*"});
+constexpr auto kCompanionPatterns = std::to_array<const char*>({"config.json",
+                                                                "adapter_config.json",
+                                                                "generation_config.json",
+                                                                "preprocessor_config.json",
+                                                                "processor_config.json",
+                                                                "video_preprocessor_config.json",
+                                                                "tokenizer_config.json",
+                                                                "tokenizer.json",
+                                                                "tokenizer.model",
+                                                                "vocab.json",
+                                                                "vocab.txt",
+                                                                "merges.txt",
+                                                                "special_tokens_map.json",
+                                                                "added_tokens.json",
+                                                                "normalizer.json",
+                                                                "spiece.model",
+                                                                "sentencepiece.bpe.model",
+                                                                "source.spm",
+                                                                "target.spm",
+                                                                "chat_template.json",
+                                                                "chat_template.jinja",
+                                                                "configuration_*.py",
+                                                                "modeling_*.py",
+                                                                "tokenization_*.py",
+                                                                "modules.json",
+                                                                "sentence_bert_config.json",
+                                                                "config_sentence_transformers.json",
+                                                                "[0-9]_*/config.json",
+                                                                "[0-9]_*/model.safetensors"});
 
 bool IsCompanion(const fs::path& relative) {
   return std::ranges::any_of(kCompanionPatterns, [&](const char* pattern) {
@@ -78,7 +102,7 @@ Result<std::vector<fs::path>> FindCompanionFiles(const fs::path& weights) {
   for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     const fs::path relative = entry->path().lexically_relative(folder);
-    if (!IsCompanion(relative / "file")) entry.disable_recursion_pending();
+    if (!IsCompanion(relative / "config.json")) entry.disable_recursion_pending();
     if (std::error_code ignored; IsCompanion(relative) && entry->is_regular_file(ignored)) {
       companions.push_back(relative);
     }

@@ -66,7 +66,7 @@ double FromHalf(uint16_t bits) {
   const int fraction = bits & 0x3FF;
   double size =
       exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
-  if (exponent == 0x1F) size = fraction == 0 ? INFINITY : NAN;
+  if (exponent == 0x1F) size = fraction == 0 ? HUGE_VAL : std::nan("");
   return (bits & 0x8000) != 0 ? -size : size;
 }
 

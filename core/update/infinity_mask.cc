@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "core/base/checksum.h"
 #include "core/tensor/values.h"
@@ -9,6 +10,8 @@
 
 namespace fedagg {
 namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 double WeightedMean(std::span<const double> values,
                     std::span<const InfinityMask::Extracted> updates) {
@@ -44,7 +47,7 @@ InfinityMask InfinityMask::OfMajority(DType dtype, std::span<const Bytes> update
       if (std::isinf(value)) ++(value > 0 ? positive : negative);
     }
     if (2 * std::max(positive, negative) > total) {
-      mask.Append(element, positive > negative ? INFINITY : -INFINITY);
+      mask.Append(element, positive > negative ? kInfinity : -kInfinity);
     }
   }
   return mask;

@@ -15,7 +15,8 @@ namespace fedagg {
 namespace {
 
 constexpr double kMaxScaleRatio = 10;
-constexpr double kMaxOrdinaryScale = 1e6;
+// Counters rightly differ between sites, so the size of integers counts as at least this.
+constexpr double kMinIntegerScale = 1e6;
 // The size of fewer random values varies too much between seeds, so it counts as at least 1.
 constexpr size_t kMinValuesForScale = 32;
 
@@ -36,6 +37,13 @@ ModelSummary::Tensor SummarizeFloats(DType dtype, Bytes values) {
   }
   summary.root_mean_square = std::sqrt(squares / static_cast<double>(std::max<size_t>(count, 1)));
   return summary;
+}
+
+ModelSummary::Tensor SummarizeIntegers(DType dtype, Bytes values) {
+  const size_t count = values.size() / SizeOf(dtype);
+  double squares = 0;
+  for (size_t i = 0; i < count; ++i) squares += std::pow(LoadNumber(dtype, values, i), 2);
+  return {std::sqrt(squares / static_cast<double>(std::max<size_t>(count, 1)))};
 }
 
 Result<std::vector<size_t>> MatchLayouts(const ModelSummary& model, const ModelSummary& other,
@@ -66,6 +74,7 @@ ModelSummary ModelSummary::Of(const Model& model) {
     const Bytes values = model.tensor(summary.tensors.size());
     Tensor& tensor = summary.tensors.emplace_back();
     if (IsFloat(dtype)) tensor = SummarizeFloats(dtype, values);
+    if (IsInteger(dtype)) tensor = SummarizeIntegers(dtype, values);
     if (IsOpaque(dtype)) tensor.fixed_digest = Checksum(values, 0);
     model.Evict(values);
   }
@@ -78,12 +87,11 @@ Status CheckSameLayout(const ModelSummary& model, const ModelSummary& other) {
 }
 
 Status CheckSameLayoutAndScale(const ModelSummary& model, const ModelSummary& other) {
-  const std::vector<size_t> places =
-      FEDAGG_TRY(MatchLayouts(model, other, [](DType sent, DType own) { return sent == own; }));
+  const std::vector<size_t> places = FEDAGG_TRY(MatchLayouts(model, other, DiffersOnlyInWidth));
   for (size_t i = 0; i < places.size(); ++i) {
-    const size_t values =
-        other.schema->extent(i).size / SizeOf(other.schema->tensors()[i].type.dtype);
-    const double floor = values < kMinValuesForScale ? 1 : 0;
+    const DType dtype = other.schema->tensors()[i].type.dtype;
+    const bool is_small = other.schema->extent(i).size / SizeOf(dtype) < kMinValuesForScale;
+    const double floor = IsInteger(dtype) ? kMinIntegerScale : is_small ? 1 : 0;
     const double own = model.tensors[places[i]].root_mean_square;
     const double theirs = other.tensors[i].root_mean_square;
     if (std::max(own, theirs) <= kMaxScaleRatio * std::max(std::min(own, theirs), floor)) continue;
@@ -93,13 +101,9 @@ Status CheckSameLayoutAndScale(const ModelSummary& model, const ModelSummary& ot
   return {};
 }
 
-Status CheckOrdinaryScale(const ModelSummary& model) {
-  for (size_t i = 0; i < model.tensors.size(); ++i) {
-    const double scale = model.tensors[i].root_mean_square;
-    if (scale <= kMaxOrdinaryScale) continue;
-    return Fail("{}: its values are about {:.2g} in size", model.schema->Label(i), scale);
-  }
-  return {};
+Status CheckSameDTypesAndScale(const ModelSummary& model, const ModelSummary& other) {
+  FEDAGG_TRY(MatchLayouts(model, other, [](DType sent, DType own) { return sent == own; }));
+  return CheckSameLayoutAndScale(model, other);
 }
 
 Result<std::shared_ptr<const Schema>> CommonLayout(std::span<const ModelSummary* const> models) {

@@ -10,8 +10,8 @@ namespace fedagg {
 // As much of a model as it takes to tell whether two clients mean the same one.
 struct ModelSummary {
   struct Tensor {
-    double root_mean_square = 0;  // Of its finite floats.
-    double largest = 0;           // In size, of the same.
+    double root_mean_square = 0;  // Of its finite values.
+    double largest = 0;           // Of its finite floats, in size.
     uint64_t fixed_digest = 0;    // Of its infinities, or of all of it if its dtype is opaque.
   };
 
@@ -24,12 +24,12 @@ struct ModelSummary {
 // Succeeds if `other` would be taken as an update of `model`, and has the same infinities.
 Status CheckSameLayout(const ModelSummary& model, const ModelSummary& other);
 
-// Succeeds if the two also have the same dtypes, and each tensor is of a like size in both, as it
-// is when one program is started with two seeds.
+// Succeeds if each tensor is also of a like size in both, as it is when one program is started with
+// two seeds.
 Status CheckSameLayoutAndScale(const ModelSummary& model, const ModelSummary& other);
 
-// Fails for values far larger than any initialisation or training gives.
-Status CheckOrdinaryScale(const ModelSummary& model);
+// The same, and the floats must be of one width too.
+Status CheckSameDTypesAndScale(const ModelSummary& model, const ModelSummary& other);
 
 // The layout for models that pass CheckSameLayout: the names and order of the first that has names,
 // and for each tensor the commonest float dtype, or a wider one if that cannot hold every value.

@@ -228,7 +228,7 @@ def _arrays(received: Received) -> tuple[Arrays, bool]:
 
 
 def _array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[Any]:
-    if dtype.startswith(("float4", "float6")):
+    if dtype == "float4" or dtype.startswith("float6_"):
         raise ValueError(f"the model has packed {dtype}, which NumPy cannot hold")
     if dtype != "bfloat16" and not dtype.startswith("float8"):
         return raw.view(dtype).reshape(shape)
@@ -236,7 +236,8 @@ def _array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[
         ml_dtypes = importlib.import_module("ml_dtypes")
     except ImportError as error:
         raise ImportError(f"the model has {dtype}, for which NumPy needs ml_dtypes") from error
-    return raw.view(getattr(ml_dtypes, dtype)).reshape(shape)
+    array: NDArray[Any] = raw.view(getattr(ml_dtypes, dtype)).reshape(shape)
+    return array
 
 
 def _to_send(parameters: Any) -> Sent:

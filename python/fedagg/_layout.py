@@ -74,7 +74,7 @@ class Layout:
                 self._templates[key] = _parts(reference)[1][key]
 
     def read(self, model: Any) -> tuple[list[Values], list[str]]:
-        """The model's arrays in this layout's order, and their dtypes if any is not the layout's."""
+        """The model's arrays in this layout's order, and their dtypes if any differs."""
         tensors = self._match(model, may_stand_for).values()
         dtypes = [tensor.dtype for tensor in tensors]
         is_same = dtypes == [tensor.dtype for tensor in self._tensors.values()]

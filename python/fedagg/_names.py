@@ -18,6 +18,10 @@ _RENAMED_ENDINGS = {
     ".weight_g": ".parametrizations.weight.original0",
     ".weight_v": ".parametrizations.weight.original1",
 }
+_SAVE_ADVICE = (
+    "; if that layer is new, or from_pretrained renames it, start from the folder that "
+    "model.save_pretrained(folder, save_original_format=False) writes"
+)
 
 
 def _current_spelling(name: str) -> str:
@@ -32,7 +36,7 @@ def _without_prefix(name: str) -> str:
 
 
 def _match_checkpoint(own: list[str], theirs: list[str]) -> dict[str, str]:
-    """For own names, the checkpoint's, as from_pretrained pairs them."""
+    """For each own name, the checkpoint's, which may have another prefix or an older spelling."""
     matches: dict[str, str] = {}
     for ours, checkpoints in ((str, str), (_without_prefix, str), (str, _without_prefix)):
         taken = set(matches.values())
@@ -59,8 +63,22 @@ def _are_equal(first: Any, second: Any) -> bool:
 def _find_tied(array: Any, others: Mapping[str, Any]) -> str | None:
     """Tied weights share their memory, or are equal if the client has copied them."""
     equal = [name for name, other in others.items() if _are_equal(array, other)]
-    shared = (name for name in equal if np.may_share_memory(_values(array), _values(others[name])))
-    return next(shared, equal[0] if equal else None)
+    if not equal:
+        return None
+    values = _values(array)
+    for name in equal:
+        if np.may_share_memory(values, _values(others[name])):
+            return name
+    is_constant = values.size > 1 and (values == values.flat[0]).all()  # As a new bias is.
+    return None if is_constant else equal[0]
+
+
+def _warn_of_unused(names: list[str]) -> None:
+    logging.getLogger("fedagg").warning(
+        "this client leaves out %d of the checkpoint's tensors, such as %r; they go back unchanged",
+        len(names),
+        names[0],
+    )
 
 
 def _is_numbered(model: Arrays) -> bool:
@@ -83,10 +101,9 @@ class KeyMap:
         matched = {key: own[key] for key in matches}
         for key in (key for key in own if key not in matches):
             if (twin := _find_tied(own[key], matched)) is None:
-                advice = "; for new layers, start from what its save_pretrained writes"
                 raise ValueError(
                     f"the server's model has no tensor {key!r}, which get_parameters returns"
-                    + (advice if is_checkpoint else "")
+                    + (_SAVE_ADVICE if is_checkpoint else "")
                 )
             self._tied[key] = twin
         self.keys = list(own)
@@ -95,12 +112,7 @@ class KeyMap:
         if self._unknown and not is_checkpoint:
             raise ValueError(f"get_parameters returns no tensor {self._unknown[0]!r}")
         if self._unknown:
-            logging.getLogger("fedagg").warning(
-                "the checkpoint has %d tensors that this client lacks, such as %r; they go back "
-                "unchanged",
-                len(self._unknown),
-                self._unknown[0],
-            )
+            _warn_of_unused(self._unknown)
 
     def to_client(self, model: Arrays) -> Arrays:
         return {key: model[self._matches[self._tied.get(key, key)]] for key in self.keys}
@@ -130,7 +142,11 @@ def _complete(trained: Mapping[str, Any], model: Arrays, is_checkpoint: bool) ->
         for key, array in trained.items()
         if key not in model and _find_tied(array, known) is None
     }
-    return (model if is_checkpoint and known else {}) | known | unknown
+    unused = [name for name in model if name not in known] if is_checkpoint and not unknown else []
+    if unused and known:
+        _warn_of_unused(unused)
+        return model | known
+    return known | unknown
 
 
 def _refuse_swapped(trained: Mapping[str, Any], model: Arrays) -> None:

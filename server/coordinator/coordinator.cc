@@ -139,8 +139,8 @@ void Coordinator::StepFetching() {
     fleet_.NoteInitialParameters(*choice->client);
   } else {
     Say(kInfo,
-        "no client has initial parameters, so round 1 starts from an empty list, and most of its "
-        "updates settle the layout");
+        "with no initial parameters, round 1 starts from an empty list, and its updates settle the "
+        "layout");
   }
   starts_empty_ = !choice->client;
   AdoptInitialModel();
@@ -407,17 +407,20 @@ std::optional<Error> Coordinator::WhyGiveUp(const RoundRecord& record) const {
   const std::string cause =
       rejected.empty() ? ""
                        : fmt::format(" ({}: {})", rejected.front().client, rejected.front().reason);
-  if (found_evaluator_) {
-    const Fleet::Census census = fleet_.Count();
-    if (census.evaluators == census.introduced) return Fail("no client can train{}", cause);
-  } else if (starts_empty_ && record.round == 1 && !rejected.empty() &&
-             record.fit.accepted.empty()) {
+  if (const Fleet::Census census = fleet_.Count();
+      found_evaluator_ && census.evaluators == census.introduced) {
+    return Fail("no client can train{}", cause);
+  }
+  const bool may_retry = progress_.failed_attempts < plan_.max_failed_rounds + excused_attempts_;
+  // Flower's clients exit if they cannot take an empty list, and then none is left to wait for.
+  if (starts_empty_ && record.round == 1 &&
+      (!may_retry || fleet_.size() + redials_.missing() == 0)) {
     return Fail(
-        "no client gave initial parameters, and round 1 made no model from an empty list{}; "
-        "--initial-model starts from a file instead",
+        "round 1 started from an empty list, and made no model{}; --initial-model starts from a "
+        "file instead",
         cause);
   }
-  if (progress_.failed_attempts < plan_.max_failed_rounds + excused_attempts_) return std::nullopt;
+  if (may_retry) return std::nullopt;
   return Fail("round {} failed {} in a row: {}{}", record.round, Counted(record.attempt, "time"),
               *record.failure, cause);
 }

@@ -1,6 +1,8 @@
 #include "server/coordinator/goal.h"
 
 #include <algorithm>
+#include <limits>
+#include <ranges>
 #include <span>
 
 #include "server/coordinator/verdicts.h"
@@ -8,8 +10,9 @@
 namespace fedagg {
 namespace {
 
-// With so many clients in each, two different cohorts are compared as samples of one fleet.
+// Cohorts of so many clients are fair samples of one fleet. Smaller ones differ mostly by chance.
 constexpr size_t kMinSampleSize = 5;
+constexpr long double kUnbounded = std::numeric_limits<long double>::infinity();
 
 // How much better a model is, at least and at most. No finite doubles overflow it.
 struct Gain {
@@ -22,24 +25,39 @@ long double Median(std::vector<long double> values) {
   return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
-double Combine(std::span<const ClientFigure> figures, const RunPlan& plan) {
-  std::vector<long double> values;
+double WeightedMean(std::span<const ClientFigure> figures) {
   long double sum = 0;
   long double examples = 0;
   for (const ClientFigure& figure : figures) {
-    values.push_back(figure.value);
     sum += static_cast<long double>(figure.value) * figure.examples;
     examples += figure.examples;
   }
-  return static_cast<double>(plan.tolerated > 0 ? Median(std::move(values)) : sum / examples);
+  return static_cast<double>(sum / examples);
 }
 
-// Nothing if the two evaluations cannot be compared.
-std::optional<Gain> GainOver(double value, const ClientFigures& clients, const Measurement& now,
-                             const RunPlan& plan) {
+double Combine(std::span<const ClientFigure> figures, const RunPlan& plan) {
+  if (plan.tolerated == 0) return WeightedMean(figures);
+  std::vector<long double> values;
+  for (const ClientFigure& figure : figures) values.push_back(figure.value);
+  return static_cast<double>(Median(std::move(values)));
+}
+
+std::vector<ClientFigure> FiguresIn(const ClientFigures& clients) {
+  const auto figures = clients | std::views::values;
+  return {figures.begin(), figures.end()};
+}
+
+// How a measurement compares with an earlier `value`, which `clients` made up.
+Gain GainOver(double value, const ClientFigures& clients, const Measurement& now,
+              const RunPlan& plan) {
   const auto gain = [&](long double before, long double after) {
     return plan.goal.maximize ? after - before : before - after;
   };
+  const auto exactly = [](long double amount) { return Gain{amount, amount}; };
+  // A figure of the server's has no clients. Nor has one from version 0.1.0, which is their mean.
+  if (now.clients.empty()) return exactly(gain(value, now.value));
+  if (clients.empty()) return exactly(gain(value, WeightedMean(FiguresIn(now.clients))));
+
   std::vector<ClientFigure> common_before;
   std::vector<ClientFigure> common_now;
   std::vector<long double> gains;
@@ -51,22 +69,34 @@ std::optional<Gain> GainOver(double value, const ClientFigures& clients, const M
     gains.push_back(gain(earlier->second.value, figure.value));
   }
 
-  const size_t smaller = std::min(clients.size(), now.clients.size());
-  const bool are_samples =
-      smaller >= std::max(kMinSampleSize, 2 * plan.tolerated + 1) && 2 * gains.size() < smaller;
-  if (smaller == 0 || are_samples)
-    return Gain{gain(value, now.pessimistic_value), gain(value, now.value)};
-  if (gains.empty()) return std::nullopt;
-  if (plan.tolerated == 0) {
-    const long double mean = gain(Combine(common_before, plan), Combine(common_now, plan));
-    return Gain{mean, mean};
+  const size_t majority = 2 * plan.tolerated + 1;  // So many clients outvote the faulty ones.
+  // An earlier figure that a liar may have decided must not stand for the rest of the run.
+  if (clients.size() < majority && now.clients.size() >= majority) {
+    return exactly(gains.size() > plan.tolerated ? std::ranges::max(gains) : kUnbounded);
   }
+  const size_t smaller = std::min(clients.size(), now.clients.size());
+  const bool are_samples = smaller >= std::max(kMinSampleSize, majority);
+  if (smaller >= majority &&
+      (gains.size() <= plan.tolerated || (are_samples && 2 * gains.size() < smaller))) {
+    return {gain(value, now.pessimistic_value), are_samples ? gain(value, now.value) : kUnbounded};
+  }
+  if (plan.tolerated == 0)
+    return exactly(gain(WeightedMean(common_before), WeightedMean(common_now)));
   // The median of the clients' own gains, since a liar can move the median of their values from one
   // site's level to another's. With too few clients for that, all must agree.
-  if (gains.size() <= 2 * plan.tolerated)
-    return Gain{std::ranges::min(gains), std::ranges::max(gains)};
-  const long double median = Median(std::move(gains));
-  return Gain{median, median};
+  if (gains.size() >= majority) return exactly(Median(std::move(gains)));
+  if (gains.empty()) return {-kUnbounded, kUnbounded};
+  return {std::ranges::min(gains), std::ranges::max(gains)};
+}
+
+// The value to record for a new best model. A client whose evaluation failed keeps its last figure,
+// so that its absence does not show as a gain.
+double ValueWithAbsent(const Measurement& now, const ClientFigures& before, const RunPlan& plan) {
+  std::vector<ClientFigure> figures = FiguresIn(now.clients);
+  for (const std::string& name : now.failed) {
+    if (before.contains(name)) figures.push_back(before.at(name));
+  }
+  return figures.empty() ? now.value : Combine(figures, plan);
 }
 
 }  // namespace
@@ -77,7 +107,9 @@ std::optional<Measurement> Measure(const RoundRecord& record, const RunPlan& pla
     const auto value = FindNumber(record.server->metrics, goal.figure.substr(kServerFigure.size()));
     return value ? std::optional(Measurement{*value, *value}) : std::nullopt;
   }
-  Measurement measurement{.failures = FailedEvaluations(record).size()};
+  Measurement measurement{};
+  for (const Rejection* failure : FailedEvaluations(record))
+    measurement.failed.push_back(failure->client);
   std::vector<ClientFigure> figures;
   double examples = 0;
   for (const auto& [name, answer] : record.evaluation.accepted) {
@@ -94,7 +126,7 @@ std::optional<Measurement> Measure(const RoundRecord& record, const RunPlan& pla
   const auto [lowest, highest] = std::ranges::minmax(figures, {}, &ClientFigure::value);
   const ClientFigure absent{(goal.maximize ? lowest : highest).value,
                             examples / static_cast<double>(figures.size())};
-  figures.insert(figures.end(), measurement.failures, absent);
+  figures.insert(figures.end(), measurement.failed.size(), absent);
   measurement.pessimistic_value = Combine(figures, plan);
   return measurement;
 }
@@ -112,29 +144,23 @@ std::vector<std::string> FiguresOf(const RoundRecord& record) {
 
 Result<Standing> After(Standing standing, uint64_t round, const Measurement& measurement,
                        const RunPlan& plan) {
-  if (measurement.failures > measurement.clients.size())
+  if (measurement.failed.size() > measurement.clients.size())
     return Fail("most of its evaluations failed");
-  const Best candidate{round, measurement.value};
-  if (!standing.best)
-    return Standing{candidate, candidate.value, 0, measurement.clients, measurement.clients};
-
-  const auto over_best = GainOver(standing.best->value, standing.best_clients, measurement, plan);
-  const auto over_bar = GainOver(*standing.bar, standing.bar_clients, measurement, plan);
-  if (!over_best && !over_bar) {
-    return Fail(
-        "no client evaluated both it and the best model, of round {}; --evaluate-on all prevents "
-        "that",
-        standing.best->round);
+  if (!standing.best) {
+    return Standing{Best{round, measurement.value}, measurement.value, 0, measurement.clients,
+                    measurement.clients};
   }
-  if (over_best && over_best->least > 0) {
-    standing.best = candidate;
+  const Gain over_best = GainOver(standing.best->value, standing.best_clients, measurement, plan);
+  const Gain over_bar = GainOver(*standing.bar, standing.bar_clients, measurement, plan);
+  if (over_best.least > 0) {
+    standing.best = {round, ValueWithAbsent(measurement, standing.best_clients, plan)};
     standing.best_clients = measurement.clients;
   }
-  if (over_bar && over_bar->least > plan.goal.min_delta) {
-    standing.bar = candidate.value;
+  if (over_bar.least > plan.goal.min_delta) {
+    standing.bar = ValueWithAbsent(measurement, standing.bar_clients, plan);
     standing.bar_clients = measurement.clients;
     standing.stale = 0;
-  } else if (over_bar && over_bar->most <= plan.goal.min_delta) {
+  } else if (over_bar.most <= plan.goal.min_delta) {
     ++standing.stale;
   }
   return standing;

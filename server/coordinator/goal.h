@@ -15,8 +15,8 @@ struct Measurement {
   double value;
   // The same, had each client whose evaluation failed reported the worst of the others' numbers.
   double pessimistic_value;
-  ClientFigures clients;  // Empty for a figure of the server's.
-  size_t failures = 0;
+  ClientFigures clients;            // Empty for a figure of the server's.
+  std::vector<std::string> failed;  // The clients whose evaluation failed.
 };
 
 // Nothing if the round has no finite number for the goal's figure.

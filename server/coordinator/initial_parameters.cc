@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/base/text.h"
 #include "core/update/summary.h"
 
 namespace fedagg {
@@ -26,35 +27,38 @@ void InitialParameters::OnFailed(const std::string& client, const std::string& r
 }
 
 Result<InitialParameters::Choice> InitialParameters::Choose() const {
-  if (offers_.size() > 1) return ChooseByAgreement();
-  if (offers_.empty()) {
-    if (without_parameters_ > failures_) return Choice{};
-    return Fail("no client gave usable initial parameters{}; {}", last_failure_, kAdvice);
+  const size_t without_offer = without_parameters_ + failures_;
+  if (offers_.size() > tolerated_ || (!offers_.empty() && without_offer == 0)) {
+    if (offers_.size() == 1) return Choice{offers_.begin()->first};
+    // One client should not pick the precision for the rest, if most of them share another.
+    auto choice = ChooseByAgreement(CheckSameDTypesAndScale);
+    return choice.ok() ? choice : ChooseByAgreement(CheckSameLayoutAndScale);
   }
-  const auto& [client, summary] = *offers_.begin();
-  if (tolerated_ == 0) return Choice{client};
-  if (const Status ordinary = CheckOrdinaryScale(*summary); !ordinary.ok()) {
-    return Fail("only {} gave initial parameters, and they are not plausible ({}); {}", client,
-                ordinary.error().message, kAdvice);
-  }
-  return Choice{
-      client,
-      {fmt::format("only {} gave initial parameters, so no other client confirms them", client)}};
+  const std::string unconfirmed =
+      fmt::format("only {} gave initial parameters, and a robust rule needs {} that agree",
+                  Counted(offers_.size(), "client"), tolerated_ + 1);
+  if (without_parameters_ > failures_)
+    return offers_.empty() ? Choice{} : Choice{.warnings = {unconfirmed}};
+  return Fail("{}{}; {}",
+              offers_.empty() ? "no client gave usable initial parameters" : unconfirmed,
+              last_failure_, kAdvice);
 }
 
-Result<InitialParameters::Choice> InitialParameters::ChooseByAgreement() const {
+Result<InitialParameters::Choice> InitialParameters::ChooseByAgreement(
+    Status (*check_same)(const ModelSummary&, const ModelSummary&)) const {
+  const size_t needed = std::max(offers_.size() / 2, std::min(tolerated_, offers_.size() - 1)) + 1;
   std::string first_difference;
   for (const std::string& client : asked_) {
     if (!offers_.contains(client)) continue;
     Choice choice{client};
     for (const auto& [other, summary] : offers_) {
-      const Status same = CheckSameLayoutAndScale(*offers_.at(client), *summary);
+      const Status same = check_same(*offers_.at(client), *summary);
       if (same.ok() || other == client) continue;
       choice.warnings.push_back(
           fmt::format("the initial parameters of {} differ from those of {}: {}", other, client,
                       same.error().message));
     }
-    if (2 * choice.warnings.size() < offers_.size()) return choice;
+    if (offers_.size() - choice.warnings.size() >= needed) return choice;
     if (first_difference.empty()) first_difference = choice.warnings.front();
   }
   return Fail("no client's initial parameters agree with most of the {} that came ({}); {}",

@@ -35,11 +35,13 @@ class InitialParameters {
   // The client may be asked again.
   void OnDisconnected(const std::string& client) { std::erase(asked_, client); }
 
-  // The strongest client whose model agrees with most of those offered.
+  // The strongest client whose model agrees with most of those offered. Offers that could all be
+  // faulty are not taken if other clients were asked and gave none.
   Result<Choice> Choose() const;
 
  private:
-  Result<Choice> ChooseByAgreement() const;
+  Result<Choice> ChooseByAgreement(Status (*check_same)(const ModelSummary&,
+                                                        const ModelSummary&)) const;
 
   size_t tolerated_;
   std::vector<std::string> asked_;

@@ -11,15 +11,11 @@ namespace {
 
 using Proposed = std::map<std::string, ProposedUpdate>;
 
-// For each tensor of `model`, its position in `layout`.
-Result<std::vector<size_t>> PlacesIn(const Schema& layout, const Model& model) {
-  return MatchTensors(layout, model.schema(), [](DType old, DType now) {
-    return old == now || NeedsConversion(old, now) || (IsInteger(old) && IsFloat(now));
-  });
-}
-
 Result<Model> InLayout(const std::shared_ptr<const Schema>& layout, const Model& model) {
-  const std::vector<size_t> places = FEDAGG_TRY(PlacesIn(*layout, model));
+  const std::vector<size_t> places =
+      FEDAGG_TRY(MatchTensors(*layout, model.schema(), [](DType old, DType now) {
+        return old == now || NeedsConversion(old, now) || (IsInteger(old) && IsFloat(now));
+      }));
   Model converted = FEDAGG_TRY(Model::Allocate(layout));
   for (size_t i = 0; i < places.size(); ++i) {
     const DType from = ComponentOf(model.schema().tensors()[i].type.dtype);
@@ -51,8 +47,8 @@ Result<LayoutChange> RunRound(const AggregationSetup& setup, const Method& metho
   return LayoutChange{std::move(round), std::move(aggregator)};
 }
 
-// The clients were sent no values to take a step from. So clipping measures from the median of the
-// updates, and the optimiser starts in the next round.
+// The clients were sent nothing, or only placeholders, to take a step from. So clipping measures
+// from the median of the updates, and the optimiser starts in the next round.
 Result<LayoutChange> RunWithoutStart(const AggregationSetup& setup, const Model& sample,
                                      const Proposed& updates) {
   const auto buffers = FEDAGG_TRY(setup.method.ChooseBuffers(sample.schema(), ReaderOf(sample)));
@@ -82,22 +78,19 @@ Result<LayoutChange> ChangeLayout(const AggregationSetup& setup, const Model& gl
   std::vector<const ModelSummary*> summaries;
   for (const auto& [client, proposed] : updates) summaries.push_back(proposed.update.summary.get());
   const auto layout = FEDAGG_TRY(CommonLayout(summaries));
-  if (!PlacesIn(*layout, global).ok()) {
-    return RunWithoutStart(
-        setup, FEDAGG_TRY(InLayout(layout, *updates.begin()->second.update.model)), updates);
-  }
-
-  // Integers beside floats were counters, and stay statistics. Integers alone were placeholders.
-  const Model start = FEDAGG_TRY(InLayout(layout, global));
   const auto tensors = global.schema().tensors();
   const auto is_integer = [](const TensorSpec& tensor) { return IsInteger(tensor.type.dtype); };
-  std::vector<bool> statistics = buffers;
-  if (!std::ranges::all_of(tensors, is_integer)) {
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (is_integer(tensors[i])) statistics[i] = true;
-    }
+  if (std::ranges::all_of(tensors, is_integer)) {
+    const Model sample = FEDAGG_TRY(InLayout(layout, *updates.begin()->second.update.model));
+    return RunWithoutStart(setup, sample, updates);
   }
-  return RunRound(setup, setup.method, start, statistics, updates);
+
+  // Integers beside floats were counters, and stay statistics.
+  std::vector<bool> statistics = buffers;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    if (is_integer(tensors[i])) statistics[i] = true;
+  }
+  return RunRound(setup, setup.method, FEDAGG_TRY(InLayout(layout, global)), statistics, updates);
 }
 
 }  // namespace fedagg

@@ -119,3 +119,26 @@ def test_folders_of_format_version_one_draw(browser, tmp_path):
         browser.wait_for_text("#attempt-title", "Round 1:")
         assert sorted(browser.texts(LANES)) == first["selected"]
         assert browser.complaints() == []
+
+
+class Diverging(Constant):
+    def evaluate(self, parameters, config):
+        return float("nan") if config["server_round"] == 2 else 1.0, 1, {"accuracy": 0.9}
+
+
+def test_after_the_run_it_says_what_is_wrong_and_who_was_left_out(federation, browser, tmp_path):
+    sites = [("big", 99, 8), ("small", 1, 4), ("weak", 1, 1)]
+    clients = [Diverging(name, [floats(1)], count, cpu_cores=cores) for name, count, cores in sites]
+    flags = ["--require=cpu_cores >= 2", "--class=large=cpu_cores >= 8", "--optimizer=fedadam"]
+    server = federation.run(clients, "--rounds=2", *flags)
+    assert fedagg("status", server.path, "--html", "--out", tmp_path / "run.html").returncode == 0
+    browser.open((tmp_path / "run.html").as_uri())
+    browser.wait_for_text("#warnings", "every evaluation of the model of round 2 failed")
+    assert "big had 99% of the weight" in browser.texts("#warnings")[0]
+    assert browser.value("document.querySelector('#state').className") == "pill warn"
+    assert "fedavg, then fedadam" in browser.texts("#facts")[0]
+    big, _, weak = browser.texts("#fleet tbody tr")
+    assert "large" in big
+    assert "99%" in big
+    assert "cpu_cores >= 2 is false (cpu_cores is 1)" in weak
+    assert browser.complaints() == []

@@ -20,7 +20,7 @@ def save_sharded(folder, value):
 
 
 def save_raw(path, tensors, padding=b""):
-    """For what the safetensors package does not write. Each tensor is a dtype, a shape and bytes."""
+    """For what the safetensors package does not write. A tensor is a dtype, a shape and bytes."""
     header, data = {}, b""
     for name, (dtype, shape, values) in tensors.items():
         header[name] = {
@@ -85,6 +85,8 @@ def test_a_run_gets_the_files_that_load_the_model_and_no_others(federation, tmp_
         "1_Pooling/config.json",
         "data/config.json",
         "patients.csv",
+        "1_patients/list.csv",
+        "aws_config.json",
     ]:
         (tmp_path / "hub" / name).parent.mkdir(exist_ok=True)
         (tmp_path / "hub" / name).write_text(name)

@@ -114,6 +114,7 @@ class Positional:
     ("client", "ordered", "cause"),
     [
         (Doubler({"a": vector(1), "b": vector(2), "new": vector(3)}), False, "no tensor 'new'"),
+        (Doubler({"a": vector(0, 0), "b": vector(2), "new": vector(0, 0)}), False, "tensor 'new'"),
         (Doubler({"a": vector(1)}), True, "get_parameters returns no tensor 'b'"),
         (Untying({"a": vector(1), "b": vector(2), "c": vector(1)}), False, "differ after fit"),
         (Positional(), False, "must be matched by name"),
@@ -152,6 +153,7 @@ def test_lists_are_averaged_and_no_metric_costs_an_update(run):
                 "by_class": np.array([1, 2]) * self.factor,
                 "huge": "x" * (2 << 20),
                 "odd": {},
+                "bad": "\ud800",
             }
             return parameters, 40.0 * self.factor, metrics
 

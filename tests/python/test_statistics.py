@@ -55,11 +55,12 @@ def test_torchvision(name):
     assert found_in(state.values()) == expected_in(state)
 
 
-@pytest.mark.parametrize("habit", ["as it is", "without counters", "all floats"])
+@pytest.mark.parametrize("habit", ["as it is", "sorted", "without counters", "all floats"])
 @pytest.mark.parametrize("steps", ["fresh", "trained"])
 def test_the_ways_in_which_clients_list_a_pytorch_model(habit, steps):
     network = torchvision.models.resnet18()
     state = state_of(trained(network, 4, 3, 32, 32) if steps == "trained" else network)
+    state = dict(sorted(state.items())) if habit == "sorted" else state
     expected = expected_in(state)
     if habit == "without counters":
         state = {name: array for name, array in state.items() if "num_batches" not in name}
@@ -106,7 +107,7 @@ def test_a_trained_keras_network(rng):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "kind", ["bert", "gpt2", "llama", "gemma2", "qwen3", "t5", "vit", "dinov2"]
+    "kind", ["bert", "gpt2", "llama", "gemma2", "qwen3", "t5", "vit", "dinov2", "rwkv"]
 )
 def test_fresh_transformers_have_none(kind):
     sizes = {"hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4, "vocab_size": 99}
@@ -139,6 +140,14 @@ def test_pretrained_models(name):
     assert found_in(state.values()) == expected_in(state)
 
 
-def test_a_pattern_in_doubt_is_an_error_that_gives_the_choices():
-    with pytest.raises(ValueError, match=r'buffers="1,2" and .* buffers="none"'):
-        found_in([np.eye(2), np.zeros(2), np.ones(2)])
+@pytest.mark.parametrize(
+    ("vectors", "positions"),
+    [
+        ([0, 1], "1,2"),  # Or a bias and an RMSNorm.
+        ([0, 0, 1], "2,3"),  # Or a bias and MobileBERT's norm.
+        ([1, -0.1, -0.2, -0.4], "3,4"),  # A variance that an optimiser has ruined.
+    ],
+)
+def test_a_pattern_in_doubt_is_an_error_that_gives_the_choices(vectors, positions):
+    with pytest.raises(ValueError, match=f'buffers="{positions}" and .* buffers="none"'):
+        found_in([np.eye(2), *(np.full(2, value, float) for value in vectors)])

@@ -7,8 +7,10 @@
 #include <gmock/gmock.h>
 
 #include "core/base/random.h"
+#include "core/update/summary.h"
 #include "server/coordinator/coordinator.h"
 #include "server/coordinator/verdicts.h"
+#include "tests/support/models.h"
 
 namespace fedagg {
 namespace {
@@ -29,6 +31,7 @@ class World {
              .join_timeout = 300s,
              .round_timeout = 60s,
              .rule_minimum = 1 + random_.Below(3),
+             .tolerated = random_.Below(3),
              .has_initial_model = Chance(30)};
     if (Chance(50)) plan_.clients_per_round = 3 + random_.Below(3);
     if (Chance(30)) plan_.quorum = 1 + random_.Below(3);
@@ -137,6 +140,10 @@ class World {
                            1.0,
                            {{"name", fmt::format("site-{}", random_.Below(25))},
                             {"cpu_cores", random_.Uniform(0, 8)}}};
+    if (assign.kind == TaskKind::kParameters) {
+      const SealedModel model = MakeModel({{{DType::kF32, {1}}, {Chance(10) ? 1024.0 : 1.0}}});
+      std::get<Report>(answer).summary = std::make_shared<ModelSummary>(ModelSummary::Of(*model));
+    }
     if (Chance(8)) answer = Chance(50) ? Answer(Error{"bad"}) : NotImplemented{};
     After(Chance(8) ? 200s : 20s, event::Replied{assign.connection, assign.task, answer});
   }
@@ -199,7 +206,10 @@ class World {
     EXPECT_THAT(held_, testing::IsEmpty()) << "updates outlive their attempt";
     EXPECT_EQ(record.round, completed_ + 1);
     EXPECT_EQ(on_disk_, record.failure ? completed_ : ++completed_);
-    EXPECT_LE(record.attempt, plan_.max_failed_rounds);
+    EXPECT_LE(record.attempt, plan_.max_failed_rounds + excused_);
+    const auto has_no_fit = [](const auto& end) { return end.second == TaskEnd::kUnimplemented; };
+    const size_t evaluators = std::ranges::count_if(EndsOf(record, TaskKind::kFit), has_no_fit);
+    excused_ = record.failure ? excused_ + std::min<size_t>(evaluators, 1) : 0;
     const size_t wanted = plan_.clients_per_round.value_or(plan_.max_clients);
     EXPECT_LE(record.selected.size(), plan_.selection.Invitations(wanted));
     EXPECT_TRUE(record.fit.accepted.size() <= wanted || plan_.selection.fair_share > 0);
@@ -214,8 +224,7 @@ class World {
     for (const auto& [client, contribution] : record.fit.accepted) accounted.push_back(client);
     if (!record.failure) {
       EXPECT_THAT(accounted, testing::ElementsAreArray(aggregated_));
-      const auto trains = [](const auto& end) { return end.second != TaskEnd::kUnimplemented; };
-      const size_t trainers = std::ranges::count_if(EndsOf(record, TaskKind::kFit), trains);
+      const size_t trainers = record.selected.size() - evaluators;
       EXPECT_GE(accounted.size(), plan_.quorum.value_or(std::min(trainers, wanted) / 2 + 1));
     }
     for (const Rejection& rejection : record.fit.rejected) accounted.push_back(rejection.client);
@@ -252,6 +261,7 @@ class World {
   uint64_t committing_round_ = 0;
   std::optional<uint64_t> on_disk_;
   size_t attempts_ = 0;
+  size_t excused_ = 0;  // Attempts at this round that failed with a client that has no fit.
   uint64_t completed_ = 0;
   int unanswered_orders_ = 0;
   bool stops_ = false;

@@ -131,14 +131,19 @@ TEST_F(FirstModel, IsTheStrongestClientsAmongThoseThatAgreeWithMost) {
     EXPECT_EQ(Chosen(odd, Offer(0.1), Offer(0.2)), "b");
   }
   EXPECT_THAT(log, Contains(HasSubstr("the initial parameters of a differ from those of b")));
+  EXPECT_EQ(Chosen(Offer(1, 40, DType::kF16), Offer(1), Offer(1, 40, DType::kF64)), "a");
+  EXPECT_EQ(
+      Chosen(Offer(0x1p60, 1, DType::kI64), Offer(0, 1, DType::kI64), Offer(500, 1, DType::kI64)),
+      "b");
   EXPECT_EQ(Chosen(Offer(0, 2), Offer(0.001, 2), Offer(2, 2)), "a");
 }
 
-TEST_F(FirstModel, IsNotTakenWithoutAMajorityOrFromOneImplausibleClient) {
+TEST_F(FirstModel, IsNotTakenWithoutAMajorityOrFromOneClientAlone) {
   EXPECT_EQ(Chosen(Offer(1, 40), Offer(1, 41), Offer(1, 42)), std::nullopt);
   EXPECT_EQ(Chosen(Offer(1e30), Offer(1), NotImplemented{}), std::nullopt);
-  EXPECT_EQ(Chosen(Offer(1e30), NotImplemented{}, NotImplemented{}), std::nullopt);
-  EXPECT_EQ(Chosen(NotImplemented{}, Offer(1), NotImplemented{}), "b");
+  EXPECT_EQ(Chosen(Offer(1), NotImplemented{}, NotImplemented{}), std::nullopt);
+  EXPECT_EQ(Commit(), "fit 1; fit 2; fit 3");
+  EXPECT_EQ(Chosen(NotImplemented{}, Offer(1), Offer(2)), "b");
 }
 
 TEST_F(FirstModel, WithoutParametersMostUpdatesOfRoundOneSettleTheLayout) {
@@ -180,6 +185,7 @@ class BestModel : public testing::Test {
 TEST_F(BestModel, TheAbsenceOfTheWorstSiteMakesNoRoundLookBetter) {
   Evaluate({{"a", 1.0}, {"b", 2.0}, {"c", 9.0}});
   Evaluate({{"a", 0.9}, {"b", 1.9}, {"c", NAN}});
+  EXPECT_THAT(*standing.best, FieldsAre(2, testing::DoubleEq((0.9 + 1.9 + 9) / 3)));
   Evaluate({{"a", 0.8}, {"b", 1.8}, {"c", 8.8}});
   EXPECT_THAT(*standing.best, FieldsAre(3, testing::DoubleEq(3.8)));
   EXPECT_EQ(standing.stale, 0);
@@ -194,10 +200,27 @@ TEST_F(BestModel, IsNotAModelThatMostSitesCannotEvaluate) {
   EXPECT_EQ(standing.best->round, 1);
 }
 
-TEST_F(BestModel, SmallCohortsWithNoCommonClientAreNotCompared) {
+TEST_F(BestModel, SmallCohortsWithNoCommonClientMayGiveTheBestModelButUseNoPatience) {
   Evaluate({{"a", 1}, {"b", 2}});
   Evaluate({{"c", 10}, {"d", 20}});
   EXPECT_EQ(standing.stale, 0);
+  Evaluate({{"e", 0.5}, {"f", 1}});
+  EXPECT_EQ(standing.best->round, 3);
+}
+
+TEST_F(BestModel, AFigureOfRelease010IsAMeanAndIsComparedWithOne) {
+  plan.tolerated = 1;
+  standing = {Best{++round, 3.9}, 3.9};
+  Evaluate({{"a", 0.9}, {"b", 4.9}, {"c", 5.4}});
+  EXPECT_THAT(*standing.best, FieldsAre(2, 4.9));
+}
+
+TEST_F(BestModel, AFirstEvaluationThatALiarCouldDecideDoesNotStand) {
+  plan.tolerated = 1;
+  Evaluate({{"a", 1}, {"b", NAN}, {"liar", -9}});
+  Evaluate({{"a", 0.9}, {"b", 1.9}, {"liar", 5}});
+  Evaluate({{"a", 0.8}, {"b", 1.8}, {"liar", 6}});
+  EXPECT_EQ(standing.best->round, 3);
 }
 
 TEST_F(BestModel, LargeCohortsAreComparedAsSamplesWithFailuresAtTheirWorst) {
