@@ -21,14 +21,10 @@ std::vector<const std::byte*> RowsOf(const std::vector<T>& column) {
   return rows;
 }
 
-// A rule over one column. Each value comes twice, as a robust rule needs three updates.
+// A rule over one column.
 template <typename T>
-T Apply(const MethodSpec& spec, DType dtype, const std::vector<T>& values, Values each = {}) {
-  each.resize(values.size(), 1);
-  std::vector<T> column = values;
-  column.insert(column.end(), values.begin(), values.end());
-  Values weights = each;
-  weights.insert(weights.end(), each.begin(), each.end());
+T Apply(const MethodSpec& spec, DType dtype, const std::vector<T>& column, Values weights = {}) {
+  weights.resize(column.size(), 1);
   const auto rows = RowsOf(column);
   T out{};
   const Batch batch{{{{dtype, rows, 1}, reinterpret_cast<std::byte*>(&out)}}, weights};
@@ -37,25 +33,35 @@ T Apply(const MethodSpec& spec, DType dtype, const std::vector<T>& values, Value
   return out;
 }
 
+// Each value comes twice, as a robust rule needs three updates.
+template <typename T>
+T ApplyDoubled(const MethodSpec& spec, DType dtype, const std::vector<T>& values,
+               Values weights = {}) {
+  std::vector<T> column = values;
+  column.insert(column.end(), values.begin(), values.end());
+  return Apply(spec, dtype, column, std::move(weights));
+}
+
 TEST(Integers, MeansAndMediansRoundToEven) {
   for (const MethodSpec& spec : {MethodSpec{"fedavg"}, MethodSpec{"median"}}) {
-    EXPECT_EQ(Apply<int64_t>(spec, DType::kI64, {10, 20}), 15);
-    EXPECT_EQ(Apply<int32_t>(spec, DType::kI32, {100, 103}), 102);
-    EXPECT_EQ(Apply<int16_t>(spec, DType::kI16, {103, 102}), 102);
-    EXPECT_EQ(Apply<int8_t>(spec, DType::kI8, {-128, -125}), -126);
-    EXPECT_EQ(Apply<int8_t>(spec, DType::kI8, {-128, 127}), 0);
-    EXPECT_EQ(Apply<uint8_t>(spec, DType::kU8, {255, 254}), 254);
-    EXPECT_EQ(Apply<uint16_t>(spec, DType::kU16, {65535, 65533}), 65534);
-    EXPECT_EQ(Apply<uint32_t>(spec, DType::kU32, {UINT32_MAX, 1}), 1U << 31);
-    EXPECT_EQ(Apply<uint8_t>(spec, DType::kBool, {1, 0, 1}), 1);
-    EXPECT_EQ(Apply<uint8_t>(spec, DType::kBool, {1, 0}), 0);
+    EXPECT_EQ(ApplyDoubled<int64_t>(spec, DType::kI64, {10, 20}), 15);
+    EXPECT_EQ(ApplyDoubled<int32_t>(spec, DType::kI32, {100, 103}), 102);
+    EXPECT_EQ(ApplyDoubled<int16_t>(spec, DType::kI16, {103, 102}), 102);
+    EXPECT_EQ(ApplyDoubled<int8_t>(spec, DType::kI8, {-128, -125}), -126);
+    EXPECT_EQ(ApplyDoubled<int8_t>(spec, DType::kI8, {-128, 127}), 0);
+    EXPECT_EQ(ApplyDoubled<uint8_t>(spec, DType::kU8, {255, 254}), 254);
+    EXPECT_EQ(ApplyDoubled<uint16_t>(spec, DType::kU16, {65535, 65533}), 65534);
+    EXPECT_EQ(ApplyDoubled<uint32_t>(spec, DType::kU32, {UINT32_MAX, 1}), 1U << 31);
+    EXPECT_EQ(ApplyDoubled<uint8_t>(spec, DType::kBool, {1, 0, 1}), 1);
+    EXPECT_EQ(ApplyDoubled<uint8_t>(spec, DType::kBool, {1, 0}), 0);
   }
 }
 
 TEST(Integers, ValuesBeyondADoubleStayExact) {
   for (const MethodSpec& spec : {MethodSpec{"fedavg"}, MethodSpec{"median"}}) {
-    EXPECT_EQ(Apply<uint64_t>(spec, DType::kU64, {UINT64_MAX, UINT64_MAX}, {3, 7}), UINT64_MAX);
-    EXPECT_EQ(Apply<int64_t>(spec, DType::kI64, {INT64_MAX - 2, INT64_MAX}), INT64_MAX - 1);
+    EXPECT_EQ(ApplyDoubled<uint64_t>(spec, DType::kU64, {UINT64_MAX, UINT64_MAX}, {3, 7, 3, 7}),
+              UINT64_MAX);
+    EXPECT_EQ(ApplyDoubled<int64_t>(spec, DType::kI64, {INT64_MAX - 2, INT64_MAX}), INT64_MAX - 1);
   }
 }
 

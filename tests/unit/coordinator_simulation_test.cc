@@ -175,7 +175,7 @@ class World {
   void On(const effect::AdoptInitialModel& adopt) {
     EXPECT_FALSE(on_disk_ || commit_);
     const auto& source = adopt.progress.fleet.initial_parameters_from;
-    EXPECT_TRUE(source ? offered_.contains(*source) : plan_.has_initial_model || offered_.empty());
+    EXPECT_TRUE(source ? offered_.contains(*source) : offered_.size() <= plan_.tolerated);
     commit_ = adopt.task;
     After(1s, event::ModelCommitted{adopt.task});
   }
