@@ -12,7 +12,7 @@ namespace {
 using Kind = YamlNode::Kind;
 
 Result<Scalar> ScalarOf(const YamlNode& node) {
-  const std::string text = FEDAGG_TRY(TextOf(node));
+  std::string text = FEDAGG_TRY(TextOf(node));
   if (node.type == "str") return text;
   Scalar value = FEDAGG_TRY(TypedScalar(text));
   const bool is_integer =

@@ -37,8 +37,8 @@ std::string_view WithoutSign(std::string_view text) {
 bool IsDecimal(std::string_view text) {
   if (text.find_first_of("0123456789.") != 0) return false;  // "nan" and "inf" are text.
   double ignored = 0;
-  const char* const end = text.data() + text.size();
-  return std::from_chars(text.data(), end, ignored).ptr == end;
+  return std::from_chars(text.data(), text.data() + text.size(), ignored).ptr ==
+         text.data() + text.size();
 }
 
 // The base of a number without a sign, such as 0xff, or nothing if `text` is no such number.

@@ -6,9 +6,9 @@ fedagg_library(selection
 
 fedagg_library(coordinator
   SOURCES coordinator/cohorts.cc coordinator/coordinator.cc coordinator/events.cc
-          coordinator/fleet.cc coordinator/goal.cc coordinator/initial_parameters.cc
-          coordinator/layout_vote.cc coordinator/orders.cc coordinator/situation.cc
-          coordinator/tally.cc
+          coordinator/first_model.cc coordinator/fleet.cc coordinator/goal.cc
+          coordinator/initial_parameters.cc coordinator/layout_vote.cc coordinator/orders.cc
+          coordinator/situation.cc coordinator/tally.cc
   PUBLIC fedagg::selection
   PRIVATE fedagg::update)
 

@@ -85,10 +85,7 @@ class Coordinator {
   void Advance();
   void StepGathering();
   void StepSurveying();
-  void StepFetching();
-  bool AskForParameters();
   void StepFitting();
-  void SettleLayout();
   void WeighUpdates();
   void StepEvaluating();
   void StepDraining();
@@ -103,7 +100,6 @@ class Coordinator {
 
   TaskId NewTask() { return TaskId{++tasks_}; }
   void Assign(Connection& connection, TaskKind kind);
-  void AdoptInitialModel();
   void Continue();
   void BeginAttempt();
   void BeginEvaluation();
@@ -121,6 +117,12 @@ class Coordinator {
   void EndRun(Status outcome);
   void Dismiss(ConnectionId connection);
   Progress Snapshot() const;
+
+  // The first model, and its layout (first_model.cc).
+  void StepFetching();
+  bool AskForParameters();
+  void AdoptInitialModel();
+  void SettleLayout();
 
   // Who takes part in an attempt, and when enough have (cohorts.cc).
   void StepRefreshing();

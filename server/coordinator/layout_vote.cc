@@ -1,6 +1,7 @@
 #include "server/coordinator/layout_vote.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "core/update/summary.h"
 
@@ -9,17 +10,18 @@ namespace {
 
 // Null if no layout has more than half of `voters`. This is Boyer and Moore's majority vote.
 const ModelSummary* FindMajority(const std::map<std::string, Proposal>& proposals, size_t voters) {
-  const ModelSummary* leader = nullptr;
+  if (proposals.empty()) return nullptr;
+  std::reference_wrapper<const ModelSummary> leader = *proposals.begin()->second.summary;
   const auto agrees = [&](const auto& entry) {
-    return CheckSameLayout(*leader, *entry.second.summary).ok();
+    return CheckSameLayout(leader, *entry.second.summary).ok();
   };
   size_t lead = 0;
   for (const auto& entry : proposals) {
-    if (lead == 0) leader = entry.second.summary.get();
+    if (lead == 0) leader = *entry.second.summary;
     lead = agrees(entry) ? lead + 1 : lead - 1;
   }
-  return 2 * static_cast<size_t>(std::ranges::count_if(proposals, agrees)) > voters ? leader
-                                                                                    : nullptr;
+  const size_t votes = std::ranges::count_if(proposals, agrees);
+  return 2 * votes > voters ? &leader.get() : nullptr;
 }
 
 }  // namespace
