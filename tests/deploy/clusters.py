@@ -89,7 +89,9 @@ class Clusters(ExitStack):
     def command(self, *words):
         """For a program that is to reach both clusters, and has kubectl and helm."""
         path = f"{os.environ['FEDAGG_KUBERNETES']}:/usr/sbin:/usr/bin"
-        return [*self._enter, "env", "-i", f"PATH={path}", f"HOME={self.folder}", *map(str, words)]
+        # Under nohup the program would inherit an ignored SIGHUP, and keep ignoring it.
+        env = ["env", "-i", "--default-signal", f"PATH={path}", f"HOME={self.folder}"]
+        return [*self._enter, *env, *map(str, words)]
 
     def run(self, *words, text=None):
         done = subprocess.run(
