@@ -91,29 +91,20 @@ Selection Coordinator::DrawCohort() const {
     for (const std::string& name : progress_.members) {
       const ClientRecord& history = fleet_.record().clients.at(name);
       profiles.push_back(Profile::Of(history.properties, plan_.selection));
-      everyone.emplace_back(name, TicketOf(name), Presence::kFree, &profiles.back(), history.track);
+      everyone.emplace_back(name, TicketOf(name), Presence::kFree, &profiles.back(), history.track,
+                            history.trains);
     }
   }
-  std::vector<std::string> evaluators;
-  for (const auto& [name, history] : fleet_.record().clients) {
-    if (!history.trains) evaluators.push_back(name);
-  }
-  std::erase_if(everyone, [&](const Candidate& one) {
-    return std::ranges::binary_search(evaluators, one.name);
-  });
 
   const Random random = Random(plan_.seed).Fork(attempt_->round);
-  Selection selection =
-      ChooseCohort(everyone, plan_.selection,
-                   {.round = attempt_->round,
-                    .updates = plan_.clients_per_round.value_or(everyone.size()),
-                    .quorum = std::max(quorum_.needed(), plan_.rule_minimum),
-                    .fair_credit = progress_.fair_credit,
-                    .random = random.Fork(plan_.deterministic ? 1 : attempt_->attempt),
-                    .minds_failures = !plan_.deterministic,
-                    .is_retry = !plan_.deterministic && attempt_->attempt > 1});
-  if (!evaluators.empty()) selection.passed_over["only evaluates"] = std::move(evaluators);
-  return selection;
+  return ChooseCohort(everyone, plan_.selection,
+                      {.round = attempt_->round,
+                       .updates = plan_.clients_per_round.value_or(everyone.size()),
+                       .quorum = std::max(quorum_.needed(), plan_.rule_minimum),
+                       .fair_credit = progress_.fair_credit,
+                       .random = random.Fork(plan_.deterministic ? 1 : attempt_->attempt),
+                       .minds_failures = !plan_.deterministic,
+                       .is_retry = !plan_.deterministic && attempt_->attempt > 1});
 }
 
 std::optional<std::string> Coordinator::WhyNoCohort() {

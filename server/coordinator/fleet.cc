@@ -99,7 +99,7 @@ std::vector<Candidate> Fleet::Candidates() const {
                                                     : Presence::kFree;
     const bool has_told = connection != nullptr && connection->introduced;
     candidates.emplace_back(name, ticket, presence, has_told ? &connection->profile : nullptr,
-                            history->track);
+                            history->track, history->trains);
   }
   return candidates;
 }

@@ -18,11 +18,12 @@ inline uint64_t TicketOf(std::string_view name) { return Random(0).Fork(name).Ne
 struct Candidate {
   // `told` is null if it is away, or has yet to tell its properties.
   Candidate(std::string_view its_name, uint64_t its_ticket, Presence where, const Profile* told,
-            const TrackRecord& learned)
+            const TrackRecord& learned, bool has_fit)
       : name(its_name),
         ticket(its_ticket),
         presence(where),
-        eligible(told != nullptr && !told->unmet),
+        trains(has_fit),
+        eligible(has_fit && told != nullptr && !told->unmet),
         profile(told),
         pace(told != nullptr ? told->pace : std::nullopt),
         track(learned) {}
@@ -33,6 +34,7 @@ struct Candidate {
   std::string_view name;
   uint64_t ticket;  // TicketOf(name).
   Presence presence;
+  bool trains;  // False if it only evaluates.
   bool eligible;
   const Profile* profile;
   std::optional<double> pace;

@@ -66,7 +66,9 @@ Selection ChooseCohort(std::span<const Candidate> everyone, const SelectionPlan&
   std::vector<std::string_view> why_not;  // Empty once it is chosen.
   why_not.reserve(everyone.size());
   for (const Candidate& one : everyone) {
-    if (one.presence == Presence::kAway) {
+    if (!one.trains) {
+      why_not.emplace_back("only evaluates");
+    } else if (one.presence == Presence::kAway) {
       why_not.emplace_back("not connected");
     } else if (one.presence == Presence::kBusy) {
       why_not.emplace_back("busy");

@@ -21,6 +21,7 @@ class Choosing : public testing::Test {
     ScalarMap properties;
     TrackRecord track;
     Presence presence = Presence::kFree;
+    bool trains = true;
     Profile profile;
   };
 
@@ -29,7 +30,8 @@ class Choosing : public testing::Test {
     everyone.reserve(fleet.size());
     for (auto& [name, one] : fleet) {
       one.profile = Profile::Of(one.properties, plan);
-      everyone.emplace_back(name, TicketOf(name), one.presence, &one.profile, one.track);
+      everyone.emplace_back(name, TicketOf(name), one.presence, &one.profile, one.track,
+                            one.trains);
     }
     return ChooseCohort(
         everyone, plan,
@@ -102,6 +104,8 @@ TEST_F(Choosing, EveryClientGetsAReason) {
                   {"any", *Expression::Parse("cpu_cores > 0")}};
   fleet = {{"a", Cores(8)}, {"b", Cores(4)}, {"c", Cores(1)}, {"d", {}},
            {"e", Cores(9)}, {"f", Cores(9)}, {"g", Cores(9)}};
+  fleet["h"] = Cores(9);
+  fleet["h"].trains = false;
   fleet["e"].presence = Presence::kBusy;
   fleet["f"].presence = Presence::kAway;
   fleet["g"].track = {.last_selected = 10, .failures = 2};
@@ -115,7 +119,8 @@ TEST_F(Choosing, EveryClientGetsAReason) {
                                        {"does not meet --require: it has no cpu_cores", {"d"}},
                                        {"busy", {"e"}},
                                        {"not connected", {"f"}},
-                                       {"resting after a failure", {"g"}}}));
+                                       {"resting after a failure", {"g"}},
+                                       {"only evaluates", {"h"}}}));
   EXPECT_EQ(Cohort(3), "abg") << "one that rests is better than none";
   EXPECT_EQ(Cohort(1, 12), "g");
 }
