@@ -10,6 +10,7 @@
 #include "core/update/match.h"
 #include "tests/support/matchers.h"
 #include "tests/support/models.h"
+#include "tests/support/temporary_folder.h"
 
 namespace fedagg {
 namespace {
@@ -149,6 +150,24 @@ TEST(UploadSink, FloatsForIntegersAreOnlyAProposalOfRoundOne) {
   EXPECT_EQ(update.summary->schema->tensors()[0].type.dtype, kF32);
   EXPECT_THAT(NumbersOf(*update.model, 1), ElementsAre(2.5));
   EXPECT_THAT(Upload(target, Vector(kF32, {1})), FailsWith("expected 2 tensors"));
+}
+
+TEST(UploadSink, OneClientCannotStopTheRunWithAProposalTooLargeToStore) {
+  const TemporaryFolder folder;
+  const std::filesystem::path unusable = folder.path() / "absent";
+  const Model placeholder = Vector(kI64, {0});
+  int stops = 0;
+  UploadTarget target = TargetFor(placeholder);
+  target.store = UpdateStore::Make(
+      placeholder.shared_schema(),
+      {.upload_bytes = 0, .spill_folder = unusable, .on_no_room = [&](const Error&) { ++stops; }});
+  target.takes_proposals = true;
+  target.spill_folder = unusable;
+
+  EXPECT_THAT(Upload(target, Vector(kF32, {1, 2})), FailsWith("cannot spill"));
+  EXPECT_EQ(stops, 0);
+  EXPECT_THAT(Upload(target, placeholder), FailsWith("cannot spill"));
+  EXPECT_EQ(stops, 1);
 }
 
 TEST(ModelSummary, ACommonLayoutHasTheCommonestDtypeThatHoldsEveryValue) {
