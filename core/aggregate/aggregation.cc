@@ -42,6 +42,19 @@ Result<std::vector<double>> SquaredDistancesToOutput(Backend& backend, Batch bat
 
 }  // namespace
 
+Status FillWithInitialState(const Method& method, std::span<const CarriedRow> rows) {
+  for (const CarriedRow& row : rows) {
+    const double start =
+        row.role == kSecondMoment ? method.optimizer->settings.initial_second_moment : 0;
+    std::vector<std::byte> value(SizeOf(row.dtype));
+    FEDAGG_TRY(ConvertFloats(DType::kF64, std::as_bytes(std::span(&start, 1)), row.dtype, value));
+    for (size_t offset = 0; offset < row.values.size(); offset += value.size()) {
+      std::ranges::copy(value, &row.values[offset]);
+    }
+  }
+  return {};
+}
+
 Result<Verdict> Aggregation::Propose(const Batch& batch) {
   FEDAGG_TRY(method_.CheckCount(batch.count()));
   Batch trained = batch;
@@ -126,14 +139,6 @@ Status Aggregation::Resume(std::span<const Block> blocks, uint64_t rounds) {
   round_ += rounds;
   for (Memory& memory : memory_) {
     if (memory.state) memory.state->layout.steps = rounds;
-  }
-  for (const CarriedRow& row : Carried()) {
-    const double start =
-        row.role == kSecondMoment ? method_.optimizer->settings.initial_second_moment : 0;
-    const std::span<std::byte> first = row.values.first(SizeOf(row.dtype));
-    FEDAGG_TRY(ConvertFloats(DType::kF64, std::as_bytes(std::span(&start, 1)), row.dtype, first));
-    for (size_t i = first.size(); i < row.values.size(); ++i)
-      row.values[i] = row.values[i - first.size()];
   }
   return {};
 }

@@ -22,6 +22,9 @@ struct CarriedRow {
   std::span<std::byte> values;
 };
 
+// Gives the rows the values that the method's first round starts from.
+Status FillWithInitialState(const Method& method, std::span<const CarriedRow> rows);
+
 // A method at work, with what it carries from round to round. A round is proposed, and committed
 // only once the caller has found the result finite; so a round that fails leaves no trace.
 class Aggregation {
@@ -59,8 +62,8 @@ class Aggregation {
   // The state as of the last commit; nothing before the first.
   std::vector<CarriedRow> Carried();
 
-  // Instead of a first round: goes on as if `rounds` of such blocks had been committed, with the
-  // state that a first round starts from. The caller may then fill in the rows of Carried.
+  // Instead of a first round: goes on as if `rounds` of such blocks had been committed. The caller
+  // must then fill in the rows of Carried.
   Status Resume(std::span<const Block> blocks, uint64_t rounds);
 
  private:

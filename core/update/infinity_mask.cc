@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/base/checksum.h"
+#include "core/base/statistics.h"
 #include "core/tensor/values.h"
 #include "core/update/convert.h"
 
@@ -13,21 +14,10 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-double WeightedMean(std::span<const double> values,
-                    std::span<const InfinityMask::Extracted> updates) {
-  long double sum = 0;
-  long double total = 0;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (updates[i].weight == 0) continue;
-    sum += static_cast<long double>(updates[i].weight) * values[i];
-    total += updates[i].weight;
-  }
-  return static_cast<double>(sum / total);
-}
-
-double Median(std::vector<double>& values) {
-  std::ranges::sort(values);
-  return values[(values.size() - 1) / 2] / 2 + values[values.size() / 2] / 2;
+double MeanOf(std::span<const double> values, std::span<const InfinityMask::Extracted> updates) {
+  WeightedMean mean;
+  for (size_t i = 0; i < values.size(); ++i) mean.Add(values[i], updates[i].weight);
+  return mean.value().value_or(NAN);
 }
 
 }  // namespace
@@ -96,7 +86,7 @@ Status InfinityMask::Restore(std::span<const Extracted> updates, Statistic stati
         return update.values.empty() ? run.value : update.values[index];
       });
       const double value =
-          statistic == Statistic::kMedian ? Median(column) : WeightedMean(column, updates);
+          statistic == Statistic::kMedian ? Median(std::span(column)) : MeanOf(column, updates);
       FEDAGG_TRY(ConvertFloats(DType::kF64, std::as_bytes(std::span(&value, 1)), dtype_,
                                aggregate.subspan(element * SizeOf(dtype_), SizeOf(dtype_)),
                                element));

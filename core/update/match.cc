@@ -85,6 +85,13 @@ bool NeedsConversion(DType sent, DType own) {
   return sent != own && ((IsFloat(sent) && IsFloat(own)) || (IsComplex(sent) && IsComplex(own)));
 }
 
+bool IsFloatForInteger(DType sent, DType own) { return IsFloat(sent) && IsInteger(own); }
+
+bool HasOnlyIntegers(const Schema& schema) {
+  return std::ranges::all_of(schema.tensors(),
+                             [](const TensorSpec& tensor) { return IsInteger(tensor.type.dtype); });
+}
+
 std::string DescribeConversion(DType sent, DType own) {
   return fmt::format("has {} tensors, which are converted to the model's {}", NameOf(sent),
                      NameOf(own));

@@ -17,6 +17,10 @@ bool MayStandFor(DType sent, DType own);
 // Whether such values must be converted. If not, their bytes are the model's as they are.
 bool NeedsConversion(DType sent, DType own);
 
+// A model's integers may be placeholders, for which the updates of round one bring floats.
+bool IsFloatForInteger(DType sent, DType own);
+bool HasOnlyIntegers(const Schema& schema);
+
 // For the log, after the name of a client or a file.
 std::string DescribeConversion(DType sent, DType own);
 

@@ -9,13 +9,6 @@
 namespace fedagg {
 namespace {
 
-bool IsFloatForInteger(DType sent, DType own) { return IsFloat(sent) && IsInteger(own); }
-
-bool HasOnlyIntegers(const Schema& schema) {
-  return std::ranges::all_of(schema.tensors(),
-                             [](const TensorSpec& tensor) { return IsInteger(tensor.type.dtype); });
-}
-
 // The layout that `sent` proposes in place of the model's; null if it may propose none.
 Result<std::shared_ptr<const Schema>> ProposedLayout(const Schema& model,
                                                      const std::shared_ptr<const Schema>& sent) {

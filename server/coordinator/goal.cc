@@ -1,10 +1,12 @@
 #include "server/coordinator/goal.h"
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <ranges>
 #include <span>
 
+#include "core/base/statistics.h"
 #include "server/coordinator/verdicts.h"
 
 namespace fedagg {
@@ -20,26 +22,17 @@ struct Gain {
   long double most;
 };
 
-long double Median(std::vector<long double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
-
-double WeightedMean(std::span<const ClientFigure> figures) {
-  long double sum = 0;
-  long double examples = 0;
-  for (const ClientFigure& figure : figures) {
-    sum += static_cast<long double>(figure.value) * figure.examples;
-    examples += figure.examples;
-  }
-  return static_cast<double>(sum / examples);
+double MeanOf(std::span<const ClientFigure> figures) {
+  WeightedMean mean;
+  for (const ClientFigure& figure : figures) mean.Add(figure.value, figure.examples);
+  return mean.value().value_or(NAN);
 }
 
 double Combine(std::span<const ClientFigure> figures, const RunPlan& plan) {
-  if (plan.tolerated == 0) return WeightedMean(figures);
-  std::vector<long double> values;
+  if (plan.tolerated == 0) return MeanOf(figures);
+  std::vector<double> values;
   for (const ClientFigure& figure : figures) values.push_back(figure.value);
-  return static_cast<double>(Median(std::move(values)));
+  return Median(std::span(values));
 }
 
 std::vector<ClientFigure> FiguresIn(const ClientFigures& clients) {
@@ -56,7 +49,7 @@ Gain GainOver(double value, const ClientFigures& clients, const Measurement& now
   const auto exactly = [](long double amount) { return Gain{amount, amount}; };
   // A figure of the server's has no clients. Nor has one from version 0.1.0, which is their mean.
   if (now.clients.empty()) return exactly(gain(value, now.value));
-  if (clients.empty()) return exactly(gain(value, WeightedMean(FiguresIn(now.clients))));
+  if (clients.empty()) return exactly(gain(value, MeanOf(FiguresIn(now.clients))));
 
   std::vector<ClientFigure> common_before;
   std::vector<ClientFigure> common_now;
@@ -80,11 +73,10 @@ Gain GainOver(double value, const ClientFigures& clients, const Measurement& now
       (gains.size() <= plan.tolerated || (are_samples && 2 * gains.size() < smaller))) {
     return {gain(value, now.pessimistic_value), are_samples ? gain(value, now.value) : kUnbounded};
   }
-  if (plan.tolerated == 0)
-    return exactly(gain(WeightedMean(common_before), WeightedMean(common_now)));
+  if (plan.tolerated == 0) return exactly(gain(MeanOf(common_before), MeanOf(common_now)));
   // The median of the clients' own gains, since a liar can move the median of their values from one
   // site's level to another's. With too few clients for that, all must agree.
-  if (gains.size() >= majority) return exactly(Median(std::move(gains)));
+  if (gains.size() >= majority) return exactly(Median(std::span(gains)));
   if (gains.empty()) return {-kUnbounded, kUnbounded};
   return {std::ranges::min(gains), std::ranges::max(gains)};
 }

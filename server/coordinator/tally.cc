@@ -3,26 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/statistics.h"
+
 namespace fedagg {
 namespace {
-
-// Wide enough that no finite doubles overflow it.
-class WeightedMean {
- public:
-  void Add(double value, int64_t examples) {
-    sum_ += static_cast<long double>(value) * static_cast<long double>(examples);
-    examples_ += static_cast<long double>(examples);
-  }
-
-  std::optional<double> value() const {
-    if (examples_ == 0) return std::nullopt;
-    return static_cast<double>(sum_ / examples_);
-  }
-
- private:
-  long double sum_ = 0;
-  long double examples_ = 0;
-};
 
 using ListsByLength = std::map<size_t, std::vector<std::pair<const Numbers*, int64_t>>>;
 

@@ -14,7 +14,7 @@ using Proposed = std::map<std::string, ProposedUpdate>;
 Result<Model> InLayout(const std::shared_ptr<const Schema>& layout, const Model& model) {
   const std::vector<size_t> places =
       FEDAGG_TRY(MatchTensors(*layout, model.schema(), [](DType old, DType now) {
-        return old == now || NeedsConversion(old, now) || (IsInteger(old) && IsFloat(now));
+        return old == now || NeedsConversion(old, now) || IsFloatForInteger(now, old);
       }));
   Model converted = FEDAGG_TRY(Model::Allocate(layout));
   for (size_t i = 0; i < places.size(); ++i) {
@@ -68,6 +68,7 @@ Result<LayoutChange> RunWithoutStart(const AggregationSetup& setup, const Model&
   change.aggregator = FEDAGG_TRY(
       RoundAggregator::Make(setup, setup.method, *change.round.aggregate->model, buffers));
   FEDAGG_TRY(change.aggregator->dispatcher().Resume(1));
+  FEDAGG_TRY(FillWithInitialState(setup.method, change.aggregator->dispatcher().Carried()));
   return change;
 }
 
@@ -78,17 +79,16 @@ Result<LayoutChange> ChangeLayout(const AggregationSetup& setup, const Model& gl
   std::vector<const ModelSummary*> summaries;
   for (const auto& [client, proposed] : updates) summaries.push_back(proposed.update.summary.get());
   const auto layout = FEDAGG_TRY(CommonLayout(summaries));
-  const auto tensors = global.schema().tensors();
-  const auto is_integer = [](const TensorSpec& tensor) { return IsInteger(tensor.type.dtype); };
-  if (std::ranges::all_of(tensors, is_integer)) {
+  if (HasOnlyIntegers(global.schema())) {
     const Model sample = FEDAGG_TRY(InLayout(layout, *updates.begin()->second.update.model));
     return RunWithoutStart(setup, sample, updates);
   }
 
   // Integers beside floats were counters, and stay statistics.
   std::vector<bool> statistics = buffers;
+  const auto tensors = global.schema().tensors();
   for (size_t i = 0; i < tensors.size(); ++i) {
-    if (is_integer(tensors[i])) statistics[i] = true;
+    if (IsInteger(tensors[i].type.dtype)) statistics[i] = true;
   }
   return RunRound(setup, setup.method, FEDAGG_TRY(InLayout(layout, global)), statistics, updates);
 }

@@ -86,7 +86,9 @@ Dispatched RoundAggregator::FinishAroundInfinities(const Model& global) {
   }
   // A mean or a median of values of one dtype always fits that dtype.
   FEDAGG_CHECK(fixed_->Restore(updates, method_.StatisticForBuffers(), *copy).ok());
-  fixed_ = std::make_shared<FixedValues>(FixedValues::Of(*copy));
+  const bool kept_infinities =
+      std::ranges::all_of(updates, [](const auto& update) { return update.replaced.empty(); });
+  if (!kept_infinities) fixed_ = std::make_shared<FixedValues>(FixedValues::Of(*copy));
   done.aggregate->model = std::make_shared<const Model>(*std::move(copy));
   return done;
 }

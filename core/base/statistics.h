@@ -1,0 +1,39 @@
+#pragma once
+
+#include <algorithm>
+#include <concepts>
+#include <optional>
+#include <span>
+
+// Means and medians of a few numbers, such as clients' figures. Whole tensors go to a back end.
+namespace fedagg {
+
+// No finite doubles overflow it. A value of weight zero is left out, even if it is infinite.
+class WeightedMean {
+ public:
+  void Add(long double value, long double weight) {
+    if (weight == 0) return;
+    sum_ += value * weight;
+    total_weight_ += weight;
+  }
+
+  // Nothing if no value had any weight.
+  std::optional<double> value() const {
+    if (total_weight_ == 0) return std::nullopt;
+    return static_cast<double>(sum_ / total_weight_);
+  }
+
+ private:
+  long double sum_ = 0;
+  long double total_weight_ = 0;
+};
+
+// Sorts `values`, which must not be empty. Of an even count it is the mean of the middle two.
+template <std::floating_point T>
+T Median(std::span<T> values) {
+  std::ranges::sort(values);
+  const long double low = values[(values.size() - 1) / 2];
+  return static_cast<T>((low + values[values.size() / 2]) / 2);
+}
+
+}  // namespace fedagg
