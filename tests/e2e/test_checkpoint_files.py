@@ -5,7 +5,7 @@ import struct
 
 import numpy as np
 import pytest
-from harness import fedagg, floats
+from harness import fedagg, floats, wait_for
 from numpy.testing import assert_allclose, assert_array_equal
 from safetensors.numpy import load_file, save_file
 from test_files import aggregate
@@ -92,6 +92,8 @@ def test_a_run_gets_the_files_that_load_the_model_and_no_others(federation, tmp_
         (tmp_path / "hub" / name).write_text(name)
     server = federation.serve(f"--initial-model={tmp_path}/hub")
     server.wait_for_log("listening")
+    # Until these are in place, the folder may hold their temporary files.
+    wait_for(lambda: all((server.path / name).exists() for name in ["run.json", "control.json"]))
     copied = {str(path.relative_to(server.path)) for path in server.path.rglob("*.*")}
     assert copied - {"run.json", "control.json"} == {
         "config.json",
