@@ -55,6 +55,19 @@ def test_an_infinity_that_every_client_replaces_becomes_their_mean(federation, b
     assert_array_equal(server.model(), [[2.5]])
 
 
+class SendsInfinityInRoundTwo(Starter):
+    def fit(self, parameters, config):
+        return [floats(2 if np.isinf(parameters[0][0]) else np.inf)], 1, {}
+
+
+def test_an_infinity_that_was_replaced_is_refused_in_the_next_round(federation, backend):
+    clients = [Starter(name, [floats(np.inf)], [floats(2)]) for name in "ab"]
+    clients.append(SendsInfinityInRoundTwo("c", [floats(np.inf)], None))
+    server = federation.run(clients, "--rounds=2", *backend.flags, **backend.options)
+    assert [record["accepted"] for record in server.rounds()] == [["a", "b", "c"], ["a", "b"]]
+    assert_array_equal(server.model(), [[2]])
+
+
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_weights_are_pairs_of_floats_and_resume(federation, backend, dtype):
     steps = [np.array([x - 2j * x], ">c16") for x in (1, 2, 9)]
