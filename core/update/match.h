@@ -17,8 +17,11 @@ bool MayStandFor(DType sent, DType own);
 // Whether such values must be converted. If not, their bytes are the model's as they are.
 bool NeedsConversion(DType sent, DType own);
 
-// A model's integers may be placeholders, for which the updates of round one bring floats.
+// Whether a float is sent where the model has an integer. Round one may take that integer for a
+// placeholder.
 bool IsFloatForInteger(DType sent, DType own);
+
+// Also true of a model with no tensors.
 bool HasOnlyIntegers(const Schema& schema);
 
 // For the log, after the name of a client or a file.

@@ -46,8 +46,8 @@ class UploadSink {
   const std::shared_ptr<const Schema>& sent() const { return sent_; }
 
   // Memory for the values. It may wait as UpdateStore::ReserveUpload does, and any thread may call
-  // it until Begin. The size of a layout of its own is the client's choice, so a lack of memory or
-  // disk for that fails only this upload, and the store's `on_no_room` is not called.
+  // it until Begin. If the answer is not in the model's layout, the client has chosen its size. A
+  // lack of memory or disk then fails only this upload, and does not call the store's `on_no_room`.
   Result<std::shared_ptr<Model>> Reserve(TimePoint since) const;
   void Begin(std::shared_ptr<Model> memory) { model_ = std::move(memory); }
 

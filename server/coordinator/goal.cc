@@ -6,7 +6,7 @@
 #include <ranges>
 #include <span>
 
-#include "core/base/statistics.h"
+#include "core/base/averages.h"
 #include "server/coordinator/verdicts.h"
 
 namespace fedagg {

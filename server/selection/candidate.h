@@ -34,7 +34,7 @@ struct Candidate {
   std::string_view name;
   uint64_t ticket;  // TicketOf(name).
   Presence presence;
-  bool trains;  // False if it only evaluates.
+  bool trains;  // False for a client that only evaluates.
   bool eligible;
   const Profile* profile;
   std::optional<double> pace;

@@ -8,7 +8,8 @@
 // Means and medians of a few numbers, such as clients' figures. Whole tensors go to a back end.
 namespace fedagg {
 
-// No finite doubles overflow it. A value of weight zero is left out, even if it is infinite.
+// A running weighted mean whose sums are wide enough that finite doubles cannot overflow them. A
+// value of weight zero is left out, even if it is infinite.
 class WeightedMean {
  public:
   void Add(long double value, long double weight) {
@@ -17,7 +18,7 @@ class WeightedMean {
     total_weight_ += weight;
   }
 
-  // Nothing if no value had any weight.
+  // Returns nothing if no value had any weight.
   std::optional<double> value() const {
     if (total_weight_ == 0) return std::nullopt;
     return static_cast<double>(sum_ / total_weight_);
@@ -28,7 +29,8 @@ class WeightedMean {
   long double total_weight_ = 0;
 };
 
-// Sorts `values`, which must not be empty. Of an even count it is the mean of the middle two.
+// Sorts `values`, which must not be empty. The median of an even number of values is the mean of
+// the middle two.
 template <std::floating_point T>
 T Median(std::span<T> values) {
   std::ranges::sort(values);
