@@ -110,6 +110,7 @@ int RunProgram(Program parts, int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   // gRPC's own lines name no peer, and a stranger could fill the log with them.
   setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
+  const BackgroundLogging logging;
 
   CLI::App program(std::move(parts.summary), "fedagg");
   program.set_version_flag("--version", Version(parts.cuda_module));

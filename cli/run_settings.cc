@@ -80,7 +80,7 @@ Settings SettingsOf(const ServerOptions& options, const Model* initial_model) {
                  {"evaluate-config", Spell(plan.evaluate_config)},
                  {"evaluate-on", plan.evaluate_on_all ? "all" : ""},
                  {"round-key", Spell(plan.round_keys)},
-                 {"memory-budget", budget ? fmt::to_string(budget->total) : ""}});
+                 {"memory-budget", budget && !budget->limit ? fmt::to_string(budget->total) : ""}});
   }
   std::erase_if(settings, [](const auto& entry) { return entry.second.empty(); });
   return settings;

@@ -17,9 +17,9 @@ Result<std::unique_ptr<Gate>> Secure(SecurityOptions options, ListenOptions& lis
   }
   if (options.client_authority && !options.key)
     return Fail("--client-ca needs --tls-cert and --tls-key");
-  if (options.key) listen.tls = FEDAGG_TRY(tls::ReadKeyPair(*options.certificate, *options.key));
-  if (options.client_authority) {
-    listen.client_authority = FEDAGG_TRY(tls::ReadAuthority(*options.client_authority));
+  if (options.key) {
+    listen.tls = {*options.certificate, *options.key, options.client_authority};
+    FEDAGG_TRY(listen.tls->Read());
   }
   auto gate = FEDAGG_TRY(Gate::Make(options.roster, options.client_authority.has_value()));
   if ((listen.tls && !gate->is_open()) || !ReachesNetwork(listen.address)) return gate;

@@ -5,14 +5,15 @@
 #include <ctime>
 #include <random>
 
-#include "cli/command.h"
 #include "cli/commands/method_flags.h"
 #include "cli/evaluate_command.h"
 #include "cli/initial_model.h"
+#include "cli/out_of_memory.h"
+#include "cli/resources.h"
 #include "cli/run_settings.h"
 #include "core/base/heap.h"
 #include "core/base/log.h"
-#include "core/base/units.h"
+#include "core/base/text.h"
 #include "server/coordinator/goal.h"
 
 namespace fedagg::cli {
@@ -30,17 +31,17 @@ std::filesystem::path NewFolderName() {
   return name;
 }
 
-void FitListenerToPlan(const RunPlan& plan, ListenOptions& listen) {
-  listen.max_clients = plan.max_clients;
-  listen.stranger_timeout = plan.properties_timeout;
-  const size_t needed =
-      plan.clients_per_round.value_or(plan.min_clients) * MemoryBudget::kPerWideWindow;
-  listen.wide_windows = !listen.limits.budget || listen.limits.budget->total >= needed;
-  if (listen.wide_windows) return;
-  LogWarning(
-      "uploads over long links will be slow: for this many clients, full speed takes a "
-      "--memory-budget of {}",
-      FormatSize(needed));
+void SetTimeouts(ServerOptions& options) {
+  ListenOptions& listen = options.listen;
+  listen.stranger_timeout = options.plan.properties_timeout;
+  listen.limits.round_timeout = options.plan.round_timeout;
+  listen.limits.flower_stall_timeout =
+      options.has_stall_timeout ? listen.limits.stall_timeout : 3 * listen.keepalive;
+}
+
+std::optional<size_t> BytesOf(const SealedModel& model) {
+  if (model == nullptr || model->schema().tensors().empty()) return std::nullopt;
+  return model->schema().byte_size();
 }
 
 // A run that left its buffers to be recognised may be given them on a later start: the same ones,
@@ -84,6 +85,7 @@ Status BeginOrResume(const ServerOptions& options, const InitialModel& initial, 
 
 Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
   KeepFreedMemory();
+  ReportOutOfMemory();
   FEDAGG_TRY(CheckDevices(options.backend));
   if (options.plan.deterministic) {
     options.seed = options.seed.value_or(0);
@@ -93,7 +95,7 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
   Method method = FEDAGG_TRY(Method::Make(options.method));
   for (const std::string& warning : method.warnings) Log(LogLevel::kWarning, warning);
   FEDAGG_TRY(CheckPlan(options, method));
-  FitListenerToPlan(options.plan, options.listen);
+  SetTimeouts(options);
   auto gate = FEDAGG_TRY(Secure(options.security, options.listen));
   if (const auto& token = options.http.admin_token;
       token && !gate->is_open() && gate->Check({*token}, "").ok()) {
@@ -114,17 +116,18 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
     initial = FEDAGG_TRY(InitialModel::Read(*options.initial_model));
     FEDAGG_TRY(method.ChooseBuffers(initial.model->schema(), ReaderOf(*initial.model)));
   }
+  FEDAGG_TRY(FitToOpenFiles(options));
   RunFolder folder =
       FEDAGG_TRY(RunFolder::Open(options.out.value_or(NewFolderName()), options.keep_checkpoints));
   std::optional<Checkpoint> checkpoint = FEDAGG_TRY(folder.Load());
+  FitToMemory(options, BytesOf(checkpoint ? checkpoint->model : initial.model));
   RunSetup setup{
       .plan = options.plan,
       .rule_name = options.method.rule,
       .aggregation = {.method = std::move(method), .budget = options.listen.limits.budget},
       .initial_model = std::move(initial.model),
       .folder = std::move(folder),
-      .checkpoint = std::move(checkpoint),
-      .print = Print};
+      .checkpoint = std::move(checkpoint)};
   if (options.evaluate_command) setup.evaluate = EvaluateWith(*options.evaluate_command);
   FEDAGG_TRY(BeginOrResume(options, initial, setup));
   return std::unique_ptr<Server>(
@@ -154,6 +157,12 @@ Status Server::Listen() {
   LogInfo("rule {}, on {}; run folder {}", method.Describe(), where, folder_.string());
   if (method.optimizer) LogInfo("optimizer {}", method.optimizer->description);
   const bool waits = setup_.plan.wait_for_commands;
+  setup_.print = [this](std::string_view text) {
+    if (const size_t dropped = output_.TakeDropped(); dropped > 0) {
+      LogWarning("dropped {}, as nobody read standard output", Counted(dropped, "progress line"));
+    }
+    output_.Write(text);
+  };
   runtime_.emplace(std::move(setup_));
   signals_.emplace([this](std::string_view signal) {
     runtime_->Abort(fmt::format("stopped by {}", signal), RunState::kStopped);

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <filesystem>
 #include <memory>
 #include <optional>
 
 #include "cli/server_options.h"
 #include "cli/signal_watch.h"
+#include "core/base/background_writer.h"
 #include "server/runtime/runtime.h"
 
 namespace fedagg::cli {
@@ -54,6 +57,7 @@ class Server {
   RunSetup setup_;
   std::filesystem::path folder_ = setup_.folder.path();
   Duration shutdown_timeout_ = setup_.plan.shutdown_timeout;
+  BackgroundWriter output_{STDOUT_FILENO};
   std::optional<Runtime> runtime_;
   std::stop_source signalled_;
   std::optional<SignalWatch> signals_;

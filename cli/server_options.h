@@ -26,6 +26,8 @@ struct ServerOptions {
   std::optional<std::filesystem::path> out;
   std::optional<std::filesystem::path> initial_model;
   std::optional<std::string> evaluate_command;
+  bool unlimited_memory = false;   // Else a budget that is not given follows the process's limit.
+  bool has_stall_timeout = false;  // The user gave one.
   size_t keep_checkpoints = kDefaultCheckpoints;
 };
 

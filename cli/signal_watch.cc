@@ -33,9 +33,6 @@ SignalWatch::SignalWatch(std::function<void(std::string_view)> on_signal) {
     }
   });
   SetHandler(Handle);
-}
-
-void SignalWatch::AddHangups() {
   has_hangups_ = std::signal(SIGHUP, SIG_IGN) != SIG_IGN;
   if (has_hangups_) std::signal(SIGHUP, Handle);
 }

@@ -6,15 +6,12 @@
 
 namespace fedagg::cli {
 
-// Turns SIGINT and SIGTERM into calls, with the signal's name, on a thread of its own. Only one may
-// exist at a time.
+// Turns SIGINT, SIGTERM and SIGHUP into calls, with the signal's name, on a thread of its own.
+// Under nohup, SIGHUP stays ignored. Only one may exist at a time.
 class SignalWatch {
  public:
   explicit SignalWatch(std::function<void(std::string_view)> on_signal);
   ~SignalWatch();
-
-  // SIGHUP too, unless it is ignored, as under nohup.
-  void AddHangups();
 
  private:
   bool has_hangups_ = false;

@@ -1,5 +1,5 @@
 fedagg_library(probe
-  SOURCES probe/board.cc probe/gpu.cc probe/host.cc probe/limits.cc probe/processor.cc
+  SOURCES probe/board.cc probe/gpu.cc probe/host.cc probe/processor.cc
   PUBLIC fedagg::base)
 
 fedagg_library(client

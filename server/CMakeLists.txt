@@ -13,7 +13,8 @@ fedagg_library(coordinator
   PRIVATE fedagg::update)
 
 fedagg_library(runtime
-  SOURCES runtime/checkpoints.cc runtime/committer.cc runtime/json.cc runtime/json_values.cc
+  SOURCES runtime/checkpoints.cc runtime/client_history.cc runtime/committer.cc runtime/json.cc
+          runtime/json_values.cc runtime/locked_folder.cc
           runtime/layout_change.cc runtime/manifest.cc runtime/method_state.cc runtime/metrics.cc
           runtime/report.cc runtime/round_aggregator.cc runtime/run_folder.cc runtime/runtime.cc
   PUBLIC fedagg::coordinator fedagg::aggregate
@@ -48,6 +49,7 @@ fedagg_library(mqtt_transport
 
 fedagg_library(transport
   SOURCES transport/flower/encoder.cc transport/flower/service.cc transport/flower/translate.cc
-          transport/flower/turnstile.cc transport/grpc/door.cc transport/grpc/listener.cc
-          transport/grpc/reception.cc transport/native/service.cc
+          transport/flower/read_limiter.cc transport/flower/transfer_watch.cc
+          transport/grpc/borrowed_socket.cc transport/grpc/credentials.cc transport/grpc/door.cc
+          transport/grpc/listener.cc transport/grpc/reception.cc transport/native/service.cc
   PUBLIC fedagg::access fedagg::flower_protocol fedagg::sessions)

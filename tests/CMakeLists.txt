@@ -35,7 +35,7 @@ fedagg_test(unit_tests SUITE unit
           unit/loader_test.cc unit/method_test.cc unit/model_file_test.cc
           unit/mqtt_test.cc unit/npy_test.cc unit/orders_test.cc unit/probe_test.cc
           unit/run_folder_test.cc unit/safetensors_test.cc unit/selection_test.cc unit/trainer_test.cc
-          unit/decisions_test.cc unit/upload_sink_test.cc
+          unit/decisions_test.cc unit/transfer_test.cc unit/upload_sink_test.cc
   LIBRARIES fedagg::cli rapidcheck ZLIB::ZLIB)
 target_compile_definitions(unit_tests PRIVATE
   FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
@@ -64,7 +64,8 @@ fedagg_test(thread_tests SUITE unit
 target_compile_definitions(thread_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 fedagg_test(disk_tests SUITE faults SOURCES faults/disk_test.cc LIBRARIES fedagg::cluster)
-target_link_options(disk_tests PRIVATE LINKER:--wrap=write,--wrap=fsync,--wrap=rename,--wrap=link)
+target_link_options(disk_tests PRIVATE
+  LINKER:--wrap=write,--wrap=fsync,--wrap=rename,--wrap=sendfile,--wrap=ioctl)
 
 # One suite, for every back end.
 add_library(conformance OBJECT

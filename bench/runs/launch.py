@@ -59,6 +59,31 @@ class Run(ExitStack):
         ]
         self.enter_context(running(BUILD / "tests/swarm", *words, log=self._log))
 
+    def visit(self, names: int) -> None:
+        """So many clients join, tell their properties, and leave."""
+        for first in range(0, names, 250):
+            words = [f"server=127.0.0.1:{self.port}", "prefix=visitor-", f"first={first}"]
+            with running(BUILD / "tests/swarm", *words, f"clients={min(250, names - first)}"):
+                self._wait_for_log(" joined from ", min(first + 250, names))
+        self._wait_for_log(" left: ", names)
+
+    def _wait_for_log(self, text: str, count: int) -> None:
+        deadline = time.monotonic() + 120
+        while self.log().count(text) < count:
+            if time.monotonic() > deadline:
+                raise RuntimeError(self.log()[-2000:])
+            time.sleep(0.05)
+
+    def command(self, *words: str) -> float:
+        """With --wait-for-commands. Returns the seconds that it took."""
+        start = time.monotonic()
+        command = [BUILD / "bin/fedagg", "ctl", words[0], self._folder / "run", *words[1:]]
+        subprocess.run(list(map(str, command)), check=True, capture_output=True)
+        return time.monotonic() - start
+
+    def fleet(self) -> dict[str, Any]:
+        return dict(json.loads((self._folder / "run/clients.json").read_text())["clients"])
+
     def rounds(self, count: int) -> Iterator[dict[str, Any]]:
         """Each one's record, as it ends."""
         lines = (line for line in self._server.stdout or () if line.startswith("round"))

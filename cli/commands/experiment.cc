@@ -60,11 +60,10 @@ class ExperimentCommand final : public Command {
  private:
   Status RunAll() const {
     std::stop_source stop;
-    SignalWatch signals([&](std::string_view signal) {
+    const SignalWatch signals([&](std::string_view signal) {
       LogWarning("{}: collecting the logs, and removing what was made", signal);
       stop.request_stop();
     });
-    signals.AddHangups();
     std::atomic<size_t> next = 0;
     std::atomic<size_t> succeeded = 0;
     const auto take_turns = [&] {

@@ -1,6 +1,7 @@
 #include "cli/commands/server_flags.h"
 
 #include <algorithm>
+#include <functional>
 
 #include <fmt/ranges.h>
 
@@ -22,17 +23,23 @@ Result<size_t> ParseMessageSize(std::string_view text) {
   return std::min<size_t>(size, flower::kMaxMessageBytes);
 }
 
-Result<MemoryBudget> ParseBudget(std::string_view text) {
+Status SetBudget(ServerOptions& options, std::string_view text) {
+  options.listen.limits.budget.reset();
+  options.unlimited_memory = text == "none";
+  if (options.unlimited_memory) return {};
   const uint64_t size = FEDAGG_TRY(ParseSize(text));
   if (size < MemoryBudget::kLeast)
     return Fail("'{}' is under {}", text, FormatSize(MemoryBudget::kLeast));
-  return MemoryBudget{size};
+  options.listen.limits.budget = MemoryBudget{size};
+  return {};
 }
 
-Result<Duration> ParseStallTimeout(std::string_view text) {
+Status SetStallTimeout(ServerOptions& options, std::string_view text) {
   const Duration timeout = FEDAGG_TRY(ParseDuration(text));
   if (timeout < std::chrono::seconds(1)) return Fail("'{}' is under 1s", text);
-  return timeout;
+  options.listen.limits.stall_timeout = timeout;
+  options.has_stall_timeout = true;
+  return {};
 }
 
 Result<bool> ParseEvaluateOnAll(std::string_view text) {
@@ -172,15 +179,15 @@ std::vector<Flag> LimitFlags(ServerOptions& options) {
       {"stall-timeout", "T",
        fmt::format("How long a native client may be silent, or a transfer stand still [{}]",
                    FormatDuration(limits.stall_timeout)),
-       Into(limits.stall_timeout, ParseStallTimeout)},
-      TimeFlag("keepalive", "Ping interval; a peer silent for twice as long is dropped",
+       std::bind_front(SetStallTimeout, std::ref(options))},
+      TimeFlag("keepalive", "A peer that is silent for three times this is dropped",
                options.listen.keepalive),
       CountFlag("max-clients", "Most clients connected at once", plan.max_clients),
       {"max-message-size", "SIZE", "Largest message that a client may send [2GiB]",
        Into(limits.max_message_bytes, ParseMessageSize)},
       {"memory-budget", "SIZE",
-       "Most bytes of updates in memory; the rest wait or spill [no limit]",
-       Into(limits.budget, ParseBudget)},
+       "Most bytes of updates in memory, or none [what the machine or container allows]",
+       std::bind_front(SetBudget, std::ref(options))},
   };
 }
 

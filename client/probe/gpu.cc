@@ -2,8 +2,8 @@
 #include <array>
 #include <utility>
 
-#include "client/probe/parts.h"
 #include "client/probe/probe.h"
+#include "core/base/control_group.h"
 #include "core/base/proc_file.h"
 #include "core/base/shared_library.h"
 
@@ -47,7 +47,7 @@ std::optional<int64_t> FreeMemory(const Driver& driver, int device) {
 // Where memory is shared, CUDA counts the page cache as taken, and knows of no container.
 std::optional<int64_t> AvailableMemory(const std::filesystem::path& root) {
   const auto available = ProcFile(root / "proc/meminfo").Size("MemAvailable");
-  const auto limit = probe::Limits::Read(root).memory_bytes;
+  const auto limit = ControlGroupLimits::Read(root).memory_bytes;
   return limit ? std::min(available, limit) : available;
 }
 

@@ -7,6 +7,7 @@
 
 #include "client/probe/parts.h"
 #include "client/probe/probe.h"
+#include "core/base/control_group.h"
 #include "core/base/proc_file.h"
 
 namespace fedagg {
@@ -26,7 +27,7 @@ ScalarMap ProbeHost(const std::filesystem::path& root) {
   properties.merge(probe::Board(root));
   if (utsname system{}; uname(&system) == 0) properties["cpu_arch"] = std::string(system.machine);
 
-  const probe::Limits limits = probe::Limits::Read(root);
+  const auto limits = ControlGroupLimits::Read(root);
   int64_t cores = UsableCores();
   if (limits.cores) {
     properties["cpu_limit"] = *limits.cores;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <optional>
 
 #include "core/base/scalar.h"
 
@@ -13,13 +12,5 @@ ScalarMap Processor(const std::filesystem::path& root);
 
 // board, board_family, power_mode and temperature_celsius.
 ScalarMap Board(const std::filesystem::path& root);
-
-// The tightest that this process's control groups set, of either version.
-struct Limits {
-  static Limits Read(const std::filesystem::path& root);
-
-  std::optional<double> cores;
-  std::optional<int64_t> memory_bytes;
-};
 
 }  // namespace fedagg::probe

@@ -197,13 +197,14 @@ Status Aggregation::AggregateStatistics(const Block& block, std::span<const doub
     if (IsFloat(rows.dtype)) {
       return backend_->OrderedMean(rows, Window::Median(rows.count()), block.out);
     }
-    IntegerMedian(rows, block.out);
-    return {};
+    return backend_->ReadOnHost(
+        rows, [&](const Rows& part, size_t offset) { IntegerMedian(part, block.out + offset); });
   }
   const MeanWeights scaled = FEDAGG_TRY(MeanWeights::Of(weights));
   if (IsFloat(rows.dtype)) return backend_->Combine(rows, scaled.each, scaled.total, block.out);
-  IntegerMean(rows, scaled.each, scaled.total, block.out);
-  return {};
+  return backend_->ReadOnHost(rows, [&](const Rows& part, size_t offset) {
+    IntegerMean(part, scaled.each, scaled.total, block.out + offset);
+  });
 }
 
 Result<Verdict> Aggregation::AggregateTrained(const Batch& trained) {

@@ -122,9 +122,10 @@ class FoldingAggregator final : public Aggregator {
 
   Status Fold(double weight, const Model& update) {
     if (weights_.size() == 1) FEDAGG_TRY(Reserve());
+    const Model values = FEDAGG_TRY(update.View());
     for (size_t i = 0; i < sums_.size(); ++i) {
       if (sums_[i] == nullptr) continue;
-      FEDAGG_TRY(sums_[i]->Add(update.data(shop_.stretches()[i].segment), weight));
+      FEDAGG_TRY(sums_[i]->Add(values.data(shop_.stretches()[i].segment), weight));
     }
     return {};
   }

@@ -92,6 +92,13 @@ class PagedBackend final : public Backend {
     return inner_->NewMoments(state);
   }
 
+  Status ReadOnHost(const Rows& rows, const HostWork& work) override {
+    return InWindows(rows, [&](const Rows& part, size_t offset) {
+      work(part, offset);
+      return Status();
+    });
+  }
+
  private:
   // `work` gets each window, and its offset in bytes.
   template <typename Work>
@@ -101,8 +108,15 @@ class PagedBackend final : public Backend {
     std::vector<const std::byte*> starts(rows.count());
     for (size_t done = 0; done < rows.columns; done += step) {
       const size_t offset = done * SizeOf(rows.dtype);
-      for (size_t i = 0; i < starts.size(); ++i) starts[i] = rows.data[i] + offset;
-      FEDAGG_TRY(work({rows.dtype, starts, std::min(step, rows.columns - done)}, offset));
+      const size_t columns = std::min(step, rows.columns - done);
+      std::vector<Buffer> views;
+      for (size_t i = 0; i < starts.size(); ++i) {
+        if (rows.data[i] == nullptr) continue;  // A row that is absent has no weight.
+        starts[i] = rows.data[i] + offset;
+        auto view = FEDAGG_TRY(store_->ViewIfSpilled({starts[i], columns * SizeOf(rows.dtype)}));
+        if (view) starts[i] = views.emplace_back(*std::move(view)).bytes().data();
+      }
+      FEDAGG_TRY(work({rows.dtype, starts, columns}, offset));
       store_->Evict();
     }
     return {};

@@ -21,7 +21,7 @@ Result<MirroredModel> MirroredModel::Make(Backend& backend, std::span<const Stre
                                           std::shared_ptr<const Model> model) {
   MirroredModel mirrored;
   mirrored.model_ = std::move(model);
-  if (backend.accelerator() == nullptr) return mirrored;
+  if (backend.accelerator() == nullptr || !mirrored.model_->is_addressable()) return mirrored;
   for (const auto& [segment, buffer] : stretches) {
     if (!IsFloat(segment.dtype)) continue;
     const Bytes row(mirrored.model_->data(segment), segment.columns * SizeOf(segment.dtype));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -104,6 +105,14 @@ class Backend {
   virtual Status OrderedMean(const MixedRows& rows, Window window, std::byte* out) = 0;
 
   virtual Result<std::unique_ptr<Moments>> NewMoments(MomentState& state) = 0;
+
+  // For work that the caller does on the host. `work` gets each range of columns once, as rows that
+  // it may read, and the range's offset in bytes.
+  using HostWork = std::function<void(const Rows& part, size_t offset)>;
+  virtual Status ReadOnHost(const Rows& rows, const HostWork& work) {
+    work(rows, 0);
+    return {};
+  }
 };
 
 }  // namespace fedagg

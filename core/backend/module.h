@@ -17,7 +17,7 @@ struct BackendModule {
 
 // The number after the slash rises with any change to this file, or to backend.h and what it
 // includes.
-inline constexpr const char* kBackendModuleVersion = FEDAGG_VERSION "/4";
+inline constexpr const char* kBackendModuleVersion = FEDAGG_VERSION "/5";
 
 }  // namespace fedagg
 

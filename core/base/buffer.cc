@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "core/base/file.h"
+#include "core/base/memory_limit.h"
 #include "core/base/units.h"
 
 namespace fedagg {
@@ -26,19 +27,28 @@ size_t NextStagger() {
   return count++ * kStep % kPeriod;
 }
 
+// A range of addresses that no other buffer has, far above any that the system hands out.
+std::byte* NewUnmappedRange(size_t size) {
+  static std::atomic<uintptr_t> next = uintptr_t{1} << 62;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is never dereferenced.
+  return reinterpret_cast<std::byte*>(next.fetch_add(RoundUp(size, kHugePage)));
+}
+
 }  // namespace
 
 Result<Buffer> Buffer::Allocate(size_t size) {
   if (size < kHugePage) {
     void* block = std::aligned_alloc(kAlignment, RoundUp(size + 1, kAlignment));
-    if (block != nullptr) return Buffer(Block(static_cast<std::byte*>(block), {0}), 0, size);
+    if (block != nullptr)
+      return Buffer(Block(static_cast<std::byte*>(block), {Kind::kHeap}), 0, size);
   } else {
     const size_t offset = NextStagger();
     const size_t mapped = offset + size;
     void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block != MAP_FAILED) {
       madvise(block, mapped, MADV_HUGEPAGE);  // A hint: small pages are only slower.
-      return Buffer(Block(static_cast<std::byte*>(block), {mapped}), offset, size);
+      return Buffer(Block(static_cast<std::byte*>(block), {Kind::kMappedMemory, mapped}), offset,
+                    size);
     }
   }
   return Fail("out of memory: could not allocate {}", FormatSize(size));
@@ -50,27 +60,49 @@ Result<Buffer> Buffer::InFile(const std::filesystem::path& folder, size_t size) 
     return Fail("cannot spill {} to {}: {}", FormatSize(size), folder.string(), cause);
   };
   std::string path = folder / fmt::format("spill{}XXXXXX", kPartialMark);
-  const Descriptor file(mkostemp(path.data(), O_CLOEXEC));
+  Descriptor file(mkostemp(path.data(), O_CLOEXEC));
   if (file.number() < 0 || unlink(path.c_str()) != 0) return failure();
   const size_t offset = NextStagger();
   const size_t mapped = offset + size + 1;
   // With its blocks taken now, a full disk is an error here and not a signal later.
   errno = posix_fallocate(file.number(), 0, static_cast<off_t>(mapped));
   if (errno != 0) return failure();
+  if (IsAddressSpaceLimited()) {
+    return Buffer(Block(NewUnmappedRange(mapped), {Kind::kUnmappedFile, 0, file.Release()}), offset,
+                  size);
+  }
   void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
   if (block == MAP_FAILED) return failure();
   // Or the system would cache it in pieces of megabytes, and map a whole one for any byte touched.
   madvise(block, mapped, MADV_RANDOM);
-  return Buffer(Block(static_cast<std::byte*>(block), {mapped, true}), offset, size);
+  return Buffer(Block(static_cast<std::byte*>(block), {Kind::kMappedFile, mapped}), offset, size);
+}
+
+Result<Buffer> Buffer::View(std::span<const std::byte> part) const {
+  const size_t offset = part.data() - block_.get();
+  Release release = block_.get_deleter();
+  if (is_addressable()) {
+    release.is_borrowed = true;
+    return Buffer(Block(block_.get(), release), offset, part.size());
+  }
+  const size_t lead = offset % sysconf(_SC_PAGE_SIZE);
+  const size_t mapped = lead + part.size() + 1;
+  void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, release.descriptor,
+                     static_cast<off_t>(offset - lead));
+  if (block == MAP_FAILED) {
+    return Fail("out of memory: could not map {} of a spilled update", FormatSize(mapped));
+  }
+  return Buffer(Block(static_cast<std::byte*>(block), {Kind::kMappedFile, mapped}), lead,
+                part.size());
 }
 
 void Buffer::ExpectReading() const {
-  const auto [mapped_size, in_file] = block_.get_deleter();
-  if (in_file) madvise(block_.get(), mapped_size, MADV_NORMAL);
+  const Release& release = block_.get_deleter();
+  if (release.kind == Kind::kMappedFile) madvise(block_.get(), release.mapped_size, MADV_NORMAL);
 }
 
 void Buffer::Evict(std::span<const std::byte> part) const {
-  if (!block_.get_deleter().in_file || part.empty()) return;
+  if (block_.get_deleter().kind != Kind::kMappedFile || part.empty()) return;
   // The system maps a page's neighbours with it, so those before `part` may have come back.
   constexpr size_t kNeighbourhood = size_t{64} << 10;
   const size_t begin = part.data() - block_.get();
@@ -79,8 +111,11 @@ void Buffer::Evict(std::span<const std::byte> part) const {
 }
 
 void Buffer::Release::operator()(std::byte* block) const {
-  if (mapped_size == 0) {
+  if (is_borrowed) return;
+  if (kind == Kind::kHeap) {
     std::free(block);
+  } else if (kind == Kind::kUnmappedFile) {
+    close(descriptor);
   } else {
     munmap(block, mapped_size);
   }

@@ -18,8 +18,15 @@ class Buffer {
   static Result<Buffer> Allocate(size_t size);
 
   // The bytes are those of a nameless file in `folder`, which goes with the buffer. They take
-  // memory only between being touched and being evicted.
+  // memory only between being touched and being evicted. If the process's address space is limited,
+  // the file is not mapped, and the buffer is not addressable.
   static Result<Buffer> InFile(const std::filesystem::path& folder, size_t size);
+
+  // If false, the addresses of bytes() only identify them, and must not be read or written.
+  bool is_addressable() const { return block_.get_deleter().kind != Kind::kUnmappedFile; }
+
+  // An addressable buffer that shares `part` of these bytes. It must not outlive this one.
+  Result<Buffer> View(std::span<const std::byte> part) const;
 
   // Once it is written: what has left the cache for the disk is then read back in long runs.
   void ExpectReading() const;
@@ -37,9 +44,12 @@ class Buffer {
   }
 
  private:
+  enum class Kind { kHeap, kMappedMemory, kMappedFile, kUnmappedFile };
   struct Release {
-    size_t mapped_size;  // Zero for memory from malloc.
-    bool in_file;
+    Kind kind;
+    size_t mapped_size;
+    int descriptor;    // Of an unmapped file.
+    bool is_borrowed;  // Another buffer owns the block.
     void operator()(std::byte* block) const;
   };
   using Block = std::unique_ptr<std::byte, Release>;

@@ -1,7 +1,10 @@
 #include "core/base/file.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -73,6 +76,13 @@ Status File::ReplacePrivately(const fs::path& path, Bytes bytes) {
   });
 }
 
+Status File::ReplaceWithCopy(const fs::path& path, const fs::path& source) {
+  return Replace(path, [&](const fs::path& partial) -> Status {
+    const File original = FEDAGG_TRY(OpenToRead(source));
+    return FEDAGG_TRY(Open(partial, O_WRONLY | O_CREAT | O_TRUNC)).CopyFrom(original);
+  });
+}
+
 Status File::ReplaceWithLink(const fs::path& path, const fs::path& source) {
   std::error_code error;
   // Renaming a link over another to the same file would leave both.
@@ -118,6 +128,14 @@ Result<std::string> File::ReadAll(const fs::path& path, size_t limit) {
   return Fail("{} is over the limit of {}", path.string(), FormatSize(limit));
 }
 
+bool File::HasLostItsPath() const {
+  struct stat own{};
+  struct stat named{};
+  if (stat(path_.c_str(), &named) != 0) return errno == ENOENT || errno == ENOTDIR;
+  return fstat(descriptor_.number(), &own) == 0 &&
+         (own.st_dev != named.st_dev || own.st_ino != named.st_ino);
+}
+
 Result<uint64_t> File::Size() const {
   struct stat status{};
   if (fstat(descriptor_.number(), &status) != 0) return Failure("inspect");
@@ -139,6 +157,18 @@ Status File::Write(std::span<const Bytes> pieces) const {
     }
   }
   return {};
+}
+
+Status File::CopyFrom(const File& source) const {
+  // A file system that can share the blocks until they change copies nothing.
+  if (ioctl(descriptor_.number(), FICLONE, source.descriptor_.number()) == 0) return {};
+  constexpr size_t kStep = size_t{1} << 30;
+  for (;;) {
+    const ssize_t count = TEMP_FAILURE_RETRY(
+        sendfile(descriptor_.number(), source.descriptor_.number(), nullptr, kStep));
+    if (count < 0) return Failure("write");
+    if (count == 0) return {};
+  }
 }
 
 Status File::Sync() const {

@@ -27,6 +27,12 @@ class Descriptor {
 
   int number() const { return number_; }
 
+  // A path that leads to the same file for as long as the descriptor is open, in this process.
+  std::filesystem::path PinnedPath() const { return fmt::format("/proc/self/fd/{}", number_); }
+
+  // Gives the descriptor to the caller, who must close it.
+  int Release() { return std::exchange(number_, -1); }
+
  private:
   int number_;
 };
@@ -51,7 +57,11 @@ class File {
   // The same for a secret: only the owner may read the file, from its first byte on.
   static Status ReplacePrivately(const std::filesystem::path& path, Bytes bytes);
 
-  // The same with the contents of `source`, which are shared where the file system can link.
+  // The same with a copy of `source`. A later change to either file leaves the other as it is.
+  static Status ReplaceWithCopy(const std::filesystem::path& path,
+                                const std::filesystem::path& source);
+
+  // The same with a hard link to `source`, or a copy if the file system has no links.
   static Status ReplaceWithLink(const std::filesystem::path& path,
                                 const std::filesystem::path& source);
 
@@ -64,6 +74,10 @@ class File {
   // The contents of a file or pipe, refused if longer than `limit` bytes.
   static Result<std::string> ReadAll(const std::filesystem::path& path, size_t limit);
 
+  // True once the path by which it was opened leads to nothing, or to another file.
+  bool HasLostItsPath() const;
+  std::filesystem::path PinnedPath() const { return descriptor_.PinnedPath(); }
+
  private:
   File(Descriptor descriptor, std::filesystem::path path)
       : descriptor_(std::move(descriptor)), path_(std::move(path)) {}
@@ -72,6 +86,7 @@ class File {
   static Status SyncFolderOf(const std::filesystem::path& path);
   Result<uint64_t> Size() const;
   Status Write(std::span<const Bytes> pieces) const;
+  Status CopyFrom(const File& source) const;
   Status Sync() const;
   Error Failure(std::string_view verb) const;
 

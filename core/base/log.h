@@ -15,6 +15,14 @@ enum class LogFormat { kText, kJson };
 void SetLogFormat(LogFormat format);
 LogFormat GetLogFormat();
 
+// While one exists, logging does not wait for the reader of standard error. See BackgroundWriter.
+class BackgroundLogging {
+ public:
+  BackgroundLogging();
+  BackgroundLogging(const BackgroundLogging&) = delete;
+  ~BackgroundLogging();
+};
+
 // Writes one line to standard error, from any thread. Control characters are escaped here, so a
 // message may hold a client's text as it came.
 void Log(LogLevel level, std::string_view message);

@@ -22,9 +22,12 @@ Result<Model> Model::Spilled(std::shared_ptr<const Schema> schema,
 
 Result<Model> Model::Copy() const {
   Model copy = FEDAGG_TRY(Allocate(schema_));
-  std::ranges::copy(buffer_.bytes(), copy.buffer_.bytes().begin());
+  const Model view = FEDAGG_TRY(View());
+  std::ranges::copy(view.bytes(), copy.buffer_.bytes().begin());
   return copy;
 }
+
+Result<Model> Model::View() const { return Model(schema_, FEDAGG_TRY(View(bytes()))); }
 
 Bytes Model::tensor(size_t index) const {
   const auto [offset, size] = schema_->extent(index);

@@ -21,11 +21,20 @@ class Model {
   // The values are unspecified until written.
   static Result<Model> Allocate(std::shared_ptr<const Schema> schema);
 
-  // The same, in a nameless file in `folder`. Whoever touches the values should evict them after.
+  // The same, in a nameless file in `folder`. The values must be touched only through a view, and
+  // should be evicted afterwards.
   static Result<Model> Spilled(std::shared_ptr<const Schema> schema,
                                const std::filesystem::path& folder);
 
   Result<Model> Copy() const;
+
+  // As in Buffer. A view shares the values, or a part of them, and must not outlive this model.
+  bool is_addressable() const { return buffer_.is_addressable(); }
+  Result<Model> View() const;
+  Result<Buffer> View(Bytes part) const { return buffer_.View(part); }
+
+  // All tensors, with any padding between them.
+  Bytes bytes() const { return buffer_.bytes(); }
 
   // Frees the memory of a spilled model's values, or of a part of them. Others are left alone.
   void Evict() const { buffer_.Evict(buffer_.bytes()); }

@@ -54,7 +54,16 @@ size_t UpdateStore::uploads_spilled() const {
 
 void UpdateStore::Evict() const {
   const std::lock_guard lock(mutex_);
-  for (const Model* model : spilled_) model->Evict();
+  for (const auto& [start, model] : spilled_) model->Evict();
+}
+
+Result<std::optional<Buffer>> UpdateStore::ViewIfSpilled(Bytes part) const {
+  const std::lock_guard lock(mutex_);
+  const auto after = spilled_.upper_bound(part.data());
+  if (after == spilled_.begin()) return std::nullopt;
+  const auto& [start, model] = *std::prev(after);
+  if (!std::less()(part.data(), start + model->bytes().size())) return std::nullopt;
+  return FEDAGG_TRY(model->View(part));
 }
 
 // Needs mutex_.
@@ -74,11 +83,11 @@ Result<std::shared_ptr<Model>> UpdateStore::TakeMemory(bool upload) {
 Result<std::shared_ptr<Model>> UpdateStore::Spill() {
   auto slot = std::make_unique<Model>(FEDAGG_TRY(Model::Spilled(schema_, limits_.spill_folder)));
   const std::lock_guard lock(mutex_);
-  spilled_.insert(slot.get());
+  spilled_.emplace(slot->bytes().data(), slot.get());
   return std::shared_ptr<Model>(slot.release(), [store = shared_from_this()](Model* used) {
     const std::unique_ptr<Model> doomed(used);
     const std::lock_guard forgetting(store->mutex_);
-    store->spilled_.erase(used);
+    store->spilled_.erase(used->bytes().data());
   });
 }
 

@@ -4,9 +4,10 @@
 #include <filesystem>
 #include <functional>
 #include <limits>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <set>
+#include <optional>
 #include <vector>
 
 #include "core/base/clock.h"
@@ -48,6 +49,9 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
   // Evicts every spilled slot.
   void Evict() const;
 
+  // An addressable view of `part`, if that lies in a spilled slot; else nothing.
+  Result<std::optional<Buffer>> ViewIfSpilled(Bytes part) const;
+
  private:
   UpdateStore(std::shared_ptr<const Schema> schema, StoreLimits limits);
 
@@ -64,7 +68,7 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
   std::condition_variable given_back_;
   std::vector<std::unique_ptr<Model>> free_;
   size_t uploads_ = 0;
-  std::set<const Model*> spilled_;
+  std::map<const std::byte*, const Model*> spilled_;  // By their first addresses.
 };
 
 }  // namespace fedagg

@@ -1,7 +1,9 @@
 #include "core/update/upload_sink.h"
 
 #include <algorithm>
+#include <mutex>
 
+#include "core/base/units.h"
 #include "core/tensor/safetensors.h"
 #include "core/update/convert.h"
 #include "core/update/match.h"
@@ -42,6 +44,10 @@ Result<UploadSink> UploadSink::Open(UploadTarget target, std::shared_ptr<const S
     if (sink.own_layout_ == nullptr) return places.error();
     sink.misfit_ = places.error().message;
   }
+  if (const size_t bytes = sink.own_layout_->byte_size(); bytes > sink.target_.max_model_bytes) {
+    return Fail("its model of {} is over the {} that fit in the server's memory", FormatSize(bytes),
+                FormatSize(sink.target_.max_model_bytes));
+  }
   FEDAGG_TRY(CheckSafetensorsNames(*sink.own_layout_));
   sink.places_ = FEDAGG_TRY(MatchTensors(*sink.own_layout_, *sink.sent_));
   return sink;
@@ -54,14 +60,23 @@ Result<std::shared_ptr<Model>> UploadSink::Reserve(TimePoint since) const {
       FEDAGG_TRY(folder ? Model::Spilled(own_layout_, *folder) : Model::Allocate(own_layout_)));
 }
 
+template <typename Fill>
+void UploadSink::WriteThroughView(Bytes target, Fill fill) {
+  if (!written_.ok()) return;
+  Result<Buffer> view = model_->View(target);
+  written_ = view.ok() ? fill(view->bytes()) : view.error();
+  model_->Evict(target);
+}
+
 void UploadSink::Write(size_t tensor, size_t offset, Bytes bytes) {
   const size_t place = places_[tensor];
   const DType sent = sent_->tensors()[tensor].type.dtype;
   if (!NeedsConversion(sent, model_->schema().tensors()[place].type.dtype)) {
-    const std::span<std::byte> target = model_->tensor(place).subspan(offset, bytes.size());
-    std::ranges::copy(bytes, target.begin());
-    model_->Evict(target);
-    return;
+    return WriteThroughView(model_->tensor(place).subspan(offset, bytes.size()),
+                            [&](std::span<std::byte> out) {
+                              std::ranges::copy(bytes, out.begin());
+                              return Status();
+                            });
   }
 
   const size_t size = SizeOf(ComponentOf(sent));
@@ -79,16 +94,16 @@ void UploadSink::Write(size_t tensor, size_t offset, Bytes bytes) {
 }
 
 void UploadSink::WriteConverted(size_t tensor, size_t offset, Bytes bytes) {
-  if (!converted_.ok()) return;
   const size_t place = places_[tensor];
   const DType from = ComponentOf(sent_->tensors()[tensor].type.dtype);
   const DType to = ComponentOf(model_->schema().tensors()[place].type.dtype);
   const size_t first = offset / SizeOf(from);
   const std::span<std::byte> target =
       model_->tensor(place).subspan(first * SizeOf(to), bytes.size() / SizeOf(from) * SizeOf(to));
-  converted_ = ConvertFloats(from, bytes, to, target, first);
-  if (!converted_.ok()) converted_ = std::move(converted_).In(model_->schema().Label(place));
-  model_->Evict(target);
+  WriteThroughView(target, [&](std::span<std::byte> out) {
+    Status converted = ConvertFloats(from, bytes, to, out, first);
+    return converted.ok() ? converted : std::move(converted).In(model_->schema().Label(place));
+  });
 }
 
 std::string UploadSink::FirstConversion() const {
@@ -101,15 +116,21 @@ std::string UploadSink::FirstConversion() const {
 }
 
 Result<Update> UploadSink::Seal() && {
-  FEDAGG_TRY(converted_);
+  FEDAGG_TRY(written_);
+  // Where address space is short, only one spilled update at a time is mapped whole.
+  static std::mutex mapping;
+  const auto lock =
+      model_->is_addressable() ? std::unique_lock<std::mutex>() : std::unique_lock(mapping);
+  Model values = FEDAGG_TRY(model_->View());
   Update update{.conversion = FirstConversion(), .misfit = misfit_};
   if (own_layout_ == nullptr) {
-    update.replaced = FEDAGG_TRY(target_.fixed->Extract(*model_));
-    update.model = FEDAGG_TRY(fedagg::Seal(std::move(model_)));
+    update.replaced = FEDAGG_TRY(target_.fixed->Extract(values));
+    FEDAGG_TRY(values.CheckValues());
   } else {
-    update.model = FEDAGG_TRY(fedagg::Seal(std::move(model_), Infinities::kAllowed));
-    update.summary = std::make_shared<ModelSummary>(ModelSummary::Of(*update.model));
+    FEDAGG_TRY(values.CheckValues(Infinities::kAllowed));
+    update.summary = std::make_shared<ModelSummary>(ModelSummary::Of(values));
   }
+  update.model = std::move(model_);
   return update;
 }
 
@@ -117,7 +138,8 @@ Result<Update> Upload(UploadTarget target, const Model& sent) {
   UploadSink sink = FEDAGG_TRY(UploadSink::Open(std::move(target), sent.shared_schema()));
   sink.Begin(FEDAGG_TRY(sink.Reserve(Clock::now())));
   for (size_t i = 0; i < sent.schema().tensors().size(); ++i) {
-    sink.Write(i, 0, sent.tensor(i));
+    const Buffer values = FEDAGG_TRY(sent.View(sent.tensor(i)));
+    sink.Write(i, 0, values.bytes());
     sent.Evict(sent.tensor(i));
   }
   return std::move(sink).Seal();

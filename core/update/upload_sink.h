@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
@@ -33,6 +34,8 @@ struct UploadTarget {
   bool takes_proposals = false;
   // Where tensors in a layout of their own go. Without it they stay in memory.
   std::optional<std::filesystem::path> spill_folder;
+  // The largest model that the server could work with. A larger layout is refused at once.
+  size_t max_model_bytes = std::numeric_limits<size_t>::max();
 };
 
 // Receives the tensors of one answer, from any transport. It matches them to the model, converts
@@ -61,6 +64,10 @@ class UploadSink {
   UploadSink(UploadTarget target, std::shared_ptr<const Schema> sent)
       : target_(std::move(target)), sent_(std::move(sent)) {}
 
+  // Calls `fill` with an addressable view of `target`, a part of `model_`, unless a write has
+  // failed.
+  template <typename Fill>
+  void WriteThroughView(Bytes target, Fill fill);
   void WriteConverted(size_t tensor, size_t offset, Bytes bytes);
   std::string FirstConversion() const;
 
@@ -71,7 +78,7 @@ class UploadSink {
   std::vector<size_t> places_;  // Of each sent tensor, in `model_`.
   std::shared_ptr<Model> model_;
   std::vector<std::byte> cut_value_;  // The first bytes of a value whose rest is yet to come.
-  Status converted_;                  // The first value that could not be converted.
+  Status written_;                    // The first value that could not be converted or stored.
 };
 
 // The same for a model that is all in memory.

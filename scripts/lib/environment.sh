@@ -73,20 +73,25 @@ use_python_environment() {
   export PATH=$environment/bin:$PATH PYTHONPYCACHEPREFIX=$FEDAGG_CACHE/pycache
 }
 
-# Puts Debian's prometheus and promtool on the PATH. Installing the package would start a service.
-use_prometheus() {
-  local folder=$FEDAGG_CACHE/prometheus
-  if command -v promtool >/dev/null || ! command -v apt-get >/dev/null; then return; fi
+# use_debian_server PROGRAM PACKAGE...: puts the packages' programs on the PATH, unless PROGRAM is there.
+# They are only unpacked, since installing them would start a service.
+use_debian_server() {
+  local program=$1 folder=$FEDAGG_CACHE/$2
+  shift
+  if command -v "$program" >/dev/null || ! command -v apt-get >/dev/null; then return; fi
   if [[ ! -e $folder/complete ]]; then
-    say "Unpacking Debian's prometheus into $folder"
+    say "Unpacking Debian's $* into $folder"
     rm -rf "$folder"
     mkdir -p "$folder"
-    (cd "$folder" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" prometheus >&2 &&
-      dpkg-deb --extract prometheus_*.deb . && rm prometheus_*.deb && touch complete) ||
+    (cd "$folder" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@" >&2 &&
+      printf '%s\n' ./*.deb | xargs -I{} dpkg-deb --extract {} . && rm ./*.deb && touch complete) ||
       say "It could not be had, so the tests that need it will be skipped."
   fi
-  export PATH=$PATH:$folder/usr/bin
+  export PATH=$PATH:$folder/usr/bin:$folder/usr/sbin
 }
+
+use_prometheus() { use_debian_server promtool prometheus; }
+use_nginx() { use_debian_server nginx nginx libnginx-mod-stream; }
 
 # build PRESET [TARGET...]. Progress goes to standard error, which leaves standard output to results.
 build() {

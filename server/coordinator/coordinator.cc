@@ -22,7 +22,7 @@ Coordinator::Coordinator(RunPlan plan, TimePoint now, std::optional<Progress> re
       now_(now),
       resumed_(resumed.has_value()),
       progress_(std::move(resumed).value_or(Progress{})),
-      fleet_(std::exchange(progress_.fleet, {})),
+      fleet_(std::exchange(progress_.fleet, {}), std::exchange(progress_.retired, {})),
       redials_(progress_.connected, now),
       join_deadline_(now + plan_.join_timeout) {
   if (plan_.wait_for_commands) {
@@ -326,7 +326,10 @@ void Coordinator::EndAttempt(std::optional<std::string> failure) {
     Judge(record);
   }
   record.best = progress_.standing.best;
-  effects_.emplace_back(effect::SaveRound{record, Snapshot()});
+  ClientRecords retired = fleet_.Retire(progress_.members);
+  Progress progress = Snapshot();
+  progress.retired = std::move(retired);
+  effects_.emplace_back(effect::SaveRound{record, std::move(progress)});
   effects_.emplace_back(effect::SaveFleet{fleet_.record()});
 
   const auto hopeless = record.failure && !interrupted_ ? WhyGiveUp(record) : std::nullopt;

@@ -6,16 +6,19 @@
 
 namespace fedagg {
 
-Fleet::Fleet(FleetRecord history) : record_(std::move(history)) {
-  for (const auto& [name, client] : record_.clients)
+Fleet::Fleet(FleetRecord history, ClientRecords retired)
+    : record_(std::move(history)), retired_(std::move(retired)) {
+  for (const auto& [name, client] : record_.clients) {
     roll_.push_back({name, TicketOf(name), &client});
+    retired_.erase(name);
+  }
 }
 
 Connection& Fleet::Add(ConnectionId id, std::string peer) {
   std::string name;
   do {  // The history may be that of an earlier process.
     name = fmt::format("{}{}", kUnnamed, ++joins_);
-  } while (record_.clients.contains(name));
+  } while (record_.clients.contains(name) || retired_.contains(name));
   Connection& connection = connections_[id] = {id, std::move(peer), name};
   Enrol(connection);
   History(name).note = "did not answer";
@@ -52,6 +55,8 @@ std::vector<Fleet::Entry>::iterator Fleet::PlaceOf(std::string_view name) {
 
 void Fleet::Enrol(Connection& connection) {
   const auto [client, is_new] = record_.clients.try_emplace(connection.name);
+  if (auto earlier = retired_.extract(connection.name))
+    client->second = std::move(earlier.mapped());
   ++client->second.joins;
   auto entry = PlaceOf(connection.name);
   if (is_new)
@@ -63,6 +68,26 @@ void Fleet::Enrol(Connection& connection) {
 void Fleet::Erase(const std::string& name) {
   roll_.erase(PlaceOf(name));
   record_.clients.erase(name);
+}
+
+ClientRecords Fleet::Retire(const std::set<std::string>& kept) {
+  ClientRecords batch;
+  if (roll_.size() - size() <= kMaxAbsent) return batch;
+  std::erase_if(roll_, [&](const Entry& entry) {
+    if (entry.connection != nullptr) return false;
+    const std::string name(entry.name);
+    if (kept.contains(name)) return false;
+    batch.insert(record_.clients.extract(name));
+    return true;
+  });
+  retired_.insert(batch.begin(), batch.end());
+  return batch;
+}
+
+FleetRecord Fleet::WholeRecord() const {
+  FleetRecord whole = record_;
+  whole.clients.insert(retired_.begin(), retired_.end());
+  return whole;
 }
 
 Connection* Fleet::Find(ConnectionId id) {

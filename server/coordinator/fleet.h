@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -38,9 +39,15 @@ struct Connection {
 };
 
 // Who is connected under which name, and the history of each name. No two connections share one.
+//
+// The records of clients that have left are retired in batches. A retired record is kept for its
+// client's return, but no round reads, copies or saves it again.
 class Fleet {
  public:
-  explicit Fleet(FleetRecord history = {});
+  // A fleet with this many absent clients or fewer retires none.
+  static constexpr size_t kMaxAbsent = 16;
+
+  explicit Fleet(FleetRecord history = {}, ClientRecords retired = {});
   Fleet(const Fleet&) = delete;
 
   // The connection is called "unnamed-N" until it is renamed.
@@ -67,14 +74,20 @@ class Fleet {
   };
   Census Count() const;
 
-  // Every name that there is a history of, in order. Valid until the fleet changes.
+  // Every name that is not retired, in order. Valid until the fleet changes.
   std::vector<Candidate> Candidates() const;
   // The names of all connections. Any that do not meet --require come last.
   std::vector<std::string> StrongestFirst() const;
 
   ClientRecord& History(const std::string& name) { return record_.clients.at(name); }
   void NoteInitialParameters(const std::string& from) { record_.initial_parameters_from = from; }
-  const FleetRecord& record() const { return record_; }
+  const FleetRecord& record() const { return record_; }  // Without the retired.
+  FleetRecord WholeRecord() const;
+  size_t absent() const { return record_.clients.size() + retired_.size() - size(); }
+
+  // Retires the absent clients that are not in `kept`, if there are many, and returns their
+  // records.
+  ClientRecords Retire(const std::set<std::string>& kept);
 
  private:
   struct Entry {
@@ -91,6 +104,7 @@ class Fleet {
 
   std::map<ConnectionId, Connection> connections_;
   FleetRecord record_;
+  ClientRecords retired_;  // No name is in both.
   // Each name of the record, in order. Every round reads them all, which in a tree would be one
   // cache miss after another.
   std::vector<Entry> roll_;

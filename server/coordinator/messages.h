@@ -191,7 +191,7 @@ struct ShowFleet {
 };
 
 struct SaveFleet {
-  FleetRecord record;
+  FleetRecord record;  // Without the clients that are retired.
 };
 
 // Store the record and the progress that follows from it, and only then announce it.

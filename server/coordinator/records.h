@@ -70,9 +70,11 @@ struct ClientRecord {
   bool trains = true;  // False once it has said that it has no fit.
 };
 
+using ClientRecords = std::map<std::string, ClientRecord>;
+
 struct FleetRecord {
   std::optional<std::string> initial_parameters_from;
-  std::map<std::string, ClientRecord> clients;
+  ClientRecords clients;
 };
 
 // One client's answer to a fit or an evaluation, as it came.
@@ -187,8 +189,11 @@ struct Progress {
   Standing standing;
   size_t connected = 0;           // Or expected back.
   std::set<std::string> members;  // Of a deterministic run.
-  FleetRecord fleet;
-  double fair_credit = 0;  // Updates by which the fair share is ahead.
+  FleetRecord fleet;              // Without the clients that are retired.
+  double fair_credit = 0;         // Updates by which the fair share is ahead.
+  // The records that were retired since the last progress, which the store adds to those before. In
+  // the progress that a run resumes from, all of them. A record in `fleet` is newer.
+  ClientRecords retired;
 };
 
 }  // namespace fedagg

@@ -40,12 +40,12 @@ Pulse Coordinator::TakePulse(TimePoint now) const {
   for (const auto& [id, connection] : fleet_.connections()) {
     ++pulse.clients.at(static_cast<size_t>(StateOf(connection)));
   }
-  pulse.clients.back() = fleet_.record().clients.size() - fleet_.size();
+  pulse.clients.back() = fleet_.absent();
   return pulse;
 }
 
 Situation Coordinator::Describe(TimePoint now) const {
-  Situation situation{.pulse = TakePulse(now), .state = State(), .fleet = fleet_.record()};
+  Situation situation{.pulse = TakePulse(now), .state = State(), .fleet = fleet_.WholeRecord()};
   if (!outcome_.ok()) situation.reason = outcome_.error().message;
   if (phase_ != Phase::kFinished) situation.waiting_for = WaitingFor();
   if (deadline_) situation.seconds_left = std::max(0.0, Seconds(EndOfWait() - now));

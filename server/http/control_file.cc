@@ -1,7 +1,6 @@
 #include "server/http/control_file.h"
 
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "core/base/file.h"
 #include "core/base/unicode.h"
@@ -33,10 +32,6 @@ Result<std::optional<ControlFile>> ControlFile::Read(const std::filesystem::path
     return ControlFile{std::move(url), std::move(token)};
   };
   return json::Read(text, decode).In((folder / kControlFile).string());
-}
-
-void ControlFile::Remove(const std::filesystem::path& folder) {
-  unlink((folder / kControlFile).c_str());
 }
 
 Status ControlFile::Write(const std::filesystem::path& folder) const {

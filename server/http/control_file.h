@@ -12,7 +12,6 @@ namespace fedagg::http {
 struct ControlFile {
   // Nothing if there is none, or it was copied here with the folder.
   static Result<std::optional<ControlFile>> Read(const std::filesystem::path& folder);
-  static void Remove(const std::filesystem::path& folder);
 
   Status Write(const std::filesystem::path& folder) const;
 

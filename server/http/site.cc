@@ -50,7 +50,6 @@ void Site::Close() {
     std::this_thread::sleep_for(kMoment);
   }
   daemon_->Shut();
-  ControlFile::Remove(folder_);
 }
 
 }  // namespace fedagg::http

@@ -23,7 +23,7 @@ class Site {
   // As this machine reaches it.
   const std::string& url() const { return url_; }
 
-  // Lets a page that is watching see how the run ended, then frees the port and removes the file.
+  // Lets a page that is watching see how the run ended, then frees the port.
   void Close();
 
  private:

@@ -23,6 +23,11 @@ void LogModel(const Schema& schema, const Method& method, const std::vector<bool
 }  // namespace
 
 Commitment Committer::Begin(SealedModel initial_model, Progress progress) {
+  if (!initial_model->is_addressable()) {
+    Result<Model> copy = initial_model->Copy();
+    if (!copy.ok()) return {copy.error()};
+    initial_model = std::make_shared<const Model>(*std::move(copy));
+  }
   if (const Model& model = *initial_model; !model.schema().tensors().empty()) {
     auto buffers = setup_.method.ChooseBuffers(model.schema(), ReaderOf(model));
     const Status started = buffers.ok() ? StartFrom(model, *std::move(buffers)) : buffers.error();

@@ -80,7 +80,8 @@ Result<LayoutChange> ChangeLayout(const AggregationSetup& setup, const Model& gl
   for (const auto& [client, proposed] : updates) summaries.push_back(proposed.update.summary.get());
   const auto layout = FEDAGG_TRY(CommonLayout(summaries));
   if (HasOnlyIntegers(global.schema())) {
-    const Model sample = FEDAGG_TRY(InLayout(layout, *updates.begin()->second.update.model));
+    const Model first = FEDAGG_TRY(updates.begin()->second.update.model->View());
+    const Model sample = FEDAGG_TRY(InLayout(layout, first));
     return RunWithoutStart(setup, sample, updates);
   }
 

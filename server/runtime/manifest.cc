@@ -117,6 +117,7 @@ std::string ToJson(const Manifest& manifest) {
        {"metadata", manifest.publication.metadata},
        {"second_name", manifest.publication.second_name},
        {"records", manifest.records},
+       {"retired_bytes", manifest.retired_bytes},
        {"failed_attempts", progress.failed_attempts},
        {"unevaluated", progress.unevaluated ? EncodeUnevaluated(*progress.unevaluated) : Json()},
        {"best", best ? Json{{"round", best->round},
@@ -145,6 +146,7 @@ Result<std::optional<Manifest>> ParseManifest(std::string_view text) {
       manifest.state_digest = DecodeDigest(digest);
     }
     manifest.records = CountOf(json.at("records"));
+    if (json.contains("retired_bytes")) manifest.retired_bytes = CountOf(json.at("retired_bytes"));
     manifest.progress = DecodeProgress(json);
     if (json.contains("buffers")) {  // Version 0.1.0 wrote none of these.
       manifest.buffers = Optional<std::vector<size_t>>(json.at("buffers"));

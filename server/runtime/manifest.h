@@ -29,8 +29,10 @@ struct Manifest {
   Progress progress;
   std::optional<std::vector<size_t>> buffers;  // Positions. Version 0.1.0 did not record them.
   Publication publication;
+  uint64_t retired_bytes = 0;  // How much of the retired clients' journal it accounts for.
 };
 
+// It leaves out the retired clients, which have a file of their own.
 std::string ToJson(const Manifest& manifest);
 
 // An error means that the text is damaged; nothing, that it is of a later format.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/aggregate/paging.h"
+#include "core/base/units.h"
 
 namespace fedagg {
 namespace {
@@ -12,13 +13,49 @@ constexpr size_t kFoldBacklogBytes = size_t{64} << 20;
 // A wait for memory that is longer than this is for a slow client, and not for the folding.
 constexpr Duration kFoldPatience = std::chrono::seconds(2);
 
+// What the server holds besides updates: the model and the next, and the method's sum and state.
+size_t BytesBesidesUpdates(const Method& method, const Schema& schema) {
+  size_t bytes = (method.rule.uses_last_step ? 4 : 2) * schema.byte_size();
+  for (const auto& [dtype, offset, columns] : schema.segments()) {
+    if (!IsFloat(dtype)) continue;
+    if (method.IsLinear()) bytes += columns * sizeof(double);
+    if (!method.optimizer) continue;
+    const size_t copies = method.optimizer->settings.kind == StepKind::kMomentum ? 2 : 4;
+    bytes += copies * columns * SizeOf(RealOf(dtype));
+  }
+  return bytes;
+}
+
+Status CheckFitsMemory(const AggregationSetup& setup, const Method& method, const Schema& schema) {
+  const size_t needed = BytesBesidesUpdates(method, schema);
+  if (!setup.budget || !setup.budget->limit || needed <= setup.budget->limit->bytes) return {};
+  return Fail(
+      "out of memory: with a model of {}, {} needs {} before any update, which is over {}; allow "
+      "more, or give --memory-budget to try anyway",
+      FormatSize(schema.byte_size()), method.DescribeWithOptimizer(), FormatSize(needed),
+      setup.budget->limit->Describe());
+}
+
+Paging PagingFor(const AggregationSetup& setup) {
+  Paging paging{.always = setup.deterministic};
+  // A default budget differs between machines, so it must not decide how sums are cut.
+  if (setup.budget && !setup.budget->limit) {
+    paging.window_bytes = std::min(paging.window_bytes, setup.budget->paging_window());
+  }
+  return paging;
+}
+
 StoreLimits LimitsFor(const AggregationSetup& setup, const Method& method, const Schema& schema) {
   StoreLimits limits{.spill_folder = setup.spill_folder, .on_no_room = setup.on_no_room};
   if (method.IsLinear()) {
     limits.upload_bytes = std::max(kFoldBacklogBytes, schema.byte_size());
     if (!setup.deterministic) limits.patience = kFoldPatience;
   }
-  if (setup.budget) limits.upload_bytes = std::min(limits.upload_bytes, setup.budget->slots());
+  if (setup.budget) {
+    const size_t slots =
+        setup.budget->slots(BytesBesidesUpdates(method, schema), setup.expected_updates);
+    limits.upload_bytes = std::min(limits.upload_bytes, slots);
+  }
   return limits;
 }
 
@@ -27,15 +64,13 @@ StoreLimits LimitsFor(const AggregationSetup& setup, const Method& method, const
 Result<std::unique_ptr<RoundAggregator>> RoundAggregator::Make(const AggregationSetup& setup,
                                                                Method method, const Model& model,
                                                                std::vector<bool> buffers) {
+  FEDAGG_TRY(CheckFitsMemory(setup, method, model.schema()));
   std::unique_ptr<RoundAggregator> made(new RoundAggregator());
   made->store_ = UpdateStore::Make(model.shared_schema(), LimitsFor(setup, method, model.schema()));
   made->fixed_ = std::make_shared<FixedValues>(FixedValues::Of(model));
 
-  Paging paging{.always = setup.deterministic && setup.budget};
-  if (setup.budget)
-    paging.window_bytes = std::min(paging.window_bytes, setup.budget->paging_window());
   const auto paged = [&](const std::unique_ptr<Backend>& backend) {
-    return backend != nullptr ? Paged(*backend, made->store_, paging) : nullptr;
+    return backend != nullptr ? Paged(*backend, made->store_, PagingFor(setup)) : nullptr;
   };
   made->paged_ = {paged(setup.backends.cpu), paged(setup.backends.gpu), setup.backends.why};
   made->dispatcher_ = FEDAGG_TRY(Dispatcher::Make(method, made->paged_, made->store_,

@@ -3,9 +3,10 @@
 #include <filesystem>
 #include <optional>
 
-#include "core/base/file.h"
 #include "server/runtime/checkpoints.h"
+#include "server/runtime/client_history.h"
 #include "server/runtime/json.h"
+#include "server/runtime/locked_folder.h"
 
 namespace fedagg {
 
@@ -20,7 +21,7 @@ inline constexpr const char* kControlFile = "control.json";
 
 // The files of one run. The checkpoints are the truth, and the rest follow from them: whatever a
 // crash or a failed write leaves, Resume makes the folder agree with the newest. Each save is on
-// disk when it returns.
+// disk when it returns. Once the folder has been removed or replaced, every save fails.
 class RunFolder {
  public:
   // Creates the folder if need be, and locks it.
@@ -29,7 +30,10 @@ class RunFolder {
 
   const std::filesystem::path& path() const { return path_; }
   bool has_checkpoint() const { return has_checkpoint_; }
-  std::filesystem::path ModelOf(uint64_t round) const { return checkpoints_.ModelOf(round); }
+  std::filesystem::path ModelOf(uint64_t round) const;
+
+  // Fails if the path no longer leads to the folder that was locked. For any thread, until Unlock.
+  Status CheckIsOurs() const { return locked_->CheckHasItsName(); }
 
   // Changes nothing. A folder with a run's files but no checkpoint is refused.
   Result<std::optional<Checkpoint>> Load() const;
@@ -41,8 +45,12 @@ class RunFolder {
   // `digest` is the model's, and `state` is null if the method carries none.
   Status Commit(const Model& model, uint64_t digest, const TensorViews* state, Progress progress,
                 std::vector<size_t> buffers = {});
+  // Brings the user's copies of the last and the best model up to date. SaveRound does so too.
+  Status Publish();
   Status SaveRound(const RoundRecord& record, Progress progress, const RunFacts& facts);
-  Status SaveFleet(const FleetRecord& record, const RunFacts& facts) const;
+  // With many retired clients the file may lag behind, until FlushFleet.
+  Status SaveFleet(FleetRecord record, const RunFacts& facts);
+  Status FlushFleet(const RunFacts& facts);
   Status SaveEvaluation(const PollRecord& record) const;
   Status SaveSummary(const RunSummary& summary) const;
 
@@ -54,20 +62,25 @@ class RunFolder {
   bool IsFinished() const;
   Status MarkFinished() const;
 
-  // Lets another server have the folder. No save may follow.
-  void Unlock() { lock_.reset(); }
+  // Removes the control file, and lets another server have the folder. No save may follow.
+  void Unlock();
 
  private:
-  RunFolder(std::filesystem::path path, File lock, size_t keep);
+  RunFolder(std::filesystem::path path, LockedFolder locked, size_t keep);
 
+  // These are for use within LockedFolder::Write.
+  std::filesystem::path Pinned(const std::filesystem::path& name) const { return locked_->pinned_path() / name; }
   Status Record(const RoundRecord& record, Progress progress, const RunFacts& facts);
   Status RewindRecords();
-  Status Publish() const;
+  Status CopyModels();
 
   std::filesystem::path path_;
-  std::optional<File> lock_;
+  std::optional<LockedFolder> locked_;
   Checkpoints checkpoints_;
+  ClientHistory clients_;
   Manifest newest_;
+  std::optional<uint64_t> published_round_;
+  std::optional<uint64_t> published_best_;
   bool has_checkpoint_ = false;
   Status records_;  // Once one is missing, nothing may follow it.
 };

@@ -6,6 +6,7 @@
 #include "core/base/heap.h"
 #include "core/base/log.h"
 #include "core/base/text.h"
+#include "core/base/ticker.h"
 #include "core/base/units.h"
 #include "core/tensor/safetensors.h"
 #include "server/coordinator/verdicts.h"
@@ -13,6 +14,8 @@
 
 namespace fedagg {
 namespace {
+
+constexpr Duration kFolderCheckInterval = std::chrono::milliseconds(500);
 
 Error NeedsNames() {
   return Fail(
@@ -69,6 +72,11 @@ Status Runtime::Run() {
   worker_->Post([this, summary = Summary(RunState::kRunning)] {
     Survives(setup_.folder.SaveSummary(summary));
   });
+  // A run that is waiting saves nothing, and so would not notice that its folder is gone.
+  std::optional<Ticker> folder_check(std::in_place, kFolderCheckInterval, [this] {
+    const Status ours = setup_.folder.CheckIsOurs();
+    if (!ours.ok()) worker_->Post([this, ours] { Survives(ours); });
+  });
   while (!finish_) {
     Envelope envelope = inbox_.Take(coordinator_.NextWakeUp()).value_or(Envelope{});
     busy_since_ = Clock::now();
@@ -81,6 +89,7 @@ Status Runtime::Run() {
   }
   evaluation_.request_stop();
   evaluator_.reset();
+  folder_check.reset();
   worker_.reset();
   peers_.clear();
   return End();
@@ -100,6 +109,7 @@ RunSummary Runtime::Summary(RunState state) const {
 }
 
 Status Runtime::End() {
+  Survives(setup_.folder.FlushFleet(facts_));
   Status outcome = finish_->outcome.ok() ? health_ : finish_->outcome;
   if (outcome.ok() && finish_->all_left) outcome = setup_.folder.MarkFinished();
   RunSummary summary = Summary(finish_->state);
@@ -252,10 +262,12 @@ void Runtime::Do(effect::Assign assign) {
     instruction.encoding = EncodingFor(*peer.link, assign.kind);
   }
   if (assign.kind == TaskKind::kFit) instruction.target = target_;
-  // A robust rule compares the parameters of several clients, which a budget has no memory for.
-  if (assign.kind == TaskKind::kParameters && setup_.aggregation.budget &&
-      setup_.plan.tolerated > 0) {
-    instruction.target.spill_folder = setup_.folder.path();
+  if (const auto& budget = setup_.aggregation.budget) {
+    instruction.target.max_model_bytes = budget->max_model_bytes();
+    // A robust rule compares the parameters of several clients, which a budget has no memory for.
+    if (assign.kind == TaskKind::kParameters && setup_.plan.tolerated > 0) {
+      instruction.target.spill_folder = setup_.folder.path();
+    }
   }
   peer.task = {assign.task, assign.kind, Clock::now()};
   peer.link->Offer(std::move(instruction));
@@ -361,6 +373,7 @@ void Runtime::Do(effect::KeepModel keep) {
 
 void Runtime::Do(effect::Acknowledge acknowledge) {
   worker_->Post([this, acknowledge = std::move(acknowledge)] {
+    Survives(setup_.folder.FlushFleet(facts_));
     orders_.Answer(acknowledge.id, health_.ok() ? acknowledge.result : health_.error());
   });
 }
@@ -380,10 +393,12 @@ void Runtime::Conclude(TaskId task, Commitment commitment) {
   }
   if (commitment.save_seconds) metrics_.OnCheckpoint(*commitment.save_seconds);
   if (commitment.model.ok()) {
-    return inbox_.Post({.event = event::ModelCommitted{task, std::move(commitment.rule),
-                                                       commitment.save_seconds.value_or(0)},
-                        .committed = *std::move(commitment.model),
-                        .target = std::move(commitment.target)});
+    inbox_.Post({.event = event::ModelCommitted{task, std::move(commitment.rule),
+                                                commitment.save_seconds.value_or(0)},
+                 .committed = *std::move(commitment.model),
+                 .target = std::move(commitment.target)});
+    Survives(setup_.folder.Publish());  // Clients are fetching the model meanwhile.
+    return;
   }
   const Error& error = commitment.model.error();
   if (commitment.recourse == Recourse::kStop) Survives(error);

@@ -52,7 +52,9 @@ class Runtime final : public TransportSink {
   Status Run();
 
   // Once Run has returned.
-  bool has_model() const { return setup_.folder.has_checkpoint(); }
+  bool has_model() const {
+    return setup_.folder.has_checkpoint() && setup_.folder.CheckIsOurs().ok();
+  }
 
   // Likewise: why every evaluation of the last round's model failed, if they did.
   const std::optional<std::string>& evaluation_failure() const { return evaluation_failure_; }

@@ -2,8 +2,10 @@
 
 import datetime
 import queue
+import resource
 import select
 import socket
+import ssl
 from contextlib import ExitStack
 
 import grpc
@@ -219,13 +221,38 @@ def test_a_stranger_has_few_streams(federation, certs):
 
 
 def test_idle_strangers_give_way_to_a_client_and_do_not_flood_the_log(federation, certs):
-    server = federation.serve(certs.flag)
+    few_files = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (480, 480))}
+    server = federation.serve(certs.flag, "--properties-timeout=1h", **few_files)
     with ExitStack() as stack:
         strangers = [stack.enter_context(dial(server)) for _ in range(400)]
         federation.swarm(server, **certs.of("n0"))
         server.wait_for_log("n0 joined")
         wait_for(lambda: len(select.select(strangers, [], [], 0)[0]) >= 400 - 256)
     assert server.log().count("turned away") == 20
+
+
+def test_a_renewed_certificate_is_served_and_a_broken_one_is_not(federation, certs):
+    server = federation.serve(certs.flag, "--rounds=1")
+    host = server.address.split(":")[0]
+    context = ssl.create_default_context(cafile=certs.ca)
+    context.set_alpn_protocols(["h2"])
+
+    def serves_the_file():
+        with context.wrap_socket(dial(server), server_hostname=host) as secure:
+            served = ssl.DER_cert_to_PEM_cert(secure.getpeercert(binary_form=True))
+        return served == (certs.path / "server.pem").read_text()
+
+    early = federation.swarm(server, **certs.of("n0"))
+    server.wait_for_log("n0 joined")
+    assert serves_the_file()
+    certs.run("--hosts=renewed.example.org")
+    wait_for(serves_the_file)
+    (certs.path / "server.key").write_text("half written")
+    server.wait_for_log("keeping the certificate as it was")
+    assert serves_the_file()
+    late = federation.swarm(server, first=3, **certs.of("n3"))
+    assert early.wait() == late.wait() == server.wait() == 0
+    assert "rejoined" not in server.log()
 
 
 def test_a_stranger_is_cut_after_its_time_and_a_client_is_not(federation):

@@ -1,5 +1,6 @@
 // A failure at each call by which a run changes the disk. The linker sends those calls here.
 
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -48,7 +49,7 @@ ino_t InodeOf(const std::filesystem::path& path) {
 extern "C" {
 decltype(write) __real_write;
 decltype(rename) __real_rename;
-decltype(link) __real_link;
+decltype(sendfile) __real_sendfile;
 
 ssize_t __wrap_write(int descriptor, const void* bytes, size_t size) {
   if (descriptor <= STDERR_FILENO) return __real_write(descriptor, bytes, size);
@@ -75,9 +76,16 @@ int __wrap_rename(const char* from, const char* to) {
   return __real_rename(from, to);
 }
 
-int __wrap_link(const char* from, const char* to) {
+ssize_t __wrap_sendfile(int to, int from, off_t* offset, size_t size) {
   const std::lock_guard lock(disk.mutex);
-  return disk.Fails("link") ? -1 : __real_link(from, to);
+  disk.unsynced.insert(InodeOf(to));
+  return disk.Fails("sendfile") ? -1 : __real_sendfile(to, from, offset, size);
+}
+
+// As on a file system that cannot share blocks, so that every copy is written.
+int __wrap_ioctl(int /*descriptor*/, uint64_t /*request*/, ...) {
+  errno = EOPNOTSUPP;
+  return -1;
 }
 }
 // NOLINTEND(bugprone-reserved-identifier, misc-use-internal-linkage)
@@ -132,13 +140,11 @@ TEST_P(Faults, LoseNoAnnouncedRoundAndLeadToTheSameBytes) {
     ++failed_calls[disk.failed_call];
     SCOPED_TRACE(fmt::format("call {}, {}", calls, disk.failed_call));
 
-    if (!first.ok() || disk.failed_call != "link") {  // A copy can do for a link.
-      ASSERT_THAT(first, FailsWith("No space left on device"));
-      const uint64_t promised = announced;
-      cluster.print = [](std::string_view) {};
-      ASSERT_THAT(cluster.Serve(), IsOk());
-      EXPECT_GE(cluster.resumed_after.value_or(0), promised);
-    }
+    ASSERT_THAT(first, FailsWith("No space left on device"));
+    const uint64_t promised = announced;
+    cluster.print = [](std::string_view) {};
+    ASSERT_THAT(cluster.Serve(), IsOk());
+    EXPECT_GE(cluster.resumed_after.value_or(0), promised);
     for (const char* name : {"model.safetensors", "best.safetensors"}) {
       EXPECT_EQ(Contents(cluster.path() / name), Contents(unbroken.path() / name)) << name;
     }
@@ -151,8 +157,8 @@ TEST_P(Faults, LoseNoAnnouncedRoundAndLeadToTheSameBytes) {
   }
   using testing::Gt;
   using testing::Pair;
-  EXPECT_THAT(failed_calls, testing::ElementsAre(Pair("fsync", Gt(40)), Pair("link", Gt(5)),
-                                                 Pair("rename", Gt(20)), Pair("write", Gt(20))));
+  EXPECT_THAT(failed_calls, testing::ElementsAre(Pair("fsync", Gt(40)), Pair("rename", Gt(20)),
+                                                 Pair("sendfile", Gt(5)), Pair("write", Gt(20))));
 }
 
 }  // namespace

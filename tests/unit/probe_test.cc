@@ -2,6 +2,7 @@
 
 #include "client/probe/probe.h"
 
+#include "core/base/memory_limit.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_folder.h"
 
@@ -40,6 +41,20 @@ void WriteZones(const TemporaryFolder& root,
     root.Write(fmt::format("sys/class/thermal/thermal_zone{}/type", i), zones[i].first);
     root.Write(fmt::format("sys/class/thermal/thermal_zone{}/temp", i), zones[i].second);
   }
+}
+
+TEST(MemoryLimit, IsTheTightestOfTheMachineAndEachGroupAbove) {
+  const TemporaryFolder root;
+  const auto tightest = [&] { return MemoryLimit::Tightest(root.path()).Describe(); };
+  root.Write("proc/meminfo", "MemTotal: 8388608 kB\n");
+  root.Write("proc/self/cgroup", "0::/pod/container\n");
+  root.Write("sys/fs/cgroup/pod/container/memory.max", "max\n");
+  root.Write("sys/fs/cgroup/memory.max", fmt::to_string(16 * kGiB));
+  EXPECT_EQ(tightest(), "the machine's memory of 8 GiB");
+  root.Write("sys/fs/cgroup/pod/memory.max", fmt::to_string(4 * kGiB));
+  EXPECT_EQ(tightest(), "the control group's limit of 4 GiB");
+  root.Write("sys/fs/cgroup/pod/container/memory.high", fmt::to_string(2 * kGiB));
+  EXPECT_EQ(tightest(), "the control group's limit of 2 GiB");
 }
 
 TEST(Probe, ReadsProcAndPrefersTheTopClockSpeed) {

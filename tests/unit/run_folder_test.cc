@@ -13,6 +13,9 @@
 namespace fedagg {
 namespace {
 
+using testing::ElementsAre;
+using testing::Key;
+
 const RunFacts kFacts{.rule = "multi-krum",
                       .backend = "cpu",
                       .rounds = 10,
@@ -157,6 +160,57 @@ TEST(RunFolder, ADamagedCheckpointGivesWayToTheOneBeforeAndIsKept) {
       EXPECT_EQ(Contents(path.path() / (name + std::string(".damaged"))), text);
     }
   }
+}
+
+// Each of rounds 1 and 2 retires a client, which has joined as many times as the round's number.
+void CommitWithRetirements(RunFolder& folder) {
+  CommitRound(folder, 0);
+  for (const uint64_t round : {1, 2}) {
+    const SealedModel model = ModelOf(1);
+    ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
+    const Progress progress{.round = round,
+                            .retired = {{"both", {.joins = round}}, {fmt::to_string(round), {}}}};
+    ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kFacts), IsOk());
+  }
+}
+
+TEST(RunFolder, RetiredClientsAreAsTheCheckpointInUseLeftThem) {
+  const TemporaryFolder path;
+  RunFolder folder = *RunFolder::Open(path.path());
+  CommitWithRetirements(folder);
+  const auto retired = [&] { return (**folder.Load()).manifest.progress.retired; };
+  EXPECT_THAT(retired(), ElementsAre(Key("1"), Key("2"), Key("both")));
+  EXPECT_EQ(retired().at("both").joins, 2);
+
+  path.Write("checkpoints/000002.json", "damaged");
+  ASSERT_THAT(folder.Resume((**folder.Load()).manifest, kFacts), IsOk());
+  const Progress progress{.round = 1, .retired = {{"3", {}}}};
+  ASSERT_THAT(folder.SaveRound({.round = 2, .failure = "no quorum"}, progress, kFacts), IsOk());
+  EXPECT_THAT(retired(), ElementsAre(Key("1"), Key("3"), Key("both")));
+  EXPECT_EQ(retired().at("both").joins, 1);
+}
+
+TEST(RunFolder, ADamagedLineOfRetiredClientsCostsOnlyThatClient) {
+  const TemporaryFolder path;
+  RunFolder folder = *RunFolder::Open(path.path());
+  CommitWithRetirements(folder);
+  path.Write("checkpoints/retired.jsonl",
+             Contents(path.path() / "checkpoints/retired.jsonl").replace(0, 1, "?"));
+  EXPECT_THAT((**folder.Load()).manifest.progress.retired, ElementsAre(Key("2"), Key("both")));
+}
+
+TEST(RunFolder, ResumingReplacesTheHardLinksOfRelease010) {
+  const TemporaryFolder path;
+  RunFolder folder = *RunFolder::Open(path.path());
+  for (const uint64_t round : {0, 1}) CommitRound(folder, round);
+  folder.Unlock();
+  for (const char* name : {"model.safetensors", "best.safetensors"}) {
+    ASSERT_THAT(File::ReplaceWithLink(path.path() / name, folder.ModelOf(1)), IsOk());
+  }
+  ASSERT_EQ(std::filesystem::hard_link_count(folder.ModelOf(1)), 3);
+  RunFolder resumed = *RunFolder::Open(path.path());
+  ASSERT_THAT(resumed.Resume((**resumed.Load()).manifest, kFacts), IsOk());
+  EXPECT_EQ(std::filesystem::hard_link_count(folder.ModelOf(1)), 1);
 }
 
 TEST(RunFolder, ALaterFormatIsRefusedNotSkipped) {

@@ -4,26 +4,29 @@
 #include <deque>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
 #include "core/base/text.h"
 #include "core/base/units.h"
 #include "core/base/worker.h"
+#include "core/update/match.h"
 #include "proto/flower/tensors.h"
 #include "proto/flower/transport.grpc.pb.h"
 #include "server/transport/flower/encoder.h"
+#include "server/transport/flower/read_limiter.h"
+#include "server/transport/flower/transfer_watch.h"
 #include "server/transport/flower/translate.h"
-#include "server/transport/flower/turnstile.h"
 
 namespace fedagg::flower {
 namespace {
 
 using Reactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-constexpr size_t kMaxUnknownStreams = 4 * kMaxStrangers;
-// Half of what HTTP/2 lets a client send unasked, and far more than its pings take.
-constexpr size_t kArrivalBytes = size_t{32} << 10;
+constexpr size_t kUnknownStreamsPerHandshake = 4;
+// Time is counted in these, so a server that was itself frozen blames no client for that.
+constexpr Duration kWatchInterval = std::chrono::milliseconds(100);
 // For the update before to be folded, and too short for other streams to notice.
 constexpr Duration kBriefWait = std::chrono::milliseconds(100);
 
@@ -33,37 +36,82 @@ std::string TokenIn(const Scalar& property) {
   return std::string(Trim(blob != nullptr ? blob->bytes : ToString(property)));
 }
 
+class Stream;
+
+// Owns the streams that gRPC is not done with. Thread-safe.
+class OpenStreams {
+ public:
+  void Add(std::shared_ptr<Stream> stream) {
+    const std::lock_guard lock(mutex_);
+    streams_.insert(std::move(stream));
+  }
+
+  void Remove(const std::shared_ptr<Stream>& stream) {
+    const std::lock_guard lock(mutex_);
+    streams_.erase(stream);
+  }
+
+  std::vector<std::shared_ptr<Stream>> All() const {
+    const std::lock_guard lock(mutex_);
+    return {streams_.begin(), streams_.end()};
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::set<std::shared_ptr<Stream>> streams_;  // Guarded by mutex_.
+};
+
 // What the streams of one service share.
 struct Shared {
   const Reception& reception;
   std::atomic<size_t> unknown_streams = 0;
-  std::optional<Turnstile> turnstile;
+  std::optional<ReadLimiter> limiter;
+  OpenStreams streams;
   Worker usher;  // Decodes the updates that have to wait for room, or be spilled.
 };
 
-// One client's stream. It owns itself until gRPC is done with it; the runtime may hold it, inert,
-// for longer. Without a turnstile a read is always posted, so that even half a close shows at once.
+// One client's stream. The service owns it until gRPC is done with it; the runtime may hold it,
+// inert, for longer. A read is posted only when its message may take memory.
 //
 // The token is among the properties. So a server that needs one asks for them before the runtime
 // hears of the client, and answers the runtime's own request with the same.
 class Stream final : public Reactor, public Link, public std::enable_shared_from_this<Stream> {
  public:
-  Stream(Shared& shared, Caller caller) : shared_(shared), caller_(std::move(caller)) {}
+  Stream(Shared& shared, grpc::CallbackServerContext& context)
+      : shared_(shared), context_(context), caller_(CallerOf(context)) {}
 
   Reactor* Start() {
     const std::lock_guard lock(mutex_);
-    self_ = shared_from_this();
     ++shared_.unknown_streams;
     if (shared_.reception.gate.is_open()) {
       Join();
-    } else if (shared_.unknown_streams > kMaxUnknownStreams) {
+    } else if (shared_.unknown_streams >
+               kUnknownStreamsPerHandshake * door_.policy().max_handshakes) {
       End({grpc::RESOURCE_EXHAUSTED, "too many streams have not authenticated"});
     } else {
       asked_ = Instruction{.kind = TaskKind::kProperties};
       Write(Serialize(*asked_));
     }
-    if (asked_ || !shared_.turnstile) Read();
+    if (asked_ || !shared_.limiter) Read();
     return this;
+  }
+
+  // Call every kWatchInterval. It ends a transfer that has stalled, or that memory cannot hold.
+  void CheckTransfer() {
+    const std::lock_guard lock(mutex_);
+    if (done_ || !connection_ || (!asked_ && outbox_.empty())) return;
+    const std::optional<Traffic> traffic = door_.TrafficOf(caller_.peer);
+    if (!traffic) return;
+    if (const auto stall = transfer_.Check(*traffic, kWatchInterval, reading_, RequiredPace())) {
+      return OnStall(*stall);
+    }
+    const auto& budget = shared_.reception.limits.budget;
+    if (budget && transfer_.uploaded(*traffic) > budget->max_model_bytes() &&
+        !door_.IsShared(caller_.peer)) {
+      End({grpc::RESOURCE_EXHAUSTED,
+           fmt::format("its answer is over the {} that fit in the server's memory",
+                       FormatSize(budget->max_model_bytes()))});
+    }
   }
 
   Status CheckFits(const SealedModel& model) const override {
@@ -118,16 +166,18 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     if (asked->target.store == nullptr || asked->target.store->AwaitRoom(kBriefWait)) {
       return Deliver(*asked, arrived);
     }
-    shared_.usher.Post(
-        [self = self_, asked = *std::move(asked), arrived] { self->Deliver(asked, arrived); });
+    shared_.usher.Post([self = shared_from_this(), asked = *std::move(asked), arrived] {
+      self->Deliver(asked, arrived);
+    });
   }
 
   void OnWriteDone(bool ok) override {
     const std::lock_guard lock(mutex_);
     outbox_.pop_front();
-    if (!ok || finished_) return;
+    if (!ok || finished_) return outbox_.clear();
     if (!outbox_.empty()) return StartWrite(&outbox_.front());
-    if (NeedsTurn() && !reading_) WaitForTurn();
+    transfer_.EndDownload(CurrentTraffic());
+    if (NeedsTurn() && !reading_) AskForTurn();
   }
 
   void OnCancel() override {
@@ -138,8 +188,10 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
 
   // The last call that gRPC makes, after every other has returned.
   void OnDone() override {
-    const std::shared_ptr<Stream> last = std::move(self_);
+    const std::shared_ptr<Stream> last = shared_from_this();
+    shared_.streams.Remove(last);
     const std::lock_guard lock(mutex_);
+    done_ = true;
     pass_.reset();
     turn_.reset();
     if (connection_) {
@@ -160,10 +212,10 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     if (connection_) {
       shared_.reception.sink.OnReply(*connection_, std::move(reply));
     } else if (const Status known = Authenticate(std::move(reply.answer)); !known.ok()) {
-      shared_.reception.door.Complain(caller_.peer, known.error().message);
+      door_.Complain(caller_.peer, known.error().message);
       End({grpc::UNAUTHENTICATED, known.error().message});
     }
-    if (cancelled_ || !shared_.turnstile) Read();
+    if (cancelled_ || !shared_.limiter) Read();
   }
 
   Reply Decode(const Instruction& asked, TimePoint since) {
@@ -204,31 +256,66 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
 
   void Join() {
     --shared_.unknown_streams;
-    pass_ = shared_.reception.door.Admit(caller_.peer);
-    connection_ = shared_.reception.sink.OnJoined(self_, caller_.peer);
+    pass_ = door_.Admit(caller_.peer);
+    connection_ = shared_.reception.sink.OnJoined(shared_from_this(), caller_.peer);
+  }
+
+  Traffic CurrentTraffic() const { return door_.TrafficOf(caller_.peer).value_or(Traffic()); }
+
+  // The size of the awaited tensors; nothing if the client chooses them.
+  std::optional<size_t> ExpectedBytes() const {
+    const UploadTarget& target = asked_->target;
+    if (target.store == nullptr) return std::nullopt;
+    if (target.takes_proposals && HasOnlyIntegers(target.store->schema())) return std::nullopt;
+    return target.store->schema().byte_size();
   }
 
   bool NeedsTurn() const {
-    return shared_.turnstile && asked_ && asked_->target.store != nullptr &&
-           asked_->target.store->schema().byte_size() > 2 * kArrivalBytes;
+    if (!shared_.limiter || !asked_) return false;
+    if (asked_->kind != TaskKind::kFit && asked_->kind != TaskKind::kParameters) return false;
+    return ExpectedBytes().value_or(SIZE_MAX) > 2 * kProgressBytes;
   }
 
-  void WaitForTurn() {
-    const Door& door = shared_.reception.door;
-    const uint64_t before = door.BytesFrom(caller_.peer);
-    shared_.turnstile->Wait(
-        {.bytes = asked_->target.store->schema().byte_size(),
-         .is_arriving = [&door, peer = caller_.peer,
-                         before] { return door.BytesFrom(peer) >= before + kArrivalBytes; },
-         .on_turn =
-             [weak = weak_from_this()](Turnstile::Turn turn) {
-               const auto self = weak.lock();
-               if (self == nullptr) return;
-               const std::lock_guard lock(self->mutex_);
-               if (!self->finished_) self->turn_ = std::move(turn);
-               self->Read();
-             },
-         .stream = weak_from_this()});
+  void AskForTurn() {
+    const std::weak_ptr<Stream> weak = weak_from_this();
+    const auto is_arriving = [weak] {
+      const auto self = weak.lock();
+      if (self == nullptr) return false;
+      const std::lock_guard lock(self->mutex_);
+      return self->transfer_.IsUploading(self->CurrentTraffic());
+    };
+    const auto on_turn = [weak](ReadLimiter::Turn turn) {
+      const auto self = weak.lock();
+      if (self == nullptr) return;
+      const std::lock_guard lock(self->mutex_);
+      if (!self->finished_) self->turn_ = std::move(turn);
+      self->Read();
+    };
+    ReadLimiter::Request request{ExpectedBytes(), is_arriving, on_turn, weak};
+    turn_ = shared_.limiter->TryTake(request);
+    turn_ != nullptr ? Read() : shared_.limiter->Wait(std::move(request));
+  }
+
+  // An upload that keeps others waiting must be fast enough to leave them half of the round.
+  Pace RequiredPace() const {
+    const StreamLimits& limits = shared_.reception.limits;
+    if (turn_ == nullptr || !asked_ || !shared_.limiter->IsContested())
+      return {limits.flower_stall_timeout};
+    const Duration period = std::min(limits.stall_timeout, limits.round_timeout / 4);
+    const double share = Seconds(period) / Seconds(limits.round_timeout / 2);
+    const size_t bytes = ExpectedBytes().value_or(0);
+    return {period,
+            std::max(kProgressBytes, static_cast<uint64_t>(share * static_cast<double>(bytes)))};
+  }
+
+  void OnStall(const Error& stall) {
+    const bool is_shared = door_.IsShared(caller_.peer);
+    // There the bytes may have been another client's, and this one may still be training.
+    if (is_shared && !transfer_.is_downloading()) return turn_.reset();
+    End({grpc::DEADLINE_EXCEEDED, stall.message});
+    // gRPC sends the status only after the message that is stuck.
+    if (transfer_.is_downloading())
+      is_shared ? context_.TryCancel() : door_.Disconnect(caller_.peer);
   }
 
   // gRPC does not tell us whether it ended the stream itself, over a ping or an oversized message.
@@ -247,7 +334,9 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   void Write(grpc::ByteBuffer message) {
     shared_.reception.sink.OnMessage(Direction::kSent, message.Length());
     outbox_.emplace_back().Swap(&message);
-    if (outbox_.size() == 1) StartWrite(&outbox_.front());
+    if (outbox_.size() > 1) return;
+    transfer_.BeginDownload(CurrentTraffic());
+    StartWrite(&outbox_.front());
   }
 
   void End(const grpc::Status& status) {
@@ -257,15 +346,17 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   }
 
   Shared& shared_;
+  Door& door_ = shared_.reception.door;
+  grpc::CallbackServerContext& context_;  // Until done_.
   const Caller caller_;
   const size_t max_message_bytes_ = shared_.reception.limits.max_message_bytes;
-  std::shared_ptr<Stream> self_;
   grpc::ByteBuffer incoming_;
 
   std::mutex mutex_;  // Guards the rest.
   std::optional<ConnectionId> connection_;
   Door::Pass pass_;
-  Turnstile::Turn turn_;
+  ReadLimiter::Turn turn_;
+  TransferWatch transfer_;
   std::optional<Answer> properties_;  // Until the runtime asks for them.
   std::optional<Instruction> asked_;
   std::deque<grpc::ByteBuffer> outbox_;
@@ -274,6 +365,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   bool dismissed_ = false;
   bool cancelled_ = false;
   bool finished_ = false;
+  bool done_ = false;
 };
 
 class Service final : public flwr::proto::FlowerService::WithRawCallbackMethod_Join<
@@ -281,15 +373,22 @@ class Service final : public flwr::proto::FlowerService::WithRawCallbackMethod_J
  public:
   explicit Service(const Reception& reception) : shared_{reception} {
     if (const auto& budget = reception.limits.budget)
-      shared_.turnstile.emplace(budget->flower_messages());
+      shared_.limiter.emplace(budget->flower_messages());
   }
 
   Reactor* Join(grpc::CallbackServerContext* context) override {
-    return std::make_shared<Stream>(shared_, CallerOf(*context))->Start();
+    const auto stream = std::make_shared<Stream>(shared_, *context);
+    shared_.streams.Add(stream);
+    return stream->Start();
   }
 
  private:
+  void CheckTransfers() {
+    for (const std::shared_ptr<Stream>& stream : shared_.streams.All()) stream->CheckTransfer();
+  }
+
   Shared shared_;
+  Ticker ticker_{kWatchInterval, [this] { CheckTransfers(); }};
 };
 
 }  // namespace

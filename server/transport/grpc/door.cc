@@ -1,16 +1,16 @@
 #include "server/transport/grpc/door.h"
 
-#include <fcntl.h>
-#include <linux/tcp.h>
 #include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "core/base/log.h"
@@ -19,18 +19,18 @@
 namespace fedagg {
 namespace {
 
-constexpr int kCheckMilliseconds = 20;
+constexpr auto kCheckInterval = std::chrono::milliseconds(20);
 // Enough for a handshake across the world. After it, a stranger gives way to a newer one.
 constexpr Duration kStrangerGrace = std::chrono::seconds(3);
 constexpr size_t kComplaintsPerMinute = 20;
 constexpr char kTlsHandshake = 0x16;
 
-uint64_t BytesReceived(const Descriptor& socket) {
-  tcp_info info{};
-  socklen_t size = sizeof info;
-  getsockopt(socket.number(), IPPROTO_TCP, TCP_INFO, &info, &size);
-  return info.tcpi_bytes_received;
+bool HasWaitingConnection(const Descriptor& listening) {
+  pollfd readable{listening.number(), POLLIN};
+  return poll(&readable, 1, 0) > 0;
 }
+
+std::string_view HostOf(std::string_view peer) { return peer.substr(0, peer.rfind(':')); }
 
 void Watch(const Descriptor& events, int operation, const Descriptor& socket, uint32_t kinds) {
   epoll_event event{kinds, {.fd = socket.number()}};
@@ -48,13 +48,7 @@ void AnswerPlainly(const Descriptor& socket) {
 }  // namespace
 
 Door::Door(Port port, DoorPolicy policy)
-    : port_(std::move(port)), policy_(policy), events_(epoll_create1(EPOLL_CLOEXEC)) {
-  // The usual soft limit would allow only 500 clients.
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
-    files.rlim_cur = files.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
-}
+    : port_(std::move(port)), policy_(policy), events_(epoll_create1(EPOLL_CLOEXEC)) {}
 
 void Door::Open(HandOver hand_over) {
   hand_over_ = std::move(hand_over);
@@ -71,35 +65,34 @@ void Door::Shut() {
 // Listening sockets only wake us. Each turn tries them all, since there may be room by now for
 // those who were left waiting.
 void Door::Serve(const std::stop_token& stop) {
-  std::array<epoll_event, 64> ready;
+  std::array<epoll_event, 1024> ready;
   while (!stop.stop_requested()) {
-    const int count = epoll_wait(events_.number(), ready.data(), ready.size(), kCheckMilliseconds);
-    const std::lock_guard lock(mutex_);
+    const int count =
+        epoll_wait(events_.number(), ready.data(), ready.size(), kCheckInterval.count());
+    const TimePoint start = Clock::now();
+    std::unique_lock lock(mutex_);
     for (const epoll_event& event : std::span(ready.data(), std::max(count, 0))) {
-      const auto entry = peers_.find(int{event.data.fd});
-      if (entry == peers_.end()) continue;
-      const std::string peer = entry->second;
-      visitors_.at(peer)->handed_over ? Forget(peer) : Greet(peer);
+      const auto entry = silent_.find(int{event.data.fd});
+      if (entry != silent_.end()) Greet(std::string(entry->second));
     }
-    CheckStrangers(Clock::now());
+    HandOverQueued(CheckStrangers());
     for (const Descriptor& socket : port_.sockets) Accept(socket);
+    lock.unlock();
+    // A flood would otherwise keep this thread busy, and the lock from everyone else.
+    std::this_thread::sleep_for(std::min<Duration>(3 * (Clock::now() - start), kCheckInterval));
   }
-}
-
-bool Door::MakeRoom(TimePoint now) {
-  if (strangers_.size() < kMaxStrangers &&
-      visitors_.size() < policy_.max_connections + kMaxStrangers) {
-    return true;
-  }
-  const auto oldest = std::ranges::min_element(
-      strangers_, {}, [](const auto& entry) { return entry.second.since; });
-  if (oldest == strangers_.end() || now - oldest->second.since < kStrangerGrace) return false;
-  Cut(std::string(oldest->first), "too many connections have not authenticated");
-  return true;
 }
 
 void Door::Accept(const Descriptor& listening) {
-  while (MakeRoom(Clock::now())) {
+  std::optional<std::vector<std::string>> evictable;
+  while (HasWaitingConnection(listening)) {
+    if (visitors_.size() >= policy_.max_connections) {
+      if (!evictable) {
+        evictable = Evictable(Stage::kHandedOver);
+        std::ranges::move(Evictable(Stage::kSilent), std::back_inserter(*evictable));
+      }
+      if (!EvictOne(*evictable)) return;
+    }
     Descriptor socket(accept4(listening.number(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
     if (socket.number() < 0) {
       if (errno == EMFILE || errno == ENFILE) Complain("a client", ErrnoText());
@@ -111,54 +104,109 @@ void Door::Accept(const Descriptor& listening) {
     const int on = 1;
     setsockopt(socket.number(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     Watch(events_, EPOLL_CTL_ADD, socket, EPOLLIN | EPOLLRDHUP);
-    peers_[socket.number()] = peer;
-    visitors_[peer] = std::make_shared<Visitor>(Visitor{std::move(socket), listening.number()});
-    strangers_[peer] = {Clock::now()};
+    silent_[socket.number()] = peer;
+    const BorrowedSocket borrowed(socket.number());
+    const auto& visitor = visitors_[peer] =
+        std::make_shared<Visitor>(Visitor{std::move(socket), borrowed, listening.number()});
+    strangers_[peer] = {visitor.get(), Clock::now()};
   }
 }
 
 void Door::Greet(const std::string& peer) {
   Visitor& visitor = *visitors_.at(peer);
   char first = 0;
-  if (recv(visitor.socket.number(), &first, 1, MSG_PEEK) != 1) return Forget(peer);
+  if (recv(visitor.own.number(), &first, 1, MSG_PEEK) != 1) return Forget(peer);
   if (policy_.tls && first != kTlsHandshake)
     return Cut(peer, "it does not use TLS, but this server does");
   if (!policy_.tls && first == kTlsHandshake) {
-    AnswerPlainly(visitor.socket);
+    AnswerPlainly(visitor.own);
     return Cut(peer, "it uses TLS, but this server does not");
   }
-  const int copy = fcntl(visitor.socket.number(), F_DUPFD_CLOEXEC, 0);
-  if (copy < 0) return Cut(peer, ErrnoText());
-  visitor.handed_over = true;
-  Watch(events_, EPOLL_CTL_MOD, visitor.socket, EPOLLRDHUP);
-  hand_over_(visitor.listening, copy);
+  Watch(events_, EPOLL_CTL_DEL, visitor.own, 0);
+  silent_.erase(visitor.own.number());
+  visitor.stage = Stage::kQueued;
+  queued_.push_back(peer);
 }
 
-void Door::CheckStrangers(TimePoint now) {
+void Door::HandOverQueued(size_t handshakes) {
+  std::optional<std::vector<std::string>> evictable;
+  for (; !queued_.empty(); queued_.pop_front()) {
+    const auto entry = visitors_.find(queued_.front());
+    if (entry == visitors_.end() || entry->second->stage != Stage::kQueued) continue;
+    if (handshakes++ >= policy_.max_handshakes) {
+      if (!evictable) evictable = Evictable(Stage::kHandedOver);
+      if (!EvictOne(*evictable)) return;
+    }
+    Visitor& visitor = *entry->second;
+    visitor.stage = Stage::kHandedOver;
+    strangers_.at(entry->first).since = Clock::now();  // The queue was no fault of the client's.
+    hand_over_(visitor.listening, visitor.own.Release());
+  }
+}
+
+size_t Door::CheckStrangers() {
+  const TimePoint now = Clock::now();
+  size_t handshakes = 0;
   for (auto next = strangers_.begin(); next != strangers_.end();) {
-    const auto [peer, probation] = *next++;
-    if (now - probation.since >= policy_.stranger_timeout) {
-      Cut(peer, "it did not join within " + FormatDuration(policy_.stranger_timeout));
-    } else if (BytesReceived(visitors_.at(peer)->socket) >
-               probation.bytes_before + kMaxStrangerBytes) {
-      Cut(peer, fmt::format("it sent over {} without joining", FormatSize(kMaxStrangerBytes)));
+    const auto& [peer, stranger] = *next++;
+    const Stage stage = stranger.visitor->stage;
+    if (stage == Stage::kQueued) continue;
+    const auto traffic =
+        stage == Stage::kSilent ? Traffic() : stranger.visitor->socket.ReadTraffic();
+    if (!traffic) {
+      Forget(std::string(peer));
+    } else if (now - stranger.since >= policy_.stranger_timeout) {
+      Cut(std::string(peer), "it did not join within " + FormatDuration(policy_.stranger_timeout));
+    } else if (traffic->received > stranger.bytes_before + kMaxStrangerBytes) {
+      Cut(std::string(peer),
+          fmt::format("it sent over {} without joining", FormatSize(kMaxStrangerBytes)));
+    } else if (stage == Stage::kHandedOver) {
+      ++handshakes;
     }
   }
+  return handshakes;
+}
+
+// While clients are joining, the strangers are a crowd on a busy machine, and cutting them would
+// only make them start again. Otherwise the host with the most strangers loses its oldest first.
+std::vector<std::string> Door::Evictable(Stage stage) const {
+  const TimePoint cutoff = Clock::now() - kStrangerGrace;
+  if (last_joined_ > cutoff) return {};
+  std::map<std::string_view, size_t> per_host;
+  for (const auto& [peer, stranger] : strangers_) ++per_host[HostOf(peer)];
+  std::vector<std::tuple<size_t, Duration, std::string_view>> ranked;
+  for (const auto& [peer, stranger] : strangers_) {
+    if (stranger.visitor->stage != stage || stranger.since > cutoff) continue;
+    ranked.emplace_back(per_host[HostOf(peer)], cutoff - stranger.since, peer);
+  }
+  std::ranges::sort(ranked);
+  std::vector<std::string> peers;
+  peers.reserve(ranked.size());
+  for (const auto& [count, age, peer] : ranked) peers.emplace_back(peer);
+  return peers;
+}
+
+bool Door::EvictOne(std::vector<std::string>& evictable) {
+  while (!evictable.empty() && !strangers_.contains(evictable.back())) evictable.pop_back();
+  if (evictable.empty()) return false;
+  Cut(evictable.back(), "too many connections have not authenticated");
+  evictable.pop_back();
+  return true;
 }
 
 void Door::Cut(const std::string& peer, std::string_view reason) {
-  if (strangers_.at(peer).bytes_before == 0) Complain(peer, reason);  // Else it has had its turn.
-  const Descriptor& socket = visitors_.at(peer)->socket;
-  shutdown(socket.number(), SHUT_RDWR);
+  if (strangers_.at(peer).bytes_before == 0) Complain(peer, reason);
+  visitors_.at(peer)->socket.Shutdown();
   Forget(peer);
 }
 
 void Door::Forget(const std::string& peer) {
   const auto entry = visitors_.find(peer);
   if (entry == visitors_.end()) return;
-  // Closing would not end the watch, as gRPC has the connection too.
-  Watch(events_, EPOLL_CTL_DEL, entry->second->socket, 0);
-  peers_.erase(entry->second->socket.number());
+  if (const Visitor& visitor = *entry->second; visitor.stage == Stage::kSilent) {
+    Watch(events_, EPOLL_CTL_DEL, visitor.own, 0);
+    silent_.erase(visitor.own.number());
+  }
   strangers_.erase(peer);
   visitors_.erase(entry);
 }
@@ -167,20 +215,33 @@ Door::Pass Door::Admit(const std::string& peer) {
   const std::lock_guard lock(mutex_);
   const auto entry = visitors_.find(peer);
   if (entry == visitors_.end()) return nullptr;
-  ++entry->second->passes;
-  strangers_.erase(peer);
+  if (++entry->second->passes > 1) entry->second->is_shared = true;
+  if (strangers_.erase(peer) > 0) last_joined_ = Clock::now();
   return {this, [peer, weak = std::weak_ptr(entry->second)](Door* door) {
             const std::lock_guard leaving(door->mutex_);
             const auto visitor = weak.lock();
             if (visitor == nullptr || --visitor->passes > 0) return;
-            door->strangers_[peer] = {Clock::now(), BytesReceived(visitor->socket)};
+            const Traffic traffic = visitor->socket.ReadTraffic().value_or(Traffic());
+            door->strangers_[peer] = {visitor.get(), Clock::now(), traffic.received};
           }};
 }
 
-uint64_t Door::BytesFrom(const std::string& peer) const {
+std::optional<Traffic> Door::TrafficOf(const std::string& peer) const {
   const std::lock_guard lock(mutex_);
   const auto entry = visitors_.find(peer);
-  return entry == visitors_.end() ? 0 : BytesReceived(entry->second->socket);
+  return entry == visitors_.end() ? std::nullopt : entry->second->socket.ReadTraffic();
+}
+
+bool Door::IsShared(const std::string& peer) const {
+  const std::lock_guard lock(mutex_);
+  const auto entry = visitors_.find(peer);
+  return entry != visitors_.end() && entry->second->is_shared;
+}
+
+void Door::Disconnect(const std::string& peer) const {
+  const std::lock_guard lock(mutex_);
+  if (const auto entry = visitors_.find(peer); entry != visitors_.end())
+    entry->second->socket.Shutdown();
 }
 
 void Door::Complain(std::string_view peer, std::string_view reason) {

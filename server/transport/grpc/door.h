@@ -1,30 +1,34 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "core/base/clock.h"
 #include "server/access/port.h"
+#include "server/transport/grpc/borrowed_socket.h"
 
 namespace fedagg {
 
-// A stranger is a connection that has no authenticated stream. docs/security.md states these.
-inline constexpr size_t kMaxStrangers = 256;
+// A stranger is a connection that has no authenticated stream. docs/security.md states its limits.
 inline constexpr size_t kMaxStrangerBytes = size_t{128} << 10;
 
 struct DoorPolicy {
   bool tls = false;
-  size_t max_connections = 0;  // Strangers apart.
+  size_t max_connections = 0;  // Strangers included. Each takes one descriptor.
+  size_t max_handshakes = 0;   // Strangers that gRPC has at once. Each takes memory.
   Duration stranger_timeout{};
 };
 
 // Accepts connections for gRPC, which has no limits of its own on how many there are or what they
-// may send before they have said who they are. It keeps a descriptor of each, to count its bytes
-// and to cut it. Thread-safe.
+// may send before they have said who they are. It counts each one's bytes, and can cut it.
+// Thread-safe.
 class Door {
  public:
   // While one exists its connection is no stranger. It must not outlive the door.
@@ -42,31 +46,48 @@ class Door {
 
   Pass Admit(const std::string& peer);
 
-  // All that has come over the connection; zero if that is not known.
-  uint64_t BytesFrom(const std::string& peer) const;
+  // Nothing if the connection is closed.
+  std::optional<Traffic> TrafficOf(const std::string& peer) const;
+
+  // Whether the connection has ever carried several clients at once, as a proxy's may.
+  bool IsShared(const std::string& peer) const;
+
+  void Disconnect(const std::string& peer) const;
 
   // Logs why a peer was turned away, unless so many have been that the log would be flooded.
   void Complain(std::string_view peer, std::string_view reason);
 
+  const DoorPolicy& policy() const { return policy_; }
+
  private:
+  // A connection is silent until its first byte, and then queued until gRPC may have one more.
+  enum class Stage { kSilent, kQueued, kHandedOver };
+
   struct Visitor {
-    Descriptor socket;
+    Descriptor own;  // Until it is handed over.
+    BorrowedSocket socket;
     int listening = -1;
-    bool handed_over = false;
+    Stage stage = Stage::kSilent;
     size_t passes = 0;
+    bool is_shared = false;
   };
-  struct Probation {
+  struct Stranger {
+    const Visitor* visitor;
     TimePoint since;
-    uint64_t bytes_before = 0;
+    uint64_t bytes_before = 0;  // Not zero if it was a client before.
   };
 
   void Serve(const std::stop_token& stop);
 
   // These need mutex_.
-  bool MakeRoom(TimePoint now);
   void Accept(const Descriptor& listening);
   void Greet(const std::string& peer);
-  void CheckStrangers(TimePoint now);
+  void HandOverQueued(size_t handshakes);
+  // Cuts those that are past a limit, and returns how many of the rest gRPC has.
+  size_t CheckStrangers();
+  // The strangers at that stage that may give way to a newer one. The last goes first.
+  std::vector<std::string> Evictable(Stage stage) const;
+  bool EvictOne(std::vector<std::string>& evictable);
   void Cut(const std::string& peer, std::string_view reason);
   void Forget(const std::string& peer);
 
@@ -75,10 +96,12 @@ class Door {
   const Descriptor events_;
   HandOver hand_over_;
 
-  mutable std::mutex mutex_;  // Guards these three.
+  mutable std::mutex mutex_;  // Guards these five.
   std::map<std::string, std::shared_ptr<Visitor>> visitors_;
-  std::map<int, std::string> peers_;  // By descriptor.
-  std::map<std::string, Probation> strangers_;
+  std::map<int, std::string> silent_;  // By descriptor.
+  std::deque<std::string> queued_;
+  std::map<std::string, Stranger> strangers_;
+  TimePoint last_joined_;
 
   std::mutex log_mutex_;  // Guards these two.
   TimePoint log_period_;

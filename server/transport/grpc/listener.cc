@@ -19,21 +19,12 @@ namespace {
 // For last messages to leave, before what remains is cancelled.
 constexpr auto kShutdownGrace = std::chrono::seconds(1);
 constexpr int kStreamsPerConnection = 32;
+// Many proxies and load balancers cut a connection that is idle for a minute, and some for 30 s.
+constexpr Duration kMaxPingInterval = std::chrono::seconds(20);
 
 int Milliseconds(Duration duration) {
   const int64_t count = std::chrono::ceil<std::chrono::milliseconds>(duration).count();
   return static_cast<int>(std::min<int64_t>(count, std::numeric_limits<int>::max()));
-}
-
-// A certificate is asked for but not required, since Flower's clients can show none.
-std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const ListenOptions& options) {
-  if (!options.tls) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions tls(options.client_authority.empty()
-                                            ? GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE
-                                            : GRPC_SSL_REQUEST_CLIENT_CERTIFICATE_AND_VERIFY);
-  tls.pem_root_certs = options.client_authority;
-  tls.pem_key_cert_pairs.push_back({options.tls->key, options.tls->certificate});
-  return grpc::SslServerCredentials(tls);
 }
 
 void Configure(const ListenOptions& options, bool authenticates, grpc::ServerBuilder& builder) {
@@ -42,8 +33,12 @@ void Configure(const ListenOptions& options, bool authenticates, grpc::ServerBui
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(options.keepalive));
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, Milliseconds(2 * options.keepalive));
+  const Duration interval = std::min(options.keepalive, kMaxPingInterval);
+  const int timeout = Milliseconds(3 * options.keepalive - interval);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(interval));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout);
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms",
+                             timeout);  // Recent versions have this too.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);  // Clients may ping freely.
   if (authenticates)
@@ -53,16 +48,18 @@ void Configure(const ListenOptions& options, bool authenticates, grpc::ServerBui
 
 class GrpcListener final : public Listener {
  public:
-  GrpcListener(const ListenOptions& options, Port port, Gate& gate, TransportSink& sink)
+  GrpcListener(const ListenOptions& options, Port port,
+               std::unique_ptr<RenewingCredentials> credentials, Gate& gate, TransportSink& sink)
       : address_{options.address.host, port.number},
-        door_(std::move(port),
-              {options.tls.has_value(), options.max_clients, options.stranger_timeout}),
+        credentials_(std::move(credentials)),
+        door_(std::move(port), {options.tls.has_value(), options.max_connections,
+                                options.max_handshakes, options.stranger_timeout}),
         reception_{sink, gate, door_, options.limits} {
     grpc::EnableDefaultHealthCheckService(true);
     grpc::ServerBuilder builder;
     acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
         grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-        CredentialsOf(options));
+        credentials_ != nullptr ? credentials_->ForGrpc() : grpc::InsecureServerCredentials());
     builder.RegisterService(flower_.get());
     builder.RegisterService(native_.get());
     Configure(options, !gate.is_open(), builder);
@@ -89,6 +86,7 @@ class GrpcListener final : public Listener {
 
  private:
   Address address_;
+  std::unique_ptr<RenewingCredentials> credentials_;  // Null without TLS.
   Door door_;
   Reception reception_;
   std::unique_ptr<grpc::Service> flower_ = flower::MakeService(reception_);
@@ -103,7 +101,10 @@ Result<std::unique_ptr<Listener>> Listener::Start(const ListenOptions& options, 
                                                   TransportSink& sink) {
   const std::string context = "cannot listen on " + options.address.ToString();
   Port port = FEDAGG_TRY(Port::Take(options.address).In(context));
-  auto listener = std::make_unique<GrpcListener>(options, std::move(port), gate, sink);
+  std::unique_ptr<RenewingCredentials> credentials;
+  if (options.tls) credentials = FEDAGG_TRY(RenewingCredentials::Make(*options.tls));
+  auto listener =
+      std::make_unique<GrpcListener>(options, std::move(port), std::move(credentials), gate, sink);
   if (!listener->started()) return Fail("{}: gRPC did not start", context);
   LogInfo("listening on {}", listener->address().ToString());
   return listener;

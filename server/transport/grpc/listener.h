@@ -2,25 +2,24 @@
 
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "core/base/address.h"
-#include "core/tls/pem.h"
+#include "server/transport/grpc/credentials.h"
 #include "server/transport/grpc/reception.h"
 
 namespace fedagg {
 
 struct ListenOptions {
   Address address{"127.0.0.1", 8080};  // Port 0 takes a free one.
-  std::optional<tls::KeyPair> tls;
-  std::string client_authority;  // In PEM. Empty if clients are asked for no certificate.
+  std::optional<TlsFiles> tls;
   StreamLimits limits;
-  size_t max_clients = 1;
+  size_t max_connections = 1;  // As in DoorPolicy.
+  size_t max_handshakes = 1;
   // A long link needs them, but gRPC fills a stream's window of some 4 MiB whether or not we read.
   bool wide_windows = true;
   Duration stranger_timeout = std::chrono::seconds(30);
-  // A peer is pinged this often, and dropped after twice as long without an answer. gRPC answers
-  // pings itself, so a client may train for any length of time.
+  // A peer that is silent for three times this is dropped. gRPC answers pings itself, so a client
+  // may train for any length of time.
   Duration keepalive = std::chrono::minutes(1);
 };
 

@@ -18,6 +18,10 @@ namespace fedagg {
 struct StreamLimits {
   size_t max_message_bytes = flower::kMaxMessageBytes;
   Duration stall_timeout = std::chrono::seconds(30);
+  // For a transfer that holds up nobody else. It is longer, since Flower's clients cannot come
+  // back.
+  Duration flower_stall_timeout = std::chrono::minutes(3);
+  Duration round_timeout = std::chrono::hours(1);
   std::optional<MemoryBudget> budget;
 };
 

@@ -12,8 +12,6 @@ namespace {
 
 using Reactor = grpc::ServerBidiReactor<v1::ClientMessage, v1::ServerMessage>;
 
-constexpr size_t kDefaultWindowBytes = size_t{32} << 20;
-
 std::string TokenOf(const grpc::CallbackServerContext& context) {
   const auto entry = context.client_metadata().find(kAuthorizationKey);
   if (entry == context.client_metadata().end()) return {};
@@ -125,9 +123,9 @@ class Service final : public v1::Federation::CallbackService {
  public:
   explicit Service(const Reception& reception)
       : reception_(reception),
-        sessions_(
-            reception.sink, reception.limits.stall_timeout,
-            reception.limits.budget ? reception.limits.budget->network() : kDefaultWindowBytes) {}
+        sessions_(reception.sink, reception.limits.stall_timeout,
+                  reception.limits.budget ? reception.limits.budget->network()
+                                          : MemoryBudget::kMaxNetworkBytes) {}
 
   Reactor* Join(grpc::CallbackServerContext* context) override {
     Caller caller = CallerOf(*context);

@@ -1,10 +1,11 @@
+#include "core/base/control_group.h"
+
 #include <algorithm>
 #include <vector>
 
-#include "client/probe/parts.h"
 #include "core/base/proc_file.h"
 
-namespace fedagg::probe {
+namespace fedagg {
 namespace {
 
 namespace fs = std::filesystem;
@@ -38,8 +39,8 @@ std::vector<fs::path> Groups(const fs::path& root, const ProcFile& memberships,
 
 }  // namespace
 
-Limits Limits::Read(const fs::path& root) {
-  Limits limits;
+ControlGroupLimits ControlGroupLimits::Read(const fs::path& root) {
+  ControlGroupLimits limits;
   const auto on_quota = [&](std::string_view quota, std::string_view period) {
     const auto share = ParseNumber<uint64_t>(quota);  // Neither "max" nor -1 is one.
     const auto whole = ParseNumber<uint64_t>(period);
@@ -58,6 +59,7 @@ Limits Limits::Read(const fs::path& root) {
     const std::string_view both = file.text();
     on_quota(both.substr(0, both.find(' ')), both.substr(both.find(' ') + 1));
     on_memory(group / "memory.max");
+    on_memory(group / "memory.high");  // Above it, the group is slowed almost to a stop.
   }
   for (const fs::path& group : Groups(root, memberships, "cpu")) {
     on_quota(ProcFile(group / "cpu.cfs_quota_us").text(),
@@ -69,4 +71,4 @@ Limits Limits::Read(const fs::path& root) {
   return limits;
 }
 
-}  // namespace fedagg::probe
+}  // namespace fedagg

@@ -1,0 +1,43 @@
+#include "server/transport/grpc/borrowed_socket.h"
+
+#include <fcntl.h>
+#include <linux/tcp.h>
+#include <netinet/in.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "core/base/file.h"
+
+namespace fedagg {
+
+BorrowedSocket::BorrowedSocket(int descriptor) : descriptor_(descriptor) {
+  struct stat status{};
+  fstat(descriptor, &status);
+  device_ = status.st_dev;
+  inode_ = status.st_ino;
+}
+
+bool BorrowedSocket::IsAt(int descriptor) const {
+  struct stat status{};
+  return fstat(descriptor, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
+}
+
+// A closed socket never comes back. So if it is there after the reading, the reading was of it.
+std::optional<Traffic> BorrowedSocket::ReadTraffic() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  int unread = 0;
+  getsockopt(descriptor_, IPPROTO_TCP, TCP_INFO, &info, &size);
+  ioctl(descriptor_, FIONREAD, &unread);
+  if (!IsAt(descriptor_)) return std::nullopt;
+  return Traffic{info.tcpi_bytes_received, info.tcpi_bytes_acked, unread > 0};
+}
+
+// The owner cannot close our own copy between the check and the act.
+void BorrowedSocket::Shutdown() const {
+  const Descriptor copy(fcntl(descriptor_, F_DUPFD_CLOEXEC, 0));
+  if (IsAt(copy.number())) shutdown(copy.number(), SHUT_RDWR);
+}
+
+}  // namespace fedagg
