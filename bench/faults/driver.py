@@ -1,0 +1,199 @@
+"""Runs the server and its clients through a schedule of faults, and keeps a journal. It judges
+nothing: checker.py does. inject_faults.py starts it, with the folder that holds settings.json."""
+
+import json
+import re
+import select
+import signal
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from pathlib import Path
+
+from journal import Journal
+from linux import IN_CREATE, IN_MODIFY, IN_MOVED_TO, FolderWatch
+from network import HOSTS, Network
+from phases import PhaseTracker
+from processes import Processes
+from schedule import Fault, make_schedule
+from workload import FLOWER_CLIENTS, SERVER
+
+# Faults overlap: of the next few, the first for each target waits for its phase.
+LOOKAHEAD = 30
+# A fault whose phase has not come in so many commits is injected anyway.
+MAX_COMMITS_WAITED = 4
+# The soak gives up if no round commits for so long.
+MAX_SECONDS_WITHOUT_COMMIT = 90
+POLL_SECONDS, FAST_POLL_SECONDS = 0.01, 0.0005
+FLOWER_RESTART_SECONDS = 0.3
+FLOWER_IDLE_SECONDS = 2
+FINAL_MODEL_SECONDS = 3
+
+
+class StalledError(Exception):
+    pass
+
+
+class Driver:
+    def __init__(self, folder: Path) -> None:
+        settings = json.loads((folder / "settings.json").read_text())
+        self._pending = make_schedule(settings["seed"], settings["faults"])
+        self._journal = Journal(folder / "driver.jsonl")
+        self._network = Network()
+        flags = [f"--rule={settings['rule']}", *settings["server_flags"]]
+        self._processes = Processes(self._network, folder, settings["fedagg"], flags)
+        self._watch = FolderWatch(
+            {folder / "run": IN_MODIFY, folder / "run/checkpoints": IN_CREATE | IN_MOVED_TO}
+        )
+        self._tracker = PhaseTracker()
+        self._active: dict[str, tuple[Fault, float]] = {}  # With the time at which it ends.
+        self._commits = 0
+        self._committed_at = time.monotonic()
+        self._commits_when_healed = dict.fromkeys(HOSTS, 0)
+        self._flower_checked_at = dict.fromkeys(FLOWER_CLIENTS, time.monotonic())
+        self._stopping = False
+
+    def run(self) -> None:
+        for host in HOSTS:
+            self._processes.start(host)
+        try:
+            self._run_until(lambda: not self._pending and not self._active)
+            enough = self._commits + 2
+            self._run_until(lambda: self._commits >= enough)
+            self._stop()
+        except StalledError as error:
+            self._journal.write("gave_up", reason=str(error))
+        self._observe()
+        self._journal.write("end")
+
+    def _stop(self) -> None:
+        self._stopping = True
+        self._journal.write("stopping")
+        with self._processes.ask_server_to_stop() as command:
+            try:
+                self._run_until(lambda: not self._processes.is_running(SERVER))
+            finally:
+                command.kill()
+        # A native client that was not connected at the end would dial for an hour.
+        deadline = time.monotonic() + FINAL_MODEL_SECONDS
+        while not self._processes.all_ended() and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+            self._observe()
+            self._supervise()
+
+    def _run_until(self, done: Callable[[], bool]) -> None:
+        sources = [self._watch, self._processes.server_output, self._processes.client_entries]
+        while not done():
+            if not self._processes.is_running(SERVER) and SERVER not in self._active:
+                raise StalledError("the server has exited")
+            if time.monotonic() - self._committed_at > MAX_SECONDS_WITHOUT_COMMIT:
+                raise StalledError(f"no round committed for {MAX_SECONDS_WITHOUT_COMMIT} s")
+            armed = self._armed()
+            is_urgent = any(fault.aim == "aggregation" for fault in armed)
+            is_urgent = is_urgent and self._tracker.an_upload_is_ending(time.monotonic())
+            select.select(sources, [], [], FAST_POLL_SECONDS if is_urgent else POLL_SECONDS)
+            self._observe()
+            if due := next(filter(self._is_due, armed), None):
+                self._inject(due)
+            self._heal()
+            self._supervise()
+
+    def _observe(self) -> None:
+        for line in self._processes.client_entries.lines():
+            entry = json.loads(line)
+            self._tracker.on_client_event(entry["client"], entry["event"], entry["time"])
+        self._tracker.on_traffic(self._network.traffic(), time.monotonic())
+        lines = self._processes.server_output.lines()  # Each comes after its files' changes.
+        for mask, name in self._watch.changes():
+            self._tracker.on_file_change(mask, name)
+            if mask & IN_CREATE and (found := re.match(r"(\d+)\.model\.", name)):
+                self._journal.write("checkpoint_begun", round=int(found[1]))
+        for line in lines:
+            self._journal.write("line", text=line)
+            self._tracker.on_line()
+            if re.match(r"round +\S+  updates", line):
+                self._commits += 1
+                self._committed_at = time.monotonic()
+
+    def _armed(self) -> list[Fault]:
+        """A target gets its next fault only when a round has committed since its last one."""
+        first = {fault.target: fault for fault in reversed(self._pending[:LOOKAHEAD])}
+        return [
+            fault
+            for fault in sorted(first.values(), key=lambda fault: fault.target != SERVER)
+            if fault.target not in self._active
+            and self._processes.is_running(fault.target)
+            and self._commits > self._commits_when_healed[fault.target]
+        ]
+
+    def _phases(self, target: str) -> dict[str, float]:
+        return self._tracker.phases(target, set(self._active), time.monotonic())
+
+    def _is_due(self, fault: Fault) -> bool:
+        waited = self._commits - self._commits_when_healed[fault.target]
+        phases = self._phases(fault.target)
+        is_overdue = waited > MAX_COMMITS_WAITED and bool(phases)
+        return is_overdue or phases.get(fault.aim, -1) >= fault.progress
+
+    def _inject(self, fault: Fault) -> None:
+        """The phase in the journal is the one seen just after the fault, whatever the aim was."""
+        began = time.monotonic()
+        if fault.kind == "cut":
+            self._network.cut(fault.target)
+        else:
+            number = signal.SIGKILL if fault.kind == "kill" else signal.SIGSTOP
+            self._processes.send(fault.target, number)
+        self._observe()
+        phases = self._phases(fault.target)
+        phase = fault.aim if fault.aim in phases else next(iter(phases), "other")
+        if fault.kind == "kill":
+            self._processes.reap(fault.target)
+            self._observe()
+            self._tracker.on_exit(fault.target, began)
+        self._journal.write("fault", time=began, phase=phase, **asdict(fault))
+        self._pending.remove(fault)
+        self._active[fault.target] = fault, began + fault.seconds
+
+    def _heal(self) -> None:
+        for target, (fault, end) in list(self._active.items()):
+            if time.monotonic() < end:
+                continue
+            if fault.kind == "kill":
+                self._processes.start(target)
+            elif fault.kind == "cut":
+                self._network.reconnect(target)
+            elif self._processes.is_running(target):
+                self._processes.send(target, signal.SIGCONT)
+            self._journal.write("healed", number=fault.number)
+            del self._active[target]
+            self._commits_when_healed[target] = self._commits
+
+    def _supervise(self) -> None:
+        """Only Flower's clients are started again: they exit when they lose their connection."""
+        now = time.monotonic()
+        for host, status in self._processes.exits().items():
+            self._journal.write("exit", host=host, status=status)
+            self._tracker.on_exit(host, now)
+        if self._stopping or SERVER in self._active:
+            return
+        for client in FLOWER_CLIENTS:
+            if client not in self._active:
+                self._supervise_flower(client, now)
+
+    def _supervise_flower(self, client: str, now: float) -> None:
+        quiet = now - max(self._tracker.last_heard(client), self._flower_checked_at[client])
+        if not self._processes.is_running(client):
+            if quiet > FLOWER_RESTART_SECONDS:
+                self._processes.start(client)
+                self._flower_checked_at[client] = now
+        elif quiet > FLOWER_IDLE_SECONDS:
+            self._flower_checked_at[client] = now
+            # If the server's reset was lost in a cut, Flower would notice only after minutes.
+            if not self._network.server_is_connected_to(client):
+                self._processes.send(client, signal.SIGKILL)
+                self._journal.write("half_open", host=client)
+
+
+if __name__ == "__main__":
+    Driver(Path(sys.argv[1])).run()

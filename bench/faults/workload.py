@@ -1,0 +1,52 @@
+"""What the soak's clients compute, and the timeouts under which they do it.
+
+An update is a function of the client's name, the round and every byte of the model received. Its
+values are whole numbers up to 2^16, and the weights of a round add up to less than 2^8. A weighted
+sum is then exact in float64, and its quotient never lies halfway between two float32 values. So a
+correct mean has the same bytes in any order of addition, and the replay needs no tolerance.
+"""
+
+import hashlib
+import random
+
+import numpy as np
+from numpy.typing import NDArray
+
+Model = NDArray[np.float32]
+
+SERVER = "server"
+FLOWER_CLIENTS = ("flower-1", "flower-2", "flower-3")
+NATIVE_CLIENTS = ("native-1", "native-2", "native-3")
+CLIENTS = FLOWER_CLIENTS + NATIVE_CLIENTS
+MIN_CLIENTS = 3
+
+MODEL_VALUES = 1 << 19
+MODEL_BYTES = 4 * MODEL_VALUES
+
+# All in seconds. The server drops a silent Flower client within three times KEEPALIVE.
+ROUND_TIMEOUT = 2.0
+STALL_TIMEOUT = 1.0
+KEEPALIVE = 1.0
+FIT_SECONDS = 0.1
+EVALUATE_SECONDS = 0.05
+SLOW_FIT_SHARE = 0.015
+
+
+def digest(model: Model) -> str:
+    return hashlib.sha256(model.data).hexdigest()[:24]
+
+
+def update(name: str, round_number: int, model_digest: str, size: int) -> Model:
+    seed = random.Random(f"{name} {round_number} {model_digest}").getrandbits(128)
+    return np.random.default_rng(seed).integers(0, 1 << 16, size, np.uint16) + np.float32(1)
+
+
+def weight(name: str, round_number: int) -> int:
+    return random.Random(f"weight {name} {round_number}").randint(1, 255 // len(CLIENTS))
+
+
+def fit_seconds(name: str, round_number: int) -> float:
+    """A few fits outlast the round. Their clients answer pings, so only the deadline ends the wait,
+    and their stale updates arrive during a later round."""
+    draw = random.Random(f"seconds {name} {round_number}")
+    return ROUND_TIMEOUT * draw.uniform(1, 2.2) if draw.random() < SLOW_FIT_SHARE else FIT_SECONDS
