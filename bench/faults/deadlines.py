@@ -18,9 +18,9 @@ class Freezes:
     """The intervals in which the server was frozen."""
 
     def __init__(self, driver: list[Entry]) -> None:
-        ends = {entry["number"]: entry["time"] for entry in only(driver, "healed")}
+        ends: dict[int, float] = {e["number"]: e["time"] for e in only(driver, "healed")}
         self._intervals: list[tuple[float, float]] = [
-            (fault["time"], ends.get(fault["number"], driver[-1]["time"]))
+            (fault["time"], ends.get(fault["number"], float("inf")))
             for fault in only(driver, "fault", target=SERVER, kind="freeze")
         ]
 

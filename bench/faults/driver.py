@@ -83,7 +83,8 @@ class Driver:
             self._supervise()
 
     def _run_until(self, done: Callable[[], bool]) -> None:
-        sources = [self._watch, self._processes.server_output, self._processes.client_entries]
+        pipes = (self._processes.server_output, self._processes.client_entries)
+        sources = [self._watch.fileno(), *(pipe.fileno() for pipe in pipes)]
         while not done():
             if not self._processes.is_running(SERVER) and SERVER not in self._active:
                 raise StalledError("the server has exited")
@@ -91,7 +92,7 @@ class Driver:
                 raise StalledError(f"no round committed for {MAX_SECONDS_WITHOUT_COMMIT} s")
             armed = self._armed()
             is_urgent = any(fault.aim == "aggregation" for fault in armed)
-            is_urgent = is_urgent and self._tracker.an_upload_is_ending(time.monotonic())
+            is_urgent = is_urgent and self._tracker.aggregation_is_near(time.monotonic())
             select.select(sources, [], [], FAST_POLL_SECONDS if is_urgent else POLL_SECONDS)
             self._observe()
             if due := next(filter(self._is_due, armed), None):

@@ -1,4 +1,4 @@
-"""Runs a server and six clients through seeded kills, freezes and cut links, and checks the records.
+"""Runs a server and six clients through seeded kills, freezes and cut links, and checks the result.
 
 Exits 1 on a violation or if too few rounds committed, and 2 if the soak could not run.
 """

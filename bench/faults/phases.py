@@ -17,8 +17,9 @@ from workload import CLIENTS, EVALUATE_SECONDS, FIT_SECONDS, MIN_CLIENTS, MODEL_
 # Less than this between two looks is pings and acknowledgements, and not a transfer.
 BULK_BYTES = 8192
 TRANSFER_PAUSE = 0.05
+AGGREGATION_SECONDS = 0.003
 # If no checkpoint follows the last update so soon, the server is waiting for another client.
-LONGEST_AGGREGATION = 0.005
+MAX_AGGREGATION_SECONDS = 0.01
 
 
 @dataclass
@@ -110,8 +111,12 @@ class PhaseTracker:
     def last_heard(self, client: str) -> float:
         return self._clients[client].since
 
-    def an_upload_is_ending(self, now: float) -> bool:
-        return any(state.phases(now).get("upload", 0) > 0.7 for state in self._clients.values())
+    def aggregation_is_near(self, now: float) -> bool:
+        uploads = (state.phases(now).get("upload", 0) for state in self._clients.values())
+        return max(uploads) > 0.7 or self._since_last_upload(now) < MAX_AGGREGATION_SECONDS
+
+    def _since_last_upload(self, now: float) -> float:
+        return now - max(self._uploaded_at.values(), default=0)
 
     def phases(self, target: str, faulty: set[str], now: float) -> dict[str, float]:
         """The phases that `target` is in, and the progress of each. The server's phases count for
@@ -120,7 +125,7 @@ class PhaseTracker:
         if SERVER not in faulty:
             found |= self._writing
             if self._is_aggregating(faulty, now):
-                found["aggregation"] = 1
+                found["aggregation"] = self._since_last_upload(now) / AGGREGATION_SECONDS
         for client, state in self._clients.items():
             if target in (SERVER, client) and client not in faulty:
                 for phase, progress in state.phases(now).items():
@@ -135,5 +140,5 @@ class PhaseTracker:
             for client, state in self._clients.items()
             if client not in self._uploaded_at
         )
-        is_recent = now - max(self._uploaded_at.values()) < LONGEST_AGGREGATION
+        is_recent = self._since_last_upload(now) < MAX_AGGREGATION_SECONDS
         return is_recent and not any(may_be_awaited)

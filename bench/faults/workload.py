@@ -1,7 +1,7 @@
 """What the soak's clients compute, and the timeouts under which they do it.
 
 An update is a function of the client's name, the round and every byte of the model received. Its
-values are whole numbers up to 2^16, and the weights of a round add up to less than 2^8. A weighted
+values are whole numbers below 2^16, and the weights of a round add up to less than 2^8. A weighted
 sum is then exact in float64, and its quotient never lies halfway between two float32 values. So a
 correct mean has the same bytes in any order of addition, and the replay needs no tolerance.
 """
@@ -38,7 +38,7 @@ def digest(model: Model) -> str:
 
 def update(name: str, round_number: int, model_digest: str, size: int) -> Model:
     seed = random.Random(f"{name} {round_number} {model_digest}").getrandbits(128)
-    return np.random.default_rng(seed).integers(0, 1 << 16, size, np.uint16) + np.float32(1)
+    return np.random.default_rng(seed).integers(1, 1 << 16, size, np.uint16).astype(np.float32)
 
 
 def weight(name: str, round_number: int) -> int:
