@@ -340,7 +340,7 @@ def test_a_short_real_soak(tmp_path):
     if importlib.util.find_spec("fedagg") is None:
         pytest.skip("the Python package is not built")
     # The slack is for a busy machine. The seed's first faults are of all kinds and targets.
-    flags = ["--faults=25", "--seed=1", "--slack=30", f"--out={tmp_path / 'soak'}"]
+    flags = ["--faults=25", "--seed=11", "--slack=30", f"--out={tmp_path / 'soak'}"]
     run_to_the_end(sys.executable, inject_faults.__file__, f"--fedagg={FEDAGG}", *flags)
 
     evidence = Evidence(tmp_path / "soak")
