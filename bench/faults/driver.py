@@ -20,9 +20,9 @@ from schedule import Fault, make_schedule
 from workload import FLOWER_CLIENTS, SERVER
 
 # Faults overlap: of the next few, the first for each target waits for its phase.
-LOOKAHEAD = 30
+LOOKAHEAD = 70
 # A fault whose phase has not come in so many commits is injected anyway.
-MAX_COMMITS_WAITED = 4
+MAX_COMMITS_WAITED_BY_CLIENT, MAX_COMMITS_WAITED_BY_SERVER = 3, 10
 # The soak gives up if no round commits for so long.
 MAX_SECONDS_WITHOUT_COMMIT = 90
 POLL_SECONDS, FAST_POLL_SECONDS = 0.01, 0.0005
@@ -134,7 +134,9 @@ class Driver:
     def _is_due(self, fault: Fault) -> bool:
         waited = self._commits - self._commits_when_healed[fault.target]
         phases = self._phases(fault.target)
-        is_overdue = waited > MAX_COMMITS_WAITED and bool(phases)
+        on_server = fault.target == SERVER
+        limit = MAX_COMMITS_WAITED_BY_SERVER if on_server else MAX_COMMITS_WAITED_BY_CLIENT
+        is_overdue = waited > limit and bool(phases)
         return is_overdue or phases.get(fault.aim, -1) >= fault.progress
 
     def _inject(self, fault: Fault) -> None:

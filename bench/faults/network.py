@@ -14,7 +14,7 @@ from workload import CLIENTS, SERVER
 HOSTS = (SERVER, *CLIENTS)
 PORT = 8080
 # The queue holds a whole model, so the only packets that are lost are those of a cut.
-SHAPING = "root tbf rate 150mbit burst 96kb limit 8mb"
+SHAPING = "root tbf rate 200mbit burst 96kb limit 8mb"
 
 
 def address_of(host: str) -> str:

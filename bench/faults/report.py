@@ -7,10 +7,9 @@ from deadlines import phase_seconds
 from evidence import Evidence, Violation
 from journal import only
 from schedule import KINDS, LENGTHS, PHASES
-from workload import ROUND_TIMEOUT
+from workload import ROLES, ROUND_TIMEOUT, role_of
 
 CHECKS = ("deadline", "counted once", "nothing lost", "replay", "progress")
-TARGETS = ("server", "flower", "native")
 MAX_VIOLATIONS_SHOWN = 10
 
 
@@ -23,10 +22,10 @@ def _print_faults(evidence: Evidence) -> None:
     columns = ("total", *LENGTHS, *PHASES, "other")
     counts: Counter[tuple[str, str]] = Counter()
     for fault in only(evidence.driver, "fault"):
-        for row in (f"{fault['kind']} {fault['target'].partition('-')[0]}", "all"):
+        for row in (f"{fault['kind']} {role_of(fault['target'])}", "all"):
             counts.update((row, column) for column in ("total", fault["length"], fault["phase"]))
     _print_row("faults", columns, columns)
-    for row in (*(f"{kind} {target}" for target in TARGETS for kind in KINDS), "all"):
+    for row in (*(f"{kind} {role}" for role in ROLES for kind in KINDS), "all"):
         _print_row(row, [counts[row, column] for column in columns], columns)
 
 

@@ -1,21 +1,24 @@
 """The list of faults, which follows from the seed alone."""
 
 import random
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
-from workload import CLIENTS, KEEPALIVE, SERVER, STALL_TIMEOUT
+from workload import CLIENTS, KEEPALIVE, ROLES, SERVER, STALL_TIMEOUT, role_of
+
+T = TypeVar("T")
 
 KINDS = ("kill", "freeze", "cut")
 PHASES = ("download", "fit", "upload", "aggregation", "commit", "evaluation", "record")
-SERVER_SHARE = 0.2
 
 # A short fault ends before any timeout, and a long one outlasts them all. A medium one races them.
 LENGTHS = {
     "short": (0.05, 0.6 * STALL_TIMEOUT),
     "medium": (0.6 * STALL_TIMEOUT, 3 * KEEPALIVE),
-    "long": (3.1 * KEEPALIVE, 4 * KEEPALIVE),
+    "long": (3.1 * KEEPALIVE, 3.6 * KEEPALIVE),
 }
-LENGTH_WEIGHTS = (75, 10, 15)
+LENGTH_MIX = 15 * ["short"] + 2 * ["medium"] + 3 * ["long"]
 
 
 @dataclass(frozen=True)
@@ -32,19 +35,24 @@ class Fault:
     """Until the target is restarted, continued or reconnected."""
 
 
+def _shuffled_again_and_again(draw: random.Random, items: Sequence[T]) -> Iterator[T]:
+    while True:
+        yield from draw.sample(items, len(items))
+
+
 def make_schedule(seed: int, count: int) -> list[Fault]:
-    """For the server and for the clients, each kind meets each phase once before any pair repeats.
-    A shorter schedule is the start of a longer one."""
+    """Choices are drawn without replacement, so that a short schedule is as even as a long one.
+    For the server and for each kind of client, every kind of fault meets every phase before a pair
+    repeats. A shorter schedule is the start of a longer one."""
     draw = random.Random(seed)
+    targets = _shuffled_again_and_again(draw, (SERVER, *CLIENTS))
     pairs = [(kind, phase) for kind in KINDS for phase in PHASES]
-    unused: dict[bool, list[tuple[str, str]]] = {True: [], False: []}
+    aims = {role: _shuffled_again_and_again(draw, pairs) for role in ROLES}
+    lengths = {role: _shuffled_again_and_again(draw, LENGTH_MIX) for role in ROLES}
     faults = []
     for number in range(count):
-        on_server = draw.random() < SERVER_SHARE
-        unused[on_server] = unused[on_server] or draw.sample(pairs, len(pairs))
-        kind, phase = unused[on_server].pop()
-        target = SERVER if on_server else draw.choice(CLIENTS)
-        [length] = draw.choices(list(LENGTHS), LENGTH_WEIGHTS)
+        target = next(targets)
+        (kind, phase), length = next(aims[role_of(target)]), next(lengths[role_of(target)])
         progress, seconds = draw.uniform(0, 0.8), draw.uniform(*LENGTHS[length])
         faults.append(Fault(number, kind, target, phase, progress, length, seconds))
     return faults

@@ -18,6 +18,7 @@ SERVER = "server"
 FLOWER_CLIENTS = ("flower-1", "flower-2", "flower-3")
 NATIVE_CLIENTS = ("native-1", "native-2", "native-3")
 CLIENTS = FLOWER_CLIENTS + NATIVE_CLIENTS
+ROLES = (SERVER, "flower", "native")
 MIN_CLIENTS = 3
 
 MODEL_VALUES = 1 << 19
@@ -30,6 +31,10 @@ KEEPALIVE = 1.0
 FIT_SECONDS = 0.1
 EVALUATE_SECONDS = 0.05
 SLOW_FIT_SHARE = 0.015
+
+
+def role_of(host: str) -> str:
+    return host.partition("-")[0]
 
 
 def digest(model: Model) -> str:

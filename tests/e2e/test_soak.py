@@ -328,7 +328,7 @@ def test_a_soak_that_did_too_little_fails(tmp_path):
 def test_the_schedule_follows_from_the_seed_and_has_every_kind_in_every_phase():
     faults = schedule.make_schedule(7, 1000)
     assert faults[:150] == schedule.make_schedule(7, 150) != schedule.make_schedule(8, 150)
-    aims = Counter((fault.target.partition("-")[0], fault.kind, fault.aim) for fault in faults)
+    aims = Counter((workload.role_of(fault.target), fault.kind, fault.aim) for fault in faults)
     assert len(aims) == 3 * len(schedule.KINDS) * len(schedule.PHASES)
 
 
@@ -340,10 +340,10 @@ def test_a_short_real_soak(tmp_path):
     if importlib.util.find_spec("fedagg") is None:
         pytest.skip("the Python package is not built")
     # The slack is for a busy machine. The seed's first faults are of all kinds and targets.
-    flags = ["--faults=25", "--seed=11", "--slack=30", f"--out={tmp_path / 'soak'}"]
+    flags = ["--faults=21", "--seed=0", "--slack=30", f"--out={tmp_path / 'soak'}"]
     run_to_the_end(sys.executable, inject_faults.__file__, f"--fedagg={FEDAGG}", *flags)
 
     evidence = Evidence(tmp_path / "soak")
     faults = [entry for entry in evidence.driver if entry["event"] == "fault"]
-    assert len({(fault["kind"], fault["target"].partition("-")[0]) for fault in faults}) == 9
+    assert len({(fault["kind"], workload.role_of(fault["target"])) for fault in faults}) == 9
     assert "resuming" in (tmp_path / "soak/server.log").read_text()
