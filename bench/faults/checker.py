@@ -18,7 +18,7 @@ from schedule import PHASES
 
 MAX_FAULTS_PER_COMMIT = 5
 # A shorter soak may miss the shortest phases by chance.
-FAULTS_FOR_EVERY_PHASE = 100
+FAULTS_FOR_EVERY_PHASE = 150
 
 
 def _stored_digests(evidence: Evidence) -> dict[int, str]:

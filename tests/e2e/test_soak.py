@@ -315,10 +315,10 @@ def test_a_soak_that_did_too_little_fails(tmp_path):
     for phase in schedule.PHASES[1:]:
         records.fault("cut", 0.1, phase=phase)
     records.note("gave_up", reason="no round committed")
-    records.planned_faults = 100
+    records.planned_faults = 150
     assert records.violations() == [
         "progress: the driver gave up: no round committed",
-        "progress: 6 of 100 faults were injected",
+        "progress: 6 of 150 faults were injected",
         "progress: no fault landed in the download phase",
         "progress: only 0 rounds committed",
         *(f"progress: no update of {name} was ever used" for name in NAMES),
