@@ -5,6 +5,7 @@
 #include "cli/typed_scalar.h"
 #include "cli/yaml.h"
 #include "core/base/file.h"
+#include "core/base/units.h"
 
 namespace fedagg::cli {
 namespace {
@@ -50,7 +51,11 @@ class ConfigReader {
     std::vector<std::string> entries;
     entries.reserve(node.items.size());
     for (const YamlNode* item : node.items) entries.push_back(FEDAGG_TRY(TextOf(*item)));
-    return flag.SetList(entries);
+    // Aliases can make a list far longer than the file, and a flag may parse each entry.
+    size_t bytes = 0;
+    for (const std::string& entry : entries) bytes += entry.size();
+    if (bytes <= kMaxConfigBytes) return flag.SetList(entries);
+    return Fail("the list is over the limit of {}", FormatSize(kMaxConfigBytes));
   }
 
   // Either a map, or what the command line takes: KEY=VALUE, or a list of those.

@@ -4,6 +4,7 @@
 
 #include "core/base/file.h"
 #include "core/base/text.h"
+#include "core/base/units.h"
 #include "core/tensor/model_file.h"
 #include "core/tensor/pretrained.h"
 #include "core/tensor/safetensors.h"
@@ -32,12 +33,24 @@ bool HasAlphabeticalLayers(const Schema& schema) {
          std::ranges::adjacent_find(tensors, IsLaterLayer, &TensorSpec::name) != tensors.end();
 }
 
+// A file that cannot be measured passes, so that reading it gives the cause.
+Status CheckCompanionSize(const fs::path& path) {
+  std::error_code error;
+  if (fs::file_size(path, error) <= kMaxCompanionBytes || error) return {};
+  return Fail("{} is over the limit of {}", path.string(), FormatSize(kMaxCompanionBytes));
+}
+
 }  // namespace
 
 Result<InitialModel> InitialModel::Read(const fs::path& path) {
-  ModelFile file = FEDAGG_TRY(ModelFile::Open(path));
+  ModelFile file = FEDAGG_TRY(ModelFile::Inspect(path));
   std::shared_ptr<const Schema>& schema = file.tensors.schema;
   FEDAGG_TRY(CheckSafetensorsNames(*schema).In(path.string()));
+  std::vector<fs::path> companions = FEDAGG_TRY(FindCompanionFiles(file.path));
+  for (const fs::path& name : companions) {
+    FEDAGG_TRY(CheckCompanionSize(file.path.parent_path() / name));
+  }
+  FEDAGG_TRY(file.Load());
   if (HasAlphabeticalLayers(*schema)) {
     schema = FEDAGG_TRY(
         Schema::Make({schema->tensors().begin(), schema->tensors().end()}, TensorOrder::kUnknown));
@@ -45,7 +58,7 @@ Result<InitialModel> InitialModel::Read(const fs::path& path) {
   InitialModel initial{FEDAGG_TRY(ToModel(file.tensors).In(path.string())),
                        {file.tensors.metadata},
                        file.path.parent_path(),
-                       FEDAGG_TRY(FindCompanionFiles(file.path))};
+                       std::move(companions)};
   if (file.path.filename() == kAdapterWeightsFile)
     initial.publication.second_name = kAdapterWeightsFile;
   // Transformers 4 refuses a file whose metadata names no framework.
@@ -66,6 +79,7 @@ Status InitialModel::CopyCompanionsTo(const fs::path& run_folder) const {
   for (const fs::path& name : companions) {
     contents.push_back(FEDAGG_TRY(File::ReadAll(folder / name, kMaxCompanionBytes)));
     if (!Exists(run_folder / name)) continue;
+    FEDAGG_TRY(CheckCompanionSize(run_folder / name));
     if (FEDAGG_TRY(File::ReadAll(run_folder / name, kMaxCompanionBytes)) != contents.back())
       return occupied(name);
   }

@@ -18,6 +18,12 @@ using Kind = YamlNode::Kind;
 
 constexpr size_t kMaxDepth = 32;
 
+// A node takes over a hundred times the one byte that can stand for it.
+constexpr size_t kMaxNodes = 100'000;
+
+// libyaml compares each %TAG directive with every earlier one.
+constexpr size_t kMaxTagDirectives = 100;
+
 // Limits what aliases repeat in all, since a few lines of them can stand for gigabytes.
 constexpr size_t kMaxRepeatedBytes = size_t{8} << 20;
 
@@ -37,6 +43,14 @@ Result<std::string> TypeOf(std::string_view tag) {
     if (std::ranges::count(kTypes, type) > 0) return std::string(type);
   }
   return Fail("the tag '{}' is not supported; text that starts with ! needs quotes", tag);
+}
+
+// Zero bytes are ignored, so that UTF-16 is counted too.
+size_t CountTagDirectives(std::string bytes) {
+  std::erase(bytes, '\0');
+  size_t count = 0;
+  for (size_t at = bytes.find("%TAG"); at != bytes.npos; at = bytes.find("%TAG", at + 1)) ++count;
+  return count;
 }
 
 bool IsMergeKey(const YamlNode& key) { return key.text == "<<" && key.type.empty(); }
@@ -76,6 +90,8 @@ class Document {
  public:
   Status Add(const yaml_event_t& event) {
     line_ = event.start_mark.line + 1;
+    if (nodes_.size() > kMaxNodes)
+      return Fail("keys and values are over the limit of {}", kMaxNodes);
     const auto& data = event.data;
     switch (event.type) {
       case YAML_SCALAR_EVENT:
@@ -182,6 +198,9 @@ class Document {
 
 Status ReadYaml(std::string_view bytes, const std::filesystem::path& path,
                 const std::function<Status(const YamlNode&)>& read) {
+  if (CountTagDirectives(std::string(bytes)) > kMaxTagDirectives) {
+    return Fail("{}: %TAG directives are over the limit of {}", path.string(), kMaxTagDirectives);
+  }
   YamlParser parser(bytes, path);
   Document document;
   while (true) {

@@ -29,7 +29,8 @@ struct Evaluation {
 inline Error Unimplemented() { return {"not implemented", ErrorCode::kUnimplemented}; }
 
 // What a client does when the server asks. Calls come one at a time, on the thread in RunClient. An
-// error or an exception fails the task, and the client goes on to the next.
+// error or an exception fails the task, and the client goes on to the next. Its text is logged
+// here. The server is told only an exception's type, unless `share_errors` or MayShare allows more.
 class Client {
  public:
   virtual ~Client() = default;
@@ -47,6 +48,9 @@ class Client {
   virtual Result<Evaluation> Evaluate(const Model& /*model*/, const ScalarMap& /*config*/) {
     return Unimplemented();
   }
+
+  // Whether the server may read the text of this error, with which a task has just failed.
+  virtual bool MayShare(const Error& /*error*/) const { return false; }
 };
 
 struct ModelInfo {
@@ -89,6 +93,10 @@ struct ClientOptions {
   std::string mqtt_password;
   std::string s3;  // The only store to use. With AWS_* keys set, the client signs for itself.
   std::filesystem::path s3_ca;
+
+  // Sends the server the whole text of an error or exception that fails a task. That text may quote
+  // the site's data or paths, and the server shows it to others.
+  bool share_errors = false;
 };
 
 // Fails for options that RunClient would refuse before it dials.

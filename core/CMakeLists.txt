@@ -1,7 +1,7 @@
 fedagg_library(base
   SOURCES base/address.cc base/background_writer.cc base/buffer.cc base/check.cc base/checksum.cc
-          base/control_group.cc base/dial.cc base/file.cc base/heap.cc base/log.cc
-          base/mapped_file.cc base/memory_limit.cc base/rope.cc base/scalar.cc
+          base/control_group.cc base/dial.cc base/file.cc base/heap.cc base/json_limits.cc
+          base/log.cc base/mapped_file.cc base/memory_limit.cc base/rope.cc base/scalar.cc
           base/shared_library.cc base/text.cc base/unicode.cc base/units.cc base/url.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE spdlog::spdlog Utf8proc::Utf8proc ${CMAKE_DL_LIBS})

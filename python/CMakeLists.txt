@@ -7,7 +7,7 @@ nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS gpu_turn.cc loans.cc 
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_native PRIVATE fedagg::aggregate fedagg::probe)
 
-nanobind_add_module(_session NB_STATIC NB_SUPPRESS_WARNINGS session.cc)
+nanobind_add_module(_session NB_STATIC NB_SUPPRESS_WARNINGS client_thread.cc session.cc)
 target_link_libraries(_session PRIVATE fedagg::client)
 
 install(TARGETS _native _session LIBRARY DESTINATION fedagg)

@@ -18,6 +18,7 @@
 #include "core/backend/loader.h"
 #include "core/base/overloaded.h"
 #include "core/update/match.h"
+#include "python/gil.h"
 #include "python/gpu_turn.h"
 #include "python/loans.h"
 #include "python/values.h"
@@ -95,7 +96,7 @@ class Aggregator {
     if (loans.any_on_gpu() && !gpu) throw std::invalid_argument("the CPU was given a GPU's array");
 
     const auto [left_out, verdict, chosen] = [&] {
-      const nb::gil_scoped_release unlocked;
+      const GilRelease unlocked;
       const std::lock_guard one_at_a_time(mutex_);
       return gpu ? RunOnGpu(*gpu, round, outputs, loans.any_on_gpu()) : RunOnCpu(round, outputs);
     }();
@@ -142,8 +143,9 @@ Values HardwareProperties() {
 }
 
 void Bind(nb::module_& module) {
+  nb::set_leak_warnings(false);  // What a daemon thread holds at exit is never freed.
   module.attr("VERSION") = FEDAGG_VERSION;
-  module.def("hardware_properties", HardwareProperties, nb::call_guard<nb::gil_scoped_release>());
+  module.def("hardware_properties", HardwareProperties, nb::call_guard<GilRelease>());
   module.def("may_stand_for", MayStandForByName);
   const nb::exception<GpuError> gpu_error(module, "GpuError", PyExc_RuntimeError);
   nb::class_<GpuArray>(module, "GpuArray").def(nb::init<nb::ndarray<nb::ro>>());

@@ -13,12 +13,13 @@
 #include <nanobind/stl/vector.h>
 
 #include <cstring>
-#include <exception>
 
 #include "client/client.h"
 #include "core/base/overloaded.h"
 #include "core/base/text.h"
 #include "core/tensor/safetensors.h"
+#include "python/client_thread.h"
+#include "python/gil.h"
 #include "python/values.h"
 
 namespace fedagg::python {
@@ -75,93 +76,97 @@ nb::tuple ToPython(Model taken) {
   return nb::make_tuple(tensors, model.schema().ordered());
 }
 
-// Python code may keep or change what it is given.
-Model CopyOf(const Model& model) { return ValueOf<std::runtime_error>(model.Copy()); }
-
-// Calls the adapter in _client.py, whose methods return None for what the user has not written and
-// a string for what failed. Whatever they raise, such as KeyboardInterrupt, ends the session.
-class PythonClient final : public Client {
- public:
-  explicit PythonClient(nb::handle adapter) : adapter_(adapter) {}
-
-  Result<ScalarMap> Properties() override {
-    const nb::gil_scoped_acquire locked;
-    return FromPython(FEDAGG_TRY(Call<Values>("properties")));
+// The adapter's method, and its arguments.
+nb::tuple ToPython(Request request) {
+  using enum Request::Kind;
+  if (!request.model) {
+    return nb::make_tuple(request.kind == kProperties ? "properties" : "parameters", nb::tuple());
   }
-
-  Result<Model> Parameters() override {
-    const nb::gil_scoped_acquire locked;
-    return FromPython(FEDAGG_TRY(Call<Tensors>("parameters")));
+  const nb::tuple model = ToPython(*std::move(request.model));
+  if (request.kind == kOnModel) {
+    return nb::make_tuple("on_model",
+                          nb::make_tuple(model, request.info.round, request.info.is_final));
   }
+  return nb::make_tuple(request.kind == kFit ? "fit" : "evaluate",
+                        nb::make_tuple(model, ToPython(request.config)));
+}
 
-  Result<FitResult> Fit(Model model, const ScalarMap& config) override {
-    const nb::gil_scoped_acquire locked;
-    const auto [tensors, examples, metrics] = FEDAGG_TRY(Call<std::tuple<Tensors, int64_t, Values>>(
-        "fit", ToPython(std::move(model)), ToPython(config)));
+template <typename T>
+Result<T> Cast(nb::handle answer) {
+  if (T value; nb::try_cast(answer, value)) return value;
+  return Fail("its answer has a name or a value that cannot be sent");
+}
+
+// The adapter answers with None for what the user has not written, and with a string for what
+// failed.
+Result<Response> ToResponse(Request::Kind kind, nb::handle answer) {
+  using enum Request::Kind;
+  if (answer.is_none()) return Unimplemented();
+  if (nb::isinstance<nb::str>(answer)) return Error{nb::cast<std::string>(answer)};
+  if (kind == kProperties) return Response{.values = FromPython(FEDAGG_TRY(Cast<Values>(answer)))};
+  if (kind == kParameters) {
+    const Tensors tensors = FEDAGG_TRY(Cast<Tensors>(answer));
+    return Response{.model = FEDAGG_TRY(FromPython(tensors))};
+  }
+  if (kind == kFit) {
+    const auto [tensors, examples, metrics] =
+        FEDAGG_TRY(Cast<std::tuple<Tensors, int64_t, Values>>(answer));
     Model trained = FEDAGG_TRY(FromPython(tensors));
-    return FitResult{std::move(trained), examples, FromPython(metrics)};
+    return Response{
+        .model = std::move(trained), .examples = examples, .values = FromPython(metrics)};
+  }
+  if (kind == kEvaluate) {
+    const auto [loss, examples, metrics] =
+        FEDAGG_TRY(Cast<std::tuple<double, int64_t, Values>>(answer));
+    return Response{.loss = loss, .examples = examples, .values = FromPython(metrics)};
+  }
+  return Response();
+}
+
+ClientOptions Checked(ClientOptions options) {
+  ValueOf(CheckOptions(options));
+  options.named = true;  // The adapter fails a task whose model it cannot match.
+  return options;
+}
+
+// A connection to a server. _client.py takes each call from it, and gives back the answer.
+class Session {
+ public:
+  Session(ClientOptions options, bool wants_models)
+      : thread_(Checked(std::move(options)), wants_models) {}
+
+  // It soon gives up, so that Python can handle a signal.
+  std::optional<nb::tuple> NextCall() {
+    std::optional<Request> request = [this] {
+      const GilRelease unlocked;
+      return thread_.NextRequest(Clock::now() + std::chrono::milliseconds(100));
+    }();
+    if (!request) return std::nullopt;
+    kind_ = request->kind;
+    return ToPython(*std::move(request));
   }
 
-  Result<Evaluation> Evaluate(const Model& model, const ScalarMap& config) override {
-    const nb::gil_scoped_acquire locked;
-    const auto [loss, examples, metrics] = FEDAGG_TRY(Call<std::tuple<double, int64_t, Values>>(
-        "evaluate", ToPython(CopyOf(model)), ToPython(config)));
-    return Evaluation{loss, examples, FromPython(metrics)};
+  void Answer(nb::handle answer) { thread_.Respond(ToResponse(kind_, answer)); }
+
+  void Close() {
+    const GilRelease unlocked;
+    thread_.Close();
   }
 
-  void OnModel(const Model& model, ModelInfo info) {
-    const nb::gil_scoped_acquire locked;
-    ValueOf<std::runtime_error>(
-        Call<bool>("on_model", ToPython(CopyOf(model)), info.round, info.is_final));
-  }
+  bool ended() const { return thread_.outcome().has_value(); }
 
-  bool KeepGoing() {
-    const nb::gil_scoped_acquire locked;
-    if (!raised_ && PyErr_CheckSignals() != 0)
-      raised_ = std::make_exception_ptr(nb::python_error());
-    return !raised_;
-  }
-
-  void RaiseWhatWasRaised() const {
-    if (raised_) std::rethrow_exception(raised_);
+  std::optional<Error> error() const {
+    const std::optional<Status> outcome = thread_.outcome();
+    return outcome && !outcome->ok() ? std::optional(outcome->error()) : std::nullopt;
   }
 
  private:
-  template <typename T, typename... Arguments>
-  Result<T> Call(const char* method, Arguments&&... arguments) {
-    try {
-      const nb::object answer = adapter_.attr(method)(std::forward<Arguments>(arguments)...);
-      if (answer.is_none()) return Unimplemented();
-      if (nb::isinstance<nb::str>(answer)) return Error{nb::cast<std::string>(answer)};
-      return nb::cast<T>(answer);
-    } catch (const nb::python_error&) {
-      raised_ = std::current_exception();
-      return Fail("it was interrupted");
-    }
-  }
-
-  nb::handle adapter_;
-  std::exception_ptr raised_;
+  ClientThread thread_;
+  Request::Kind kind_ = Request::Kind::kProperties;  // Of the call that was last given out.
 };
 
-// Nothing if it ends well.
-std::optional<Error> Run(ClientOptions options, nb::handle adapter, bool wants_models) {
-  ValueOf(CheckOptions(options));
-  PythonClient client(adapter);
-  options.named = true;  // The adapter fails a task whose model it cannot match.
-  options.keep_going = [&] { return client.KeepGoing(); };
-  if (wants_models) {
-    options.on_model = [&](const Model& model, ModelInfo info) { client.OnModel(model, info); };
-  }
-  const Status outcome = [&] {
-    const nb::gil_scoped_release unlocked;
-    return RunClient(options, client);
-  }();
-  client.RaiseWhatWasRaised();
-  return outcome.ok() ? std::nullopt : std::optional(outcome.error());
-}
-
 void Bind(nb::module_& module) {
+  nb::set_leak_warnings(false);  // What a daemon thread holds at exit is never freed.
   nb::class_<Error>(module, "Error")
       .def_prop_ro("message", [](const Error& error) { return Printable(error.message); })
       .def_prop_ro("turned_away",
@@ -182,10 +187,17 @@ void Bind(nb::module_& module) {
       .def_rw("mqtt_password", &ClientOptions::mqtt_password)
       .def_rw("s3", &ClientOptions::s3)
       .def_rw("s3_ca", &ClientOptions::s3_ca)
+      .def_rw("share_errors", &ClientOptions::share_errors)
       .def_rw("connect_timeout", &ClientOptions::connect_timeout)
       .def_rw("reconnect_timeout", &ClientOptions::reconnect_timeout);
   module.attr("ORDER_ADVICE") = std::string(kOrderAdvice);
-  module.def("run", Run);
+  nb::class_<Session>(module, "Session")
+      .def(nb::init<ClientOptions, bool>())
+      .def("next_call", &Session::NextCall)
+      .def("answer", &Session::Answer, nb::arg().none())
+      .def("close", &Session::Close)
+      .def_prop_ro("ended", &Session::ended)
+      .def_prop_ro("error", &Session::error);
 }
 
 }  // namespace

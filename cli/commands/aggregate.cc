@@ -13,15 +13,22 @@
 namespace fedagg::cli {
 namespace {
 
-// In parallel, since an npz file has checksums to verify and may need inflating.
-Result<std::vector<ModelFile>> OpenAll(std::span<const std::string> paths) {
+Result<std::vector<ModelFile>> InspectAll(std::span<const std::string> paths) {
   std::vector<std::optional<Result<ModelFile>>> opened(paths.size());
   tbb::parallel_for(size_t{0}, paths.size(),
-                    [&](size_t i) { opened[i] = ModelFile::Open(paths[i]); });
+                    [&](size_t i) { opened[i] = ModelFile::Inspect(paths[i]); });
   std::vector<ModelFile> files;
   files.reserve(paths.size());
   for (auto& file : opened) files.push_back(FEDAGG_TRY(*std::move(file)));
   return files;
+}
+
+// In parallel, since an npz file has checksums to verify and may need inflating.
+Status LoadAll(std::span<ModelFile> files) {
+  std::vector<Status> loaded(files.size());
+  tbb::parallel_for(size_t{0}, files.size(), [&](size_t i) { loaded[i] = files[i].Load(); });
+  for (const Status& status : loaded) FEDAGG_TRY(status);
+  return {};
 }
 
 class AggregateCommand final : public Command {
@@ -79,9 +86,11 @@ class AggregateCommand final : public Command {
 
     std::vector<std::string> all = paths_;
     if (HasReferenceFile()) all.push_back(*reference_);
-    files_ = FEDAGG_TRY(OpenAll(all));
+    files_ = FEDAGG_TRY(InspectAll(all));
     const std::shared_ptr<const Schema> schema = FEDAGG_TRY(ResultSchema());
     FEDAGG_TRY(CheckFormat(out_, *schema, compress_));
+    for (size_t i = 0; i < files_.size(); ++i) FEDAGG_TRY(Match(*schema, i));
+    FEDAGG_TRY(LoadAll(files_));
     RawRound round = FEDAGG_TRY(Gather(*schema));
     for (const std::string& warning : method.warnings) Log(LogLevel::kWarning, warning);
     round.explain = !method.IsLinear();

@@ -68,15 +68,7 @@ class CertsCommand final : public Command {
   // Everything is made here, so that nothing is written unless all of it can be.
   Status Prepare() override {
     if (Exists(folder_)) lock_.emplace(FEDAGG_TRY(File::LockFolder(folder_)));
-    if (const fs::path path = folder_ / kRosterFile; Exists(path)) {
-      roster_text_ = FEDAGG_TRY(ReadRosterText(path));
-      roster_ = FEDAGG_TRY(ParseRoster(roster_text_).In(path.string()));
-    }
-    for (const std::string& name : revoked_) {
-      if (std::erase_if(roster_, [&](const auto& entry) { return entry.second == name; }) > 0)
-        continue;
-      return Fail("--revoke: the roster in {} lists no '{}'", folder_.string(), name);
-    }
+    FEDAGG_TRY(ReadRosterAndRevoke());
     FEDAGG_TRY(MakeCertificates());
     for (const std::string& name : tokened_) {
       const std::string token = tls::RandomToken();
@@ -88,7 +80,7 @@ class CertsCommand final : public Command {
 
   Status Run() override {
     for (const auto& [folder, stem, pair] : made_) FEDAGG_TRY(Save(pair, folder, stem));
-    FEDAGG_TRY(File::Replace(folder_ / kRosterFile, ToText(roster_, roster_text_)));
+    FEDAGG_TRY(File::Replace(folder_ / kRosterFile, ToText(added_, roster_text_)));
     if (!hosts_.empty()) LogInfo("the server's certificate is for {}", fmt::join(hosts_, ", "));
     LogInfo("{} lists {}; 'fedagg serve --certs {}' uses it", (folder_ / kRosterFile).string(),
             Counted(roster_.size(), "credential"), folder_.string());
@@ -103,9 +95,29 @@ class CertsCommand final : public Command {
     tls::KeyPair pair;
   };
 
+  // A bad line is kept for its author to fix, and stops nothing.
+  Status ReadRosterAndRevoke() {
+    const fs::path path = folder_ / kRosterFile;
+    if (Exists(path)) roster_text_ = FEDAGG_TRY(ReadRosterText(path));
+    if (roster_text_.find('\0') != std::string::npos && ParseRoster(roster_text_).roster.empty()) {
+      return Fail("{} is not UTF-8: save the file as UTF-8, not as UTF-16", path.string());
+    }
+    for (const std::string& name : revoked_) {
+      std::optional<std::string> rest = WithoutClient(roster_text_, name);
+      if (!rest) return Fail("--revoke: the roster in {} lists no '{}'", folder_.string(), name);
+      roster_text_ = *std::move(rest);
+    }
+    roster_text_ = ToText({}, roster_text_);
+    ParsedRoster parsed = ParseRoster(roster_text_);
+    for (const std::string& warning : parsed.warnings) LogWarning("{}: {}", path.string(), warning);
+    roster_ = std::move(parsed.roster);
+    return {};
+  }
+
   // Tokens and revoking need no CA, whose key may be kept elsewhere.
   Status MakeCertificates() {
-    const bool for_server = !hosts_.empty() || !Exists(CertificateIn(folder_, kServerStem));
+    const bool for_server =
+        !hosts_.empty() || (revoked_.empty() && !Exists(CertificateIn(folder_, kServerStem)));
     if (!for_server && certified_.empty()) return {};
     const tls::KeyPair authority = FEDAGG_TRY(Authority());
     const Duration lifetime = std::chrono::days(days_);
@@ -144,7 +156,7 @@ class CertsCommand final : public Command {
       return Fail("{0} has a {1} already; with --revoke {0} the new one replaces it", name,
                   listed.kind == Kind::kToken ? "token" : "certificate");
     }
-    roster_[fingerprint] = name;
+    roster_[fingerprint] = added_[fingerprint] = name;
     return {};
   }
 
@@ -158,6 +170,7 @@ class CertsCommand final : public Command {
   std::optional<File> lock_;
   std::string roster_text_;
   Roster roster_;
+  Roster added_;  // The entries of roster_ that roster_text_ lacks.
   std::vector<Made> made_;
   std::string tokens_;
 };

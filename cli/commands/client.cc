@@ -60,6 +60,8 @@ class ClientCommand final : public Command {
          Into(session_.s3, NonEmpty)},
         {"s3-ca", "FILE", "The CA to trust for the store [the system's]",
          Into(session_.s3_ca, NonEmpty)},
+        {"share-errors", "", "Send the server the whole text of any error that fails a task",
+         Into(session_.share_errors, TrueOrFalse)},
         {"attacker", "", "Send each step reversed and five times as long",
          Into(options_.attacker, TrueOrFalse)},
     };

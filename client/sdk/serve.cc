@@ -1,11 +1,16 @@
 #include "client/sdk/serve.h"
 
+#include <cxxabi.h>
+
+#include <cstdlib>
 #include <exception>
+#include <typeinfo>
 #include <utility>
 
 #include "client/probe/probe.h"
 #include "client/sdk/connection.h"
 #include "core/base/log.h"
+#include "core/base/releaser.h"
 #include "core/base/text.h"
 #include "core/base/units.h"
 #include "proto/limits.h"
@@ -18,19 +23,32 @@ using v1::Task;
 
 constexpr Duration kPollInterval = std::chrono::milliseconds(100);
 
-template <typename Call>
-auto Guarded(Call call) -> decltype(call()) {
+std::string NameOf(const std::type_info& type) {
+  const std::unique_ptr<char, Releaser<std::free>> name(
+      abi::__cxa_demangle(type.name(), nullptr, nullptr, nullptr));
+  return name != nullptr ? name.get() : type.name();
+}
+
+// What a call into the site's code gave.
+template <typename T>
+struct Guarded {
+  Result<T> result;
+  std::string error_kind = "an error";  // All that is said of an error whose text is private.
+};
+
+template <typename T>
+Guarded<T> Guard(const std::function<Result<T>()>& call) {
   try {
-    return call();
+    return {call()};
   } catch (const std::exception& exception) {
-    return Error{exception.what()};
+    return {Error{exception.what()}, NameOf(typeid(exception))};
   } catch (...) {
-    return Fail("it threw something that is no std::exception");
+    return {Fail("it threw something that is no std::exception"), "an exception"};
   }
 }
 
 ScalarMap PropertiesOf(Client& client) {
-  Result<ScalarMap> own = Guarded([&] { return client.Properties(); });
+  Result<ScalarMap> own = Guard<ScalarMap>([&] { return client.Properties(); }).result;
   if (!own.ok()) LogWarning("telling only the hardware's properties: {}", own.error().message);
   ScalarMap properties = own.ok() ? *std::move(own) : ScalarMap();
   properties.erase(kTokenProperty);
@@ -75,14 +93,19 @@ Result<Outcome> Do(const Job& job, Client& client) {
   return outcome;
 }
 
-Outcome Excuse(Task::Kind kind, const Error& error) {
-  Outcome outcome = Failure(error);
+// Logs the error of a task, and makes the answer that the server gets.
+template <typename T>
+Outcome Excuse(Task::Kind kind, const Guarded<T>& failed, const ClientOptions& options,
+               const Client& client) {
+  const Error& error = failed.result.error();
   if (error.code == ErrorCode::kUnimplemented) {
+    Outcome outcome = Failure(Unimplemented());
     outcome.answer.set_outcome(v1::Answer::NOT_IMPLEMENTED);
-  } else {
-    LogWarning("a {} task failed: {}", Task::Kind_Name(kind), error.message);
+    return outcome;
   }
-  return outcome;
+  LogWarning("a {} task failed: {}", Task::Kind_Name(kind), error.message);
+  if (options.share_errors || client.MayShare(error)) return Failure(error);
+  return Failure(Fail("{} (its text is only in the client's log)", failed.error_kind));
 }
 
 }  // namespace
@@ -105,23 +128,25 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
     std::optional<Job> job = FEDAGG_TRY(connection.WaitForJob(Clock::now() + poll));
     if (!job) continue;
     const Task::Kind kind = job->work.kind;
-    Status shown = Guarded([&] { return show(*job); }).In("on_model");
+    auto shown = Guard<std::monostate>([&] { return show(*job); });
+    shown.result = std::move(shown.result).In("on_model");
     if (kind == Task::FINISH) {
-      if (job->work.run_failure.empty()) return shown;
+      if (job->work.run_failure.empty()) return shown.result;
       return Error{"the run failed: " + job->work.run_failure, ErrorCode::kRunFailed};
     }
-    if (!shown.ok()) {
+    if (!shown.result.ok()) {
       if (!keep_going()) break;
       if (kind == Task::SYNC) {  // Showing the model is all that it was for.
-        connection.Complete(Excuse(kind, shown.error()));
+        connection.Complete(Excuse(kind, shown, options, client));
         continue;
       }
-      Log(LogLevel::kWarning, shown.error().message);
+      Log(LogLevel::kWarning, shown.result.error().message);
     }
-    auto outcome = Guarded([&] { return Do(*job, client); });
+    auto done = Guard<Outcome>([&] { return Do(*job, client); });
     // Work that was interrupted is no failure to report.
-    if (!outcome.ok() && !keep_going()) break;
-    connection.Complete(outcome.ok() ? *std::move(outcome) : Excuse(kind, outcome.error()));
+    if (!done.result.ok() && !keep_going()) break;
+    connection.Complete(done.result.ok() ? *std::move(done.result)
+                                         : Excuse(kind, done, options, client));
   }
   return {};
 }

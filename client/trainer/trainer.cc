@@ -15,6 +15,13 @@ namespace {
 
 constexpr float kAttackFactor = -5;
 
+// Marks an error that is only about what the server sent, so that the server may read it.
+template <typename T>
+Result<T> Shareable(Result<T> result) {
+  if (result.ok()) return result;
+  return Error{result.error().message, ErrorCode::kTaskFailed};
+}
+
 Result<double> Rate(const ScalarMap& config, std::string_view key, double otherwise) {
   if (!config.contains(key)) return otherwise;
   const double value = FindNumber(config, key).value_or(-1);
@@ -59,14 +66,15 @@ class Trainer final : public Client {
   Result<Model> Parameters() override { return UntrainedMlp(options_.seed); }
 
   Result<FitResult> Fit(Model global, const ScalarMap& config) override {
-    const auto learning_rate = static_cast<float>(FEDAGG_TRY(Rate(config, "learning_rate", 0.1)));
-    const size_t batch_size = FEDAGG_TRY(Count(config, "batch_size", 32));
-    const size_t epochs = FEDAGG_TRY(Count(config, "epochs", 1));
-    const size_t round = FEDAGG_TRY(Count(config, "server_round", 1));
+    const auto learning_rate =
+        static_cast<float>(FEDAGG_TRY(Shareable(Rate(config, "learning_rate", 0.1))));
+    const size_t batch_size = FEDAGG_TRY(Shareable(Count(config, "batch_size", 32)));
+    const size_t epochs = FEDAGG_TRY(Shareable(Count(config, "epochs", 1)));
+    const size_t round = FEDAGG_TRY(Shareable(Count(config, "server_round", 1)));
 
     if (!std::exchange(has_fitted_, true)) WarnOfUnusedKeys(config);
 
-    Model mlp = FEDAGG_TRY(CopyOfMlp(global));
+    Model mlp = FEDAGG_TRY(Shareable(CopyOfMlp(global)));
     const Weights weights = WeightsOf(mlp);
     const std::vector start(weights.begin(), weights.end());
     Random random = Random(options_.seed * options_.shard.count + options_.shard.index).Fork(round);
@@ -92,7 +100,7 @@ class Trainer final : public Client {
   }
 
   Result<Evaluation> Evaluate(const Model& global, const ScalarMap&) override {
-    Model mlp = FEDAGG_TRY(CopyOfMlp(global));
+    Model mlp = FEDAGG_TRY(Shareable(CopyOfMlp(global)));
     const std::vector<size_t> order = Indices(test_.size());
     const Score score = FEDAGG_TRY(Run([&](Learner& learner) {
       return learner.Test(WeightsOf(mlp), {test_.pixels, test_.labels, order});
@@ -102,6 +110,8 @@ class Trainer final : public Client {
                       std::ssize(test_.labels),
                       {{"accuracy", static_cast<double>(score.correct) / count}}};
   }
+
+  bool MayShare(const Error& error) const override { return error.code == ErrorCode::kTaskFailed; }
 
  private:
   template <typename Pass>

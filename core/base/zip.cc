@@ -4,12 +4,23 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
 #include "core/base/file.h"
 #include "core/base/releaser.h"
 
 namespace fedagg {
 namespace {
+
+using OpenMember = std::unique_ptr<zip_file_t, Releaser<zip_fclose>>;
+
+// Each member's entry in the archive's directory starts so.
+constexpr std::string_view kEntrySignature = "PK\1\2";
+
+Error Damaged() {
+  return Fail("its bytes do not match its size and checksum: the file is damaged");
+}
 
 class ZipError {
  public:
@@ -49,12 +60,18 @@ bool AddMember(zip_t* archive, const ZipMember& member, bool compress) {
 
 void DiscardZip::operator()(zip* archive) const { zip_discard(archive); }
 
-// libzip does not tell where a member lies. Reading for it shows us.
+// libzip does not tell where a member lies, and has no limit on the entries that it loads from the
+// directory. Reading for it shows where a member lies, and lets the entries be counted.
 struct ZipReader::Cursor {
   static zip_int64_t Serve(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
-    auto& [file, position, error] = *static_cast<Cursor*>(self);
+    auto& [file, position, error, entries_left] = *static_cast<Cursor*>(self);
     switch (command) {
       case ZIP_SOURCE_READ:
+        if (entries_left && AsText(file).substr(position).starts_with(kEntrySignature) &&
+            --*entries_left < 0) {
+          zip_error_set(error.get(), ZIP_ER_READ, 0);
+          return -1;
+        }
         size = std::min(size, file.size() - position);
         std::ranges::copy(file.subspan(position, size), static_cast<std::byte*>(data));
         position += size;
@@ -83,18 +100,24 @@ struct ZipReader::Cursor {
   Bytes file;
   size_t position = 0;
   ZipError error;
+  std::optional<int64_t> entries_left;  // Only while the archive is being opened.
 };
 
-Result<ZipReader> ZipReader::Open(Bytes file) {
+Result<ZipReader> ZipReader::Open(Bytes file, size_t max_members) {
   ZipReader reader;
   reader.cursor_ = std::make_shared<Cursor>();
   reader.cursor_->file = file;
+  // The search for the directory's end may happen to start at one more signature.
+  reader.cursor_->entries_left = static_cast<int64_t>(max_members) + 1;
   ZipError error;
   zip_source_t* source =
       zip_source_function_create(Cursor::Serve, reader.cursor_.get(), error.get());
   reader.archive_.reset(zip_open_from_source(source, ZIP_RDONLY, error.get()));
+  if (reader.archive_ == nullptr) zip_source_free(source);
+  if (std::exchange(reader.cursor_->entries_left, std::nullopt) < 0) {
+    return Fail("the archive's members are over the limit of {}", max_members);
+  }
   if (reader.archive_ != nullptr) return reader;
-  zip_source_free(source);
   return Fail("the archive is damaged or cut short: {}", error.text());
 }
 
@@ -106,21 +129,30 @@ std::vector<std::string> ZipReader::Names() const {
   return names;
 }
 
+Result<ZipReader::Start> ZipReader::ReadStart(size_t index, size_t count) const {
+  zip_stat_t facts;
+  const OpenMember member(zip_fopen_index(archive_.get(), index, 0));
+  if (member == nullptr || zip_stat_index(archive_.get(), index, 0, &facts) != 0) {
+    return Fail("{}", zip_strerror(archive_.get()));
+  }
+  std::string bytes(std::min<uint64_t>(count, facts.size), 0);
+  if (zip_fread(member.get(), bytes.data(), bytes.size()) != std::ssize(bytes)) return Damaged();
+  return Start{std::move(bytes), facts.size};
+}
+
 Result<Bytes> ZipReader::Read(size_t index, std::vector<Buffer>& storage) const {
   zip_stat_t facts;
-  const std::unique_ptr<zip_file_t, Releaser<zip_fclose>> member(
-      zip_fopen_index(archive_.get(), index, 0));
+  const OpenMember member(zip_fopen_index(archive_.get(), index, 0));
   if (member == nullptr || zip_stat_index(archive_.get(), index, 0, &facts) != 0) {
     return Fail("{}", zip_strerror(archive_.get()));
   }
   const Bytes file = cursor_->file;
-  const Error damaged = Fail("its bytes do not match its size and checksum: the file is damaged");
-  if (facts.size / BestCompression(facts.comp_method) > file.size()) return damaged;
+  if (facts.size / BestCompression(facts.comp_method) > file.size()) return Damaged();
 
   Bytes contents;
   if (facts.comp_method != ZIP_CM_STORE) {
     const auto room = storage.emplace_back(FEDAGG_TRY(Buffer::Allocate(facts.size))).bytes();
-    if (zip_fread(member.get(), room.data(), room.size()) != std::ssize(room)) return damaged;
+    if (zip_fread(member.get(), room.data(), room.size()) != std::ssize(room)) return Damaged();
     contents = room;
   } else if (std::byte first{}; zip_fread(member.get(), &first, 1) == 1) {
     contents = file.subspan(cursor_->position - 1);
@@ -128,7 +160,7 @@ Result<Bytes> ZipReader::Read(size_t index, std::vector<Buffer>& storage) const 
   }
   const auto* const data = reinterpret_cast<const Bytef*>(contents.data());
   if (contents.size() != facts.size || crc32_z(0, data, contents.size()) != facts.crc) {
-    return damaged;
+    return Damaged();
   }
   return contents;
 }

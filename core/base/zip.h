@@ -20,9 +20,18 @@ struct DiscardZip {
 // A zip archive in memory, which must outlive the reader and what it returns.
 class ZipReader {
  public:
-  static Result<ZipReader> Open(Bytes file);
+  // It stops reading the archive's directory once that lists more than `max_members`.
+  static Result<ZipReader> Open(Bytes file, size_t max_members);
 
   std::vector<std::string> Names() const;
+
+  struct Start {
+    std::string bytes;  // Not verified, since a checksum covers the whole member.
+    uint64_t member_size;
+  };
+
+  // Up to `count` bytes from the start of a member. The rest is not inflated.
+  Result<Start> ReadStart(size_t index, size_t count) const;
 
   // A member whose checksum is right: where it lies, or else inflated into a new entry of
   // `storage`.

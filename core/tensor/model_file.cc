@@ -12,20 +12,22 @@
 namespace fedagg {
 namespace {
 
-Result<TensorViews> Parse(Bytes file) {
+Result<TensorViews> ParseHeaders(Bytes file) {
   const std::string_view text = AsText(file);
-  if (text.starts_with("\x93NUMPY")) return ParseNpy(file);
-  if (text.starts_with("PK\3\4") || text.starts_with("PK\5\6")) return ParseNpz(file);
+  if (text.starts_with("\x93NUMPY") || text.starts_with("PK\3\4") || text.starts_with("PK\5\6")) {
+    return TensorViews{FEDAGG_TRY(ReadNumpySchema(file))};
+  }
   if (LooksLikeSafetensors(file)) return ParseSafetensors(file);
   if (text.starts_with("\x80")) return Fail("this is {}", kPickleAdvice);
   return Fail("not a safetensors, npz or npy file");
 }
 
-Result<ModelFile> OpenSingle(const std::filesystem::path& path) {
+Result<ModelFile> InspectSingle(const std::filesystem::path& path) {
   ModelFile file{path};
   const MappedFile& mapping = file.mappings.emplace_back(FEDAGG_TRY(MappedFile::Open(path)));
-  file.tensors = FEDAGG_TRY(Parse(mapping.bytes()).In(path.string()));
-  if (file.tensors.values.empty()) return Fail("{}: the model has no tensors", path.string());
+  file.tensors = FEDAGG_TRY(ParseHeaders(mapping.bytes()).In(path.string()));
+  if (file.tensors.schema->tensors().empty())
+    return Fail("{}: the model has no tensors", path.string());
   return file;
 }
 
@@ -38,15 +40,18 @@ Result<ModelFile> OpenShards(const std::filesystem::path& index) {
   std::vector<ModelFile> shards;
   std::map<std::string, std::pair<TensorType, Bytes>> tensors;
   for (const std::string& file_name : file_names) {
-    const TensorViews& shard =
-        shards.emplace_back(FEDAGG_TRY(OpenSingle(index.parent_path() / file_name))).tensors;
-    for (size_t i = 0; const auto& [name, type] : shard.schema->tensors()) {
+    const ModelFile& shard =
+        shards.emplace_back(FEDAGG_TRY(InspectSingle(index.parent_path() / file_name)));
+    if (shard.tensors.values.empty()) {
+      return Fail("{}: the shard {} is not a safetensors file", index.string(), file_name);
+    }
+    for (size_t i = 0; const auto& [name, type] : shard.tensors.schema->tensors()) {
       const auto listed = shard_of.find(name);
       if (listed == shard_of.end() || listed->second != file_name) {
         return Fail("{}: {} holds '{}', which the index does not place there", index.string(),
                     file_name, name);
       }
-      tensors[name] = {type, shard.values[i++]};
+      tensors[name] = {type, shard.tensors.values[i++]};
     }
   }
 
@@ -62,7 +67,6 @@ Result<ModelFile> OpenShards(const std::filesystem::path& index) {
       FEDAGG_TRY(Schema::Make(std::move(specs), TensorOrder::kUnknown).In(index.string()));
   for (ModelFile& shard : shards) {
     std::ranges::move(shard.mappings, std::back_inserter(whole.mappings));
-    std::ranges::move(shard.tensors.converted, std::back_inserter(whole.tensors.converted));
   }
   return whole;
 }
@@ -70,8 +74,21 @@ Result<ModelFile> OpenShards(const std::filesystem::path& index) {
 }  // namespace
 
 Result<ModelFile> ModelFile::Open(const std::filesystem::path& path) {
+  ModelFile file = FEDAGG_TRY(Inspect(path));
+  FEDAGG_TRY(file.Load());
+  return file;
+}
+
+Result<ModelFile> ModelFile::Inspect(const std::filesystem::path& path) {
   const std::filesystem::path weights = FEDAGG_TRY(FindWeights(path));
-  return weights.extension() == ".json" ? OpenShards(weights) : OpenSingle(weights);
+  return weights.extension() == ".json" ? OpenShards(weights) : InspectSingle(weights);
+}
+
+// The values of a safetensors file are used where they lie, so its header has already given them.
+Status ModelFile::Load() {
+  if (!tensors.values.empty()) return {};
+  tensors = FEDAGG_TRY(ReadNumpyValues(mappings.front().bytes(), tensors.schema).In(path.string()));
+  return {};
 }
 
 std::map<std::string, std::string> SharedMetadata(std::span<const ModelFile> files) {

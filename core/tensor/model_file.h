@@ -10,7 +10,13 @@ namespace fedagg {
 // One saved model: a safetensors, npz or npy file, whatever its name; an index of safetensors
 // shards; or a folder as save_pretrained writes it. Its values are not looked at.
 struct ModelFile {
+  // Inspect, and then Load.
   static Result<ModelFile> Open(const std::filesystem::path& path);
+
+  // Reads only the headers, so that a file which does not fit can be refused before it is inflated.
+  // Until Load has succeeded, `tensors.values` may be empty.
+  static Result<ModelFile> Inspect(const std::filesystem::path& path);
+  Status Load();
 
   std::filesystem::path path;  // Of the file or the index, also where a folder was given.
   std::vector<MappedFile> mappings;

@@ -157,17 +157,25 @@ Status CopyElements(const NpyArray& array, std::span<std::byte> out) {
   return {};
 }
 
-}  // namespace
-
-Result<NpyArray> NpyArray::Parse(Rope file) {
+// `file` lacks the last `unread` bytes of the values.
+Result<NpyArray> ParseStart(Rope file, uint64_t unread) {
   const std::string header = FEDAGG_TRY(TakeHeader(file));
   NpyArray array = FEDAGG_TRY(HeaderParser(header).Parse());
   const size_t size = FEDAGG_TRY(array.type.ByteSize());
-  if (size != file.size()) {
-    return Fail("{} takes {} bytes, but {} came", array.type.ToString(), size, file.size());
+  if (size != file.size() + unread) {
+    return Fail("{} takes {} bytes, but {} came", array.type.ToString(), size,
+                file.size() + unread);
   }
   array.data = file;
   return array;
+}
+
+}  // namespace
+
+Result<NpyArray> NpyArray::Parse(Rope file) { return ParseStart(file, 0); }
+
+Result<TensorType> ReadNpyType(Bytes start, uint64_t file_size) {
+  return FEDAGG_TRY(ParseStart(Rope({&start, 1}), file_size - start.size())).type;
 }
 
 Status NpyArray::CopyTo(std::span<std::byte> out) const {

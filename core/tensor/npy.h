@@ -25,6 +25,13 @@ struct NpyArray {
   Status CopyTo(std::span<std::byte> out) const;
 };
 
+// The most bytes that can come before an array's values.
+inline constexpr size_t kMaxNpyPrefixBytes = 12 + kMaxNpyHeaderBytes;
+
+// The type of the array in a file of `file_size` bytes, which must be the size that it requires.
+// `start` is the whole file, or at least its first kMaxNpyPrefixBytes.
+Result<TensorType> ReadNpyType(Bytes start, uint64_t file_size);
+
 // Fails for a dtype of under 8 bits, which NumPy cannot pack.
 Status CheckNpyHolds(const TensorType& type);
 

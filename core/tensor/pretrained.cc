@@ -5,9 +5,14 @@
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <nlohmann/json.hpp>
 
 #include "core/base/file.h"
+#include "core/base/mapped_file.h"
+#include "core/base/text.h"
+#include "core/base/units.h"
+#include "core/tensor/header_limits.h"
 #include "core/tensor/safetensors.h"
 
 namespace fedagg {
@@ -78,7 +83,13 @@ Result<fs::path> FindWeights(const fs::path& path) {
 }
 
 Result<ShardIndex> ReadShardIndex(const fs::path& path) {
-  const std::string text = FEDAGG_TRY(File::ReadAll(path, kMaxSafetensorsHeaderBytes));
+  const MappedFile file = FEDAGG_TRY(MappedFile::Open(path));
+  if (file.bytes().size() > kMaxSafetensorsHeaderBytes) {
+    return Fail("{} is over the limit of {}", path.string(),
+                FormatSize(kMaxSafetensorsHeaderBytes));
+  }
+  const std::string_view text =
+      FEDAGG_TRY(WithinJsonLimits(AsText(file.bytes()), kTensorListLimits).In(path.string()));
   const auto index = nlohmann::json::parse(text, nullptr, false);
   const auto weight_map = index.find("weight_map");
   if (weight_map == index.end() || !weight_map->is_object() || weight_map->empty()) {
@@ -86,10 +97,13 @@ Result<ShardIndex> ReadShardIndex(const fs::path& path) {
   }
   ShardIndex shard_of;
   for (const auto& [name, shard] : weight_map->items()) {
-    if (!shard.is_string() || fs::path(shard.get<std::string>()).has_parent_path()) {
-      return Fail("{}: the shard of '{}' is not a file beside the index", path.string(), name);
+    const std::string* const file_name = shard.get_ptr<const std::string*>();
+    if (file_name == nullptr || file_name->size() > NAME_MAX ||
+        file_name->find('/') != std::string::npos) {
+      return Fail("{}: the shard of '{}' is not a file beside the index", path.string(),
+                  Shortened(name, 256));
     }
-    shard.get_to(shard_of[name]);
+    shard_of[name] = *file_name;
   }
   return shard_of;
 }

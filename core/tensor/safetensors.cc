@@ -11,6 +11,7 @@
 #include "core/base/mapped_file.h"
 #include "core/base/text.h"
 #include "core/base/units.h"
+#include "core/tensor/header_limits.h"
 
 namespace fedagg {
 namespace {
@@ -30,9 +31,12 @@ struct Entry {
 };
 using Entries = std::map<std::string, Entry>;
 
-// Neither an object nor an array if `text` is not JSON. The result may be nested to any depth, so
-// it must not be copied or printed whole: those recurse.
-json Parse(std::string_view text) { return json::parse(text, nullptr, false); }
+constexpr size_t kMaxQuotedNameBytes = 256;
+
+// Neither an object nor an array if `text` is not JSON.
+Result<json> Parse(std::string_view text, const JsonLimits& limits) {
+  return json::parse(FEDAGG_TRY(WithinJsonLimits(text, limits)), nullptr, false);
+}
 
 const json& Member(const json& object, const char* key) {
   static const json absent;
@@ -91,7 +95,8 @@ Result<Entries> ParseEntries(const json& header, uint64_t data_size) {
   std::vector<std::pair<uint64_t, uint64_t>> extents;
   for (const auto& [name, value] : header.items()) {
     if (name == kMetadata) continue;
-    Entry entry = FEDAGG_TRY(ParseEntry(value).In(fmt::format("tensor '{}'", name)));
+    const std::string label = fmt::format("tensor '{}'", Shortened(name, kMaxQuotedNameBytes));
+    Entry entry = FEDAGG_TRY(ParseEntry(value).In(label));
     extents.emplace_back(entry.offset, *entry.type.ByteSize());
     entries.emplace(name, std::move(entry));
   }
@@ -112,13 +117,16 @@ Result<std::vector<std::string>> ListedNames(const json& metadata, const char* k
                                              const Entries& entries) {
   const json& record = Member(metadata, key);
   if (record.is_null()) return std::vector<std::string>();
-  const json list = record.is_string() ? Parse(record.get<std::string>()) : json();
+  const std::string* const text = record.get_ptr<const std::string*>();
+  const json list =
+      FEDAGG_TRY(Parse(text != nullptr ? std::string_view(*text) : "", kTensorListLimits).In(key));
   if (!list.is_array() || !std::ranges::all_of(list, &json::is_string)) {
     return Fail("the metadata's {} is not a JSON list of names", key);
   }
   auto names = list.get<std::vector<std::string>>();
   for (const std::string& name : names) {
-    if (!entries.contains(name)) return Fail("{} names '{}', which is absent", key, name);
+    if (entries.contains(name)) continue;
+    return Fail("{} names '{}', which is absent", key, Shortened(name, kMaxQuotedNameBytes));
   }
   return names;
 }
@@ -171,7 +179,7 @@ bool LooksLikeSafetensors(Bytes file) {
 
 Result<TensorViews> ParseSafetensors(Bytes file) {
   const std::string_view text = FEDAGG_TRY(HeaderOf(file));
-  const json header = Parse(text);
+  const json header = FEDAGG_TRY(Parse(text, kSafetensorsHeaderLimits).In("the header"));
   if (!header.is_object()) return Fail("the header is not a JSON object");
   const json& metadata = Member(header, kMetadata);
   if (const json& version = Member(metadata, kVersionKey);

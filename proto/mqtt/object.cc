@@ -7,6 +7,7 @@
 
 #include "core/base/checksum.h"
 #include "core/base/text.h"
+#include "core/tensor/header_limits.h"
 #include "core/tensor/safetensors.h"
 #include "proto/native/transfer.h"
 
@@ -58,10 +59,10 @@ std::string Checksums(const Model& model) {
   return digits;
 }
 
-// It may be nested to any depth, so it must not be copied.
-nlohmann::json Parse(std::string_view header) {
-  return nlohmann::json::parse(header.substr(std::min(header.size(), sizeof(uint64_t))), nullptr,
-                               false);
+Result<nlohmann::json> Parse(std::string_view header) {
+  header.remove_prefix(std::min(header.size(), sizeof(uint64_t)));
+  header = FEDAGG_TRY(WithinJsonLimits(header, kSafetensorsHeaderLimits).In("the object's header"));
+  return nlohmann::json::parse(header, nullptr, false);
 }
 
 // Cuts the bytes of an object, as they come, into its header and chunks.
@@ -110,7 +111,7 @@ Result<uint64_t> HeaderBytes(const std::shared_ptr<const Schema>& schema) {
 
 Result<std::vector<uint64_t>> ChecksumsIn(std::string_view header,
                                           const std::shared_ptr<const Schema>& schema) {
-  const nlohmann::json found = Parse(header);
+  const nlohmann::json found = FEDAGG_TRY(Parse(header));
   const nlohmann::json::json_pointer place(fmt::format("/__metadata__/{}", kChecksumsKey));
   const std::string digits =
       found.contains(place) && found[place].is_string() ? found[place].get<std::string>() : "";
@@ -123,7 +124,7 @@ Result<std::vector<uint64_t>> ChecksumsIn(std::string_view header,
     checksums.push_back(*checksum);
   }
   const std::string expected = FEDAGG_TRY(Header(schema, digits));
-  if (found != Parse(expected))
+  if (found != FEDAGG_TRY(Parse(expected)))
     return Fail("the object does not hold the tensors that were announced");
   return checksums;
 }

@@ -1,19 +1,25 @@
 """Runs a Flower NumPyClient over the native protocol."""
 
+import atexit
 import functools
 import importlib
 import logging
 import os
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fedagg import _scalars, _tensors
+from fedagg._errors import ShareableError, text_for_server
 from fedagg._names import Arrays, Translator
 from fedagg._scalars import Scalar, Value
+
+if TYPE_CHECKING:
+    from fedagg._session import Session
 
 # The tensors, and whether they have an order.
 Received = tuple[Sequence[tuple[str, str, Sequence[int], NDArray[np.uint8]]], bool]
@@ -55,6 +61,7 @@ def start_client(
     *,
     name: str | None = None,
     named: bool = False,
+    share_errors: bool = False,
     ca: str | os.PathLike[str] | None = None,
     tls: bool = False,
     certificate: str | os.PathLike[str] | None = None,
@@ -75,17 +82,26 @@ def start_client(
     Models arrive as lists of arrays, or with `named` as dicts. If `get_parameters` returns a dict,
     each model has that dict's keys and order.
 
-    An exception in the client fails only its task. Raises ValueError for a bad argument,
-    ConnectionError if no server answers in time, TurnedAwayError and RunFailedError.
+    An exception in the client fails only its task. It is logged here, and the server is told its
+    type; with `share_errors`, its text too.
+
+    Raises ValueError for a bad argument, ConnectionError if no server answers in time,
+    TurnedAwayError and RunFailedError.
     """
     from fedagg import _session  # On first use, since it loads gRPC.
 
+    if not isinstance(share_errors, bool):  # The string "false" would count as true.
+        raise ValueError(f"share_errors must be True or False, not {share_errors!r}")
     adapter = _Adapter(
-        getattr(client, "numpy_client", client), on_model, named, _session.ORDER_ADVICE
+        getattr(client, "numpy_client", client),
+        on_model,
+        named,
+        share_errors,
+        _session.ORDER_ADVICE,
     )
     options = _session.Options()
     options.server, options.name = _text("server", server), _text("name", name or "")
-    options.tls, options.insecure = tls, insecure
+    options.tls, options.insecure, options.share_errors = tls, insecure, share_errors
     options.ca, options.certificate, options.key = ca or "", certificate or "", key or ""
     token = token or os.environ.get("FEDAGG_TOKEN") or adapter.token_in_properties()
     options.token = _text("token", token)
@@ -94,7 +110,9 @@ def start_client(
     options.mqtt_password, options.s3_ca = _text("mqtt_password", password), s3_ca or ""
     options.connect_timeout = _seconds("connect_timeout", connect_timeout)
     options.reconnect_timeout = _seconds("reconnect_timeout", reconnect_timeout)
-    if error := _session.run(options, adapter, on_model is not None):
+    session = _session.Session(options, on_model is not None)
+    _serve(session, adapter)
+    if error := session.error:
         if error.run_failed:
             raise RunFailedError(error.message)
         raise (TurnedAwayError if error.turned_away else ConnectionError)(error.message)
@@ -114,14 +132,45 @@ def _seconds(argument: str, value: float) -> float:
     return min(float(value), _YEAR)
 
 
-def _failing_softly(method: Callable[_P, _T]) -> Callable[_P, _T | str]:
+def _serve(session: "Session", adapter: "_Adapter") -> None:
+    """Answers the session's calls on this thread until the session ends."""
+    exiting = threading.Event()
+
+    def leave_at_exit() -> None:
+        """A daemon thread's connection must end before the process destroys its libraries."""
+        exiting.set()
+        session.close()
+
+    atexit.register(leave_at_exit)
+    try:
+        while not session.ended:
+            _answer_next_call(session, adapter)
+    finally:
+        session.close()
+        atexit.unregister(leave_at_exit)
+    if exiting.is_set():
+        raise SystemExit  # To return would say that the run is over. This ends a thread silently.
+
+
+def _answer_next_call(session: "Session", adapter: "_Adapter") -> None:
+    """A function of its own, so that no model outlives its call."""
+    if call := session.next_call():
+        method, arguments = call
+        session.answer(getattr(adapter, method)(*arguments))
+
+
+def _failing_softly(
+    method: Callable[Concatenate["_Adapter", _P], _T],
+) -> Callable[Concatenate["_Adapter", _P], _T | str]:
+    """Logs an exception in full, and returns what the server may read of it."""
+
     @functools.wraps(method)
-    def guarded(*arguments: _P.args, **keywords: _P.kwargs) -> _T | str:
+    def guarded(adapter: "_Adapter", /, *arguments: _P.args, **keywords: _P.kwargs) -> _T | str:
         try:
-            return method(*arguments, **keywords)
+            return method(adapter, *arguments, **keywords)
         except Exception as error:
             logging.getLogger("fedagg").exception("the client's %s failed", method.__name__)
-            return f"{type(error).__name__}: {error}".encode(errors="replace").decode()
+            return text_for_server(error, adapter.share_errors)
 
     return guarded
 
@@ -134,12 +183,14 @@ class _Adapter:
         client: Any,
         on_model: Callable[[GlobalModel], object] | None,
         named: bool,
+        share_errors: bool,
         order_advice: str,
     ) -> None:
         bases = {base.__name__ for base in type(client).__mro__ if _is_flowers(base)}
         has_task = hasattr(client, "fit") or hasattr(client, "evaluate")
         if isinstance(client, type) or not has_task or "Client" in bases:
             raise ValueError(f"expected a NumPyClient, got {client!r}")
+        self.share_errors = share_errors
         self._client = client
         self._on_model = on_model
         self._named = named
@@ -189,14 +240,14 @@ class _Adapter:
         return float(loss), examples, metrics
 
     def on_model(self, received: Received, round: int, is_final: bool) -> bool | str:
-        def on_model() -> bool:
+        def on_model(_: _Adapter) -> bool:
             if self._on_model is not None:
                 arrays = self._translator.by_name(*_arrays(received))
                 parameters = arrays if self._named else list(arrays.values())
                 self._on_model(GlobalModel(parameters, list(arrays), round, is_final))
             return True
 
-        return on_model() if is_final else _failing_softly(on_model)()
+        return on_model(self) if is_final else _failing_softly(on_model)(self)
 
     def _own_parameters(self) -> Any:
         """For their names. A server that has a model asks for none, so there need not be any."""
@@ -218,7 +269,7 @@ def _is_flowers(thing: object) -> bool:
 
 def _triple(result: Any, first: str) -> tuple[Any, int, dict[str, Value]]:
     if not isinstance(result, tuple | list) or len(result) != 3:
-        raise TypeError(f"it must return ({first}, num_examples, metrics)")
+        raise ShareableError(f"it must return ({first}, num_examples, metrics)")
     return result[0], _scalars.examples(result[1]), _scalars.metrics(result[2])
 
 
@@ -229,13 +280,13 @@ def _arrays(received: Received) -> tuple[Arrays, bool]:
 
 def _array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[Any]:
     if dtype == "float4" or dtype.startswith("float6_"):
-        raise ValueError(f"the model has packed {dtype}, which NumPy cannot hold")
+        raise ShareableError(f"the model has packed {dtype}, which NumPy cannot hold")
     if dtype != "bfloat16" and not dtype.startswith("float8"):
         return raw.view(dtype).reshape(shape)
     try:
         ml_dtypes = importlib.import_module("ml_dtypes")
     except ImportError as error:
-        raise ImportError(f"the model has {dtype}, for which NumPy needs ml_dtypes") from error
+        raise ShareableError(f"the model has {dtype}, for which NumPy needs ml_dtypes") from error
     array: NDArray[Any] = raw.view(getattr(ml_dtypes, dtype)).reshape(shape)
     return array
 

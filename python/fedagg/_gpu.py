@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedagg._errors import ShareableError
 from fedagg._native import GpuArray, GpuError
 
 _CUDA_DEVICE_TYPES = (2, 13)  # In DLPack: device memory, and managed memory.
@@ -46,7 +47,7 @@ def check_dense(array: Any) -> None:
     if not is_torch(array):
         return
     if str(array.layout) != "torch.strided" or array.is_nested or array.is_quantized:
-        raise ValueError("it has no plain values: it is sparse, nested or quantized")
+        raise ShareableError("it has no plain values: it is sparse, nested or quantized")
 
 
 @contextmanager

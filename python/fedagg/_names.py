@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedagg import _tensors
+from fedagg._errors import ShareableError
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -101,7 +102,7 @@ class KeyMap:
         matched = {key: own[key] for key in matches}
         for key in (key for key in own if key not in matches):
             if (twin := _find_tied(own[key], matched)) is None:
-                raise ValueError(
+                raise ShareableError(
                     f"the server's model has no tensor {key!r}, which get_parameters returns"
                     + (_SAVE_ADVICE if is_checkpoint else "")
                 )
@@ -110,7 +111,7 @@ class KeyMap:
         taken = set(matches.values())
         self._unknown = [name for name in model if name not in taken]
         if self._unknown and not is_checkpoint:
-            raise ValueError(f"get_parameters returns no tensor {self._unknown[0]!r}")
+            raise ShareableError(f"get_parameters returns no tensor {self._unknown[0]!r}")
         if self._unknown:
             _warn_of_unused(self._unknown)
 
@@ -121,7 +122,7 @@ class KeyMap:
         """In the server's order. What does not belong there is left for the server to refuse."""
         for key, twin in self._tied.items():
             if key in trained and twin in trained and not _are_equal(trained[key], trained[twin]):
-                raise ValueError(
+                raise ShareableError(
                     f"{key!r} and {twin!r} differ after fit, but the server's model has one "
                     "tensor for both"
                 )
@@ -168,7 +169,7 @@ def _refuse_swapped(trained: Mapping[str, Any], model: Arrays) -> None:
             return float(np.nansum(abs(values.astype(complex) - model[name].astype(complex))))
 
     if sum(distance(*pair) for pair in moved) < sum(distance(key, key) for key, _ in moved):
-        raise ValueError(
+        raise ShareableError(
             f"fit took the server's {moved[0][1]!r} for its {moved[0][0]!r}: give the client a "
             "get_parameters that returns its dict, and each model comes in that order"
         )
@@ -202,7 +203,7 @@ class Translator:
 
     def to_client(self, model: Arrays, ordered: bool) -> Arrays | list[NDArray[Any]]:
         if not (ordered or self._named or self._key_map(model, ordered)):
-            raise ValueError(
+            raise ShareableError(
                 "the server's model records no order, so its tensors must be matched by name: "
                 "return a dict from get_parameters, or give start_client named=True. Or else: "
                 + self._order_advice

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+from fedagg._errors import ShareableError
+
 Scalar = bool | bytes | float | int | str
 Value = Scalar | list[float]
 
@@ -13,11 +15,13 @@ Value = Scalar | list[float]
 def examples(value: Any) -> int:
     """Division gives a float, so a whole one is taken too."""
     plain = value.item() if getattr(value, "ndim", None) == 0 else value
+    if not isinstance(plain, float) and not hasattr(plain, "__index__"):
+        raise ShareableError(f"num_examples must be a whole number, not a {type(value).__name__}")
     if isinstance(plain, float) and not plain.is_integer():
-        raise ValueError(f"num_examples must be a whole number, not {plain}")
+        raise ShareableError(f"num_examples must be a whole number, not {plain}")
     count = int(plain) if isinstance(plain, float) else operator.index(plain)
     if not -(2**63) <= count < 2**63:
-        raise ValueError(f"num_examples is over 64 bits: {count}")
+        raise ShareableError(f"num_examples is over 64 bits: {count}")
     return count
 
 
@@ -49,6 +53,8 @@ def properties(values: Mapping[str, Any]) -> dict[str, Value]:
 
 def metrics(values: Mapping[str, Any]) -> dict[str, Value]:
     """A metric that cannot be sent is dropped, as it is not worth the answer that it came with."""
+    if not hasattr(values, "items"):
+        raise ShareableError(f"metrics must be a dict, not a {type(values).__name__}")
     sendable = {}
     for key, value in values.items():
         try:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedagg import _gpu
+from fedagg._errors import ShareableError
 from fedagg._native import GpuArray, GpuError
 
 Values = NDArray[Any] | GpuArray
@@ -69,9 +70,11 @@ def _view_on_host(array: Any) -> Tensor:
             array, dtype = array.detach().view(bits), name
         array = array.numpy(force=True)
     elif not is_array(array):
-        raise ValueError(f"expected an array, got {type(array).__name__}; numpy.array makes one")
+        raise ShareableError(
+            f"expected an array, got {type(array).__name__}; numpy.array makes one"
+        )
     elif type(array) is not np.ndarray and np.ma.is_masked(array):
-        raise ValueError("it has masked values")
+        raise ShareableError("it has masked values")
     values = np.asarray(array, order="C")
     if not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder("="))

@@ -1,5 +1,8 @@
 #include "server/access/gate.h"
 
+#include <unistd.h>
+
+#include <cerrno>
 #include <utility>
 #include <vector>
 
@@ -13,6 +16,22 @@ namespace fedagg {
 namespace {
 
 constexpr Duration kReloadInterval = std::chrono::milliseconds(400);
+constexpr int kMaxChangesInARow = 2;
+
+// False if the failure to read the file says nothing about the file, as when the process has run
+// out of descriptors. A flood of connections must not revoke anybody.
+bool IsUnreadable(const std::filesystem::path& path) {
+  if (access(path.c_str(), R_OK) != 0)
+    return errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == ELOOP;
+  std::error_code error;
+  if (std::filesystem::is_directory(path, error)) return true;
+  return std::filesystem::file_size(path, error) > kMaxRosterBytes && !error;
+}
+
+Roster WithWarningsLogged(ParsedRoster parsed, const std::filesystem::path& path) {
+  for (const std::string& warning : parsed.warnings) LogWarning("{}: {}", path.string(), warning);
+  return std::move(parsed.roster);
+}
 
 }  // namespace
 
@@ -23,7 +42,11 @@ Result<std::unique_ptr<Gate>> Gate::Make(const std::optional<std::filesystem::pa
   gate->takes_certificates_ = takes_certificates;
   if (!roster) return gate;
   gate->last_handled_ = FEDAGG_TRY(ReadRosterText(*roster));
-  gate->roster_ = FEDAGG_TRY(ParseRoster(gate->last_handled_).In(roster->string()));
+  ParsedRoster parsed = ParseRoster(gate->last_handled_);
+  FEDAGG_TRY(Status(parsed.recognised).In(roster->string()));
+  gate->roster_ = WithWarningsLogged(std::move(parsed), *roster);
+  // A pipe is empty when it is read again, which revokes nobody.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(*roster, ignored)) return gate;
   gate->ticker_.emplace(kReloadInterval, [self = gate.get()] {
     self->Reload();
     self->PutOutRevoked();
@@ -68,16 +91,31 @@ void Gate::Watch(const Identity& identity, std::weak_ptr<Link> link) {
   watched_.insert_or_assign(std::move(link), identity);
 }
 
-// A change counts once it has been seen twice, since an editor may be halfway through it.
 void Gate::Reload() {
   const Result<std::string> text = ReadRosterText(*path_);
-  const std::string& seen = text.ok() ? *text : text.error().message;
-  if (std::exchange(last_seen_, seen) != seen || std::exchange(last_handled_, seen) == seen) return;
-  Result<Roster> roster = text.ok() ? ParseRoster(*text).In(path_->string()) : text.error();
-  if (!roster.ok()) return LogWarning("keeping the roster as it was: {}", roster.error().message);
-  LogInfo("the roster now lists {}", Counted(roster->size(), "credential"));
-  const std::lock_guard lock(mutex_);
-  roster_ = *std::move(roster);
+  if (!HasSettledAnew(text.ok() ? *text : text.error().message)) return;
+  Roster roster;
+  if (text.ok()) {
+    roster = WithWarningsLogged(ParseRoster(*text), *path_);
+  } else if (IsUnreadable(*path_)) {
+    LogWarning("nobody is admitted until the roster can be read: {}", text.error().message);
+  } else {
+    return LogWarning("keeping the roster until it can be read again: {}", text.error().message);
+  }
+  const size_t size = roster.size();
+  std::unique_lock lock(mutex_);
+  roster_ = std::move(roster);
+  lock.unlock();
+  LogInfo("the roster now lists {}", Counted(size, "credential"));
+}
+
+// A change counts once it has been seen twice, since an editor may be halfway through it. But a
+// file that keeps changing is taken as it is, so that it cannot put off a revocation.
+bool Gate::HasSettledAnew(const std::string& seen) {
+  if (std::exchange(last_seen_, seen) != seen && ++changes_in_a_row_ <= kMaxChangesInARow)
+    return false;
+  changes_in_a_row_ = 0;
+  return std::exchange(last_handled_, seen) != seen;
 }
 
 void Gate::PutOutRevoked() {

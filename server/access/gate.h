@@ -25,7 +25,8 @@ struct Identity {
   std::optional<Fingerprint> listed_as;
 };
 
-// Decides who may join, and puts out those whom the roster no longer lists. Thread-safe.
+// Decides who may join, and puts out those whom the roster no longer lists. A roster that is
+// deleted, or that the server may not read, lists nobody. Thread-safe.
 class Gate {
  public:
   // With a roster, just those whom it lists. Else with `takes_certificates`, whoever has one, under
@@ -46,14 +47,16 @@ class Gate {
 
   Result<Identity> Identify(const Credentials& shown) const;
   void Reload();
+  bool HasSettledAnew(const std::string& seen);
   void PutOutRevoked();
 
   std::optional<std::filesystem::path> path_;
   bool takes_certificates_ = false;
 
-  // Used by the ticker. Each is the file's text, or why there is none.
+  // Used by the ticker. The first two are the file's text, or why there is none.
   std::string last_seen_;
   std::string last_handled_;
+  int changes_in_a_row_ = 0;
 
   mutable std::mutex mutex_;  // Guards these two.
   Roster roster_;

@@ -2,8 +2,10 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/result.h"
 
@@ -22,12 +24,30 @@ struct Fingerprint {
 // Who may join, and under which name. docs/security.md gives the file's format.
 using Roster = std::map<Fingerprint, std::string>;
 
+inline constexpr size_t kMaxRosterBytes = size_t{32} << 20;
+
 Result<std::string> ReadRosterText(const std::filesystem::path& path);
 
-// No error quotes the text, into which someone may have pasted a token.
-Result<Roster> ParseRoster(std::string_view text);
+struct ParsedRoster {
+  // What the good lines list. A credential that two lines give different names is left out.
+  Roster roster;
 
-// Of `before`, the text of a valid roster, it keeps the comments and the lines that still hold.
-std::string ToText(Roster roster, std::string_view before = "");
+  // One for each of the first few bad lines, and one that counts the rest. None quotes the text,
+  // into which someone may have pasted a token.
+  std::vector<std::string> warnings;
+
+  // Fails if the text seems to be another kind of file, or a roster of another version.
+  Status recognised;
+};
+
+// Each line stands alone, so that no fault elsewhere can keep a removed credential in force.
+ParsedRoster ParseRoster(std::string_view text);
+
+// The text without the lines that give `name`, even bad ones, and without any other line for the
+// same credentials. Nothing if no line gives `name`.
+std::optional<std::string> WithoutClient(std::string_view text, std::string_view name);
+
+// The lines of `before`, and a line for each entry of `added`. A missing heading is supplied.
+std::string ToText(const Roster& added, std::string_view before = "");
 
 }  // namespace fedagg

@@ -65,6 +65,10 @@ Result<StoredRound> DecodeRound(const Parsed& json) {
   return stored;
 }
 
+Result<Parsed> ParseMetrics(std::string_view text) {
+  return Parsed::parse(FEDAGG_TRY(WithinJsonLimits(text, {.entries = 65536})), nullptr, false);
+}
+
 }  // namespace
 
 std::string ToJson(const RoundRecord& record, const RunFacts& facts) {
@@ -155,22 +159,22 @@ Result<RunSummary> ParseSummary(std::string_view text) {
 
 Result<ScalarMap> MetricsFromJson(std::string_view text) {
   text = Trim(text);
-  auto object = json::Parsed::parse(text, nullptr, false);
-  if (object.is_discarded()) {
+  auto object = ParseMetrics(text);
+  if (!object.ok() || object->is_discarded()) {
     text = Trim(text.substr(text.rfind('\n') + 1));
-    object = json::Parsed::parse(text, nullptr, false);
+    object = FEDAGG_TRY(ParseMetrics(text).In("its output"));
   }
-  if (!object.is_object()) {
+  if (!object->is_object()) {
     const bool nan = text.find("NaN") != std::string_view::npos;
     return Fail("its output does not end in a JSON object{}: '{}'",
                 nan ? ", which cannot hold NaN" : "", Shortened(text, 100));
   }
-  for (const auto& [key, value] : object.items()) {
+  for (const auto& [key, value] : object->items()) {
     if (value.is_primitive() && !value.is_null()) continue;
     return Fail("its '{}' is not a number, a string or a boolean", Shortened(key, 100));
   }
   ScalarMap metrics;
-  json::Decode(object, metrics);
+  json::Decode(*object, metrics);
   return metrics;
 }
 

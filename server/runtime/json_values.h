@@ -7,6 +7,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/base/json_limits.h"
 #include "core/base/result.h"
 #include "core/base/text.h"
 #include "server/coordinator/records.h"
@@ -70,6 +71,7 @@ Enum Named(const Parsed& json, std::span<const std::string_view> names) {
 // Parses `text` for `decode`, which returns a Result, and makes an error of whatever is thrown.
 template <typename Decoder>
 std::invoke_result_t<Decoder, const Parsed&> Read(std::string_view text, Decoder decode) {
+  text = FEDAGG_TRY(WithinJsonLimits(text));
   try {
     return decode(Parsed::parse(text));
   } catch (const Parsed::parse_error& error) {

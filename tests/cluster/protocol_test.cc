@@ -149,8 +149,9 @@ TEST_F(Protocol, ABadTaskCostsAClientOnlyThatTask) {
   ASSERT_THAT(cluster.Serve(), IsOk());
   ASSERT_TRUE(cluster.SitesSucceed());
   ExpectWeights(5);
-  for (const char* reason : {"it failed: a bug", "tensor 0 (weight): element 4 is NaN",
-                             "got nothing; there is also 'bias'"}) {
+  for (const char* reason :
+       {"it failed: std::runtime_error (its text is only", "tensor 0 (weight): element 4 is NaN",
+        "got nothing; there is also 'bias'"}) {
     EXPECT_THAT(cluster.Records(), HasSubstr(reason));
   }
 }
@@ -172,7 +173,7 @@ TEST_F(Protocol, AFailedRunTellsItsClientsWhy) {
   const Status outcome = a.outcome.get();
   ASSERT_THAT(outcome, FailsWith("the run failed: round 1 failed 3 times"));
   EXPECT_EQ(outcome.error().code, ErrorCode::kRunFailed);
-  EXPECT_THAT(cluster.Records(), HasSubstr("it failed: not implemented"));
+  EXPECT_THAT(cluster.Records(), HasSubstr("it failed: std::runtime_error"));
 }
 
 TEST_F(Protocol, TheFinalModelMayTakeLongerThanTheShutdownTimeout) {

@@ -87,7 +87,7 @@ def test_each_failure_is_named_and_costs_only_its_client(federation, protocol):
     assert reasons["WrongShape"] == "tensor 0: expected float32 (2, 3), got float32 (3, 2)"
     assert reasons["Silent"] == "no answer within 5s"
     # Flower's client exits on an exception, and tells nobody why.
-    assert {"native": "out of memory", "flower": "disconnected"}[protocol] in reasons["Raises"]
+    assert {"native": "RuntimeError", "flower": "disconnected"}[protocol] in reasons["Raises"]
     unevaluated = {entry["client"]: entry["reason"] for entry in record["evaluate"]["rejected"]}
     assert unevaluated["InvalidLoss"] == "the loss is NaN"
 

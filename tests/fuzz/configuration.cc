@@ -36,9 +36,12 @@ void ReadAsConfiguration(std::string_view text) {
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view text = fedagg::AsText(fedagg::InputOf(data, size));
   fedagg::cli::ReadAsConfiguration(text);
-  if (const auto roster = fedagg::ParseRoster(text); roster.ok()) {
-    FEDAGG_CHECK(*fedagg::ParseRoster(ToText(*roster)) == *roster);
-    FEDAGG_CHECK(*fedagg::ParseRoster(ToText(*roster, text)) == *roster);
+  const fedagg::Roster roster = fedagg::ParseRoster(text).roster;
+  FEDAGG_CHECK(fedagg::ParseRoster(ToText(roster)).roster == roster);
+  FEDAGG_CHECK(fedagg::ParseRoster(fedagg::ToText({}, text)).roster == roster);
+  if (!roster.empty()) {
+    const auto& [key, name] = *roster.begin();
+    FEDAGG_CHECK(!fedagg::ParseRoster(*fedagg::WithoutClient(text, name)).roster.contains(key));
   }
   if (const auto metrics = fedagg::MetricsFromJson(text); metrics.ok()) {
     fedagg::ToJson(fedagg::RoundRecord{.server = fedagg::ServerEvaluation{*metrics}}, {});

@@ -3,7 +3,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const fedagg::Bytes file = fedagg::InputOf(data, size);
-  fedagg::Inspect(fedagg::AsText(file).starts_with("PK") ? fedagg::ParseNpz(file)
-                                                         : fedagg::ParseNpy(file));
+  const auto schema = fedagg::ReadNumpySchema(file);
+  if (schema.ok()) fedagg::Inspect(fedagg::ReadNumpyValues(file, *schema));
   return 0;
 }

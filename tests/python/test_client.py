@@ -114,7 +114,7 @@ def test_a_dict_names_the_tensors_and_evaluate_may_be_missing(serve):
 
 def test_what_goes_wrong_in_user_code_fails_only_its_task(serve):
     faults = [
-        (lambda _: 1 / 0, "ZeroDivisionError: division by zero"),
+        (lambda _: 1 / 0, "ZeroDivisionError"),
         (lambda _: None, "it must return (parameters, num_examples, metrics)"),
         (lambda p: (p, 1.5, {}), "num_examples must be a whole number"),
         (lambda _: ([np.zeros(1, object)], 1, {}), "TypeError"),

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <stdexcept>
 #include <thread>
 #include <vector>
 
@@ -51,6 +52,8 @@ class Drone final : public Client {
       dropped_in_ = round;
       return Fail("dropping out");
     }
+    if (arguments.contains("throw")) throw std::out_of_range(Text("throw"));
+    if (arguments.contains("fail")) return Error{Text("fail"), ErrorCode::kTaskFailed};
     std::this_thread::sleep_for(std::chrono::milliseconds(Number("milliseconds", 0)));
     for (float& value : model.values<float>(0)) value += step;
     ++fits_;
@@ -79,7 +82,8 @@ class Drone final : public Client {
                           .run_id = Text("run_id"),
                           .mqtt_password = Text("mqtt_password"),
                           .s3 = Text("s3"),
-                          .s3_ca = Text("s3_ca")};
+                          .s3_ca = Text("s3_ca"),
+                          .share_errors = arguments.contains("share_errors")};
     if (Number("dropout", 0) > 0) options.keep_going = [this] { return dropped_in_ == 0; };
     do {
       if (dropped_in_ != 0) latest_round.wait(std::exchange(dropped_in_, 0));

@@ -15,16 +15,28 @@ const std::string kHash = tls::Sha256("secret");
 
 TEST(Roster, FormatVersionOneIsReadAndWritten) {
   const std::string text = Contents(FIXTURES "/roster-v1");
-  const Roster roster = *ParseRoster(text);
+  const Roster roster = ParseRoster(text).roster;
   EXPECT_EQ(roster.at({Fingerprint::Kind::kToken, kHash}), "site a");
   EXPECT_EQ(ToText(roster), text);
 }
 
-TEST(Roster, AChangeKeepsTheComments) {
+TEST(Roster, AChangeKeepsTheCommentsAndTheBadLines) {
   const std::string other = tls::Sha256("other");
-  const std::string before = "# ours\r\nversion 1\r\n# lent\r\ntoken " + kHash + " a\r\n";
-  EXPECT_EQ(ToText({{{Fingerprint::Kind::kToken, other}, "b"}}, before),
-            "# ours\nversion 1\n# lent\ntoken " + other + " b\n");
+  const std::string before = "# ours\r\nversion 1\r\n# lent\r\noops\r\ntoken " + kHash + " a\r\n";
+  EXPECT_EQ(ToText({{{Fingerprint::Kind::kToken, other}, "b"}}, *WithoutClient(before, "a")),
+            "# ours\nversion 1\n# lent\noops\ntoken " + other + " b\n");
+  EXPECT_EQ(WithoutClient(before, "lent"), std::nullopt);
+}
+
+TEST(Roster, ACommentMayFollowAName) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"a  # Berlin", "a"}, {"a\t#K\xF6ln", "a"},   {"site a #", "site a"},
+      {"c#", "c#"},         {"site #2", "site #2"}, {"site #2 # lent", "site #2"}};
+  for (const auto& [written, name] : cases) {
+    const ParsedRoster parsed = ParseRoster("version 1 # ours\ntoken " + kHash + " " + written);
+    EXPECT_EQ(parsed.roster, Roster({{{Fingerprint::Kind::kToken, kHash}, name}}));
+    EXPECT_THAT(parsed.warnings, testing::IsEmpty());
+  }
 }
 
 TEST(Roster, ReadsAlikeHoweverItWasSaved) {
@@ -34,22 +46,34 @@ TEST(Roster, ReadsAlikeHoweverItWasSaved) {
   for (const std::string& text : {"version 1\n# ours\rtoken " + kHash + " a\u00A0\n",
                                   "\xEF\xBB\xBFversion 1\r\ntoken " + kHash + " a\r\n",
                                   "# ours\r\rversion 1\r  token\t " + shouted + "\ta "}) {
-    EXPECT_EQ(*ParseRoster(text), expected);
+    EXPECT_EQ(ParseRoster(text).roster, expected);
   }
 }
 
-TEST(Roster, ErrorsGiveTheLineButNotItsText) {
+TEST(Roster, ABadLineIsSkippedAndTheWarningDoesNotQuoteIt) {
   const std::pair<std::string, const char*> cases[] = {
-      {"", "starts with the line 'version 1'"},
-      {"version 2\n", "starts with the line 'version 1'"},
-      {"version 1\n\na secret", "line 3: expected 'token' or 'certificate'"},
+      {"version 2", "line 1 is skipped: this fedagg knows only 'version 1'"},
+      {"version 1\r\n\r\na secret", "line 3 is skipped: expected 'token' or 'certificate'"},
       {"version 1\ntoken secret a", "64 hexadecimal digits"},
       {"version 1\ntoken " + kHash, "its name is empty"},
-      {"version 1\ntoken " + kHash + " a\ntoken " + kHash + " b", "another name"}};
+      {"version 1\ntoken " + kHash + " K\xF6ln", "not UTF-8"},
+      {"version 1\ntoken " + kHash + " a\ntoken " + kHash + " b", "another name"},
+      {"", "starts with the line 'version 1'"}};
+  const Roster rest = {{{Fingerprint::Kind::kToken, tls::Sha256("other")}, "c"}};
   for (const auto& [text, cause] : cases) {
-    EXPECT_THAT(ParseRoster(text),
-                testing::AllOf(FailsWith(cause), testing::Not(FailsWith("secret"))));
+    const ParsedRoster parsed = ParseRoster(text + "\ntoken " + tls::Sha256("other") + " c");
+    EXPECT_EQ(parsed.roster, rest);
+    EXPECT_THAT(parsed.warnings.at(0), testing::AllOf(testing::HasSubstr(cause),
+                                                      testing::Not(testing::HasSubstr("secret"))));
   }
+}
+
+TEST(Roster, AnotherKindOfFileIsNotRecognised) {
+  for (const std::string& text :
+       {std::string(), std::string("oops"), "version 2\ntoken " + kHash + " a"}) {
+    EXPECT_THAT(ParseRoster(text).recognised, FailsWith("starts with the line 'version 1'"));
+  }
+  EXPECT_THAT(ParseRoster("token " + kHash + " a").recognised, IsOk());
 }
 
 struct Closable final : Link {

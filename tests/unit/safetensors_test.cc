@@ -67,7 +67,9 @@ TEST(Safetensors, RefusesWithTheCause) {
   };
   const std::pair<std::string, const char*> cases[] = {
       {"{not json", "not a JSON object"},
-      {"{\"a\":" + std::string(100'000, '[') + std::string(100'000, ']') + "}", "needs a dtype"},
+      {"{\"a\":" + std::string(100'000, '[') + std::string(100'000, ']') + "}",
+       "limit of 64 levels"},
+      {R"({"a":[[]]})", "needs a dtype"},
       {R"({"a":{"dtype":"Q8_0","shape":[2],"data_offsets":[0,2]}})", "Q8_0 is not supported"},
       {R"({"a":{"dtype":"F4","shape":[3],"data_offsets":[0,2]}})", "a whole number of bytes"},
       {R"({"a":{"dtype":"U8","shape":[-2],"data_offsets":[0,2]}})", "needs a dtype, a shape"},

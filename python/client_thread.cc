@@ -1,0 +1,124 @@
+#include "python/client_thread.h"
+
+#include <unistd.h>
+
+#include <condition_variable>
+#include <mutex>
+#include <stdexcept>
+#include <thread>
+#include <utility>
+
+#include "python/values.h"
+
+namespace fedagg::python {
+
+// The Client that the SDK sees. Each method posts a request, and waits for the response.
+class ClientThread::Relay final : public Client {
+ public:
+  Result<ScalarMap> Properties() override {
+    return FEDAGG_TRY(Ask({Request::Kind::kProperties})).values;
+  }
+
+  Result<Model> Parameters() override {
+    Response response = FEDAGG_TRY(Ask({Request::Kind::kParameters}));
+    return *std::move(response.model);
+  }
+
+  Result<FitResult> Fit(Model model, const ScalarMap& config) override {
+    Response response = FEDAGG_TRY(Ask({Request::Kind::kFit, std::move(model), config}));
+    return FitResult{*std::move(response.model), response.examples, std::move(response.values)};
+  }
+
+  // Python code may keep or change what it is given, so it gets a copy here and in ShowModel.
+  Result<Evaluation> Evaluate(const Model& model, const ScalarMap& config) override {
+    Model copy = FEDAGG_TRY(model.Copy());
+    Response response = FEDAGG_TRY(Ask({Request::Kind::kEvaluate, std::move(copy), config}));
+    return Evaluation{response.loss, response.examples, std::move(response.values)};
+  }
+
+  // The adapter in _client.py has already removed what must stay at the site.
+  bool MayShare(const Error& /*error*/) const override { return true; }
+
+  void Run(ClientOptions options, bool wants_models) {
+    options.keep_going = [this] {
+      const std::lock_guard lock(mutex_);
+      return !closed_;
+    };
+    if (wants_models) {
+      options.on_model = [this](const Model& model, ModelInfo info) {
+        ValueOf<std::runtime_error>(ShowModel(model, info));
+      };
+    }
+    Status outcome = RunClient(options, *this);
+    const std::lock_guard lock(mutex_);
+    outcome_ = std::move(outcome);
+    changed_.notify_all();
+  }
+
+  std::optional<Request> NextRequest(TimePoint deadline) {
+    std::unique_lock lock(mutex_);
+    changed_.wait_until(lock, deadline, [this] { return request_ || outcome_; });
+    return std::exchange(request_, std::nullopt);
+  }
+
+  void Respond(Result<Response> response) {
+    const std::lock_guard lock(mutex_);
+    response_ = std::move(response);
+    changed_.notify_all();
+  }
+
+  std::optional<Status> outcome() const {
+    const std::lock_guard lock(mutex_);
+    return outcome_;
+  }
+
+  void Close() {
+    std::unique_lock lock(mutex_);
+    closed_ = true;
+    request_.reset();
+    changed_.notify_all();
+    changed_.wait(lock, [this] { return outcome_.has_value(); });
+  }
+
+ private:
+  Result<Response> ShowModel(const Model& model, ModelInfo info) {
+    Model copy = FEDAGG_TRY(model.Copy());
+    return Ask({Request::Kind::kOnModel, std::move(copy), {}, info});
+  }
+
+  Result<Response> Ask(Request request) {
+    std::unique_lock lock(mutex_);
+    if (!closed_) request_ = std::move(request);
+    changed_.notify_all();
+    changed_.wait(lock, [this] { return response_ || closed_; });
+    if (closed_) return Fail("it was interrupted");
+    return *std::exchange(response_, std::nullopt);
+  }
+
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::condition_variable changed_;
+  std::optional<Request> request_;
+  std::optional<Result<Response>> response_;
+  std::optional<Status> outcome_;
+  bool closed_ = false;
+};
+
+ClientThread::ClientThread(ClientOptions options, bool wants_models)
+    : relay_(std::make_shared<Relay>()), process_(getpid()) {
+  std::thread(&Relay::Run, relay_, std::move(options), wants_models).detach();
+}
+
+std::optional<Request> ClientThread::NextRequest(TimePoint deadline) {
+  return relay_->NextRequest(deadline);
+}
+
+void ClientThread::Respond(Result<Response> response) { relay_->Respond(std::move(response)); }
+
+std::optional<Status> ClientThread::outcome() const { return relay_->outcome(); }
+
+// The child of a fork has no thread to wait for.
+void ClientThread::Close() {
+  if (getpid() == process_) relay_->Close();
+}
+
+}  // namespace fedagg::python
