@@ -2,8 +2,15 @@
 groups:
   - name: fedagg
     rules:
+      # Behind a Kubernetes Service, a pod that has ended is no longer scraped, so its `up` does not
+      # become 0. The second part therefore fires, for an hour, once a Service has no pod that is up.
       - alert: FedaggDown
-        expr: up{job="fedagg"} == 0
+        expr: >-
+          up{job="fedagg", service=""} == 0
+          or label_replace(
+            max without (instance, pod) (max_over_time(up{job="fedagg", service!=""}[1h])) * 0
+              unless on (namespace, service) up{job="fedagg"} == 1,
+            "instance", "$1", "service", "(.*)")
         for: 5m
         labels: {severity: warning}
         annotations:

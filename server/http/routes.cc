@@ -13,6 +13,7 @@ using json::Json;
 
 constexpr const char* kJson = "application/json";
 constexpr const char* kText = "text/plain; charset=utf-8";
+constexpr const char* kPrometheus = "text/plain; version=0.0.4; charset=utf-8";
 constexpr std::string_view kControl = "/api/control/";
 constexpr std::string_view kAttempts = "/api/attempts/";
 constexpr std::string_view kBearer = "Bearer ";
@@ -22,6 +23,12 @@ constexpr uint64_t kMostRounds = 1'000'000'000;
 Response Refusal(unsigned status, std::string_view reason) {
   return {status, kJson, json::Dump({{"error", reason}}, -1)};
 }
+
+bool OnlyReads(const Request& request) {
+  return request.method == "GET" || request.method == "HEAD";
+}
+
+bool IsProbe(std::string_view path) { return path == "/healthz" || path == "/readyz"; }
 
 // No DNS server has a say in these.
 bool NamesThisMachine(std::string_view host, std::string_view given) {
@@ -77,8 +84,7 @@ Response Routes::Answer(const Request& request) {
     if (!admin) return Refusal(401, "a command needs the admin token");
     return Control(request.path.substr(kControl.size()), request);
   }
-  if (request.method != "GET" && request.method != "HEAD")
-    return Refusal(405, "only GET reads this");
+  if (!OnlyReads(request)) return Refusal(405, "only GET reads this");
   if (admin) return Read(request);
   if (!access_.anyone_may_read)
     return Refusal(401, "without --http, reading needs the admin token");
@@ -89,14 +95,26 @@ Response Routes::Answer(const Request& request) {
   return Read(request);
 }
 
+Response Routes::AnswerPublic(const Request& request) {
+  if (IsAdmin(request.Header("Authorization").value_or(""))) return Answer(request);
+  if (OnlyReads(request) && IsProbe(request.path)) return ReadProbe(request.path);
+  if (OnlyReads(request) && request.path == "/metrics")
+    return {200, kPrometheus, runtime_.ExposeMetrics(MetricsScope::kPublic)};
+  return Refusal(401,
+                 "without the admin token, this address has only /metrics, /healthz and /readyz; "
+                 "the status page is on the address of --http");
+}
+
 Response Routes::Read(const Request& request) {
   const std::string_view path = request.path;
   if (path == "/") return {200, "text/html; charset=utf-8", LivePage()};
-  if (path == "/metrics")
-    return {200, "text/plain; version=0.0.4; charset=utf-8", runtime_.ExposeMetrics()};
+  if (path == "/metrics") return {200, kPrometheus, runtime_.ExposeMetrics()};
   if (path == "/api/status") return ReadStatus(request);
   if (path.starts_with(kAttempts)) return ReadAttempt(path.substr(kAttempts.size()));
-  if (path != "/healthz" && path != "/readyz") return Refusal(404, "there is no such page");
+  return IsProbe(path) ? ReadProbe(path) : Refusal(404, "there is no such page");
+}
+
+Response Routes::ReadProbe(std::string_view path) const {
   if (runtime_.IsStuckFor(kStuck)) return {503, kText, "the event loop is stuck\n"};
   if (path == "/readyz" && runtime_.TakePulse().ending) return {503, kText, "the run is ending\n"};
   return {200, kText, "ok\n"};

@@ -25,8 +25,12 @@ class Routes {
   // `runtime` must outlive it.
   Routes(Runtime& runtime, Access access);
 
-  // For any thread.
+  // Answers a request to the address of --http. Any thread may call it.
   Response Answer(const Request& request);
+
+  // Answers a request to the address of --metrics, which a whole cluster may reach. The peer's
+  // address plays no part, because a service mesh's sidecar forwards requests from loopback.
+  Response AnswerPublic(const Request& request);
 
   // When a status page last asked for news.
   TimePoint watched_at() const { return watched_at_; }
@@ -34,6 +38,7 @@ class Routes {
  private:
   bool IsAdmin(std::string_view authorization) const;
   Response Read(const Request& request);
+  Response ReadProbe(std::string_view path) const;
   Response ReadStatus(const Request& request);
   Response ReadAttempt(std::string_view index);
   Response Control(std::string_view step, const Request& request);

@@ -39,7 +39,17 @@ Result<std::unique_ptr<Site>> Site::Open(const SiteOptions& options, Runtime& ru
         return routes.Answer(request);
       }));
   if (options.address) LogInfo("the status page is at {}/", site->url_);
+  if (options.metrics_address) FEDAGG_TRY(site->ServeMetrics(*options.metrics_address));
   return site;
+}
+
+Status Site::ServeMetrics(Address address) {
+  Port port = FEDAGG_TRY(Port::Take(address).In("cannot serve metrics on " + address.ToString()));
+  address.port = port.number;
+  metrics_daemon_ = FEDAGG_TRY(Daemon::Start(
+      std::move(port), [this](const Request& request) { return routes_.AnswerPublic(request); }));
+  LogInfo("the metrics are at http://{}/metrics", address.ToString());
+  return {};
 }
 
 void Site::Close() {
@@ -50,6 +60,7 @@ void Site::Close() {
     std::this_thread::sleep_for(kMoment);
   }
   daemon_->Shut();
+  if (metrics_daemon_ != nullptr) metrics_daemon_->Shut();
 }
 
 }  // namespace fedagg::http

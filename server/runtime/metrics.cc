@@ -69,6 +69,7 @@ struct Metrics::Series {
   }
 
   prometheus::Registry registry;
+  prometheus::Registry reported_by_clients;  // MetricsScope::kPublic leaves these series out.
 
   std::vector<Histogram*> prepare =
       By(Timers("task_prepare_seconds", "Encoding a global model, once for each wire format."),
@@ -94,7 +95,11 @@ struct Metrics::Series {
   Family<Counter>& bytes = Counters("transferred_bytes_total", "Messages to and from clients.");
   Counter& sent = bytes.Add({{"direction", "sent"}});
   Counter& received = bytes.Add({{"direction", "received"}});
-  Gauge& loss = Levels("evaluation_loss", "The clients' mean, from their last evaluation.").Add({});
+  Gauge& loss = prometheus::BuildGauge()
+                    .Name("fedagg_evaluation_loss")
+                    .Help("The clients' mean, from their last evaluation.")
+                    .Register(reported_by_clients)
+                    .Add({});
 
   std::mutex mutex;  // Keeps one scrape's gauges from another's.
   Gauge& round = Levels("model_round", "The round that made the global model.").Add({});
@@ -111,8 +116,10 @@ struct Metrics::Series {
   Gauge& spilled = held.Add({{"place", "disk"}});
 };
 
-Metrics::Metrics() : series_(std::make_unique<Series>()) {
+Metrics::Metrics(const std::string& rule) : series_(std::make_unique<Series>()) {
   series_->loss.Set(NAN);
+  for (const char* backend : {"cpu", "cuda"})
+    Timer(series_->aggregation, {{"rule", rule}, {"backend", backend}});
   for (const char* reason : {"used", "excluded", "round_failed"})
     series_->Updates("accepted", reason);
   for (const std::string_view reason :
@@ -167,7 +174,7 @@ void Metrics::OnAttempt(const RoundRecord& record) {
   (record.failure ? series.failed_rounds : series.good_rounds).Increment();
 }
 
-std::string Metrics::Expose(const Gauges& gauges) {
+std::string Metrics::Expose(const Gauges& gauges, MetricsScope scope) {
   Series& series = *series_;
   const Pulse& pulse = gauges.pulse;
   const auto set = [](Gauge& gauge, auto value) { gauge.Set(static_cast<double>(value)); };
@@ -181,7 +188,11 @@ std::string Metrics::Expose(const Gauges& gauges) {
   set(series.device, gauges.device_bytes);
   set(series.in_memory, gauges.update_bytes_in_memory);
   set(series.spilled, gauges.update_bytes_spilled);
-  return prometheus::TextSerializer().Serialize(series.registry.Collect());
+  const prometheus::TextSerializer serializer;
+  std::string text = serializer.Serialize(series.registry.Collect());
+  if (scope == MetricsScope::kAll)
+    text += serializer.Serialize(series.reported_by_clients.Collect());
+  return text;
 }
 
 }  // namespace fedagg

@@ -18,10 +18,17 @@ struct Gauges {
   size_t device_bytes = 0;
 };
 
+// Which series a reader gets.
+enum class MetricsScope {
+  kAll,
+  kPublic,  // Without the values that clients reported, which may be those of a single client.
+};
+
 // A run's metrics, as docs/monitoring.md lists them. No label holds a client's text. Thread-safe.
 class Metrics {
  public:
-  Metrics();
+  // `rule` is the name of the run's aggregation rule.
+  explicit Metrics(const std::string& rule);
   ~Metrics();
 
   void OnPrepared(TaskKind task, Duration time);
@@ -33,7 +40,7 @@ class Metrics {
   void OnAttempt(const RoundRecord& record);
 
   // In Prometheus's text format.
-  std::string Expose(const Gauges& gauges);
+  std::string Expose(const Gauges& gauges, MetricsScope scope);
 
  private:
   struct Series;

@@ -155,7 +155,7 @@ Outlook Runtime::Observe() const {
           setup_.aggregation.method.DescribeWithOptimizer()};
 }
 
-std::string Runtime::ExposeMetrics() {
+std::string Runtime::ExposeMetrics(MetricsScope scope) {
   Gauges gauges{.pulse = TakePulse(),
                 .rounds = setup_.plan.rounds,
                 .device_bytes = device_bytes_ != nullptr ? device_bytes_() : 0};
@@ -164,7 +164,7 @@ std::string Runtime::ExposeMetrics() {
     gauges.update_bytes_in_memory = store.uploads_held() * store.schema().byte_size();
     gauges.update_bytes_spilled = store.uploads_spilled() * store.schema().byte_size();
   }
-  return metrics_.Expose(gauges);
+  return metrics_.Expose(gauges, scope);
 }
 
 ConnectionId Runtime::OnJoined(std::shared_ptr<Link> link, std::string peer) {

@@ -78,7 +78,7 @@ class Runtime final : public TransportSink {
   bool IsStuckFor(Duration time) const { return busy_since_.load() < Clock::now() - time; }
   Pulse TakePulse() const;
   Outlook Observe() const;
-  std::string ExposeMetrics();
+  std::string ExposeMetrics(MetricsScope scope = MetricsScope::kAll);
   const std::filesystem::path& folder() const { return setup_.folder.path(); }
   std::filesystem::path KeptModelOf(uint64_t round) const {
     return setup_.folder.KeptModelOf(round);
@@ -136,7 +136,7 @@ class Runtime final : public TransportSink {
   Mailbox<Envelope> inbox_;
   std::atomic<uint64_t> connections_ = 0;
   std::atomic<TimePoint> busy_since_ = TimePoint::max();
-  Metrics metrics_;
+  Metrics metrics_{setup_.rule_name};
   OrderBook orders_;
   size_t (*const device_bytes_)() = setup_.aggregation.backends.device_bytes;
 

@@ -6,9 +6,14 @@ import socket
 import subprocess
 from contextlib import ExitStack, suppress
 
-from harness import DEADLINE, FEDAGG, STEERED, fedagg, floats, request, wait_for
+from harness import DEADLINE, FEDAGG, STEERED, Constant, fedagg, floats, request, wait_for
 
 TOKEN = "0123456789abcdef0123"
+
+
+class Evaluating(Constant):
+    def evaluate(self, parameters, config):
+        return 0.8671875, 1, {"secret-metric": 1.0}
 
 
 def control_file(server):
@@ -73,6 +78,28 @@ def test_without_http_even_reading_needs_the_token(federation):
     assert json.loads(fedagg("status", server.path, "--json").stdout)["live"]
 
 
+def test_the_metrics_address_shows_nothing_of_any_client_even_to_loopback(federation):
+    server = federation.serve(*STEERED, "--metrics=127.0.0.1:0", "--min-clients=1")
+    public = server.wait_for_log(r"metrics are at (\S+/)metrics")[1]
+    federation.flower(server, Evaluating("secret-name", [floats(1)], gpu="secret-gpu"))
+    server.ctl("train", "--rounds=1")
+    assert server.metrics()["evaluation_loss"] == 0.8671875
+
+    status, metrics = request(public + "metrics", Host="agg-http.lab.svc:8081")
+    assert (status, 'fedagg_rounds_total{status="ok"} 1' in metrics) == (200, True)
+    assert [word for word in ("secret", "loss", "0.8671875") if word in metrics] == []
+    assert [request(public + path)[0] for path in ("healthz", "readyz")] == [200, 200]
+    for path in ("", "api/status", "api/attempts/0", "metrics/../api/status"):
+        assert request(public + path)[0] == 401
+        assert request(public + path, Authorization="Bearer " + TOKEN)[0] == 401
+    assert request(public + "api/control/stop", "POST")[0] == 401
+
+    admin = os.environ | {"FEDAGG_ADMIN_TOKEN": control_file(server)["token"]}
+    assert "secret-name" in fedagg("status", public, env=admin).stdout
+    assert fedagg("ctl", "stop", public, env=admin).returncode == 0
+    assert server.wait() == 0
+
+
 def test_oversized_requests_are_refused_at_once(federation):
     server = federation.serve(*STEERED)
     host, port = server.url[7:-1].split(":")
@@ -127,5 +154,6 @@ def test_it_is_unhealthy_while_its_log_blocks(tmp_path):
 
 def test_a_port_that_is_taken_stops_the_server(federation):
     taken = federation.serve(*STEERED).url[7:-1]
-    server = federation.serve(f"--http={taken}")
-    assert (server.wait(), "already in use" in server.log()) == (1, True)
+    for flag in ("--http", "--metrics"):
+        server = federation.serve(f"{flag}={taken}")
+        assert (server.wait(), "already in use" in server.log()) == (1, True)

@@ -55,6 +55,12 @@ def test_updates_that_are_held_show(federation, start_from_zeros):
     )
 
 
+def test_both_back_ends_have_a_series_before_the_first_round(federation):
+    metrics = federation.serve(*STEERED, "--rule=median").metrics()
+    for backend in ("cpu", "cuda"):
+        assert metrics[f'aggregation_seconds_count{{backend="{backend}",rule="median"}}'] == 0
+
+
 def test_a_gpu_shows_in_memory_and_labels(federation, tmp_path):
     program = install(tmp_path, SIMULATED_MODULE)
     server = federation.serve(
@@ -141,6 +147,19 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
     cases = [
         {"interval": "1m", "input_series": run(True), "promql_expr_test": everything},
         {"interval": "1m", "input_series": run(False), "promql_expr_test": firing()},
+    ]
+
+    def pod(name, values):
+        labels = (
+            f'job="fedagg", namespace="lab", service="agg-http", instance="{name}", pod="{name}"'
+        )
+        return {"series": f"up{{{labels}}}", "values": values}
+
+    ended, replacement = pod("a", "1x20 stale"), pod("b", "_x22 1x18")
+    cases += [
+        {"interval": "1m", "input_series": [ended], "promql_expr_test": firing("Down")},
+        {"interval": "1m", "input_series": [pod("a", "0x40")], "promql_expr_test": firing("Down")},
+        {"interval": "1m", "input_series": [ended, replacement], "promql_expr_test": firing()},
     ]
     (tmp_path / "cases").write_text(
         json.dumps({"rule_files": [str(MONITORING / "alerts.yml")], "tests": cases})
