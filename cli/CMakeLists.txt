@@ -20,7 +20,7 @@ else()
             experiment/experiment.cc experiment/journal.cc experiment/manifests.cc
             experiment/pipeline.cc experiment/pod.cc experiment/pod_state.cc experiment/preview.cc
             experiment/spec.cc experiment/staging.cc experiment/summary.cc experiment/trial.cc
-            experiment/yaml_writer.cc
+            experiment/run_copier.cc experiment/yaml_writer.cc
     PUBLIC fedagg::client_cli fedagg::http fedagg::model_files fedagg::mqtt_transport
            fedagg::transport
     PRIVATE fedagg_simd nlohmann_json::nlohmann_json CURL::libcurl TBB::tbb PkgConfig::libyaml)

@@ -45,7 +45,8 @@ class ExperimentCommand final : public Command {
       experiments_.push_back({spec, std::move(staging)});
     }
     if (dry_run_) return {};
-    FEDAGG_TRY(File::OpenToRead(series.experiments.front().kubeconfig).In("kube_config_location"));
+    if (const auto& kubeconfig = series.experiments.front().kubeconfig; !kubeconfig.empty())
+      FEDAGG_TRY(File::OpenToRead(kubeconfig).In("kube_config_location"));
     FEDAGG_TRY(experiment::FindKubectl(series.experiments.front()));
     return {};
   }
@@ -60,16 +61,25 @@ class ExperimentCommand final : public Command {
  private:
   Status RunAll() const {
     std::stop_source stop;
+    std::stop_source stop_collecting;
+    // Only Ctrl-C counts twice, since a closing terminal may send SIGHUP more than once.
     const SignalWatch signals([&](std::string_view signal) {
-      LogWarning("{}: collecting the logs, and removing what was made", signal);
-      stop.request_stop();
+      if (stop.request_stop()) {
+        LogWarning(
+            "{}: collecting the results, and removing what was made; another Ctrl-C leaves the "
+            "results in the cluster",
+            signal);
+      } else if (signal == "SIGINT" && stop_collecting.request_stop()) {
+        LogWarning("{}: no more is collected", signal);
+      }
     });
     std::atomic<size_t> next = 0;
     std::atomic<size_t> succeeded = 0;
     const auto take_turns = [&] {
       for (size_t turn = next++; turn < experiments_.size() && !stop.stop_requested();
            turn = next++) {
-        if (experiments_[turn].Run(stop.get_token()).ok()) ++succeeded;
+        if (experiments_[turn].Run({stop.get_token(), stop_collecting.get_token()}).ok())
+          ++succeeded;
       }
     };
     std::vector<std::jthread> threads(at_once_);

@@ -29,8 +29,8 @@ Result<std::string> FindKubectl(const Spec& spec) {
 
 Result<Cluster> Cluster::Open(const Spec& spec, const Place& place, const std::stop_token& stop) {
   const std::string program = FEDAGG_TRY(FindKubectl(spec));
-  Words prefix = {program, "--kubeconfig=" + spec.kubeconfig.string(),
-                  "--context=" + place.context};
+  Words prefix = {program, "--context=" + place.context};
+  if (!spec.kubeconfig.empty()) prefix.push_back("--kubeconfig=" + spec.kubeconfig.string());
   if (!place.name_space.empty()) prefix.push_back("--namespace=" + place.name_space);
   Cluster cluster(place.context, std::move(prefix));
   const Pipeline ask{.programs = {cluster.Kubectl({"api-versions"})}, .stop = stop};
@@ -67,14 +67,21 @@ Status Cluster::Create(const std::vector<json::Json>& objects) {
   return {};
 }
 
-Status Cluster::Remove(const std::string& selector) const {
-  if (kinds_.empty()) return {};
-  const Pipeline remove{.programs = {Kubectl({"delete", fmt::to_string(fmt::join(kinds_, ",")),
-                                              "--selector=" + selector})}};
+Status Cluster::Remove(const std::string& selector, const std::string& pod_selector) const {
+  std::set<std::string> kinds = kinds_;
+  const Status pods = kinds.erase("Pod") > 0 ? Delete("Pod", pod_selector) : Status();
+  const Status others =
+      kinds.empty() ? Status() : Delete(fmt::to_string(fmt::join(kinds, ",")), selector);
+  if (pods.ok() || others.ok()) return pods.ok() ? others : pods;
+  return Fail("{}; {}", pods.error().message, others.error().message);
+}
+
+Status Cluster::Delete(const std::string& kinds, const std::string& selector) const {
+  const Pipeline remove{.programs = {Kubectl({"delete", kinds, "--selector=" + selector})}};
   const Status removed = remove.Insist();
   if (removed.ok()) return {};
   return Fail("objects may be left in {}: {}; to remove them: {}", name_, removed.error().message,
-              fmt::join(remove.programs.front(), " "));
+              remove.ForShell());
 }
 
 }  // namespace fedagg::cli::experiment

@@ -34,11 +34,14 @@ class Cluster {
   // This cannot be interrupted, or an object might appear after Remove.
   Status Create(const std::vector<json::Json>& objects);
 
-  // Deletes what Create may have made, and waits until it is gone.
-  Status Remove(const std::string& selector) const;
+  // Deletes what Create may have made, and waits until it is gone: the pods that match
+  // `pod_selector`, and the other objects that match `selector`.
+  Status Remove(const std::string& selector, const std::string& pod_selector) const;
 
  private:
   Cluster(std::string name, Words prefix) : name_(std::move(name)), prefix_(std::move(prefix)) {}
+
+  Status Delete(const std::string& kinds, const std::string& selector) const;
 
   std::string name_;
   Words prefix_;

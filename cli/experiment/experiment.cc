@@ -2,13 +2,12 @@
 
 #include "cli/command.h"
 #include "cli/experiment/summary.h"
-#include "cli/experiment/trial.h"
 #include "core/base/sleep.h"
 #include "core/tls/crypto.h"
 
 namespace fedagg::cli::experiment {
 
-Status Experiment::Run(const std::stop_token& stop) const {
+Status Experiment::Run(const StopTokens& stop) const {
   const Result<Journal> journal = Journal::Begin(spec.staging, spec.name);
   if (!journal.ok()) {
     Log(LogLevel::kError, journal.error().message);
@@ -22,7 +21,7 @@ Status Experiment::Run(const std::stop_token& stop) const {
     journal->Write(LogLevel::kError, error.message);
     outcome = error;
   };
-  while (done < spec.trials && outcome.ok() && !stop.stop_requested()) {
+  while (done < spec.trials && outcome.ok() && !stop.trial.stop_requested()) {
     const Blueprint trial{spec, staging, Hex(tls::RandomBytes(4)), staging.first_seed + done};
     const auto folder = journal->folder() / fmt::format("trial_{}", done + 1);
     outcome = RunTrial(trial, folder, *journal, stop);

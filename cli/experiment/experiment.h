@@ -1,14 +1,13 @@
 #pragma once
 
-#include <stop_token>
-
 #include "cli/experiment/staging.h"
+#include "cli/experiment/trial.h"
 
 namespace fedagg::cli::experiment {
 
 struct Experiment {
   // One trial after another, until one fails. It prints the summary, and logs the errors itself.
-  Status Run(const std::stop_token& stop) const;
+  Status Run(const StopTokens& stop) const;
 
   Spec spec;
   Staging staging;

@@ -1,5 +1,7 @@
 #include "cli/experiment/manifests.h"
 
+#include <algorithm>
+
 namespace fedagg::cli::experiment {
 namespace {
 
@@ -53,6 +55,10 @@ Json Container(const Spec& spec, std::string_view name, const Resources& resourc
                       {"capabilities", {{"drop", Json::array({"ALL"})}}}}},
                     {"terminationMessagePolicy", "FallbackToLogsOnError"},
                     {"volumeMounts", Json::array({Mount("tmp", "/tmp")})}};
+  if (!resources.disk.empty())
+    container["resources"]["requests"]["ephemeral-storage"] = resources.disk;
+  // NVIDIA's base images set this to `all`, which gives a container every GPU of its node.
+  if (resources.gpus == 0) container["env"].push_back(Variable("NVIDIA_VISIBLE_DEVICES", "void"));
   if (!spec.pull_policy.empty()) container["imagePullPolicy"] = spec.pull_policy;
   return container;
 }
@@ -66,15 +72,41 @@ Json Helper(const Spec& spec, std::string_view name, const std::string& wait, Js
   return helper;
 }
 
+Json PodAnnotations() {
+  return {
+      // Nothing would start the pod again.
+      {"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"},
+      {"karpenter.sh/do-not-disrupt", "true"},
+      // OpenShift then takes an image without a slash from the project's image stream of that name.
+      {"alpha.image.policy.openshift.io/resolve-names", "*"},
+      // Flower's clients dial only once, so an injected proxy must be ready first.
+      {"proxy.istio.io/config", R"({"holdApplicationUntilProxyStarts": true})"},
+      {"kubectl.kubernetes.io/default-container", kMainContainer}};
+}
+
+// Updates that do not fit in memory are spilled to the run folder, on the node's disk, and a node
+// that is short of disk first evicts the pods that use more than they requested. The default is for
+// a model of 100 MB: an update from each party, and the checkpoints. It stops growing at 50
+// parties, so that a large trial of a small model still fits an ordinary node.
+Resources AggregatorResources(const Spec& spec, size_t parties) {
+  constexpr size_t kUpdateMegabytes = 100;
+  constexpr size_t kCheckpointMegabytes = 2000;
+  constexpr size_t kMaxUpdates = 50;
+  Resources resources = spec.aggregator;
+  if (resources.disk.empty()) {
+    resources.disk = fmt::format(
+        "{}M", std::min(parties, kMaxUpdates) * kUpdateMegabytes + kCheckpointMegabytes);
+  }
+  return resources;
+}
+
 Json Pod(const Blueprint& trial, std::string_view role, Json main, UserChosenBy user) {
   Json security = {{"runAsNonRoot", true}, {"seccompProfile", {{"type", "RuntimeDefault"}}}};
   if (user == UserChosenBy::kUs) security["runAsUser"] = kUser;
   main["volumeMounts"].push_back(Mount("secrets", kSecretsFolder));
   const Json secrets = {{"name", "secrets"}, {"secret", {{"secretName", trial.NameOf(role)}}}};
   Json pod = Object(trial, "Pod", role);
-  // Nothing would start it again.
-  pod["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] = "false";
-  pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] = "true";
+  pod["metadata"]["annotations"].update(PodAnnotations());
   pod["spec"] = {{"restartPolicy", "Never"},
                  {"terminationGracePeriodSeconds", 5},
                  {"automountServiceAccountToken", false},
@@ -133,14 +165,21 @@ void ChooseClient(const Spec& spec, Json& main) {
 
 std::string Blueprint::Selector() const { return fmt::format("{}={}", kTrialLabel, id); }
 
+std::string Blueprint::PartySelector() const {
+  return fmt::format("{},{}!={}", Selector(), kRoleLabel, kAggregator);
+}
+
 Json Blueprint::Service(Exposure exposure) const {
   Json service = Object(*this, "Service", kAggregator);
-  const Json port = {{"name", "grpc"}, {"port", kPort}};
+  // By the port's name alone, a service mesh would expect HTTP/2 without TLS.
+  const Json port = {{"name", "grpc"}, {"port", kPort}, {"appProtocol", "tcp"}};
   service["spec"] = {{"type", exposure == Exposure::kNodePort       ? "NodePort"
                               : exposure == Exposure::kLoadBalancer ? "LoadBalancer"
                                                                     : "ClusterIP"},
                      {"selector", {{kTrialLabel, id}, {kRoleLabel, kAggregator}}},
                      {"ports", Json::array({port})}};
+  // Parties start once the server is ready, which may be before an injected container says it is.
+  service["spec"]["publishNotReadyAddresses"] = true;
   return service;
 }
 
@@ -155,7 +194,7 @@ Json Blueprint::Route() const {
 
 std::vector<Json> Blueprint::Aggregator(const Credentials& credentials, UserChosenBy user) const {
   const Json state = Mount("state", std::filesystem::path(kRunFolder).parent_path().string());
-  Json main = Container(spec, kMainContainer, spec.aggregator);
+  Json main = Container(spec, kMainContainer, AggregatorResources(spec, staging.parties));
   main["workingDir"] = kStageFolder;
   main["command"] = {"fedagg",
                      "serve",
@@ -191,15 +230,17 @@ std::vector<Json> Blueprint::Party(size_t index, const std::string& server,
   const Json token = {{"secretKeyRef", {{"name", NameOf(name)}, {"key", "token"}}}};
   Json main = Container(spec, kMainContainer, spec.party);
   ChooseClient(spec, main);
-  main["env"] = {Variable("FEDAGG_SERVER", server),
-                 Variable("FEDAGG_NAME", name),
-                 Variable("FEDAGG_CA", SecretFile("ca.pem")),
-                 {{"name", "FEDAGG_TOKEN"}, {"valueFrom", token}},
-                 Variable("FEDAGG_DATA", kDataFolder),
-                 Variable("FEDAGG_SHARD",
-                          spec.shared_data ? fmt::format("{}/{}", index, staging.parties) : "0/1"),
-                 Variable("FEDAGG_SEED", std::to_string(seed)),
-                 Variable("HOME", "/tmp")};
+  const Json variables = {
+      Variable("FEDAGG_SERVER", server),
+      Variable("FEDAGG_NAME", name),
+      Variable("FEDAGG_CA", SecretFile("ca.pem")),
+      {{"name", "FEDAGG_TOKEN"}, {"valueFrom", token}},
+      Variable("FEDAGG_DATA", kDataFolder),
+      Variable("FEDAGG_SHARD",
+               spec.shared_data ? fmt::format("{}/{}", index, staging.parties) : "0/1"),
+      Variable("FEDAGG_SEED", std::to_string(seed)),
+      Variable("HOME", "/tmp")};
+  for (const Json& variable : variables) main["env"].push_back(variable);
 
   Json pod = Pod(*this, name, main, user);
   if (!spec.claim.empty()) AddClaim(spec, name, pod);

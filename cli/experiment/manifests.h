@@ -33,6 +33,9 @@ struct Blueprint {
   // Matches every object of this trial, and no other.
   std::string Selector() const;
 
+  // Matches the objects of this trial's parties.
+  std::string PartySelector() const;
+
   // An index into the spec's places. Each gets a block of parties, as even as can be.
   size_t PlaceOf(size_t party) const { return party * spec.places.size() / staging.parties; }
 

@@ -4,7 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
+#include <cctype>
 #include <deque>
 
 #include "cli/child_process.h"
@@ -45,6 +47,17 @@ Error Complaint(const std::string& program, const Error& end, const Descriptor& 
   }
   if (LastLine(text).empty()) return Fail("{} {}", program, end.message);
   return {Shortened(LastLine(text), 1000)};
+}
+
+std::string QuotedForShell(const std::string& word) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("-_=+.,:/@").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_plain)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? R"('"'"')" : std::string(1, letter);
+  return quoted + "'";
 }
 
 }  // namespace
@@ -93,6 +106,15 @@ Status Pipeline::Insist() const {
     if (attempt == 3) return done.error();
     FEDAGG_TRY(Sleep(std::chrono::seconds(2), stop));
   }
+}
+
+std::string Pipeline::ForShell() const {
+  std::string line;
+  for (const Words& program : programs) {
+    if (!line.empty()) line += "| ";
+    for (const std::string& word : program) line += QuotedForShell(word) + " ";
+  }
+  return std::string(Trim(line));
 }
 
 std::string_view LastLine(std::string_view text) {

@@ -20,6 +20,9 @@ struct Pipeline {
   // Up to three times, for work that may be repeated and whose failure would lose something.
   Status Insist() const;
 
+  // The programs as a command line that a user can paste into a shell.
+  std::string ForShell() const;
+
   std::vector<Words> programs;
   std::string input;
   std::filesystem::path output;

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "server/runtime/run_folder.h"
-
 namespace fedagg::cli::experiment {
 
 namespace fs = std::filesystem;
@@ -26,24 +24,6 @@ Status Stage(Pod& pod, Duration timeout, const std::stop_token& stop) {
   // The container may end before it has answered, so only the pod's state tells how this went.
   (void)Pipeline{{pod.cluster->Exec(pod.name, kStager, {"touch", kStagedMark})}}.Run();
   return {};
-}
-
-// From the parent, which exists even if the server did not get as far as making its own folder.
-Status FetchRun(const Pod& aggregator, const fs::path& folder, Duration timeout) {
-  const fs::path run = kRunFolder;
-  const Words pack = {"tar",
-                      "--create",
-                      "--ignore-failed-read",
-                      "--exclude=checkpoints",
-                      fmt::format("--exclude={}", kControlFile),
-                      "--directory=" + run.parent_path().string(),
-                      run.filename()};
-  const Words unpack = {"tar", "--extract", "--no-same-owner", "--strip-components=1",
-                        "--directory=" + folder.string()};
-  const Pipeline fetch{
-      .programs = {aggregator.cluster->Exec(aggregator.name, kKeeper, pack), unpack},
-      .timeout = timeout};
-  return fetch.Insist().In("collecting the run's files");
 }
 
 Status SaveLogs(const Pod& pod, const fs::path& folder, bool with_description) {

@@ -25,9 +25,6 @@ struct Pod {
 // Copies its files to the stager, and lets it start.
 Status Stage(Pod& pod, Duration timeout, const std::stop_token& stop);
 
-// The aggregator's run folder, less the checkpoints.
-Status FetchRun(const Pod& aggregator, const std::filesystem::path& folder, Duration timeout);
-
 Status SaveLogs(const Pod& pod, const std::filesystem::path& folder, bool with_description);
 
 }  // namespace fedagg::cli::experiment

@@ -13,7 +13,11 @@ struct PodState {
   Phase phase = kPending;
   std::string reason = "has not started";  // Follows the pod's name in a sentence.
   bool has_log = false;
-  bool has_keeper = false;  // That runs.
+  bool keeper_runs = false;
+  bool main_runs = false;
+
+  // A pod's volumes can be read only while one of its containers runs.
+  bool is_readable() const { return keeper_runs || main_runs; }
 
   bool operator==(const PodState&) const = default;
 };

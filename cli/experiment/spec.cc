@@ -127,7 +127,7 @@ class Reader {
 
   Result<Series> ReadSeries(const YamlNode& document) {
     Series series;
-    Spec defaults{.kubeconfig = Resolve("~/.kube/config")};
+    Spec defaults;
     const YamlNode* list = nullptr;  // Read last, wherever it stands.
     std::string mode = "seq";
     std::vector<Key> default_keys = ExperimentKeys(defaults);
@@ -191,6 +191,7 @@ class Reader {
     return {{"cpu", Value(resources.cpu, Quantity(kCpuUnits, "2 or 500m"))},
             {"memory", Value(resources.memory, bytes)},
             {"mem", Value(resources.memory, bytes)},
+            {"disk", Value(resources.disk, bytes)},
             {"node_selector", Labels(resources.nodes)},
             {"gpu", Value(resources.gpus, WholeNumber(0, 64))}};
   }

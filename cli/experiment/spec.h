@@ -15,6 +15,7 @@ namespace fedagg::cli::experiment {
 struct Resources {
   std::string cpu = "2";
   std::string memory = "4Gi";
+  std::string disk;  // The node's ephemeral storage to request. Empty for the default.
   uint64_t gpus = 0;
   std::map<std::string, std::string> nodes;  // The labels that its node must have.
 };
@@ -29,8 +30,8 @@ struct Place {
 
 // One experiment, with the defaults and the section `cluster` folded in.
 struct Spec {
-  std::filesystem::path kubeconfig;
-  std::string kubectl;  // Empty for kubectl, or failing that oc.
+  std::filesystem::path kubeconfig;  // Empty to let kubectl choose, which reads $KUBECONFIG.
+  std::string kubectl;               // Empty for kubectl, or failing that oc.
   std::string pull_policy;
   std::vector<std::string> pull_secrets;
   Resources aggregator;

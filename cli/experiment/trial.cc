@@ -3,10 +3,9 @@
 #include <deque>
 #include <future>
 
-#include <fmt/ranges.h>
-
 #include "cli/experiment/entrance.h"
 #include "cli/experiment/pod.h"
+#include "cli/experiment/run_copier.h"
 #include "core/base/file.h"
 #include "core/base/units.h"
 
@@ -18,21 +17,28 @@ namespace fs = std::filesystem;
 constexpr Duration kStartingPoll = std::chrono::milliseconds(500);
 constexpr Duration kStopTimeout = std::chrono::seconds(15);
 constexpr Duration kRunningPoll = std::chrono::seconds(3);
+constexpr Duration kCopyRetryPause = std::chrono::seconds(2);
 
 class Trial {
  public:
-  Trial(const Blueprint& blueprint, fs::path folder, const Journal& journal, std::stop_token stop)
+  Trial(const Blueprint& blueprint, fs::path folder, const Journal& journal, const StopTokens& stop)
       : blueprint_(blueprint),
         folder_(std::move(folder)),
         journal_(journal),
-        stop_(std::move(stop)) {}
+        stop_(stop.trial),
+        stop_collecting_(stop.collection) {}
 
   Status Run() {
     const Status conducted = Conduct();
     Note(stop_.stop_requested() && !conducted.ok() ? Status(Interrupted()) : conducted);
-    stop_ = {};
-    Collect();
-    for (const Cluster& cluster : clusters_) Note(cluster.Remove(blueprint_.Selector()));
+    stop_ = stop_collecting_;
+    const bool failed = !outcome_.ok();
+    Refresh();
+    const bool keeps_aggregator = !pods_.empty() && !CollectRun();
+    CollectLogs(/*with_descriptions=*/failed);
+    const std::string all = blueprint_.Selector();
+    for (const Cluster& cluster : clusters_)
+      Note(cluster.Remove(all, keeps_aggregator ? blueprint_.PartySelector() : all));
     return outcome_;
   }
 
@@ -65,11 +71,21 @@ class Trial {
       if (stop_.stop_requested()) return Interrupted();
     }
     FEDAGG_TRY(Await(PodState::kRunning));
-    Tell(fmt::format("to watch the rounds: {}",
-                     fmt::join(home.Kubectl({"logs", "--follow", pods_.front().name, "--container",
-                                             kMainContainer}),
-                               " ")));
-    for (const std::string& step : spec_.steps) FEDAGG_TRY(Give(step));
+    return GiveSteps();
+  }
+
+  Status GiveSteps() {
+    const Pod& aggregator = pods_.front();
+    const Pipeline watch{{aggregator.cluster->Kubectl(
+        {"logs", "--follow", aggregator.name, "--container", kMainContainer})}};
+    Tell("to watch the rounds: " + watch.ForShell());
+    Tell("if this program is killed, copy the run's files with: " +
+         copier_.ManualCommand(aggregator));
+    has_run_ = true;
+    for (const std::string& step : spec_.steps) {
+      FEDAGG_TRY(Give(step));
+      if (step == "train") BackUp();
+    }
     return Await(PodState::kDone);
   }
 
@@ -134,9 +150,20 @@ class Trial {
                        .stop = abandon.get_token()};
     auto pending = std::async(std::launch::async, [&] { return ctl.Run(); });
     while (pending.wait_for(kRunningPoll) == std::future_status::timeout) {
-      if (!CheckPods().ok()) abandon.request_stop();
+      if (!CheckPods().ok()) {
+        abandon.request_stop();
+      } else if (copier_.IsBackupDue()) {
+        BackUp();
+      }
     }
     return pending.get();
+  }
+
+  // The trial goes on after a failure here, since a later copy may succeed.
+  void BackUp() {
+    const Status copied = copier_.BackUp(pods_.front(), stop_);
+    if (!copied.ok() && !stop_.stop_requested())
+      Tell("backing up the run's files: " + copied.error().message, LogLevel::kWarning);
   }
 
   Status CheckPods() {
@@ -173,29 +200,63 @@ class Trial {
     }
   }
 
-  void Collect() {
-    const bool failed = !outcome_.ok();
-    Refresh();
-    if (!pods_.empty() && pods_.front().state.has_keeper) {
-      StopServer();
-      Note(FetchRun(pods_.front(), folder_, spec_.start_timeout));
+  // Returns false if the aggregator's pod has files that were not copied, and so must be kept.
+  bool CollectRun() {
+    const Pod& aggregator = pods_.front();
+    StopServer();
+    const TimePoint deadline = Clock::now() + spec_.start_timeout;
+    for (std::string last_cause; aggregator.state.is_readable(); Refresh()) {
+      const Status copied = copier_.Copy(aggregator, stop_).In("collecting the run's files");
+      if (copied.ok()) return true;
+      const std::string& cause = copied.error().message;
+      if (stop_.stop_requested() || Clock::now() >= deadline) {
+        ReportKeptAggregator(copied.error());
+        return false;
+      }
+      if (std::exchange(last_cause, cause) != cause) {
+        Tell(fmt::format("{}; trying again for up to {}", cause,
+                         FormatDuration(spec_.start_timeout)),
+             LogLevel::kWarning);
+      }
+      (void)Sleep(kCopyRetryPause, stop_);
     }
+    if (has_run_) {
+      Note(Status(Fail("the run's files cannot be collected, as {}; {}", aggregator.Describe(),
+                       copier_.has_copy() ? "the last backup is in " + folder_.string()
+                                          : "there is no backup")));
+    }
+    return true;
+  }
+
+  void ReportKeptAggregator(const Error& cause) {
+    const Pod& aggregator = pods_.front();
+    const Pipeline remove{{aggregator.cluster->Kubectl({"delete", "pod", aggregator.name})}};
+    Note(Status(Fail("{}; the pod {} in {} is kept, since it has the model", cause.message,
+                     aggregator.name, aggregator.cluster->name())));
+    Tell("to copy its files: " + copier_.ManualCommand(aggregator), LogLevel::kError);
+    Tell("then to delete it: " + remove.ForShell(), LogLevel::kError);
+  }
+
+  void CollectLogs(bool with_descriptions) {
     for (const Pod& pod : pods_) {
-      const Status saved = SaveLogs(pod, folder_ / "logs", /*with_description=*/failed);
+      if (stop_.stop_requested()) return;
+      const Status saved = SaveLogs(pod, folder_ / "logs", with_descriptions);
       if (!saved.ok()) Tell(saved.error().message, LogLevel::kWarning);
     }
   }
 
-  // So that it records how it ended, and its files hold still.
+  // The server then records how it ended, and its files stop changing. Without the keeper the pod
+  // would end with the server, and lose those files.
   void StopServer() {
     const Pod& aggregator = pods_.front();
-    if (aggregator.state.phase != PodState::kRunning) return;
-    (void)Pipeline{
-        {aggregator.cluster->Exec(aggregator.name, kMainContainer, {"sh", "-c", "kill 1"})}}
+    if (aggregator.state.phase != PodState::kRunning || !aggregator.state.keeper_runs) return;
+    (void)Pipeline{.programs = {aggregator.cluster->Exec(aggregator.name, kMainContainer,
+                                                         {"sh", "-c", "kill 1"})},
+                   .stop = stop_}
         .Run();
     const TimePoint deadline = Clock::now() + kStopTimeout;
     while (aggregator.state.phase == PodState::kRunning && Clock::now() < deadline &&
-           Sleep(kStartingPoll, {}).ok())
+           Sleep(kStartingPoll, stop_).ok())
       Refresh();
   }
 
@@ -215,10 +276,13 @@ class Trial {
   const Staging& staging_ = blueprint_.staging;
   const fs::path folder_;
   const Journal& journal_;
-  std::stop_token stop_;
+  std::stop_token stop_;  // That of the present stage: the trial, and then the collection.
+  const std::stop_token stop_collecting_;
 
   std::deque<Cluster> clusters_;
   std::vector<Pod> pods_;  // The aggregator's is the first.
+  RunCopier copier_{folder_, spec_.start_timeout};
+  bool has_run_ = false;  // Whether the server has been given any step.
   bool stopping_ = false;
   Status outcome_;
 };
@@ -226,7 +290,7 @@ class Trial {
 }  // namespace
 
 Status RunTrial(const Blueprint& blueprint, const fs::path& folder, const Journal& journal,
-                const std::stop_token& stop) {
+                const StopTokens& stop) {
   return Trial(blueprint, folder, journal, stop).Run();
 }
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import statistics
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -153,6 +154,27 @@ def test_a_step_outlasts_its_connection_and_files_may_be_named_twice(lab, tmp_pa
     assert "exited with status 124" in lab.read("info.log")
     assert json.loads(lab.read("summary.json"))["figures"]["server.same"]["mean"] == 1
     assert len(RunFolder(lab.results() / "trial_1").rounds()) == 2
+
+
+INJECTOR = """
+import json, subprocess, sys
+if "create" not in sys.argv:
+    sys.exit(subprocess.run(["kubectl", *sys.argv[1:]]).returncode)
+made = json.load(sys.stdin)
+for pod in (each["spec"] for each in made["items"] if each["kind"] == "Pod"):
+    proxy = pod["initContainers"][0] | {"command": ["sh", "-c", "sleep infinity"]}
+    pod["initContainers"].insert(0, proxy | {"name": "native", "restartPolicy": "Always"})
+    pod["containers"].insert(0, proxy | {"name": "ordinary"})
+sys.exit(subprocess.run(["kubectl", *sys.argv[1:]], input=json.dumps(made), text=True).returncode)
+"""
+
+
+def test_sidecars_of_both_kinds_may_be_injected(lab, tmp_path):
+    (injector := tmp_path / "injector").write_text(f"#!{sys.executable}{INJECTOR}")
+    injector.chmod(0o755)
+    lab.run({}, cluster={"kubectl": str(injector)})
+    assert len(RunFolder(lab.results() / "trial_1").rounds()) == 2
+    assert "listening on" in lab.read("trial_1/logs/agg.out")
 
 
 def test_each_failure_is_named_and_cleaned_up(lab):

@@ -70,6 +70,40 @@ def test_parties_are_split_evenly_and_get_what_was_asked_for(run):
     assert {"name": "FEDAGG_SHARD", "value": "4/5"} in main(parties[4])["env"]
 
 
+def test_only_a_container_that_asks_for_a_gpu_sees_any(run):
+    void = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}
+    found = pods(run(LEAST + "cluster: {agg_pod: {gpu: 1}}", "--dry-run"))
+    containers = [c for p in found for c in p["spec"]["initContainers"] + p["spec"]["containers"]]
+    assert [c for c in containers if void not in c.get("env", ())] == [main(found[0])]
+
+
+def test_the_aggregator_has_memory_and_disk_for_50_updates_of_100_mb(run):
+    text = LEAST + "      num_parties: 50\n      data: {shared: true}\n"
+    aggregator = pods(run(text, "--dry-run"))[0]
+    resources = main(aggregator)["resources"]
+    spilled, checkpoints = 50 * 100, 20 * 100
+    assert resources["requests"]["ephemeral-storage"] == f"{spilled + checkpoints}M"
+    assert resources["limits"] == {"cpu": "2", "memory": "4Gi"}
+    assert {"name": "state", "emptyDir": {}} in aggregator["spec"]["volumes"]
+    chosen = pods(run(text + "cluster: {agg_pod: {disk: 1Gi}}", "--dry-run"))[0]
+    assert main(chosen)["resources"]["requests"]["ephemeral-storage"] == "1Gi"
+
+
+def test_the_status_stays_in_the_pod_and_a_mesh_passes_tls_through(run):
+    done = run(LEAST, "--dry-run")
+    (service,) = (o for o in yaml.safe_load_all(done.stdout) if o["kind"] == "Service")
+    assert service["spec"]["ports"] == [{"name": "grpc", "port": 8080, "appProtocol": "tcp"}]
+    assert "--http=127.0.0.1:8081" in main(pods(done)[0])["command"]
+
+
+def test_only_the_shape_of_asking_openshift_for_an_image_stream(run):
+    for pod in pods(run(LEAST + "      image_name: ibmfl:latest", "--dry-run")):
+        assert main(pod)["image"] == "ibmfl:latest"
+        assert (
+            pod["metadata"]["annotations"]["alpha.image.policy.openshift.io/resolve-names"] == "*"
+        )
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_the_file_reads_the_same_however_it_was_saved(run, encoding):
     text = LEAST + "      name: café"
@@ -107,7 +141,7 @@ experiments:
         (LEAST + "cluster: {agg_pod: {memory: 4Gi, mem: 1Gi}}", "'mem' is set twice"),
         (LEAST + "      host: a.example:443", "without a port"),
         (LEAST.replace("lab", "--all"), "is not a Kubernetes name"),
-        (LEAST, ".kube/config"),
+        (LEAST + "cluster: {kube_config_location: ~/absent}", "kube_config_location: "),
         (LEAST + "cluster: {kube_config_location: plan.yaml}", "no kubectl or oc on the PATH"),
     ],
 )
@@ -141,7 +175,8 @@ def test_oc_stands_in_for_kubectl_and_gets_its_arguments_whole(run, tmp_path):
     (tmp_path / "oc").chmod(0o755)
     text = LEAST.replace("east", "'$(a); b'") + "cluster: {kube_config_location: plan.yaml}"
     assert run(text, path=str(tmp_path)).returncode == 1
-    assert "--context=$(a); b" in (tmp_path / "said").read_text().splitlines()
+    said = set((tmp_path / "said").read_text().splitlines())
+    assert {"--context=$(a); b", f"--kubeconfig={tmp_path / 'plan.yaml'}"} <= said
     (results,) = tmp_path.glob("staging/fedagg-*Z")
     assert "no entry" in (results / "error.log").read_text()
     summary = json.loads((results / "summary.json").read_text())

@@ -33,6 +33,26 @@ TEST(PodState, NamesFailedPullsKillsAndEvictions) {
             (PodState{PodState::kFailed, "has failed: Evicted: no disk"}));
 }
 
+TEST(PodState, AnInjectedContainerMattersOnlyIfOursCannotFinish) {
+  const auto with_failed_proxy = [](std::string_view phase, std::string_view main) {
+    return StateOf(fmt::format(
+        R"({{"phase": "{}", "containerStatuses": [{{"name": "main", "state": {}}}],
+             "initContainerStatuses": [
+               {{"name": "proxy", "state": {{"terminated": {{"reason": "Error", "exitCode": 1}}}}}}]}})",
+        phase, main));
+  };
+  EXPECT_EQ(with_failed_proxy("Pending", R"({"waiting": {}})").phase, PodState::kPending);
+  EXPECT_EQ(with_failed_proxy("Failed", R"({"terminated": {"exitCode": 0}})").phase,
+            PodState::kDone);
+  EXPECT_EQ(with_failed_proxy("Failed", R"({"waiting": {}})"),
+            (PodState{PodState::kFailed, "has failed in the injected container proxy: Error"}));
+}
+
+TEST(Pipeline, ReadsTheSameInAShell) {
+  const Pipeline pipeline{{{"printf", "[%s]", "", "it's $(a) *", "a!=b"}, {"tr", "a", "b"}}};
+  EXPECT_EQ(*(Pipeline{{{"sh", "-c", pipeline.ForShell()}}}.Run()), "[][it's $(b) *][b!=b]");
+}
+
 TEST(Pipeline, CarriesMoreThanAPipeHolds) {
   const Pipeline pipeline{.programs = {{"cat"}, {"tr", "a", "b"}},
                           .input = std::string(1 << 20, 'a')};
