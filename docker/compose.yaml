@@ -31,7 +31,10 @@ services:
 
   aggregator:
     <<: *aggregator
-    command: serve --out run --listen 0.0.0.0:8080 --certs /etc/fedagg --http 0.0.0.0:8081 --rounds 10
+    command: serve --out run --listen 0.0.0.0:8080 --certs /etc/fedagg --http status:8081 --rounds 10
+    networks:
+      default: {}
+      operator: { aliases: [status] }
     volumes: ["state:/var/lib/fedagg", "certs:/etc/fedagg:ro"]
     ports: ["127.0.0.1:8081:8081"]
     depends_on:
@@ -49,6 +52,12 @@ services:
     command: >-
       client --server aggregator:8080 --shard 1/2
       --ca ca.pem --cert clients/site-b.pem --key clients/site-b.key
+
+# The status page listens only on `operator`, where no client is. Docker forwards the published port
+# to that network, because the other one is internal.
+networks:
+  default: { internal: true }
+  operator: {}
 
 volumes:
   certs:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 import yaml
 from clusters import IMAGE, eventually
-from harness import FEDAGG, ROOT, RunFolder, fedagg, running
+from harness import DEADLINE, FEDAGG, ROOT, RunFolder, fedagg, running
 
 CHART = ROOT / "packaging/helm/fedagg"
 SECURE = {"tls": {"secretName": "tls"}, "roster": {"secretName": "roster"}}
@@ -30,8 +30,20 @@ def render(values, *flags):
     }
 
 
+def job_of(objects):
+    return next(o for o in objects.values() if o["kind"] == "Job")["spec"]
+
+
+def server_of(objects):
+    return pod_of(objects)["containers"][0]
+
+
+def bytes_in(quantity):
+    return int(quantity.removesuffix("Gi")) << 30
+
+
 def pod_of(objects):
-    return next(o for o in objects.values() if o["kind"] == "Job")["spec"]["template"]["spec"]
+    return job_of(objects)["template"]["spec"]
 
 
 @pytest.mark.parametrize(
@@ -40,6 +52,9 @@ def pod_of(objects):
         ({}, "or insecure=true"),
         ({"tls": SECURE["tls"]}, "or insecure=true"),
         ({"insecure": True, "route": {"enabled": True}}, "needs tls.secretName"),
+        (SECURE | {"brokerOnly": True, "route": {"enabled": True}}, "which brokerOnly closes"),
+        (SECURE | {"serviceAccount": {"annotations": {"a": "b"}}}, "needs serviceAccount.create"),
+        (SECURE | {"podAnnotations": {"version": 1.0}}, "version must be quoted"),
         ({"insecure": True, "gpu": 1}, "gpu"),
         ({"insecure": True, "run": {"fit_config": {"mu": 1.0}}}, "write 'run: |'"),
     ],
@@ -64,6 +79,110 @@ def test_only_the_shape_of_what_a_plain_cluster_lacks():
     assert "fsGroup" not in pod_of(objects)["securityContext"]
 
 
+def test_the_service_monitor_names_the_job_that_the_alerts_want():
+    objects = render(SECURE | {"serviceMonitor": {"enabled": True}})
+    label = objects["ServiceMonitor", ""]["spec"]["jobLabel"]
+    job = objects["Service", "-http"]["metadata"]["labels"][label]
+    assert f'up{{job="{job}"' in (ROOT / "packaging/monitoring/alerts.yml").read_text()
+
+
+@pytest.mark.parametrize("is_published", [False, True])
+def test_the_cluster_reaches_the_status_only_if_it_is_published(is_published):
+    objects = render(SECURE | ({"publishStatus": True} if is_published else {}))
+    server = server_of(objects)
+    flags = dict(word.split("=") for word in server["args"] if "=" in word)
+    host, status_port = flags["--http"].split(":")
+    ports = {port["name"]: str(port["containerPort"]) for port in server["ports"]}
+    scraped = ports[objects["Service", "-http"]["spec"]["ports"][0]["targetPort"]]
+    assert (host != "127.0.0.1", status_port in ports.values()) == (is_published, is_published)
+    assert f"0.0.0.0:{scraped}" == flags["--http" if is_published else "--metrics"]
+    for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+        assert f"0.0.0.0:{ports[server[probe]['httpGet']['port']]}" == flags["--metrics"]
+
+
+def test_the_defaults_hold_50_updates_of_100_mb_under_median():
+    objects, model = render(SECURE), 100e6
+    server = server_of(objects)
+    # The memory budget follows the limit, and 2 GB is enough once the other updates are spilled.
+    assert bytes_in(server["resources"]["limits"]["memory"]) >= 2e9
+    assert server["resources"]["requests"]["memory"] == server["resources"]["limits"]["memory"]
+    spilled = 50 * model
+    # Three are kept, beside the best and the one being written. An optimizer adds two moments.
+    checkpoints = (3 + 1 + 1) * 3 * model
+    published = 3 * model  # model.safetensors, best.safetensors, and the replacement of one.
+    usable = 0.9  # The file system takes the rest.
+    claim = objects["PersistentVolumeClaim", ""]["spec"]["resources"]["requests"]["storage"]
+    assert usable * bytes_in(claim) >= spilled + checkpoints + published
+    assert "--out=/var/lib/fedagg/run" in server["args"]
+    assert {"name": "state", "mountPath": "/var/lib/fedagg"} in server["volumeMounts"]
+    assert pod_of(objects)["volumes"][0]["persistentVolumeClaim"] == {"claimName": "agg"}
+
+
+def test_secrets_are_mounted_so_that_the_kubelet_renews_them():
+    objects = render(SECURE)
+    secrets = {volume["name"] for volume in pod_of(objects)["volumes"] if "secret" in volume}
+    mounts = [mount for mount in server_of(objects)["volumeMounts"] if mount["name"] in secrets]
+    assert [set(mount) for mount in mounts] == [{"name", "mountPath"}] * 2
+
+
+def test_a_run_through_a_broker_gets_its_credentials_and_opens_no_grpc_port():
+    role = {"eks.amazonaws.com/role-arn": "arn:aws:iam::1:role/agg"}
+    values = {"brokerOnly": True, "serviceAccount": {"create": True, "annotations": role}}
+    values["env"] = [{"name": "AWS_REGION", "value": "eu-west-1"}]
+    values["envFrom"] = [{"secretRef": {"name": "broker"}}]
+    values["extraVolumes"] = [{"name": "ca", "configMap": {"name": "ca"}}]
+    values["extraVolumeMounts"] = [{"name": "ca", "mountPath": "/etc/ca"}]
+    values["podLabels"] = {"use-identity": True, "app.kubernetes.io/name": "not-selected"}
+    values["podAnnotations"] = {"sidecar.istio.io/nativeSidecar": "false"}
+    objects = render(values)
+    pod, server = pod_of(objects), server_of(objects)
+    account = objects["ServiceAccount", ""]["metadata"]
+    assert (account["name"], account["annotations"]) == (pod["serviceAccountName"], role)
+    assert (server["env"][1:], server["envFrom"]) == (values["env"], values["envFrom"])
+    assert pod["volumes"][-1:] == values["extraVolumes"]
+    assert server["volumeMounts"][-1:] == values["extraVolumeMounts"]
+    metadata = job_of(objects)["template"]["metadata"]
+    selector = objects["Service", "-http"]["spec"]["selector"]
+    assert metadata["labels"] == selector | {"use-identity": "true"}
+    assert values["podAnnotations"].items() <= metadata["annotations"].items()
+    assert "--listen=127.0.0.1:8080" in server["args"]
+    assert ("--insecure" in server["args"], ("Service", "") in objects) == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("values", "visible", "tolerates"),
+    [
+        ({}, ["void"], False),
+        ({"gpus": 1}, [], True),
+        ({"resources": {"limits": {"nvidia.com/mig-1g.5gb": 1}}}, [], True),
+        ({"env": [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "0"}]}, ["0"], False),
+    ],
+)
+def test_only_a_server_that_asks_for_a_gpu_sees_any(values, visible, tolerates):
+    objects = render(SECURE | values)
+    env = server_of(objects)["env"]
+    assert [each["value"] for each in env if each["name"] == "NVIDIA_VISIBLE_DEVICES"] == visible
+    toleration = {"key": "nvidia.com/gpu", "operator": "Exists"}
+    assert pod_of(objects)["tolerations"] == [toleration] * tolerates
+
+
+def test_only_the_shape_of_what_a_service_mesh_needs():
+    objects = render(SECURE)
+    annotations = job_of(objects)["template"]["metadata"]["annotations"]
+    assert annotations["sidecar.istio.io/nativeSidecar"] == "true"
+    assert annotations["config.beta.linkerd.io/proxy-enable-native-sidecar"] == "true"
+    assert objects["Service", ""]["spec"]["ports"][0]["appProtocol"] == "tcp"
+    in_place = render(SECURE | {"restartPolicy": "OnFailure"})
+    assert pod_of(in_place)["restartPolicy"] == "OnFailure"
+    assert "podFailurePolicy" not in job_of(in_place)
+
+
+def test_an_upgrade_may_reuse_values_that_lack_the_newer_keys():
+    newer = "brokerOnly publishStatus env envFrom extraVolumes extraVolumeMounts serviceAccount"
+    newer += " podAnnotations podLabels restartPolicy"
+    assert render(SECURE | dict.fromkeys(newer.split())) == render(SECURE)
+
+
 def test_settings_may_be_a_file(tmp_path):
     (tmp_path / "run.yaml").write_text("fit-config: {rate: 1.0}  # é\n")
     objects = render(SECURE, f"--set-file=run={tmp_path / 'run.yaml'}")
@@ -82,6 +201,25 @@ def test_settings_reach_the_server_as_they_were_typed(tmp_path):
 def test_settings_that_helm_would_damage_are_refused(tmp_path, encoding):
     (tmp_path / "run.yaml").write_text("fit_config: {note: café}", encoding)
     assert "not UTF-8" in render(SECURE, f"--set-file=run={tmp_path / 'run.yaml'}")
+
+
+def assert_only_the_operator_sees_the_status(clusters, space, pod):
+    def status(address):
+        command = clusters.command(FEDAGG, "status", "--json", f"http://{address}")
+        return subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE)
+
+    (service,) = space.get("services", "--selector=app.kubernetes.io/component=server")
+    ip = pod["status"]["podIP"]
+    for address in (f"{service['spec']['clusterIP']}:8081", f"{ip}:9090"):
+        clusters.run(FEDAGG, "status", "--health", f"http://{address}")
+        assert "has only /metrics" in status(address).stderr
+    assert status(f"{ip}:8081").returncode == 1
+    (job,) = space.get("jobs")
+    where = [f"--kubeconfig={clusters.kubeconfig}", "--context=east", f"--namespace={space.name}"]
+    forward = ["kubectl", *where, "port-forward", f"job/{job['metadata']['name']}", "8081"]
+    with running(*clusters.command(*forward)):
+        seen = eventually(lambda: status("127.0.0.1:8081").stdout)
+    assert set(json.loads(seen)["clients"]) == {"a", "b"}
 
 
 def test_deleting_the_pod_loses_no_round_and_clients_carry_on(clusters, spaces, tmp_path):
@@ -128,6 +266,7 @@ def test_deleting_the_pod_loses_no_round_and_clients_carry_on(clusters, spaces, 
             clients.append(stack.enter_context(running(*command)))
         eventually(lambda: len(done()) >= 2)
         (first,) = space.get("pods")
+        assert_only_the_operator_sees_the_status(clusters, space, first)
         space.kubectl("delete", "pod", first["metadata"]["name"])
         committed = done()
         eventually(lambda: len(done()) >= len(committed) + 2)

@@ -43,7 +43,7 @@ class Engine(ExitStack):
             self.callback(buildah, "rm", container)
             self._roots[image] = Path(buildah("mount", container))
             (self._roots[image] / "etc/hosts").write_text(
-                "127.0.0.1 localhost aggregator broker store\n"
+                "127.0.0.1 localhost aggregator status broker store\n"
             )
         return self._roots[image]
 
@@ -214,6 +214,16 @@ def test_the_services_of_the_compose_file_train(engine):
     certs = services.pop("certs")
     assert [start_service(engine, certs).wait() for _ in range(2)] == [0, 0]
     assert_they_train(engine, services)
+
+
+def test_only_the_shape_of_a_network_that_keeps_clients_from_the_status_page():
+    services = compose("compose.yaml")
+    aggregator = services.pop("aggregator")
+    host = aggregator["command"][aggregator["command"].index("--http") + 1].split(":")[0]
+    networks = aggregator["networks"].items()
+    (own,) = (name for name, options in networks if host in (options or {}).get("aliases", ()))
+    assert not any(own in service["networks"] for service in services.values())
+    assert [port["host_ip"] for port in aggregator["ports"]] == ["127.0.0.1"]
 
 
 def test_those_of_the_mqtt_file_do_with_our_own_broker_and_store_for_its_images(engine):

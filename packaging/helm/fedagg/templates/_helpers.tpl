@@ -32,12 +32,43 @@ false, a large seed is rounded, --set makes 0.05 a string, and classes lose thei
 {{- $run }}
 {{- end }}
 
+{{/* A map's values as strings, which labels and annotations must be. --set makes `false` a boolean. */}}
+{{- define "fedagg.strings" -}}
+{{- $strings := dict }}
+{{- range $key, $value := . }}
+{{- if not (or (kindIs "string" $value) (kindIs "bool" $value)) }}
+{{- fail (printf "the value of %s must be quoted, or given with --set-string" $key) }}
+{{- end }}
+{{- $_ := set $strings $key (toString $value) }}
+{{- end }}
+{{- toJson $strings }}
+{{- end }}
+
+{{/* Empty for the namespace's default account. */}}
+{{- define "fedagg.serviceAccount" -}}
+{{- with .Values.serviceAccount }}
+{{- .name | default (.create | default false | ternary $.Release.Name "") }}
+{{- end }}
+{{- end }}
+
+{{/* Not empty if `gpus` or `resources` asks for a GPU, or for a part of one. */}}
+{{- define "fedagg.hasGpu" -}}
+{{- range $name, $count := (include "fedagg.serverResources" . | fromJson).limits }}
+{{- if and (hasPrefix "nvidia.com/" $name) (ne (toString $count) "0") }}true{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* The reader has these too, since the volume may be on the server's node. */}}
 {{- define "fedagg.pod" -}}
+{{- $tolerations := .Values.tolerations | default list }}
+{{- if include "fedagg.hasGpu" . }}
+{{- $tolerations = append $tolerations (dict "key" "nvidia.com/gpu" "operator" "Exists") }}
+{{- end -}}
 automountServiceAccountToken: false
 enableServiceLinks: false
 imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
 nodeSelector: {{ toJson .Values.nodeSelector }}
-tolerations: {{ toJson .Values.tolerations }}
+tolerations: {{ toJson $tolerations }}
 securityContext:
   runAsNonRoot: true
   seccompProfile: { type: RuntimeDefault }

@@ -4,12 +4,24 @@ kind: Pod
 metadata:
   name: {{ .Release.Name }}-reader
   labels: {{ include "fedagg.labels" . | nindent 4 }}
+  annotations:
+    kubectl.kubernetes.io/default-container: reader
 spec:
   {{- include "fedagg.pod" . | nindent 2 }}
+  # A server's pod that a sidecar keeps alive still holds the volume, which only one node can mount.
+  affinity:
+    podAffinity:
+      preferredDuringSchedulingIgnoredDuringExecution:
+        - weight: 100
+          podAffinityTerm:
+            topologyKey: kubernetes.io/hostname
+            labelSelector:
+              matchLabels: {{ include "fedagg.serverLabels" . | nindent 16 }}
   containers:
     - name: reader
       {{- include "fedagg.container" . | nindent 6 }}
       command: [sh, -c, "trap exit TERM; sleep infinity & wait"]
+      env: [{ name: NVIDIA_VISIBLE_DEVICES, value: void }]
       resources:
         requests: { cpu: 10m, memory: 32Mi }
         limits: { cpu: "1", memory: 256Mi }

@@ -1,3 +1,4 @@
+{{- if not .Values.brokerOnly }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -11,10 +12,14 @@ spec:
     - name: grpc
       port: {{ .Values.service.port }}
       targetPort: grpc
+      {{- if .Values.tls.secretName }}
+      appProtocol: tcp # By the port's name alone, a service mesh would expect HTTP/2 without TLS.
+      {{- end }}
       {{- with .Values.service.nodePort }}
       nodePort: {{ . }}
       {{- end }}
 ---
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -23,4 +28,6 @@ metadata:
 spec:
   selector: {{ include "fedagg.serverLabels" . | nindent 4 }}
   ports:
-    - { name: http, port: 8081, targetPort: http }
+    - name: http
+      port: 8081
+      targetPort: {{ if .Values.publishStatus }}http{{ else }}metrics{{ end }}
