@@ -8,9 +8,9 @@ if(FEDAGG_CLIENT_ONLY)
   target_link_libraries(fedagg PRIVATE fedagg::client_cli)
 else()
   fedagg_library(cli
-    SOURCES broker_options.cc child_process.cc config_file.cc evaluate_command.cc initial_model.cc
-            out_of_memory.cc remote.cc resources.cc run_settings.cc security.cc server.cc
-            server_options.cc task_config.cc
+    SOURCES broker_options.cc config_file.cc evaluate_command.cc initial_model.cc out_of_memory.cc
+            remote.cc resources.cc run_settings.cc security.cc server.cc server_options.cc
+            task_config.cc
             yaml.cc yaml_parser.cc
             bench/floors.cc bench/measure.cc bench/measure_gpu.cc bench/report.cc
             commands/aggregate.cc commands/bench.cc commands/certs.cc commands/ctl.cc

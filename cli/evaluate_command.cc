@@ -7,7 +7,7 @@
 #include <array>
 #include <utility>
 
-#include "cli/child_process.h"
+#include "core/base/child_process.h"
 #include "core/base/mailbox.h"
 #include "server/runtime/json.h"
 

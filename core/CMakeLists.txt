@@ -3,6 +3,7 @@ fedagg_library(base
           base/control_group.cc base/dial.cc base/file.cc base/heap.cc base/json_limits.cc
           base/log.cc base/mapped_file.cc base/memory_limit.cc base/rope.cc base/scalar.cc
           base/shared_library.cc base/text.cc base/unicode.cc base/units.cc base/url.cc
+          base/child_process.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE spdlog::spdlog Utf8proc::Utf8proc ${CMAKE_DL_LIBS})
 target_include_directories(fedagg_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

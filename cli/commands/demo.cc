@@ -1,6 +1,6 @@
 #include <set>
 
-#include "cli/child_process.h"
+#include "core/base/child_process.h"
 #include "cli/command.h"
 #include "cli/commands/server_flags.h"
 #include "cli/server.h"

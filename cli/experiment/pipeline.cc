@@ -9,7 +9,7 @@
 #include <cctype>
 #include <deque>
 
-#include "cli/child_process.h"
+#include "core/base/child_process.h"
 #include "core/base/file.h"
 #include "core/base/mailbox.h"
 #include "core/base/text.h"

@@ -10,7 +10,7 @@
 
 #include "core/base/result.h"
 
-namespace fedagg::cli {
+namespace fedagg {
 
 // A program that we started, in a process group of its own so that Ctrl-C reaches only us. The
 // group is killed if it outlives this object.
@@ -40,4 +40,4 @@ class ChildProcess {
   std::jthread watcher_;
 };
 
-}  // namespace fedagg::cli
+}  // namespace fedagg

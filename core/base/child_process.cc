@@ -1,4 +1,4 @@
-#include "cli/child_process.h"
+#include "core/base/child_process.h"
 
 #include <fcntl.h>
 #include <spawn.h>
@@ -10,7 +10,7 @@
 #include <csignal>
 #include <system_error>
 
-namespace fedagg::cli {
+namespace fedagg {
 namespace {
 
 std::vector<char*> Pointers(std::vector<std::string>& words) {
@@ -75,4 +75,4 @@ ChildProcess::~ChildProcess() {
   TEMP_FAILURE_RETRY(waitpid(id_, nullptr, 0));
 }
 
-}  // namespace fedagg::cli
+}  // namespace fedagg
