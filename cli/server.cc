@@ -172,8 +172,9 @@ Status Server::Listen() {
   listener_ = FEDAGG_TRY(Listener::Start(listen_, *gate_, *runtime_));
   if (services_) {
     const StreamLimits& limits = listen_.limits;
+    const auto stop_run = [this](std::string cause) { runtime_->Abort(std::move(cause)); };
     broker_ = FEDAGG_TRY(mqtt::Adapter::Start(*services_, limits.stall_timeout, limits.budget,
-                                              *gate_, *runtime_, signalled_.get_token()));
+                                              *gate_, *runtime_, stop_run, signalled_.get_token()));
     LogInfo("taking clients of the run '{}' through the broker at {}", services_->topics.run_id(),
             services_->broker.address.ToString());
   }

@@ -4,7 +4,7 @@ fedagg_library(probe
 
 fedagg_library(client
   SOURCES client.cc sdk/connection.cc sdk/conversation.cc sdk/grpc_line.cc sdk/mqtt_line.cc
-          sdk/mqtt_route.cc sdk/porter.cc sdk/serve.cc
+          sdk/mqtt_notices.cc sdk/mqtt_route.cc sdk/porter.cc sdk/serve.cc
   PUBLIC fedagg::probe fedagg::tensor
   PRIVATE fedagg::mqtt fedagg::mqtt_protocol fedagg::tls)
 

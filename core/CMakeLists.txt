@@ -26,9 +26,11 @@ fedagg_library(mqtt
   PRIVATE fedagg::tls Mosquitto::Mosquitto OpenSSL::Crypto)
 
 fedagg_library(s3
-  SOURCES s3/bucket.cc s3/request.cc s3/upload.cc
+  SOURCES s3/access.cc s3/bucket.cc s3/credentials.cc s3/keys.cc s3/profile.cc s3/providers.cc
+          s3/replies.cc s3/request.cc s3/sweep.cc s3/upload.cc
   PUBLIC fedagg::base
-  PRIVATE fedagg::tls CURL::libcurl OpenSSL::Crypto)
+  PRIVATE fedagg::tls CURL::libcurl OpenSSL::Crypto pugixml::pugixml
+          $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 fedagg_library(modules SOURCES backend/modules.cc PUBLIC fedagg::base)
 file(RELATIVE_PATH modules_from_program /${FEDAGG_PROGRAM_DIR} /${FEDAGG_MODULE_DIR})

@@ -28,8 +28,9 @@ services:
       - ./mosquitto.conf:/mosquitto/config/mosquitto.conf:ro
       - ../packaging/mosquitto.acl:/mosquitto/config/acl:ro
 
+  # MinIO has left Docker Hub. This is its last public release, which gets no more updates.
   store:
-    image: ${MINIO_IMAGE:-minio/minio}
+    image: ${MINIO_IMAGE:-quay.io/minio/minio:RELEASE.2025-09-07T16-13-09Z}
     environment:
       MINIO_ROOT_USER: fedagg
       MINIO_ROOT_PASSWORD: *password

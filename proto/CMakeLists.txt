@@ -35,7 +35,7 @@ endfunction()
 fedagg_protocol(native_protocol SCHEMA native/federation SOURCES native/codec.cc native/transfer.cc)
 
 fedagg_protocol(mqtt_protocol SCHEMA mqtt/envelope
-  SOURCES mqtt/envelope.cc mqtt/object.cc mqtt/topics.cc)
+  SOURCES mqtt/envelope.cc mqtt/object.cc mqtt/parts.cc mqtt/topics.cc)
 target_link_libraries(fedagg_mqtt_protocol
   PUBLIC fedagg::native_protocol fedagg::s3
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -44,7 +44,8 @@ fedagg_library(sessions
   PUBLIC fedagg::runtime fedagg::native_protocol)
 
 fedagg_library(mqtt_transport
-  SOURCES transport/mqtt/adapter.cc transport/mqtt/depot.cc transport/mqtt/stream.cc
+  SOURCES transport/mqtt/acl_check.cc transport/mqtt/adapter.cc transport/mqtt/depot.cc
+          transport/mqtt/stream.cc
   PUBLIC fedagg::access fedagg::mqtt fedagg::mqtt_protocol fedagg::sessions)
 
 fedagg_library(transport

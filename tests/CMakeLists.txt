@@ -35,7 +35,7 @@ fedagg_test(unit_tests SUITE unit
           unit/loader_test.cc unit/method_test.cc unit/model_file_test.cc
           unit/mqtt_test.cc unit/npy_test.cc unit/orders_test.cc unit/probe_test.cc
           unit/run_folder_test.cc unit/safetensors_test.cc unit/selection_test.cc unit/trainer_test.cc
-          unit/decisions_test.cc unit/transfer_test.cc unit/upload_sink_test.cc
+          unit/decisions_test.cc unit/s3_test.cc unit/transfer_test.cc unit/upload_sink_test.cc
   LIBRARIES fedagg::cli rapidcheck ZLIB::ZLIB)
 target_compile_definitions(unit_tests PRIVATE
   FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"

@@ -9,6 +9,7 @@
 
 #include "core/base/clock.h"
 #include "core/base/text.h"
+#include "core/s3/sweep.h"
 #include "core/s3/upload.h"
 
 namespace fedagg {
@@ -44,8 +45,9 @@ struct Store {
 void Main(std::span<char*> words) {
   FEDAGG_CHECK(words.size() == 6);
   const auto number = [&](size_t index) { return ParseNumber<size_t>(words[index]).value(); };
-  const Store store{*s3::Bucket::At(words[1], s3::Keys::FromEnvironment(), {}),
+  const Store store{*s3::Bucket::At(words[1], *s3::Access::Discover({})),
                     std::string(number(3), 'x'), std::string_view(words[5]) == "parts"};
+  FEDAGG_CHECK(store.bucket.RefreshKeys({}).ok());
   for (size_t round = 0; round < number(4); ++round) {
     const TimePoint start = Clock::now();
     store.Put("plain/model");
@@ -59,7 +61,7 @@ void Main(std::span<char*> words) {
     }
     clients.clear();
     fmt::print("{}\n", Seconds(Clock::now() - start));
-    FEDAGG_CHECK(s3::Sweep(store.bucket, "plain/", "", {}).ok());
+    FEDAGG_CHECK(s3::Sweep(store.bucket, "plain/", "", std::chrono::minutes(1), {}).ok());
   }
 }
 

@@ -1,10 +1,10 @@
 #include <set>
 
-#include "core/base/child_process.h"
 #include "cli/command.h"
 #include "cli/commands/server_flags.h"
 #include "cli/server.h"
 #include "client/trainer/trainer.h"
+#include "core/base/child_process.h"
 #include "core/base/file.h"
 #include "core/base/log.h"
 

@@ -5,11 +5,12 @@
 #include <mutex>
 #include <random>
 
+#include "client/sdk/mqtt_notices.h"
 #include "client/sdk/mqtt_route.h"
 #include "client/sdk/porter.h"
 #include "core/base/log.h"
 #include "core/base/sleep.h"
-#include "proto/mqtt/envelope.h"
+#include "proto/mqtt/parts.h"
 #include "proto/native/codec.h"
 #include "proto/native/transfer.h"
 
@@ -21,13 +22,9 @@ using enum Hangup::Kind;
 constexpr Duration kKnockInterval = std::chrono::milliseconds(500);
 constexpr size_t kMostQueued = 2;  // Chunks that the reader has yet to take.
 
-// A server that is starting has this long to answer before an earlier one's notice is believed.
-constexpr Duration kNoticeDelay = std::chrono::seconds(3);
-
 // What a client's lines share, one after another.
 struct Shared : MqttRoute {
-  uint64_t newest_start = 0;         // Of any server that has answered.
-  std::optional<TimePoint> noticed;  // When a notice was first seen, since then.
+  NoticeTracker notices;
 };
 
 uint64_t NewStreamId() {
@@ -53,7 +50,7 @@ class MqttLine final : public Line {
       return true;
     }
     if (message.has_fetch()) fetch_ = message.fetch();
-    if (by_notice_) {
+    if (notice_) {
       AnswerForServer(message);
       return true;
     }
@@ -73,7 +70,9 @@ class MqttLine final : public Line {
     Lock lock(mutex_);
     const auto has_news = [this] { return !inbox_.empty() || ending_; };
     while (!changed_.wait_for(lock, kKnockInterval, has_news)) {
-      if (!welcomed_ && subscribed_) IsNoticeDue() ? FollowNotice() : Knock();
+      if (welcomed_ || !subscribed_) continue;
+      notice_ = route_->notices.Due(Clock::now());
+      notice_ ? FollowNotice() : Knock();
     }
     if (inbox_.empty()) return false;
     message = std::move(inbox_.front());
@@ -85,9 +84,11 @@ class MqttLine final : public Line {
   void Cancel() override {
     const Lock lock(mutex_);
     inbox_.clear();
+    if (notice_) route_->notices.GiveUpOnModel();  // Or a damaged one would be fetched for ever.
     if (welcomed_) return Close({"it heard nothing sound from the server"});
-    const auto nobody =
-        fmt::format("no server of the run '{}' answers at the broker", route_->topics.run_id());
+    const auto nobody = fmt::format(
+        "no server of the run '{}' answers at the broker{}", route_->topics.run_id(),
+        route_->notices.sees_earlier_run() ? ", and an earlier run with that id has ended" : "");
     EndLocked({subscribed_ ? nobody : "no broker answers there", kUnanswered});
   }
 
@@ -101,8 +102,9 @@ class MqttLine final : public Line {
 
   // On the broker's thread.
 
-  void OnReady() {
+  void OnReady(const mqtt::BrokerLimits& limits) {
     const Lock lock(mutex_);
+    limit_.max_bytes = limits.MaxPayloadBytes(topic_);
     subscribed_ = true;
     Knock();
   }
@@ -111,9 +113,10 @@ class MqttLine final : public Line {
     v1::Down down;
     const bool valid = mqtt::FromJson(message.payload, down);
     const Lock lock(mutex_);
-    if (ending_ || by_notice_) return;
+    if (ending_ || notice_) return;
     if (message.topic == route_->topics.ToAll())
-      return OnNotice(valid ? down : v1::Down(), message.payload.empty());
+      return route_->notices.OnCommonNotice(valid ? down : v1::Down(), Clock::now());
+    if (valid && down.has_notice()) return route_->notices.OnOwnNotice(down);
     if (!valid || down.stream() != stream_) return;
     if (down.has_hangup()) {
       const v1::Hangup& hangup = down.hangup();
@@ -123,8 +126,13 @@ class MqttLine final : public Line {
               : Hangup{hangup.reason()});
     }
     if (down.has_ticket()) return OnTicket(down);
-    sequencer_.Add(std::move(down));
-    while (auto next = sequencer_.Take()) Handle(*next);
+    decoder_.Add(std::move(down));
+    if (const Status handled = HandleInOrder(); !handled.ok()) Close({handled.error().message});
+  }
+
+  void OnRefused(const Error& error) {
+    const Lock lock(mutex_);
+    Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing});
   }
 
   // On the porter's.
@@ -147,7 +155,7 @@ class MqttLine final : public Line {
 
   void OnStoreFailure(const Error& error) {
     const Lock lock(mutex_);
-    if (!by_notice_)
+    if (!notice_)
       return Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing});
     if (ending_) return;
     LogWarning("the final model cannot be had: {}", error.message);
@@ -166,6 +174,8 @@ class MqttLine final : public Line {
   void Connect(const v1::Hello& hello) {
     *knock_.mutable_hello() = hello;
     knock_.set_token(route_->token);
+    knock_.set_takes_parts(true);
+    route_->notices.OnConnecting();
     v1::Up will;
     will.set_gone(true);
     const auto on_lost = [this](const Error& error) {
@@ -174,9 +184,10 @@ class MqttLine final : public Line {
     broker_ = mqtt::Connection::Open(
         route_->account,
         {.subscriptions = {route_->topics.ToAll(), route_->topics.To(route_->name)},
-         .will = Addressed(std::move(will)),
-         .on_ready = [this] { OnReady(); },
+         .will = mqtt::Message{topic_, encoder_.Unnumbered(std::move(will))},
+         .on_ready = [this](const mqtt::BrokerLimits& limits) { OnReady(limits); },
          .on_message = [this](const mqtt::Message& message) { OnMessage(message); },
+         .on_refused = [this](const std::string&, const Error& error) { OnRefused(error); },
          .on_lost = on_lost});
   }
 
@@ -187,15 +198,21 @@ class MqttLine final : public Line {
   }
 
   void OnTicket(const v1::Down& down) {
-    route_->newest_start = std::max(route_->newest_start, down.started());
-    route_->noticed.reset();
-    notice_.reset();
+    route_->notices.OnTicket(down.started());
+    limit_.peer_takes_parts = down.takes_parts();
     if (welcomed_ || knock_.ticket() == down.ticket()) return;
     knock_.set_ticket(down.ticket());
     Knock();
   }
 
+  Status HandleInOrder() {
+    while (auto next = FEDAGG_TRY(decoder_.Take())) Handle(*next);
+    return {};
+  }
+
   void Handle(v1::Down& down) {
+    if (down.message().has_welcome()) route_->notices.OnWelcome();
+    route_->notices.OnTask(down.message().task());
     if (down.has_download() && down.download().task() == fetch_.task())
       porter_->Download(down.download(), model_, fetch_);
     if (down.has_grant()) porter_->Upload(down.grant());
@@ -211,19 +228,8 @@ class MqttLine final : public Line {
     changed_.notify_all();
   }
 
-  void OnNotice(const v1::Down& down, bool withdrawn) {
-    if (withdrawn) notice_.reset();
-    if (down.notice().task().kind() != v1::Task::FINISH || down.started() < route_->newest_start)
-      return;
-    notice_ = down.notice();
-    if (!route_->noticed) route_->noticed = Clock::now();
-  }
-
-  bool IsNoticeDue() const { return notice_ && Clock::now() - *route_->noticed >= kNoticeDelay; }
-
   // From here on the line says what the server would have.
   void FollowNotice() {
-    by_notice_ = true;
     const v1::Task& task = notice_->task();
     LogWarning("the run '{}' ended while this client was away{}", route_->topics.run_id(),
                route_->wants_final_model && task.failure().empty() && !task.has_model()
@@ -245,24 +251,21 @@ class MqttLine final : public Line {
     }
   }
 
-  mqtt::Message Addressed(v1::Up up) const {
-    up.set_stream(stream_);
-    return {route_->topics.From(route_->name), mqtt::ToJson(up)};
-  }
-
   void Send(v1::Up up) {
-    if (!ending_) broker_->Publish(Addressed(std::move(up)));
+    if (!ending_) broker_->Publish({topic_, encoder_.Unnumbered(std::move(up))});
   }
 
   void SendInOrder(v1::Up up) {
-    up.set_sequence(++sent_);
-    Send(std::move(up));
+    if (ending_) return;
+    auto payloads = encoder_.Numbered(std::move(up), limit_);
+    if (!payloads.ok()) return Close({payloads.error().message, kRefusal});
+    for (std::string& payload : *payloads) broker_->Publish({topic_, std::move(payload)});
   }
 
   void Close(Hangup hangup) {
     v1::Up up;
     up.set_close(native::ToText(hangup.reason));
-    if (!by_notice_) Send(std::move(up));
+    if (!notice_) Send(std::move(up));
     EndLocked(std::move(hangup));
   }
 
@@ -283,10 +286,11 @@ class MqttLine final : public Line {
   bool subscribed_ = false;
   bool welcomed_ = false;
   bool receipted_ = false;
-  uint64_t sent_ = 0;
-  mqtt::Sequencer<v1::Down> sequencer_;
-  std::optional<v1::Notice> notice_;
-  bool by_notice_ = false;
+  const std::string topic_ = route_->topics.From(route_->name);
+  mqtt::PayloadLimit limit_;
+  mqtt::StreamEncoder<v1::Up> encoder_{stream_};
+  mqtt::StreamDecoder<v1::Down> decoder_;
+  std::optional<v1::Notice> notice_;  // Set once the line follows it, and no longer a server.
 
   v1::GlobalModel model_;  // Of the open task.
   v1::Fetch fetch_;

@@ -1,7 +1,6 @@
 #include "client/sdk/mqtt_route.h"
 
 #include "core/base/client_name.h"
-#include "core/tls/pem.h"
 
 namespace fedagg::sdk {
 namespace {
@@ -42,12 +41,31 @@ std::optional<s3::Request> Choose(const StoreAccess& store, const std::string& m
   return bucket->RequestFor(action);
 }
 
+// A site's default profile is seldom meant for the run's store, so a client does not read it.
+Result<StoreAccess> StoreOf(const ClientOptions& options) {
+  StoreAccess store{.insecure = options.insecure};
+  if (options.s3.empty()) {
+    store.ca = FEDAGG_TRY(s3::ChooseAuthority(options.s3_ca));
+    return store;
+  }
+  s3::Access access =
+      FEDAGG_TRY(s3::Access::Discover({.ca = options.s3_ca, .insecure = options.insecure}));
+  store.ca = access.ca;
+  store.bucket =
+      FEDAGG_TRY(s3::Bucket::At(options.s3, std::move(access)).In("the store's address"));
+  return store;
+}
+
 }  // namespace
 
-Result<s3::Request> StoreAccess::RequestFor(const std::string& method, const v1::Link& link) const {
+Result<s3::Request> StoreAccess::RequestFor(const std::string& method, const v1::Link& link,
+                                            const std::stop_token& stop) const {
+  if (bucket && bucket->can_sign()) FEDAGG_TRY(bucket->RefreshKeys(stop));
   std::optional<s3::Request> request = Choose(*this, method, link);
-  if (!request)
-    return Error{"the server names an object outside this client's store", ErrorCode::kTurnedAway};
+  if (!request) {
+    return Error{"the server names an object outside this client's store, " + bucket->url(),
+                 ErrorCode::kTurnedAway};
+  }
   if (insecure || s3::IsPrivate(request->url)) return *std::move(request);
   return Error{
       "without TLS anybody on the way to the store could read the models: it takes https://, or "
@@ -58,12 +76,7 @@ Result<s3::Request> StoreAccess::RequestFor(const std::string& method, const v1:
 Result<MqttRoute> MqttRoute::From(const ClientOptions& options) {
   mqtt::Account account = FEDAGG_TRY(AccountOf(options));
   mqtt::Topics topics = FEDAGG_TRY(mqtt::Topics::Of(options.run_id));
-  StoreAccess store{.ca = options.s3_ca, .insecure = options.insecure};
-  if (!store.ca.empty()) FEDAGG_TRY(tls::ReadAuthority(store.ca));
-  if (!options.s3.empty()) {
-    store.bucket = FEDAGG_TRY(s3::Bucket::At(options.s3, s3::Keys::FromEnvironment(), store.ca)
-                                  .In("the store's address"));
-  }
+  StoreAccess store = FEDAGG_TRY(StoreOf(options));
   return MqttRoute{std::move(account),
                    std::move(topics),
                    std::move(store),

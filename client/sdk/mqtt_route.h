@@ -13,7 +13,9 @@ namespace fedagg::sdk {
 
 // How a client gets at the store.
 struct StoreAccess {
-  Result<s3::Request> RequestFor(const std::string& method, const v1::Link& link) const;
+  // It may wait for the client's own keys.
+  Result<s3::Request> RequestFor(const std::string& method, const v1::Link& link,
+                                 const std::stop_token& stop) const;
 
   std::optional<s3::Bucket> bucket;  // Without one, any link that the server gives will do.
   std::filesystem::path ca;

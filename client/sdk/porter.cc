@@ -8,7 +8,7 @@ void Porter::Download(v1::Download download, v1::GlobalModel model, v1::Fetch fe
   Post([this, download = std::move(download), model = std::move(model),
         fetch = std::move(fetch)](const std::stop_token& stop) -> Status {
     const auto schema = FEDAGG_TRY(native::FromProto(model.tensors()));
-    const s3::Request get = FEDAGG_TRY(store_.RequestFor("GET", download.link()));
+    const s3::Request get = FEDAGG_TRY(store_.RequestFor("GET", download.link(), stop));
     const auto on_chunk = [&](v1::Chunk& chunk) { return callbacks_.on_chunk(chunk, stop); };
     return mqtt::ObjectReader{get, schema, download.header_bytes(), fetch, on_chunk}.Read(stop);
   });
@@ -31,7 +31,7 @@ void Porter::Upload(v1::Grant grant) {
         grant.end() > object.size()) {
       return Fail("the server asks for an object of another size");
     }
-    s3::Request put = FEDAGG_TRY(store_.RequestFor("PUT", grant.link()));
+    s3::Request put = FEDAGG_TRY(store_.RequestFor("PUT", grant.link(), stop));
     put.body = object.Slice({grant.begin(), grant.end()});
     put.on_sent = [&](uint64_t count) { uploaded_ = grant.begin() + count; };
     v1::Stored stored;

@@ -7,12 +7,14 @@
 #include <sys/eventfd.h>
 
 #include <array>
+#include <map>
 #include <thread>
 
 #include "core/base/dial.h"
 #include "core/base/mailbox.h"
 #include "core/base/releaser.h"
 #include "core/base/text.h"
+#include "core/base/units.h"
 #include "core/base/url.h"
 #include "core/tls/crypto.h"
 #include "core/tls/diagnose.h"
@@ -26,8 +28,19 @@ constexpr int kPollMilliseconds = 500;
 constexpr Duration kGreetingTimeout = std::chrono::seconds(10);
 constexpr Duration kFlushTimeout = std::chrono::seconds(3);
 
+// A PUBLISH's type, lengths, packet id and expiry, beside its topic and payload.
+constexpr size_t kPublishHeaderBytes = 16;
+
 Result<tls::ClientSide> ReadTls(const Account& account) {
   return tls::ClientSide::Read(account.ca, account.certificate, account.key);
+}
+
+BrokerLimits LimitsIn(const mosquitto_property* connack) {
+  uint32_t max_packet_bytes = kMaxPacketBytes;
+  uint8_t retains = 1;
+  mosquitto_property_read_int32(connack, MQTT_PROP_MAXIMUM_PACKET_SIZE, &max_packet_bytes, false);
+  mosquitto_property_read_byte(connack, MQTT_PROP_RETAIN_AVAILABLE, &retains, false);
+  return {std::min<size_t>(max_packet_bytes, kMaxPacketBytes), retains != 0};
 }
 
 // Only our one thread calls libmosquitto. Its own loop would select(), which a server's many
@@ -55,7 +68,8 @@ class Link final : public Connection {
     }
     if (failure_ && !stop.stop_requested()) return setup_.on_lost(Explained(*failure_));
     const TimePoint flushed_by = Clock::now() + kFlushTimeout;
-    for (Send(); ready_ && !failure_ && unacknowledged_ > 0 && Clock::now() < flushed_by;) Turn();
+    for (Send(); ready_ && !failure_ && !unacknowledged_.empty() && Clock::now() < flushed_by;)
+      Turn();
     if (ready_) mosquitto_disconnect(client_.get());
   }
 
@@ -78,6 +92,8 @@ class Link final : public Connection {
     FEDAGG_TRY(Check(
         mosquitto_username_pw_set(client, account_.user.c_str(), or_null(account_.password))));
     if (account_.tls) {
+      // The option adds $SSL_CERT_FILE and $SSL_CERT_DIR. The call wants a CA's path even so.
+      mosquitto_int_option(client, MOSQ_OPT_TLS_USE_OS_CERTS, account_.ca.empty() ? 1 : 0);
       const char* const system = X509_get_default_cert_dir();
       FEDAGG_TRY(Check(mosquitto_tls_set(
           client, or_null(account_.ca.native()), account_.ca.empty() ? system : nullptr,
@@ -98,16 +114,17 @@ class Link final : public Connection {
   }
 
   void SetCallbacks() {
-    mosquitto_connect_callback_set(client_.get(), [](mosquitto*, void* self, int reason) {
-      static_cast<Link*>(self)->OnConnected(reason);
+    mosquitto_connect_v5_callback_set(client_.get(), [](mosquitto*, void* self, int reason, int,
+                                                        const mosquitto_property* properties) {
+      static_cast<Link*>(self)->OnConnected(reason, properties);
     });
     mosquitto_subscribe_callback_set(client_.get(),
                                      [](mosquitto*, void* self, int, int, const int* granted) {
                                        static_cast<Link*>(self)->OnSubscribed(*granted);
                                      });
     mosquitto_publish_v5_callback_set(
-        client_.get(), [](mosquitto*, void* self, int, int reason, const mosquitto_property*) {
-          static_cast<Link*>(self)->OnPublished(reason);
+        client_.get(), [](mosquitto*, void* self, int id, int reason, const mosquitto_property*) {
+          static_cast<Link*>(self)->OnPublished(id, reason);
         });
     mosquitto_message_callback_set(
         client_.get(), [](mosquitto*, void* self, const mosquitto_message* message) {
@@ -118,9 +135,15 @@ class Link final : public Connection {
         });
   }
 
-  void OnConnected(int reason) {
+  void OnConnected(int reason, const mosquitto_property* properties) {
     greeted_ = true;
     if (reason != MQTT_RC_SUCCESS) return Note(Refusal("connect", reason));
+    limits_ = LimitsIn(properties);
+    if (limits_.max_packet_bytes < kMinPacketBytes) {
+      return Note(Error{fmt::format("its maximum packet size is {} bytes, and fedagg needs {}",
+                                    limits_.max_packet_bytes, kMinPacketBytes),
+                        ErrorCode::kTurnedAway});
+    }
     for (const std::string& topic : setup_.subscriptions) {
       Note(Check(mosquitto_subscribe(client_.get(), nullptr, topic.c_str(), kAtLeastOnce)));
     }
@@ -129,24 +152,50 @@ class Link final : public Connection {
   void OnSubscribed(int granted) {
     if (granted >= MQTT_RC_UNSPECIFIED) return Note(Refusal("subscribe", granted));
     ready_ = ++subscribed_ >= setup_.subscriptions.size();
-    if (ready_) setup_.on_ready();
+    if (ready_) setup_.on_ready(limits_);
   }
 
-  void OnPublished(int reason) {
-    --unacknowledged_;
-    if (reason >= MQTT_RC_UNSPECIFIED) Note(Refusal("publish to " + last_topic_, reason));
+  void OnPublished(int id, int reason) {
+    const auto entry = unacknowledged_.extract(id);
+    if (entry.empty() || reason < MQTT_RC_UNSPECIFIED) return;
+    const std::string& topic = entry.mapped();
+    setup_.on_refused(topic, WithAddress(Refusal("publish to " + topic, reason)));
   }
 
   void Send() {
     while (ready_ && !failure_) {
       const std::optional<Message> message = outbox_.Take(TimePoint());
       if (!message) return;
-      ++unacknowledged_;
-      last_topic_ = message->topic;
-      Note(Check(mosquitto_publish(client_.get(), nullptr, message->topic.c_str(),
-                                   static_cast<int>(message->payload.size()),
-                                   message->payload.data(), kAtLeastOnce, message->retained)));
+      const Status sent = SendOne(*message);
+      if (sent.ok() || sent.error().code != ErrorCode::kTurnedAway) {
+        Note(sent);
+      } else {
+        setup_.on_refused(message->topic, WithAddress(sent.error()));
+      }
     }
+  }
+
+  // Fails with kTurnedAway if the fault is the message's, and not the connection's.
+  Status SendOne(const Message& message) {
+    if (message.payload.size() > limits_.MaxPayloadBytes(message.topic) ||
+        mosquitto_pub_topic_check(message.topic.c_str()) != MOSQ_ERR_SUCCESS) {
+      return Error{fmt::format("a message of {} does not fit its maximum packet size of {}",
+                               FormatSize(message.topic.size() + message.payload.size()),
+                               FormatSize(limits_.max_packet_bytes)),
+                   ErrorCode::kTurnedAway};
+    }
+    mosquitto_property* expiry = nullptr;
+    if (message.lifetime) {
+      mosquitto_property_add_int32(&expiry, MQTT_PROP_MESSAGE_EXPIRY_INTERVAL,
+                                   static_cast<uint32_t>(message.lifetime->count()));
+    }
+    int id = 0;
+    const Status sent = Check(mosquitto_publish_v5(
+        client_.get(), &id, message.topic.c_str(), static_cast<int>(message.payload.size()),
+        message.payload.data(), kAtLeastOnce, message.retained, expiry));
+    mosquitto_property_free_all(&expiry);
+    if (sent.ok()) unacknowledged_[id] = message.topic;
+    return sent;
   }
 
   void Turn() {
@@ -189,6 +238,10 @@ class Link final : public Connection {
       if (!cause && account_.tls) error.message += "; if it has no TLS, its address starts mqtt://";
       if (cause) return {cause->message, ErrorCode::kTurnedAway};
     }
+    return WithAddress(error);
+  }
+
+  Error WithAddress(const Error& error) const {
     return {fmt::format("the broker at {}: {}", account_.address.ToString(), error.message),
             error.code};
   }
@@ -203,14 +256,18 @@ class Link final : public Connection {
   bool greeted_ = false;
   bool ready_ = false;
   size_t subscribed_ = 0;
-  size_t unacknowledged_ = 0;
-  std::string last_topic_;
+  BrokerLimits limits_;
+  std::map<int, std::string> unacknowledged_;  // The topic for each packet id.
   std::optional<Error> failure_;
 
   std::jthread thread_;
 };
 
 }  // namespace
+
+size_t BrokerLimits::MaxPayloadBytes(std::string_view topic) const {
+  return max_packet_bytes - std::min(max_packet_bytes, topic.size() + kPublishHeaderBytes);
+}
 
 Result<Account> Account::At(std::string_view url, const std::string& default_user) {
   const Url parts = FEDAGG_TRY(Url::Parse(url));

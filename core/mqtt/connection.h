@@ -14,6 +14,9 @@ namespace fedagg::mqtt {
 
 inline constexpr size_t kMaxPacketBytes = size_t{32} << 20;
 
+// A broker must take packets of this size, for the messages that cannot go in parts.
+inline constexpr size_t kMinPacketBytes = size_t{4} << 10;
+
 // Where a broker is, and who we are there.
 struct Account {
   // From mqtt://[USER@]HOST[:PORT], or mqtts:// for TLS.
@@ -37,6 +40,16 @@ struct Message {
   std::string topic;
   std::string payload;
   bool retained = false;
+  std::optional<std::chrono::seconds> lifetime;  // After which the broker drops it.
+};
+
+// What a broker says of itself when it accepts a connection.
+struct BrokerLimits {
+  // The largest payload that fits a packet with this topic.
+  size_t MaxPayloadBytes(std::string_view topic) const;
+
+  size_t max_packet_bytes = kMaxPacketBytes;
+  bool retains = true;
 };
 
 // One MQTT 5 connection with a clean session and QoS 1, on a thread of its own. Once it is lost it
@@ -47,9 +60,12 @@ class Connection {
   struct Setup {
     std::vector<std::string> subscriptions;
     std::optional<Message> will;
-    std::function<void()> on_ready;  // The subscriptions are in force.
+    std::function<void(const BrokerLimits&)> on_ready;  // The subscriptions are in force.
     std::function<void(Message)> on_message;
-    std::function<void(Error)> on_lost;  // With kTurnedAway if trying again will not help.
+    // These two give kTurnedAway if trying again will not help. A message that is refused, such as
+    // for its size, leaves the connection as it was.
+    std::function<void(const std::string& topic, Error)> on_refused;
+    std::function<void(Error)> on_lost;
   };
 
   static std::unique_ptr<Connection> Open(Account account, Setup setup);

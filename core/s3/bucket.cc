@@ -3,18 +3,19 @@
 #include <openssl/hmac.h>
 
 #include <array>
+#include <mutex>
 
 #include <fmt/chrono.h>
 
 #include "core/base/text.h"
 #include "core/base/url.h"
 #include "core/tls/crypto.h"
-#include "core/tls/pem.h"
 
 namespace fedagg::s3 {
 namespace {
 
 constexpr std::string_view kAlgorithm = "AWS4-HMAC-SHA256";
+constexpr auto kRequestLifetime = std::chrono::hours(1);
 
 std::string Hmac(std::string_view key, std::string_view text) {
   std::array<unsigned char, 32> digest{};
@@ -22,13 +23,6 @@ std::string Hmac(std::string_view key, std::string_view text) {
                     reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data(),
                     nullptr));
   return {digest.begin(), digest.end()};
-}
-
-std::string FirstOf(const char* variable, const char* other, const std::string& otherwise) {
-  for (const char* name : {variable, other}) {
-    if (std::string value = Environment(name); !value.empty()) return value;
-  }
-  return otherwise;
 }
 
 // Whether the host has the form BUCKET.s3.HOST. A Kubernetes service in a namespace called s3, and
@@ -39,41 +33,55 @@ bool NamesABucket(std::string_view host) {
   return has(".s3.") || has(".s3-");
 }
 
-std::string Endpoint() { return FirstOf("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", ""); }
-
-// Where an s3:// address leads. Amazon's certificate does not cover a bucket's name with dots.
-Result<Url> Resolve(const Url& url, const std::string& region) {
-  const std::string& name = url.address.host;
-  const std::string endpoint = Endpoint();
-  if (endpoint.empty() && name.find('.') == std::string::npos) {
-    return Url::Parse(fmt::format("https://{}.s3.{}.amazonaws.com/{}", name, region, url.path));
+std::string HostHeader(const Url& url) {
+  std::string host = url.address.ToString();
+  if (url.address.port == 0 || url.address.port == (url.scheme == "http" ? 80 : 443)) {
+    host.erase(host.rfind(':'));
   }
-  const std::string amazon = fmt::format("https://s3.{}.amazonaws.com", region);
-  return Url::Parse(fmt::format("{}/{}/{}", endpoint.empty() ? amazon : endpoint, name, url.path));
+  return host;
 }
 
 }  // namespace
 
-std::optional<Keys> Keys::FromEnvironment() {
-  const auto read = [](const char* name) { return std::string(Trim(Environment(name))); };
-  Keys keys{read("AWS_ACCESS_KEY_ID"), read("AWS_SECRET_ACCESS_KEY"), read("AWS_SESSION_TOKEN")};
-  if (keys.id.empty() || keys.secret.empty()) return std::nullopt;
-  return keys;
+class Bucket::Region {
+ public:
+  explicit Region(std::string name) : name_(std::move(name)) {}
+
+  std::string Get() const {
+    const std::lock_guard lock(mutex_);
+    return name_;
+  }
+
+  void Set(std::string name) {
+    const std::lock_guard lock(mutex_);
+    name_ = std::move(name);
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::string name_;  // Guarded by mutex_.
+};
+
+Result<Bucket> Bucket::At(std::string_view location, Access access) {
+  Bucket bucket;
+  bucket.region_ = std::make_shared<Region>(std::move(access.region));
+  bucket.credentials_ = std::move(access.credentials);
+  bucket.ca_ = std::move(access.ca);
+  FEDAGG_TRY(bucket.Locate(location, access.endpoint));
+  return bucket;
 }
 
-Result<Bucket> Bucket::At(std::string_view location, std::optional<Keys> keys,
-                          std::filesystem::path ca) {
-  Bucket bucket;
-  bucket.region_ = FirstOf("AWS_REGION", "AWS_DEFAULT_REGION", "us-east-1");
-  bucket.keys_ = std::move(keys);
-  bucket.ca_ = std::move(ca);
-  if (!bucket.ca_.empty()) FEDAGG_TRY(tls::ReadAuthority(bucket.ca_));
+Status Bucket::Locate(std::string_view location, const std::string& endpoint) {
   Url url = FEDAGG_TRY(Url::Parse(location));
   bool in_host = NamesABucket(url.address.host);
   if (url.scheme == "s3" && url.user.empty()) {
-    const std::string host_start = url.address.host + ".s3.";
-    url = FEDAGG_TRY(Resolve(url, bucket.region_));
-    in_host = url.address.host.starts_with(host_start) && Endpoint().empty();
+    const std::string name = url.address.host;
+    is_amazon_ = endpoint.empty();
+    // Amazon's certificate does not cover a bucket's name with dots.
+    in_host = is_amazon_ && name.find('.') == std::string::npos;
+    if (in_host) host_ = name + '.';
+    const std::string root = is_amazon_ ? "https://" + HostIn(region()) : endpoint;
+    url = FEDAGG_TRY(Url::Parse(fmt::format("{}/{}/{}", root, in_host ? "" : name, url.path)));
   }
   if ((url.scheme != "http" && url.scheme != "https") || !url.user.empty() ||
       (!in_host && url.path.empty())) {
@@ -82,19 +90,25 @@ Result<Bucket> Bucket::At(std::string_view location, std::optional<Keys> keys,
   if (PercentEncoded(url.path, "/") != url.path || url.path.find("//") != std::string::npos) {
     return Fail("a bucket and a prefix may hold only letters, digits and - . _ ~ /");
   }
-  bucket.host_ = url.address.ToString();
-  if (url.address.port == 0 || url.address.port == (url.scheme == "http" ? 80 : 443)) {
-    bucket.host_.erase(bucket.host_.rfind(':'));
-  }
-  bucket.url_ = fmt::format("{}://{}", url.scheme, bucket.host_);
-  if (!in_host) bucket.path_ = '/' + url.path.substr(0, url.path.find('/'));
-  if (url.path.size() > bucket.path_.size())
-    bucket.prefix_ = url.path.substr(bucket.path_.size()) + '/';
-  return bucket;
+  scheme_ = url.scheme;
+  if (!is_amazon_) host_ = HostHeader(url);
+  if (!in_host) path_ = '/' + url.path.substr(0, url.path.find('/'));
+  if (url.path.size() > path_.size()) prefix_ = url.path.substr(path_.size()) + '/';
+  return {};
+}
+
+std::string Bucket::region() const { return region_->Get(); }
+
+std::string Bucket::HostIn(const std::string& region) const {
+  return is_amazon_ ? host_ + AmazonHost("s3", region) : host_;
+}
+
+std::string Bucket::url() const {
+  return fmt::format("{}://{}{}/{}", scheme_, HostIn(region()), path_, prefix_);
 }
 
 std::optional<Bucket> Bucket::InPathStyle() const {
-  if (!path_.empty() || prefix_.empty()) return std::nullopt;
+  if (is_amazon_ || !path_.empty() || prefix_.empty()) return std::nullopt;
   Bucket bucket = *this;
   const size_t slash = prefix_.find('/');
   bucket.path_ = '/' + prefix_.substr(0, slash);
@@ -102,28 +116,60 @@ std::optional<Bucket> Bucket::InPathStyle() const {
   return bucket;
 }
 
-bool Bucket::Holds(std::string_view url) const {
-  return url.starts_with(fmt::format("{}{}/{}", url_, path_, prefix_));
+Bucket::Signer Bucket::CurrentSigner() const {
+  FEDAGG_CHECK(can_sign());
+  return {credentials_->current(), region()};
+}
+
+Request Bucket::RequestFor(const Action& action) const {
+  const auto signer = std::make_shared<Signer>(CurrentSigner());
+  Request request{action.method, SignAs(*signer, action, kRequestLifetime, WallClock::now()), ca_};
+  request.sign_again = [bucket = *this, action, signer](
+                           const Refusal& refusal,
+                           const std::stop_token& stop) -> Result<std::optional<std::string>> {
+    if (!FEDAGG_TRY(bucket.Correct(*signer, refusal, stop))) return std::nullopt;
+    *signer = bucket.CurrentSigner();
+    return bucket.SignAs(*signer, action, kRequestLifetime, WallClock::now());
+  };
+  return request;
+}
+
+// Gives whether a new signature could now be accepted.
+Result<bool> Bucket::Correct(const Signer& refused, const Refusal& refusal,
+                             const std::stop_token& stop) const {
+  if (refusal.blames_keys()) {
+    credentials_->Reject(refused.keys, refusal.code);
+    FEDAGG_TRY(RefreshKeys(stop));
+    return true;
+  }
+  if (refusal.region.empty() || refusal.region == refused.region) return false;
+  region_->Set(refusal.region);
+  return true;
 }
 
 std::string Bucket::Sign(const Action& action, std::chrono::seconds lifetime,
-                         std::chrono::system_clock::time_point now) const {
-  FEDAGG_CHECK(can_sign());
-  const std::string time =
-      fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(std::chrono::system_clock::to_time_t(now)));
-  const std::array<std::string, 4> parts = {time.substr(0, 8), region_, "s3", "aws4_request"};
+                         WallClock::time_point now) const {
+  return SignAs(CurrentSigner(), action, lifetime, now);
+}
+
+std::string Bucket::SignAs(const Signer& signer, const Action& action,
+                           std::chrono::seconds lifetime, WallClock::time_point now) const {
+  const auto& [keys, region] = signer;
+  const std::string host = HostIn(region);
+  const std::string time = fmt::format("{:%Y%m%dT%H%M%SZ}", fmt::gmtime(WallClock::to_time_t(now)));
+  const std::array<std::string, 4> parts = {time.substr(0, 8), region, "s3", "aws4_request"};
   const std::string scope = fmt::format("{}/{}/{}/{}", parts[0], parts[1], parts[2], parts[3]);
   const char* const header_names = action.size ? "content-length;host" : "host";
   const std::string headers = fmt::format(
-      "{}host:{}\n", action.size ? fmt::format("content-length:{}\n", *action.size) : "", host_);
+      "{}host:{}\n", action.size ? fmt::format("content-length:{}\n", *action.size) : "", host);
 
-  std::map<std::string, std::string> pairs = action.query;
+  Query pairs = action.query;
   pairs["X-Amz-Algorithm"] = kAlgorithm;
-  pairs["X-Amz-Credential"] = keys_->id + '/' + scope;
+  pairs["X-Amz-Credential"] = keys.id + '/' + scope;
   pairs["X-Amz-Date"] = time;
   pairs["X-Amz-Expires"] = std::to_string(lifetime.count());
   pairs["X-Amz-SignedHeaders"] = header_names;
-  if (!keys_->session_token.empty()) pairs["X-Amz-Security-Token"] = keys_->session_token;
+  if (!keys.session_token.empty()) pairs["X-Amz-Security-Token"] = keys.session_token;
   std::string query;
   for (const auto& [name, value] : pairs) {
     query += fmt::format("{}{}={}", query.empty() ? "" : "&", PercentEncoded(name),
@@ -133,11 +179,11 @@ std::string Bucket::Sign(const Action& action, std::chrono::seconds lifetime,
   const std::string path = path_ + '/' + PercentEncoded(action.key, "/");
   const std::string request = fmt::format("{}\n{}\n{}\n{}\n{}\nUNSIGNED-PAYLOAD", action.method,
                                           path, query, headers, header_names);
-  std::string key = "AWS4" + keys_->secret;
+  std::string key = "AWS4" + keys.secret;
   for (const std::string& part : parts) key = Hmac(key, part);
   const std::string signature =
       Hmac(key, fmt::format("{}\n{}\n{}\n{}", kAlgorithm, time, scope, tls::Sha256(request)));
-  return fmt::format("{}{}?{}&X-Amz-Signature={}", url_, path, query, Hex(signature));
+  return fmt::format("{}://{}{}?{}&X-Amz-Signature={}", scheme_, host, path, query, Hex(signature));
 }
 
 }  // namespace fedagg::s3

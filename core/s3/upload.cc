@@ -4,38 +4,12 @@
 
 #include "core/base/buffer.h"
 #include "core/base/url.h"
+#include "core/s3/sweep.h"
 
 namespace fedagg::s3 {
 namespace {
 
 constexpr uint64_t kMostParts = 10'000;
-
-Status RemoveAll(const Bucket& bucket, const std::string& prefix, const std::string& kept,
-                 const std::stop_token& stop) {
-  const auto send = [&](const Action& action) { return bucket.RequestFor(action).Send(stop); };
-  for (Action list{"GET", "", {{"list-type", "2"}, {"prefix", prefix}}};;) {
-    const auto page = FEDAGG_TRY(send(list));
-    if (page.body.find("<ListBucketResult") == std::string::npos) {
-      return Fail("the store gives no list of the bucket's objects");
-    }
-    const std::vector<std::string> keys = Elements(page.body, "Key");
-    for (const std::string& key : keys) {
-      if (key != kept && key.starts_with(prefix)) FEDAGG_TRY(send({"DELETE", key}));
-    }
-    const bool has_more = page.body.find("<IsTruncated>true<") != std::string::npos;
-    if (!has_more || keys.empty() || keys.back() <= list.query["start-after"]) break;
-    list.query["start-after"] = keys.back();
-  }
-  // Some stores do not list these, and expire them instead.
-  const auto uploads = send({"GET", "", {{"uploads", ""}, {"prefix", prefix}}});
-  if (!uploads.ok()) return {};
-  const std::vector<std::string> keys = Elements(uploads->body, "Key");
-  const std::vector<std::string> ids = Elements(uploads->body, "UploadId");
-  for (size_t i = 0; i < std::min(keys.size(), ids.size()); ++i) {
-    if (keys[i].starts_with(prefix)) FEDAGG_TRY(send({"DELETE", keys[i], {{"uploadId", ids[i]}}}));
-  }
-  return {};
-}
 
 }  // namespace
 
@@ -49,9 +23,7 @@ Status Upload::Begin(const std::stop_token& stop) {
   if (size_ <= part_bytes_) return {};
   const auto response =
       FEDAGG_TRY(bucket_.RequestFor({"POST", key_, {{"uploads", ""}}}).Send(stop));
-  const std::vector<std::string> ids = Elements(response.body, "UploadId");
-  if (ids.empty() || ids.front().empty()) return Fail("the store gives an upload no id");
-  id_ = ids.front();
+  id_ = FEDAGG_TRY(ParseUploadId(response.body));
   return {};
 }
 
@@ -90,22 +62,10 @@ Status Upload::Complete(const std::stop_token& stop) {
   return {};
 }
 
-// The store may have completed it without our hearing.
-std::vector<Action> Upload::Removal() const {
-  if (id_.empty()) return {{"DELETE", key_}};
-  return {{"DELETE", key_, {{"uploadId", id_}}}, {"DELETE", key_}};
-}
-
-Status Sweep(const Bucket& bucket, const std::string& prefix, const std::string& kept,
-             const std::stop_token& stop) {
-  Status swept = RemoveAll(bucket, prefix, kept, stop);
-  // Only the store knows whether its host name includes the bucket, and only a listing shows it.
-  const std::optional<Bucket> path_style = bucket.InPathStyle();
-  if (swept.ok() || swept.error().code == ErrorCode::kUnreachable || !path_style) return swept;
-  const auto without_bucket = [](const std::string& key) { return key.substr(key.find('/') + 1); };
-  const Status swept_by_path =
-      RemoveAll(*path_style, without_bucket(prefix), without_bucket(kept), stop);
-  return swept_by_path.ok() ? swept_by_path : swept;
+// The store may have completed it without our hearing, and then knows no such upload.
+Status Upload::Remove(const std::stop_token& stop) const {
+  if (!id_.empty()) (void)bucket_.RequestFor({"DELETE", key_, {{"uploadId", id_}}}).Send(stop);
+  return s3::Remove(bucket_, key_, stop);
 }
 
 }  // namespace fedagg::s3

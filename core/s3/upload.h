@@ -28,8 +28,8 @@ class Upload {
 
   Action Get() const { return {"GET", key_}; }
 
-  // What removes it, however far it has got.
-  std::vector<Action> Removal() const;
+  // Removes it for good, however far it has got.
+  Status Remove(const std::stop_token& stop) const;
 
  private:
   const Bucket& bucket_;
@@ -39,10 +39,5 @@ class Upload {
   std::string id_;  // While it is open and in parts.
   std::vector<std::string> etags_;
 };
-
-// Removes each object and open upload whose key starts with `prefix`, apart from `kept`.
-// `prefix` starts with the bucket's own.
-Status Sweep(const Bucket& bucket, const std::string& prefix, const std::string& kept,
-             const std::stop_token& stop);
 
 }  // namespace fedagg::s3

@@ -37,7 +37,7 @@ use_mqtt_services() {
 # Sets FEDAGG_CONDA to a compiler and every library of the program, at recent versions.
 use_recent_libraries() {
   FEDAGG_CONDA=$(conda_prefix gxx_linux-64=14 libgrpc=1.83 libprotobuf cli11 eigen libcurl libhwy \
-    libmicrohttpd libutf8proc libzip mosquitto nlohmann_json openssl prometheus-cpp spdlog \
+    libmicrohttpd libutf8proc libzip mosquitto nlohmann_json openssl prometheus-cpp pugixml spdlog \
     tbb-devel xxhash yaml zlib) || return
   export FEDAGG_CONDA
 }

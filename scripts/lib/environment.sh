@@ -14,7 +14,7 @@ TOOL_PACKAGES=(g++ cmake ninja-build pkg-config ccache)
 CLIENT_PACKAGES=(
   libgrpc++-dev protobuf-compiler-grpc libprotobuf-dev protobuf-compiler libssl-dev
   libcli11-dev libcurl4-openssl-dev libhwy-dev libmosquitto-dev libspdlog-dev libutf8proc-dev
-  libxxhash-dev nlohmann-json3-dev zlib1g-dev
+  libpugixml-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
 SERVER_PACKAGES=(
   libeigen3-dev libmicrohttpd-dev libtbb-dev libyaml-dev libzip-dev prometheus-cpp-dev

@@ -228,6 +228,7 @@ def test_only_the_shape_of_a_network_that_keeps_clients_from_the_status_page():
 
 def test_those_of_the_mqtt_file_do_with_our_own_broker_and_store_for_its_images(engine):
     services = compose("compose.mqtt.yaml")
+    assert services["store"]["image"].startswith("quay.io/minio/minio:RELEASE.")  # Not Docker Hub.
     for name in ("broker", "store"):
         engine.start_from_this_machine(services.pop(name))
     assert_they_train(engine, services)

@@ -68,6 +68,15 @@ SEEDS = {
         *(FIXTURES / "mqtt-v1.jsonl").read_bytes().splitlines(),
         (FIXTURES / "object-v1.safetensors").read_bytes()[:-8],
         b"mqtts://a%40b@[::1]:8883/c/",
+        b'{"sequence":1,"part":{"data":"ew=="}}\n{"sequence":2,"part":{"data":"fQ==","last":true}}',
+        b"<Error><Code>a</Code><Message>b &amp; c.</Message><Region>d</Region></Error>",
+        b"<ListVersionsResult><IsTruncated>true</IsTruncated><NextKeyMarker>a</NextKeyMarker>"
+        b"<Version><Key>a</Key><VersionId>1</VersionId></Version></ListVersionsResult>",
+        b"<R><AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>a</AccessKeyId>"
+        b"<SecretAccessKey>b</SecretAccessKey><Expiration>2030-01-01T00:00:00.5Z</Expiration>"
+        b"</Credentials></AssumeRoleWithWebIdentityResult></R>",
+        b'{"AccessKeyId":"a","SecretAccessKey":"b","Expiration":"2030-01-01T00:00:00+01:00"}',
+        b"[default]\n# a\nregion = b\ns3 =\n  c = d\n[profile 'e f']\n",
     ],
     "npy": [
         saved(np.save, np.asfortranarray(MODEL[0].astype(">f8"))),

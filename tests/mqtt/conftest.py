@@ -1,5 +1,7 @@
 import itertools
 import os
+import signal
+from contextlib import contextmanager
 
 import pytest
 from harness import Federation
@@ -25,15 +27,29 @@ class Brokered(Federation):
             server.wait_for_log("through the broker")
         return {"server": self.broker.url, "run_id": self.run_id}
 
+    def use_broker(self, *settings, **options):
+        """Replaces the broker with one that has these lines in its configuration."""
+        folder = self._folder / f"broker-{next(RUNS)}"
+        self.broker = self.enter_context(Broker(folder, settings=settings, **options)).start()
+
+    @contextmanager
+    def away(self, swarm):
+        """Its clients hear nothing meanwhile."""
+        swarm.process.send_signal(signal.SIGSTOP)
+        yield
+        swarm.process.send_signal(signal.SIGCONT)
+
     def listen(self, **options):
         return self.enter_context(Listener(self.broker, f"fedagg/v1/{self.run_id}/#", **options))
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_keys_of_the_users():
+def no_keys_of_the_users(tmp_path_factory):
     """So clients have none, unless a test gives them some."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
+    nowhere = str(tmp_path_factory.mktemp("aws") / "absent")
+    os.environ |= {"AWS_CONFIG_FILE": nowhere, "AWS_SHARED_CREDENTIALS_FILE": nowhere}
 
 
 @pytest.fixture(scope="session")

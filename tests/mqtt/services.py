@@ -1,5 +1,7 @@
 """A real mosquitto and a real MinIO on loopback, and ways to watch and disturb their traffic."""
 
+import hashlib
+import hmac
 import http.client
 import json
 import os
@@ -8,8 +10,11 @@ import socket
 import ssl
 import subprocess
 import threading
+import time
 from contextlib import ExitStack, closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, urlencode
+from xml.etree import ElementTree
 
 import paho.mqtt.client as paho
 from harness import DEADLINE, ROOT, free_port, run_to_the_end, running, wait_for
@@ -33,17 +38,27 @@ class Service(ExitStack):
         return self
 
 
+def shipped_acl(run_id, clients):
+    """Edited as its comment says."""
+    head, client, _ = (ROOT / "packaging/mosquitto.acl").read_text().split("user site-")
+    stanzas = [f"user site-{client}".replace("site-a", name) for name in clients]
+    return (head + "".join(stanzas)).replace("/demo/", f"/{run_id}/")
+
+
 class Broker(Service):
-    def __init__(self, folder, certs=None, users=None):
-        """With `users`, each one's password, it has the ACL that we ship."""
+    def __init__(self, folder, certs=None, users=None, acl=None, settings=()):
+        """`users` has each one's password."""
         super().__init__(folder, certs)
         self.url = f"mqtt{'s' * bool(certs)}://127.0.0.1:{self.port}"
         lines = ["user root", "set_tcp_nodelay true", f"allow_anonymous {str(not users).lower()}"]
         if users:
             (folder / "users").write_text("".join(f"{u}:{word}\n" for u, word in users.items()))
             run_to_the_end("mosquitto_passwd", "-U", folder / "users", stderr=subprocess.DEVNULL)
-            lines += [f"password_file {folder}/users", f"acl_file {ROOT}/packaging/mosquitto.acl"]
-        lines.append(f"listener {self.port} 127.0.0.1")
+            lines.append(f"password_file {folder}/users")
+        if acl:
+            (folder / "acl").write_text(acl)
+            lines.append(f"acl_file {folder}/acl")
+        lines += [*settings, f"listener {self.port} 127.0.0.1"]
         if certs:
             lines += [f"certfile {certs}/server.pem", f"keyfile {certs}/server.key"]
         (folder / "settings").write_text("\n".join(lines) + "\n")
@@ -57,8 +72,9 @@ class Broker(Service):
 
 
 class Store(Service):
-    def __init__(self, folder, certs=None):
+    def __init__(self, folder, certs=None, **variables):
         super().__init__(folder, certs)
+        self.variables = [f"{name}={value}" for name, value in variables.items()]
         self.url = f"http{'s' * bool(certs)}://127.0.0.1:{self.port}/models"
         (folder / "data/models").mkdir(parents=True)
         (folder / "certs").mkdir()
@@ -72,6 +88,7 @@ class Store(Service):
         command = [
             "env",
             *quiet,
+            *self.variables,
             f"MINIO_ROOT_USER={user}",
             f"MINIO_ROOT_PASSWORD={password}",
             "minio",
@@ -97,10 +114,44 @@ class Store(Service):
             connection.request("GET", "/minio/health/cluster")
             return connection.getresponse().status == 200
 
+    def send(self, method, path, body=b"", **query):
+        """A request of the root user's, which must succeed. Gives the answer's body."""
+        user, password = KEYS.values()
+        now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+        scope = f"{now[:8]}/us-east-1/s3/aws4_request"
+        query |= {"X-Amz-Algorithm": "AWS4-HMAC-SHA256", "X-Amz-Credential": f"{user}/{scope}"}
+        query |= {"X-Amz-Date": now, "X-Amz-Expires": 600, "X-Amz-SignedHeaders": "host"}
+        text = urlencode(sorted(query.items()), quote_via=quote)
+        request = f"{method}\n{path}\n{text}\nhost:127.0.0.1:{self.port}\n\nhost\nUNSIGNED-PAYLOAD"
+        signed = f"AWS4-HMAC-SHA256\n{now}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}"
+        key = f"AWS4{password}".encode()
+        for part in [*scope.split("/"), signed]:
+            key = hmac.digest(key, part.encode(), "sha256")
+        with self.connect() as connection:
+            connection.request(method, f"{path}?{text}&X-Amz-Signature={key.hex()}", body)
+            response = connection.getresponse()
+            answer = response.read()
+        assert response.status < 300, answer
+        return answer
+
+    def set_versioning(self, bucket, status):
+        xml = f"<VersioningConfiguration><Status>{status}</Status></VersioningConfiguration>"
+        self.send("PUT", f"/{bucket}", xml.encode(), versioning="")
+
+    def versions(self, bucket):
+        """The last part of the key of each version and each delete marker."""
+        listing = ElementTree.fromstring(self.send("GET", f"/{bucket}", versions=""))
+        return [key.text.rsplit("/", 1)[-1] for key in listing.iterfind("*/{*}Key")]
+
     def objects(self, run_id):
         """Their names, from MinIO's own folders."""
         found = os.walk(self.folder / "data/models/fedagg-v1" / run_id)
         return sorted(os.path.basename(folder) for folder, _, files in found if "xl.meta" in files)
+
+
+def error(status, code, more=""):
+    """An answer for a gateway to give."""
+    return status, "none", f"<Error><Code>{code}</Code>{more}</Error>".encode()
 
 
 class Gateway(ExitStack):
@@ -116,12 +167,15 @@ class Gateway(ExitStack):
             def serve(self):
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 self.promised = None  # A size to announce, for an answer that is then cut short.
+                self.extra = {}  # Headers for the answer.
                 requests.append((self.command, self.path))
                 status, etag, body = meddle(self, self.forward)
                 self.close_connection = self.promised is not None
                 self.send_response(status)
                 self.send_header("ETag", etag)
                 self.send_header("Content-Length", self.promised or len(body))
+                for name, value in self.extra.items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(body)
 
@@ -129,6 +183,8 @@ class Gateway(ExitStack):
                 with store.connect() as connection:
                     connection.request(self.command, self.path, self.body or None, self.headers)
                     response = connection.getresponse()
+                    if marker := response.getheader("x-amz-delete-marker"):
+                        self.extra["x-amz-delete-marker"] = marker
                     return response.status, response.getheader("ETag", "none"), response.read()
 
             do_GET = do_PUT = do_POST = do_DELETE = serve

@@ -9,7 +9,7 @@ import threading
 
 import pytest
 from harness import wait_for
-from services import KEYS, Gateway, Listener, Store
+from services import KEYS, Gateway, Listener, Store, error
 
 STEADY = ["--rounds=4", "--min-clients=2", "--deterministic"]
 LARGE = 5_000_000  # Two parts.
@@ -129,10 +129,6 @@ def test_clients_wait_for_a_server_that_is_not_up_or_was_stopped(brokered):
     assert outcome(brokered.restart(server, *STEADY), swarm) == undisturbed(brokered)
 
 
-def error(status, code):
-    return status, "none", f"<Error><Code>{code}</Code></Error>".encode()
-
-
 def test_passing_errors_of_the_store_are_retried_unseen(brokered, store):
     tries = collections.Counter()
 
@@ -175,6 +171,29 @@ def test_a_damaged_object_is_never_used(brokered, store, kind):
     swarm = brokered.swarm(server, clients=2, size=600_000)
     assert outcome(server, swarm) == undisturbed(brokered, size=600_000)
     assert "does not match its checksum" in server.log() + swarm.log()
+
+
+def test_a_damaged_final_model_does_not_keep_a_late_client_from_ending(brokered, store):
+    ended = threading.Event()
+
+    def meddle(request, forward):
+        status, etag, body = forward()
+        if status == 206 and ended.is_set():
+            body = body[:-1] + bytes([body[-1] ^ 1])
+        return status, etag, body
+
+    gateway = brokered.enter_context(Gateway(store, meddle))
+    flags = ["--min-clients=1", "--evaluate-every=0", "--shutdown-timeout=2s"]
+    server = brokered.serve("--wait-for-commands", *flags, f"--s3={gateway.url}")
+    swarm = brokered.swarm(server)
+    server.ctl("train", "--rounds=1")
+    with brokered.away(swarm):
+        server.ctl("stop")
+        assert server.wait() == 0
+        ended.set()
+    assert swarm.wait() == 0
+    assert "checksum" in swarm.log()
+    assert "so it gets no final model" in swarm.log()
 
 
 def test_a_lasting_refusal_is_not_retried(brokered, store):

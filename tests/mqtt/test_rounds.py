@@ -99,16 +99,14 @@ def test_no_name_reaches_anothers_topic(brokered):
 
 
 def test_a_client_that_is_away_at_the_end_exits_0_with_the_model_when_it_returns(brokered):
-    server = brokered.serve("--wait-for-commands", "--shutdown-timeout=1s")
+    server = brokered.serve("--wait-for-commands", "--evaluate-every=0", "--shutdown-timeout=2s")
     here, away = brokered.swarm(server), brokered.swarm(server, prefix="z")
     server.ctl("train", "--rounds=1")
-    away.process.send_signal(signal.SIGSTOP)
-    server.ctl("stop")
-    assert (server.wait(), here.wait()) == (0, 0)
-    away.process.send_signal(signal.SIGCONT)
-    reborn = brokered.swarm(None, prefix="y")
+    with brokered.away(away):
+        server.ctl("stop")
+        assert (server.wait(), here.wait()) == (0, 0)
     assert away.results() == {"z0": (1, server.model()[0][0])}
-    assert reborn.results() == {"y0": (0, server.model()[0][0])}
+    assert "ended while this client was away" in away.log()
 
 
 def test_the_server_waits_for_a_goodbye(brokered):
@@ -127,28 +125,59 @@ def test_the_server_waits_for_a_goodbye(brokered):
     assert (server.path / "checkpoints/finished").exists()
 
 
-def test_a_latecomer_hears_of_a_failure_until_the_next_start(brokered):
-    failed = brokered.serve("--join-timeout=100ms")
-    assert failed.wait() == 1
-    late = brokered.swarm(None)
-    assert late.wait() == 1
-    assert "the run failed" in late.log()
+def test_a_client_that_is_away_when_the_run_fails_hears_of_that(brokered):
+    flags = ["--min-clients=2", "--join-timeout=12s", "--stall-timeout=4s"]
+    server = brokered.serve(*flags)
+    swarm = brokered.swarm(server)
+    server.wait_for_log("n0 joined")
+    with brokered.away(swarm):
+        assert server.wait() == 1
+    assert swarm.wait() == 1
+    assert "ended while this client was away" in swarm.log()
+    assert "the run failed" in swarm.log()
+
+
+@pytest.mark.parametrize("outcome", [0, 1])
+def test_a_new_client_waits_for_its_own_server_when_a_run_id_is_used_again(brokered, outcome):
+    flags = ["--rounds=1", "--min-clients=1"]
+    earlier = brokered.serve(*flags, *["--join-timeout=100ms"] * outcome)
+    if outcome == 0:
+        assert brokered.swarm(earlier).wait() == 0
+    assert earlier.wait() == outcome
+    wire = brokered.listen()
+    early = brokered.swarm(None)
+    # It knocks twice a second, and would have believed the notice after three seconds.
+    wait_for(lambda: early.process.poll() is not None or len(wire.heard) > 10)
+    assert early.process.poll() is None
+    server = brokered.serve(*flags)
+    assert early.results()["n0"][0] == 1
+    assert server.wait() == 0
+
+
+def test_a_broker_that_retains_nothing_gets_a_warning_at_the_start(brokered):
+    brokered.use_broker("retain_available false")
     server = brokered.serve("--rounds=1", "--min-clients=1")
-    assert brokered.swarm(server).results()["n0"][0] == 1
+    server.wait_for_log("through the broker")
+    assert "keeps no retained messages" in server.log()
+    assert brokered.swarm(server).wait() == server.wait() == 0
 
 
 def test_a_model_is_uploaded_once_in_parts_and_old_objects_go(brokered, store):
     gateway = brokered.enter_context(Gateway(store))
-    server = brokered.serve("--wait-for-commands", "--min-clients=3", f"--s3={gateway.url}")
+    server = brokered.serve(
+        "--wait-for-commands", "--min-clients=3", "--shutdown-timeout=3s", f"--s3={gateway.url}"
+    )
     swarm = brokered.swarm(server, clients=3, size=LARGE)
     server.ctl("train", "--rounds=2")
     wait_for(lambda: [name[:13] for name in store.objects(brokered.run_id)] == ["model-000002-"])
-    server.ctl("stop")
-    assert (swarm.wait(), server.wait()) == (0, 0)
+    with brokered.away(swarm):
+        server.ctl("stop")
+        assert server.wait() == 0
+    assert swarm.wait() == 0
     assert [gateway.count("PUT", f"/model-00000{number}") for number in range(3)] == [3] * 3
     assert gateway.count("PUT", "/update-", "partNumber=") == 3 * (1 + 2 * 3)
 
-    with Listener(brokered.broker, f"fedagg/v1/{brokered.run_id}/all") as latecomer:
+    with Listener(brokered.broker, f"fedagg/v1/{brokered.run_id}/down/n0") as latecomer:
         ((_, down),) = wait_for(lambda: latecomer.heard)
     with store.connect() as connection:
         _, _, host, path = down["notice"]["download"]["link"]["url"].split("/", 3)
@@ -159,8 +188,7 @@ def test_a_model_is_uploaded_once_in_parts_and_old_objects_go(brokered, store):
 
 
 def test_a_start_removes_what_a_crash_left_and_nothing_else(brokered, store):
-    other = brokered.serve("--rounds=1", "--min-clients=1", f"--run-id={brokered.run_id}0")
-    assert brokered.swarm(other, run_id=f"{brokered.run_id}0").wait() == other.wait() == 0
+    store.send("PUT", f"/models/fedagg-v1/{brokered.run_id}0/model")
     server = brokered.serve("--min-clients=1")
     swarm = brokered.swarm(server, milliseconds=1_000_000)
     wait_for(lambda: any("model" in name for name in store.objects(brokered.run_id)))

@@ -2,13 +2,24 @@
 
 import os
 import secrets
+import shutil
 
 import pytest
-from harness import fedagg, request, wait_for
-from services import KEYS, Broker, Gateway, Listener, Store
+from harness import fedagg, request, run_to_the_end, wait_for
+from services import KEYS, Gateway, Listener, Store, shipped_acl
 
-USERS = {user: secrets.token_hex() for user in ("fedagg-server", "n0", "a%2F0", "mallory")}
-SERVER = os.environ | KEYS | {"FEDAGG_MQTT_PASSWORD": USERS["fedagg-server"]}
+USERS = {user: secrets.token_hex() for user in ("fedagg-server", "n0", "a%2F0", "mallory", "x0")}
+SERVER = KEYS | {"FEDAGG_MQTT_PASSWORD": USERS["fedagg-server"]}
+PATTERN_ACL = """
+pattern write fedagg/v1/+/up/%u
+pattern read fedagg/v1/+/down/%u
+pattern read fedagg/v1/+/all
+user fedagg-server
+topic read fedagg/v1/+/up/+
+topic write fedagg/v1/+/down/+
+topic write fedagg/v1/+/all
+topic readwrite fedagg/v1/+/servers
+"""
 
 
 @pytest.fixture(scope="module")
@@ -21,13 +32,12 @@ def secure_store(tmp_path_factory):
 
 
 @pytest.fixture
-def secure(brokered, secure_store, tmp_path):
-    """With TLS to both, passwords and the ACL."""
+def secure(brokered, secure_store):
+    """With TLS to both, passwords and the ACL. The user x0 is not of the run."""
     ca = secure_store.certs / "ca.pem"
     brokered.store = secure_store
-    brokered.broker = brokered.enter_context(
-        Broker(tmp_path / "secure", secure_store.certs, USERS)
-    ).start()
+    acl = shipped_acl(brokered.run_id, ["n0", "a%2F0", "mallory"])
+    brokered.use_broker(certs=secure_store.certs, users=USERS, acl=acl)
     brokered.flags = [f"--mqtt-ca={ca}", f"--s3-ca={ca}"]
     brokered.options = {"ca": ca, "s3_ca": ca, "mqtt_password": USERS["n0"]}
     brokered.wrong_ca = secure_store.certs.with_name("strangers") / "ca.pem"
@@ -46,7 +56,7 @@ def test_under_the_acl_no_client_speaks_or_listens_as_another(secure):
     for topic in ("up/n0", "down/n0", "down/mallory", "all", "up/mallory/n0"):
         assert not mallory.may_say(f"{run}/{topic}", {})
 
-    server = secure.serve("--rounds=2", *secure.flags, env=SERVER)
+    server = secure.serve("--rounds=2", *secure.flags, env=os.environ | SERVER)
     slash = secure.options | {"prefix": "a/", "mqtt_password": USERS["a%2F0"]}
     swarms = [
         secure.swarm(server, **options, size=5_000_000) for options in (secure.options, slash)
@@ -58,8 +68,78 @@ def test_under_the_acl_no_client_speaks_or_listens_as_another(secure):
     assert_holds_no_secret("".join([server.log(), *(swarm.log() for swarm in swarms), *records]))
 
 
+def test_the_final_model_is_only_for_those_who_took_part(secure):
+    flags = ["--wait-for-commands", "--min-clients=1", "--shutdown-timeout=2s", *secure.flags]
+    server = secure.serve(*flags, "--evaluate-every=0", env=os.environ | SERVER)
+    member = secure.swarm(server, **secure.options)
+    server.ctl("train", "--rounds=1")
+    with secure.away(member):
+        server.ctl("stop")
+        assert server.wait() == 0
+    assert member.results() == {"n0": (1, server.model()[0][0])}
+    absent = secure.enter_context(Listener(secure.broker, "#", "mallory", USERS["mallory"]))
+    # The broker sends what it retains before it answers a later message.
+    assert absent.may_say(f"fedagg/v1/{secure.run_id}/up/mallory", {})
+    wait_for(lambda: absent.heard)
+    assert [down["notice"] for _, down in absent.heard] == [{"task": {"kind": "FINISH"}}]
+
+
+def test_a_user_of_the_broker_who_is_not_of_the_run_cannot_join_or_listen(secure):
+    outsider = secure.enter_context(Listener(secure.broker, "#", "x0", USERS["x0"]))
+    server = secure.serve("--rounds=1", "--min-clients=1", *secure.flags, env=os.environ | SERVER)
+    joiner = secure.swarm(server, **secure.options | {"prefix": "x", "mqtt_password": USERS["x0"]})
+    assert joiner.wait() == 1
+    assert "does not let the user 'x0' publish" in joiner.log()
+    assert secure.swarm(server, **secure.options).wait() == server.wait() == 0
+    assert not outsider.may_say(f"fedagg/v1/{secure.run_id}/up/x0", {})
+    assert outsider.heard == []
+    assert secure.store.objects(secure.run_id) == []
+
+
+@pytest.mark.parametrize(
+    ("acl", "has_roster", "cause"),
+    [
+        (None, False, "seems to have no ACL"),
+        (None, True, "seems to have no ACL"),
+        (PATTERN_ACL, False, "seems to let any of its users join"),
+        (PATTERN_ACL, True, "taking clients"),
+    ],
+    ids=["none", "none-roster", "pattern", "pattern-roster"],
+)
+def test_a_broker_that_lets_all_its_users_in_is_refused(brokered, tmp_path, acl, has_roster, cause):
+    brokered.use_broker(users=USERS, acl=acl)
+    fedagg("certs", f"--out={tmp_path / 'certs'}", "--tokens=n0")
+    flags = [f"--roster={tmp_path / 'certs/roster'}"] * has_roster
+    server = brokered.serve(*flags, env=os.environ | SERVER)
+    assert server.wait_for_log(f"{cause}|taking clients")[0] == cause
+    if cause != "taking clients":
+        assert server.wait() == 1
+        brokered.serve(*flags, "--insecure", env=os.environ | SERVER).wait_for_log("taking clients")
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "AWS_CA_BUNDLE"])
+def test_a_ca_may_come_from_the_environment(secure, variable):
+    ca = {variable: str(secure.options["ca"])}
+    flags = secure.flags[:1] if variable == "AWS_CA_BUNDLE" else []
+    server = secure.serve("--rounds=1", "--min-clients=1", *flags, env=os.environ | SERVER | ca)
+    options = secure.options | {"s3_ca": ""} | ({} if flags else {"ca": ""})
+    assert secure.swarm(server, **options, env=os.environ | ca).wait() == server.wait() == 0
+
+
+@pytest.mark.parametrize("flag", ["--mqtt-ca", "--s3-ca"])
+def test_a_ca_that_is_given_is_the_only_one_trusted(secure, tmp_path, flag):
+    ca = secure.options["ca"]
+    shutil.copy(ca, tmp_path)
+    run_to_the_end("openssl", "rehash", tmp_path)
+    trust = {"SSL_CERT_FILE": str(ca), "SSL_CERT_DIR": str(tmp_path), "AWS_CA_BUNDLE": str(ca)}
+    server = secure.serve(f"{flag}={secure.wrong_ca}", env=os.environ | SERVER | trust)
+    assert server.wait() == 1
+    assert ("the broker" if flag == "--s3-ca" else "the store") not in server.log()
+    assert "certificate" in server.log()
+
+
 def test_each_fault_of_a_client_is_named_without_a_secret(secure):
-    server = secure.serve("--min-clients=1", *secure.flags, env=SERVER)
+    server = secure.serve("--min-clients=1", *secure.flags, env=os.environ | SERVER)
     as_mallory = secure.broker.url.replace("//", "//mallory@")
     faults = [
         ({"mqtt_password": "wrong"}, "does not let the user 'n0' connect"),
@@ -94,7 +174,7 @@ def test_each_fault_of_a_server_is_named_without_a_secret(secure):
         ([], {"FEDAGG_MQTT_PASSWORD": "wrong"}, "does not let the user 'fedagg-server' connect"),
     ]
     for flags, variables, cause in faults:
-        server = secure.serve(*secure.flags, *flags, env=SERVER | variables)
+        server = secure.serve(*secure.flags, *flags, env=os.environ | SERVER | variables)
         assert server.wait() == 1
         assert cause in server.log()
         assert_holds_no_secret(server.log())

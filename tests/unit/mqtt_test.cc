@@ -6,19 +6,18 @@
 #include <fstream>
 #include <numeric>
 
+#include "client/sdk/mqtt_notices.h"
 #include "client/sdk/mqtt_route.h"
 #include "core/base/file.h"
-#include "core/s3/upload.h"
 #include "core/tensor/safetensors.h"
 #include "proto/mqtt/envelope.h"
 #include "proto/mqtt/object.h"
+#include "proto/mqtt/parts.h"
 #include "proto/mqtt/topics.h"
 #include "tests/support/matchers.h"
 
 namespace fedagg::mqtt {
 namespace {
-
-using namespace std::chrono_literals;
 
 std::string Joined(const std::vector<Bytes>& pieces) { return Rope(pieces).ToString(); }
 
@@ -111,60 +110,85 @@ TEST(Object, IsSafetensorsHoweverItIsSliced) {
               FailsWith("does not hold the tensors"));
 }
 
-// The worked example of Amazon's "Authenticating Requests: Using Query Parameters".
-TEST(Bucket, SignsAsAmazonDoes) {
-  unsetenv("AWS_REGION");
-  unsetenv("AWS_DEFAULT_REGION");
-  const s3::Keys keys{"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
-  const auto bucket = s3::Bucket::At("https://examplebucket.s3.amazonaws.com", keys, {});
-  const std::chrono::sys_days day = std::chrono::May / 24 / 2013;
-  EXPECT_THAT(
-      bucket->Sign({"GET", "test.txt"}, 24h, day),
-      testing::EndsWith("=aeeed9bbccd4d02ee5c0109b86d86835f995330da4c265957d157751f604d404"));
-}
-
-TEST(Bucket, TakesEachFormOfAddress) {
-  for (const char* name : {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"}) unsetenv(name);
-  setenv("AWS_REGION", "eu-west-1", 1);
-  const auto root = [](std::string_view location) {
-    const s3::Bucket bucket = *s3::Bucket::At(location, s3::Keys{"a", "b"}, {});
-    const std::string url = bucket.Sign({"GET", bucket.prefix()});
-    EXPECT_TRUE(bucket.Holds(url));
-    return url.substr(0, url.find('?'));
-  };
-  EXPECT_EQ(root("s3://b/p/q/"), "https://b.s3.eu-west-1.amazonaws.com/p/q/");
-  EXPECT_EQ(root("s3://b.c"), "https://s3.eu-west-1.amazonaws.com/b.c/");
-  EXPECT_EQ(root("https://a.invalid:443/b/p"), "https://a.invalid/b/p/");
-  EXPECT_EQ(root("http://[::1]:9000/b/"), "http://[::1]:9000/b/");
-}
-
-TEST(Bucket, IsInThePathOfAHostThatOnlyLooksLikeABucket) {
-  const auto prefix = [](std::string_view location) {
-    return s3::Bucket::At(location, std::nullopt, {})->prefix();
-  };
-  EXPECT_EQ(prefix("http://minio.s3.svc:9000/models/p"), "p/");
-  EXPECT_EQ(prefix("http://minio.s3.svc.cluster.local/models"), "");
-  EXPECT_EQ(prefix("https://bucket.vpce-1.s3.eu-west-1.vpce.amazonaws.com/models/p"), "p/");
-  EXPECT_EQ(prefix("https://models.s3.a.invalid/p"), "p/");
-  setenv("AWS_ENDPOINT_URL_S3", "https://store.s3.a.invalid", 1);
-  EXPECT_EQ(prefix("s3://store/p"), "p/");
-  unsetenv("AWS_ENDPOINT_URL_S3");
-}
-
 TEST(StoreAccess, FollowsNoLinkInTheClearUnlessTold) {
   v1::Link link;
   link.set_url("http://a.invalid/b/key?c=d");
-  EXPECT_THAT(sdk::StoreAccess().RequestFor("PUT", link), FailsWith("without TLS"));
-  EXPECT_THAT(sdk::StoreAccess{.insecure = true}.RequestFor("PUT", link), IsOk());
+  EXPECT_THAT(sdk::StoreAccess().RequestFor("PUT", link, {}), FailsWith("without TLS"));
+  EXPECT_THAT(sdk::StoreAccess{.insecure = true}.RequestFor("PUT", link, {}), IsOk());
 }
 
-TEST(Upload, KeepsToTenThousandPartsAndTakesNoMarkup) {
-  const s3::Bucket bucket = *s3::Bucket::At("https://a.invalid/b", std::nullopt, {});
-  s3::Upload upload(bucket, "key", kMaxModelBytes);
-  EXPECT_THAT(upload.Add("</ETag>"), FailsWith("no valid ETag"));
-  int parts = 0;
-  for (; !upload.has_all_parts(); ++parts) ASSERT_THAT(upload.Add("\"0f\""), IsOk());
-  EXPECT_EQ(parts, 10'000);
+v1::Up Text(size_t size) {
+  v1::Up up;
+  up.mutable_stored()->set_etag(std::string(size, 'x'));
+  return up;
+}
+
+TEST(Parts, FitTheLimitAndMakeTheWholeAgain) {
+  constexpr PayloadLimit kLimit{1000, true};
+  StreamEncoder<v1::Up> encoder(std::numeric_limits<uint64_t>::max());
+  StreamDecoder<v1::Up> decoder;
+  for (size_t size = 900; size < 2100; ++size) {
+    std::vector<std::string> payloads = *encoder.Numbered(Text(size), kLimit);
+    std::ranges::reverse(payloads);
+    for (const std::string& payload : payloads) {
+      EXPECT_LE(payload.size(), kLimit.max_bytes);
+      EXPECT_FALSE(decoder.Take()->has_value());
+      v1::Up up;
+      ASSERT_TRUE(FromJson(payload, up));
+      decoder.Add(std::move(up));
+    }
+    ASSERT_EQ((*decoder.Take())->stored().etag().size(), size);
+  }
+}
+
+TEST(Parts, AreNotSentPastALimitOrToAPeerThatTakesNone) {
+  StreamEncoder<v1::Up> encoder(1);
+  EXPECT_THAT(encoder.Numbered(Text(2000), {1000, false}), FailsWith("after 0.1.0"));
+  EXPECT_THAT(encoder.Numbered(Text(1000 * kMaxParts), {1000, true}), FailsWith("even in 512"));
+  EXPECT_THAT(encoder.Numbered(Text(0), {10, true}), FailsWith("does not fit"));
+  EXPECT_THAT(encoder.Numbered(Text(0), {})->at(0), testing::HasSubstr(R"("sequence":"1")"));
+}
+
+TEST(Parts, ThatNeverEndAreRefused) {
+  StreamDecoder<v1::Up> decoder;
+  for (size_t number = 1; number <= kMaxParts + 1; ++number) {
+    v1::Up up;
+    up.set_sequence(number);
+    up.mutable_part()->set_data("[");
+    decoder.Add(std::move(up));
+    ASSERT_EQ(decoder.Take().ok(), number <= kMaxParts);
+  }
+}
+
+v1::Down NoticeOf(uint64_t started, bool has_model = false) {
+  v1::Down down;
+  down.set_started(started);
+  down.mutable_notice()->mutable_task()->set_kind(v1::Task::FINISH);
+  if (has_model) down.mutable_notice()->mutable_task()->mutable_model()->set_round(1);
+  return down;
+}
+
+TEST(NoticeTracker, BelievesOnlyANoticeOfTheServerThatWasJoinedOrALaterOne) {
+  const TimePoint start;
+  const TimePoint later = start + sdk::NoticeTracker::kDelay;
+  sdk::NoticeTracker notices;
+  notices.OnCommonNotice(NoticeOf(1), start);
+  EXPECT_FALSE(notices.Due(later));
+  EXPECT_TRUE(notices.sees_earlier_run());
+
+  notices.OnTicket(2);
+  notices.OnWelcome();
+  notices.OnCommonNotice(NoticeOf(1), start);
+  notices.OnOwnNotice(NoticeOf(2, true));
+  EXPECT_FALSE(notices.Due(later));
+
+  notices.OnCommonNotice(NoticeOf(2), start);
+  EXPECT_FALSE(notices.Due(start));
+  EXPECT_TRUE(notices.Due(later)->task().has_model());
+  notices.OnCommonNotice(NoticeOf(3), start);
+  EXPECT_FALSE(notices.Due(later)->task().has_model());
+  notices.OnCommonNotice({}, start);
+  EXPECT_FALSE(notices.Due(later));
 }
 
 }  // namespace

@@ -5,8 +5,10 @@
 
 #include "core/base/deadline.h"
 #include "core/base/log.h"
+#include "core/base/text.h"
 #include "core/tls/crypto.h"
 #include "proto/native/codec.h"
+#include "server/transport/mqtt/acl_check.h"
 #include "server/transport/mqtt/stream.h"
 #include "server/transport/native/sessions.h"
 
@@ -20,6 +22,7 @@ constexpr Duration kStartTimeout = std::chrono::seconds(15);
 constexpr Duration kRivalTimeout = std::chrono::milliseconds(300);
 constexpr size_t kMostBacklogBytes = 2 * kMaxPacketBytes;
 constexpr auto kNoticeLifetime = std::chrono::days(7);  // The most that S3 allows a link.
+constexpr size_t kMaxFailureBytes = 1024;
 constexpr size_t kMostLanes = 8;
 constexpr size_t kLaneBytes = size_t{2} << 20;  // A chunk, and libcurl's buffers.
 
@@ -28,13 +31,17 @@ constexpr size_t kEndlessWindow = size_t{1} << 62;
 
 class Relay final : public Adapter {
  public:
-  Relay(Services services, Duration stall_timeout, size_t lanes, Gate& gate, TransportSink& sink)
+  Relay(Services services, Duration stall_timeout, size_t lanes, Gate& gate, TransportSink& sink,
+        StopRun stop_run)
       : account_(std::move(services.broker)),
         topics_(std::move(services.topics)),
+        trusts_all_users_(services.trusts_all_users),
         gate_(gate),
         sink_(sink),
+        stop_run_(std::move(stop_run)),
         stall_timeout_(stall_timeout),
-        depot_(std::move(services.store), topics_.run_id(), loop_, lanes),
+        depot_(std::move(services.store), topics_.run_id(), loop_, lanes,
+               [this](const Error& error) { OnStoreFailure(error); }),
         sessions_(std::in_place, sink, stall_timeout, kEndlessWindow) {}
 
   ~Relay() override {
@@ -56,30 +63,36 @@ class Relay final : public Adapter {
         roll_call_.Take(Deadline(2 * kStartTimeout, stop).token())
             .value_or(Fail("the broker at {} has passed on nothing", account_.address.ToString())));
     if (const auto rival = roll_call_.Take(Clock::now() + kRivalTimeout)) FEDAGG_TRY(*rival);
+    if (!trusts_all_users_) FEDAGG_TRY(CheckAcl(account_, topics_, !gate_.is_open(), stop));
     Await([this] { Publish({topics_.ToAll(), "", /*retained=*/true}); });  // Withdraws a notice.
-    FEDAGG_TRY(depot_.Sweep(Deadline(kStartTimeout, stop).token()));
+    FEDAGG_TRY(depot_.Sweep(stop));
+    depot_.StartRefreshingKeys();
     Await([this] { opened_ = true; });
     return {};
   }
 
-  // Without the gate's leave, the link would give the model to whomever the broker lets in.
   void Announce(const Result<GlobalModel>& ending, Duration patience,
                 const std::stop_token& stop) override {
-    v1::Down down;
-    down.set_started(started_);
-    v1::Notice& notice = *down.mutable_notice();
-    notice.mutable_task()->set_kind(v1::Task::FINISH);
+    v1::Down common;
+    common.set_started(started_);
+    v1::Task& task = *common.mutable_notice()->mutable_task();
+    task.set_kind(v1::Task::FINISH);
     if (!ending.ok()) {
-      notice.mutable_task()->set_failure(native::ToText(ending.error().message));
-    } else if (ending->values != nullptr && gate_.is_open()) {
-      AddModel(*ending, notice, Deadline(patience, stop).token());
+      task.set_failure(native::ToText(Shortened(ending.error().message, kMaxFailureBytes)));
+    }
+    v1::Down own = common;
+    if (ending.ok() && ending->values != nullptr && OwesModel()) {
+      AddModel(*ending, *own.mutable_notice(), Deadline(patience, stop).token());
     }
     const Deadline deadline(patience, stop);
     while (!connected_ && Sleep(kRedialInterval, deadline.token()).ok()) {
     }
     if (!connected_)
       return LogWarning("the broker is away, so clients that are too will not hear of the end");
-    Await([&] { Publish({topics_.ToAll(), ToJson(down), /*retained=*/true}); });
+    Await([&] {
+      if (own.notice().has_download()) SendOwnNotices(own);
+      Publish({topics_.ToAll(), ToJson(common), /*retained=*/true});
+    });
   }
 
  private:
@@ -92,6 +105,13 @@ class Relay final : public Adapter {
       done.Post(true);
     });
     done.Take();
+  }
+
+  // A retained message cannot ask for a token, so a run with a roster leaves no link.
+  bool OwesModel() {
+    bool owes = false;
+    Await([&] { owes = gate_.is_open() && limits_.retains && !unfinished_.empty(); });
+    return owes;
   }
 
   void AddModel(const GlobalModel& model, v1::Notice& notice, const std::stop_token& stop) {
@@ -122,19 +142,45 @@ class Relay final : public Adapter {
         message.topic == topics_.AmongServers() ? OnServer(message) : OnMessage(message);
       });
     };
+    const auto on_refused = [this](const std::string& topic, const Error& error) {
+      loop_.Post([this, topic, error] { OnRefused(topic, error); });
+    };
     broker_ = Connection::Open(
         account_, {.subscriptions = {topics_.FromAnyone(), topics_.AmongServers()},
-                   .on_ready = [this] { loop_.Post([this] { OnReady(); }); },
+                   .on_ready =
+                       [this](const BrokerLimits& limits) {
+                         loop_.Post([this, limits] { OnReady(limits); });
+                       },
                    .on_message = on_message,
+                   .on_refused = on_refused,
                    .on_lost =
                        [this](Error error) {
                          loop_.Post([this, error = std::move(error)] { OnLost(error); });
                        }});
   }
 
-  void OnReady() {
+  void OnReady(const BrokerLimits& limits) {
+    if (std::exchange(limits_, limits).retains && !limits.retains) {
+      LogWarning(
+          "the broker keeps no retained messages, so a client that is away when the run ends will "
+          "not hear of that, and will dial until it gives up");
+    }
     connected_ = true;
     opened_ ? LogInfo("reached the broker again") : CallRoll();
+  }
+
+  // A message that the broker refuses costs only the client that it was for.
+  void OnRefused(const std::string& topic, const Error& error) {
+    if (!opened_) return roll_call_.Post(error);
+    if (std::exchange(last_loss_, error.message) != error.message) LogWarning("{}", error.message);
+    for (const auto& [id, stream] : std::map(streams_)) {
+      if (topics_.To(id.first) != topic) continue;
+      error.code == ErrorCode::kTurnedAway ? stream->Refuse(error) : stream->Cut(error.message);
+    }
+  }
+
+  void OnStoreFailure(const Error& error) {
+    if (const StopRun stop_run = std::exchange(stop_run_, nullptr)) stop_run(error.message);
   }
 
   // A server says when it started as it starts, and an older one of the same run answers likewise.
@@ -197,19 +243,48 @@ class Relay final : public Adapter {
     if (knock.ticket() != ticket) {
       v1::Down down;
       down.set_ticket(ticket);
+      down.set_takes_parts(true);
       down.set_started(started_);
       return Send(id, std::move(down));
     }
-    const auto stream = std::make_shared<Stream>(
-        name, Stream::Surroundings{loop_, depot_, sink_, stall_timeout_,
-                                   [this, id](v1::Down down) { Send(id, std::move(down)); },
-                                   [this, id] { streams_.erase(id); }});
+    const auto stream = NewStream(id, knock.takes_parts());
     const auto session = sessions_->Open(knock.hello(), name, "the broker", stream);
     if (!session.ok()) return Send(id, HangupFor(Ending::kRefused, session.error().message));
     ++streams_opened_[name];
     stream->Attach(*session);
     streams_[id] = stream;
+    unfinished_[name] = id.second;
     gate_.Watch(*identity, *session);
+  }
+
+  std::shared_ptr<Stream> NewStream(const StreamId& id, bool takes_parts) {
+    const std::string topic = topics_.To(id.first);
+    const auto publish = [this, topic](std::string payload) {
+      Publish({topic, std::move(payload)});
+    };
+    const auto on_end = [this, id](Ending ending) {
+      streams_.erase(id);
+      const auto entry = unfinished_.find(id.first);
+      if (ending != Ending::kDialAgain && entry != unfinished_.end() && entry->second == id.second)
+        unfinished_.erase(entry);
+    };
+    const PayloadLimit limit{limits_.MaxPayloadBytes(topic), takes_parts};
+    return std::make_shared<Stream>(
+        id.first, id.second,
+        Stream::Surroundings{loop_, depot_, sink_, stall_timeout_, limit, publish, on_end});
+  }
+
+  // A notice cannot go in parts, as a topic retains one message.
+  void SendOwnNotices(v1::Down down) {
+    const std::string whole = ToJson(down);
+    down.mutable_notice()->mutable_task()->mutable_model()->clear_tensors();
+    down.mutable_notice()->set_omits_tensors(true);
+    const std::string brief = ToJson(down);
+    for (const auto& [name, stream] : unfinished_) {
+      const std::string topic = topics_.To(name);
+      const bool fits = whole.size() <= limits_.MaxPayloadBytes(topic);
+      Publish({topic, fits ? whole : brief, /*retained=*/true, kNoticeLifetime});
+    }
   }
 
   void Send(const StreamId& id, v1::Down down) {
@@ -223,8 +298,10 @@ class Relay final : public Adapter {
 
   const Account account_;
   const Topics topics_;
+  const bool trusts_all_users_;
   Gate& gate_;
   TransportSink& sink_;
+  StopRun stop_run_;  // The loop's. Null once it has been called.
   const Duration stall_timeout_;
   const std::string secret_ = tls::RandomToken();
   const uint64_t started_ =
@@ -241,7 +318,10 @@ class Relay final : public Adapter {
   std::optional<native::Sessions> sessions_;  // Nothing once we are closing.
   std::map<StreamId, std::shared_ptr<Stream>> streams_;
   std::map<std::string, uint64_t> streams_opened_;
+  // The latest stream of each client that has joined, unless it said goodbye or was turned away.
+  std::map<std::string, uint64_t> unfinished_;
   std::unique_ptr<Connection> broker_;
+  BrokerLimits limits_;
   bool opened_ = false;
   uint64_t last_rival_ = 0;
   TimePoint give_up_;
@@ -254,10 +334,12 @@ class Relay final : public Adapter {
 
 Result<std::unique_ptr<Adapter>> Adapter::Start(Services services, Duration stall_timeout,
                                                 std::optional<MemoryBudget> budget, Gate& gate,
-                                                TransportSink& sink, const std::stop_token& stop) {
+                                                TransportSink& sink, StopRun stop_run,
+                                                const std::stop_token& stop) {
   const size_t lanes =
       budget ? std::clamp<size_t>(budget->network() / kLaneBytes, 1, kMostLanes) : kMostLanes;
-  auto relay = std::make_unique<Relay>(std::move(services), stall_timeout, lanes, gate, sink);
+  auto relay = std::make_unique<Relay>(std::move(services), stall_timeout, lanes, gate, sink,
+                                       std::move(stop_run));
   FEDAGG_TRY(relay->Open(stop));
   return relay;
 }

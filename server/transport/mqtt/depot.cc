@@ -5,6 +5,7 @@
 #include "core/base/log.h"
 #include "core/base/sleep.h"
 #include "core/base/text.h"
+#include "core/s3/sweep.h"
 #include "core/tls/crypto.h"
 #include "proto/mqtt/object.h"
 #include "proto/native/transfer.h"
@@ -13,21 +14,59 @@ namespace fedagg::mqtt {
 namespace {
 
 constexpr Duration kDoubtInterval = std::chrono::seconds(10);
-constexpr Duration kLastSweepTimeout = std::chrono::seconds(5);
+constexpr Duration kKeyInterval = std::chrono::milliseconds(500);
+
+// For each request of a sweep, and for the whole of it.
+constexpr Duration kFirstSweepPatience = std::chrono::seconds(15);
+constexpr Duration kLastSweepPatience = std::chrono::seconds(5);
+constexpr Duration kSweepTimeout = std::chrono::minutes(5);
 
 }  // namespace
 
 // All that starts with the prefix is ours to remove, so it is one that no user would have chosen.
-Depot::Depot(s3::Bucket bucket, const std::string& run_id, Worker& loop, size_t lanes)
+Depot::Depot(s3::Bucket bucket, const std::string& run_id, Worker& loop, size_t lanes,
+             std::function<void(const Error&)> on_failure)
     : bucket_(std::move(bucket)),
       prefix_(fmt::format("{}fedagg-v1/{}/", bucket_.prefix(), run_id)),
       loop_(loop),
+      on_failure_(std::move(on_failure)),
       lanes_(lanes) {}
 
 Status Depot::Probe(const std::stop_token& stop) const {
-  for (const char* method : {"PUT", "DELETE"})
-    FEDAGG_TRY(bucket_.RequestFor({method, prefix_ + "probe"}).Send(stop));
-  return {};
+  FEDAGG_TRY(bucket_.RefreshKeys(stop));
+  const std::string region = bucket_.region();
+  FEDAGG_TRY(bucket_.RequestFor({"PUT", prefix_ + "probe"}).Send(stop));
+  if (bucket_.region() != region) {
+    LogInfo("the bucket is in the region {}, not {}", bucket_.region(), region);
+  }
+  return s3::Remove(bucket_, prefix_ + "probe", stop);
+}
+
+Status Depot::Sweep(const std::stop_token& stop) const {
+  return s3::Sweep(bucket_, prefix_, "", kFirstSweepPatience,
+                   Deadline(kSweepTimeout, stop).token());
+}
+
+void Depot::StartRefreshingKeys() {
+  key_refresher_.emplace(kKeyInterval, [this] {
+    const Status usable = bucket_.RefreshKeys(closing_.get_token());
+    if (!usable.ok()) ReportFailure(usable.error());
+  });
+}
+
+// There is no such object. If the store refuses the keys, the request has them replaced, or else
+// the next refresh fails.
+void Depot::CheckKeys() {
+  if (std::exchange(is_checking_keys_, true)) return;
+  const auto get = [this](const std::stop_token& stop) {
+    (void)bucket_.RequestFor({"GET", prefix_ + "probe"}).Send(stop);
+    return Status();
+  };
+  Carry({}, get, [this](const Status&) { is_checking_keys_ = false; });
+}
+
+void Depot::ReportFailure(const Error& error) {
+  if (!closing_.stop_requested()) loop_.Post([this, error] { on_failure_(error); });
 }
 
 void Depot::Shelve(const GlobalModel& model, std::function<void(const Shelved&)> done) {
@@ -46,6 +85,8 @@ void Depot::Shelve(const GlobalModel& model, std::function<void(const Shelved&)>
     return Put(values, parcel->upload, stop);
   };
   Carry({}, put, [this, key, parcel](const Status& stored) {
+    if (!stored.ok() && stored.error().code == ErrorCode::kTurnedAway)
+      ReportFailure(stored.error());
     if (stored.ok()) shelves_[key].parcel = parcel;
     if (stored.ok() && key.first >= newest_round_)
       std::tie(newest_, newest_round_) = std::pair(parcel, key.first);
@@ -56,7 +97,7 @@ void Depot::Shelve(const GlobalModel& model, std::function<void(const Shelved&)>
 }
 
 void Depot::Doubt(const std::shared_ptr<const Parcel>& model) {
-  if (Clock::now() < next_doubt_) return;
+  if (Clock::now() < next_doubt_) return CheckKeys();
   next_doubt_ = TimePoint::max();
   const auto check = [](const v1::Chunk& chunk) {
     return Checksum(AsBytes(chunk.data()), chunk.offset()) == chunk.checksum()
@@ -112,10 +153,8 @@ Result<std::shared_ptr<Parcel>> Depot::NewParcel(std::string_view stem,
 // What cannot be removed now is left to the next sweep.
 void Depot::Remove(const s3::Upload& upload) {
   if (closing_.stop_requested()) return;
-  janitor_.Post([this, removal = upload.Removal()] {
-    for (const s3::Action& action : removal) {
-      if (!closing_.stop_requested()) (void)bucket_.RequestFor(action).Send(closing_.get_token());
-    }
+  janitor_.Post([this, upload] {
+    if (!closing_.stop_requested()) (void)upload.Remove(closing_.get_token());
   });
 }
 
@@ -146,10 +185,11 @@ void Depot::Carry(std::stop_source stop, std::function<Status(const std::stop_to
 
 void Depot::Close(const Parcel* kept) {
   closing_.request_stop();
+  key_refresher_.reset();
   lanes_.Finish();
   janitor_.Finish();
   const Status swept = s3::Sweep(bucket_, prefix_, kept != nullptr ? kept->upload.Get().key : "",
-                                 Deadline(kLastSweepTimeout).token());
+                                 kLastSweepPatience, Deadline(kSweepTimeout).token());
   if (!swept.ok()) LogWarning("objects may be left under {}: {}", prefix_, swept.error().message);
 }
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/base/ticker.h"
 #include "core/base/worker.h"
 #include "core/s3/upload.h"
 #include "proto/mqtt/envelope.pb.h"
@@ -25,12 +26,20 @@ class Depot {
  public:
   using Shelved = Result<std::shared_ptr<const Parcel>>;
 
-  // Up to `lanes` objects are on their way at once.
-  Depot(s3::Bucket bucket, const std::string& run_id, Worker& loop, size_t lanes);
+  // Up to `lanes` objects are on their way at once. `on_failure` is called on the loop, perhaps
+  // more than once, if the store will no longer have the server.
+  Depot(s3::Bucket bucket, const std::string& run_id, Worker& loop, size_t lanes,
+        std::function<void(const Error&)> on_failure);
 
   // Before all else: whether the store will have us; and removing what an earlier start has left.
   Status Probe(const std::stop_token& stop) const;
-  Status Sweep(const std::stop_token& stop) const { return s3::Sweep(bucket_, prefix_, "", stop); }
+  Status Sweep(const std::stop_token& stop) const;
+
+  // Keeps the keys fresh from here on, so that the loop can sign links without waiting for any.
+  void StartRefreshingKeys();
+
+  // A client may have had a link refused. This finds out whether the store still takes our keys.
+  void CheckKeys();
 
   // Gives the model's object once it is in the store. However many ask, it is put there once.
   void Shelve(const GlobalModel& model, std::function<void(const Shelved&)> done);
@@ -67,10 +76,12 @@ class Depot {
 
   Status Put(const SealedModel& model, s3::Upload& upload, const std::stop_token& stop) const;
   void Remove(const s3::Upload& upload);
+  void ReportFailure(const Error& error);
 
   const s3::Bucket bucket_;
   const std::string prefix_;
   Worker& loop_;
+  const std::function<void(const Error&)> on_failure_;
   std::stop_source closing_;
   Worker janitor_;
   Worker lanes_;
@@ -79,6 +90,9 @@ class Depot {
   std::shared_ptr<const Parcel> newest_;  // Kept for those who have yet to ask.
   uint64_t newest_round_ = 0;
   TimePoint next_doubt_;
+  bool is_checking_keys_ = false;
+
+  std::optional<Ticker> key_refresher_;
 };
 
 }  // namespace fedagg::mqtt

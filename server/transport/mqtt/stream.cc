@@ -40,11 +40,16 @@ void Stream::OnEnvelope(v1::Up up) {
   if (up.has_gone()) return session_->OnDeath(*this);
   if (up.has_close()) {
     LogWarning("{} cut its stream: {}", name_, Shortened(up.close(), 500));
-    if (errand_ && errand_->model != nullptr) around_.depot.Doubt(errand_->model);
+    errand_ && errand_->model != nullptr ? around_.depot.Doubt(errand_->model)
+                                         : around_.depot.CheckKeys();
     return Cut("as it asked");
   }
-  sequencer_.Add(std::move(up));
-  while (const auto next = session_ != nullptr ? sequencer_.Take() : std::nullopt) {
+  decoder_.Add(std::move(up));
+  while (session_ != nullptr) {
+    const auto taken = decoder_.Take();
+    if (!taken.ok()) return Abandon(taken.error());
+    const std::optional<v1::Up>& next = *taken;
+    if (!next) return;
     next->has_stored() ? OnStored(next->stored()) : OnMessage(*next);
   }
 }
@@ -191,16 +196,24 @@ void Stream::Cut(const std::string& reason) {
   HangUp(Ending::kDialAgain, reason);
 }
 
+void Stream::Refuse(const Error& error) {
+  if (session_ == nullptr) return;
+  LogWarning("turning {} away: {}", name_, error.message);
+  session_->Close(error.message);
+  HangUp(Ending::kRefused, error.message);
+}
+
 void Stream::SendInOrder(v1::Down down) {
-  down.set_sequence(++sent_);
-  around_.send(std::move(down));
+  auto payloads = encoder_.Numbered(std::move(down), around_.limit);
+  if (!payloads.ok()) return Refuse(payloads.error());
+  for (std::string& payload : *payloads) around_.publish(std::move(payload));
 }
 
 void Stream::HangUp(Ending ending, const std::string& reason) {
   if (std::exchange(session_, nullptr) == nullptr) return;
   errand_.reset();
-  around_.send(HangupFor(ending, reason));
-  around_.on_end();
+  around_.publish(encoder_.Unnumbered(HangupFor(ending, reason)));
+  around_.on_end(ending);
 }
 
 v1::Down HangupFor(Ending ending, const std::string& reason) {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "proto/mqtt/envelope.h"
+#include "proto/mqtt/parts.h"
 #include "server/transport/mqtt/depot.h"
 #include "server/transport/native/session.h"
 
@@ -20,18 +20,22 @@ class Stream final : public native::Pipe, public std::enable_shared_from_this<St
     Depot& depot;
     TransportSink& sink;
     Duration stall_timeout;
-    std::function<void(v1::Down)> send;
-    std::function<void()> on_end;  // Once, after which nothing is sent.
+    PayloadLimit limit;
+    std::function<void(std::string)> publish;
+    std::function<void(native::Ending)> on_end;  // Once, after which nothing is sent.
   };
 
-  Stream(std::string name, Surroundings surroundings)
-      : name_(std::move(name)), around_(std::move(surroundings)) {}
+  Stream(std::string name, uint64_t id, Surroundings surroundings)
+      : name_(std::move(name)), around_(std::move(surroundings)), encoder_(id) {}
 
   void Attach(std::shared_ptr<native::Session> session) { session_ = std::move(session); }
   void OnEnvelope(v1::Up up);
 
   // The client may come back on another.
   void Cut(const std::string& reason);
+
+  // The client cannot be served, and is told not to come back.
+  void Refuse(const Error& error);
 
   void Write(v1::ServerMessage message) override;
   void End(native::Ending ending, const std::string& reason) override;
@@ -81,8 +85,8 @@ class Stream final : public native::Pipe, public std::enable_shared_from_this<St
   const std::string name_;
   const Surroundings around_;
   std::shared_ptr<native::Session> session_;  // Null once the stream has ended.
-  Sequencer<v1::Up> sequencer_;
-  uint64_t sent_ = 0;
+  StreamEncoder<v1::Down> encoder_;
+  StreamDecoder<v1::Up> decoder_;
   std::optional<Errand> errand_;
 };
 

@@ -1,0 +1,63 @@
+#include "server/transport/mqtt/acl_check.h"
+
+#include "core/base/deadline.h"
+#include "core/base/mailbox.h"
+#include "core/base/text.h"
+#include "core/base/url.h"
+#include "core/tls/crypto.h"
+
+namespace fedagg::mqtt {
+namespace {
+
+// Some brokers drop what they do not allow, and say nothing.
+constexpr Duration kEchoTimeout = std::chrono::seconds(3);
+
+// A broker may also refuse a message by closing the connection.
+Result<bool> MayPublishAs(const std::string& client, const Account& server, const Topics& topics,
+                          const std::stop_token& stop) {
+  const std::string topic = topics.From(client);
+  Mailbox<Status> connected;
+  Mailbox<bool> passed_on;
+  const auto connection =
+      Connection::Open(server, {.subscriptions = {topics.FromAnyone()},
+                                .on_ready = [&](const BrokerLimits&) { connected.Post({}); },
+                                .on_message =
+                                    [&](const Message& message) {
+                                      if (message.topic == topic && !message.retained)
+                                        passed_on.Post(true);
+                                    },
+                                .on_refused = [&](auto&&...) { passed_on.Post(false); },
+                                .on_lost =
+                                    [&](const Error& error) {
+                                      connected.Post(error);
+                                      passed_on.Post(false);
+                                    }});
+  FEDAGG_TRY(connected.Take(stop).value_or(Interrupted()));
+  connection->Publish({topic, "{}"});
+  return passed_on.Take(Deadline(kEchoTimeout, stop).token()).value_or(false);
+}
+
+}  // namespace
+
+Status CheckAcl(const Account& server, const Topics& topics, bool has_roster,
+                const std::stop_token& stop) {
+  const std::string stranger = "acl-check-" + Hex(tls::RandomBytes(8));
+  if (FEDAGG_TRY(MayPublishAs(stranger, server, topics, stop))) {
+    return Fail(
+        "the broker at {} lets the user '{}' write as any client, so it seems to have no ACL, and "
+        "any of its users could get the run's models: give it an ACL like mosquitto.acl, or use "
+        "--insecure if you trust them all",
+        server.address.ToString(), server.user);
+  }
+  // A rule for every user, such as a mosquitto `pattern`, holds for the server's user too.
+  if (!has_roster && FEDAGG_TRY(MayPublishAs(PercentDecoded(server.user), server, topics, stop))) {
+    return Fail(
+        "the broker at {} seems to let any of its users join the run '{}' and get its models: name "
+        "the run's clients in the ACL as mosquitto.acl does, or use a --roster, or --insecure if "
+        "you trust them all",
+        server.address.ToString(), topics.run_id());
+  }
+  return {};
+}
+
+}  // namespace fedagg::mqtt

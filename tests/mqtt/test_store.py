@@ -1,0 +1,136 @@
+"""Buckets with versions, in another region, or with long lists."""
+
+import os
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+from harness import wait_for
+from services import KEYS, Gateway, Store, error
+
+ONE_ROUND = ["--rounds=1", "--min-clients=1"]
+
+
+@pytest.fixture
+def versioned(brokered, store):
+    """The name of a new bucket with versioning."""
+    store.send("PUT", f"/{brokered.run_id}")
+    store.set_versioning(brokered.run_id, "Enabled")
+    return brokered.run_id
+
+
+def query_of(request):
+    return dict(parse_qsl(urlsplit(request.path).query, keep_blank_values=True))
+
+
+@pytest.mark.parametrize("status", ["Enabled", "Suspended"])
+def test_no_old_version_or_marker_stays(brokered, store, versioned, status):
+    for method in ("PUT", "PUT", "DELETE"):  # What a crash has left.
+        store.send(method, f"/{versioned}/fedagg-v1/{brokered.run_id}/update-old")
+    store.send("PUT", f"/{versioned}/other")
+    store.set_versioning(versioned, status)
+
+    def put_twice(request, forward):
+        """As a client does that did not hear the first answer."""
+        if request.command == "PUT":
+            forward()
+        return forward()
+
+    url = brokered.enter_context(Gateway(store, put_twice)).url.replace("models", versioned)
+    server = brokered.serve("--wait-for-commands", f"--s3={url}")
+    swarm = brokered.swarm(server, clients=2)
+    assert store.versions(versioned) == ["other"]
+    server.ctl("train", "--rounds=3")
+    wait_for(lambda: {name[:12] for name in store.versions(versioned)} == {"model-000003", "other"})
+    server.ctl("stop")
+    assert swarm.wait() == server.wait() == 0
+    assert store.versions(versioned) == ["other"]
+
+
+def test_versions_go_from_a_store_whose_name_looks_like_a_bucket(brokered, store, versioned):
+    flags = [f"--s3=http://minio.s3.localhost:{store.port}/{versioned}", "--insecure"]
+    server = brokered.serve(*flags, env=os.environ | KEYS | {"no_proxy": "*"})
+    server.wait_for_log("through the broker")
+    assert store.versions(versioned) == []
+
+
+@pytest.mark.parametrize("denied", ["versions", "versionId"])
+def test_keys_that_cannot_remove_versions_do_only_for_a_bucket_with_none(
+    brokered, store, versioned, denied
+):
+    def deny(request, forward):
+        return error(403, "AccessDenied") if denied in query_of(request) else forward()
+
+    url = brokered.enter_context(Gateway(store, deny)).url
+    server = brokered.serve("--join-timeout=5s", f"--s3={url.replace('models', versioned)}")
+    assert server.wait() == 1
+    assert "s3:DeleteObjectVersion" in server.log()
+
+    store.send("PUT", f"/models/fedagg-v1/{brokered.run_id}/update-old")
+    server = brokered.serve(*ONE_ROUND, f"--s3={url}")
+    assert brokered.swarm(server).wait() == server.wait() == 0
+    assert store.objects(brokered.run_id) == []
+
+
+LISTS = {
+    "list-type": ("ListBucketResult", "<Contents>{}</Contents>", "continuation-token"),
+    "versions": ("ListVersionsResult", "<Version>{}</Version>", "version-id-marker"),
+    "uploads": ("ListMultipartUploadsResult", "<Upload>{}</Upload>", "upload-id-marker"),
+}
+
+
+def paged(kind, prefix, following):
+    """Gives that kind of list in pages, of which every other one is empty."""
+    root, entry, marker = LISTS[kind]
+    element = "Next" + marker.title().replace("-", "")
+
+    def meddle(request, forward):
+        query = query_of(request)
+        if kind not in query:
+            if "versions" in query:
+                return error(501, "NotImplemented")
+            return (204, "none", b"") if request.command == "DELETE" else forward()
+        page = int(query.get(marker, 0))
+        fields = f"<Key>{prefix}left-{page}</Key><VersionId>v</VersionId><UploadId>u</UploadId>"
+        xml = entry.format(fields) * (page % 2)
+        if following(page) is not None:
+            xml += f"<IsTruncated>true</IsTruncated><{element}>{following(page)}</{element}>"
+        return 200, "none", f"<{root}>{xml}</{root}>".encode()
+
+    return meddle
+
+
+@pytest.mark.parametrize("kind", LISTS)
+def test_the_sweep_reads_every_page(brokered, store, kind):
+    meddle = paged(kind, f"fedagg-v1/{brokered.run_id}/", lambda n: n + 1 if n < 3 else None)
+    gateway = brokered.enter_context(Gateway(store, meddle))
+    brokered.serve(f"--s3={gateway.url}").wait_for_log("through the broker")
+    named = {"list-type": "", "versions": "versionId=v", "uploads": "uploadId=u"}[kind]
+    assert [gateway.count("DELETE", f"left-{page}", named) for page in range(4)] == [0, 1, 0, 1]
+
+
+def test_a_list_that_goes_in_a_circle_is_an_error(brokered, store):
+    meddle = paged("list-type", "", lambda page: page % 2 + 1)
+    gateway = brokered.enter_context(Gateway(store, meddle))
+    server = brokered.serve("--join-timeout=5s", f"--s3={gateway.url}")
+    assert server.wait() == 1
+    assert "list has no end" in server.log()
+
+
+def test_the_stores_own_region_is_followed(brokered, tmp_path):
+    brokered.store = brokered.enter_context(Store(tmp_path / "s", MINIO_SITE_REGION="eu-west-1"))
+    brokered.store.start()
+    server = brokered.serve("--rounds=1")
+    signer = brokered.swarm(server, prefix="z", s3=brokered.store.url, env=os.environ | KEYS)
+    assert brokered.swarm(server).wait() == signer.wait() == server.wait() == 0
+    assert "the bucket is in the region eu-west-1, not us-east-1" in server.log()
+
+
+@pytest.mark.parametrize("status", [301, 307])
+def test_a_region_at_another_host_is_named(brokered, store, status):
+    def redirect(request, _forward):
+        request.extra["x-amz-bucket-region"] = "eu-west-1"
+        return error(status, "Redirect", "<Message>Use the other endpoint.</Message>")
+
+    server = brokered.serve(f"--s3={brokered.enter_context(Gateway(store, redirect)).url}")
+    assert server.wait() == 1
+    assert "(Use the other endpoint); the bucket's region is eu-west-1" in server.log()
