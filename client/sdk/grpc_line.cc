@@ -1,5 +1,6 @@
 #include "client/sdk/grpc_line.h"
 
+#include <filesystem>
 #include <optional>
 #include <utility>
 
@@ -22,6 +23,11 @@ struct Route {
   std::optional<tls::ClientSide> tls;
   std::string token;
 };
+
+bool IsPipe(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_fifo(path, ignored);
+}
 
 // Each line has a channel of its own, so that dialling follows our back-off and not gRPC's.
 std::shared_ptr<grpc::Channel> NewChannel(const Route& route) {
@@ -97,7 +103,10 @@ class GrpcLine final : public Line {
 Result<Dialer> MakeGrpcDialer(const ClientOptions& options) {
   Route route;
   route.server = FEDAGG_TRY(Address::Parse(options.server));
-  const auto side = FEDAGG_TRY(tls::ClientSide::Read(options.ca, options.certificate, options.key));
+  const auto read_tls = [ca = options.ca, certificate = options.certificate, key = options.key] {
+    return tls::ClientSide::Read(ca, certificate, key);
+  };
+  const auto side = FEDAGG_TRY(read_tls());
   if (options.tls || !options.ca.empty() || !options.key.empty()) route.tls = side;
   route.token = Trim(options.token);
   if (!route.token.empty() && !route.tls && !options.insecure && !route.server.IsThisMachine()) {
@@ -106,7 +115,16 @@ Result<Dialer> MakeGrpcDialer(const ClientOptions& options) {
         "certificate, or the 'insecure' option",
         options.server);
   }
-  return [route] { return std::make_unique<GrpcLine>(route); };
+  // A certificate may be renewed during a long run. Files that cannot be used, such as those that
+  // are half written, leave the last good ones in force. A pipe can be read only once.
+  const bool may_renew = route.tls && !IsPipe(options.ca) && !IsPipe(options.certificate) &&
+                         !IsPipe(options.key);
+  return [route, read_tls, may_renew]() mutable {
+    if (may_renew) {
+      if (auto renewed = read_tls(); renewed.ok()) route.tls = *std::move(renewed);
+    }
+    return std::make_unique<GrpcLine>(route);
+  };
 }
 
 }  // namespace fedagg::sdk

@@ -21,6 +21,8 @@ using enum Hangup::Kind;
 
 constexpr Duration kKnockInterval = std::chrono::milliseconds(500);
 constexpr size_t kMostQueued = 2;  // Chunks that the reader has yet to take.
+constexpr std::string_view kPrivateStoreFailure =
+    "it could not use the store; its own log has the cause";
 
 // What a client's lines share, one after another.
 struct Shared : MqttRoute {
@@ -155,8 +157,11 @@ class MqttLine final : public Line {
 
   void OnStoreFailure(const Error& error) {
     const Lock lock(mutex_);
-    if (!notice_)
-      return Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing});
+    if (!notice_) {
+      // The cause may name the site's files, its proxy or its own address of the store.
+      return Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing},
+                   route_->share_errors ? error.message : kPrivateStoreFailure);
+    }
     if (ending_) return;
     LogWarning("the final model cannot be had: {}", error.message);
     v1::ServerMessage message;
@@ -262,9 +267,11 @@ class MqttLine final : public Line {
     for (std::string& payload : *payloads) broker_->Publish({topic_, std::move(payload)});
   }
 
-  void Close(Hangup hangup) {
+  void Close(const Hangup& hangup) { Close(hangup, hangup.reason); }
+
+  void Close(Hangup hangup, std::string_view reason_for_server) {
     v1::Up up;
-    up.set_close(native::ToText(hangup.reason));
+    up.set_close(native::ToText(reason_for_server));
     if (!notice_) Send(std::move(up));
     EndLocked(std::move(hangup));
   }

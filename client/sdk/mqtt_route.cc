@@ -82,7 +82,8 @@ Result<MqttRoute> MqttRoute::From(const ClientOptions& options) {
                    std::move(store),
                    options.name,
                    std::string(Trim(options.token)),
-                   options.on_model != nullptr};
+                   options.on_model != nullptr,
+                   options.share_errors};
 }
 
 }  // namespace fedagg::sdk

@@ -32,6 +32,7 @@ struct MqttRoute {
   std::string name;
   std::string token;
   bool wants_final_model;
+  bool share_errors;
 };
 
 }  // namespace fedagg::sdk

@@ -116,9 +116,11 @@ Status File::Append(const fs::path& path, Bytes bytes) {
 
 Result<std::string> File::ReadAll(const fs::path& path, size_t limit) {
   const File file = FEDAGG_TRY(OpenToRead(path));
+  // A pipe and the files of /proc have no size, so the bytes are counted too.
+  const bool may_fit = FEDAGG_TRY(file.Size()) <= limit;
   std::string contents;
   std::array<char, 16384> block;
-  while (contents.size() <= limit) {
+  while (may_fit && contents.size() <= limit) {
     const ssize_t count =
         TEMP_FAILURE_RETRY(read(file.descriptor_.number(), block.data(), block.size()));
     if (count < 0) return file.Failure("read");

@@ -188,6 +188,24 @@ TEST_F(Protocol, TheFinalModelMayTakeLongerThanTheShutdownTimeout) {
   EXPECT_THAT(b.models_seen, ElementsAre(0, 1001));
 }
 
+// Here the log is written by the thread that makes each line, so locking it holds up the event loop.
+TEST_F(Protocol, AnEventThatIsHeldUpIsNoticed) {
+  std::promise<bool> noticed;
+  b.after_fit = [&](int64_t round, Model&) {
+    if (round != 1) return;
+    Runtime& runtime = cluster.runtime();
+    EXPECT_FALSE(runtime.IsStuckFor(60s));
+    flockfile(stderr);
+    cluster.Abort();
+    const TimePoint deadline = Clock::now() + 60s;
+    while (!runtime.IsStuckFor(200ms) && Clock::now() < deadline) std::this_thread::sleep_for(10ms);
+    noticed.set_value(runtime.IsStuckFor(200ms));
+    funlockfile(stderr);
+  };
+  ASSERT_THAT(cluster.Serve(), FailsWith("stopped"));
+  EXPECT_TRUE(noticed.get_future().get());
+}
+
 TEST_F(Protocol, ARestartWastesNoTraining) {
   std::latch stopped(1);
   b.after_fit = [&](int64_t round, Model&) {

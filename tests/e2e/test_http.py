@@ -137,7 +137,7 @@ def test_it_is_ready_until_the_run_ends_and_healthy_throughout(federation, start
     assert probes() == [200, 503]
 
 
-def test_it_is_unhealthy_while_its_log_blocks(tmp_path):
+def test_it_is_healthy_and_takes_commands_while_its_log_blocks(tmp_path):
     reader, writer = socket.socketpair()
     command = [FEDAGG, "serve", "--listen=127.0.0.1:0", *STEERED, f"--out={tmp_path}"]
     with reader, writer, subprocess.Popen(command, stderr=writer) as server, ExitStack() as stack:
@@ -147,9 +147,9 @@ def test_it_is_unhealthy_while_its_log_blocks(tmp_path):
         with suppress(BlockingIOError):
             while True:
                 writer.send(b"x", socket.MSG_DONTWAIT)
-        ctl = stack.enter_context(subprocess.Popen([FEDAGG, "ctl", "start", tmp_path]))
-        stack.callback(ctl.kill)
-        wait_for(lambda: request(control["url"] + "/healthz")[0] == 503)
+        assert request(control["url"] + "/healthz")[0] == 200
+        assert fedagg("ctl", "stop", tmp_path).returncode == 0
+        assert server.wait(DEADLINE) == 0
 
 
 def test_a_port_that_is_taken_stops_the_server(federation):

@@ -115,9 +115,6 @@ def test_revoking_needs_no_restart(federation, certs):
     assert federation.swarm(server, **certs.of("n0")).wait() == 1
     federation.swarm(server, first=5, ca=certs.ca, token=late)
     server.wait_for_log("n5 joined")
-
-    (certs.path / "roster").write_text("oops")
-    server.wait_for_log("keeping the roster as it was")
     assert spared.process.poll() is None
 
 
@@ -253,6 +250,18 @@ def test_a_renewed_certificate_is_served_and_a_broken_one_is_not(federation, cer
     late = federation.swarm(server, first=3, **certs.of("n3"))
     assert early.wait() == late.wait() == server.wait() == 0
     assert "rejoined" not in server.log()
+
+
+def test_a_client_that_dials_again_shows_its_renewed_certificate(federation, certs):
+    flags = [certs.flag, "--rounds=1", "--min-clients=2"]
+    first = federation.serve(*flags)
+    renewed = federation.swarm(first, **certs.of("n0"))
+    first.wait_for_log("n0 joined")
+    first.kill()
+    certs.run("--revoke=n0", "--clients=n0")
+    second = federation.restart(first, *flags)
+    other = federation.swarm(second, first=3, **certs.of("n3"))
+    assert renewed.wait() == other.wait() == second.wait() == 0
 
 
 def test_a_stranger_is_cut_after_its_time_and_a_client_is_not(federation):

@@ -196,14 +196,18 @@ def test_a_damaged_final_model_does_not_keep_a_late_client_from_ending(brokered,
     assert "so it gets no final model" in swarm.log()
 
 
-def test_a_lasting_refusal_is_not_retried(brokered, store):
+@pytest.mark.parametrize("options", [{}, {"share_errors": 1}], ids=["private", "shared"])
+def test_a_lasting_refusal_is_not_retried_and_its_cause_stays_at_the_site(brokered, store, options):
     def meddle(request, forward):
         return error(403, "AccessDenied") if "/update-" in request.path else forward()
 
     gateway = brokered.enter_context(Gateway(store, meddle))
-    swarm = brokered.swarm(brokered.serve("--min-clients=1", f"--s3={gateway.url}"))
+    server = brokered.serve("--min-clients=1", f"--s3={gateway.url}")
+    swarm = brokered.swarm(server, **options)
     assert swarm.wait() == 1
     assert "403 AccessDenied" in swarm.log()
+    told = server.wait_for_log("cut its stream: (.*)\n")[1]
+    assert ("403 AccessDenied" in told) == bool(options)
     assert gateway.count("PUT", "/update-") == 1
 
 
