@@ -117,8 +117,8 @@ Result<Dialer> MakeGrpcDialer(const ClientOptions& options) {
   }
   // A certificate may be renewed during a long run. Files that cannot be used, such as those that
   // are half written, leave the last good ones in force. A pipe can be read only once.
-  const bool may_renew = route.tls && !IsPipe(options.ca) && !IsPipe(options.certificate) &&
-                         !IsPipe(options.key);
+  const bool may_renew =
+      route.tls && !IsPipe(options.ca) && !IsPipe(options.certificate) && !IsPipe(options.key);
   return [route, read_tls, may_renew]() mutable {
     if (may_renew) {
       if (auto renewed = read_tls(); renewed.ok()) route.tls = *std::move(renewed);

@@ -21,7 +21,7 @@ using enum Hangup::Kind;
 
 constexpr Duration kKnockInterval = std::chrono::milliseconds(500);
 constexpr size_t kMostQueued = 2;  // Chunks that the reader has yet to take.
-constexpr std::string_view kPrivateStoreFailure =
+constexpr const char* kPrivateStoreFailure =
     "it could not use the store; its own log has the cause";
 
 // What a client's lines share, one after another.
@@ -269,7 +269,7 @@ class MqttLine final : public Line {
 
   void Close(const Hangup& hangup) { Close(hangup, hangup.reason); }
 
-  void Close(Hangup hangup, std::string_view reason_for_server) {
+  void Close(Hangup hangup, const std::string& reason_for_server) {
     v1::Up up;
     up.set_close(native::ToText(reason_for_server));
     if (!notice_) Send(std::move(up));

@@ -12,6 +12,7 @@ enum class DType {
   kI8, kI16, kI32, kI64, kU8, kU16, kU32, kU64, kBool,
   kC64, kC128,
   kF8E4M3, kF8E5M2, kF8E4M3Fnuz, kF8E5M2Fnuz, kF8E8M0, kF6E2M3, kF6E3M2, kF4,
+  kVoid8,
 };
 // clang-format on
 
@@ -23,8 +24,9 @@ struct DTypeInfo {
   std::string_view safetensors;
 };
 
-// NumPy has no bfloat16 and no floats of 8 bits. ml_dtypes saves them as V2 and V1.
-inline constexpr std::array<DTypeInfo, 23> kDTypes = {{
+// NumPy has no bfloat16 and no floats of 8 bits. ml_dtypes saves them as V2 and V1. V1 does not
+// say which float it is, so it is read as void8, which is never given a float's name.
+inline constexpr std::array<DTypeInfo, 24> kDTypes = {{
     {DType::kF16, 16, "float16", "f2", "F16"},
     {DType::kBF16, 16, "bfloat16", "V2", "BF16"},
     {DType::kF32, 32, "float32", "f4", "F32"},
@@ -48,6 +50,7 @@ inline constexpr std::array<DTypeInfo, 23> kDTypes = {{
     {DType::kF6E2M3, 6, "float6_e2m3", "V1", "F6_E2M3"},
     {DType::kF6E3M2, 6, "float6_e3m2", "V1", "F6_E3M2"},
     {DType::kF4, 4, "float4", "V1", "F4"},
+    {DType::kVoid8, 8, "void8", "V1", "V8"},  // Files hold it as U8; see safetensors.h.
 }};
 
 constexpr const DTypeInfo& Info(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }

@@ -46,6 +46,7 @@ class HeaderParser {
  private:
   static Result<DType> DTypeOf(std::string_view descr) {
     const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+    if (code == "V1") return DType::kVoid8;
     const auto* info = std::ranges::find(kDTypes, code, &DTypeInfo::npy);
     if (info != kDTypes.end()) return info->dtype;
     if (code == "f1") return DType::kF8E5M2;  // As ml_dtypes saves this one.

@@ -22,6 +22,7 @@ constexpr const char* kMetadata = "__metadata__";
 constexpr const char* kVersionKey = "fedagg.version";
 constexpr const char* kOrderKey = "fedagg.order";
 constexpr const char* kComplexKey = "fedagg.complex128";
+constexpr const char* kVoidKey = "fedagg.void8";
 constexpr const char* kRoundKey = "fedagg.round";
 constexpr const char* kVersion = "1";
 
@@ -143,6 +144,15 @@ Status RestoreComplex128(const json& metadata, Entries& entries) {
   return {};
 }
 
+Status RestoreVoid8(const json& metadata, Entries& entries) {
+  for (const std::string& name : FEDAGG_TRY(ListedNames(metadata, kVoidKey, entries))) {
+    DType& dtype = entries.at(name).type.dtype;
+    if (dtype != DType::kU8) return Fail("{} names '{}', which is not uint8", kVoidKey, name);
+    dtype = DType::kVoid8;
+  }
+  return {};
+}
+
 // Nothing if the file neither records an order nor has an evident one.
 Result<std::optional<std::vector<std::string>>> Order(const json& metadata,
                                                       const Entries& entries) {
@@ -190,6 +200,7 @@ Result<TensorViews> ParseSafetensors(Bytes file) {
   const Bytes data = file.subspan(sizeof(uint64_t) + text.size());
   Entries entries = FEDAGG_TRY(ParseEntries(header, data.size()));
   FEDAGG_TRY(RestoreComplex128(metadata, entries));
+  FEDAGG_TRY(RestoreVoid8(metadata, entries));
   auto names = FEDAGG_TRY(Order(metadata, entries));
   const TensorOrder order = names ? TensorOrder::kKnown : TensorOrder::kUnknown;
   TensorViews views;
@@ -247,6 +258,7 @@ Result<std::string> SafetensorsHeader(const TensorViews& views, std::span<const 
   header[kMetadata][kVersionKey] = kVersion;
   if (views.schema->ordered()) header[kMetadata][kOrderKey] = order.dump();
   json complex = json::array();
+  json voids = json::array();
   uint64_t offset = 0;
   for (const size_t i : layout) {
     TensorType stored = tensors[i].type;
@@ -254,6 +266,9 @@ Result<std::string> SafetensorsHeader(const TensorViews& views, std::span<const 
       complex.push_back(tensors[i].name);
       stored.dtype = DType::kF64;
       stored.shape.push_back(2);
+    } else if (stored.dtype == DType::kVoid8) {
+      voids.push_back(tensors[i].name);
+      stored.dtype = DType::kU8;
     }
     const uint64_t begin = std::exchange(offset, offset + views.schema->extent(i).size);
     header[tensors[i].name] = {{"dtype", Info(stored.dtype).safetensors},
@@ -261,6 +276,7 @@ Result<std::string> SafetensorsHeader(const TensorViews& views, std::span<const 
                                {"data_offsets", {begin, offset}}};
   }
   if (!complex.empty()) header[kMetadata][kComplexKey] = complex.dump();
+  if (!voids.empty()) header[kMetadata][kVoidKey] = voids.dump();
   std::string text = header.dump();
   text.resize(RoundUp(text.size(), 8), ' ');
   const uint64_t size = text.size();

@@ -29,7 +29,7 @@ Result<std::string> SafetensorsHeader(const TensorViews& views, std::span<const 
 
 // Replaces `path` atomically. The metadata records the order of the tensors, if they have one.
 // The format has no complex128, so such a tensor is stored as float64 with a last dimension of 2,
-// and the metadata lists its name.
+// and the metadata lists its name. A void8 tensor is stored as uint8, and listed in the same way.
 Status WriteSafetensors(const std::filesystem::path& path, const TensorViews& views);
 
 // A model whose tensors may be taken by position. The format keeps no order of tensors, so the

@@ -77,8 +77,9 @@ bool IsNumberedOutOfOrder(const Schema& schema) {
 bool MayStandFor(DType sent, DType own) {
   if (sent == own || NeedsConversion(sent, own)) return true;
   if (own == DType::kBF16) return sent == DType::kU16 || sent == DType::kI16;
-  // An npy file cannot say which float of 8 bits it holds.
-  return IsOpaque(own) && Info(own).bits == 8 && (sent == DType::kU8 || sent == DType::kF8E4M3);
+  const auto is_opaque_byte = [](DType dtype) { return IsOpaque(dtype) && Info(dtype).bits == 8; };
+  if (own == DType::kVoid8 && is_opaque_byte(sent)) return true;
+  return is_opaque_byte(own) && (sent == DType::kU8 || sent == DType::kVoid8);
 }
 
 bool NeedsConversion(DType sent, DType own) {

@@ -281,6 +281,8 @@ def _arrays(received: Received) -> tuple[Arrays, bool]:
 def _array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[Any]:
     if dtype == "float4" or dtype.startswith("float6_"):
         raise ShareableError(f"the model has packed {dtype}, which NumPy cannot hold")
+    if dtype == "void8":
+        return raw.view("V1").reshape(shape)
     if dtype != "bfloat16" and not dtype.startswith("float8"):
         return raw.view(dtype).reshape(shape)
     try:

@@ -28,7 +28,8 @@ Status LockedFolder::Write(const std::function<Status()>& write) const {
   Error error = written.error();
   const std::string& pinned = pinned_path_.native();
   const std::string name = path_.has_filename() ? path_ : path_.parent_path();
-  for (size_t at = 0; (at = error.message.find(pinned, at)) != std::string::npos; at += name.size()) {
+  for (size_t at = 0; (at = error.message.find(pinned, at)) != std::string::npos;
+       at += name.size()) {
     error.message.replace(at, pinned.size(), name);
   }
   return error;

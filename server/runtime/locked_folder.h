@@ -7,8 +7,9 @@
 
 namespace fedagg {
 
-// A folder that this process has locked. A user may delete it meanwhile, and start another run under
-// its name. So writes go by a path that leads to the locked folder, whatever happens to the name.
+// A folder that this process has locked. A user may delete it meanwhile, and start another run
+// under its name. So writes go by a path that leads to the locked folder, whatever happens to the
+// name.
 class LockedFolder {
  public:
   // Creates the folder if need be. The lock lasts until this is destroyed.

@@ -80,7 +80,8 @@ Status RunFolder::Resume(const Manifest& manifest, const RunFacts& facts) {
   return locked_->Write([&]() -> Status {
     FEDAGG_TRY(checkpoints_.Rewind(manifest.progress.round));
     FEDAGG_TRY(RewindRecords());
-    FEDAGG_TRY(clients_.Resume(std::exchange(newest_.progress.retired, {}), manifest.retired_bytes));
+    FEDAGG_TRY(
+        clients_.Resume(std::exchange(newest_.progress.retired, {}), manifest.retired_bytes));
     if (!manifest.progress.standing.best) unlink(Pinned(kBest).c_str());
     FEDAGG_TRY(CopyModels());
     if (Exists(Pinned(kClientsFile)) && IsFinished()) return {};
@@ -138,7 +139,8 @@ Status RunFolder::FlushFleet(const RunFacts& facts) {
 }
 
 Status RunFolder::SaveEvaluation(const PollRecord& record) const {
-  return locked_->Write([&] { return File::Append(Pinned(kEvaluationsFile), AsBytes(ToJson(record))); });
+  return locked_->Write(
+      [&] { return File::Append(Pinned(kEvaluationsFile), AsBytes(ToJson(record))); });
 }
 
 Status RunFolder::SaveSummary(const RunSummary& summary) const {
@@ -152,7 +154,8 @@ fs::path RunFolder::KeptModelOf(uint64_t round) const {
 Status RunFolder::KeepModel(uint64_t round) const {
   return locked_->Write([&]() -> Status {
     FEDAGG_TRY(File::CreateFolder(Pinned(kKept)));
-    return File::ReplaceWithCopy(Pinned(kKept) / KeptModelOf(round).filename(), checkpoints_.ModelOf(round));
+    return File::ReplaceWithCopy(Pinned(kKept) / KeptModelOf(round).filename(),
+                                 checkpoints_.ModelOf(round));
   });
 }
 
@@ -164,7 +167,8 @@ bool RunFolder::IsFinished() const {
 Status RunFolder::MarkFinished() const {
   if (!has_checkpoint_) return {};
   return locked_->Write([this] {
-    return File::Replace(checkpoints_.folder() / kFinished, fmt::format("{}\n", newest_.progress.round));
+    return File::Replace(checkpoints_.folder() / kFinished,
+                         fmt::format("{}\n", newest_.progress.round));
   });
 }
 
@@ -207,7 +211,8 @@ Status RunFolder::CopyModels() {
   }
   const auto& best = newest_.progress.standing.best;
   // The user may have removed the best checkpoint, to make space.
-  if (!best || published_best_ == best->round || !Exists(checkpoints_.ModelOf(best->round))) return {};
+  if (!best || published_best_ == best->round || !Exists(checkpoints_.ModelOf(best->round)))
+    return {};
   FEDAGG_TRY(File::ReplaceWithCopy(Pinned(kBest), checkpoints_.ModelOf(best->round)));
   published_best_ = best->round;
   return {};

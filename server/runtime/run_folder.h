@@ -69,7 +69,9 @@ class RunFolder {
   RunFolder(std::filesystem::path path, LockedFolder locked, size_t keep);
 
   // These are for use within LockedFolder::Write.
-  std::filesystem::path Pinned(const std::filesystem::path& name) const { return locked_->pinned_path() / name; }
+  std::filesystem::path Pinned(const std::filesystem::path& name) const {
+    return locked_->pinned_path() / name;
+  }
   Status Record(const RoundRecord& record, Progress progress, const RunFacts& facts);
   Status RewindRecords();
   Status CopyModels();

@@ -188,7 +188,8 @@ TEST_F(Protocol, TheFinalModelMayTakeLongerThanTheShutdownTimeout) {
   EXPECT_THAT(b.models_seen, ElementsAre(0, 1001));
 }
 
-// Here the log is written by the thread that makes each line, so locking it holds up the event loop.
+// Here the log is written by the thread that makes each line, so locking it holds up the event
+// loop.
 TEST_F(Protocol, AnEventThatIsHeldUpIsNoticed) {
   std::promise<bool> noticed;
   b.after_fit = [&](int64_t round, Model&) {

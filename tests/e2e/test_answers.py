@@ -78,6 +78,24 @@ def test_complex_weights_are_pairs_of_floats_and_resume(federation, backend, dty
     assert_array_equal(server.model()[0].view(dtype).ravel(), [4 - 8j])
 
 
+class Unchanging(Constant):
+    def get_parameters(self, config):
+        return self.tensors
+
+    def fit(self, parameters, config):
+        assert parameters[1].dtype == "V1"
+        return parameters, 1, {}
+
+
+def test_a_float_of_8_bits_that_numpy_cannot_name_is_saved_under_no_floats_name(federation):
+    scales = np.array([127, 128, 255], np.uint8)
+    clients = [Unchanging(name, [floats(1), scales.view("V1")]) for name in "ab"]
+    first = federation.run(clients)
+    server = federation.run(clients, "--rounds=2", out=first.path)
+    assert [record["accepted"] for record in server.rounds()] == [["a", "b"]] * 2
+    assert_array_equal(server.model()[1], scales, strict=True)
+
+
 class WithoutParameters(NumPyClient):
     """It has its own model until the server sends one."""
 

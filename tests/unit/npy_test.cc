@@ -31,7 +31,7 @@ Result<std::string> Read(const std::string& file) {
 
 TEST(Npy, ReadsWhatWeWriteInEveryDtype) {
   for (const DTypeInfo& info : kDTypes) {
-    if (info.dtype > DType::kF8E4M3) break;  // The format cannot tell the rest from that one.
+    if (IsOpaque(info.dtype) && info.dtype != DType::kVoid8) continue;  // All are saved as V1.
     for (const Shape& shape : {Shape{}, {3}, {0, 3}, {2, 1, 3}}) {
       const TensorType type{info.dtype, shape};
       const std::string values(*type.ByteSize(), '\1');

@@ -49,11 +49,11 @@ TEST(MemoryLimit, IsTheTightestOfTheMachineAndEachGroupAbove) {
   root.Write("proc/meminfo", "MemTotal: 8388608 kB\n");
   root.Write("proc/self/cgroup", "0::/pod/container\n");
   root.Write("sys/fs/cgroup/pod/container/memory.max", "max\n");
-  root.Write("sys/fs/cgroup/memory.max", fmt::to_string(16 * kGiB));
+  root.Write("sys/fs/cgroup/memory.max", std::to_string(16 * kGiB));
   EXPECT_EQ(tightest(), "the machine's memory of 8 GiB");
-  root.Write("sys/fs/cgroup/pod/memory.max", fmt::to_string(4 * kGiB));
+  root.Write("sys/fs/cgroup/pod/memory.max", std::to_string(4 * kGiB));
   EXPECT_EQ(tightest(), "the control group's limit of 4 GiB");
-  root.Write("sys/fs/cgroup/pod/container/memory.high", fmt::to_string(2 * kGiB));
+  root.Write("sys/fs/cgroup/pod/container/memory.high", std::to_string(2 * kGiB));
   EXPECT_EQ(tightest(), "the control group's limit of 2 GiB");
 }
 

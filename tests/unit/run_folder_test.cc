@@ -169,7 +169,7 @@ void CommitWithRetirements(RunFolder& folder) {
     const SealedModel model = ModelOf(1);
     ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
     const Progress progress{.round = round,
-                            .retired = {{"both", {.joins = round}}, {fmt::to_string(round), {}}}};
+                            .retired = {{"both", {.joins = round}}, {std::to_string(round), {}}}};
     ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kFacts), IsOk());
   }
 }

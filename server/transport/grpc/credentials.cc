@@ -54,7 +54,8 @@ Result<std::unique_ptr<RenewingCredentials>> RenewingCredentials::Make(TlsFiles 
 
 // A certificate is asked for but not required, since Flower's clients can show none.
 std::shared_ptr<grpc::ServerCredentials> RenewingCredentials::ForGrpc() const {
-  const std::string authority = files_.client_authority ? client_authority_.PinnedPath().string() : "";
+  const std::string authority =
+      files_.client_authority ? client_authority_.PinnedPath().string() : "";
   grpc::experimental::TlsServerCredentialsOptions options(
       std::make_shared<grpc::experimental::FileWatcherCertificateProvider>(
           key_.PinnedPath(), certificate_.PinnedPath(), authority, kReloadInterval.count()));
