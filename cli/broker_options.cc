@@ -15,6 +15,8 @@ std::vector<Flag> BrokerOptions::Flags() {
        Into(broker_ca, NonEmpty)},
       {"mqtt-cert", "FILE", "A certificate to show the broker", Into(certificate, NonEmpty)},
       {"mqtt-key", "FILE", "Its key", Into(key, NonEmpty)},
+      {"mqtt-trust-acl", "", "Do not test the broker's ACL at the start",
+       Into(trusts_acl, TrueOrFalse)},
       {"s3-ca", "FILE", "The CA to trust for the store [$AWS_CA_BUNDLE, or the system's]",
        Into(store_ca, NonEmpty)},
   };
@@ -32,9 +34,8 @@ Result<std::optional<mqtt::Services>> BrokerOptions::Resolve(bool insecure) cons
   account.certificate = certificate;
   account.key = key;
   FEDAGG_TRY(account.CheckFiles());
-  s3::Access access = FEDAGG_TRY(
-      s3::Access::Discover({.ca = store_ca, .insecure = insecure, .use_default_profile = true})
-          .In("--s3"));
+  s3::Access access =
+      FEDAGG_TRY(s3::Access::Discover({.ca = store_ca, .insecure = insecure}).In("--s3"));
   s3::Bucket bucket = FEDAGG_TRY(s3::Bucket::At(store, std::move(access)).In("--s3"));
   if (!insecure && (!account.is_private() || !bucket.is_private())) {
     return Fail(
@@ -51,7 +52,7 @@ Result<std::optional<mqtt::Services>> BrokerOptions::Resolve(bool insecure) cons
   const bool is_local =
       account.address.IsThisMachine() && account.password.empty() && account.certificate.empty();
   return mqtt::Services{std::move(account), std::move(bucket), std::move(topics),
-                        /*trusts_all_users=*/insecure || is_local};
+                        /*checks_acl=*/!trusts_acl && !insecure && !is_local};
 }
 
 }  // namespace fedagg::cli

@@ -24,6 +24,7 @@ struct BrokerOptions {
   std::filesystem::path broker_ca;
   std::filesystem::path certificate;
   std::filesystem::path key;
+  bool trusts_acl = false;
   std::string store;
   std::filesystem::path store_ca;
   std::string run_id;

@@ -25,34 +25,52 @@ Result<mqtt::Account> AccountOf(const ClientOptions& options) {
       account.address.ToString());
 }
 
-std::optional<s3::Request> Choose(const StoreAccess& store, const std::string& method,
-                                  const v1::Link& link) {
-  const std::optional<s3::Bucket>& bucket = store.bucket;
-  if (!bucket || !bucket->can_sign()) {
-    if (bucket && !bucket->Holds(link.url())) return std::nullopt;
-    return s3::Request{method, link.url(), store.ca};
+Error OutsideOf(const s3::Bucket& bucket) {
+  return {"the server names an object outside this client's store, " + bucket.url(),
+          ErrorCode::kTurnedAway};
+}
+
+// With the client's own keys and its own address of the store.
+Result<s3::Request> SignAnew(const s3::Bucket& bucket, const std::string& method,
+                             const v1::Link& link, const std::stop_token& stop) {
+  if (!bucket.can_sign() || !link.key().starts_with(bucket.prefix()) ||
+      link.key().find("../") != std::string::npos) {
+    return OutsideOf(bucket);
   }
-  if (!link.key().starts_with(bucket->prefix()) || link.key().find("../") != std::string::npos)
-    return std::nullopt;
+  FEDAGG_TRY(bucket.RefreshKeys(stop));
   s3::Action action{method, link.key()};
   for (const char* name : {"partNumber", "uploadId"}) {
     if (link.query().contains(name)) action.query[name] = link.query().at(name);
   }
-  return bucket->RequestFor(action);
+  return bucket.RequestFor(action);
+}
+
+Result<s3::Request> Choose(const StoreAccess& store, const std::string& method,
+                           const v1::Link& link, const std::stop_token& stop) {
+  const std::optional<s3::Bucket>& bucket = store.bucket;
+  if (bucket && bucket->can_sign()) return SignAnew(*bucket, method, link, stop);
+  if (!bucket || bucket->Holds(link.url())) return s3::Request{method, link.url(), store.ca};
+  if (store.bucket_with_site_keys.ok()) {
+    return SignAnew(*store.bucket_with_site_keys, method, link, stop);
+  }
+  Error error = OutsideOf(*bucket);
+  error.message += ", and " + store.bucket_with_site_keys.error().message;
+  return error;
+}
+
+Result<s3::Bucket> BucketOf(const ClientOptions& options, s3::Access::Sources sources) {
+  s3::Access access = FEDAGG_TRY(s3::Access::Discover(
+      {.ca = options.s3_ca, .insecure = options.insecure, .sources = sources}));
+  return s3::Bucket::At(options.s3, std::move(access)).In("the store's address");
 }
 
 // A site's default profile is seldom meant for the run's store, so a client does not read it.
 Result<StoreAccess> StoreOf(const ClientOptions& options) {
   StoreAccess store{.insecure = options.insecure};
-  if (options.s3.empty()) {
-    store.ca = FEDAGG_TRY(s3::ChooseAuthority(options.s3_ca));
-    return store;
-  }
-  s3::Access access =
-      FEDAGG_TRY(s3::Access::Discover({.ca = options.s3_ca, .insecure = options.insecure}));
-  store.ca = access.ca;
-  store.bucket =
-      FEDAGG_TRY(s3::Bucket::At(options.s3, std::move(access)).In("the store's address"));
+  store.ca = FEDAGG_TRY(s3::ChooseAuthority(options.s3_ca));
+  if (options.s3.empty()) return store;
+  store.bucket = FEDAGG_TRY(BucketOf(options, s3::Access::Sources::kVariables));
+  store.bucket_with_site_keys = BucketOf(options, s3::Access::Sources::kNamedIdentity);
   return store;
 }
 
@@ -60,13 +78,8 @@ Result<StoreAccess> StoreOf(const ClientOptions& options) {
 
 Result<s3::Request> StoreAccess::RequestFor(const std::string& method, const v1::Link& link,
                                             const std::stop_token& stop) const {
-  if (bucket && bucket->can_sign()) FEDAGG_TRY(bucket->RefreshKeys(stop));
-  std::optional<s3::Request> request = Choose(*this, method, link);
-  if (!request) {
-    return Error{"the server names an object outside this client's store, " + bucket->url(),
-                 ErrorCode::kTurnedAway};
-  }
-  if (insecure || s3::IsPrivate(request->url)) return *std::move(request);
+  s3::Request request = FEDAGG_TRY(Choose(*this, method, link, stop));
+  if (insecure || s3::IsPrivate(request.url)) return request;
   return Error{
       "without TLS anybody on the way to the store could read the models: it takes https://, or "
       "the 'insecure' option",

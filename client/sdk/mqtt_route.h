@@ -18,6 +18,9 @@ struct StoreAccess {
                                  const std::stop_token& stop) const;
 
   std::optional<s3::Bucket> bucket;  // Without one, any link that the server gives will do.
+  // The same with the keys of the site's profile or web identity. Those may be meant for other
+  // work, so they are used, and their faults are told, only for a link that is outside `bucket`.
+  Result<s3::Bucket> bucket_with_site_keys = Error{};
   std::filesystem::path ca;
   bool insecure = false;  // Lets models go to another machine without TLS.
 };

@@ -117,7 +117,8 @@ Status File::Append(const fs::path& path, Bytes bytes) {
 Result<std::string> File::ReadAll(const fs::path& path, size_t limit) {
   const File file = FEDAGG_TRY(OpenToRead(path));
   // A pipe and the files of /proc have no size, so the bytes are counted too.
-  const bool may_fit = FEDAGG_TRY(file.Size()) <= limit;
+  std::error_code no_size;
+  const bool may_fit = fs::file_size(path, no_size) <= limit || no_size;
   std::string contents;
   std::array<char, 16384> block;
   while (may_fit && contents.size() <= limit) {

@@ -23,7 +23,9 @@ Keys KeysInEnvironment() {
           Variable("AWS_SESSION_TOKEN")};
 }
 
-Result<Profile> ChooseProfile(bool use_default) {
+Result<Profile> ChooseProfile(Access::Sources sources) {
+  if (sources == Access::Sources::kVariables) return Profile();
+  const bool use_default = sources == Access::Sources::kDefaultProfile;
   const std::string name = Variable("AWS_PROFILE");
   const bool has_keys =
       KeysInEnvironment().is_complete() || !Variable("AWS_WEB_IDENTITY_TOKEN_FILE").empty();
@@ -62,13 +64,14 @@ Result<WebIdentity> WebIdentityOf(const Profile& profile, const Access& access, 
 
 // The order is that of Amazon's tools. Null if no place has keys.
 Result<std::unique_ptr<KeyProvider>> ChooseProvider(const Profile& profile, const Access& access,
-                                                    bool insecure) {
+                                                    const Access::Options& options) {
   if (Keys keys = KeysInEnvironment(); keys.is_complete()) {
     return FixedKeys("the environment", std::move(keys));
   }
+  if (options.sources == Access::Sources::kVariables) return std::unique_ptr<KeyProvider>();
   if (!FirstOf({Variable("AWS_WEB_IDENTITY_TOKEN_FILE"), profile.Get("web_identity_token_file")})
            .empty()) {
-    return WebIdentityKeys(FEDAGG_TRY(WebIdentityOf(profile, access, insecure)));
+    return WebIdentityKeys(FEDAGG_TRY(WebIdentityOf(profile, access, options.insecure)));
   }
   for (const char* key : {"role_arn", "sso_session", "sso_start_url"}) {
     if (profile.Get(key).empty()) continue;
@@ -85,13 +88,20 @@ Result<std::unique_ptr<KeyProvider>> ChooseProvider(const Profile& profile, cons
 }  // namespace
 
 Result<Access> Access::Discover(const Options& options) {
-  const Profile profile = FEDAGG_TRY(ChooseProfile(options.use_default_profile));
+  const Profile profile = FEDAGG_TRY(ChooseProfile(options.sources));
+  // To ignore this setting would send the requests, and any web identity, to Amazon.
+  if (!profile.Get("services").empty() && Variable("AWS_ENDPOINT_URL").empty()) {
+    return Fail(
+        "the profile '{}' has services, which fedagg does not read: set $AWS_ENDPOINT_URL, or use "
+        "a profile with an endpoint_url of its own",
+        profile.name());
+  }
   Access access;
   access.region = FirstOf({Variable("AWS_REGION"), Variable("AWS_DEFAULT_REGION"),
                            profile.Get("region"), access.region});
   access.endpoint = EndpointOf("AWS_ENDPOINT_URL_S3", profile);
   access.ca = FEDAGG_TRY(ChooseAuthority(FirstOf({options.ca.string(), BundleOf(profile)})));
-  if (auto provider = FEDAGG_TRY(ChooseProvider(profile, access, options.insecure))) {
+  if (auto provider = FEDAGG_TRY(ChooseProvider(profile, access, options))) {
     access.credentials = std::make_shared<Credentials>(std::move(provider));
   }
   return access;

@@ -10,10 +10,17 @@ namespace fedagg::s3 {
 
 // How a store is reached, apart from its address.
 struct Access {
+  // Where settings and keys may come from. Each has the ones before it too.
+  enum class Sources {
+    kVariables,       // Without $AWS_PROFILE and a web identity.
+    kNamedIdentity,   // $AWS_PROFILE, and a web identity.
+    kDefaultProfile,  // If the variables lead to no keys.
+  };
+
   struct Options {
-    std::filesystem::path ca;          // The user's own choice, which overrides $AWS_CA_BUNDLE.
-    bool insecure = false;             // Lets a web identity go to another machine without TLS.
-    bool use_default_profile = false;  // If the variables lead to no keys.
+    std::filesystem::path ca;  // The user's own choice, which overrides $AWS_CA_BUNDLE.
+    bool insecure = false;     // Lets a web identity go to another machine without TLS.
+    Sources sources = Sources::kDefaultProfile;
   };
 
   // From the AWS_* variables and the profile. It asks no service, and runs no program.

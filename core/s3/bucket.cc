@@ -138,6 +138,10 @@ Request Bucket::RequestFor(const Action& action) const {
 Result<bool> Bucket::Correct(const Signer& refused, const Refusal& refusal,
                              const std::stop_token& stop) const {
   if (refusal.blames_keys()) {
+    if (!refusal.says_keys_expired() && credentials_->MayBecomeKnown()) {
+      return Error{fmt::format("the store does not know its keys ({})", refusal.code),
+                   ErrorCode::kUnreachable};
+    }
     credentials_->Reject(refused.keys, refusal.code);
     FEDAGG_TRY(RefreshKeys(stop));
     return true;

@@ -13,6 +13,8 @@ namespace {
 constexpr Duration kFetchTimeout = std::chrono::minutes(1);
 constexpr WallClock::duration kPollInterval = std::chrono::seconds(10);
 constexpr WallClock::duration kMinInterval = std::chrono::seconds(1);
+constexpr WallClock::duration kTimeToBecomeKnown = std::chrono::seconds(30);
+constexpr WallClock::duration kGapBetweenSeries = std::chrono::minutes(2);
 
 Result<Keys> FetchInTime(KeyProvider& provider, const std::stop_token& stop) {
   const Deadline deadline(kFetchTimeout, stop);
@@ -49,6 +51,13 @@ Status Credentials::Refresh(const std::stop_token& stop, WallClock::time_point n
 void Credentials::Reject(const Keys& keys, const std::string& cause) {
   const std::lock_guard lock(mutex_);
   if (keys_ == keys) rejection_ = cause;
+}
+
+bool Credentials::MayBecomeKnown(WallClock::time_point now) {
+  const std::lock_guard lock(mutex_);
+  if (now - std::exchange(last_unknown_, now) > kGapBetweenSeries) first_unknown_ = now;
+  next_fetch_ = std::min(next_fetch_, now + kMinInterval);
+  return now - first_unknown_ < kTimeToBecomeKnown;
 }
 
 Status Credentials::CheckUsable(WallClock::time_point now) const {

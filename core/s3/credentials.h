@@ -39,6 +39,10 @@ class Credentials {
   // The store has refused these keys for this cause, so the next refresh must find others.
   void Reject(const Keys& keys, const std::string& cause);
 
+  // The store does not know the keys. New ones take some seconds to reach all of Amazon's hosts, so
+  // this gives true until such refusals have gone on for 30 seconds. It makes a refresh due.
+  bool MayBecomeKnown(WallClock::time_point now = WallClock::now());
+
  private:
   // These need mutex_.
   Status CheckUsable(WallClock::time_point now) const;
@@ -52,6 +56,8 @@ class Credentials {
   std::optional<Keys> keys_;
   std::optional<std::string> rejection_;  // Of keys_.
   WallClock::time_point next_fetch_;
+  WallClock::time_point first_unknown_;  // These two bound the latest series of such refusals.
+  WallClock::time_point last_unknown_;
   std::string last_warning_;
 };
 

@@ -70,6 +70,10 @@ void AddField(const pugi::xml_node& node, const Field& field, Query& query) {
 
 bool Refusal::blames_keys() const { return std::ranges::count(kKeyCodes, code) > 0; }
 
+bool Refusal::says_keys_expired() const {
+  return code == "ExpiredToken" || code == "TokenRefreshRequired";
+}
+
 std::optional<Refusal> ParseRefusal(std::string_view xml) {
   const pugi::xml_document document = Parse(xml);
   const pugi::xml_node wrapper = document.child("ErrorResponse");  // A token service's.

@@ -18,6 +18,7 @@ using Query = std::map<std::string, std::string>;
 struct Refusal {
   // Whether the keys have expired or are unknown, so that other keys might be accepted.
   bool blames_keys() const;
+  bool says_keys_expired() const;
 
   std::string code;
   std::string message;

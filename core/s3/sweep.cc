@@ -38,9 +38,16 @@ struct Sweeper {
     return entries;
   }
 
+  // An entry that the store refuses to delete does not keep the others there.
   Status Delete(const std::vector<ListEntry>& entries) const {
-    for (const ListEntry& entry : entries) FEDAGG_TRY(Send({"DELETE", entry.key, entry.query}));
-    return {};
+    Status outcome;
+    for (const ListEntry& entry : entries) {
+      const auto deleted = Send({"DELETE", entry.key, entry.query});
+      if (deleted.ok()) continue;
+      outcome = deleted.error();
+      if (IsUnreachable(deleted.error())) break;
+    }
+    return outcome;
   }
 
   Status RemoveVersions() const { return Delete(FEDAGG_TRY(List(ListKind::kVersions))); }

@@ -9,6 +9,7 @@ namespace fedagg::http {
 namespace {
 
 constexpr unsigned kMostConnections = 64;
+constexpr size_t kMaxSilentConnections = 48;
 constexpr unsigned kIdleSeconds = 10;
 constexpr size_t kMostHeaderBytes = size_t{32} << 10;
 constexpr auto kLastResponses = std::chrono::seconds(2);
@@ -17,6 +18,10 @@ std::optional<std::string_view> Lookup(MHD_Connection* connection, MHD_ValueKind
                                        const char* name) {
   const char* const value = MHD_lookup_connection_value(connection, kind, name);
   return value != nullptr ? std::optional<std::string_view>(value) : std::nullopt;
+}
+
+int SocketOf(MHD_Connection* connection) {
+  return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
 MHD_Result Send(Response response, MHD_Connection* connection) {
@@ -46,6 +51,19 @@ std::optional<std::string_view> Request::Query(const char* name) const {
 }
 
 struct Daemon::Callbacks {
+  // The oldest connection with no request gives way, so that idle ones cannot keep a probe out.
+  // The library closes a socket only after it has reported the end of its connection.
+  static void OnConnection(void* self, MHD_Connection* connection, void**,
+                           MHD_ConnectionNotificationCode code) {
+    Daemon& daemon = *static_cast<Daemon*>(self);
+    const std::lock_guard lock(daemon.mutex_);
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED) return (void)std::erase(daemon.silent_, connection);
+    daemon.silent_.push_back(connection);
+    if (daemon.silent_.size() <= kMaxSilentConnections) return;
+    shutdown(SocketOf(daemon.silent_.front()), SHUT_RDWR);
+    daemon.silent_.pop_front();
+  }
+
   // The first call for a request comes once its headers are in, and answering makes it the last.
   static MHD_Result OnRequest(void* self, MHD_Connection* connection, const char* path,
                               const char* method, const char*, const char*, size_t*, void** mark) {
@@ -54,6 +72,7 @@ struct Daemon::Callbacks {
     {
       const std::lock_guard lock(daemon.mutex_);
       ++daemon.requests_;
+      std::erase(daemon.silent_, connection);
     }
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
     Response response = daemon.handler_({method, path, connection});
@@ -77,11 +96,12 @@ Result<std::unique_ptr<Daemon>> Daemon::Start(Port port, Handler handler) {
       MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC;
   for (const Descriptor& socket : daemon->port_.sockets) {
     MHD_Daemon* const started =
-        MHD_start_daemon(kFlags, 0, nullptr, nullptr, Callbacks::OnRequest, daemon.get(),    //
-                         MHD_OPTION_LISTEN_SOCKET, socket.number(),                          //
-                         MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnCompleted, daemon.get(),  //
-                         MHD_OPTION_CONNECTION_LIMIT, kMostConnections,                      //
-                         MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,                        //
+        MHD_start_daemon(kFlags, 0, nullptr, nullptr, Callbacks::OnRequest, daemon.get(),      //
+                         MHD_OPTION_LISTEN_SOCKET, socket.number(),                            //
+                         MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnCompleted, daemon.get(),    //
+                         MHD_OPTION_NOTIFY_CONNECTION, Callbacks::OnConnection, daemon.get(),  //
+                         MHD_OPTION_CONNECTION_LIMIT, kMostConnections,                        //
+                         MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,                          //
                          MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMostHeaderBytes, MHD_OPTION_END);
     if (started == nullptr) return Fail("the HTTP server did not start");
     daemon->daemons_.push_back(started);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <condition_variable>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -54,9 +55,10 @@ class Daemon {
   const Handler handler_;
   std::vector<MHD_Daemon*> daemons_;  // One for each socket.
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // Guards the rest.
   std::condition_variable completed_;
-  size_t requests_ = 0;  // Guarded by mutex_.
+  size_t requests_ = 0;
+  std::deque<MHD_Connection*> silent_;  // Those that have yet to make a request, oldest first.
 };
 
 }  // namespace fedagg::http

@@ -41,6 +41,7 @@ class Cluster {
   Status Serve();
   void Abort() { runtime_.load()->Abort("stopped"); }
 
+  bool has_served() const { return runtime_ != nullptr; }
   Runtime& runtime() { return *runtime_; }  // While it serves.
 
   // Whether every site ends well.

@@ -188,23 +188,24 @@ TEST_F(Protocol, TheFinalModelMayTakeLongerThanTheShutdownTimeout) {
   EXPECT_THAT(b.models_seen, ElementsAre(0, 1001));
 }
 
-// Here the log is written by the thread that makes each line, so locking it holds up the event
-// loop.
+// In this process the event loop writes its own log lines, so locking the stream holds it up.
 TEST_F(Protocol, AnEventThatIsHeldUpIsNoticed) {
-  std::promise<bool> noticed;
-  b.after_fit = [&](int64_t round, Model&) {
-    if (round != 1) return;
-    Runtime& runtime = cluster.runtime();
-    EXPECT_FALSE(runtime.IsStuckFor(60s));
+  std::latch locked(1);
+  auto noticed = std::async(std::launch::async, [&] {
     flockfile(stderr);
-    cluster.Abort();
-    const TimePoint deadline = Clock::now() + 60s;
-    while (!runtime.IsStuckFor(200ms) && Clock::now() < deadline) std::this_thread::sleep_for(10ms);
-    noticed.set_value(runtime.IsStuckFor(200ms));
+    locked.count_down();
+    bool is_stuck = false;
+    for (const TimePoint end = Clock::now() + 50s; !is_stuck && Clock::now() < end;) {
+      std::this_thread::sleep_for(10ms);
+      is_stuck = cluster.has_served() && cluster.runtime().IsStuckFor(200ms);
+    }
     funlockfile(stderr);
-  };
-  ASSERT_THAT(cluster.Serve(), FailsWith("stopped"));
-  EXPECT_TRUE(noticed.get_future().get());
+    return is_stuck;
+  });
+  b.after_fit = [&](int64_t, Model&) { EXPECT_FALSE(cluster.runtime().IsStuckFor(50s)); };
+  locked.wait();
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  EXPECT_TRUE(noticed.get());
 }
 
 TEST_F(Protocol, ARestartWastesNoTraining) {

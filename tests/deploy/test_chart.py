@@ -96,8 +96,9 @@ def test_the_cluster_reaches_the_status_only_if_it_is_published(is_published):
     scraped = ports[objects["Service", "-http"]["spec"]["ports"][0]["targetPort"]]
     assert (host != "127.0.0.1", status_port in ports.values()) == (is_published, is_published)
     assert f"0.0.0.0:{scraped}" == flags["--http" if is_published else "--metrics"]
-    for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
+    for probe in ("startupProbe", "readinessProbe"):
         assert f"0.0.0.0:{ports[server[probe]['httpGet']['port']]}" == flags["--metrics"]
+    assert server["livenessProbe"]["exec"]["command"][-2:] == ["--health", flags["--out"]]
 
 
 def test_the_defaults_hold_50_updates_of_100_mb_under_median():

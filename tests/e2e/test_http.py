@@ -100,6 +100,15 @@ def test_the_metrics_address_shows_nothing_of_any_client_even_to_loopback(federa
     assert server.wait() == 0
 
 
+def test_idle_connections_keep_no_probe_out(federation):
+    server = federation.serve(*STEERED)
+    with ExitStack() as stack:
+        for _ in range(200):
+            idle = stack.enter_context(socket.create_connection(server.url[7:-1].split(":")))
+            idle.sendall(b"GET /healthz HTTP/1.1\r\n")
+            assert request(server.url + "healthz")[0] == 200
+
+
 def test_oversized_requests_are_refused_at_once(federation):
     server = federation.serve(*STEERED)
     host, port = server.url[7:-1].split(":")

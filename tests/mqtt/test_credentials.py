@@ -96,7 +96,9 @@ def test_a_web_identitys_keys_are_replaced_before_they_expire(web):
 
     gateway = web.enter_context(Gateway(web.store, note))
     server = web.serve("--wait-for-commands", f"--s3={gateway.url}", env=web.variables)
-    swarms = [web.swarm(server), web.swarm(server, prefix="z", s3=gateway.url, env=web.variables)]
+    own_address = web.enter_context(Gateway(web.store, note))
+    signing = web.swarm(server, prefix="z", s3=own_address.url, env=web.variables)
+    swarms = [web.swarm(server), signing]
     web.store.provider.write_token(web.token, 3600)
     server.ctl("train", "--rounds=1")
     wait_for(lambda: time.time() > expiry + 1)
@@ -105,6 +107,7 @@ def test_a_web_identitys_keys_are_replaced_before_they_expire(web):
     assert [process.wait() for process in (server, *swarms)] == [0, 0, 0]
     assert [record["accepted"] for record in server.rounds()] == [["n0", "z0"]] * 2
     assert max(statuses) < 300
+    assert own_address.count("PUT", "/update-") >= 2
 
 
 def test_a_web_identity_that_expires_stops_the_run_which_then_resumes(web):
@@ -150,9 +153,20 @@ def test_keys_come_from_a_profile(brokered, tmp_path, place):
     assert brokered.swarm(server).wait() == server.wait() == 0
 
 
-def test_a_client_leaves_its_sites_default_profile_alone(brokered, store, tmp_path):
+@pytest.mark.parametrize(
+    "place",
+    [
+        {"credentials": section("default", "wrong")},
+        {"credentials": section("work", "wrong"), "AWS_PROFILE": "work"},
+        {"config": "[profile work]\nsso_session = a\n", "AWS_PROFILE": "work"},
+        {"AWS_WEB_IDENTITY_TOKEN_FILE": "absent"},
+    ],
+)
+def test_a_client_that_can_use_the_servers_links_leaves_its_sites_keys_alone(
+    brokered, store, tmp_path, place
+):
     server = brokered.serve("--rounds=1", "--min-clients=1")
-    variables = profile_variables(tmp_path, section("default", "wrong"))
+    variables = profile_variables(tmp_path, **place)
     assert brokered.swarm(server, s3=store.url, env=variables).wait() == server.wait() == 0
 
 
@@ -162,6 +176,7 @@ def test_a_client_leaves_its_sites_default_profile_alone(brokered, store, tmp_pa
         ({}, 2, "or a profile with keys"),
         ({"AWS_PROFILE": "lab"}, 2, "neither the config nor the credentials file has"),
         ({"config": section("default") + "role_arn = a\n"}, 2, "has role_arn"),
+        ({"config": section("default") + "services = a\n"}, 2, "has services"),
         ({"credentials": f"[default]\n{SECRET}\n"}, 2, "line 2 is not NAME = VALUE"),
         ({"AWS_WEB_IDENTITY_TOKEN_FILE": "token"}, 2, "needs $AWS_ROLE_ARN"),
         ({"config": "[default]\ncredential_process = exit 3\n"}, 1, "exited with status 3"),
@@ -236,6 +251,21 @@ def test_keys_that_a_profile_gains_are_taken_up(brokered, expiring, tmp_path):
     server.ctl("train", "--rounds=1")
     server.ctl("stop")
     assert swarm.wait() == server.wait() == 0
+
+
+def test_keys_that_the_store_does_not_know_at_first_stop_nothing(brokered, store):
+    refusals = [error(403, "InvalidAccessKeyId")] * 2
+
+    def meddle(request, forward):
+        is_model = request.command == "PUT" and "/model-" in request.path
+        return refusals.pop() if is_model and refusals else forward()
+
+    gateway = brokered.enter_context(Gateway(store, meddle))
+    server = brokered.serve("--rounds=1", "--min-clients=1", f"--s3={gateway.url}")
+    swarm = brokered.swarm(server)
+    assert swarm.wait() == server.wait() == 0
+    assert "InvalidAccessKeyId" in server.log()
+    assert "InvalidAccessKeyId" not in swarm.log()
 
 
 def test_keys_of_the_environment_that_expire_stop_the_run_which_then_resumes(brokered, expiring):

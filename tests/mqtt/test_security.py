@@ -114,7 +114,8 @@ def test_a_broker_that_lets_all_its_users_in_is_refused(brokered, tmp_path, acl,
     assert server.wait_for_log(f"{cause}|taking clients")[0] == cause
     if cause != "taking clients":
         assert server.wait() == 1
-        brokered.serve(*flags, "--insecure", env=os.environ | SERVER).wait_for_log("taking clients")
+        trusting = brokered.serve(*flags, "--mqtt-trust-acl", env=os.environ | SERVER)
+        trusting.wait_for_log("taking clients")
 
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "AWS_CA_BUNDLE"])

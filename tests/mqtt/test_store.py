@@ -134,3 +134,20 @@ def test_a_region_at_another_host_is_named(brokered, store, status):
     server = brokered.serve(f"--s3={brokered.enter_context(Gateway(store, redirect)).url}")
     assert server.wait() == 1
     assert "(Use the other endpoint); the bucket's region is eu-west-1" in server.log()
+
+
+def test_an_update_that_cannot_be_removed_is_logged_and_removed_later(brokered, store):
+    refusing = [True]
+
+    def meddle(request, forward):
+        is_refused = refusing and request.command == "DELETE" and "/update-" in request.path
+        return error(403, "AccessDenied") if is_refused else forward()
+
+    gateway = brokered.enter_context(Gateway(store, meddle))
+    server = brokered.serve("--wait-for-commands", "--min-clients=1", f"--s3={gateway.url}")
+    brokered.swarm(server)
+    server.ctl("train", "--rounds=1")
+    server.wait_for_log("objects stay in the store for now: .*AccessDenied")
+    refusing.clear()
+    server.ctl("train", "--rounds=1")
+    wait_for(lambda: not any("/update-" in key for key in store.objects(brokered.run_id)))

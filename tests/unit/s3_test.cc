@@ -148,6 +148,14 @@ TEST_F(CredentialsTest, OutlastAProviderThatFailsUntilTheyExpire) {
   EXPECT_THAT(credentials.Refresh({}, start + 60min), FailsWith("expired: the test: it is away"));
 }
 
+TEST_F(CredentialsTest, ThatAreUnknownHaveHalfAMinuteInEachSeriesOfRefusals) {
+  const auto now = WallClock::now();
+  EXPECT_TRUE(credentials.MayBecomeKnown(now));
+  EXPECT_TRUE(credentials.MayBecomeKnown(now + std::chrono::seconds(29)));
+  EXPECT_FALSE(credentials.MayBecomeKnown(now + std::chrono::seconds(31)));
+  EXPECT_TRUE(credentials.MayBecomeKnown(now + std::chrono::hours(1)));
+}
+
 TEST_F(CredentialsTest, ThatWereRefusedAreReplacedOnlyByOthers) {
   ASSERT_THAT(credentials.Refresh({}, start), IsOk());
   const Keys first = credentials.current();

@@ -44,17 +44,17 @@ Status CheckAcl(const Account& server, const Topics& topics, bool has_roster,
   const std::string stranger = "acl-check-" + Hex(tls::RandomBytes(8));
   if (FEDAGG_TRY(MayPublishAs(stranger, server, topics, stop))) {
     return Fail(
-        "the broker at {} lets the user '{}' write as any client, so it seems to have no ACL, and "
-        "any of its users could get the run's models: give it an ACL like mosquitto.acl, or use "
-        "--insecure if you trust them all",
+        "the broker at {} lets the user '{}' write as any client, so it seems to have no ACL to "
+        "keep its users from the run's models: give it one like mosquitto.acl, in which the server "
+        "only reads up/+; or, if it is safe as it is, use --mqtt-trust-acl",
         server.address.ToString(), server.user);
   }
   // A rule for every user, such as a mosquitto `pattern`, holds for the server's user too.
   if (!has_roster && FEDAGG_TRY(MayPublishAs(PercentDecoded(server.user), server, topics, stop))) {
     return Fail(
         "the broker at {} seems to let any of its users join the run '{}' and get its models: name "
-        "the run's clients in the ACL as mosquitto.acl does, or use a --roster, or --insecure if "
-        "you trust them all",
+        "the run's clients in the ACL as mosquitto.acl does, or use a --roster; or, if it is "
+        "safe as it is, use --mqtt-trust-acl",
         server.address.ToString(), topics.run_id());
   }
   return {};

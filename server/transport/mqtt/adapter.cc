@@ -22,6 +22,7 @@ constexpr Duration kStartTimeout = std::chrono::seconds(15);
 constexpr Duration kRivalTimeout = std::chrono::milliseconds(300);
 constexpr size_t kMostBacklogBytes = 2 * kMaxPacketBytes;
 constexpr auto kNoticeLifetime = std::chrono::days(7);  // The most that S3 allows a link.
+constexpr size_t kMaxBytesOfOwnNotices = size_t{16} << 20;
 constexpr size_t kMaxFailureBytes = 1024;
 constexpr size_t kMostLanes = 8;
 constexpr size_t kLaneBytes = size_t{2} << 20;  // A chunk, and libcurl's buffers.
@@ -35,7 +36,7 @@ class Relay final : public Adapter {
         StopRun stop_run)
       : account_(std::move(services.broker)),
         topics_(std::move(services.topics)),
-        trusts_all_users_(services.trusts_all_users),
+        checks_acl_(services.checks_acl),
         gate_(gate),
         sink_(sink),
         stop_run_(std::move(stop_run)),
@@ -54,8 +55,7 @@ class Relay final : public Adapter {
 
   // Nothing of an earlier run's is touched until this server is sure to take its place.
   Status Open(const std::stop_token& stop) {
-    FEDAGG_TRY(depot_.Probe(Deadline(kStartTimeout, stop).token())
-                   .In("check --s3 and the AWS_* variables"));
+    FEDAGG_TRY(depot_.Probe(kStartTimeout, stop).In("check --s3 and the AWS_* variables"));
     give_up_ = Clock::now() + kStartTimeout;
     loop_.Post([this] { Dial(); });
     dialler_.emplace(kRedialInterval, [this] { loop_.Post([this] { Dial(); }); });
@@ -63,7 +63,7 @@ class Relay final : public Adapter {
         roll_call_.Take(Deadline(2 * kStartTimeout, stop).token())
             .value_or(Fail("the broker at {} has passed on nothing", account_.address.ToString())));
     if (const auto rival = roll_call_.Take(Clock::now() + kRivalTimeout)) FEDAGG_TRY(*rival);
-    if (!trusts_all_users_) FEDAGG_TRY(CheckAcl(account_, topics_, !gate_.is_open(), stop));
+    if (checks_acl_) FEDAGG_TRY(CheckAcl(account_, topics_, !gate_.is_open(), stop));
     Await([this] { Publish({topics_.ToAll(), "", /*retained=*/true}); });  // Withdraws a notice.
     FEDAGG_TRY(depot_.Sweep(stop));
     depot_.StartRefreshingKeys();
@@ -90,8 +90,8 @@ class Relay final : public Adapter {
     if (!connected_)
       return LogWarning("the broker is away, so clients that are too will not hear of the end");
     Await([&] {
-      if (own.notice().has_download()) SendOwnNotices(own);
       Publish({topics_.ToAll(), ToJson(common), /*retained=*/true});
+      if (own.notice().has_download()) SendOwnNotices(own);
     });
   }
 
@@ -274,15 +274,17 @@ class Relay final : public Adapter {
         Stream::Surroundings{loop_, depot_, sink_, stall_timeout_, limit, publish, on_end});
   }
 
-  // A notice cannot go in parts, as a topic retains one message.
+  // A notice cannot go in parts, as a topic retains one message. The list of tensors is left out
+  // where it does not fit, or where all its copies would weigh on the broker.
   void SendOwnNotices(v1::Down down) {
     const std::string whole = ToJson(down);
     down.mutable_notice()->mutable_task()->mutable_model()->clear_tensors();
     down.mutable_notice()->set_omits_tensors(true);
     const std::string brief = ToJson(down);
+    const bool are_few = whole.size() * unfinished_.size() <= kMaxBytesOfOwnNotices;
     for (const auto& [name, stream] : unfinished_) {
       const std::string topic = topics_.To(name);
-      const bool fits = whole.size() <= limits_.MaxPayloadBytes(topic);
+      const bool fits = are_few && whole.size() <= limits_.MaxPayloadBytes(topic);
       Publish({topic, fits ? whole : brief, /*retained=*/true, kNoticeLifetime});
     }
   }
@@ -298,7 +300,7 @@ class Relay final : public Adapter {
 
   const Account account_;
   const Topics topics_;
-  const bool trusts_all_users_;
+  const bool checks_acl_;
   Gate& gate_;
   TransportSink& sink_;
   StopRun stop_run_;  // The loop's. Null once it has been called.

@@ -16,7 +16,7 @@ struct Services {
   Account broker;
   s3::Bucket store;
   Topics topics;
-  bool trusts_all_users = false;  // Of the broker, which then needs no ACL.
+  bool checks_acl = true;
 };
 
 // Takes clients through a broker and a store. Destroying it ends their streams, after which the

@@ -32,14 +32,15 @@ Depot::Depot(s3::Bucket bucket, const std::string& run_id, Worker& loop, size_t 
       on_failure_(std::move(on_failure)),
       lanes_(lanes) {}
 
-Status Depot::Probe(const std::stop_token& stop) const {
-  FEDAGG_TRY(bucket_.RefreshKeys(stop));
+Status Depot::Probe(Duration patience, const std::stop_token& stop) const {
+  FEDAGG_TRY(bucket_.RefreshKeys(stop));  // It has a longer deadline of its own.
+  const Deadline deadline(patience, stop);
   const std::string region = bucket_.region();
-  FEDAGG_TRY(bucket_.RequestFor({"PUT", prefix_ + "probe"}).Send(stop));
+  FEDAGG_TRY(bucket_.RequestFor({"PUT", prefix_ + "probe"}).Send(deadline.token()));
   if (bucket_.region() != region) {
     LogInfo("the bucket is in the region {}, not {}", bucket_.region(), region);
   }
-  return s3::Remove(bucket_, prefix_ + "probe", stop);
+  return s3::Remove(bucket_, prefix_ + "probe", deadline.token());
 }
 
 Status Depot::Sweep(const std::stop_token& stop) const {
@@ -150,11 +151,18 @@ Result<std::shared_ptr<Parcel>> Depot::NewParcel(std::string_view stem,
       drop);
 }
 
-// What cannot be removed now is left to the next sweep.
+// What cannot be removed now is tried again after the next removal that works, and by each sweep.
 void Depot::Remove(const s3::Upload& upload) {
   if (closing_.stop_requested()) return;
   janitor_.Post([this, upload] {
-    if (!closing_.stop_requested()) (void)upload.Remove(closing_.get_token());
+    const bool has_warned = !not_removed_.empty();
+    for (not_removed_.push_back(upload); !not_removed_.empty(); not_removed_.pop_back()) {
+      if (closing_.stop_requested()) return;
+      const Status removed = not_removed_.back().Remove(closing_.get_token());
+      if (removed.ok()) continue;
+      if (has_warned || closing_.stop_requested()) return;
+      return LogWarning("objects stay in the store for now: {}", removed.error().message);
+    }
   });
 }
 

@@ -32,7 +32,7 @@ class Depot {
         std::function<void(const Error&)> on_failure);
 
   // Before all else: whether the store will have us; and removing what an earlier start has left.
-  Status Probe(const std::stop_token& stop) const;
+  Status Probe(Duration patience, const std::stop_token& stop) const;
   Status Sweep(const std::stop_token& stop) const;
 
   // Keeps the keys fresh from here on, so that the loop can sign links without waiting for any.
@@ -83,6 +83,7 @@ class Depot {
   Worker& loop_;
   const std::function<void(const Error&)> on_failure_;
   std::stop_source closing_;
+  std::vector<s3::Upload> not_removed_;  // The janitor's.
   Worker janitor_;
   Worker lanes_;
 

@@ -106,7 +106,7 @@ bool Stream::OfferLink(const v1::Fetch& fetch) {
   around_.depot.Shelve(model, [self = shared_from_this(),
                                stop = errand_->stop.get_token()](const Depot::Shelved& parcel) {
     if (stop.stop_requested()) return;
-    if (!parcel.ok()) return self->Abandon(parcel.error());
+    if (!parcel.ok()) return self->AbandonTransfer(parcel.error());
     self->errand_->model = *parcel;
     self->errand_->download_moved = Clock::now();
     v1::Down down;
@@ -180,7 +180,7 @@ void Stream::Carry(std::function<Status(const std::stop_token&)> job, void (Stre
   const auto then = [self = shared_from_this(), next,
                      stop = errand_->stop.get_token()](const Status& done) {
     if (stop.stop_requested()) return;
-    if (!done.ok()) return self->Abandon(done.error());
+    if (!done.ok()) return self->AbandonTransfer(done.error());
     if (next != nullptr) std::invoke(next, *self);
   };
   around_.depot.Carry(errand_->stop, std::move(job), then);
@@ -189,6 +189,12 @@ void Stream::Carry(std::function<Status(const std::stop_token&)> job, void (Stre
 void Stream::Abandon(const Error& error) {
   LogWarning("cutting the stream from {}: {}", name_, error.message);
   Cut(error.message);
+}
+
+// The cause may name the server's profile or files, so the client is not told it.
+void Stream::AbandonTransfer(const Error& error) {
+  LogWarning("cutting the stream from {}: {}", name_, error.message);
+  Cut("a transfer between the server and the store failed");
 }
 
 void Stream::Cut(const std::string& reason) {

@@ -79,6 +79,7 @@ class Stream final : public native::Pipe, public std::enable_shared_from_this<St
   // Runs `job` in a lane, and then `next` if the errand is still ours.
   void Carry(std::function<Status(const std::stop_token&)> job, void (Stream::*next)());
   void Abandon(const Error& error);
+  void AbandonTransfer(const Error& error);
   void SendInOrder(v1::Down down);
   void HangUp(native::Ending ending, const std::string& reason);
 

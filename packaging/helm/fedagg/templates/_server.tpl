@@ -56,8 +56,9 @@ spec:
         httpGet: { path: /healthz, port: metrics }
         periodSeconds: 1
         failureThreshold: 600
+      {{- /* This asks the status page's address, so a flood of the metrics port kills no server. */}}
       livenessProbe:
-        httpGet: { path: /healthz, port: metrics }
+        exec: { command: [fedagg, status, --health, /var/lib/fedagg/run] }
         timeoutSeconds: 5
         failureThreshold: 6
       readinessProbe:
