@@ -30,13 +30,14 @@ size_t RaiseOpenFilesLimit() {
 
 }  // namespace
 
-void FitToMemory(ServerOptions& options, std::optional<size_t> model_bytes) {
+void FitToMemory(ServerOptions& options, const MemoryLimit& limit,
+                 std::optional<size_t> model_bytes) {
   ListenOptions& listen = options.listen;
   std::optional<MemoryBudget>& budget = listen.limits.budget;
   listen.max_handshakes = kMaxHandshakes;
   if (options.unlimited_memory) return;
   if (!budget) {
-    budget = MemoryBudget::Following(MemoryLimit::Tightest());
+    budget = MemoryBudget::Following(limit);
     LogInfo("the memory budget is {}, from {}; updates beyond it wait or spill to the run folder",
             FormatSize(budget->total), budget->limit->Describe());
   }

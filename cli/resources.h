@@ -7,7 +7,8 @@ namespace fedagg::cli {
 
 // Gives the memory budget its default, and sizes what depends on it. `model_bytes` is nothing if
 // the model is not known yet.
-void FitToMemory(ServerOptions& options, std::optional<size_t> model_bytes);
+void FitToMemory(ServerOptions& options, const MemoryLimit& limit,
+                 std::optional<size_t> model_bytes);
 
 // Raises the limit on open files as far as it goes, and keeps some of them for the run's own use.
 // Fails if --min-clients do not fit in the rest.

@@ -19,7 +19,7 @@ Result<std::unique_ptr<Gate>> Secure(SecurityOptions options, ListenOptions& lis
     return Fail("--client-ca needs --tls-cert and --tls-key");
   if (options.key) {
     listen.tls = {*options.certificate, *options.key, options.client_authority};
-    FEDAGG_TRY(listen.tls->Read());
+    listen.tls->at_start = FEDAGG_TRY(listen.tls->Read());
   }
   auto gate = FEDAGG_TRY(Gate::Make(options.roster, options.client_authority.has_value()));
   if ((listen.tls && !gate->is_open()) || !ReachesNetwork(listen.address)) return gate;

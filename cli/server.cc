@@ -111,6 +111,8 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
         "--roster of tokens");
   }
 
+  // It is measured before any model is loaded, since the budget counts the models itself.
+  const MemoryLimit memory_limit = MemoryLimit::Tightest();
   InitialModel initial;
   if (options.initial_model) {
     initial = FEDAGG_TRY(InitialModel::Read(*options.initial_model));
@@ -120,7 +122,7 @@ Result<std::unique_ptr<Server>> Server::Prepare(ServerOptions options) {
   RunFolder folder =
       FEDAGG_TRY(RunFolder::Open(options.out.value_or(NewFolderName()), options.keep_checkpoints));
   std::optional<Checkpoint> checkpoint = FEDAGG_TRY(folder.Load());
-  FitToMemory(options, BytesOf(checkpoint ? checkpoint->model : initial.model));
+  FitToMemory(options, memory_limit, BytesOf(checkpoint ? checkpoint->model : initial.model));
   RunSetup setup{
       .plan = options.plan,
       .rule_name = options.method.rule,

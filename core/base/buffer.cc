@@ -8,8 +8,10 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdlib>
+#include <thread>
 
 #include "core/base/file.h"
+#include "core/base/heap.h"
 #include "core/base/memory_limit.h"
 #include "core/base/units.h"
 
@@ -34,6 +36,19 @@ std::byte* NewUnmappedRange(size_t size) {
   return reinterpret_cast<std::byte*>(next.fetch_add(RoundUp(size, kHugePage)));
 }
 
+// Under a process's own limits, the room may be held by freed memory that malloc keeps, or for a
+// moment by another thread's update.
+void* MapPatiently(size_t size, int flags, int descriptor, size_t offset) {
+  constexpr int kAttempts = 20;
+  for (int attempt = 1;; ++attempt) {
+    void* const block =
+        mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, descriptor, static_cast<off_t>(offset));
+    if (block != MAP_FAILED || attempt == kAttempts || !HasOwnMemoryLimit()) return block;
+    if (attempt > 1) std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    ReturnFreedMemory();
+  }
+}
+
 }  // namespace
 
 Result<Buffer> Buffer::Allocate(size_t size) {
@@ -44,7 +59,7 @@ Result<Buffer> Buffer::Allocate(size_t size) {
   } else {
     const size_t offset = NextStagger();
     const size_t mapped = offset + size;
-    void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* block = MapPatiently(mapped, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block != MAP_FAILED) {
       madvise(block, mapped, MADV_HUGEPAGE);  // A hint: small pages are only slower.
       return Buffer(Block(static_cast<std::byte*>(block), {Kind::kMappedMemory, mapped}), offset,
@@ -87,8 +102,7 @@ Result<Buffer> Buffer::View(std::span<const std::byte> part) const {
   }
   const size_t lead = offset % sysconf(_SC_PAGE_SIZE);
   const size_t mapped = lead + part.size() + 1;
-  void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, release.descriptor,
-                     static_cast<off_t>(offset - lead));
+  void* block = MapPatiently(mapped, MAP_SHARED, release.descriptor, offset - lead);
   if (block == MAP_FAILED) {
     return Fail("out of memory: could not map {} of a spilled update", FormatSize(mapped));
   }

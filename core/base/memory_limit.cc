@@ -55,4 +55,6 @@ std::string MemoryLimit::Describe() const {
 
 bool IsAddressSpaceLimited() { return OwnLimit(RLIMIT_AS).has_value(); }
 
+bool HasOwnMemoryLimit() { return IsAddressSpaceLimited() || OwnLimit(RLIMIT_DATA).has_value(); }
+
 }  // namespace fedagg

@@ -25,4 +25,7 @@ struct MemoryLimit {
 // Whether `ulimit -v` is set. That limit counts mapped files too.
 bool IsAddressSpaceLimited();
 
+// Whether `ulimit -v` or `ulimit -d` is set.
+bool HasOwnMemoryLimit();
+
 }  // namespace fedagg

@@ -17,6 +17,9 @@ namespace {
 
 constexpr Duration kReloadInterval = std::chrono::milliseconds(400);
 constexpr int kMaxChangesInARow = 2;
+// Clients that are put out do not come back, and a file that is being replaced may be absent or
+// empty for a moment.
+constexpr Duration kAbsenceGrace = std::chrono::seconds(5);
 
 // False if the failure to read the file says nothing about the file, as when the process has run
 // out of descriptors. A flood of connections must not revoke anybody.
@@ -93,6 +96,8 @@ void Gate::Watch(const Identity& identity, std::weak_ptr<Link> link) {
 
 void Gate::Reload() {
   const Result<std::string> text = ReadRosterText(*path_);
+  absence_ = text.ok() && !text->empty() ? Duration() : absence_ + kReloadInterval;
+  if (absence_ > Duration() && absence_ < kAbsenceGrace) return;
   if (!HasSettledAnew(text.ok() ? *text : text.error().message)) return;
   Roster roster;
   if (text.ok()) {
@@ -129,8 +134,11 @@ void Gate::PutOutRevoked() {
     return true;
   });
   lock.unlock();
+  const char* const cause = absence_ >= kAbsenceGrace
+                                ? "the server's roster is gone or empty, so all are revoked"
+                                : "its credential has been revoked";
   for (const std::weak_ptr<Link>& weak : revoked) {
-    if (const auto link = weak.lock()) link->Close("its credential has been revoked");
+    if (const auto link = weak.lock()) link->Close(cause);
   }
 }
 

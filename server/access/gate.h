@@ -57,6 +57,7 @@ class Gate {
   std::string last_seen_;
   std::string last_handled_;
   int changes_in_a_row_ = 0;
+  Duration absence_{};  // For how long the file has been unreadable or empty.
 
   mutable std::mutex mutex_;  // Guards these two.
   Roster roster_;

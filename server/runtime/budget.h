@@ -21,12 +21,13 @@ struct MemoryBudget {
     return {std::max(limit.usable_bytes / 4 * 3, kLeast), limit};
   }
 
-  // For whole updates, in a round of `cohort` clients. `model_bytes` counts all that the server
+  // For whole updates, in a round of `cohort` clients. `other_bytes` counts all that the server
   // holds besides updates.
-  size_t slots(size_t model_bytes, size_t cohort) const {
+  size_t slots(size_t other_bytes, size_t update_bytes, size_t cohort) const {
     if (!limit) return total / 2;
     const size_t streams = std::min(cohort * kPerWideWindow / 2, total / 4);
-    return total - std::min(total, model_bytes + flower_messages() + network() + streams);
+    const size_t messages = std::min(cohort * update_bytes, flower_messages());
+    return total - std::min(total, other_bytes + messages + network() + streams);
   }
   size_t flower_messages() const { return total / 4; }
   size_t paging_window() const { return total / 8; }

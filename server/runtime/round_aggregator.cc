@@ -27,13 +27,16 @@ size_t BytesBesidesUpdates(const Method& method, const Schema& schema) {
 }
 
 Status CheckFitsMemory(const AggregationSetup& setup, const Method& method, const Schema& schema) {
-  const size_t needed = BytesBesidesUpdates(method, schema);
-  if (!setup.budget || !setup.budget->limit || needed <= setup.budget->limit->bytes) return {};
+  if (!setup.budget || !setup.budget->limit) return {};
+  const MemoryLimit& limit = *setup.budget->limit;
+  const size_t program_bytes = limit.bytes - limit.usable_bytes;
+  const size_t needed = program_bytes + BytesBesidesUpdates(method, schema);
+  if (needed <= limit.bytes) return {};
   return Fail(
       "out of memory: with a model of {}, {} needs {} before any update, which is over {}; allow "
       "more, or give --memory-budget to try anyway",
       FormatSize(schema.byte_size()), method.DescribeWithOptimizer(), FormatSize(needed),
-      setup.budget->limit->Describe());
+      limit.Describe());
 }
 
 Paging PagingFor(const AggregationSetup& setup) {
@@ -52,8 +55,10 @@ StoreLimits LimitsFor(const AggregationSetup& setup, const Method& method, const
     if (!setup.deterministic) limits.patience = kFoldPatience;
   }
   if (setup.budget) {
-    const size_t slots =
-        setup.budget->slots(BytesBesidesUpdates(method, schema), setup.expected_updates);
+    size_t slots = setup.budget->slots(BytesBesidesUpdates(method, schema), schema.byte_size(),
+                                       setup.expected_updates);
+    // A default budget has counted the next model, which takes the place of the last update.
+    if (setup.budget->limit && method.IsLinear()) slots = std::max(slots, schema.byte_size());
     limits.upload_bytes = std::min(limits.upload_bytes, slots);
   }
   return limits;

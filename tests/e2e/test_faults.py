@@ -160,15 +160,18 @@ def test_the_older_of_two_clients_with_one_name_is_told_why_it_goes(federation):
     server.wait_for_log("dropped twin")
 
 
+def test_a_message_that_nobody_asked_for_ends_its_stream(federation):
+    """Under a memory budget, no message is read until one has been asked for."""
+    server = federation.serve("--memory-budget=none")
+    federation.peer(server).introduce("chatty").send_update(floats(1))
+    server.wait_for_log("chatty left: it sent a message that nobody asked for")
+
+
 def test_broken_messages_cost_only_their_sender(federation, start_from_zeros):
     server = federation.serve(
         *("--rounds=1", "--min-clients=3", "--quorum=1", "--max-message-size=2MiB"),
         *start_from_zeros(),
     )
-    chatty = federation.peer(server).introduce("chatty")
-    chatty.send_update(floats(1))
-    server.wait_for_log("chatty left: it sent a message that nobody asked for")
-
     good, garbled, huge = (
         federation.peer(server).introduce(n) for n in ("good", "garbled", "huge")
     )
@@ -225,6 +228,7 @@ def test_a_full_disk_stops_the_run_with_the_last_model_intact(federation, start_
     peer = federation.peer(server).introduce("a")
     peer.fit(ones)
     peer.expect("fit")
+    wait_for(lambda: "round 1/" in server.output())
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (ones.size, ones.size))
     peer.send_update(2 * ones)
     peer.leave_when_told()

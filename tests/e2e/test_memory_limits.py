@@ -160,7 +160,7 @@ def test_a_first_model_past_the_limit_costs_only_its_client(federation, limited)
     huge.send(bytes(1024 * MIB))
     with pytest.raises(grpc.RpcError, match="that fit in the server's memory"):
         huge.expect("fit")
-    server.wait_for_log("n0: its model of 160 MiB is over the 102 MiB that fit")
+    server.wait_for_log("n0: its model of 160 MiB is over the 102.4 MiB that fit")
 
 
 def test_memory_that_runs_out_is_a_message_and_no_crash(federation, limited, start_from_zeros):

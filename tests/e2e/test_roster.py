@@ -4,6 +4,7 @@ import hashlib
 import itertools
 import os
 import resource
+import time
 from contextlib import suppress
 from subprocess import TimeoutExpired
 
@@ -91,6 +92,16 @@ def test_a_roster_that_cannot_be_used_lists_nobody_until_it_is_fixed(
     server.wait_for_log("now lists 1 credential")
     join(federation, server, 2)
     server.wait_for_log("n2 joined")
+
+
+def test_a_roster_that_is_away_for_a_moment_revokes_nobody(roster, joined):
+    server, *clients = joined
+    roster.unlink()
+    time.sleep(1.5)
+    replace(roster, HEADING + REVOKED + SPARED + line("n2"))
+    server.wait_for_log("now lists 3 credentials")
+    assert "now lists 0" not in server.log()
+    assert [client.process.poll() for client in clients] == [None, None]
 
 
 def test_a_roster_that_keeps_changing_still_revokes(roster, joined):

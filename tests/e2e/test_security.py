@@ -1,6 +1,7 @@
 """A test for each claim of docs/security.md."""
 
 import datetime
+import os
 import queue
 import resource
 import select
@@ -250,6 +251,16 @@ def test_a_renewed_certificate_is_served_and_a_broken_one_is_not(federation, cer
     late = federation.swarm(server, first=3, **certs.of("n3"))
     assert early.wait() == late.wait() == server.wait() == 0
     assert "rejoined" not in server.log()
+
+
+def test_a_key_may_come_from_a_pipe(federation, certs):
+    reading, writing = os.pipe()
+    with open(reading):
+        with open(writing, "wb") as pipe:
+            pipe.write((certs.path / "server.key").read_bytes())
+        flags = [certs.flag, f"--tls-key=/dev/fd/{reading}", "--rounds=1", "--min-clients=1"]
+        server = federation.serve(*flags, pass_fds=[reading])
+    assert federation.swarm(server, **certs.of("n0")).wait() == server.wait() == 0
 
 
 def test_a_client_that_dials_again_shows_its_renewed_certificate(federation, certs):

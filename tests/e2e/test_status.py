@@ -122,9 +122,7 @@ def test_under_krum_the_worst_of_the_excluded_comes_first(federation):
 def test_each_line_of_a_json_log_is_one_object(federation):
     name = 'a"\\</b> %v {}'
     server = federation.serve("--log-format=json", "--min-clients=1", "--rounds=1")
-    wait_for(lambda: "listening" in server.log())
-    first = [json.loads(line) for line in server.log().splitlines()[:3]]
-    address = next(line["message"] for line in first if "listening" in line["message"]).split()[-1]
+    address = server.wait_for_log(r'"listening on (\S+)"')[1]
     client = fedagg(
         "client", f"--server={address}", f"--name={name}", "--shard=0/600", "--log-format=json"
     )

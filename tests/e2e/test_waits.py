@@ -101,6 +101,30 @@ def test_a_client_that_hangs_does_not_keep_small_first_models_unread(federation)
     server.wait_for_log("the model has 1 tensor")
 
 
+def test_a_client_that_hangs_in_its_fit_does_not_keep_a_small_answer_unread(
+    federation, start_from_zeros
+):
+    flags = ["--min-clients=1", "--quorum=1", "--memory-budget=16MiB", "--round-timeout=8s"]
+    server = federation.serve(*flags, *start_from_zeros(4 * MIB))
+    federation.peer(server).introduce("hung").expect("fit")
+    federation.peer(server).introduce("brief").fit(floats(1))
+    wait_for(lambda: server.output().count("round 1/") >= 2)
+    assert [task["end"] for task in server.rounds()[1]["timeline"]] == ["invalid"]
+
+
+def test_an_evaluate_command_does_not_wait_for_a_log_that_nobody_reads(federation, tmp_path):
+    unread, full = os.pipe()
+    os.write(full, bytes(fcntl.fcntl(full, fcntl.F_GETPIPE_SZ)))
+    run = RunFolder(tmp_path / "run")
+    run.address = f"127.0.0.1:{free_port()}"
+    command = [FEDAGG, "serve", "--rounds=1", f"--listen={run.address}", f"--out={run.path}"]
+    command += ["""--evaluate-command=seq 100000 >&2; echo '{"x": 1}'"""]
+    with open(unread), open(full), running(*command, stderr=full) as server:
+        federation.swarm(run, clients=2)
+        assert server.wait(DEADLINE) == 0
+    assert run.rounds()[0]["server"]["metrics"] == {"x": 1}
+
+
 @pytest.mark.parametrize("stream", ["stdout", "stderr"])
 def test_output_that_nobody_reads_stops_neither_the_run_nor_a_signal(federation, tmp_path, stream):
     unread, full = os.pipe()

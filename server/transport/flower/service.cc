@@ -102,6 +102,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     if (done_ || !connection_ || (!asked_ && outbox_.empty())) return;
     const std::optional<Traffic> traffic = door_.TrafficOf(caller_.peer);
     if (!traffic) return;
+    AgeTurn(*traffic);
     if (const auto stall = transfer_.Check(*traffic, kWatchInterval, reading_, RequiredPace())) {
       return OnStall(*stall);
     }
@@ -277,6 +278,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   }
 
   void AskForTurn() {
+    turn_age_ = {};
     const std::weak_ptr<Stream> weak = weak_from_this();
     const auto is_arriving = [weak] {
       const auto self = weak.lock();
@@ -296,6 +298,14 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     turn_ != nullptr ? Read() : shared_.limiter->Wait(std::move(request));
   }
 
+  // A client that hangs in its fit must not keep other answers unread, so a turn lapses after half
+  // of the round's time. The read stays posted, and its message then falls outside the budget.
+  void AgeTurn(const Traffic& traffic) {
+    turn_age_ = turn_ != nullptr ? turn_age_ + kWatchInterval : Duration();
+    if (turn_age_ < shared_.reception.limits.round_timeout / 2) return;
+    if (door_.IsShared(caller_.peer) || !transfer_.IsUploading(traffic)) turn_.reset();
+  }
+
   // An upload that keeps others waiting must be fast enough to leave them half of the round.
   Pace RequiredPace() const {
     const StreamLimits& limits = shared_.reception.limits;
@@ -311,7 +321,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   void OnStall(const Error& stall) {
     const bool is_shared = door_.IsShared(caller_.peer);
     // There the bytes may have been another client's, and this one may still be training.
-    if (is_shared && !transfer_.is_downloading()) return turn_.reset();
+    if (is_shared && !transfer_.is_downloading()) return;
     End({grpc::DEADLINE_EXCEEDED, stall.message});
     // gRPC sends the status only after the message that is stuck.
     if (transfer_.is_downloading())
@@ -356,6 +366,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   std::optional<ConnectionId> connection_;
   Door::Pass pass_;
   ReadLimiter::Turn turn_;
+  Duration turn_age_{};
   TransferWatch transfer_;
   std::optional<Answer> properties_;  // Until the runtime asks for them.
   std::optional<Instruction> asked_;

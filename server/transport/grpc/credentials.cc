@@ -38,6 +38,12 @@ Result<TlsFiles::Contents> TlsFiles::Read() const {
   return contents;
 }
 
+bool TlsFiles::AreRegularFiles() const {
+  std::error_code ignored;
+  const auto is_regular = [&](const auto& path) { return is_regular_file(path, ignored); };
+  return is_regular(certificate) && is_regular(key) && is_regular(client_authority.value_or(key));
+}
+
 RenewingCredentials::RenewingCredentials(TlsFiles files)
     : files_(std::move(files)),
       certificate_(NewMemoryFile()),
@@ -46,8 +52,8 @@ RenewingCredentials::RenewingCredentials(TlsFiles files)
 
 Result<std::unique_ptr<RenewingCredentials>> RenewingCredentials::Make(TlsFiles files) {
   std::unique_ptr<RenewingCredentials> made(new RenewingCredentials(std::move(files)));
-  TlsFiles::Contents contents = FEDAGG_TRY(made->files_.Read());
-  FEDAGG_TRY(made->Install(std::move(contents)));
+  FEDAGG_TRY(made->Install(made->files_.at_start));
+  if (!made->files_.AreRegularFiles()) return made;
   made->ticker_.emplace(kReloadInterval, [self = made.get()] { self->Reload(); });
   return made;
 }

@@ -27,10 +27,14 @@ struct TlsFiles {
   // Fails, with the cause, unless the certificate is valid today and the key is its own.
   Result<Contents> Read() const;
 
+  // A pipe can be read only once.
+  bool AreRegularFiles() const;
+
   std::filesystem::path certificate;
   std::filesystem::path key;
   std::optional<std::filesystem::path>
       client_authority;  // Without it, no client is asked for a certificate.
+  Contents at_start;
 };
 
 // The server's TLS credentials, which follow their files. New connections get a renewed certificate

@@ -214,7 +214,8 @@ void Door::Forget(const std::string& peer) {
 Door::Pass Door::Admit(const std::string& peer) {
   const std::lock_guard lock(mutex_);
   const auto entry = visitors_.find(peer);
-  if (entry == visitors_.end()) return nullptr;
+  // A newer connection may have taken the address of the one that this stream came by.
+  if (entry == visitors_.end() || entry->second->stage != Stage::kHandedOver) return nullptr;
   if (++entry->second->passes > 1) entry->second->is_shared = true;
   if (strangers_.erase(peer) > 0) last_joined_ = Clock::now();
   return {this, [peer, weak = std::weak_ptr(entry->second)](Door* door) {
