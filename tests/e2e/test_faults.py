@@ -228,7 +228,7 @@ def test_a_full_disk_stops_the_run_with_the_last_model_intact(federation, start_
     peer = federation.peer(server).introduce("a")
     peer.fit(ones)
     peer.expect("fit")
-    wait_for(lambda: "round 1/" in server.output())
+    wait_for(lambda: "updates 1/1" in server.output())
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (ones.size, ones.size))
     peer.send_update(2 * ones)
     peer.leave_when_told()

@@ -104,8 +104,8 @@ def test_a_client_that_hangs_does_not_keep_small_first_models_unread(federation)
 def test_a_client_that_hangs_in_its_fit_does_not_keep_a_small_answer_unread(
     federation, start_from_zeros
 ):
-    flags = ["--min-clients=1", "--quorum=1", "--memory-budget=16MiB", "--round-timeout=8s"]
-    server = federation.serve(*flags, *start_from_zeros(4 * MIB))
+    flags = ["--rounds=1", "--min-clients=1", "--quorum=1", "--round-timeout=8s"]
+    server = federation.serve(*flags, "--memory-budget=16MiB", *start_from_zeros(4 * MIB))
     federation.peer(server).introduce("hung").expect("fit")
     federation.peer(server).introduce("brief").fit(floats(1))
     wait_for(lambda: server.output().count("round 1/") >= 2)

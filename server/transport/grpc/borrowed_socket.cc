@@ -40,4 +40,12 @@ void BorrowedSocket::Shutdown() const {
   if (IsAt(copy.number())) shutdown(copy.number(), SHUT_RDWR);
 }
 
+void BorrowedSocket::Reset() const {
+  const Descriptor copy(fcntl(descriptor_, F_DUPFD_CLOEXEC, 0));
+  if (!IsAt(copy.number())) return;
+  const linger at_once{.l_onoff = 1, .l_linger = 0};
+  setsockopt(copy.number(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  shutdown(copy.number(), SHUT_RDWR);
+}
+
 }  // namespace fedagg

@@ -26,6 +26,10 @@ class BorrowedSocket {
   // Ends the connection. The owner sees that, and closes the socket.
   void Shutdown() const;
 
+  // The same, but the peer gets a reset. One that is blocked in a write would otherwise wait
+  // minutes.
+  void Reset() const;
+
  private:
   bool IsAt(int descriptor) const;
 

@@ -196,7 +196,8 @@ bool Door::EvictOne(std::vector<std::string>& evictable) {
 
 void Door::Cut(const std::string& peer, std::string_view reason) {
   if (strangers_.at(peer).bytes_before == 0) Complain(peer, reason);
-  visitors_.at(peer)->socket.Shutdown();
+  const Visitor& visitor = *visitors_.at(peer);
+  visitor.stage == Stage::kHandedOver ? visitor.socket.Reset() : visitor.socket.Shutdown();
   Forget(peer);
 }
 
@@ -242,7 +243,7 @@ bool Door::IsShared(const std::string& peer) const {
 void Door::Disconnect(const std::string& peer) const {
   const std::lock_guard lock(mutex_);
   if (const auto entry = visitors_.find(peer); entry != visitors_.end())
-    entry->second->socket.Shutdown();
+    entry->second->socket.Reset();
 }
 
 void Door::Complain(std::string_view peer, std::string_view reason) {
