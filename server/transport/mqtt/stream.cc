@@ -191,8 +191,10 @@ void Stream::Abandon(const Error& error) {
   Cut(error.message);
 }
 
-// The cause may name the server's profile or files, so the client is not told it.
+// The client is told what is wrong with an object. A failure to get into the store may name the
+// server's profile or files, so its cause stays in our log.
 void Stream::AbandonTransfer(const Error& error) {
+  if (error.code == ErrorCode::kOther) return Abandon(error);
   LogWarning("cutting the stream from {}: {}", name_, error.message);
   Cut("a transfer between the server and the store failed");
 }
