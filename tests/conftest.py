@@ -1,7 +1,9 @@
 import os
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+from safetensors.numpy import save_file
 
 os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
 pytest.register_assert_rewrite("harness")
@@ -28,3 +30,14 @@ def backend(request, tmp_path):
         options = {"program": install(tmp_path / "prefix", SIMULATED_MODULE), "env": WITH_DRIVER}
     name = "cpu" if request.param == "cpu" else "cuda"
     return SimpleNamespace(kind=request.param, flags=[f"--backend={name}"], options=options)
+
+
+@pytest.fixture
+def start_from_zeros(tmp_path):
+    """The flags for a run that starts from a float32 vector, and does not evaluate."""
+
+    def flags(size=1):
+        save_file({"0": np.zeros(size, np.float32)}, tmp_path / "zeros.safetensors")
+        return [f"--initial-model={tmp_path / 'zeros.safetensors'}", "--evaluate-every=0"]
+
+    return flags
