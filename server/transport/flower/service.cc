@@ -394,7 +394,7 @@ class Service final : public flwr::proto::FlowerService::WithRawCallbackMethod_J
   }
 
  private:
-  void CheckTransfers() {
+  void CheckTransfers() const {
     for (const std::shared_ptr<Stream>& stream : shared_.streams.All()) stream->CheckTransfer();
   }
 
