@@ -79,7 +79,6 @@ Status InitialModel::CopyCompanionsTo(const fs::path& run_folder) const {
   for (const fs::path& name : companions) {
     contents.push_back(FEDAGG_TRY(File::ReadAll(folder / name, kMaxCompanionBytes)));
     if (!Exists(run_folder / name)) continue;
-    FEDAGG_TRY(CheckCompanionSize(run_folder / name));
     if (FEDAGG_TRY(File::ReadAll(run_folder / name, kMaxCompanionBytes)) != contents.back())
       return occupied(name);
   }

@@ -35,7 +35,7 @@ Result<Descriptor> OpenOutput(const std::filesystem::path& path) {
 }
 
 Result<std::string> Contents(const Descriptor& file) {
-  return File::ReadAll(fmt::format("/proc/self/fd/{}", file.number()), kMostOutputBytes);
+  return File::ReadAll(file.PinnedPath(), kMostOutputBytes);
 }
 
 Error Complaint(const std::string& program, const Error& end, const Descriptor& errors) {

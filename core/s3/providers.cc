@@ -46,8 +46,7 @@ Result<Keys> RunProcess(const std::string& command, const std::stop_token& stop)
       ChildProcess::Start({.arguments = {"/bin/sh", "-c", command}, .output = output.number()},
                           [&](Status status) { ended.Post(std::move(status)); }));
   FEDAGG_TRY(ended.Take(stop).value_or(Interrupted()));
-  const std::string json =
-      FEDAGG_TRY(File::ReadAll(fmt::format("/proc/self/fd/{}", output.number()), kMaxSecretBytes));
+  const std::string json = FEDAGG_TRY(File::ReadAll(output.PinnedPath(), kMaxSecretBytes));
   Keys keys = FEDAGG_TRY(ParseProcessKeys(json));
   // Keys with no expiry are meant to last, so the command runs again only if they are refused.
   if (!keys.expiry) keys.expiry = WallClock::time_point::max();

@@ -145,9 +145,6 @@ class RosterParser {
 }  // namespace
 
 Result<std::string> ReadRosterText(const std::filesystem::path& path) {
-  if (std::error_code error; std::filesystem::file_size(path, error) > kMaxRosterBytes && !error) {
-    return Fail("{} is over the limit of {}", path.string(), FormatSize(kMaxRosterBytes));
-  }
   return File::ReadAll(path, kMaxRosterBytes);
 }
 
