@@ -12,6 +12,11 @@ constexpr size_t kMaxPages = 10'000;
 
 bool IsUnreachable(const Error& error) { return error.code == ErrorCode::kUnreachable; }
 
+struct Deletion {
+  Status status;
+  bool left_versions = false;  // Whether the store only hid an object behind a delete marker.
+};
+
 // Removes what is under one prefix.
 struct Sweeper {
   Result<Request::Response> Send(const Action& action) const {
@@ -39,38 +44,43 @@ struct Sweeper {
   }
 
   // An entry that the store refuses to delete does not keep the others there.
-  Status Delete(const std::vector<ListEntry>& entries) const {
-    Status outcome;
+  Deletion Delete(const std::vector<ListEntry>& entries) const {
+    Deletion deletion;
     for (const ListEntry& entry : entries) {
-      const auto deleted = Send({"DELETE", entry.key, entry.query});
-      if (deleted.ok()) continue;
-      outcome = deleted.error();
-      if (IsUnreachable(deleted.error())) break;
+      const auto response = Send({"DELETE", entry.key, entry.query});
+      if (response.ok()) {
+        deletion.left_versions |= response->is_delete_marker;
+        continue;
+      }
+      deletion.status = response.error();
+      if (IsUnreachable(response.error())) break;
     }
-    return outcome;
+    return deletion;
   }
 
-  Status RemoveVersions() const { return Delete(FEDAGG_TRY(List(ListKind::kVersions))); }
+  Status RemoveVersions() const { return Delete(FEDAGG_TRY(List(ListKind::kVersions))).status; }
 
   // Some stores have no versions, and a bucket without them needs no permission to list or delete
   // any.
   Status RemoveObjects() const {
     Status by_version = RemoveVersions();
     if (by_version.ok() || IsUnreachable(by_version.error())) return by_version;
-    bool left_versions = false;
-    const std::vector<ListEntry> objects = FEDAGG_TRY(List(ListKind::kObjects));
-    for (const ListEntry& entry : objects) {
-      left_versions |= FEDAGG_TRY(Send({"DELETE", entry.key})).is_delete_marker;
-    }
-    return left_versions ? by_version : Status();
+    const Deletion by_key = Delete(FEDAGG_TRY(List(ListKind::kObjects)));
+    return by_key.status.ok() && by_key.left_versions ? by_version : by_key.status;
+  }
+
+  Status RemoveUploads() const {
+    const auto uploads = List(ListKind::kUploads);
+    if (uploads.ok()) return Delete(*uploads).status;
+    // Some stores do not list uploads, and expire them instead.
+    return IsUnreachable(uploads.error()) ? Status(uploads.error()) : Status();
   }
 
   Status RemoveAll() const {
-    FEDAGG_TRY(RemoveObjects());
-    const auto uploads = List(ListKind::kUploads);
-    if (uploads.ok()) return Delete(*uploads);
-    // Some stores do not list uploads, and expire them instead.
-    return IsUnreachable(uploads.error()) ? Status(uploads.error()) : Status();
+    Status objects = RemoveObjects();
+    if (!objects.ok() && IsUnreachable(objects.error())) return objects;
+    const Status uploads = RemoveUploads();
+    return objects.ok() ? uploads : objects;
   }
 
   // Only the store knows whether its host name includes the bucket, and only a listing shows it.

@@ -3,6 +3,8 @@
 import os
 import resource
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import numpy as np
@@ -160,11 +162,27 @@ def test_the_older_of_two_clients_with_one_name_is_told_why_it_goes(federation):
     server.wait_for_log("dropped twin")
 
 
-def test_a_message_that_nobody_asked_for_ends_its_stream(federation):
-    """Under a memory budget, no message is read until one has been asked for."""
-    server = federation.serve("--memory-budget=none")
-    federation.peer(server).introduce("chatty").send_update(floats(1))
+@pytest.mark.parametrize("size", [1, 1 << 14, 1 << 23])
+def test_an_update_sent_between_tasks_never_counts(federation, start_from_zeros, size):
+    server = federation.serve(
+        "--wait-for-commands", "--min-clients=2", "--quorum=1", *start_from_zeros(size)
+    )
+    good, chatty = (federation.peer(server).introduce(name) for name in ("good", "chatty"))
+
+    def train(*peers):
+        with ThreadPoolExecutor(1) as threads:
+            done = threads.submit(server.ctl, "train", "--rounds=1")
+            for peer in peers:
+                peer.fit(np.full(size, 7, np.float32))
+            done.result()
+
+    train(good, chatty)
+    chatty.send_update(np.full(size, 1000, np.float32))
+    time.sleep(1)  # Nothing tells a client that its message has arrived.
+    train(good)
     server.wait_for_log("chatty left: it sent a message that nobody asked for")
+    assert len(server.rounds()) == 2
+    assert np.all(server.model()[0] == 7)
 
 
 def test_broken_messages_cost_only_their_sender(federation, start_from_zeros):

@@ -108,6 +108,20 @@ def test_the_sweep_reads_every_page(brokered, store, kind):
     assert [gateway.count("DELETE", f"left-{page}", named) for page in range(4)] == [0, 1, 0, 1]
 
 
+@pytest.mark.parametrize("kind", LISTS)
+def test_the_sweep_goes_on_after_a_refusal(brokered, store, kind):
+    pages = paged(kind, f"fedagg-v1/{brokered.run_id}/", lambda n: n + 1 if n < 3 else None)
+
+    def meddle(request, forward):
+        if request.command == "DELETE" and "left-1" in request.path:
+            return error(403, "AccessDenied")
+        return pages(request, forward)
+
+    gateway = brokered.enter_context(Gateway(store, meddle))
+    brokered.serve(f"--s3={gateway.url}")
+    wait_for(lambda: gateway.count("DELETE", "left-3") > 0)
+
+
 def test_a_list_that_goes_in_a_circle_is_an_error(brokered, store):
     meddle = paged("list-type", "", lambda page: page % 2 + 1)
     gateway = brokered.enter_context(Gateway(store, meddle))

@@ -4,6 +4,7 @@
 
 #include "server/transport/flower/read_limiter.h"
 #include "server/transport/flower/transfer_watch.h"
+#include "server/transport/flower/unasked_watch.h"
 #include "tests/support/matchers.h"
 
 namespace fedagg::flower {
@@ -55,6 +56,23 @@ TEST(TransferWatch, AnUploadThatTheServerHoldsUpIsNoStall) {
   traffic.has_unread = false;
   EXPECT_EQ(Pass(watch, traffic, 29, 0), "");
   EXPECT_NE(Pass(watch, traffic, 1, 0), "");
+}
+
+TEST(UnaskedWatch, ADayOfPingsIsNoMessage) {
+  UnaskedWatch watch;
+  uint64_t received = 0;
+  for (int second = 0; second < 86'400; ++second) {
+    ASSERT_FALSE(watch.IsArriving(received += 400, 1s));
+  }
+  EXPECT_TRUE(watch.IsArriving(received + kProgressBytes, 0s));
+}
+
+TEST(UnaskedWatch, AnAnswerArrivesWholeAfterItsTask) {
+  UnaskedWatch watch;
+  watch.Mark(1'000);
+  EXPECT_FALSE(watch.BeganBeforeTask(1'200, 200));
+  EXPECT_TRUE(watch.BeganBeforeTask(1'199, 200));
+  EXPECT_FALSE(watch.BeganBeforeTask(0, 200));
 }
 
 TEST(ReadLimiter, ClientsThatAreTrainingTakeHalfAtMost) {

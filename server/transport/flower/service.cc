@@ -18,6 +18,7 @@
 #include "server/transport/flower/read_limiter.h"
 #include "server/transport/flower/transfer_watch.h"
 #include "server/transport/flower/translate.h"
+#include "server/transport/flower/unasked_watch.h"
 
 namespace fedagg::flower {
 namespace {
@@ -83,6 +84,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   Reactor* Start() {
     const std::lock_guard lock(mutex_);
     ++shared_.unknown_streams;
+    unasked_.Mark(CurrentTraffic().received);
     if (shared_.reception.gate.is_open()) {
       Join();
     } else if (shared_.unknown_streams >
@@ -99,7 +101,9 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   // Call every kWatchInterval. It ends a transfer that has stalled, or that memory cannot hold.
   void CheckTransfer() {
     const std::lock_guard lock(mutex_);
-    if (done_ || !connection_ || (!asked_ && outbox_.empty())) return;
+    if (done_ || !connection_) return;
+    if (IsSendingUnasked(kWatchInterval)) return EndUnasked();
+    if (!asked_ && outbox_.empty()) return;
     const std::optional<Traffic> traffic = door_.TrafficOf(caller_.peer);
     if (!traffic) return;
     AgeTurn(*traffic);
@@ -128,6 +132,8 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
       return shared_.reception.sink.OnReply(*connection_,
                                             {instruction.task, *std::exchange(properties_, {})});
     }
+    if (IsSendingUnasked(Duration())) return EndUnasked();
+    unasked_.Mark(CurrentTraffic().received);
     Write(Serialize(instruction));
     instruction.model = {};  // A straggler must not pin an old model.
     instruction.encoding = {};
@@ -155,13 +161,15 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     const TimePoint arrived = Clock::now();
     shared_.reception.sink.OnMessage(Direction::kReceived, incoming_.Length());
     std::optional<Instruction> asked = std::exchange(asked_, std::nullopt);
-    if (!asked && !dismissed_) {
-      return End({grpc::FAILED_PRECONDITION, "it sent a message that nobody asked for"});
-    }
-    if (!asked) {
+    if (!asked && dismissed_) {
       reading_ = false;
       return Read();
     }
+    const uint64_t received = CurrentTraffic().received;
+    if (!asked || (connection_ && unasked_.BeganBeforeTask(received, incoming_.Length()))) {
+      return EndUnasked();
+    }
+    unasked_.Mark(received);
     lock.unlock();
     // Decoding here holds back gRPC's reading, so that whole messages do not pile up.
     if (asked->target.store == nullptr || asked->target.store->AwaitRoom(kBriefWait)) {
@@ -262,6 +270,13 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   }
 
   Traffic CurrentTraffic() const { return door_.TrafficOf(caller_.peer).value_or(Traffic()); }
+
+  bool IsSendingUnasked(Duration elapsed) {
+    if (asked_ || dismissed_ || door_.IsShared(caller_.peer)) return false;
+    return unasked_.IsArriving(CurrentTraffic().received, elapsed);
+  }
+
+  void EndUnasked() { End({grpc::FAILED_PRECONDITION, "it sent a message that nobody asked for"}); }
 
   // The size of the awaited tensors; nothing if the client chooses them.
   std::optional<size_t> ExpectedBytes() const {
@@ -368,6 +383,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   ReadLimiter::Turn turn_;
   Duration turn_age_{};
   TransferWatch transfer_;
+  UnaskedWatch unasked_;
   std::optional<Answer> properties_;  // Until the runtime asks for them.
   std::optional<Instruction> asked_;
   std::deque<grpc::ByteBuffer> outbox_;
