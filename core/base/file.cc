@@ -4,6 +4,7 @@
 #include <linux/fs.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,12 +13,35 @@
 #include <cerrno>
 #include <random>
 #include <system_error>
+#include <utility>
 
 #include "core/base/units.h"
 
 namespace fedagg {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+// The disk takes the bytes straight from the source's cached pages, so the CPU copies nothing. Not
+// every file system allows that, so it stops at the first failure. Returns how far it came.
+off_t CopyWithDirectIo(int source, int target, uint64_t size) {
+  constexpr off_t kStep = off_t{4} << 20;
+  const int flags = fcntl(target, F_GETFL);
+  if (fcntl(target, F_SETFL, flags | O_DIRECT) != 0) return 0;
+  off_t copied = 0;
+  for (; std::cmp_less_equal(copied + kStep, size); copied += kStep) {
+    void* const pages = mmap(nullptr, kStep, PROT_READ, MAP_SHARED | MAP_POPULATE, source, copied);
+    if (pages == MAP_FAILED) break;
+    const bool is_written = pwrite(target, pages, kStep, copied) == kStep;
+    munmap(pages, kStep);
+    if (!is_written) break;
+  }
+  fcntl(target, F_SETFL, flags);
+  return copied;
+}
+
+}  // namespace
 
 std::string ErrnoText() { return std::generic_category().message(errno); }
 
@@ -132,15 +156,15 @@ Result<std::string> File::ReadAll(const fs::path& path, size_t limit) {
 }
 
 bool File::HasLostItsPath() const {
-  struct stat own{};
-  struct stat named{};
+  struct stat own {};
+  struct stat named {};
   if (stat(path_.c_str(), &named) != 0) return errno == ENOENT || errno == ENOTDIR;
   return fstat(descriptor_.number(), &own) == 0 &&
          (own.st_dev != named.st_dev || own.st_ino != named.st_ino);
 }
 
 Result<uint64_t> File::Size() const {
-  struct stat status{};
+  struct stat status {};
   if (fstat(descriptor_.number(), &status) != 0) return Failure("inspect");
   return static_cast<uint64_t>(status.st_size);
 }
@@ -163,12 +187,14 @@ Status File::Write(std::span<const Bytes> pieces) const {
 }
 
 Status File::CopyFrom(const File& source) const {
+  const int from = source.descriptor_.number(), to = descriptor_.number();
   // A file system that can share the blocks until they change copies nothing.
-  if (ioctl(descriptor_.number(), FICLONE, source.descriptor_.number()) == 0) return {};
+  if (ioctl(to, FICLONE, from) == 0) return {};
+  off_t offset = CopyWithDirectIo(from, to, FEDAGG_TRY(source.Size()));
+  if (lseek(to, offset, SEEK_SET) < 0) return Failure("write");
   constexpr size_t kStep = size_t{1} << 30;
   for (;;) {
-    const ssize_t count = TEMP_FAILURE_RETRY(
-        sendfile(descriptor_.number(), source.descriptor_.number(), nullptr, kStep));
+    const ssize_t count = TEMP_FAILURE_RETRY(sendfile(to, from, &offset, kStep));
     if (count < 0) return Failure("write");
     if (count == 0) return {};
   }

@@ -108,6 +108,17 @@ TEST(File, TwoWritersAtOnceDoNotMix) {
   EXPECT_EQ(Contents(path), "slow");
 }
 
+TEST(File, ACopyHasEveryByte) {
+  const TemporaryFolder folder;
+  for (const size_t size : {0, 5, 4 << 20, (8 << 20) + 5}) {
+    std::string bytes(size, 0);
+    for (size_t i = 0; i < size; ++i) bytes[i] = static_cast<char>(i % 251);
+    const auto copy = folder.path() / "copy";
+    ASSERT_THAT(File::ReplaceWithCopy(copy, folder.Write("source", bytes)), IsOk());
+    EXPECT_TRUE(*File::ReadAll(copy, size + 1) == bytes) << size;
+  }
+}
+
 TEST(File, AFailedWriteChangesNothing) {
   const TemporaryFolder folder;
   const auto path = folder.Write("file", "old\n");
@@ -116,7 +127,9 @@ TEST(File, AFailedWriteChangesNothing) {
     const FileSizeLimit limit(8);
     return write();
   };
-  EXPECT_THAT(with_full_disk([&] { return File::Replace(path, {&longer, 1}); }),
+  EXPECT_THAT(with_full_disk([&] {
+                return File::Replace(path, {&longer, 1});
+              }),
               FailsWith("File too large"));
   EXPECT_THAT(with_full_disk([&] { return File::Append(path, longer); }),
               FailsWith("File too large"));
