@@ -132,6 +132,24 @@ def test_native_clients_spill_more_than_the_address_space_holds(federation, limi
     assert np.allclose(server.model()[0], np.median(steps))
 
 
+def test_fedavg_goes_on_in_an_address_space_of_ten_models(federation, limited, start_from_zeros):
+    size, rounds = 25 * MIB, 10
+    flags = [f"--rounds={rounds}", "--min-clients=3", *start_from_zeros(size)]
+    server = federation.serve(*flags, **limited("address space", 1000 * MIB))
+    peers = [federation.peer(server).introduce(name) for name in "abc"]
+    update = update_message(np.full(size, 7, np.float32))
+    for _ in range(rounds):
+        for peer in peers:
+            peer.expect("fit")
+        for peer in peers:
+            peer.send(update)
+    for peer in peers:
+        peer.leave_when_told()
+    assert server.wait() == 0
+    assert [len(record["accepted"]) for record in server.rounds()] == [3] * rounds
+    assert np.all(server.model()[0] == 7)
+
+
 def test_a_deterministic_run_has_the_same_bytes_in_any_memory(federation, limited):
     flags = ["--rounds=1", "--min-clients=12", "--deterministic", "--rule=geometric-median"]
     models = []

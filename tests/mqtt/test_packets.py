@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from harness import wait_for
+from services import Listener
 
 
 def lora(folder, tensors):
@@ -28,6 +29,28 @@ def test_a_list_of_tensors_that_is_larger_than_a_packet_trains_and_ends(brokered
     assert final > 0
     assert here.results() | away.results() == {"n0": (2, final), "z0": (2, final)}
     assert "ended while this client was away" in away.log()
+
+
+@pytest.mark.parametrize(("clients", "omits_tensors"), [(2, False), (24, True)])
+def test_many_copies_of_a_long_list_are_not_left_on_the_broker(
+    brokered, tmp_path, clients, omits_tensors
+):
+    flags = ["--wait-for-commands", "--shutdown-timeout=3s", f"--min-clients={clients}"]
+    server = brokered.serve(*flags, "--evaluate-every=0", lora(tmp_path, 8000))
+    swarm = brokered.swarm(server, clients=clients)
+    server.ctl("train", "--rounds=1")
+    with brokered.away(swarm):
+        server.ctl("stop")
+        assert server.wait() == 0
+        late = brokered.enter_context(Listener(brokered.broker, f"fedagg/v1/{brokered.run_id}/#"))
+
+        def own_notices():
+            notices = [down.get("notice", {}) for _, down in late.heard]
+            return [notice for notice in notices if "download" in notice]
+
+        wait_for(lambda: len(own_notices()) == clients)
+        assert {bool(notice.get("omits_tensors")) for notice in own_notices()} == {omits_tensors}
+    assert set(swarm.results().values()) == {(1, server.model()[0].flat[0])}
 
 
 @pytest.mark.parametrize(
