@@ -31,8 +31,8 @@ Error OutsideOf(const s3::Bucket& bucket) {
 }
 
 // With the client's own keys and its own address of the store.
-Result<s3::Request> SignAnew(const s3::Bucket& bucket, const std::string& method,
-                             const v1::Link& link, const std::stop_token& stop) {
+Result<s3::Request> SignWithOwnKeys(const s3::Bucket& bucket, const std::string& method,
+                                    const v1::Link& link, const std::stop_token& stop) {
   if (!bucket.can_sign() || !link.key().starts_with(bucket.prefix()) ||
       link.key().find("../") != std::string::npos) {
     return OutsideOf(bucket);
@@ -48,10 +48,10 @@ Result<s3::Request> SignAnew(const s3::Bucket& bucket, const std::string& method
 Result<s3::Request> Choose(const StoreAccess& store, const std::string& method,
                            const v1::Link& link, const std::stop_token& stop) {
   const std::optional<s3::Bucket>& bucket = store.bucket;
-  if (bucket && bucket->can_sign()) return SignAnew(*bucket, method, link, stop);
+  if (bucket && bucket->can_sign()) return SignWithOwnKeys(*bucket, method, link, stop);
   if (!bucket || bucket->Holds(link.url())) return s3::Request{method, link.url(), store.ca};
   if (store.bucket_with_site_keys.ok()) {
-    return SignAnew(*store.bucket_with_site_keys, method, link, stop);
+    return SignWithOwnKeys(*store.bucket_with_site_keys, method, link, stop);
   }
   Error error = OutsideOf(*bucket);
   error.message += ", and " + store.bucket_with_site_keys.error().message;

@@ -38,7 +38,7 @@ std::byte* NewUnmappedRange(size_t size) {
 
 // Under a process's own limits, the room may be held by freed memory that malloc keeps, or for a
 // moment by another thread's update.
-void* MapPatiently(size_t size, int flags, int descriptor, size_t offset) {
+void* MapWithRetries(size_t size, int flags, int descriptor, size_t offset) {
   constexpr int kAttempts = 20;
   for (int attempt = 1;; ++attempt) {
     void* const block =
@@ -59,7 +59,7 @@ Result<Buffer> Buffer::Allocate(size_t size) {
   } else {
     const size_t offset = NextStagger();
     const size_t mapped = offset + size;
-    void* block = MapPatiently(mapped, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void* block = MapWithRetries(mapped, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block != MAP_FAILED) {
       madvise(block, mapped, MADV_HUGEPAGE);  // A hint: small pages are only slower.
       return Buffer(Block(static_cast<std::byte*>(block), {Kind::kMappedMemory, mapped}), offset,
@@ -102,7 +102,7 @@ Result<Buffer> Buffer::View(std::span<const std::byte> part) const {
   }
   const size_t lead = offset % sysconf(_SC_PAGE_SIZE);
   const size_t mapped = lead + part.size() + 1;
-  void* block = MapPatiently(mapped, MAP_SHARED, release.descriptor, offset - lead);
+  void* block = MapWithRetries(mapped, MAP_SHARED, release.descriptor, offset - lead);
   if (block == MAP_FAILED) {
     return Fail("out of memory: could not map {} of a spilled update", FormatSize(mapped));
   }

@@ -127,7 +127,7 @@ Request Bucket::RequestFor(const Action& action) const {
   request.sign_again = [bucket = *this, action, signer](
                            const Refusal& refusal,
                            const std::stop_token& stop) -> Result<std::optional<std::string>> {
-    if (!FEDAGG_TRY(bucket.Correct(*signer, refusal, stop))) return std::nullopt;
+    if (!FEDAGG_TRY(bucket.AdjustForRetry(*signer, refusal, stop))) return std::nullopt;
     *signer = bucket.CurrentSigner();
     return bucket.SignAs(*signer, action, kRequestLifetime, WallClock::now());
   };
@@ -135,10 +135,10 @@ Request Bucket::RequestFor(const Action& action) const {
 }
 
 // Gives whether a new signature could now be accepted.
-Result<bool> Bucket::Correct(const Signer& refused, const Refusal& refusal,
-                             const std::stop_token& stop) const {
+Result<bool> Bucket::AdjustForRetry(const Signer& refused, const Refusal& refusal,
+                                    const std::stop_token& stop) const {
   if (refusal.blames_keys()) {
-    if (!refusal.says_keys_expired() && credentials_->MayBecomeKnown()) {
+    if (!refusal.says_keys_expired() && credentials_->ShouldRetryUnknownKeys()) {
       return Error{fmt::format("the store does not know its keys ({})", refusal.code),
                    ErrorCode::kUnreachable};
     }

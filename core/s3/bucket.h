@@ -63,8 +63,8 @@ class Bucket {
   Signer CurrentSigner() const;
   std::string SignAs(const Signer& signer, const Action& action, std::chrono::seconds lifetime,
                      WallClock::time_point now) const;
-  Result<bool> Correct(const Signer& refused, const Refusal& refusal,
-                       const std::stop_token& stop) const;
+  Result<bool> AdjustForRetry(const Signer& refused, const Refusal& refusal,
+                              const std::stop_token& stop) const;
 
   std::string scheme_ = "https";
   bool is_amazon_ = false;  // If so, Amazon's host for the region follows host_.

@@ -53,7 +53,7 @@ void Credentials::Reject(const Keys& keys, const std::string& cause) {
   if (keys_ == keys) rejection_ = cause;
 }
 
-bool Credentials::MayBecomeKnown(WallClock::time_point now) {
+bool Credentials::ShouldRetryUnknownKeys(WallClock::time_point now) {
   const std::lock_guard lock(mutex_);
   if (now - std::exchange(last_unknown_, now) > kGapBetweenSeries) first_unknown_ = now;
   next_fetch_ = std::min(next_fetch_, now + kMinInterval);

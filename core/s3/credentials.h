@@ -41,7 +41,7 @@ class Credentials {
 
   // The store does not know the keys. New ones take some seconds to reach all of Amazon's hosts, so
   // this gives true until such refusals have gone on for 30 seconds. It makes a refresh due.
-  bool MayBecomeKnown(WallClock::time_point now = WallClock::now());
+  bool ShouldRetryUnknownKeys(WallClock::time_point now = WallClock::now());
 
  private:
   // These need mutex_.

@@ -98,7 +98,7 @@ void Gate::Reload() {
   const Result<std::string> text = ReadRosterText(*path_);
   absence_ = text.ok() && !text->empty() ? Duration() : absence_ + kReloadInterval;
   if (absence_ > Duration() && absence_ < kAbsenceGrace) return;
-  if (!HasSettledAnew(text.ok() ? *text : text.error().message)) return;
+  if (!IsNewAndStable(text.ok() ? *text : text.error().message)) return;
   Roster roster;
   if (text.ok()) {
     roster = WithWarningsLogged(ParseRoster(*text), *path_);
@@ -116,7 +116,7 @@ void Gate::Reload() {
 
 // A change counts once it has been seen twice, since an editor may be halfway through it. But a
 // file that keeps changing is taken as it is, so that it cannot put off a revocation.
-bool Gate::HasSettledAnew(const std::string& seen) {
+bool Gate::IsNewAndStable(const std::string& seen) {
   if (std::exchange(last_seen_, seen) != seen && ++changes_in_a_row_ <= kMaxChangesInARow)
     return false;
   changes_in_a_row_ = 0;

@@ -47,7 +47,7 @@ class Gate {
 
   Result<Identity> Identify(const Credentials& shown) const;
   void Reload();
-  bool HasSettledAnew(const std::string& seen);
+  bool IsNewAndStable(const std::string& seen);
   void PutOutRevoked();
 
   std::optional<std::filesystem::path> path_;

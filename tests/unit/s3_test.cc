@@ -150,10 +150,10 @@ TEST_F(CredentialsTest, OutlastAProviderThatFailsUntilTheyExpire) {
 
 TEST_F(CredentialsTest, ThatAreUnknownHaveHalfAMinuteInEachSeriesOfRefusals) {
   const auto now = WallClock::now();
-  EXPECT_TRUE(credentials.MayBecomeKnown(now));
-  EXPECT_TRUE(credentials.MayBecomeKnown(now + std::chrono::seconds(29)));
-  EXPECT_FALSE(credentials.MayBecomeKnown(now + std::chrono::seconds(31)));
-  EXPECT_TRUE(credentials.MayBecomeKnown(now + std::chrono::hours(1)));
+  EXPECT_TRUE(credentials.ShouldRetryUnknownKeys(now));
+  EXPECT_TRUE(credentials.ShouldRetryUnknownKeys(now + std::chrono::seconds(29)));
+  EXPECT_FALSE(credentials.ShouldRetryUnknownKeys(now + std::chrono::seconds(31)));
+  EXPECT_TRUE(credentials.ShouldRetryUnknownKeys(now + std::chrono::hours(1)));
 }
 
 TEST_F(CredentialsTest, ThatWereRefusedAreReplacedOnlyByOthers) {
