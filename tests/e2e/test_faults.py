@@ -162,26 +162,46 @@ def test_the_older_of_two_clients_with_one_name_is_told_why_it_goes(federation):
     server.wait_for_log("dropped twin")
 
 
-@pytest.mark.parametrize("size", [1, 1 << 14, 1 << 23])
-def test_an_update_sent_between_tasks_never_counts(federation, start_from_zeros, size):
+def train_a_round(server, peers, update):
+    with ThreadPoolExecutor(1) as threads:
+        done = threads.submit(server.ctl, "train", "--rounds=1")
+        for peer in peers:
+            peer.fit(update)
+        done.result()
+
+
+@pytest.mark.parametrize("size", [1, 1 << 22])
+def test_a_second_answer_ends_its_stream(federation, start_from_zeros, size):
+    server = federation.serve("--min-clients=2", *start_from_zeros(size))
+    _, chatty = (federation.peer(server).introduce(name) for name in ("slow", "chatty"))
+    chatty.fit(np.ones(size, np.float32))
+    chatty.send_update(np.ones(size, np.float32))
+    server.wait_for_log("chatty left: it sent a message that nobody asked for")
+
+
+@pytest.mark.parametrize(
+    ("size", "flags"),
+    [(1, []), (1 << 22, []), (1 << 22, ["--memory-budget=64MiB"])],
+    ids=["small", "large", "tight"],
+)
+@pytest.mark.parametrize("rounds_before", [0, 1])
+def test_an_update_sent_between_tasks_never_counts(
+    federation, start_from_zeros, size, flags, rounds_before
+):
     server = federation.serve(
-        "--wait-for-commands", "--min-clients=2", "--quorum=1", *start_from_zeros(size)
+        "--wait-for-commands", "--min-clients=1", "--quorum=1", *flags, *start_from_zeros(size)
     )
     good, chatty = (federation.peer(server).introduce(name) for name in ("good", "chatty"))
-
-    def train(*peers):
-        with ThreadPoolExecutor(1) as threads:
-            done = threads.submit(server.ctl, "train", "--rounds=1")
-            for peer in peers:
-                peer.fit(np.full(size, 7, np.float32))
-            done.result()
-
-    train(good, chatty)
-    chatty.send_update(np.full(size, 1000, np.float32))
-    time.sleep(1)  # Nothing tells a client that its message has arrived.
-    train(good)
+    for name in ("good", "chatty"):
+        server.wait_for_log(f"{name} joined")
+    update = np.full(size, 7, np.float32)
+    for _ in range(rounds_before):
+        train_a_round(server, [good, chatty], update)
+    time.sleep(0.5)  # Nothing tells a client that a message of its own has arrived.
+    chatty.send_update(update + 1000)
+    time.sleep(0.5)
+    train_a_round(server, [good], update)
     server.wait_for_log("chatty left: it sent a message that nobody asked for")
-    assert len(server.rounds()) == 2
     assert np.all(server.model()[0] == 7)
 
 

@@ -33,6 +33,11 @@ class ReadLimiter {
   // However large the messages, there are two turns, so that no one client holds up the others.
   explicit ReadLimiter(size_t bytes) : capacity_(bytes) {}
 
+  // Whether so many streams could all have an early turn at once.
+  bool HasRoomForAll(size_t streams, size_t bytes_each) const {
+    return streams * bytes_each <= capacity_ / 2;
+  }
+
   // An early turn, or null.
   Turn TryTake(const Request& request);
 

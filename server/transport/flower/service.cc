@@ -52,6 +52,11 @@ class OpenStreams {
     streams_.erase(stream);
   }
 
+  size_t size() const {
+    const std::lock_guard lock(mutex_);
+    return streams_.size();
+  }
+
   std::vector<std::shared_ptr<Stream>> All() const {
     const std::lock_guard lock(mutex_);
     return {streams_.begin(), streams_.end()};
@@ -94,7 +99,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
       asked_ = Instruction{.kind = TaskKind::kProperties};
       Write(Serialize(*asked_));
     }
-    if (asked_ || !shared_.limiter) Read();
+    if (asked_ || MayReadBetweenTasks()) Read();
     return this;
   }
 
@@ -138,6 +143,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     instruction.model = {};  // A straggler must not pin an old model.
     instruction.encoding = {};
     asked_ = std::move(instruction);
+    if (asked_->kind == TaskKind::kFit) update_bytes_ = ExpectedBytes();
     if (!NeedsTurn()) Read();
   }
 
@@ -224,7 +230,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
       door_.Complain(caller_.peer, known.error().message);
       End({grpc::UNAUTHENTICATED, known.error().message});
     }
-    if (cancelled_ || !shared_.limiter) Read();
+    if (cancelled_ || MayReadBetweenTasks()) Read();
   }
 
   Reply Decode(const Instruction& asked, TimePoint since) {
@@ -270,6 +276,12 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   }
 
   Traffic CurrentTraffic() const { return door_.TrafficOf(caller_.peer).value_or(Traffic()); }
+
+  // Such a read shows an unasked message at once. But it takes the next update without a turn.
+  bool MayReadBetweenTasks() const {
+    if (!shared_.limiter) return true;
+    return update_bytes_ && shared_.limiter->HasRoomForAll(shared_.streams.size(), *update_bytes_);
+  }
 
   bool IsSendingUnasked(Duration elapsed) {
     if (asked_ || dismissed_ || door_.IsShared(caller_.peer)) return false;
@@ -384,7 +396,8 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   Duration turn_age_{};
   TransferWatch transfer_;
   UnaskedWatch unasked_;
-  std::optional<Answer> properties_;  // Until the runtime asks for them.
+  std::optional<size_t> update_bytes_;  // As the last fit expected.
+  std::optional<Answer> properties_;    // Until the runtime asks for them.
   std::optional<Instruction> asked_;
   std::deque<grpc::ByteBuffer> outbox_;
   std::string last_words_;

@@ -7,7 +7,7 @@
 
 namespace fedagg::flower {
 
-// Flower's answers do not name their task, and under a memory budget no read is posted between
+// Flower's answers do not name their task, and where memory is short no read is posted between
 // tasks. A message that a client sent then would pass for the answer to its next task. This tells
 // such a message by `received`, the count of bytes that have arrived on the stream's connection.
 class UnaskedWatch {
