@@ -156,15 +156,15 @@ Result<std::string> File::ReadAll(const fs::path& path, size_t limit) {
 }
 
 bool File::HasLostItsPath() const {
-  struct stat own {};
-  struct stat named {};
+  struct stat own{};
+  struct stat named{};
   if (stat(path_.c_str(), &named) != 0) return errno == ENOENT || errno == ENOTDIR;
   return fstat(descriptor_.number(), &own) == 0 &&
          (own.st_dev != named.st_dev || own.st_ino != named.st_ino);
 }
 
 Result<uint64_t> File::Size() const {
-  struct stat status {};
+  struct stat status{};
   if (fstat(descriptor_.number(), &status) != 0) return Failure("inspect");
   return static_cast<uint64_t>(status.st_size);
 }

@@ -127,9 +127,7 @@ TEST(File, AFailedWriteChangesNothing) {
     const FileSizeLimit limit(8);
     return write();
   };
-  EXPECT_THAT(with_full_disk([&] {
-                return File::Replace(path, {&longer, 1});
-              }),
+  EXPECT_THAT(with_full_disk([&] { return File::Replace(path, {&longer, 1}); }),
               FailsWith("File too large"));
   EXPECT_THAT(with_full_disk([&] { return File::Append(path, longer); }),
               FailsWith("File too large"));
