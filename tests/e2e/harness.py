@@ -242,9 +242,9 @@ class Peer:
 
     def __init__(self, address):
         options = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
-        self._channel = grpc.insecure_channel(address, options)
+        self.channel = grpc.insecure_channel(address, options)
         self._outbox = queue.Queue()
-        join = self._channel.stream_stream("/flwr.proto.FlowerService/Join")
+        join = self.channel.stream_stream("/flwr.proto.FlowerService/Join")
         self._stream = join(iter(self._outbox.get, None), timeout=DEADLINE)
 
     def expect(self, kind):
@@ -277,14 +277,15 @@ class Peer:
 
     def close(self):
         self._outbox.put(None)
-        self._channel.close()
+        self.channel.close()
 
 
 class Cutter:
     """Forwards a connection to a server for each of `limits`, and cuts it after that many bytes
     from the client."""
 
-    def __init__(self, server_address, *limits):
+    def __init__(self, server_address, *limits, source_port=0):
+        self._source_port = source_port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._listener.settimeout(DEADLINE)
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
@@ -301,7 +302,10 @@ class Cutter:
 
     def _forward(self, client, server_address, limit):
         host, port = server_address.split(":")
-        with client, socket.create_connection((host, int(port))) as server:
+        with client, socket.socket() as server:
+            server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            server.bind(("127.0.0.1", self._source_port))
+            server.connect((host, int(port)))
             down = threading.Thread(target=self._pump, args=(server, client, float("inf")))
             down.start()
             self._pump(client, server, limit)

@@ -10,7 +10,8 @@ import grpc
 import numpy as np
 import pytest
 from flwr.common import serde
-from harness import Constant, Cutter, exit_codes, fedagg, floats, wait_for
+from flwr.proto.transport_pb2 import ClientMessage
+from harness import Constant, Cutter, exit_codes, fedagg, floats, free_port, wait_for
 
 
 def reasons(record):
@@ -199,10 +200,46 @@ def test_an_update_sent_between_tasks_never_counts(
         train_a_round(server, [good, chatty], update)
     time.sleep(0.5)  # Nothing tells a client that a message of its own has arrived.
     chatty.send_update(update + 1000)
-    time.sleep(0.5)
+    time.sleep(1)
     train_a_round(server, [good], update)
     server.wait_for_log("chatty left: it sent a message that nobody asked for")
     assert np.all(server.model()[0] == 7)
+
+
+def test_an_answer_of_another_kind_ends_its_stream(federation, start_from_zeros):
+    server = federation.serve("--min-clients=1", *start_from_zeros())
+    confused = federation.peer(server).introduce("confused")
+    confused.expect("fit")
+    confused.send(ClientMessage(evaluate_res={"loss": 1}).SerializeToString())
+    server.wait_for_log("confused left: it sent a message that nobody asked for")
+
+
+def test_a_stranger_on_its_connection_does_not_end_an_idle_stream(federation, start_from_zeros):
+    server = federation.serve("--wait-for-commands", "--min-clients=1", *start_from_zeros())
+    peer = federation.peer(server).introduce("idle")
+    server.wait_for_log("idle joined")
+    check = peer.channel.unary_unary("/grpc.health.v1.Health/Check")
+    with pytest.raises(grpc.RpcError):
+        check(b"\xff" * 100_000)
+    time.sleep(1)  # For the server to see the bytes.
+    train_a_round(server, [peer], floats(7))
+    assert server.model() == [7]
+
+
+def test_two_connections_from_one_port_are_not_confused(federation, start_from_zeros):
+    flags = ["--listen=0.0.0.0:0", "--insecure", "--rounds=1", *start_from_zeros(1000)]
+    server = federation.serve(*flags)
+    port, source_port = server.address.rpartition(":")[2], free_port()
+    peers = []
+    for host in ("127.0.0.1", "127.0.0.2"):
+        relay = Cutter(f"{host}:{port}", float("inf"), source_port=source_port)
+        peers.append(federation.peer(relay).introduce(host))
+    for peer in peers:
+        peer.fit(np.ones(1000, np.float32))
+    for peer in peers:
+        peer.leave_when_told()
+    assert server.wait() == 0
+    assert len(server.rounds()[0]["accepted"]) == 2
 
 
 def test_broken_messages_cost_only_their_sender(federation, start_from_zeros):

@@ -47,7 +47,8 @@ void Inspect(const Reply& reply) {
 
 void ReadAsFlowerServer(Bytes input, TaskKind kind) {
   const std::array pieces = {input.first(input.size() / 3), input.subspan(input.size() / 3)};
-  Inspect(flower::ToReply(Rope(pieces), InstructionOf(kind), flower::kMaxMessageBytes));
+  const auto reply = flower::ToReply(Rope(pieces), InstructionOf(kind), flower::kMaxMessageBytes);
+  if (reply) Inspect(*reply);
 }
 
 void ReadAsNativeServer(Bytes input, TaskKind kind) {

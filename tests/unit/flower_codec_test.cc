@@ -43,7 +43,8 @@ class FlowerCodec : public testing::Test {
     UploadTarget target;
     if (kind == TaskKind::kFit)
       target = {store, std::make_shared<FixedValues>(FixedValues::Of(*model))};
-    return ToReply(Rope(pieces), {TaskId{1}, kind, {}, {model}, target}, kMaxMessageBytes);
+    return ToReply(Rope(pieces), {TaskId{1}, kind, {}, {model}, target}, kMaxMessageBytes)
+        .value_or(Reply{TaskId{1}, Fail("another kind of answer")});
   }
 
   std::string Refusal(const ClientMessage& message) {
@@ -114,6 +115,8 @@ TEST_F(FlowerCodec, KeepsToTheStatedLimits) {
 TEST_F(FlowerCodec, TellsAWrongAnswerFromAMissingMethod) {
   ClientMessage message;
   EXPECT_EQ(Refusal(message), "the message is no answer to fit");
+  message.mutable_evaluate_res();
+  EXPECT_EQ(Refusal(message), "another kind of answer");
   message.mutable_fit_res()->mutable_status()->set_code(flwr::proto::FIT_NOT_IMPLEMENTED);
   EXPECT_TRUE(std::holds_alternative<NotImplemented>(Receive(message.SerializeAsString()).answer));
 }

@@ -62,9 +62,9 @@ TEST(UnaskedWatch, ADayOfPingsIsNoMessage) {
   UnaskedWatch watch;
   uint64_t received = 0;
   for (int second = 0; second < 86'400; ++second) {
-    ASSERT_FALSE(watch.IsArriving(received += 400, 1s));
+    ASSERT_EQ(watch.BytesArriving(received += 400, 1s), 0);
   }
-  EXPECT_TRUE(watch.IsArriving(received + kProgressBytes, 0s));
+  EXPECT_EQ(watch.BytesArriving(received + kProgressBytes, 0s), kProgressBytes);
 }
 
 TEST(UnaskedWatch, AnAnswerArrivesWholeAfterItsTask) {

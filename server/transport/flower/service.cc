@@ -28,6 +28,8 @@ using Reactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 constexpr size_t kUnknownStreamsPerHandshake = 4;
 // Time is counted in these, so a server that was itself frozen blames no client for that.
 constexpr Duration kWatchInterval = std::chrono::milliseconds(100);
+// Between tasks a stream's counters are read less often, as thousands of streams may be idle.
+constexpr int kChecksPerIdleLook = 5;
 // For the update before to be folded, and too short for other streams to notice.
 constexpr Duration kBriefWait = std::chrono::milliseconds(100);
 
@@ -107,8 +109,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   void CheckTransfer() {
     const std::lock_guard lock(mutex_);
     if (done_ || !connection_) return;
-    if (IsSendingUnasked(kWatchInterval)) return EndUnasked();
-    if (!asked_ && outbox_.empty()) return;
+    if (!asked_ && outbox_.empty()) return CheckBetweenTasks();
     const std::optional<Traffic> traffic = door_.TrafficOf(caller_.peer);
     if (!traffic) return;
     AgeTurn(*traffic);
@@ -137,7 +138,6 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
       return shared_.reception.sink.OnReply(*connection_,
                                             {instruction.task, *std::exchange(properties_, {})});
     }
-    if (IsSendingUnasked(Duration())) return EndUnasked();
     unasked_.Mark(CurrentTraffic().received);
     Write(Serialize(instruction));
     instruction.model = {};  // A straggler must not pin an old model.
@@ -218,26 +218,27 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   }
 
   void Deliver(const Instruction& asked, TimePoint since) {
-    Reply reply = Decode(asked, since);
-    reply.fetch = Clock::now() - since;
+    std::optional<Reply> reply = Decode(asked, since);
     const std::lock_guard lock(mutex_);
     turn_.reset();
     reading_ = false;
     if (finished_) return;
+    if (!reply) return EndUnasked();
+    reply->fetch = Clock::now() - since;
     if (connection_) {
-      shared_.reception.sink.OnReply(*connection_, std::move(reply));
-    } else if (const Status known = Authenticate(std::move(reply.answer)); !known.ok()) {
+      shared_.reception.sink.OnReply(*connection_, *std::move(reply));
+    } else if (const Status known = Authenticate(std::move(reply->answer)); !known.ok()) {
       door_.Complain(caller_.peer, known.error().message);
       End({grpc::UNAUTHENTICATED, known.error().message});
     }
     if (cancelled_ || MayReadBetweenTasks()) Read();
   }
 
-  Reply Decode(const Instruction& asked, TimePoint since) {
+  std::optional<Reply> Decode(const Instruction& asked, TimePoint since) {
     std::vector<grpc::Slice> slices;
     const bool readable = incoming_.Dump(&slices).ok();
     incoming_.Clear();
-    if (!readable) return {asked.task, Fail("the message could not be read")};
+    if (!readable) return Reply{asked.task, Fail("the message could not be read")};
     std::vector<Bytes> pieces;
     pieces.reserve(slices.size());
     for (const grpc::Slice& slice : slices) {
@@ -283,9 +284,14 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     return update_bytes_ && shared_.limiter->HasRoomForAll(shared_.streams.size(), *update_bytes_);
   }
 
-  bool IsSendingUnasked(Duration elapsed) {
-    if (asked_ || dismissed_ || door_.IsShared(caller_.peer)) return false;
-    return unasked_.IsArriving(CurrentTraffic().received, elapsed);
+  // The bytes may be those of a stranger behind the same proxy, so only a read can settle it.
+  void CheckBetweenTasks() {
+    const auto& budget = shared_.reception.limits.budget;
+    if (!budget || ++idle_checks_ % kChecksPerIdleLook != 0 || door_.IsShared(caller_.peer)) return;
+    const uint64_t bytes =
+        unasked_.BytesArriving(CurrentTraffic().received, kChecksPerIdleLook * kWatchInterval);
+    if (bytes > budget->max_model_bytes()) return EndUnasked();
+    if (bytes > 0) Read();
   }
 
   void EndUnasked() { End({grpc::FAILED_PRECONDITION, "it sent a message that nobody asked for"}); }
@@ -396,6 +402,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   Duration turn_age_{};
   TransferWatch transfer_;
   UnaskedWatch unasked_;
+  uint64_t idle_checks_ = 0;
   std::optional<size_t> update_bytes_;  // As the last fit expected.
   std::optional<Answer> properties_;    // Until the runtime asks for them.
   std::optional<Instruction> asked_;

@@ -48,11 +48,14 @@ Result<Update> Receive(std::span<const Rope> tensors, const UploadTarget& target
   return std::move(sink).Seal();
 }
 
-Result<Reply> Decode(Rope bytes, const Instruction& asked, size_t max_message_bytes,
-                     TimePoint since) {
+Result<std::optional<Reply>> Decode(Rope bytes, const Instruction& asked, size_t max_message_bytes,
+                                    TimePoint since) {
   const ReceivedMessage message = FEDAGG_TRY(ParseClientMessage(bytes));
   const flwr::proto::Status* status = StatusOf(message.envelope, asked.kind);
-  if (status == nullptr) return Fail("the message is no answer to {}", NameOf(asked.kind));
+  if (message.envelope.msg_case() == ClientMessage::MSG_NOT_SET) {
+    return Fail("the message is no answer to {}", NameOf(asked.kind));
+  }
+  if (status == nullptr) return std::nullopt;
   if (status->code() != flwr::proto::OK) return Reply{asked.task, NotImplemented{}};
 
   Report report;
@@ -111,9 +114,11 @@ ServerMessage StopMessage() {
   return message;
 }
 
-Reply ToReply(Rope bytes, const Instruction& asked, size_t max_message_bytes, TimePoint since) {
-  Result<Reply> reply = Decode(bytes, asked, max_message_bytes, since);
-  return reply.ok() ? *std::move(reply) : Reply{asked.task, reply.error()};
+std::optional<Reply> ToReply(Rope bytes, const Instruction& asked, size_t max_message_bytes,
+                             TimePoint since) {
+  auto reply = Decode(bytes, asked, max_message_bytes, since);
+  if (!reply.ok()) return Reply{asked.task, reply.error()};
+  return *std::move(reply);
 }
 
 }  // namespace fedagg::flower

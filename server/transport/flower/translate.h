@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "core/base/rope.h"
 #include "proto/flower/transport.pb.h"
 #include "server/runtime/transport.h"
@@ -13,8 +15,8 @@ flwr::proto::ServerMessage ToMessage(const Instruction& instruction);
 flwr::proto::ServerMessage StopMessage();
 
 // What a message is worth as the answer to `asked`. Whatever is wrong with it is in the answer.
-// An update may wait for room, as it has `since`.
-Reply ToReply(Rope bytes, const Instruction& asked, size_t max_message_bytes,
-              TimePoint since = Clock::now());
+// Nothing if it answers another kind of task. An update may wait for room, as it has `since`.
+std::optional<Reply> ToReply(Rope bytes, const Instruction& asked, size_t max_message_bytes,
+                             TimePoint since = Clock::now());
 
 }  // namespace fedagg::flower

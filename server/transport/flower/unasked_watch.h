@@ -18,13 +18,13 @@ class UnaskedWatch {
     since_mark_ = {};
   }
 
-  // Whether a large message has begun to arrive. Call it only between tasks, with the time since
-  // the last call, and only if no other client uses the connection.
-  bool IsArriving(uint64_t received, Duration elapsed) {
-    if (received >= mark_ + kProgressBytes) return true;
+  // How much has arrived of what may be a large message, or zero if it may all be pings. Call it
+  // only between tasks, with the time since the last call.
+  uint64_t BytesArriving(uint64_t received, Duration elapsed) {
+    if (received >= mark_ + kProgressBytes) return received - mark_;
     since_mark_ += elapsed;
     if (since_mark_ >= kPeriod) Mark(received);
-    return false;
+    return 0;
   }
 
   // Whether a message that has just been read is larger than all that arrived since the task was

@@ -100,6 +100,8 @@ void Door::Accept(const Descriptor& listening) {
     }
     const std::string peer = PeerOf(socket);
     if (peer.empty()) continue;
+    const auto older = visitors_.find(peer);
+    const bool is_ambiguous = older != visitors_.end() && older->second->socket.ReadTraffic();
     Forget(peer);
     const int on = 1;
     setsockopt(socket.number(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
@@ -108,6 +110,7 @@ void Door::Accept(const Descriptor& listening) {
     const BorrowedSocket borrowed(socket.number());
     const auto& visitor = visitors_[peer] =
         std::make_shared<Visitor>(Visitor{std::move(socket), borrowed, listening.number()});
+    visitor->is_ambiguous = is_ambiguous;
     strangers_[peer] = {visitor.get(), Clock::now()};
   }
 }
@@ -231,7 +234,8 @@ Door::Pass Door::Admit(const std::string& peer) {
 std::optional<Traffic> Door::TrafficOf(const std::string& peer) const {
   const std::lock_guard lock(mutex_);
   const auto entry = visitors_.find(peer);
-  return entry == visitors_.end() ? std::nullopt : entry->second->socket.ReadTraffic();
+  if (entry == visitors_.end() || entry->second->is_ambiguous) return std::nullopt;
+  return entry->second->socket.ReadTraffic();
 }
 
 bool Door::IsShared(const std::string& peer) const {

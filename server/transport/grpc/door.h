@@ -46,7 +46,8 @@ class Door {
 
   Pass Admit(const std::string& peer);
 
-  // Nothing if the connection is closed.
+  // Nothing if the connection is closed, or if `peer` may mean either of two. That happens when one
+  // port dials two of the server's addresses.
   std::optional<Traffic> TrafficOf(const std::string& peer) const;
 
   // Whether the connection has ever carried several clients at once, as a proxy's may.
@@ -70,6 +71,7 @@ class Door {
     Stage stage = Stage::kSilent;
     size_t passes = 0;
     bool is_shared = false;
+    bool is_ambiguous = false;  // An older connection from its address was still open.
   };
   struct Stranger {
     const Visitor* visitor;
