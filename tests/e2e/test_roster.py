@@ -115,6 +115,7 @@ def test_a_roster_that_keeps_changing_still_revokes(roster, joined):
             break
 
 
+@pytest.mark.heavy  # A sanitizer opens a pipe to probe memory, so it needs descriptors too.
 def test_a_lack_of_descriptors_revokes_nobody(joined):
     server, *clients = joined
     limits = resource.prlimit(server.process.pid, resource.RLIMIT_NOFILE)
