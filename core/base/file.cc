@@ -23,8 +23,9 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// The disk takes the bytes straight from the source's cached pages, so the CPU copies nothing. Not
-// every file system allows that, so it stops at the first failure. Returns how far it came.
+// Copies the start of `source`, and returns how many bytes that was. The disk takes them straight
+// from the source's cached pages, so the CPU copies nothing. Not every file system allows that, so
+// a failure only ends the copy early.
 off_t CopyWithDirectIo(int source, int target, uint64_t size) {
   constexpr off_t kStep = off_t{4} << 20;
   const int flags = fcntl(target, F_GETFL);

@@ -12,6 +12,7 @@ constexpr size_t kMaxPages = 10'000;
 
 bool IsUnreachable(const Error& error) { return error.code == ErrorCode::kUnreachable; }
 
+// The outcome of deleting several entries.
 struct Deletion {
   Status status;
   bool left_versions = false;  // Whether the store only hid an object behind a delete marker.

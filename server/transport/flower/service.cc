@@ -29,7 +29,7 @@ constexpr size_t kUnknownStreamsPerHandshake = 4;
 // Time is counted in these, so a server that was itself frozen blames no client for that.
 constexpr Duration kWatchInterval = std::chrono::milliseconds(100);
 // Between tasks a stream's counters are read less often, as thousands of streams may be idle.
-constexpr int kChecksPerIdleLook = 5;
+constexpr int kTicksPerIdleCheck = 5;
 // For the update before to be folded, and too short for other streams to notice.
 constexpr Duration kBriefWait = std::chrono::milliseconds(100);
 
@@ -278,18 +278,20 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
 
   Traffic CurrentTraffic() const { return door_.TrafficOf(caller_.peer).value_or(Traffic()); }
 
-  // Such a read shows an unasked message at once. But it takes the next update without a turn.
+  // A read between tasks shows an unasked message at once. But it cannot be taken back, and so it
+  // receives the next update without a turn.
   bool MayReadBetweenTasks() const {
     if (!shared_.limiter) return true;
     return update_bytes_ && shared_.limiter->HasRoomForAll(shared_.streams.size(), *update_bytes_);
   }
 
-  // The bytes may be those of a stranger behind the same proxy, so only a read can settle it.
+  // Bytes that arrive between tasks may be an unasked message, or a stranger's behind the same
+  // proxy. A read tells which. Only bytes that memory could not hold end the stream without one.
   void CheckBetweenTasks() {
     const auto& budget = shared_.reception.limits.budget;
-    if (!budget || ++idle_checks_ % kChecksPerIdleLook != 0 || door_.IsShared(caller_.peer)) return;
+    if (!budget || ++idle_ticks_ % kTicksPerIdleCheck != 0 || door_.IsShared(caller_.peer)) return;
     const uint64_t bytes =
-        unasked_.BytesArriving(CurrentTraffic().received, kChecksPerIdleLook * kWatchInterval);
+        unasked_.BytesArriving(CurrentTraffic().received, kTicksPerIdleCheck * kWatchInterval);
     if (bytes > budget->max_model_bytes()) return EndUnasked();
     if (bytes > 0) Read();
   }
@@ -402,8 +404,8 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   Duration turn_age_{};
   TransferWatch transfer_;
   UnaskedWatch unasked_;
-  uint64_t idle_checks_ = 0;
-  std::optional<size_t> update_bytes_;  // As the last fit expected.
+  uint64_t idle_ticks_ = 0;
+  std::optional<size_t> update_bytes_;  // The expected size of the latest fit's update.
   std::optional<Answer> properties_;    // Until the runtime asks for them.
   std::optional<Instruction> asked_;
   std::deque<grpc::ByteBuffer> outbox_;

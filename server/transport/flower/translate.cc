@@ -51,10 +51,10 @@ Result<Update> Receive(std::span<const Rope> tensors, const UploadTarget& target
 Result<std::optional<Reply>> Decode(Rope bytes, const Instruction& asked, size_t max_message_bytes,
                                     TimePoint since) {
   const ReceivedMessage message = FEDAGG_TRY(ParseClientMessage(bytes));
-  const flwr::proto::Status* status = StatusOf(message.envelope, asked.kind);
   if (message.envelope.msg_case() == ClientMessage::MSG_NOT_SET) {
     return Fail("the message is no answer to {}", NameOf(asked.kind));
   }
+  const flwr::proto::Status* status = StatusOf(message.envelope, asked.kind);
   if (status == nullptr) return std::nullopt;
   if (status->code() != flwr::proto::OK) return Reply{asked.task, NotImplemented{}};
 
