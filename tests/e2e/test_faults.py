@@ -163,6 +163,12 @@ def test_the_older_of_two_clients_with_one_name_is_told_why_it_goes(federation):
     server.wait_for_log("dropped twin")
 
 
+def test_without_a_budget_a_message_before_any_task_ends_its_stream(federation):
+    server = federation.serve("--memory-budget=none")
+    federation.peer(server).introduce("chatty").send_update(floats(1))
+    server.wait_for_log("chatty left: it sent a message that nobody asked for")
+
+
 def train_a_round(server, peers, update):
     with ThreadPoolExecutor(1) as threads:
         done = threads.submit(server.ctl, "train", "--rounds=1")
