@@ -1,5 +1,6 @@
 fedagg_library(client_cli
-  SOURCES flags.cc program.cc signal_watch.cc typed_scalar.cc commands/client.cc commands/probe.cc
+  FOLDERS client_commands
+  SOURCES flags.cc program.cc signal_watch.cc typed_scalar.cc
   PUBLIC fedagg::trainer
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
@@ -8,22 +9,11 @@ if(FEDAGG_CLIENT_ONLY)
   target_link_libraries(fedagg PRIVATE fedagg::client_cli)
 else()
   fedagg_library(cli
-    SOURCES broker_options.cc config_file.cc evaluate_command.cc initial_model.cc out_of_memory.cc
-            remote.cc resources.cc run_settings.cc security.cc server.cc server_options.cc
-            task_config.cc
-            yaml.cc yaml_parser.cc
-            bench/floors.cc bench/measure.cc bench/measure_gpu.cc bench/report.cc bench/state_dict.cc
-            commands/aggregate.cc commands/bench.cc commands/certs.cc commands/ctl.cc
-            commands/demo.cc commands/experiment.cc commands/method_flags.cc
-            commands/selection_flags.cc commands/serve.cc commands/server_flags.cc commands/status.cc
-            experiment/cluster.cc experiment/credentials.cc experiment/entrance.cc
-            experiment/experiment.cc experiment/journal.cc experiment/manifests.cc
-            experiment/pipeline.cc experiment/pod.cc experiment/pod_state.cc experiment/preview.cc
-            experiment/spec.cc experiment/staging.cc experiment/summary.cc experiment/trial.cc
-            experiment/run_copier.cc experiment/yaml_writer.cc
-    PUBLIC fedagg::client_cli fedagg::http fedagg::model_files fedagg::mqtt_transport
-           fedagg::transport
-    PRIVATE fedagg_simd nlohmann_json::nlohmann_json CURL::libcurl TBB::tbb PkgConfig::libyaml)
+    FOLDERS commands
+    SOURCES config_file.cc out_of_memory.cc server_process.cc
+    PUBLIC fedagg::client_cli fedagg::bench fedagg::experiment fedagg::server fedagg::transports
+           fedagg::yaml
+    PRIVATE nlohmann_json::nlohmann_json TBB::tbb)
 
   add_executable(fedagg main.cc)
   target_link_libraries(fedagg PRIVATE fedagg::cli)

@@ -1,7 +1,7 @@
 // The program of a client-only build.
 
 #include "cli/program.h"
-#include "core/backend/modules.h"
+#include "core/modules/modules.h"
 
 int main(int argc, char** argv) {
   namespace cli = fedagg::cli;

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "cli/flags.h"
-#include "core/base/file.h"
+#include "core/io/file.h"
 
 namespace fedagg::cli {
 

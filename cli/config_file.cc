@@ -3,9 +3,9 @@
 #include <set>
 
 #include "cli/typed_scalar.h"
-#include "cli/yaml.h"
-#include "core/base/file.h"
-#include "core/base/units.h"
+#include "core/io/file.h"
+#include "core/text/units.h"
+#include "core/yaml/yaml.h"
 
 namespace fedagg::cli {
 namespace {
@@ -86,7 +86,7 @@ class ConfigReader {
       return Fail("the comma before '{}' ends a value: write a number such as 10000 or 0.05",
                   entry.key);
     }
-    return flag.set_pair(key, FEDAGG_TRY(ScalarOf(*entry.value).In(Shortened(key, 64))));
+    return flag.set_pair(key, FEDAGG_TRY(ScalarOf(*entry.value).In(Truncate(key, 64))));
   }
 
   std::span<const Flag> flags_;

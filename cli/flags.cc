@@ -7,16 +7,12 @@
 #include <fmt/ranges.h>
 
 #include "cli/typed_scalar.h"
-#include "core/base/log.h"
-#include "core/base/unicode.h"
-#include "core/base/units.h"
+#include "core/log/log.h"
+#include "core/text/unicode.h"
+#include "core/text/units.h"
 
 namespace fedagg::cli {
 namespace {
-
-bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> spellings) {
-  return std::ranges::count(spellings, text) > 0;
-}
 
 Status SetPair(ScalarMap& pairs, const KeyCheck& check_key, std::string_view key, Scalar value) {
   FEDAGG_TRY(CheckKeyText(key));
@@ -58,7 +54,7 @@ Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs, std::string
     if (equals == std::string_view::npos) return Fail("'{}' is not {}", text, value_name);
     const std::string_view key = Trim(text.substr(0, equals));
     const std::string_view value = Trim(text.substr(equals + 1));
-    return set_pair(key, FEDAGG_TRY(TypedScalar(value).In(Shortened(key, 64))));
+    return set_pair(key, FEDAGG_TRY(TypedScalar(value).In(Truncate(key, 64))));
   };
   return {std::move(name), std::move(value_name), std::move(help), set, set_pair};
 }
@@ -66,37 +62,7 @@ Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs, std::string
 Status CheckKeyText(std::string_view key) {
   if (key.empty()) return Fail("a key is empty");
   if (!IsUtf8(key)) return Fail("the key '{}' is not UTF-8", key);
-  return CheckSpacesArePlain(key).In(fmt::format("the key '{}'", Shortened(key, 64)));
-}
-
-Result<std::string> NonEmpty(std::string_view text) {
-  if (text.empty()) return Fail("the value is empty");
-  return std::string(text);
-}
-
-Result<bool> TrueOrFalse(std::string_view text) {
-  if (IsOneOf(text, {"true", "True", "TRUE"})) return true;
-  if (IsOneOf(text, {"false", "False", "FALSE"})) return false;
-  return Fail("'{}' is not true or false", text);
-}
-
-Result<double> NumberFromZero(std::string_view text) {
-  const auto number = ParseNumber<double>(text);
-  if (number && std::isfinite(*number) && *number >= 0) return *number;
-  return Fail("'{}' is not a number from 0", text);
-}
-
-Result<std::string> ReadSecret(std::string_view path) {
-  const std::string text = FEDAGG_TRY(ReadText(path, 4096));
-  const std::string_view secret = TrimUnicodeSpaces(text);
-  if (secret.empty()) return Fail("{} is empty", path);
-  return std::string(secret);
-}
-
-Result<Duration> PositiveDuration(std::string_view text) {
-  const Duration duration = FEDAGG_TRY(ParseDuration(text));
-  if (duration < std::chrono::milliseconds(1)) return Fail("'{}' is under the least, 1ms", text);
-  return duration;
+  return CheckSpacesArePlain(key).In(fmt::format("the key '{}'", Truncate(key, 64)));
 }
 
 Result<const Flag*> FindFlag(std::span<const Flag> flags, std::string_view name) {
@@ -106,8 +72,8 @@ Result<const Flag*> FindFlag(std::span<const Flag> flags, std::string_view name)
   if (flag != flags.end()) return &*flag;
   std::vector<std::string_view> names;
   for (const Flag& known : flags) names.emplace_back(known.name);
-  return Fail("unknown option '{}'; the nearest is '{}'", Shortened(name, 64),
-              Nearest(Shortened(dashed, 64), names));
+  return Fail("unknown option '{}'; the nearest is '{}'", Truncate(name, 64),
+              ClosestMatch(Truncate(dashed, 64), names));
 }
 
 }  // namespace fedagg::cli

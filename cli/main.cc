@@ -1,5 +1,5 @@
 #include "cli/program.h"
-#include "core/backend/modules.h"
+#include "core/modules/modules.h"
 
 int main(int argc, char** argv) {
   namespace cli = fedagg::cli;

@@ -9,8 +9,8 @@
 #include <fmt/format.h>
 #include <CLI/CLI.hpp>
 
-#include "core/backend/modules.h"
-#include "core/base/log.h"
+#include "core/log/log.h"
+#include "core/modules/modules.h"
 
 namespace fedagg::cli {
 namespace {

@@ -37,6 +37,12 @@ SignalWatch::SignalWatch(std::function<void(std::string_view)> on_signal) {
   if (has_hangups_) std::signal(SIGHUP, Handle);
 }
 
+void SignalWatch::DieOfLastSignal() {
+  const int number = last_signal;
+  std::signal(number, SIG_DFL);
+  std::raise(number);
+}
+
 SignalWatch::~SignalWatch() {
   if (has_hangups_) std::signal(SIGHUP, SIG_DFL);
   SetHandler(SIG_DFL);

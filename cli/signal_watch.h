@@ -13,6 +13,9 @@ class SignalWatch {
   explicit SignalWatch(std::function<void(std::string_view)> on_signal);
   ~SignalWatch();
 
+  // Ends the process as the last signal would have ended it without this watch.
+  static void DieOfLastSignal();
+
  private:
   bool has_hangups_ = false;
   std::jthread thread_;

@@ -4,8 +4,8 @@
 #include <cctype>
 #include <limits>
 
-#include "core/base/text.h"
-#include "core/base/unicode.h"
+#include "core/text/text.h"
+#include "core/text/unicode.h"
 
 namespace fedagg::cli {
 namespace {
@@ -127,7 +127,7 @@ Result<Scalar> TypeUnquoted(std::string_view text) {
 Result<Scalar> Unquote(std::string_view text) {
   const size_t closing = text.find(text.front(), 1);
   if (closing == text.size() - 1) return std::string(text.substr(1, closing - 1));
-  return Fail("{} {}", Shortened(text, 64),
+  return Fail("{} {}", Truncate(text, 64),
               closing == std::string_view::npos
                   ? "has a quote that is not closed"
                   : "goes on after its closing quote: give each KEY=VALUE separately, or put the "
@@ -138,12 +138,12 @@ Result<Scalar> Unquote(std::string_view text) {
 
 Result<Scalar> TypedScalar(std::string_view text) {
   if (StartsWithOneOf(text, {"'", "\""})) return Unquote(text);
-  const std::string shown = fmt::format("'{}'", Shortened(text, 64));
+  const std::string shown = fmt::format("'{}'", Truncate(text, 64));
   FEDAGG_TRY(CheckSpacesArePlain(text).In(shown));
   Result<Scalar> value = TypeUnquoted(text);
   if (value.ok()) return value;
   return Fail("{} {}; for text, put it in quotes, which in a shell is '\"{}\"'", shown,
-              value.error().message, Shortened(text, 64));
+              value.error().message, Truncate(text, 64));
 }
 
 }  // namespace fedagg::cli

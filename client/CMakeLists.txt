@@ -1,6 +1,6 @@
 # The probe embeds this program, and so it is never installed. It needs only the C library, because
 # a packager can neither see nor supply what an embedded program needs.
-add_executable(fedagg_gpu_query probe/gpu_query_main.cc)
+add_executable(fedagg_gpu_query probe/query_program/main.cc)
 target_include_directories(fedagg_gpu_query PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(fedagg_gpu_query PRIVATE
   -fno-exceptions -fno-threadsafe-statics -fno-sanitize=all)
@@ -13,20 +13,19 @@ set_source_files_properties(probe/gpu_query.cc PROPERTIES
   COMPILE_DEFINITIONS GPU_QUERY_PROGRAM="${gpu_query}" OBJECT_DEPENDS ${gpu_query})
 
 fedagg_library(probe
-  SOURCES probe/board.cc probe/gpu.cc probe/gpu_query.cc probe/host.cc probe/processor.cc
+  FOLDERS probe
   PUBLIC fedagg::base)
 add_dependencies(fedagg_probe fedagg_gpu_query)
 
 fedagg_library(client
-  SOURCES client.cc sdk/connection.cc sdk/conversation.cc sdk/grpc_line.cc sdk/mqtt_line.cc
-          sdk/mqtt_notices.cc sdk/mqtt_route.cc sdk/porter.cc sdk/serve.cc
+  FOLDERS . sdk
   PUBLIC fedagg::probe fedagg::tensor
   PRIVATE fedagg::mqtt fedagg::mqtt_protocol fedagg::tls)
 
 if(FEDAGG_PROGRAM)
   fedagg_library(trainer
-    SOURCES trainer/cpu_learner.cc trainer/dataset.cc trainer/gpu_learner.cc trainer/matrix.cc
-            trainer/mlp.cc trainer/trainer.cc
+    FOLDERS trainer
+    SOURCES trainer/matrix.cc
     PUBLIC fedagg::client fedagg::modules
     PRIVATE fedagg_simd ZLIB::ZLIB)
 endif()

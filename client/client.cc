@@ -1,9 +1,9 @@
 #include "client/client.h"
 
-#include "client/sdk/grpc_line.h"
-#include "client/sdk/mqtt_line.h"
+#include "client/sdk/grpc_stream.h"
+#include "client/sdk/mqtt_stream.h"
 #include "client/sdk/serve.h"
-#include "core/base/text.h"
+#include "core/text/text.h"
 
 namespace fedagg {
 namespace {

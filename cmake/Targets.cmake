@@ -1,10 +1,23 @@
-# fedagg_library(NAME SOURCES ... [PUBLIC ...] [PRIVATE ...])
+# fedagg_library(NAME [FOLDERS ...] [SOURCES ...] [PUBLIC ...] [PRIVATE ...])
 #
-# Adds the static library fedagg_NAME, also known as fedagg::NAME. Headers are included by their
-# path from the repository's root.
+# Adds the static library fedagg_NAME, also known as fedagg::NAME. It has every .cc file that is
+# directly in one of the FOLDERS, and the SOURCES. Headers are included by their path from the
+# repository's root.
+#
+# With FEDAGG_UNITY, the files of the FOLDERS are compiled as one, which takes less than half the
+# time. So a name in an unnamed namespace must be unique in its library.
 function(fedagg_library name)
-  cmake_parse_arguments(arg "" "" "SOURCES;PUBLIC;PRIVATE" ${ARGN})
-  add_library(fedagg_${name} STATIC ${arg_SOURCES})
+  cmake_parse_arguments(arg "" "" "FOLDERS;SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  list(TRANSFORM arg_FOLDERS APPEND /*.cc OUTPUT_VARIABLE patterns)
+  if(patterns)
+    file(GLOB found CONFIGURE_DEPENDS ${patterns})
+  endif()
+  add_library(fedagg_${name} STATIC ${found} ${arg_SOURCES})
+  set_target_properties(fedagg_${name} PROPERTIES
+    UNITY_BUILD ${FEDAGG_UNITY} UNITY_BUILD_BATCH_SIZE 0)
+  if(arg_SOURCES)  # These may be in the folders too, and are always compiled alone.
+    set_source_files_properties(${arg_SOURCES} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
   add_library(fedagg::${name} ALIAS fedagg_${name})
   target_include_directories(fedagg_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
   set_target_properties(fedagg_${name} PROPERTIES EXPORT_NAME ${name})

@@ -15,7 +15,13 @@ set(CMAKE_COMPILE_WARNING_AS_ERROR ${FEDAGG_WERROR})
 # Designated initialisers leave out the fields that keep their defaults.
 set(warnings -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor
              -Wno-missing-field-initializers)
+if(FEDAGG_UNITY AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  list(APPEND warnings -Wno-subobject-linkage)  # GCC takes an included .cc file for a header.
+endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
+
+# The program does not hold the checkout's path, so every checkout compiles to the same bytes.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=>")
 
 if(FEDAGG_SANITIZE)
   set(sanitize -fsanitize=${FEDAGG_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)

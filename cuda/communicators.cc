@@ -65,7 +65,7 @@ Status Communicators::SumTotals(size_t entries) {
   if (status.ok()) status = WaitUntil(has_ended, kAdding, deadline);
   healthy_ = status.ok() && streams.ok();
   // CUDA's own failures have been noted already, each with its kind of trouble.
-  return status.ok() ? streams : Troubled(Trouble::kFault, status.error());
+  return status.ok() ? streams : Troubled(DeviceError::kFault, status.error());
 }
 
 // One thread acts for every rank, so the calls must be a group, and that must always be ended.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/base/memory_limit.h"
+#include "core/system/memory_limit.h"
 #include "cuda/bandwidth.h"
 #include "cuda/batch_copy.h"
 #include "cuda/gram.h"
@@ -147,7 +147,7 @@ class CudaBackend final : public Backend, public Accelerator {
     return cuda::MeasureBandwidth(engine_->devices, bytes);
   }
 
-  Trouble TakeTrouble() override { return cuda::TakeTrouble(); }
+  DeviceError TakeTrouble() override { return cuda::TakeTrouble(); }
 
  private:
   std::vector<int> ordinals_;

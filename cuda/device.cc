@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/base/proc_file.h"
-#include "core/base/text.h"
-#include "core/base/units.h"
+#include "core/system/proc_file.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
 
 namespace fedagg::cuda {
 namespace {
@@ -93,7 +93,7 @@ Status OpenDevices(std::span<const int> ordinals, TileLimits limits, Devices& de
   for (const int ordinal : ordinals) {
     if (ordinal >= count) {
       return Fail("there is no GPU {}: CUDA sees {}, numbered from 0", ordinal,
-                  Counted(count, "GPU"));
+                  Pluralize(count, "GPU"));
     }
   }
   for (const int ordinal : ordinals) {

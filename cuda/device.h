@@ -17,11 +17,11 @@ struct Lane {
   Stream stream;
   bool busy = false;  // Whoever queues work sets this.
 
-  TwinMemory input;      // The rows that are not on the device.
-  TwinMemory output;     // The result, unless it is to stay there.
-  TwinMemory tables;     // The tile's segments, and the address of each row.
-  TwinMemory constants;  // The same for every tile: weights, or how to mix the rows.
-  TwinMemory totals;     // Sums over the lane's tiles.
+  HostDeviceBuffer input;      // The rows that are not on the device.
+  HostDeviceBuffer output;     // The result, unless it is to stay there.
+  HostDeviceBuffer tables;     // The tile's segments, and the address of each row.
+  HostDeviceBuffer constants;  // The same for every tile: weights, or how to mix the rows.
+  HostDeviceBuffer totals;     // Sums over the lane's tiles.
   DeviceMemory mixed;
   DeviceMemory scratch;
 };

@@ -6,21 +6,22 @@
 namespace fedagg::cuda {
 namespace {
 
-thread_local Trouble worst = Trouble::kNone;
+thread_local DeviceError worst = DeviceError::kNone;
 
 }  // namespace
 
 Status Check(cudaError_t error, std::string_view doing) {
   if (error == cudaSuccess) return {};
-  return Troubled(error == cudaErrorMemoryAllocation ? Trouble::kOutOfMemory : Trouble::kFault,
-                  Fail("CUDA failed while {}: {}", doing, cudaGetErrorString(error)));
+  return Troubled(
+      error == cudaErrorMemoryAllocation ? DeviceError::kOutOfMemory : DeviceError::kFault,
+      Fail("CUDA failed while {}: {}", doing, cudaGetErrorString(error)));
 }
 
-Error Troubled(Trouble trouble, Error error) {
+Error Troubled(DeviceError trouble, Error error) {
   worst = std::max(worst, trouble);
   return error;
 }
 
-Trouble TakeTrouble() { return std::exchange(worst, Trouble::kNone); }
+DeviceError TakeTrouble() { return std::exchange(worst, DeviceError::kNone); }
 
 }  // namespace fedagg::cuda

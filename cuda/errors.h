@@ -12,9 +12,9 @@ namespace fedagg::cuda {
 Status Check(cudaError_t error, std::string_view doing);
 
 // Notes a failure, and returns it.
-Error Troubled(Trouble trouble, Error error);
+Error Troubled(DeviceError trouble, Error error);
 
 // As Accelerator::TakeTrouble. Like CUDA's own last error, it is kept per thread.
-Trouble TakeTrouble();
+DeviceError TakeTrouble();
 
 }  // namespace fedagg::cuda

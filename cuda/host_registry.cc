@@ -5,7 +5,7 @@
 #include <map>
 #include <mutex>
 
-#include "core/base/units.h"
+#include "core/text/units.h"
 
 namespace fedagg::cuda {
 

@@ -45,8 +45,8 @@ Result<std::optional<ShardedRow>> Mirrors::TakeMemory(DType dtype, size_t column
   Result<ShardedRow> row = ShardedRow::Allocate(devices_, dtype, columns, "an update");
   if (row.ok()) return *std::move(row);
   // Free memory may be in pieces, or another process may just have taken it.
-  const Trouble trouble = TakeTrouble();
-  if (trouble == Trouble::kOutOfMemory) return std::nullopt;
+  const DeviceError trouble = TakeTrouble();
+  if (trouble == DeviceError::kOutOfMemory) return std::nullopt;
   return Troubled(trouble, row.error());
 }
 

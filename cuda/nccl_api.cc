@@ -1,6 +1,6 @@
 #include "cuda/nccl_api.h"
 
-#include "core/base/shared_library.h"
+#include "core/system/shared_library.h"
 
 namespace fedagg::cuda {
 

@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "core/base/units.h"
+#include "core/text/units.h"
 
 namespace fedagg::cuda {
 namespace {
@@ -57,7 +57,7 @@ Status CopyToHost(const void* from, size_t bytes, void* to, cudaStream_t stream)
                "copying from the device");
 }
 
-Status TwinMemory::Reserve(size_t bytes, std::string_view purpose) {
+Status HostDeviceBuffer::Reserve(size_t bytes, std::string_view purpose) {
   FEDAGG_TRY(host.Reserve(bytes, purpose));
   return device.Reserve(bytes, purpose);
 }

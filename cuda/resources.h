@@ -55,7 +55,7 @@ Status CopyToDevice(const void* from, size_t bytes, void* to, cudaStream_t strea
 Status CopyToHost(const void* from, size_t bytes, void* to, cudaStream_t stream);
 
 // Device memory with a host twin to fill it from or read it through.
-struct TwinMemory {
+struct HostDeviceBuffer {
   Status Reserve(size_t bytes, std::string_view purpose);
   Status Upload(size_t bytes, cudaStream_t stream) const {
     return CopyToDevice(host.data(), bytes, device.data(), stream);

@@ -13,7 +13,7 @@ constexpr Finding kNothing = std::numeric_limits<Finding>::max();
 
 Result<Finding> Search(const Piece& piece) {
   constexpr std::string_view kDoing = "checking values";
-  const TwinMemory& finding = piece.lane.totals;
+  const HostDeviceBuffer& finding = piece.lane.totals;
   FEDAGG_TRY(
       Check(cudaMemsetAsync(finding.device.data(), 0xFF, sizeof(Finding), piece.stream()), kDoing));
   FEDAGG_TRY(

@@ -29,7 +29,7 @@ class TileSender::Tables {
     return slices * (sizeof(DeviceSegment) + rows * sizeof(void*));
   }
 
-  explicit Tables(const TwinMemory& memory) : memory_(memory) {}
+  explicit Tables(const HostDeviceBuffer& memory) : memory_(memory) {}
 
   Entries Add(DType dtype, const Tile& tile, size_t rows) {
     const size_t segments_at = used_;
@@ -47,7 +47,7 @@ class TileSender::Tables {
   Status Upload(cudaStream_t stream) const { return memory_.Upload(used_, stream); }
 
  private:
-  const TwinMemory& memory_;
+  const HostDeviceBuffer& memory_;
   size_t used_ = 0;
 };
 

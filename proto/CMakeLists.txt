@@ -10,9 +10,10 @@ else()
   set(grpc_plugin $<TARGET_FILE:gRPC::grpc_cpp_plugin>)
 endif()
 
-# fedagg_protocol(NAME SCHEMA path SOURCES ...): the library of a .proto file and its codec.
+# fedagg_protocol(NAME SCHEMA FOLDER/STEM): the library of a .proto file and the codec in its folder.
 function(fedagg_protocol name)
-  cmake_parse_arguments(arg "" "SCHEMA" "SOURCES" ${ARGN})
+  cmake_parse_arguments(arg "" "SCHEMA" "" ${ARGN})
+  cmake_path(GET arg_SCHEMA PARENT_PATH folder)
   set(stem ${generated}/proto/${arg_SCHEMA})
   add_custom_command(
     OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
@@ -26,21 +27,20 @@ function(fedagg_protocol name)
   set_source_files_properties(${stem}.pb.cc ${stem}.grpc.pb.cc PROPERTIES COMPILE_OPTIONS -w)
 
   fedagg_library(${name}
-    SOURCES ${arg_SOURCES} ${stem}.pb.cc ${stem}.grpc.pb.cc
+    FOLDERS ${folder}
+    SOURCES ${stem}.pb.cc ${stem}.grpc.pb.cc
     PUBLIC fedagg::tensor gRPC::grpc++ protobuf::libprotobuf)
   target_include_directories(fedagg_${name} SYSTEM PUBLIC $<BUILD_INTERFACE:${generated}>)
   add_dependencies(fedagg_${name} fedagg_${name}_generated)
 endfunction()
 
-fedagg_protocol(native_protocol SCHEMA native/federation SOURCES native/codec.cc native/transfer.cc)
+fedagg_protocol(native_protocol SCHEMA native/federation)
 
-fedagg_protocol(mqtt_protocol SCHEMA mqtt/envelope
-  SOURCES mqtt/envelope.cc mqtt/object.cc mqtt/parts.cc mqtt/topics.cc)
+fedagg_protocol(mqtt_protocol SCHEMA mqtt/envelope)
 target_link_libraries(fedagg_mqtt_protocol
   PUBLIC fedagg::native_protocol fedagg::s3
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
 if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
-  fedagg_protocol(flower_protocol SCHEMA flower/transport
-    SOURCES flower/messages.cc flower/scalars.cc flower/tensors.cc wire.cc)
+  fedagg_protocol(flower_protocol SCHEMA flower/transport)
 endif()

@@ -5,7 +5,7 @@
 
 #include "core/base/result.h"
 #include "core/base/scalar.h"
-#include "core/base/text.h"
+#include "core/text/text.h"
 
 // What a client may send beside its tensors, in any protocol. docs/serve.md states these to users.
 namespace fedagg {
@@ -25,7 +25,7 @@ Result<ScalarMap> DecodeMap(const Map& map, Decoder decode) {
   ScalarMap values;
   for (const auto& [key, scalar] : map) {
     if (key.size() > kMaxKeyBytes) {
-      return Fail("the key '{}' is over the limit of {} bytes", Shortened(key, 32), kMaxKeyBytes);
+      return Fail("the key '{}' is over the limit of {} bytes", Truncate(key, 32), kMaxKeyBytes);
     }
     auto value = decode(scalar);
     if (!value) return Fail("the key '{}' has no value", key);

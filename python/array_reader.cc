@@ -92,7 +92,7 @@ std::optional<ArrayView> ViewOf(const dlpack::Tensor& tensor) {
                    *dtype, shape, on_gpu ? std::optional(tensor.device_id) : std::nullopt};
 }
 
-std::optional<ArrayView> ReadBuffer(nb::handle array, Loans& loans) {
+std::optional<ArrayView> ReadBuffer(nb::handle array, BufferViews& loans) {
   const Py_buffer* buffer = loans.KeepBuffer(array, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
   if (buffer == nullptr) return Decline();
   const std::optional<TypeCode> code = CodeOf(buffer->format);
@@ -105,11 +105,11 @@ std::optional<ArrayView> ReadBuffer(nb::handle array, Loans& loans) {
 
 }  // namespace
 
-Loans::~Loans() {
+BufferViews::~BufferViews() {
   for (Py_buffer& buffer : buffers_) PyBuffer_Release(&buffer);
 }
 
-const Py_buffer* Loans::KeepBuffer(nb::handle array, int flags) {
+const Py_buffer* BufferViews::KeepBuffer(nb::handle array, int flags) {
   if (PyObject_GetBuffer(array.ptr(), &buffers_.emplace_back(), flags) == 0)
     return &buffers_.back();
   buffers_.pop_back();
@@ -136,7 +136,7 @@ ArrayReader ArrayReader::ForCupy(nb::callable to_capsule) {
 }
 
 std::optional<ArrayView> ArrayReader::Read(nb::handle array, std::optional<int> gpu,
-                                           Loans& loans) const {
+                                           BufferViews& loans) const {
   if (library_ == Library::kNumpy) return ReadBuffer(array, loans);
   if (library_ == Library::kTorch) {
     const std::optional<ArrayView> view = ReadTorch(array, loans);
@@ -148,7 +148,7 @@ std::optional<ArrayView> ArrayReader::Read(nb::handle array, std::optional<int> 
   return view && view->gpu == gpu ? view : std::nullopt;
 }
 
-std::optional<ArrayView> ArrayReader::ReadTorch(nb::handle array, Loans& loans) const {
+std::optional<ArrayView> ArrayReader::ReadTorch(nb::handle array, BufferViews& loans) const {
   const nb::object is_negated = Call(is_negated_, array);
   if (!is_negated.is_valid()) return Decline();
   if (!is_negated.is(Py_False)) return std::nullopt;
@@ -160,7 +160,8 @@ std::optional<ArrayView> ArrayReader::ReadTorch(nb::handle array, Loans& loans) 
   return ViewOf(tensor);
 }
 
-std::optional<ArrayView> ArrayReader::ReadThroughCapsule(nb::handle array, Loans& loans) const {
+std::optional<ArrayView> ArrayReader::ReadThroughCapsule(nb::handle array,
+                                                         BufferViews& loans) const {
   const nb::object capsule = Call(to_capsule_, array);
   if (!capsule.is_valid()) return Decline();
   loans.Keep(capsule);

@@ -24,12 +24,12 @@ struct ArrayView {
 };
 
 // Keeps arrays alive, so that their memory can be used without the GIL.
-class Loans {
+class BufferViews {
  public:
-  explicit Loans(size_t expected) { objects_.reserve(expected); }
-  Loans(const Loans&) = delete;
-  Loans& operator=(const Loans&) = delete;
-  ~Loans();
+  explicit BufferViews(size_t expected) { objects_.reserve(expected); }
+  BufferViews(const BufferViews&) = delete;
+  BufferViews& operator=(const BufferViews&) = delete;
+  ~BufferViews();
 
   void Keep(nb::object owner) { objects_.push_back(std::move(owner)); }
 
@@ -57,15 +57,15 @@ class ArrayReader {
 
   // Empty if the array's memory does not hold its values as ArrayView describes them, or is neither
   // the host's nor that of `gpu`.
-  std::optional<ArrayView> Read(nb::handle array, std::optional<int> gpu, Loans& loans) const;
+  std::optional<ArrayView> Read(nb::handle array, std::optional<int> gpu, BufferViews& loans) const;
 
  private:
   enum class Library { kNumpy, kTorch, kCupy };
 
   explicit ArrayReader(Library library) : library_(library) {}
 
-  std::optional<ArrayView> ReadTorch(nb::handle array, Loans& loans) const;
-  std::optional<ArrayView> ReadThroughCapsule(nb::handle array, Loans& loans) const;
+  std::optional<ArrayView> ReadTorch(nb::handle array, BufferViews& loans) const;
+  std::optional<ArrayView> ReadThroughCapsule(nb::handle array, BufferViews& loans) const;
 
   Library library_;
   dlpack::DescribeFunction describe_ = nullptr;

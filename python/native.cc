@@ -13,13 +13,13 @@
 #include <stdexcept>
 
 #include "client/probe/probe.h"
-#include "core/aggregate/screening.h"
+#include "core/aggregate/aggregate_finite.h"
 #include "core/backend/cpu/cpu_backend.h"
 #include "core/backend/loader.h"
 #include "core/base/overloaded.h"
 #include "core/update/match.h"
 #include "python/gil.h"
-#include "python/gpu_turn.h"
+#include "python/gpu_lock.h"
 #include "python/model_view.h"
 #include "python/round_memory.h"
 #include "python/values.h"
@@ -88,16 +88,16 @@ class Aggregator {
              std::vector<std::string> pre, std::string optimizer, const Values& optimizer_options,
              BufferList buffers, bool single_round, const std::string& backend, std::string modules)
       : modules_(std::move(modules)) {
-    Method method = ValueOf(Method::Make({.rule = std::move(rule),
-                                          .byzantine = byzantine,
-                                          .options = ToScalars(options),
-                                          .pre = std::move(pre),
-                                          .optimizer = std::move(optimizer),
-                                          .optimizer_options = ToScalars(optimizer_options),
-                                          .buffers = std::move(buffers),
-                                          .single_round = single_round,
-                                          .byzantine_spelling = "byzantine=F",
-                                          .buffers_spelling = "buffers=\"{}\""}));
+    Pipeline method = ValueOf(Pipeline::Make({.rule = std::move(rule),
+                                              .byzantine = byzantine,
+                                              .options = ToScalars(options),
+                                              .pre = std::move(pre),
+                                              .optimizer = std::move(optimizer),
+                                              .optimizer_options = ToScalars(optimizer_options),
+                                              .buffers = std::move(buffers),
+                                              .single_round = single_round,
+                                              .byzantine_spelling = "byzantine=F",
+                                              .buffers_spelling = "buffers=\"{}\""}));
     if (ValueOf(ParseBackendChoice(backend).In("backend")) == BackendChoice::kCuda) {
       ValueOf<GpuError>(FindCudaModule(modules_).In("cannot use CUDA"));
     }
@@ -106,7 +106,7 @@ class Aggregator {
 
   ~Aggregator() { LeaveGpu(); }
 
-  const Method& method() const { return aggregation_->method(); }
+  const Pipeline& method() const { return aggregation_->method(); }
 
   // The result has the types of `reference`, or of the first update if that is null.
   nb::tuple Run(const std::vector<std::string_view>& tensor_names,
@@ -133,7 +133,7 @@ class Aggregator {
           (schema_ == schema || std::ranges::equal(schema_->tensors(), schema->tensors()))) {
         round.buffers = buffers_;
       }
-      Screened screened = gpu ? RunOnGpu(*gpu, round, memory) : RunOnCpu(round, memory);
+      FilteredResult screened = gpu ? RunOnGpu(*gpu, round, memory) : RunOnCpu(round, memory);
       schema_ = schema;
       buffers_ = screened.buffers;
       return screened;
@@ -145,20 +145,20 @@ class Aggregator {
  private:
   // Freeing an optimiser's memory selects its GPU, so that needs a turn too.
   void LeaveGpu() {
-    std::optional<GpuTurn> turn;
+    std::optional<ScopedGpuLock> turn;
     if (const auto gpu = std::exchange(gpu_, std::nullopt); gpu && method().optimizer)
       turn.emplace(*gpu);
     aggregation_->MoveTo(*cpu_);
   }
 
-  Screened RunOnCpu(const RawRound& round, const RoundMemory& memory) {
+  FilteredResult RunOnCpu(const RawRound& round, const RoundMemory& memory) {
     LeaveGpu();
-    return ValueOf(ScreenAndAggregate(*aggregation_, round, memory.out()));
+    return ValueOf(AggregateFinite(*aggregation_, round, memory.out()));
   }
 
-  Screened RunOnGpu(int device, const RawRound& round, const RoundMemory& memory) {
+  FilteredResult RunOnGpu(int device, const RawRound& round, const RoundMemory& memory) {
     if (gpu_ != device) LeaveGpu();
-    GpuTurn turn(device);
+    ScopedGpuLock turn(device);
     Backend& backend = *ValueOf<GpuError>(turn.Open(modules_).In("cannot use CUDA"));
     Accelerator& gpu = *backend.accelerator();
     gpu.TakeTrouble();
@@ -167,9 +167,10 @@ class Aggregator {
     ValueOf<GpuError>(memory.CopyInputsFrom(gpu));
     aggregation_->MoveTo(backend);
     gpu_ = device;
-    Result<Screened> result = ScreenAndAggregate(*aggregation_, round, memory.out());
-    Screened screened = gpu.TakeTrouble() == Trouble::kNone ? ValueOf(std::move(result))
-                                                            : ValueOf<GpuError>(std::move(result));
+    Result<FilteredResult> result = AggregateFinite(*aggregation_, round, memory.out());
+    FilteredResult screened = gpu.TakeTrouble() == DeviceError::kNone
+                                  ? ValueOf(std::move(result))
+                                  : ValueOf<GpuError>(std::move(result));
     // The round is committed. After a GpuError the CPU would repeat it, and step an optimiser
     // twice.
     ValueOf<std::runtime_error>(memory.CopyOutputsTo(gpu).In("the GPU failed"));
@@ -179,8 +180,8 @@ class Aggregator {
   std::string modules_;
   std::unique_ptr<Backend> cpu_ = MakeCpuBackend();
   std::mutex mutex_;
-  std::optional<Aggregation> aggregation_;  // Guarded by mutex_, but for its method.
-  std::optional<int> gpu_;                  // Where `aggregation_` is. Guarded by mutex_.
+  std::optional<PipelineRunner> aggregation_;  // Guarded by mutex_, but for its method.
+  std::optional<int> gpu_;                     // Where `aggregation_` is. Guarded by mutex_.
   // The last round's model, and the buffers that were recognised in it. Guarded by mutex_.
   std::shared_ptr<const Schema> schema_;
   std::vector<bool> buffers_;
@@ -225,7 +226,7 @@ void Bind(nb::module_& module) {
       .def_prop_ro("description", [](const Aggregator& self) { return self.method().Describe(); })
       .def_prop_ro("warnings", [](const Aggregator& self) { return self.method().warnings; })
       .def_prop_ro("least_updates",
-                   [](const Aggregator& self) { return self.method().LeastUpdates(); })
+                   [](const Aggregator& self) { return self.method().MinUpdates(); })
       .def("run", &Aggregator::Run, nb::arg("tensor_names"), nb::arg("updates"), nb::arg("names"),
            nb::arg("weights"), nb::arg("reference").none(), nb::arg("are_steps"), nb::arg("out"),
            nb::arg("explain"), nb::arg("gpu").none());

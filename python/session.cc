@@ -16,8 +16,8 @@
 
 #include "client/client.h"
 #include "core/base/overloaded.h"
-#include "core/base/text.h"
 #include "core/tensor/safetensors.h"
+#include "core/text/text.h"
 #include "python/client_thread.h"
 #include "python/gil.h"
 #include "python/values.h"
@@ -168,7 +168,7 @@ class Session {
 void Bind(nb::module_& module) {
   nb::set_leak_warnings(false);  // What a daemon thread holds at exit is never freed.
   nb::class_<Error>(module, "Error")
-      .def_prop_ro("message", [](const Error& error) { return Printable(error.message); })
+      .def_prop_ro("message", [](const Error& error) { return EscapeControl(error.message); })
       .def_prop_ro("turned_away",
                    [](const Error& error) { return error.code == ErrorCode::kTurnedAway; })
       .def_prop_ro("run_failed",

@@ -37,15 +37,9 @@ endforeach()
 add_library(outdated_module MODULE support/outdated_module.cc)
 target_link_libraries(outdated_module PRIVATE fedagg::base)
 
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cc)
 fedagg_test(unit_tests SUITE unit
-  SOURCES unit/aggregator_test.cc unit/base_test.cc unit/cli_test.cc unit/cohort_test.cc
-          unit/coordinator_simulation_test.cc unit/coordinator_test.cc unit/experiment_test.cc
-          unit/configuration_test.cc unit/expression_test.cc unit/flower_codec_test.cc
-          unit/gpu_probe_test.cc unit/unicode_test.cc
-          unit/loader_test.cc unit/method_test.cc unit/model_file_test.cc
-          unit/mqtt_test.cc unit/npy_test.cc unit/orders_test.cc unit/probe_test.cc
-          unit/run_folder_test.cc unit/safetensors_test.cc unit/selection_test.cc unit/trainer_test.cc
-          unit/decisions_test.cc unit/s3_test.cc unit/transfer_test.cc unit/upload_sink_test.cc
+  SOURCES ${unit_sources}
   LIBRARIES fedagg::cli rapidcheck ZLIB::ZLIB)
 target_compile_definitions(unit_tests PRIVATE
   FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures"
@@ -64,13 +58,13 @@ target_link_libraries(example_line PRIVATE fmt::fmt)
 # A server and clients in one process.
 fedagg_library(cluster
   SOURCES cluster/cluster.cc cluster/network.cc
-  PUBLIC fedagg::client fedagg::sessions
+  PUBLIC fedagg::client fedagg::server fedagg::sessions
   PRIVATE TBB::tbb)
 
 # These are also run under ThreadSanitizer.
 fedagg_test(thread_tests SUITE unit
-  SOURCES cluster/metrics_test.cc cluster/protocol_test.cc unit/access_test.cc
-  LIBRARIES fedagg::access fedagg::cluster)
+  SOURCES cluster/metrics_test.cc cluster/protocol_test.cc cluster/auth_test.cc
+  LIBRARIES fedagg::auth fedagg::cluster)
 target_compile_definitions(thread_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
 fedagg_test(disk_tests SUITE faults SOURCES faults/disk_test.cc LIBRARIES fedagg::cluster)

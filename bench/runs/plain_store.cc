@@ -8,9 +8,9 @@
 #include <fmt/format.h>
 
 #include "core/base/clock.h"
-#include "core/base/text.h"
-#include "core/s3/sweep.h"
-#include "core/s3/upload.h"
+#include "core/net/s3/sweep.h"
+#include "core/net/s3/upload.h"
+#include "core/text/text.h"
 
 namespace fedagg {
 namespace {

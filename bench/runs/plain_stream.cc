@@ -8,7 +8,7 @@
 #include <grpcpp/grpcpp.h>
 
 #include "core/base/clock.h"
-#include "core/base/text.h"
+#include "core/text/text.h"
 #include "proto/native/federation.grpc.pb.h"
 #include "proto/native/transfer.h"
 

@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "client/trainer/dataset.h"
-#include "core/base/random.h"
 #include "core/base/scalar.h"
+#include "core/math/random.h"
 
 namespace fedagg::bench {
 

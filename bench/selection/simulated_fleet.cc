@@ -15,7 +15,7 @@
 #include "client/trainer/trainer.h"
 #include "core/aggregate/aggregator.h"
 #include "core/backend/cpu/cpu_backend.h"
-#include "core/base/text.h"
+#include "core/text/text.h"
 #include "server/coordinator/coordinator.h"
 
 namespace fedagg::bench {
@@ -46,7 +46,7 @@ class World {
     for (size_t i = 0; i < test_.size(); ++i)
       tests_.at(test_.labels[i] >= kFirstRareClass ? 1 : 0).push_back(i);
     for (Duration time = kTestInterval; time <= kRunTime; time += kTestInterval)
-      After(time, [this] { Report(); });
+      After(time, [this] { TaskResponse(); });
   }
 
   void Run() {
@@ -84,7 +84,7 @@ class World {
     const size_t device = device_of_[static_cast<size_t>(assign.connection)];
     if (assign.kind == TaskKind::kProperties) {
       const event::Replied told{assign.connection, assign.task,
-                                fedagg::Report{.values = devices_[device].properties}};
+                                fedagg::TaskResponse{.values = devices_[device].properties}};
       return After(0s, [=, this] { Step(told); });
     }
     const double seconds = devices_[device].seconds * random_.Uniform(1 - kJitter, 1 + kJitter);
@@ -98,7 +98,7 @@ class World {
       FitResult result = *trainers_[device]->Fit(*CopyOfMlp(*global), assign.config);
       upload_ = *Seal(std::move(result.model));
       Step(event::Replied{assign.connection, assign.task,
-                          fedagg::Report{result.examples, {}, result.metrics}});
+                          fedagg::TaskResponse{result.examples, {}, result.metrics}});
     });
   }
 
@@ -130,7 +130,7 @@ class World {
   void Do(const effect::Finish& finish) { FEDAGG_CHECK(finish.outcome.ok()); }
   void Do(const auto&) {}
 
-  void Report() {
+  void TaskResponse() {
     if (std::exchange(tested_, global_) != global_) {
       Model mlp = *CopyOfMlp(*global_);
       std::ranges::transform(tests_, correct_.begin(), [&](const std::vector<size_t>& order) {
@@ -155,8 +155,8 @@ class World {
   SealedModel global_ = *Seal(*UntrainedMlp());
   SealedModel upload_;
   std::unique_ptr<Backend> backend_ = MakeCpuBackend();
-  std::unique_ptr<Aggregator> aggregator_ =
-      *Aggregator::Make(*Method::Make({}), *backend_, UpdateStore::Make(global_->shared_schema()));
+  std::unique_ptr<Aggregator> aggregator_ = *Aggregator::Make(
+      *Pipeline::Make({}), *backend_, UpdateStore::Make(global_->shared_schema()));
 
   Dataset test_;
   std::array<std::vector<size_t>, 2> tests_;  // Of the common classes, and of the rare.

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "core/base/heap.h"
-#include "server/coordinator/fleet.h"
+#include "core/system/heap.h"
+#include "server/coordinator/client_registry.h"
 #include "server/selection/cohort.h"
 
 namespace fedagg {
@@ -15,7 +15,7 @@ constexpr size_t kCohort = 1000;
 constexpr size_t kRuns = 11;
 
 // Names join out of order, so that the fleet lies scattered in memory as a real one does.
-void Populate(Fleet& fleet, const SelectionPlan& plan) {
+void Populate(ClientRegistry& fleet, const SelectionPlan& plan) {
   Random random(1);
   for (size_t i = 0; i < kClients; ++i) {
     Connection& connection = fleet.Add(ConnectionId{i}, "192.0.2.1:40000");
@@ -33,7 +33,7 @@ void Populate(Fleet& fleet, const SelectionPlan& plan) {
   }
 }
 
-double Milliseconds(const Fleet& fleet, const SelectionPlan& plan) {
+double Milliseconds(const ClientRegistry& fleet, const SelectionPlan& plan) {
   std::vector<double> times;
   for (uint64_t run = 0; run < kRuns; ++run) {
     const TimePoint start = Clock::now();
@@ -55,7 +55,7 @@ int main() {
   fedagg::SelectionPlan plan{.require = *fedagg::Expression::Parse("ram_bytes >= 4GiB"),
                              .over_select = 1.3,
                              .fair_share = 0.1};
-  fedagg::Fleet fleet;
+  fedagg::ClientRegistry fleet;
   fedagg::Populate(fleet, plan);
   for (size_t i = 0; i < fedagg::kPolicyNames.size(); ++i) {
     plan.select = static_cast<fedagg::Policy>(i);

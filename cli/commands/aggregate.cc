@@ -5,9 +5,9 @@
 
 #include "cli/command.h"
 #include "cli/commands/method_flags.h"
-#include "core/aggregate/screening.h"
-#include "core/base/log.h"
-#include "core/tensor/model_file.h"
+#include "core/aggregate/aggregate_finite.h"
+#include "core/log/log.h"
+#include "core/model_files/model_file.h"
 #include "core/update/match.h"
 
 namespace fedagg::cli {
@@ -75,13 +75,13 @@ class AggregateCommand final : public Command {
       LogWarning("there is only one update: each file is one, whatever its shape");
     }
     if (weights_ && weights_->size() != paths_.size()) {
-      return Fail("--weights has {} for {}", Counted(weights_->size(), "weight"),
-                  Counted(paths_.size(), "file"));
+      return Fail("--weights has {} for {}", Pluralize(weights_->size(), "weight"),
+                  Pluralize(paths_.size(), "file"));
     }
     if (backend_.choice == BackendChoice::kAuto) backend_.choice = BackendChoice::kCpu;
     FEDAGG_TRY(CheckDevices(backend_));
     NameTheTrustedFile();
-    Method method = FEDAGG_TRY(Method::Make(spec_));
+    Pipeline method = FEDAGG_TRY(Pipeline::Make(spec_));
     FEDAGG_TRY(method.CheckCount(paths_.size()));
 
     std::vector<std::string> all = paths_;
@@ -112,22 +112,22 @@ class AggregateCommand final : public Command {
   }
 
  private:
-  Status Aggregate(Method method, const RawRound& round) {
+  Status Aggregate(Pipeline method, const RawRound& round) {
     const Result<Backends> backends = OpenBackends(backend_);
     if (!backends.ok()) return Defer(backends.error());
     Backend& backend = *(backends->gpu != nullptr ? backends->gpu : backends->cpu);
-    Aggregation aggregation(std::move(method), backend);
+    PipelineRunner aggregation(std::move(method), backend);
     std::vector<std::byte*> out(round.schema.tensors().size());
     for (size_t i = 0; i < out.size(); ++i) out[i] = result_->tensor(i).data();
-    Result<Screened> screened = ScreenAndAggregate(aggregation, round, out);
+    Result<FilteredResult> screened = AggregateFinite(aggregation, round, out);
     if (screened.ok()) {
       screened_ = *std::move(screened);
       LogBuffers(aggregation.method(), round.schema);
       return {};
     }
     Accelerator* const gpu = backend.accelerator();
-    return gpu != nullptr && gpu->TakeTrouble() != Trouble::kNone ? Defer(screened.error())
-                                                                  : screened.error();
+    return gpu != nullptr && gpu->TakeTrouble() != DeviceError::kNone ? Defer(screened.error())
+                                                                      : screened.error();
   }
 
   // A GPU's failure is not the user's to mend, so Run reports it.
@@ -198,7 +198,7 @@ class AggregateCommand final : public Command {
     return round;
   }
 
-  void LogBuffers(const Method& method, const Schema& schema) const {
+  void LogBuffers(const Pipeline& method, const Schema& schema) const {
     if (const std::string buffers = DescribeBuffers(schema, screened_.buffers);
         !buffers.empty() && !method.IsLinear()) {
       LogInfo("the model has {}", buffers);
@@ -215,13 +215,14 @@ class AggregateCommand final : public Command {
     std::string table = fmt::format("{:<10}{:<12}FILE\n", "OUTCOME", "SCORE");
     for (size_t i = 0; i < paths_.size(); ++i) {
       const bool scored = !scores.empty() && !std::isnan(scores[i]);
-      table += fmt::format("{:<10}{:<12}{}\n", outcomes[i],
-                           scored ? fmt::format("{:.4g}", scores[i]) : "-", Printable(paths_[i]));
+      table +=
+          fmt::format("{:<10}{:<12}{}\n", outcomes[i],
+                      scored ? fmt::format("{:.4g}", scores[i]) : "-", EscapeControl(paths_[i]));
     }
     return table;
   }
 
-  MethodSpec spec_{.single_round = true};
+  PipelineSpec spec_{.single_round = true};
   std::vector<std::string> paths_;
   std::optional<std::vector<double>> weights_;
   std::optional<std::string> reference_;
@@ -232,7 +233,7 @@ class AggregateCommand final : public Command {
   std::vector<ModelFile> files_;  // The updates, then any reference.
   Status gpu_;
   std::optional<Model> result_;
-  Screened screened_;
+  FilteredResult screened_;
 };
 
 }  // namespace

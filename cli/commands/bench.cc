@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cli/bench/report.h"
+#include "bench/lib/report.h"
 #include "cli/command.h"
 #include "cli/commands/method_flags.h"
 #include "core/backend/cpu/cpu_backend.h"
@@ -8,14 +8,17 @@
 namespace fedagg::cli {
 namespace {
 
+using bench::BenchCase;
+using bench::BenchReport;
+
 Result<DType> ParseFloatType(std::string_view text) {
   const auto* info = std::ranges::find(kDTypes, text, &DTypeInfo::name);
   if (info != kDTypes.end() && IsFloat(info->dtype)) return info->dtype;
   return Fail("'{}' is not float16, bfloat16, float32 or float64", text);
 }
 
-Result<Method> MethodFor(const MethodSpec& spec, size_t clients) {
-  Method method = FEDAGG_TRY(Method::Make(spec));
+Result<Pipeline> MethodFor(const PipelineSpec& spec, size_t clients) {
+  Pipeline method = FEDAGG_TRY(Pipeline::Make(spec));
   FEDAGG_TRY(method.CheckCount(clients));
   return method;
 }
@@ -74,7 +77,7 @@ class BenchCommand final : public Command {
       backends.cpu = MakeCpuBackend();
     }
     for (BenchReport& report : reports_) {
-      const Workload workload = FEDAGG_TRY(Workload::Make(
+      const SyntheticUpdates workload = FEDAGG_TRY(SyntheticUpdates::Make(
           dtype_, report.clients, report.size, std::min(report.byzantine, report.clients)));
       if (backends.cpu != nullptr) {
         report.cpu_description = backends.cpu->Describe();
@@ -92,14 +95,14 @@ class BenchCommand final : public Command {
  private:
   bool Chosen(BackendChoice choice) const { return std::ranges::count(choices_, choice) > 0; }
 
-  Status AddGpu(Backend& gpu, const Workload& workload, BenchReport& report) const {
+  Status AddGpu(Backend& gpu, const SyntheticUpdates& workload, BenchReport& report) const {
     report.gpu_description = gpu.Describe();
     report.gpu = FEDAGG_TRY(MeasureGpu(gpu, workload, report.entrants, repeats_));
     return {};
   }
 
   Result<BenchReport> Plan(size_t clients, size_t size) const {
-    if (const Status fits = Workload::CheckFits(dtype_, clients, size); !fits.ok()) {
+    if (const Status fits = SyntheticUpdates::CheckFits(dtype_, clients, size); !fits.ok()) {
       return Fail("{}: lower --size or --clients", fits.error().message);
     }
     const size_t byzantine = common_.byzantine.value_or((std::max<size_t>(clients, 3) - 3) / 4);
@@ -107,13 +110,13 @@ class BenchCommand final : public Command {
     std::vector<std::string_view> rules = RuleNames();
     if (!rules_.empty()) rules.assign(rules_.begin(), rules_.end());
     for (const std::string_view rule : rules) {
-      MethodSpec spec = common_;
+      PipelineSpec spec = common_;
       spec.rule = rule;
       spec.byzantine = byzantine;
       if (rule == "centered-clipping") spec.options.try_emplace("tau", 10.0);
       if (spec.options.contains("beta") && spec.pre.empty()) spec.byzantine.reset();
       if (rule == "monna") spec.options.try_emplace("trusted", std::to_string(clients - 1));
-      Result<Method> method = MethodFor(spec, clients);
+      Result<Pipeline> method = MethodFor(spec, clients);
       // Of the default rules, one is enough to show a bad --pre.
       if (!method.ok() && (!rules_.empty() || rule == "fedavg")) return method.error();
       report.entrants.push_back(
@@ -126,7 +129,7 @@ class BenchCommand final : public Command {
   std::vector<uint64_t> sizes_ = {11'689'512};
   DType dtype_ = DType::kF32;
   std::vector<std::string> rules_;
-  MethodSpec common_{.single_round = true};
+  PipelineSpec common_{.single_round = true};
   std::vector<BackendChoice> choices_ = {BackendChoice::kAuto};
   BackendOptions backend_;
   size_t repeats_ = 5;

@@ -4,11 +4,12 @@
 #include <fmt/ranges.h>
 
 #include "cli/command.h"
-#include "cli/security.h"
-#include "core/base/client_name.h"
-#include "core/base/log.h"
-#include "core/tls/crypto.h"
-#include "core/tls/issue.h"
+#include "core/log/log.h"
+#include "core/net/tls/crypto.h"
+#include "core/net/tls/issue.h"
+#include "proto/client_name.h"
+#include "server/auth/roster.h"
+#include "server/config/security.h"
 
 namespace fedagg::cli {
 namespace {
@@ -83,7 +84,7 @@ class CertsCommand final : public Command {
     FEDAGG_TRY(File::Replace(folder_ / kRosterFile, ToText(added_, roster_text_)));
     if (!hosts_.empty()) LogInfo("the server's certificate is for {}", fmt::join(hosts_, ", "));
     LogInfo("{} lists {}; 'fedagg serve --certs {}' uses it", (folder_ / kRosterFile).string(),
-            Counted(roster_.size(), "credential"), folder_.string());
+            Pluralize(roster_.size(), "credential"), folder_.string());
     if (!tokens_.empty()) LogInfo("these tokens are kept nowhere, so pass them on now");
     return PrintOrFail(tokens_);
   }

@@ -3,8 +3,9 @@
 #include <fmt/ranges.h>
 
 #include "cli/command.h"
-#include "cli/remote.h"
-#include "server/runtime/json_values.h"
+#include "cli/commands/location_flags.h"
+#include "server/control/control_client.h"
+#include "server/store/json_values.h"
 
 namespace fedagg::cli {
 namespace {
@@ -29,7 +30,7 @@ class CtlCommand final : public Command {
         {"json", "", "Print the server's answer as JSON", Into(json_, TrueOrFalse)},
         {"connect-timeout", "T", "How long to wait for the server to be up [10s]",
          Into(connect_timeout_, PositiveDuration)}};
-    std::ranges::copy(run_.Flags(), std::back_inserter(flags));
+    std::ranges::copy(LocationFlags(run_), std::back_inserter(flags));
     return flags;
   }
 
@@ -60,13 +61,13 @@ class CtlCommand final : public Command {
     }
     const std::string body = FEDAGG_TRY(std::move(reply).In(words_.front()));
     const auto message_in = [](const json::Parsed& json) -> Result<std::string> {
-      return Printable(json.at("message").get<std::string>()) + '\n';
+      return EscapeControl(json.at("message").get<std::string>()) + '\n';
     };
     return PrintOrFail(json_ ? body : FEDAGG_TRY(json::Read(body, message_in)));
   }
 
  private:
-  Result<std::string> Give() const { return FEDAGG_TRY(Remote::At(run_)).Post(path_); }
+  Result<std::string> Give() const { return FEDAGG_TRY(ControlClient::At(run_)).Post(path_); }
 
   std::vector<std::string> words_;
   RunLocation run_;

@@ -2,11 +2,11 @@
 
 #include "cli/command.h"
 #include "cli/commands/server_flags.h"
-#include "cli/server.h"
+#include "cli/server_process.h"
 #include "client/trainer/trainer.h"
-#include "core/base/child_process.h"
-#include "core/base/file.h"
-#include "core/base/log.h"
+#include "core/io/file.h"
+#include "core/log/log.h"
+#include "core/system/child_process.h"
 
 namespace fedagg::cli {
 namespace {
@@ -50,23 +50,23 @@ class DemoCommand final : public Command {
     options_.plan.min_clients = options_.plan.max_clients = kClients;
     options_.method.buffers = {{"none"}};
     if (!options_.method.options.contains("beta")) options_.method.byzantine = attackers_;
-    const Method method = FEDAGG_TRY(Method::Make(options_.method));
+    const Pipeline method = FEDAGG_TRY(Pipeline::Make(options_.method));
     FEDAGG_TRY(method.CheckCount(kClients).In("the demo has ten clients"));
     FEDAGG_TRY(Dataset::Load(data_, "t10k", {}));  // One clear error, not one from each client.
-    server_ = FEDAGG_TRY(Server::Prepare(options_));
+    process_ = FEDAGG_TRY(ServerProcess::Create(options_));
     return {};
   }
 
   Status Run() override {
-    if (server_->HasNothingLeft()) return {};
-    FEDAGG_TRY(server_->Listen());
-    Print(fmt::format("watch it at {}/\n", server_->url()));
+    if (process_->server().IsAlreadyComplete()) return {};
+    FEDAGG_TRY(process_->Start());
+    Print(fmt::format("watch it at {}/\n", process_->server().url()));
     std::vector<std::unique_ptr<ChildProcess>> clients;
     clients.reserve(kClients);
     for (size_t i = 0; i < kClients; ++i) clients.push_back(FEDAGG_TRY(StartClient(i)));
-    FEDAGG_TRY(server_->Run());
+    FEDAGG_TRY(process_->server().Run());
     LogInfo("'fedagg status {} --html --out demo.html' makes a file of the page",
-            server_->folder().string());
+            process_->server().folder().string());
     return {};
   }
 
@@ -76,20 +76,20 @@ class DemoCommand final : public Command {
     const std::string name = fmt::format("client-{}{}", index, attacker ? "-attacker" : "");
     const std::filesystem::path program = FEDAGG_TRY(ProgramPath());
     return ChildProcess::Start(
-        {{program, "client", "--server=" + server_->address().ToString(), "--name=" + name,
-          "--data=" + data_.string(), fmt::format("--shard={}/{}", index, kClients),
-          fmt::format("--attacker={}", attacker), "--backend=cpu", "--connect-timeout=20s",
-          "--reconnect-timeout=20s",
+        {{program, "client", "--server=" + process_->server().address()->ToString(),
+          "--name=" + name, "--data=" + data_.string(),
+          fmt::format("--shard={}/{}", index, kClients), fmt::format("--attacker={}", attacker),
+          "--backend=cpu", "--connect-timeout=20s", "--reconnect-timeout=20s",
           GetLogFormat() == LogFormat::kJson ? "--log-format=json" : "--log-format=text"}},
         [this, name](const Status& end) {
-          if (!end.ok()) server_->Abort(name + " " + end.error().message);
+          if (!end.ok()) process_->server().Abort(name + " " + end.error().message);
         });
   }
 
-  ServerOptions options_;
+  ServerConfig options_;
   size_t attackers_ = 0;
   std::filesystem::path data_ = TrainerOptions().data;
-  std::unique_ptr<Server> server_;
+  std::unique_ptr<ServerProcess> process_;
 };
 
 }  // namespace

@@ -1,19 +1,38 @@
-#include "cli/experiment/experiment.h"
+#include "experiment/experiment.h"
 
 #include <atomic>
 #include <thread>
 
 #include "cli/command.h"
+#include "cli/commands/server_flags.h"
 #include "cli/config_file.h"
-#include "cli/experiment/cluster.h"
-#include "cli/experiment/preview.h"
 #include "cli/signal_watch.h"
-#include "core/base/log.h"
+#include "core/log/log.h"
+#include "experiment/cluster.h"
+#include "experiment/preview.h"
 
 namespace fedagg::cli {
 namespace {
 
-constexpr size_t kMostAtOnce = 5;
+constexpr size_t kMaxAtOnce = 5;
+
+// Reads the configuration of an experiment's server, as `fedagg serve --config` will in its pod.
+Result<ServerConfig> ReadRunFile(const experiment::Spec& spec) {
+  ServerConfig config;
+  std::vector<Flag> flags = ServerFlags(config);
+  for (Flag& flag : flags) {
+    if (flag.name == "log-format") {
+      flag.set = [](std::string_view) { return Status(); };  // It must not change our own log.
+    } else if (flag.name == "certs" || flag.name == "client-ca" ||
+               flag.name == "admin-token-file") {
+      flag.set = [](std::string_view) -> Status {
+        return Fail("each trial makes its own credentials");
+      };
+    }
+  }
+  FEDAGG_TRY(ApplyConfigFile(spec.staging / experiment::kRunFile, flags));
+  return config;
+}
 
 class ExperimentCommand final : public Command {
  public:
@@ -39,9 +58,10 @@ class ExperimentCommand final : public Command {
     }
     const std::string bytes = FEDAGG_TRY(File::ReadAll(words_.back(), kMaxConfigBytes));
     const auto series = FEDAGG_TRY(experiment::ParseSeries(bytes, words_.back()));
-    at_once_ = series.parallel ? kMostAtOnce : 1;
+    at_once_ = series.parallel ? kMaxAtOnce : 1;
     for (const experiment::Spec& spec : series.experiments) {
-      auto staging = FEDAGG_TRY(experiment::Staging::Read(spec).In(spec.name));
+      const ServerConfig config = FEDAGG_TRY(ReadRunFile(spec).In(spec.name));
+      auto staging = FEDAGG_TRY(experiment::Staging::Read(spec, config).In(spec.name));
       experiments_.push_back({spec, std::move(staging)});
     }
     if (dry_run_) return {};
@@ -78,7 +98,7 @@ class ExperimentCommand final : public Command {
     const auto take_turns = [&] {
       for (size_t turn = next++; turn < experiments_.size() && !stop.stop_requested();
            turn = next++) {
-        if (experiments_[turn].Run({stop.get_token(), stop_collecting.get_token()}).ok())
+        if (experiments_[turn].Run({stop.get_token(), stop_collecting.get_token()}, Print).ok())
           ++succeeded;
       }
     };
@@ -87,7 +107,7 @@ class ExperimentCommand final : public Command {
     threads.clear();  // Waits for them.
     if (succeeded == experiments_.size()) return {};
     return Fail("{} of {} did not complete", experiments_.size() - succeeded,
-                Counted(experiments_.size(), "experiment"));
+                Pluralize(experiments_.size(), "experiment"));
   }
 
   std::vector<std::string> words_;

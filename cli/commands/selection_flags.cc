@@ -5,8 +5,6 @@
 
 #include <fmt/ranges.h>
 
-#include "core/base/log.h"
-
 namespace fedagg::cli {
 namespace {
 
@@ -50,7 +48,7 @@ Status DefineClass(std::vector<HardwareClass>& classes, std::string_view name,
   const auto fits = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
   if (name.empty() || name.size() > kMaxClassNameBytes || !std::ranges::all_of(name, fits)) {
     return Fail("the name '{}' is not up to {} letters, digits, _ and -; write NAME=EXPR",
-                Shortened(name, kMaxClassNameBytes), kMaxClassNameBytes);
+                Truncate(name, kMaxClassNameBytes), kMaxClassNameBytes);
   }
   Expression members = FEDAGG_TRY(Expression::Parse(expression).In(name));
   const auto defined = std::ranges::find(classes, name, &HardwareClass::name);
@@ -76,29 +74,6 @@ Flag ClassFlag(std::vector<HardwareClass>& classes) {
           }};
 }
 
-Status CheckClassConfig(const SelectionPlan& plan) {
-  for (const auto& [path, value] : plan.class_config) {
-    const size_t dot = path.find('.');
-    if (dot == std::string::npos || dot + 1 == path.size()) {
-      return Fail("--class-config: '{}' is not CLASS.KEY", path);
-    }
-    const std::string name = path.substr(0, dot);
-    if (std::ranges::count(plan.classes, name, &HardwareClass::name) == 0) {
-      return Fail("--class-config sets {}, but no --class is called '{}'", path, name);
-    }
-  }
-  return {};
-}
-
-// The flag by which cohorts depend on timing; empty if there is none.
-std::string TimedFlag(const SelectionPlan& plan) {
-  if (plan.policy() == Policy::kSpeed || plan.policy() == Policy::kOort) {
-    return fmt::format("--select {}", NameOf(plan.policy()));
-  }
-  if (plan.over_select > 1) return "--over-select";
-  return plan.refresh_every > 0 ? "--refresh-properties" : "";
-}
-
 }  // namespace
 
 std::vector<Flag> SelectionFlags(SelectionPlan& plan) {
@@ -120,25 +95,6 @@ std::vector<Flag> SelectionFlags(SelectionPlan& plan) {
       {"refresh-properties", "N", "Ask for properties again every N rounds; 0 for never [0]",
        Into(plan.refresh_every, WholeNumber(0))},
   };
-}
-
-Status CheckSelection(const RunPlan& plan) {
-  const SelectionPlan& selection = plan.selection;
-  FEDAGG_TRY(CheckClassConfig(selection));
-  if (const std::string flag = TimedFlag(selection); plan.deterministic && !flag.empty()) {
-    return Fail("{} depends on timing, so a --deterministic run cannot have it", flag);
-  }
-  if (plan.clients_per_round) return {};
-  if (selection.over_select > 1 || selection.fair_share > 0) {
-    return Fail("{} needs --clients-per-round: without it, every free client is chosen",
-                selection.over_select > 1 ? "--over-select" : "--fair-share");
-  }
-  if (selection.select.value_or(Policy::kRandom) != Policy::kRandom) {
-    LogWarning(
-        "--select {} changes nothing without --clients-per-round: every free client is chosen",
-        NameOf(selection.policy()));
-  }
-  return {};
 }
 
 }  // namespace fedagg::cli

@@ -9,7 +9,4 @@ namespace fedagg::cli {
 
 std::vector<Flag> SelectionFlags(SelectionPlan& plan);
 
-// Fails if they contradict one another, or the rest of the plan.
-Status CheckSelection(const RunPlan& plan);
-
 }  // namespace fedagg::cli

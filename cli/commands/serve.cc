@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "cli/commands/server_flags.h"
 #include "cli/config_file.h"
-#include "cli/server.h"
+#include "cli/server_process.h"
 
 namespace fedagg::cli {
 namespace {
@@ -17,19 +17,19 @@ class ServeCommand final : public Command {
   std::vector<Flag> Flags() override { return ServerFlags(options_); }
 
   Status Prepare() override {
-    server_ = FEDAGG_TRY(Server::Prepare(options_));
+    process_ = FEDAGG_TRY(ServerProcess::Create(options_));
     return {};
   }
 
   Status Run() override {
-    if (server_->HasNothingLeft()) return {};
-    FEDAGG_TRY(server_->Listen());
-    return server_->Run();
+    if (process_->server().IsAlreadyComplete()) return {};
+    FEDAGG_TRY(process_->Start());
+    return process_->server().Run();
   }
 
  private:
-  ServerOptions options_;
-  std::unique_ptr<Server> server_;
+  ServerConfig options_;
+  std::unique_ptr<ServerProcess> process_;
 };
 
 }  // namespace

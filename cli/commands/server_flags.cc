@@ -2,14 +2,16 @@
 
 #include <algorithm>
 #include <functional>
+#include <set>
 
 #include <fmt/ranges.h>
 
 #include "cli/commands/method_flags.h"
 #include "cli/commands/selection_flags.h"
-#include "cli/task_config.h"
-#include "core/base/units.h"
-#include "server/http/control_file.h"
+#include "core/text/units.h"
+#include "proto/limits.h"
+#include "server/config/task_config.h"
+#include "server/control/control_file.h"
 
 namespace fedagg::cli {
 namespace {
@@ -23,23 +25,40 @@ Result<size_t> ParseMessageSize(std::string_view text) {
   return std::min<size_t>(size, flower::kMaxMessageBytes);
 }
 
-Status SetBudget(ServerOptions& options, std::string_view text) {
-  options.listen.limits.budget.reset();
+Status SetBudget(ServerConfig& options, std::string_view text) {
+  options.memory_budget.reset();
   options.unlimited_memory = text == "none";
   if (options.unlimited_memory) return {};
   const uint64_t size = FEDAGG_TRY(ParseSize(text));
-  if (size < MemoryBudget::kLeast)
-    return Fail("'{}' is under {}", text, FormatSize(MemoryBudget::kLeast));
-  options.listen.limits.budget = MemoryBudget{size};
+  if (size < MemoryBudget::kMin)
+    return Fail("'{}' is under {}", text, FormatSize(MemoryBudget::kMin));
+  options.memory_budget = MemoryBudget{size};
   return {};
 }
 
-Status SetStallTimeout(ServerOptions& options, std::string_view text) {
+Status SetStallTimeout(ServerConfig& options, std::string_view text) {
   const Duration timeout = FEDAGG_TRY(ParseDuration(text));
   if (timeout < std::chrono::seconds(1)) return Fail("'{}' is under 1s", text);
-  options.listen.limits.stall_timeout = timeout;
-  options.has_stall_timeout = true;
+  options.stall_timeout = timeout;
   return {};
+}
+
+Result<std::string> ParseRoundKey(std::string_view text) {
+  FEDAGG_TRY(CheckKeyText(text));
+  FEDAGG_TRY(CheckKeySize(text));
+  return std::string(text);
+}
+
+Flag TaskConfigFlag(std::string name, std::string help, ScalarMap& config) {
+  return PairsFlag(std::move(name), std::move(help), config, "KEY=VALUE", CheckKeySize);
+}
+
+// The keys are sorted, without repeats and without kRoundKey.
+Result<std::vector<std::string>> ParseRoundKeys(std::string_view text) {
+  const std::vector<std::string> typed = FEDAGG_TRY(ListOf(ParseRoundKey)(text));
+  std::set<std::string> keys(typed.begin(), typed.end());
+  keys.erase(std::string(kRoundKey));
+  return std::vector<std::string>(keys.begin(), keys.end());
 }
 
 Result<bool> ParseEvaluateOnAll(std::string_view text) {
@@ -47,7 +66,7 @@ Result<bool> ParseEvaluateOnAll(std::string_view text) {
   return text == "all";
 }
 
-Setter GoalSetter(Goal& goal, bool maximize) {
+Setter GoalSetter(MonitoredMetric& goal, bool maximize) {
   return [&goal, maximize](std::string_view text) -> Status {
     if (goal.chosen && goal.maximize != maximize)
       return Fail("give --minimize or --maximize, not both");
@@ -69,9 +88,9 @@ Flag TimeFlag(std::string name, std::string_view help, Duration& time) {
           Into(time, PositiveDuration)};
 }
 
-std::vector<Flag> RunFlags(ServerOptions& options) {
+std::vector<Flag> RunFlags(ServerConfig& options) {
   RunPlan& plan = options.plan;
-  MethodSpec& method = options.method;
+  PipelineSpec& method = options.method;
   return {
       {"listen", "HOST:PORT",
        fmt::format("Where clients join; port 0 takes a free one [{}]",
@@ -115,8 +134,8 @@ std::vector<Flag> RunFlags(ServerOptions& options) {
   };
 }
 
-std::vector<Flag> EvaluationFlags(ServerOptions& options) {
-  Goal& goal = options.plan.goal;
+std::vector<Flag> EvaluationFlags(ServerConfig& options) {
+  MonitoredMetric& goal = options.plan.goal;
   return {
       CountFlag("evaluate-every", "Clients evaluate after every Nth round; 0 for never",
                 options.plan.evaluate_every, 0),
@@ -136,7 +155,7 @@ std::vector<Flag> EvaluationFlags(ServerOptions& options) {
   };
 }
 
-std::vector<Flag> OperatorFlags(ServerOptions& options) {
+std::vector<Flag> OperatorFlags(ServerConfig& options) {
   return {
       LogFormatFlag(),
       {"http", "HOST:PORT", "Serve the status page and /metrics there; port 0 takes a free one",
@@ -168,9 +187,29 @@ std::vector<Flag> SecurityFlags(SecurityOptions& security) {
   };
 }
 
-std::vector<Flag> LimitFlags(ServerOptions& options) {
+std::vector<Flag> BrokerFlags(BrokerOptions& options) {
+  return {
+      {"mqtt", "URL", "Also take clients through this broker: mqtt://HOST:PORT, or mqtts://",
+       Into(options.broker, NonEmpty)},
+      {"s3", "URL", "And their models through this bucket, with keys as for Amazon's tools",
+       Into(options.store, NonEmpty)},
+      {"run-id", "NAME", "What this run is called at those two", Into(options.run_id, NonEmpty)},
+      {"mqtt-password-file", "FILE", "Holds the password at the broker [$FEDAGG_MQTT_PASSWORD]",
+       Into(options.password_file, NonEmpty)},
+      {"mqtt-ca", "FILE", "The CA to trust for the broker [the system's]",
+       Into(options.broker_ca, NonEmpty)},
+      {"mqtt-cert", "FILE", "A certificate to show the broker",
+       Into(options.certificate, NonEmpty)},
+      {"mqtt-key", "FILE", "Its key", Into(options.key, NonEmpty)},
+      {"mqtt-trust-acl", "", "Do not test the broker's ACL at the start",
+       Into(options.trusts_acl, TrueOrFalse)},
+      {"s3-ca", "FILE", "The CA to trust for the store [$AWS_CA_BUNDLE, or the system's]",
+       Into(options.store_ca, NonEmpty)},
+  };
+}
+
+std::vector<Flag> LimitFlags(ServerConfig& options) {
   RunPlan& plan = options.plan;
-  StreamLimits& limits = options.listen.limits;
   return {
       TimeFlag("round-timeout", "Deadline for a cohort to form, to fit, and to evaluate",
                plan.round_timeout),
@@ -181,13 +220,13 @@ std::vector<Flag> LimitFlags(ServerOptions& options) {
                plan.shutdown_timeout),
       {"stall-timeout", "T",
        fmt::format("How long a native client may be silent, or a transfer stand still [{}]",
-                   FormatDuration(limits.stall_timeout)),
+                   FormatDuration(kDefaultStallTimeout)),
        std::bind_front(SetStallTimeout, std::ref(options))},
       TimeFlag("keepalive", "A peer that is silent for three times this is dropped",
                options.listen.keepalive),
       CountFlag("max-clients", "Most clients connected at once", plan.max_clients),
       {"max-message-size", "SIZE", "Largest message that a client may send [2GiB]",
-       Into(limits.max_message_bytes, ParseMessageSize)},
+       Into(options.listen.max_message_bytes, ParseMessageSize)},
       {"memory-budget", "SIZE",
        "Most bytes of updates in memory, or none [what the machine or container allows]",
        std::bind_front(SetBudget, std::ref(options))},
@@ -196,11 +235,11 @@ std::vector<Flag> LimitFlags(ServerOptions& options) {
 
 }  // namespace
 
-std::vector<Flag> ServerFlags(ServerOptions& options) {
+std::vector<Flag> ServerFlags(ServerConfig& options) {
   std::vector<Flag> flags;
   for (const auto& group :
        {OperatorFlags(options), RunFlags(options), SelectionFlags(options.plan.selection),
-        EvaluationFlags(options), SecurityFlags(options.security), options.broker.Flags(),
+        EvaluationFlags(options), SecurityFlags(options.security), BrokerFlags(options.broker),
         LimitFlags(options)}) {
     std::ranges::copy(group, std::back_inserter(flags));
   }

@@ -1,7 +1,8 @@
 #include "cli/command.h"
-#include "cli/remote.h"
-#include "core/base/file.h"
-#include "core/base/log.h"
+#include "cli/commands/location_flags.h"
+#include "core/io/file.h"
+#include "core/log/log.h"
+#include "server/control/control_client.h"
 #include "server/status/document.h"
 #include "server/status/page.h"
 #include "server/status/table.h"
@@ -28,7 +29,7 @@ class StatusCommand final : public Command {
         {"health", "", "Give nothing, and exit 0 only if a server runs and is not stuck",
          Into(health_, TrueOrFalse)},
         {"out", "FILE", "Write it there [standard output]", Into(out_, NonEmpty)}};
-    std::ranges::copy(run_.Flags(), std::back_inserter(flags));
+    std::ranges::copy(LocationFlags(run_), std::back_inserter(flags));
     return flags;
   }
 
@@ -46,7 +47,7 @@ class StatusCommand final : public Command {
   }
 
   Status Run() override {
-    if (health_) return FEDAGG_TRY(Remote::At(run_)).CheckHealth();
+    if (health_) return FEDAGG_TRY(ControlClient::At(run_)).CheckHealth();
     if (!run_.folder) FEDAGG_TRY(AskServer());
     const std::string text = FEDAGG_TRY(Render());
     if (out_ && std::freopen(out_->c_str(), "w", stdout) == nullptr) {
@@ -57,7 +58,7 @@ class StatusCommand final : public Command {
 
  private:
   Status AskServer() {
-    remote_ = FEDAGG_TRY(Remote::At(run_));
+    remote_ = FEDAGG_TRY(ControlClient::At(run_));
     status_ = FEDAGG_TRY(remote_->Get(kStatusPath));
     return {};
   }
@@ -93,7 +94,7 @@ class StatusCommand final : public Command {
   std::optional<std::filesystem::path> out_;
 
   std::string status_;
-  std::optional<Remote> remote_;
+  std::optional<ControlClient> remote_;
   std::optional<History> history_;  // If no server answered.
 };
 

@@ -2,7 +2,7 @@
 #include <cctype>
 
 #include "client/probe/parts.h"
-#include "core/base/proc_file.h"
+#include "core/system/proc_file.h"
 
 namespace fedagg::probe {
 namespace {
@@ -23,8 +23,8 @@ std::string DeviceTree(const std::filesystem::path& root, const char* node) {
 // Containers hide the device tree, but a Raspberry Pi's kernel repeats the model.
 std::string ModelOf(const std::filesystem::path& root) {
   const std::string model = DeviceTree(root, "model");
-  if (!model.empty()) return Printable(Trim(model.substr(0, model.find('\0'))));
-  return Printable(ProcFile(root / "proc/cpuinfo").Value("Model").value_or(""));
+  if (!model.empty()) return EscapeControl(Trim(model.substr(0, model.find('\0'))));
+  return EscapeControl(ProcFile(root / "proc/cpuinfo").Value("Model").value_or(""));
 }
 
 // What follows `label` in `line`, up to a space or the end of a tag.
@@ -43,7 +43,7 @@ std::optional<std::string> PowerMode(const std::filesystem::path& root) {
   for (const std::string_view line : configuration.Lines()) {
     if (!line.starts_with('<') || !Has(line, "POWER_MODEL")) continue;
     if (ParseNumber<unsigned>(WordAfter(line, "ID=")) != mode) continue;
-    return Printable(WordAfter(line, "NAME="));
+    return EscapeControl(WordAfter(line, "NAME="));
   }
   return fmt::format("mode {}", *mode);
 }

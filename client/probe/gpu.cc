@@ -5,10 +5,10 @@
 
 #include "client/probe/gpu_query.h"
 #include "client/probe/probe.h"
-#include "core/base/control_group.h"
-#include "core/base/log.h"
-#include "core/base/proc_file.h"
-#include "core/base/shared_library.h"
+#include "core/log/log.h"
+#include "core/system/control_group.h"
+#include "core/system/proc_file.h"
+#include "core/system/shared_library.h"
 
 namespace fedagg {
 namespace {
@@ -35,7 +35,7 @@ std::optional<int64_t> AvailableMemory(const std::filesystem::path& root) {
 
 ScalarMap PropertiesOf(const GpuRecord& gpu, int64_t ordinal, const std::filesystem::path& root) {
   ScalarMap properties = {{"gpu_index", ordinal}};
-  if (gpu.name.front() != '\0') properties["gpu_name"] = Printable(gpu.name.data());
+  if (gpu.name.front() != '\0') properties["gpu_name"] = EscapeControl(gpu.name.data());
   if (gpu.total_bytes != GpuRecord::kUnknown) properties["vram_total_bytes"] = gpu.total_bytes;
   if (gpu.integrated != GpuRecord::kUnknown) properties["vram_shared"] = gpu.integrated == 1;
   const int64_t free =

@@ -12,7 +12,7 @@
 #include <system_error>
 #include <thread>
 
-#include "core/base/file.h"
+#include "core/io/file.h"
 
 // The child must be a new program, because a plain fork can use neither a CUDA that its parent has
 // started nor a lock that another thread held. The SDK is a library with no program beside it, so

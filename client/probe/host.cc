@@ -7,8 +7,8 @@
 
 #include "client/probe/parts.h"
 #include "client/probe/probe.h"
-#include "core/base/control_group.h"
-#include "core/base/proc_file.h"
+#include "core/system/control_group.h"
+#include "core/system/proc_file.h"
 
 namespace fedagg {
 namespace {

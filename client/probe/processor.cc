@@ -6,7 +6,7 @@
 #include <fmt/ranges.h>
 
 #include "client/probe/parts.h"
-#include "core/base/proc_file.h"
+#include "core/system/proc_file.h"
 
 namespace fedagg::probe {
 namespace {
@@ -88,7 +88,7 @@ std::optional<std::string> X86Family(const ProcFile& cpuinfo) {
   if (!vendor || !family) return std::nullopt;
   if (vendor == "GenuineIntel") vendor = "Intel";
   if (vendor == "AuthenticAMD") vendor = "AMD";
-  return Printable(fmt::format("{} family {}", *vendor, *family));
+  return EscapeControl(fmt::format("{} family {}", *vendor, *family));
 }
 
 }  // namespace
@@ -107,7 +107,8 @@ ScalarMap Processor(const std::filesystem::path& root) {
   ScalarMap properties;
   if (megahertz > 0) properties["cpu_mhz"] = int64_t{std::llround(*megahertz)};
   if (const auto family = X86Family(cpuinfo)) properties["cpu_family"] = *family;
-  if (const auto model = cpuinfo.Value("model name")) properties["cpu_model"] = Printable(*model);
+  if (const auto model = cpuinfo.Value("model name"))
+    properties["cpu_model"] = EscapeControl(*model);
   NameArmCores(cpuinfo, fastest - speeds.begin(), properties);
   return properties;
 }

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/base/jitter.h"
-#include "core/base/log.h"
-#include "core/base/units.h"
-#include "core/tls/crypto.h"
+#include "core/concurrency/jitter.h"
+#include "core/log/log.h"
+#include "core/net/tls/crypto.h"
+#include "core/text/units.h"
 #include "proto/native/codec.h"
 
 namespace fedagg::sdk {
@@ -92,7 +92,7 @@ void Connection::KeepDialling() {
 }
 
 // A read or write can block for ever on a dead network, so this thread only watches the clock.
-Hangup Connection::Talk(Line& line, TimePoint give_up) {
+Hangup Connection::Talk(ClientStream& line, TimePoint give_up) {
   Lock lock(mutex_);
   ended_ = false;
   fault_.reset();
@@ -117,7 +117,7 @@ Hangup Connection::Talk(Line& line, TimePoint give_up) {
                                           : hangup;
 }
 
-void Connection::Read(Line& line) {
+void Connection::Read(ClientStream& line) {
   line.Write(hello_);  // If this fails so does the read.
   for (v1::ServerMessage message; line.Read(message);) {
     const Lock lock(mutex_);
@@ -142,7 +142,7 @@ void Connection::Read(Line& line) {
   NotifyAll();
 }
 
-void Connection::Write(Line& line) {
+void Connection::Write(ClientStream& line) {
   Lock lock(mutex_);
   for_writer_.wait(lock, [this] { return welcomed_ || ended_; });
   for (v1::ClientMessage message; !ended_;) {

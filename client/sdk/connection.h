@@ -7,13 +7,13 @@
 #include <thread>
 
 #include "client/client.h"
-#include "client/sdk/conversation.h"
-#include "client/sdk/line.h"
+#include "client/sdk/client_protocol.h"
+#include "client/sdk/client_stream.h"
 
 namespace fedagg::sdk {
 
-// Keeps a Conversation going over one line after another, on threads of its own, so that heartbeats
-// and transfers go on while the user's code runs.
+// Keeps a ClientProtocol going over one line after another, on threads of its own, so that
+// heartbeats and transfers go on while the user's code runs.
 class Connection {
  public:
   // `options` must outlive it.
@@ -30,9 +30,9 @@ class Connection {
   using Lock = std::unique_lock<std::mutex>;
 
   void KeepDialling();
-  Hangup Talk(Line& line, TimePoint give_up);
-  void Read(Line& line);
-  void Write(Line& line);
+  Hangup Talk(ClientStream& line, TimePoint give_up);
+  void Read(ClientStream& line);
+  void Write(ClientStream& line);
   void NotifyAll();
 
   const ClientOptions& options_;
@@ -43,7 +43,7 @@ class Connection {
   std::condition_variable for_user_;
   std::condition_variable for_writer_;
   std::condition_variable for_dialler_;
-  Conversation conversation_;
+  ClientProtocol conversation_;
   std::optional<Error> failure_;
   TimePoint last_busy_;
   std::optional<TimePoint> leave_by_;

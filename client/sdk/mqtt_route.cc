@@ -1,6 +1,6 @@
 #include "client/sdk/mqtt_route.h"
 
-#include "core/base/client_name.h"
+#include "proto/client_name.h"
 
 namespace fedagg::sdk {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "client/client.h"
-#include "core/mqtt/connection.h"
-#include "core/s3/bucket.h"
+#include "core/net/mqtt/connection.h"
+#include "core/net/s3/bucket.h"
 #include "proto/mqtt/envelope.pb.h"
 #include "proto/mqtt/topics.h"
 

@@ -9,10 +9,10 @@
 
 #include "client/probe/probe.h"
 #include "client/sdk/connection.h"
-#include "core/base/log.h"
 #include "core/base/releaser.h"
-#include "core/base/text.h"
-#include "core/base/units.h"
+#include "core/log/log.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
 #include "proto/limits.h"
 #include "proto/native/codec.h"
 
@@ -85,7 +85,7 @@ Result<Outcome> Do(const Job& job, Client& client) {
     answer.set_warning(native::ToText(
         fmt::format("dropped '{}'{}, as the values of one answer are limited to {} keys of {} "
                     "bytes and {} in all",
-                    Shortened(dropped.front(), 64),
+                    Truncate(dropped.front(), 64),
                     dropped.size() > 1 ? fmt::format(" and {} more", dropped.size() - 1) : "",
                     kMaxMapEntries, kMaxKeyBytes, FormatSize(kMaxEnvelopeBytes))));
     Log(LogLevel::kWarning, answer.warning());

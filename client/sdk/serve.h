@@ -1,7 +1,7 @@
 #pragma once
 
 #include "client/client.h"
-#include "client/sdk/line.h"
+#include "client/sdk/client_stream.h"
 
 namespace fedagg::sdk {
 

@@ -7,8 +7,8 @@
 #include <memory>
 #include <span>
 
-#include "core/base/file.h"
-#include "core/base/text.h"
+#include "core/io/file.h"
+#include "core/text/text.h"
 
 namespace fedagg {
 namespace {

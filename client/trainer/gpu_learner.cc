@@ -7,8 +7,8 @@
 #include "client/probe/probe.h"
 #include "client/trainer/cpu_learner.h"
 #include "client/trainer/mlp.h"
-#include "core/base/log.h"
-#include "core/base/random.h"
+#include "core/log/log.h"
+#include "core/math/random.h"
 
 namespace fedagg {
 namespace {

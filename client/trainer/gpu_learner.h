@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "core/backend/learner.h"
-#include "core/backend/modules.h"
+#include "core/modules/modules.h"
 
 namespace fedagg {
 

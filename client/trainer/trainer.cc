@@ -6,9 +6,9 @@
 
 #include "client/trainer/cpu_learner.h"
 #include "client/trainer/mlp.h"
-#include "core/base/indices.h"
-#include "core/base/log.h"
-#include "core/base/random.h"
+#include "core/log/log.h"
+#include "core/math/indices.h"
+#include "core/math/random.h"
 
 namespace fedagg {
 namespace {

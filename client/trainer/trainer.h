@@ -6,7 +6,7 @@
 #include "client/client.h"
 #include "client/trainer/dataset.h"
 #include "core/backend/learner.h"
-#include "core/backend/modules.h"
+#include "core/modules/modules.h"
 
 namespace fedagg {
 

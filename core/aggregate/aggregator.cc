@@ -3,26 +3,26 @@
 #include <numeric>
 #include <utility>
 
-#include "core/aggregate/inspection.h"
+#include "core/aggregate/finite_check.h"
+#include "core/aggregate/model_ranges.h"
 #include "core/aggregate/model_sum.h"
-#include "core/aggregate/stretches.h"
 #include "core/backend/registration.h"
 
 namespace fedagg {
 namespace {
 
 // What both ways of taking updates work with.
-class Workshop {
+class ModelBuilder {
  public:
-  Workshop(Aggregation aggregation, std::shared_ptr<UpdateStore> store,
-           std::vector<Stretch> stretches)
+  ModelBuilder(PipelineRunner aggregation, std::shared_ptr<UpdateStore> store,
+               std::vector<ModelRange> stretches)
       : aggregation_(std::move(aggregation)),
         store_(std::move(store)),
         stretches_(std::move(stretches)) {}
 
-  Aggregation& aggregation() { return aggregation_; }
+  PipelineRunner& aggregation() { return aggregation_; }
   Backend& backend() const { return aggregation_.backend(); }
-  std::span<const Stretch> stretches() const { return stretches_; }
+  std::span<const ModelRange> stretches() const { return stretches_; }
 
   void MoveTo(Backend& backend) {
     last_.reset();
@@ -71,15 +71,15 @@ class Workshop {
     return blocks;
   }
 
-  Aggregation aggregation_;
+  PipelineRunner aggregation_;
   std::shared_ptr<UpdateStore> store_;
-  std::vector<Stretch> stretches_;
+  std::vector<ModelRange> stretches_;
   std::optional<MirroredModel> last_;  // So that the next round finds its reference on the device.
 };
 
-class FoldingAggregator final : public Aggregator {
+class StreamingAggregator final : public Aggregator {
  public:
-  explicit FoldingAggregator(Workshop shop) : shop_(std::move(shop)) {}
+  explicit StreamingAggregator(ModelBuilder shop) : shop_(std::move(shop)) {}
 
   Status MoveTo(Backend& backend) override {
     sum_.reset();
@@ -92,8 +92,8 @@ class FoldingAggregator final : public Aggregator {
     if (status_.ok()) status_ = Fold(weights_.back(), *update);
   }
 
-  Result<Aggregate> Finish(const Model& global) override {
-    Result<Aggregate> result = Mean(global);
+  Result<RoundResult> Finish(const Model& global) override {
+    Result<RoundResult> result = Mean(global);
     Discard();
     return result;
   }
@@ -104,7 +104,7 @@ class FoldingAggregator final : public Aggregator {
     status_ = {};
   }
 
-  std::vector<CarriedRow> Carried() override { return shop_.aggregation().Carried(); }
+  std::vector<StateTensor> Carried() override { return shop_.aggregation().Carried(); }
   Status Resume(uint64_t rounds) override { return shop_.Resume(rounds); }
 
  private:
@@ -119,7 +119,7 @@ class FoldingAggregator final : public Aggregator {
     return sum_->Add(FEDAGG_TRY(update.View()), weight);
   }
 
-  Result<Aggregate> Mean(const Model& global) {
+  Result<RoundResult> Mean(const Model& global) {
     FEDAGG_TRY(status_);
     const double total = std::accumulate(weights_.begin(), weights_.end(), 0.0);
     if (total == 0) return NoWeight();
@@ -127,18 +127,18 @@ class FoldingAggregator final : public Aggregator {
       FEDAGG_TRY(sum_->ReadMean(total, blocks));
       return shop_.aggregation().ProposeFromMean(blocks);
     };
-    return Aggregate{FEDAGG_TRY(shop_.MakeNext(global, propose))};
+    return RoundResult{FEDAGG_TRY(shop_.MakeNext(global, propose))};
   }
 
-  Workshop shop_;
+  ModelBuilder shop_;
   std::optional<ModelSum> sum_;  // Kept from round to round.
   std::vector<double> weights_;
   Status status_;
 };
 
-class HoldingAggregator final : public Aggregator {
+class BufferingAggregator final : public Aggregator {
  public:
-  explicit HoldingAggregator(Workshop shop) : shop_(std::move(shop)) {}
+  explicit BufferingAggregator(ModelBuilder shop) : shop_(std::move(shop)) {}
 
   Status MoveTo(Backend& backend) override {
     shop_.MoveTo(backend);
@@ -149,7 +149,7 @@ class HoldingAggregator final : public Aggregator {
     if (status_.ok()) status_ = Hold(client, weight, std::move(update));
   }
 
-  Result<Aggregate> Finish(const Model& global) override {
+  Result<RoundResult> Finish(const Model& global) override {
     const auto held = std::exchange(held_, {});
     FEDAGG_TRY(std::exchange(status_, {}));
     Batch batch{.explain = true};
@@ -157,7 +157,7 @@ class HoldingAggregator final : public Aggregator {
       batch.names.push_back(client);
       batch.weights.push_back(entry.weight);
     }
-    Verdict verdict;
+    RuleScores verdict;
     const auto propose = [&](std::vector<Block> blocks) -> Status {
       std::vector<std::vector<const std::byte*>> rows(blocks.size());
       for (size_t i = 0; i < rows.size(); ++i) {
@@ -169,7 +169,7 @@ class HoldingAggregator final : public Aggregator {
       verdict = FEDAGG_TRY(shop_.aggregation().Propose(batch));
       return {};
     };
-    Aggregate aggregate{FEDAGG_TRY(shop_.MakeNext(global, propose))};
+    RoundResult aggregate{FEDAGG_TRY(shop_.MakeNext(global, propose))};
     for (const size_t i : verdict.kept) aggregate.kept.push_back(batch.names[i]);
     for (size_t i = 0; i < verdict.scores.size(); ++i) {
       aggregate.scores[batch.names[i]] = verdict.scores[i];
@@ -182,7 +182,7 @@ class HoldingAggregator final : public Aggregator {
     status_ = {};
   }
 
-  std::vector<CarriedRow> Carried() override { return shop_.aggregation().Carried(); }
+  std::vector<StateTensor> Carried() override { return shop_.aggregation().Carried(); }
   Status Resume(uint64_t rounds) override { return shop_.Resume(rounds); }
 
  private:
@@ -202,22 +202,22 @@ class HoldingAggregator final : public Aggregator {
     return {};
   }
 
-  Workshop shop_;
+  ModelBuilder shop_;
   std::map<std::string, Held> held_;
   Status status_;
 };
 
 }  // namespace
 
-Result<std::unique_ptr<Aggregator>> Aggregator::Make(Method method, Backend& backend,
+Result<std::unique_ptr<Aggregator>> Aggregator::Make(Pipeline method, Backend& backend,
                                                      std::shared_ptr<UpdateStore> store,
                                                      std::vector<bool> buffers) {
   if (buffers.empty()) buffers = FEDAGG_TRY(FindBuffers(method.buffers, store->schema()));
-  std::vector<Stretch> stretches = SplitByRole(store->schema(), buffers);
+  std::vector<ModelRange> stretches = SplitByRole(store->schema(), buffers);
   const bool linear = method.IsLinear();
-  Workshop shop({std::move(method), backend}, std::move(store), std::move(stretches));
-  if (linear) return std::make_unique<FoldingAggregator>(std::move(shop));
-  return std::make_unique<HoldingAggregator>(std::move(shop));
+  ModelBuilder shop({std::move(method), backend}, std::move(store), std::move(stretches));
+  if (linear) return std::make_unique<StreamingAggregator>(std::move(shop));
+  return std::make_unique<BufferingAggregator>(std::move(shop));
 }
 
 }  // namespace fedagg

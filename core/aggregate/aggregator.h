@@ -5,14 +5,14 @@
 #include <string>
 #include <vector>
 
-#include "core/aggregate/aggregation.h"
+#include "core/aggregate/pipeline_runner.h"
 #include "core/update/update_store.h"
 
 namespace fedagg {
 
-struct Aggregate {
+struct RoundResult {
   SealedModel model;
-  // The rule's Verdict, by client.
+  // The rule's RuleScores, by client.
   std::vector<std::string> kept;
   std::map<std::string, double> scores;
 };
@@ -24,7 +24,7 @@ class Aggregator {
  public:
   // `backend` must outlive the aggregator. The new model takes a slot of `store`. `buffers` has a
   // flag per tensor. Without it the method's list is used, and must fit the store's schema.
-  static Result<std::unique_ptr<Aggregator>> Make(Method method, Backend& backend,
+  static Result<std::unique_ptr<Aggregator>> Make(Pipeline method, Backend& backend,
                                                   std::shared_ptr<UpdateStore> store,
                                                   std::vector<bool> buffers = {});
 
@@ -40,13 +40,13 @@ class Aggregator {
 
   // Ends the round, whether or not it succeeds. Ties go to the first client by name. Clipping and
   // optimisers start from `global`, the model that the clients were sent.
-  virtual Result<Aggregate> Finish(const Model& global) = 0;
+  virtual Result<RoundResult> Finish(const Model& global) = 0;
 
   // Ends the round with no result.
   virtual void Discard() = 0;
 
-  // As in Aggregation.
-  virtual std::vector<CarriedRow> Carried() = 0;
+  // As in PipelineRunner.
+  virtual std::vector<StateTensor> Carried() = 0;
   virtual Status Resume(uint64_t rounds) = 0;
 };
 

@@ -36,7 +36,7 @@ struct Batch {
 };
 
 // What an operator needs to see an attacker.
-struct Verdict {
+struct RuleScores {
   std::vector<size_t> kept;    // Best first. Empty if the rule does not choose whole updates.
   std::vector<double> scores;  // One per update, or none. Lower is better.
 };

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <array>
 
-#include "core/base/text.h"
 #include "core/tensor/values.h"
+#include "core/text/text.h"
 
 namespace fedagg {
 namespace {
@@ -65,7 +65,7 @@ Result<std::vector<bool>> FindBuffers(const BufferList& list, const Schema& sche
     if (position >= tensors.size()) {
       return Fail(
           "the buffer '{}' matches none of the model's {}, whose names run from '{}' to '{}'",
-          entry, Counted(tensors.size(), "tensor"), tensors.front().name, tensors.back().name);
+          entry, Pluralize(tensors.size(), "tensor"), tensors.front().name, tensors.back().name);
     }
     buffers[position] = true;
   }
@@ -99,7 +99,7 @@ std::string DescribeBuffers(const Schema& schema, const std::vector<bool>& buffe
   constexpr size_t kMaxListedNames = 8;
   const std::vector<size_t> positions = PositionsOf(buffers);
   if (positions.empty()) return {};
-  const std::string start = Counted(positions.size(), "buffer") + ", which hold statistics";
+  const std::string start = Pluralize(positions.size(), "buffer") + ", which hold statistics";
   if (!schema.named()) return fmt::format("{}: tensors {}", start, fmt::join(positions, ","));
   std::vector<std::string_view> names;
   for (const size_t i : std::span(positions).first(std::min(positions.size(), kMaxListedNames))) {

@@ -7,15 +7,15 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/base/indices.h"
+#include "core/math/indices.h"
 
 namespace fedagg {
 namespace {
 
 // A distance is believed if it is at least this share of |a|^2 + |b|^2.
-constexpr double kLeastUncancelled = 1.0 / 8;
+constexpr double kMinUncancelled = 1.0 / 8;
 // To guess a centre, two or three digits of a distance are enough.
-constexpr double kLeastUncancelledInSample = 1e-4;
+constexpr double kMinUncancelledInSample = 1e-4;
 constexpr size_t kSampleColumns = 1024;
 constexpr double kUnknown = -1;
 
@@ -101,7 +101,7 @@ struct Measurement {
 };
 
 Result<Measurement> MeasureAbout(const Updates& updates, size_t centre,
-                                 double least_uncancelled = kLeastUncancelled) {
+                                 double least_uncancelled = kMinUncancelled) {
   const std::vector<size_t> all = Indices(updates.count());
   SymmetricMatrix gram = FEDAGG_TRY(GramAbout(updates, all, centre));
   Survey survey(all.size(), least_uncancelled);
@@ -131,7 +131,7 @@ size_t Least(std::span<const double> values) {
 Result<Measurement> Measure(const Updates& updates) {
   if (updates.columns() < 64 * kSampleColumns) return MeasureAbout(updates, 0);
   const Measurement sample =
-      FEDAGG_TRY(MeasureAbout(updates.Sample(kSampleColumns), 0, kLeastUncancelledInSample));
+      FEDAGG_TRY(MeasureAbout(updates.Sample(kSampleColumns), 0, kMinUncancelledInSample));
   return MeasureAbout(updates, Least(MajorityRadii(sample.distances)));
 }
 

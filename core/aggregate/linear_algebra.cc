@@ -5,7 +5,7 @@
 
 #include <Eigen/Eigenvalues>
 
-#include "core/base/random.h"
+#include "core/math/random.h"
 
 namespace fedagg {
 namespace {

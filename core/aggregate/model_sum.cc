@@ -2,11 +2,11 @@
 
 namespace fedagg {
 
-Result<ModelSum> ModelSum::Make(Backend& backend, std::span<const Stretch> stretches) {
+Result<ModelSum> ModelSum::Make(Backend& backend, std::span<const ModelRange> stretches) {
   ModelSum sum;
   sum.stretches_.assign(stretches.begin(), stretches.end());
   std::vector<ArrayType> floats;
-  for (const Stretch& stretch : stretches) {
+  for (const ModelRange& stretch : stretches) {
     const auto [dtype, offset, columns] = stretch.segment;
     if (IsFloat(dtype)) floats.push_back({dtype, columns});
     sum.integers_.push_back(IsInteger(dtype) ? IntegerSum::Make(dtype, columns) : nullptr);

@@ -6,7 +6,7 @@
 
 #include "core/aggregate/batch.h"
 #include "core/aggregate/integers.h"
-#include "core/aggregate/stretches.h"
+#include "core/aggregate/model_ranges.h"
 
 namespace fedagg {
 
@@ -15,7 +15,7 @@ namespace fedagg {
 class ModelSum {
  public:
   // `backend` must outlive the sum.
-  static Result<ModelSum> Make(Backend& backend, std::span<const Stretch> stretches);
+  static Result<ModelSum> Make(Backend& backend, std::span<const ModelRange> stretches);
 
   Status Add(const Model& model, double weight);
 
@@ -27,7 +27,7 @@ class ModelSum {
  private:
   ModelSum() = default;
 
-  std::vector<Stretch> stretches_;
+  std::vector<ModelRange> stretches_;
   std::unique_ptr<RunningSum> floats_;
   std::vector<std::unique_ptr<IntegerSum>> integers_;  // By stretch, and null for other dtypes.
 };

@@ -11,19 +11,19 @@
 namespace fedagg {
 namespace {
 
-struct Entry {
+struct OptimizerEntry {
   std::string_view name;
   StepSettings defaults;
 };
 
-constexpr auto kOptimizers = std::to_array<Entry>({
+constexpr auto kOptimizers = std::to_array<OptimizerEntry>({
     {"fedavgm", {StepKind::kMomentum, 1, 0.9}},
     {"fedadam", {StepKind::kAdam, 0.1, 0.9, 0.99, 1e-3}},
     {"fedyogi", {StepKind::kYogi, 0.01, 0.9, 0.99, 1e-3}},
     {"fedadagrad", {StepKind::kAdagrad, 0.1, 0, 0, 1e-3}},
 });
 
-Result<Optimizer> Configure(const Entry& entry, Options& options) {
+Result<Optimizer> Configure(const OptimizerEntry& entry, Options& options) {
   Optimizer optimizer{.settings = entry.defaults};
   StepSettings& with = optimizer.settings;
   std::vector<std::string> shown;
@@ -64,7 +64,7 @@ StepSettings Optimizer::SettingsFor(uint64_t round) const {
 Result<std::optional<Optimizer>> MakeOptimizer(const std::string& name, const ScalarMap& options) {
   Options reader("optimizer " + name, options);
   std::optional<Optimizer> optimizer;
-  if (const auto* entry = std::ranges::find(kOptimizers, name, &Entry::name);
+  if (const auto* entry = std::ranges::find(kOptimizers, name, &OptimizerEntry::name);
       entry != kOptimizers.end()) {
     optimizer = FEDAGG_TRY(Configure(*entry, reader));
   } else if (name != "none") {
@@ -76,7 +76,7 @@ Result<std::optional<Optimizer>> MakeOptimizer(const std::string& name, const Sc
 
 std::vector<std::string_view> OptimizerNames() {
   std::vector<std::string_view> names = {"none"};
-  for (const Entry& entry : kOptimizers) names.push_back(entry.name);
+  for (const OptimizerEntry& entry : kOptimizers) names.push_back(entry.name);
   return names;
 }
 

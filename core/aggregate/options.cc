@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/base/text.h"
+#include "core/text/text.h"
 
 namespace fedagg {
 
@@ -38,7 +38,8 @@ Status Options::CheckNoneUnknown() const {
   for (const auto& [key, value] : values_) {
     if (std::ranges::count(known_, key) > 0) continue;
     if (known_.empty()) return Fail("{} takes no options, but got '{}'", owner_, key);
-    return Fail("{} has no option '{}'; the nearest is '{}'", owner_, key, Nearest(key, known_));
+    return Fail("{} has no option '{}'; the nearest is '{}'", owner_, key,
+                ClosestMatch(key, known_));
   }
   return {};
 }

@@ -11,7 +11,7 @@
 
 namespace fedagg {
 
-inline constexpr size_t kMostCount = 1'000'000'000;
+inline constexpr size_t kMaxCount = 1'000'000'000;
 
 // The numbers that an option may take.
 struct Range {
@@ -33,7 +33,7 @@ class Options {
       : owner_(std::move(owner)), values_(std::move(values)) {}
 
   Result<std::optional<size_t>> Count(std::string_view key, size_t least = 1,
-                                      size_t most = kMostCount);
+                                      size_t most = kMaxCount);
   Result<std::optional<double>> Number(std::string_view key, const Range& range);
   Result<bool> Switch(std::string_view key);
   std::optional<std::string> Text(std::string_view key);

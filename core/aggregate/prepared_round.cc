@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/aggregate/inspection.h"
+#include "core/aggregate/finite_check.h"
 #include "core/tensor/values.h"
 #include "core/update/convert.h"
 #include "core/update/fixed_values.h"
@@ -143,7 +143,7 @@ Status PreparedRound::SetAside(size_t tensor, InfinityMask mask) {
   return {};
 }
 
-Status PreparedRound::RestoreInfinities(std::span<const size_t> chosen, const Method& method,
+Status PreparedRound::RestoreInfinities(std::span<const size_t> chosen, const Pipeline& method,
                                         std::span<std::byte* const> out) {
   for (const auto& [tensor, masked] : masked_) {
     std::vector<InfinityMask::Extracted> updates;

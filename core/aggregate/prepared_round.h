@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "core/aggregate/method.h"
+#include "core/aggregate/pipeline.h"
 #include "core/aggregate/raw_round.h"
 #include "core/backend/backend.h"
 #include "core/base/buffer.h"
@@ -29,7 +29,7 @@ class PreparedRound {
   Status SetAsideSharedInfinities();
 
   // Fills in the infinities of the aggregate of the chosen updates.
-  Status RestoreInfinities(std::span<const size_t> chosen, const Method& method,
+  Status RestoreInfinities(std::span<const size_t> chosen, const Pipeline& method,
                            std::span<std::byte* const> out);
 
   // Reads from the reference or an update of round(), which must outlive the reader.

@@ -13,8 +13,8 @@
 namespace fedagg {
 
 // The most updates for a rule that compares every pair: each n x n matrix then takes 256 MiB.
-inline constexpr size_t kMostCompared = 8192;
-inline constexpr size_t kMostIterations = 100'000;
+inline constexpr size_t kMaxPairwiseUpdates = 8192;
+inline constexpr size_t kMaxIterations = 100'000;
 inline constexpr size_t kNoLimit = std::numeric_limits<size_t>::max();
 
 // A way to make one model of many. It decides on the host, and leaves the work that grows with the
@@ -25,7 +25,7 @@ struct Rule {
   size_t most_updates = kNoLimit;
 
   // Writes the aggregate of a number of updates within those bounds.
-  std::function<Result<Verdict>(const Updates&)> apply;
+  std::function<Result<RuleScores>(const Updates&)> apply;
 
   // Set for the weighted mean, which can take updates one at a time: the most that one may weigh.
   std::optional<double> linear_weight_cap;

@@ -8,7 +8,7 @@
 #include <optional>
 
 #include "core/base/buffer.h"
-#include "core/base/indices.h"
+#include "core/math/indices.h"
 
 namespace fedagg {
 namespace {

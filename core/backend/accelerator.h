@@ -38,7 +38,7 @@ class Mirror {
   }
 };
 
-enum class Trouble { kNone, kOutOfMemory, kFault };
+enum class DeviceError { kNone, kOutOfMemory, kFault };
 
 // In bytes per second.
 struct Bandwidth {
@@ -97,7 +97,7 @@ class Accelerator {
   virtual Status Reopen() = 0;  // Does nothing if it is open.
 
   // The worst that has made a call on this thread fail, since this was last asked.
-  virtual Trouble TakeTrouble() = 0;
+  virtual DeviceError TakeTrouble() = 0;
 
  protected:
   ~Accelerator() = default;

@@ -26,7 +26,7 @@ struct Score {
   double squared_loss = 0;
   size_t correct = 0;
 
-  void Add(Guess guess) {
+  void Add(Prediction guess) {
     loss += guess.loss;
     squared_loss += static_cast<double>(guess.loss) * guess.loss;
     correct += guess.correct ? 1 : 0;

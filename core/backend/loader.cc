@@ -2,7 +2,7 @@
 
 #include "core/backend/cpu/cpu_backend.h"
 #include "core/backend/self_check.h"
-#include "core/base/log.h"
+#include "core/log/log.h"
 
 namespace fedagg {
 namespace {
@@ -13,6 +13,11 @@ std::vector<int> OrFirst(std::vector<int> devices) {
 }
 
 }  // namespace
+
+Status CheckDevices(const BackendOptions& options) {
+  if (options.devices.empty() || options.choice != BackendChoice::kCpu) return {};
+  return Fail("--devices names GPUs, but only the CPU is to be used: add --backend cuda");
+}
 
 Result<Backends> OpenBackends(const BackendOptions& options) {
   Backends backends{.why = "chosen with --backend"};

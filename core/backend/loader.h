@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/backend/module.h"
-#include "core/backend/modules.h"
+#include "core/modules/modules.h"
 
 namespace fedagg {
 
@@ -22,6 +22,9 @@ struct Backends {
   std::string why;                     // There is only one, if so.
   size_t (*device_bytes)() = nullptr;  // As in BackendModule, and valid after these have gone.
 };
+
+// Fails if devices are named that would not be used.
+Status CheckDevices(const BackendOptions& options);
 
 // kAuto never fails, but logs why it has no GPU; and kCuda gives no CPU to fall back on.
 Result<Backends> OpenBackends(const BackendOptions& options);

@@ -14,7 +14,7 @@ inline constexpr size_t kPixels = kImageSide * kImageSide;
 inline constexpr size_t kClasses = 10;
 
 // What the model made of one example.
-struct Guess {
+struct Prediction {
   float loss;
   bool correct;
 };
@@ -39,7 +39,7 @@ inline constexpr Layer kSecond{kHidden, kClasses, kFirst.end()};
 inline constexpr size_t kWeights = kSecond.end();
 
 // Scores one example's logits, and replaces them with the gradient of its loss.
-FEDAGG_HOST_DEVICE inline Guess CrossEntropy(float* logits, size_t label) {
+FEDAGG_HOST_DEVICE inline Prediction CrossEntropy(float* logits, size_t label) {
   size_t best = 0;
   for (size_t k = 1; k < kClasses; ++k) {
     if (logits[k] > logits[best]) best = k;

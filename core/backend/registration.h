@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/backend/backend.h"
-#include "core/base/log.h"
+#include "core/log/log.h"
 
 namespace fedagg {
 

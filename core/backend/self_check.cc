@@ -7,7 +7,7 @@
 
 #include "core/backend/cpu/kernels.h"
 #include "core/backend/registration.h"
-#include "core/base/random.h"
+#include "core/math/random.h"
 
 namespace fedagg {
 namespace {

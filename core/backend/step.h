@@ -62,8 +62,8 @@ struct MomentLayout {
 // Whether the moment can be kept for the next round. False for a NaN.
 template <typename R>
 FEDAGG_HOST_DEVICE bool FitsIn(double moment) {
-  constexpr double kMost = std::numeric_limits<R>::max();
-  return moment <= kMost && moment >= -kMost;
+  constexpr double kMax = std::numeric_limits<R>::max();
+  return moment <= kMax && moment >= -kMax;
 }
 
 // Returns how far the coordinate moves, given `delta`, the aggregate less the global model.

@@ -10,10 +10,10 @@
 #include <cstdlib>
 #include <thread>
 
-#include "core/base/file.h"
-#include "core/base/heap.h"
-#include "core/base/memory_limit.h"
-#include "core/base/units.h"
+#include "core/io/file.h"
+#include "core/system/heap.h"
+#include "core/system/memory_limit.h"
+#include "core/text/units.h"
 
 namespace fedagg {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/base/json_limits.h"
+#include "core/json/limits.h"
 #include "core/tensor/schema.h"
 
 // Limits on the JSON that describes a model's tensors. Each admits the largest schema.

@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "core/base/buffer.h"
-#include "core/base/text.h"
+#include "core/text/text.h"
 
 namespace fedagg {
 namespace {
@@ -57,7 +57,7 @@ class HeaderParser {
           "save the arrays themselves, with numpy.savez(path, *arrays)");
     }
     return Fail("dtype '{}' is not supported: use floats, complex numbers, integers or bool",
-                Shortened(descr, 16));
+                Truncate(descr, 16));
   }
 
   bool Skip(std::string_view token) {
@@ -99,7 +99,7 @@ class HeaderParser {
     return shape;
   }
 
-  Error Malformed() const { return Fail("malformed npy header: {}", Shortened(Trim(whole_), 100)); }
+  Error Malformed() const { return Fail("malformed npy header: {}", Truncate(Trim(whole_), 100)); }
 
   std::string_view whole_;
   std::string_view rest_;

@@ -7,11 +7,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include "core/base/file.h"
-#include "core/base/mapped_file.h"
-#include "core/base/text.h"
-#include "core/base/units.h"
+#include "core/io/file.h"
+#include "core/io/mapped_file.h"
 #include "core/tensor/header_limits.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
 
 namespace fedagg {
 namespace {
@@ -77,7 +77,7 @@ Result<Entry> ParseEntry(const json& entry) {
   }
   const auto code = dtype.get<std::string>();
   const auto* info = std::ranges::find(kDTypes, code, &DTypeInfo::safetensors);
-  if (info == kDTypes.end()) return Fail("dtype {} is not supported", Shortened(code, 16));
+  if (info == kDTypes.end()) return Fail("dtype {} is not supported", Truncate(code, 16));
 
   TensorType type{info->dtype, shape.get<Shape>()};
   const size_t size = FEDAGG_TRY(type.ByteSize());
@@ -96,7 +96,7 @@ Result<Entries> ParseEntries(const json& header, uint64_t data_size) {
   std::vector<std::pair<uint64_t, uint64_t>> extents;
   for (const auto& [name, value] : header.items()) {
     if (name == kMetadata) continue;
-    const std::string label = fmt::format("tensor '{}'", Shortened(name, kMaxQuotedNameBytes));
+    const std::string label = fmt::format("tensor '{}'", Truncate(name, kMaxQuotedNameBytes));
     Entry entry = FEDAGG_TRY(ParseEntry(value).In(label));
     extents.emplace_back(entry.offset, *entry.type.ByteSize());
     entries.emplace(name, std::move(entry));
@@ -127,7 +127,7 @@ Result<std::vector<std::string>> ListedNames(const json& metadata, const char* k
   auto names = list.get<std::vector<std::string>>();
   for (const std::string& name : names) {
     if (entries.contains(name)) continue;
-    return Fail("{} names '{}', which is absent", key, Shortened(name, kMaxQuotedNameBytes));
+    return Fail("{} names '{}', which is absent", key, Truncate(name, kMaxQuotedNameBytes));
   }
   return names;
 }
@@ -159,7 +159,7 @@ Result<std::optional<std::vector<std::string>>> Order(const json& metadata,
   if (!Member(metadata, kOrderKey).is_null()) {
     auto listed = FEDAGG_TRY(ListedNames(metadata, kOrderKey, entries));
     if (listed.size() == entries.size()) return listed;
-    return Fail("{} lists {}, but there are {}", kOrderKey, Counted(listed.size(), "tensor"),
+    return Fail("{} lists {}, but there are {}", kOrderKey, Pluralize(listed.size(), "tensor"),
                 entries.size());
   }
   if (entries.size() == 1) return std::vector{entries.begin()->first};

@@ -6,8 +6,8 @@
 #include <fmt/ranges.h>
 
 #include "core/base/buffer.h"
-#include "core/base/text.h"
-#include "core/base/units.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
 
 namespace fedagg {
 
@@ -89,7 +89,7 @@ Status Schema::Match(std::span<const TensorType> sent) const {
   std::vector<std::string> faults;
   if (sent.size() != tensors_.size()) {
     faults.push_back(
-        fmt::format("expected {}, got {}", Counted(tensors_.size(), "tensor"), sent.size()));
+        fmt::format("expected {}, got {}", Pluralize(tensors_.size(), "tensor"), sent.size()));
   }
   if (i < tensors_.size()) {
     faults.push_back(fmt::format("{}: expected {}, got {}", Label(i), tensors_[i].type.ToString(),

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "core/backend/cpu/convert.h"
 #include "core/tensor/values.h"
+#include "core/update/convert_kernel.h"
 
 namespace fedagg {
 namespace {

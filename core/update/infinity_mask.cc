@@ -4,8 +4,8 @@
 #include <cmath>
 #include <limits>
 
-#include "core/base/averages.h"
 #include "core/base/checksum.h"
+#include "core/math/averages.h"
 #include "core/tensor/values.h"
 #include "core/update/convert.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <map>
 
-#include "core/base/indices.h"
-#include "core/base/text.h"
+#include "core/math/indices.h"
+#include "core/text/text.h"
 
 namespace fedagg {
 namespace {
@@ -30,7 +30,7 @@ Result<std::vector<size_t>> MatchByPosition(const Schema& model, const Schema& s
   std::vector<std::string> faults;
   if (theirs.size() != own.size()) {
     faults.push_back(
-        fmt::format("expected {}, got {}", Counted(own.size(), "tensor"), theirs.size()));
+        fmt::format("expected {}, got {}", Pluralize(own.size(), "tensor"), theirs.size()));
   }
   if (i < own.size()) {
     faults.push_back(fmt::format("{}: expected {}, got {}", model.Label(i), own[i].type.ToString(),

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <mutex>
 
-#include "core/base/units.h"
 #include "core/tensor/safetensors.h"
+#include "core/text/units.h"
 #include "core/update/convert.h"
 #include "core/update/match.h"
 

@@ -20,7 +20,7 @@ __global__ void ActivateKernel(const float* biases, size_t count, float* hidden)
 }
 
 __global__ void ScoreKernel(const float* biases, const uint8_t* labels, size_t rows, float* logits,
-                            Guess* guesses) {
+                            Prediction* guesses) {
   const size_t row = ItemIndex();
   if (row >= rows) return;
   float* const own = logits + row * kClasses;
@@ -54,7 +54,7 @@ cudaError_t Activate(cudaStream_t stream, const float* biases, size_t rows, floa
 }
 
 cudaError_t ScoreLogits(cudaStream_t stream, const float* biases, const uint8_t* labels,
-                        size_t rows, float* logits, Guess* guesses) {
+                        size_t rows, float* logits, Prediction* guesses) {
   return Launch(stream, {BlocksFor(rows)}, ScoreKernel, biases, labels, rows, logits, guesses);
 }
 

@@ -1,9 +1,9 @@
 #include "proto/flower/messages.h"
 
-#include "core/base/units.h"
 #include "core/tensor/schema.h"
+#include "core/text/units.h"
 #include "proto/flower/limits.h"
-#include "proto/wire.h"
+#include "proto/flower/wire.h"
 
 namespace fedagg::flower {
 namespace {

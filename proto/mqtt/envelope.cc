@@ -3,7 +3,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "core/base/check.h"
-#include "core/base/text.h"
+#include "core/text/text.h"
 
 namespace fedagg::mqtt {
 

@@ -21,13 +21,13 @@ class Sequencer {
  public:
   // One that is too far ahead, or too large to hold, is dropped too. The gap then silences the
   // stream, which gets it replaced.
-  static constexpr uint64_t kMostAhead = 16;
-  static constexpr size_t kMostHeldBytes = size_t{1} << 20;
+  static constexpr uint64_t kMaxAhead = 16;
+  static constexpr size_t kMaxHeldBytes = size_t{1} << 20;
 
   void Add(Envelope&& envelope) {
     const uint64_t number = envelope.sequence();
-    if (number < next_ || number - next_ > kMostAhead) return;
-    if (number == next_ || envelope.ByteSizeLong() <= kMostHeldBytes)
+    if (number < next_ || number - next_ > kMaxAhead) return;
+    if (number == next_ || envelope.ByteSizeLong() <= kMaxHeldBytes)
       held_.try_emplace(number, std::move(envelope));
   }
 

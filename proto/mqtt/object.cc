@@ -6,9 +6,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/checksum.h"
-#include "core/base/text.h"
 #include "core/tensor/header_limits.h"
 #include "core/tensor/safetensors.h"
+#include "core/text/text.h"
 #include "proto/native/transfer.h"
 
 namespace fedagg::mqtt {
@@ -66,9 +66,9 @@ Result<nlohmann::json> Parse(std::string_view header) {
 }
 
 // Cuts the bytes of an object, as they come, into its header and chunks.
-class Cutter {
+class ObjectSplitter {
  public:
-  explicit Cutter(const ObjectReader& reader) : reader_(reader) {}
+  explicit ObjectSplitter(const ObjectReader& reader) : reader_(reader) {}
 
   Status Take(Bytes bytes) {
     std::string_view text = AsText(bytes);
@@ -155,7 +155,7 @@ Status ObjectReader::Read(const std::stop_token& stop) const {
     return Fail("an object cannot be read from byte {}, after a header of {}", fetch.offset(),
                 header_bytes);
   }
-  Cutter cutter(*this);
+  ObjectSplitter cutter(*this);
   const auto read = [&](s3::Range range) {
     s3::Request request = get;
     request.range = range;

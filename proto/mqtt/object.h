@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/s3/request.h"
+#include "core/net/s3/request.h"
 #include "core/tensor/model.h"
 #include "proto/native/federation.pb.h"
 

@@ -1,6 +1,6 @@
 #include "proto/mqtt/parts.h"
 
-#include "core/base/units.h"
+#include "core/text/units.h"
 
 namespace fedagg::mqtt {
 namespace {

@@ -1,7 +1,7 @@
 #include "proto/mqtt/topics.h"
 
-#include "core/base/text.h"
-#include "core/base/url.h"
+#include "core/net/url.h"
+#include "core/text/text.h"
 
 namespace fedagg::mqtt {
 
@@ -12,7 +12,7 @@ Result<Topics> Topics::Of(std::string_view run_id) {
   if (run_id.empty() || run_id.size() > 64 || run_id.starts_with('.') ||
       PercentEncoded(run_id) != run_id) {
     return Fail("the run id '{}' is not up to 64 letters, digits and - . _ ~, with no dot first",
-                Shortened(run_id, 80));
+                Truncate(run_id, 80));
   }
   return Topics(run_id);
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/base/overloaded.h"
-#include "core/base/units.h"
+#include "core/text/units.h"
 #include "proto/limits.h"
 
 namespace fedagg::native {
@@ -35,7 +35,9 @@ std::optional<Scalar> DecodeScalar(const v1::Scalar& scalar) {
 
 }  // namespace
 
-std::string ToText(const std::string& bytes) { return IsUtf8(bytes) ? bytes : Printable(bytes); }
+std::string ToText(const std::string& bytes) {
+  return IsUtf8(bytes) ? bytes : EscapeControl(bytes);
+}
 
 void ToProto(const ScalarMap& values, ProtoMap& out) {
   for (const auto& [key, value] : values) {
@@ -102,7 +104,7 @@ Result<std::shared_ptr<const Schema>> FromProto(const ProtoTensors& tensors, Ten
     const auto* info = std::ranges::find(kDTypes, tensor.dtype(), &DTypeInfo::safetensors);
     if (info == kDTypes.end()) {
       return Fail("tensor {}: dtype '{}' is not supported", specs.size(),
-                  Shortened(tensor.dtype(), 16));
+                  Truncate(tensor.dtype(), 16));
     }
     if (tensor.name().size() > kMaxTensorNameBytes) {
       return Fail("tensor {}: its name is over the limit of {} bytes", specs.size(),

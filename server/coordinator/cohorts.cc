@@ -4,8 +4,8 @@
 #include <deque>
 #include <utility>
 
-#include "core/base/text.h"
-#include "core/base/units.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
 #include "server/coordinator/coordinator.h"
 #include "server/selection/cohort.h"
 #include "server/selection/fair_share.h"
@@ -75,10 +75,10 @@ void Coordinator::StepForming() {
     Assign(*fleet_.Find(name), TaskKind::kFit);
   }
   const size_t expected = std::min(plan_.min_clients, plan_.clients_per_round.value_or(SIZE_MAX));
-  const Fleet::Census census = fleet_.Count();
+  const ClientRegistry::ClientCounts census = fleet_.Count();
   if (attempt_->selected.size() + census.unmet + census.evaluators < expected) {
     Say(kWarning, "round {} has only {}", attempt_->round,
-        Counted(attempt_->selected.size(), "client"));
+        Pluralize(attempt_->selected.size(), "client"));
   }
 }
 
@@ -109,7 +109,7 @@ Selection Coordinator::DrawCohort() const {
 
 std::optional<std::string> Coordinator::WhyNoCohort() {
   if (!plan_.deterministic) {
-    const Fleet::Census census = fleet_.Count();
+    const ClientRegistry::ClientCounts census = fleet_.Count();
     quorum_.SetEligible(census.eligible);
     return Shortfall(census.free);
   }
@@ -132,7 +132,7 @@ std::optional<std::string> Coordinator::Shortfall(size_t count) const {
 }
 
 std::string Coordinator::DescribeFleet() const {
-  const Fleet::Census census = fleet_.Count();
+  const ClientRegistry::ClientCounts census = fleet_.Count();
   std::string text = fmt::format("{} connected and {} free", fleet_.size(), census.free);
   if (census.evaluators > 0) text += fmt::format(", besides {} with no fit", census.evaluators);
   if (census.unmet == 0) return text;
@@ -161,7 +161,7 @@ void Coordinator::CloseIfFull() {
     connection.task->outrun = true;
     EndSpan(*connection.task, TaskEnd::kOutrun);
     attempt_->fit.rejected.push_back(
-        {connection.name, "the round closed with " + Counted(accepted, "update")});
+        {connection.name, "the round closed with " + Pluralize(accepted, "update")});
     return true;
   });
 }
@@ -178,7 +178,7 @@ void Coordinator::CountFailures() {
 void Coordinator::CountUse(const RoundRecord& record) {
   size_t reserved = 0;
   for (const auto& [name, contribution] : record.fit.accepted) {
-    TrackRecord& track = fleet_.History(name).track;
+    ClientStats& track = fleet_.History(name).track;
     quorum_.Expect(name);
     ++track.used;
     track.last_used = record.round;

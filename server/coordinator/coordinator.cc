@@ -7,21 +7,21 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/base/text.h"
-#include "core/base/units.h"
-#include "server/coordinator/goal.h"
-#include "server/coordinator/tally.h"
-#include "server/coordinator/verdicts.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
+#include "server/coordinator/early_stopping.h"
+#include "server/coordinator/round_queries.h"
+#include "server/coordinator/task_results.h"
 
 namespace fedagg {
 
 using enum LogLevel;
 
-Coordinator::Coordinator(RunPlan plan, TimePoint now, std::optional<Progress> resumed)
+Coordinator::Coordinator(RunPlan plan, TimePoint now, std::optional<CoordinatorState> resumed)
     : plan_(std::move(plan)),
       now_(now),
       resumed_(resumed.has_value()),
-      progress_(std::move(resumed).value_or(Progress{})),
+      progress_(std::move(resumed).value_or(CoordinatorState{})),
       fleet_(std::exchange(progress_.fleet, {}), std::exchange(progress_.retired, {})),
       redials_(progress_.connected, now),
       join_deadline_(now + plan_.join_timeout) {
@@ -131,7 +131,7 @@ void Coordinator::StepFitting() {
   std::optional<std::string> failure;
   if (const auto shortfall = Shortfall(accepted.size())) {
     failure = fmt::format("{} of {} accepted, but {}", accepted.size(),
-                          Counted(attempt_->selected.size(), "update"), *shortfall);
+                          Pluralize(attempt_->selected.size(), "update"), *shortfall);
   } else if (plan_.deterministic && !all_answered) {
     failure = "--deterministic needs an answer from the whole cohort";
   } else if (!HasExamples(attempt_->fit)) {
@@ -145,7 +145,7 @@ void Coordinator::StepFitting() {
   WeighUpdates();
   Enter(Phase::kAggregating, std::nullopt);
   commit_ = NewTask();
-  Progress next = Snapshot();
+  CoordinatorState next = Snapshot();
   next.round = attempt_->round;
   next.failed_attempts = 0;
   next.unevaluated = attempt_;
@@ -327,7 +327,7 @@ void Coordinator::EndAttempt(std::optional<std::string> failure) {
   }
   record.best = progress_.standing.best;
   ClientRecords retired = fleet_.Retire(progress_.members);
-  Progress progress = Snapshot();
+  CoordinatorState progress = Snapshot();
   progress.retired = std::move(retired);
   effects_.emplace_back(effect::SaveRound{record, std::move(progress)});
   effects_.emplace_back(effect::SaveFleet{fleet_.record()});
@@ -341,7 +341,7 @@ std::optional<Error> Coordinator::WhyGiveUp(const RoundRecord& record) const {
   const std::string cause =
       rejected.empty() ? ""
                        : fmt::format(" ({}: {})", rejected.front().client, rejected.front().reason);
-  if (const Fleet::Census census = fleet_.Count();
+  if (const ClientRegistry::ClientCounts census = fleet_.Count();
       found_evaluator_ && census.evaluators == census.introduced) {
     return Fail("no client can train{}", cause);
   }
@@ -355,12 +355,12 @@ std::optional<Error> Coordinator::WhyGiveUp(const RoundRecord& record) const {
         cause);
   }
   if (may_retry) return std::nullopt;
-  return Fail("round {} failed {} in a row: {}{}", record.round, Counted(record.attempt, "time"),
+  return Fail("round {} failed {} in a row: {}{}", record.round, Pluralize(record.attempt, "time"),
               *record.failure, cause);
 }
 
 void Coordinator::Judge(const RoundRecord& record) {
-  const Goal& goal = plan_.goal;
+  const MonitoredMetric& goal = plan_.goal;
   if (const auto measurement = Measure(record, plan_)) {
     auto standing = After(progress_.standing, record.round, *measurement, plan_);
     if (!standing.ok()) {
@@ -371,7 +371,7 @@ void Coordinator::Judge(const RoundRecord& record) {
     if (!OutOfPatience(progress_.standing, goal) || record.round == plan_.rounds) return;
     const Best& best = *progress_.standing.best;
     Say(kInfo, "stopping early: {} has not improved in {}; the best is {:.6g}, from round {}",
-        goal.figure, Counted(progress_.standing.stale, "evaluation"), best.value, best.round);
+        goal.figure, Pluralize(progress_.standing.stale, "evaluation"), best.value, best.round);
     return;
   }
   const bool due = goal.figure.starts_with(kServerFigure) ||
@@ -380,7 +380,7 @@ void Coordinator::Judge(const RoundRecord& record) {
     const std::vector<std::string> others = FiguresOf(record);
     Say(kWarning, "round {} has no number for '{}', so its model is not compared{}{}", record.round,
         goal.figure, others.empty() ? "" : "; it has ",
-        Shortened(fmt::to_string(fmt::join(others, ", ")), 200));
+        Truncate(fmt::to_string(fmt::join(others, ", ")), 200));
   }
 }
 
@@ -388,7 +388,7 @@ void Coordinator::Judge(const RoundRecord& record) {
 void Coordinator::EndRun(Status outcome) {
   outcome_ = std::move(outcome);
   stop_deadline_.reset();
-  if (order_) Acknowledge(outcome_.ok() ? Fail("the run was stopped first") : outcome_.error());
+  if (order_) ReplyToCommand(outcome_.ok() ? Fail("the run was stopped first") : outcome_.error());
   Enter(Phase::kDraining, plan_.shutdown_timeout);
   for (const auto& [id, connection] : fleet_.connections()) {
     if (!connection.task) Dismiss(id);
@@ -399,8 +399,8 @@ void Coordinator::Dismiss(ConnectionId connection) {
   effects_.emplace_back(effect::Dismiss{connection, outcome_});
 }
 
-Progress Coordinator::Snapshot() const {
-  Progress progress = progress_;
+CoordinatorState Coordinator::Snapshot() const {
+  CoordinatorState progress = progress_;
   progress.connected = fleet_.size() + redials_.missing();
   progress.fleet = fleet_.record();
   return progress;

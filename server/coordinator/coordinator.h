@@ -6,14 +6,14 @@
 #include <vector>
 
 #include "core/base/clock.h"
-#include "server/coordinator/fleet.h"
+#include "server/coordinator/client_registry.h"
 #include "server/coordinator/initial_parameters.h"
 #include "server/coordinator/layout_vote.h"
 #include "server/coordinator/messages.h"
 #include "server/coordinator/plan.h"
 #include "server/coordinator/quorum.h"
-#include "server/coordinator/redials.h"
-#include "server/coordinator/situation.h"
+#include "server/coordinator/reconnect_grace.h"
+#include "server/coordinator/snapshot.h"
 
 namespace fedagg {
 
@@ -24,7 +24,7 @@ namespace fedagg {
 class Coordinator {
  public:
   // With `resumed`, it goes on from what an earlier coordinator gave to be stored.
-  Coordinator(RunPlan plan, TimePoint now, std::optional<Progress> resumed = std::nullopt);
+  Coordinator(RunPlan plan, TimePoint now, std::optional<CoordinatorState> resumed = std::nullopt);
 
   Coordinator(const Coordinator&) = delete;
 
@@ -34,8 +34,8 @@ class Coordinator {
   // Step must be called by then, with TimePassed if nothing else happens.
   std::optional<TimePoint> NextWakeUp() const;
 
-  Pulse TakePulse(TimePoint now) const;
-  Situation Describe(TimePoint now) const;
+  RunGauges Gauges(TimePoint now) const;
+  RunSnapshot Describe(TimePoint now) const;
 
  private:
   // A long wait is mentioned at intervals that double from the first to the last.
@@ -44,9 +44,9 @@ class Coordinator {
   // A new count of clients is told sooner, but once for all that join together.
   static constexpr Duration kJoinReminder = std::chrono::milliseconds(500);
 
-  struct OpenOrder {
-    OrderId id;
-    Order::Kind kind;
+  struct OpenCommand {
+    CommandId id;
+    Command::Kind kind;
     uint64_t from;   // The round that it found.
     uint64_t until;  // The last round to train.
   };
@@ -61,6 +61,7 @@ class Coordinator {
   void On(const event::ModelEvaluated& evaluated);
   void On(const event::Aborted& aborted);
   void On(const event::TimePassed&) {}
+  Answer WithProvenName(const Connection& connection, Answer properties);
   void OnIntroduction(Connection& connection, const Answer& answer);
   void OnRefresh(Connection& connection, const Answer& answer);
   void TakeProperties(Connection& connection, ScalarMap properties);
@@ -74,7 +75,7 @@ class Coordinator {
   void OnContribution(Connection& connection, const OpenTask& task, const Answer& answer);
   // Gives up the open work, so that the run ends as soon as it can.
   void Interrupt(const std::string& reason);
-  Tally& TallyOf(TaskKind kind);
+  TaskResults& TallyOf(TaskKind kind);
   void EndSpan(const OpenTask& task, TaskEnd end);
   void Reject(const std::string& client, const OpenTask& task, TaskEnd end, std::string reason);
   void RejectAwaited(TaskEnd end, const std::string& reason);
@@ -116,7 +117,7 @@ class Coordinator {
   void Judge(const RoundRecord& record);
   void EndRun(Status outcome);
   void Dismiss(ConnectionId connection);
-  Progress Snapshot() const;
+  CoordinatorState Snapshot() const;
 
   // The first model, and its layout (first_model.cc).
   void StepFetching();
@@ -144,12 +145,12 @@ class Coordinator {
 
   // What comes between attempts, which may be an operator's to say (orders.cc).
   void Proceed();
-  void On(const event::Ordered& ordered);
-  void On(const event::StopOrdered&);
+  void On(const event::CommandReceived& ordered);
+  void On(const event::StopRequested&);
   std::optional<Error> WhyNoOrder() const;
   bool IsEnding() const { return stop_deadline_ || interrupted_ || phase_ >= Phase::kDraining; }
-  Accomplishment Accomplished() const;
-  void Acknowledge(Result<Accomplishment> result);
+  CommandResult Accomplished() const;
+  void ReplyToCommand(Result<CommandResult> result);
   void BeginPoll();
   void StepPolling();
 
@@ -169,9 +170,9 @@ class Coordinator {
   TimePoint now_;
   std::vector<Effect> effects_;
   const bool resumed_;
-  Progress progress_;  // Less the fleet, which is next.
-  Fleet fleet_;
-  Redials redials_;
+  CoordinatorState progress_;  // Less the fleet, which is next.
+  ClientRegistry fleet_;
+  ReconnectGrace redials_;
   uint64_t tasks_ = 0;
 
   Phase phase_ = Phase::kGathering;
@@ -201,8 +202,8 @@ class Coordinator {
   bool found_evaluator_ = false;   // In the attempt's cohort.
   std::set<std::string> cut_off_;  // Lost their connection before answering the attempt's fit.
 
-  std::optional<OpenOrder> order_;
-  PollRecord poll_;
+  std::optional<OpenCommand> order_;
+  EvaluationRecord poll_;
   std::set<ConnectionId> unpolled_;  // Still busy with something else.
 
   std::optional<TimePoint> stop_deadline_;  // For the open work, once a stop is ordered.

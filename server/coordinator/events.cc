@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/base/text.h"
+#include "core/text/text.h"
 #include "server/coordinator/coordinator.h"
-#include "server/coordinator/tally.h"
-#include "server/selection/forecast.h"
+#include "server/coordinator/task_results.h"
+#include "server/selection/fit_time_estimates.h"
 
 namespace fedagg {
 
@@ -21,6 +21,7 @@ void Coordinator::On(const event::Joined& joined) {
     return;
   }
   Connection& connection = fleet_.Add(joined.connection, joined.peer);
+  connection.proven_name = joined.name;
   if (phase_ == Phase::kDraining) {
     redials_.OnJoined(now_);
     Dismiss(connection.id);
@@ -56,9 +57,9 @@ void Coordinator::On(const event::Replied& replied) {
     if (task.kind != TaskKind::kProperties) ++fleet_.History(connection->name).late;
     Dismiss(connection->id);
   } else if (!connection->introduced) {
-    OnIntroduction(*connection, replied.answer);
+    OnIntroduction(*connection, WithProvenName(*connection, replied.answer));
   } else if (task.kind == TaskKind::kProperties) {
-    OnRefresh(*connection, replied.answer);
+    OnRefresh(*connection, WithProvenName(*connection, replied.answer));
   } else if (!awaited) {
     OnLateAnswer(*connection, task, replied.answer);
   } else if (task.kind == TaskKind::kParameters) {
@@ -133,11 +134,22 @@ void Coordinator::Interrupt(const std::string& reason) {
   }
 }
 
+// A client keeps its proven name, even if it can report nothing else about itself.
+Answer Coordinator::WithProvenName(const Connection& connection, Answer properties) {
+  if (connection.proven_name.empty()) return properties;
+  if (const auto* error = std::get_if<Error>(&properties)) {
+    Say(kWarning, "no properties from {}: {}", connection.proven_name, error->message);
+  }
+  if (!std::holds_alternative<TaskResponse>(properties)) properties = TaskResponse{};
+  std::get<TaskResponse>(properties).values["name"] = connection.proven_name;
+  return properties;
+}
+
 void Coordinator::OnIntroduction(Connection& connection, const Answer& answer) {
   connection.introduced = true;
-  const auto* report = std::get_if<Report>(&answer);
+  const auto* report = std::get_if<TaskResponse>(&answer);
   const ScalarMap properties = report != nullptr ? report->values : ScalarMap();
-  const auto claim = Fleet::ClaimedName(properties);
+  const auto claim = ClientRegistry::ClaimedName(properties);
   if (const auto reason = WhyNoPlace(claim)) {
     Say(kWarning, "turned away {}: {}", connection.peer, *reason);
     effects_.emplace_back(effect::Disconnect{connection.id, *reason});
@@ -186,7 +198,7 @@ void Coordinator::OnIntroduction(Connection& connection, const Answer& answer) {
 // A connection keeps its name, which may be bound to a credential. It keeps its old properties too
 // if it has none to tell.
 void Coordinator::OnRefresh(Connection& connection, const Answer& answer) {
-  const auto* report = std::get_if<Report>(&answer);
+  const auto* report = std::get_if<TaskResponse>(&answer);
   ScalarMap fresh = report != nullptr ? report->values : ScalarMap();
   ScalarMap old = fleet_.History(connection.name).properties;
   fresh.erase("name");
@@ -248,12 +260,12 @@ std::optional<std::string> Coordinator::WhyNoPlace(const Result<std::optional<st
                                                    : progress_.members.contains(**name);
   if (has_place) return std::nullopt;
   return fmt::format("a --deterministic run keeps to its first {}, and {} is not among them",
-                     Counted(plan_.min_clients, "client"), **name);
+                     Pluralize(plan_.min_clients, "client"), **name);
 }
 
 void Coordinator::OnParameters(const Connection& connection, const OpenTask& task,
                                const Answer& answer) {
-  if (const auto* report = std::get_if<Report>(&answer)) {
+  if (const auto* report = std::get_if<TaskResponse>(&answer)) {
     parameters_.OnOffered(connection.name, report->summary);
     effects_.emplace_back(effect::HoldParameters{connection.name});
   } else if (std::holds_alternative<NotImplemented>(answer)) {
@@ -272,7 +284,7 @@ void Coordinator::OnNoFit(const Connection& connection) {
 }
 
 void Coordinator::LogRemarks(Connection& connection, const Answer& answer) {
-  const auto* report = std::get_if<Report>(&answer);
+  const auto* report = std::get_if<TaskResponse>(&answer);
   if (report == nullptr) return;
   if (!report->warning.empty() && !std::exchange(connection.has_warned, true)) {
     Say(kWarning, "{}: {}", connection.name, report->warning);
@@ -294,7 +306,7 @@ void Coordinator::OnContribution(Connection& connection, const OpenTask& task,
   }
   EndSpan(task, TaskEnd::kAccepted);
   if (task.kind == TaskKind::kFit) {
-    if (const auto& report = std::get<Report>(answer); report.summary != nullptr) {
+    if (const auto& report = std::get<TaskResponse>(answer); report.summary != nullptr) {
       proposals_[connection.name] = {report.summary, report.misfit};
     }
     effects_.emplace_back(
@@ -311,7 +323,7 @@ void Coordinator::OnContribution(Connection& connection, const OpenTask& task,
   TallyOf(task.kind).accepted.emplace(connection.name, *std::move(contribution));
 }
 
-Tally& Coordinator::TallyOf(TaskKind kind) {
+TaskResults& Coordinator::TallyOf(TaskKind kind) {
   if (phase_ == Phase::kPolling) return poll_.tally;
   return kind == TaskKind::kFit ? attempt_->fit : attempt_->evaluation;
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/base/text.h"
+#include "core/text/text.h"
 #include "core/update/summary.h"
 
 namespace fedagg {
@@ -36,7 +36,7 @@ Result<InitialParameters::Choice> InitialParameters::Choose() const {
   }
   const std::string unconfirmed =
       fmt::format("only {} gave initial parameters, and a robust rule needs {} that agree",
-                  Counted(offers_.size(), "client"), tolerated_ + 1);
+                  Pluralize(offers_.size(), "client"), tolerated_ + 1);
   if (without_parameters_ > failures_)
     return offers_.empty() ? Choice{} : Choice{.warnings = {unconfirmed}};
   return Fail("{}{}; {}",

@@ -26,7 +26,7 @@ const ModelSummary* FindMajority(const std::map<std::string, Proposal>& proposal
 
 }  // namespace
 
-std::vector<Rejection> VoteOnLayout(const Tally& fit,
+std::vector<Rejection> VoteOnLayout(const TaskResults& fit,
                                     const std::map<std::string, Proposal>& proposals) {
   std::vector<Rejection> losers;
   const ModelSummary* winner = FindMajority(proposals, fit.accepted.size());

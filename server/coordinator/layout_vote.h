@@ -17,7 +17,7 @@ struct Proposal {
 
 // A proposed layout replaces the model's only if more than half of the accepted updates have it.
 // Returns the accepted updates that do not have the layout that then holds.
-std::vector<Rejection> VoteOnLayout(const Tally& fit,
+std::vector<Rejection> VoteOnLayout(const TaskResults& fit,
                                     const std::map<std::string, Proposal>& proposals);
 
 }  // namespace fedagg

@@ -7,9 +7,9 @@
 #include <variant>
 
 #include "core/base/clock.h"
-#include "core/base/log.h"
 #include "core/base/result.h"
 #include "core/base/scalar.h"
+#include "core/log/log.h"
 #include "server/coordinator/records.h"
 
 // The coordinator's whole interface: events go in, and effects come out.
@@ -18,10 +18,10 @@ namespace fedagg {
 // None is ever reused within a run, so a stale message matches nothing.
 enum class ConnectionId : uint64_t {};
 enum class TaskId : uint64_t {};
-enum class OrderId : uint64_t {};
+enum class CommandId : uint64_t {};
 
 // A step of a run that waits for commands. docs/control.md describes each.
-struct Order {
+struct Command {
   enum Kind { kStart, kTrain, kSync, kEval, kSave };
 
   static constexpr auto kNames =
@@ -32,18 +32,18 @@ struct Order {
 };
 
 // How the run stands once an order has been carried out.
-struct Accomplishment {
+struct CommandResult {
   uint64_t round;
   uint64_t trained;  // Rounds, for this order.
   bool complete;
   size_t clients;  // Connected; or after kSync and kEval, those that answered.
-  std::optional<PollRecord> evaluation;
+  std::optional<EvaluationRecord> evaluation;
 };
 
 struct ModelSummary;
 
 // An answer, without its tensors.
-struct Report {
+struct TaskResponse {
   int64_t examples = 0;
   std::optional<double> loss;
   ScalarMap values;  // Properties or metrics.
@@ -61,13 +61,14 @@ struct Report {
 struct NotImplemented {};
 
 // An Error is the cause for which the answer is unusable.
-using Answer = std::variant<Report, NotImplemented, Error>;
+using Answer = std::variant<TaskResponse, NotImplemented, Error>;
 
 namespace event {
 
 struct Joined {
   ConnectionId connection;
   std::string peer;
+  std::string name;  // If it is not empty, it overrides the name in the client's properties.
 };
 
 struct Left {
@@ -113,22 +114,23 @@ struct Aborted {
   RunState state = RunState::kFailed;
 };
 
-// Gets exactly one Acknowledge, unless the run has finished.
-struct Ordered {
-  OrderId id;
-  Order order;
+// Gets exactly one ReplyToCommand, unless the run has finished.
+struct CommandReceived {
+  CommandId id;
+  Command order;
 };
 
 // The run is to end well, with the model that it has once the open round is over.
-struct StopOrdered {};
+struct StopRequested {};
 
 struct TimePassed {};
 
 }  // namespace event
 
-using Event = std::variant<event::Joined, event::Left, event::StillFetching, event::Replied,
-                           event::ModelCommitted, event::AggregationFailed, event::ModelEvaluated,
-                           event::Aborted, event::Ordered, event::StopOrdered, event::TimePassed>;
+using Event =
+    std::variant<event::Joined, event::Left, event::StillFetching, event::Replied,
+                 event::ModelCommitted, event::AggregationFailed, event::ModelEvaluated,
+                 event::Aborted, event::CommandReceived, event::StopRequested, event::TimePassed>;
 
 namespace effect {
 
@@ -162,7 +164,7 @@ struct HoldParameters {
 // model that is committed.
 struct AdoptInitialModel {
   TaskId task;
-  Progress progress;
+  CoordinatorState progress;
 };
 
 // Add this step's tensors to the round.
@@ -175,7 +177,7 @@ struct AcceptUpdate {
 // together with the progress, which holds if that succeeds.
 struct Aggregate {
   TaskId task;
-  Progress progress;
+  CoordinatorState progress;
 };
 
 // Have the server evaluate the global model.
@@ -197,11 +199,11 @@ struct SaveFleet {
 // Store the record and the progress that follows from it, and only then announce it.
 struct SaveRound {
   RoundRecord record;
-  Progress progress;
+  CoordinatorState progress;
 };
 
 struct SaveEvaluation {
-  PollRecord record;
+  EvaluationRecord record;
 };
 
 // Keep the global model for good.
@@ -210,9 +212,9 @@ struct KeepModel {
 };
 
 // Answer an order, once all before this is on disk.
-struct Acknowledge {
-  OrderId id;
-  Result<Accomplishment> result;
+struct ReplyToCommand {
+  CommandId id;
+  Result<CommandResult> result;
 };
 
 struct Say {
@@ -235,6 +237,6 @@ using Effect =
                  effect::AdoptInitialModel, effect::AcceptUpdate, effect::Aggregate,
                  effect::EvaluateModel, effect::DiscardUpdates, effect::ShowFleet,
                  effect::SaveFleet, effect::SaveRound, effect::SaveEvaluation, effect::KeepModel,
-                 effect::Acknowledge, effect::Say, effect::Finish>;
+                 effect::ReplyToCommand, effect::Say, effect::Finish>;
 
 }  // namespace fedagg

@@ -13,7 +13,7 @@
 namespace fedagg {
 
 // The figure by which models are compared.
-struct Goal {
+struct MonitoredMetric {
   // "loss" or a metric of the clients' evaluation, or "server.NAME" for one of the server's.
   std::string figure = "loss";
   bool maximize = false;
@@ -40,7 +40,7 @@ struct RunPlan {
   ScalarMap evaluate_config;
   std::vector<std::string> round_keys;  // Besides kRoundKey.
   bool evaluate_on_all = false;
-  Goal goal;
+  MonitoredMetric goal;
   SelectionPlan selection;
 
   Duration join_timeout = std::chrono::hours(24);

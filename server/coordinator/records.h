@@ -64,7 +64,7 @@ struct ClientRecord {
   size_t accepted = 0;
   size_t rejected = 0;
   size_t late = 0;
-  TrackRecord track;
+  ClientStats track;
   std::string hardware_class;  // Empty if it is of none.
   std::string unmet;   // Why --require leaves it out, with its values. Empty if it does not.
   bool trains = true;  // False once it has said that it has no fit.
@@ -78,7 +78,7 @@ struct FleetRecord {
 };
 
 // One client's answer to a fit or an evaluation, as it came.
-struct Contribution {
+struct ClientResult {
   int64_t examples = 0;
   std::optional<double> loss;
   ScalarMap metrics;
@@ -92,8 +92,8 @@ struct Rejection {
 };
 
 // The outcome of giving one kind of task to some clients. Lists are sorted by name.
-struct Tally {
-  std::map<std::string, Contribution> accepted;
+struct TaskResults {
+  std::map<std::string, ClientResult> accepted;
   std::vector<Rejection> rejected;
   // Means weighted by examples, each over the clients that sent a finite number for it.
   std::optional<double> loss;
@@ -135,9 +135,9 @@ struct RoundRecord {
   std::optional<std::string> failure;
   std::vector<std::string> selected;
   Selection selection;
-  Tally fit;
+  TaskResults fit;
   RuleOutcome rule;
-  Tally evaluation;
+  TaskResults evaluation;
   std::optional<ServerEvaluation> server;
   std::vector<std::string> late;  // Answered an earlier task during this attempt.
   PhaseSeconds seconds;
@@ -146,9 +146,9 @@ struct RoundRecord {
 };
 
 // What came of giving the global model to all clients, between rounds.
-struct PollRecord {
+struct EvaluationRecord {
   uint64_t round = 0;  // That made the model.
-  Tally tally;
+  TaskResults tally;
   std::optional<ServerEvaluation> server;
 };
 
@@ -171,7 +171,7 @@ struct ClientFigure {
 using ClientFigures = std::map<std::string, ClientFigure>;
 
 // How models have compared by the run's goal.
-struct Standing {
+struct EarlyStoppingState {
   std::optional<Best> best;
   std::optional<double> bar;  // The last value that improved by more than the least delta.
   uint64_t stale = 0;         // Evaluations since.
@@ -182,11 +182,11 @@ struct Standing {
 
 // All that a coordinator needs to go on with a run. Cohorts are drawn from the seed and these
 // numbers, so there is no other random state.
-struct Progress {
+struct CoordinatorState {
   uint64_t round = 0;                      // That made the global model.
   uint64_t failed_attempts = 0;            // At the next.
   std::optional<RoundRecord> unevaluated;  // The record of `round`, until it is complete.
-  Standing standing;
+  EarlyStoppingState standing;
   size_t connected = 0;           // Or expected back.
   std::set<std::string> members;  // Of a deterministic run.
   FleetRecord fleet;              // Without the clients that are retired.

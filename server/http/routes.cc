@@ -1,10 +1,10 @@
 #include "server/http/routes.h"
 
-#include "core/tls/crypto.h"
-#include "server/runtime/json_values.h"
-#include "server/runtime/report.h"
+#include "core/net/tls/crypto.h"
+#include "server/observe/report.h"
 #include "server/status/document.h"
 #include "server/status/page.h"
+#include "server/store/json_values.h"
 
 namespace fedagg::http {
 namespace {
@@ -18,9 +18,9 @@ constexpr std::string_view kControl = "/api/control/";
 constexpr std::string_view kAttempts = "/api/attempts/";
 constexpr std::string_view kBearer = "Bearer ";
 constexpr Duration kStuck = std::chrono::seconds(5);
-constexpr uint64_t kMostRounds = 1'000'000'000;
+constexpr uint64_t kMaxRounds = 1'000'000'000;
 
-Response Refusal(unsigned status, std::string_view reason) {
+Response ErrorResponse(unsigned status, std::string_view reason) {
   return {status, kJson, json::Dump({{"error", reason}}, -1)};
 }
 
@@ -38,22 +38,22 @@ bool NamesThisMachine(std::string_view host, std::string_view given) {
          host.find_first_not_of("0123456789.") == std::string_view::npos;
 }
 
-std::string Describe(Order::Kind kind, const Accomplishment& done, const std::string& kept) {
-  const std::string clients = Counted(done.clients, "client");
+std::string Describe(Command::Kind kind, const CommandResult& done, const std::string& kept) {
+  const std::string clients = Pluralize(done.clients, "client");
   switch (kind) {
-    case Order::kStart:
+    case Command::kStart:
       return fmt::format("ready after round {}, with {}", done.round, clients);
-    case Order::kTrain:
+    case Command::kTrain:
       return fmt::format("{} round {}",
                          done.trained > 0 ? "trained to" : "nothing is left to train after",
                          done.round);
-    case Order::kSync:
+    case Command::kSync:
       return fmt::format("sent the model of round {} to {}", done.round, clients);
-    case Order::kEval:
+    case Command::kEval:
       return fmt::format("round {}  evaluations {}/{}{}", done.round, done.clients,
                          done.clients + done.evaluation->tally.rejected.size(),
                          Figures(done.evaluation->tally, done.evaluation->server));
-    case Order::kSave:
+    case Command::kSave:
       break;
   }
   return kept;
@@ -62,8 +62,11 @@ std::string Describe(Order::Kind kind, const Accomplishment& done, const std::st
 }  // namespace
 
 // Comparing hashes tells nothing of a token by how long it takes.
-Routes::Routes(Runtime& runtime, Access access)
-    : runtime_(runtime), access_(std::move(access)), history_(runtime.folder() / kRoundsFile) {
+Routes::Routes(Runtime& runtime, Metrics& metrics, Access access)
+    : runtime_(runtime),
+      metrics_(metrics),
+      access_(std::move(access)),
+      history_(runtime.folder() / kRoundsFile) {
   for (std::string& token : access_.admin_tokens) token = tls::Sha256(token);
 }
 
@@ -77,20 +80,20 @@ Response Routes::Answer(const Request& request) {
   const std::string_view authorization = request.Header("Authorization").value_or("");
   const bool admin = IsAdmin(authorization);
   if (authorization.starts_with(kBearer) && !admin)
-    return Refusal(401, "that is not the admin token");
+    return ErrorResponse(401, "that is not the admin token");
   if (request.path.starts_with(kControl)) {
-    if (request.Header("Origin")) return Refusal(403, "a web page may give no command");
-    if (request.method != "POST") return Refusal(405, "a command is given with POST");
-    if (!admin) return Refusal(401, "a command needs the admin token");
+    if (request.Header("Origin")) return ErrorResponse(403, "a web page may give no command");
+    if (request.method != "POST") return ErrorResponse(405, "a command is given with POST");
+    if (!admin) return ErrorResponse(401, "a command needs the admin token");
     return Control(request.path.substr(kControl.size()), request);
   }
-  if (!OnlyReads(request)) return Refusal(405, "only GET reads this");
+  if (!OnlyReads(request)) return ErrorResponse(405, "only GET reads this");
   if (admin) return Read(request);
   if (!access_.anyone_may_read)
-    return Refusal(401, "without --http, reading needs the admin token");
+    return ErrorResponse(401, "without --http, reading needs the admin token");
   if (access_.only_host &&
       !NamesThisMachine(request.Header("Host").value_or(""), *access_.only_host)) {
-    return Refusal(403, "on loopback, the Host must be localhost or an IP address");
+    return ErrorResponse(403, "on loopback, the Host must be localhost or an IP address");
   }
   return Read(request);
 }
@@ -99,75 +102,79 @@ Response Routes::AnswerPublic(const Request& request) {
   if (IsAdmin(request.Header("Authorization").value_or(""))) return Answer(request);
   if (OnlyReads(request) && IsProbe(request.path)) return ReadProbe(request.path);
   if (OnlyReads(request) && request.path == "/metrics")
-    return {200, kPrometheus, runtime_.ExposeMetrics(MetricsScope::kPublic)};
-  return Refusal(401,
-                 "without the admin token, this address has only /metrics, /healthz and /readyz; "
-                 "the status page is on the address of --http");
+    return {200, kPrometheus, metrics_.Expose(runtime_.Sample(), MetricsScope::kPublic)};
+  return ErrorResponse(
+      401,
+      "without the admin token, this address has only /metrics, /healthz and /readyz; "
+      "the status page is on the address of --http");
 }
 
 Response Routes::Read(const Request& request) {
   const std::string_view path = request.path;
   if (path == "/") return {200, "text/html; charset=utf-8", LivePage()};
-  if (path == "/metrics") return {200, kPrometheus, runtime_.ExposeMetrics()};
+  if (path == "/metrics")
+    return {200, kPrometheus, metrics_.Expose(runtime_.Sample(), MetricsScope::kAll)};
   if (path == "/api/status") return ReadStatus(request);
   if (path.starts_with(kAttempts)) return ReadAttempt(path.substr(kAttempts.size()));
-  return IsProbe(path) ? ReadProbe(path) : Refusal(404, "there is no such page");
+  return IsProbe(path) ? ReadProbe(path) : ErrorResponse(404, "there is no such page");
 }
 
 Response Routes::ReadProbe(std::string_view path) const {
   if (runtime_.IsStuckFor(kStuck)) return {503, kText, "the event loop is stuck\n"};
-  if (path == "/readyz" && runtime_.TakePulse().ending) return {503, kText, "the run is ending\n"};
+  if (path == "/readyz" && runtime_.Gauges().ending) return {503, kText, "the run is ending\n"};
   return {200, kText, "ok\n"};
 }
 
 Response Routes::ReadStatus(const Request& request) {
   const auto from = ParseNumber<size_t>(request.Query("from").value_or("0"));
-  if (!from) return Refusal(400, "'from' is not a whole number");
+  if (!from) return ErrorResponse(400, "'from' is not a whole number");
   if (request.Query("watch")) watched_at_ = Clock::now();
   const std::lock_guard lock(mutex_);
-  const Outlook outlook = runtime_.Observe();
-  if (const Status read = history_.CatchUp(); !read.ok()) return Refusal(500, read.error().message);
-  return {200, kJson, LiveStatus(outlook, history_, *from)};
+  const LiveStatus outlook = runtime_.GetStatus();
+  if (const Status read = history_.CatchUp(); !read.ok())
+    return ErrorResponse(500, read.error().message);
+  return {200, kJson, LiveStatusJson(outlook, history_, *from)};
 }
 
 Response Routes::ReadAttempt(std::string_view index) {
   const std::lock_guard lock(mutex_);
-  if (const Status read = history_.CatchUp(); !read.ok()) return Refusal(500, read.error().message);
+  if (const Status read = history_.CatchUp(); !read.ok())
+    return ErrorResponse(500, read.error().message);
   const auto number = ParseNumber<size_t>(index);
   Result<std::string> record = number ? history_.Record(*number) : Fail("an attempt has a number");
   return record.ok() ? Response{200, kJson, *std::move(record)}
-                     : Refusal(404, record.error().message);
+                     : ErrorResponse(404, record.error().message);
 }
 
 Response Routes::Control(std::string_view step, const Request& request) {
-  const auto* const name = std::ranges::find(Order::kNames, step);
-  if (name == Order::kNames.end() && step != "stop")
-    return Refusal(404, "there is no such command");
+  const auto* const name = std::ranges::find(Command::kNames, step);
+  if (name == Command::kNames.end() && step != "stop")
+    return ErrorResponse(404, "there is no such command");
   const auto limit = request.Query("rounds");
   const auto rounds = limit ? ParseNumber<uint64_t>(*limit) : std::nullopt;
-  if (limit && (step != "train" || rounds < 1U || rounds > kMostRounds)) {
-    return Refusal(400, "only 'train' takes 'rounds', a whole number from 1");
+  if (limit && (step != "train" || rounds < 1U || rounds > kMaxRounds)) {
+    return ErrorResponse(400, "only 'train' takes 'rounds', a whole number from 1");
   }
   Json reply = {{"version", 1}, {"step", step}};
   if (step == "stop") {
     if (const Status ended = runtime_.Stop(); !ended.ok())
-      return Refusal(409, ended.error().message);
-    const uint64_t round = runtime_.TakePulse().round;
+      return ErrorResponse(409, ended.error().message);
+    const uint64_t round = runtime_.Gauges().round;
     reply["round"] = round;
     reply["message"] = fmt::format("stopped after round {}", round);
     return {200, kJson, json::Dump(reply, -1)};
   }
-  const auto kind = static_cast<Order::Kind>(name - Order::kNames.begin());
-  const Result<Accomplishment> done = runtime_.Command({kind, rounds});
-  if (!done.ok()) return Refusal(409, done.error().message);
+  const auto kind = static_cast<Command::Kind>(name - Command::kNames.begin());
+  const Result<CommandResult> done = runtime_.Execute({kind, rounds});
+  if (!done.ok()) return ErrorResponse(409, done.error().message);
   std::error_code ignored;
   const std::string kept = std::filesystem::absolute(runtime_.KeptModelOf(done->round), ignored);
   reply["round"] = done->round;
   reply["message"] = Describe(kind, *done, kept);
   reply["clients"] = done->clients;
   reply["complete"] = done->complete;
-  if (kind == Order::kTrain) reply["trained"] = done->trained;
-  if (kind == Order::kSave) reply["path"] = kept;
+  if (kind == Command::kTrain) reply["trained"] = done->trained;
+  if (kind == Command::kSave) reply["path"] = kept;
   if (done->evaluation) reply["evaluation"] = Json::parse(ToJson(*done->evaluation));
   return {200, kJson, json::Dump(reply, -1)};
 }

@@ -5,7 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "server/http/daemon.h"
+#include "server/http/http_server.h"
+#include "server/observe/metrics.h"
 #include "server/runtime/runtime.h"
 #include "server/status/history.h"
 
@@ -22,8 +23,8 @@ struct Access {
 // What each path answers, and to whom. docs/monitoring.md and docs/control.md list them.
 class Routes {
  public:
-  // `runtime` must outlive it.
-  Routes(Runtime& runtime, Access access);
+  // `runtime` and `metrics` must outlive it.
+  Routes(Runtime& runtime, Metrics& metrics, Access access);
 
   // Answers a request to the address of --http. Any thread may call it.
   Response Answer(const Request& request);
@@ -44,6 +45,7 @@ class Routes {
   Response Control(std::string_view step, const Request& request);
 
   Runtime& runtime_;
+  Metrics& metrics_;
   Access access_;
   std::atomic<TimePoint> watched_at_;
 

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/base/random.h"
+#include "core/math/random.h"
 #include "server/selection/profile.h"
 #include "server/selection/records.h"
 
@@ -18,7 +18,7 @@ inline uint64_t TicketOf(std::string_view name) { return Random(0).Fork(name).Ne
 struct Candidate {
   // `told` is null if it is away, or has yet to tell its properties.
   Candidate(std::string_view its_name, uint64_t its_ticket, Presence where, const Profile* told,
-            const TrackRecord& learned, bool has_fit)
+            const ClientStats& learned, bool has_fit)
       : name(its_name),
         ticket(its_ticket),
         presence(where),
@@ -38,11 +38,11 @@ struct Candidate {
   bool eligible;
   const Profile* profile;
   std::optional<double> pace;
-  TrackRecord track;
+  ClientStats track;
 };
 
 // The attempt that a cohort is for.
-struct Occasion {
+struct SelectionRequest {
   uint64_t round;
   size_t updates;  // That it wants.
   size_t quorum;

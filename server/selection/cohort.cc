@@ -9,7 +9,7 @@ namespace fedagg {
 namespace {
 
 struct Method {
-  std::vector<Pick> (*pick)(Pool, size_t, const Occasion&);
+  std::vector<Pick> (*pick)(Pool, size_t, const SelectionRequest&);
   std::string_view why_not;
 };
 
@@ -19,18 +19,18 @@ constexpr auto kMethods = std::to_array<Method>({{PickAtRandom, "not drawn"},
                                                  {PickFastest, "slower, or not drawn"},
                                                  {PickByOort, "of less utility, or not drawn"}});
 
-constexpr uint64_t kMostDoublings = 6;
+constexpr uint64_t kMaxDoublings = 6;
 
 // A policy with favourites would otherwise choose a broken one for ever. After a first failure it
 // sits out the rest of that round; then one more round, three, seven, and so on.
-bool IsResting(const TrackRecord& track, const Occasion& occasion) {
+bool IsResting(const ClientStats& track, const SelectionRequest& occasion) {
   if (!occasion.minds_failures || track.failures == 0) return false;
-  const uint64_t rest = uint64_t{1} << std::min(track.failures - 1, kMostDoublings);
+  const uint64_t rest = uint64_t{1} << std::min(track.failures - 1, kMaxDoublings);
   return occasion.round < track.last_selected + rest;
 }
 
 std::vector<Pick> PickUpTo(size_t count, Pool pool, const Method& method,
-                           const Occasion& occasion) {
+                           const SelectionRequest& occasion) {
   if (count == 0) return {};
   if (count < pool.size()) return method.pick(pool, count, occasion);
   std::vector<Pick> picks;
@@ -58,7 +58,7 @@ auto NamesByReason(std::span<const Candidate> everyone, std::span<const std::str
 }  // namespace
 
 Selection ChooseCohort(std::span<const Candidate> everyone, const SelectionPlan& plan,
-                       const Occasion& occasion) {
+                       const SelectionRequest& occasion) {
   const Method& method = kMethods.at(static_cast<size_t>(plan.policy()));
   const bool has_favourites = plan.policy() != Policy::kRandom;
   std::vector<const Candidate*> fresh;
@@ -87,7 +87,7 @@ Selection ChooseCohort(std::span<const Candidate> everyone, const SelectionPlan&
       why_not[one - everyone.data()] = {};
       selection.chosen.emplace(
           one->name,
-          Invitation{std::string(reason), one->profile->hardware_class, score, reserved});
+          SelectedClient{std::string(reason), one->profile->hardware_class, score, reserved});
     }
   };
   invite(PickRarelyHeard(fresh, everyone, plan, occasion), true);

@@ -8,6 +8,6 @@ namespace fedagg {
 
 // Whom to invite, and why not the rest. `everyone` is sorted by name.
 Selection ChooseCohort(std::span<const Candidate> everyone, const SelectionPlan& plan,
-                       const Occasion& occasion);
+                       const SelectionRequest& occasion);
 
 }  // namespace fedagg

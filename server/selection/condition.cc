@@ -4,8 +4,8 @@
 #include <array>
 #include <cmath>
 
-#include "core/base/text.h"
-#include "core/base/units.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
 
 namespace fedagg {
 namespace {

@@ -1,7 +1,7 @@
 #include "server/selection/expression.h"
 
-#include "core/base/text.h"
-#include "core/base/units.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
 
 namespace fedagg {
 

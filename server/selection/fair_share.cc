@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kRounding = 1e-6;
 
-size_t PlacesToReserve(const SelectionPlan& plan, const Occasion& occasion) {
+size_t PlacesToReserve(const SelectionPlan& plan, const SelectionRequest& occasion) {
   const auto owed_after = [&](size_t updates) {
     return -CreditAfter(occasion.fair_credit, updates, 0, plan) - kRounding;
   };
@@ -30,7 +30,7 @@ size_t PlacesToReserve(const SelectionPlan& plan, const Occasion& occasion) {
 }  // namespace
 
 std::vector<Pick> PickRarelyHeard(Pool pool, std::span<const Candidate> everyone,
-                                  const SelectionPlan& plan, const Occasion& occasion) {
+                                  const SelectionPlan& plan, const SelectionRequest& occasion) {
   const size_t places = PlacesToReserve(plan, occasion);
   if (places == 0) return {};
   uint64_t clients = 0;

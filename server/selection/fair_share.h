@@ -11,7 +11,7 @@ namespace fedagg {
 
 // Those of `pool` that get a reserved place. `everyone` sets the mean that they must not be above.
 std::vector<Pick> PickRarelyHeard(Pool pool, std::span<const Candidate> everyone,
-                                  const SelectionPlan& plan, const Occasion& occasion);
+                                  const SelectionPlan& plan, const SelectionRequest& occasion);
 
 // After a round that made a model of `updates`, of which `reserved` came from those places.
 double CreditAfter(double credit, size_t updates, size_t reserved, const SelectionPlan& plan);

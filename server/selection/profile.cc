@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <set>
 
-#include "core/base/text.h"
-#include "core/base/units.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
 
 namespace fedagg {
 namespace {
@@ -70,7 +70,7 @@ std::string RequiredValues(const ScalarMap& properties, const SelectionPlan& pla
     const auto entry = properties.find(condition.key);
     if (entry == properties.end()) continue;
     std::string text =
-        fmt::format("{} is {}", condition.key, Shortened(ToString(entry->second), 100));
+        fmt::format("{} is {}", condition.key, Truncate(ToString(entry->second), 100));
     const double number = AsNumber(entry->second).value_or(0);
     if (condition.key.ends_with("_bytes") && number >= 1024 && number < 0x1p63) {
       text += " or " + FormatSize(static_cast<uint64_t>(number));
@@ -120,10 +120,10 @@ std::vector<std::string> MissingKeys(std::span<const ScalarMap* const> fleet,
   std::vector<std::string> sentences;
   for (const auto& [flag, key] : uses) {
     if (reported.contains(key)) continue;
-    const std::string shown = Shortened(key, 64);
+    const std::string shown = Truncate(key, 64);
     sentences.push_back(fmt::format("no client has '{}', which {} uses", shown, flag));
     if (!known.empty())
-      sentences.back() += fmt::format("; the nearest is '{}'", Nearest(shown, known));
+      sentences.back() += fmt::format("; the nearest is '{}'", ClosestMatch(shown, known));
   }
   return sentences;
 }

@@ -10,7 +10,7 @@
 namespace fedagg {
 
 // What has been learned of a client from its fits. Round 0 means never.
-struct TrackRecord {
+struct ClientStats {
   uint64_t used = 0;  // Its updates that went into a model.
   uint64_t last_used = 0;
   uint64_t last_selected = 0;
@@ -19,7 +19,7 @@ struct TrackRecord {
   std::optional<double> utility;  // As Oort has it.
 };
 
-struct Invitation {
+struct SelectedClient {
   std::string reason;
   std::string hardware_class;
   std::optional<double> score;  // By which the policy chose.
@@ -29,7 +29,7 @@ struct Invitation {
 // Why each client was or was not chosen for an attempt.
 struct Selection {
   std::string policy;
-  std::map<std::string, Invitation> chosen;
+  std::map<std::string, SelectedClient> chosen;
   std::map<std::string, std::vector<std::string>> passed_over;  // Names, by reason.
 };
 

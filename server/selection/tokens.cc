@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "core/base/text.h"
+#include "core/text/text.h"
 
 namespace fedagg {
 namespace {
@@ -68,7 +68,7 @@ Error Tokens::At(const Token& token, std::string_view problem) const {
   const size_t offset = token.spelling.data() - text_.data();
   const size_t position = CountCharacters(text_.substr(0, offset)) + 1;
   if (token.kind == Token::kEnd) return Fail("at character {}, the end: {}", position, problem);
-  return Fail("at character {}, '{}': {}", position, Shortened(text_.substr(offset), 24), problem);
+  return Fail("at character {}, '{}': {}", position, Truncate(text_.substr(offset), 24), problem);
 }
 
 }  // namespace fedagg

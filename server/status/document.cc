@@ -1,7 +1,8 @@
 #include "server/status/document.h"
 
-#include "core/base/file.h"
-#include "server/runtime/json_values.h"
+#include "core/io/file.h"
+#include "server/store/json_values.h"
+#include "server/store/run_folder.h"
 
 namespace fedagg {
 namespace {
@@ -31,7 +32,7 @@ Json EncodeAttempts(const History& history, size_t from) {
   return list;
 }
 
-void AddConduct(const Conduct& conduct, Json& client) {
+void AddConduct(const ClientIncidentCounts& conduct, Json& client) {
   client["refused"] = conduct.refused;
   client["excluded"] = conduct.excluded;
   client["outlying"] = conduct.outlying;
@@ -50,11 +51,11 @@ void AddConduct(const Conduct& conduct, Json& client) {
               {"score", EncodeOrNull(score)}};
 }
 
-void AddAttendance(const Attendance& attendance, Json& client) {
+void AddAttendance(const ClientStatus& attendance, Json& client) {
   const auto& task = attendance.task;
   client["state"] = NameOf(attendance.state);
   client["task"] = task ? Json(NameOf(*task)) : Json();
-  client["task_seconds"] = task ? Json(json::ToMicroseconds(attendance.task_seconds)) : Json();
+  client["task_seconds"] = task ? Json(json::RoundToMicrosecond(attendance.task_seconds)) : Json();
 }
 
 template <typename Map>
@@ -64,7 +65,7 @@ Map::mapped_type ValueOrDefault(const Map& map, const std::string& key) {
 }
 
 // All that a live run and a folder have in common.
-Json Outline(const Situation& situation, const RunFacts& facts, const History& history,
+Json Outline(const RunSnapshot& situation, const RunMetadata& facts, const History& history,
              size_t from) {
   Json clients = Encode(situation.fleet.clients);
   for (auto& [name, client] : clients.get_ref<Json::object_t&>()) {
@@ -124,12 +125,12 @@ Result<std::optional<T>> ReadIfThere(const std::filesystem::path& path,
 
 }  // namespace
 
-std::string LiveStatus(const Outlook& outlook, const History& history, size_t from) {
-  const Situation& situation = outlook.situation;
+std::string LiveStatusJson(const LiveStatus& outlook, const History& history, size_t from) {
+  const RunSnapshot& situation = outlook.situation;
   Json status = Outline(situation, outlook.facts, history, from);
   status["live"] = true;
   status["phase"] = NameOf(situation.pulse.phase);
-  status["phase_seconds"] = json::ToMicroseconds(situation.pulse.phase_seconds);
+  status["phase_seconds"] = json::RoundToMicrosecond(situation.pulse.phase_seconds);
   status["method"] = outlook.method;
   if (situation.open_attempt) status["open_attempt"] = EncodeOpen(*situation.open_attempt);
   return json::Dump(status, -1);
@@ -139,8 +140,9 @@ Result<std::string> FolderStatus(const std::filesystem::path& folder, History& h
   FEDAGG_TRY(history.CatchUp());
   const auto summary = FEDAGG_TRY(ReadIfThere(folder / kSummaryFile, ParseSummary));
   const auto fleet = FEDAGG_TRY(ReadIfThere(folder / kClientsFile, ParseFleet));
-  RunFacts facts = history.facts();
-  Situation situation{.pulse = {.round = history.round()}, .fleet = fleet.value_or(FleetRecord{})};
+  RunMetadata facts = history.facts();
+  RunSnapshot situation{.pulse = {.round = history.round()},
+                        .fleet = fleet.value_or(FleetRecord{})};
   if (summary) {
     facts.rounds = summary->rounds;
     situation.pulse.round = std::max(history.round(), summary->round);

@@ -4,10 +4,10 @@
 #include <cmath>
 #include <fstream>
 
-#include "core/base/file.h"
-#include "core/base/text.h"
-#include "server/coordinator/verdicts.h"
-#include "server/runtime/report.h"
+#include "core/io/file.h"
+#include "core/text/text.h"
+#include "server/coordinator/round_queries.h"
+#include "server/observe/report.h"
 #include "server/selection/least.h"
 
 namespace fedagg {
@@ -15,7 +15,7 @@ namespace {
 
 void AddFigures(std::string_view prefix, const std::map<std::string, double>& metrics,
                 std::map<std::string, double>& figures) {
-  for (const auto& [name, value] : ShortestNamed(metrics, History::kMostFigures)) {
+  for (const auto& [name, value] : ShortestNamed(metrics, History::kMaxFigures)) {
     const bool is_taken = prefix.empty() && name == "loss";
     figures.emplace(fmt::format("{}{}", is_taken ? "metrics." : prefix, name), value);
   }
@@ -82,7 +82,7 @@ void History::Add(StoredRound stored, uint64_t offset, size_t size) {
   attempts_.push_back({this->size(), record.round, record.attempt, record.failure,
                        record.selected.size(), record.fit.accepted.size(), record.seconds,
                        FiguresIn(record), offset, size});
-  if (attempts_.size() > kMostAttempts) attempts_.pop_front();
+  if (attempts_.size() > kMaxAttempts) attempts_.pop_front();
   if (!record.failure) {
     round_ = record.round;
     warnings_ = WarningsOf(record);
@@ -95,7 +95,7 @@ void History::Judge(const RoundRecord& record) {
   const auto& scores = record.rule.scores;
   const auto note = [&](std::string_view name, std::string_view kind, std::string reason) -> auto& {
     const auto score = scores.find(std::string(name));
-    Conduct& conduct = conduct_[std::string(name)];
+    ClientIncidentCounts& conduct = conduct_[std::string(name)];
     conduct.last = {size(), record.round, kind, std::move(reason),
                     score == scores.end() ? std::nullopt : std::optional(score->second)};
     return conduct;

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "server/runtime/json.h"
+#include "server/store/json.h"
 
 namespace fedagg {
 
@@ -28,13 +28,13 @@ struct AttemptSummary {
 struct Incident {
   size_t index;
   uint64_t round;
-  std::string_view kind;  // A field of Conduct.
+  std::string_view kind;  // A field of ClientIncidentCounts.
   std::string reason;
   std::optional<double> score;
 };
 
 // How a client has fared, over all attempts.
-struct Conduct {
+struct ClientIncidentCounts {
   size_t refused = 0;   // Fits and evaluations without a usable answer, by its own doing.
   size_t excluded = 0;  // By the rule.
   size_t outlying = 0;  // Not excluded, but scored far above the rest.
@@ -48,9 +48,9 @@ struct Conduct {
 // shown from the same source, and a run that nobody watches pays nothing.
 class History {
  public:
-  static constexpr size_t kMostAttempts = 20'000;
-  static constexpr size_t kMostFigures = 12;  // From each of evaluation, the server and the fit.
-  static constexpr double kOutlying = 10;     // A relative score.
+  static constexpr size_t kMaxAttempts = 20'000;
+  static constexpr size_t kMaxFigures = 12;  // From each of evaluation, the server and the fit.
+  static constexpr double kOutlying = 10;    // A relative score.
 
   explicit History(std::filesystem::path path) : path_(std::move(path)) {}
 
@@ -60,14 +60,16 @@ class History {
 
   size_t size() const { return attempts_.empty() ? 0 : attempts_.back().index + 1; }
   const std::deque<AttemptSummary>& attempts() const { return attempts_; }  // The latest.
-  const std::map<std::string, Conduct, std::less<>>& conduct() const { return conduct_; }
+  const std::map<std::string, ClientIncidentCounts, std::less<>>& conduct() const {
+    return conduct_;
+  }
 
   // As of the last record.
   uint64_t round() const { return round_; }
   const std::optional<Best>& best() const { return best_; }
   // What an operator must know of the last model: failed evaluations, or one client's weight.
   const std::vector<std::string>& warnings() const { return warnings_; }
-  const RunFacts& facts() const { return facts_; }
+  const RunMetadata& facts() const { return facts_; }
 
   // The line of one of those attempts.
   Result<std::string> Record(size_t index) const;
@@ -80,11 +82,11 @@ class History {
   uint64_t offset_ = 0;
   size_t lines_ = 0;
   std::deque<AttemptSummary> attempts_;
-  std::map<std::string, Conduct, std::less<>> conduct_;
+  std::map<std::string, ClientIncidentCounts, std::less<>> conduct_;
   uint64_t round_ = 0;
   std::optional<Best> best_;
   std::vector<std::string> warnings_;
-  RunFacts facts_;
+  RunMetadata facts_;
 };
 
 }  // namespace fedagg

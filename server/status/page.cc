@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "core/tls/crypto.h"
-#include "server/runtime/json_values.h"
+#include "core/net/tls/crypto.h"
+#include "server/store/json_values.h"
 
 namespace fedagg {
 namespace {
@@ -62,7 +62,7 @@ Result<std::string> SavedPage(std::string_view status,
   std::string records;
   for (; !indices.empty(); indices.pop_back()) {
     const std::string line = FEDAGG_TRY(record(indices.back()));
-    if (records.size() + line.size() > kMostRecordBytesInPage) break;
+    if (records.size() + line.size() > kMaxRecordBytesInPage) break;
     records += fmt::format(R"({}"{}":{})", records.empty() ? "" : ",", indices.back(), line);
   }
   return Page(fmt::format(R"({{"status":{},"records":{{{}}}}})", status, records));

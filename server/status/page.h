@@ -13,7 +13,7 @@ namespace fedagg {
 std::string LivePage();
 
 // It holds a status document, and as many of its attempts' records as fit, from the last.
-inline constexpr size_t kMostRecordBytesInPage = size_t{32} << 20;
+inline constexpr size_t kMaxRecordBytesInPage = size_t{32} << 20;
 Result<std::string> SavedPage(std::string_view status,
                               const std::function<Result<std::string>(size_t index)>& record);
 

@@ -6,9 +6,9 @@
 
 #include <fmt/format.h>
 
-#include "core/base/units.h"
-#include "server/runtime/json_values.h"
-#include "server/runtime/report.h"
+#include "core/text/units.h"
+#include "server/observe/report.h"
+#include "server/store/json_values.h"
 
 namespace fedagg {
 namespace {
@@ -17,10 +17,10 @@ using json::CountOf;
 using json::Parsed;
 using Row = std::vector<std::string>;
 
-constexpr size_t kMostAttempts = 5;
-constexpr size_t kMostClients = 30;
+constexpr size_t kMaxAttempts = 5;
+constexpr size_t kMaxClients = 30;
 
-std::string Text(const Parsed& json) { return Printable(json.get_ref<const std::string&>()); }
+std::string Text(const Parsed& json) { return EscapeControl(json.get_ref<const std::string&>()); }
 
 std::string Time(const Parsed& json) {
   const std::chrono::duration<double> time(std::clamp(json.get<double>(), 0.0, 1e9));
@@ -57,7 +57,7 @@ std::string Attempts(const Parsed::array_t& attempts) {
   if (attempts.empty()) return {};
   std::vector<Row> rows = {
       {"ROUND", "UPDATES", "WAIT", "FIT", "AGGREGATE", "SAVE", "EVALUATE", ""}};
-  for (const Parsed& attempt : std::span(attempts).last(std::min(attempts.size(), kMostAttempts))) {
+  for (const Parsed& attempt : std::span(attempts).last(std::min(attempts.size(), kMaxAttempts))) {
     Row& row = rows.emplace_back(Row{
         fmt::to_string(CountOf(attempt.at("round"))),
         fmt::format("{}/{}", CountOf(attempt.at("accepted")), CountOf(attempt.at("selected")))});
@@ -138,7 +138,7 @@ std::string Clients(const Parsed::object_t& clients, bool live) {
   for (const auto& entry : clients) order.push_back(&entry);
   std::ranges::stable_sort(order, std::greater(),
                            [](const auto* entry) { return Urgency(entry->second); });
-  order.resize(std::min(order.size(), kMostClients));
+  order.resize(std::min(order.size(), kMaxClients));
   std::vector<Row> rows = {{"CLIENT", "STATE", "HARDWARE", "CLASS", "ACCEPTED", "REFUSED",
                             "EXCLUDED", "OUTLYING", "SCORE", "LAST INCIDENT", "LEFT OUT"}};
   for (const auto* entry : order) rows.push_back(ClientRow(entry->first, entry->second, live));

@@ -4,6 +4,7 @@
 
 #include "client/sdk/serve.h"
 #include "core/tensor/safetensors.h"
+#include "server/observe/console.h"
 
 #ifdef __SANITIZE_THREAD__
 #include <tbb/global_control.h>
@@ -13,6 +14,25 @@ static const tbb::global_control no_workers(tbb::global_control::max_allowed_par
 #endif
 
 namespace fedagg {
+namespace {
+
+class NetworkTransport final : public Transport {
+ public:
+  explicit NetworkTransport(Network& network) : network_(network) {}
+  ~NetworkTransport() override { network_.Plug(nullptr); }
+
+  Status Start(const TransportContext& context) override {
+    sessions_.emplace(context.sink, *context.config.stall_timeout, 4 * native::kChunkBytes);
+    network_.Plug(&*sessions_);
+    return {};
+  }
+
+ private:
+  Network& network_;
+  std::optional<native::SessionManager> sessions_;
+};
+
+}  // namespace
 
 Result<Model> Site::Parameters() {
   Model model = *Model::Allocate(*Schema::Make({{"weight", {DType::kF32, {weights}}},
@@ -57,30 +77,27 @@ void Cluster::StartSites() {
 }
 
 Status Cluster::Serve() {
-  RunFolder folder = FEDAGG_TRY(RunFolder::Open(path()));
-  std::optional<Checkpoint> checkpoint = FEDAGG_TRY(folder.Load());
-  resumed_after.reset();
-  if (checkpoint) {
-    resumed_after = checkpoint->manifest.progress.round;
-    FEDAGG_TRY(folder.Resume(checkpoint->manifest, {}));
-  }
   plan.join_timeout = plan.round_timeout = std::chrono::seconds(60);
   plan.min_clients = sites_.size();
-  Runtime runtime({.plan = plan,
-                   .rule_name = method.rule,
-                   .aggregation = {.method = FEDAGG_TRY(Method::Make(method)),
-                                   .backends = *OpenBackends({BackendChoice::kCpu}),
-                                   .budget = budget},
-                   .folder = std::move(folder),
-                   .checkpoint = std::move(checkpoint),
-                   .print = print});
-  native::Sessions sessions(runtime, stall_timeout, 4 * native::kChunkBytes);
-  runtime_ = &runtime;
-  network_.Plug(&sessions);
+  ConsoleObserver console(plan.rounds, print);
+  const auto make_transport = [this](const ServerConfig&, const Authenticator&) {
+    return Result<std::unique_ptr<Transport>>(std::make_unique<NetworkTransport>(network_));
+  };
+  const auto server = FEDAGG_TRY(Server::Create({.plan = plan,
+                                                 .method = method,
+                                                 .backend = {BackendChoice::kCpu},
+                                                 .seed = 0,
+                                                 .out = path(),
+                                                 .memory_budget = budget,
+                                                 .unlimited_memory = !budget,
+                                                 .stall_timeout = stall_timeout},
+                                                {.observers = {&console}}, {make_transport}));
+  resumed_after = server->resumed_after();
+  FEDAGG_TRY(server->Start());
+  server_ = server.get();
   StartSites();
-  Status outcome = runtime.Run();
-  network_.Plug(nullptr);
-  metrics = runtime.ExposeMetrics();
+  Status outcome = server->Run();
+  metrics = server->ExposeMetrics();
   return outcome;
 }
 

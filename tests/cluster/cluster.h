@@ -7,7 +7,7 @@
 #include <string>
 
 #include "client/client.h"
-#include "server/runtime/runtime.h"
+#include "server/server.h"
 #include "tests/cluster/network.h"
 #include "tests/support/temporary_folder.h"
 
@@ -29,7 +29,7 @@ struct Site final : Client {
   std::future<Status> outcome;
 };
 
-// A real runtime and real clients of the SDK, on a Network.
+// A real server and real clients of the SDK, on a Network.
 class Cluster {
  public:
   ~Cluster() { leaving_ = true; }
@@ -39,10 +39,10 @@ class Cluster {
 
   // Runs a server to its end, resuming what the folder holds.
   Status Serve();
-  void Abort() { runtime_.load()->Abort("stopped"); }
+  void Abort() { server_.load()->Abort("stopped"); }
 
-  bool has_served() const { return runtime_ != nullptr; }
-  Runtime& runtime() { return *runtime_; }  // While it serves.
+  bool has_served() const { return server_ != nullptr; }
+  Server& server() { return *server_; }  // While it serves.
 
   // Whether every site ends well.
   bool SitesSucceed();
@@ -52,7 +52,7 @@ class Cluster {
   std::string Records() const { return Contents(path() / "rounds.jsonl"); }
 
   RunPlan plan{.rounds = 2};  // Serve waits for every site.
-  MethodSpec method;
+  PipelineSpec method;
   std::optional<MemoryBudget> budget;
   Duration stall_timeout = std::chrono::seconds(60);
   std::function<void(std::string_view)> print = [](std::string_view) {};
@@ -64,7 +64,7 @@ class Cluster {
 
   TemporaryFolder folder_;
   Network network_;
-  std::atomic<Runtime*> runtime_ = nullptr;
+  std::atomic<Server*> server_ = nullptr;
   std::atomic<bool> leaving_ = false;
   std::list<Site> sites_;
 };

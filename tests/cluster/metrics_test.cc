@@ -106,8 +106,8 @@ TEST_F(Counting, AnotherThreadMayLookAtAnyTime) {
     if (round != 1) return;
     watcher = std::jthread([&](const std::stop_token& stop) {
       do {
-        EXPECT_EQ(cluster.runtime().Observe().situation.connected.size(), 2);
-        EXPECT_THAT(cluster.runtime().ExposeMetrics(), testing::HasSubstr("planned_rounds 20"));
+        EXPECT_EQ(cluster.server().GetStatus().situation.connected.size(), 2);
+        EXPECT_THAT(cluster.server().ExposeMetrics(), testing::HasSubstr("planned_rounds 20"));
         ++looks;
       } while (!stop.stop_requested());
     });

@@ -2,27 +2,28 @@
 
 #include <atomic>
 
-#include "core/base/mailbox.h"
+#include "core/concurrency/blocking_queue.h"
 
 namespace fedagg {
 
 // The server's end. The client's own threads make the calls that gRPC's would.
-class Network::Wire final : public native::Pipe {
+class Network::Wire final : public native::ServerStream {
  public:
   using Item = std::variant<v1::ServerMessage, sdk::Hangup>;
 
   void Write(v1::ServerMessage message) override { down.Post(std::move(message)); }
-  void End(native::Ending ending, const std::string& reason) override {
+  void End(native::CloseReason ending, const std::string& reason) override {
     using enum sdk::Hangup::Kind;
-    down.Post(sdk::Hangup{reason, ending == native::Ending::kRefused ? kRefusal : kPassing});
+    down.Post(sdk::Hangup{reason, ending == native::CloseReason::kRefused ? kRefusal : kPassing});
   }
 
-  Mailbox<Item> down;
+  BlockingQueue<Item> down;
 };
 
-class Network::Line final : public sdk::Line {
+class Network::ClientStream final : public sdk::ClientStream {
  public:
-  Line(Network& network, Meddler meddler) : network_(network), meddler_(std::move(meddler)) {}
+  ClientStream(Network& network, Meddler meddler)
+      : network_(network), meddler_(std::move(meddler)) {}
 
   bool Write(const v1::ClientMessage& original) override {
     v1::ClientMessage message = original;
@@ -53,7 +54,7 @@ class Network::Line final : public sdk::Line {
 
   void Cancel() override {
     cut_ = true;
-    wire_->End(native::Ending::kDialAgain, "cut");
+    wire_->End(native::CloseReason::kDialAgain, "cut");
   }
 
   sdk::Hangup Finish() override {
@@ -70,13 +71,15 @@ class Network::Line final : public sdk::Line {
   sdk::Hangup hangup_{"cut"};
 };
 
-void Network::Plug(native::Sessions* sessions) {
+void Network::Plug(native::SessionManager* sessions) {
   const std::lock_guard lock(mutex_);
   sessions_ = sessions;
 }
 
 sdk::Dialer Network::DialerWith(Meddler meddler) {
-  return [this, meddler = std::move(meddler)] { return std::make_unique<Line>(*this, meddler); };
+  return [this, meddler = std::move(meddler)] {
+    return std::make_unique<ClientStream>(*this, meddler);
+  };
 }
 
 }  // namespace fedagg

@@ -4,8 +4,8 @@
 #include <memory>
 #include <shared_mutex>
 
-#include "client/sdk/line.h"
-#include "server/transport/native/sessions.h"
+#include "client/sdk/client_stream.h"
+#include "server/transport/native/session_manager.h"
 
 namespace fedagg {
 
@@ -22,17 +22,17 @@ struct Meddler {
 class Network {
  public:
   // Null while no server is up. It returns once the last one hears no more.
-  void Plug(native::Sessions* sessions);
+  void Plug(native::SessionManager* sessions);
 
   // The network must outlive the dialer's lines.
   sdk::Dialer DialerWith(Meddler meddler);
 
  private:
   class Wire;
-  class Line;
+  class ClientStream;
 
   std::shared_mutex mutex_;
-  native::Sessions* sessions_ = nullptr;  // Guarded by mutex_.
+  native::SessionManager* sessions_ = nullptr;  // Guarded by mutex_.
 };
 
 }  // namespace fedagg

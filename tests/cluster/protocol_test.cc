@@ -197,12 +197,12 @@ TEST_F(Protocol, AnEventThatIsHeldUpIsNoticed) {
     bool is_stuck = false;
     for (const TimePoint end = Clock::now() + 50s; !is_stuck && Clock::now() < end;) {
       std::this_thread::sleep_for(10ms);
-      is_stuck = cluster.has_served() && cluster.runtime().IsStuckFor(200ms);
+      is_stuck = cluster.has_served() && cluster.server().IsStuckFor(200ms);
     }
     funlockfile(stderr);
     return is_stuck;
   });
-  b.after_fit = [&](int64_t, Model&) { EXPECT_FALSE(cluster.runtime().IsStuckFor(50s)); };
+  b.after_fit = [&](int64_t, Model&) { EXPECT_FALSE(cluster.server().IsStuckFor(50s)); };
   locked.wait();
   ASSERT_THAT(cluster.Serve(), IsOk());
   EXPECT_TRUE(noticed.get());

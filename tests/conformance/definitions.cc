@@ -3,8 +3,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "core/aggregate/screening.h"
-#include "core/base/indices.h"
+#include "core/aggregate/aggregate_finite.h"
+#include "core/math/indices.h"
 #include "tests/conformance/conformance.h"
 #include "tests/support/reference.h"
 
@@ -93,7 +93,7 @@ std::vector<Definition> Definitions() {
   };
 }
 
-Values Aggregate(Backend& backend, const Method& method, const Case& on) {
+Values Aggregate(Backend& backend, const Pipeline& method, const Case& on) {
   Matrix all = on.rows;
   all.push_back(on.global);
   const EncodedRows encoded(on.dtype, all);
@@ -102,20 +102,20 @@ Values Aggregate(Backend& backend, const Method& method, const Case& on) {
   for (size_t i = 0; i < on.rows.size(); ++i) {
     round.updates.push_back({std::to_string(i), on.weights[i], {encoded.rows().data[i]}});
   }
-  Aggregation aggregation(method, backend);
+  PipelineRunner aggregation(method, backend);
   Output out(on.dtype, on.global.size());
-  EXPECT_THAT(ScreenAndAggregate(aggregation, round, std::array{out.data()}), IsOk());
+  EXPECT_THAT(AggregateFinite(aggregation, round, std::array{out.data()}), IsOk());
   return out.values();
 }
 
 // `given` goes to the method, and `seen` is what its rule should see after any pre-aggregators.
 // False if the case is outside the rule's bounds, or too large for the naive version.
-bool Check(Backend& backend, const Definition& definition, MethodSpec spec, const Case& given,
+bool Check(Backend& backend, const Definition& definition, PipelineSpec spec, const Case& given,
            const Case& seen) {
   spec.rule = definition.rule;
   spec.byzantine = given.f;
   spec.options.insert(definition.options.begin(), definition.options.end());
-  const Result<Method> method = Method::Make(spec);
+  const Result<Pipeline> method = Pipeline::Make(spec);
   if (seen.rows.size() > definition.most_rows || seen.global.size() > definition.most_columns ||
       !method->CheckCount(given.rows.size()).ok()) {
     return false;
@@ -232,7 +232,7 @@ TEST_P(Conformance, PreAggregatorsChainInAnyOrderBeforeAnyRule) {
       if (bucketed && definition.options.contains("trusted")) continue;  // Row 0 is another's.
       const DType dtype = kFloatTypes[random.Below(kFloatTypes.size())];
       const Case given = RandomCase(random, dtype, bucketed ? 23 : 12, 17, 2, 4);
-      MethodSpec spec{.pre = chain, .seed = 7};
+      PipelineSpec spec{.pre = chain, .seed = 7};
       Case seen = given;
       for (const std::string& step : chain) {
         if (step == "nnm") seen.rows = reference::NearestNeighborMixing(seen.rows, seen.f);
@@ -248,7 +248,7 @@ TEST_P(Conformance, PreAggregatorsChainInAnyOrderBeforeAnyRule) {
 
 TEST_P(Conformance, TheGeometricMedianCanBeWeighted) {
   const Case on = RandomCase(random, DType::kF32, 9, 40, 2, 5);
-  const Method method = *Method::Make({"geometric-median", {}, {{"weighted", true}}});
+  const Pipeline method = *Pipeline::Make({"geometric-median", {}, {{"weighted", true}}});
   EXPECT_THAT(Aggregate(*backend, method, on),
               Pointwise(DoubleNear(1e-5), reference::GeometricMedian(on.rows, on.weights)));
 }
@@ -263,7 +263,7 @@ TEST_P(Conformance, AnyRuleLeavesOutAValueThatIsNotFiniteWhereverItIs) {
       dirty.rows.push_back(clean.global);
       dirty.rows.back()[random.Below(clean.global.size())] = bad;
       dirty.weights.push_back(static_cast<double>(random.Below(2)));
-      const Method method = *Method::Make({definition.rule, 1, definition.options});
+      const Pipeline method = *Pipeline::Make({definition.rule, 1, definition.options});
       EXPECT_EQ(Aggregate(*backend, method, dirty), Aggregate(*backend, method, clean))
           << definition.rule;
     }

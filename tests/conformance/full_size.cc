@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "core/aggregate/aggregator.h"
-#include "core/aggregate/workload.h"
+#include "core/aggregate/synthetic_updates.h"
 #include "core/backend/cpu/cpu_backend.h"
 #include "tests/conformance/conformance.h"
 #include "tests/conformance/real_gpu.h"
@@ -25,19 +25,19 @@ struct Case {
 
 void PrintTo(const Case& one, std::ostream* out) { *out << one.name; }
 
-std::vector<MethodSpec> MethodsFor(size_t clients) {
+std::vector<PipelineSpec> MethodsFor(size_t clients) {
   const size_t f = std::min<size_t>((clients - 3) / 4, 2);
-  std::vector<MethodSpec> specs = {{.optimizer = "fedadam"},
-                                   {"median", f, {}, {"nnm"}},
-                                   {"krum", f, {{"seed", int64_t{1}}}, {"bucketing"}},
-                                   {"fedavg", f, {}, {"arc"}}};
+  std::vector<PipelineSpec> specs = {{.optimizer = "fedadam"},
+                                     {"median", f, {}, {"nnm"}},
+                                     {"krum", f, {{"seed", int64_t{1}}}, {"bucketing"}},
+                                     {"fedavg", f, {}, {"arc"}}};
   for (const std::string_view rule : RuleNames()) {
-    MethodSpec& spec = specs.emplace_back(MethodSpec{std::string(rule), f});
+    PipelineSpec& spec = specs.emplace_back(PipelineSpec{std::string(rule), f});
     if (rule == "centered-clipping") spec.options["tau"] = 10.0;
     if (rule == "monna") spec.options["trusted"] = std::to_string(clients - 1);
   }
   // The rules that try every subset refuse many clients.
-  std::erase_if(specs, [&](const MethodSpec& spec) {
+  std::erase_if(specs, [&](const PipelineSpec& spec) {
     return (spec.rule == "mda" || spec.rule == "smea") && clients > 32;
   });
   return specs;
@@ -65,13 +65,13 @@ struct Outcome {
 };
 
 // The updates are not mirrored, so they stream through a GPU in tiles.
-Outcome FromHostMemory(Backend& backend, const Method& method, const Workload& workload) {
+Outcome FromHostMemory(Backend& backend, const Pipeline& method, const SyntheticUpdates& workload) {
   auto model = std::make_shared<Model>(*Model::Allocate(workload.reference()->shared_schema()));
   std::ranges::fill(model->tensor(0), std::byte{0xFF});
   RawRound round = workload.round();
   round.explain = true;
-  Aggregation aggregation(method, backend);
-  const auto screened = ScreenAndAggregate(aggregation, round, std::array{model->tensor(0).data()});
+  PipelineRunner aggregation(method, backend);
+  const auto screened = AggregateFinite(aggregation, round, std::array{model->tensor(0).data()});
   EXPECT_THAT(screened, IsOk());
   Outcome outcome{model, {}, screened->verdict.scores};
   for (const size_t i : screened->verdict.kept) outcome.kept.push_back(std::to_string(i));
@@ -79,7 +79,7 @@ Outcome FromHostMemory(Backend& backend, const Method& method, const Workload& w
 }
 
 // As in a server: each update goes from registered memory to a GPU as it arrives.
-Outcome AsTheyArrive(Backend& backend, const Method& method, const Workload& workload) {
+Outcome AsTheyArrive(Backend& backend, const Pipeline& method, const SyntheticUpdates& workload) {
   const auto aggregator =
       *Aggregator::Make(method, backend, UpdateStore::Make(workload.reference()->shared_schema()));
   for (size_t i = 0; i < workload.updates().size(); ++i) {
@@ -119,7 +119,7 @@ TEST_P(FullSize, EveryRuleGivesWhatTheCpuDoes) {
   const auto& [name, dtype, clients, size, devices, limits] = GetParam();
   if (const std::string why = WhyNoGpu(0); !why.empty()) GTEST_SKIP() << why;
   const auto cpu = MakeCpuBackend();
-  const Workload workload = *Workload::Make(dtype, clients, size, 2);
+  const SyntheticUpdates workload = *SyntheticUpdates::Make(dtype, clients, size, 2);
   // The first stages the updates. The second registers them, and then streams from there.
   const auto staging = *OpenRealGpus(devices, limits);
   const auto registering = *OpenRealGpus(devices, limits);
@@ -127,11 +127,11 @@ TEST_P(FullSize, EveryRuleGivesWhatTheCpuDoes) {
   const Result<bool> registered = registering->accelerator()->Register(first);
   ASSERT_THAT(registered, IsOk());
   ASSERT_EQ(*registered, !first.own_pages().empty());
-  const auto check = [&](Backend& gpu, auto run, const Method& method, const Outcome& expected) {
+  const auto check = [&](Backend& gpu, auto run, const Pipeline& method, const Outcome& expected) {
     ExpectAlike(dtype, run(gpu, method, workload), expected);
   };
-  for (const MethodSpec& spec : MethodsFor(clients)) {
-    const Method method = *Method::Make(spec);
+  for (const PipelineSpec& spec : MethodsFor(clients)) {
+    const Pipeline method = *Pipeline::Make(spec);
     SCOPED_TRACE(method.Describe());
     const Outcome streamed = FromHostMemory(*cpu, method, workload);
     check(*staging, FromHostMemory, method, streamed);

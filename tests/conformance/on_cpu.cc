@@ -2,7 +2,7 @@
 
 #include <hwy/targets.h>
 
-#include "core/aggregate/aggregation.h"
+#include "core/aggregate/pipeline_runner.h"
 #include "core/backend/cpu/cpu_backend.h"
 #include "tests/conformance/conformance.h"
 #include "tests/support/reference.h"
@@ -52,7 +52,7 @@ TEST(CpuBackend, KrumRanksTenMillionNearlyEqualWeightsAsTheReferenceDoes) {
   const EncodedRows encoded(DType::kF32, matrix);
   Output out(DType::kF32, kColumns);
   const auto backend = MakeCpuBackend();
-  Aggregation aggregation(*Method::Make({"multi-krum", 0}), *backend);
+  PipelineRunner aggregation(*Pipeline::Make({"multi-krum", 0}), *backend);
   const auto verdict = aggregation.Propose({{{encoded.rows(), out.data()}}, Values(5, 1)});
   EXPECT_EQ(verdict->kept, reference::KrumRanking(matrix, 0));
 }

@@ -1,5 +1,5 @@
 #include "client/trainer/gpu_learner.h"
-#include "core/base/shared_library.h"
+#include "core/system/shared_library.h"
 #include "cuda/nccl_api.h"
 #include "tests/conformance/conformance.h"
 #include "tests/conformance/real_gpu.h"

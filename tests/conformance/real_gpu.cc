@@ -1,7 +1,7 @@
 #include "tests/conformance/real_gpu.h"
 
 #include "core/backend/loader.h"
-#include "core/base/shared_library.h"
+#include "core/system/shared_library.h"
 
 namespace fedagg {
 

@@ -13,8 +13,9 @@ using testing::DoubleNear;
 using testing::Each;
 using testing::ElementsAre;
 
-std::vector<MethodSpec> RobustMethods() {
-  std::vector<MethodSpec> specs = {{"monna", 1, {{"trusted", "0003"}}}, {"median", 1, {}, {"nnm"}}};
+std::vector<PipelineSpec> RobustMethods() {
+  std::vector<PipelineSpec> specs = {{"monna", 1, {{"trusted", "0003"}}},
+                                     {"median", 1, {}, {"nnm"}}};
   for (const char* rule : {"median", "trimmed-mean", "krum", "multi-krum", "bulyan",
                            "geometric-median", "meamed", "mda", "caf", "smea"}) {
     specs.push_back({rule, 1});
@@ -26,9 +27,9 @@ std::string Name(size_t client) { return fmt::format("{:04}", client); }
 
 // Updates arrive in reverse, so that nothing can depend on their coming in the order of names.
 // The last is also the global model.
-Result<Aggregate> RunRound(Backend& backend, const MethodSpec& spec,
+Result<Aggregate> RunRound(Backend& backend, const PipelineSpec& spec,
                            const std::vector<SealedModel>& updates, const Values& weights = {}) {
-  const auto aggregator = *Aggregator::Make(*Method::Make(spec), backend,
+  const auto aggregator = *Aggregator::Make(*Pipeline::Make(spec), backend,
                                             UpdateStore::Make(updates.front()->shared_schema()));
   for (size_t i = updates.size(); i-- > 0;) {
     aggregator->Add(Name(i), weights.empty() ? 1 : weights[i], updates[i]);
@@ -42,7 +43,7 @@ std::vector<SealedModel> Models(DType dtype, const Matrix& matrix) {
   return models;
 }
 
-Values Apply(Backend& backend, const MethodSpec& spec, DType dtype, const Matrix& matrix,
+Values Apply(Backend& backend, const PipelineSpec& spec, DType dtype, const Matrix& matrix,
              const Values& weights = {}) {
   const auto aggregate = RunRound(backend, spec, Models(dtype, matrix), weights);
   EXPECT_THAT(aggregate, IsOk());
@@ -57,7 +58,7 @@ TEST_P(Conformance, HalfPrecisionSurvivesLargeWeightsAndManyClients) {
 
 TEST_P(Conformance, AWeightCanBeCapped) {
   for (const std::vector<std::string>& pre : {std::vector<std::string>{}, {"clip"}}) {
-    const MethodSpec spec{"fedavg", {}, {{"max_weight", 3.0}}, pre};
+    const PipelineSpec spec{"fedavg", {}, {{"max_weight", 3.0}}, pre};
     EXPECT_THAT(Apply(*backend, spec, DType::kF32, {{1}, {0}}, {1e9, 1}), ElementsAre(0.75));
   }
 }
@@ -70,7 +71,7 @@ TEST_P(Conformance, RobustRulesIgnoreAnEnormousClientWithAnEnormousWeight) {
                                    {DType::kF64, 1e300}}) {
     Matrix matrix = RandomMatrix(dtype, 7, 50, random, 1, 0.01);
     matrix[0].assign(50, RoundTo(dtype, far));
-    for (const MethodSpec& spec : RobustMethods()) {
+    for (const PipelineSpec& spec : RobustMethods()) {
       EXPECT_THAT(Apply(*backend, spec, dtype, matrix, weights), Each(DoubleNear(1, 0.02)))
           << spec.rule << " beside " << far;
     }
@@ -86,7 +87,7 @@ TEST_P(Conformance, StatisticsAndCountersAreNoWayRoundARobustRule) {
                                  {{DType::kF32, {1}}, {honest == 0 ? 1e30 : honest}, "running_var"},
                                  {{DType::kI64, {}}, {honest == 1 ? 1e18 : 7}, "batches"}}));
   }
-  for (const MethodSpec& spec : RobustMethods()) {
+  for (const PipelineSpec& spec : RobustMethods()) {
     const auto aggregate = RunRound(*backend, spec, updates);
     ASSERT_THAT(aggregate, IsOk());
     EXPECT_THAT(ValuesOf(*aggregate->model, 1), ElementsAre(3)) << spec.rule;

@@ -19,9 +19,9 @@ SealedModel Vector(DType dtype, const Values& values) {
 
 class Federation {
  public:
-  Federation(Backend& backend, const MethodSpec& spec, SealedModel initial)
+  Federation(Backend& backend, const PipelineSpec& spec, SealedModel initial)
       : global_(std::move(initial)),
-        aggregator_(*Aggregator::Make(*Method::Make(spec), backend,
+        aggregator_(*Aggregator::Make(*Pipeline::Make(spec), backend,
                                       UpdateStore::Make(global_->shared_schema()))) {}
 
   Status Round(const std::vector<SealedModel>& updates) {
@@ -97,8 +97,8 @@ TEST_P(Conformance, BuffersAndCountersBypassTheOptimizer) {
 }
 
 TEST_P(Conformance, AFailedRoundLeavesTheMomentsAlone) {
-  const MethodSpec spec{.optimizer = "fedavgm",
-                        .optimizer_options = {{"learning_rate", 2.0}, {"momentum", 0.5}}};
+  const PipelineSpec spec{.optimizer = "fedavgm",
+                          .optimizer_options = {{"learning_rate", 2.0}, {"momentum", 0.5}}};
   Federation federation(*backend, spec, Vector(DType::kF16, {0}));
   ASSERT_THAT(federation.Round({Vector(DType::kF16, {1})}), IsOk());
   EXPECT_THAT(federation.Round({Vector(DType::kF16, {60'000})}), FailsWith("overflowed"));

@@ -20,9 +20,9 @@ add_library(simulated_kernels OBJECT fiber.cc)
 target_link_libraries(simulated_kernels PRIVATE fedagg_cuda_kernels fedagg_cuda_learning PUBLIC cuda_headers)
 
 fedagg_test(cuda_sim_tests SUITE cuda-sim
-  SOURCES backend_test.cc dispatcher_test.cc failure_test.cc learner_test.cc nccl_test.cc
-          simulator_test.cc transfers_test.cc ${PROJECT_SOURCE_DIR}/cli/bench/state_dict.cc
-  LIBRARIES conformance simulated_host simulated_kernels fedagg::runtime fedagg::trainer)
+  SOURCES backend_test.cc backend_selector_test.cc failure_test.cc learner_test.cc nccl_test.cc
+          simulator_test.cc transfers_test.cc
+  LIBRARIES conformance simulated_host simulated_kernels fedagg::bench fedagg::server fedagg::trainer)
 
 # The end-to-end and Python tests put this in either real module's place. It is never installed.
 add_library(simulated_module MODULE foreign_memory.cc)

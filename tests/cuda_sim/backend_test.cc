@@ -1,5 +1,5 @@
 #include "core/aggregate/aggregator.h"
-#include "core/aggregate/workload.h"
+#include "core/aggregate/synthetic_updates.h"
 #include "core/backend/cpu/cpu_backend.h"
 #include "core/backend/loader.h"
 #include "tests/conformance/conformance.h"
@@ -37,8 +37,8 @@ class Rounds {
   static constexpr size_t kUpdates = 9;
   static constexpr size_t kRowBytes = 6400 * sizeof(float);
 
-  Rounds(Backend& backend, const MethodSpec& spec)
-      : aggregator_(*Aggregator::Make(*Method::Make(spec), backend,
+  Rounds(Backend& backend, const PipelineSpec& spec)
+      : aggregator_(*Aggregator::Make(*Pipeline::Make(spec), backend,
                                       UpdateStore::Make(global_->shared_schema()))) {}
 
   void AddAll() {
@@ -59,12 +59,13 @@ class Rounds {
   }
 
  private:
-  Workload workload_ = *Workload::Make(DType::kF32, kUpdates, kRowBytes / sizeof(float), 1);
+  SyntheticUpdates workload_ =
+      *SyntheticUpdates::Make(DType::kF32, kUpdates, kRowBytes / sizeof(float), 1);
   SealedModel global_ = workload_.reference();
   std::unique_ptr<Aggregator> aggregator_;
 };
 
-std::vector<MethodSpec> SomeMethods() {
+std::vector<PipelineSpec> SomeMethods() {
   return {{.optimizer = "fedadam"},
           {.rule = "median", .optimizer = "fedyogi"},
           {.rule = "multi-krum", .byzantine = 1},
@@ -79,7 +80,7 @@ class CudaBackend : public testing::Test {
 
 TEST_F(CudaBackend, AfterTheLastUpdateNoRowGoesToTheDevice) {
   const auto backend = *sim::Open({0, 1}, {});
-  for (const MethodSpec& spec : SomeMethods()) {
+  for (const PipelineSpec& spec : SomeMethods()) {
     SCOPED_TRACE(spec.rule);
     Rounds rounds(*backend, spec);
     rounds.Run();
@@ -91,7 +92,7 @@ TEST_F(CudaBackend, AfterTheLastUpdateNoRowGoesToTheDevice) {
 }
 
 TEST_F(CudaBackend, ASteadyRoundAllocatesNothing) {
-  for (const MethodSpec& spec : SomeMethods()) {
+  for (const PipelineSpec& spec : SomeMethods()) {
     const auto backend = *sim::Open({0, 1});
     Rounds rounds(*backend, spec);
     rounds.Run();
@@ -101,7 +102,7 @@ TEST_F(CudaBackend, ASteadyRoundAllocatesNothing) {
 }
 
 TEST_F(CudaBackend, RowsThatDoNotFitAreStreamed) {
-  const MethodSpec spec{.rule = "bulyan", .byzantine = 1};
+  const PipelineSpec spec{.rule = "bulyan", .byzantine = 1};
   const Aggregate expected = Rounds(**sim::Open({0}), spec).Run();
 
   const auto backend = *sim::Open({0});
@@ -116,7 +117,7 @@ TEST_F(CudaBackend, RowsThatDoNotFitAreStreamed) {
 }
 
 TEST_F(CudaBackend, SeveralDevicesGiveWhatOneDoes) {
-  for (const MethodSpec& spec : SomeMethods()) {
+  for (const PipelineSpec& spec : SomeMethods()) {
     const Aggregate one = Rounds(**sim::Open({0}), spec).Run();
     for (const bool has_nccl : {false, true}) {
       sim::Configure({.has_nccl = has_nccl});

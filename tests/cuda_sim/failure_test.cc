@@ -101,11 +101,11 @@ TEST_P(Failures, AreReportedOrMadeGoodAndLeakNothing) {
     }
     ASSERT_THAT(result, FailsWith(" failed while "));
     if (!backend.ok()) continue;
-    const Trouble trouble = (*backend)->accelerator()->TakeTrouble();
+    const DeviceError trouble = (*backend)->accelerator()->TakeTrouble();
     const bool for_memory = GetParam() == Failure::kOutOfMemory
                                 ? !call.starts_with("nccl")
                                 : GetParam() == Failure::kOnce && call.starts_with("cudaMalloc");
-    ASSERT_EQ(trouble, for_memory ? Trouble::kOutOfMemory : Trouble::kFault);
+    ASSERT_EQ(trouble, for_memory ? DeviceError::kOutOfMemory : DeviceError::kFault);
     if (GetParam() == Failure::kOnce) {
       ASSERT_EQ(*UseEverything(**backend, encoded.rows()), expected);
     }

@@ -138,7 +138,7 @@ const std::shared_ptr<CUstream_st>& Machine::Find(cudaStream_t stream) const {
 }
 
 void Configure(const Setup& setup) {
-  FEDAGG_CHECK(std::cmp_less_equal(setup.devices, Machine::kMostDevices));
+  FEDAGG_CHECK(std::cmp_less_equal(setup.devices, Machine::kMaxDevices));
   Machine& machine = Machine::Get();
   machine.setup = setup;
   machine.random_ = Random(setup.seed);

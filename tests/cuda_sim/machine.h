@@ -8,7 +8,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/base/random.h"
+#include "core/math/random.h"
 #include "tests/cuda_sim/memory.h"
 #include "tests/cuda_sim/registered_memory.h"
 #include "tests/cuda_sim/simulator.h"
@@ -99,14 +99,14 @@ class Machine {
   friend std::string_view TakeFailure();
   friend size_t LiveResources();
 
-  static constexpr size_t kMostDevices = 8;
+  static constexpr size_t kMaxDevices = 8;
 
   Machine();
   std::optional<Failure> NextFailure(const char* call);
   const std::shared_ptr<CUstream_st>& Find(cudaStream_t stream) const;
   CUstream_st& NextToRun(CUstream_st& awaited);
 
-  std::vector<Arena> memories_{kMostDevices, Arena(true)};
+  std::vector<Arena> memories_{kMaxDevices, Arena(true)};
   std::vector<std::shared_ptr<CUstream_st>> streams_;  // Oldest first.
   std::optional<int> open_;
   Random random_{1};

@@ -13,10 +13,9 @@
 namespace fedagg::sim {
 namespace {
 
-constexpr size_t kAlignment = 256;  // What cudaMalloc promises.
-constexpr std::byte kNan{0xFF};     // In every float format.
-constexpr size_t kMostFilled = size_t{128}
-                               << 20;  // So that an enormous array can be mostly absent.
+constexpr size_t kAlignment = 256;                // What cudaMalloc promises.
+constexpr std::byte kNan{0xFF};                   // In every float format.
+constexpr size_t kMaxFilled = size_t{128} << 20;  // So that an enormous array can be mostly absent.
 
 size_t PageSize() { return static_cast<size_t>(getpagesize()); }
 
@@ -34,7 +33,7 @@ void* Arena::Allocate(size_t size) {
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   FEDAGG_CHECK(pages != MAP_FAILED && mprotect(pages, pages_size, PROT_READ | PROT_WRITE) == 0);
   const Block block{static_cast<std::byte*>(pages), pages_size, size};
-  const size_t filled = std::min(pages_size, kMostFilled);
+  const size_t filled = std::min(pages_size, kMaxFilled);
   std::fill_n(block.end() - filled, filled, kNan);
   Protect(block);
   std::byte* start = block.end() - RoundUp(size, kAlignment);

@@ -96,7 +96,7 @@ TEST_F(Nccl, TheHostAddsIfStartingOrTheTrialSumGoesWrong) {
     cuda::AllReduce all_reduce(devices, kShortPatience);
     EXPECT_THAT(all_reduce.description(),
                 HasSubstr(fmt::format("joined by the host: NCCL {}", cause)));
-    EXPECT_EQ(cuda::TakeTrouble(), Trouble::kNone);
+    EXPECT_EQ(cuda::TakeTrouble(), DeviceError::kNone);
     ExpectTheRightSum(all_reduce);
   }
 }
@@ -120,7 +120,7 @@ TEST_F(Nccl, ALaterSumThatFailsOrNeverEndsIsAFaultAndThenTheHostAdds) {
     EXPECT_EQ(all_reduce.description(), "joined by NCCL");
     sim::Configure({.nccl_fault = fault});
     EXPECT_THAT(all_reduce.SumTotals(1), FailsWith(cause));
-    EXPECT_EQ(cuda::TakeTrouble(), Trouble::kFault);
+    EXPECT_EQ(cuda::TakeTrouble(), DeviceError::kFault);
     EXPECT_THAT(all_reduce.description(), HasSubstr("joined by the host"));
     ExpectTheRightSum(all_reduce);
   }
@@ -136,7 +136,7 @@ TEST_F(Nccl, CommunicatorsAreAbortedOnlyIfTheyDoNotClose) {
   EXPECT_EQ(aborts_under(NcclFault::kNone), 0);
   EXPECT_EQ(aborts_under(NcclFault::kClosingFails), 2);
   EXPECT_EQ(aborts_under(NcclFault::kClosingHangs), 2);
-  EXPECT_EQ(cuda::TakeTrouble(), Trouble::kNone);
+  EXPECT_EQ(cuda::TakeTrouble(), DeviceError::kNone);
 }
 
 TEST_F(Nccl, AFailureOfAnyCallFromStartToCloseLeavesTheSumRight) {

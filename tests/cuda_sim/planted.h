@@ -41,7 +41,7 @@ class Planted : public testing::Test {
   }
 
   cuda::Stream stream;
-  cuda::TwinMemory memory;
+  cuda::HostDeviceBuffer memory;
 };
 
 // Thread 0 gets 7 from the last thread.

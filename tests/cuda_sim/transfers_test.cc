@@ -2,9 +2,9 @@
 
 #include <numeric>
 
-#include "cli/bench/state_dict.h"
+#include "bench/lib/state_dict.h"
 #include "core/aggregate/aggregator.h"
-#include "core/aggregate/workload.h"
+#include "core/aggregate/synthetic_updates.h"
 #include "core/backend/cpu/cpu_backend.h"
 #include "cuda/host_registry.h"
 #include "tests/conformance/conformance.h"
@@ -23,7 +23,7 @@ class Transfers : public testing::Test {
 
 TEST_F(Transfers, AStateDictTakesAFewLaunchesAndKrumTwoDownloads) {
   constexpr size_t kValues = 200'000;  // Enough to have statistics, and for Krum to take a sample.
-  const Workload workload = *Workload::Make(DType::kF32, 7, kValues, 1);
+  const SyntheticUpdates workload = *SyntheticUpdates::Make(DType::kF32, 7, kValues, 1);
   const auto backend = *sim::Open({0}, {});
   std::vector<float> result(kValues);
   std::vector<std::unique_ptr<Mirror>> mirrors;
@@ -34,15 +34,15 @@ TEST_F(Transfers, AStateDictTakesAFewLaunchesAndKrumTwoDownloads) {
   for (const SealedModel& update : workload.updates()) mirror(update->tensor(0));
   mirror(std::as_bytes(std::span(result)));
 
-  const auto state_dict = *cli::StateDict::Make(DType::kF32, kValues);
+  const auto state_dict = *bench::StateDict::Make(DType::kF32, kValues);
   RawRound round = state_dict.Cut(workload.round());
   round.reference.clear();
   ASSERT_EQ(round.schema.tensors().size(), 102);
-  const auto expect = [&](const MethodSpec& spec, size_t launches, size_t downloads) {
-    Aggregation aggregation(*Method::Make(spec), *backend);
+  const auto expect = [&](const PipelineSpec& spec, size_t launches, size_t downloads) {
+    PipelineRunner aggregation(*Pipeline::Make(spec), *backend);
     const Counts before = sim::counts();
-    ASSERT_THAT(ScreenAndAggregate(aggregation, round,
-                                   state_dict.Cut(reinterpret_cast<std::byte*>(result.data()))),
+    ASSERT_THAT(AggregateFinite(aggregation, round,
+                                state_dict.Cut(reinterpret_cast<std::byte*>(result.data()))),
                 IsOk());
     EXPECT_EQ(sim::counts().launches - before.launches, launches) << spec.rule;
     EXPECT_EQ(sim::counts().downloads - before.downloads, downloads) << spec.rule;
@@ -60,21 +60,22 @@ class Registered : public Transfers {
   static constexpr size_t kUpdates = 3;
   static constexpr size_t kRowBytes = size_t{2} << 20;
 
-  Values Round(Backend& backend, const MethodSpec& spec) const {
+  Values Round(Backend& backend, const PipelineSpec& spec) const {
     const auto aggregator = *Aggregator::Make(
-        *Method::Make(spec), backend, UpdateStore::Make(workload.reference()->shared_schema()));
+        *Pipeline::Make(spec), backend, UpdateStore::Make(workload.reference()->shared_schema()));
     for (size_t i = 0; i < kUpdates; ++i) {
       aggregator->Add(std::to_string(i), 1, workload.updates()[i]);
     }
     return ValuesOf(*aggregator->Finish(*workload.reference())->model, 0);
   }
 
-  Workload workload = *Workload::Make(DType::kF64, kUpdates, kRowBytes / sizeof(double), 1);
+  SyntheticUpdates workload =
+      *SyntheticUpdates::Make(DType::kF64, kUpdates, kRowBytes / sizeof(double), 1);
 };
 
 TEST_F(Registered, UpdatesAndTheModelAreCopiedInPlace) {
   const auto backend = *sim::Open({0, 1}, {.input = 1 << 20});
-  for (const MethodSpec& spec : {MethodSpec{}, MethodSpec{.rule = "median"}}) {
+  for (const PipelineSpec& spec : {PipelineSpec{}, PipelineSpec{.rule = "median"}}) {
     const Values expected = Round(*MakeCpuBackend(), spec);
     EXPECT_EQ(
         sim::Growth(&Counts::bytes_in_place, [&] { EXPECT_EQ(Round(*backend, spec), expected); }),
@@ -85,7 +86,7 @@ TEST_F(Registered, UpdatesAndTheModelAreCopiedInPlace) {
 TEST_F(Registered, OnAJetsonNoRowIsCopied) {
   sim::Configure({.integrated = true});
   const auto backend = *sim::Open({0}, {});
-  for (const MethodSpec& spec : {MethodSpec{}, MethodSpec{.rule = "median"}}) {
+  for (const PipelineSpec& spec : {PipelineSpec{}, PipelineSpec{.rule = "median"}}) {
     const Values expected = Round(*MakeCpuBackend(), spec);
     const Counts before = sim::counts();
     EXPECT_EQ(Round(*backend, spec), expected);
@@ -102,7 +103,7 @@ TEST_F(Registered, ARefusalLeavesTheUpdatesToBeStaged) {
     EXPECT_THAT(backend->accelerator()->Register(workload.updates()[0]->buffer()),
                 FailsWith("would not register more than 0"));
     ASSERT_EQ(sim::TakeFailure(), call);
-    EXPECT_EQ(backend->accelerator()->TakeTrouble(), Trouble::kNone);
+    EXPECT_EQ(backend->accelerator()->TakeTrouble(), DeviceError::kNone);
     EXPECT_EQ(
         sim::Growth(&Counts::bytes_in_place, [&] { EXPECT_EQ(Round(*backend, {}), expected); }), 0);
   }
@@ -111,7 +112,7 @@ TEST_F(Registered, ARefusalLeavesTheUpdatesToBeStaged) {
 TEST_F(Registered, ADiscardedUpdateIsNotFreedWhileItIsBeingCopied) {
   const auto backend = *sim::Open({0}, {});
   const auto aggregator =
-      *Aggregator::Make(*Method::Make({.rule = "median"}), *backend,
+      *Aggregator::Make(*Pipeline::Make({.rule = "median"}), *backend,
                         UpdateStore::Make(workload.reference()->shared_schema()));
   const size_t live = sim::LiveResources();
   aggregator->Add("only", 1, std::make_shared<Model>(*workload.reference()->Copy()));

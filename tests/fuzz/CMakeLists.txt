@@ -1,9 +1,9 @@
 # The parsers' own sources, without the kernels and gRPC services that their libraries would bring.
 set(parsers
-  cli/config_file.cc cli/flags.cc cli/typed_scalar.cc cli/yaml.cc cli/yaml_parser.cc
-  client/sdk/conversation.cc server/access/roster.cc server/runtime/json.cc
-  server/runtime/json_values.cc server/runtime/manifest.cc server/transport/flower/translate.cc
-  server/transport/native/exchange.cc)
+  cli/config_file.cc cli/flags.cc cli/typed_scalar.cc core/yaml/yaml.cc core/yaml/yaml_parser.cc
+  client/sdk/client_protocol.cc server/auth/roster.cc server/store/json.cc
+  server/store/json_values.cc server/store/manifest.cc server/transport/flower/translate.cc
+  server/transport/native/task_transfer.cc)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 fedagg_library(parsers
   SOURCES ${parsers}

@@ -1,5 +1,5 @@
-#include "server/runtime/json.h"
-#include "server/runtime/manifest.h"
+#include "server/store/json.h"
+#include "server/store/manifest.h"
 #include "tests/fuzz/fuzz.h"
 
 // Whatever is read can be written, and reads back the same.

@@ -2,11 +2,11 @@
 // and metrics.
 
 #include "cli/config_file.h"
-#include "core/base/address.h"
-#include "core/base/units.h"
-#include "server/access/roster.h"
-#include "server/runtime/json.h"
+#include "core/net/address.h"
+#include "core/text/units.h"
+#include "server/auth/roster.h"
 #include "server/selection/expression.h"
+#include "server/store/json.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace fedagg::cli {

@@ -5,9 +5,9 @@
 
 #include <sstream>
 
-#include "core/base/url.h"
-#include "core/s3/profile.h"
-#include "core/s3/replies.h"
+#include "core/net/s3/profile.h"
+#include "core/net/s3/replies.h"
+#include "core/net/url.h"
 #include "proto/mqtt/object.h"
 #include "proto/mqtt/parts.h"
 #include "proto/mqtt/topics.h"

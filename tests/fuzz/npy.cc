@@ -1,4 +1,4 @@
-#include "core/tensor/numpy_files.h"
+#include "core/model_files/numpy_files.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

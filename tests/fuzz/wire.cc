@@ -3,16 +3,16 @@
 
 #include <array>
 
-#include "client/sdk/conversation.h"
+#include "client/sdk/client_protocol.h"
 #include "proto/flower/limits.h"
 #include "server/transport/flower/translate.h"
-#include "server/transport/native/exchange.h"
+#include "server/transport/native/task_transfer.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace fedagg {
 namespace {
 
-Instruction InstructionOf(TaskKind kind) {
+Task InstructionOf(TaskKind kind) {
   const auto schema = *Schema::Make({{"0", {DType::kF32, {2, 3}}}, {"1", {DType::kI64, {}}}});
   Model model = *Model::Allocate(schema);
   for (const size_t i : {0, 1}) std::ranges::fill(model.tensor(i), std::byte());
@@ -52,8 +52,8 @@ void ReadAsFlowerServer(Bytes input, TaskKind kind) {
 }
 
 void ReadAsNativeServer(Bytes input, TaskKind kind) {
-  using Stage = native::Exchange::Stage;
-  native::Exchange exchange(InstructionOf(kind));
+  using Stage = native::TaskTransfer::Stage;
+  native::TaskTransfer exchange(InstructionOf(kind));
   while (const auto message = TakeMessage<v1::ClientMessage>(input)) {
     if (message->has_heartbeat()) exchange.OnHeartbeat(message->heartbeat(), {});
     if (message->has_answer()) exchange.OnAnswer(message->answer(), {});
@@ -69,7 +69,7 @@ void ReadAsNativeServer(Bytes input, TaskKind kind) {
 }
 
 void ReadAsNativeClient(Bytes input) {
-  sdk::Conversation conversation(true);
+  sdk::ClientProtocol conversation(true);
   std::optional<sdk::Job> job;
   while (const auto message = TakeMessage<v1::ServerMessage>(input)) {
     if (!conversation.OnMessage(*message).ok()) return;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/base/random.h"
+#include "core/math/random.h"
 #include "core/tensor/model.h"
 
 // Values of any dtype as doubles, converted by plain scalar code that shares nothing with a back

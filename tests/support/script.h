@@ -5,7 +5,7 @@
 
 #include "core/base/overloaded.h"
 #include "server/coordinator/coordinator.h"
-#include "server/coordinator/tally.h"
+#include "server/coordinator/task_results.h"
 
 namespace fedagg {
 
@@ -31,13 +31,13 @@ class Script : public testing::Test {
     now += time;
     return Step(event::TimePassed{});
   }
-  std::string Reply(uint64_t id, Answer answer = Report{.examples = 10, .loss = 1}) {
+  std::string Reply(uint64_t id, Answer answer = TaskResponse{.examples = 10, .loss = 1}) {
     return Step(event::Replied{ConnectionId{id}, tasks.at(id).task, std::move(answer)});
   }
   std::string Join(const std::string& name, ScalarMap properties = {}) {
     Connect();
     properties["name"] = name;
-    return Reply(connections, Report{.values = properties});
+    return Reply(connections, TaskResponse{.values = properties});
   }
 
   // Up to the first fit, with clients a, b, c, ...
@@ -80,7 +80,7 @@ class Script : public testing::Test {
             },
             [&](const effect::SaveEvaluation& e) { return poll = e.record, "save evaluation"s; },
             [&](const effect::KeepModel& e) { return fmt::format("keep {}", e.round); },
-            [&](const effect::Acknowledge& e) {
+            [&](const effect::ReplyToCommand& e) {
               return e.result.ok() ? fmt::format("obeyed at {}", e.result->round)
                                    : "refused: " + e.result.error().message;
             },
@@ -99,9 +99,9 @@ class Script : public testing::Test {
   std::map<uint64_t, effect::Assign> tasks;
   TaskId commit{};
   TaskId evaluation{};
-  std::optional<Progress> stored;
+  std::optional<CoordinatorState> stored;
   RoundRecord record;
-  PollRecord poll;
+  EvaluationRecord poll;
   FleetRecord fleet;
   std::vector<std::string> log;
   Status outcome;

@@ -13,9 +13,9 @@
 #include <fmt/format.h>
 
 #include "client/client.h"
-#include "core/base/log.h"
-#include "core/base/random.h"
-#include "core/base/text.h"
+#include "core/log/log.h"
+#include "core/math/random.h"
+#include "core/text/text.h"
 
 namespace fedagg {
 namespace {

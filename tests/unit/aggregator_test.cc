@@ -23,19 +23,19 @@ std::vector<const std::byte*> RowsOf(const std::vector<T>& column) {
 
 // A rule over one column.
 template <typename T>
-T Apply(const MethodSpec& spec, DType dtype, const std::vector<T>& column, Values weights = {}) {
+T Apply(const PipelineSpec& spec, DType dtype, const std::vector<T>& column, Values weights = {}) {
   weights.resize(column.size(), 1);
   const auto rows = RowsOf(column);
   T out{};
   const Batch batch{{{{dtype, rows, 1}, reinterpret_cast<std::byte*>(&out)}}, weights};
   const auto backend = MakeCpuBackend();
-  EXPECT_THAT(Aggregation(*Method::Make(spec), *backend).Propose(batch), IsOk());
+  EXPECT_THAT(PipelineRunner(*Pipeline::Make(spec), *backend).Propose(batch), IsOk());
   return out;
 }
 
 // Each value comes twice, as a robust rule needs three updates.
 template <typename T>
-T ApplyDoubled(const MethodSpec& spec, DType dtype, const std::vector<T>& values,
+T ApplyDoubled(const PipelineSpec& spec, DType dtype, const std::vector<T>& values,
                Values weights = {}) {
   std::vector<T> column = values;
   column.insert(column.end(), values.begin(), values.end());
@@ -43,7 +43,7 @@ T ApplyDoubled(const MethodSpec& spec, DType dtype, const std::vector<T>& values
 }
 
 TEST(Integers, MeansAndMediansRoundToEven) {
-  for (const MethodSpec& spec : {MethodSpec{"fedavg"}, MethodSpec{"median"}}) {
+  for (const PipelineSpec& spec : {PipelineSpec{"fedavg"}, PipelineSpec{"median"}}) {
     EXPECT_EQ(ApplyDoubled<int64_t>(spec, DType::kI64, {10, 20}), 15);
     EXPECT_EQ(ApplyDoubled<int32_t>(spec, DType::kI32, {100, 103}), 102);
     EXPECT_EQ(ApplyDoubled<int16_t>(spec, DType::kI16, {103, 102}), 102);
@@ -58,7 +58,7 @@ TEST(Integers, MeansAndMediansRoundToEven) {
 }
 
 TEST(Integers, ValuesBeyondADoubleStayExact) {
-  for (const MethodSpec& spec : {MethodSpec{"fedavg"}, MethodSpec{"median"}}) {
+  for (const PipelineSpec& spec : {PipelineSpec{"fedavg"}, PipelineSpec{"median"}}) {
     EXPECT_EQ(ApplyDoubled<uint64_t>(spec, DType::kU64, {UINT64_MAX, UINT64_MAX}, {3, 7, 3, 7}),
               UINT64_MAX);
     EXPECT_EQ(ApplyDoubled<int64_t>(spec, DType::kI64, {INT64_MAX - 2, INT64_MAX}), INT64_MAX - 1);
@@ -96,7 +96,7 @@ class Rounds : public testing::TestWithParam<const char*> {
     return {ValuesOf(*model, 0).front(), ValuesOf(*model, 1).front()};
   }
 
-  Method method = *Method::Make({GetParam()});
+  Pipeline method = *Pipeline::Make({GetParam()});
   std::unique_ptr<Backend> backend = MakeCpuBackend();
   std::shared_ptr<UpdateStore> store =
       UpdateStore::Make(*Schema::Make({{"0", {DType::kF32, {}}}, {"1", {DType::kI64, {}}}}));

@@ -3,14 +3,14 @@
 #include <csignal>
 #include <thread>
 
-#include "core/base/address.h"
 #include "core/base/buffer.h"
-#include "core/base/file.h"
-#include "core/base/mailbox.h"
-#include "core/base/random.h"
 #include "core/base/rope.h"
-#include "core/base/text.h"
-#include "core/base/units.h"
+#include "core/concurrency/blocking_queue.h"
+#include "core/io/file.h"
+#include "core/math/random.h"
+#include "core/net/address.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_folder.h"
 
@@ -20,16 +20,16 @@ namespace {
 using namespace std::chrono_literals;
 
 TEST(Text, PrintableKeepsTextAndEscapesTheRest) {
-  EXPECT_EQ(Printable("Zürich <b>\"病院\"</b> ../"), "Zürich <b>\"病院\"</b> ../");
-  EXPECT_EQ(Printable("a\nb\r\x1b[2J\xc2\x9b"), "a\\nb\\u000d\\u001b[2J\\u009b");
+  EXPECT_EQ(EscapeControl("Zürich <b>\"病院\"</b> ../"), "Zürich <b>\"病院\"</b> ../");
+  EXPECT_EQ(EscapeControl("a\nb\r\x1b[2J\xc2\x9b"), "a\\nb\\u000d\\u001b[2J\\u009b");
   // NOLINTNEXTLINE(misc-misleading-bidirectional)
-  EXPECT_EQ(Printable("\xe2\x80\xae"), "\\u202e");
-  EXPECT_EQ(Printable("\xff\xc0\xaf\xe2\x82"), "\\xff\\xc0\\xaf\\xe2\\x82");
+  EXPECT_EQ(EscapeControl("\xe2\x80\xae"), "\\u202e");
+  EXPECT_EQ(EscapeControl("\xff\xc0\xaf\xe2\x82"), "\\xff\\xc0\\xaf\\xe2\\x82");
 }
 
 TEST(Text, ShortenedCutsBetweenCharacters) {
-  EXPECT_EQ(Shortened("añb", 4), "añb");
-  EXPECT_EQ(Shortened("añb", 2), "a...");
+  EXPECT_EQ(Truncate("añb", 4), "añb");
+  EXPECT_EQ(Truncate("añb", 2), "a...");
 }
 
 TEST(Text, SurrogatesAreNotUtf8) {
@@ -145,8 +145,8 @@ TEST(File, ReadAllKeepsToItsLimit) {
   EXPECT_THAT(File::ReadAll(folder.path(), 4), FailsWith("Is a directory"));
 }
 
-TEST(Mailbox, AStopEndsTheWaitButHidesNoItem) {
-  Mailbox<int> mailbox;
+TEST(BlockingQueue, AStopEndsTheWaitButHidesNoItem) {
+  BlockingQueue<int> mailbox;
   std::stop_source source;
   const std::jthread stopper([&] { source.request_stop(); });
   EXPECT_EQ(mailbox.Take(source.get_token()), std::nullopt);

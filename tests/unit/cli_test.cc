@@ -12,9 +12,9 @@ namespace {
 using namespace std::chrono_literals;
 using namespace std::string_literals;
 
-Result<ServerOptions> Configure(std::string_view yaml) {
+Result<ServerConfig> Configure(std::string_view yaml) {
   const TemporaryFolder folder;
-  ServerOptions options;
+  ServerConfig options;
   FEDAGG_TRY(ApplyConfigFile(folder.Write("run.yaml", yaml), ServerFlags(options)));
   return options;
 }

@@ -26,7 +26,7 @@ class Cohorts : public Script {
   }
 
   std::string Tell(uint64_t id, ScalarMap properties) {
-    return Reply(id, Report{.values = std::move(properties)});
+    return Reply(id, TaskResponse{.values = std::move(properties)});
   }
 
   // Connection i takes seconds[i - 1] over each fit. Returns the records.

@@ -2,11 +2,11 @@
 
 #include "cli/commands/server_flags.h"
 #include "cli/config_file.h"
-#include "cli/run_settings.h"
-#include "cli/task_config.h"
 #include "cli/typed_scalar.h"
-#include "core/base/url.h"
+#include "core/net/url.h"
 #include "proto/limits.h"
+#include "server/config/resume.h"
+#include "server/config/task_config.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_folder.h"
 
@@ -16,8 +16,8 @@ namespace {
 using namespace std::string_literals;
 using testing::AllOf;
 
-Result<ServerOptions> Configure(std::string_view yaml) {
-  ServerOptions options;
+Result<ServerConfig> Configure(std::string_view yaml) {
+  ServerConfig options;
   FEDAGG_TRY(ApplyConfig(yaml, "run.yaml", ServerFlags(options)));
   FEDAGG_TRY(CheckTaskConfigs(options.plan));
   return options;
@@ -99,7 +99,7 @@ evaluate_config:
 ---
 )");
   ASSERT_THAT(options, IsOk());
-  EXPECT_EQ(options->listen.limits.budget->total, size_t{1} << 30);
+  EXPECT_EQ(options->memory_budget->total, size_t{1} << 30);
   EXPECT_EQ(options->plan.evaluate_config,
             (ScalarMap{{"lr", 1.0}, {"batch", int64_t{8}}, {"tag", "7"s}, {"steps", int64_t{5}}}));
 }

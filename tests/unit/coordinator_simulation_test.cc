@@ -6,10 +6,10 @@
 
 #include <gmock/gmock.h>
 
-#include "core/base/random.h"
+#include "core/math/random.h"
 #include "core/update/summary.h"
 #include "server/coordinator/coordinator.h"
-#include "server/coordinator/verdicts.h"
+#include "server/coordinator/round_queries.h"
 #include "tests/support/models.h"
 
 namespace fedagg {
@@ -18,11 +18,11 @@ namespace {
 using namespace std::chrono_literals;
 
 // How often each situation came up, so that the test can show it reached them.
-using Census = std::map<std::string, size_t>;
+using ClientCounts = std::map<std::string, size_t>;
 
 class World {
  public:
-  World(uint64_t seed, Census& census) : random_(seed), census_(census) {
+  World(uint64_t seed, ClientCounts& census) : random_(seed), census_(census) {
     plan_ = {.rounds = 1 + random_.Below(6),
              .min_clients = 1 + random_.Below(5),
              .max_clients = 9,
@@ -40,10 +40,10 @@ class World {
     if (Chance(10)) After(400s, event::Aborted{"stopped"});
     plan_.wait_for_commands = Chance(25);
     stops_ = plan_.wait_for_commands || Chance(10);
-    if (stops_) After(1500s, event::StopOrdered{});
+    if (stops_) After(1500s, event::StopRequested{});
     for (uint64_t i = plan_.wait_for_commands ? 12 : 1; i > 0; --i) {
-      const auto kind = static_cast<Order::Kind>(random_.Below(Order::kNames.size()));
-      After(1000s, event::Ordered{OrderId{i}, {kind, 1 + random_.Below(3)}});
+      const auto kind = static_cast<Command::Kind>(random_.Below(Command::kNames.size()));
+      After(1000s, event::CommandReceived{CommandId{i}, {kind, 1 + random_.Below(3)}});
     }
   }
 
@@ -52,7 +52,7 @@ class World {
     for (size_t steps = 0; !finished_; ++steps) {
       ASSERT_LT(steps, 20'000) << "the run does not end";
       const auto wake_up = coordinator.NextWakeUp();
-      const Situation situation = coordinator.Describe(now_);
+      const RunSnapshot situation = coordinator.Describe(now_);
       ASSERT_TRUE(wake_up || commit_ || (situation.pulse.phase == Phase::kIdle && !queue_.empty()))
           << "it waits for clients without a deadline";
       ASSERT_THAT(situation.waiting_for, testing::Optional(testing::Not(testing::IsEmpty())));
@@ -113,7 +113,7 @@ class World {
       if (peer != peers_.end() && peer->second.task && peer->second.task->id == replied->task) {
         answered_ = std::exchange(peer->second.task, std::nullopt);
       }
-    } else if (std::holds_alternative<event::Ordered>(current_)) {
+    } else if (std::holds_alternative<event::CommandReceived>(current_)) {
       ++unanswered_orders_;
     } else if (const auto* done = std::get_if<event::ModelCommitted>(&current_)) {
       if (commit_ == done->task) on_disk_ = committing_round_, commit_.reset();
@@ -136,13 +136,14 @@ class World {
       After(30s, event::Left{assign.connection, "crashed", Chance(50)});
       return Connect(60s);
     }
-    Answer answer = Report{static_cast<int64_t>(random_.Below(20)) - 1,
-                           1.0,
-                           {{"name", fmt::format("site-{}", random_.Below(25))},
-                            {"cpu_cores", random_.Uniform(0, 8)}}};
+    Answer answer = TaskResponse{static_cast<int64_t>(random_.Below(20)) - 1,
+                                 1.0,
+                                 {{"name", fmt::format("site-{}", random_.Below(25))},
+                                  {"cpu_cores", random_.Uniform(0, 8)}}};
     if (assign.kind == TaskKind::kParameters) {
       const SealedModel model = MakeModel({{{DType::kF32, {1}}, {Chance(10) ? 1024.0 : 1.0}}});
-      std::get<Report>(answer).summary = std::make_shared<ModelSummary>(ModelSummary::Of(*model));
+      std::get<TaskResponse>(answer).summary =
+          std::make_shared<ModelSummary>(ModelSummary::Of(*model));
     }
     if (Chance(8)) answer = Chance(50) ? Answer(Error{"bad"}) : NotImplemented{};
     After(Chance(8) ? 200s : 20s, event::Replied{assign.connection, assign.task, answer});
@@ -192,7 +193,7 @@ class World {
 
   void On(const effect::DiscardUpdates&) { held_.clear(); }
 
-  void On(const effect::Acknowledge& acknowledge) {
+  void On(const effect::ReplyToCommand& acknowledge) {
     --unanswered_orders_;
     ++census_[acknowledge.result.ok() ? "obeyed" : "refused"];
     EXPECT_TRUE(!acknowledge.result.ok() || acknowledge.result->round == on_disk_);
@@ -245,7 +246,7 @@ class World {
   void On(const auto&) {}
 
   Random random_;
-  Census& census_;
+  ClientCounts& census_;
   RunPlan plan_;
   TimePoint now_;
   std::multimap<TimePoint, Event> queue_;
@@ -269,7 +270,7 @@ class World {
 };
 
 TEST(CoordinatorSimulation, InvariantsHoldOverThousandsOfSeeds) {
-  Census census;
+  ClientCounts census;
   for (uint64_t seed = 0; seed < 5000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     World(seed, census).Run();

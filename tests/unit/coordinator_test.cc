@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "server/coordinator/tally.h"
+#include "server/coordinator/task_results.h"
 #include "tests/support/matchers.h"
 #include "tests/support/script.h"
 
@@ -79,7 +79,7 @@ TEST_F(Script, AWholeRun) {
   plan.fit_config = {{"lr", 0.1}};
   EXPECT_EQ(Connect(), "get_properties 1");
   EXPECT_EQ(Connect(), "get_properties 2");
-  EXPECT_EQ(Reply(2, Report{.values = {{"name", "b"s}, {"cpu_cores", int64_t{4}}}}), "");
+  EXPECT_EQ(Reply(2, TaskResponse{.values = {{"name", "b"s}, {"cpu_cores", int64_t{4}}}}), "");
   EXPECT_EQ(Reply(1, NotImplemented{}), "table; get_parameters 2");
   EXPECT_EQ(Reply(2), "adopt");
   EXPECT_EQ(Commit(), "fit 2; fit 1");
@@ -135,7 +135,7 @@ TEST_F(Script, ClientsSlowToTellTheirPropertiesAreStillUsed) {
   plan.min_clients = 1;
   Connect();
   EXPECT_EQ(Wait(plan.properties_timeout), "table");
-  EXPECT_EQ(Reply(1, Report{.values = {{"name", "slow"s}}}), "get_parameters 1");
+  EXPECT_EQ(Reply(1, TaskResponse{.values = {{"name", "slow"s}}}), "get_parameters 1");
   Reply(1);
   EXPECT_THAT(fleet.clients, ElementsAre(testing::Key("slow")));
 }
@@ -143,7 +143,7 @@ TEST_F(Script, ClientsSlowToTellTheirPropertiesAreStillUsed) {
 TEST_F(Script, ALateJoinerIsAskedOnceAndThenEligible) {
   Start(1);
   EXPECT_EQ(Connect(), "get_properties 2");
-  EXPECT_EQ(Reply(2, Report{.values = {{"name", "late"s}}}), "");
+  EXPECT_EQ(Reply(2, TaskResponse{.values = {{"name", "late"s}}}), "");
   Reply(1);
   EXPECT_EQ(Commit(), "round 1 ok; fit 1; fit 2");
 }
@@ -254,9 +254,10 @@ TEST_F(Script, AnAbortAfterTheLastRoundOnlyCutsTheWaitShort) {
 TEST_F(Script, WeightsMustBeSaneAndNotAllZero) {
   plan.quorum = 1;
   Start(3);
-  EXPECT_EQ(Reply(1, Report{.examples = 0}), "accept a");
-  EXPECT_EQ(Reply(2, Report{.examples = -1}), "");
-  EXPECT_THAT(Reply(3, Report{.examples = kMaxExamples + 1}), HasSubstr("discard; round 1 failed"));
+  EXPECT_EQ(Reply(1, TaskResponse{.examples = 0}), "accept a");
+  EXPECT_EQ(Reply(2, TaskResponse{.examples = -1}), "");
+  EXPECT_THAT(Reply(3, TaskResponse{.examples = kMaxExamples + 1}),
+              HasSubstr("discard; round 1 failed"));
   EXPECT_THAT(record.failure, Optional(HasSubstr("num_examples is 0")));
   EXPECT_THAT(record.fit.rejected, ElementsAre(FieldsAre("b", HasSubstr("negative")),
                                                FieldsAre("c", HasSubstr("limit"))));
@@ -267,10 +268,10 @@ TEST_F(Script, EvaluationIsWeightedAndLeavesOutWhatIsUnusable) {
   Start(5);
   for (const uint64_t id : {1, 2, 3, 4, 5}) Reply(id);
   Commit();
-  Reply(1, Report{10, 4.0, {{"accuracy", 0.5}, {"site", "x"s}, {"only", int64_t{3}}}});
-  Reply(2, Report{30, 2.0, {{"accuracy", 1.0}, {"only", double{NAN}}}});
-  Reply(3, Report{99, NAN, {{"accuracy", 0.0}}});
-  Reply(4, Report{99, std::nullopt});
+  Reply(1, TaskResponse{10, 4.0, {{"accuracy", 0.5}, {"site", "x"s}, {"only", int64_t{3}}}});
+  Reply(2, TaskResponse{30, 2.0, {{"accuracy", 1.0}, {"only", double{NAN}}}});
+  Reply(3, TaskResponse{99, NAN, {{"accuracy", 0.0}}});
+  Reply(4, TaskResponse{99, std::nullopt});
   Reply(5, NotImplemented{});
   EXPECT_EQ(record.evaluation.loss, 2.5);
   EXPECT_EQ(record.evaluation.metrics,
@@ -350,7 +351,7 @@ TEST_F(Script, ComingAndGoingHoldsUpARoundOnlyBriefly) {
   Cut(2);
   Cut(3);
   EXPECT_EQ(Commit(), "round 1 ok");
-  Wait(Redials::kPatience - 1s);
+  Wait(ReconnectGrace::kPatience - 1s);
   EXPECT_EQ(Join("b"), "");
   EXPECT_EQ(coordinator->NextWakeUp(), now + 1s);
   EXPECT_EQ(Wait(1s), "fit 1; fit 4");

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/update/summary.h"
-#include "server/coordinator/goal.h"
+#include "server/coordinator/early_stopping.h"
 #include "tests/support/matchers.h"
 #include "tests/support/models.h"
 #include "tests/support/script.h"
@@ -82,12 +82,12 @@ TEST_F(Script, SavingAModelThatAwaitsItsEvaluationNeedsNoClients) {
   Reply(1);
   coordinator.reset();
   plan.wait_for_commands = true;
-  EXPECT_EQ(Step(event::Ordered{OrderId{1}, {Order::kSave}}), "keep 1; obeyed at 1");
+  EXPECT_EQ(Step(event::CommandReceived{CommandId{1}, {Command::kSave}}), "keep 1; obeyed at 1");
 }
 
 class FirstModel : public Script {
  protected:
-  static Report Offer(double value, size_t length = 40, DType dtype = DType::kF32) {
+  static TaskResponse Offer(double value, size_t length = 40, DType dtype = DType::kF32) {
     const SealedModel model = MakeModel({{{dtype, {length}}, Values(length, value)}});
     return {.examples = 1, .summary = std::make_shared<ModelSummary>(ModelSummary::Of(*model))};
   }
@@ -127,7 +127,8 @@ TEST_F(FirstModel, ARobustRunAsksTheStrongestFewAndTheNextForEachThatFails) {
 
 TEST_F(FirstModel, IsTheStrongestClientsAmongThoseThatAgreeWithMost) {
   EXPECT_EQ(Chosen(Offer(0.3), Offer(0.1), Offer(0.2)), "a");
-  for (const Report& odd : {Offer(1e30), Offer(0), Offer(0.1, 41), Offer(0.1, 40, DType::kF16)}) {
+  for (const TaskResponse& odd :
+       {Offer(1e30), Offer(0), Offer(0.1, 41), Offer(0.1, 40, DType::kF16)}) {
     EXPECT_EQ(Chosen(odd, Offer(0.1), Offer(0.2)), "b");
   }
   EXPECT_THAT(log, Contains(HasSubstr("the initial parameters of a differ from those of b")));
@@ -178,7 +179,7 @@ class BestModel : public testing::Test {
   }
 
   RunPlan plan;
-  Standing standing;
+  EarlyStoppingState standing;
   uint64_t round = 0;
 };
 

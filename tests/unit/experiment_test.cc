@@ -1,13 +1,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "cli/experiment/pipeline.h"
-#include "cli/experiment/pod_state.h"
-#include "cli/experiment/summary.h"
-#include "core/base/file.h"
+#include "core/io/file.h"
+#include "experiment/pod_state.h"
+#include "experiment/process_chain.h"
+#include "experiment/summary.h"
 #include "tests/support/matchers.h"
 
-namespace fedagg::cli::experiment {
+namespace fedagg::experiment {
 namespace {
 
 using namespace std::chrono_literals;
@@ -75,4 +75,4 @@ TEST(Summary, KeepsItsFormat) {
 }
 
 }  // namespace
-}  // namespace fedagg::cli::experiment
+}  // namespace fedagg::experiment

@@ -63,8 +63,8 @@ TEST_F(FlowerCodec, DecodesAnUpdateWhereverTheSlicesEnd) {
   const std::string bytes = FitResult({kMatrix, kCounter}).SerializeAsString();
   for (size_t piece = 1; piece <= bytes.size(); ++piece) {
     const Reply reply = Receive(bytes, piece);
-    EXPECT_EQ(std::get<Report>(reply.answer).examples, 30);
-    EXPECT_EQ(std::get<Report>(reply.answer).values, kEveryKind);
+    EXPECT_EQ(std::get<TaskResponse>(reply.answer).examples, 30);
+    EXPECT_EQ(std::get<TaskResponse>(reply.answer).values, kEveryKind);
     EXPECT_EQ(ValuesOf(*reply.update.model, 0), kMatrix.values);
     EXPECT_EQ(ValuesOf(*reply.update.model, 1), kCounter.values);
   }
@@ -137,7 +137,7 @@ TEST_F(FlowerCodec, DamagedMessagesAreRefusedOrReadAsProtobufReadsThem) {
     if (reply.update.model == nullptr) return;
     ClientMessage message;
     RC_ASSERT(message.ParseFromString(bytes));
-    RC_ASSERT(message.fit_res().num_examples() == std::get<Report>(reply.answer).examples);
+    RC_ASSERT(message.fit_res().num_examples() == std::get<TaskResponse>(reply.answer).examples);
     RC_ASSERT(
         message.fit_res().parameters().tensors(0).ends_with(AsText(reply.update.model->tensor(0))));
   }));

@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "client/probe/probe.h"
-#include "core/base/shared_library.h"
+#include "core/system/shared_library.h"
 #include "tests/support/matchers.h"
 #include "tests/support/stand_in_cards.h"
 #include "tests/support/temporary_folder.h"

@@ -1,6 +1,6 @@
 // What NumPy and safetensors themselves write and read is tested end to end.
 
-#include "core/tensor/model_file.h"
+#include "core/model_files/model_file.h"
 
 #include "tests/support/matchers.h"
 #include "tests/support/models.h"

@@ -8,7 +8,7 @@
 
 #include "client/sdk/mqtt_notices.h"
 #include "client/sdk/mqtt_route.h"
-#include "core/base/file.h"
+#include "core/io/file.h"
 #include "core/tensor/safetensors.h"
 #include "proto/mqtt/envelope.h"
 #include "proto/mqtt/object.h"

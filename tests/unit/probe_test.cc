@@ -2,7 +2,7 @@
 
 #include "client/probe/probe.h"
 
-#include "core/base/memory_limit.h"
+#include "core/system/memory_limit.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_folder.h"
 

@@ -1,11 +1,11 @@
-#include "server/runtime/run_folder.h"
+#include "server/store/run_folder.h"
 
 #include <algorithm>
 #include <cmath>
 #include <set>
 
 #include "core/tensor/digest.h"
-#include "server/runtime/report.h"
+#include "server/observe/report.h"
 #include "tests/support/matchers.h"
 #include "tests/support/models.h"
 #include "tests/support/temporary_folder.h"
@@ -16,12 +16,12 @@ namespace {
 using testing::ElementsAre;
 using testing::Key;
 
-const RunFacts kFacts{.rule = "multi-krum",
-                      .backend = "cpu",
-                      .rounds = 10,
-                      .seed = 7,
-                      .backend_reason = "chosen with --backend",
-                      .figure = "loss"};
+const RunMetadata kFacts{.rule = "multi-krum",
+                         .backend = "cpu",
+                         .rounds = 10,
+                         .seed = 7,
+                         .backend_reason = "chosen with --backend",
+                         .figure = "loss"};
 
 RoundRecord GoodRound() {
   return {
@@ -69,7 +69,7 @@ void CommitRound(RunFolder& folder, uint64_t round, uint64_t best = 1) {
   const SealedModel model = ModelOf(static_cast<double>(round));
   ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
   if (round == 0) return;
-  const Progress progress{.round = round, .standing = {Best{best, 0.5}, 0.5}};
+  const CoordinatorState progress{.round = round, .standing = {Best{best, 0.5}, 0.5}};
   ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kFacts), IsOk());
 }
 
@@ -107,7 +107,7 @@ TEST(RunFolder, ACheckpointKeepsWhatSelectionHasLearned) {
   manifest.progress.fleet.clients.insert({{"b", {}}, {"c", {}}});
   const auto parsed = ParseManifest(ToJson(manifest));
   ASSERT_THAT(parsed, IsOk());
-  const Progress& progress = (*parsed)->progress;
+  const CoordinatorState& progress = (*parsed)->progress;
   EXPECT_EQ(progress.fair_credit, -0.1);
   EXPECT_THAT(progress.fleet.clients.at("a").track, testing::FieldsAre(1, 1, 1, 0, 0.5, 10));
   EXPECT_TRUE(progress.unevaluated->selection.chosen.at("c").reserved);
@@ -168,8 +168,8 @@ void CommitWithRetirements(RunFolder& folder) {
   for (const uint64_t round : {1, 2}) {
     const SealedModel model = ModelOf(1);
     ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
-    const Progress progress{.round = round,
-                            .retired = {{"both", {.joins = round}}, {std::to_string(round), {}}}};
+    const CoordinatorState progress{
+        .round = round, .retired = {{"both", {.joins = round}}, {std::to_string(round), {}}}};
     ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kFacts), IsOk());
   }
 }
@@ -184,7 +184,7 @@ TEST(RunFolder, RetiredClientsAreAsTheCheckpointInUseLeftThem) {
 
   path.Write("checkpoints/000002.json", "damaged");
   ASSERT_THAT(folder.Resume((**folder.Load()).manifest, kFacts), IsOk());
-  const Progress progress{.round = 1, .retired = {{"3", {}}}};
+  const CoordinatorState progress{.round = 1, .retired = {{"3", {}}}};
   ASSERT_THAT(folder.SaveRound({.round = 2, .failure = "no quorum"}, progress, kFacts), IsOk());
   EXPECT_THAT(retired(), ElementsAre(Key("1"), Key("3"), Key("both")));
   EXPECT_EQ(retired().at("both").joins, 1);
@@ -238,7 +238,7 @@ TEST(Manifest, KeepsAllOfARunsProgress) {
   EXPECT_EQ(read.progress.fleet.clients.at("a").properties, SomeFleet().clients.at("a").properties);
 }
 
-TEST(Report, TheFleetTableLinesUpAndEscapes) {
+TEST(TaskResponse, TheFleetTableLinesUpAndEscapes) {
   const FleetRecord fleet = SomeFleet();
   const std::vector<std::pair<std::string, ClientRecord>> clients(fleet.clients.begin(),
                                                                   fleet.clients.end());
@@ -248,11 +248,11 @@ TEST(Report, TheFleetTableLinesUpAndEscapes) {
             "unnamed-2  -              -          -    -      -    -    did not answer\n");
 }
 
-TEST(Report, EachAttemptIsOneLine) {
+TEST(TaskResponse, EachAttemptIsOneLine) {
   EXPECT_EQ(ProgressLine(GoodRound(), 10),
             "round  1/10  updates 2/3  kept 1  loss 0.2500  accuracy 0.5000  1.50s\n");
   EXPECT_EQ(ProgressLine({.round = 2, .failure = "a\nb"}, 3), "round 2/3  failed: a\\nb\n");
-  const Tally many{
+  const TaskResults many{
       .metrics = {
           {"a_class_0", 0}, {"a_class_1", 1e-5}, {"a_class_2", 1}, {"accuracy", 1}, {"loss", 2}}};
   EXPECT_EQ(ProgressLine({.round = 1, .evaluation = many}, 1),

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
-#include "core/s3/providers.h"
-#include "core/s3/upload.h"
+#include "core/net/s3/providers.h"
+#include "core/net/s3/upload.h"
 #include "core/tensor/schema.h"
 #include "tests/support/matchers.h"
 

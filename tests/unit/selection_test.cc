@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "server/selection/cohort.h"
-#include "server/selection/forecast.h"
+#include "server/selection/fit_time_estimates.h"
 #include "tests/support/matchers.h"
 
 namespace fedagg {
@@ -19,7 +19,7 @@ class Choosing : public testing::Test {
  protected:
   struct Member {
     ScalarMap properties;
-    TrackRecord track;
+    ClientStats track;
     Presence presence = Presence::kFree;
     bool trains = true;
     Profile profile;
@@ -184,7 +184,7 @@ TEST_F(Choosing, OortExploresLessAsRoundsGoBy) {
 }
 
 TEST(Learning, SmoothsTimesAndTakesTheBestLossThatIsANumber) {
-  TrackRecord track;
+  ClientStats track;
   Learn(track, 8, 10, {{"train_loss", 2.0}, {"train_loss_rms", 3.0}});
   EXPECT_EQ(track.utility, 30);
   Learn(track, 4, 10, {{"train_loss", double{NAN}}});

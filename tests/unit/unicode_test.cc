@@ -1,6 +1,6 @@
-#include "core/base/unicode.h"
+#include "core/text/unicode.h"
 
-#include "server/runtime/report.h"
+#include "server/observe/report.h"
 #include "tests/support/matchers.h"
 
 namespace fedagg {

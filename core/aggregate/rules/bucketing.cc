@@ -2,8 +2,8 @@
 
 #include "core/aggregate/rules/rules.h"
 #include "core/base/buffer.h"
-#include "core/base/indices.h"
-#include "core/base/random.h"
+#include "core/math/indices.h"
+#include "core/math/random.h"
 
 namespace fedagg {
 namespace {

@@ -8,7 +8,7 @@
 #include "core/aggregate/geometry.h"
 #include "core/aggregate/linear_algebra.h"
 #include "core/aggregate/rules/rules.h"
-#include "core/base/indices.h"
+#include "core/math/indices.h"
 
 namespace fedagg {
 namespace {
@@ -63,14 +63,14 @@ std::vector<double> Filter(const SymmetricMatrix& gram, double least_total) {
   return best;
 }
 
-Result<Verdict> Caf(const Updates& updates, size_t f) {
+Result<RuleScores> Caf(const Updates& updates, size_t f) {
   const size_t n = updates.count();
   if (f == 0) return KeepOnly(updates, Indices(n));
   const Geometry geometry = FEDAGG_TRY(MeasureGeometry(updates));
   const std::vector weights =
       geometry.Spread(Filter(geometry.gram, static_cast<double>(n - 2 * f)), n);
   FEDAGG_TRY(updates.WriteWeightedMean(weights));
-  Verdict verdict{Indices(n)};
+  RuleScores verdict{Indices(n)};
   std::erase_if(verdict.kept, [&](size_t i) { return weights[i] == 0; });
   return verdict;
 }
@@ -79,7 +79,7 @@ Result<Verdict> Caf(const Updates& updates, size_t f) {
 
 Result<Rule> MakeCaf(RuleContext& context) {
   const size_t f = FEDAGG_TRY(context.RequireByzantine());
-  return Rule{context.Describe(), context.HonestMajority(), kMostCompared,
+  return Rule{context.Describe(), context.HonestMajority(), kMaxPairwiseUpdates,
               [=](const Updates& updates) { return Caf(updates, f); }};
 }
 

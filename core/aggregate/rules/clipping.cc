@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "core/aggregate/rules/rules.h"
-#include "core/base/indices.h"
+#include "core/math/indices.h"
 
 namespace fedagg {
 namespace {
@@ -40,14 +40,14 @@ PreAggregator StepClipper(const std::string& description, size_t least_updates,
           .uses_reference = true};
 }
 
-Result<Verdict> CenteredClipping(const Updates& updates, double radius, size_t iterations) {
+Result<RuleScores> CenteredClipping(const Updates& updates, double radius, size_t iterations) {
   Mix centre = Blend(std::array{updates.reference(), updates.last_step()}, std::array{1.0, 1.0});
   for (size_t done = 0; done < iterations; ++done) {
     const std::vector distances = FEDAGG_TRY(DistancesTo(updates, centre));
     centre = MeanOf(Clipped(updates, centre, distances, radius), Indices(updates.count()));
   }
   FEDAGG_TRY(updates.Write(centre));
-  return Verdict{};
+  return RuleScores{};
 }
 
 }  // namespace
@@ -55,7 +55,7 @@ Result<Verdict> CenteredClipping(const Updates& updates, double radius, size_t i
 Result<Rule> MakeCenteredClipping(RuleContext& context) {
   const auto radius = FEDAGG_TRY(context.options.Number("tau", kPositive));
   const size_t iterations =
-      FEDAGG_TRY(context.options.Count("iterations", 1, kMostIterations)).value_or(3);
+      FEDAGG_TRY(context.options.Count("iterations", 1, kMaxIterations)).value_or(3);
   if (!radius) {
     return Fail("centered-clipping needs the option tau: about the length of an honest step");
   }

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "core/aggregate/rules/rules.h"
-#include "core/base/indices.h"
+#include "core/math/indices.h"
 
 namespace fedagg {
 namespace {
@@ -12,10 +12,10 @@ template <typename WindowFor>
 Rule WindowRule(const std::string& description, size_t least_updates, WindowFor window_for) {
   return {.description = description,
           .least_updates = least_updates,
-          .apply = [=](const Updates& updates) -> Result<Verdict> {
+          .apply = [=](const Updates& updates) -> Result<RuleScores> {
             const size_t n = updates.count();
             FEDAGG_TRY(updates.WriteOrderedMean(Indices(n), window_for(n)));
-            return Verdict{};
+            return RuleScores{};
           },
           .is_coordinate_wise = true};
 }

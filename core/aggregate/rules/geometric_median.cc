@@ -18,7 +18,7 @@ struct GeometricMedian {
   size_t iterations;
   bool weighted;
 
-  Result<Verdict> operator()(const Updates& updates) const {
+  Result<RuleScores> operator()(const Updates& updates) const {
     const Geometry geometry = FEDAGG_TRY(MeasureGeometry(updates));
     std::vector<double> weights(geometry.members.size(), 1);
     for (size_t i = 0; weighted && i < weights.size(); ++i) {
@@ -27,7 +27,7 @@ struct GeometricMedian {
     weights = FEDAGG_TRY(MeanWeights::Of(weights)).each;
     FEDAGG_TRY(
         updates.WriteWeightedMean(geometry.Spread(Shares(geometry, weights), updates.count())));
-    return Verdict{};
+    return RuleScores{};
   }
 
   // Weiszfeld's steps only creep away from an update, so the first is Vardi and Zhang's: it goes as
@@ -86,9 +86,9 @@ Result<Rule> MakeGeometricMedian(RuleContext& context) {
   GeometricMedian median{};
   median.smoothing = FEDAGG_TRY(options.Number("nu", kSmoothing)).value_or(1e-6);
   median.tolerance = FEDAGG_TRY(options.Number("tolerance", kFraction)).value_or(1e-7);
-  median.iterations = FEDAGG_TRY(options.Count("iterations", 1, kMostIterations)).value_or(1000);
+  median.iterations = FEDAGG_TRY(options.Count("iterations", 1, kMaxIterations)).value_or(1000);
   median.weighted = FEDAGG_TRY(options.Switch("weighted"));
-  return Rule{context.Describe(), context.HonestMajority(), kMostCompared, median};
+  return Rule{context.Describe(), context.HonestMajority(), kMaxPairwiseUpdates, median};
 }
 
 }  // namespace fedagg

@@ -2,7 +2,7 @@
 
 #include "core/aggregate/geometry.h"
 #include "core/aggregate/rules/rules.h"
-#include "core/base/indices.h"
+#include "core/math/indices.h"
 
 namespace fedagg {
 namespace {
@@ -54,10 +54,10 @@ struct Krum {
   std::optional<size_t> keep;       // By default n - f.
   bool weighted;
 
-  Result<Verdict> operator()(const Updates& updates) const {
+  Result<RuleScores> operator()(const Updates& updates) const {
     const size_t n = updates.count();
     const Scoreboard board(FEDAGG_TRY(MeasureDistances(updates)));
-    Verdict verdict{Indices(n), board.Scores(neighbors.value_or(n - byzantine - 2))};
+    RuleScores verdict{Indices(n), board.Scores(neighbors.value_or(n - byzantine - 2))};
     std::ranges::stable_sort(verdict.kept, {}, [&](size_t i) { return verdict.scores[i]; });
     verdict.kept.resize(keep.value_or(n - byzantine));
 
@@ -76,13 +76,14 @@ Result<Rule> KrumRule(RuleContext& context, std::optional<size_t> keep, bool wei
   if (keep > 1U) description += fmt::format(", keep={}", *keep);
   // Keeping more than n - f would keep a faulty update.
   const size_t least = std::max({2 * f + 3, neighbors.value_or(0) + 1, keep.value_or(0) + f});
-  return Rule{std::move(description), least, kMostCompared, Krum{f, neighbors, keep, weighted}};
+  return Rule{std::move(description), least, kMaxPairwiseUpdates,
+              Krum{f, neighbors, keep, weighted}};
 }
 
-Result<Verdict> Bulyan(const Updates& updates, size_t f) {
+Result<RuleScores> Bulyan(const Updates& updates, size_t f) {
   const size_t n = updates.count();
   Scoreboard board(FEDAGG_TRY(MeasureDistances(updates)));
-  Verdict verdict{.scores = board.Scores(n - f - 2)};
+  RuleScores verdict{.scores = board.Scores(n - f - 2)};
   for (size_t left = n; left > 2 * f; --left) {
     const std::vector scores = board.Scores(std::min(std::max(left, f + 3) - f - 2, left - 1));
     verdict.kept.push_back(board.remaining()[std::ranges::min_element(scores) - scores.begin()]);
@@ -104,7 +105,7 @@ Result<Rule> MakeMultiKrum(RuleContext& context) {
 
 Result<Rule> MakeBulyan(RuleContext& context) {
   const size_t f = FEDAGG_TRY(context.RequireByzantine());
-  return Rule{context.Describe(), 4 * f + 3, kMostCompared,
+  return Rule{context.Describe(), 4 * f + 3, kMaxPairwiseUpdates,
               [=](const Updates& updates) { return Bulyan(updates, f); }};
 }
 

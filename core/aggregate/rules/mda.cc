@@ -9,7 +9,7 @@
 namespace fedagg {
 namespace {
 
-constexpr size_t kMostByzantine = 32;
+constexpr size_t kMaxByzantine = 32;
 
 // The pairs that are too far apart, among the updates that have not been removed.
 class Conflicts {
@@ -100,11 +100,11 @@ std::vector<size_t> TightestSubset(const SymmetricMatrix& distances, size_t f) {
 
 Result<Rule> MakeMda(RuleContext& context) {
   const size_t f = FEDAGG_TRY(context.RequireByzantine());
-  if (f > kMostByzantine) {
-    return Fail("mda takes time exponential in f, so its limit is f={}, not {}", kMostByzantine, f);
+  if (f > kMaxByzantine) {
+    return Fail("mda takes time exponential in f, so its limit is f={}, not {}", kMaxByzantine, f);
   }
-  return Rule{context.Describe(), context.HonestMajority(), kMostCompared,
-              [=](const Updates& updates) -> Result<Verdict> {
+  return Rule{context.Describe(), context.HonestMajority(), kMaxPairwiseUpdates,
+              [=](const Updates& updates) -> Result<RuleScores> {
                 return KeepOnly(updates, TightestSubset(FEDAGG_TRY(MeasureDistances(updates)), f));
               }};
 }

@@ -6,9 +6,9 @@ Result<Rule> MakeFedAvg(RuleContext& context) {
   const auto given = FEDAGG_TRY(context.options.Number("max_weight", kPositive));
   const double cap = given.value_or(std::numeric_limits<double>::max());
   return Rule{.description = given ? fmt::format("fedavg with max_weight={}", cap) : "fedavg",
-              .apply = [](const Updates& updates) -> Result<Verdict> {
+              .apply = [](const Updates& updates) -> Result<RuleScores> {
                 FEDAGG_TRY(updates.WriteWeightedMean(updates.weights()));
-                return Verdict{};
+                return RuleScores{};
               },
               .linear_weight_cap = cap,
               .is_coordinate_wise = true};

@@ -4,12 +4,12 @@
 
 #include "core/aggregate/geometry.h"
 #include "core/aggregate/rules/rules.h"
-#include "core/base/indices.h"
+#include "core/math/indices.h"
 
 namespace fedagg {
 namespace {
 
-Result<Verdict> MoNna(const Updates& updates, size_t f, std::string_view name) {
+Result<RuleScores> MoNna(const Updates& updates, size_t f, std::string_view name) {
   const size_t trusted = FEDAGG_TRY(updates.Find(name).In("monna's trusted client is missing"));
   std::vector distances = FEDAGG_TRY(updates.SquaredDistancesTo(updates.vectors()[trusted]));
   distances[trusted] = -1;
@@ -51,7 +51,7 @@ Result<PreAggregator> MakeNnm(RuleContext& context) {
   return PreAggregator{
       .description = context.Describe(),
       .least_updates = context.HonestMajority(),
-      .most_updates = kMostCompared,
+      .most_updates = kMaxPairwiseUpdates,
       .apply = [=](Updates& updates, uint64_t) { return MixWithNearest(updates, f); }};
 }
 

@@ -30,9 +30,9 @@ Result<PreAggregator> MakeArc(RuleContext& context);
 Result<PreAggregator> MakeBucketing(RuleContext& context);
 
 // Writes the plain mean of some updates, and reports them as kept.
-inline Result<Verdict> KeepOnly(const Updates& updates, std::vector<size_t> kept) {
+inline Result<RuleScores> KeepOnly(const Updates& updates, std::vector<size_t> kept) {
   FEDAGG_TRY(updates.WriteMean(kept));
-  return Verdict{std::move(kept)};
+  return RuleScores{std::move(kept)};
 }
 
 }  // namespace fedagg

@@ -5,20 +5,20 @@
 #include "core/aggregate/geometry.h"
 #include "core/aggregate/linear_algebra.h"
 #include "core/aggregate/rules/rules.h"
-#include "core/base/indices.h"
+#include "core/math/indices.h"
 
 namespace fedagg {
 namespace {
 
-constexpr size_t kMostSubsets = 200'000;
-constexpr size_t kMostUpdates = 100;
+constexpr size_t kMaxSubsets = 200'000;
+constexpr size_t kMaxUpdates = 100;
 
-// The largest n with no more than kMostSubsets ways to leave out f.
-size_t MostUpdates(size_t f) {
+// The largest n with no more than kMaxSubsets ways to leave out f.
+size_t MaxUpdates(size_t f) {
   size_t n = f;
-  for (size_t subsets = 1; n < kMostUpdates; ++n) {
+  for (size_t subsets = 1; n < kMaxUpdates; ++n) {
     subsets = subsets * (n + 1) / (n + 1 - f);
-    if (subsets > kMostSubsets) break;
+    if (subsets > kMaxSubsets) break;
   }
   return n;
 }
@@ -47,7 +47,7 @@ bool Advance(std::vector<size_t>& subset, size_t n) {
   return false;
 }
 
-Result<Verdict> Smea(const Updates& updates, size_t f) {
+Result<RuleScores> Smea(const Updates& updates, size_t f) {
   constexpr double kTie = 1e-9;  // Subsets that differ by less, in proportion, count as equal.
   const SymmetricMatrix distances = FEDAGG_TRY(MeasureDistances(updates));
   std::vector<size_t> subset = Indices(updates.count() - f);
@@ -66,11 +66,11 @@ Result<Verdict> Smea(const Updates& updates, size_t f) {
 
 Result<Rule> MakeSmea(RuleContext& context) {
   const size_t f = FEDAGG_TRY(context.RequireByzantine());
-  if (MostUpdates(f) < context.HonestMajority()) {
+  if (MaxUpdates(f) < context.HonestMajority()) {
     return Fail("smea tries every subset, and with f={} there are over its limit of {}", f,
-                kMostSubsets);
+                kMaxSubsets);
   }
-  return Rule{context.Describe(), context.HonestMajority(), MostUpdates(f),
+  return Rule{context.Describe(), context.HonestMajority(), MaxUpdates(f),
               [=](const Updates& updates) { return Smea(updates, f); }};
 }
 

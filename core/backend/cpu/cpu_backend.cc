@@ -10,7 +10,7 @@
 
 #include "core/backend/cpu/kernels.h"
 #include "core/base/buffer.h"
-#include "core/base/text.h"
+#include "core/text/text.h"
 
 namespace fedagg {
 namespace {
@@ -156,7 +156,7 @@ class CpuBackend final : public Backend {
 
   std::string Describe() const override {
     return fmt::format("{}, {}", kernels_.instruction_set,
-                       Counted(tbb::this_task_arena::max_concurrency(), "thread"));
+                       Pluralize(tbb::this_task_arena::max_concurrency(), "thread"));
   }
 
   Status Combine(RowSegments segments, std::span<const double> weights, double divisor) override {

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "server/selection/forecast.h"
+#include "server/selection/fit_time_estimates.h"
 #include "server/selection/least.h"
 #include "server/selection/policies.h"
 
@@ -12,7 +12,7 @@ namespace {
 
 constexpr double kFirstExploration = 0.9;
 constexpr double kExplorationDecay = 0.98;
-constexpr double kLeastExploration = 0.2;
+constexpr double kMinExploration = 0.2;
 constexpr double kUtilityCap = 0.95;  // A quantile, as is the next.
 constexpr double kTargetTime = 0.1;
 constexpr double kNearTop = 0.95;
@@ -37,7 +37,7 @@ void WeighByUtility(std::vector<Scored>& explored, Pool pool, uint64_t round) {
   const double cap = Quantile(utilities, kUtilityCap);
   const double doubt = 0.1 * std::log(static_cast<double>(round));
   for (Scored& one : explored) {
-    const TrackRecord& track = pool[one.index]->track;
+    const ClientStats& track = pool[one.index]->track;
     const double utility =
         cap > least ? (std::min(*track.utility, cap) - least) / (cap - least) : 1;
     const auto last = static_cast<double>(std::max<uint64_t>(track.last_selected, 1));
@@ -70,8 +70,8 @@ void Draw(const std::vector<Scored>& scored, size_t count, Pool pool, const Rand
 
 }  // namespace
 
-std::vector<Pick> PickByOort(Pool pool, size_t count, const Occasion& occasion) {
-  const std::vector<double> times = Forecast::Of(pool, count).times;
+std::vector<Pick> PickByOort(Pool pool, size_t count, const SelectionRequest& occasion) {
+  const std::vector<double> times = FitTimeEstimates::Of(pool, count).times;
   const double target = std::max(Quantile(times, kTargetTime), NthLeast(times, count - 1));
   std::vector<Scored> explored;
   std::vector<Scored> unexplored;
@@ -82,7 +82,7 @@ std::vector<Pick> PickByOort(Pool pool, size_t count, const Occasion& occasion) 
   WeighByUtility(explored, pool, occasion.round);
 
   const double exploration = std::max(
-      kLeastExploration,
+      kMinExploration,
       kFirstExploration * std::pow(kExplorationDecay, static_cast<double>(occasion.round - 1)));
   const size_t wanted =
       occasion.is_retry ? 0

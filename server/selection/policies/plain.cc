@@ -22,12 +22,12 @@ std::vector<Pick> PickLeast(Pool pool, size_t count, std::string_view reason, Ke
 
 }  // namespace
 
-std::vector<Pick> PickAtRandom(Pool pool, size_t count, const Occasion& occasion) {
+std::vector<Pick> PickAtRandom(Pool pool, size_t count, const SelectionRequest& occasion) {
   return PickLeast(pool, count, "drawn at random",
                    [&](const Candidate& one) { return one.Lot(occasion.random).Next(); });
 }
 
-std::vector<Pick> PickStrongest(Pool pool, size_t count, const Occasion&) {
+std::vector<Pick> PickStrongest(Pool pool, size_t count, const SelectionRequest&) {
   return PickLeast(pool, count, "among the strongest", [](const Candidate& one) {
     auto weakness = one.profile->strength;
     std::ranges::transform(weakness, weakness.begin(), std::negate());

@@ -1,6 +1,6 @@
 #include <tuple>
 
-#include "server/selection/forecast.h"
+#include "server/selection/fit_time_estimates.h"
 #include "server/selection/least.h"
 #include "server/selection/policies.h"
 
@@ -17,8 +17,8 @@ constexpr size_t kPlacesPerTrial = 10;
 
 }  // namespace
 
-std::vector<Pick> PickFastest(Pool pool, size_t count, const Occasion& occasion) {
-  const Forecast forecast = Forecast::Of(pool, count);
+std::vector<Pick> PickFastest(Pool pool, size_t count, const SelectionRequest& occasion) {
+  const FitTimeEstimates forecast = FitTimeEstimates::Of(pool, count);
   const double limit = kSlack * NthLeast(forecast.times, count - 1);
   const bool tries_any = occasion.round % kTrialPeriod == 0;
   const bool tries_new = occasion.round < kTrialPeriod && forecast.in_seconds;

@@ -8,17 +8,19 @@
 
 namespace fedagg::flower {
 
-Encoding Encode(const GlobalModel& model) { return std::make_shared<EncodedModel>(model.values); }
+Encoding Encode(const GlobalModel& model) {
+  return std::make_shared<const EncodedModel>(model.values);
+}
 
 grpc::ByteBuffer Serialize(const flwr::proto::ServerMessage& message) {
   const grpc::Slice slice(message.SerializeAsString());
   return {&slice, 1};
 }
 
-grpc::ByteBuffer Serialize(const Instruction& instruction) {
-  if (instruction.encoding == nullptr) return Serialize(ToMessage(instruction));
+grpc::ByteBuffer Serialize(const Task& instruction) {
+  if (!instruction.encoding.has_value()) return Serialize(ToMessage(instruction));
   using Owner = std::shared_ptr<const EncodedModel>;
-  const Owner encoded = std::static_pointer_cast<const EncodedModel>(instruction.encoding);
+  const Owner encoded = std::any_cast<Owner>(instruction.encoding);
   std::vector<grpc::Slice> slices = {
       SerializeUpToParameters(ToMessage(instruction), encoded->size())};
   for (const Bytes piece : encoded->pieces()) {

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <optional>
 
-#include "core/base/ticker.h"
+#include "core/concurrency/ticker.h"
 
 namespace fedagg::flower {
 

@@ -8,9 +8,9 @@
 #include <utility>
 #include <vector>
 
-#include "core/base/text.h"
-#include "core/base/units.h"
-#include "core/base/worker.h"
+#include "core/concurrency/thread_pool.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
 #include "core/update/match.h"
 #include "proto/flower/tensors.h"
 #include "proto/flower/transport.grpc.pb.h"
@@ -71,11 +71,11 @@ class OpenStreams {
 
 // What the streams of one service share.
 struct Shared {
-  const Reception& reception;
+  const StreamAdmission& reception;
   std::atomic<size_t> unknown_streams = 0;
   std::optional<ReadLimiter> limiter;
   OpenStreams streams;
-  Worker usher;  // Decodes the updates that have to wait for room, or be spilled.
+  ThreadPool usher;  // Decodes the updates that have to wait for room, or be spilled.
 };
 
 // One client's stream. The service owns it until gRPC is done with it; the runtime may hold it,
@@ -83,7 +83,9 @@ struct Shared {
 //
 // The token is among the properties. So a server that needs one asks for them before the runtime
 // hears of the client, and answers the runtime's own request with the same.
-class Stream final : public Reactor, public Link, public std::enable_shared_from_this<Stream> {
+class Stream final : public Reactor,
+                     public ClientChannel,
+                     public std::enable_shared_from_this<Stream> {
  public:
   Stream(Shared& shared, grpc::CallbackServerContext& context)
       : shared_(shared), context_(context), caller_(CallerOf(context)) {}
@@ -92,13 +94,13 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     const std::lock_guard lock(mutex_);
     ++shared_.unknown_streams;
     unasked_.Mark(CurrentTraffic().received);
-    if (shared_.reception.gate.is_open()) {
-      Join();
+    if (shared_.reception.gate.allows_anonymous()) {
+      Join(/*name=*/"");
     } else if (shared_.unknown_streams >
                kUnknownStreamsPerHandshake * door_.policy().max_handshakes) {
       End({grpc::RESOURCE_EXHAUSTED, "too many streams have not authenticated"});
     } else {
-      asked_ = Instruction{.kind = TaskKind::kProperties};
+      asked_ = Task{.kind = TaskKind::kProperties};
       Write(Serialize(*asked_));
     }
     if (asked_ || MayReadBetweenTasks()) Read();
@@ -131,7 +133,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
 
   Encoder encoder() const override { return Encode; }
 
-  void Offer(Instruction instruction) override {
+  void SendTask(Task instruction) override {
     const std::lock_guard lock(mutex_);
     if (finished_) return;
     if (instruction.kind == TaskKind::kProperties && properties_) {
@@ -147,7 +149,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     if (!NeedsTurn()) Read();
   }
 
-  void Dismiss(Result<GlobalModel> /*ending*/) override {
+  void SendRunEnd(Result<GlobalModel> /*ending*/) override {
     const std::lock_guard lock(mutex_);
     if (finished_) return;
     dismissed_ = true;
@@ -166,7 +168,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     if (!ok) return End(grpc::Status::OK);
     const TimePoint arrived = Clock::now();
     shared_.reception.sink.OnMessage(Direction::kReceived, incoming_.Length());
-    std::optional<Instruction> asked = std::exchange(asked_, std::nullopt);
+    std::optional<Task> asked = std::exchange(asked_, std::nullopt);
     if (!asked && dismissed_) {
       reading_ = false;
       return Read();
@@ -217,7 +219,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     }
   }
 
-  void Deliver(const Instruction& asked, TimePoint since) {
+  void Deliver(const Task& asked, TimePoint since) {
     std::optional<Reply> reply = Decode(asked, since);
     const std::lock_guard lock(mutex_);
     turn_.reset();
@@ -234,7 +236,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
     if (cancelled_ || MayReadBetweenTasks()) Read();
   }
 
-  std::optional<Reply> Decode(const Instruction& asked, TimePoint since) {
+  std::optional<Reply> Decode(const Task& asked, TimePoint since) {
     std::vector<grpc::Slice> slices;
     const bool readable = incoming_.Dump(&slices).ok();
     incoming_.Clear();
@@ -251,11 +253,11 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
 
   Status Authenticate(Answer properties) {
     if (const auto* error = std::get_if<Error>(&properties)) return *error;
-    if (!std::holds_alternative<Report>(properties)) properties = Report{};
-    ScalarMap& values = std::get<Report>(properties).values;
+    if (!std::holds_alternative<TaskResponse>(properties)) properties = TaskResponse{};
+    ScalarMap& values = std::get<TaskResponse>(properties).values;
     Credentials shown = caller_.credentials;
     if (const auto token = values.extract(kTokenProperty)) shown.token = TokenIn(token.mapped());
-    Gate& gate = shared_.reception.gate;
+    Authenticator& gate = shared_.reception.gate;
     const auto identity =
         gate.Check(shown, values.contains("name") ? ToString(values["name"]) : "");
     if (!identity.ok()) {
@@ -263,17 +265,16 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
       return Fail("{}; a Flower client returns a token from get_properties, as '{}'",
                   identity.error().message, kTokenProperty);
     }
-    values["name"] = identity->name;
     properties_ = std::move(properties);
     gate.Watch(*identity, weak_from_this());
-    Join();
+    Join(identity->name);
     return {};
   }
 
-  void Join() {
+  void Join(const std::string& name) {
     --shared_.unknown_streams;
     pass_ = door_.Admit(caller_.peer);
-    connection_ = shared_.reception.sink.OnJoined(shared_from_this(), caller_.peer);
+    connection_ = shared_.reception.sink.OnJoined(shared_from_this(), {caller_.peer, name});
   }
 
   Traffic CurrentTraffic() const { return door_.TrafficOf(caller_.peer).value_or(Traffic()); }
@@ -391,15 +392,15 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   }
 
   Shared& shared_;
-  Door& door_ = shared_.reception.door;
+  ConnectionAcceptor& door_ = shared_.reception.door;
   grpc::CallbackServerContext& context_;  // Until done_.
-  const Caller caller_;
+  const CallInfo caller_;
   const size_t max_message_bytes_ = shared_.reception.limits.max_message_bytes;
   grpc::ByteBuffer incoming_;
 
   std::mutex mutex_;  // Guards the rest.
   std::optional<ConnectionId> connection_;
-  Door::Pass pass_;
+  ConnectionAcceptor::Pass pass_;
   ReadLimiter::Turn turn_;
   Duration turn_age_{};
   TransferWatch transfer_;
@@ -407,7 +408,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
   uint64_t idle_ticks_ = 0;
   std::optional<size_t> update_bytes_;  // The expected size of the latest fit's update.
   std::optional<Answer> properties_;    // Until the runtime asks for them.
-  std::optional<Instruction> asked_;
+  std::optional<Task> asked_;
   std::deque<grpc::ByteBuffer> outbox_;
   std::string last_words_;
   bool reading_ = false;  // Or decoding what was read.
@@ -420,7 +421,7 @@ class Stream final : public Reactor, public Link, public std::enable_shared_from
 class Service final : public flwr::proto::FlowerService::WithRawCallbackMethod_Join<
                           flwr::proto::FlowerService::Service> {
  public:
-  explicit Service(const Reception& reception) : shared_{reception} {
+  explicit Service(const StreamAdmission& reception) : shared_{reception} {
     if (const auto& budget = reception.limits.budget)
       shared_.limiter.emplace(budget->flower_messages());
   }
@@ -442,7 +443,7 @@ class Service final : public flwr::proto::FlowerService::WithRawCallbackMethod_J
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeService(const Reception& reception) {
+std::unique_ptr<grpc::Service> MakeService(const StreamAdmission& reception) {
   return std::make_unique<Service>(reception);
 }
 

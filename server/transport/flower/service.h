@@ -2,12 +2,12 @@
 
 #include <memory>
 
-#include "server/transport/grpc/reception.h"
+#include "server/transport/grpc/stream_admission.h"
 
 namespace fedagg::flower {
 
 // Serves FlowerService/Join on gRPC's callback API, so a client costs no thread. `reception` must
 // outlive the result, and that the server which it is registered with.
-std::unique_ptr<grpc::Service> MakeService(const Reception& reception);
+std::unique_ptr<grpc::Service> MakeService(const StreamAdmission& reception);
 
 }  // namespace fedagg::flower

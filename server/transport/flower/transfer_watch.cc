@@ -1,6 +1,6 @@
 #include "server/transport/flower/transfer_watch.h"
 
-#include "core/base/units.h"
+#include "core/text/units.h"
 
 namespace fedagg::flower {
 

@@ -48,7 +48,7 @@ Result<Update> Receive(std::span<const Rope> tensors, const UploadTarget& target
   return std::move(sink).Seal();
 }
 
-Result<std::optional<Reply>> Decode(Rope bytes, const Instruction& asked, size_t max_message_bytes,
+Result<std::optional<Reply>> Decode(Rope bytes, const Task& asked, size_t max_message_bytes,
                                     TimePoint since) {
   const ReceivedMessage message = FEDAGG_TRY(ParseClientMessage(bytes));
   if (message.envelope.msg_case() == ClientMessage::MSG_NOT_SET) {
@@ -58,7 +58,7 @@ Result<std::optional<Reply>> Decode(Rope bytes, const Instruction& asked, size_t
   if (status == nullptr) return std::nullopt;
   if (status->code() != flwr::proto::OK) return Reply{asked.task, NotImplemented{}};
 
-  Report report;
+  TaskResponse report;
   Update update;
   switch (asked.kind) {
     case TaskKind::kProperties:
@@ -88,7 +88,7 @@ Result<std::optional<Reply>> Decode(Rope bytes, const Instruction& asked, size_t
 
 }  // namespace
 
-ServerMessage ToMessage(const Instruction& instruction) {
+ServerMessage ToMessage(const Task& instruction) {
   ServerMessage message;
   switch (instruction.kind) {
     case TaskKind::kProperties:
@@ -114,7 +114,7 @@ ServerMessage StopMessage() {
   return message;
 }
 
-std::optional<Reply> ToReply(Rope bytes, const Instruction& asked, size_t max_message_bytes,
+std::optional<Reply> ToReply(Rope bytes, const Task& asked, size_t max_message_bytes,
                              TimePoint since) {
   auto reply = Decode(bytes, asked, max_message_bytes, since);
   if (!reply.ok()) return Reply{asked.task, reply.error()};

@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "core/base/file.h"
+#include "core/io/file.h"
 
 namespace fedagg {
 

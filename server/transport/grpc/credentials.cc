@@ -8,8 +8,8 @@
 #include <grpcpp/security/tls_certificate_provider.h>
 #include <grpcpp/security/tls_credentials_options.h>
 
-#include "core/base/log.h"
-#include "core/tls/pem.h"
+#include "core/log/log.h"
+#include "core/net/tls/pem.h"
 
 namespace fedagg {
 namespace {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "core/base/file.h"
-#include "core/base/ticker.h"
+#include "core/concurrency/ticker.h"
+#include "core/io/file.h"
 
 namespace grpc {
 class ServerCredentials;

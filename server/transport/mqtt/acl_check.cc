@@ -1,10 +1,10 @@
 #include "server/transport/mqtt/acl_check.h"
 
-#include "core/base/deadline.h"
-#include "core/base/mailbox.h"
-#include "core/base/text.h"
-#include "core/base/url.h"
-#include "core/tls/crypto.h"
+#include "core/concurrency/blocking_queue.h"
+#include "core/concurrency/deadline.h"
+#include "core/net/tls/crypto.h"
+#include "core/net/url.h"
+#include "core/text/text.h"
 
 namespace fedagg::mqtt {
 namespace {
@@ -16,8 +16,8 @@ constexpr Duration kEchoTimeout = std::chrono::seconds(3);
 Result<bool> MayPublishAs(const std::string& client, const Account& server, const Topics& topics,
                           const std::stop_token& stop) {
   const std::string topic = topics.From(client);
-  Mailbox<Status> connected;
-  Mailbox<bool> passed_on;
+  BlockingQueue<Status> connected;
+  BlockingQueue<bool> passed_on;
   const auto connection =
       Connection::Open(server, {.subscriptions = {topics.FromAnyone()},
                                 .on_ready = [&](const BrokerLimits&) { connected.Post({}); },

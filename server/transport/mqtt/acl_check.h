@@ -2,7 +2,7 @@
 
 #include <stop_token>
 
-#include "core/mqtt/connection.h"
+#include "core/net/mqtt/connection.h"
 #include "proto/mqtt/topics.h"
 
 namespace fedagg::mqtt {

@@ -1,12 +1,12 @@
 #include "server/transport/mqtt/stream.h"
 
-#include "core/base/log.h"
-#include "core/base/text.h"
+#include "core/log/log.h"
+#include "core/text/text.h"
 #include "proto/native/codec.h"
 
 namespace fedagg::mqtt {
 
-using native::Ending;
+using native::CloseReason;
 
 void Stream::Write(v1::ServerMessage message) {
   around_.loop.Post([self = shared_from_this(), message = std::move(message)]() mutable {
@@ -14,7 +14,7 @@ void Stream::Write(v1::ServerMessage message) {
   });
 }
 
-void Stream::End(Ending ending, const std::string& reason) {
+void Stream::End(CloseReason ending, const std::string& reason) {
   around_.loop.Post([self = shared_from_this(), ending, reason] { self->HangUp(ending, reason); });
 }
 
@@ -39,7 +39,7 @@ void Stream::OnWrite(v1::ServerMessage message) {
 void Stream::OnEnvelope(v1::Up up) {
   if (up.has_gone()) return session_->OnDeath(*this);
   if (up.has_close()) {
-    LogWarning("{} cut its stream: {}", name_, Shortened(up.close(), 500));
+    LogWarning("{} cut its stream: {}", name_, Truncate(up.close(), 500));
     errand_ && errand_->model != nullptr ? around_.depot.Doubt(errand_->model)
                                          : around_.depot.CheckKeys();
     return Cut("as it asked");
@@ -56,14 +56,15 @@ void Stream::OnEnvelope(v1::Up up) {
 
 void Stream::OnMessage(const v1::Up& up) {
   const v1::ClientMessage& message = up.message();
-  const auto is_open = [&](uint64_t task) { return errand_ && errand_->task == task; };
+  const auto allows_anonymous = [&](uint64_t task) { return errand_ && errand_->task == task; };
   if (message.has_chunk()) return Abandon(Fail("it sent a chunk through the broker"));
-  if (message.has_fetch() && (!is_open(message.fetch().task()) || OfferLink(message.fetch())))
+  if (message.has_fetch() &&
+      (!allows_anonymous(message.fetch().task()) || OfferLink(message.fetch())))
     return;
   if (message.has_heartbeat() && errand_)
     OnHeartbeat(message.heartbeat().received(), up.uploaded());
   if (message.has_answer()) {
-    if (!is_open(message.answer().task()) || errand_->answer != nullptr) return;
+    if (!allows_anonymous(message.answer().task()) || errand_->answer != nullptr) return;
     errand_->model.reset();
     // If there are none or they are bad, the session will not ask for them.
     if (const auto schema = native::FromProto(message.answer().tensors()); schema.ok())
@@ -75,7 +76,7 @@ void Stream::OnMessage(const v1::Up& up) {
 }
 
 void Stream::OnHeartbeat(uint64_t downloaded, uint64_t uploaded) {
-  Errand& errand = *errand_;
+  TaskTransfers& errand = *errand_;
   const bool is_fetching =
       errand.has_asked && (errand.model == nullptr || downloaded > errand.downloaded);
   if (errand.is_final && is_fetching && downloaded < errand.size) around_.sink.OnStillFetching();
@@ -103,8 +104,8 @@ bool Stream::OfferLink(const v1::Fetch& fetch) {
     return false;
   }
   if (std::exchange(errand_->has_asked, true)) return true;
-  around_.depot.Shelve(model, [self = shared_from_this(),
-                               stop = errand_->stop.get_token()](const Depot::Shelved& parcel) {
+  around_.depot.Shelve(model, [self = shared_from_this(), stop = errand_->stop.get_token()](
+                                  const ModelObjectStore::UploadResult& parcel) {
     if (stop.stop_requested()) return;
     if (!parcel.ok()) return self->AbandonTransfer(parcel.error());
     self->errand_->model = *parcel;
@@ -201,14 +202,14 @@ void Stream::AbandonTransfer(const Error& error) {
 
 void Stream::Cut(const std::string& reason) {
   if (session_ != nullptr) session_->OnCut(*this);
-  HangUp(Ending::kDialAgain, reason);
+  HangUp(CloseReason::kDialAgain, reason);
 }
 
 void Stream::Refuse(const Error& error) {
   if (session_ == nullptr) return;
   LogWarning("turning {} away: {}", name_, error.message);
   session_->Close(error.message);
-  HangUp(Ending::kRefused, error.message);
+  HangUp(CloseReason::kRefused, error.message);
 }
 
 void Stream::SendInOrder(v1::Down down) {
@@ -217,17 +218,17 @@ void Stream::SendInOrder(v1::Down down) {
   for (std::string& payload : *payloads) around_.publish(std::move(payload));
 }
 
-void Stream::HangUp(Ending ending, const std::string& reason) {
+void Stream::HangUp(CloseReason ending, const std::string& reason) {
   if (std::exchange(session_, nullptr) == nullptr) return;
   errand_.reset();
   around_.publish(encoder_.Unnumbered(HangupFor(ending, reason)));
   around_.on_end(ending);
 }
 
-v1::Down HangupFor(Ending ending, const std::string& reason) {
+v1::Down HangupFor(CloseReason ending, const std::string& reason) {
   v1::Down down;
   down.mutable_hangup()->set_reason(native::ToText(reason));
-  down.mutable_hangup()->set_refused(ending == Ending::kRefused);
+  down.mutable_hangup()->set_refused(ending == CloseReason::kRefused);
   return down;
 }
 

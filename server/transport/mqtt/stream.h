@@ -5,27 +5,27 @@
 #include <string>
 
 #include "proto/mqtt/parts.h"
-#include "server/transport/mqtt/depot.h"
+#include "server/transport/mqtt/model_object_store.h"
 #include "server/transport/native/session.h"
 
 namespace fedagg::mqtt {
 
 // One client's stream through the broker. To its session it is a pipe like any other: what would be
 // chunks to the client becomes a link, and the client's object becomes chunks. Apart from the calls
-// of a Pipe, all are on the loop.
-class Stream final : public native::Pipe, public std::enable_shared_from_this<Stream> {
+// of a ServerStream, all are on the loop.
+class Stream final : public native::ServerStream, public std::enable_shared_from_this<Stream> {
  public:
-  struct Surroundings {
-    Worker& loop;
-    Depot& depot;
+  struct Context {
+    ThreadPool& loop;
+    ModelObjectStore& depot;
     TransportSink& sink;
     Duration stall_timeout;
     PayloadLimit limit;
     std::function<void(std::string)> publish;
-    std::function<void(native::Ending)> on_end;  // Once, after which nothing is sent.
+    std::function<void(native::CloseReason)> on_end;  // Once, after which nothing is sent.
   };
 
-  Stream(std::string name, uint64_t id, Surroundings surroundings)
+  Stream(std::string name, uint64_t id, Context surroundings)
       : name_(std::move(name)), around_(std::move(surroundings)), encoder_(id) {}
 
   void Attach(std::shared_ptr<native::Session> session) { session_ = std::move(session); }
@@ -38,28 +38,28 @@ class Stream final : public native::Pipe, public std::enable_shared_from_this<St
   void Refuse(const Error& error);
 
   void Write(v1::ServerMessage message) override;
-  void End(native::Ending ending, const std::string& reason) override;
+  void End(native::CloseReason ending, const std::string& reason) override;
 
  private:
   // The open task's transfers. Dropping it stops them.
-  struct Errand {
-    explicit Errand(const v1::Task& its)
+  struct TaskTransfers {
+    explicit TaskTransfers(const v1::Task& its)
         : task(its.id()), is_final(its.kind() == v1::Task::FINISH) {}
-    ~Errand() { stop.request_stop(); }
+    ~TaskTransfers() { stop.request_stop(); }
 
     const uint64_t task;
     const bool is_final;
     std::stop_source stop;
 
     bool has_asked = false;
-    uint64_t size = 0;                    // Of the model that it asked for, until it has that.
-    std::shared_ptr<const Parcel> model;  // Until the client has it.
+    uint64_t size = 0;  // Of the model that it asked for, until it has that.
+    std::shared_ptr<const StoredObject> model;  // Until the client has it.
     uint64_t downloaded = 0;
     TimePoint download_moved;
 
     std::shared_ptr<const Schema> answer;
     std::optional<v1::Fetch> fetch;
-    std::shared_ptr<Parcel> deposit;
+    std::shared_ptr<StoredObject> deposit;
     bool is_granted = false;  // If so it is the client's turn; if not, a lane's.
     uint64_t uploaded = 0;
     bool has_room = false;        // In the server, to read the deposit into.
@@ -81,16 +81,16 @@ class Stream final : public native::Pipe, public std::enable_shared_from_this<St
   void Abandon(const Error& error);
   void AbandonTransfer(const Error& error);
   void SendInOrder(v1::Down down);
-  void HangUp(native::Ending ending, const std::string& reason);
+  void HangUp(native::CloseReason ending, const std::string& reason);
 
   const std::string name_;
-  const Surroundings around_;
+  const Context around_;
   std::shared_ptr<native::Session> session_;  // Null once the stream has ended.
   StreamEncoder<v1::Down> encoder_;
   StreamDecoder<v1::Up> decoder_;
-  std::optional<Errand> errand_;
+  std::optional<TaskTransfers> errand_;
 };
 
-v1::Down HangupFor(native::Ending ending, const std::string& reason);
+v1::Down HangupFor(native::CloseReason ending, const std::string& reason);
 
 }  // namespace fedagg::mqtt

@@ -3,33 +3,24 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/base/log.h"
-#include "core/base/units.h"
+#include "core/log/log.h"
+#include "core/text/units.h"
 #include "proto/native/codec.h"
 
 namespace fedagg::native {
 namespace {
 
-using Stage = Exchange::Stage;
+using Stage = TaskTransfer::Stage;
 
 // With no task open there is nothing to save, and the client might be chosen while it is away.
 constexpr Duration kIdleGrace = std::chrono::seconds(2);
 
-// A client keeps its name even if it can tell nothing else about itself.
-void Name(Answer& properties, const std::string& name) {
-  if (const auto* error = std::get_if<Error>(&properties)) {
-    LogWarning("no properties from {}: {}", name, error->message);
-  }
-  if (!std::holds_alternative<Report>(properties)) properties = Report{};
-  std::get<Report>(properties).values["name"] = name;
-}
-
 }  // namespace
 
-bool Session::Attach(std::shared_ptr<Pipe> pipe, const std::string& peer) {
+bool Session::Attach(std::shared_ptr<ServerStream> pipe, const std::string& peer) {
   const Lock lock(mutex_);
   if (over_) return false;
-  Drop(Ending::kDialAgain, "a newer stream took over");
+  Drop(CloseReason::kDialAgain, "a newer stream took over");
   pipe_ = std::move(pipe);
   peer_ = peer;
   thought_dead_ = false;
@@ -38,22 +29,22 @@ bool Session::Attach(std::shared_ptr<Pipe> pipe, const std::string& peer) {
   welcome.set_resumed(connection_.has_value());
   welcome.set_stall_milliseconds(
       std::chrono::ceil<std::chrono::milliseconds>(commons_.stall_timeout).count());
-  if (!connection_) connection_ = commons_.sink.OnJoined(shared_from_this(), peer);
+  if (!connection_) connection_ = commons_.sink.OnJoined(shared_from_this(), {peer, name_});
   if (exchange_) exchange_->Restart();
   Pump();
   return true;
 }
 
-void Session::OnMessage(const Pipe& pipe, const v1::ClientMessage& message) {
+void Session::OnMessage(const ServerStream& pipe, const v1::ClientMessage& message) {
   Lock lock(mutex_);
   if (&pipe != pipe_.get()) return;
   heard_ = Clock::now();
   commons_.sink.OnMessage(Direction::kReceived, message.ByteSizeLong());
-  if (message.has_goodbye()) return End(Ending::kDone, "it said goodbye");
+  if (message.has_goodbye()) return End(CloseReason::kDone, "it said goodbye");
   if (const Status handled = Handle(message, heard_); !handled.ok()) {
     LogWarning("cutting the stream from {}: {}", name_.empty() ? peer_ : name_,
                handled.error().message);
-    Drop(Ending::kDialAgain, handled.error().message);
+    Drop(CloseReason::kDialAgain, handled.error().message);
   }
   Settle(lock);
 }
@@ -92,22 +83,22 @@ void Session::AskForRoom(TimePoint now) {
   });
 }
 
-void Session::OnWritten(const Pipe& pipe) {
+void Session::OnWritten(const ServerStream& pipe) {
   const Lock lock(mutex_);
   if (&pipe != pipe_.get()) return;
   writing_ = false;
   Pump();
 }
 
-void Session::OnCut(const Pipe& pipe) {
+void Session::OnCut(const ServerStream& pipe) {
   const Lock lock(mutex_);
-  if (&pipe == pipe_.get()) Drop(Ending::kDialAgain, "the stream was cut");
+  if (&pipe == pipe_.get()) Drop(CloseReason::kDialAgain, "the stream was cut");
 }
 
-void Session::OnDeath(const Pipe& pipe) {
+void Session::OnDeath(const ServerStream& pipe) {
   const Lock lock(mutex_);
   if (&pipe != pipe_.get()) return;
-  Drop(Ending::kDialAgain, "it was thought to be dead");
+  Drop(CloseReason::kDialAgain, "it was thought to be dead");
   thought_dead_ = true;
 }
 
@@ -122,15 +113,15 @@ bool Session::WantsUpload(uint64_t task) {
   return exchange_->stage() == Stage::kAwaitingRoom || exchange_->stage() == Stage::kUploading;
 }
 
-void Session::OnProgress(const Pipe& pipe) {
+void Session::OnProgress(const ServerStream& pipe) {
   const Lock lock(mutex_);
   if (&pipe == pipe_.get() && exchange_) exchange_->OnProgress(Clock::now());
 }
 
-void Session::OnStall(const Pipe& pipe) {
+void Session::OnStall(const ServerStream& pipe) {
   const Lock lock(mutex_);
   if (&pipe == pipe_.get())
-    End(Ending::kDialAgain, NoProgress("download", commons_.stall_timeout).message);
+    End(CloseReason::kDialAgain, NoProgress("download", commons_.stall_timeout).message);
 }
 
 bool Session::Tick(TimePoint now) {
@@ -139,13 +130,14 @@ bool Session::Tick(TimePoint now) {
   const Duration limit = commons_.stall_timeout;
   const bool idle = !exchange_ || exchange_->kind() == v1::Task::PROPERTIES;
   if (thought_dead_ && now - cut_ >= kIdleGrace) {
-    End(Ending::kDialAgain, "its last will came, and it did not come back");
+    End(CloseReason::kDialAgain, "its last will came, and it did not come back");
   } else if (pipe_ == nullptr && (now - heard_ >= limit || (idle && now - cut_ >= kIdleGrace))) {
-    End(Ending::kDialAgain, "the connection closed, and it did not come back");
+    End(CloseReason::kDialAgain, "the connection closed, and it did not come back");
   } else if (now - heard_ >= limit) {
-    End(Ending::kDialAgain, "it was silent for the --stall-timeout of " + FormatDuration(limit));
+    End(CloseReason::kDialAgain,
+        "it was silent for the --stall-timeout of " + FormatDuration(limit));
   } else if (auto stall = exchange_ ? exchange_->Stalled(now, limit) : std::nullopt) {
-    End(Ending::kDialAgain, stall->message);
+    End(CloseReason::kDialAgain, stall->message);
   } else if (pipe_ != nullptr && !writing_ && now - written_ >= limit / kHeartbeatsPerStall) {
     outbox_.emplace_back().mutable_heartbeat();
     Pump();
@@ -154,24 +146,24 @@ bool Session::Tick(TimePoint now) {
   return !over_;
 }
 
-void Session::Offer(Instruction instruction) {
+void Session::SendTask(Task instruction) {
   const Lock lock(mutex_);
-  if (!over_) Begin(Exchange(std::move(instruction)));
+  if (!over_) Begin(TaskTransfer(std::move(instruction)));
 }
 
-void Session::Dismiss(Result<GlobalModel> ending) {
+void Session::SendRunEnd(Result<GlobalModel> ending) {
   const Lock lock(mutex_);
-  if (!over_) Begin(Exchange(std::move(ending)));
+  if (!over_) Begin(TaskTransfer(std::move(ending)));
 }
 
 void Session::Suspend() {
   const Lock lock(mutex_);
-  End(Ending::kDialAgain, "the server is stopping");
+  End(CloseReason::kDialAgain, "the server is stopping");
 }
 
 void Session::Close(const std::string& reason) {
   const Lock lock(mutex_);
-  End(Ending::kRefused, reason);
+  End(CloseReason::kRefused, reason);
 }
 
 void Session::Settle(Lock& lock) {
@@ -181,8 +173,7 @@ void Session::Settle(Lock& lock) {
 }
 
 void Session::Deliver(Lock& lock) {
-  Exchange exchange = *std::exchange(exchange_, std::nullopt);
-  const bool properties = exchange.kind() == v1::Task::PROPERTIES;
+  TaskTransfer exchange = *std::exchange(exchange_, std::nullopt);
   const TimePoint answered = exchange.answered();
   delivering_ = true;
   lock.unlock();
@@ -197,7 +188,6 @@ void Session::Deliver(Lock& lock) {
   receipt.set_task(static_cast<uint64_t>(reply.task));
   if (const auto* error = std::get_if<Error>(&reply.answer))
     receipt.set_refusal(ToText(error->message));
-  if (properties && !name_.empty()) Name(reply.answer, name_);
   commons_.sink.OnReply(*connection_, std::move(reply));
 }
 
@@ -217,7 +207,7 @@ void Session::Pump() {
   pipe_->Write(std::move(message));
 }
 
-void Session::Begin(std::optional<Exchange> exchange) {
+void Session::Begin(std::optional<TaskTransfer> exchange) {
   exchange_ = std::move(exchange);
   CountUpload();
   Pump();
@@ -229,18 +219,18 @@ void Session::CountUpload() {
   uploading ? ++commons_.uploads : --commons_.uploads;
 }
 
-void Session::Drop(Ending ending, const std::string& reason) {
+void Session::Drop(CloseReason ending, const std::string& reason) {
   if (pipe_ != nullptr) std::exchange(pipe_, nullptr)->End(ending, reason);
   writing_ = false;
   outbox_.clear();
   cut_ = Clock::now();
 }
 
-void Session::End(Ending ending, const std::string& reason) {
+void Session::End(CloseReason ending, const std::string& reason) {
   if (std::exchange(over_, true)) return;
   Drop(ending, reason);
   Begin(std::nullopt);
-  commons_.sink.OnLeft({*connection_, reason, /*redials=*/ending == Ending::kDialAgain});
+  commons_.sink.OnLeft({*connection_, reason, /*redials=*/ending == CloseReason::kDialAgain});
 }
 
 }  // namespace fedagg::native

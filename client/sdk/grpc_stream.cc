@@ -1,0 +1,130 @@
+#include "client/sdk/grpc_stream.h"
+
+#include <filesystem>
+#include <optional>
+#include <utility>
+
+#include <grpcpp/create_channel.h>
+
+#include "core/net/address.h"
+#include "core/net/tls/diagnose.h"
+#include "core/text/text.h"
+#include "proto/native/codec.h"
+#include "proto/native/federation.grpc.pb.h"
+
+namespace fedagg::sdk {
+namespace {
+
+// A task describes each tensor, and there may be very many.
+constexpr int kMaxMessageBytes = 64 << 20;
+
+struct Route {
+  Address server;
+  std::optional<tls::ClientSide> tls;
+  std::string token;
+};
+
+bool IsPipe(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_fifo(path, ignored);
+}
+
+// Each line has a channel of its own, so that dialling follows our back-off and not gRPC's.
+std::shared_ptr<grpc::Channel> NewChannel(const Route& route) {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  // Left alone, gRPC would send even this machine's traffic to $http_proxy.
+  if (route.server.IsThisMachine()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  auto credentials = grpc::InsecureChannelCredentials();
+  if (route.tls) {
+    const tls::KeyPair own = route.tls->own.value_or(tls::KeyPair{});
+    credentials = grpc::SslCredentials({route.tls->authority, own.key, own.certificate});
+  }
+  return grpc::CreateCustomChannel(route.server.ToString(), credentials, arguments);
+}
+
+class GrpcStream final : public ClientStream {
+ public:
+  explicit GrpcStream(Route route)
+      : route_(std::move(route)), stub_(v1::Federation::NewStub(NewChannel(route_))) {
+    if (!route_.token.empty()) {
+      context_.AddMetadata(native::kAuthorizationKey, std::string(native::kBearer) + route_.token);
+    }
+  }
+
+  bool Write(const v1::ClientMessage& message) override {
+    if (stream_ == nullptr) stream_ = stub_->Join(&context_);
+    return stream_->Write(message);
+  }
+
+  bool Read(v1::ServerMessage& message) override {
+    const bool read = stream_->Read(&message);
+    heard_ |= read;
+    return read;
+  }
+
+  void Cancel() override { context_.TryCancel(); }
+
+  Hangup Finish() override {
+    using enum Hangup::Kind;
+    const grpc::Status status = stream_->Finish();
+    switch (status.error_code()) {
+      case grpc::ABORTED:
+      case grpc::INVALID_ARGUMENT:
+      case grpc::PERMISSION_DENIED:
+      case grpc::UNAUTHENTICATED:
+        return {"the server turned this client away: " + status.error_message(), kRefusal};
+      case grpc::UNIMPLEMENTED:
+        return {fmt::format("the server at {} is not fedagg", route_.server.ToString()), kMismatch};
+      case grpc::UNAVAILABLE:
+        // A server that has come up since would take our handshake for a misconfigured client's.
+        if (heard_ || status.error_message().find("Connection refused") != std::string::npos) break;
+        if (auto cause = tls::Diagnose(route_.server, route_.tls))
+          return {cause->message, kMismatch};
+        break;
+      default:
+        break;
+    }
+    return {status.ok() ? "it ended the stream" : status.error_message()};
+  }
+
+ private:
+  const Route route_;
+  std::unique_ptr<v1::Federation::Stub> stub_;
+  grpc::ClientContext context_;
+  std::unique_ptr<grpc::ClientReaderWriter<v1::ClientMessage, v1::ServerMessage>> stream_;
+  bool heard_ = false;
+};
+
+}  // namespace
+
+Result<Dialer> MakeGrpcDialer(const ClientOptions& options) {
+  Route route;
+  route.server = FEDAGG_TRY(Address::Parse(options.server));
+  const auto read_tls = [ca = options.ca, certificate = options.certificate, key = options.key] {
+    return tls::ClientSide::Read(ca, certificate, key);
+  };
+  const auto side = FEDAGG_TRY(read_tls());
+  if (options.tls || !options.ca.empty() || !options.key.empty()) route.tls = side;
+  route.token = Trim(options.token);
+  if (!route.token.empty() && !route.tls && !options.insecure && !route.server.IsThisMachine()) {
+    return Fail(
+        "without TLS anybody on the way to {} could read the token: give the server's CA "
+        "certificate, or the 'insecure' option",
+        options.server);
+  }
+  // A certificate may be renewed during a long run. Files that cannot be used, such as those that
+  // are half written, leave the last good ones in force. A pipe can be read only once.
+  const bool may_renew =
+      route.tls && !IsPipe(options.ca) && !IsPipe(options.certificate) && !IsPipe(options.key);
+  return [route, read_tls, may_renew]() mutable {
+    if (may_renew) {
+      if (auto renewed = read_tls(); renewed.ok()) route.tls = *std::move(renewed);
+    }
+    return std::make_unique<GrpcStream>(route);
+  };
+}
+
+}  // namespace fedagg::sdk

@@ -1,0 +1,321 @@
+#include "client/sdk/mqtt_stream.h"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <random>
+
+#include "client/sdk/mqtt_notices.h"
+#include "client/sdk/mqtt_route.h"
+#include "client/sdk/object_transfer_worker.h"
+#include "core/concurrency/sleep.h"
+#include "core/log/log.h"
+#include "proto/mqtt/parts.h"
+#include "proto/native/codec.h"
+#include "proto/native/transfer.h"
+
+namespace fedagg::sdk {
+namespace {
+
+using enum Hangup::Kind;
+
+constexpr Duration kKnockInterval = std::chrono::milliseconds(500);
+constexpr size_t kMaxQueued = 2;  // Chunks that the reader has yet to take.
+constexpr const char* kPrivateStoreFailure =
+    "it could not use the store; its own log has the cause";
+
+// What a client's lines share, one after another.
+struct Shared : MqttRoute {
+  NoticeTracker notices;
+};
+
+uint64_t NewStreamId() {
+  std::random_device entropy;
+  return std::uniform_int_distribution<uint64_t>(1)(entropy);
+}
+
+class MqttStream final : public ClientStream {
+ public:
+  explicit MqttStream(std::shared_ptr<Shared> route) : route_(std::move(route)) {}
+
+  ~MqttStream() override {
+    End({});  // From here on, neither of the two calls the other.
+    porter_.reset();
+    broker_.reset();
+  }
+
+  bool Write(const v1::ClientMessage& message) override {
+    const Lock lock(mutex_);
+    if (ending_) return false;
+    if (message.has_hello()) {
+      Connect(message.hello());
+      return true;
+    }
+    if (message.has_fetch()) fetch_ = message.fetch();
+    if (notice_) {
+      AnswerForServer(message);
+      return true;
+    }
+    v1::Up up;
+    *up.mutable_message() = message;
+    if (message.has_heartbeat()) up.set_uploaded(porter_->uploaded());
+    SendInOrder(std::move(up));
+    return true;
+  }
+
+  void Enclose(const std::shared_ptr<const Model>& model) override {
+    const Lock lock(mutex_);
+    if (!ending_) porter_->Load(model);
+  }
+
+  bool Read(v1::ServerMessage& message) override {
+    Lock lock(mutex_);
+    const auto has_news = [this] { return !inbox_.empty() || ending_; };
+    while (!changed_.wait_for(lock, kKnockInterval, has_news)) {
+      if (welcomed_ || !subscribed_) continue;
+      notice_ = route_->notices.Due(Clock::now());
+      notice_ ? FollowNotice() : Knock();
+    }
+    if (inbox_.empty()) return false;
+    message = std::move(inbox_.front());
+    inbox_.pop_front();
+    changed_.notify_all();
+    return true;
+  }
+
+  void Cancel() override {
+    const Lock lock(mutex_);
+    inbox_.clear();
+    if (notice_) route_->notices.GiveUpOnModel();  // Or a damaged one would be fetched for ever.
+    if (welcomed_) return Close({"it heard nothing sound from the server"});
+    const auto nobody = fmt::format(
+        "no server of the run '{}' answers at the broker{}", route_->topics.run_id(),
+        route_->notices.sees_earlier_run() ? ", and an earlier run with that id has ended" : "");
+    EndLocked({subscribed_ ? nobody : "no broker answers there", kUnanswered});
+  }
+
+  Hangup Finish() override {
+    const Lock lock(mutex_);
+    return {ending_->reason, ending_->kind, /*in_vain=*/!receipted_};
+  }
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  // On the broker's thread.
+
+  void OnReady(const mqtt::BrokerLimits& limits) {
+    const Lock lock(mutex_);
+    limit_.max_bytes = limits.MaxPayloadBytes(topic_);
+    subscribed_ = true;
+    Knock();
+  }
+
+  void OnMessage(const mqtt::Message& message) {
+    v1::Down down;
+    const bool valid = mqtt::FromJson(message.payload, down);
+    const Lock lock(mutex_);
+    if (ending_ || notice_) return;
+    if (message.topic == route_->topics.ToAll())
+      return route_->notices.OnCommonNotice(valid ? down : v1::Down(), Clock::now());
+    if (valid && down.has_notice()) return route_->notices.OnOwnNotice(down);
+    if (!valid || down.stream() != stream_) return;
+    if (down.has_hangup()) {
+      const v1::Hangup& hangup = down.hangup();
+      return EndLocked(
+          hangup.refused()
+              ? Hangup{"the server turned this client away: " + hangup.reason(), kRefusal}
+              : Hangup{hangup.reason()});
+    }
+    if (down.has_ticket()) return OnTicket(down);
+    decoder_.Add(std::move(down));
+    if (const Status handled = HandleInOrder(); !handled.ok()) Close({handled.error().message});
+  }
+
+  void OnRefused(const Error& error) {
+    const Lock lock(mutex_);
+    Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing});
+  }
+
+  // On the porter's.
+
+  Status OnChunk(v1::Chunk& chunk, const std::stop_token& stop) {
+    Lock lock(mutex_);
+    changed_.wait(lock, [this] { return inbox_.size() < kMaxQueued || ending_; });
+    if (ending_ || stop.stop_requested()) return Interrupted();
+    inbox_.emplace_back().mutable_chunk()->Swap(&chunk);
+    changed_.notify_all();
+    return {};
+  }
+
+  void OnStored(v1::Stored stored) {
+    v1::Up up;
+    *up.mutable_stored() = std::move(stored);
+    const Lock lock(mutex_);
+    SendInOrder(std::move(up));
+  }
+
+  void OnStoreFailure(const Error& error) {
+    const Lock lock(mutex_);
+    if (!notice_) {
+      // The cause may name the site's files, its proxy or its own address of the store.
+      return Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing},
+                   route_->share_errors ? error.message : kPrivateStoreFailure);
+    }
+    if (ending_) return;
+    LogWarning("the final model cannot be had: {}", error.message);
+    v1::ServerMessage message;
+    message.mutable_task()->set_kind(v1::Task::FINISH);
+    Deliver(std::move(message));
+  }
+
+  void End(Hangup hangup) {
+    const Lock lock(mutex_);
+    EndLocked(std::move(hangup));
+  }
+
+  // The rest need mutex_.
+
+  void Connect(const v1::Hello& hello) {
+    *knock_.mutable_hello() = hello;
+    knock_.set_token(route_->token);
+    knock_.set_takes_parts(true);
+    route_->notices.OnConnecting();
+    v1::Up will;
+    will.set_gone(true);
+    const auto on_lost = [this](const Error& error) {
+      End({error.message, error.code == ErrorCode::kTurnedAway ? kMismatch : kPassing});
+    };
+    broker_ = mqtt::Connection::Open(
+        route_->account,
+        {.subscriptions = {route_->topics.ToAll(), route_->topics.To(route_->name)},
+         .will = mqtt::Message{topic_, encoder_.Unnumbered(std::move(will))},
+         .on_ready = [this](const mqtt::BrokerLimits& limits) { OnReady(limits); },
+         .on_message = [this](const mqtt::Message& message) { OnMessage(message); },
+         .on_refused = [this](const std::string&, const Error& error) { OnRefused(error); },
+         .on_lost = on_lost});
+  }
+
+  void Knock() {
+    v1::Up up;
+    *up.mutable_knock() = knock_;
+    Send(std::move(up));
+  }
+
+  void OnTicket(const v1::Down& down) {
+    route_->notices.OnTicket(down.started());
+    limit_.peer_takes_parts = down.takes_parts();
+    if (welcomed_ || knock_.ticket() == down.ticket()) return;
+    knock_.set_ticket(down.ticket());
+    Knock();
+  }
+
+  Status HandleInOrder() {
+    while (auto next = FEDAGG_TRY(decoder_.Take())) Handle(*next);
+    return {};
+  }
+
+  void Handle(v1::Down& down) {
+    if (down.message().has_welcome()) route_->notices.OnWelcome();
+    route_->notices.OnTask(down.message().task());
+    if (down.has_download() && down.download().task() == fetch_.task())
+      porter_->Download(down.download(), model_, fetch_);
+    if (down.has_grant()) porter_->Upload(down.grant());
+    if (down.has_message()) Deliver(std::move(*down.mutable_message()));
+  }
+
+  void Deliver(v1::ServerMessage message) {
+    welcomed_ |= message.has_welcome();
+    receipted_ |= message.has_receipt();
+    if (message.has_task()) model_ = message.task().model();
+    if (message.has_task() || message.has_receipt()) porter_->Drop();
+    inbox_.push_back(std::move(message));
+    changed_.notify_all();
+  }
+
+  // From here on the line says what the server would have.
+  void FollowNotice() {
+    const v1::Task& task = notice_->task();
+    LogWarning("the run '{}' ended while this client was away{}", route_->topics.run_id(),
+               route_->wants_final_model && task.failure().empty() && !task.has_model()
+                   ? ", so it gets no final model"
+                   : "");
+    v1::ServerMessage message;
+    message.mutable_welcome()->set_stall_milliseconds(std::numeric_limits<uint64_t>::max());
+    Deliver(message);
+    *message.mutable_task() = task;
+    Deliver(message);
+  }
+
+  void AnswerForServer(const v1::ClientMessage& message) {
+    if (message.has_goodbye()) EndLocked({});
+    if (!message.has_fetch()) return;
+    const auto schema = native::FromProto(model_.tensors());
+    if (schema.ok() && fetch_.offset() < native::WireSize(**schema)) {
+      porter_->Download(notice_->download(), model_, fetch_);
+    }
+  }
+
+  void Send(v1::Up up) {
+    if (!ending_) broker_->Publish({topic_, encoder_.Unnumbered(std::move(up))});
+  }
+
+  void SendInOrder(v1::Up up) {
+    if (ending_) return;
+    auto payloads = encoder_.Numbered(std::move(up), limit_);
+    if (!payloads.ok()) return Close({payloads.error().message, kRefusal});
+    for (std::string& payload : *payloads) broker_->Publish({topic_, std::move(payload)});
+  }
+
+  void Close(const Hangup& hangup) { Close(hangup, hangup.reason); }
+
+  void Close(Hangup hangup, const std::string& reason_for_server) {
+    v1::Up up;
+    up.set_close(native::ToText(reason_for_server));
+    if (!notice_) Send(std::move(up));
+    EndLocked(std::move(hangup));
+  }
+
+  void EndLocked(Hangup hangup) {
+    if (!ending_) ending_ = std::move(hangup);
+    changed_.notify_all();
+  }
+
+  const uint64_t stream_ = NewStreamId();
+
+  std::mutex mutex_;  // Guards the rest.
+  std::condition_variable changed_;
+  const std::shared_ptr<Shared> route_;
+  std::deque<v1::ServerMessage> inbox_;
+  std::optional<Hangup> ending_;
+
+  v1::Knock knock_;
+  bool subscribed_ = false;
+  bool welcomed_ = false;
+  bool receipted_ = false;
+  const std::string topic_ = route_->topics.From(route_->name);
+  mqtt::PayloadLimit limit_;
+  mqtt::StreamEncoder<v1::Up> encoder_{stream_};
+  mqtt::StreamDecoder<v1::Down> decoder_;
+  std::optional<v1::Notice> notice_;  // Set once the line follows it, and no longer a server.
+
+  v1::GlobalModel model_;  // Of the open task.
+  v1::Fetch fetch_;
+
+  std::unique_ptr<mqtt::Connection> broker_;
+  std::unique_ptr<ObjectTransferWorker> porter_ = std::make_unique<ObjectTransferWorker>(
+      route_->store,
+      ObjectTransferWorker::Callbacks{
+          [this](v1::Chunk& chunk, const std::stop_token& stop) { return OnChunk(chunk, stop); },
+          [this](v1::Stored stored) { OnStored(std::move(stored)); },
+          [this](const Error& error) { OnStoreFailure(error); }});
+};
+
+}  // namespace
+
+Result<Dialer> MakeMqttDialer(const ClientOptions& options) {
+  const auto route = std::make_shared<Shared>(Shared{FEDAGG_TRY(MqttRoute::From(options))});
+  return [route] { return std::make_unique<MqttStream>(route); };
+}
+
+}  // namespace fedagg::sdk

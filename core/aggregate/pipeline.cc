@@ -1,0 +1,182 @@
+#include "core/aggregate/pipeline.h"
+
+#include <algorithm>
+#include <array>
+#include <ranges>
+
+#include <fmt/ranges.h>
+
+#include "core/aggregate/rules/rules.h"
+#include "core/text/text.h"
+
+namespace fedagg {
+namespace {
+
+// Of two updates, no rule can tell which is faulty: their median is their mean.
+constexpr size_t kMinRobustUpdates = 3;
+
+template <typename Made>
+struct Entry {
+  std::string_view name;
+  Result<Made> (*make)(RuleContext&);
+};
+
+constexpr auto kRules = std::to_array<Entry<Rule>>({
+    {"fedavg", MakeFedAvg},
+    {"median", MakeMedian},
+    {"trimmed-mean", MakeTrimmedMean},
+    {"krum", MakeKrum},
+    {"multi-krum", MakeMultiKrum},
+    {"bulyan", MakeBulyan},
+    {"geometric-median", MakeGeometricMedian},
+    {"centered-clipping", MakeCenteredClipping},
+    {"meamed", MakeMeaMed},
+    {"mda", MakeMda},
+    {"monna", MakeMoNna},
+    {"caf", MakeCaf},
+    {"smea", MakeSmea},
+});
+
+constexpr auto kPreAggregators = std::to_array<Entry<PreAggregator>>({
+    {"nnm", MakeNnm},
+    {"bucketing", MakeBucketing},
+    {"clip", MakeClip},
+    {"arc", MakeArc},
+});
+
+std::vector<std::string_view> NamesIn(const auto& entries) {
+  std::vector<std::string_view> names(entries.size());
+  std::ranges::transform(entries, names.begin(), [](const auto& entry) { return entry.name; });
+  return names;
+}
+
+template <typename Made, size_t kCount>
+Result<Made> MakeNamed(const std::array<Entry<Made>, kCount>& entries, std::string_view kind,
+                       const std::string& name, RuleContext& context) {
+  const auto* entry = std::ranges::find(entries, name, &Entry<Made>::name);
+  if (entry == entries.end()) {
+    return Fail("unknown {} '{}': choose from {}", kind, name, fmt::join(NamesIn(entries), ", "));
+  }
+  context.name = name;
+  return entry->make(context);
+}
+
+size_t SaturatedProduct(size_t a, size_t b) { return a > kNoLimit / b ? kNoLimit : a * b; }
+
+}  // namespace
+
+Result<Pipeline> Pipeline::Make(const PipelineSpec& spec) {
+  if (spec.byzantine > kMaxCount) {
+    return Fail("f={} is over the limit of {}", *spec.byzantine, kMaxCount);
+  }
+  std::vector<std::string> names = spec.pre;
+  names.push_back(spec.rule);
+  RuleContext context{.byzantine = spec.byzantine,
+                      .byzantine_spelling = spec.byzantine_spelling,
+                      .options = {fmt::to_string(fmt::join(names, " + ")), spec.options},
+                      .seed = spec.seed};
+  Pipeline method{.buffers = spec.buffers, .buffers_spelling = spec.buffers_spelling};
+  for (const std::string& name : spec.pre) {
+    method.pre.push_back(FEDAGG_TRY(MakeNamed(kPreAggregators, "pre-aggregator", name, context)));
+  }
+  method.rule = FEDAGG_TRY(MakeNamed(kRules, "rule", spec.rule, context));
+  if (method.IsRobust()) method.tolerated = std::max<size_t>(spec.byzantine.value_or(0), 1);
+  if (method.IsRobust() && method.rule.needs_majority) {
+    method.rule.least_updates = std::max(method.rule.least_updates, kMinRobustUpdates);
+  }
+  if (spec.single_round) method.rule.uses_last_step = false;
+  FEDAGG_TRY(context.options.CheckNoneUnknown());
+  method.optimizer = FEDAGG_TRY(MakeOptimizer(spec.optimizer, spec.optimizer_options));
+
+  method.warnings = std::move(context.warnings);
+  if (method.IsLinear() && spec.byzantine > 0U) {
+    method.warnings.push_back(fmt::format("fedavg ignores {}: one faulty client can ruin the model",
+                                          spec.byzantine_spelling));
+  }
+  if (method.MinUpdates() > method.MaxUpdates()) {
+    return Fail("{} needs {} updates, which is over its limit of {}", method.Describe(),
+                method.MinUpdates(), method.MaxUpdates());
+  }
+  return method;
+}
+
+std::string Pipeline::Describe() const {
+  std::string text;
+  for (const PreAggregator& step : pre) text += step.description + ", then ";
+  return text + rule.description;
+}
+
+std::string Pipeline::DescribeWithOptimizer() const {
+  return optimizer ? fmt::format("{}, then {}", Describe(), optimizer->description) : Describe();
+}
+
+bool Pipeline::MeasuresSteps() const {
+  return rule.uses_reference || std::ranges::any_of(pre, &PreAggregator::uses_reference);
+}
+
+size_t Pipeline::MinUpdates() const {
+  size_t least = rule.least_updates;
+  for (const PreAggregator& step : std::views::reverse(pre)) {
+    const size_t too_few = std::min(SaturatedProduct(least - 1, step.group_size), kNoLimit - 1);
+    least = std::max(too_few + 1, step.least_updates);
+  }
+  return least;
+}
+
+size_t Pipeline::MaxUpdates() const {
+  size_t most = rule.most_updates;
+  for (const PreAggregator& step : std::views::reverse(pre)) {
+    most = std::min(SaturatedProduct(most, step.group_size), step.most_updates);
+  }
+  return most;
+}
+
+Status Pipeline::CheckCount(size_t updates) const {
+  if (updates < MinUpdates()) {
+    return Fail("{} needs {}, got {}", Describe(), Pluralize(MinUpdates(), "update"), updates);
+  }
+  if (updates > MaxUpdates()) {
+    return Fail("{} has a limit of {} updates, got {}", Describe(), MaxUpdates(), updates);
+  }
+  return {};
+}
+
+Result<std::vector<bool>> Pipeline::ChooseBuffers(const Schema& schema,
+                                                  const TensorReader& read) const {
+  if (buffers) return FindBuffers(buffers, schema);
+  const RecognizedBuffers recognized = FEDAGG_TRY(RecognizeBuffers(schema, read));
+  const bool matters = optimizer || !pre.empty() || !rule.is_coordinate_wise;
+  if (recognized.doubtful.empty() || !matters) return recognized.buffers;
+
+  const auto spell = [&](const std::vector<bool>& flags) {
+    const std::string list = fmt::to_string(fmt::join(PositionsOf(flags), ","));
+    return fmt::format(fmt::runtime(buffers_spelling), list.empty() ? "none" : list);
+  };
+  std::vector<bool> all = recognized.buffers;
+  for (const size_t i : recognized.doubtful) all[i] = true;
+  return Fail(
+      "tensors {} may be BatchNorm's means and variances, which must not be treated as weights. If "
+      "they are, give {} and if they are weights, give {}",
+      fmt::join(recognized.doubtful, ", "), spell(all), spell(recognized.buffers));
+}
+
+std::vector<std::string> Pipeline::WarningsFor(const Schema& schema,
+                                               const std::vector<bool>& is_buffer) const {
+  const auto tensors = schema.tensors();
+  bool any_trained = false;
+  for (size_t i = 0; i < tensors.size() && !any_trained; ++i) {
+    any_trained = IsFloat(ComponentOf(tensors[i].type.dtype)) && !is_buffer[i];
+  }
+  if (!any_trained && !IsLinear() && !(pre.empty() && rule.is_median)) {
+    return {
+        fmt::format("every tensor is an integer or a buffer, so in place of {} there is only the "
+                    "median of each value",
+                    Describe())};
+  }
+  return {};
+}
+
+std::vector<std::string_view> RuleNames() { return NamesIn(kRules); }
+std::vector<std::string_view> PreAggregatorNames() { return NamesIn(kPreAggregators); }
+
+}  // namespace fedagg

@@ -1,0 +1,188 @@
+#include "core/archive/zip.h"
+
+#include <zip.h>
+#include <zlib.h>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "core/base/releaser.h"
+#include "core/io/file.h"
+
+namespace fedagg {
+namespace {
+
+using OpenMember = std::unique_ptr<zip_file_t, Releaser<zip_fclose>>;
+
+// Each member's entry in the archive's directory starts so.
+constexpr std::string_view kEntrySignature = "PK\1\2";
+
+Error Damaged() {
+  return Fail("its bytes do not match its size and checksum: the file is damaged");
+}
+
+class ZipError {
+ public:
+  explicit ZipError(int code = ZIP_ER_OK) { zip_error_init_with_code(&error_, code); }
+  ZipError(const ZipError&) = delete;
+  ZipError& operator=(const ZipError&) = delete;
+  ~ZipError() { zip_error_fini(&error_); }
+
+  zip_error_t* get() { return &error_; }
+  const char* text() { return zip_error_strerror(&error_); }
+
+ private:
+  zip_error_t error_{};
+};
+
+// A bound on how many bytes one byte can stand for. Runs of zeros reach about 1,032 in deflate, and
+// 46 million in bzip2, which no other method beats.
+uint64_t BestCompression(zip_uint16_t method) {
+  return method == ZIP_CM_STORE || method == ZIP_CM_DEFLATE ? 1032 : 46'000'000;
+}
+
+bool AddMember(zip_t* archive, const ZipMember& member, bool compress) {
+  constexpr time_t kFixedTime = 315'619'200;  // Early in 1980, where zip's calendar starts.
+  std::vector<zip_buffer_fragment_t> fragments;
+  for (const Bytes piece : member.pieces) {
+    auto* const data = reinterpret_cast<zip_uint8_t*>(const_cast<std::byte*>(piece.data()));
+    if (!piece.empty()) fragments.push_back({data, piece.size()});
+  }
+  zip_source_t* source = zip_source_buffer_fragment(archive, fragments.data(), fragments.size(), 0);
+  const zip_int64_t index = zip_file_add(archive, member.name.c_str(), source, ZIP_FL_ENC_UTF_8);
+  if (index < 0) zip_source_free(source);
+  return index >= 0 && zip_file_set_mtime(archive, index, kFixedTime, 0) == 0 &&
+         zip_set_file_compression(archive, index, compress ? ZIP_CM_DEFLATE : ZIP_CM_STORE, 6) == 0;
+}
+
+}  // namespace
+
+void DiscardZip::operator()(zip* archive) const { zip_discard(archive); }
+
+// libzip does not tell where a member lies, and has no limit on the entries that it loads from the
+// directory. Reading for it shows where a member lies, and lets the entries be counted.
+struct ZipReader::Cursor {
+  static zip_int64_t Serve(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
+    auto& [file, position, error, entries_left] = *static_cast<Cursor*>(self);
+    switch (command) {
+      case ZIP_SOURCE_READ:
+        if (entries_left && AsText(file).substr(position).starts_with(kEntrySignature) &&
+            --*entries_left < 0) {
+          zip_error_set(error.get(), ZIP_ER_READ, 0);
+          return -1;
+        }
+        size = std::min(size, file.size() - position);
+        std::ranges::copy(file.subspan(position, size), static_cast<std::byte*>(data));
+        position += size;
+        return static_cast<zip_int64_t>(size);
+      case ZIP_SOURCE_SEEK: {
+        const auto to =
+            zip_source_seek_compute_offset(position, file.size(), data, size, error.get());
+        if (to >= 0) position = to;
+        return std::min<zip_int64_t>(to, 0);
+      }
+      case ZIP_SOURCE_TELL:
+        return static_cast<zip_int64_t>(position);
+      case ZIP_SOURCE_STAT:
+        static_cast<zip_stat_t*>(data)->size = file.size();
+        static_cast<zip_stat_t*>(data)->valid |= ZIP_STAT_SIZE;
+        return sizeof(zip_stat_t);
+      case ZIP_SOURCE_ERROR:
+        return zip_error_to_data(error.get(), data, size);
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_SEEKABLE;
+      default:
+        return 0;
+    }
+  }
+
+  Bytes file;
+  size_t position = 0;
+  ZipError error;
+  std::optional<int64_t> entries_left;  // Only while the archive is being opened.
+};
+
+Result<ZipReader> ZipReader::Open(Bytes file, size_t max_members) {
+  ZipReader reader;
+  reader.cursor_ = std::make_shared<Cursor>();
+  reader.cursor_->file = file;
+  // The search for the directory's end may happen to start at one more signature.
+  reader.cursor_->entries_left = static_cast<int64_t>(max_members) + 1;
+  ZipError error;
+  zip_source_t* source =
+      zip_source_function_create(Cursor::Serve, reader.cursor_.get(), error.get());
+  reader.archive_.reset(zip_open_from_source(source, ZIP_RDONLY, error.get()));
+  if (reader.archive_ == nullptr) zip_source_free(source);
+  if (std::exchange(reader.cursor_->entries_left, std::nullopt) < 0) {
+    return Fail("the archive's members are over the limit of {}", max_members);
+  }
+  if (reader.archive_ != nullptr) return reader;
+  return Fail("the archive is damaged or cut short: {}", error.text());
+}
+
+std::vector<std::string> ZipReader::Names() const {
+  std::vector<std::string> names(zip_get_num_entries(archive_.get(), 0));
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (const char* name = zip_get_name(archive_.get(), i, 0)) names[i] = name;
+  }
+  return names;
+}
+
+Result<ZipReader::Start> ZipReader::ReadStart(size_t index, size_t count) const {
+  zip_stat_t facts;
+  const OpenMember member(zip_fopen_index(archive_.get(), index, 0));
+  if (member == nullptr || zip_stat_index(archive_.get(), index, 0, &facts) != 0) {
+    return Fail("{}", zip_strerror(archive_.get()));
+  }
+  std::string bytes(std::min<uint64_t>(count, facts.size), 0);
+  if (zip_fread(member.get(), bytes.data(), bytes.size()) != std::ssize(bytes)) return Damaged();
+  return Start{std::move(bytes), facts.size};
+}
+
+Result<Bytes> ZipReader::Read(size_t index, std::vector<Buffer>& storage) const {
+  zip_stat_t facts;
+  const OpenMember member(zip_fopen_index(archive_.get(), index, 0));
+  if (member == nullptr || zip_stat_index(archive_.get(), index, 0, &facts) != 0) {
+    return Fail("{}", zip_strerror(archive_.get()));
+  }
+  const Bytes file = cursor_->file;
+  if (facts.size / BestCompression(facts.comp_method) > file.size()) return Damaged();
+
+  Bytes contents;
+  if (facts.comp_method != ZIP_CM_STORE) {
+    const auto room = storage.emplace_back(FEDAGG_TRY(Buffer::Allocate(facts.size))).bytes();
+    if (zip_fread(member.get(), room.data(), room.size()) != std::ssize(room)) return Damaged();
+    contents = room;
+  } else if (std::byte first{}; zip_fread(member.get(), &first, 1) == 1) {
+    contents = file.subspan(cursor_->position - 1);
+    contents = contents.first(std::min(contents.size(), facts.size));
+  }
+  const auto* const data = reinterpret_cast<const Bytef*>(contents.data());
+  if (contents.size() != facts.size || crc32_z(0, data, contents.size()) != facts.crc) {
+    return Damaged();
+  }
+  return contents;
+}
+
+Status WriteZip(const std::filesystem::path& path, std::span<const ZipMember> members,
+                bool compress) {
+  return File::Replace(path, [&](const std::filesystem::path& partial) -> Status {
+    int code = ZIP_ER_OK;
+    std::unique_ptr<zip, DiscardZip> archive(
+        zip_open(partial.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code));
+    if (archive == nullptr) {
+      return Fail("cannot write {}: {}", path.string(), ZipError(code).text());
+    }
+    const auto add = [&](const ZipMember& member) {
+      return AddMember(archive.get(), member, compress);
+    };
+    if (!std::ranges::all_of(members, add) || zip_close(archive.get()) != 0) {
+      return Fail("cannot write {}: {}", path.string(), zip_strerror(archive.get()));
+    }
+    [[maybe_unused]] const zip* freed_by_closing = archive.release();
+    return {};
+  });
+}
+
+}  // namespace fedagg

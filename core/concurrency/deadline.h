@@ -1,0 +1,24 @@
+#pragma once
+
+#include <stop_token>
+
+#include "core/concurrency/ticker.h"
+
+namespace fedagg {
+
+// Requests a stop once the time is up, or `outer` does.
+class Deadline {
+ public:
+  explicit Deadline(Duration time, const std::stop_token& outer = {})
+      : link_(outer, [this] { source_.request_stop(); }),
+        timer_(time, [this] { source_.request_stop(); }) {}
+
+  std::stop_token token() const { return source_.get_token(); }
+
+ private:
+  std::stop_source source_;
+  std::stop_callback<std::function<void()>> link_;
+  Ticker timer_;
+};
+
+}  // namespace fedagg

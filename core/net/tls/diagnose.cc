@@ -1,0 +1,183 @@
+#include "core/net/tls/diagnose.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/ssl.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <span>
+#include <vector>
+
+#include "core/net/dial.h"
+#include "core/net/tls/openssl.h"
+
+namespace fedagg::tls {
+namespace {
+
+using Context = Owned<SSL_CTX, SSL_CTX_free>;
+
+std::vector<Certificate> CertificatesIn(const std::string& pem) {
+  const Bio text(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
+  std::vector<Certificate> all;
+  while (Certificate one{PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr)}) {
+    all.push_back(std::move(one));
+  }
+  ERR_clear_error();
+  return all;
+}
+
+Context Trusting(const std::string& authority) {
+  Context context(SSL_CTX_new(TLS_client_method()));
+  if (authority.empty()) SSL_CTX_set_default_verify_paths(context.get());
+  for (const Certificate& one : CertificatesIn(authority)) {
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), one.get());
+  }
+  return context;
+}
+
+// It is shown only to a server that is trusted.
+void Show(SSL_CTX* context, const KeyPair& own) {
+  const std::vector<Certificate> chain = CertificatesIn(own.certificate);
+  const Result<Key> key = ParseKey(own.key);
+  if (chain.empty() || !key.ok()) return;
+  SSL_CTX_set_verify(context, SSL_VERIFY_PEER, nullptr);
+  SSL_CTX_use_certificate(context, chain.front().get());
+  SSL_CTX_use_PrivateKey(context, key->get());
+  for (const Certificate& issuer : std::span(chain).subspan(1)) {
+    SSL_CTX_add1_chain_cert(context, issuer.get());
+  }
+}
+
+// Not with OpenSSL's own socket, whose writes can raise SIGPIPE in a program that is not ours.
+class Session {
+ public:
+  Session(SSL_CTX* context, const std::string& host, Descriptor socket)
+      : ssl_(SSL_new(context)), socket_(std::move(socket)) {
+    SSL_set_bio(ssl_.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+    SSL_set1_host(ssl_.get(), host.c_str());
+    SSL_ctrl(ssl_.get(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name,
+             const_cast<char*>(host.c_str()));
+    SSL_set_alpn_protos(ssl_.get(), reinterpret_cast<const unsigned char*>("\2h2"), 3);
+  }
+
+  bool Shake() {
+    for (;;) {
+      const int result = SSL_connect(ssl_.get());
+      if (!Send()) return false;
+      if (!WantsMore(result)) return result == 1;
+      if (!Receive()) return false;
+    }
+  }
+
+  // Under TLS 1.3 a server judges the client only after the client's side of the handshake.
+  bool IsWelcomed() {
+    if (!Receive()) return false;
+    char first = 0;
+    const int result = SSL_read(ssl_.get(), &first, 1);
+    return result == 1 || WantsMore(result);
+  }
+
+  bool timed_out() const { return timed_out_; }
+  long verdict_on_server() const { return SSL_get_verify_result(ssl_.get()); }
+
+ private:
+  bool WantsMore(int result) const {
+    return SSL_get_error(ssl_.get(), result) == SSL_ERROR_WANT_READ;
+  }
+
+  bool Send() {
+    BIO* const out = SSL_get_wbio(ssl_.get());
+    for (int size = 0; (size = BIO_read(out, block_.data(), kBlockSize)) > 0;) {
+      if (send(socket_.number(), block_.data(), size, MSG_NOSIGNAL) != size) return false;
+    }
+    return true;
+  }
+
+  bool Receive() {
+    const ssize_t size = recv(socket_.number(), block_.data(), block_.size(), 0);
+    timed_out_ = size < 0 && (errno == EAGAIN || errno == EINTR);
+    if (size > 0) BIO_write(SSL_get_rbio(ssl_.get()), block_.data(), static_cast<int>(size));
+    return size > 0;
+  }
+
+  static constexpr int kBlockSize = 16384;
+
+  Owned<SSL, SSL_free> ssl_;
+  Descriptor socket_;
+  std::array<char, kBlockSize> block_{};
+  bool timed_out_ = false;
+};
+
+enum class HandshakeResult : uint8_t { kWelcomed, kDropped, kUnknown };
+
+HandshakeResult TryHandshake(const Address& server, const std::string& authority,
+                             const std::optional<KeyPair>& own) {
+  Result<Descriptor> socket = Dial(server);
+  if (!socket.ok()) return HandshakeResult::kUnknown;
+  const Context context = Trusting(authority);
+  if (own) Show(context.get(), *own);
+  Session session(context.get(), server.host, *std::move(socket));
+  const bool welcomed = session.Shake() && session.IsWelcomed();
+  ERR_clear_error();
+  if (welcomed) return HandshakeResult::kWelcomed;
+  return session.timed_out() ? HandshakeResult::kUnknown : HandshakeResult::kDropped;
+}
+
+// gRPC hangs up without an alert. The second visit tells that from a server that is going down.
+bool IsCertificateRefused(const Address& server, const ClientSide& side) {
+  return side.own && TryHandshake(server, side.authority, side.own) == HandshakeResult::kDropped &&
+         TryHandshake(server, side.authority, std::nullopt) == HandshakeResult::kWelcomed;
+}
+
+}  // namespace
+
+Result<ClientSide> ClientSide::Read(const std::filesystem::path& ca,
+                                    const std::filesystem::path& certificate,
+                                    const std::filesystem::path& key) {
+  for (const auto* path : {&ca, &certificate, &key}) {
+    if (path->native().find("-----BEGIN") == std::string::npos) continue;
+    return Fail("a certificate or key is given by its file's path, not by its contents");
+  }
+  if (certificate.empty() != key.empty())
+    return Fail("a client certificate and its key are needed together");
+  ClientSide side;
+  if (!ca.empty()) side.authority = FEDAGG_TRY(ReadAuthority(ca));
+  if (key.empty()) return side;
+  side.own = FEDAGG_TRY(ReadKeyPair(certificate, key));
+  FEDAGG_TRY(CheckIsForClient(side.own->certificate).In(certificate.string()));
+  return side;
+}
+
+std::optional<Error> Diagnose(const Address& server, const std::optional<ClientSide>& side) {
+  Result<Descriptor> socket = Dial(server);
+  if (!socket.ok()) return std::nullopt;
+  const Context context = Trusting(side ? side->authority : "");
+  Session session(context.get(), server.host, *std::move(socket));
+  const bool shaken = session.Shake();
+  const int reason = ERR_GET_REASON(ERR_peek_error());
+  ERR_clear_error();
+  const std::string where = server.ToString();
+  if (!shaken) {
+    if (!side || reason != SSL_R_WRONG_VERSION_NUMBER) return std::nullopt;
+    return Fail("the server at {} does not use TLS, but this client does", where);
+  }
+  if (!side) return Fail("the server at {} uses TLS: this client needs its CA certificate", where);
+  if (const long verdict = session.verdict_on_server(); verdict != X509_V_OK) {
+    const bool unknown = verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
+                         verdict == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY;
+    return Fail("the certificate of the server at {} is not trusted: {}{}", where,
+                X509_verify_cert_error_string(verdict),
+                unknown ? "; give the CA that signed it" : "");
+  }
+  if (IsCertificateRefused(server, *side)) {
+    return Fail(
+        "the server at {} does not trust the CA of this client's certificate, or has the wrong "
+        "date",
+        where);
+  }
+  return std::nullopt;
+}
+
+}  // namespace fedagg::tls

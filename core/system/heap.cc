@@ -1,0 +1,15 @@
+#include "core/system/heap.h"
+
+#include <malloc.h>
+
+namespace fedagg {
+
+void KeepFreedMemory() {
+  mallopt(M_ARENA_MAX, 1);
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 1 << 30);
+}
+
+void ReturnFreedMemory() { malloc_trim(0); }
+
+}  // namespace fedagg

@@ -1,0 +1,47 @@
+#include "core/text/parse.h"
+
+#include <cmath>
+
+#include "core/text/unicode.h"
+#include "core/text/units.h"
+
+namespace fedagg {
+namespace {
+
+bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> spellings) {
+  return std::ranges::count(spellings, text) > 0;
+}
+
+}  // namespace
+
+Result<std::string> NonEmpty(std::string_view text) {
+  if (text.empty()) return Fail("the value is empty");
+  return std::string(text);
+}
+
+Result<bool> TrueOrFalse(std::string_view text) {
+  if (IsOneOf(text, {"true", "True", "TRUE"})) return true;
+  if (IsOneOf(text, {"false", "False", "FALSE"})) return false;
+  return Fail("'{}' is not true or false", text);
+}
+
+Result<double> NumberFromZero(std::string_view text) {
+  const auto number = ParseNumber<double>(text);
+  if (number && std::isfinite(*number) && *number >= 0) return *number;
+  return Fail("'{}' is not a number from 0", text);
+}
+
+Result<Duration> PositiveDuration(std::string_view text) {
+  const Duration duration = FEDAGG_TRY(ParseDuration(text));
+  if (duration < std::chrono::milliseconds(1)) return Fail("'{}' is under the least, 1ms", text);
+  return duration;
+}
+
+Result<std::string> ReadSecret(std::string_view path) {
+  const std::string text = FEDAGG_TRY(ReadText(path, 4096));
+  const std::string_view secret = TrimUnicodeSpaces(text);
+  if (secret.empty()) return Fail("{} is empty", path);
+  return std::string(secret);
+}
+
+}  // namespace fedagg

@@ -1,0 +1,4 @@
+fedagg_library(experiment
+  FOLDERS .
+  PUBLIC fedagg::auth fedagg::config fedagg::control fedagg::yaml
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::libyaml)

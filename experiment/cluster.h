@@ -1,0 +1,57 @@
+#pragma once
+
+#include <set>
+#include <string>
+
+#include "experiment/manifests.h"
+#include "experiment/process_chain.h"
+
+namespace fedagg::experiment {
+
+// A namespace in one cluster, through kubectl. Every call names the context, so the kubeconfig's
+// current one plays no part.
+class Cluster {
+ public:
+  // Signs in, and finds out whether it is OpenShift.
+  static Result<Cluster> Open(const Spec& spec, const KubeContext& place,
+                              const std::stop_token& stop);
+
+  const std::string& name() const { return name_; }
+  bool has_routes() const { return has_routes_; }
+  UserChosenBy user() const { return user_; }
+
+  Argv Kubectl(const Argv& arguments) const;
+  Argv Exec(const std::string& pod, const std::string& container, const Argv& command) const;
+
+  // `decode` takes the JSON of `kubectl get`, and returns a Result.
+  template <typename Decoder>
+  auto Get(Argv what, const std::stop_token& stop, Decoder decode) const
+      -> std::invoke_result_t<Decoder, const json::Parsed&> {
+    what.insert(what.begin(), {"get", "--output=json"});
+    const ProcessChain get{.programs = {Kubectl(what)}, .stop = stop};
+    return json::Read(FEDAGG_TRY(get.Run().In(name_)), decode);
+  }
+
+  // This cannot be interrupted, or an object might appear after Remove.
+  Status Create(const std::vector<json::Json>& objects);
+
+  // Deletes what Create may have made, and waits until it is gone: the pods that match
+  // `pod_selector`, and the other objects that match `selector`.
+  Status Remove(const std::string& selector, const std::string& pod_selector) const;
+
+ private:
+  Cluster(std::string name, Argv prefix) : name_(std::move(name)), prefix_(std::move(prefix)) {}
+
+  Status Delete(const std::string& kinds, const std::string& selector) const;
+
+  std::string name_;
+  Argv prefix_;
+  bool has_routes_ = false;
+  UserChosenBy user_ = UserChosenBy::kUs;
+  std::set<std::string> kinds_;
+};
+
+// The program to drive.
+Result<std::string> FindKubectl(const Spec& spec);
+
+}  // namespace fedagg::experiment

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/base/result.h"
+
+namespace fedagg::experiment {
+
+using Figures = std::map<std::string, double>;
+
+struct TrialResult {
+  uint64_t seed;
+  Result<Figures> figures;
+};
+
+// Of the latest model that was evaluated in a run folder: `loss`, each metric, and `server.METRIC`.
+Result<Figures> ReadFigures(const std::filesystem::path& folder);
+
+// Both give the mean and the spread over the trials that succeeded.
+std::string SummaryAsJson(const std::string& name, const std::vector<TrialResult>& trials);
+std::string SummaryAsTable(const std::vector<TrialResult>& trials);
+
+}  // namespace fedagg::experiment

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <optional>
+
+#include "core/system/memory_limit.h"
+
+namespace fedagg {
+
+// How memory is shared among the places where updates can be. docs/long-runs.md has the table.
+struct MemoryBudget {
+  static constexpr size_t kMin = size_t{16} << 20;
+  static constexpr size_t kPerWideWindow = size_t{16} << 20;
+  static constexpr size_t kMaxNetworkBytes = size_t{32} << 20;
+
+  // The default budget. Unlike one that the user gives, it also covers the models, the sum and the
+  // optimiser's state. The last quarter of the limit is left to the program and the system.
+  static MemoryBudget Following(const MemoryLimit& limit) {
+    return {std::max(limit.usable_bytes / 4 * 3, kMin), limit};
+  }
+
+  // For whole updates, in a round of `cohort` clients. `other_bytes` counts all that the server
+  // holds besides updates.
+  size_t slots(size_t other_bytes, size_t update_bytes, size_t cohort) const {
+    if (!limit) return total / 2;
+    const size_t streams = std::min(cohort * kPerWideWindow / 2, total / 4);
+    const size_t messages = std::min(cohort * update_bytes, flower_messages());
+    return total - std::min(total, other_bytes + messages + network() + streams);
+  }
+  size_t flower_messages() const { return total / 4; }
+  size_t paging_window() const { return total / 8; }
+  size_t network() const { return std::min(total / 8, kMaxNetworkBytes); }
+
+  // Every run holds a model, the next, and some of the updates. So a larger model cannot work.
+  size_t max_model_bytes() const {
+    return limit ? limit->bytes / 5 * 2 : std::numeric_limits<size_t>::max();
+  }
+
+  size_t total;
+  std::optional<MemoryLimit> limit;  // That it follows. Nothing if the user gave the total.
+};
+
+}  // namespace fedagg

@@ -1,0 +1,55 @@
+#include "server/config/resources.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "core/log/log.h"
+#include "core/text/text.h"
+#include "core/text/units.h"
+
+namespace fedagg {
+namespace {
+
+// For checkpoints, the HTTP servers' connections, the broker and the store.
+constexpr size_t kOwnFiles = 224;
+// Even a full server must accept a connection: to turn it away, or to replace one that is dead.
+constexpr size_t kSpareConnections = 16;
+
+size_t OpenFilesLimit() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  return files.rlim_cur;
+}
+
+}  // namespace
+
+void FitToMemory(ServerConfig& options, const MemoryLimit& limit) {
+  if (options.unlimited_memory || options.memory_budget) return;
+  options.memory_budget = MemoryBudget::Following(limit);
+  LogInfo("the memory budget is {}, from {}; updates beyond it wait or spill to the run folder",
+          FormatSize(options.memory_budget->total), limit.Describe());
+}
+
+Result<size_t> FitToOpenFiles(ServerConfig& options) {
+  RunPlan& plan = options.plan;
+  const size_t limit = OpenFilesLimit();
+  const size_t for_clients = limit - std::min(kOwnFiles, limit / 2);
+  // Under a limit on the address space, each spilled update keeps its file open.
+  const size_t connections = IsAddressSpaceLimited() ? for_clients / 2 : for_clients;
+  const size_t fit = connections - std::min(connections / 2, kSpareConnections);
+  const size_t max_connections =
+      std::min(connections, plan.max_clients + std::max(plan.max_clients, kMaxHandshakes));
+  LogInfo("up to {} fit, with a limit of {} open files",
+          Pluralize(std::min(fit, plan.max_clients), "client"), limit);
+  if (!options.broker.broker.empty()) return max_connections;  // MQTT clients need no file.
+  if (plan.min_clients > fit) {
+    return Fail(
+        "--min-clients is {}, but only {} fit: raise the limit of {} open files (ulimit -n)",
+        plan.min_clients, fit, limit);
+  }
+  plan.max_clients = std::min(plan.max_clients, fit);
+  return max_connections;
+}
+
+}  // namespace fedagg

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string_view>
+
+#include <fmt/format.h>
+
+namespace fedagg {
+
+// What `fedagg certs` calls the files in its folder. A certificate is STEM.pem, and its key
+// STEM.key.
+inline constexpr std::string_view kAuthorityStem = "ca";
+inline constexpr std::string_view kServerStem = "server";
+inline constexpr std::string_view kClientsFolder = "clients";
+inline constexpr std::string_view kRosterFile = "roster";
+
+inline std::filesystem::path CertificateIn(const std::filesystem::path& folder,
+                                           std::string_view stem) {
+  return folder / fmt::format("{}.pem", stem);
+}
+inline std::filesystem::path KeyIn(const std::filesystem::path& folder, std::string_view stem) {
+  return folder / fmt::format("{}.key", stem);
+}
+
+struct SecurityOptions {
+  using Path = std::optional<std::filesystem::path>;
+
+  // Returns these options with each missing file taken from the `certs` folder, if there is one.
+  SecurityOptions WithCertsFolder() const;
+
+  Path certs;
+  Path certificate;
+  Path key;
+  Path client_authority;
+  Path roster;
+  bool insecure = false;
+};
+
+}  // namespace fedagg

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+#include "core/aggregate/pipeline.h"
+#include "core/backend/loader.h"
+#include "core/net/address.h"
+#include "proto/flower/limits.h"
+#include "server/config/memory_budget.h"
+#include "server/config/security.h"
+#include "server/coordinator/plan.h"
+#include "server/store/run_folder.h"
+
+// The settings of a server, as plain data. docs/serve.md describes each field under its flag.
+namespace fedagg {
+
+inline constexpr Duration kDefaultStallTimeout = std::chrono::seconds(30);
+
+// For clients that join over gRPC.
+struct ListenOptions {
+  Address address{"127.0.0.1", 8080};  // Port 0 takes a free port.
+  size_t max_message_bytes = flower::kMaxMessageBytes;
+
+  // A peer that is silent for three times this long is dropped. gRPC answers pings by itself, so a
+  // client may train for any length of time.
+  Duration keepalive = std::chrono::minutes(1);
+};
+
+// For clients that join through an MQTT broker, and move their models through an S3 store.
+struct BrokerOptions {
+  bool operator==(const BrokerOptions&) const = default;
+
+  std::string broker;
+  std::filesystem::path password_file;
+  std::filesystem::path broker_ca;
+  std::filesystem::path certificate;
+  std::filesystem::path key;
+  bool trusts_acl = false;
+  std::string store;
+  std::filesystem::path store_ca;
+  std::string run_id;
+};
+
+// For the status page, the metrics and the operator's commands.
+struct HttpOptions {
+  std::optional<Address> address;          // Without it, only an admin on this machine gets in.
+  std::optional<Address> metrics_address;  // Serves only the probes and the public metrics.
+  std::optional<std::string> admin_token;  // Accepted in addition to the run folder's own token.
+};
+
+struct ServerConfig {
+  RunPlan plan;
+  PipelineSpec method;
+  BackendOptions backend;
+  std::optional<uint64_t> seed;
+  std::optional<std::filesystem::path> initial_model;
+  std::optional<std::string> evaluate_command;
+
+  std::optional<std::filesystem::path> out;
+  size_t keep_checkpoints = kDefaultCheckpoints;
+
+  // If neither of these two is set, the budget follows the memory limit of the process.
+  std::optional<MemoryBudget> memory_budget;
+  bool unlimited_memory = false;
+
+  ListenOptions listen;
+  BrokerOptions broker;
+  HttpOptions http;
+  SecurityOptions security;
+  std::optional<Duration> stall_timeout;  // If not set, each protocol has its own default.
+};
+
+}  // namespace fedagg

@@ -1,0 +1,130 @@
+#include "server/config/validate.h"
+
+#include <algorithm>
+
+#include "core/log/log.h"
+#include "server/config/task_config.h"
+
+namespace fedagg {
+namespace {
+
+Status CheckGoal(const ServerConfig& options) {
+  const MonitoredMetric& goal = options.plan.goal;
+  if (!goal.chosen && !goal.patience) return {};
+  if (goal.figure.starts_with(kServerFigure)) {
+    if (options.evaluate_command) return {};
+    return Fail("'{}' is a metric of the --evaluate-command, and there is none", goal.figure);
+  }
+  if (options.plan.evaluate_every != 0) return {};
+  return Fail(
+      "'{}' comes from the clients' evaluation, which --evaluate-every 0 turns off; a metric "
+      "of the --evaluate-command is called {}NAME",
+      goal.figure, kServerFigure);
+}
+
+Status CheckClassConfig(const SelectionPlan& plan) {
+  for (const auto& [path, value] : plan.class_config) {
+    const size_t dot = path.find('.');
+    if (dot == std::string::npos || dot + 1 == path.size()) {
+      return Fail("--class-config: '{}' is not CLASS.KEY", path);
+    }
+    const std::string name = path.substr(0, dot);
+    if (std::ranges::count(plan.classes, name, &HardwareClass::name) == 0) {
+      return Fail("--class-config sets {}, but no --class is called '{}'", path, name);
+    }
+  }
+  return {};
+}
+
+// The flag by which cohorts depend on timing; empty if there is none.
+std::string TimedFlag(const SelectionPlan& plan) {
+  if (plan.policy() == Policy::kSpeed || plan.policy() == Policy::kOort) {
+    return fmt::format("--select {}", NameOf(plan.policy()));
+  }
+  if (plan.over_select > 1) return "--over-select";
+  return plan.refresh_every > 0 ? "--refresh-properties" : "";
+}
+
+Status CheckSelection(const RunPlan& plan) {
+  const SelectionPlan& selection = plan.selection;
+  FEDAGG_TRY(CheckClassConfig(selection));
+  if (const std::string flag = TimedFlag(selection); plan.deterministic && !flag.empty()) {
+    return Fail("{} depends on timing, so a --deterministic run cannot have it", flag);
+  }
+  if (plan.clients_per_round) return {};
+  if (selection.over_select > 1 || selection.fair_share > 0) {
+    return Fail("{} needs --clients-per-round: without it, every free client is chosen",
+                selection.over_select > 1 ? "--over-select" : "--fair-share");
+  }
+  if (selection.select.value_or(Policy::kRandom) != Policy::kRandom) {
+    LogWarning(
+        "--select {} changes nothing without --clients-per-round: every free client is chosen",
+        NameOf(selection.policy()));
+  }
+  return {};
+}
+
+Status CheckTlsFiles(const SecurityOptions& security) {
+  if (security.certificate.has_value() != security.key.has_value()) {
+    return Fail("--tls-cert and --tls-key are needed together");
+  }
+  if (security.client_authority && !security.key) {
+    return Fail("--client-ca needs --tls-cert and --tls-key");
+  }
+  return {};
+}
+
+}  // namespace
+
+Status CheckPlan(const ServerConfig& options, const Pipeline& method) {
+  const RunPlan& plan = options.plan;
+  FEDAGG_TRY(CheckGoal(options));
+  FEDAGG_TRY(CheckSelection(plan));
+  if (options.http.admin_token && !options.http.address)
+    return Fail("--admin-token-file needs --http");
+  FEDAGG_TRY(CheckTaskConfigs(plan));
+  FEDAGG_TRY(CheckTlsFiles(options.security.WithCertsFolder()));
+  if (plan.min_clients > plan.max_clients) {
+    return Fail("--min-clients {} is over --max-clients {}", plan.min_clients, plan.max_clients);
+  }
+  const bool sampled = plan.clients_per_round && *plan.clients_per_round <= plan.max_clients;
+  const size_t cohort = sampled ? *plan.clients_per_round : plan.max_clients;
+  const std::string_view bound = sampled ? "--clients-per-round" : "--max-clients";
+  if (method.MinUpdates() > cohort) {
+    return Fail("{} needs {} updates, but {} is {}", method.Describe(), method.MinUpdates(), bound,
+                cohort);
+  }
+  if (plan.quorum > cohort) return Fail("--quorum {} is over {} {}", *plan.quorum, bound, cohort);
+  const size_t wanted =
+      std::max({method.MinUpdates(), plan.quorum.value_or(0), plan.clients_per_round.value_or(0)});
+  // A round that waits for its fair share accepts every update that comes meanwhile.
+  const size_t most = plan.selection.fair_share > 0 ? plan.selection.Invitations(wanted) : wanted;
+  if (const Status fits = method.CheckCount(std::max(most, sampled ? 0 : plan.min_clients));
+      !fits.ok()) {
+    return Fail("{}: lower --clients-per-round", fits.error().message);
+  }
+  if (std::min(cohort, kMaxPairwiseUpdates) > method.MaxUpdates()) {
+    LogWarning(
+        "{} has a limit of {} updates, so a round with more clients will fail; --clients-per-round "
+        "prevents that",
+        method.Describe(), method.MaxUpdates());
+  }
+  if (wanted > plan.min_clients && plan.deterministic) {
+    return Fail(
+        "a round wants {} clients, but a --deterministic run keeps to its --min-clients of {}",
+        wanted, plan.min_clients);
+  }
+  if (wanted > plan.min_clients) {
+    LogWarning(
+        "a round wants {} clients, but the run starts once {} have joined; --min-clients {} would "
+        "wait for them all",
+        wanted, plan.min_clients, wanted);
+  }
+  if (plan.evaluate_every != 0 && plan.rounds % plan.evaluate_every != 0) {
+    LogWarning("the final model will not be evaluated: {} is no multiple of --evaluate-every {}",
+               plan.rounds, plan.evaluate_every);
+  }
+  return {};
+}
+
+}  // namespace fedagg

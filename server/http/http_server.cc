@@ -1,0 +1,127 @@
+#include "server/http/http_server.h"
+
+#include <microhttpd.h>
+#include <sys/socket.h>
+
+#include "core/base/releaser.h"
+
+namespace fedagg::http {
+namespace {
+
+constexpr unsigned kMaxConnections = 64;
+constexpr size_t kMaxSilentConnections = 48;
+constexpr unsigned kIdleSeconds = 10;
+constexpr size_t kMaxHeaderBytes = size_t{32} << 10;
+constexpr auto kLastResponses = std::chrono::seconds(2);
+
+std::optional<std::string_view> Lookup(MHD_Connection* connection, MHD_ValueKind kind,
+                                       const char* name) {
+  const char* const value = MHD_lookup_connection_value(connection, kind, name);
+  return value != nullptr ? std::optional<std::string_view>(value) : std::nullopt;
+}
+
+int SocketOf(MHD_Connection* connection) {
+  return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+MHD_Result Send(Response response, MHD_Connection* connection) {
+  const std::unique_ptr<MHD_Response, Releaser<MHD_destroy_response>> sent(
+      MHD_create_response_from_buffer(response.body.size(), response.body.data(),
+                                      MHD_RESPMEM_MUST_COPY));
+  if (sent == nullptr) return MHD_NO;
+  for (const auto& [name, value] : {std::pair("Content-Type", response.type),
+                                    {"Connection", "close"},
+                                    {"Cache-Control", "no-store"},
+                                    {"X-Content-Type-Options", "nosniff"},
+                                    {"X-Frame-Options", "DENY"},
+                                    {"Cross-Origin-Resource-Policy", "same-origin"}}) {
+    MHD_add_response_header(sent.get(), name, value);
+  }
+  return MHD_queue_response(connection, response.status, sent.get());
+}
+
+}  // namespace
+
+std::optional<std::string_view> Request::Header(const char* name) const {
+  return Lookup(connection, MHD_HEADER_KIND, name);
+}
+
+std::optional<std::string_view> Request::Query(const char* name) const {
+  return Lookup(connection, MHD_GET_ARGUMENT_KIND, name);
+}
+
+struct HttpServer::Callbacks {
+  // The oldest connection with no request gives way, so that idle ones cannot keep a probe out.
+  // The library closes a socket only after it has reported the end of its connection.
+  static void OnConnection(void* self, MHD_Connection* connection, void**,
+                           MHD_ConnectionNotificationCode code) {
+    HttpServer& daemon = *static_cast<HttpServer*>(self);
+    const std::lock_guard lock(daemon.mutex_);
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED) return (void)std::erase(daemon.silent_, connection);
+    daemon.silent_.push_back(connection);
+    if (daemon.silent_.size() <= kMaxSilentConnections) return;
+    shutdown(SocketOf(daemon.silent_.front()), SHUT_RDWR);
+    daemon.silent_.pop_front();
+  }
+
+  // The first call for a request comes once its headers are in, and answering makes it the last.
+  static MHD_Result OnRequest(void* self, MHD_Connection* connection, const char* path,
+                              const char* method, const char*, const char*, size_t*, void** mark) {
+    HttpServer& daemon = *static_cast<HttpServer*>(self);
+    if (std::exchange(*mark, self) != nullptr) return MHD_NO;
+    {
+      const std::lock_guard lock(daemon.mutex_);
+      ++daemon.requests_;
+      std::erase(daemon.silent_, connection);
+    }
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+    Response response = daemon.handler_({method, path, connection});
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, kIdleSeconds);
+    return Send(std::move(response), connection);
+  }
+
+  static void OnCompleted(void* self, MHD_Connection*, void** mark, MHD_RequestTerminationCode) {
+    HttpServer& daemon = *static_cast<HttpServer*>(self);
+    if (std::exchange(*mark, nullptr) == nullptr) return;
+    const std::lock_guard lock(daemon.mutex_);
+    --daemon.requests_;
+    daemon.completed_.notify_all();
+  }
+};
+
+Result<std::unique_ptr<HttpServer>> HttpServer::Start(ListeningSockets port, Handler handler) {
+  std::unique_ptr<HttpServer> daemon(new HttpServer(std::move(port), std::move(handler)));
+  // With poll, since clients take descriptors far past those that select can watch.
+  constexpr unsigned kFlags =
+      MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC;
+  for (const Descriptor& socket : daemon->port_.sockets) {
+    MHD_Daemon* const started =
+        MHD_start_daemon(kFlags, 0, nullptr, nullptr, Callbacks::OnRequest, daemon.get(),      //
+                         MHD_OPTION_LISTEN_SOCKET, socket.number(),                            //
+                         MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnCompleted, daemon.get(),    //
+                         MHD_OPTION_NOTIFY_CONNECTION, Callbacks::OnConnection, daemon.get(),  //
+                         MHD_OPTION_CONNECTION_LIMIT, kMaxConnections,                         //
+                         MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,                          //
+                         MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxHeaderBytes, MHD_OPTION_END);
+    if (started == nullptr) return Fail("the HTTP server did not start");
+    daemon->daemons_.push_back(started);
+  }
+  return daemon;
+}
+
+// The library's thread may still be watching a socket, so it is closed only once that has ended.
+void HttpServer::Shut() {
+  for (MHD_Daemon* daemon : daemons_) MHD_quiesce_daemon(daemon);
+  for (const Descriptor& socket : port_.sockets) shutdown(socket.number(), SHUT_RDWR);
+}
+
+HttpServer::~HttpServer() {
+  Shut();
+  {
+    std::unique_lock lock(mutex_);
+    completed_.wait_for(lock, kLastResponses, [this] { return requests_ == 0; });
+  }
+  for (MHD_Daemon* daemon : daemons_) MHD_stop_daemon(daemon);
+}
+
+}  // namespace fedagg::http

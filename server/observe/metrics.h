@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "server/observe/live_status.h"
+#include "server/observe/observer.h"
+
+namespace fedagg {
+
+// Which series a reader gets.
+enum class MetricsScope {
+  kAll,
+  kPublic,  // Without the values that clients reported, which may be those of a single client.
+};
+
+// A run's metrics, as docs/monitoring.md lists them. No label holds a client's text. Thread-safe.
+class Metrics final : public RunObserver {
+ public:
+  // `rule` is the name of the run's aggregation rule.
+  explicit Metrics(const std::string& rule);
+  ~Metrics() override;
+
+  void OnPrepared(TaskKind task, Duration time) override;
+  void OnAnswered(TaskKind task, Duration execute, Duration fetch) override;
+  void OnMessage(Direction direction, size_t bytes) override;
+  void OnAggregated(const std::string& rule, const std::string& backend, double seconds) override;
+  void OnCheckpoint(double seconds) override;
+  void OnEvaluation(const TaskResults& evaluation) override;
+  void OnAttempt(const RoundRecord& record) override;
+
+  // In Prometheus's text format.
+  std::string Expose(const SampledMetrics& gauges, MetricsScope scope);
+
+ private:
+  struct Series;
+
+  std::unique_ptr<Series> series_;
+};
+
+}  // namespace fedagg

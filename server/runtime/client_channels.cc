@@ -1,0 +1,89 @@
+#include "server/runtime/client_channels.h"
+
+#include <utility>
+
+#include "core/log/log.h"
+#include "core/tensor/safetensors.h"
+
+namespace fedagg {
+namespace {
+
+Error NeedsNames() {
+  return Fail(
+      "it takes tensors by position, but the initial model records no order. Match them by name, "
+      "with fedagg.start_client and a get_parameters that returns a dict, or named=True. Or else: "
+      "{}",
+      kOrderAdvice);
+}
+
+}  // namespace
+
+bool ClientChannels::Add(const event::Joined& joined, std::shared_ptr<ClientChannel> channel) {
+  Peer peer{std::move(channel), joined.peer};
+  if (suspended_) peer.channel->Suspend();
+  if (CloseIfModelDoesNotFit(peer)) return false;
+  peers_[joined.connection] = std::move(peer);
+  return true;
+}
+
+void ClientChannels::SetModel(GlobalModel model) {
+  const bool has_new_layout =
+      model_.values == nullptr || model_.values->shared_schema() != model.values->shared_schema();
+  model_ = std::move(model);
+  encodings_.clear();
+  if (!has_new_layout) return;
+  for (const auto& [id, peer] : peers_) CloseIfModelDoesNotFit(peer);
+}
+
+Status ClientChannels::SendTask(effect::Assign assign, UploadTarget target) {
+  Peer& peer = peers_.at(assign.connection);
+  Task task{.task = assign.task,
+            .kind = assign.kind,
+            .config = std::move(assign.config),
+            .target = std::move(target)};
+  if (CarriesModel(assign.kind)) {
+    if (!model_.values->schema().ordered() && !peer.channel->takes_names()) return NeedsNames();
+    task.model = model_;
+    task.encoding = EncodingFor(*peer.channel, assign.kind);
+  }
+  peer.task = {assign.task, assign.kind, Clock::now()};
+  peer.channel->SendTask(std::move(task));
+  return {};
+}
+
+void ClientChannels::OnReplied(const event::Replied& replied) {
+  const auto peer = peers_.find(replied.connection);
+  if (peer == peers_.end() || !peer->second.task || peer->second.task->id != replied.task) return;
+  const SentTask task = *std::exchange(peer->second.task, std::nullopt);
+  const Duration execute = Clock::now() - task.sent - replied.fetch;
+  observers_.Notify(&RunObserver::OnAnswered, task.kind, execute, replied.fetch);
+}
+
+void ClientChannels::SuspendAll() {
+  suspended_ = true;
+  for (const auto& [id, peer] : peers_) peer.channel->Suspend();
+}
+
+// Returns whether it closed the channel.
+bool ClientChannels::CloseIfModelDoesNotFit(const Peer& peer) const {
+  if (model_.values == nullptr) return false;
+  const Status fits = peer.channel->CheckFits(model_.values);
+  if (fits.ok()) return false;
+  LogWarning("turned away {}: {}", peer.address, fits.error().message);
+  peer.channel->Close(fits.error().message);
+  return true;
+}
+
+Encoding ClientChannels::EncodingFor(const ClientChannel& channel, TaskKind kind) {
+  const Encoder encode = channel.encoder();
+  if (encode == nullptr) return {};
+  Encoding& encoding = encodings_[encode];
+  if (!encoding.has_value()) {
+    const TimePoint start = Clock::now();
+    encoding = encode(model_);
+    observers_.Notify(&RunObserver::OnPrepared, kind, Clock::now() - start);
+  }
+  return encoding;
+}
+
+}  // namespace fedagg

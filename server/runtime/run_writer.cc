@@ -1,0 +1,107 @@
+#include "server/runtime/run_writer.h"
+
+#include <utility>
+
+namespace fedagg {
+namespace {
+
+RunMetadata InitialMetadata(const RunSetup& setup) {
+  const Backends& backends = setup.aggregation.backends;
+  const bool has_choice = backends.cpu != nullptr && backends.gpu != nullptr;
+  return {.rule = setup.rule_name,
+          .backend = has_choice                ? "auto"
+                     : backends.cpu != nullptr ? "cpu"
+                                               : "cuda",
+          .rounds = setup.plan.rounds,
+          .seed = setup.plan.seed,
+          .backend_reason = has_choice ? "both are timed once there is a model" : backends.why,
+          .figure = setup.plan.goal.figure};
+}
+
+}  // namespace
+
+RunWriter::RunWriter(RunSetup& setup, EventQueue& events, const RunObservers& observers)
+    : events_(events),
+      observers_(observers),
+      folder_(std::move(setup.folder)),
+      checkpoint_(std::move(setup.checkpoint)),
+      metadata_(InitialMetadata(setup)),
+      aggregation_setup_(std::move(setup.aggregation)) {
+  aggregation_setup_.on_no_room = [&events](const Error& error) {
+    events.Post({event::Aborted{error.message}});
+  };
+}
+
+void RunWriter::Adopt(effect::AdoptInitialModel adopt, SealedModel model, size_t cohort) {
+  thread_.Post([this, adopt = std::move(adopt), model = std::move(model), cohort] {
+    aggregation_setup_.expected_updates = cohort;
+    const auto checkpoint = std::exchange(checkpoint_, std::nullopt);
+    ReportCommit(adopt.task, checkpoint ? aggregation_.Resume(*checkpoint)
+                                        : aggregation_.Begin(model, adopt.progress));
+  });
+}
+
+void RunWriter::Accept(effect::AcceptUpdate accept, Update update) {
+  thread_.Post([this, accept = std::move(accept), update = std::move(update)] {
+    aggregation_.Add(accept.client, accept.weight, update);
+  });
+}
+
+void RunWriter::Aggregate(effect::Aggregate aggregate, SealedModel global) {
+  thread_.Post([this, aggregate = std::move(aggregate), global = std::move(global)] {
+    ReportCommit(aggregate.task, aggregation_.Finish(*global, aggregate.progress));
+  });
+}
+
+void RunWriter::DiscardUpdates() {
+  thread_.Post([this] { aggregation_.Discard(); });
+}
+
+void RunWriter::Write(std::function<Status(RunFolder&, const RunMetadata&)> write) {
+  thread_.Post([this, write = std::move(write)] { AbortOnError(write(folder_, metadata_)); });
+}
+
+void RunWriter::AfterWrites(std::function<void(const Status&)> job) {
+  thread_.Post([this, job = std::move(job)] { job(first_error_); });
+}
+
+Status RunWriter::Finish() {
+  thread_.Finish();
+  return first_error_;
+}
+
+RunMetadata RunWriter::metadata() const {
+  const std::lock_guard lock(mutex_);
+  return metadata_;
+}
+
+void RunWriter::ReportCommit(TaskId task, CommitResult commit) {
+  if (!aggregation_.backend().empty()) {
+    const std::lock_guard lock(mutex_);
+    metadata_.backend = aggregation_.backend();
+    metadata_.backend_reason = aggregation_.backend_reason();
+  }
+  if (const auto seconds = commit.aggregate_seconds) {
+    observers_.Notify(&RunObserver::OnAggregated, metadata_.rule, metadata_.backend, *seconds);
+  }
+  if (commit.save_seconds) observers_.Notify(&RunObserver::OnCheckpoint, *commit.save_seconds);
+  if (!commit.model.ok()) {
+    const Error& error = commit.model.error();
+    if (commit.recourse == RecoveryAction::kStop) AbortOnError(error);
+    const bool can_retry = commit.recourse == RecoveryAction::kAskAgain;
+    return events_.Post({event::AggregationFailed{task, error.message, can_retry}});
+  }
+  events_.Post({.event = event::ModelCommitted{task, std::move(commit.rule),
+                                               commit.save_seconds.value_or(0)},
+                .committed = *std::move(commit.model),
+                .target = std::move(commit.target)});
+  AbortOnError(folder_.Publish());  // Meanwhile, the clients already fetch the model.
+}
+
+void RunWriter::AbortOnError(const Status& status) {
+  if (status.ok() || !first_error_.ok()) return;
+  first_error_ = status;
+  events_.Post({event::Aborted{status.error().message}});
+}
+
+}  // namespace fedagg

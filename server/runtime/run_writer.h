@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "core/concurrency/thread_pool.h"
+#include "server/runtime/event_queue.h"
+#include "server/runtime/run_setup.h"
+
+namespace fedagg {
+
+// Does a run's arithmetic and its writes to disk, in order, on one thread of its own. Each method
+// only queues its work, and results come back as events. The first failure aborts the run.
+class RunWriter {
+ public:
+  // Takes the folder, the checkpoint and the aggregation's settings from `setup`. `events` and
+  // `observers` must outlive this object.
+  RunWriter(RunSetup& setup, EventQueue& events, const RunObservers& observers);
+
+  // `cohort` is how many updates a round is expected to have.
+  void Adopt(effect::AdoptInitialModel adopt, SealedModel model, size_t cohort);
+  void Accept(effect::AcceptUpdate accept, Update update);
+  void Aggregate(effect::Aggregate aggregate, SealedModel global);
+  void DiscardUpdates();
+
+  // `write` gets the folder, and what the records should say about the run.
+  void Write(std::function<Status(RunFolder&, const RunMetadata&)> write);
+
+  // Calls `job` when everything queued before it is done. It gets the first failure so far, if any.
+  void AfterWrites(std::function<void(const Status&)> job);
+
+  // Waits for the queued work, and stops the thread. Afterwards the caller may use the folder.
+  // Returns the first failure.
+  Status Finish();
+
+  // Until Finish returns, other threads may call only those of the folder's methods that allow it.
+  RunFolder& folder() { return folder_; }
+  const RunFolder& folder() const { return folder_; }
+
+  // Any thread may call it.
+  RunMetadata metadata() const;
+
+ private:
+  // These run on the writer's thread.
+  void ReportCommit(TaskId task, CommitResult commit);
+  void AbortOnError(const Status& status);
+
+  EventQueue& events_;
+  const RunObservers& observers_;
+  RunFolder folder_;
+  std::optional<Checkpoint> checkpoint_;  // Held until the run has resumed from it.
+  mutable std::mutex mutex_;  // Guards metadata_, which only the writer's thread changes.
+  RunMetadata metadata_;
+  AggregationSetup aggregation_setup_;
+  AggregationWorker aggregation_{aggregation_setup_, folder_};
+  Status first_error_;
+
+  ThreadPool thread_;  // It is the last member, so that it stops first.
+};
+
+}  // namespace fedagg

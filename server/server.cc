@@ -1,0 +1,264 @@
+#include "server/server.h"
+
+#include <atomic>
+#include <ctime>
+
+#include <fmt/chrono.h>
+
+#include "core/log/log.h"
+#include "server/config/resources.h"
+#include "server/config/resume.h"
+#include "server/config/validate.h"
+#include "server/coordinator/early_stopping.h"
+#include "server/http/admin_server.h"
+#include "server/observe/metrics.h"
+#include "server/runtime/runtime.h"
+
+namespace fedagg {
+namespace {
+
+std::filesystem::path NewFolderName() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", local);
+  std::string name = stem;
+  for (int copy = 2; Exists(name); ++copy) {
+    name = fmt::format("{}-{}", stem, copy);
+  }
+  return name;
+}
+
+std::optional<size_t> BytesOf(const SealedModel& model) {
+  if (model == nullptr || model->schema().tensors().empty()) return std::nullopt;
+  return model->schema().byte_size();
+}
+
+// Fills in the defaults that depend on other settings, checks the settings, and makes the pipeline.
+Result<Pipeline> SettleConfig(ServerConfig& config) {
+  FEDAGG_TRY(CheckDevices(config.backend));
+  if (config.plan.deterministic) {
+    config.seed = config.seed.value_or(0);
+    if (config.backend.choice == BackendChoice::kAuto) config.backend = {BackendChoice::kCpu};
+  }
+  config.method.seed = config.seed;
+  Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(config.method));
+  for (const std::string& warning : pipeline.warnings) Log(LogLevel::kWarning, warning);
+  FEDAGG_TRY(CheckPlan(config, pipeline));
+  return pipeline;
+}
+
+Result<std::unique_ptr<Authenticator>> MakeAuthenticator(const ServerConfig& config) {
+  const SecurityOptions security = config.security.WithCertsFolder();
+  auto authenticator =
+      FEDAGG_TRY(Authenticator::Make(security.roster, security.client_authority.has_value()));
+  const std::optional<std::string>& token = config.http.admin_token;
+  if (token && !authenticator->allows_anonymous() && authenticator->Check({*token}, "").ok()) {
+    return Fail("--admin-token-file holds a client's token: an admin needs one of its own");
+  }
+  return authenticator;
+}
+
+// Adds what the coordinator needs to know about the rule, the model and the evaluator.
+void CompletePlan(RunSetup& setup) {
+  const Pipeline& pipeline = setup.aggregation.method;
+  RunPlan& plan = setup.plan;
+  plan.rule = pipeline.Describe();
+  plan.rule_minimum = pipeline.MinUpdates();
+  plan.tolerated = pipeline.tolerated;
+  plan.weight_cap = pipeline.rule.linear_weight_cap;
+  plan.has_initial_model = setup.initial_model != nullptr;
+  plan.server_evaluates = setup.evaluate != nullptr;
+}
+
+void LogSetup(const RunSetup& setup) {
+  const Pipeline& pipeline = setup.aggregation.method;
+  const Backends& backends = setup.aggregation.backends;
+  std::string where;
+  for (const Backend* backend : {backends.cpu.get(), backends.gpu.get()}) {
+    if (backend == nullptr) continue;
+    where +=
+        fmt::format("{}{} ({})", where.empty() ? "" : " or ", backend->name(), backend->Describe());
+  }
+  LogInfo("rule {}, on {}; run folder {}", pipeline.Describe(), where,
+          setup.folder.path().string());
+  if (pipeline.optimizer) LogInfo("optimizer {}", pipeline.optimizer->description);
+}
+
+class ServerImpl final : public Server {
+ public:
+  ServerImpl(ServerConfig config, ServerHooks hooks)
+      : config_(std::move(config)), hooks_(std::move(hooks)) {}
+
+  ~ServerImpl() override { Close(Fail("the server did not start")); }
+
+  // Everything that can be checked without the run folder is checked before the folder is touched.
+  Status Prepare(const std::vector<TransportFactory>& factories) {
+    Pipeline pipeline = FEDAGG_TRY(SettleConfig(config_));
+    authenticator_ = FEDAGG_TRY(MakeAuthenticator(config_));
+    for (const TransportFactory& make : factories) {
+      auto transport = FEDAGG_TRY(make(config_, *authenticator_));
+      if (transport != nullptr) transports_.push_back(std::move(transport));
+    }
+    // The limit is measured before any model is loaded, because the budget counts the models
+    // itself.
+    const MemoryLimit memory_limit = MemoryLimit::Tightest();
+    InitialModel initial;
+    if (config_.initial_model) {
+      initial = FEDAGG_TRY(InitialModel::Read(*config_.initial_model));
+      FEDAGG_TRY(pipeline.ChooseBuffers(initial.model->schema(), ReaderOf(*initial.model)));
+    }
+    max_connections_ = FEDAGG_TRY(FitToOpenFiles(config_));
+    return OpenFolder(std::move(pipeline), std::move(initial), memory_limit);
+  }
+
+  const std::filesystem::path& folder() const override { return folder_; }
+  std::optional<uint64_t> resumed_after() const override { return resumed_after_; }
+
+  bool IsAlreadyComplete() const override {
+    const RunPlan& plan = setup_->plan;
+    if (plan.wait_for_commands || !setup_->checkpoint || !setup_->folder.IsFinished()) return false;
+    const CoordinatorState& state = setup_->checkpoint->manifest.progress;
+    if (!IsComplete(state, plan)) return false;
+    LogInfo("the run is complete already; a higher {} would go on with it",
+            state.round >= plan.rounds ? "--rounds" : "--patience");
+    return true;
+  }
+
+  Status Start() override {
+    setup_->aggregation.backends = FEDAGG_TRY(hooks_.open_backends(config_.backend));
+    LogSetup(*setup_);
+    runtime_.emplace(*std::move(setup_));
+    setup_.reset();
+    has_runtime_ = true;
+    admin_ = FEDAGG_TRY(http::AdminServer::Open(config_.http, *runtime_, metrics_));
+    url_ = admin_->url();
+    context_.emplace(
+        config_, *runtime_, *authenticator_, max_connections_, model_bytes_,
+        [this](std::string reason) { Abort(std::move(reason)); }, interrupted_.get_token());
+    for (const auto& transport : transports_) {
+      FEDAGG_TRY(transport->Start(*context_));
+      if (!address_) address_ = transport->address();
+    }
+    if (config_.plan.wait_for_commands) {
+      LogInfo("waiting for a command, such as 'fedagg ctl start {}'", folder_.string());
+    }
+    return {};
+  }
+
+  Status Run() override {
+    const Status outcome = runtime_->Run();
+    if (const auto& ending = runtime_->ending()) {
+      for (const auto& transport : transports_) transport->OnRunEnded(*ending);
+    }
+    LogOutcome(outcome);
+    Close(outcome);
+    return outcome;
+  }
+
+  bool Interrupt(std::string reason) override {
+    if (!has_runtime_) return false;
+    runtime_->Abort(std::move(reason), RunState::kStopped);
+    interrupted_.request_stop();
+    return true;
+  }
+
+  void Abort(std::string reason) override { runtime_->Abort(std::move(reason)); }
+  std::optional<Address> address() const override { return address_; }
+  const std::string& url() const override { return url_; }
+  LiveStatus GetStatus() const override { return runtime_->GetStatus(); }
+  bool IsStuckFor(Duration time) const override { return runtime_->IsStuckFor(time); }
+
+  std::string ExposeMetrics() override {
+    return metrics_.Expose(runtime_->Sample(), MetricsScope::kAll);
+  }
+
+ private:
+  Status OpenFolder(Pipeline pipeline, InitialModel initial, const MemoryLimit& memory_limit) {
+    RunFolder folder = FEDAGG_TRY(
+        RunFolder::Open(config_.out.value_or(NewFolderName()), config_.keep_checkpoints));
+    folder_ = folder.path();
+    std::optional<Checkpoint> checkpoint = FEDAGG_TRY(folder.Load());
+    model_bytes_ = BytesOf(checkpoint ? checkpoint->model : initial.model);
+    FitToMemory(config_, memory_limit);
+    config_.plan.seed = FEDAGG_TRY(BeginOrResume(config_, initial, folder, checkpoint));
+    if (checkpoint) {
+      resumed_after_ = checkpoint->manifest.progress.round;
+      initial.model.reset();
+    }
+    RunSetup& setup =
+        setup_.emplace(RunSetup{.plan = config_.plan,
+                                .rule_name = config_.method.rule,
+                                .aggregation = {.method = std::move(pipeline),
+                                                .estimate = hooks_.estimate_costs,
+                                                .budget = config_.memory_budget,
+                                                .deterministic = config_.plan.deterministic,
+                                                .spill_folder = folder_},
+                                .initial_model = std::move(initial.model),
+                                .folder = std::move(folder),
+                                .checkpoint = std::move(checkpoint),
+                                .observers = hooks_.observers});
+    // The metrics come first, so that they include a round before anyone else announces it.
+    setup.observers.insert(setup.observers.begin(), &metrics_);
+    if (config_.evaluate_command) setup.evaluate = EvaluateWith(*config_.evaluate_command);
+    CompletePlan(setup);
+    return {};
+  }
+
+  void LogOutcome(const Status& outcome) const {
+    if (const auto& failure = runtime_->evaluation_failure(); failure && outcome.ok()) {
+      LogWarning(
+          "done, but every evaluation of the final model failed ({}); the model and the records "
+          "are "
+          "in {}",
+          *failure, folder_.string());
+    } else if (runtime_->has_model()) {
+      outcome.ok() ? LogInfo("done: the model and the records are in {}", folder_.string())
+                   : LogInfo("to resume, give --out {}", folder_.string());
+    }
+  }
+
+  // Frees the ports and the folder first, and only then answers a command to stop. So whoever gave
+  // that command can start another server at once.
+  void Close(const Status& outcome) {
+    for (auto& transport : transports_) transport.reset();
+    transports_.clear();
+    if (admin_ != nullptr) admin_->Close();
+    if (runtime_) runtime_->Release(outcome);
+    admin_.reset();
+  }
+
+  ServerConfig config_;
+  const ServerHooks hooks_;
+  Metrics metrics_{config_.method.rule};
+  std::stop_source interrupted_;
+
+  // Prepare sets these.
+  std::unique_ptr<Authenticator> authenticator_;
+  size_t max_connections_ = 0;
+  std::optional<size_t> model_bytes_;
+  std::filesystem::path folder_;
+  std::optional<uint64_t> resumed_after_;
+  std::optional<RunSetup> setup_;  // Start makes the runtime from it.
+
+  // Start sets these.
+  std::optional<Runtime> runtime_;
+  std::atomic<bool> has_runtime_ = false;
+  std::optional<TransportContext> context_;
+  std::optional<Address> address_;
+  std::string url_;
+  std::unique_ptr<http::AdminServer> admin_;
+
+  std::vector<std::unique_ptr<Transport>> transports_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Server>> Server::Create(ServerConfig config, ServerHooks hooks,
+                                               const std::vector<TransportFactory>& transports) {
+  auto server = std::make_unique<ServerImpl>(std::move(config), std::move(hooks));
+  FEDAGG_TRY(server->Prepare(transports));
+  return server;
+}
+
+}  // namespace fedagg

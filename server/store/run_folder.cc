@@ -1,0 +1,223 @@
+#include "server/store/run_folder.h"
+
+#include <unistd.h>
+
+#include "core/tensor/digest.h"
+
+namespace fedagg {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kModelCopy = "model.safetensors";
+constexpr const char* kBestCopy = "best.safetensors";
+constexpr const char* kUndone = "rounds.undone.jsonl";
+constexpr const char* kKept = "saved";
+constexpr const char* kCheckpoints = "checkpoints";
+constexpr const char* kFinished = "finished";
+constexpr const char* kRetired = "retired.jsonl";
+
+// Of the top folder only our own are removed, since the user may be writing other files there.
+void RemovePartialFiles(const fs::path& folder, bool all) {
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error), end; !error && file != end;
+       file.increment(error)) {
+    const std::string name = file->path().filename();
+    const size_t mark = name.find(kPartialMark);
+    bool ours = all;
+    for (const char* own :
+         {kModelCopy, kBestCopy, kRoundsFile, kClientsFile, kSummaryFile, kControlFile, "spill"}) {
+      ours |= name.substr(0, mark) == own;
+    }
+    if (ours && mark != std::string::npos) unlink(file->path().c_str());
+  }
+}
+
+}  // namespace
+
+RunFolder::RunFolder(fs::path path, LockedFolder locked, size_t keep)
+    : path_(std::move(path)),
+      locked_(std::move(locked)),
+      checkpoints_(Pinned(kCheckpoints), keep),
+      clients_(Pinned(kCheckpoints) / kRetired, Pinned(kClientsFile)) {}
+
+Result<RunFolder> RunFolder::Open(const fs::path& path, size_t keep) {
+  LockedFolder locked = FEDAGG_TRY(LockedFolder::Open(path));
+  RemovePartialFiles(path, false);
+  RemovePartialFiles(path / kCheckpoints, true);
+  RemovePartialFiles(path / kKept, true);
+  return RunFolder(path, std::move(locked), keep);
+}
+
+fs::path RunFolder::ModelOf(uint64_t round) const {
+  return path_ / kCheckpoints / checkpoints_.ModelOf(round).filename();
+}
+
+// It reads by the user's own path, which its warnings name.
+Result<std::optional<Checkpoint>> RunFolder::Load() const {
+  std::optional<Checkpoint> newest = FEDAGG_TRY(Checkpoints(path_ / kCheckpoints, 0).LoadNewest());
+  for (const char* name : {kModelCopy, kBestCopy, kRoundsFile, kClientsFile}) {
+    if (newest || !Exists(path_ / name)) continue;
+    return Fail("{} already holds {}, but no checkpoint to resume from: choose another --out",
+                path_.string(), name);
+  }
+  if (newest) {
+    Manifest& manifest = newest->manifest;
+    manifest.progress.retired =
+        FEDAGG_TRY(ClientHistory::Load(path_ / kCheckpoints / kRetired, manifest.retired_bytes));
+  }
+  return newest;
+}
+
+void RunFolder::Begin(Settings settings, uint64_t seed, Publication publication) {
+  published_round_.reset();
+  newest_ = {.settings = std::move(settings), .seed = seed, .publication = std::move(publication)};
+}
+
+Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& facts) {
+  newest_ = manifest;
+  has_checkpoint_ = true;
+  return locked_->Write([&]() -> Status {
+    FEDAGG_TRY(checkpoints_.Rewind(manifest.progress.round));
+    FEDAGG_TRY(RewindRecords());
+    FEDAGG_TRY(
+        clients_.Resume(std::exchange(newest_.progress.retired, {}), manifest.retired_bytes));
+    if (!manifest.progress.standing.best) unlink(Pinned(kBestCopy).c_str());
+    FEDAGG_TRY(CopyModels());
+    if (Exists(Pinned(kClientsFile)) && IsFinished()) return {};
+    return clients_.List(manifest.progress.fleet, facts);
+  });
+}
+
+Status RunFolder::Commit(const Model& model, uint64_t digest, const TensorViews* state,
+                         CoordinatorState progress, std::vector<size_t> buffers) {
+  FEDAGG_TRY(records_);
+  Manifest next{newest_.settings,   newest_.seed,        digest,
+                std::nullopt,       newest_.records,     std::move(progress),
+                std::move(buffers), newest_.publication, clients_.journal_bytes()};
+  if (state != nullptr) next.state_digest = Digest(*state);
+  return locked_->Write([&]() -> Status {
+    FEDAGG_TRY(checkpoints_.Add(next, model, state));
+    newest_ = std::move(next);
+    has_checkpoint_ = true;
+    checkpoints_.Prune();
+    return {};
+  });
+}
+
+Status RunFolder::Publish() {
+  if (records_.ok()) records_ = locked_->Write([this] { return CopyModels(); });
+  return records_;
+}
+
+Status RunFolder::SaveRound(const RoundRecord& record, CoordinatorState progress,
+                            const RunMetadata& facts) {
+  if (records_.ok()) {
+    records_ = locked_->Write([&] { return Record(record, std::move(progress), facts); });
+  }
+  return records_;
+}
+
+Status RunFolder::Record(const RoundRecord& record, CoordinatorState progress,
+                         const RunMetadata& facts) {
+  FEDAGG_CHECK(has_checkpoint_ && progress.round == newest_.progress.round);
+  FEDAGG_TRY(File::Append(Pinned(kRoundsFile), AsBytes(ToJson(record, facts))));
+  ++newest_.records;
+  FEDAGG_TRY(clients_.Retire(std::exchange(progress.retired, {})));
+  newest_.retired_bytes = clients_.journal_bytes();
+  newest_.progress = std::move(progress);
+  FEDAGG_TRY(checkpoints_.Amend(newest_));
+  return CopyModels();
+}
+
+Status RunFolder::SaveFleet(FleetRecord record, const RunMetadata& facts) {
+  // Without a checkpoint, the file would only keep the next start out of the folder.
+  if (!has_checkpoint_) return {};
+  return locked_->Write([&] { return clients_.List(std::move(record), facts); });
+}
+
+Status RunFolder::FlushFleet(const RunMetadata& facts) {
+  return locked_->Write([&] { return clients_.Flush(facts); });
+}
+
+Status RunFolder::SaveEvaluation(const EvaluationRecord& record) const {
+  return locked_->Write(
+      [&] { return File::Append(Pinned(kEvaluationsFile), AsBytes(ToJson(record))); });
+}
+
+Status RunFolder::SaveSummary(const RunSummary& summary) const {
+  return locked_->Write([&] { return File::Replace(Pinned(kSummaryFile), ToJson(summary)); });
+}
+
+fs::path RunFolder::KeptModelOf(uint64_t round) const {
+  return path_ / kKept / fmt::format("{:06}.safetensors", round);
+}
+
+Status RunFolder::KeepModel(uint64_t round) const {
+  return locked_->Write([&]() -> Status {
+    FEDAGG_TRY(File::CreateFolder(Pinned(kKept)));
+    return File::ReplaceWithCopy(Pinned(kKept) / KeptModelOf(round).filename(),
+                                 checkpoints_.ModelOf(round));
+  });
+}
+
+bool RunFolder::IsFinished() const {
+  const auto text = File::ReadAll(checkpoints_.folder() / kFinished, 32);
+  return text.ok() && *text == fmt::format("{}\n", newest_.progress.round);
+}
+
+Status RunFolder::MarkFinished() const {
+  if (!has_checkpoint_) return {};
+  return locked_->Write([this] {
+    return File::Replace(checkpoints_.folder() / kFinished,
+                         fmt::format("{}\n", newest_.progress.round));
+  });
+}
+
+void RunFolder::Unlock() {
+  if (locked_) unlink(Pinned(kControlFile).c_str());
+  locked_.reset();
+}
+
+// Lines that the checkpoint does not account for are of work that will be done again.
+Status RunFolder::RewindRecords() {
+  const fs::path path = Pinned(kRoundsFile);
+  const uint64_t accounted = std::exchange(newest_.records, 0);
+  std::error_code absent;
+  if (fs::file_size(path, absent) == 0 || absent) return {};
+  const MappedFile file = FEDAGG_TRY(MappedFile::Open(path));
+  const std::string_view text = AsText(file.bytes());
+  size_t end = 0;
+  for (; newest_.records < accounted && end < text.size(); ++newest_.records) {
+    end = std::min(text.find('\n', end), text.size() - 1) + 1;
+  }
+  const auto as_lines = [](std::string_view lines) {
+    return fmt::format("{}{}", lines, lines.empty() || lines.ends_with('\n') ? "" : "\n");
+  };
+  if (end < text.size()) {
+    FEDAGG_TRY(File::Append(Pinned(kUndone), AsBytes(as_lines(text.substr(end)))));
+  } else if (text.ends_with('\n')) {
+    return {};
+  }
+  return File::Replace(path, as_lines(text.substr(0, end)));
+}
+
+// They are copies and not hard links, so that writing to one cannot harm a checkpoint.
+Status RunFolder::CopyModels() {
+  if (const uint64_t round = newest_.progress.round; published_round_ != round) {
+    FEDAGG_TRY(File::ReplaceWithCopy(Pinned(kModelCopy), checkpoints_.ModelOf(round)));
+    if (const std::string& name = newest_.publication.second_name; !name.empty()) {
+      FEDAGG_TRY(File::ReplaceWithLink(Pinned(name), Pinned(kModelCopy)));
+    }
+    published_round_ = round;
+  }
+  const auto& best = newest_.progress.standing.best;
+  // The user may have removed the best checkpoint, to make space.
+  if (!best || published_best_ == best->round || !Exists(checkpoints_.ModelOf(best->round)))
+    return {};
+  FEDAGG_TRY(File::ReplaceWithCopy(Pinned(kBestCopy), checkpoints_.ModelOf(best->round)));
+  published_best_ = best->round;
+  return {};
+}
+
+}  // namespace fedagg

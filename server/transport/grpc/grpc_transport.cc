@@ -1,0 +1,182 @@
+// The gRPC server. It has a service for each protocol, and the standard service for health checks.
+
+#include <algorithm>
+#include <limits>
+
+#include <grpcpp/grpcpp.h>
+
+#include "core/log/log.h"
+#include "core/text/units.h"
+#include "server/config/resources.h"
+#include "server/transport/built_in.h"
+#include "server/transport/flower/service.h"
+#include "server/transport/grpc/credentials.h"
+#include "server/transport/grpc/native_service.h"
+
+namespace fedagg {
+namespace {
+
+// For last messages to leave, before what remains is cancelled.
+constexpr auto kShutdownGrace = std::chrono::seconds(1);
+constexpr int kStreamsPerConnection = 32;
+// Many proxies and load balancers cut a connection that is idle for a minute, and some for 30 s.
+constexpr Duration kMaxPingInterval = std::chrono::seconds(20);
+
+// What a stranger may send, and as much again for the state of gRPC and TLS.
+constexpr size_t kHandshakeBytes = 2 * kMaxStrangerBytes;
+constexpr size_t kMinHandshakes = 256;
+
+size_t MaxHandshakes(const std::optional<MemoryBudget>& budget) {
+  if (!budget) return kMaxHandshakes;
+  return std::clamp(budget->total / 4 / kHandshakeBytes, kMinHandshakes, kMaxHandshakes);
+}
+
+// A long link needs a wide window for full speed. But gRPC fills each stream's window of about
+// 4 MiB even when we do not read, so the memory budget must allow for that. Warns if it does not.
+bool CanAffordWideWindows(const TransportContext& context) {
+  const ServerConfig& config = context.config;
+  if (!config.memory_budget) return true;
+  // A stream's window holds at most one update, and windows get a quarter of the budget.
+  const size_t per_client = std::min(MemoryBudget::kPerWideWindow,
+                                     context.model_bytes ? 4 * *context.model_bytes : SIZE_MAX);
+  const size_t needed =
+      config.plan.clients_per_round.value_or(config.plan.min_clients) * per_client;
+  if (config.memory_budget->total >= needed) return true;
+  LogWarning(
+      "uploads over long links will be slow: for this many clients, full speed takes a "
+      "--memory-budget of {}",
+      FormatSize(needed));
+  return false;
+}
+
+StreamLimits StreamLimitsOf(const ServerConfig& config) {
+  return {.max_message_bytes = config.listen.max_message_bytes,
+          .stall_timeout = config.stall_timeout.value_or(kDefaultStallTimeout),
+          .flower_stall_timeout = config.stall_timeout.value_or(3 * config.listen.keepalive),
+          .round_timeout = config.plan.round_timeout,
+          .budget = config.memory_budget};
+}
+
+// A port that other machines can reach needs both TLS and authentication, or else --insecure.
+Status CheckExposure(const ServerConfig& config, bool has_tls, bool allows_anonymous) {
+  if ((has_tls && !allows_anonymous) || !ReachesNetwork(config.listen.address)) return {};
+  const std::string_view lack = has_tls            ? "authentication"
+                                : allows_anonymous ? "TLS or authentication"
+                                                   : "TLS";
+  if (!config.security.insecure) {
+    return Fail(
+        "other machines can reach {}, and there is no {}: give --certs a folder that "
+        "'fedagg certs' made, or --insecure on a network that you trust",
+        config.listen.address.ToString(), lack);
+  }
+  LogWarning("there is no {}: whoever reaches the port can {}", lack,
+             allows_anonymous ? "join" : "perhaps read the models and the tokens");
+  return {};
+}
+
+int Milliseconds(Duration duration) {
+  const int64_t count = std::chrono::ceil<std::chrono::milliseconds>(duration).count();
+  return static_cast<int>(std::min<int64_t>(count, std::numeric_limits<int>::max()));
+}
+
+void Configure(const TransportContext& context, grpc::ServerBuilder& builder) {
+  const ListenOptions& options = context.config.listen;
+  builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
+  // gRPC would inflate a message whole before it compared the size with the limit.
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
+  builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  const Duration interval = std::min(options.keepalive, kMaxPingInterval);
+  const int timeout = Milliseconds(3 * options.keepalive - interval);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(interval));
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout);
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms",
+                             timeout);  // Recent versions have this too.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);  // Clients may ping freely.
+  if (!context.authenticator.allows_anonymous())
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kStreamsPerConnection);
+  if (!CanAffordWideWindows(context)) builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+}
+
+// gRPC's switch for the health service is global, so it is set only while the server is built.
+std::unique_ptr<grpc::Server> BuildWithHealthService(grpc::ServerBuilder& builder) {
+  const bool was_enabled = grpc::DefaultHealthCheckServiceEnabled();
+  grpc::EnableDefaultHealthCheckService(true);
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  grpc::EnableDefaultHealthCheckService(was_enabled);
+  return server;
+}
+
+class GrpcTransport final : public Transport {
+ public:
+  explicit GrpcTransport(std::optional<TlsFiles> tls) : tls_(std::move(tls)) {}
+
+  ~GrpcTransport() override {
+    if (server_ == nullptr) return;
+    acceptor_->Shut();
+    server_->GetHealthCheckService()->Shutdown();
+    server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
+  }
+
+  Status Start(const TransportContext& context) override {
+    const ServerConfig& config = context.config;
+    const std::string failure = "cannot listen on " + config.listen.address.ToString();
+    auto sockets = FEDAGG_TRY(ListeningSockets::Take(config.listen.address).In(failure));
+    address_ = {config.listen.address.host, sockets.number};
+    if (tls_) credentials_ = FEDAGG_TRY(RenewingCredentials::Make(*tls_));
+    acceptor_.emplace(std::move(sockets), AcceptorLimits{tls_.has_value(), context.max_connections,
+                                                         MaxHandshakes(config.memory_budget),
+                                                         config.plan.properties_timeout});
+    admission_.emplace(context.sink, context.authenticator, *acceptor_, StreamLimitsOf(config));
+    flower_ = flower::MakeService(*admission_);
+    native_ = native::MakeService(*admission_);
+
+    grpc::ServerBuilder builder;
+    grpc_acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
+        grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
+        credentials_ != nullptr ? credentials_->ForGrpc() : grpc::InsecureServerCredentials());
+    builder.RegisterService(flower_.get());
+    builder.RegisterService(native_.get());
+    Configure(context, builder);
+    server_ = BuildWithHealthService(builder);
+    if (server_ == nullptr) return Fail("{}: gRPC did not start", failure);
+    server_->GetHealthCheckService()->SetServingStatus("fedagg.v1.Federation", true);
+    // Recent versions of gRPC silently drop a connection that names no listening socket.
+    acceptor_->Open([this](int listening, int socket) {
+      grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{
+          .listener_fd = listening, .fd = socket};
+      grpc_acceptor_->HandleNewConnection(&connection);
+    });
+    LogInfo("listening on {}", address_.ToString());
+    return {};
+  }
+
+  std::optional<Address> address() const override { return address_; }
+
+ private:
+  const std::optional<TlsFiles> tls_;
+  Address address_;
+  std::unique_ptr<RenewingCredentials> credentials_;  // Null without TLS.
+  std::optional<ConnectionAcceptor> acceptor_;
+  std::optional<StreamAdmission> admission_;
+  std::unique_ptr<grpc::Service> flower_;
+  std::unique_ptr<grpc::Service> native_;
+  std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> grpc_acceptor_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Transport>> MakeGrpcTransport(const ServerConfig& config,
+                                                     const Authenticator& authenticator) {
+  std::optional<TlsFiles> tls;
+  if (const SecurityOptions security = config.security.WithCertsFolder(); security.key) {
+    tls = {*security.certificate, *security.key, security.client_authority};
+    tls->at_start = FEDAGG_TRY(tls->Read());
+  }
+  FEDAGG_TRY(CheckExposure(config, tls.has_value(), authenticator.allows_anonymous()));
+  return std::make_unique<GrpcTransport>(std::move(tls));
+}
+
+}  // namespace fedagg

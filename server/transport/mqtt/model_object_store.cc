@@ -1,0 +1,209 @@
+#include "server/transport/mqtt/model_object_store.h"
+
+#include "core/base/checksum.h"
+#include "core/concurrency/deadline.h"
+#include "core/concurrency/sleep.h"
+#include "core/log/log.h"
+#include "core/net/s3/sweep.h"
+#include "core/net/tls/crypto.h"
+#include "core/text/text.h"
+#include "proto/mqtt/object.h"
+#include "proto/native/transfer.h"
+
+namespace fedagg::mqtt {
+namespace {
+
+constexpr Duration kDoubtInterval = std::chrono::seconds(10);
+constexpr Duration kKeyInterval = std::chrono::milliseconds(500);
+
+// For each request of a sweep, and for the whole of it.
+constexpr Duration kFirstSweepPatience = std::chrono::seconds(15);
+constexpr Duration kLastSweepPatience = std::chrono::seconds(5);
+constexpr Duration kSweepTimeout = std::chrono::minutes(5);
+
+}  // namespace
+
+// All that starts with the prefix is ours to remove, so it is one that no user would have chosen.
+ModelObjectStore::ModelObjectStore(s3::Bucket bucket, const std::string& run_id, ThreadPool& loop,
+                                   size_t lanes, std::function<void(const Error&)> on_failure)
+    : bucket_(std::move(bucket)),
+      prefix_(fmt::format("{}fedagg-v1/{}/", bucket_.prefix(), run_id)),
+      loop_(loop),
+      on_failure_(std::move(on_failure)),
+      lanes_(lanes) {}
+
+Status ModelObjectStore::Probe(Duration patience, const std::stop_token& stop) const {
+  FEDAGG_TRY(bucket_.RefreshKeys(stop));  // It has a longer deadline of its own.
+  const Deadline deadline(patience, stop);
+  const std::string region = bucket_.region();
+  FEDAGG_TRY(bucket_.RequestFor({"PUT", prefix_ + "probe"}).Send(deadline.token()));
+  if (bucket_.region() != region) {
+    LogInfo("the bucket is in the region {}, not {}", bucket_.region(), region);
+  }
+  return s3::Remove(bucket_, prefix_ + "probe", deadline.token());
+}
+
+Status ModelObjectStore::Sweep(const std::stop_token& stop) const {
+  return s3::Sweep(bucket_, prefix_, "", kFirstSweepPatience,
+                   Deadline(kSweepTimeout, stop).token());
+}
+
+void ModelObjectStore::StartRefreshingKeys() {
+  key_refresher_.emplace(kKeyInterval, [this] {
+    const Status usable = bucket_.RefreshKeys(closing_.get_token());
+    if (!usable.ok()) ReportFailure(usable.error());
+  });
+}
+
+// There is no such object. If the store refuses the keys, the request has them replaced, or else
+// the next refresh fails.
+void ModelObjectStore::CheckKeys() {
+  if (std::exchange(is_checking_keys_, true)) return;
+  const auto get = [this](const std::stop_token& stop) {
+    (void)bucket_.RequestFor({"GET", prefix_ + "probe"}).Send(stop);
+    return Status();
+  };
+  Carry({}, get, [this](const Status&) { is_checking_keys_ = false; });
+}
+
+void ModelObjectStore::ReportFailure(const Error& error) {
+  if (!closing_.stop_requested()) loop_.Post([this, error] { on_failure_(error); });
+}
+
+void ModelObjectStore::Shelve(const GlobalModel& model,
+                              std::function<void(const UploadResult&)> done) {
+  std::erase_if(shelves_, [](const auto& entry) {
+    return entry.second.parcel.expired() && entry.second.waiting.empty();
+  });
+  const Key key(model.version.round, model.version.digest);
+  CacheEntry& shelf = shelves_[key];
+  if (const auto stored = shelf.parcel.lock()) return done(stored);
+  shelf.waiting.push_back(std::move(done));
+  if (shelf.waiting.size() > 1) return;
+  // A global model has been saved as safetensors, so its names will do.
+  const auto parcel =
+      *NewParcel(fmt::format("model-{:06}", key.first), model.values->shared_schema());
+  const auto put = [this, values = model.values, parcel](const std::stop_token& stop) {
+    return Put(values, parcel->upload, stop);
+  };
+  Carry({}, put, [this, key, parcel](const Status& stored) {
+    if (!stored.ok() && stored.error().code == ErrorCode::kTurnedAway)
+      ReportFailure(stored.error());
+    if (stored.ok()) shelves_[key].parcel = parcel;
+    if (stored.ok() && key.first >= newest_round_)
+      std::tie(newest_, newest_round_) = std::pair(parcel, key.first);
+    for (const auto& tell : std::exchange(shelves_[key].waiting, {})) {
+      tell(stored.ok() ? UploadResult(parcel) : stored.error());
+    }
+  });
+}
+
+void ModelObjectStore::Doubt(const std::shared_ptr<const StoredObject>& model) {
+  if (Clock::now() < next_doubt_) return CheckKeys();
+  next_doubt_ = TimePoint::max();
+  const auto check = [](const v1::Chunk& chunk) {
+    return Checksum(AsBytes(chunk.data()), chunk.offset()) == chunk.checksum()
+               ? Status()
+               : Fail("it does not match its checksums");
+  };
+  const auto read = [this, model, check](const std::stop_token& stop) {
+    return Read(*model, {}, check, stop);
+  };
+  Carry({}, read, [this, model](const Status& sound) {
+    next_doubt_ = Clock::now() + kDoubtInterval;
+    if (sound.ok() || sound.error().code == ErrorCode::kUnreachable || closing_.stop_requested())
+      return;
+    LogWarning("putting the model in the store again: {}", sound.error().message);
+    std::erase_if(shelves_, [&](const auto& entry) { return entry.second.parcel.lock() == model; });
+  });
+}
+
+Status ModelObjectStore::Read(const StoredObject& parcel, const v1::Fetch& fetch,
+                              const std::function<Status(v1::Chunk&)>& on_chunk,
+                              const std::stop_token& stop) const {
+  return ObjectReader{bucket_.RequestFor(parcel.upload.Get()), parcel.schema, parcel.header_bytes,
+                      fetch, on_chunk}
+      .Read(stop);
+}
+
+Status ModelObjectStore::Put(const SealedModel& model, s3::Upload& upload,
+                             const std::stop_token& stop) const {
+  const Object object = FEDAGG_TRY(Object::Of(model));
+  FEDAGG_TRY(upload.Begin(stop));
+  while (!upload.has_all_parts()) {
+    s3::Request put = bucket_.RequestFor(upload.NextAction());
+    put.body = object.Slice(upload.next());
+    const s3::Request::Response response = FEDAGG_TRY(put.Send(stop));
+    FEDAGG_TRY(upload.Add(response.etag));
+  }
+  return upload.Complete(stop);
+}
+
+Result<std::shared_ptr<StoredObject>> ModelObjectStore::NewParcel(
+    std::string_view stem, const std::shared_ptr<const Schema>& schema) {
+  const uint64_t header_bytes = FEDAGG_TRY(HeaderBytes(schema));
+  const std::string key =
+      fmt::format("{}{}-{}.safetensors", prefix_, stem, Hex(tls::RandomBytes(16)));
+  const auto drop = [this](const StoredObject* parcel) {
+    Remove(parcel->upload);
+    delete parcel;
+  };
+  return std::shared_ptr<StoredObject>(
+      new StoredObject{
+          {bucket_, key, header_bytes + native::WireSize(*schema)}, schema, header_bytes},
+      drop);
+}
+
+// What cannot be removed now is tried again after the next removal that works, and by each sweep.
+void ModelObjectStore::Remove(const s3::Upload& upload) {
+  if (closing_.stop_requested()) return;
+  janitor_.Post([this, upload] {
+    const bool has_warned = !not_removed_.empty();
+    for (not_removed_.push_back(upload); !not_removed_.empty(); not_removed_.pop_back()) {
+      if (closing_.stop_requested()) return;
+      const Status removed = not_removed_.back().Remove(closing_.get_token());
+      if (removed.ok()) continue;
+      if (has_warned || closing_.stop_requested()) return;
+      return LogWarning("objects stay in the store for now: {}", removed.error().message);
+    }
+  });
+}
+
+v1::Link ModelObjectStore::LinkFor(const s3::Action& action, std::chrono::seconds lifetime) const {
+  v1::Link link;
+  link.set_url(bucket_.Sign(action, lifetime));
+  link.set_key(action.key);
+  link.mutable_query()->insert(action.query.begin(), action.query.end());
+  return link;
+}
+
+v1::Download ModelObjectStore::DownloadOf(const StoredObject& model,
+                                          std::chrono::seconds lifetime) const {
+  v1::Download download;
+  *download.mutable_link() = LinkFor(model.upload.Get(), lifetime);
+  download.set_header_bytes(model.header_bytes);
+  return download;
+}
+
+void ModelObjectStore::Carry(std::stop_source stop,
+                             std::function<Status(const std::stop_token&)> job,
+                             std::function<void(const Status&)> done) {
+  lanes_.Post(
+      [this, stop = std::move(stop), job = std::move(job), done = std::move(done)]() mutable {
+        const std::stop_callback on_closing(closing_.get_token(), [&] { stop.request_stop(); });
+        const Status outcome = stop.stop_requested() ? Interrupted() : job(stop.get_token());
+        loop_.Post([done = std::move(done), outcome] { done(outcome); });
+      });
+}
+
+void ModelObjectStore::Close(const StoredObject* kept) {
+  closing_.request_stop();
+  key_refresher_.reset();
+  lanes_.Finish();
+  janitor_.Finish();
+  const Status swept = s3::Sweep(bucket_, prefix_, kept != nullptr ? kept->upload.Get().key : "",
+                                 kLastSweepPatience, Deadline(kSweepTimeout).token());
+  if (!swept.ok()) LogWarning("objects may be left under {}: {}", prefix_, swept.error().message);
+}
+
+}  // namespace fedagg::mqtt

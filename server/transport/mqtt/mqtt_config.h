@@ -1,0 +1,21 @@
+#pragma once
+
+#include "core/net/mqtt/connection.h"
+#include "core/net/s3/bucket.h"
+#include "proto/mqtt/topics.h"
+#include "server/config/server_config.h"
+
+namespace fedagg::mqtt {
+
+// The broker and the store of a run, with their credentials.
+struct MqttConfig {
+  // Fails if either service is on another machine without TLS, unless `insecure` is set.
+  static Result<MqttConfig> Resolve(const BrokerOptions& options, bool insecure);
+
+  Account broker;
+  s3::Bucket store;
+  Topics topics;
+  bool checks_acl = true;
+};
+
+}  // namespace fedagg::mqtt

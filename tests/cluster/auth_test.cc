@@ -1,0 +1,120 @@
+#include <future>
+
+#include "core/net/tls/crypto.h"
+#include "core/net/tls/issue.h"
+#include "server/auth/authenticator.h"
+#include "tests/support/matchers.h"
+#include "tests/support/temporary_folder.h"
+
+namespace fedagg {
+namespace {
+
+using namespace std::chrono_literals;
+
+const std::string kHash = tls::Sha256("secret");
+
+TEST(Roster, FormatVersionOneIsReadAndWritten) {
+  const std::string text = Contents(FIXTURES "/roster-v1");
+  const Roster roster = ParseRoster(text).roster;
+  EXPECT_EQ(roster.at({Fingerprint::Kind::kToken, kHash}), "site a");
+  EXPECT_EQ(ToText(roster), text);
+}
+
+TEST(Roster, AChangeKeepsTheCommentsAndTheBadLines) {
+  const std::string other = tls::Sha256("other");
+  const std::string before = "# ours\r\nversion 1\r\n# lent\r\noops\r\ntoken " + kHash + " a\r\n";
+  EXPECT_EQ(ToText({{{Fingerprint::Kind::kToken, other}, "b"}}, *WithoutClient(before, "a")),
+            "# ours\nversion 1\n# lent\noops\ntoken " + other + " b\n");
+  EXPECT_EQ(WithoutClient(before, "lent"), std::nullopt);
+}
+
+TEST(Roster, ACommentMayFollowAName) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"a  # Berlin", "a"}, {"a\t#K\xF6ln", "a"},   {"site a #", "site a"},
+      {"c#", "c#"},         {"site #2", "site #2"}, {"site #2 # lent", "site #2"}};
+  for (const auto& [written, name] : cases) {
+    const ParsedRoster parsed = ParseRoster("version 1 # ours\ntoken " + kHash + " " + written);
+    EXPECT_EQ(parsed.roster, Roster({{{Fingerprint::Kind::kToken, kHash}, name}}));
+    EXPECT_THAT(parsed.warnings, testing::IsEmpty());
+  }
+}
+
+TEST(Roster, ReadsAlikeHoweverItWasSaved) {
+  std::string shouted;
+  for (const char digit : kHash) shouted += {static_cast<char>(std::toupper(digit)), ':'};
+  const Roster expected = {{{Fingerprint::Kind::kToken, kHash}, "a"}};
+  for (const std::string& text : {"version 1\n# ours\rtoken " + kHash + " a\u00A0\n",
+                                  "\xEF\xBB\xBFversion 1\r\ntoken " + kHash + " a\r\n",
+                                  "# ours\r\rversion 1\r  token\t " + shouted + "\ta "}) {
+    EXPECT_EQ(ParseRoster(text).roster, expected);
+  }
+}
+
+TEST(Roster, ABadLineIsSkippedAndTheWarningDoesNotQuoteIt) {
+  const std::pair<std::string, const char*> cases[] = {
+      {"version 2", "line 1 is skipped: this fedagg knows only 'version 1'"},
+      {"version 1\r\n\r\na secret", "line 3 is skipped: expected 'token' or 'certificate'"},
+      {"version 1\ntoken secret a", "64 hexadecimal digits"},
+      {"version 1\ntoken " + kHash, "its name is empty"},
+      {"version 1\ntoken " + kHash + " K\xF6ln", "not UTF-8"},
+      {"version 1\ntoken " + kHash + " a\ntoken " + kHash + " b", "another name"},
+      {"", "starts with the line 'version 1'"}};
+  const Roster rest = {{{Fingerprint::Kind::kToken, tls::Sha256("other")}, "c"}};
+  for (const auto& [text, cause] : cases) {
+    const ParsedRoster parsed = ParseRoster(text + "\ntoken " + tls::Sha256("other") + " c");
+    EXPECT_EQ(parsed.roster, rest);
+    EXPECT_THAT(parsed.warnings.at(0), testing::AllOf(testing::HasSubstr(cause),
+                                                      testing::Not(testing::HasSubstr("secret"))));
+  }
+}
+
+TEST(Roster, AnotherKindOfFileIsNotRecognised) {
+  for (const std::string& text :
+       {std::string(), std::string("oops"), "version 2\ntoken " + kHash + " a"}) {
+    EXPECT_THAT(ParseRoster(text).recognised, FailsWith("starts with the line 'version 1'"));
+  }
+  EXPECT_THAT(ParseRoster("token " + kHash + " a").recognised, IsOk());
+}
+
+struct Closable final : ClientChannel {
+  void SendTask(Task) override {}
+  void SendRunEnd(Result<GlobalModel>) override {}
+  void Close(const std::string& reason) override { closed.set_value(reason); }
+
+  std::promise<std::string> closed;
+};
+
+TEST(Authenticator, BindsTheNameAndPutsOutTheRevoked) {
+  const TemporaryFolder folder;
+  const auto gate =
+      *Authenticator::Make(folder.Write("roster", "version 1\ntoken " + kHash + " a"), false);
+  EXPECT_THAT(gate->Check({}, "a"), FailsWith("needs a token"));
+  EXPECT_THAT(gate->Check({kHash}, "a"), FailsWith("unknown"));
+  EXPECT_THAT(gate->Check({"secret"}, "b"), FailsWith("that of 'a', not of 'b'"));
+  const Identity identity = *gate->Check({"secret"}, "");
+  EXPECT_EQ(identity.name, "a");
+
+  const auto link = std::make_shared<Closable>();
+  gate->Watch(identity, link);
+  folder.Write("roster", "version 1\n");
+  EXPECT_EQ(link->closed.get_future().get(), "its credential has been revoked");
+  EXPECT_THAT(gate->Check({"secret"}, ""), FailsWith("revoked"));
+}
+
+TEST(Certificates, FaultsAreNamed) {
+  const TemporaryFolder folder;
+  const tls::KeyPair authority = *tls::MakeAuthority(1h);
+  const auto read = [&](const std::string& certificate, const std::string& key) {
+    return tls::ReadKeyPair(folder.Write("pem", certificate), folder.Write("key", key));
+  };
+  const tls::KeyPair good = *tls::IssueToClient(authority, "a", 1h);
+  const tls::KeyPair old = *tls::IssueToClient(authority, "a", -1min);
+  EXPECT_THAT(read(good.certificate, good.key), IsOk());
+  EXPECT_THAT(read(old.certificate, old.key), FailsWith("the certificate expired on"));
+  EXPECT_THAT(read(good.certificate, old.key), FailsWith("does not match the certificate"));
+  EXPECT_THAT(read(good.key, good.key), FailsWith("holds no certificate"));
+  EXPECT_THAT(tls::IssueToServer(authority, {"a,DNS:b"}, 1h), FailsWith("is not a host name"));
+}
+
+}  // namespace
+}  // namespace fedagg
