@@ -53,7 +53,24 @@ std::string AsFlag(const Settings& settings, const std::string& flag) {
   return entry->second == "true" ? "--" + flag : fmt::format("--{} {}", flag, entry->second);
 }
 
-// The settings that a checkpoint records, by the names of their flags.
+void CopyGoal(const Settings& from, Settings& to) {
+  for (const char* flag : {kMaximize, kMinimize}) {
+    to.erase(flag);
+    if (const auto entry = from.find(flag); entry != from.end()) to.insert(*entry);
+  }
+}
+
+// A run that started without --buffers may be given the flag on a later start. The flag must name
+// the buffers that the checkpoint lists. A checkpoint of version 0.1.0 lists none, and takes any.
+bool MayNameBuffersNow(const Checkpoint& checkpoint, const BufferList& list) {
+  const Manifest& manifest = checkpoint.manifest;
+  if (manifest.settings.contains("buffers")) return false;
+  const auto given = FindBuffers(list, checkpoint.model->schema());
+  return !manifest.buffers || (given.ok() && PositionsOf(*given) == *manifest.buffers);
+}
+
+}  // namespace
+
 Settings SettingsOf(const ServerConfig& options, const Model* initial_model) {
   const PipelineSpec& method = options.method;
   const RunPlan& plan = options.plan;
@@ -88,14 +105,6 @@ Settings SettingsOf(const ServerConfig& options, const Model* initial_model) {
   return settings;
 }
 
-void CopyGoal(const Settings& from, Settings& to) {
-  for (const char* flag : {kMaximize, kMinimize}) {
-    to.erase(flag);
-    if (const auto entry = from.find(flag); entry != from.end()) to.insert(*entry);
-  }
-}
-
-// A resumed run may leave out the seed and the initial model. All other settings must be the same.
 Status CheckSameSettings(const Settings& stored, const Settings& given) {
   std::vector<std::string> flags = {"rule", "optimizer", "deterministic"};  // Others follow these.
   for (const Settings* settings : {&given, &stored}) {
@@ -111,17 +120,6 @@ Status CheckSameSettings(const Settings& stored, const Settings& given) {
   }
   return {};
 }
-
-// A run that started without --buffers may be given the flag on a later start. The flag must name
-// the buffers that the checkpoint lists. A checkpoint of version 0.1.0 lists none, and takes any.
-bool MayNameBuffersNow(const Checkpoint& checkpoint, const BufferList& list) {
-  const Manifest& manifest = checkpoint.manifest;
-  if (manifest.settings.contains("buffers")) return false;
-  const auto given = FindBuffers(list, checkpoint.model->schema());
-  return !manifest.buffers || (given.ok() && PositionsOf(*given) == *manifest.buffers);
-}
-
-}  // namespace
 
 Result<uint64_t> BeginOrResume(const ServerConfig& options, const InitialModel& initial,
                                RunFolder& folder, std::optional<Checkpoint>& checkpoint) {

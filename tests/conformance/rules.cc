@@ -27,8 +27,8 @@ std::string Name(size_t client) { return fmt::format("{:04}", client); }
 
 // Updates arrive in reverse, so that nothing can depend on their coming in the order of names.
 // The last is also the global model.
-Result<Aggregate> RunRound(Backend& backend, const PipelineSpec& spec,
-                           const std::vector<SealedModel>& updates, const Values& weights = {}) {
+Result<RoundResult> RunRound(Backend& backend, const PipelineSpec& spec,
+                             const std::vector<SealedModel>& updates, const Values& weights = {}) {
   const auto aggregator = *Aggregator::Make(*Pipeline::Make(spec), backend,
                                             UpdateStore::Make(updates.front()->shared_schema()));
   for (size_t i = updates.size(); i-- > 0;) {

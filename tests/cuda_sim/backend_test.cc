@@ -47,13 +47,13 @@ class Rounds {
     }
   }
 
-  Aggregate Finish() {
-    Aggregate aggregate = *aggregator_->Finish(*global_);
+  RoundResult Finish() {
+    RoundResult aggregate = *aggregator_->Finish(*global_);
     global_ = aggregate.model;
     return aggregate;
   }
 
-  Aggregate Run() {
+  RoundResult Run() {
     AddAll();
     return Finish();
   }
@@ -103,7 +103,7 @@ TEST_F(CudaBackend, ASteadyRoundAllocatesNothing) {
 
 TEST_F(CudaBackend, RowsThatDoNotFitAreStreamed) {
   const PipelineSpec spec{.rule = "bulyan", .byzantine = 1};
-  const Aggregate expected = Rounds(**sim::Open({0}), spec).Run();
+  const RoundResult expected = Rounds(**sim::Open({0}), spec).Run();
 
   const auto backend = *sim::Open({0});
   const size_t room = *backend->accelerator()->Room();
@@ -111,17 +111,17 @@ TEST_F(CudaBackend, RowsThatDoNotFitAreStreamed) {
   Rounds rounds(*backend, spec);
   EXPECT_EQ(sim::Growth(&Counts::bytes_to_devices, [&] { rounds.AddAll(); }),
             3 * Rounds::kRowBytes);
-  const Aggregate actual = rounds.Finish();
+  const RoundResult actual = rounds.Finish();
   EXPECT_EQ(actual.kept, expected.kept);
   EXPECT_EQ(ValuesOf(*actual.model, 0), ValuesOf(*expected.model, 0));
 }
 
 TEST_F(CudaBackend, SeveralDevicesGiveWhatOneDoes) {
   for (const PipelineSpec& spec : SomeMethods()) {
-    const Aggregate one = Rounds(**sim::Open({0}), spec).Run();
+    const RoundResult one = Rounds(**sim::Open({0}), spec).Run();
     for (const bool has_nccl : {false, true}) {
       sim::Configure({.has_nccl = has_nccl});
-      const Aggregate four = Rounds(**sim::Open({0, 1, 2, 3}), spec).Run();
+      const RoundResult four = Rounds(**sim::Open({0, 1, 2, 3}), spec).Run();
       EXPECT_EQ(ValuesOf(*four.model, 0), ValuesOf(*one.model, 0)) << spec.rule;
       EXPECT_EQ(four.kept, one.kept);
       for (const auto& [client, score] : one.scores) {

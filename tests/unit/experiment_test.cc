@@ -48,21 +48,21 @@ TEST(PodState, AnInjectedContainerMattersOnlyIfOursCannotFinish) {
             (PodState{PodState::kFailed, "has failed in the injected container proxy: Error"}));
 }
 
-TEST(Pipeline, ReadsTheSameInAShell) {
-  const Pipeline pipeline{{{"printf", "[%s]", "", "it's $(a) *", "a!=b"}, {"tr", "a", "b"}}};
-  EXPECT_EQ(*(Pipeline{{{"sh", "-c", pipeline.ForShell()}}}.Run()), "[][it's $(b) *][b!=b]");
+TEST(ProcessChain, ReadsTheSameInAShell) {
+  const ProcessChain pipeline{{{"printf", "[%s]", "", "it's $(a) *", "a!=b"}, {"tr", "a", "b"}}};
+  EXPECT_EQ(*(ProcessChain{{{"sh", "-c", pipeline.ForShell()}}}.Run()), "[][it's $(b) *][b!=b]");
 }
 
-TEST(Pipeline, CarriesMoreThanAPipeHolds) {
-  const Pipeline pipeline{.programs = {{"cat"}, {"tr", "a", "b"}},
-                          .input = std::string(1 << 20, 'a')};
+TEST(ProcessChain, CarriesMoreThanAPipeHolds) {
+  const ProcessChain pipeline{.programs = {{"cat"}, {"tr", "a", "b"}},
+                              .input = std::string(1 << 20, 'a')};
   EXPECT_EQ(*pipeline.Run(), std::string(1 << 20, 'b'));
 }
 
-TEST(Pipeline, FailsWithAnyOfItsProgramsOrItsDeadline) {
-  EXPECT_THAT((Pipeline{{{"cat", "/absent"}, {"cat"}}}.Run()), FailsWith("/absent"));
-  EXPECT_THAT((Pipeline{{{"false"}}}.Run()), FailsWith("false exited with status 1"));
-  EXPECT_THAT((Pipeline{.programs = {{"sleep", "1000"}}, .timeout = 10ms}.Run()),
+TEST(ProcessChain, FailsWithAnyOfItsProgramsOrItsDeadline) {
+  EXPECT_THAT((ProcessChain{{{"cat", "/absent"}, {"cat"}}}.Run()), FailsWith("/absent"));
+  EXPECT_THAT((ProcessChain{{{"false"}}}.Run()), FailsWith("false exited with status 1"));
+  EXPECT_THAT((ProcessChain{.programs = {{"sleep", "1000"}}, .timeout = 10ms}.Run()),
               FailsWith("not done within 10ms"));
 }
 
