@@ -26,7 +26,7 @@ std::shared_ptr<const Schema> SchemaOf(const GlobalModel& model) {
 }  // namespace
 
 Encoding Encode(const GlobalModel& model) {
-  if (model.values == nullptr) return nullptr;
+  if (model.values == nullptr) return {};
   auto encoded = std::make_shared<v1::GlobalModel>();
   encoded->set_round(model.version.round);
   encoded->set_digest(model.version.digest);
