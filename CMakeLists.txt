@@ -4,6 +4,7 @@ project(fedagg VERSION 0.1.0 LANGUAGES C CXX
 
 set(FEDAGG_CUDA AUTO CACHE STRING
     "Build the CUDA module: ON, OFF, AUTO (if nvcc is found), or SIMULATOR (only for the tests)")
+option(FEDAGG_CUDA_NATIVE "Build the CUDA modules only for the GPUs of this machine, if any" OFF)
 option(FEDAGG_PROGRAM "Build the program" ON)
 option(FEDAGG_CLIENT_ONLY "Build only the commands `client` and `probe`, and the SDK" OFF)
 option(FEDAGG_PYTHON "Build the Python extension, as pip does" OFF)

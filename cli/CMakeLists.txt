@@ -1,4 +1,4 @@
-fedagg_library(client_cli
+fedagg_library(client_cli COLD
   FOLDERS client_commands
   SOURCES flags.cc program.cc signal_watch.cc typed_scalar.cc
   PUBLIC fedagg::trainer
@@ -8,7 +8,7 @@ if(FEDAGG_CLIENT_ONLY)
   add_executable(fedagg client_main.cc)
   target_link_libraries(fedagg PRIVATE fedagg::client_cli)
 else()
-  fedagg_library(cli
+  fedagg_library(cli COLD
     FOLDERS commands
     SOURCES config_file.cc out_of_memory.cc server_process.cc
     PUBLIC fedagg::client_cli fedagg::bench fedagg::experiment fedagg::server fedagg::transports

@@ -11,16 +11,17 @@
 
 namespace fedagg::cli {
 
-// One subcommand. Its flags are set, then it is prepared, then it runs.
+// One subcommand. The program sets its flags, then calls Prepare, and then calls Run.
 class Command {
  public:
   struct Help {
     std::string name;
     std::string summary;
     std::string example;
-    // Null if it takes no --config.
+    // Null if the command takes no --config.
     Status (*apply_config_file)(const std::filesystem::path&, std::span<const Flag>) = nullptr;
-    std::string files;  // What the words that are not flags are; empty if there may be none.
+    // The help for the arguments that are not flags. Empty if the command takes none.
+    std::string files;
     std::string files_name = "FILE";
   };
 
@@ -29,13 +30,14 @@ class Command {
   virtual Help help() const = 0;
   virtual std::vector<Flag> Flags() = 0;
 
-  // Takes those words.
+  // Takes the arguments that are not flags.
   virtual void SetFiles(const std::vector<std::string>& /*paths*/) {}
 
-  // Checks the settings and reads the input files. An error is the user's to mend: exit status 2.
+  // Checks the settings and reads the input files. An error here is one that the user must fix, and
+  // gives exit status 2.
   virtual Status Prepare() { return {}; }
 
-  // An error means that the run failed: exit status 1.
+  // An error here means that the run failed, and gives exit status 1.
   virtual Status Run() = 0;
 };
 
@@ -50,14 +52,14 @@ std::unique_ptr<Command> MakeCtlCommand();
 std::unique_ptr<Command> MakeCertsCommand();
 std::unique_ptr<Command> MakeExperimentCommand();
 
-// Results go to standard output, at once.
+// Writes a result to standard output, and flushes it.
 inline Status PrintOrFail(std::string_view text) {
   const bool whole = std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
   if (std::fflush(stdout) == 0 && whole) return {};
   return Fail("cannot write to standard output: {}", ErrnoText());
 }
 
-// For progress: a closed pipe there is no reason to stop a run.
+// Prints progress, and ignores errors. A closed pipe is no reason to stop a run.
 inline void Print(std::string_view text) { (void)PrintOrFail(text); }
 
 }  // namespace fedagg::cli

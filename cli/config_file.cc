@@ -27,7 +27,7 @@ Result<Scalar> ScalarOf(const YamlNode& node) {
   return Fail("'{}' does not fit its tag !!{}", text, node.type);
 }
 
-// Sets flags from the entries of a file, and keeps the line that it has reached.
+// Sets flags from the entries of a file. It remembers the current line, for error messages.
 class ConfigReader {
  public:
   explicit ConfigReader(std::span<const Flag> flags) : flags_(flags) {}
@@ -51,14 +51,15 @@ class ConfigReader {
     std::vector<std::string> entries;
     entries.reserve(node.items.size());
     for (const YamlNode* item : node.items) entries.push_back(FEDAGG_TRY(TextOf(*item)));
-    // Aliases can make a list far longer than the file, and a flag may parse each entry.
+    // YAML aliases can make a list far longer than its file, and a flag may parse every entry. So
+    // the size of the list is limited too.
     size_t bytes = 0;
     for (const std::string& entry : entries) bytes += entry.size();
     if (bytes <= kMaxConfigBytes) return flag.SetList(entries);
     return Fail("the list is over the limit of {}", FormatSize(kMaxConfigBytes));
   }
 
-  // Either a map, or what the command line takes: KEY=VALUE, or a list of those.
+  // The value is a map, or it is written as on the command line: one KEY=VALUE, or a list of them.
   Status ApplyPairs(const Flag& flag, const YamlNode& node) {
     if (node.kind == Kind::kScalar) return flag.set(node.text);
     for (const YamlNode* item : node.items) {

@@ -9,10 +9,10 @@ namespace fedagg::cli {
 
 inline constexpr size_t kMaxConfigBytes = size_t{1} << 20;
 
-// Sets flags from a YAML map of their names. Errors give the file and the line.
+// Sets flags from a YAML map whose keys are their names. Errors give the file and the line.
 Status ApplyConfigFile(const std::filesystem::path& path, std::span<const Flag> flags);
 
-// The same for a file that has been read.
+// Like ApplyConfigFile, for a file that has been read already.
 Status ApplyConfig(std::string_view bytes, const std::filesystem::path& path,
                    std::span<const Flag> flags);
 

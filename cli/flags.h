@@ -17,8 +17,8 @@ namespace fedagg::cli {
 using PairSetter = std::function<Status(std::string_view, Scalar)>;
 using KeyCheck = std::function<Status(std::string_view)>;
 
-// One setting. The command line and the configuration file are both read from a list of these, so
-// the two cannot drift apart.
+// One setting. The command line and the configuration file are read with the same list of flags, so
+// they always accept the same settings.
 struct Flag {
   Flag(std::string its_name, std::string its_value_name, std::string its_help, Setter setter,
        PairSetter pair_setter = nullptr);
@@ -27,14 +27,15 @@ struct Flag {
   std::string value_name;  // Empty for a switch, whose setter gets "true" or "false".
   std::string help;
   Setter set;
-  PairSetter set_pair;  // Of a repeatable KEY=VALUE flag, for a file that has them as a map.
+  // Sets one pair of a KEY=VALUE flag. A configuration file gives such pairs as a map.
+  PairSetter set_pair;
 
-  // A list is written with commas, or in a file as a YAML list.
+  // A list is written with commas. In a file it may also be a YAML list.
   bool TakesList() const { return value_name.ends_with(",..."); }
   // GROUP.KEY=VALUE may be written in a file as a map of maps.
   bool TakesGroups() const { return value_name.ends_with(".KEY=VALUE"); }
 
-  // Tries each entry alone first, so that an error is about what the user wrote.
+  // Sets a list. Each entry is tried alone first, so that an error quotes what the user wrote.
   Status SetList(std::span<const std::string> entries) const;
 };
 
@@ -45,10 +46,11 @@ Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs,
 // Fails for a key that is empty, is not UTF-8, or has a space that only looks like a plain one.
 Status CheckKeyText(std::string_view key);
 
-// It takes effect as it is set, so it should come first.
+// This flag takes effect as soon as it is set, so it should be first in a list of flags.
 Flag LogFormatFlag();
 
-// The flag called `name`, with - and _ alike; else an error that names the nearest.
+// Finds the flag called `name`, and treats - and _ as the same. If there is no such flag, the error
+// suggests the closest name.
 Result<const Flag*> FindFlag(std::span<const Flag> flags, std::string_view name);
 
 }  // namespace fedagg::cli

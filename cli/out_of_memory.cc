@@ -30,7 +30,8 @@ void ReportOutOfMemory() {
   for (const int signal : {SIGSEGV, SIGABRT}) {
     struct sigaction present{};
     sigaction(signal, nullptr, &present);
-    if (present.sa_handler == SIG_DFL) std::signal(signal, OnCrash);  // A sanitizer keeps its own.
+    // A sanitizer's own handler is left in place.
+    if (present.sa_handler == SIG_DFL) std::signal(signal, OnCrash);
   }
 }
 

@@ -2,8 +2,9 @@
 
 namespace fedagg::cli {
 
-// From now on, an allocation that fails where no caller can handle it ends the process with a
-// message and status 1, and not with a crash. The run's last committed round is on disk.
+// After this call, if an allocation fails where no caller can handle it, the process prints a
+// message and exits with status 1. Without the call it would crash. The run's last committed round
+// is on disk either way.
 void ReportOutOfMemory();
 
 }  // namespace fedagg::cli

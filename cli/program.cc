@@ -1,4 +1,4 @@
-// The only file that sees CLI11, which is slow to compile.
+// This is the only file that includes CLI11, because CLI11 is slow to compile.
 
 #include "cli/program.h"
 
@@ -17,7 +17,8 @@ namespace {
 
 enum ExitStatus { kDone = 0, kRunFailed = 1, kBadUsage = 2 };
 
-// CLI11 only collects the words. The flags' own setters judge them, as they do a file's.
+// CLI11 only collects the arguments. Each flag's own setter checks its value, exactly as it does
+// for a value from a configuration file.
 class Subcommand {
  public:
   Subcommand(CLI::App& program, std::unique_ptr<Command> command)
@@ -60,7 +61,8 @@ class Subcommand {
     for (const Flag& flag : flags_) {
       const std::string name = "--" + flag.name;
       const std::vector<std::string>& values = parser_->get_option(name)->results();
-      if (flag.TakesList() && values.size() > 1) {  // A repeated list goes on; it does not restart.
+      // If a list flag is repeated, its values are joined into one list.
+      if (flag.TakesList() && values.size() > 1) {
         FEDAGG_TRY(flag.SetList(values).In(name));
         continue;
       }
@@ -105,10 +107,10 @@ ExitStatus Report(const Status& status, ExitStatus on_error) {
 }  // namespace
 
 int RunProgram(Program parts, int argc, char** argv) {
-  // Failed writes are reported as errors instead.
+  // With these two signals ignored, a failed write is reported as an error.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // gRPC's own lines name no peer, and a stranger could fill the log with them.
+  // gRPC's own log lines do not name the peer, and a stranger could fill the log with them.
   setenv("GRPC_VERBOSITY", "NONE", /*replace=*/0);
   const BackgroundLogging logging;
 

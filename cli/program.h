@@ -12,7 +12,7 @@ namespace fedagg::cli {
 struct Program {
   std::string summary;
   std::string example;
-  std::string_view cuda_module;  // The file whose presence --version reports.
+  std::string_view cuda_module;  // --version reports whether this file is present.
   std::vector<std::unique_ptr<Command> (*)()> commands;
 };
 

@@ -6,8 +6,8 @@
 
 namespace fedagg::cli {
 
-// Turns SIGINT, SIGTERM and SIGHUP into calls, with the signal's name, on a thread of its own.
-// Under nohup, SIGHUP stays ignored. Only one may exist at a time.
+// Calls a function for each SIGINT, SIGTERM and SIGHUP, on its own thread. The function gets the
+// signal's name. Under nohup, SIGHUP stays ignored. Only one watch may exist at a time.
 class SignalWatch {
  public:
   explicit SignalWatch(std::function<void(std::string_view)> on_signal);

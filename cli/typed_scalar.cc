@@ -33,7 +33,7 @@ std::string_view WithoutSign(std::string_view text) {
   return text;
 }
 
-// Whether `text` has the form of a decimal number without a sign, of whatever size.
+// Whether `text` looks like a decimal number without a sign, however large it is.
 bool IsDecimal(std::string_view text) {
   if (text.find_first_of("0123456789.") != 0) return false;  // "nan" and "inf" are text.
   double ignored = 0;
@@ -41,7 +41,8 @@ bool IsDecimal(std::string_view text) {
          text.data() + text.size();
 }
 
-// The base of a number without a sign, such as 0xff, or nothing if `text` is no such number.
+// Returns the base of an unsigned number with a prefix, such as 0xff. Returns nothing for other
+// text.
 std::optional<int> PrefixedBase(std::string_view text) {
   if (text.starts_with("0x") && ConsistsOf(text.substr(2), "0123456789abcdefABCDEF")) return 16;
   if (text.starts_with("0o") && ConsistsOf(text.substr(2), "01234567")) return 8;
@@ -72,7 +73,7 @@ Result<Scalar> ToNumber(std::string_view text) {
   return Fail("does not fit in a float of 64 bits");
 }
 
-// Whether `text` goes on to another setting, as in "0.05,epochs=2".
+// Whether `text` contains a second setting, as in "0.05,epochs=2".
 bool HasAnotherPair(std::string_view text) {
   const auto is_in_key = [](unsigned char letter) {
     return std::isalnum(letter) != 0 || letter >= 0x80 || letter == '_' || letter == '-' ||
@@ -90,7 +91,7 @@ bool HasAnotherPair(std::string_view text) {
   return false;
 }
 
-// Fails for text that was probably not meant as text.
+// Fails if the user probably did not mean this value as plain text.
 Status CheckIsMeantAsText(std::string_view text) {
   std::string lower(text);
   for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
@@ -110,7 +111,7 @@ Status CheckIsMeantAsText(std::string_view text) {
   return {};
 }
 
-// An error is the rest of a sentence whose subject is the value.
+// The message of an error starts with a verb. The caller puts the value in front of it.
 Result<Scalar> TypeUnquoted(std::string_view text) {
   using Limits = std::numeric_limits<double>;
   if (IsOneOf(text, {"true", "True", "TRUE"})) return true;

@@ -12,7 +12,7 @@ set(gpu_query ${CMAKE_CURRENT_BINARY_DIR}/fedagg_gpu_query)
 set_source_files_properties(probe/gpu_query.cc PROPERTIES
   COMPILE_DEFINITIONS GPU_QUERY_PROGRAM="${gpu_query}" OBJECT_DEPENDS ${gpu_query})
 
-fedagg_library(probe
+fedagg_library(probe COLD
   FOLDERS probe
   PUBLIC fedagg::base)
 add_dependencies(fedagg_probe fedagg_gpu_query)

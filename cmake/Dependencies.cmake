@@ -30,7 +30,7 @@ if(FEDAGG_PROGRAM)
 endif()
 
 if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
-  # Debian's CMake files for libzip and prometheus-cpp want programs that we do not use.
+  # Debian's CMake files for libzip and prometheus-cpp require programs that we do not use.
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(libyaml REQUIRED IMPORTED_TARGET yaml-0.1>=0.2.5)
   pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
@@ -38,14 +38,16 @@ if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
   pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
 endif()
 
-# Highway, less the targets that our kernels do not use: they keep vectors in arrays, which those
-# of unknown length forbid, and the rest would cost build time for no gain.
+# Highway, without the targets that our kernels do not use. The kernels keep vectors in arrays,
+# which is impossible for vectors of unknown length. The other disabled targets would cost build
+# time and give no speed.
 add_library(fedagg_simd INTERFACE)
 target_link_libraries(fedagg_simd INTERFACE hwy::hwy)
 target_compile_definitions(fedagg_simd INTERFACE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_AVX3_DL|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
-# Highway marks its NEON code as needing this, and GCC inlines none of it into a std::array without.
-# No such instruction is made unless it is asked for, so a Raspberry Pi 4 may lack them.
+# Highway marks its NEON code as needing the crypto extension. Without this flag, GCC does not
+# inline that code into std::array. The compiler emits no crypto instruction by itself, so the
+# program still runs on a Raspberry Pi 4.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64)
   target_compile_options(fedagg_simd INTERFACE -march=armv8-a+crypto)
 endif()

@@ -1,4 +1,4 @@
-# fedagg_library(NAME [FOLDERS ...] [SOURCES ...] [PUBLIC ...] [PRIVATE ...])
+# fedagg_library(NAME [COLD] [FOLDERS ...] [SOURCES ...] [PUBLIC ...] [PRIVATE ...])
 #
 # Adds the static library fedagg_NAME, also known as fedagg::NAME. It has every .cc file that is
 # directly in one of the FOLDERS, and the SOURCES. Headers are included by their path from the
@@ -6,8 +6,10 @@
 #
 # With FEDAGG_UNITY, the files of the FOLDERS are compiled as one, which takes less than half the
 # time. So a name in an unnamed namespace must be unique in its library.
+#
+# COLD is for code that does none of the work of a round. It is optimised less, and compiles faster.
 function(fedagg_library name)
-  cmake_parse_arguments(arg "" "" "FOLDERS;SOURCES;PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(arg "COLD" "" "FOLDERS;SOURCES;PUBLIC;PRIVATE" ${ARGN})
   list(TRANSFORM arg_FOLDERS APPEND /*.cc OUTPUT_VARIABLE patterns)
   if(patterns)
     file(GLOB found CONFIGURE_DEPENDS ${patterns})
@@ -17,6 +19,9 @@ function(fedagg_library name)
     UNITY_BUILD ${FEDAGG_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   if(arg_SOURCES)  # These may be in the folders too, and are always compiled alone.
     set_source_files_properties(${arg_SOURCES} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  endif()
+  if(arg_COLD)
+    target_compile_options(fedagg_${name} PRIVATE $<$<CONFIG:Release>:-O1>)
   endif()
   add_library(fedagg::${name} ALIAS fedagg_${name})
   target_include_directories(fedagg_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)

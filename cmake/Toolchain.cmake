@@ -10,7 +10,6 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_COMPILE_WARNING_AS_ERROR ${FEDAGG_WERROR})
 
 # Designated initialisers leave out the fields that keep their defaults.
 set(warnings -Wall -Wextra -Wshadow -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor
@@ -36,12 +35,18 @@ if(FEDAGG_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
 endif()
 
+if(FEDAGG_WERROR)
+  list(PREPEND CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_CURRENT_LIST_DIR}/fail_on_warning.sh)
+  list(PREPEND CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CURRENT_LIST_DIR}/fail_on_warning.sh)
+endif()
+
 set(FEDAGG_HAVE_CUDA OFF)
 if(FEDAGG_CUDA)
   find_program(CMAKE_CUDA_COMPILER nvcc HINTS ENV CUDA_HOME PATHS /usr/local/cuda PATH_SUFFIXES bin)
   if(CMAKE_CUDA_COMPILER)
     if(CMAKE_VERSION VERSION_LESS 3.26)
-      add_library(CUDA::nvToolsExt INTERFACE IMPORTED)  # Its search fails on a toolkit without this.
+      # Without this target, CMake's search fails on a recent toolkit.
+      add_library(CUDA::nvToolsExt INTERFACE IMPORTED)
     endif()
     find_package(CUDAToolkit 12 QUIET)
   endif()
@@ -55,7 +60,7 @@ if(FEDAGG_CUDA)
 endif()
 
 # The program finds its modules relative to itself, so the build tree is laid out like an install.
-# In a wheel they lie beside the extension.
+# In a wheel, the modules are beside the Python extension.
 if(SKBUILD)
   set(FEDAGG_PROGRAM_DIR fedagg/bin)
   set(FEDAGG_MODULE_DIR fedagg)

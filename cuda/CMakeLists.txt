@@ -34,10 +34,17 @@ endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED OFF)
 enable_language(CUDA)
+if(FEDAGG_CUDA_NATIVE)
+  if(NOT CMAKE_CUDA_ARCHITECTURES_NATIVE MATCHES "^[0-9]")
+    message(STATUS "This machine has no GPU: building without the CUDA modules")
+    return()
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES native)
+endif()
 
-# CMake 3.25.1 does not know nvcc's flag for C++20. With FEDAGG_WERROR, ptxas's warnings fail the
-# build: a value that leaves the registers costs more than the rest of a kernel. Machine code for seven
-# kinds of card is most of the module, and nvcc does not compress that unless asked.
+# CMake 3.25.1 does not know nvcc's flag for C++20. With FEDAGG_WERROR, a warning from ptxas fails
+# the build, because one spilled register can cost more than the rest of a kernel. Most of the
+# module is machine code for seven kinds of card, which nvcc compresses only when it is asked to.
 set(nvcc_flags -std=c++20 --expt-relaxed-constexpr -Xfatbin=-compress-all
                -Xptxas=--warn-on-spills -Xptxas=--warn-on-local-memory-usage)
 

@@ -16,7 +16,7 @@ fedagg_library(aggregation FOLDERS aggregation PUBLIC fedagg::aggregate fedagg::
 
 fedagg_library(runtime FOLDERS runtime PUBLIC fedagg::aggregation fedagg::observe)
 
-fedagg_library(auth FOLDERS auth PUBLIC fedagg::tls)
+fedagg_library(auth COLD FOLDERS auth PUBLIC fedagg::tls)
 
 fedagg_library(status
   FOLDERS status
@@ -28,12 +28,12 @@ fedagg_embed(fedagg_status status_page/script.inc
   status/page/common.js status/page/summary.js status/page/charts.js status/page/timeline.js
   status/page/tables.js status/page/main.js)
 
-fedagg_library(config
+fedagg_library(config COLD
   FOLDERS config
   PUBLIC fedagg::aggregate fedagg::model_files fedagg::store
   PRIVATE nlohmann_json::nlohmann_json)
 
-fedagg_library(control
+fedagg_library(control COLD
   FOLDERS control
   PUBLIC fedagg::store
   PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)
@@ -43,7 +43,7 @@ fedagg_library(http
   PUBLIC fedagg::control fedagg::runtime fedagg::status fedagg::tls
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::microhttpd)
 
-fedagg_library(server FOLDERS . PUBLIC fedagg::auth fedagg::config fedagg::http)
+fedagg_library(server COLD FOLDERS . PUBLIC fedagg::auth fedagg::config fedagg::http)
 
 fedagg_library(sessions FOLDERS transport/native PUBLIC fedagg::update fedagg::native_protocol)
 
@@ -55,4 +55,4 @@ fedagg_library(grpc_transport
   FOLDERS transport/flower transport/grpc
   PUBLIC fedagg::auth fedagg::config fedagg::flower_protocol fedagg::sessions)
 
-fedagg_library(transports FOLDERS transport PUBLIC fedagg::grpc_transport fedagg::mqtt_transport)
+fedagg_library(transports COLD FOLDERS transport PUBLIC fedagg::grpc_transport fedagg::mqtt_transport)

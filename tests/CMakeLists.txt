@@ -18,8 +18,9 @@ fedagg_library(test_support
   SOURCES support/models.cc support/reference.cc
   PUBLIC fedagg::aggregate GTest::gmock)
 
-# Two cards, for the probe and the loader. The libraries have a folder of their own, to be put on a
-# library path. The probe's child loads them too, and it has no sanitizer.
+# A stand-in driver with two cards, for the probe and the loader. The libraries have their own
+# folder, which a test puts on the library path. They have no sanitizer, because the probe's child
+# process loads them too.
 add_library(stand_in_driver SHARED support/stand_in_driver.cc)
 add_library(stand_in_nvml SHARED support/stand_in_nvml.cc)
 set_target_properties(stand_in_driver PROPERTIES OUTPUT_NAME cuda)
@@ -50,7 +51,8 @@ add_dependencies(unit_tests outdated_module stand_in_driver)
 add_executable(swarm support/swarm.cc)
 target_link_libraries(swarm PRIVATE fedagg::client)
 
-# For clang-tidy. The tests of the examples build it as a project of its own.
+# This target is only for clang-tidy. The tests of the examples build the file as a separate
+# project.
 add_library(example_line OBJECT EXCLUDE_FROM_ALL ../examples/cpp/line.cc)
 target_include_directories(example_line SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/sdk/include)
 target_link_libraries(example_line PRIVATE fmt::fmt)

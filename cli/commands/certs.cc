@@ -19,7 +19,7 @@ using Kind = Fingerprint::Kind;
 
 constexpr auto kAuthorityLifetime = std::chrono::days(3650);
 
-// A name is also that of a file.
+// A client's name is also used as the name of a file.
 Result<std::string> ParseName(std::string_view text) {
   const auto is_plain = [](char letter) {
     return std::isalnum(static_cast<uint8_t>(letter)) ||
@@ -66,7 +66,7 @@ class CertsCommand final : public Command {
     };
   }
 
-  // Everything is made here, so that nothing is written unless all of it can be.
+  // Everything is made in memory here, so that no file is written unless all files can be made.
   Status Prepare() override {
     if (Exists(folder_)) lock_.emplace(FEDAGG_TRY(File::LockFolder(folder_)));
     FEDAGG_TRY(ReadRosterAndRevoke());
@@ -96,7 +96,7 @@ class CertsCommand final : public Command {
     tls::KeyPair pair;
   };
 
-  // A bad line is kept for its author to fix, and stops nothing.
+  // A bad line in the roster does not stop the command. The line is kept for its author to fix.
   Status ReadRosterAndRevoke() {
     const fs::path path = folder_ / kRosterFile;
     if (Exists(path)) roster_text_ = FEDAGG_TRY(ReadRosterText(path));
@@ -115,7 +115,7 @@ class CertsCommand final : public Command {
     return {};
   }
 
-  // Tokens and revoking need no CA, whose key may be kept elsewhere.
+  // Making or revoking a token does not need the CA, so the CA's key may be kept elsewhere.
   Status MakeCertificates() {
     const bool for_server =
         !hosts_.empty() || (revoked_.empty() && !Exists(CertificateIn(folder_, kServerStem)));
@@ -171,7 +171,7 @@ class CertsCommand final : public Command {
   std::optional<File> lock_;
   std::string roster_text_;
   Roster roster_;
-  Roster added_;  // The entries of roster_ that roster_text_ lacks.
+  Roster added_;  // The entries of roster_ that are not in roster_text_ yet.
   std::vector<Made> made_;
   std::string tokens_;
 };

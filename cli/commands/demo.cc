@@ -52,7 +52,8 @@ class DemoCommand final : public Command {
     if (!options_.method.options.contains("beta")) options_.method.byzantine = attackers_;
     const Pipeline method = FEDAGG_TRY(Pipeline::Make(options_.method));
     FEDAGG_TRY(method.CheckCount(kClients).In("the demo has ten clients"));
-    FEDAGG_TRY(Dataset::Load(data_, "t10k", {}));  // One clear error, not one from each client.
+    // Check the data here, so that the user gets one error and not one from each client.
+    FEDAGG_TRY(Dataset::Load(data_, "t10k", {}));
     process_ = FEDAGG_TRY(ServerProcess::Create(options_));
     return {};
   }

@@ -82,7 +82,8 @@ class ExperimentCommand final : public Command {
   Status RunAll() const {
     std::stop_source stop;
     std::stop_source stop_collecting;
-    // Only Ctrl-C counts twice, since a closing terminal may send SIGHUP more than once.
+    // Only a second Ctrl-C stops the collection. A terminal that closes may send SIGHUP more than
+    // once.
     const SignalWatch signals([&](std::string_view signal) {
       if (stop.request_stop()) {
         LogWarning(
@@ -104,7 +105,7 @@ class ExperimentCommand final : public Command {
     };
     std::vector<std::jthread> threads(at_once_);
     for (std::jthread& thread : threads) thread = std::jthread(take_turns);
-    threads.clear();  // Waits for them.
+    threads.clear();  // Waits for the threads to end.
     if (succeeded == experiments_.size()) return {};
     return Fail("{} of {} did not complete", experiments_.size() - succeeded,
                 Pluralize(experiments_.size(), "experiment"));

@@ -42,7 +42,7 @@ Result<double> ParseShare(std::string_view text) {
   return Fail("'{}' is not a share from 0 to 1, such as 0.1 or 10%", text);
 }
 
-// One that is defined again keeps its place.
+// A class that is defined again keeps its position in the list.
 Status DefineClass(std::vector<HardwareClass>& classes, std::string_view name,
                    std::string_view expression) {
   const auto fits = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };

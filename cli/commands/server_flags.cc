@@ -16,7 +16,7 @@
 namespace fedagg::cli {
 namespace {
 
-// 2GiB is taken to mean the limit, which is a byte less.
+// The real limit is one byte less than 2 GiB, but the user may write 2GiB for it.
 Result<size_t> ParseMessageSize(std::string_view text) {
   const uint64_t size = FEDAGG_TRY(ParseSize(text));
   if (size < 2 * kMaxEnvelopeBytes || size > flower::kMaxMessageBytes + 1) {

@@ -5,8 +5,8 @@
 #include "cli/flags.h"
 #include "server/config/server_config.h"
 
-// The flags of `fedagg serve`, of which `fedagg demo` offers a few. Their help shows the values
-// that `options` has now as the defaults.
+// The flags of `fedagg serve`. `fedagg demo` offers some of them. The help of each flag shows the
+// present value in `options` as the default.
 namespace fedagg::cli {
 
 std::vector<Flag> ServerFlags(ServerConfig& options);

@@ -95,7 +95,7 @@ class StatusCommand final : public Command {
 
   std::string status_;
   std::optional<ControlClient> remote_;
-  std::optional<History> history_;  // If no server answered.
+  std::optional<History> history_;  // Set if no server answered.
 };
 
 }  // namespace

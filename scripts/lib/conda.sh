@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Programs and libraries that Debian lacks, from conda-forge. Source environment.sh first.
 
-# have_micromamba: if not, says that the suite is skipped.
+# Succeeds if micromamba is installed. Otherwise says that the suite is skipped.
 have_micromamba() {
   command -v micromamba >/dev/null || { say "skipped: there is no micromamba" && false; }
 }
@@ -19,8 +19,8 @@ conda_prefix() {
   echo "$prefix"
 }
 
-# Sets FEDAGG_CUDA12 to a CUDA 12 toolkit: the one that it names already, or the version that
-# JetPack 6.2 has.
+# Sets FEDAGG_CUDA12 to a CUDA 12 toolkit, unless it is set already. The version is that of JetPack
+# 6.2.
 use_cuda12() {
   [[ -n ${FEDAGG_CUDA12:-} ]] || FEDAGG_CUDA12=$(conda_prefix cuda-version=12.6 \
     cuda-cccl cuda-cudart-dev cuda-cudart-static cuda-nvcc-impl libcublas-dev) || return

@@ -23,7 +23,8 @@ image_from() {
     buildah_here commit --quiet --rm "$container" "$1" >/dev/null
 }
 
-# build_image NAME TARGET [BUILD_FLAG...], unless the store has one from these very sources.
+# build_image NAME TARGET [BUILD_FLAG...]: does nothing if the image was built from the same
+# sources.
 build_image() {
   local digest compiled
   digest=$(cd "$ROOT" && sed -n 's/^!//p' .dockerignore | xargs -I{} find {} docker/Dockerfile -type f |

@@ -1,10 +1,10 @@
 # shellcheck shell=bash
 # A Debian system with nothing on it. Source environment.sh first.
 
-# be_root: if not, says that the suite is skipped.
+# Succeeds if the user is root. Otherwise says that the suite is skipped.
 be_root() { ((EUID == 0)) || { say "skipped: it takes root to make a Debian root" && false; }; }
 
-# Sets FEDAGG_DEBIAN_ROOT to its folder, which is to be copied and not changed.
+# Sets FEDAGG_DEBIAN_ROOT to the system's folder. Callers must copy the folder and not change it.
 use_debian_root() {
   local folder=$FEDAGG_CACHE/debian-12
   export FEDAGG_DEBIAN_ROOT=$folder/root

@@ -31,7 +31,8 @@ use_arm64_sysroot() {
   touch "$folder/complete"
 }
 
-# build_in_sysroot PRESET [TARGET...]. CMake would keep the libraries that it found in an older one.
+# build_in_sysroot PRESET [TARGET...]: clears CMake's cache if the sysroot has changed, because
+# CMake would keep the libraries that it found in the old sysroot.
 build_in_sysroot() {
   local cache=$ROOT/build-$1/CMakeCache.txt
   if ! grep -qsF "gRPC_DIR:PATH=$FEDAGG_SYSROOT/" "$cache"; then rm -f "$cache"; fi

@@ -7,8 +7,6 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 FEDAGG_CACHE=${FEDAGG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/fedagg}
 export FEDAGG_CACHE FLWR_TELEMETRY_ENABLED=0
-# CMake's own choice. pip would call it g++, and ccache would then know none of its results.
-export CXX=${CXX:-c++}
 
 TOOL_PACKAGES=(g++ cmake ninja-build pkg-config ccache)
 CLIENT_PACKAGES=(
@@ -49,7 +47,7 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# python_environment [NAME]: prints the folder of one that has the packages of
+# python_environment [NAME]: prints the folder of a virtual environment with the packages of
 # scripts/requirements.txt, or of scripts/requirements-NAME.txt.
 python_environment() {
   local requirements=$ROOT/scripts/requirements${1:+-$1}.txt digest environment
@@ -65,7 +63,7 @@ python_environment() {
   echo "$environment"
 }
 
-# use_python_environment [NAME]: puts that on the PATH.
+# use_python_environment [NAME]: puts that environment on the PATH.
 # shellcheck disable=SC2120  # Most callers pass nothing.
 use_python_environment() {
   local environment

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on each of our translation units, but not on one that has passed as it stands.
+"""Runs clang-tidy on each of our source files, and skips a file that has passed unchanged.
 
 A pass is remembered under a hash of the command, the configuration and every file that the unit
 includes, with the checkout's own path taken out so that a fresh clone shares the results.
@@ -31,16 +31,14 @@ class Unit:
     flags: tuple[str, ...]
 
 
-def read_units(builds: list[Path]) -> list[Unit]:
-    """One per source file. Kernels are checked as the simulator compiles them, not as nvcc does."""
+def read_units(build: Path) -> list[Unit]:
+    """Returns one unit for each source file. Kernels are checked as the simulator compiles them."""
     units: dict[Path, Unit] = {}
-    for build in builds:
-        for entry in json.loads((build / "compile_commands.json").read_text()):
-            source = Path(entry["file"])
-            compiler, *words = shlex.split(entry["command"])
-            ours = ROOT in source.parents and build not in source.parents
-            if ours and Path(compiler).name != "nvcc":
-                units.setdefault(source, Unit(source, compiler, tuple(words[: words.index("-o")])))
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"])
+        compiler, *words = shlex.split(entry["command"])
+        if ROOT in source.parents and build not in source.parents:
+            units.setdefault(source, Unit(source, compiler, tuple(words[: words.index("-o")])))
     return list(units.values())
 
 
@@ -79,7 +77,7 @@ def check(unit: Unit, passes: Path) -> bool:
 def main() -> int:
     passes = Path(os.environ["FEDAGG_CACHE"]) / "tidy"
     passes.mkdir(parents=True, exist_ok=True)
-    units = read_units([Path(build).resolve() for build in sys.argv[1:]])
+    units = read_units(Path(sys.argv[1]).resolve())
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         clean = sum(pool.map(lambda unit: check(unit, passes), units))
     print(f"{clean} of {len(units)} files are clean")

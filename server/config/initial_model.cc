@@ -16,7 +16,8 @@ namespace fs = std::filesystem;
 
 constexpr size_t kMaxCompanionBytes = size_t{1} << 30;
 
-// Whether `first` is of a later layer than `second`, as "h.10.weight" is than "h.2.weight".
+// Whether `first` belongs to a later layer than `second`. For example, "h.10.weight" is later than
+// "h.2.weight".
 bool IsLaterLayer(std::string_view first, std::string_view second) {
   const auto common = static_cast<size_t>(std::ranges::mismatch(first, second).in1 - first.begin());
   const size_t start = first.substr(0, common).rfind('.') + 1;
@@ -26,14 +27,15 @@ bool IsLaterLayer(std::string_view first, std::string_view second) {
   return layer(first) && layer(second) && layer(first) > layer(second);
 }
 
-// A file that was loaded and saved again records the alphabet's order, which is no model's.
+// If a file was loaded and saved again, it may record its tensors in alphabetical order. No real
+// model has that order.
 bool HasAlphabeticalLayers(const Schema& schema) {
   const auto tensors = schema.tensors();
   return schema.named() && std::ranges::is_sorted(tensors, {}, &TensorSpec::name) &&
          std::ranges::adjacent_find(tensors, IsLaterLayer, &TensorSpec::name) != tensors.end();
 }
 
-// A file that cannot be measured passes, so that reading it gives the cause.
+// If the size cannot be read, the check passes. Reading the file then reports the real cause.
 Status CheckCompanionSize(const fs::path& path) {
   std::error_code error;
   if (fs::file_size(path, error) <= kMaxCompanionBytes || error) return {};

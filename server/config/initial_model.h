@@ -12,14 +12,15 @@ namespace fedagg {
 struct InitialModel {
   static Result<InitialModel> Read(const std::filesystem::path& path);
 
-  // Copies the companion files, so that from_pretrained can load the run's folder. It replaces no
-  // file that differs, and changes nothing unless all can be copied.
+  // Copies the other files of a pretrained folder, so that from_pretrained can load the run's
+  // folder. It never replaces a file that has other contents, and it changes nothing unless all
+  // files can be copied.
   Status CopyCompanionsTo(const std::filesystem::path& run_folder) const;
 
   SealedModel model;
   Publication publication;
   std::filesystem::path folder;
-  std::vector<std::filesystem::path> companions;  // Relative to that folder.
+  std::vector<std::filesystem::path> companions;  // Those other files, relative to `folder`.
 };
 
 }  // namespace fedagg

@@ -11,9 +11,9 @@
 namespace fedagg {
 namespace {
 
-// For checkpoints, the HTTP servers' connections, the broker and the store.
+// The files that the server keeps for checkpoints, HTTP connections, the broker and the store.
 constexpr size_t kOwnFiles = 224;
-// Even a full server must accept a connection: to turn it away, or to replace one that is dead.
+// Even a full server must accept a connection, to refuse it or to replace a dead connection.
 constexpr size_t kSpareConnections = 16;
 
 size_t OpenFilesLimit() {

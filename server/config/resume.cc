@@ -15,7 +15,7 @@ constexpr const char* kInitialModel = "initial-model";
 constexpr const char* kMaximize = "maximize";
 constexpr const char* kMinimize = "minimize";
 
-// Numbers are in their shortest exact form, so 1 and 1.0 are alike.
+// Numbers are written in their shortest exact form, so 1 and 1.0 give the same text.
 std::string ToCanonicalString(const ScalarMap& pairs) {
   std::vector<std::string> words;
   for (const auto& [key, value] : pairs) {
@@ -86,7 +86,7 @@ Settings SettingsOf(const ServerConfig& options, const Model* initial_model) {
   if (initial_model != nullptr) {
     settings[kInitialModel] = fmt::format("(checksum {:016x})", Digest(*initial_model));
   }
-  if (plan.deterministic) {  // All else that the model's bytes depend on.
+  if (plan.deterministic) {  // Also record every other setting that the model's bytes depend on.
     settings.merge(SettingsOf(plan.selection));
     const auto& budget = options.memory_budget;
     settings.merge(
@@ -106,7 +106,8 @@ Settings SettingsOf(const ServerConfig& options, const Model* initial_model) {
 }
 
 Status CheckSameSettings(const Settings& stored, const Settings& given) {
-  std::vector<std::string> flags = {"rule", "optimizer", "deterministic"};  // Others follow these.
+  // These are compared first, because other settings depend on them.
+  std::vector<std::string> flags = {"rule", "optimizer", "deterministic"};
   for (const Settings* settings : {&given, &stored}) {
     for (const auto& [flag, value] : *settings) flags.push_back(flag);
   }

@@ -8,7 +8,7 @@
 
 namespace fedagg {
 
-// What `fedagg certs` calls the files in its folder. A certificate is STEM.pem, and its key
+// The names of the files that `fedagg certs` writes. A certificate is STEM.pem, and its key is
 // STEM.key.
 inline constexpr std::string_view kAuthorityStem = "ca";
 inline constexpr std::string_view kServerStem = "server";

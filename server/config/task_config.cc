@@ -10,10 +10,10 @@
 namespace fedagg {
 namespace {
 
-// The most that a number, or the length of a text, takes on the wire.
+// The most bytes that a number, or the length of a text, takes on the wire.
 constexpr size_t kMaxScalarOverheadBytes = 11;
 
-// `flag` is what set `config`, which does not have the round's keys yet.
+// `flag` is the flag that set `config`. The keys for the round's number are added here.
 Status CheckConfig(std::string_view flag, ScalarMap config, const RunPlan& plan) {
   if (!config.emplace(kRoundKey, int64_t{0}).second) {
     return Fail("{} cannot set {}: the server does", flag, kRoundKey);

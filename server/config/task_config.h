@@ -13,8 +13,8 @@ namespace fedagg {
 // Fails for a key that is too long for any task to carry.
 Status CheckKeySize(std::string_view key);
 
-// Fails if a config sets a key that carries the round's number, or if what some client would get
-// is over the protocol's limits.
+// Fails if a config sets a key that is reserved for the round's number, or if the config of any
+// client would exceed the protocol's limits.
 Status CheckTaskConfigs(const RunPlan& plan);
 
 }  // namespace fedagg

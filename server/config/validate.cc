@@ -36,7 +36,7 @@ Status CheckClassConfig(const SelectionPlan& plan) {
   return {};
 }
 
-// The flag by which cohorts depend on timing; empty if there is none.
+// Returns a flag that makes the cohorts depend on timing, or empty text if there is none.
 std::string TimedFlag(const SelectionPlan& plan) {
   if (plan.policy() == Policy::kSpeed || plan.policy() == Policy::kOort) {
     return fmt::format("--select {}", NameOf(plan.policy()));

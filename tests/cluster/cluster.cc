@@ -95,6 +95,7 @@ Status Cluster::Serve() {
   resumed_after = server->resumed_after();
   FEDAGG_TRY(server->Start());
   server_ = server.get();
+  on_started();
   StartSites();
   Status outcome = server->Run();
   metrics = server->ExposeMetrics();

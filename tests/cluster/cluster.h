@@ -13,7 +13,8 @@
 
 namespace fedagg {
 
-// Starts from zeros. In each fit it adds `step` times 1, 2 or 3 to each weight, and 1 to a counter.
+// A client whose model starts as zeros. Each fit adds `step` times 1, 2 or 3 to each weight, and
+// adds 1 to a counter.
 struct Site final : Client {
   Result<Model> Parameters() override;
   Result<FitResult> Fit(Model model, const ScalarMap& config) override;
@@ -25,7 +26,7 @@ struct Site final : Client {
   Meddler meddler;
 
   std::atomic<int> fits = 0;
-  std::vector<uint64_t> models_seen;  // Their rounds, with 1,000 added for the final one.
+  std::vector<uint64_t> models_seen;  // The round of each model. The final model has 1,000 added.
   std::future<Status> outcome;
 };
 
@@ -34,7 +35,7 @@ class Cluster {
  public:
   ~Cluster() { leaving_ = true; }
 
-  // The next Serve starts it, as a, b, c, ...
+  // Adds a site, which the next call of Serve starts. The sites are named a, b, c and so on.
   Site& Add(float step);
 
   // Runs a server to its end, resuming what the folder holds.
@@ -42,7 +43,7 @@ class Cluster {
   void Abort() { server_.load()->Abort("stopped"); }
 
   bool has_served() const { return server_ != nullptr; }
-  Server& server() { return *server_; }  // While it serves.
+  Server& server() { return *server_; }  // Valid only during Serve.
 
   // Whether every site ends well.
   bool SitesSucceed();
@@ -56,8 +57,9 @@ class Cluster {
   std::optional<MemoryBudget> budget;
   Duration stall_timeout = std::chrono::seconds(60);
   std::function<void(std::string_view)> print = [](std::string_view) {};
-  std::optional<uint64_t> resumed_after;  // By the last Serve.
-  std::string metrics;                    // At its end.
+  std::function<void()> on_started = [] {};  // Called before the sites start.
+  std::optional<uint64_t> resumed_after;     // The round after which the last Serve resumed.
+  std::string metrics;                       // The metrics at the end of the last Serve.
 
  private:
   void StartSites();

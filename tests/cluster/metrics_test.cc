@@ -19,7 +19,7 @@ class Counting : public testing::Test {
     ASSERT_TRUE(cluster.SitesSucceed());
   }
 
-  // NaN if there is no such series.
+  // Returns NaN if there is no such series.
   double Value(std::string_view series) const {
     const std::string start = fmt::format("\nfedagg_{} ", series);
     const size_t line = cluster.metrics.find(start);
@@ -96,7 +96,7 @@ TEST_F(Counting, BytesAreThoseOfTheModelsAndLittleMore) {
   EXPECT_NEAR(Value(R"(transferred_bytes_total{direction="received"})"), 3.005e6, 5e3);
 }
 
-// Chiefly for ThreadSanitizer.
+// This test is mainly for ThreadSanitizer.
 TEST_F(Counting, AnotherThreadMayLookAtAnyTime) {
   cluster.plan = {.rounds = 20};
   std::jthread watcher;

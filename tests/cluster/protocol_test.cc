@@ -119,7 +119,7 @@ TEST_F(Protocol, AnUploadThatStandsStillLosesItsPlace) {
 TEST_F(Protocol, ASlowUploadHoldsUpNoOther) {
   cluster.plan = {.rounds = 1, .evaluate_every = 0};
   a.weights = b.weights = kManyWeights;
-  cluster.budget = {4 * kManyWeights * sizeof(float) - 1};  // Room for one.
+  cluster.budget = {4 * kManyWeights * sizeof(float) - 1};  // Memory for one update.
   std::latch b_has_the_room(1);
   std::latch a_is_done(1);
   b.meddler.up = [&](v1::ClientMessage& message) {
@@ -167,7 +167,7 @@ TEST_F(Protocol, AModelOnATaskThatTakesNoneIsIgnored) {
 }
 
 TEST_F(Protocol, AFailedRunTellsItsClientsWhy) {
-  // These words do not make it a task that the client has no code for.
+  // The text of this exception must not make the task count as one that the client has no code for.
   b.after_fit = [](int64_t, Model&) { throw std::runtime_error("not implemented"); };
   ASSERT_THAT(cluster.Serve(), FailsWith("failed 3 times"));
   const Status outcome = a.outcome.get();
@@ -188,10 +188,12 @@ TEST_F(Protocol, TheFinalModelMayTakeLongerThanTheShutdownTimeout) {
   EXPECT_THAT(b.models_seen, ElementsAre(0, 1001));
 }
 
-// In this process the event loop writes its own log lines, so locking the stream holds it up.
+// In this process the event loop writes its own log lines. So locking stderr blocks the loop.
 TEST_F(Protocol, AnEventThatIsHeldUpIsNoticed) {
+  std::latch started(1);
   std::latch locked(1);
   auto noticed = std::async(std::launch::async, [&] {
+    started.wait();
     flockfile(stderr);
     locked.count_down();
     bool is_stuck = false;
@@ -203,7 +205,7 @@ TEST_F(Protocol, AnEventThatIsHeldUpIsNoticed) {
     return is_stuck;
   });
   b.after_fit = [&](int64_t, Model&) { EXPECT_FALSE(cluster.server().IsStuckFor(50s)); };
-  locked.wait();
+  cluster.on_started = [&] { started.count_down(), locked.wait(); };
   ASSERT_THAT(cluster.Serve(), IsOk());
   EXPECT_TRUE(noticed.get());
 }

@@ -16,7 +16,7 @@ inline Bytes InputOf(const uint8_t* data, size_t size) {
   return std::as_bytes(std::span(data, size));
 }
 
-// What a parser gives must be of the sizes that it claims, and all there to be read.
+// A parser's result must have the sizes that it claims, and every byte of it must be readable.
 inline void Inspect(const Result<TensorViews>& views) {
   for (size_t i = 0; views.ok() && i < views->values.size(); ++i) {
     FEDAGG_CHECK(views->values[i].size() == views->schema->extent(i).size);
