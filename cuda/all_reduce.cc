@@ -4,21 +4,21 @@
 
 namespace fedagg::cuda {
 
-AllReduce::AllReduce(Devices& devices, Duration patience) : devices_(devices) {
+AllReduce::AllReduce(Devices& devices, Duration timeout) : devices_(devices) {
   if (devices.size() == 1) return;
   description_ = "joined by NCCL";
-  if (const Status status = Connect(patience); !status.ok()) {
-    LeaveToHost(status.error());
+  if (const Status status = Connect(timeout); !status.ok()) {
+    FallBackToHost(status.error());
     (void)WaitForAll(devices_);  // A device that has faulted also fails its next call.
   }
   TakeTrouble();
 }
 
-Status AllReduce::Connect(Duration patience) {
+Status AllReduce::Connect(Duration timeout) {
   for (size_t shard = 0; shard < devices_.size(); ++shard) {
     if (!IsFirstOnCard(devices_, shard)) return Fail("NCCL takes each GPU only once");
   }
-  communicators_ = FEDAGG_TRY(Communicators::Start(devices_, patience));
+  communicators_ = FEDAGG_TRY(Communicators::Start(devices_, timeout));
   return TrySum();
 }
 
@@ -26,21 +26,21 @@ Status AllReduce::Connect(Duration patience) {
 Status AllReduce::TrySum() {
   double expected = 0;
   for (size_t shard = 0; shard < devices_.size(); ++shard) {
-    Lane& lane = devices_[shard].lanes.front();
+    StreamSlot& slot = devices_[shard].slots.front();
     FEDAGG_TRY(devices_[shard].Select());
-    FEDAGG_TRY(lane.totals.Reserve(sizeof(double), "a trial sum"));
+    FEDAGG_TRY(slot.totals.Reserve(sizeof(double), "a trial sum"));
     const auto term = static_cast<double>(shard + 1);
-    *lane.totals.host.data<double>() = term;
+    *slot.totals.host.data<double>() = term;
     expected += term;
-    lane.busy = true;
-    FEDAGG_TRY(lane.totals.Upload(sizeof(double), lane.stream.get()));
+    slot.busy = true;
+    FEDAGG_TRY(slot.totals.Upload(sizeof(double), slot.stream.get()));
   }
   const double sum = FEDAGG_TRY(SumTotals(1)).front();
   if (sum != expected) return Fail("NCCL gave {} for a trial sum of {}", sum, expected);
   return {};
 }
 
-void AllReduce::LeaveToHost(const Error& cause) {
+void AllReduce::FallBackToHost(const Error& cause) {
   communicators_.reset();
   description_ = "joined by the host: " + cause.message;
 }
@@ -48,21 +48,21 @@ void AllReduce::LeaveToHost(const Error& cause) {
 Result<std::span<const double>> AllReduce::SumTotals(size_t entries) {
   if (communicators_ != nullptr) {
     if (const Status status = communicators_->SumTotals(entries); !status.ok()) {
-      LeaveToHost(status.error());
+      FallBackToHost(status.error());
       return status.error();
     }
   }
   const size_t copies = communicators_ != nullptr ? 1 : devices_.size();
   for (size_t shard = 0; shard < copies; ++shard) {
-    Lane& lane = devices_[shard].lanes.front();
+    StreamSlot& slot = devices_[shard].slots.front();
     FEDAGG_TRY(devices_[shard].Select());
-    lane.busy = true;
-    FEDAGG_TRY(lane.totals.Download(entries * sizeof(double), lane.stream.get()));
+    slot.busy = true;
+    FEDAGG_TRY(slot.totals.Download(entries * sizeof(double), slot.stream.get()));
   }
   FEDAGG_TRY(WaitForAll(devices_));
 
   const auto totals = [&](size_t shard) {
-    return std::span(devices_[shard].lanes.front().totals.host.data<double>(), entries);
+    return std::span(devices_[shard].slots.front().totals.host.data<double>(), entries);
   };
   for (size_t shard = 1; shard < copies; ++shard) {
     std::ranges::transform(totals(0), totals(shard), totals(0).begin(), std::plus());

@@ -15,7 +15,7 @@ class AllReduce {
  public:
   // NCCL has failed if starting or a sum takes longer than `patience`. The constructor tries one
   // sum, which overwrites the totals of each device's first lane.
-  explicit AllReduce(Devices& devices, Duration patience = std::chrono::seconds(30));
+  explicit AllReduce(Devices& devices, Duration timeout = std::chrono::seconds(30));
 
   // Who adds, and why if it is the host. Empty for a single device.
   const std::string& description() const { return description_; }
@@ -26,9 +26,9 @@ class AllReduce {
   Result<std::span<const double>> SumTotals(size_t entries);
 
  private:
-  Status Connect(Duration patience);
+  Status Connect(Duration timeout);
   Status TrySum();
-  void LeaveToHost(const Error& cause);
+  void FallBackToHost(const Error& cause);
 
   Devices& devices_;
   std::unique_ptr<Communicators> communicators_;  // Null if the host adds.

@@ -18,10 +18,10 @@ Result<double> BestRate(Devices& devices, Queue queue) {
     const TimePoint start = Clock::now();
     size_t moved = 0;
     for (size_t shard = 0; shard < devices.size(); ++shard) {
-      Lane& lane = devices[shard].lanes.front();
+      StreamSlot& slot = devices[shard].slots.front();
       FEDAGG_TRY(devices[shard].Select());
-      lane.busy = true;
-      moved += FEDAGG_TRY(queue(shard, lane));
+      slot.busy = true;
+      moved += FEDAGG_TRY(queue(shard, slot));
     }
     FEDAGG_TRY(WaitForAll(devices));
     best = std::max(best, static_cast<double>(moved) / Seconds(Clock::now() - start));
@@ -34,27 +34,27 @@ Result<Bandwidth> Measure(Devices& devices, size_t bytes) {
   std::vector<DeviceMemory> memory(devices.size());
   const size_t each = RoundUp(CeilDiv(bytes, devices.size()), 256);
   for (size_t shard = 0; shard < devices.size(); ++shard) {
-    Lane& lane = devices[shard].lanes.front();
+    StreamSlot& slot = devices[shard].slots.front();
     FEDAGG_TRY(devices[shard].Select());
     FEDAGG_TRY(memory[shard].Reserve(2 * each, "measuring bandwidth"));
-    lane.busy = true;
-    FEDAGG_TRY(Check(cudaMemsetAsync(memory[shard].data(), 1, each, lane.stream.get()), "filling"));
+    slot.busy = true;
+    FEDAGG_TRY(Check(cudaMemsetAsync(memory[shard].data(), 1, each, slot.stream.get()), "filling"));
   }
 
-  const auto within = [&](size_t shard, const Lane& lane) -> Result<size_t> {
+  const auto within = [&](size_t shard, const StreamSlot& slot) -> Result<size_t> {
     std::byte* const from = memory[shard].data();
     for (size_t done = 0; done < kCopiesPerTry; ++done) {
       FEDAGG_TRY(Check(
-          cudaMemcpyAsync(from + each, from, each, cudaMemcpyDeviceToDevice, lane.stream.get()),
+          cudaMemcpyAsync(from + each, from, each, cudaMemcpyDeviceToDevice, slot.stream.get()),
           "copying on the device"));
     }
     return kCopiesPerTry * 2 * each;
   };
-  const auto from_host = [&](size_t, const Lane& lane) -> Result<size_t> {
+  const auto from_host = [&](size_t, const StreamSlot& slot) -> Result<size_t> {
     for (size_t done = 0; done < kCopiesPerTry; ++done) {
-      FEDAGG_TRY(lane.input.Upload(lane.input.device.size(), lane.stream.get()));
+      FEDAGG_TRY(slot.input.Upload(slot.input.device.size(), slot.stream.get()));
     }
-    return kCopiesPerTry * lane.input.device.size();
+    return kCopiesPerTry * slot.input.device.size();
   };
   const double copy = FEDAGG_TRY(BestRate(devices, within));
   return Bandwidth{copy, FEDAGG_TRY(BestRate(devices, from_host))};
@@ -63,7 +63,7 @@ Result<Bandwidth> Measure(Devices& devices, size_t bytes) {
 }  // namespace
 
 Result<Bandwidth> MeasureBandwidth(Devices& devices, size_t bytes) {
-  return Settled(devices, Measure(devices, bytes));
+  return WaitIfFailed(devices, Measure(devices, bytes));
 }
 
 }  // namespace fedagg::cuda

@@ -9,12 +9,12 @@ namespace fedagg::cuda {
 namespace {
 
 // The lane's input holds a table with an entry for each piece, and then the pieces.
-Status CopyBatch(Lane& lane, std::span<const ByteCopy> batch, Direction direction) {
+Status CopyBatch(StreamSlot& slot, std::span<const ByteCopy> batch, Direction direction) {
   if (batch.empty()) return {};
   const bool to_host = direction == Direction::kToHost;
-  std::byte* const host = lane.input.host.data();
-  std::byte* const device = lane.input.device.data();
-  auto* entry = lane.input.host.data<ByteCopy>();
+  std::byte* const host = slot.input.host.data();
+  std::byte* const device = slot.input.device.data();
+  auto* entry = slot.input.host.data<ByteCopy>();
   const size_t start = batch.size_bytes();
   size_t end = start;
   for (const auto& [from, to, size] : batch) {
@@ -23,13 +23,13 @@ Status CopyBatch(Lane& lane, std::span<const ByteCopy> batch, Direction directio
     end += size;
   }
 
-  lane.busy = true;
-  FEDAGG_TRY(lane.input.Upload(to_host ? start : end, lane.stream.get()));
-  FEDAGG_TRY(Check(CopyEach(lane.stream.get(), lane.input.device.data<ByteCopy>(), batch.size()),
+  slot.busy = true;
+  FEDAGG_TRY(slot.input.Upload(to_host ? start : end, slot.stream.get()));
+  FEDAGG_TRY(Check(CopyEach(slot.stream.get(), slot.input.device.data<ByteCopy>(), batch.size()),
                    "copying small arrays"));
-  if (!to_host) return lane.Wait();
-  FEDAGG_TRY(CopyToHost(device + start, end - start, host + start, lane.stream.get()));
-  FEDAGG_TRY(lane.Wait());
+  if (!to_host) return slot.Wait();
+  FEDAGG_TRY(CopyToHost(device + start, end - start, host + start, slot.stream.get()));
+  FEDAGG_TRY(slot.Wait());
   const std::byte* piece = host + start;
   for (const ByteCopy& copy : batch) {
     std::copy_n(piece, copy.size, copy.to);
@@ -41,10 +41,10 @@ Status CopyBatch(Lane& lane, std::span<const ByteCopy> batch, Direction directio
 Status CopyAll(Engine& engine, size_t shard, std::span<const ByteCopy> copies,
                Direction direction) {
   Device& device = engine.devices[shard];
-  Lane& lane = device.lanes.front();
+  StreamSlot& slot = device.slots.front();
   const size_t capacity = device.limits().input;
   FEDAGG_TRY(device.Select());
-  FEDAGG_TRY(lane.input.Reserve(capacity, "small arrays"));
+  FEDAGG_TRY(slot.input.Reserve(capacity, "small arrays"));
   std::vector<ByteCopy> batch;
   size_t used = 0;
   for (const ByteCopy& copy : copies) {
@@ -55,14 +55,14 @@ Status CopyAll(Engine& engine, size_t shard, std::span<const ByteCopy> copies,
                      : device.copier.Upload({from, size}, to, engine.registry));
     } else if (size > 0) {
       if (used + sizeof copy + size > capacity) {
-        FEDAGG_TRY(CopyBatch(lane, std::exchange(batch, {}), direction));
+        FEDAGG_TRY(CopyBatch(slot, std::exchange(batch, {}), direction));
         used = 0;
       }
       batch.push_back(copy);
       used += sizeof copy + size;
     }
   }
-  FEDAGG_TRY(CopyBatch(lane, batch, direction));
+  FEDAGG_TRY(CopyBatch(slot, batch, direction));
   return device.Wait();
 }
 
@@ -70,7 +70,7 @@ Status CopyAll(Engine& engine, size_t shard, std::span<const ByteCopy> copies,
 
 Status CopyMany(Engine& engine, size_t shard, std::span<const ByteCopy> copies,
                 Direction direction) {
-  return Settled(engine.devices, CopyAll(engine, shard, copies, direction));
+  return WaitIfFailed(engine.devices, CopyAll(engine, shard, copies, direction));
 }
 
 }  // namespace fedagg::cuda

@@ -11,9 +11,9 @@ constexpr std::string_view kClosing = "closing";
 
 }  // namespace
 
-Result<std::unique_ptr<Communicators>> Communicators::Start(Devices& devices, Duration patience) {
+Result<std::unique_ptr<Communicators>> Communicators::Start(Devices& devices, Duration timeout) {
   const NcclApi nccl = FEDAGG_TRY(LoadNccl());
-  std::unique_ptr<Communicators> self(new Communicators(nccl, devices, patience));
+  std::unique_ptr<Communicators> self(new Communicators(nccl, devices, timeout));
   NcclApi::UniqueId id{};
   FEDAGG_TRY(self->Check(nccl.get_unique_id(&id), kStarting));
   NcclApi::Config config{.blocking = 0};
@@ -24,34 +24,33 @@ Result<std::unique_ptr<Communicators>> Communicators::Start(Devices& devices, Du
                                    static_cast<int>(rank), &config),
         kStarting);
   };
-  FEDAGG_TRY(self->CallEachRank(start, kStarting, Clock::now() + patience));
+  FEDAGG_TRY(self->CallEachRank(start, kStarting, Clock::now() + timeout));
   self->healthy_ = true;
   return self;
 }
 
-Communicators::Communicators(const NcclApi& nccl, Devices& devices, Duration patience)
-    : nccl_(nccl), devices_(devices), patience_(patience), comms_(devices.size()) {}
+Communicators::Communicators(const NcclApi& nccl, Devices& devices, Duration timeout)
+    : nccl_(nccl), devices_(devices), timeout_(timeout), comms_(devices.size()) {}
 
 // ncclCommDestroy waits without a limit, unless the communicator has been finalized.
 Communicators::~Communicators() {
   const auto finalize = [&](size_t rank) {
     return Check(nccl_.comm_finalize(comms_[rank]), kClosing);
   };
-  const bool finalized =
-      healthy_ && CallEachRank(finalize, kClosing, Clock::now() + patience_).ok();
+  const bool finalized = healthy_ && CallEachRank(finalize, kClosing, Clock::now() + timeout_).ok();
   for (ncclComm* comm : comms_) {
     if (comm != nullptr) (finalized ? nccl_.comm_destroy : nccl_.comm_abort)(comm);
   }
 }
 
 Status Communicators::SumTotals(size_t entries) {
-  const TimePoint deadline = Clock::now() + patience_;
+  const TimePoint deadline = Clock::now() + timeout_;
   const auto queue = [&](size_t rank) {
-    Lane& lane = devices_[rank].lanes.front();
-    lane.busy = true;
-    void* const totals = lane.totals.device.data();
+    StreamSlot& slot = devices_[rank].slots.front();
+    slot.busy = true;
+    void* const totals = slot.totals.device.data();
     return Check(nccl_.all_reduce(totals, totals, entries, NcclApi::kFloat64, NcclApi::kSum,
-                                  comms_[rank], lane.stream.get()),
+                                  comms_[rank], slot.stream.get()),
                  kAdding);
   };
   Status streams;
@@ -65,7 +64,7 @@ Status Communicators::SumTotals(size_t entries) {
   if (status.ok()) status = WaitUntil(has_ended, kAdding, deadline);
   healthy_ = status.ok() && streams.ok();
   // CUDA's own failures have been noted already, each with its kind of trouble.
-  return status.ok() ? streams : Troubled(DeviceError::kFault, status.error());
+  return status.ok() ? streams : RecordError(DeviceError::kFault, status.error());
 }
 
 // One thread acts for every rank, so the calls must be a group, and that must always be ended.
@@ -86,7 +85,7 @@ Status Communicators::WaitUntil(const std::function<Result<bool>()>& is_done,
   for (bool late = false; !FEDAGG_TRY(is_done()); late = Clock::now() > deadline) {
     if (late) {
       return Fail("NCCL did not finish {} in {:g} s: try NCCL_P2P_DISABLE=1", doing,
-                  Seconds(patience_));
+                  Seconds(timeout_));
     }
     std::this_thread::yield();
   }
@@ -107,7 +106,7 @@ Result<bool> Communicators::AreAllReady(std::string_view doing) const {
 Result<bool> Communicators::AreAllStreamsIdle() const {
   bool idle = true;
   for (const Device& device : devices_) {
-    const cudaError_t state = cudaStreamQuery(device.lanes.front().stream.get());
+    const cudaError_t state = cudaStreamQuery(device.slots.front().stream.get());
     if (state != cudaErrorNotReady) FEDAGG_TRY(cuda::Check(state, kAdding));
     idle &= state == cudaSuccess;
   }

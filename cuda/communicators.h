@@ -17,7 +17,7 @@ class Communicators {
  public:
   // The devices must be different cards, and must outlive the result. NCCL may leave connecting
   // the cards to the first sum, so success does not yet show that they can reach each other.
-  static Result<std::unique_ptr<Communicators>> Start(Devices& devices, Duration patience);
+  static Result<std::unique_ptr<Communicators>> Start(Devices& devices, Duration timeout);
 
   Communicators(const Communicators&) = delete;
   Communicators& operator=(const Communicators&) = delete;
@@ -30,7 +30,7 @@ class Communicators {
   Status SumTotals(size_t entries);
 
  private:
-  Communicators(const NcclApi& nccl, Devices& devices, Duration patience);
+  Communicators(const NcclApi& nccl, Devices& devices, Duration timeout);
 
   // Makes `call` for each rank, and waits until NCCL has finished the calls or, for a collective,
   // has queued them. `doing` completes "NCCL failed while ...".
@@ -44,7 +44,7 @@ class Communicators {
 
   NcclApi nccl_;
   Devices& devices_;
-  Duration patience_;
+  Duration timeout_;
   std::vector<ncclComm*> comms_;  // A rank that failed to start has null.
   bool healthy_ = false;          // True if the last operation succeeded.
 };

@@ -56,10 +56,11 @@ class CudaBackend final : public Backend, public Accelerator {
 
   Status Combine(RowSegments segments, std::span<const double> weights, double divisor) override {
     const WeightedRows used(segments, weights);
-    const auto work = [&](const Piece& piece) {
-      return Check(cuda::Combine(piece.stream(), piece.tile,
-                                 piece.lane.constants.device.data<double>(), divisor, piece.out),
-                   "combining the updates");
+    const auto work = [&](const TileWork& tile_work) {
+      return Check(
+          cuda::Combine(tile_work.stream(), tile_work.tile,
+                        tile_work.slot.constants.device.data<double>(), divisor, tile_work.out),
+          "combining the updates");
     };
     return Run(*engine_, {.segments = used.segments,
                           .constants = std::as_bytes(std::span(used.weights)),
@@ -87,12 +88,12 @@ class CudaBackend final : public Backend, public Accelerator {
     FEDAGG_CHECK(window.Fits(CountOf(segments, mixing)));
     const size_t per_block = SortingScratchPerBlock(CountOf(segments, mixing));
     const size_t scratch = per_block > 0 ? std::max(per_block, limits_.scratch()) : 0;
-    const auto prepare = [&](Lane& lane, const Device&, size_t) {
-      return lane.scratch.Reserve(scratch, "scratch");
+    const auto prepare = [&](StreamSlot& slot, const Device&, size_t) {
+      return slot.scratch.Reserve(scratch, "scratch");
     };
-    const auto work = [&](const Piece& piece) {
-      return Check(cuda::OrderedMean(piece.stream(), piece.tile, window,
-                                     {piece.lane.scratch.data(), scratch}, piece.out),
+    const auto work = [&](const TileWork& tile_work) {
+      return Check(cuda::OrderedMean(tile_work.stream(), tile_work.tile, window,
+                                     {tile_work.slot.scratch.data(), scratch}, tile_work.out),
                    "sorting the updates");
     };
     return Run(*engine_,
@@ -111,7 +112,7 @@ class CudaBackend final : public Backend, public Accelerator {
     return engine_->mirrors.New(dtype, row);
   }
 
-  Result<size_t> Room() override { return engine_->mirrors.Room(); }
+  Result<size_t> Room() override { return engine_->mirrors.FreeBytes(); }
 
   void ReleaseSpareMemory() override { engine_->mirrors.ReleaseSpareMemory(); }
 

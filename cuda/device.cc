@@ -34,7 +34,7 @@ Result<int> CountDevices() {
 
 }  // namespace
 
-Status Lane::Wait() {
+Status StreamSlot::Wait() {
   if (!std::exchange(busy, false)) return {};
   return Check(cudaStreamSynchronize(stream.get()), "running kernels");
 }
@@ -43,18 +43,18 @@ Status Device::Open() {
   constexpr size_t kTableBytes = 4096;
   FEDAGG_TRY(Check(cudaGetDeviceProperties(&properties_, ordinal_), "asking about the GPU"));
   FEDAGG_TRY(Select());
-  for (Lane& lane : lanes) {
-    lane.stream = FEDAGG_TRY(NewStream());
-    FEDAGG_TRY(lane.input.Reserve(limits_.input, "a tile of the updates"));
-    FEDAGG_TRY(lane.output.Reserve(limits_.row(), "a tile of the result"));
+  for (StreamSlot& slot : slots) {
+    slot.stream = FEDAGG_TRY(NewStream());
+    FEDAGG_TRY(slot.input.Reserve(limits_.input, "a tile of the updates"));
+    FEDAGG_TRY(slot.output.Reserve(limits_.row(), "a tile of the result"));
     // A download includes the gaps between slices, which no kernel writes.
-    lane.busy = true;
+    slot.busy = true;
     FEDAGG_TRY(
-        Check(cudaMemsetAsync(lane.output.device.data(), 0, limits_.row(), lane.stream.get()),
+        Check(cudaMemsetAsync(slot.output.device.data(), 0, limits_.row(), slot.stream.get()),
               "clearing a buffer"));
-    FEDAGG_TRY(lane.Wait());
-    FEDAGG_TRY(lane.tables.Reserve(kTableBytes, "the rows' addresses"));
-    FEDAGG_TRY(lane.constants.Reserve(kTableBytes, "the weights"));
+    FEDAGG_TRY(slot.Wait());
+    FEDAGG_TRY(slot.tables.Reserve(kTableBytes, "the rows' addresses"));
+    FEDAGG_TRY(slot.constants.Reserve(kTableBytes, "the weights"));
   }
   copier = FEDAGG_TRY(RowCopier::Make(limits_.row()));
   FEDAGG_TRY(wrote_not_finite.Reserve(sizeof(int), "a flag"));
@@ -66,11 +66,11 @@ Status Device::Select() const { return Check(cudaSetDevice(ordinal_), "selecting
 
 Status Device::Wait() {
   Status status = copier.Wait();
-  for (Lane& lane : lanes) KeepFirstError(status, lane.Wait());
+  for (StreamSlot& slot : slots) KeepFirstError(status, slot.Wait());
   return status;
 }
 
-Result<size_t> Device::Room() const {
+Result<size_t> Device::FreeBytes() const {
   FEDAGG_TRY(Select());
   size_t free = 0;
   size_t total = 0;

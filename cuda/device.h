@@ -11,7 +11,7 @@
 namespace fedagg::cuda {
 
 // A stream, and everything that one tile needs on its way through the device.
-struct Lane {
+struct StreamSlot {
   Status Wait();
 
   Stream stream;
@@ -43,7 +43,7 @@ class Device {
   Status Wait();
 
   // The bytes that may be filled with rows. Some are left for scratch, and for the libraries.
-  Result<size_t> Room() const;
+  Result<size_t> FreeBytes() const;
 
   int ordinal() const { return ordinal_; }
   const TileLimits& limits() const { return limits_; }
@@ -51,7 +51,7 @@ class Device {
   bool maps_host_memory() const { return properties_.integrated != 0 || limits_.maps_host_memory; }
   std::string Describe() const;
 
-  std::array<Lane, 2> lanes;
+  std::array<StreamSlot, 2> slots;
   RowCopier copier;
   // An int in host memory, which kernels set when they write a value that is not finite.
   PinnedMemory wrote_not_finite;
@@ -74,7 +74,7 @@ Status WaitForAll(Devices& devices);
 
 // Passes `outcome` on. After a failure it first waits for whatever work was queued.
 template <typename Outcome>
-Outcome Settled(Devices& devices, Outcome outcome) {
+Outcome WaitIfFailed(Devices& devices, Outcome outcome) {
   if (!outcome.ok()) (void)WaitForAll(devices);  // The first error is the one to report.
   return outcome;
 }

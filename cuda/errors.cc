@@ -6,22 +6,22 @@
 namespace fedagg::cuda {
 namespace {
 
-thread_local DeviceError worst = DeviceError::kNone;
+thread_local DeviceError worst_error = DeviceError::kNone;
 
 }  // namespace
 
 Status Check(cudaError_t error, std::string_view doing) {
   if (error == cudaSuccess) return {};
-  return Troubled(
+  return RecordError(
       error == cudaErrorMemoryAllocation ? DeviceError::kOutOfMemory : DeviceError::kFault,
       Fail("CUDA failed while {}: {}", doing, cudaGetErrorString(error)));
 }
 
-Error Troubled(DeviceError trouble, Error error) {
-  worst = std::max(worst, trouble);
+Error RecordError(DeviceError kind, Error error) {
+  worst_error = std::max(worst_error, kind);
   return error;
 }
 
-DeviceError TakeTrouble() { return std::exchange(worst, DeviceError::kNone); }
+DeviceError TakeTrouble() { return std::exchange(worst_error, DeviceError::kNone); }
 
 }  // namespace fedagg::cuda

@@ -12,7 +12,7 @@ namespace fedagg::cuda {
 Status Check(cudaError_t error, std::string_view doing);
 
 // Notes a failure, and returns it.
-Error Troubled(DeviceError trouble, Error error);
+Error RecordError(DeviceError kind, Error error);
 
 // As Accelerator::TakeTrouble. Like CUDA's own last error, it is kept per thread.
 DeviceError TakeTrouble();

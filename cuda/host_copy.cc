@@ -11,13 +11,13 @@ namespace fedagg::cuda {
 
 void GatherOnHost(std::span<const std::byte* const> rows, size_t bytes, std::byte* to,
                   size_t pitch) {
-  using Pieces = tbb::blocked_range2d<size_t>;
-  constexpr size_t kPieceBytes = size_t{128} << 10;
-  const Pieces all(0, rows.size(), CeilDiv(kPieceBytes, bytes), 0, bytes, kPieceBytes);
-  tbb::parallel_for(all, [&](const Pieces& piece) {
-    const size_t begin = piece.cols().begin();
-    for (size_t row = piece.rows().begin(); row < piece.rows().end(); ++row) {
-      std::copy_n(rows[row] + begin, piece.cols().size(), to + row * pitch + begin);
+  using Range = tbb::blocked_range2d<size_t>;
+  constexpr size_t kBytesPerTask = size_t{128} << 10;
+  const Range all(0, rows.size(), CeilDiv(kBytesPerTask, bytes), 0, bytes, kBytesPerTask);
+  tbb::parallel_for(all, [&](const Range& range) {
+    const size_t begin = range.cols().begin();
+    for (size_t row = range.rows().begin(); row < range.rows().end(); ++row) {
+      std::copy_n(rows[row] + begin, range.cols().size(), to + row * pitch + begin);
     }
   });
 }

@@ -41,29 +41,29 @@ Result<std::unique_ptr<Mirror>> Mirrors::New(DType dtype, Bytes row) {
 
 Result<std::optional<ShardedRow>> Mirrors::TakeMemory(DType dtype, size_t columns) {
   if (auto spare = spare_.extract({SizeOf(dtype), columns})) return std::move(spare.mapped());
-  if (columns * SizeOf(dtype) > FEDAGG_TRY(UnallocatedRoom())) return std::nullopt;
+  if (columns * SizeOf(dtype) > FEDAGG_TRY(UnallocatedBytes())) return std::nullopt;
   Result<ShardedRow> row = ShardedRow::Allocate(devices_, dtype, columns, "an update");
   if (row.ok()) return *std::move(row);
   // Free memory may be in pieces, or another process may just have taken it.
-  const DeviceError trouble = TakeTrouble();
-  if (trouble == DeviceError::kOutOfMemory) return std::nullopt;
-  return Troubled(trouble, row.error());
+  const DeviceError kind = TakeTrouble();
+  if (kind == DeviceError::kOutOfMemory) return std::nullopt;
+  return RecordError(kind, row.error());
 }
 
 // Shares are equal, so the fullest device sets the bound.
-Result<size_t> Mirrors::UnallocatedRoom() const {
-  size_t least = std::numeric_limits<size_t>::max();
+Result<size_t> Mirrors::UnallocatedBytes() const {
+  size_t min_bytes = std::numeric_limits<size_t>::max();
   for (const Device& device : devices_) {
     const size_t sharing = std::ranges::count(devices_, device.ordinal(), &Device::ordinal);
-    least = std::min(least, FEDAGG_TRY(device.Room()) / sharing);
+    min_bytes = std::min(min_bytes, FEDAGG_TRY(device.FreeBytes()) / sharing);
   }
-  return least * devices_.size();
+  return min_bytes * devices_.size();
 }
 
-Result<size_t> Mirrors::Room() const {
-  size_t room = FEDAGG_TRY(UnallocatedRoom());
-  for (const auto& [size, row] : spare_) room += size.first * size.second;
-  return devices_.front().maps_host_memory() ? std::max(room, registry_.budget()) : room;
+Result<size_t> Mirrors::FreeBytes() const {
+  size_t bytes = FEDAGG_TRY(UnallocatedBytes());
+  for (const auto& [size, row] : spare_) bytes += size.first * size.second;
+  return devices_.front().maps_host_memory() ? std::max(bytes, registry_.budget()) : bytes;
 }
 
 Mirrors::Live::const_iterator Mirrors::FindOverlap(Bytes range) const {

@@ -16,7 +16,7 @@ class Mirrors {
 
   // As in Accelerator.
   Result<std::unique_ptr<Mirror>> New(DType dtype, Bytes row);
-  Result<size_t> Room() const;
+  Result<size_t> FreeBytes() const;
   void ReleaseSpareMemory() { spare_.clear(); }
 
   // The mirror that holds `address`, and the start of its host row. Both are null if there is none.
@@ -28,7 +28,7 @@ class Mirrors {
 
   Live::const_iterator FindOverlap(Bytes range) const;
   Result<std::optional<ShardedRow>> TakeMemory(DType dtype, size_t columns);
-  Result<size_t> UnallocatedRoom() const;
+  Result<size_t> UnallocatedBytes() const;
 
   Devices& devices_;
   const HostRegistry& registry_;

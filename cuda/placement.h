@@ -8,7 +8,7 @@
 namespace fedagg::cuda {
 
 // Where the values of one row really are.
-struct Location {
+struct RowLocation {
   enum Kind : uint8_t {
     kPageable,    // In host memory, from which they must be staged.
     kRegistered,  // In host memory, from which a device can copy them.
@@ -46,11 +46,11 @@ class Placement {
   DType dtype() const { return dtype_; }
   size_t row_count() const { return row_count_; }
 
-  std::span<const Location> rows(size_t segment) const {
+  std::span<const RowLocation> rows(size_t segment) const {
     return std::span(locations_).subspan(segment * (row_count() + 1), row_count());
   }
   // A segment without an output has a null address on the device.
-  const Location& out(size_t segment) const {
+  const RowLocation& out(size_t segment) const {
     return locations_[segment * (row_count() + 1) + row_count()];
   }
 
@@ -60,7 +60,7 @@ class Placement {
 
   // One range for each segment, which is empty for other dtypes. Work goes where the mirrors have
   // their columns.
-  std::vector<Columns> SharesOf(const Devices& devices, size_t shard) const;
+  std::vector<Columns> ShardRanges(const Devices& devices, size_t shard) const;
 
  private:
   Placement(RowSegments segments, DType dtype, size_t row_count)
@@ -71,7 +71,7 @@ class Placement {
   RowSegments segments_;
   DType dtype_;
   size_t row_count_;
-  std::vector<Location> locations_;  // For each segment its rows, and then its output.
+  std::vector<RowLocation> locations_;  // For each segment its rows, and then its output.
   size_t max_on_host_ = 0;
   bool any_out_on_host_ = false;
 };

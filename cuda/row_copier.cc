@@ -53,7 +53,7 @@ Status RowCopier::Download(const std::byte* from, std::span<std::byte> to,
       FEDAGG_TRY(MarkCopied(slot));
     }
     if (offset == 0) continue;
-    const Slot& other = slots_[turn_ % slots_.size()];
+    const Slot& other = slots_[next_slot_ % slots_.size()];
     FEDAGG_TRY(other.Wait());
     CopyOnHost(other.buffer.data(), bytes_at(offset - step), &to[offset - step]);
   }

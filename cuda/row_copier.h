@@ -29,12 +29,12 @@ class RowCopier {
     Event copied;
   };
 
-  Slot& NextSlot() { return slots_[turn_++ % slots_.size()]; }
+  Slot& NextSlot() { return slots_[next_slot_++ % slots_.size()]; }
   Status MarkCopied(const Slot& slot);
 
   Stream stream_;
   std::array<Slot, 2> slots_;
-  size_t turn_ = 0;
+  size_t next_slot_ = 0;
   bool busy_ = false;
 };
 

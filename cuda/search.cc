@@ -9,35 +9,37 @@
 namespace fedagg::cuda {
 namespace {
 
-constexpr Finding kNothing = std::numeric_limits<Finding>::max();
+constexpr NotFiniteCode kNotFound = std::numeric_limits<NotFiniteCode>::max();
 
-Result<Finding> Search(const Piece& piece) {
+Result<NotFiniteCode> Search(const TileWork& tile_work) {
   constexpr std::string_view kDoing = "checking values";
-  const HostDeviceBuffer& finding = piece.lane.totals;
+  const HostDeviceBuffer& code = tile_work.slot.totals;
   FEDAGG_TRY(
-      Check(cudaMemsetAsync(finding.device.data(), 0xFF, sizeof(Finding), piece.stream()), kDoing));
+      Check(cudaMemsetAsync(code.device.data(), 0xFF, sizeof(NotFiniteCode), tile_work.stream()),
+            kDoing));
   FEDAGG_TRY(
-      Check(FindNotFinite(piece.stream(), piece.tile, finding.device.data<Finding>()), kDoing));
-  FEDAGG_TRY(finding.Download(sizeof(Finding), piece.stream()));
-  FEDAGG_TRY(piece.lane.Wait());
-  return *finding.host.data<Finding>();
+      Check(FindNotFinite(tile_work.stream(), tile_work.tile, code.device.data<NotFiniteCode>()),
+            kDoing));
+  FEDAGG_TRY(code.Download(sizeof(NotFiniteCode), tile_work.stream()));
+  FEDAGG_TRY(tile_work.slot.Wait());
+  return *code.host.data<NotFiniteCode>();
 }
 
 }  // namespace
 
 Result<std::optional<NotFiniteInSegment>> FindNotFinite(Engine& engine, RowSegments segments) {
   std::optional<NotFiniteInSegment> first;
-  const auto prepare = [](Lane& lane, const Device&, size_t) {
-    return lane.totals.Reserve(sizeof(Finding), "a search");
+  const auto prepare = [](StreamSlot& slot, const Device&, size_t) {
+    return slot.totals.Reserve(sizeof(NotFiniteCode), "a search");
   };
-  const auto work = [&](const Piece& piece) -> Status {
-    const Finding finding = FEDAGG_TRY(Search(piece));
-    if (finding == kNothing) return {};
-    const size_t position = finding / 2;
+  const auto work = [&](const TileWork& tile_work) -> Status {
+    const NotFiniteCode code = FEDAGG_TRY(Search(tile_work));
+    if (code == kNotFound) return {};
+    const size_t position = code / 2;
     const Slice& slice =
-        *std::prev(std::ranges::upper_bound(piece.slices, position, {}, &Slice::position));
+        *std::prev(std::ranges::upper_bound(tile_work.slices, position, {}, &Slice::position));
     const NotFiniteInSegment found{
-        slice.segment, {slice.columns.begin + (position - slice.position), finding % 2 == 1}};
+        slice.segment, {slice.columns.begin + (position - slice.position), code % 2 == 1}};
     if (!first || std::pair(found.segment, found.value.element) <
                       std::pair(first->segment, first->value.element)) {
       first = found;

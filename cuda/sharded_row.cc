@@ -6,42 +6,44 @@ Result<ShardedRow> ShardedRow::Allocate(Devices& devices, DType dtype, size_t co
                                         std::string_view purpose) {
   ShardedRow row(devices, SizeOf(dtype));
   for (const Device& device : devices) {
-    const Columns share = ShareOf(columns, row.shards_.size(), devices.size(), device.limits());
-    DeviceMemory& memory = row.shards_.emplace_back(Shard{share}).memory;
+    const Columns shard_columns =
+        ShardColumns(columns, row.shards_.size(), devices.size(), device.limits());
+    DeviceMemory& memory = row.shards_.emplace_back(Shard{shard_columns}).memory;
     FEDAGG_TRY(device.Select());
-    FEDAGG_TRY(memory.Reserve(share.size() * SizeOf(dtype), purpose));
+    FEDAGG_TRY(memory.Reserve(shard_columns.size() * SizeOf(dtype), purpose));
   }
   return row;
 }
 
 template <typename Work>
-Status ShardedRow::ForEachShare(Work work) const {
-  for (size_t shard = 0; shard < shards_.size() && share(shard).size() > 0; ++shard) {
+Status ShardedRow::ForEachShard(Work work) const {
+  for (size_t shard = 0; shard < shards_.size() && shard_columns(shard).size() > 0; ++shard) {
     Device& device = (*devices_)[shard];
     FEDAGG_TRY(device.Select());
-    FEDAGG_TRY(work(device, shards_[shard].memory.data(), share(shard).begin * element_size_,
-                    share(shard).size() * element_size_));
+    FEDAGG_TRY(work(device, shards_[shard].memory.data(),
+                    shard_columns(shard).begin * element_size_,
+                    shard_columns(shard).size() * element_size_));
   }
   return {};
 }
 
 Status ShardedRow::Upload(const std::byte* host, const HostRegistry& registry) const {
-  return ForEachShare([&](Device& device, std::byte* memory, size_t offset, size_t bytes) {
+  return ForEachShard([&](Device& device, std::byte* memory, size_t offset, size_t bytes) {
     return device.copier.Upload({host + offset, bytes}, memory, registry);
   });
 }
 
 Status ShardedRow::Download(std::byte* host, const HostRegistry& registry) const {
-  return ForEachShare([&](Device& device, const std::byte* memory, size_t offset, size_t bytes) {
+  return ForEachShard([&](Device& device, const std::byte* memory, size_t offset, size_t bytes) {
     return device.copier.Download(memory, {host + offset, bytes}, registry);
   });
 }
 
 Status ShardedRow::QueueClear() const {
-  return ForEachShare([](Device& device, std::byte* memory, size_t, size_t bytes) -> Status {
-    Lane& lane = device.lanes.front();
-    lane.busy = true;
-    return Check(cudaMemsetAsync(memory, 0, bytes, lane.stream.get()), "clearing a sum");
+  return ForEachShard([](Device& device, std::byte* memory, size_t, size_t bytes) -> Status {
+    StreamSlot& slot = device.slots.front();
+    slot.busy = true;
+    return Check(cudaMemsetAsync(memory, 0, bytes, slot.stream.get()), "clearing a sum");
   });
 }
 

@@ -17,7 +17,7 @@ class ShardedRow {
 
   size_t columns() const { return shards_.back().columns.end; }
   size_t element_size() const { return element_size_; }
-  Columns share(size_t shard) const { return shards_[shard].columns; }
+  Columns shard_columns(size_t shard) const { return shards_[shard].columns; }
 
   // Where `wanted` starts. It must lie within the share.
   std::byte* Find(size_t shard, Columns wanted) const {
@@ -32,7 +32,7 @@ class ShardedRow {
   Status Download(std::byte* host, const HostRegistry& registry) const;
 
   // The copy that would bring one share to its place in the host's row.
-  ByteCopy CopyOfShare(size_t shard, std::byte* host) const {
+  ByteCopy CopyOfShard(size_t shard, std::byte* host) const {
     const auto& [held, memory] = shards_[shard];
     return {memory.data(), host + held.begin * element_size_, held.size() * element_size_};
   }
@@ -51,7 +51,7 @@ class ShardedRow {
 
   // Calls work(device, memory, offset, bytes) for each share that has columns, on its device.
   template <typename Work>
-  Status ForEachShare(Work work) const;
+  Status ForEachShard(Work work) const;
 
   Devices* devices_;
   size_t element_size_;

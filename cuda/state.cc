@@ -22,8 +22,8 @@ class CudaRunningSum final : public RunningSum {
     for (const auto& [dtype, columns] : arrays_) {
       segments.push_back({{dtype, rows.subspan(segments.size(), 1), columns}});
     }
-    return RunWithSums(segments, [&](const Piece& piece) {
-      return Check(Accumulate(piece.stream(), piece.tile, weight), "adding an update");
+    return RunWithSums(segments, [&](const TileWork& tile_work) {
+      return Check(Accumulate(tile_work.stream(), tile_work.tile, weight), "adding an update");
     });
   }
 
@@ -33,19 +33,20 @@ class CudaRunningSum final : public RunningSum {
     for (const auto& [dtype, columns] : arrays_) {
       segments.push_back({{dtype, {}, columns}, outs[segments.size()]});
     }
-    return RunWithSums(segments, [&](const Piece& piece) {
-      return Check(Divide(piece.stream(), piece.tile, divisor, piece.out), "dividing the sum");
+    return RunWithSums(segments, [&](const TileWork& tile_work) {
+      return Check(Divide(tile_work.stream(), tile_work.tile, divisor, tile_work.out),
+                   "dividing the sum");
     });
   }
 
   void Reset() override { stale_ = true; }
 
  private:
-  Status RunWithSums(RowSegments segments, std::function<Status(const Piece&)> work) {
+  Status RunWithSums(RowSegments segments, std::function<Status(const TileWork&)> work) {
     const bool stale = std::exchange(stale_, false);
     std::vector<const ShardedRow*> state;
     for (const ShardedRow& sums : sums_) {
-      if (stale) FEDAGG_TRY(Settled(engine_.devices, sums.QueueClear()));
+      if (stale) FEDAGG_TRY(WaitIfFailed(engine_.devices, sums.QueueClear()));
       state.push_back(&sums);
     }
     return Run(engine_, {.segments = segments, .state = state, .work = std::move(work)});
@@ -73,7 +74,7 @@ struct DeviceMoments {
       FEDAGG_TRY(moments.before().second->Upload(saved.second, engine.registry));
       return WaitForAll(engine.devices);
     };
-    FEDAGG_TRY(Settled(engine.devices, upload()));
+    FEDAGG_TRY(WaitIfFailed(engine.devices, upload()));
     return moments;
   }
 
@@ -118,8 +119,8 @@ class CudaMoments final : public Moments {
       if (layout.steps > 0)
         state.insert(state.end(), {array.before().first, array.before().second});
     }
-    const auto work = [&](const Piece& piece) {
-      return Check(cuda::Step(piece.stream(), piece.tile, settings, piece.out),
+    const auto work = [&](const TileWork& tile_work) {
+      return Check(cuda::Step(tile_work.stream(), tile_work.tile, settings, tile_work.out),
                    "taking the optimizer's step");
     };
     FEDAGG_TRY(Run(engine_, {.segments = segments, .state = state, .work = work}));
@@ -132,9 +133,9 @@ class CudaMoments final : public Moments {
       std::vector<ByteCopy> copies;
       for (const DeviceMoments& array : arrays_) {
         const MomentRows<std::byte> host = array.state->After(0);
-        copies.push_back(array.after().first->CopyOfShare(shard, host.first));
+        copies.push_back(array.after().first->CopyOfShard(shard, host.first));
         if (kind == StepKind::kMomentum) continue;
-        copies.push_back(array.after().second->CopyOfShare(shard, host.second));
+        copies.push_back(array.after().second->CopyOfShard(shard, host.second));
       }
       FEDAGG_TRY(CopyMany(engine_, shard, copies, Direction::kToHost));
     }

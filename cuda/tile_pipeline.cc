@@ -11,19 +11,20 @@ namespace fedagg::cuda {
 namespace {
 
 // One device's share of the segments of one dtype, a tile at a time.
-class Pass {
+class ShardPass {
  public:
-  Pass(const Job& job, Bytes constants, const Placement& placement, Devices& devices, size_t shard)
+  ShardPass(const Job& job, Bytes constants, const Placement& placement, Devices& devices,
+            size_t shard)
       : job_(job),
         constants_(constants),
         device_(devices[shard]),
         shard_(shard),
         dtype_(placement.dtype()),
         sender_(placement, job.mixing, shard, device_.limits()),
-        tiles_(CutIntoTiles(placement.SharesOf(devices, shard),
+        tiles_(CutIntoTiles(placement.ShardRanges(devices, shard),
                             std::max(sender_.MaxWidth(), job.column_step), job.column_step)) {}
 
-  size_t steps() const { return tiles_.size() + device_.lanes.size(); }
+  size_t steps() const { return tiles_.size() + device_.slots.size(); }
 
   // All allocation is here, ahead of the loop.
   Status Prepare() {
@@ -36,36 +37,36 @@ class Pass {
       positions = std::max(positions, tile.back().position + tile.back().columns.size());
     }
     FEDAGG_TRY(device_.Select());
-    for (Lane& lane :
-         std::span(device_.lanes).first(std::min(tiles_.size(), device_.lanes.size()))) {
-      FEDAGG_TRY(sender_.Reserve(lane, width, slices));
-      FEDAGG_TRY(lane.constants.Reserve(constants_.size(), "the weights"));
-      std::ranges::copy(constants_, lane.constants.host.data());
-      if (job_.prepare) FEDAGG_TRY(job_.prepare(lane, device_, positions));
+    for (StreamSlot& slot :
+         std::span(device_.slots).first(std::min(tiles_.size(), device_.slots.size()))) {
+      FEDAGG_TRY(sender_.Reserve(slot, width, slices));
+      FEDAGG_TRY(slot.constants.Reserve(constants_.size(), "the weights"));
+      std::ranges::copy(constants_, slot.constants.host.data());
+      if (job_.prepare) FEDAGG_TRY(job_.prepare(slot, device_, positions));
     }
     return {};
   }
 
   // Collects the tile that this step's lane last took, and gives it the next.
   Status Advance(size_t step) {
-    const size_t lanes = device_.lanes.size();
-    Lane& lane = device_.lanes[step % lanes];
+    const size_t slots = device_.slots.size();
+    StreamSlot& slot = device_.slots[step % slots];
     const bool has_next = step < tiles_.size();
-    if (step >= lanes && step < steps() && (has_next || !job_.leaves_work_queued)) {
-      FEDAGG_TRY(lane.Wait());
-      sender_.Collect(lane, tiles_[step - lanes]);
+    if (step >= slots && step < steps() && (has_next || !job_.leaves_work_queued)) {
+      FEDAGG_TRY(slot.Wait());
+      sender_.Collect(slot, tiles_[step - slots]);
     }
     if (!has_next) return {};
     FEDAGG_TRY(device_.Select());
-    lane.busy = true;
-    if (step < lanes && !constants_.empty()) {
-      FEDAGG_TRY(lane.constants.Upload(constants_.size(), lane.stream.get()));
+    slot.busy = true;
+    if (step < slots && !constants_.empty()) {
+      FEDAGG_TRY(slot.constants.Upload(constants_.size(), slot.stream.get()));
     }
     const Tile& tile = tiles_[step];
-    const DeviceTile sent = FEDAGG_TRY(sender_.Send(lane, tile));
+    const DeviceTile sent = FEDAGG_TRY(sender_.Send(slot, tile));
     const DeviceOutput out{dtype_, device_.wrote_not_finite.data<int>()};
-    FEDAGG_TRY(job_.work({lane, device_, shard_, tile, sent, out}));
-    return sender_.QueueDownload(lane, tile);
+    FEDAGG_TRY(job_.work({slot, device_, shard_, tile, sent, out}));
+    return sender_.QueueDownload(slot, tile);
   }
 
  private:
@@ -83,7 +84,7 @@ Status RunPasses(Engine& engine, const Job& job, Bytes constants, DType dtype) {
   FEDAGG_TRY(devices.front().Select());
   const Placement placement = FEDAGG_TRY(Placement::Of(engine, job.segments, job.state, dtype));
   FEDAGG_TRY(WaitForAll(devices));  // For uploads, and for the last dtype's tiles.
-  std::vector<Pass> passes;
+  std::vector<ShardPass> passes;
   passes.reserve(devices.size());
   size_t steps = 0;
   for (size_t shard = 0; shard < devices.size(); ++shard) {
@@ -91,7 +92,7 @@ Status RunPasses(Engine& engine, const Job& job, Bytes constants, DType dtype) {
     steps = std::max(steps, passes.back().steps());
   }
   for (size_t step = 0; step < steps; ++step) {
-    for (Pass& pass : passes) FEDAGG_TRY(pass.Advance(step));
+    for (ShardPass& pass : passes) FEDAGG_TRY(pass.Advance(step));
   }
   return {};
 }
@@ -107,7 +108,7 @@ Status Run(Engine& engine, const Job& job) {
                              [&](const RowSegment& one) { return Has(one, dtype); })) {
       continue;
     }
-    FEDAGG_TRY(Settled(engine.devices, RunPasses(engine, job, constants, dtype)));
+    FEDAGG_TRY(WaitIfFailed(engine.devices, RunPasses(engine, job, constants, dtype)));
   }
   return {};
 }

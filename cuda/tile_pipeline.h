@@ -9,10 +9,10 @@
 namespace fedagg::cuda {
 
 // One tile of a job, ready on a lane's stream. The lane's device is current.
-struct Piece {
-  cudaStream_t stream() const { return lane.stream.get(); }
+struct TileWork {
+  cudaStream_t stream() const { return slot.stream.get(); }
 
-  Lane& lane;
+  StreamSlot& slot;
   const Device& device;
   size_t shard;
   std::span<const Slice> slices;
@@ -34,8 +34,8 @@ struct Job {
   bool leaves_work_queued = false;
 
   // If given, called for each lane that will be used, before any work: the place to allocate.
-  std::function<Status(Lane& lane, const Device& device, size_t max_positions)> prepare;
-  std::function<Status(const Piece&)> work;
+  std::function<Status(StreamSlot& slot, const Device& device, size_t max_positions)> prepare;
+  std::function<Status(const TileWork&)> work;
 };
 
 // Gives each device its share of the columns. If all rows are there already, the segments of each

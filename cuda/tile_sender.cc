@@ -62,34 +62,34 @@ size_t TileSender::MaxWidth() const {
   return width / kColumnStep * kColumnStep;
 }
 
-Status TileSender::Reserve(Lane& lane, size_t width, size_t slices) const {
+Status TileSender::Reserve(StreamSlot& slot, size_t width, size_t slices) const {
   const size_t table_bytes =
       Tables::BytesFor(slices, placement_.row_count()) +
       (mixing_ != nullptr ? Tables::BytesFor(slices, mixing_->of_row.size()) : 0);
-  FEDAGG_TRY(lane.input.Reserve(placement_.max_on_host() * width * size_, "a tile of the updates"));
-  FEDAGG_TRY(lane.output.Reserve(placement_.any_out_on_host() ? width * size_ : 0,
+  FEDAGG_TRY(slot.input.Reserve(placement_.max_on_host() * width * size_, "a tile of the updates"));
+  FEDAGG_TRY(slot.output.Reserve(placement_.any_out_on_host() ? width * size_ : 0,
                                  "a tile of the result"));
-  FEDAGG_TRY(lane.tables.Reserve(table_bytes, "the rows' addresses"));
-  return lane.mixed.Reserve(mixed_per_column() * width, "mixed updates");
+  FEDAGG_TRY(slot.tables.Reserve(table_bytes, "the rows' addresses"));
+  return slot.mixed.Reserve(mixed_per_column() * width, "mixed updates");
 }
 
-Result<DeviceTile> TileSender::Send(Lane& lane, const Tile& tile) const {
-  Tables tables(lane.tables);
-  const DeviceTile source = FEDAGG_TRY(SendRows(lane, tile, tables));
-  const DeviceTile mixed = mixing_ != nullptr ? DescribeMixedRows(lane, tile, tables) : source;
-  FEDAGG_TRY(tables.Upload(lane.stream.get()));
+Result<DeviceTile> TileSender::Send(StreamSlot& slot, const Tile& tile) const {
+  Tables tables(slot.tables);
+  const DeviceTile source = FEDAGG_TRY(SendRows(slot, tile, tables));
+  const DeviceTile mixed = mixing_ != nullptr ? DescribeMixedRows(slot, tile, tables) : source;
+  FEDAGG_TRY(tables.Upload(slot.stream.get()));
   if (mixing_ == nullptr) return source;
 
-  const DeviceMixes mixes = MixesAt(lane.constants.device.data(), *mixing_);
-  FEDAGG_TRY(Check(MixRows(lane.stream.get(), source, mixes, WidthOf(tile)), "mixing the updates"));
+  const DeviceMixes mixes = MixesAt(slot.constants.device.data(), *mixing_);
+  FEDAGG_TRY(Check(MixRows(slot.stream.get(), source, mixes, WidthOf(tile)), "mixing the updates"));
   return mixed;
 }
 
 // Staged rows fill the lane's input from its start, and go in one copy. Registered rows fill it
 // from its end.
-Result<DeviceTile> TileSender::SendRows(Lane& lane, const Tile& tile, Tables& tables) const {
+Result<DeviceTile> TileSender::SendRows(StreamSlot& slot, const Tile& tile, Tables& tables) const {
   auto [sent, segments, addresses] = tables.Add(placement_.dtype(), tile, placement_.row_count());
-  std::byte* const input = lane.input.device.data();
+  std::byte* const input = slot.input.device.data();
   size_t staged_end = 0;
   size_t direct_start = placement_.max_on_host() * WidthOf(tile) * size_;
   std::vector<const std::byte*> staged;
@@ -98,11 +98,11 @@ Result<DeviceTile> TileSender::SendRows(Lane& lane, const Tile& tile, Tables& ta
     const size_t pitch = RoundUp(slice.columns.size(), kColumnStep) * size_;
     uintptr_t all_addresses = 0;  // Joined by OR.
     staged.clear();
-    for (const Location& row : placement_.rows(slice.segment)) {
+    for (const RowLocation& row : placement_.rows(slice.segment)) {
       const std::byte* address = row.AddressOf(shard_, slice.columns, size_);
-      if (row.kind == Location::kRegistered && bytes >= limits_.small_copy()) {
+      if (row.kind == RowLocation::kRegistered && bytes >= limits_.small_copy()) {
         direct_start -= pitch;
-        FEDAGG_TRY(CopyToDevice(address, bytes, input + direct_start, lane.stream.get()));
+        FEDAGG_TRY(CopyToDevice(address, bytes, input + direct_start, slot.stream.get()));
         address = input + direct_start;
       } else if (row.is_on_host()) {
         staged.push_back(address);
@@ -111,46 +111,47 @@ Result<DeviceTile> TileSender::SendRows(Lane& lane, const Tile& tile, Tables& ta
       all_addresses |= reinterpret_cast<uintptr_t>(address);
       *addresses++ = address;
     }
-    if (!staged.empty()) GatherOnHost(staged, bytes, lane.input.host.data() + staged_end, pitch);
+    if (!staged.empty()) GatherOnHost(staged, bytes, slot.input.host.data() + staged_end, pitch);
     staged_end += staged.size() * pitch;
-    void* const out = mixing_ != nullptr ? lane.mixed.data() + slice.offset * mixed_size()
-                                         : OutputOf(lane, slice);
+    void* const out = mixing_ != nullptr ? slot.mixed.data() + slice.offset * mixed_size()
+                                         : OutputOf(slot, slice);
     *segments++ = Describe(slice, out, all_addresses % kPackBytes == 0);
   }
-  if (staged_end > 0) FEDAGG_TRY(lane.input.Upload(staged_end, lane.stream.get()));
+  if (staged_end > 0) FEDAGG_TRY(slot.input.Upload(staged_end, slot.stream.get()));
   return sent;
 }
 
-DeviceTile TileSender::DescribeMixedRows(const Lane& lane, const Tile& tile, Tables& tables) const {
+DeviceTile TileSender::DescribeMixedRows(const StreamSlot& slot, const Tile& tile,
+                                         Tables& tables) const {
   auto [mixed, segments, addresses] =
       tables.Add(RealOf(placement_.dtype()), tile, mixing_->of_row.size());
   for (const Slice& slice : tile) {
     for (const size_t mix : mixing_->of_row) {
-      *addresses++ = lane.mixed.data() + (mix * WidthOf(tile) + slice.offset) * mixed_size();
+      *addresses++ = slot.mixed.data() + (mix * WidthOf(tile) + slice.offset) * mixed_size();
     }
-    *segments++ = Describe(slice, OutputOf(lane, slice), true);
+    *segments++ = Describe(slice, OutputOf(slot, slice), true);
   }
   return mixed;
 }
 
-std::byte* TileSender::OutputOf(const Lane& lane, const Slice& slice) const {
-  const Location& out = placement_.out(slice.segment);
+std::byte* TileSender::OutputOf(const StreamSlot& slot, const Slice& slice) const {
+  const RowLocation& out = placement_.out(slice.segment);
   if (out.address == nullptr) return nullptr;
-  return out.is_on_host() ? lane.output.device.data() + slice.offset * size_
+  return out.is_on_host() ? slot.output.device.data() + slice.offset * size_
                           : out.AddressOf(shard_, slice.columns, size_);
 }
 
-Status TileSender::QueueDownload(Lane& lane, const Tile& tile) const {
+Status TileSender::QueueDownload(StreamSlot& slot, const Tile& tile) const {
   if (!placement_.any_out_on_host()) return {};
-  return lane.output.Download((tile.back().offset + tile.back().columns.size()) * size_,
-                              lane.stream.get());
+  return slot.output.Download((tile.back().offset + tile.back().columns.size()) * size_,
+                              slot.stream.get());
 }
 
-void TileSender::Collect(const Lane& lane, const Tile& tile) const {
+void TileSender::Collect(const StreamSlot& slot, const Tile& tile) const {
   for (const Slice& slice : tile) {
-    const Location& out = placement_.out(slice.segment);
+    const RowLocation& out = placement_.out(slice.segment);
     if (!out.is_on_host()) continue;
-    CopyOnHost(lane.output.host.data() + slice.offset * size_, slice.columns.size() * size_,
+    CopyOnHost(slot.output.host.data() + slice.offset * size_, slice.columns.size() * size_,
                out.AddressOf(shard_, slice.columns, size_));
   }
 }

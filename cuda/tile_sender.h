@@ -21,15 +21,15 @@ class TileSender {
   size_t MaxWidth() const;
 
   // Makes room for tiles of up to so many columns and slices.
-  Status Reserve(Lane& lane, size_t width, size_t slices) const;
+  Status Reserve(StreamSlot& slot, size_t width, size_t slices) const;
 
   // Queues the copies of the rows that are in host memory, of the tables, and any mixing. The
   // lane's constants must hold the mixes.
-  Result<DeviceTile> Send(Lane& lane, const Tile& tile) const;
+  Result<DeviceTile> Send(StreamSlot& slot, const Tile& tile) const;
 
   // The first follows the tile's work on the stream. The second follows a wait for the lane.
-  Status QueueDownload(Lane& lane, const Tile& tile) const;
-  void Collect(const Lane& lane, const Tile& tile) const;
+  Status QueueDownload(StreamSlot& slot, const Tile& tile) const;
+  void Collect(const StreamSlot& slot, const Tile& tile) const;
 
  private:
   class Tables;
@@ -38,9 +38,9 @@ class TileSender {
   size_t mixed_per_column() const {
     return mixing_ != nullptr ? mixing_->distinct.size() * mixed_size() : 0;
   }
-  std::byte* OutputOf(const Lane& lane, const Slice& slice) const;
-  Result<DeviceTile> SendRows(Lane& lane, const Tile& tile, Tables& tables) const;
-  DeviceTile DescribeMixedRows(const Lane& lane, const Tile& tile, Tables& tables) const;
+  std::byte* OutputOf(const StreamSlot& slot, const Slice& slice) const;
+  Result<DeviceTile> SendRows(StreamSlot& slot, const Tile& tile, Tables& tables) const;
+  DeviceTile DescribeMixedRows(const StreamSlot& slot, const Tile& tile, Tables& tables) const;
 
   const Placement& placement_;
   const Mixing* mixing_;

@@ -8,7 +8,7 @@
 
 namespace fedagg::cuda {
 
-Columns ShareOf(size_t columns, size_t shard, size_t shards, const TileLimits& limits) {
+Columns ShardColumns(size_t columns, size_t shard, size_t shards, const TileLimits& limits) {
   const size_t equal = CeilDiv(columns, shards);
   const size_t each =
       RoundUp(equal, equal >= limits.run_columns ? limits.run_columns : kColumnStep);
@@ -21,18 +21,20 @@ std::vector<Tile> CutIntoTiles(std::span<const Columns> ranges, size_t width, si
   size_t position = 0;
   size_t offset = 0;
   for (size_t segment = 0; segment < ranges.size(); ++segment) {
-    for (Columns left = ranges[segment]; left.size() > 0;) {
-      const size_t room =
+    for (Columns remaining = ranges[segment]; remaining.size() > 0;) {
+      const size_t available =
           std::min(width - offset, kMaxPositions - std::min(position, kMaxPositions));
-      const size_t taken =
-          RoundUp(left.size(), kColumnStep) <= room ? left.size() : room / step * step;
+      const size_t taken = RoundUp(remaining.size(), kColumnStep) <= available
+                               ? remaining.size()
+                               : available / step * step;
       if (taken == 0) {
         tiles.emplace_back();
         position = offset = 0;
         continue;
       }
-      tiles.back().push_back({segment, {left.begin, left.begin + taken}, position, offset});
-      left.begin += taken;
+      tiles.back().push_back(
+          {segment, {remaining.begin, remaining.begin + taken}, position, offset});
+      remaining.begin += taken;
       position += RoundUp(taken, position_step);
       offset += RoundUp(taken, kColumnStep);
     }

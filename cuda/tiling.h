@@ -20,7 +20,7 @@ struct Columns {
 
 // The columns of a row that fall to one device. The last shares may be empty. Shares are whole runs
 // if the row is long enough, so that the number of devices does not change a float32 sum.
-Columns ShareOf(size_t columns, size_t shard, size_t shards, const TileLimits& limits);
+Columns ShardColumns(size_t columns, size_t shard, size_t shards, const TileLimits& limits);
 
 // The columns of one segment that lie in a tile.
 struct Slice {

@@ -11,7 +11,7 @@ from pathlib import Path
 import workload
 from deadlines import check_deadlines
 from evidence import Evidence, Violation
-from journal import only
+from journal import filter_events
 from replay import check_replay
 from report import print_report
 from schedule import PHASES
@@ -30,7 +30,7 @@ def _stored_digests(evidence: Evidence) -> dict[int, str]:
 
 def check_updates(evidence: Evidence, digests: dict[int, str]) -> Iterator[Violation]:
     """Each accepted update is one fit of that client, on the model that its round began with."""
-    fits = {(fit["client"], fit["id"]): fit for fit in only(evidence.clients, "fit")}
+    fits = {(fit["client"], fit["id"]): fit for fit in filter_events(evidence.clients, "fit")}
     used_in: dict[str, int] = {}
     for record in evidence.committed:
         number = record["round"]
@@ -76,13 +76,13 @@ def check_history(evidence: Evidence, digests: dict[int, str]) -> Iterator[Viola
 def check_progress(evidence: Evidence) -> Iterator[Violation]:
     """The soak did its work, and only faults ended the processes that are meant to last."""
     driver, planned = evidence.driver, evidence.settings["faults"]
-    for entry in only(driver, "gave_up"):
+    for entry in filter_events(driver, "gave_up"):
         yield Violation("progress", f"the driver gave up: {entry['reason']}")
-    faults = only(driver, "fault")
+    faults = filter_events(driver, "fault")
     if len(faults) != planned:
         yield Violation("progress", f"{len(faults)} of {planned} faults were injected")
     if planned >= FAULTS_FOR_EVERY_PHASE:
-        for phase in (phase for phase in PHASES if not only(faults, "fault", phase=phase)):
+        for phase in (phase for phase in PHASES if not filter_events(faults, "fault", phase=phase)):
             yield Violation("progress", f"no fault landed in the {phase} phase")
     if len(evidence.committed) * MAX_FAULTS_PER_COMMIT < planned:
         yield Violation("progress", f"only {len(evidence.committed)} rounds committed")
@@ -90,8 +90,10 @@ def check_progress(evidence: Evidence) -> Iterator[Violation]:
         if not any(name in record["accepted"] for record in evidence.committed):
             yield Violation("progress", f"no update of {name} was ever used")
 
-    stopping = min((entry["time"] for entry in only(driver, "stopping")), default=float("inf"))
-    for entry in only(driver, "exit"):
+    stopping = min(
+        (entry["time"] for entry in filter_events(driver, "stopping")), default=float("inf")
+    )
+    for entry in filter_events(driver, "exit"):
         is_good_end = entry["status"] == 0 and entry["time"] > stopping
         if not is_good_end and entry["host"] not in workload.FLOWER_CLIENTS:
             yield Violation("progress", f"{entry['host']} exited with status {entry['status']}")

@@ -8,7 +8,7 @@ faults of clients excuse nothing.
 from collections.abc import Iterator
 
 from evidence import Evidence, Violation
-from journal import Entry, only
+from journal import Entry, filter_events
 from workload import ROUND_TIMEOUT, SERVER
 
 TIMED_PHASES = ("wait", "fit", "evaluate")
@@ -18,10 +18,10 @@ class Freezes:
     """The intervals in which the server was frozen."""
 
     def __init__(self, driver: list[Entry]) -> None:
-        ends: dict[int, float] = {e["number"]: e["time"] for e in only(driver, "healed")}
+        ends: dict[int, float] = {e["number"]: e["time"] for e in filter_events(driver, "healed")}
         self._intervals: list[tuple[float, float]] = [
             (fault["time"], ends.get(fault["number"], float("inf")))
-            for fault in only(driver, "fault", target=SERVER, kind="freeze")
+            for fault in filter_events(driver, "fault", target=SERVER, kind="freeze")
         ]
 
     def running_seconds(self, start: float, end: float) -> float:
@@ -42,7 +42,7 @@ def _times_recorded(evidence: Evidence, index: int) -> list[float]:
         return [printed[index]]
     after = max((time for i, time in printed.items() if i < index), default=0.0)
     before = min((time for i, time in printed.items() if i > index), default=float("inf"))
-    kills = only(evidence.driver, "fault", target=SERVER, kind="kill")
+    kills = filter_events(evidence.driver, "fault", target=SERVER, kind="kill")
     return [kill["time"] for kill in kills if after - 1 < kill["time"] < before]
 
 
@@ -54,7 +54,10 @@ def phase_seconds(evidence: Evidence) -> Iterator[tuple[Entry, str, float]]:
     killed after a commit evaluates, and prints, only when it has been started again.
     """
     freezes = Freezes(evidence.driver)
-    begun = {entry["round"]: entry["time"] for entry in only(evidence.driver, "checkpoint_begun")}
+    begun = {
+        entry["round"]: entry["time"]
+        for entry in filter_events(evidence.driver, "checkpoint_begun")
+    }
     for index, record in enumerate(evidence.attempts):
         seconds = record["seconds"]
         recorded = _times_recorded(evidence, index)
@@ -74,7 +77,7 @@ def phase_seconds(evidence: Evidence) -> Iterator[tuple[Entry, str, float]]:
             yield record, phase, min(lengths, default=seconds[phase])
 
 
-def _silences(driver: list[Entry]) -> Iterator[tuple[float, float]]:
+def _gaps_between_lines(driver: list[Entry]) -> Iterator[tuple[float, float]]:
     """From each printed line to the next, or to the server's end. A server that was killed counts
     as down until it has --min-clients again, which it shows by printing its fleet."""
     since = None
@@ -98,7 +101,7 @@ def check_deadlines(evidence: Evidence) -> Iterator[Violation]:
 
     # This uses only the driver's clock, so it also finds an attempt that never left a record.
     freezes = Freezes(evidence.driver)
-    for start, end in _silences(evidence.driver):
+    for start, end in _gaps_between_lines(evidence.driver):
         seconds = freezes.running_seconds(start, end)
         if seconds > len(TIMED_PHASES) * ROUND_TIMEOUT + slack:
             yield Violation("deadline", f"no attempt ended for {seconds:.2f} s from {start:.3f}")

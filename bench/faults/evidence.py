@@ -13,7 +13,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from journal import Entry, only, read_lines
+from journal import Entry, filter_events, read_lines
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from workload import Model
@@ -57,7 +57,7 @@ class Evidence:
 
     def _match_lines(self) -> None:
         first = 0
-        for line in only(self.driver, "line"):
+        for line in filter_events(self.driver, "line"):
             if not line["text"].startswith("round"):
                 continue
             later = range(first, len(self.attempts))

@@ -14,9 +14,9 @@ class Journal:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def write(self, event: str, **facts: object) -> bytes:
-        """Returns the line. A `time` among the facts replaces the present time."""
-        line = json.dumps({"time": time.monotonic(), "event": event, **facts}).encode() + b"\n"
+    def write(self, event: str, **fields: object) -> bytes:
+        """Returns the line. A `time` among the fields replaces the present time."""
+        line = json.dumps({"time": time.monotonic(), "event": event, **fields}).encode() + b"\n"
         with self._path.open("ab", buffering=0) as file:
             file.write(line)
         return line
@@ -27,5 +27,5 @@ def read_lines(path: Path) -> list[Entry]:
     return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
 
 
-def only(entries: list[Entry], event: str, **facts: object) -> list[Entry]:
-    return [e for e in entries if e["event"] == event and facts.items() <= e.items()]
+def filter_events(entries: list[Entry], event: str, **fields: object) -> list[Entry]:
+    return [e for e in entries if e["event"] == event and fields.items() <= e.items()]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from deadlines import phase_seconds
 from evidence import Evidence, Violation
-from journal import only
+from journal import filter_events
 from schedule import KINDS, LENGTHS, PHASES
 from workload import ROLES, ROUND_TIMEOUT, role_of
 
@@ -21,7 +21,7 @@ def _print_row(label: str, cells: Sequence[object], columns: Sequence[str]) -> N
 def _print_faults(evidence: Evidence) -> None:
     columns = ("total", *LENGTHS, *PHASES, "other")
     counts: Counter[tuple[str, str]] = Counter()
-    for fault in only(evidence.driver, "fault"):
+    for fault in filter_events(evidence.driver, "fault"):
         for row in (f"{fault['kind']} {role_of(fault['target'])}", "all"):
             counts.update((row, column) for column in ("total", fault["length"], fault["phase"]))
     _print_row("faults", columns, columns)

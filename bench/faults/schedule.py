@@ -35,24 +35,24 @@ class Fault:
     """Until the target is restarted, continued or reconnected."""
 
 
-def _shuffled_again_and_again(draw: random.Random, items: Sequence[T]) -> Iterator[T]:
+def _repeated_shuffles(rng: random.Random, items: Sequence[T]) -> Iterator[T]:
     while True:
-        yield from draw.sample(items, len(items))
+        yield from rng.sample(items, len(items))
 
 
 def make_schedule(seed: int, count: int) -> list[Fault]:
     """Choices are drawn without replacement, so that a short schedule is as even as a long one.
     For the server and for each kind of client, every kind of fault meets every phase before a pair
     repeats. A shorter schedule is the start of a longer one."""
-    draw = random.Random(seed)
-    targets = _shuffled_again_and_again(draw, (SERVER, *CLIENTS))
+    rng = random.Random(seed)
+    targets = _repeated_shuffles(rng, (SERVER, *CLIENTS))
     pairs = [(kind, phase) for kind in KINDS for phase in PHASES]
-    aims = {role: _shuffled_again_and_again(draw, pairs) for role in ROLES}
-    lengths = {role: _shuffled_again_and_again(draw, LENGTH_MIX) for role in ROLES}
+    aims = {role: _repeated_shuffles(rng, pairs) for role in ROLES}
+    lengths = {role: _repeated_shuffles(rng, LENGTH_MIX) for role in ROLES}
     faults = []
     for number in range(count):
         target = next(targets)
         (kind, phase), length = next(aims[role_of(target)]), next(lengths[role_of(target)])
-        progress, seconds = draw.uniform(0, 0.8), draw.uniform(*LENGTHS[length])
+        progress, seconds = rng.uniform(0, 0.8), rng.uniform(*LENGTHS[length])
         faults.append(Fault(number, kind, target, phase, progress, length, seconds))
     return faults

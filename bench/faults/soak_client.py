@@ -26,8 +26,8 @@ class SoakClient(flwr.client.NumPyClient):
         self._journal = Journal(folder / f"clients/{name}.jsonl")
         self._pipe = pipe
 
-    def note(self, event: str, **facts: object) -> None:
-        os.write(self._pipe, self._journal.write(event, client=self._name, **facts))
+    def note(self, event: str, **fields: object) -> None:
+        os.write(self._pipe, self._journal.write(event, client=self._name, **fields))
 
     def get_properties(self, config: dict[str, Any]) -> dict[str, Any]:
         self.note("joined")

@@ -53,5 +53,5 @@ def weight(name: str, round_number: int) -> int:
 def fit_seconds(name: str, round_number: int) -> float:
     """A few fits outlast the round. Their clients answer pings, so only the deadline ends the wait,
     and their stale updates arrive during a later round."""
-    draw = random.Random(f"seconds {name} {round_number}")
-    return ROUND_TIMEOUT * draw.uniform(1, 2.2) if draw.random() < SLOW_FIT_SHARE else FIT_SECONDS
+    rng = random.Random(f"seconds {name} {round_number}")
+    return ROUND_TIMEOUT * rng.uniform(1, 2.2) if rng.random() < SLOW_FIT_SHARE else FIT_SECONDS

@@ -36,7 +36,7 @@ def weights(run: Path) -> "array[float]":
     return array("f", saved[8 + int.from_bytes(saved[:8], "little") :])
 
 
-def only_these(devices: str) -> tuple[str, str]:
+def restrict_devices(devices: str) -> tuple[str, str]:
     """CUDA_VISIBLE_DEVICES for these alone, and their new numbers. Every client probes every GPU
     that it sees, which takes long on a host with many."""
     wanted = devices.split(",")
@@ -52,7 +52,7 @@ def federation(stage: Stage) -> str:
         "fedavg": ["--optimizer=fedavgm"],
         "multi-krum": ["--attackers=2"],
     }
-    cards, devices = only_these(stage.devices)
+    cards, devices = restrict_devices(stage.devices)
     backends: list[tuple[str, str, list[str]]] = [
         ("cpu", "", []),
         ("cuda", cards, [f"--devices={devices}"]),

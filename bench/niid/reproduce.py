@@ -24,7 +24,7 @@ PARTIES, ROUNDS, EPOCHS = 10, 50, 10
 PUBLISHED_PERCENT = 88.09
 
 
-def take_part(address: str, index: int, seed: int) -> None:
+def run_party(address: str, index: int, seed: int) -> None:
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)  # Dead units' momentum decays to values that are slow to add.
     torch.manual_seed(seed * PARTIES + index)
@@ -50,7 +50,7 @@ def federate(program: Path, folder: Path, seed: int) -> None:
             time.sleep(0.05)
         for index in range(PARTIES if found else 0):
             arguments = (found and found[1], index, seed)
-            multiprocessing.Process(target=take_part, args=arguments, daemon=True).start()
+            multiprocessing.Process(target=run_party, args=arguments, daemon=True).start()
         if server.wait() != 0:
             raise RuntimeError((folder / "log").read_text())
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import matplotlib
-from contenders import HAND_WRITTEN, OURS
+from implementations import HAND_WRITTEN, OURS
 from matplotlib.figure import Figure
 
 STYLES = {
@@ -34,12 +34,14 @@ def draw(results: dict[str, dict[str, float]], title: str, path: Path) -> None:
                 ha=side,
                 va="center",
             )
-    for maker, (colour, marker) in STYLES.items():
+    for source, (colour, marker) in STYLES.items():
         points = [
-            (times[maker], row) for row, times in enumerate(results.values()) if maker in times
+            (times[source], row) for row, times in enumerate(results.values()) if source in times
         ]
         if points:
-            axes.scatter(*zip(*points, strict=True), s=55, color=colour, marker=marker, label=maker)
+            axes.scatter(
+                *zip(*points, strict=True), s=55, color=colour, marker=marker, label=source
+            )
 
     axes.set_xscale("log")
     axes.margins(x=0.14, y=0.08)

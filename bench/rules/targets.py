@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 RESNET_18 = 11_689_512
-MOST_READS = {
+MAX_READS = {
     "fedavg": 1.4,
     "median": 2,
     "trimmed-mean": 2,
@@ -25,7 +25,7 @@ NEAREST_POWER_OF_TWO = {33: 32, 100: 128, 129: 128, 1000: 1024}
 class Figure:
     what: str
     value: float
-    most: float
+    maximum: float
 
 
 def bench(program: str, clients: int, size: int, repeat: int) -> Any:
@@ -33,7 +33,7 @@ def bench(program: str, clients: int, size: int, repeat: int) -> Any:
         f"--clients={clients}",
         f"--size={size}",
         f"--repeat={repeat}",
-        f"--rule={','.join(MOST_READS)}",
+        f"--rule={','.join(MAX_READS)}",
     ]
     command = [program, "bench", "--json", "--backend=cpu", *flags]
     return json.loads(subprocess.check_output(command))["cpu"]
@@ -43,8 +43,8 @@ def figures(program: str, repeat: int) -> Iterator[Figure]:
     report = bench(program, 32, RESNET_18, repeat)
     read = report["read_seconds"]
     print(f"{report['device']}; one read of 32 x 11.7M takes {read * 1e3:.0f} ms")
-    for rule, most in MOST_READS.items():
-        yield Figure(f"32 x 11.7M, {rule}, reads", report["rules"][rule]["reads"], most)
+    for rule, maximum in MAX_READS.items():
+        yield Figure(f"32 x 11.7M, {rule}, reads", report["rules"][rule]["reads"], maximum)
 
     rules = bench(program, 128, 1_000_000, repeat)["rules"]
     for rule in ("median", "trimmed-mean"):
@@ -56,10 +56,10 @@ def figures(program: str, repeat: int) -> Iterator[Figure]:
 
     for clients, power in NEAREST_POWER_OF_TWO.items():
         size = 128_000_000 // power
-        awkward, round_ = (bench(program, n, size, 3)["rules"] for n in (clients, power))
+        at_clients, at_power = (bench(program, n, size, 3)["rules"] for n in (clients, power))
         ratios = {
-            rule: awkward[rule]["seconds"] / clients / (round_[rule]["seconds"] / power)
-            for rule in MOST_READS
+            rule: at_clients[rule]["seconds"] / clients / (at_power[rule]["seconds"] / power)
+            for rule in MAX_READS
         }
         worst = max(ratios, key=ratios.__getitem__)
         yield Figure(f"n = {clients} over n = {power}, per value, worst: {worst}", ratios[worst], 2)
@@ -72,10 +72,10 @@ def main() -> int:
     arguments = parser.parse_args()
     missed = False
     for figure in figures(arguments.fedagg, arguments.repeat):
-        met = figure.value <= figure.most
+        met = figure.value <= figure.maximum
         missed |= not met
         verdict = "met" if met else "MISSED"
-        print(f"{figure.what:<58}{figure.value:6.2f}  of {figure.most:<5}{verdict}", flush=True)
+        print(f"{figure.what:<58}{figure.value:6.2f}  of {figure.maximum:<5}{verdict}", flush=True)
     return int(missed)
 
 

@@ -14,7 +14,7 @@ NAMES, ROUNDS, TARGET = 10_000, 500, 2
 def round_seconds(names: int) -> float:
     """The mean, by the clock: the records' own times leave out the writing of the records."""
     with Run("--wait-for-commands", "--properties-timeout=5m") as run:
-        run.visit(names)
+        run.join_and_leave(names)
         run.join(clients=2)
         run.command("train", "--rounds=3")
         seconds = statistics.median(run.command("train", f"--rounds={ROUNDS}") for _ in range(5))

@@ -17,8 +17,8 @@ MIB = 1 << 20
 
 @contextmanager
 def running(*command: object, log: IO[bytes] | None = None) -> Iterator[subprocess.Popen[str]]:
-    words = list(map(str, command))
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True) as process:
+    args = list(map(str, command))
+    with subprocess.Popen(args, stdout=subprocess.PIPE, stderr=log, text=True) as process:
         try:
             yield process
         finally:
@@ -54,16 +54,16 @@ class Run(ExitStack):
         return self.log().partition("the status page is at ")[2].split()[0]
 
     def join(self, port: int | None = None, **options: int | str) -> None:
-        words = [
+        args = [
             f"{k}={v}" for k, v in ({"server": f"127.0.0.1:{port or self.port}"} | options).items()
         ]
-        self.enter_context(running(BUILD / "tests/swarm", *words, log=self._log))
+        self.enter_context(running(BUILD / "tests/swarm", *args, log=self._log))
 
-    def visit(self, names: int) -> None:
+    def join_and_leave(self, names: int) -> None:
         """So many clients join, tell their properties, and leave."""
         for first in range(0, names, 250):
-            words = [f"server=127.0.0.1:{self.port}", "prefix=visitor-", f"first={first}"]
-            with running(BUILD / "tests/swarm", *words, f"clients={min(250, names - first)}"):
+            args = [f"server=127.0.0.1:{self.port}", "prefix=visitor-", f"first={first}"]
+            with running(BUILD / "tests/swarm", *args, f"clients={min(250, names - first)}"):
                 self._wait_for_log(" joined from ", min(first + 250, names))
         self._wait_for_log(" left: ", names)
 
@@ -74,10 +74,10 @@ class Run(ExitStack):
                 raise RuntimeError(self.log()[-2000:])
             time.sleep(0.05)
 
-    def command(self, *words: str) -> float:
+    def command(self, *args: str) -> float:
         """With --wait-for-commands. Returns the seconds that it took."""
         start = time.monotonic()
-        command = [BUILD / "bin/fedagg", "ctl", words[0], self._folder / "run", *words[1:]]
+        command = [BUILD / "bin/fedagg", "ctl", args[0], self._folder / "run", *args[1:]]
         subprocess.run(list(map(str, command)), check=True, capture_output=True)
         return time.monotonic() - start
 

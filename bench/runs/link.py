@@ -19,18 +19,18 @@ TARGET = 0.8
 def plain_seconds(rate: float) -> float:
     program = BUILD / "bench/plain_stream"
     port = free_port()
-    with running(program, "serve", port, MODEL), slow_link(port, DELAY, rate) as near:
+    with running(program, "serve", port, MODEL), slow_link(port, DELAY, rate) as proxy_port:
         time.sleep(1)
-        with running(program, "time", near, MODEL, REPEATS) as client:
+        with running(program, "time", proxy_port, MODEL, REPEATS) as client:
             return statistics.median(map(float, client.communicate()[0].split()[1:]))
 
 
 def our_seconds(rate: float, *flags: str) -> float:
     with (
         Run("--min-clients=1", "--evaluate-every=0", *flags) as run,
-        slow_link(run.port, DELAY, rate) as near,
+        slow_link(run.port, DELAY, rate) as proxy_port,
     ):
-        run.join(near, size=MODEL // 4)
+        run.join(proxy_port, size=MODEL // 4)
         seconds: list[float] = [record["seconds"]["fit"] for record in run.rounds(REPEATS)]
     return statistics.median(seconds[1:])
 

@@ -13,13 +13,14 @@ def peak(clients: int, model: int, rounds: int, *flags: str) -> int:
     ) as run:
         run.join(clients=clients, size=model // 4)
         seconds = [record["seconds"]["total"] for record in run.rounds(rounds)]
-        most = run.memory("VmHWM")
+        peak_bytes = run.memory("VmHWM")
     print(
         f"{clients:>3} clients of {model // MIB:>5} MiB {' '.join(flags) or 'fedavg':<40}"
-        f"peak {most // MIB:>6} MiB, {most / model:.2f} models; {seconds[-1]:.1f} s a round",
+        f"peak {peak_bytes // MIB:>6} MiB, {peak_bytes / model:.2f} models; "
+        f"{seconds[-1]:.1f} s a round",
         flush=True,
     )
-    return most
+    return peak_bytes
 
 
 def main() -> int:

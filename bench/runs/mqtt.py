@@ -17,8 +17,8 @@ TURNS, ROUNDS = 3, 4  # The first round of each turn only warms up.
 TARGET = 1.5
 
 
-def plain_seconds(store: str, manner: str) -> list[float]:
-    with running(BUILD / "bench/plain_store", store, CLIENTS, MODEL, ROUNDS, manner) as plain:
+def plain_seconds(store: str, mode: str) -> list[float]:
+    with running(BUILD / "bench/plain_store", store, CLIENTS, MODEL, ROUNDS, mode) as plain:
         return list(map(float, plain.communicate()[0].split()[1:]))
 
 

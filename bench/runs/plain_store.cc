@@ -42,11 +42,11 @@ struct Store {
   bool in_parts;
 };
 
-void Main(std::span<char*> words) {
-  FEDAGG_CHECK(words.size() == 6);
-  const auto number = [&](size_t index) { return ParseNumber<size_t>(words[index]).value(); };
-  const Store store{*s3::Bucket::At(words[1], *s3::Access::Discover({})),
-                    std::string(number(3), 'x'), std::string_view(words[5]) == "parts"};
+void Main(std::span<char*> args) {
+  FEDAGG_CHECK(args.size() == 6);
+  const auto number = [&](size_t index) { return ParseNumber<size_t>(args[index]).value(); };
+  const Store store{*s3::Bucket::At(args[1], *s3::Access::Discover({})),
+                    std::string(number(3), 'x'), std::string_view(args[5]) == "parts"};
   FEDAGG_CHECK(store.bucket.RefreshKeys({}).ok());
   for (size_t round = 0; round < number(4); ++round) {
     const TimePoint start = Clock::now();

@@ -48,10 +48,10 @@ class Service final : public v1::Federation::Service {
   size_t bytes_;
 };
 
-int Main(const std::vector<std::string>& words) {
-  const std::string address = "127.0.0.1:" + words.at(2);
-  const size_t bytes = ParseNumber<size_t>(words.at(3)).value();
-  if (words.at(1) == "serve") {
+int Main(const std::vector<std::string>& args) {
+  const std::string address = "127.0.0.1:" + args.at(2);
+  const size_t bytes = ParseNumber<size_t>(args.at(3)).value();
+  if (args.at(1) == "serve") {
     Service service(bytes);
     grpc::ServerBuilder builder;
     builder.AddListeningPort(address, grpc::InsecureServerCredentials()).RegisterService(&service);
@@ -64,7 +64,7 @@ int Main(const std::vector<std::string>& words) {
       grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments));
   grpc::ClientContext context;
   const auto stream = stub->Join(&context);
-  for (int left = ParseNumber<int>(words.at(4)).value(); left > 0; --left) {
+  for (int left = ParseNumber<int>(args.at(4)).value(); left > 0; --left) {
     const TimePoint start = Clock::now();
     if (!Receive<v1::ServerMessage>(*stream, bytes)) return 1;
     Send<v1::ClientMessage>(*stream, bytes);

@@ -14,7 +14,7 @@ from launch import Run
 
 CLIENTS, PROCESSES, WARM_UP, TURNS = 1000, 4, 5, 30
 RATES = (0, 1, 50)  # A second.
-MOST = 0.02
+MAX_COST = 0.02
 
 
 class Scraper(threading.Thread):
@@ -67,8 +67,9 @@ def main() -> int:
             f"{reached:.1f} a second: {ratio:.3f} times that, with a standard error of {error:.3f}"
         )
         cost = (ratio + 2 * error - 1) / reached
-    print(f"so one a second costs at most {cost:.2%}; target: {'met' if cost < MOST else 'MISSED'}")
-    return 0 if cost < MOST else 1
+    met = cost < MAX_COST
+    print(f"so one a second costs at most {cost:.2%}; target: {'met' if met else 'MISSED'}")
+    return 0 if met else 1
 
 
 if __name__ == "__main__":

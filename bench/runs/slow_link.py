@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 
-def _carry(source: socket.socket, sink: socket.socket, delay: float, rate: float) -> None:
-    on_the_way: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
+def _forward(source: socket.socket, sink: socket.socket, delay: float, rate: float) -> None:
+    in_flight: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
 
     def deliver() -> None:
         with suppress(OSError), sink:
-            for due, data in iter(on_the_way.get, (0, b"")):
+            for due, data in iter(in_flight.get, (0, b"")):
                 time.sleep(max(0, due - time.monotonic()))
                 sink.sendall(data)
 
@@ -23,9 +23,9 @@ def _carry(source: socket.socket, sink: socket.socket, delay: float, rate: float
     with suppress(OSError):
         while data := source.recv(1 << 20):
             free_at = max(free_at, time.monotonic()) + len(data) / rate
-            on_the_way.put((free_at + delay, data))
+            in_flight.put((free_at + delay, data))
             time.sleep(max(0, free_at - 0.01 - time.monotonic()))  # It queues for 10 ms at most.
-    on_the_way.put((0, b""))
+    in_flight.put((0, b""))
 
 
 @contextmanager
@@ -35,10 +35,12 @@ def slow_link(port: int, delay: float, rate: float) -> Iterator[int]:
     def accept() -> None:
         with suppress(OSError):
             while True:
-                near = listener.accept()[0]
-                far = socket.create_connection(("127.0.0.1", port))
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=_carry, args=(*ends, delay, rate), daemon=True).start()
+                client = listener.accept()[0]
+                server = socket.create_connection(("127.0.0.1", port))
+                for ends in ((client, server), (server, client)):
+                    threading.Thread(
+                        target=_forward, args=(*ends, delay, rate), daemon=True
+                    ).start()
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=accept, daemon=True).start()

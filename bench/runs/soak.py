@@ -24,10 +24,10 @@ def main() -> int:
             accepted.append(len(record["accepted"]))
     print(f"{ROUNDS} rounds, with {statistics.mean(accepted):.0f} updates on average")
     met = True
-    for name, samples, most in (("MiB", memory, 1.05), ("seconds", seconds, 1.25)):
+    for name, samples, max_ratio in (("MiB", memory, 1.05), ("seconds", seconds, 1.25)):
         early, late = statistics.median(samples[EARLY]), statistics.median(samples[LATE])
         print(f"{name}: {early:.2f} early, {late:.2f} late, a ratio of {late / early:.3f}")
-        met &= late <= most * early
+        met &= late <= max_ratio * early
     print(f"targets: {'met' if met else 'MISSED'}")
     return 0 if met else 1
 

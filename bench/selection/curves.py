@@ -3,8 +3,8 @@
 from pathlib import Path
 
 import matplotlib
-from arms import ACCURACY, SECONDS, TARGET_ACCURACY, Arm, Curves
 from matplotlib.figure import Figure
+from scenarios import ACCURACY, SECONDS, TARGET_ACCURACY, Curves, Scenario
 
 TITLES = {"mixed": "Data unrelated to speed", "rare": "Only slow clients hold two classes"}
 COLOURS = {"random": "#6b7280", "strongest": "#ca8a04", "speed": "#0b57d0", "oort": "#c2410c"}
@@ -12,17 +12,17 @@ DASHES = {0: "-", 0.1: "--", 0.3: ":"}
 SMOOTHING = 4  # Evaluations to a point.
 
 
-def draw(results: dict[Arm, Curves], path: Path) -> None:
+def draw(results: dict[Scenario, Curves], path: Path) -> None:
     figure = Figure(figsize=(9, 4.2), layout="constrained")
     panels = dict(zip(TITLES, figure.subplots(ncols=len(TITLES), sharey=True), strict=True))
     lines = {}
-    for arm, curves in results.items():
+    for scenario, curves in results.items():
         points = curves.mean(axis=0).reshape(-1, SMOOTHING, curves.shape[-1]).mean(axis=1)
-        (lines[arm.label],) = panels[arm.fleet].plot(
+        (lines[scenario.label],) = panels[scenario.fleet].plot(
             points[:, SECONDS] / 60,
             points[:, ACCURACY] * 100,
-            DASHES[arm.share],
-            color=COLOURS[arm.policy],
+            DASHES[scenario.share],
+            color=COLOURS[scenario.policy],
             linewidth=1.3,
         )
     for fleet, axes in panels.items():

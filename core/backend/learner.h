@@ -26,10 +26,10 @@ struct Score {
   double squared_loss = 0;
   size_t correct = 0;
 
-  void Add(Prediction guess) {
-    loss += guess.loss;
-    squared_loss += static_cast<double>(guess.loss) * guess.loss;
-    correct += guess.correct ? 1 : 0;
+  void Add(Prediction prediction) {
+    loss += prediction.loss;
+    squared_loss += static_cast<double>(prediction.loss) * prediction.loss;
+    correct += prediction.correct ? 1 : 0;
   }
 };
 

@@ -78,7 +78,8 @@ struct Mixing {
 // Rows that a back end makes from others as it goes, a few columns at a time. Each value is summed
 // in float64, then rounded to float32 unless the dtype is float64.
 struct MixedRows {
-  MixedRows(const Rows& rows, const Mixing* how = nullptr) : source(rows), mixing(how) {}
+  MixedRows(const Rows& rows, const Mixing* row_mixing = nullptr)
+      : source(rows), mixing(row_mixing) {}
 
   size_t count() const { return mixing != nullptr ? mixing->of_row.size() : source.count(); }
 

@@ -38,83 +38,83 @@ class Sample {
 };
 
 // A primitive's result: a row, or numbers.
-struct Answer {
-  bool operator==(const Answer&) const = default;
+struct Output {
+  bool operator==(const Output&) const = default;
 
   std::vector<std::byte> row;
   std::vector<double> numbers;
 };
 
-Status WeightedSum(Backend& backend, const Rows& rows, Answer& answer) {
-  return backend.Combine(rows, std::vector<double>(rows.count(), 3), 1024, answer.row.data());
+Status WeightedSum(Backend& backend, const Rows& rows, Output& output) {
+  return backend.Combine(rows, std::vector<double>(rows.count(), 3), 1024, output.row.data());
 }
 
 // As the server's next model is made.
-Status MirroredSum(Backend& backend, const Rows& rows, Answer& answer) {
+Status MirroredSum(Backend& backend, const Rows& rows, Output& output) {
   std::unique_ptr<Mirror> out;
   if (Accelerator* accelerator = backend.accelerator()) {
-    out = FEDAGG_TRY(accelerator->NewMirror(rows.dtype, answer.row));
+    out = FEDAGG_TRY(accelerator->NewMirror(rows.dtype, output.row));
   }
-  FEDAGG_TRY(WeightedSum(backend, rows, answer));
-  return out != nullptr ? out->Download(answer.row.data()) : Status();
+  FEDAGG_TRY(WeightedSum(backend, rows, output));
+  return out != nullptr ? out->Download(output.row.data()) : Status();
 }
 
-Status RunningTotal(Backend& backend, const Rows& rows, Answer& answer) {
+Status RunningSumOfTwo(Backend& backend, const Rows& rows, Output& output) {
   const auto sum =
       FEDAGG_TRY(backend.NewRunningSum(std::array{ArrayType{rows.dtype, rows.columns}}));
   for (const std::byte* row : rows.data.first(2)) FEDAGG_TRY(sum->Add({&row, 1}, 3));
-  return sum->Read(4, std::array{answer.row.data()});
+  return sum->Read(4, std::array{output.row.data()});
 }
 
-Status Median(Backend& backend, const Rows& rows, Answer& answer) {
-  return backend.OrderedMean(rows, Window::Median(rows.count()), answer.row.data());
+Status Median(Backend& backend, const Rows& rows, Output& output) {
+  return backend.OrderedMean(rows, Window::Median(rows.count()), output.row.data());
 }
 
-Status Products(Backend& backend, const Rows& rows, Answer& answer) {
+Status GramMatrix(Backend& backend, const Rows& rows, Output& output) {
   SymmetricMatrix gram(rows.count() - 1);
   FEDAGG_TRY(backend.Gram(rows, gram));
-  answer.numbers.assign(gram.row(0), gram.row(gram.size() - 1) + gram.size());
+  output.numbers.assign(gram.row(0), gram.row(gram.size() - 1) + gram.size());
   return {};
 }
 
-Status MixedLengths(Backend& backend, const Rows& rows, Answer& answer) {
+Status MixedNorms(Backend& backend, const Rows& rows, Output& output) {
   const Mixing mixing{{{{0, 0.5}, {1, 0.5}}, {{2, 1}}}, {0, 1}};
-  answer.numbers = {0};
-  return backend.Norms({rows, &mixing}, answer.numbers);
+  output.numbers = {0};
+  return backend.Norms({rows, &mixing}, output.numbers);
 }
 
-Status OptimizerStep(Backend& backend, const Rows& rows, Answer& answer) {
+Status OptimizerStep(Backend& backend, const Rows& rows, Output& output) {
   MomentState state = FEDAGG_TRY(MomentState::Allocate(rows.dtype, rows.columns));
   const auto moments = FEDAGG_TRY(backend.NewMoments(std::array{&state}));
-  std::copy_n(rows.data[1], answer.row.size(), answer.row.begin());
+  std::copy_n(rows.data[1], output.row.size(), output.row.begin());
   return moments->Step({StepKind::kMomentum, 0.5, 0.5}, rows.data.first(1),
-                       std::array{answer.row.data()});
+                       std::array{output.row.data()});
 }
 
-struct Question {
-  std::string_view what;
-  Status (*ask)(Backend&, const Rows&, Answer&);
+struct TestCase {
+  std::string_view name;
+  Status (*run)(Backend&, const Rows&, Output&);
   size_t rows;
 };
 
 // A GPU has another kernel, or divides the work in another way, for each of these counts.
-constexpr auto kQuestions = std::to_array<Question>({{"weighted sum", WeightedSum, 9},
+constexpr auto kTestCases = std::to_array<TestCase>({{"weighted sum", WeightedSum, 9},
                                                      {"mirrored sum", MirroredSum, 2},
-                                                     {"running sum", RunningTotal, 2},
+                                                     {"running sum", RunningSumOfTwo, 2},
                                                      {"median", Median, 5},
                                                      {"median", Median, 10},
                                                      {"median", Median, 32},
                                                      {"median", Median, 33},
                                                      {"median", Median, 65},
                                                      {"median", Median, 130},
-                                                     {"products", Products, 12},
-                                                     {"products", Products, 35},
-                                                     {"products", Products, 130},
-                                                     {"lengths", MixedLengths, 3},
+                                                     {"products", GramMatrix, 12},
+                                                     {"products", GramMatrix, 35},
+                                                     {"products", GramMatrix, 130},
+                                                     {"lengths", MixedNorms, 3},
                                                      {"optimizer's step", OptimizerStep, 2}});
 
 // Every other row is mirrored, so that both ways to a device are tried.
-Result<Answer> Ask(Backend& backend, const Question& question, const Sample& sample) {
+Result<Output> RunTestCase(Backend& backend, const TestCase& test_case, const Sample& sample) {
   const Rows rows = sample.rows();
   std::vector<std::unique_ptr<Mirror>> mirrors;
   for (size_t i = 0; backend.accelerator() != nullptr && i < std::min<size_t>(rows.count(), 8);
@@ -123,9 +123,9 @@ Result<Answer> Ask(Backend& backend, const Question& question, const Sample& sam
         backend.accelerator()->NewMirror(rows.dtype, {rows.data[i], sample.row_bytes()})));
     if (mirrors.back() != nullptr) FEDAGG_TRY(mirrors.back()->Upload());
   }
-  Answer answer{std::vector<std::byte>(sample.row_bytes())};
-  FEDAGG_TRY(question.ask(backend, rows, answer));
-  return answer;
+  Output output{std::vector<std::byte>(sample.row_bytes())};
+  FEDAGG_TRY(test_case.run(backend, rows, output));
+  return output;
 }
 
 Status CheckSearch(Accelerator& accelerator, DType dtype) {
@@ -150,25 +150,26 @@ Status CheckSearch(Accelerator& accelerator, DType dtype) {
 
 }  // namespace
 
-Status CheckAgainst(Backend& trusted, Backend& suspect) {
+Status CheckAgainst(Backend& reference, Backend& candidate) {
   // Float32 rows lie in registered memory, and the others in pageable memory.
   constexpr size_t kSampleBytes = size_t{2} << 20;
   Buffer registered = FEDAGG_TRY(Buffer::Allocate(kSampleBytes));
   Buffer pageable = FEDAGG_TRY(Buffer::Allocate(kSampleBytes));
-  RegisterIfPossible(suspect, registered);
+  RegisterIfPossible(candidate, registered);
   for (const DType dtype : {DType::kF32, DType::kF16, DType::kBF16, DType::kF64}) {
     Buffer& memory = dtype == DType::kF32 ? registered : pageable;
-    for (const Question& question : kQuestions) {
-      const Sample sample(dtype, question.rows, memory.bytes());
-      const Answer expected = FEDAGG_TRY(Ask(trusted, question, sample));
-      if (FEDAGG_TRY(Ask(suspect, question, sample)) != expected) {
-        return Fail("{} and {} differ in the {} of {} rows of {}", suspect.name(), trusted.name(),
-                    question.what, question.rows, NameOf(dtype));
+    for (const TestCase& test_case : kTestCases) {
+      const Sample sample(dtype, test_case.rows, memory.bytes());
+      const Output expected = FEDAGG_TRY(RunTestCase(reference, test_case, sample));
+      if (FEDAGG_TRY(RunTestCase(candidate, test_case, sample)) != expected) {
+        return Fail("{} and {} differ in the {} of {} rows of {}", candidate.name(),
+                    reference.name(), test_case.name, test_case.rows, NameOf(dtype));
       }
     }
-    if (suspect.accelerator() != nullptr) FEDAGG_TRY(CheckSearch(*suspect.accelerator(), dtype));
+    if (candidate.accelerator() != nullptr)
+      FEDAGG_TRY(CheckSearch(*candidate.accelerator(), dtype));
   }
-  if (suspect.accelerator() != nullptr) suspect.accelerator()->ReleaseSpareMemory();
+  if (candidate.accelerator() != nullptr) candidate.accelerator()->ReleaseSpareMemory();
   return {};
 }
 

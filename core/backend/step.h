@@ -70,29 +70,29 @@ FEDAGG_HOST_DEVICE bool FitsIn(double moment) {
 // `before` holds null pointers in the first round. If a moment does not fit in R, later rounds
 // could not follow the formula, so the result is NaN, which fails the round.
 template <typename R>
-FEDAGG_HOST_DEVICE double Step(const StepSettings& with, double delta, MomentRows<R> before,
+FEDAGG_HOST_DEVICE double Step(const StepSettings& settings, double delta, MomentRows<R> before,
                                MomentRows<R> after) {
   constexpr double kOverflow = std::numeric_limits<double>::quiet_NaN();
   const bool fresh = before.first == nullptr;
-  const bool adaptive = with.kind != StepKind::kMomentum;
+  const bool adaptive = settings.kind != StepKind::kMomentum;
   const double first =
-      with.beta_1 * (fresh ? 0 : *before.first) + (adaptive ? 1 - with.beta_1 : 1) * delta;
+      settings.beta_1 * (fresh ? 0 : *before.first) + (adaptive ? 1 - settings.beta_1 : 1) * delta;
   if (!FitsIn<R>(first)) return kOverflow;
   *after.first = static_cast<R>(first);
-  if (!adaptive) return with.learning_rate * first;
+  if (!adaptive) return settings.learning_rate * first;
 
   const double square = delta * delta;
-  double second = fresh ? with.initial_second_moment : *before.second;
-  if (with.kind == StepKind::kAdagrad) {
+  double second = fresh ? settings.initial_second_moment : *before.second;
+  if (settings.kind == StepKind::kAdagrad) {
     second += square;
-  } else if (with.kind == StepKind::kAdam) {
-    second = with.beta_2 * second + (1 - with.beta_2) * square;
+  } else if (settings.kind == StepKind::kAdam) {
+    second = settings.beta_2 * second + (1 - settings.beta_2) * square;
   } else if (second != square) {
-    second -= std::copysign((1 - with.beta_2) * square, second - square);
+    second -= std::copysign((1 - settings.beta_2) * square, second - square);
   }
   if (!FitsIn<R>(second)) return kOverflow;
   *after.second = static_cast<R>(second);
-  return with.learning_rate * first / (std::sqrt(second) + with.tau);
+  return settings.learning_rate * first / (std::sqrt(second) + settings.tau);
 }
 
 }  // namespace fedagg

@@ -44,13 +44,13 @@ class Cursor {
   __device__ bool done(const DeviceTile& tile) const { return position_ >= tile.positions; }
 
   // Columns past the run count as outside it.
-  __device__ const Place& place() const { return place_; }
+  __device__ const ColumnRef& ref() const { return ref_; }
 
   // Returns whether that ended a run.
   __device__ bool Advance(const DeviceTile& tile, unsigned run_columns, unsigned chunk_columns,
                           unsigned parts) {
-    place_.column += chunk_columns;
-    if (place_.is_inside()) return false;
+    ref_.column += chunk_columns;
+    if (ref_.is_inside()) return false;
     position_ += parts * run_columns;
     Enter(tile, run_columns);
     return true;
@@ -58,12 +58,12 @@ class Cursor {
 
  private:
   __device__ void Enter(const DeviceTile& tile, unsigned run_columns) {
-    place_ = Locate(tile, position_);
-    if (place_.column + run_columns < place_.columns) place_.columns = place_.column + run_columns;
+    ref_ = Locate(tile, position_);
+    if (ref_.column + run_columns < ref_.columns) ref_.columns = ref_.column + run_columns;
   }
 
   unsigned position_;
-  Place place_;
+  ColumnRef ref_;
 };
 
 // One thread's share of a chunk on its way to shared memory: the same pack of neighbouring rows.
@@ -71,8 +71,8 @@ template <typename T, typename R>
 class Loader {
  public:
   // The centre, which is row n, stands in for the rows past the last.
-  __device__ __forceinline__ void Load(const Place& chunk, const Shape& shape, const Region& region,
-                                       unsigned n) {
+  __device__ __forceinline__ void Load(const ColumnRef& chunk, const Shape& shape,
+                                       const Region& region, unsigned n) {
     const unsigned group = first_staged() >> shape.height_shift;
     const unsigned first = region.RowOf(first_staged() & (shape.height - 1));
     const unsigned rows = first < n ? n - first : 0;
@@ -149,9 +149,9 @@ __device__ __forceinline__ void MultiplyPacks(const Pack<R>* down, const Pack<R>
 }
 
 // One thread's part in the products of a region.
-class Worker {
+class PatchMultiplier {
  public:
-  __device__ explicit Worker(const Shape& shape)
+  __device__ explicit PatchMultiplier(const Shape& shape)
       : shape_(shape), patch_(Patch::Numbered(quad() >> shape.team_shift, shape)) {}
 
   template <typename R>
@@ -240,7 +240,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   const unsigned n = tile.count - 1;
   const Region region = Region::Numbered(blockIdx.x % shape.regions, shape);
   const unsigned part = blockIdx.x / shape.regions;  // Each part has at least one run.
-  const Worker worker(shape);
+  const PatchMultiplier multiplier(shape);
   auto* const staged = SharedMemory<Pack<R>>();
 
   // Float64 rows leave too few registers to hold a chunk during the multiplication.
@@ -253,14 +253,14 @@ __global__ void __launch_bounds__(kThreads, 1)
 
   Cursor cursor(tile, run_columns, part);
   Loader<T, R> loader{};
-  if (kLoadsAhead) loader.Load(cursor.place(), shape, region, n);
+  if (kLoadsAhead) loader.Load(cursor.ref(), shape, region, n);
   while (!cursor.done(tile)) {
-    if (!kLoadsAhead) loader.Load(cursor.place(), shape, region, n);
+    if (!kLoadsAhead) loader.Load(cursor.ref(), shape, region, n);
     loader.Stage(staged);
     const bool ends_run = cursor.Advance(tile, run_columns, shape.groups * kRowColumns<R>, parts);
-    if (kLoadsAhead && !cursor.done(tile)) loader.Load(cursor.place(), shape, region, n);
+    if (kLoadsAhead && !cursor.done(tile)) loader.Load(cursor.ref(), shape, region, n);
     __syncthreads();
-    worker.Multiply(staged, recent);
+    multiplier.Multiply(staged, recent);
     if (kTwoSums && (++chunks == kChunksPerSum || ends_run)) {
       chunks = 0;
 #pragma unroll
@@ -271,8 +271,8 @@ __global__ void __launch_bounds__(kThreads, 1)
     }
     __syncthreads();
     if (ends_run) {
-      worker.Flush(kTwoSums ? earlier : recent,
-                   block_sums + size_t{blockIdx.x} * shape.sums_per_block(), is_first_run);
+      multiplier.Flush(kTwoSums ? earlier : recent,
+                       block_sums + size_t{blockIdx.x} * shape.sums_per_block(), is_first_run);
       is_first_run = false;
     }
   }
@@ -313,13 +313,13 @@ std::array<Shape, 2> ShapesFor(size_t n) {
 }  // namespace
 
 size_t GramScratchBytes(size_t n, size_t positions, GramSettings settings) {
-  size_t most = 0;
+  size_t max_sums = 0;
   for (const Shape& shape : ShapesFor(n)) {
     if (shape.regions == 0) continue;
-    most = std::max(most, size_t{PartsFor(shape, positions, settings)} * shape.regions *
-                              shape.sums_per_block());
+    max_sums = std::max(max_sums, size_t{PartsFor(shape, positions, settings)} * shape.regions *
+                                      shape.sums_per_block());
   }
-  return most * sizeof(double);
+  return max_sums * sizeof(double);
 }
 
 cudaError_t AddGram(cudaStream_t stream, DeviceTile tile, GramSettings settings, double* scratch,

@@ -124,8 +124,9 @@ cudaError_t AddParts(cudaStream_t stream, const double* values, size_t entries, 
 
 // Searches the first row for values that are not finite. Each lowers `finding` to twice its
 // position, plus one if it is NaN.
-using Finding = unsigned long long;  // NOLINT(google-runtime-int): the type that atomicMin takes.
-cudaError_t FindNotFinite(cudaStream_t stream, DeviceTile tile, Finding* finding);
+using NotFiniteCode =
+    unsigned long long;  // NOLINT(google-runtime-int): the type that atomicMin takes.
+cudaError_t FindNotFinite(cudaStream_t stream, DeviceTile tile, NotFiniteCode* code);
 
 // For many small pieces, at any alignment.
 cudaError_t CopyEach(cudaStream_t stream, const ByteCopy* copies, size_t count);

@@ -30,8 +30,8 @@ constexpr size_t PitchFor(size_t height) { return height + height / kWarpThreads
 
 // The rows that fill the columns up to `height` are +Inf.
 template <typename Key>
-__device__ __forceinline__ void Stage(const DeviceTile& tile, const Place& first, unsigned height,
-                                      Key* staged) {
+__device__ __forceinline__ void Stage(const DeviceTile& tile, const ColumnRef& first,
+                                      unsigned height, Key* staged) {
   using T = Element<Key>;
   constexpr unsigned kPacks = kStagedBytes / kPackBytes;
   constexpr unsigned kStep = kWarps<Key> * kWarpThreads / kPacks;
@@ -103,13 +103,13 @@ template <unsigned kKeys, typename Key>
 __device__ __forceinline__ void SortRuns(Column<Key> column, unsigned n, unsigned lane) {
 #pragma unroll 1
   for (unsigned run = 0; run < n; run += kKeys * kWarpThreads) {
-    Key* const share = &column[run + lane * kKeys];
+    Key* const own_keys = &column[run + lane * kKeys];
     std::array<Key, kKeys> keys;
 #pragma unroll
-    for (unsigned k = 0; k < kKeys; ++k) keys[k] = share[k];
+    for (unsigned k = 0; k < kKeys; ++k) keys[k] = own_keys[k];
     SortAcrossWarp(keys, lane);
 #pragma unroll
-    for (unsigned k = 0; k < kKeys; ++k) share[k] = keys[k];
+    for (unsigned k = 0; k < kKeys; ++k) own_keys[k] = keys[k];
   }
   __syncwarp();
 }
@@ -150,12 +150,12 @@ __global__ void __launch_bounds__(kWarps<Key>* kWarpThreads, 1)
   const Column<Key> column{staged + warp * PitchFor(height)};
   for (unsigned position = blockIdx.x * kColumns; position < tile.positions;
        position += gridDim.x * kColumns) {
-    const Place first = Locate(tile, position);
+    const ColumnRef first = Locate(tile, position);
     if (!first.is_inside()) continue;
     Stage(tile, first, height, staged);
-    if (const Place place = first.Plus(warp * kKeyColumns<Key>); place.is_inside()) {
+    if (const ColumnRef ref = first.Plus(warp * kKeyColumns<Key>); ref.is_inside()) {
       SortColumn<kKeys>(column, tile.count, lane);
-      mean.Write<kWarpThreads, Key>(column, tile, place, lane);
+      mean.Write<kWarpThreads, Key>(column, tile, ref, lane);
     }
     __syncthreads();
   }

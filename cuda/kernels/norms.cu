@@ -22,8 +22,8 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
   double sum = 0;
   for (size_t position = warp / n * kSegmentStep; position < tile.positions;
        position += parts * kSegmentStep) {
-    const Place first = Locate(tile, static_cast<unsigned>(position))
-                            .Plus(threadIdx.x % kWarpThreads * kPackColumns<T>);
+    const ColumnRef first = Locate(tile, static_cast<unsigned>(position))
+                                .Plus(threadIdx.x % kWarpThreads * kPackColumns<T>);
     constexpr unsigned kBatch = 4;
     for (unsigned done = 0; done < kSegmentStep; done += kBatch * kWarpColumns) {
       // The last pack of the batch decides whether all of them can be vector loads.
@@ -32,9 +32,9 @@ __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
         std::array<Pack<T>, kBatch> centres;
 #pragma unroll
         for (unsigned i = 0; i < kBatch; ++i) {
-          const Place place = first.Plus(done + i * kWarpColumns);
-          packs[i] = Reader{place}(row);
-          centres[i] = Reader{place}(n);
+          const ColumnRef ref = first.Plus(done + i * kWarpColumns);
+          packs[i] = Reader{ref}(row);
+          centres[i] = Reader{ref}(n);
         }
 #pragma unroll
         for (unsigned i = 0; i < kBatch; ++i) {

@@ -52,9 +52,9 @@ struct alignas(kPackBytes) Pack {
 
 // One position of a tile, as a column of its segment. A position in the gap after a segment lies
 // past that segment's last column.
-struct Place {
+struct ColumnRef {
   __device__ bool is_inside() const { return column < columns; }
-  __device__ Place Plus(unsigned more) const {
+  __device__ ColumnRef Plus(unsigned more) const {
     return {rows, columns, aligned, out, column + more};
   }
 
@@ -71,7 +71,7 @@ struct Place {
   unsigned column;
 };
 
-__device__ inline Place Locate(const DeviceTile& tile, unsigned position) {
+__device__ inline ColumnRef Locate(const DeviceTile& tile, unsigned position) {
   unsigned index = 0;
   for (unsigned left = tile.segment_count; left > 1;) {
     const unsigned half = left / 2;
@@ -85,7 +85,7 @@ __device__ inline Place Locate(const DeviceTile& tile, unsigned position) {
 
 // The place of this thread's pack, in a grid that gives each pack of T a thread.
 template <typename T>
-__device__ Place LocatePack(const DeviceTile& tile, unsigned block = blockIdx.x) {
+__device__ ColumnRef LocatePack(const DeviceTile& tile, unsigned block = blockIdx.x) {
   static_assert(kSegmentStep % (kBlockThreads * kPackColumns<T>) == 0);
   return Locate(tile, block * kBlockThreads * kPackColumns<T>).Plus(threadIdx.x * kPackColumns<T>);
 }
@@ -98,7 +98,7 @@ struct PackReader {
   // A batch takes all its addresses before any values. A wait for a later address would otherwise
   // also wait for the values that were asked for before it.
   __device__ const T* AddressIn(size_t row) const {
-    return static_cast<const T*>(place.rows[row]) + place.column;
+    return static_cast<const T*>(ref.rows[row]) + ref.column;
   }
 
   __device__ Pack<T> At(const T* from) const {
@@ -106,7 +106,7 @@ struct PackReader {
     if constexpr (kWhole) {
       pack = BitCast<Pack<T>>(__ldg(reinterpret_cast<const uint4*>(from)));
     } else {
-      const unsigned left = place.is_inside() ? place.columns - place.column : 0;
+      const unsigned left = ref.is_inside() ? ref.columns - ref.column : 0;
 #pragma unroll
       for (unsigned k = 0; k < kPackColumns<T>; ++k) pack.values[k] = k < left ? from[k] : T{};
     }
@@ -144,17 +144,17 @@ struct PackReader {
     }
   }
 
-  const Place& place;
+  const ColumnRef& ref;
 };
 
 // Calls use(reader) for the pack that starts at `place`. The choice between vector and scalar loads
 // is made here, once, and so stays out of the caller's loops.
 template <typename T, typename Use>
-__device__ __forceinline__ void WithReader(const Place& place, Use use) {
-  if (place.aligned && place.column + kPackColumns<T> <= place.columns) {
-    use(PackReader<T, true>{place});
+__device__ __forceinline__ void WithReader(const ColumnRef& ref, Use use) {
+  if (ref.aligned && ref.column + kPackColumns<T> <= ref.columns) {
+    use(PackReader<T, true>{ref});
   } else {
-    use(PackReader<T, false>{place});
+    use(PackReader<T, false>{ref});
   }
 }
 
@@ -176,29 +176,29 @@ __device__ void NoteIfNotFinite(T value, DeviceOutput out) {
 }
 
 template <typename T>
-__device__ void StoreValue(T value, const Place& place, DeviceOutput out) {
-  static_cast<T*>(place.out)[place.column] = value;
+__device__ void StoreValue(T value, const ColumnRef& ref, DeviceOutput out) {
+  static_cast<T*>(ref.out)[ref.column] = value;
   NoteIfNotFinite(value, out);
 }
 
 // Rounds a result to the output's dtype, and writes it.
-__device__ inline void Store(double value, const Place& place, DeviceOutput out) {
-  WithElementType(out.dtype, [&]<typename T>(T) { StoreValue(RoundTo<T>(value), place, out); });
+__device__ inline void Store(double value, const ColumnRef& ref, DeviceOutput out) {
+  WithElementType(out.dtype, [&]<typename T>(T) { StoreValue(RoundTo<T>(value), ref, out); });
 }
 
 // Writes as much of a pack of results as lies within the segment.
 template <typename T>
-__device__ void StorePack(const Pack<T>& pack, const Place& place, DeviceOutput out) {
-  if (reinterpret_cast<uintptr_t>(place.out) % kPackBytes == 0 &&
-      place.column + kPackColumns<T> <= place.columns) {
-    *reinterpret_cast<Pack<T>*>(static_cast<T*>(place.out) + place.column) = pack;
+__device__ void StorePack(const Pack<T>& pack, const ColumnRef& ref, DeviceOutput out) {
+  if (reinterpret_cast<uintptr_t>(ref.out) % kPackBytes == 0 &&
+      ref.column + kPackColumns<T> <= ref.columns) {
+    *reinterpret_cast<Pack<T>*>(static_cast<T*>(ref.out) + ref.column) = pack;
 #pragma unroll
     for (unsigned k = 0; k < kPackColumns<T>; ++k) NoteIfNotFinite(pack.values[k], out);
     return;
   }
 #pragma unroll
   for (unsigned k = 0; k < kPackColumns<T>; ++k) {
-    if (place.Plus(k).is_inside()) StoreValue(pack.values[k], place.Plus(k), out);
+    if (ref.Plus(k).is_inside()) StoreValue(pack.values[k], ref.Plus(k), out);
   }
 }
 

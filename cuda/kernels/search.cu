@@ -6,16 +6,16 @@ namespace fedagg::cuda {
 namespace {
 
 template <typename T>
-__global__ void SearchKernel(DeviceTile tile, Finding* finding) {
-  const Place place = LocatePack<T>(tile);
-  if (!place.is_inside()) return;
-  WithReader<T>(place, [&](auto read) {
+__global__ void SearchKernel(DeviceTile tile, NotFiniteCode* code) {
+  const ColumnRef ref = LocatePack<T>(tile);
+  if (!ref.is_inside()) return;
+  WithReader<T>(ref, [&](auto read) {
     const Pack<T> pack = read(0);
 #pragma unroll
     for (unsigned k = 0; k < kPackColumns<T>; ++k) {
       if (std::isfinite(pack[k])) continue;
-      atomicMin(finding,
-                Finding{2} * (ItemIndex() * kPackColumns<T> + k) + (std::isnan(pack[k]) ? 1 : 0));
+      atomicMin(code, NotFiniteCode{2} * (ItemIndex() * kPackColumns<T> + k) +
+                          (std::isnan(pack[k]) ? 1 : 0));
       return;
     }
   });
@@ -23,9 +23,9 @@ __global__ void SearchKernel(DeviceTile tile, Finding* finding) {
 
 }  // namespace
 
-cudaError_t FindNotFinite(cudaStream_t stream, DeviceTile tile, Finding* finding) {
+cudaError_t FindNotFinite(cudaStream_t stream, DeviceTile tile, NotFiniteCode* code) {
   return WithElementType(tile.dtype, [&]<typename T>(T) {
-    return Launch(stream, {BlocksForPacks<T>(tile)}, SearchKernel<T>, tile, finding);
+    return Launch(stream, {BlocksForPacks<T>(tile)}, SearchKernel<T>, tile, code);
   });
 }
 

@@ -22,7 +22,7 @@ struct Column {
 
 // The rows that fill the block up to kSize are +Inf.
 template <typename Key, unsigned kSize>
-__device__ __forceinline__ void Stage(const DeviceTile& tile, const Place& first, Key* staged) {
+__device__ __forceinline__ void Stage(const DeviceTile& tile, const ColumnRef& first, Key* staged) {
   using T = Element<Key>;
   constexpr unsigned kKeys = kWidth<Key, kSize>;
   constexpr unsigned kPacks = kKeys / kPackColumns<Key>;
@@ -46,12 +46,12 @@ template <typename Key, unsigned kSize>
 __global__ void __launch_bounds__(kWidth<Key, kSize>, 1)
     ShortColumnsKernel(DeviceTile tile, WindowMean mean) {
   constexpr unsigned kKeys = kWidth<Key, kSize>;
-  const Place first = Locate(tile, blockIdx.x * kKeys * kKeyColumns<Key>);
+  const ColumnRef first = Locate(tile, blockIdx.x * kKeys * kKeyColumns<Key>);
   if (!first.is_inside()) return;
   Stage<Key, kSize>(tile, first, SharedMemory<Key>());
 
-  const Place place = first.Plus(threadIdx.x * kKeyColumns<Key>);
-  if (!place.is_inside()) return;
+  const ColumnRef ref = first.Plus(threadIdx.x * kKeyColumns<Key>);
+  if (!ref.is_inside()) return;
   const Column<Key, kKeys> column{SharedMemory<Key>() + threadIdx.x};
   std::array<Key, kSize> keys;
 #pragma unroll
@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(kWidth<Key, kSize>, 1)
   Sort(keys);
 #pragma unroll
   for (unsigned row = 0; row < kSize; ++row) column[row] = keys[row];
-  mean.Write<1, Key>(column, tile, place, 0);
+  mean.Write<1, Key>(column, tile, ref, 0);
 }
 
 // Tries networks from kSize up.

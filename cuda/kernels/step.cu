@@ -7,19 +7,19 @@ namespace {
 
 template <typename T>
 __global__ void StepKernel(DeviceTile tile, StepSettings settings, DeviceOutput out) {
-  const Place place = Locate(tile, ItemIndex());
-  if (!place.is_inside()) return;
+  const ColumnRef ref = Locate(tile, ItemIndex());
+  if (!ref.is_inside()) return;
   const auto at = [&](size_t row) -> double {
-    return static_cast<Real<T>>(static_cast<const T*>(place.rows[row])[place.column]);
+    return static_cast<Real<T>>(static_cast<const T*>(ref.rows[row])[ref.column]);
   };
   const auto moments = [&](unsigned row) {
     using R = Real<T>;
-    return row < tile.count ? MomentRows<R>{place.Writable<R>(row), place.Writable<R>(row + 1)}
+    return row < tile.count ? MomentRows<R>{ref.Writable<R>(row), ref.Writable<R>(row + 1)}
                             : MomentRows<R>{};
   };
   const double from = at(0);
   const double step = fedagg::Step(settings, at(1) - from, moments(4), moments(2));
-  StoreValue(RoundTo<T>(from + step), place, out);
+  StoreValue(RoundTo<T>(from + step), ref, out);
 }
 
 }  // namespace

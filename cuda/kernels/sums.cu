@@ -23,10 +23,10 @@ __device__ void AddWeighted(const Pack<Value, T>& pack, double weight, Pack<doub
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads, 4)
     CombineKernel(DeviceTile tile, const double* weights, double divisor, DeviceOutput out) {
-  const Place place = LocatePack<T>(tile);
-  if (!place.is_inside()) return;
+  const ColumnRef ref = LocatePack<T>(tile);
+  if (!ref.is_inside()) return;
   Pack<double, T> sums{};
-  WithReader<T>(place, [&](auto read) {
+  WithReader<T>(ref, [&](auto read) {
     read.template ForRows<8, 1>(0, tile.count, [&](unsigned row, const Pack<T>& pack) {
       AddWeighted(pack, weights[row], sums);
     });
@@ -34,26 +34,26 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
   Pack<T> means;
 #pragma unroll
   for (unsigned k = 0; k < kPackColumns<T>; ++k) means.values[k] = RoundTo<T>(sums[k] / divisor);
-  StorePack(means, place, out);
+  StorePack(means, ref, out);
 }
 
 template <typename T>
 __global__ void AccumulateKernel(DeviceTile tile, double weight) {
-  const Place place = LocatePack<T>(tile);
-  if (!place.is_inside()) return;
-  WithReader<T>(place, [&](auto read) {
+  const ColumnRef ref = LocatePack<T>(tile);
+  if (!ref.is_inside()) return;
+  WithReader<T>(ref, [&](auto read) {
     const Pack<T> pack = read(0);
-    auto* const sums = place.Writable<double>(1);
+    auto* const sums = ref.Writable<double>(1);
 #pragma unroll
     for (unsigned k = 0; k < kPackColumns<T>; ++k) {
-      if (place.Plus(k).is_inside()) sums[k] += weight * pack[k];
+      if (ref.Plus(k).is_inside()) sums[k] += weight * pack[k];
     }
   });
 }
 
 __global__ void DivideKernel(DeviceTile tile, double divisor, DeviceOutput out) {
-  const Place place = Locate(tile, ItemIndex());
-  if (place.is_inside()) Store(*place.Writable<double>(0) / divisor, place, out);
+  const ColumnRef ref = Locate(tile, ItemIndex());
+  if (ref.is_inside()) Store(*ref.Writable<double>(0) / divisor, ref, out);
 }
 
 // Neighbouring blocks make different groups of the same columns, which they then find in the cache.
@@ -61,10 +61,10 @@ template <typename T>
 __global__ void __launch_bounds__(kBlockThreads, 4)
     MixKernel(DeviceTile tile, DeviceMixes mixes, unsigned groups, size_t pitch) {
   const unsigned group = blockIdx.x % groups;
-  const Place place = LocatePack<T>(tile, blockIdx.x / groups);
-  if (!place.is_inside()) return;
+  const ColumnRef ref = LocatePack<T>(tile, blockIdx.x / groups);
+  if (!ref.is_inside()) return;
   std::array<Pack<double, T>, kGroupMixes> sums{};
-  WithReader<T>(place, [&](auto read) {
+  WithReader<T>(ref, [&](auto read) {
     for (size_t k = mixes.starts[group]; k < mixes.starts[group + 1]; ++k) {
       const GroupTerm& term = mixes.terms[k];
       const Pack<double, T> values = Converted<double>(read(term.row));
@@ -78,8 +78,8 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
   for (unsigned i = 0; i < kGroupMixes; ++i) {
     const unsigned mix = group * kGroupMixes + i;
     if (mix >= mixes.count) return;
-    Real<T>* const row = static_cast<Real<T>*>(place.out) + mix * pitch;
-    *reinterpret_cast<Pack<Real<T>, T>*>(row + place.column) = Converted<Real<T>>(sums[i]);
+    Real<T>* const row = static_cast<Real<T>*>(ref.out) + mix * pitch;
+    *reinterpret_cast<Pack<Real<T>, T>*>(row + ref.column) = Converted<Real<T>>(sums[i]);
   }
 }
 

@@ -9,11 +9,11 @@ struct WindowMean {
   // sorted[rank] gives the keys of the column at `place`, and for a Pair those of the next column
   // too. A team of kTeam neighbouring threads calls this, and `member` is the caller's place in it.
   template <unsigned kTeam, typename Key, typename Sorted>
-  __device__ void Write(const Sorted& sorted, const DeviceTile& tile, const Place& place,
+  __device__ void Write(const Sorted& sorted, const DeviceTile& tile, const ColumnRef& ref,
                         unsigned member) const {
     const unsigned n = tile.count;
     const auto count = static_cast<unsigned>(window.count);
-    for (unsigned which = 0; which < kKeyColumns<Key> && place.Plus(which).is_inside(); ++which) {
+    for (unsigned which = 0; which < kKeyColumns<Key> && ref.Plus(which).is_inside(); ++which) {
       const auto value = [&](unsigned rank) { return ValueOf(sorted[rank], tile.dtype, which); };
       const unsigned first =
           window.kind == Window::kMiddle ? (n - count) / 2 : NearestMedian(value, n, count);
@@ -21,7 +21,7 @@ struct WindowMean {
       if (!std::is_same_v<Key, double> && count <= 2 && out.dtype == tile.dtype) {
         const float mean = MeanOfTwo(static_cast<float>(value(first)),
                                      static_cast<float>(value(first + count - 1)));
-        if (member == 0) StoreFloat(finite ? mean : HUGE_VALF, place.Plus(which));
+        if (member == 0) StoreFloat(finite ? mean : HUGE_VALF, ref.Plus(which));
         continue;
       }
       double sum = 0;
@@ -32,7 +32,7 @@ struct WindowMean {
       // The bounds undo the rounding of a sum of doubles.
       const double mean = std::fmin(std::fmax(sum / (scale * count), double{value(first)}),
                                     double{value(first + count - 1)});
-      if (member == 0) Store(finite ? mean : HUGE_VAL, place.Plus(which), out);
+      if (member == 0) Store(finite ? mean : HUGE_VAL, ref.Plus(which), out);
     }
   }
 
@@ -58,9 +58,8 @@ struct WindowMean {
     return std::isfinite(sum) ? sum / 2 : a / 2 + b / 2;
   }
 
-  __device__ void StoreFloat(float value, const Place& place) const {
-    WithElementType(out.dtype,
-                    [&]<typename T>(T) { StoreValue(static_cast<T>(value), place, out); });
+  __device__ void StoreFloat(float value, const ColumnRef& ref) const {
+    WithElementType(out.dtype, [&]<typename T>(T) { StoreValue(static_cast<T>(value), ref, out); });
   }
 
   Window window;

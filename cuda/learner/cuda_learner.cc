@@ -80,15 +80,15 @@ class CudaLearner final : public Learner {
     FEDAGG_TRY(queued);
     FEDAGG_TRY(ran);
     Score score;
-    for (const Prediction& guess : std::span(guesses_.host.data<Prediction>(), count))
-      score.Add(guess);
+    for (const Prediction& prediction : std::span(predictions_.host.data<Prediction>(), count))
+      score.Add(prediction);
     return score;
   }
 
   Status Reserve(size_t count, size_t batch_size) {
     FEDAGG_TRY(pixels_.Reserve(count * kPixels, "the images"));
     FEDAGG_TRY(labels_.Reserve(count, "the labels"));
-    FEDAGG_TRY(guesses_.Reserve(count * sizeof(Prediction), "the losses"));
+    FEDAGG_TRY(predictions_.Reserve(count * sizeof(Prediction), "the losses"));
     const size_t column = batch_size * sizeof(float);
     FEDAGG_TRY(inputs_.Reserve(column * kPixels, "a batch"));
     FEDAGG_TRY(hidden_.Reserve(column * kHidden, "a batch"));
@@ -114,7 +114,7 @@ class CudaLearner final : public Learner {
       FEDAGG_TRY(Forward(first, rows));
       if (learning_rate) FEDAGG_TRY(Backward(rows, *learning_rate / static_cast<float>(rows)));
     }
-    FEDAGG_TRY(guesses_.Download(count * sizeof(Prediction), stream()));
+    FEDAGG_TRY(predictions_.Download(count * sizeof(Prediction), stream()));
     return learning_rate ? weights_.Download(kWeightBytes, stream()) : Status();
   }
 
@@ -129,7 +129,7 @@ class CudaLearner final : public Learner {
     FEDAGG_TRY(Multiply(1, {hidden, rows, kHidden}, MatrixOf(kSecond), 0, logits));
     return Launched(ScoreLogits(stream(), At(kSecond.biases()),
                                 labels_.device.data<uint8_t>() + first, rows, logits,
-                                guesses_.device.data<Prediction>() + first));
+                                predictions_.device.data<Prediction>() + first));
   }
 
   Status Backward(size_t rows, float step) {
@@ -165,7 +165,7 @@ class CudaLearner final : public Learner {
   // One row per example of a pass, in its order.
   HostDeviceBuffer pixels_;
   HostDeviceBuffer labels_;
-  HostDeviceBuffer guesses_;
+  HostDeviceBuffer predictions_;
   // One row per example of a batch.
   DeviceMemory inputs_;
   DeviceMemory hidden_;

@@ -20,12 +20,12 @@ __global__ void ActivateKernel(const float* biases, size_t count, float* hidden)
 }
 
 __global__ void ScoreKernel(const float* biases, const uint8_t* labels, size_t rows, float* logits,
-                            Prediction* guesses) {
+                            Prediction* predictions) {
   const size_t row = ItemIndex();
   if (row >= rows) return;
   float* const own = logits + row * kClasses;
   for (size_t k = 0; k < kClasses; ++k) own[k] += biases[k];
-  guesses[row] = perceptron::CrossEntropy(own, labels[row]);
+  predictions[row] = perceptron::CrossEntropy(own, labels[row]);
 }
 
 __global__ void MaskKernel(const float* hidden, size_t count, float* gradient) {
@@ -54,8 +54,8 @@ cudaError_t Activate(cudaStream_t stream, const float* biases, size_t rows, floa
 }
 
 cudaError_t ScoreLogits(cudaStream_t stream, const float* biases, const uint8_t* labels,
-                        size_t rows, float* logits, Prediction* guesses) {
-  return Launch(stream, {BlocksFor(rows)}, ScoreKernel, biases, labels, rows, logits, guesses);
+                        size_t rows, float* logits, Prediction* predictions) {
+  return Launch(stream, {BlocksFor(rows)}, ScoreKernel, biases, labels, rows, logits, predictions);
 }
 
 cudaError_t MaskGradient(cudaStream_t stream, const float* hidden, size_t rows, float* gradient) {

@@ -18,7 +18,7 @@ cudaError_t Activate(cudaStream_t stream, const float* biases, size_t rows, floa
 
 // Adds the biases, scores each row, and leaves the gradient of its loss.
 cudaError_t ScoreLogits(cudaStream_t stream, const float* biases, const uint8_t* labels,
-                        size_t rows, float* logits, Prediction* guesses);
+                        size_t rows, float* logits, Prediction* predictions);
 
 // Clears the gradient of each unit that was off.
 cudaError_t MaskGradient(cudaStream_t stream, const float* hidden, size_t rows, float* gradient);

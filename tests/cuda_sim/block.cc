@@ -206,7 +206,7 @@ double __shfl_xor_sync(unsigned lanes, double value, int mask) {
 }
 
 // NOLINTNEXTLINE(readability-identifier-naming)
-void atomicMin(unsigned long long* least, unsigned long long value) {
-  *least = std::min(*least, value);
+void atomicMin(unsigned long long* minimum, unsigned long long value) {
+  *minimum = std::min(*minimum, value);
 }
 // NOLINTEND(bugprone-reserved-identifier)

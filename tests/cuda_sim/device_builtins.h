@@ -34,7 +34,7 @@ uint4 __ldg(const uint4* from);
 // One thread runs at a time, so a plain update is atomic. The race test still reports two threads
 // that add to one value in no fixed order, since their sum would not repeat.
 inline void atomicAdd(double* sum, double value) { *sum += value; }
-void atomicMin(unsigned long long* least, unsigned long long value);
+void atomicMin(unsigned long long* minimum, unsigned long long value);
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace fedagg::sim {

@@ -78,7 +78,7 @@ class Failures : public testing::TestWithParam<Failure> {
 INSTANTIATE_TEST_SUITE_P(AtEachCall, Failures,
                          testing::Values(Failure::kOnce, Failure::kOutOfMemory, Failure::kForGood));
 
-TEST_P(Failures, AreReportedOrMadeGoodAndLeakNothing) {
+TEST_P(Failures, AreReportedOrRecoveredFromAndLeakNothing) {
   std::set<std::string_view> failed_calls;
   for (size_t calls = 0;; ++calls) {
     ASSERT_EQ(sim::LiveResources(), 0);
@@ -101,11 +101,11 @@ TEST_P(Failures, AreReportedOrMadeGoodAndLeakNothing) {
     }
     ASSERT_THAT(result, FailsWith(" failed while "));
     if (!backend.ok()) continue;
-    const DeviceError trouble = (*backend)->accelerator()->TakeTrouble();
+    const DeviceError error_kind = (*backend)->accelerator()->TakeTrouble();
     const bool for_memory = GetParam() == Failure::kOutOfMemory
                                 ? !call.starts_with("nccl")
                                 : GetParam() == Failure::kOnce && call.starts_with("cudaMalloc");
-    ASSERT_EQ(trouble, for_memory ? DeviceError::kOutOfMemory : DeviceError::kFault);
+    ASSERT_EQ(error_kind, for_memory ? DeviceError::kOutOfMemory : DeviceError::kFault);
     if (GetParam() == Failure::kOnce) {
       ASSERT_EQ(*UseEverything(**backend, encoded.rows()), expected);
     }

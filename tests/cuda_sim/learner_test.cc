@@ -19,7 +19,7 @@ using testing::Pointwise;
 
 Result<std::unique_ptr<Learner>> OpenLearner() { return FedaggLearnerModule()->open(2); }
 
-Dataset MadeUp(size_t count) {
+Dataset RandomDataset(size_t count) {
   Random random(count);
   Dataset data{std::vector<uint8_t>(count * kPixels), std::vector<uint8_t>(count)};
   for (uint8_t& pixel : data.pixels) pixel = static_cast<uint8_t>(random.Below(128));
@@ -47,7 +47,7 @@ TEST(CudaLearner, TrainsAndTestsAsTheCpuDoes) {
     ASSERT_THAT(CheckAgainstCpu(*gpu), IsOk());
     const auto [count, batch_size] = sizes[i++];
     SCOPED_TRACE(count);
-    const Dataset data = MadeUp(count + 2);
+    const Dataset data = RandomDataset(count + 2);
     std::vector<size_t> order(count);
     std::iota(order.rbegin(), order.rend(), 2);
     const Examples examples{data.pixels, data.labels, order};
@@ -65,7 +65,7 @@ TEST(CudaLearner, TrainsAndTestsAsTheCpuDoes) {
 }
 
 TEST(CudaLearner, AFailureAtEachCallIsReportedAndLeavesTheWeightsAlone) {
-  const Dataset data = MadeUp(2);
+  const Dataset data = RandomDataset(2);
   const std::vector<size_t> order = {1, 0};
   const std::vector<float> untrained = Untrained();
   std::set<std::string_view> failed_calls;
@@ -94,7 +94,7 @@ TEST(CudaLearner, AFailureAtEachCallIsReportedAndLeavesTheWeightsAlone) {
 TEST(CudaLearner, AfterAFaultAutoGoesOnWithTheCpuAndCudaFailsTheTask) {
   const auto fit = [](BackendChoice choice) {
     sim::Configure({});
-    const auto client = MakeTrainer({.backend = choice}, {MadeUp(3), MadeUp(1)},
+    const auto client = MakeTrainer({.backend = choice}, {RandomDataset(3), RandomDataset(1)},
                                     choice == BackendChoice::kCpu ? nullptr : *OpenLearner());
     sim::FailAfter(20, sim::Failure::kForGood);
     auto result = client->Fit(*client->Parameters(), {});

@@ -12,15 +12,15 @@ namespace fedagg::sim {
 namespace {
 
 // The mark that a stream's next operation is waiting for, if any.
-const Mark* Obstacle(const CUstream_st& stream) {
-  const std::vector<Mark>& after = stream.queued.front().after;
-  const auto pending = std::ranges::find(after, false, &Mark::IsPast);
+const StreamPosition* PendingDependency(const CUstream_st& stream) {
+  const std::vector<StreamPosition>& after = stream.queued.front().after;
+  const auto pending = std::ranges::find(after, false, &StreamPosition::IsReached);
   return pending != after.end() ? &*pending : nullptr;
 }
 
 }  // namespace
 
-bool Mark::IsPast() const { return stream == nullptr || stream->done >= operations; }
+bool StreamPosition::IsReached() const { return stream == nullptr || stream->done >= operations; }
 
 // It is never destroyed, as a module's users may outlive its statics.
 Machine& Machine::Get() {
@@ -57,20 +57,20 @@ void Machine::DestroyStream(cudaStream_t stream) {
   std::erase_if(streams_, [&](const auto& live) { return live.get() == stream; });
 }
 
-Mark Machine::Queue(cudaStream_t stream, Operation operation) {
+StreamPosition Machine::Queue(cudaStream_t stream, Operation operation) {
   Find(stream)->queued.push_back(std::move(operation));
   return EndOf(stream);
 }
 
-Mark Machine::EndOf(cudaStream_t stream) const {
+StreamPosition Machine::EndOf(cudaStream_t stream) const {
   const auto& live = Find(stream);
   return {live, live->done + live->queued.size()};
 }
 
-void Machine::Wait(const Mark& mark) {
-  if (stalled && !mark.IsPast()) Misuse("a wait behind a collective that will never end");
-  while (!mark.IsPast()) {
-    CUstream_st& stream = NextToRun(*mark.stream);
+void Machine::Wait(const StreamPosition& position) {
+  if (stalled && !position.IsReached()) Misuse("a wait behind a collective that will never end");
+  while (!position.IsReached()) {
+    CUstream_st& stream = NextToRun(*position.stream);
     const Operation operation = std::move(stream.queued.front());
     stream.queued.pop_front();
     Open(stream.device);
@@ -94,12 +94,14 @@ bool Machine::HasStreams(int device) const {
 CUstream_st& Machine::NextToRun(CUstream_st& awaited) {
   if (setup.schedule == Schedule::kOnlyWhatIsAwaited) {
     CUstream_st* stream = &awaited;
-    while (const Mark* obstacle = Obstacle(*stream)) stream = obstacle->stream.get();
+    while (const StreamPosition* dependency = PendingDependency(*stream))
+      stream = dependency->stream.get();
     return *stream;
   }
   std::vector<CUstream_st*> ready;
   for (const auto& stream : streams_) {
-    if (!stream->queued.empty() && Obstacle(*stream) == nullptr) ready.push_back(stream.get());
+    if (!stream->queued.empty() && PendingDependency(*stream) == nullptr)
+      ready.push_back(stream.get());
   }
   if (setup.schedule == Schedule::kRandom) return *ready[random_.Below(ready.size())];
   return *(setup.schedule == Schedule::kOldestStreamFirst ? ready.front() : ready.back());

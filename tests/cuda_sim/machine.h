@@ -16,8 +16,8 @@
 namespace fedagg::sim {
 
 // A point in a stream: when so many of its operations are done. With no stream it is past.
-struct Mark {
-  bool IsPast() const;
+struct StreamPosition {
+  bool IsReached() const;
 
   std::shared_ptr<CUstream_st> stream;
   size_t operations = 0;
@@ -25,7 +25,7 @@ struct Mark {
 
 struct Operation {
   std::function<void()> work;
-  std::vector<Mark> after;
+  std::vector<StreamPosition> after;
 };
 
 }  // namespace fedagg::sim
@@ -39,7 +39,7 @@ struct CUstream_st {
 
 struct CUevent_st {
   int device;
-  fedagg::sim::Mark mark;
+  fedagg::sim::StreamPosition position;
 };
 // NOLINTEND(readability-identifier-naming)
 
@@ -60,9 +60,9 @@ class Machine {
   void DestroyStream(cudaStream_t stream);
 
   // Returns when the work will be done. While it runs, only its own device's memory is open.
-  Mark Queue(cudaStream_t stream, Operation operation);
-  Mark EndOf(cudaStream_t stream) const;
-  void Wait(const Mark& mark);
+  StreamPosition Queue(cudaStream_t stream, Operation operation);
+  StreamPosition EndOf(cudaStream_t stream) const;
+  void Wait(const StreamPosition& position);
   void WaitFor(int device);
   bool HasStreams(int device) const;
 

@@ -237,13 +237,13 @@ void Reduce(const std::vector<Call>& calls, bool wrongly) {
 void QueueSum(const std::vector<Call>& calls) {
   Machine& machine = Machine::Get();
   const NcclFault fault = machine.setup.nccl_fault;
-  std::vector<Mark> arrivals;
+  std::vector<StreamPosition> arrivals;
   for (const Call& call : calls) {
     call.comm->connected = true;
     arrivals.push_back(machine.EndOf(call.stream));
   }
   const auto reduce = [calls, fault] { Reduce(calls, fault == NcclFault::kSumIsWrong); };
-  const Mark done = machine.Queue(calls.front().stream, {reduce, arrivals});
+  const StreamPosition done = machine.Queue(calls.front().stream, {reduce, arrivals});
   for (const Call& call : calls) machine.Queue(call.stream, {nullptr, {done}});
   ++machine.counts.all_reduces;
   machine.stalled = fault == NcclFault::kSumHangs || fault == NcclFault::kSumFails;

@@ -16,7 +16,7 @@ using sim::NcclFault;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-constexpr Duration kShortPatience = std::chrono::milliseconds(1);
+constexpr Duration kShortTimeout = std::chrono::milliseconds(1);
 
 // The squared distance between a row of ones and a row of zeros, which is wide enough to be shared.
 constexpr size_t kColumns = 6400;
@@ -45,12 +45,12 @@ class Nccl : public testing::Test {
   void UploadTotals() {
     double total = 0;
     for (cuda::Device& device : devices) {
-      cuda::Lane& lane = device.lanes.front();
+      cuda::StreamSlot& slot = device.slots.front();
       ASSERT_THAT(device.Select(), IsOk());
-      ASSERT_THAT(lane.totals.Reserve(sizeof(double), "a test"), IsOk());
-      *lane.totals.host.data<double>() = total += 10;
-      lane.busy = true;
-      ASSERT_THAT(lane.totals.Upload(sizeof(double), lane.stream.get()), IsOk());
+      ASSERT_THAT(slot.totals.Reserve(sizeof(double), "a test"), IsOk());
+      *slot.totals.host.data<double>() = total += 10;
+      slot.busy = true;
+      ASSERT_THAT(slot.totals.Upload(sizeof(double), slot.stream.get()), IsOk());
     }
   }
 
@@ -93,7 +93,7 @@ TEST_F(Nccl, TheHostAddsIfStartingOrTheTrialSumGoesWrong) {
   for (const auto& [fault, cause] : cases) {
     SCOPED_TRACE(static_cast<int>(fault));
     sim::Configure({.nccl_fault = fault});
-    cuda::AllReduce all_reduce(devices, kShortPatience);
+    cuda::AllReduce all_reduce(devices, kShortTimeout);
     EXPECT_THAT(all_reduce.description(),
                 HasSubstr(fmt::format("joined by the host: NCCL {}", cause)));
     EXPECT_EQ(cuda::TakeTrouble(), DeviceError::kNone);
@@ -115,7 +115,7 @@ TEST_F(Nccl, ALaterSumThatFailsOrNeverEndsIsAFaultAndThenTheHostAdds) {
       {NcclFault::kSumHangs, "NCCL did not finish adding the GPUs' sums in 0.001 s"}};
   for (const auto& [fault, cause] : cases) {
     sim::Configure({});
-    cuda::AllReduce all_reduce(devices, kShortPatience);
+    cuda::AllReduce all_reduce(devices, kShortTimeout);
     ExpectTheRightSum(all_reduce);
     EXPECT_EQ(all_reduce.description(), "joined by NCCL");
     sim::Configure({.nccl_fault = fault});
@@ -130,7 +130,7 @@ TEST_F(Nccl, CommunicatorsAreAbortedOnlyIfTheyDoNotClose) {
   const auto aborts_under = [&](NcclFault fault) {
     sim::Configure({.nccl_fault = fault});
     return sim::Growth(&Counts::nccl_aborts, [&] {
-      EXPECT_EQ(cuda::AllReduce(devices, kShortPatience).description(), "joined by NCCL");
+      EXPECT_EQ(cuda::AllReduce(devices, kShortTimeout).description(), "joined by NCCL");
     });
   };
   EXPECT_EQ(aborts_under(NcclFault::kNone), 0);
@@ -193,10 +193,10 @@ class SimulatedNccl : public Nccl {
   }
 
   void Reduce(size_t rank, size_t shard) {
-    cuda::Lane& lane = devices[shard].lanes.front();
-    void* const totals = lane.totals.device.data();
+    cuda::StreamSlot& slot = devices[shard].slots.front();
+    void* const totals = slot.totals.device.data();
     nccl.all_reduce(totals, totals, 1, NcclApi::kFloat64, NcclApi::kSum, comms.at(rank),
-                    lane.stream.get());
+                    slot.stream.get());
   }
 
   const NcclApi nccl = *cuda::LoadNccl();

@@ -4,7 +4,7 @@
 #include <oneapi/tbb/global_control.h>
 
 #include "tests/conformance/conformance.h"
-#include "tests/cuda_sim/planted.h"
+#include "tests/cuda_sim/injected_bug.h"
 #include "tests/cuda_sim/simulated.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier, misc-use-internal-linkage)
@@ -15,14 +15,14 @@ extern "C" __attribute__((visibility("default"))) const char* __tsan_default_opt
 namespace fedagg::sim {
 namespace {
 
-TEST_F(Planted, AMissingBarrierIsARaceInEitherOrder) {
+TEST_F(InjectedBug, AMissingBarrierIsARaceInEitherOrder) {
   for (const Schedule schedule : {Schedule::kOnlyWhatIsAwaited, Schedule::kNewestStreamFirst}) {
     Configure({schedule});
     EXPECT_DEATH(Run(ReadNeighbour<false>), "data race");
   }
 }
 
-TEST_F(Planted, ReusingSharedMemoryNeedsASecondBarrier) {
+TEST_F(InjectedBug, ReusingSharedMemoryNeedsASecondBarrier) {
   static constexpr auto kTwice = []<bool kBarrier>(int* out) {
     ReadNeighbour<true>(out);
     if (kBarrier) __syncthreads();

@@ -179,8 +179,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 // Work is never done at the first asking.
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   MAY_FAIL(cudaErrorLaunchFailure);
-  const fedagg::sim::Mark end = Machine::Get().EndOf(stream);
-  if (end.IsPast()) return cudaSuccess;
+  const fedagg::sim::StreamPosition end = Machine::Get().EndOf(stream);
+  if (end.IsReached()) return cudaSuccess;
   if (!Machine::Get().stalled) Machine::Get().Wait(end);
   return cudaErrorNotReady;
 }
@@ -201,12 +201,12 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   MAY_FAIL(cudaErrorUnknown);
   if (event->device != stream->device) Misuse("an event recorded on another device's stream");
-  event->mark = Machine::Get().EndOf(stream);
+  event->position = Machine::Get().EndOf(stream);
   return cudaSuccess;
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  Machine::Get().Wait(event->mark);
+  Machine::Get().Wait(event->position);
   MAY_FAIL(cudaErrorLaunchFailure);
   return cudaSuccess;
 }

@@ -1,5 +1,5 @@
 #include "cuda/learner/blas.h"
-#include "tests/cuda_sim/planted.h"
+#include "tests/cuda_sim/injected_bug.h"
 #include "tests/cuda_sim/simulated.h"
 
 namespace fedagg::sim {
@@ -16,8 +16,8 @@ void Fill(int* out) { out[threadIdx.x] = 7; }
 void Double(int* out) { out[threadIdx.x] *= 2; }
 
 // Under how many of the schedules `is_right` fails.
-template <typename Trial>
-int SchedulesThatCatch(Trial is_right) {
+template <typename Predicate>
+int SchedulesThatCatch(Predicate is_right) {
   int caught = 0;
   for (const Schedule schedule : kSchedules) {
     Configure({schedule});
@@ -27,29 +27,29 @@ int SchedulesThatCatch(Trial is_right) {
   return caught;
 }
 
-TEST_F(Planted, AMissingBarrierGivesAWrongResult) {
+TEST_F(InjectedBug, AMissingBarrierGivesAWrongResult) {
   EXPECT_EQ(SchedulesThatCatch([&] { return Run(ReadNeighbour<true>) == 7; }), 0);
   EXPECT_EQ(SchedulesThatCatch([&] { return Run(ReadNeighbour<false>) == 7; }), 2);
 }
 
-TEST_F(Planted, AKernelThatDoesNotWaitForItsUploadGivesAWrongResult) {
+TEST_F(InjectedBug, AKernelThatDoesNotWaitForItsUploadGivesAWrongResult) {
   const cuda::Stream uploads = *cuda::NewStream();
   const cuda::Event uploaded = *cuda::NewEvent();
   int value = 0;
-  const auto trial = [&](bool wait) {
+  const auto is_right = [&](bool wait) {
     *memory.host.data<int>() = value += 100;
     EXPECT_TRUE(memory.Upload(sizeof(int), uploads.get()).ok());
     cudaEventRecord(uploaded.get(), uploads.get());
     if (wait) cudaEventSynchronize(uploaded.get());
     return Run(Double, 1) == 2 * value;
   };
-  EXPECT_EQ(SchedulesThatCatch([&] { return trial(true); }), 0);
-  EXPECT_GE(SchedulesThatCatch([&] { return trial(false); }), 2);
+  EXPECT_EQ(SchedulesThatCatch([&] { return is_right(true); }), 0);
+  EXPECT_GE(SchedulesThatCatch([&] { return is_right(false); }), 2);
 }
 
-TEST_F(Planted, AnUploadThatDoesNotWaitForTheKernelGivesAWrongResult) {
+TEST_F(InjectedBug, AnUploadThatDoesNotWaitForTheKernelGivesAWrongResult) {
   const cuda::Stream uploads = *cuda::NewStream();
-  const auto trial = [&](bool wait) {
+  const auto is_right = [&](bool wait) {
     EXPECT_EQ(Queue(Fill, memory.device.data<int>()), cudaSuccess);
     if (wait) cudaStreamSynchronize(stream.get());
     *memory.host.data<int>() = 1;
@@ -57,11 +57,11 @@ TEST_F(Planted, AnUploadThatDoesNotWaitForTheKernelGivesAWrongResult) {
     cudaStreamSynchronize(uploads.get());
     return Read(stream) == 1;
   };
-  EXPECT_EQ(SchedulesThatCatch([&] { return trial(true); }), 0);
-  EXPECT_GE(SchedulesThatCatch([&] { return trial(false); }), 2);
+  EXPECT_EQ(SchedulesThatCatch([&] { return is_right(true); }), 0);
+  EXPECT_GE(SchedulesThatCatch([&] { return is_right(false); }), 2);
 }
 
-TEST_F(Planted, RefillingAPinnedBufferEarlyOrNotClearingASumGivesAWrongResult) {
+TEST_F(InjectedBug, RefillingAPinnedBufferEarlyOrNotClearingASumGivesAWrongResult) {
   EXPECT_NE(Run([](int* out) { *out += 7; }, 1), 7);
   const auto refill = [&] {
     *memory.host.data<int>() = 1;
@@ -72,7 +72,7 @@ TEST_F(Planted, RefillingAPinnedBufferEarlyOrNotClearingASumGivesAWrongResult) {
   EXPECT_EQ(SchedulesThatCatch(refill), 4);
 }
 
-TEST_F(Planted, ADivergentBarrierOrShuffleIsCaught) {
+TEST_F(InjectedBug, ADivergentBarrierOrShuffleIsCaught) {
   const auto barrier = [](int*) {
     if (threadIdx.x > 3) __syncthreads();
   };
@@ -85,7 +85,7 @@ TEST_F(Planted, ADivergentBarrierOrShuffleIsCaught) {
   EXPECT_DEATH(Run(shuffle, 31), "only some lanes");
 }
 
-TEST_F(Planted, OverrunsAreCaught) {
+TEST_F(InjectedBug, OverrunsAreCaught) {
   EXPECT_DEATH(Run(Fill, kThreads + 1), kOverrun);
   EXPECT_DEATH(Run([](int* out) { out[64] = 7; }), "");
   EXPECT_DEATH(Run([](int*) { static_cast<int*>(SharedMemory())[kThreads] = 7; }), kOverrun);
@@ -93,7 +93,7 @@ TEST_F(Planted, OverrunsAreCaught) {
   EXPECT_DEATH(Run([](int* out) { __ldg(reinterpret_cast<uint4*>(out + 1)); }), "misaligned");
 }
 
-TEST_F(Planted, ReadingPastTheEndOrPastStaticSharedMemoryIsCaughtByTheSanitizers) {
+TEST_F(InjectedBug, ReadingPastTheEndOrPastStaticSharedMemoryIsCaughtByTheSanitizers) {
 #ifndef __SANITIZE_ADDRESS__
   GTEST_SKIP() << "built without sanitizers";
 #endif
@@ -106,7 +106,7 @@ TEST_F(Planted, ReadingPastTheEndOrPastStaticSharedMemoryIsCaughtByTheSanitizers
   EXPECT_DEATH(Run(overrun), "out of bounds|AddressSanitizer");
 }
 
-TEST_F(Planted, MixingUpHostAndDeviceIsCaught) {
+TEST_F(InjectedBug, MixingUpHostAndDeviceIsCaught) {
   int on_host = 0;
   EXPECT_DEATH(Queue(Fill, &on_host), "host pointer");
   EXPECT_DEATH(*memory.device.data<volatile int>() = 1, "");
@@ -116,7 +116,7 @@ TEST_F(Planted, MixingUpHostAndDeviceIsCaught) {
   EXPECT_DEATH((void)memory.Upload(1, nullptr), "default stream");
 }
 
-TEST_F(Planted, TheWrongDeviceIsCaught) {
+TEST_F(InjectedBug, TheWrongDeviceIsCaught) {
   cudaSetDevice(1);
   cuda::DeviceMemory elsewhere;
   ASSERT_TRUE(elsewhere.Reserve(kThreads * sizeof(int), "a test").ok());
@@ -128,7 +128,7 @@ TEST_F(Planted, TheWrongDeviceIsCaught) {
   EXPECT_DEATH(Run([](int*) { *hidden = 7; }), "");
 }
 
-TEST_F(Planted, AWrongTransposeIsCaught) {
+TEST_F(InjectedBug, AWrongTransposeIsCaught) {
   const cuda::Blas blas = *cuda::NewBlas(stream.get());
   auto* const a = memory.device.data<float>();
   const float one = 1;
@@ -139,7 +139,7 @@ TEST_F(Planted, AWrongTransposeIsCaught) {
   EXPECT_DEATH(multiply(CUBLAS_OP_N, CUBLAS_OP_T), "a matrix outside");
 }
 
-TEST_F(Planted, AnOversizedBlockIsRefused) {
+TEST_F(InjectedBug, AnOversizedBlockIsRefused) {
   EXPECT_EQ(Queue(Fill, memory.device.data<int>(), 1025), cudaErrorInvalidConfiguration);
   EXPECT_EQ(cudaGetLastError(), cudaErrorInvalidConfiguration);
 }

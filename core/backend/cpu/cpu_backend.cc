@@ -24,17 +24,17 @@ constexpr size_t kValuesPerTask = size_t{1} << 18;
 
 using Strips = tbb::blocked_range<size_t>;
 
-Strips StripsOf(const MixedRows& rows, size_t most_tasks, size_t least_columns = 0) {
+Strips StripsOf(const MixedRows& rows, size_t max_tasks, size_t min_columns = 0) {
   const size_t strips = CeilDiv(rows.source.columns, kStripColumns);
   const size_t height = std::max<size_t>(rows.source.count(), 1);
-  const size_t columns = std::max(CeilDiv(kValuesPerTask, height), least_columns);
-  return {0, strips, std::max(CeilDiv(columns, kStripColumns), strips / most_tasks)};
+  const size_t columns = std::max(CeilDiv(kValuesPerTask, height), min_columns);
+  return {0, strips, std::max(CeilDiv(columns, kStripColumns), strips / max_tasks)};
 }
 
 // Some strips of some rows.
-class Share {
+class ColumnSlice {
  public:
-  Share(const MixedRows& whole, const Strips& strips)
+  ColumnSlice(const MixedRows& whole, const Strips& strips)
       : dtype_(whole.source.dtype),
         mixing_(whole.mixing),
         begin_(strips.begin() * kStripColumns),
@@ -57,18 +57,20 @@ class Share {
 };
 
 template <typename Work>
-void ForEachShare(const MixedRows& rows, Work work) {
-  tbb::parallel_for(StripsOf(rows, 4096), [&](const Strips& strips) { work(Share(rows, strips)); });
+void ForEachSlice(const MixedRows& rows, Work work) {
+  tbb::parallel_for(StripsOf(rows, 4096),
+                    [&](const Strips& strips) { work(ColumnSlice(rows, strips)); });
 }
 
 // Adds up `work(share, sums)` in an order that depends on the input alone, as the last bits do.
 template <typename Sums, typename Work>
-Sums SumOverShares(const MixedRows& rows, Work work) {
+Sums SumOverSlices(const MixedRows& rows, Work work) {
   struct Body {
-    Body(const MixedRows& all, Work& what) : rows(all), work(what), sums(all.count() - 1) {}
+    Body(const MixedRows& all, Work& task_work)
+        : rows(all), work(task_work), sums(all.count() - 1) {}
     Body(Body& other, tbb::split) : Body(other.rows, other.work) {}
 
-    void operator()(const Strips& strips) { work(Share(rows, strips).mixed_rows(), sums); }
+    void operator()(const Strips& strips) { work(ColumnSlice(rows, strips).mixed_rows(), sums); }
     void join(const Body& other) { sums += other.sums; }
 
     const MixedRows& rows;
@@ -96,11 +98,11 @@ class CpuRunningSum final : public RunningSum {
     const Mix mix = {{0, weight}};
     for (size_t i = 0; i < arrays_.size(); ++i) {
       const std::span<double> sums = arrays_[i].sums.as<double>();
-      ForEachShare(Rows{arrays_[i].dtype, rows.subspan(i, 1), sums.size()},
-                   [&](const Share& share) {
-                     const auto part = sums.subspan(share.begin(), share.columns());
+      ForEachSlice(Rows{arrays_[i].dtype, rows.subspan(i, 1), sums.size()},
+                   [&](const ColumnSlice& slice) {
+                     const auto part = sums.subspan(slice.begin(), slice.columns());
                      if (stale) std::ranges::fill(part, 0.0);
-                     kernels_.accumulate(share.rows(), mix, part);
+                     kernels_.accumulate(slice.rows(), mix, part);
                    });
     }
     return {};
@@ -111,9 +113,9 @@ class CpuRunningSum final : public RunningSum {
     for (size_t i = 0; i < arrays_.size(); ++i) {
       const std::span<double> sums = arrays_[i].sums.as<double>();
       if (stale) std::ranges::fill(sums, 0.0);
-      ForEachShare(Rows{arrays_[i].dtype, {}, sums.size()}, [&](const Share& share) {
-        kernels_.divide(sums.subspan(share.begin(), share.columns()), divisor, arrays_[i].dtype,
-                        outs[i] + share.byte_offset());
+      ForEachSlice(Rows{arrays_[i].dtype, {}, sums.size()}, [&](const ColumnSlice& slice) {
+        kernels_.divide(sums.subspan(slice.begin(), slice.columns()), divisor, arrays_[i].dtype,
+                        outs[i] + slice.byte_offset());
       });
     }
     return {};
@@ -137,9 +139,9 @@ class CpuMoments final : public Moments {
     for (size_t i = 0; i < states_.size(); ++i) {
       MomentState& state = *states_[i];
       const Rows rows{state.layout.dtype, references.subspan(i, 1), state.layout.columns};
-      ForEachShare(rows, [&](const Share& share) {
-        kernels_.step(share.rows(), settings, state.Before(share.begin()),
-                      state.After(share.begin()), aggregates[i] + share.byte_offset());
+      ForEachSlice(rows, [&](const ColumnSlice& slice) {
+        kernels_.step(slice.rows(), settings, state.Before(slice.begin()),
+                      state.After(slice.begin()), aggregates[i] + slice.byte_offset());
       });
     }
     return {};
@@ -164,8 +166,8 @@ class CpuBackend final : public Backend {
     Mix mix;
     for (const double weight : used.weights) mix.push_back({mix.size(), weight});
     for (const RowSegment& segment : used.segments) {
-      ForEachShare(segment.rows, [&](const Share& share) {
-        kernels_.combine(share.rows(), mix, divisor, segment.out + share.byte_offset());
+      ForEachSlice(segment.rows, [&](const ColumnSlice& slice) {
+        kernels_.combine(slice.rows(), mix, divisor, segment.out + slice.byte_offset());
       });
     }
     return {};
@@ -183,7 +185,7 @@ class CpuBackend final : public Backend {
     for (const RowSegment& segment : segments) {
       const MixedRows rows(segment.rows, mixing);
       FEDAGG_CHECK(sums.size() + 1 == rows.count());
-      if (sums.size() > 0) sums += SumOverShares<SymmetricMatrix>(rows, kernels_.gram);
+      if (sums.size() > 0) sums += SumOverSlices<SymmetricMatrix>(rows, kernels_.gram);
     }
     return {};
   }
@@ -193,8 +195,8 @@ class CpuBackend final : public Backend {
     for (const RowSegment& segment : segments) {
       const MixedRows rows(segment.rows, mixing);
       FEDAGG_CHECK(sums.size() + 1 == rows.count());
-      const Sums norms = SumOverShares<Sums>(rows, [&](const MixedRows& share, Sums& partial) {
-        kernels_.norms(share, {std::begin(partial), partial.size()});
+      const Sums norms = SumOverSlices<Sums>(rows, [&](const MixedRows& slice, Sums& partial) {
+        kernels_.norms(slice, {std::begin(partial), partial.size()});
       });
       for (size_t i = 0; i < sums.size(); ++i) sums[i] += norms[i];
     }
@@ -207,8 +209,8 @@ class CpuBackend final : public Backend {
     FEDAGG_CHECK(window.Fits(count));
     const auto plan = cpu::OrderPlan::For(count, window);
     for (const RowSegment& segment : segments) {
-      ForEachShare({segment.rows, mixing}, [&](const Share& share) {
-        kernels_.ordered_mean(share.mixed_rows(), plan, segment.out + share.byte_offset());
+      ForEachSlice({segment.rows, mixing}, [&](const ColumnSlice& slice) {
+        kernels_.ordered_mean(slice.mixed_rows(), plan, segment.out + slice.byte_offset());
       });
     }
     return {};

@@ -100,7 +100,7 @@ class ReadAhead {
   }
 
   HWY_INLINE Pass NextPass(const Tile<R>& tile) {
-    const Pass pass{tile.Upcoming(row_) + part_ * kGramSteps * stride_, stride_};
+    const Pass pass{tile.NextTileAddress(row_) + part_ * kGramSteps * stride_, stride_};
     if (++part_ == passes_per_row_) {
       part_ = 0;
       ++row_;

@@ -91,13 +91,13 @@ HWY_INLINE Vector<double> RoundTo(Vector<double> values) {
 
 // Highway's software conversions saturate, which would hide a NaN or an overflow. All ones is NaN.
 template <typename T>
-HWY_INLINE void MarkOutOfRange(Vector<double> values, double most, T* stored) {
+HWY_INLINE void MarkOutOfRange(Vector<double> values, double max_value, T* stored) {
   const Doubles d;
-  if (HWY_LIKELY(hn::AllTrue(d, hn::Le(hn::Abs(values), hn::Set(d, most))))) return;
+  if (HWY_LIKELY(hn::AllTrue(d, hn::Le(hn::Abs(values), hn::Set(d, max_value))))) return;
   HWY_ALIGN std::array<double, kLanes<double>> lanes;
   hn::Store(hn::Abs(values), d, lanes.data());
   for (size_t k = 0; k < lanes.size(); ++k) {
-    if (!(lanes[k] <= most)) std::memset(static_cast<void*>(stored + k), 0xFF, sizeof(T));
+    if (!(lanes[k] <= max_value)) std::memset(static_cast<void*>(stored + k), 0xFF, sizeof(T));
   }
 }
 

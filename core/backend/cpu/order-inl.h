@@ -49,12 +49,13 @@ template <typename R>
 HWY_INLINE void GatherNearestMedian(const SortedRun<R>& run, size_t count) {
   const auto lower_middle = run[(run.size() - 1) / 2];
   const auto upper_middle = run[run.size() / 2];
-  for (size_t leaving = 0, place = 0; leaving + count < run.size(); ++leaving) {
+  for (size_t leaving = 0, slot = 0; leaving + count < run.size(); ++leaving) {
     const auto entering = run[leaving + count];
     const auto slides =
         hn::Lt(hn::Sub(entering, upper_middle), hn::Sub(lower_middle, run[leaving]));
-    hn::Store(hn::IfThenElse(slides, entering, run[place]), hn::ScalableTag<R>(), run.Place(place));
-    if (++place == count) place = 0;
+    hn::Store(hn::IfThenElse(slides, entering, run[slot]), hn::ScalableTag<R>(),
+              run.AddressOf(slot));
+    if (++slot == count) slot = 0;
   }
 }
 
@@ -103,8 +104,8 @@ void WriteOrderedMeans(const MixedRows& rows, const OrderPlan& plan, std::byte* 
   HWY_ALIGN std::array<double, kWidth> means;
 
   for (Tile<R> tile(rows, kWidth); tile.Advance();) {
-    a.Take(tile.rows());
-    b.Take(tile.rows());
+    a.SetRows(tile.rows());
+    b.SetRows(tile.rows());
     for (size_t column = 0; column < tile.columns(); column += kLanes<R>) {
       HWY_ALIGN std::array<R, kLanes<R>> check{};
       a.SortColumns(column, check.data());
@@ -118,11 +119,11 @@ void WriteOrderedMeans(const MixedRows& rows, const OrderPlan& plan, std::byte* 
           MiddleOfHalves(a, b, gathered.get());
           break;
         case OrderPlan::kTrimWhole:
-          window = a.Place(trimmed);
+          window = a.AddressOf(trimmed);
           break;
         case OrderPlan::kNearestMedian:
           GatherNearestMedian(a, count);
-          window = a.Place(0);
+          window = a.AddressOf(0);
           break;
       }
       WriteMean(window, count, check.data(), &means[column]);

@@ -53,10 +53,11 @@ HWY_NOINLINE void SortGroup(const R* const* rows, size_t column, R* HWY_RESTRICT
   // is inlined first.
   constexpr size_t kTurns = std::min(Buffer::kAlignment / sizeof(Vector<R>), kBlockRows);
   constexpr size_t kSpacing = kSortingNetwork<kRows>.size() / (kRows / kTurns);
-  const R* const* const due = rows + column / kLanes<R> % kTurns;
+  const R* const* const rows_to_prefetch = rows + column / kLanes<R> % kTurns;
   Sort<1>(values, [&](size_t step) __attribute__((always_inline)) {
     const size_t row = step / kSpacing * kTurns;
-    if (step % kSpacing == 0 && row < kRows) Prefetch(Address(due[row] + column) + kPrefetchBytes);
+    if (step % kSpacing == 0 && row < kRows)
+      Prefetch(Address(rows_to_prefetch[row] + column) + kPrefetchBytes);
   });
   HWY_UNROLL(32)
   for (size_t k = 0; k < kRows; ++k) hn::Store(values[k], d, sorted + k * kLanes<R>);
@@ -65,15 +66,15 @@ HWY_NOINLINE void SortGroup(const R* const* rows, size_t column, R* HWY_RESTRICT
 template <typename R>
 HWY_INLINE void MergeBlocks(R* low, R* high) {
   const hn::ScalableTag<R> d;
-  const auto place = [&](size_t k) {
+  const auto address_of = [&](size_t k) {
     return (k < kBlockRows ? low : high) + k % kBlockRows * kLanes<R>;
   };
   std::array<Vector<R>, 2 * kBlockRows> values;
   HWY_UNROLL(16)
-  for (size_t k = 0; k < values.size(); ++k) values[k] = hn::Load(d, place(k));
+  for (size_t k = 0; k < values.size(); ++k) values[k] = hn::Load(d, address_of(k));
   Sort<kBlockRows>(values, [](size_t) {});
   HWY_UNROLL(16)
-  for (size_t k = 0; k < values.size(); ++k) hn::Store(values[k], d, place(k));
+  for (size_t k = 0; k < values.size(); ++k) hn::Store(values[k], d, address_of(k));
 }
 
 // Some of a tile's rows, and their values in ascending order. Filler rows, of the largest finite
@@ -87,7 +88,7 @@ class SortedRun {
         rows_(RoundUp(plan.rows, kBlockRows), filler_.data()),
         sorted_(AllocateScratch<R>((rows_.size() + 1) * kLanes<R>)) {}
 
-  void Take(std::span<const R* const> tile) {
+  void SetRows(std::span<const R* const> tile) {
     std::ranges::copy(tile.subspan(plan_.first_row, plan_.rows), rows_.begin());
   }
 
@@ -98,17 +99,17 @@ class SortedRun {
                                         SortGroup<32, R>};
     for (size_t first = 0; first < rows_.size(); first += kGroupRows) {
       const size_t blocks = std::min(kGroupRows, rows_.size() - first) / kBlockRows;
-      kSortBlocks[blocks - 1](&rows_[first], column, Place(first), check);
+      kSortBlocks[blocks - 1](&rows_[first], column, AddressOf(first), check);
     }
     for (const auto [low, high] : plan_.merges) {
-      MergeBlocks(Place(low * kBlockRows), Place(high * kBlockRows));
+      MergeBlocks(AddressOf(low * kBlockRows), AddressOf(high * kBlockRows));
     }
   }
 
   size_t size() const { return plan_.rows; }
-  R* Place(size_t rank) const { return sorted_.get() + rank * kLanes<R>; }
+  R* AddressOf(size_t rank) const { return sorted_.get() + rank * kLanes<R>; }
   HWY_INLINE Vector<R> operator[](size_t rank) const {
-    return hn::Load(hn::ScalableTag<R>(), Place(rank));
+    return hn::Load(hn::ScalableTag<R>(), AddressOf(rank));
   }
 
  private:

@@ -36,7 +36,7 @@ class Tile {
     columns_ = std::min(width_, source_.columns - begin_);
     if (columns_ == 0) return false;
     for (size_t i = 0; i < distinct_.size(); ++i) {
-      distinct_[i] = mixing_ == nullptr ? Show(i, i) : Show(mixing_->distinct[i], i);
+      distinct_[i] = mixing_ == nullptr ? PrepareRow(i, i) : PrepareRow(mixing_->distinct[i], i);
     }
     for (size_t i = 0; i < mixed_.size(); ++i) mixed_[i] = distinct_[mixing_->of_row[i]];
     return true;
@@ -47,7 +47,7 @@ class Tile {
   size_t columns() const { return columns_; }
 
   // Where the next tile of a source row starts. There are too many for the hardware to prefetch.
-  uintptr_t Upcoming(size_t row) const {
+  uintptr_t NextTileAddress(size_t row) const {
     return Address(source_.data[std::min(row, source_.count() - 1)]) +
            (begin_ + width_) * SizeOf(source_.dtype);
   }
@@ -55,7 +55,7 @@ class Tile {
  private:
   static constexpr DType kReal = sizeof(R) == 8 ? DType::kF64 : DType::kF32;
 
-  const R* Show(size_t row, size_t slot) {
+  const R* PrepareRow(size_t row, size_t slot) {
     const std::byte* from = source_.data[row] + begin_ * SizeOf(source_.dtype);
     if (source_.dtype == kReal && columns_ % kLanes<R> == 0) {
       return reinterpret_cast<const R*>(from);
@@ -65,8 +65,8 @@ class Tile {
     return to;
   }
 
-  const R* Show(const Mix& mix, size_t slot) {
-    if (IsOneRow(mix)) return Show(mix.front().row, slot);
+  const R* PrepareRow(const Mix& mix, size_t slot) {
+    if (IsOneRow(mix)) return PrepareRow(mix.front().row, slot);
     R* const to = Slot(slot);
     WriteMix(source_, mix, 1, begin_, begin_ + columns_, kReal, reinterpret_cast<std::byte*>(to));
     std::fill(to + columns_, to + RoundUp(columns_, kLanes<R>), R{0});

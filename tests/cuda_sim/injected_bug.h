@@ -11,9 +11,9 @@ namespace fedagg::sim {
 
 inline constexpr unsigned kThreads = 40;
 
-class Planted : public testing::Test {
+class InjectedBug : public testing::Test {
  protected:
-  Planted() {
+  InjectedBug() {
     Configure({});
     cudaSetDevice(0);
     stream = *cuda::NewStream();

@@ -16,7 +16,7 @@ Curves = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Arm:
+class Scenario:
     fleet: str
     policy: str
     share: float = 0
@@ -36,6 +36,6 @@ def minutes_to_target(curves: Curves) -> float:
     return float(times.min(axis=1).mean() / 60)
 
 
-def at_the_end(curves: Curves, column: int) -> float:
+def final_mean(curves: Curves, column: int) -> float:
     """The mean over seeds and the last tenth of the time, since single rounds swing by a point."""
     return float(curves[:, -curves.shape[1] // 10 :, column].mean())

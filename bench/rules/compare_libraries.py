@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 from chart import draw
-from contenders import HAND_WRITTEN, OURS, RULES, Contender, Rows, everyone
+from implementations import HAND_WRITTEN, OURS, RULES, Implementation, Rows, all_implementations
 
-LEAST_OVER_LIBRARIES = 15
-LEAST_OVER_HAND_WRITTEN = 2
-PATIENCE = 5  # Seconds, after which a contender gets no further run.
+MIN_SPEED_UP_OVER_LIBRARIES = 15
+MIN_SPEED_UP_OVER_HAND_WRITTEN = 2
+MAX_SECONDS_EACH = 5  # Seconds, after which a implementation gets no further run.
 
 
 def make_updates(clients: int, size: int, attackers: int) -> Rows:
@@ -29,37 +29,42 @@ def make_updates(clients: int, size: int, attackers: int) -> Rows:
     return rows
 
 
-def race(contenders: list[Contender], repeat: int) -> dict[str, float]:
-    """Each maker's best time. Contenders take turns."""
-    spent = dict.fromkeys(contenders, 0.0)
-    best: dict[Contender, float] = {}
-    expected = contenders[0].run()
+def best_times(implementations: list[Implementation], repeat: int) -> dict[str, float]:
+    """Each source's best time. Contenders take turns."""
+    spent = dict.fromkeys(implementations, 0.0)
+    best: dict[Implementation, float] = {}
+    expected = implementations[0].run()
     errors = {}
     for _ in range(repeat):
-        for contender in contenders:
-            if spent[contender] > PATIENCE:
+        for implementation in implementations:
+            if spent[implementation] > MAX_SECONDS_EACH:
                 continue
             start = time.perf_counter()
-            result = contender.run()
+            result = implementation.run()
             seconds = time.perf_counter() - start
-            spent[contender] += seconds
-            best[contender] = min(seconds, best.get(contender, seconds))
-            errors[contender] = float(np.abs(np.ravel(result) - expected).max())
+            spent[implementation] += seconds
+            best[implementation] = min(seconds, best.get(implementation, seconds))
+            errors[implementation] = float(np.abs(np.ravel(result) - expected).max())
 
-    by_maker: dict[str, float] = {}
-    for contender, seconds in best.items():
-        by_maker[contender.maker] = min(seconds, by_maker.get(contender.maker, seconds))
-        name = f"{contender.maker:<14}{contender.variant:<10}"
-        print(f"  {name}{seconds * 1e3:10.0f} ms   differs by {errors[contender]:.0e}")
-    return by_maker
+    by_source: dict[str, float] = {}
+    for implementation, seconds in best.items():
+        by_source[implementation.source] = min(
+            seconds, by_source.get(implementation.source, seconds)
+        )
+        name = f"{implementation.source:<14}{implementation.variant:<10}"
+        print(f"  {name}{seconds * 1e3:10.0f} ms   differs by {errors[implementation]:.0e}")
+    return by_source
 
 
 def meets_targets(seconds: dict[str, float]) -> bool:
-    ratios = {maker: time / seconds[OURS] for maker, time in seconds.items() if maker != OURS}
+    ratios = {source: time / seconds[OURS] for source, time in seconds.items() if source != OURS}
     over_hand = ratios.pop(HAND_WRITTEN)
     over_libraries = min(ratios.values())
     print(f"  speed-up: {over_libraries:.1f} on libraries, {over_hand:.1f} by hand", flush=True)
-    return over_libraries >= LEAST_OVER_LIBRARIES and over_hand >= LEAST_OVER_HAND_WRITTEN
+    return (
+        over_libraries >= MIN_SPEED_UP_OVER_LIBRARIES
+        and over_hand >= MIN_SPEED_UP_OVER_HAND_WRITTEN
+    )
 
 
 def main() -> int:
@@ -75,7 +80,9 @@ def main() -> int:
     logging.getLogger("flwr").setLevel(logging.ERROR)
 
     f = (arguments.clients - 3) // 4
-    contenders = list(everyone(make_updates(arguments.clients, arguments.size, f), f))
+    implementations = list(
+        all_implementations(make_updates(arguments.clients, arguments.size, f), f)
+    )
     print(
         ", ".join(
             f"{name} {version(name)}" for name in ("flwr", "byzfl", "nvflare", "numpy", "torch")
@@ -84,10 +91,11 @@ def main() -> int:
     results, missed = {}, []
     for rule in arguments.rule or RULES:
         print(rule)
-        results[rule] = race([one for one in contenders if one.rule == rule], arguments.repeat)
-        if (
-            not meets_targets(results[rule]) and rule != "fedavg"
-        ):  # The targets are for robust rules.
+        results[rule] = best_times(
+            [one for one in implementations if one.rule == rule], arguments.repeat
+        )
+        # The targets apply only to the robust rules.
+        if not meets_targets(results[rule]) and rule != "fedavg":
             missed.append(rule)
     if arguments.chart:
         title = (

@@ -1,4 +1,4 @@
-"""Every way that we time each rule. Each contender gets its input in the form that suits it."""
+"""Every way that we time each rule. Each gets its input in the form that suits it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -25,27 +25,27 @@ RULES = ("fedavg", "median", "trimmed-mean", "krum", "multi-krum", "geometric-me
 
 
 @dataclass(frozen=True)
-class Contender:
+class Implementation:
     rule: str
-    maker: str
+    source: str
     variant: str
     run: Callable[[], Any]
 
 
-def everyone(rows: Rows, f: int) -> Iterator[Contender]:
+def all_implementations(rows: Rows, f: int) -> Iterator[Implementation]:
     """fedagg comes first for each rule."""
     for rule in RULES:
         byzantine = None if rule == "fedavg" else f
-        yield Contender(
+        yield Implementation(
             rule, OURS, "", partial(fedagg.aggregate, rows, rule=rule, byzantine=byzantine)
         )
     yield from by_hand(rows, f)
     yield from libraries(rows, f)
 
 
-def by_hand(rows: Rows, f: int) -> Iterator[Contender]:
+def by_hand(rows: Rows, f: int) -> Iterator[Implementation]:
     n = len(rows)
-    yield Contender(
+    yield Implementation(
         "fedavg", HAND_WRITTEN, "NumPy", partial(hand_written.combine, rows, np.ones(n))
     )
     for rule, per_side in {"median": (n - 1) // 2, "trimmed-mean": f}.items():
@@ -53,7 +53,7 @@ def by_hand(rows: Rows, f: int) -> Iterator[Contender]:
             "sort": hand_written.trim_by_sort,
             "network": hand_written.trim_by_network,
         }.items():
-            yield Contender(rule, HAND_WRITTEN, variant, partial(trim, rows, per_side))
+            yield Implementation(rule, HAND_WRITTEN, variant, partial(trim, rows, per_side))
 
     def measure_then(finish: Callable[..., Any], gram: Callable[[Rows], Any]) -> Any:
         return finish(rows, f, gram(rows))
@@ -68,10 +68,10 @@ def by_hand(rows: Rows, f: int) -> Iterator[Contender]:
             "NumPy": hand_written.gram_numpy,
             "PyTorch": hand_written.gram_torch,
         }.items():
-            yield Contender(rule, HAND_WRITTEN, variant, partial(measure_then, finish, gram))
+            yield Implementation(rule, HAND_WRITTEN, variant, partial(measure_then, finish, gram))
 
 
-def libraries(rows: Rows, f: int) -> Iterator[Contender]:
+def libraries(rows: Rows, f: int) -> Iterator[Implementation]:
     n = len(rows)
 
     def results() -> list[tuple[list[NDArray[Any]], int]]:
@@ -85,7 +85,7 @@ def libraries(rows: Rows, f: int) -> Iterator[Contender]:
         "multi-krum": lambda: flower.aggregate_krum(results(), f, n - f),
         # Its Bulyan runs this Krum n - 2f times, which takes minutes. The newer one is timed.
     }.items():
-        yield Contender(rule, "Flower", "legacy", run)
+        yield Implementation(rule, "Flower", "legacy", run)
     yield from flower_messages(rows, f)
 
     for rule, aggregator in {
@@ -96,8 +96,8 @@ def libraries(rows: Rows, f: int) -> Iterator[Contender]:
         "multi-krum": byzfl.MultiKrum(f),
         "geometric-median": byzfl.GeometricMedian(),
     }.items():
-        yield Contender(rule, "ByzFL", "NumPy", partial(aggregator, rows))
-        yield Contender(rule, "ByzFL", "PyTorch", partial(aggregator, torch.from_numpy(rows)))
+        yield Implementation(rule, "ByzFL", "NumPy", partial(aggregator, rows))
+        yield Implementation(rule, "ByzFL", "PyTorch", partial(aggregator, torch.from_numpy(rows)))
 
     def nvflare(updates: Any) -> Any:
         helper = WeightedAggregationHelper()
@@ -105,11 +105,11 @@ def libraries(rows: Rows, f: int) -> Iterator[Contender]:
             helper.add({"w": row}, 1.0, str(i), 0)
         return helper.get_result()["w"]
 
-    yield Contender("fedavg", "NVFlare", "NumPy", partial(nvflare, rows))
-    yield Contender("fedavg", "NVFlare", "PyTorch", partial(nvflare, torch.from_numpy(rows)))
+    yield Implementation("fedavg", "NVFlare", "NumPy", partial(nvflare, rows))
+    yield Implementation("fedavg", "NVFlare", "PyTorch", partial(nvflare, torch.from_numpy(rows)))
 
 
-def flower_messages(rows: Rows, f: int) -> Iterator[Contender]:
+def flower_messages(rows: Rows, f: int) -> Iterator[Implementation]:
     """Flower's newer strategies take serialised records, so their times include decoding."""
     metrics = MetricRecord({"num-examples": 1})
     arrays = [Array(row) for row in rows]
@@ -131,4 +131,4 @@ def flower_messages(rows: Rows, f: int) -> Iterator[Contender]:
         ),
         "bulyan": strategies.Bulyan(num_malicious_nodes=f),
     }.items():
-        yield Contender(rule, "Flower", "messages", partial(train, strategy))
+        yield Implementation(rule, "Flower", "messages", partial(train, strategy))
