@@ -9,7 +9,7 @@ AllReduce::AllReduce(Devices& devices, Duration timeout) : devices_(devices) {
   description_ = "joined by NCCL";
   if (const Status status = Connect(timeout); !status.ok()) {
     FallBackToHost(status.error());
-    (void)WaitForAll(devices_);  // A device that has faulted also fails its next call.
+    (void)WaitForAll(devices_);  // A device that has faulted will also fail its next call.
   }
   TakeTrouble();
 }
@@ -22,7 +22,7 @@ Status AllReduce::Connect(Duration timeout) {
   return TrySum();
 }
 
-// NCCL connects the cards at its first collective, so only a sum shows whether that is possible.
+// NCCL connects the GPUs during its first collective, so only a sum shows whether they can connect.
 Status AllReduce::TrySum() {
   double expected = 0;
   for (size_t shard = 0; shard < devices_.size(); ++shard) {

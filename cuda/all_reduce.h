@@ -9,20 +9,22 @@
 
 namespace fedagg::cuda {
 
-// Adds up an array of doubles from each device. NCCL does it where it can. The host does, in the
-// order of the devices, if NCCL is absent or has failed, or if two shares are on one card.
+// Sums an array of doubles across the devices, through NCCL if possible. The host adds the arrays
+// instead, in the order of the devices, if NCCL is absent or has failed, or if two shards are on
+// the same GPU.
 class AllReduce {
  public:
-  // NCCL has failed if starting or a sum takes longer than `patience`. The constructor tries one
-  // sum, which overwrites the totals of each device's first lane.
+  // NCCL counts as failed if its start or a sum takes longer than `timeout`. The constructor runs
+  // one test sum, which overwrites `totals` in each device's first slot.
   explicit AllReduce(Devices& devices, Duration timeout = std::chrono::seconds(30));
 
-  // Who adds, and why if it is the host. Empty for a single device.
+  // Says whether NCCL or the host adds, and for the host also the reason. Empty for a single
+  // device.
   const std::string& description() const { return description_; }
 
-  // Sums the totals of each device's first lane, after the work that is queued there. The result
-  // is valid until that lane is used again. If NCCL fails, so does this call, and the host adds
-  // from the next call on.
+  // Sums `totals` of each device's first slot, after the work that is queued on that slot. The
+  // result is valid until the slot is used again. If NCCL fails, this call fails, and the host adds
+  // in all later calls.
   Result<std::span<const double>> SumTotals(size_t entries);
 
  private:

@@ -9,7 +9,7 @@
 namespace fedagg::cuda {
 namespace {
 
-// `queue` takes a shard and its first lane, and returns the bytes that its copies will move.
+// `queue` is called with a shard and its first slot. It queues copies, and returns their bytes.
 template <typename Queue>
 Result<double> BestRate(Devices& devices, Queue queue) {
   constexpr int kTries = 5;
@@ -30,7 +30,8 @@ Result<double> BestRate(Devices& devices, Queue queue) {
 }
 
 Result<Bandwidth> Measure(Devices& devices, size_t bytes) {
-  constexpr size_t kCopiesPerTry = 4;  // So that launching and waiting count for little.
+  // Several copies make the cost of launching and waiting negligible.
+  constexpr size_t kCopiesPerTry = 4;
   std::vector<DeviceMemory> memory(devices.size());
   const size_t each = RoundUp(CeilDiv(bytes, devices.size()), 256);
   for (size_t shard = 0; shard < devices.size(); ++shard) {

@@ -4,7 +4,8 @@
 
 namespace fedagg::cuda {
 
-// Accelerator::MeasureBandwidth. All cards copy at once, and the best of several tries counts.
+// Implements Accelerator::MeasureBandwidth. All devices copy at the same time, and the best of
+// several tries counts.
 Result<Bandwidth> MeasureBandwidth(Devices& devices, size_t bytes);
 
 }  // namespace fedagg::cuda

@@ -8,7 +8,7 @@
 namespace fedagg::cuda {
 namespace {
 
-// The lane's input holds a table with an entry for each piece, and then the pieces.
+// The slot's input buffer holds a table with one entry for each copy, and then the copied bytes.
 Status CopyBatch(StreamSlot& slot, std::span<const ByteCopy> batch, Direction direction) {
   if (batch.empty()) return {};
   const bool to_host = direction == Direction::kToHost;

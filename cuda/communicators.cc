@@ -32,7 +32,8 @@ Result<std::unique_ptr<Communicators>> Communicators::Start(Devices& devices, Du
 Communicators::Communicators(const NcclApi& nccl, Devices& devices, Duration timeout)
     : nccl_(nccl), devices_(devices), timeout_(timeout), comms_(devices.size()) {}
 
-// ncclCommDestroy waits without a limit, unless the communicator has been finalized.
+// Finalizes first, because ncclCommDestroy can wait for ever on a communicator that is not
+// finalized.
 Communicators::~Communicators() {
   const auto finalize = [&](size_t rank) {
     return Check(nccl_.comm_finalize(comms_[rank]), kClosing);
@@ -54,7 +55,7 @@ Status Communicators::SumTotals(size_t entries) {
                  kAdding);
   };
   Status streams;
-  // A transport that breaks leaves the streams waiting, and shows only in the communicators' state.
+  // If NCCL's transport breaks, the streams keep waiting. Only the communicators report that error.
   const auto has_ended = [&]() -> Result<bool> {
     const Result<bool> idle = AreAllStreamsIdle();
     if (!idle.ok()) streams = idle.error();
@@ -63,11 +64,12 @@ Status Communicators::SumTotals(size_t entries) {
   Status status = CallEachRank(queue, kAdding, deadline);
   if (status.ok()) status = WaitUntil(has_ended, kAdding, deadline);
   healthy_ = status.ok() && streams.ok();
-  // CUDA's own failures have been noted already, each with its kind of trouble.
+  // A stream's error comes from CUDA, and cuda::Check has already recorded its DeviceError.
   return status.ok() ? streams : RecordError(DeviceError::kFault, status.error());
 }
 
-// One thread acts for every rank, so the calls must be a group, and that must always be ended.
+// One thread makes the calls of all ranks, so NCCL needs them in a group. The group must be ended
+// even if a call fails.
 Status Communicators::CallEachRank(const std::function<Status(size_t)>& call,
                                    std::string_view doing, TimePoint deadline) {
   FEDAGG_TRY(Check(nccl_.group_start(), doing));
@@ -79,7 +81,7 @@ Status Communicators::CallEachRank(const std::function<Status(size_t)>& call,
   return WaitUntil([&] { return AreAllReady(doing); }, doing, deadline);
 }
 
-// It asks once more after the deadline, so that a process that was suspended does not blame NCCL.
+// Checks once more after the deadline, so that a suspended process does not report an NCCL timeout.
 Status Communicators::WaitUntil(const std::function<Result<bool>()>& is_done,
                                 std::string_view doing, TimePoint deadline) const {
   for (bool late = false; !FEDAGG_TRY(is_done()); late = Clock::now() > deadline) {

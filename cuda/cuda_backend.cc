@@ -14,7 +14,8 @@
 namespace fedagg::cuda {
 namespace {
 
-// The other half stays with the system, which can neither swap nor move registered pages.
+// The budget for registered memory. The system cannot swap or move registered pages, so it keeps
+// the other half.
 size_t HalfOfHostMemory() { return PhysicalMemoryBytes() / 2; }
 
 size_t CountOf(RowSegments segments, const Mixing* mixing) {
@@ -153,7 +154,7 @@ class CudaBackend final : public Backend, public Accelerator {
  private:
   std::vector<int> ordinals_;
   TileLimits limits_;
-  std::unique_ptr<Engine> engine_;  // Null while it is closed.
+  std::unique_ptr<Engine> engine_;  // Null while the back end is closed.
   std::string last_description_;
 };
 
@@ -162,7 +163,7 @@ class CudaBackend final : public Backend, public Accelerator {
 Result<std::unique_ptr<Backend>> OpenCudaBackend(std::span<const int> devices, TileLimits limits) {
   auto backend = std::make_unique<CudaBackend>(devices, limits);
   const Status status = backend->Reopen();
-  TakeTrouble();  // Nobody else can ask.
+  TakeTrouble();  // Clears the error, because after a failure the caller has no back end to ask.
   if (!status.ok()) return status.error();
   return backend;
 }

@@ -8,7 +8,8 @@
 
 namespace fedagg::cuda {
 
-// Each of `devices`, at least one, gets an equal share of the columns. A GPU may be named twice.
+// Opens the back end. `devices` must not be empty. Each entry gets an equal shard of the columns,
+// and a GPU may be named more than once.
 Result<std::unique_ptr<Backend>> OpenCudaBackend(std::span<const int> devices,
                                                  TileLimits limits = {});
 

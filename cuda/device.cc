@@ -47,7 +47,8 @@ Status Device::Open() {
     slot.stream = FEDAGG_TRY(NewStream());
     FEDAGG_TRY(slot.input.Reserve(limits_.input, "a tile of the updates"));
     FEDAGG_TRY(slot.output.Reserve(limits_.row(), "a tile of the result"));
-    // A download includes the gaps between slices, which no kernel writes.
+    // Clear the buffer, because a download includes the gaps between slices, which no kernel
+    // writes.
     slot.busy = true;
     FEDAGG_TRY(
         Check(cudaMemsetAsync(slot.output.device.data(), 0, limits_.row(), slot.stream.get()),
@@ -77,8 +78,8 @@ Result<size_t> Device::FreeBytes() const {
   FEDAGG_TRY(Check(cudaMemGetInfo(&free, &total), "asking for free memory"));
   if (properties_.integrated == 0) return free - std::min(free, 8 * limits_.scratch());
 
-  // A Jetson's memory is the host's, which also holds the updates. CUDA counts the page cache as
-  // taken.
+  // A Jetson shares its memory with the host, which also holds the updates. CUDA counts the page
+  // cache as used memory, so ask Linux instead.
   const size_t available = ProcFile("/proc/meminfo").Size("MemAvailable").value_or(0);
   return available - std::min(available, total / 2);
 }

@@ -10,39 +10,43 @@
 
 namespace fedagg::cuda {
 
-// A stream, and everything that one tile needs on its way through the device.
+// A CUDA stream, with the buffers that one tile needs on the device. Each device has two slots, so
+// that the host can fill one slot while the device works on the other.
 struct StreamSlot {
+  // Waits for the stream if `busy` is set, and clears `busy`.
   Status Wait();
 
   Stream stream;
-  bool busy = false;  // Whoever queues work sets this.
+  bool busy = false;  // Set this whenever you queue work on the stream.
 
-  HostDeviceBuffer input;      // The rows that are not on the device.
-  HostDeviceBuffer output;     // The result, unless it is to stay there.
+  HostDeviceBuffer input;      // The rows that are not already on the device.
+  HostDeviceBuffer output;     // The result, unless it stays on the device.
   HostDeviceBuffer tables;     // The tile's segments, and the address of each row.
-  HostDeviceBuffer constants;  // The same for every tile: weights, or how to mix the rows.
-  HostDeviceBuffer totals;     // Sums over the lane's tiles.
+  HostDeviceBuffer constants;  // The same for every tile: the weights or the mixes.
+  HostDeviceBuffer totals;     // The sums over this slot's tiles.
   DeviceMemory mixed;
   DeviceMemory scratch;
 };
 
-// A GPU, with a share of the columns. Several may be the same card.
+// A GPU that processes one shard of the columns. Several Device objects may use the same GPU.
 class Device {
  public:
   Device(int ordinal, TileLimits limits) : ordinal_(ordinal), limits_(limits) {}
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
 
-  // Reserves all that summing updates needs, so that a sum cannot run out of memory half way.
+  // Allocates all the buffers that adding updates needs, so that a sum cannot run out of memory
+  // half way.
   Status Open();
 
   // Makes this the calling thread's current device.
   Status Select() const;
 
-  // For the lanes and the copier. Returns the first error, but waits for them all.
+  // Waits for both slots and the copier, even if one of them fails. Returns the first error.
   Status Wait();
 
-  // The bytes that may be filled with rows. Some are left for scratch, and for the libraries.
+  // How many bytes may still be filled with rows. This leaves some memory for scratch and for the
+  // libraries.
   Result<size_t> FreeBytes() const;
 
   int ordinal() const { return ordinal_; }
@@ -64,22 +68,22 @@ class Device {
 
 using Devices = std::deque<Device>;
 
-// Fails for a number that is no visible GPU's.
+// Fails if an ordinal is not the number of a visible GPU.
 Status OpenDevices(std::span<const int> ordinals, TileLimits limits, Devices& devices);
 
-// As BackendModule::release.
+// Implements BackendModule::release.
 void ReleaseDevices(std::span<const int> ordinals);
 
 Status WaitForAll(Devices& devices);
 
-// Passes `outcome` on. After a failure it first waits for whatever work was queued.
+// Returns `outcome`. If it is an error, first waits for all work that is queued on the devices.
 template <typename Outcome>
 Outcome WaitIfFailed(Devices& devices, Outcome outcome) {
   if (!outcome.ok()) (void)WaitForAll(devices);  // The first error is the one to report.
   return outcome;
 }
 
-// Whether `shard` is the first on its card.
+// Whether `shard` is the first shard on its GPU.
 bool IsFirstOnCard(const Devices& devices, size_t shard);
 
 }  // namespace fedagg::cuda

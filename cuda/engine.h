@@ -8,7 +8,8 @@
 
 namespace fedagg::cuda {
 
-// All that the back end holds while it is open. Its parts refer to each other, so it never moves.
+// Everything that the back end holds while it is open. Its members refer to each other, so it must
+// not be moved.
 struct Engine {
   Engine(int first_ordinal, size_t registry_budget) : registry(first_ordinal, registry_budget) {}
 

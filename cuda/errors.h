@@ -8,13 +8,14 @@
 
 namespace fedagg::cuda {
 
-// `doing` completes "CUDA failed while ...". A failure is noted for TakeTrouble.
+// Converts a CUDA error to a Status, and records a failure for TakeTrouble. `doing` completes the
+// message "CUDA failed while ...".
 Status Check(cudaError_t error, std::string_view doing);
 
-// Notes a failure, and returns it.
+// Records `kind` for TakeTrouble, and returns `error`.
 Error RecordError(DeviceError kind, Error error);
 
-// As Accelerator::TakeTrouble. Like CUDA's own last error, it is kept per thread.
+// Implements Accelerator::TakeTrouble. Like CUDA's own last error, the value is kept per thread.
 DeviceError TakeTrouble();
 
 }  // namespace fedagg::cuda

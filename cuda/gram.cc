@@ -8,15 +8,15 @@
 namespace fedagg::cuda {
 namespace {
 
-// A way to sum over the columns. `add` adds one tile to its lane's totals.
+// Describes a sum over the columns. `add` adds one tile to the totals of its slot.
 struct Summation {
-  size_t entries;  // In the totals.
+  size_t entries;  // The number of doubles in the totals.
   size_t column_step = kColumnStep;
   std::function<size_t(const Device&, size_t positions)> scratch_bytes;
   std::function<Status(const TileWork&, double* scratch, double* totals)> add;
 };
 
-// The result is valid until the lanes are used again.
+// The result is valid until the slots are used again.
 Result<std::span<const double>> SumOverSlots(Engine& engine, RowSegments segments,
                                              const Mixing* mixing, const Summation& summation) {
   const size_t bytes = summation.entries * sizeof(double);
@@ -105,8 +105,9 @@ Summation NormsSummation(size_t n) {
               }};
 }
 
-// Whether products overflowed or vanished in float32. A square that is not finite or is tiny may
-// have. It may also be right, as for a copy of the centre, so float64 norms decide.
+// Whether any product overflowed or underflowed in float32. A diagonal entry that is tiny or not
+// finite suggests that. But such an entry may also be correct, for example for a row that equals
+// the centre. So norms computed in float64 decide.
 Result<bool> IsOutsideFloat32Range(Engine& engine, RowSegments segments, const Mixing* mixing,
                                    std::span<const double> triangle, size_t n) {
   constexpr double kMinSafeSquare = 1e-25;

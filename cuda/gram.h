@@ -4,8 +4,8 @@
 #include "core/backend/symmetric_matrix.h"
 #include "cuda/engine.h"
 
-// Backend::Gram and Backend::Norms. Each lane keeps its own totals on its device. They are added
-// there at the end, so that the host gets one download.
+// Implements Backend::Gram and Backend::Norms. Each stream slot keeps its own totals on its device.
+// The totals are added on the device at the end, so that the host needs only one download.
 namespace fedagg::cuda {
 
 Status AddGram(Engine& engine, RowSegments segments, const Mixing* mixing, SymmetricMatrix& sums);

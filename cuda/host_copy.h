@@ -3,10 +3,11 @@
 #include <cstddef>
 #include <span>
 
-// Copies to and from pinned memory use every core, since one is several times slower than the bus.
+// Host copies to and from pinned memory. They use every core, because one core is several times
+// slower than the bus.
 namespace fedagg::cuda {
 
-// Copies `bytes` of each row to places `pitch` bytes apart.
+// Copies `bytes` bytes of row i to `to + i * pitch`.
 void GatherOnHost(std::span<const std::byte* const> rows, size_t bytes, std::byte* to,
                   size_t pitch);
 

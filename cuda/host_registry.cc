@@ -9,7 +9,7 @@
 
 namespace fedagg::cuda {
 
-// Shared with the registered buffers, which may outlive the registry.
+// The registered buffers share ownership of this object, because they may outlive the registry.
 class HostRegistry::Ranges {
  public:
   explicit Ranges(int ordinal) : ordinal_(ordinal) {}
@@ -62,7 +62,8 @@ class HostRegistry::Ranges {
   };
   using ByStart = std::map<const std::byte*, Range>;
 
-  // A thread that has selected no device would make a context on GPU 0.
+  // Selects the device first. On a thread without a selected device, CUDA would create a context on
+  // GPU 0.
   void Unregister(ByStart::iterator entry) {
     cudaSetDevice(ordinal_);
     cudaHostUnregister(const_cast<std::byte*>(entry->first));
@@ -71,7 +72,7 @@ class HostRegistry::Ranges {
   }
 
   const int ordinal_;
-  mutable std::mutex mutex_;  // Guards the rest.
+  mutable std::mutex mutex_;  // Guards the members below.
   ByStart by_start_;
   size_t bytes_ = 0;
 };

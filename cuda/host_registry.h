@@ -7,21 +7,22 @@
 
 namespace fedagg::cuda {
 
-// The host buffers that are registered with CUDA, which a device can copy or read without staging.
-// A registration ends when its buffer is freed, which may be on any thread, or with the registry.
+// Tracks the host buffers that are registered with CUDA. A device can copy or read them without
+// staging. A registration ends when its buffer is freed, which may happen on any thread, or when
+// the registry is destroyed.
 class HostRegistry {
  public:
-  // `ordinal` is a device that is in use. Registered memory cannot be swapped out, so at most
-  // `budget` bytes of it are.
+  // `ordinal` must be a device that is in use. Registered memory cannot be swapped out, so at most
+  // `budget` bytes are registered.
   HostRegistry(int ordinal, size_t budget);
   HostRegistry(const HostRegistry&) = delete;
   HostRegistry& operator=(const HostRegistry&) = delete;
   ~HostRegistry();
 
-  // As in Accelerator.
+  // Implements Accelerator::Register.
   Result<bool> Register(const Buffer& buffer);
 
-  // The address at which the device sees `range`. Null unless all of it is registered.
+  // Returns the device's address for `range`, or null unless the whole range is registered.
   std::byte* Find(Bytes range) const;
 
   size_t budget() const { return budget_; }

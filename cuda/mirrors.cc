@@ -9,7 +9,8 @@ class Mirrors::Lease final : public Mirror {
  public:
   Lease(Mirrors& owner, Live::iterator entry) : owner_(owner), entry_(entry) {}
 
-  // A copy may still be using the host's row. A fault that lasts shows again in the next call.
+  // Waits, because a copy may still be using the host row. The error can be ignored: a permanent
+  // fault is reported again by the next call.
   ~Lease() override {
     (void)WaitForAll(owner_.devices_);
     ShardedRow row = std::move(owner_.live_.extract(entry_).mapped());
@@ -44,13 +45,13 @@ Result<std::optional<ShardedRow>> Mirrors::TakeMemory(DType dtype, size_t column
   if (columns * SizeOf(dtype) > FEDAGG_TRY(UnallocatedBytes())) return std::nullopt;
   Result<ShardedRow> row = ShardedRow::Allocate(devices_, dtype, columns, "an update");
   if (row.ok()) return *std::move(row);
-  // Free memory may be in pieces, or another process may just have taken it.
+  // Free memory may be fragmented, or another process may just have taken it.
   const DeviceError kind = TakeTrouble();
   if (kind == DeviceError::kOutOfMemory) return std::nullopt;
   return RecordError(kind, row.error());
 }
 
-// Shares are equal, so the fullest device sets the bound.
+// All shards have the same size, so the device with the least free memory sets the limit.
 Result<size_t> Mirrors::UnallocatedBytes() const {
   size_t min_bytes = std::numeric_limits<size_t>::max();
   for (const Device& device : devices_) {

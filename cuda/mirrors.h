@@ -8,18 +8,19 @@
 
 namespace fedagg::cuda {
 
-// The rows that stay on the devices, by the host address that they stand for.
+// The rows that stay on the devices, indexed by the address of their host rows.
 class Mirrors {
  public:
   Mirrors(Devices& devices, const HostRegistry& registry)
       : devices_(devices), registry_(registry) {}
 
-  // As in Accelerator.
+  // These three implement the Accelerator's methods for mirrors.
   Result<std::unique_ptr<Mirror>> New(DType dtype, Bytes row);
   Result<size_t> FreeBytes() const;
   void ReleaseSpareMemory() { spare_.clear(); }
 
-  // The mirror that holds `address`, and the start of its host row. Both are null if there is none.
+  // Returns the mirror that covers the host address, and the start of its host row. Both are null
+  // if there is no such mirror.
   std::pair<const ShardedRow*, const std::byte*> Find(const std::byte* address) const;
 
  private:

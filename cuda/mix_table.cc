@@ -6,7 +6,7 @@
 
 namespace fedagg::cuda {
 
-// The table has DeviceMixes's starts, and then its terms.
+// The table holds DeviceMixes::starts, followed by DeviceMixes::terms.
 std::vector<std::byte> EncodeMixes(const Mixing& mixing) {
   std::vector<size_t> starts = {0};
   std::vector<GroupTerm> terms;

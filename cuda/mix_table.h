@@ -6,10 +6,10 @@
 
 namespace fedagg::cuda {
 
-// The bytes of the table from which a kernel makes the mixes.
+// Encodes the mixes as the table that the mixing kernel reads.
 std::vector<std::byte> EncodeMixes(const Mixing& mixing);
 
-// `table` is a copy of those bytes on a device.
+// Returns pointers into `table`, which is a device copy of the result of EncodeMixes.
 DeviceMixes MixesAt(const std::byte* table, const Mixing& mixing);
 
 }  // namespace fedagg::cuda

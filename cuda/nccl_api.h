@@ -10,8 +10,9 @@ struct ncclComm;     // NOLINT(readability-identifier-naming)
 
 namespace fedagg::cuda {
 
-// The part of NCCL that we call, which needs version 2.14 or later. It is declared here because
-// nccl.h does not come with the CUDA Toolkit; the simulator's build compares the two where it can.
+// The NCCL functions that we call. They need NCCL 2.14 or later. They are declared here because the
+// CUDA Toolkit does not include nccl.h. If nccl.h is installed, the simulator's build checks these
+// declarations against it.
 struct NcclApi {
   static constexpr int kSuccess = 0;
   static constexpr int kInProgress = 7;
@@ -22,8 +23,8 @@ struct NcclApi {
     std::array<char, 128> bytes;
   };
 
-  // This is ncclConfig_t as NCCL 2.14 has it. A later NCCL reads `size` and `version`, and takes
-  // its defaults for the fields that were added since.
+  // This is ncclConfig_t of NCCL 2.14. A later NCCL reads `size` and `version`, and uses its
+  // defaults for the newer fields.
   struct Config {
     size_t size = sizeof(Config);
     unsigned magic = 0xcafebeef;
@@ -44,7 +45,8 @@ struct NcclApi {
   const char* (*get_error_string)(int result);
 };
 
-// From libnccl.so.2, which is large, and which a machine with one GPU need not have.
+// Loads libnccl.so.2 at run time. The library is large, and a machine with one GPU does not need
+// it.
 Result<NcclApi> LoadNccl();
 
 }  // namespace fedagg::cuda

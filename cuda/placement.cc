@@ -7,7 +7,7 @@
 namespace fedagg::cuda {
 namespace {
 
-// Moves `location` to `address`, if it is a mirror that holds that address too.
+// If `location` is in a mirror that also covers `address`, moves it to `address` and returns true.
 bool MoveWithinMirror(RowLocation& location, const std::byte* address) {
   if (location.kind != RowLocation::kMirror) return false;
   const size_t offset =
@@ -72,7 +72,8 @@ Result<Placement> Placement::Of(const Engine& engine, RowSegments segments,
 Status Placement::Append(const Engine& engine, const RowSegment& segment,
                          const std::byte* address) {
   const size_t size = SizeOf(dtype_);
-  // The tensors of one update mostly share a mirror, which saves a search for each.
+  // The tensors of one update usually share a mirror. So first try the same row of the previous
+  // segment, which saves a search.
   const size_t stride = row_count() + 1;
   RowLocation location =
       locations_.size() >= stride ? locations_[locations_.size() - stride] : RowLocation();

@@ -7,27 +7,27 @@
 
 namespace fedagg::cuda {
 
-// Where the values of one row really are.
+// Where the values of one row are stored.
 struct RowLocation {
   enum Kind : uint8_t {
-    kPageable,    // In host memory, from which they must be staged.
-    kRegistered,  // In host memory, from which a device can copy them.
+    kPageable,    // In host memory. The values must be staged in a pinned buffer.
+    kRegistered,  // In host memory that a device can copy from directly.
     kMirror,
-    kDevice,  // Where kernels can read them: in a device's memory, or in a Jetson's mapped memory.
+    kDevice,  // In memory that kernels can read: device memory, or a Jetson's mapped memory.
   };
 
   bool is_on_host() const { return kind == kPageable || kind == kRegistered; }
 
-  // Where `columns` of the row start. `size` is that of one value.
+  // Returns the address at which `columns` of the row start. `size` is the size of one value.
   std::byte* AddressOf(size_t shard, Columns columns, size_t size) const {
     if (kind != kMirror) return address + columns.begin * size;
     return mirror->Find(shard, {column + columns.begin, column + columns.end});
   }
 
   Kind kind = kDevice;
-  std::byte* address = nullptr;  // For a mirror, where its host row starts.
+  std::byte* address = nullptr;  // For a mirror, this is the start of its host row.
   const ShardedRow* mirror = nullptr;
-  size_t column = 0;  // Within the mirror.
+  size_t column = 0;  // The row's first column within the mirror.
 };
 
 // Whether the segment has any values of the dtype.
@@ -35,11 +35,11 @@ inline bool Has(const RowSegment& segment, DType dtype) {
   return segment.rows.dtype == dtype && segment.rows.columns > 0;
 }
 
-// The location of every row and output of those segments that have one dtype.
+// The locations of all rows and outputs, for the segments of one dtype.
 class Placement {
  public:
-  // Fails for device memory that the back end cannot reach. `segments` must outlive the result.
-  // `state` is as in Job.
+  // Fails if a row is in device memory that the back end cannot access. `segments` must outlive the
+  // result. See Job::state for `state`.
   static Result<Placement> Of(const Engine& engine, RowSegments segments,
                               std::span<const ShardedRow* const> state, DType dtype);
 
@@ -49,17 +49,18 @@ class Placement {
   std::span<const RowLocation> rows(size_t segment) const {
     return std::span(locations_).subspan(segment * (row_count() + 1), row_count());
   }
-  // A segment without an output has a null address on the device.
+  // For a segment without an output, this is a kDevice location with a null address.
   const RowLocation& out(size_t segment) const {
     return locations_[segment * (row_count() + 1) + row_count()];
   }
 
-  // The most rows that any one segment has in host memory.
+  // The largest number of rows that any one segment has in host memory.
   size_t max_on_host() const { return max_on_host_; }
   bool any_out_on_host() const { return any_out_on_host_; }
 
-  // One range for each segment, which is empty for other dtypes. Work goes where the mirrors have
-  // their columns.
+  // Returns the shard's range of columns in each segment. The range is empty for segments of other
+  // dtypes. A segment that has a mirror is divided among the devices in the same way as that
+  // mirror.
   std::vector<Columns> ShardRanges(const Devices& devices, size_t shard) const;
 
  private:

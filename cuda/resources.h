@@ -7,8 +7,8 @@
 #include "core/base/releaser.h"
 #include "cuda/errors.h"
 
-// Owners of what CUDA hands out, each made on the current device. Releasing never fails
-// visibly: after a device fault every call fails, and the first has been reported.
+// RAII owners of CUDA resources, which are created on the current device. Errors during release are
+// ignored: after a device fault every call fails, and the first failure has already been reported.
 namespace fedagg::cuda {
 
 template <typename Handle, auto kRelease>
@@ -22,11 +22,12 @@ Result<Event> NewEvent();
 
 enum class MemoryKind { kDevice, kPinnedHost };
 
-// Uninitialised memory that only grows, so that a steady run allocates nothing.
+// Uninitialised memory that only grows, so that a run allocates nothing once its rounds are steady.
 template <MemoryKind kKind>
 class Memory {
  public:
-  // Growing loses the contents, so no queued work may be using them.
+  // Grows the memory to at least `bytes`. Growing discards the contents, so no queued work may be
+  // using them. `purpose` is for the error message.
   Status Reserve(size_t bytes, std::string_view purpose);
 
   template <typename T = std::byte>
@@ -47,14 +48,15 @@ class Memory {
 using DeviceMemory = Memory<MemoryKind::kDevice>;
 using PinnedMemory = Memory<MemoryKind::kPinnedHost>;
 
-// What every DeviceMemory holds, together. For any thread.
+// The total size of all DeviceMemory objects. Any thread may call this.
 size_t AllocatedDeviceBytes();
 
-// Each only queues the copy: the host's side is pinned, and must be left alone until it is done.
+// These two only queue the copy. The host memory must be pinned, and the host must not use it until
+// the copy is complete.
 Status CopyToDevice(const void* from, size_t bytes, void* to, cudaStream_t stream);
 Status CopyToHost(const void* from, size_t bytes, void* to, cudaStream_t stream);
 
-// Device memory with a host twin to fill it from or read it through.
+// Device memory, with a pinned host buffer of the same size for uploads and downloads.
 struct HostDeviceBuffer {
   Status Reserve(size_t bytes, std::string_view purpose);
   Status Upload(size_t bytes, cudaStream_t stream) const {

@@ -44,7 +44,7 @@ Status RowCopier::Download(const std::byte* from, std::span<std::byte> to,
   }
   const size_t step = slots_.front().buffer.size();
   const auto bytes_at = [&](size_t offset) { return std::min(step, to.size() - offset); };
-  // Each turn asks for one piece, and collects the one before.
+  // Each iteration starts the download of one chunk, and collects the previous chunk.
   for (size_t offset = 0; offset < to.size() + step; offset += step) {
     const Slot& slot = NextSlot();
     if (offset < to.size()) {
@@ -65,14 +65,15 @@ Status RowCopier::Wait() {
   return Check(cudaStreamSynchronize(stream_.get()), "moving a row");
 }
 
-// A copy that could not be marked must not find its buffer refilled.
+// If the event cannot be recorded, waits for the copy. Otherwise the buffer could be refilled while
+// the copy still uses it.
 Status RowCopier::MarkCopied(const Slot& slot) {
   Status status = Check(cudaEventRecord(slot.copied.get(), stream_.get()), "moving a row");
   if (!status.ok()) (void)Wait();
   return status;
 }
 
-// An event that was never recorded counts as past.
+// Returns at once if the event was never recorded.
 Status RowCopier::Slot::Wait() const {
   return Check(cudaEventSynchronize(copied.get()), "moving a row");
 }

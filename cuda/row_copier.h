@@ -8,15 +8,15 @@
 
 namespace fedagg::cuda {
 
-// Moves whole rows between host memory and one device, which must be current. It has a stream of
-// its own. A row that is not registered goes through two pinned buffers: the host fills or empties
-// one while the other is on the bus.
+// Copies whole rows between host memory and one device, on its own stream. That device must be
+// current. A row that is not registered goes through two pinned buffers: the host fills or empties
+// one buffer while the other is being transferred.
 class RowCopier {
  public:
   static Result<RowCopier> Make(size_t buffer_bytes);
 
-  // A copy is complete only after Wait. Until then the host's row must be left alone, unless it is
-  // being uploaded from memory that is not registered.
+  // A copy is complete only after Wait. Until then the caller must not use the host row. The
+  // exception is an upload from unregistered memory, which has read the row when it returns.
   Status Upload(Bytes from, std::byte* to, const HostRegistry& registry);
   Status Download(const std::byte* from, std::span<std::byte> to, const HostRegistry& registry);
   Status Wait();

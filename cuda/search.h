@@ -4,7 +4,7 @@
 
 namespace fedagg::cuda {
 
-// As in Accelerator.
+// Implements Accelerator::FindNotFinite.
 Result<std::optional<NotFiniteInSegment>> FindNotFinite(Engine& engine, RowSegments segments);
 
 }  // namespace fedagg::cuda

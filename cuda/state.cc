@@ -55,7 +55,7 @@ class CudaRunningSum final : public RunningSum {
   Engine& engine_;
   std::vector<ArrayType> arrays_;
   std::vector<ShardedRow> sums_;
-  bool stale_ = true;  // The sum is zero, whatever the memory holds.
+  bool stale_ = true;  // If true, the sum is zero, whatever the memory holds.
 };
 
 // The moments of one array on the devices. As in MomentLayout, there are two generations.
@@ -88,18 +88,20 @@ struct DeviceMoments {
   std::vector<ShardedRow> rows;
 };
 
-// Steps read the device's moments, never the host's, which are there to outlive a fault.
+// Steps read only the moments on the devices. Each step also downloads its moments to the host, so
+// that they survive a device fault.
 class CudaMoments final : public Moments {
  public:
   CudaMoments(Engine& engine, std::vector<DeviceMoments> arrays)
       : engine_(engine), arrays_(std::move(arrays)) {
     for (const DeviceMoments& array : arrays_) {
-      (void)engine_.registry.Register(array.state->memory);  // A refusal only slows the downloads.
+      (void)engine_.registry.Register(array.state->memory);  // A failure only slows the downloads.
     }
   }
 
-  // The states may go on to another back end, so their registrations end here. Freeing memory on a
-  // thread that has selected no device would make a context on GPU 0.
+  // Unregisters the states' memory, because the states may move to another back end. It selects a
+  // device first: freeing memory on a thread without a selected device would create a context on
+  // GPU 0.
   ~CudaMoments() override {
     cudaSetDevice(engine_.devices.front().ordinal());
     for (const DeviceMoments& array : arrays_) array.state->memory.Attach(nullptr);

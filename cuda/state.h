@@ -3,7 +3,7 @@
 #include "core/backend/backend.h"
 #include "cuda/engine.h"
 
-// What stays on the devices from one call to the next.
+// The objects that keep state on the devices between calls: running sums and optimiser moments.
 namespace fedagg::cuda {
 
 Result<std::unique_ptr<RunningSum>> NewRunningSum(Engine& engine,

@@ -10,7 +10,7 @@
 namespace fedagg::cuda {
 namespace {
 
-// One device's share of the segments of one dtype, a tile at a time.
+// Processes one device's shard of the segments of one dtype, one tile at a time.
 class ShardPass {
  public:
   ShardPass(const Job& job, Bytes constants, const Placement& placement, Devices& devices,
@@ -26,7 +26,7 @@ class ShardPass {
 
   size_t steps() const { return tiles_.size() + device_.slots.size(); }
 
-  // All allocation is here, ahead of the loop.
+  // Does all the allocation, so that Advance allocates no device memory.
   Status Prepare() {
     size_t width = 0;
     size_t slices = 0;
@@ -47,7 +47,7 @@ class ShardPass {
     return {};
   }
 
-  // Collects the tile that this step's lane last took, and gives it the next.
+  // Collects the result of the previous tile in this step's slot, and then sends the next tile.
   Status Advance(size_t step) {
     const size_t slots = device_.slots.size();
     StreamSlot& slot = device_.slots[step % slots];
@@ -83,7 +83,7 @@ Status RunPasses(Engine& engine, const Job& job, Bytes constants, DType dtype) {
   Devices& devices = engine.devices;
   FEDAGG_TRY(devices.front().Select());
   const Placement placement = FEDAGG_TRY(Placement::Of(engine, job.segments, job.state, dtype));
-  FEDAGG_TRY(WaitForAll(devices));  // For uploads, and for the last dtype's tiles.
+  FEDAGG_TRY(WaitForAll(devices));  // Wait for uploads, and for the previous dtype's tiles.
   std::vector<ShardPass> passes;
   passes.reserve(devices.size());
   size_t steps = 0;

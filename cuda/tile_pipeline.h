@@ -8,7 +8,7 @@
 
 namespace fedagg::cuda {
 
-// One tile of a job, ready on a lane's stream. The lane's device is current.
+// One tile of a job, whose input is queued on a slot's stream. The slot's device is current.
 struct TileWork {
   cudaStream_t stream() const { return slot.stream.get(); }
 
@@ -16,32 +16,38 @@ struct TileWork {
   const Device& device;
   size_t shard;
   std::span<const Slice> slices;
-  DeviceTile tile;  // Already mixed.
+  DeviceTile tile;  // The rows, after any mixing.
   DeviceOutput out;
 };
 
-// One pass over some rows, of which there may be none.
+// Describes one pass over some rows. The number of rows may be zero.
 struct Job {
   RowSegments segments;
   const Mixing* mixing = nullptr;
-  // Rows that live on the devices, equally many for each segment and in the same order. In a tile
-  // they follow the segment's own rows. They may have another dtype, and kernels may write them.
+  // Extra rows that stay on the devices. Every segment has the same number of them, and they are in
+  // the order of the segments. In a tile they follow the segment's own rows. They may have a
+  // different dtype, and kernels may write to them.
   std::span<const ShardedRow* const> state;
-  Bytes constants;  // Put in each lane's. Not for mixed rows, whose mixes go there.
+
+  // Copied to each slot's `constants`. It must be empty if `mixing` is set, because the mixes use
+  // that buffer.
+  Bytes constants;
   size_t column_step = kColumnStep;  // Segments are cut only at multiples of this.
-  // Run returns with the last tiles still queued, for the caller to add to and wait for. The job
-  // must have no outputs.
+  // If true, Run returns while the last tiles are still queued. The caller can then queue more
+  // work, and must wait for it. The job must have no outputs.
   bool leaves_work_queued = false;
 
-  // If given, called for each lane that will be used, before any work: the place to allocate.
+  // Optional. Called before any work, for each slot that will be used. Allocate memory here.
   std::function<Status(StreamSlot& slot, const Device& device, size_t max_positions)> prepare;
+  // Queues the kernels for one tile.
   std::function<Status(const TileWork&)> work;
 };
 
-// Gives each device its share of the columns. If all rows are there already, the segments of each
-// dtype make a single tile. Rows in host memory stream through a fixed ring in many tiles, so that
-// inputs of any size fit: the host fills one lane while the device works on the other. After an
-// error the devices are idle.
+// Runs the job, with one shard of the columns on each device. If all rows are already on the
+// devices, the segments of each dtype form a single tile.
+//
+// Rows in host memory are streamed through fixed buffers in many tiles, so inputs of any size fit.
+// The host fills one slot while the device works on the other. After an error the devices are idle.
 Status Run(Engine& engine, const Job& job);
 
 }  // namespace fedagg::cuda

@@ -16,12 +16,12 @@ DeviceSegment Describe(const Slice& slice, void* out, bool aligned) {
 
 }  // namespace
 
-// Lays out the tables of one or two DeviceTiles in a lane's buffer.
+// Lays out the tables of one or two DeviceTiles in a slot's buffer.
 class TileSender::Tables {
  public:
   struct Entries {
     DeviceTile tile;
-    DeviceSegment* segments;  // These two are on the host, for the caller to fill.
+    DeviceSegment* segments;  // This and `rows` are host addresses, for the caller to fill.
     const void** rows;
   };
 
@@ -85,8 +85,8 @@ Result<DeviceTile> TileSender::Send(StreamSlot& slot, const Tile& tile) const {
   return mixed;
 }
 
-// Staged rows fill the lane's input from its start, and go in one copy. Registered rows fill it
-// from its end.
+// Staged rows fill the slot's input buffer from its start, and are uploaded in one copy. Registered
+// rows fill the buffer from its end.
 Result<DeviceTile> TileSender::SendRows(StreamSlot& slot, const Tile& tile, Tables& tables) const {
   auto [sent, segments, addresses] = tables.Add(placement_.dtype(), tile, placement_.row_count());
   std::byte* const input = slot.input.device.data();
@@ -96,7 +96,7 @@ Result<DeviceTile> TileSender::SendRows(StreamSlot& slot, const Tile& tile, Tabl
   for (const Slice& slice : tile) {
     const size_t bytes = slice.columns.size() * size_;
     const size_t pitch = RoundUp(slice.columns.size(), kColumnStep) * size_;
-    uintptr_t all_addresses = 0;  // Joined by OR.
+    uintptr_t all_addresses = 0;  // The bitwise OR of the addresses, to test their alignment.
     staged.clear();
     for (const RowLocation& row : placement_.rows(slice.segment)) {
       const std::byte* address = row.AddressOf(shard_, slice.columns, size_);

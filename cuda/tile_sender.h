@@ -5,8 +5,8 @@
 
 namespace fedagg::cuda {
 
-// Brings the rows of a tile to a lane of one device, and takes back the results that belong on the
-// host. That device must be current.
+// Copies a tile's rows to a stream slot of one device, and copies back the results that belong on
+// the host. That device must be current.
 class TileSender {
  public:
   // `placement` and `mixing` must outlive this.
@@ -17,17 +17,17 @@ class TileSender {
         limits_(limits),
         size_(SizeOf(placement.dtype())) {}
 
-  // The widest tile whose buffers keep within the limits. It may be zero.
+  // Returns the columns of the widest tile whose buffers stay within the limits. It may be zero.
   size_t MaxWidth() const;
 
-  // Makes room for tiles of up to so many columns and slices.
+  // Allocates the slot's buffers for tiles of up to `width` columns and `slices` slices.
   Status Reserve(StreamSlot& slot, size_t width, size_t slices) const;
 
-  // Queues the copies of the rows that are in host memory, of the tables, and any mixing. The
-  // lane's constants must hold the mixes.
+  // Queues the uploads of the host rows and of the tables, and then any mixing. The slot's
+  // `constants` must hold the mixes.
   Result<DeviceTile> Send(StreamSlot& slot, const Tile& tile) const;
 
-  // The first follows the tile's work on the stream. The second follows a wait for the lane.
+  // Call QueueDownload after queuing the tile's work. Call Collect after waiting for the slot.
   Status QueueDownload(StreamSlot& slot, const Tile& tile) const;
   void Collect(const StreamSlot& slot, const Tile& tile) const;
 
@@ -46,7 +46,7 @@ class TileSender {
   const Mixing* mixing_;
   size_t shard_;
   TileLimits limits_;
-  size_t size_;  // Of one value.
+  size_t size_;  // The size of one value.
 };
 
 }  // namespace fedagg::cuda

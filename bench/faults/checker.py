@@ -22,14 +22,14 @@ FAULTS_FOR_EVERY_PHASE = 150
 
 
 def _stored_digests(evidence: Evidence) -> dict[int, str]:
-    """Of the rounds that have both a record and a checkpoint, and of the first model."""
+    """Returns the digests of the first model, and of each committed round with a checkpoint."""
     numbers = [0, *(record["round"] for record in evidence.committed)]
     models = ((number, evidence.checkpoint(number)) for number in numbers)
     return {number: workload.digest(model) for number, model in models if model is not None}
 
 
 def check_updates(evidence: Evidence, digests: dict[int, str]) -> Iterator[Violation]:
-    """Each accepted update is one fit of that client, on the model that its round began with."""
+    """Checks that each accepted update is one fit of its client, on its round's starting model."""
     fits = {(fit["client"], fit["id"]): fit for fit in filter_events(evidence.clients, "fit")}
     used_in: dict[str, int] = {}
     for record in evidence.committed:
@@ -52,7 +52,7 @@ def check_updates(evidence: Evidence, digests: dict[int, str]) -> Iterator[Viola
 
 
 def check_history(evidence: Evidence, digests: dict[int, str]) -> Iterator[Violation]:
-    """Whatever was printed or given to a client is still in the run folder."""
+    """Checks that everything that was printed or sent to a client is still in the run folder."""
     last = 0
     for number in (record["round"] for record in evidence.committed):
         if number != last + 1:
@@ -74,7 +74,7 @@ def check_history(evidence: Evidence, digests: dict[int, str]) -> Iterator[Viola
 
 
 def check_progress(evidence: Evidence) -> Iterator[Violation]:
-    """The soak did its work, and only faults ended the processes that are meant to last."""
+    """Checks that the soak did its work, and that only faults ended a server or native client."""
     driver, planned = evidence.driver, evidence.settings["faults"]
     for entry in filter_events(driver, "gave_up"):
         yield Violation("progress", f"the driver gave up: {entry['reason']}")

@@ -1,8 +1,8 @@
 """Checks that every round ended within its deadline.
 
---round-timeout bounds each of three phases: the wait for a cohort, the fit and the evaluation. A
-phase may last longer only by the time that the server was frozen during it. Cut links and the
-faults of clients excuse nothing.
+--round-timeout limits each of three phases: the wait for a cohort, the fit and the evaluation. A
+phase may exceed that limit only by the time that the server was frozen during the phase. Cut links
+and client faults give no extra time.
 """
 
 from collections.abc import Iterator
@@ -29,14 +29,19 @@ class Freezes:
         return end - start - frozen
 
     def possible_times(self, seen: float, slack: float) -> list[float]:
-        """When something happened that the driver saw at `seen`: then, or just before a freeze that
-        kept the server from showing it."""
+        """Returns the times at which an event may have happened, if the driver saw it at `seen`.
+
+        It happened either at `seen`, or just before a freeze that delayed the server's output.
+        """
         starts = (start for start, _ in self._intervals if start < seen)
         return [seen, *(start for start in starts if self.running_seconds(start, seen) < slack)]
 
 
 def _times_recorded(evidence: Evidence, index: int) -> list[float]:
-    """When an attempt's line was printed; or without a line, the kills that may have stopped it."""
+    """Returns when an attempt's line was printed.
+
+    If the attempt has no line, returns the times of the kills that may have prevented the line.
+    """
     printed = evidence.printed_at
     if index in printed:
         return [printed[index]]
@@ -47,11 +52,12 @@ def _times_recorded(evidence: Evidence, index: int) -> list[float]:
 
 
 def phase_seconds(evidence: Evidence) -> Iterator[tuple[Entry, str, float]]:
-    """For each timed phase of each attempt, its length without the time frozen.
+    """Yields the length of each timed phase of each attempt, without the time frozen.
 
-    A record has only lengths, so it is placed on the driver's clock by what the driver saw. That is
-    the line, but for the phases before a commit it is the checkpoint's first file: a server that is
-    killed after a commit evaluates, and prints, only when it has been started again.
+    A record has only durations, so an event that the driver saw places them on the driver's clock.
+    That event is usually the printed line. For the phases before a commit, it is the creation of
+    the checkpoint's first file. The reason is that a server that is killed after a commit evaluates
+    and prints only after its restart.
     """
     freezes = Freezes(evidence.driver)
     begun = {
@@ -78,8 +84,10 @@ def phase_seconds(evidence: Evidence) -> Iterator[tuple[Entry, str, float]]:
 
 
 def _gaps_between_lines(driver: list[Entry]) -> Iterator[tuple[float, float]]:
-    """From each printed line to the next, or to the server's end. A server that was killed counts
-    as down until it has --min-clients again, which it shows by printing its fleet."""
+    """Yields the intervals from each printed line to the next line, or to the server's end.
+
+    A killed server counts as down until it has --min-clients again. It prints its fleet then.
+    """
     since = None
     for entry in driver:
         is_kill = entry["event"] == "fault" and (entry["target"], entry["kind"]) == (SERVER, "kill")

@@ -1,5 +1,8 @@
-"""Runs the server and its clients through a schedule of faults, and keeps a journal. It judges
-nothing: checker.py does. inject_faults.py starts it, with the folder that holds settings.json."""
+"""Runs the server and its clients through a schedule of faults, and writes a journal.
+
+It checks nothing; checker.py does that. inject_faults.py starts this script, and passes the folder
+that holds settings.json.
+"""
 
 import json
 import re
@@ -19,11 +22,12 @@ from processes import Processes
 from schedule import Fault, make_schedule
 from workload import FLOWER_CLIENTS, SERVER
 
-# Faults overlap: of the next few, the first for each target waits for its phase.
+# Faults overlap. Among this many pending faults, the first fault of each target waits for its
+# phase.
 LOOKAHEAD = 70
-# A fault whose phase has not come in so many commits is injected anyway.
+# If a fault's phase does not occur within this many commits, the fault is injected anyway.
 MAX_COMMITS_WAITED_BY_CLIENT, MAX_COMMITS_WAITED_BY_SERVER = 3, 10
-# The soak gives up if no round commits for so long.
+# The soak gives up if no round commits for this long.
 MAX_SECONDS_WITHOUT_COMMIT = 90
 POLL_SECONDS, FAST_POLL_SECONDS = 0.01, 0.0005
 FLOWER_RESTART_SECONDS = 0.3
@@ -47,7 +51,8 @@ class Driver:
             {folder / "run": IN_MODIFY, folder / "run/checkpoints": IN_CREATE | IN_MOVED_TO}
         )
         self._tracker = PhaseTracker()
-        self._active: dict[str, tuple[Fault, float]] = {}  # With the time at which it ends.
+        # Each target's current fault, and the time at which the fault ends.
+        self._active: dict[str, tuple[Fault, float]] = {}
         self._commits = 0
         self._committed_at = time.monotonic()
         self._commits_when_healed = dict.fromkeys(HOSTS, 0)
@@ -75,7 +80,7 @@ class Driver:
                 self._run_until(lambda: not self._processes.is_running(SERVER))
             finally:
                 command.kill()
-        # A native client that was not connected at the end would dial for an hour.
+        # A native client that was not connected at the end would try to reconnect for an hour.
         deadline = time.monotonic() + FINAL_MODEL_SECONDS
         while not self._processes.all_ended() and time.monotonic() < deadline:
             time.sleep(POLL_SECONDS)
@@ -105,7 +110,8 @@ class Driver:
             entry = json.loads(line)
             self._tracker.on_client_event(entry["client"], entry["event"], entry["time"])
         self._tracker.on_traffic(self._network.traffic(), time.monotonic())
-        lines = self._processes.server_output.lines()  # Each comes after its files' changes.
+        # Read the lines first. The server prints a line only after it has changed the files.
+        lines = self._processes.server_output.lines()
         for mask, name in self._watch.changes():
             self._tracker.on_file_change(mask, name)
             if mask & IN_CREATE and (found := re.match(r"(\d+)\.model\.", name)):
@@ -118,7 +124,11 @@ class Driver:
                 self._committed_at = time.monotonic()
 
     def _armed(self) -> list[Fault]:
-        """A target gets its next fault only when a round has committed since its last one."""
+        """Returns the faults that may be injected now.
+
+        A target gets its next fault only after a round has committed since its previous fault
+        ended.
+        """
         first = {fault.target: fault for fault in reversed(self._pending[:LOOKAHEAD])}
         return [
             fault
@@ -140,7 +150,9 @@ class Driver:
         return is_overdue or phases.get(fault.aim, -1) >= fault.progress
 
     def _inject(self, fault: Fault) -> None:
-        """The phase in the journal is the one seen just after the fault, whatever the aim was."""
+        """Injects the fault. The journal gets the phase seen just after it, even if the fault was
+        aimed at another phase.
+        """
         began = time.monotonic()
         if fault.kind == "cut":
             self._network.cut(fault.target)
@@ -173,7 +185,7 @@ class Driver:
             self._commits_when_healed[target] = self._commits
 
     def _supervise(self) -> None:
-        """Only Flower's clients are started again: they exit when they lose their connection."""
+        """Records exits, and restarts Flower's clients, which exit when disconnected."""
         now = time.monotonic()
         for host, status in self._processes.exits().items():
             self._journal.write("exit", host=host, status=status)
@@ -192,7 +204,7 @@ class Driver:
                 self._flower_checked_at[client] = now
         elif quiet > FLOWER_IDLE_SECONDS:
             self._flower_checked_at[client] = now
-            # If the server's reset was lost in a cut, Flower would notice only after minutes.
+            # If a cut dropped the server's TCP reset, Flower would notice only after minutes.
             if not self._network.server_is_connected_to(client):
                 self._processes.send(client, signal.SIGKILL)
                 self._journal.write("half_open", host=client)

@@ -1,10 +1,10 @@
-"""What a soak leaves in its folder, as the checker reads it.
+"""The records that a soak leaves in its folder, loaded for the checker.
 
 | Path | Holds |
 |---|---|
-| settings.json, initial.safetensors | What the soak was started with |
+| settings.json, initial.safetensors | The soak's settings and its first model |
 | run/ | The server's run folder, with every checkpoint |
-| driver.jsonl | Faults and their ends, the server's printed lines, and exits |
+| driver.jsonl | The start and end of each fault, the server's printed lines, and exits |
 | clients/NAME.jsonl | Each task of that client, with a digest of the model it received |
 """
 
@@ -25,7 +25,7 @@ class Violation(NamedTuple):
 
 
 def read_model(path: Path) -> Model | None:
-    """None if the file is missing or is not a model."""
+    """Returns None if the file is missing or is not a model."""
     try:
         return load_file(path).get("0")
     except (OSError, SafetensorError):
@@ -51,7 +51,9 @@ class Evidence:
         journals = sorted(folder.glob("clients/*.jsonl"))
         self.clients = [entry for path in journals for entry in read_lines(path)]
         self.printed_at: dict[int, float] = {}
-        """By the position in `attempts`. A server that is killed may record without printing."""
+        """The time of each printed line, by the index in `attempts`. A killed server may have
+        recorded an attempt without printing it.
+        """
         self.lines_without_record: list[str] = []
         self._match_lines()
 

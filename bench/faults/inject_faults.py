@@ -20,8 +20,8 @@ from workload import MODEL_VALUES
 
 HERE = Path(__file__).resolve().parent
 
-# The driver is the first process of a PID namespace, so the kernel ends all the others with it.
-# It ends in turn with this process.
+# The driver is the first process of a PID namespace, so the kernel ends all other processes when
+# the driver ends. The driver itself is killed when this process ends.
 ISOLATED = [
     *("setpriv", "--pdeathsig=KILL", "unshare"),
     *(() if os.geteuid() == 0 else ("--map-root-user",)),
@@ -36,7 +36,7 @@ ENVIRONMENT = os.environ | {
 
 
 def why_no_namespaces() -> str | None:
-    """None if this user can make the namespaces and links that the soak needs."""
+    """Returns why this user cannot create the soak's namespaces and links, or None if they can."""
     script = "ip link add name one type bridge && ip link add name two type veth"
     command = [*ISOLATED, "sh", "-c", f"{script} && tc qdisc add dev two {SHAPING}"]
     try:

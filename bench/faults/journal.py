@@ -9,13 +9,13 @@ Entry = dict[str, Any]
 
 
 class Journal:
-    """Each entry is one write, so a process that is killed keeps all that it has written."""
+    """Appends each entry with one write, so a killed process loses no entry that it has written."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
 
     def write(self, event: str, **fields: object) -> bytes:
-        """Returns the line. A `time` among the fields replaces the present time."""
+        """Appends an entry and returns its line. A `time` field overrides the current time."""
         line = json.dumps({"time": time.monotonic(), "event": event, **fields}).encode() + b"\n"
         with self._path.open("ab", buffering=0) as file:
             file.write(line)
@@ -23,9 +23,10 @@ class Journal:
 
 
 def read_lines(path: Path) -> list[Entry]:
-    """A file that was never written has no lines."""
+    """Returns the entries, or an empty list if the file does not exist."""
     return [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
 
 
 def filter_events(entries: list[Entry], event: str, **fields: object) -> list[Entry]:
+    """Returns the entries for `event` that have all the given fields and values."""
     return [e for e in entries if e["event"] == event and fields.items() <= e.items()]

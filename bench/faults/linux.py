@@ -21,7 +21,7 @@ def _call(function: str, *arguments: int | bytes) -> int:
 
 
 def enter_new_network_namespace() -> int:
-    """Returns a descriptor of the namespace, which keeps it alive."""
+    """Returns a file descriptor for the namespace. The descriptor keeps the namespace alive."""
     _call("unshare", _CLONE_NEWNET)
     return os.open("/proc/thread-self/ns/net", os.O_RDONLY)
 
@@ -31,7 +31,7 @@ def enter_network_namespace(descriptor: int) -> None:
 
 
 class FolderWatch:
-    """Changes to the files of some folders, through inotify."""
+    """Watches folders for changes to their files, through inotify."""
 
     def __init__(self, masks: dict[Path, int]) -> None:
         self._descriptor = _call("inotify_init1", os.O_NONBLOCK | os.O_CLOEXEC)
@@ -42,7 +42,7 @@ class FolderWatch:
         return self._descriptor
 
     def changes(self) -> Iterator[tuple[int, str]]:
-        """The mask and the file's name of each change since the last call. It does not wait."""
+        """Yields the mask and file name of each change since the last call. It does not block."""
         with suppress(BlockingIOError):
             data = os.read(self._descriptor, 1 << 16)
             while data:

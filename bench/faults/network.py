@@ -1,6 +1,7 @@
-"""A network namespace for each host, joined by a bridge in one more. None has a route out.
+"""Gives each host a network namespace, and joins them with a bridge in one more namespace.
 
-The namespaces have no names, so they go when the last process of the soak does.
+No namespace has a route to the outside. The namespaces have no names, so they disappear when the
+last process of the soak ends.
 """
 
 import os
@@ -13,7 +14,7 @@ from workload import CLIENTS, SERVER
 
 HOSTS = (SERVER, *CLIENTS)
 PORT = 8080
-# The queue holds a whole model, so the only packets that are lost are those of a cut.
+# The queue holds a whole model, so packets are lost only during a cut.
 SHAPING = "root tbf rate 200mbit burst 96kb limit 8mb"
 
 
@@ -30,7 +31,7 @@ def _batch(program: str, *commands: str) -> None:
 
 
 class Network:
-    """Making it moves the calling process into the bridge's namespace for good."""
+    """Creating a Network moves the calling process permanently into the bridge's namespace."""
 
     def __init__(self) -> None:
         self._namespaces = {host: enter_new_network_namespace() for host in HOSTS}
@@ -39,7 +40,8 @@ class Network:
         for host in HOSTS:
             self._attach(host)
         self._counters = os.open("/proc/thread-self/net/dev", os.O_RDONLY)
-        # Starting a program for each cut would take longer than the shortest phases last.
+        # Keep one `ip` process running. Starting it for each cut takes longer than the shortest
+        # phases.
         self._ip = subprocess.Popen(["ip", "-batch", "-"], stdin=subprocess.PIPE, bufsize=0)
 
     def _attach(self, host: str) -> None:
@@ -70,7 +72,7 @@ class Network:
             enter_network_namespace(self._bridge)
 
     def cut(self, host: str) -> None:
-        """The host's interface stays up, and packets to and from it vanish."""
+        """Drops all packets to and from the host. The host's interface stays up."""
         self._command(f"link set dev {host} nomaster")
 
     def reconnect(self, host: str) -> None:
@@ -82,7 +84,7 @@ class Network:
         self._ip.stdin.write(f"{command}\n".encode())
 
     def traffic(self) -> dict[str, tuple[int, int]]:
-        """The bytes that each client has sent and received so far."""
+        """Returns the bytes that each client has sent and received so far."""
         rows = (row.split() for row in os.pread(self._counters, 1 << 16, 0).decode().splitlines())
         return {row[0][:-1]: (int(row[1]), int(row[9])) for row in rows if row[0][:-1] in CLIENTS}
 

@@ -1,11 +1,11 @@
-"""Works out from outside the server which phases are under way, so that faults can be aimed.
+"""Infers the current phases from outside the server, so that a fault can be aimed at a phase.
 
 | Phase | Lasts |
 |---|---|
 | download, upload | While a model's bytes move on the client's link |
 | fit, evaluation | While the client is in that method |
 | aggregation | From the last byte of the last update until the checkpoint's first file appears |
-| commit | From then until the checkpoint's manifest has its name |
+| commit | From then until the checkpoint's manifest gets its final name |
 | record | From the append to rounds.jsonl until the round's line is printed |
 """
 
@@ -14,17 +14,18 @@ from dataclasses import dataclass, field
 from linux import IN_CREATE, IN_MODIFY, IN_MOVED_TO
 from workload import CLIENTS, EVALUATE_SECONDS, FIT_SECONDS, MIN_CLIENTS, MODEL_BYTES, SERVER
 
-# Less than this between two looks is pings and acknowledgements, and not a transfer.
+# Fewer bytes than this between two polls are pings and acknowledgements, and not a transfer.
 BULK_BYTES = 8192
 TRANSFER_PAUSE = 0.05
 AGGREGATION_SECONDS = 0.003
-# If no checkpoint follows the last update so soon, the server is waiting for another client.
+# If no checkpoint starts within this time after the last update, the server is waiting for another
+# client.
 MAX_AGGREGATION_SECONDS = 0.01
 
 
 @dataclass
 class Direction:
-    """One way of a client's link."""
+    """The traffic in one direction of a client's link."""
 
     total: int = 0
     start: int = 0
@@ -119,8 +120,11 @@ class PhaseTracker:
         return now - max(self._uploaded_at.values(), default=0)
 
     def phases(self, target: str, faulty: set[str], now: float) -> dict[str, float]:
-        """The phases that `target` is in, and the progress of each. The server's phases count for
-        every target, and every client's for the server. A host that is `faulty` is in none."""
+        """Returns the phases that `target` is in, with the progress of each.
+
+        The server's phases count for every target. Every client's phases count for the server. A
+        host in `faulty` contributes no phase.
+        """
         found: dict[str, float] = {}
         if SERVER not in faulty:
             found |= self._writing

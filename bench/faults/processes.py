@@ -35,7 +35,7 @@ class LinePipe:
 
 
 class Processes:
-    """Clients are forked from this process, which must therefore have no threads and no gRPC."""
+    """Clients are forked from this process, so it must have no threads and must not use gRPC."""
 
     def __init__(self, network: Network, folder: Path, program: str, flags: list[str]) -> None:
         self._network = network
@@ -99,7 +99,7 @@ class Processes:
             process.wait()
 
     def exits(self) -> dict[str, int]:
-        """The status of each process that has ended by itself since the last call."""
+        """Returns the exit status of each process that has ended by itself since the last call."""
         statuses = {
             host: process.exitcode if isinstance(process, BaseProcess) else process.poll()
             for host, process in self._running.items()

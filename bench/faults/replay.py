@@ -1,4 +1,4 @@
-"""Computes every model again with NumPy, from the first model and the names that were accepted."""
+"""Recomputes every model with NumPy, from the first model and each round's accepted clients."""
 
 from collections.abc import Iterator
 
@@ -36,7 +36,7 @@ def check_replay(evidence: Evidence) -> Iterator[Violation]:
             for name in names:
                 if _is_same(next_model(rule, model, number, [*names, name]), stored):
                     yield Violation("counted once", f"round {number}: the model has {name} twice")
-            replayed = stored  # Or every later round would be reported too.
+            replayed = stored  # Otherwise every later round would be reported too.
         model = replayed
     if not _is_same(model, read_model(evidence.folder / "run/model.safetensors")):
         yield Violation("replay", "model.safetensors is not the model that the replay ends with")

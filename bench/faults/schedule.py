@@ -1,4 +1,4 @@
-"""The list of faults, which follows from the seed alone."""
+"""The schedule of faults, which depends only on the seed."""
 
 import random
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,8 @@ T = TypeVar("T")
 KINDS = ("kill", "freeze", "cut")
 PHASES = ("download", "fit", "upload", "aggregation", "commit", "evaluation", "record")
 
-# A short fault ends before any timeout, and a long one outlasts them all. A medium one races them.
+# A short fault ends before any timeout. A long fault outlasts all timeouts. A medium fault ends at
+# about the same time as the timeouts.
 LENGTHS = {
     "short": (0.05, 0.6 * STALL_TIMEOUT),
     "medium": (0.6 * STALL_TIMEOUT, 3 * KEEPALIVE),
@@ -32,7 +33,7 @@ class Fault:
     """How much of that phase must have passed, from 0 to 1."""
     length: str
     seconds: float
-    """Until the target is restarted, continued or reconnected."""
+    """The time until the target is restarted, continued or reconnected."""
 
 
 def _repeated_shuffles(rng: random.Random, items: Sequence[T]) -> Iterator[T]:
@@ -41,9 +42,11 @@ def _repeated_shuffles(rng: random.Random, items: Sequence[T]) -> Iterator[T]:
 
 
 def make_schedule(seed: int, count: int) -> list[Fault]:
-    """Choices are drawn without replacement, so that a short schedule is as even as a long one.
-    For the server and for each kind of client, every kind of fault meets every phase before a pair
-    repeats. A shorter schedule is the start of a longer one."""
+    """Draws without replacement, so that a short schedule is as balanced as a long schedule.
+
+    For the server and for each kind of client, every pair of a fault's kind and a phase occurs
+    before any pair repeats. With the same seed, a shorter schedule is a prefix of a longer one.
+    """
     rng = random.Random(seed)
     targets = _repeated_shuffles(rng, (SERVER, *CLIENTS))
     pairs = [(kind, phase) for kind in KINDS for phase in PHASES]

@@ -1,4 +1,4 @@
-"""A client process of either kind. Importing this file loads both libraries, and starts neither."""
+"""A Flower or native client. Importing this file loads both libraries but starts neither."""
 
 import importlib
 import os
@@ -13,13 +13,14 @@ from network import PORT, address_of
 
 import fedagg
 
-# Both libraries import these on first use, which each forked client would otherwise repeat.
+# Both libraries import these modules on first use. Importing them here saves each forked client
+# that time.
 for _module in ("fedagg._session", "flwr.compat.client.app", "numpy.random"):
     importlib.import_module(_module)
 
 
 class SoakClient(flwr.client.NumPyClient):
-    """It writes what it does to its journal, and repeats each entry on the driver's pipe."""
+    """A client that writes each event to its journal, and also to the driver's pipe."""
 
     def __init__(self, name: str, folder: Path, pipe: int) -> None:
         self._name = name

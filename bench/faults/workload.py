@@ -1,9 +1,9 @@
-"""What the soak's clients compute, and the timeouts under which they do it.
+"""The updates that the soak's clients compute, and the soak's timeouts.
 
-An update is a function of the client's name, the round and every byte of the model received. Its
-values are whole numbers below 2^16, and the weights of a round add up to less than 2^8. A weighted
-sum is then exact in float64, and its quotient never lies halfway between two float32 values. So a
-correct mean has the same bytes in any order of addition, and the replay needs no tolerance.
+An update is a function of the client's name, the round, and every byte of the received model. Its
+values are integers below 2^16, and the weights of a round add up to less than 2^8. So a weighted
+sum is exact in float64, and the mean never lies halfway between two float32 values. A correct mean
+therefore has the same bytes for any order of addition, and the replay needs no tolerance.
 """
 
 import hashlib
@@ -24,7 +24,7 @@ MIN_CLIENTS = 3
 MODEL_VALUES = 1 << 19
 MODEL_BYTES = 4 * MODEL_VALUES
 
-# All in seconds. The server drops a silent Flower client within three times KEEPALIVE.
+# These times are in seconds. The server drops a silent Flower client within 3 * KEEPALIVE.
 ROUND_TIMEOUT = 2.0
 STALL_TIMEOUT = 1.0
 KEEPALIVE = 1.0
@@ -51,7 +51,10 @@ def weight(name: str, round_number: int) -> int:
 
 
 def fit_seconds(name: str, round_number: int) -> float:
-    """A few fits outlast the round. Their clients answer pings, so only the deadline ends the wait,
-    and their stale updates arrive during a later round."""
+    """Returns how long a fit takes. A few fits take longer than the round.
+
+    Those clients still answer pings, so only the deadline ends the server's wait. Their stale
+    updates arrive during a later round.
+    """
     rng = random.Random(f"seconds {name} {round_number}")
     return ROUND_TIMEOUT * rng.uniform(1, 2.2) if rng.random() < SLOW_FIT_SHARE else FIT_SECONDS

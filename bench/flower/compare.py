@@ -22,7 +22,8 @@ PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
 CPU_TARGET = 10
 MEMORY_TARGET = 6
 
-# Most of Flower's CPU time is the kernel handing back memory that malloc has just released.
+# Flower spends most of its CPU time in the kernel, which supplies memory that malloc has just
+# released. These settings stop malloc from releasing it.
 TUNED_MALLOC = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(1 << 40),
@@ -76,7 +77,7 @@ def running(
 def measure(
     command: list[str], port: int, clients: int, rounds: int, variables: dict[str, str]
 ) -> Cost:
-    """The median cost of `rounds` rounds after the first, and the peak memory up to their end."""
+    """Returns the median cost of `rounds` rounds after the first, and the peak memory so far."""
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile())
         server = stack.enter_context(running(command, log, variables))
@@ -109,7 +110,7 @@ def main() -> int:
     parser.add_argument("--clients", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=7, help="measured, after one to warm up")
     arguments = parser.parse_args()
-    # One round more than is measured keeps the server alive for the last sample.
+    # One round warms up. One more round at the end keeps the server alive for the last sample.
     clients, rounds = str(arguments.clients), str(arguments.rounds + 2)
 
     costs: dict[str, Cost] = {}

@@ -31,7 +31,7 @@ def resnet18_shapes() -> list[tuple[int, ...]]:
 
 
 class Client(NumPyClient):
-    """Does no training, so that a round is all transfer and aggregation."""
+    """A client that does no training, so that a round is only transfer and aggregation."""
 
     def get_parameters(self, config: dict[str, Scalar]) -> NDArrays:
         random = np.random.default_rng(0)

@@ -24,7 +24,7 @@ from suites import conformance, sanitizer
 
 NO_GPU = 77
 START_SECONDS = 30
-RUN_SECONDS = 520  # No stage goes on after this time, whatever its own limit is.
+RUN_SECONDS = 520  # No stage runs past this total time, whatever its own limit is.
 
 # Each stage has a limit in seconds, counted from its own start.
 STAGES: dict[str, tuple[Callable[[Stage], str], int]] = {
@@ -62,7 +62,10 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def find_gpu(stage: Stage) -> str | None:
-    """Describes the machine if it has a GPU. Starting both programs shows that they can start."""
+    """Returns a description of the machine, or None if it has no GPU.
+
+    It runs both of the bundle's programs, which also checks that they can start.
+    """
     stage.run("tests.txt", [CONFORMANCE, "--gtest_list_tests"])
     probe = json.loads(stage.run("probe.json", [FEDAGG, "probe", "--json"]))
     if "gpu_count" not in probe:
@@ -117,7 +120,8 @@ def run_stages(arguments: argparse.Namespace, results: Results) -> int:
 
 def main() -> int:
     arguments = parse_arguments()
-    # An exit, unlike the signal's default action, ends the programs and saves their logs.
+    # Exit normally on these signals. Their default action would leave the programs running and
+    # would not save the logs.
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:

@@ -28,7 +28,10 @@ class SkippedError(Exception):
 
 
 def environment() -> dict[str, str]:
-    """The bundle's libraries come first. NVIDIA's may be beside PyTorch, or in a toolkit."""
+    """Returns the environment for the programs, with the bundle's libraries first in the path.
+
+    It also adds NVIDIA's libraries, which may be installed beside PyTorch or in a CUDA Toolkit.
+    """
     from_pip = [folder for entry in sys.path for folder in Path(entry).glob("nvidia/*/lib")]
     toolkits = [Path(sys.prefix, "lib"), Path("/usr/local/cuda/lib64")]
     with_cublas = [folder for folder in toolkits if any(folder.glob("libcublas.so.*"))]
@@ -45,7 +48,7 @@ def find_nvidia_tool(name: str) -> str:
 
 @dataclass(frozen=True)
 class Job:
-    log: str  # The name of the file that keeps the program's output and then its errors.
+    log: str  # The name of the file for the program's standard output, followed by its errors.
     command: Sequence[str]
     env: Mapping[str, str] = field(default_factory=environment)
 
@@ -66,7 +69,7 @@ class Finished:
         raise FailedError(f"{reason}; see {self.log}")
 
     def skip_if_refused(self, refusals: Sequence[str]) -> None:
-        """Skips the stage if a line of the log contains one of a tool's messages of refusal."""
+        """Skips the stage if a line of the log contains one of the `refusals`."""
         for line in self.text.splitlines():
             if any(refusal.lower() in line.lower() for refusal in refusals):
                 raise SkippedError(f"{line.strip('= ')}; see {self.log}")
@@ -74,7 +77,7 @@ class Finished:
 
 @contextmanager
 def _started(job: Job, path: Path) -> Iterator["subprocess.Popen[bytes]"]:
-    """At the end the program and its children are killed, so that none keeps using the card."""
+    """Starts the job. On exit, kills the program and its children, so that none keeps the GPU."""
     with path.open("wb") as log, tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
             job.command,
@@ -97,6 +100,8 @@ def _started(job: Job, path: Path) -> Iterator["subprocess.Popen[bytes]"]:
 
 @dataclass(frozen=True)
 class Stage:
+    """What one stage needs to run its programs and to publish its results."""
+
     logs: Path
     devices: str
     quick: bool
@@ -134,7 +139,7 @@ class Stage:
     def attempt(
         self, log: str, command: Sequence[str], env: Mapping[str, str] | None = None
     ) -> Finished:
-        """Runs one program, and leaves the verdict to the caller."""
+        """Runs one program. The caller decides whether it has failed."""
         return self.run_all([Job(log, command, env or environment())])[0]
 
     def run(self, log: str, command: Sequence[str], env: Mapping[str, str] | None = None) -> str:

@@ -1,4 +1,4 @@
-"""A server and ten client processes, on the GPU and on the CPU, which must make the same model."""
+"""The stage `federation`: a server and ten clients must make the same model on GPU and CPU."""
 
 import json
 import os
@@ -15,8 +15,10 @@ CLASSES = 10
 
 
 def write_images(folder: Path) -> None:
-    """In place of Fashion-MNIST, which would not fit the bundle: noise, with a bright band whose
-    place is the class."""
+    """Writes a substitute for Fashion-MNIST, which is too large for the bundle.
+
+    Each image is noise with one bright band. The position of the band gives the class.
+    """
     noise = random.Random(1)
     for split, count in (("train", 3000), ("t10k", 500)):
         labels = bytes(noise.randrange(CLASSES) for _ in range(count))
@@ -37,8 +39,10 @@ def weights(run: Path) -> "array[float]":
 
 
 def restrict_devices(devices: str) -> tuple[str, str]:
-    """CUDA_VISIBLE_DEVICES for these alone, and their new numbers. Every client probes every GPU
-    that it sees, which takes long on a host with many."""
+    """Returns a CUDA_VISIBLE_DEVICES that shows only these devices, and their new numbers.
+
+    Every client probes every GPU that it sees, which is slow on a host with many GPUs.
+    """
     wanted = devices.split(",")
     cards = list(dict.fromkeys(wanted))
     renumbered = ",".join(str(cards.index(device)) for device in wanted)

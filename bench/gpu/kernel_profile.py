@@ -9,7 +9,7 @@ from bundle import FEDAGG, FailedError, Stage, environment, find_nvidia_tool
 
 RULES = "fedavg,median,krum"
 CLIENTS = (32, 128)
-MAX_LAUNCHES = 40  # For each number of updates. ncu runs each launch about twenty times.
+MAX_LAUNCHES = 40  # The limit for each number of updates. ncu runs each launch about twenty times.
 SECTIONS = [
     "SpeedOfLight",
     "LaunchStats",

@@ -11,7 +11,7 @@ Launch = Mapping[str, str]  # The text of each metric, by the metric's name.
 NAME = "Kernel Name"
 NANOSECONDS = "gpu__time_duration.sum"
 
-# The heading of each column that is one metric, with the metric's name.
+# Maps a column's heading to its metric, for the columns that show a single metric.
 COLUMNS = {
     "DRAM %": "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed",
     "Memory %": "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed",
@@ -22,7 +22,8 @@ COLUMNS = {
     "Shared wavefronts": "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum",
 }
 STALL = re.compile(r"smsp__average_warps_issue_stalled_(\w+)_per_issue_active\.ratio")
-MIN_SHARE_OF_LONGEST = 0.05  # A kernel is large if it takes this share of the longest one's time.
+# A launch is large if it takes at least this share of the longest launch's time.
+MIN_SHARE_OF_LONGEST = 0.05
 
 
 def parse(text: str) -> list[Launch]:
@@ -50,7 +51,7 @@ def _short_name(launch: Launch) -> str:
 
 
 def _main_stalls(launch: Launch) -> str:
-    """Gives the three commonest reasons to wait, each as a share of all the warps' cycles."""
+    """Returns the three most common stall reasons, each as a share of all the warps' cycles."""
     cycles = {
         found[1]: _number(launch, metric) or 0
         for metric in launch
@@ -70,7 +71,7 @@ def _row(launch: Launch) -> list[str]:
 
 
 def describe(launches: Sequence[Launch]) -> str:
-    """Gives a row to each large launch, in order, and one line to all the small launches."""
+    """Returns a table with a row for each large launch, and one line for all the small launches."""
     threshold = MIN_SHARE_OF_LONGEST * max(map(_seconds, launches))
     large = [launch for launch in launches if _seconds(launch) >= threshold]
     small = [_seconds(launch) for launch in launches if _seconds(launch) < threshold]

@@ -44,7 +44,7 @@ def _environment() -> dict[str, str]:
 
 
 def _run_tests(stage: Stage) -> Finished:
-    """The bundle may lie inside a project, whose settings for pytest must not apply."""
+    """Runs pytest without any configuration, because the bundle may be inside another project."""
     command = [sys.executable, "-m", "pytest", "-c", os.devnull, f"--rootdir={SITE}"]
     command += ["--noconftest", "-p", "no:cacheprovider", "-ra", "--tb=short", "--durations=5"]
     finished = stage.attempt(

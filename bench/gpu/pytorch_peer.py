@@ -27,7 +27,7 @@ def median_by_selection(rows: Any, _: int) -> Any:
 
 
 def squared_distances(rows: Any) -> Any:
-    """The products cancel in float32 if the rows are much nearer to each other than to zero."""
+    """This is inexact in float32 if the rows are much nearer to each other than to zero."""
     gram = rows @ rows.T
     return gram.diag()[:, None] + gram.diag()[None, :] - 2 * gram
 
@@ -55,7 +55,10 @@ FORMS: dict[str, dict[str, Form]] = {
 
 
 def time_forms(rule: str, rows: Any) -> dict[str, float]:
-    """Leaves out a form that runs out of memory. The sorts need several copies of the rows."""
+    """Times each form of the rule, and skips a form that runs out of memory.
+
+    The forms that sort need several copies of the rows.
+    """
     f = (len(rows) - 3) // 4  # This is also the default of `fedagg bench`.
     synchronize = partial(torch.cuda.synchronize, rows.device) if rows.is_cuda else lambda: None
     seconds = {}

@@ -14,7 +14,7 @@ def _convolution_and_norm(convolution: str, norm: str, shape: tuple[int, ...]) -
 
 
 def resnet_18_shapes(width: int = 64) -> Shapes:
-    """`width` is the number of channels in the first layer. A smaller one makes a smaller model."""
+    """`width` is the number of channels in the first layer. Less width makes a smaller model."""
     shapes = _convolution_and_norm("conv1", "bn1", (width, 3, 7, 7))
     inputs = width
     for layer in range(4):

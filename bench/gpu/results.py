@@ -46,7 +46,7 @@ class Results:
         self.verdicts.append(f"{name:<18}{seconds:4.0f} s  {verdict}")
 
     def save(self) -> None:
-        """Replaces the files. Saving after each stage keeps the logs of a run that is killed."""
+        """Rewrites the files. Call it after each stage, so that a killed run keeps its logs."""
         for name, parts in (("summary.txt", [*self.verdicts, ""]), ("summary.md", self.sections)):
             (self.logs / name).write_text("\n".join(parts))
             shutil.copy(self.logs / name, self.out)

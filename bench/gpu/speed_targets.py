@@ -16,14 +16,14 @@ from tables import milliseconds, table
 TARGET_CARD = "H100"
 TOO_LARGE = "do not fit this machine"  # From the message of `fedagg bench`.
 
-# The least share of the copy bandwidth, by the number of updates and the rule.
+# The minimum share of the copy bandwidth, by the number of updates and the rule.
 MIN_SHARE = {
     32: {"fedavg": 0.85, "median": 0.7, "trimmed-mean": 0.7, "krum": 0.6},
     128: {"median": 0.5, "krum": 0.35},
 }
 MIN_SPEED_UP = {"median": 10, "trimmed-mean": 5, "krum": 1}  # Over PyTorch.
 MAX_LAST_UPDATE_MS = {32: 5}  # By the number of updates.
-MAX_TENSORS_RATIO = 1.2  # The time for a model's tensors, over the time for one tensor.
+MAX_TENSORS_RATIO = 1.2  # The time for a model's many tensors, divided by the time for one tensor.
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def judge(rows: Sequence[Row]) -> str:
 
 
 def _time_pytorch(stage: Stage) -> dict[str, Any]:
-    """Returns the seconds by the number of updates, the rule and the form. Any may be absent."""
+    """Returns the seconds by number of updates, rule and form. Any key may be absent."""
     if importlib.util.find_spec("torch") is None:
         return {}
     script = str(Path(__file__).with_name("pytorch_peer.py"))

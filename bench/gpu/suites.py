@@ -5,10 +5,10 @@ import re
 
 from bundle import CONFORMANCE, FailedError, Finished, Job, Stage, environment, find_nvidia_tool
 
-MAX_PROCESSES = 8  # Most of the time goes to the reference, on one core.
+MAX_PROCESSES = 8  # Most of the time goes to the reference implementation, which uses one core.
 SANITIZER_REFUSALS = ["Device not supported", "GPU debugging features are disabled"]
 
-# These launch each kind of kernel that shares memory. racecheck is too slow for more.
+# These tests launch each kind of kernel that uses shared memory. racecheck is too slow for more.
 EACH_KERNEL = "Gpu/*.TheSelfCheckPasses/Cuda:Gpu/*.OrderedMeanTakesLongColumns/Cuda"
 EACH_PATH = f"{EACH_KERNEL}:Gpu/OnDevices.*/Cuda:Gpu/*WholeModel*/Cuda"
 TOOLS = {
@@ -20,7 +20,7 @@ TOOLS = {
 
 
 def _count(runs: list[Finished]) -> str:
-    """Fails the stage, with the names of the first tests that failed, unless all runs passed."""
+    """Returns the test counts. If a run failed, fails the stage and names the first failures."""
     text = "".join(run.output for run in runs)
     if failed := list(dict.fromkeys(re.findall(r"^\[ +FAILED +\] (\w+[/.][^\s,]+)", text, re.M))):
         logs = ", ".join(run.log for run in runs if run.status != 0)

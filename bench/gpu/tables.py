@@ -9,7 +9,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 
 def milliseconds(seconds: float | None) -> str:
-    """Gives three significant digits for the usual times, and a dash for None."""
+    """Formats a time in ms, with three significant digits for usual times. None gives a dash."""
     if seconds is None:
         return "-"
     decimals = 3 if seconds < 1e-3 else 2 if seconds < 1e-2 else 1 if seconds < 1e-1 else 0

@@ -62,7 +62,7 @@ LIBRARIES = {"torch": open_torch, "cupy": open_cupy}
 
 
 def make_state_dicts(library: Library, width: int) -> list[dict[str, Any]]:
-    """The updates lie near one model, as they do after a round of training."""
+    """Makes updates that are close to one model, as they are after a round of training."""
     shapes = resnet_18_shapes(width)
     model = {name: library.uniform(shapes[name]) for name in shapes if not name.endswith(COUNTER)}
     return [
@@ -98,7 +98,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if (library := LIBRARIES[arguments.library](arguments.device)) is None:
         return
-    # A round that leaves an update out would be timed on less work.
+    # Fail if a round leaves an update out, because it would be timed on less work.
     warnings.simplefilter("error", fedagg.AggregationWarning)
     state_dicts = make_state_dicts(library, arguments.width)
     tensors = [in_one_tensor(library, state) for state in state_dicts]

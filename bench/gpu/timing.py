@@ -1,4 +1,4 @@
-"""The best time of a call that runs on a device."""
+"""Measures the best time of a call that runs on a device."""
 
 import time
 from collections.abc import Callable

@@ -32,8 +32,11 @@ class Examples:
 
 
 def dirichlet_owners(labels: NDArray[np.uint8], parties: int, seed: int) -> NDArray[np.intp]:
-    """Each example's party. A class is dealt out by a draw from Dirichlet(0.5) and, as in the
-    benchmark's code, a party that holds an even share of all the data is dealt no more."""
+    """Returns the party that owns each example.
+
+    Each class is divided by a draw from Dirichlet(0.5). As in the benchmark's code, a party gets no
+    more examples once it holds an equal share of all the data.
+    """
     random = np.random.default_rng(seed)
     owners = np.empty(len(labels), np.intp)
     held = np.zeros(parties, np.intp)
@@ -52,7 +55,7 @@ def network() -> nn.Module:
 
     dense = [nn.Linear(256, 120), nn.ReLU(), nn.Linear(120, 84), nn.ReLU(), nn.Linear(84, 10)]
     layers = nn.Sequential(*convolution(1, 6), *convolution(6, 16), nn.Flatten(), *dense)
-    return layers.to(memory_format=torch.channels_last)  # Pooling is far faster so.
+    return layers.to(memory_format=torch.channels_last)  # This makes pooling much faster.
 
 
 @dataclass

@@ -26,11 +26,12 @@ PUBLISHED_PERCENT = 88.09
 
 def run_party(address: str, index: int, seed: int) -> None:
     torch.set_num_threads(1)
-    torch.set_flush_denormal(True)  # Dead units' momentum decays to values that are slow to add.
+    # The momentum of dead units decays to denormal values, which are slow to add.
+    torch.set_flush_denormal(True)
     torch.manual_seed(seed * PARTIES + index)
     train, test = Examples.read("train"), Examples.read("t10k")
     own = np.flatnonzero(dirichlet_owners(train.labels, PARTIES, seed) == index)
-    # Between them the parties score each test image once, so their mean is the test accuracy.
+    # Each test image is scored by exactly one party, so the parties' mean is the test accuracy.
     scored = np.arange(index, len(test.labels), PARTIES)
     party = Party(network(), train.tensors(own), test.tensors(scored))
     fedagg.start_client(address, party, name=f"party-{index}")

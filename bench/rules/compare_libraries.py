@@ -14,11 +14,11 @@ from implementations import HAND_WRITTEN, OURS, RULES, Implementation, Rows, all
 
 MIN_SPEED_UP_OVER_LIBRARIES = 15
 MIN_SPEED_UP_OVER_HAND_WRITTEN = 2
-MAX_SECONDS_EACH = 5  # Seconds, after which a implementation gets no further run.
+MAX_SECONDS_EACH = 5  # An implementation gets no further run after it has used this much time.
 
 
 def make_updates(clients: int, size: int, attackers: int) -> Rows:
-    """As `fedagg bench` does."""
+    """Makes updates in the same way as `fedagg bench`."""
     random = np.random.default_rng(0)
     shared = (random.random(size, np.float32) - 0.5) * 0.2
     rows = np.empty((clients, size), np.float32)
@@ -30,7 +30,7 @@ def make_updates(clients: int, size: int, attackers: int) -> Rows:
 
 
 def best_times(implementations: list[Implementation], repeat: int) -> dict[str, float]:
-    """Each source's best time. Contenders take turns."""
+    """Runs the implementations in turn, and returns the best time for each source."""
     spent = dict.fromkeys(implementations, 0.0)
     best: dict[Implementation, float] = {}
     expected = implementations[0].run()

@@ -1,5 +1,7 @@
-"""The fastest NumPy and PyTorch that we could write: tiled for the cache, on every core, and with
-no validation."""
+"""The fastest NumPy and PyTorch versions of the rules that we could write.
+
+They are tiled for the cache, use every core, and do no validation.
+"""
 
 import os
 from collections.abc import Callable, Iterator
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Result = TypeVar("Result")
 
-TILE = 4096  # Columns. A tile of 32 rows, and a copy, stay in the second-level cache.
+TILE = 4096  # The columns in a tile. A tile of 32 rows and one copy of it fit in the L2 cache.
 
 
 def per_tile(rows: Array, work: Callable[[Array], Result]) -> list[Result]:
@@ -26,7 +28,7 @@ def per_tile(rows: Array, work: Callable[[Array], Result]) -> list[Result]:
 
 
 def sorted_columns(tile: Array) -> Array:
-    """NumPy's SIMD sort wants each column contiguous."""
+    """Transposes the tile before sorting, because NumPy's SIMD sort needs contiguous columns."""
     columns = np.ascontiguousarray(tile.T)
     columns.sort()
     return columns
@@ -54,7 +56,7 @@ def comparators(n: int) -> Iterator[tuple[int, int]]:
 
 
 def trim_by_network(rows: Array, per_side: int) -> Array:
-    """On one thread: the calls are too short to run without the GIL for long."""
+    """Uses one thread, because these NumPy calls are too short to release the GIL for long."""
     network = list(comparators(len(rows)))
     means = []
     for start in range(0, rows.shape[1], TILE):
@@ -69,7 +71,7 @@ def trim_by_network(rows: Array, per_side: int) -> Array:
 
 
 def gram_numpy(rows: Array) -> Array:
-    """About the last row, since float32 products of whole models cancel."""
+    """Subtracts the last row first, because float32 products of whole models lose precision."""
 
     def product(tile: Array) -> Array:
         centred = tile - tile[-1]

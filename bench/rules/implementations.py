@@ -1,4 +1,4 @@
-"""Every way that we time each rule. Each gets its input in the form that suits it."""
+"""The implementations of each rule that we time. Each gets its input in its preferred form."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class Implementation:
 
 
 def all_implementations(rows: Rows, f: int) -> Iterator[Implementation]:
-    """fedagg comes first for each rule."""
+    """Yields all the implementations. For each rule, fedagg's comes first."""
     for rule in RULES:
         byzantine = None if rule == "fedavg" else f
         yield Implementation(
@@ -83,7 +83,8 @@ def libraries(rows: Rows, f: int) -> Iterator[Implementation]:
         "trimmed-mean": lambda: flower.aggregate_trimmed_avg(results(), f / n),
         "krum": lambda: flower.aggregate_krum(results(), f, 0),
         "multi-krum": lambda: flower.aggregate_krum(results(), f, n - f),
-        # Its Bulyan runs this Krum n - 2f times, which takes minutes. The newer one is timed.
+        # This API's Bulyan runs Krum n - 2f times, which takes minutes. Only the newer API's Bulyan
+        # is timed.
     }.items():
         yield Implementation(rule, "Flower", "legacy", run)
     yield from flower_messages(rows, f)
@@ -115,7 +116,7 @@ def flower_messages(rows: Rows, f: int) -> Iterator[Implementation]:
     arrays = [Array(row) for row in rows]
 
     def train(strategy: Any) -> Any:
-        # Anew each time, since some strategies empty them.
+        # Build the records for each call, because some strategies empty them.
         records = [
             RecordDict({"arrays": ArrayRecord({"w": w}), "metrics": metrics}) for w in arrays
         ]

@@ -1,6 +1,6 @@
-"""A round of two clients, with no other names and with 10,000 that have come and gone.
+"""Times a round of two clients, in a new run and after 10,000 other clients have joined and left.
 
-Exits 1 if the second takes over twice as long, or if a name's history is lost.
+Exits 1 if the second case takes over twice as long, or if a client's history is lost.
 """
 
 import statistics
@@ -12,7 +12,10 @@ NAMES, ROUNDS, TARGET = 10_000, 500, 2
 
 
 def round_seconds(names: int) -> float:
-    """The mean, by the clock: the records' own times leave out the writing of the records."""
+    """Returns the wall-clock time for ROUNDS rounds, as the median of five tries.
+
+    It does not use the times in the round records, which leave out the writing of those records.
+    """
     with Run("--wait-for-commands", "--properties-timeout=5m") as run:
         run.join_and_leave(names)
         run.join(clients=2)

@@ -31,7 +31,7 @@ def free_port() -> int:
 
 
 class Run(ExitStack):
-    """It goes on for as long as it is watched, and leaves nothing."""
+    """A server that keeps running until the `with` block ends. Its files are then deleted."""
 
     def __init__(self, *flags: str) -> None:
         super().__init__()
@@ -50,7 +50,7 @@ class Run(ExitStack):
         return (self._folder / "log").read_text()
 
     def page(self) -> str:
-        """With --http."""
+        """Returns the status page's URL. The server needs --http."""
         return self.log().partition("the status page is at ")[2].split()[0]
 
     def join(self, port: int | None = None, **options: int | str) -> None:
@@ -60,7 +60,7 @@ class Run(ExitStack):
         self.enter_context(running(BUILD / "tests/swarm", *args, log=self._log))
 
     def join_and_leave(self, names: int) -> None:
-        """So many clients join, tell their properties, and leave."""
+        """Lets `names` clients join, send their properties, and leave."""
         for first in range(0, names, 250):
             args = [f"server=127.0.0.1:{self.port}", "prefix=visitor-", f"first={first}"]
             with running(BUILD / "tests/swarm", *args, f"clients={min(250, names - first)}"):
@@ -75,7 +75,7 @@ class Run(ExitStack):
             time.sleep(0.05)
 
     def command(self, *args: str) -> float:
-        """With --wait-for-commands. Returns the seconds that it took."""
+        """Runs `fedagg ctl`, and returns its seconds. The server needs --wait-for-commands."""
         start = time.monotonic()
         command = [BUILD / "bin/fedagg", "ctl", args[0], self._folder / "run", *args[1:]]
         subprocess.run(list(map(str, command)), check=True, capture_output=True)
@@ -85,7 +85,7 @@ class Run(ExitStack):
         return dict(json.loads((self._folder / "run/clients.json").read_text())["clients"])
 
     def rounds(self, count: int) -> Iterator[dict[str, Any]]:
-        """Each one's record, as it ends."""
+        """Yields each round's record when that round ends."""
         lines = (line for line in self._server.stdout or () if line.startswith("round"))
         with ExitStack() as stack:
             records = None
@@ -96,6 +96,6 @@ class Run(ExitStack):
                 yield json.loads(records.readline())
 
     def memory(self, key: str) -> int:
-        """The server's, in bytes: VmRSS now, or VmHWM at its peak."""
+        """Returns the server's memory in bytes. `key` is VmRSS for now, or VmHWM for the peak."""
         status = Path(f"/proc/{self._server.pid}/status").read_text()
         return int(status.partition(f"{key}:")[2].split()[0]) << 10

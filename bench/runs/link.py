@@ -1,6 +1,6 @@
-"""A model's way to a client and back over a long link, beside plain gRPC streaming of its bytes.
+"""Times a model's download and upload over a high-latency link, against a plain gRPC stream.
 
-Exits 1 if fedagg reaches under 80% of that.
+Exits 1 if fedagg reaches less than 80% of the plain stream's throughput.
 """
 
 import statistics
@@ -12,7 +12,7 @@ from slow_link import slow_link
 
 MODEL = 256 * MIB
 DELAY = 0.05
-REPEATS = 4  # The first only warms up.
+REPEATS = 4  # The first repeat only warms up.
 TARGET = 0.8
 
 

@@ -1,4 +1,4 @@
-"""The server's peak memory with native clients. Exits 1 if it misses a target."""
+"""Measures the server's peak memory with native clients. Exits 1 if it misses a target."""
 
 import sys
 
@@ -26,7 +26,7 @@ def peak(clients: int, model: int, rounds: int, *flags: str) -> int:
 def main() -> int:
     model, budget = 128 * MIB, 512 * MIB
     met = [peak(clients, model, 3) < FEDAVG_TARGET * model for clients in (5, 20, 50)]
-    # The budget is for updates, beside which there are this round's model and the next.
+    # The budget covers only updates. The server also holds this round's model and the next model.
     flags = ["--rule=median", f"--memory-budget={budget // MIB}MiB"]
     met.append(peak(4 * budget // model, model, 2, *flags) < budget + 2 * model)
     if "--skip-large" not in sys.argv:  # It needs 20 GiB of memory, and as much disk.

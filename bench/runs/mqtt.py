@@ -1,6 +1,6 @@
-"""A round through a broker and a store, beside the same PUTs and GETs alone.
+"""Times a round through a broker and a store, against the same PUTs and GETs alone.
 
-Exits 1 if it takes over 1.5 times as long.
+Exits 1 if the round takes over 1.5 times as long.
 """
 
 import os

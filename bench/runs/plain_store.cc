@@ -1,7 +1,10 @@
-// The floor for a round through a store: plain_store URL CLIENTS BYTES ROUNDS whole|parts
+// The baseline for a round through an object store.
 //
-// A round is one PUT, and then for each client at once a GET of that, a PUT, and a GET of that. The
-// bytes that come are dropped. It prints each round's seconds.
+//   plain_store URL CLIENTS BYTES ROUNDS whole|parts
+//
+// A round starts with one PUT of the model. Then all clients run at the same time. Each does a GET
+// of the model, a PUT of its update, and a GET of that update. Downloaded bytes are discarded. The
+// program prints the seconds of each round.
 
 #include <thread>
 

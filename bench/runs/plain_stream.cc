@@ -1,7 +1,9 @@
-// The floor for a transfer: a gRPC stream with default settings, and nothing on top of it.
+// The baseline for a transfer: a bare gRPC stream with default settings.
 //
 //   plain_stream serve PORT BYTES
-//   plain_stream time PORT BYTES REPEATS    prints the seconds of each download and upload together
+//   plain_stream time PORT BYTES REPEATS
+//
+// For each repeat, `time` prints the seconds that one download and one upload take together.
 
 #include <vector>
 

@@ -1,7 +1,8 @@
-"""What scraping /metrics costs a run of 1,000 clients, in round time.
+"""Measures how much scraping /metrics slows the rounds of a run with 1,000 clients.
 
-Rounds take turns at each rate. At one scrape a second the cost is lost in the noise, so the target
-is checked on a far higher rate, divided by that rate. Exits 1 if that is 2% or more.
+The rounds cycle through the scrape rates. At one scrape a second, the cost is smaller than the
+noise. So the cost is measured at a much higher rate, and divided by that rate. Exits 1 if the
+result is 2% or more.
 """
 
 import statistics
@@ -13,7 +14,7 @@ import urllib.request
 from launch import Run
 
 CLIENTS, PROCESSES, WARM_UP, TURNS = 1000, 4, 5, 30
-RATES = (0, 1, 50)  # A second.
+RATES = (0, 1, 50)  # Scrapes per second.
 MAX_COST = 0.02
 
 
@@ -25,7 +26,8 @@ class Scraper(threading.Thread):
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def run(self) -> None:
-        due = dict.fromkeys(RATES, 0.0)  # Scrapes. Each rate's carry over to its next turn.
+        # The scrapes that are due at each rate. They carry over to that rate's next turn.
+        due = dict.fromkeys(RATES, 0.0)
         last = time.monotonic()
         while (rate := self.rate) >= 0:
             now = time.monotonic()

@@ -1,4 +1,4 @@
-"""A proxy on loopback that delays bytes, and paces them, as a long link would."""
+"""A proxy on loopback that adds latency and limits bandwidth, like a long-distance link."""
 
 import queue
 import socket
@@ -24,13 +24,17 @@ def _forward(source: socket.socket, sink: socket.socket, delay: float, rate: flo
         while data := source.recv(1 << 20):
             free_at = max(free_at, time.monotonic()) + len(data) / rate
             in_flight.put((free_at + delay, data))
-            time.sleep(max(0, free_at - 0.01 - time.monotonic()))  # It queues for 10 ms at most.
+            # At most 10 ms of data is queued.
+            time.sleep(max(0, free_at - 0.01 - time.monotonic()))
     in_flight.put((0, b""))
 
 
 @contextmanager
 def slow_link(port: int, delay: float, rate: float) -> Iterator[int]:
-    """Gives the port of a way to `port`, of `delay` seconds and `rate` bytes a second each way."""
+    """Yields the port of a proxy to `port`.
+
+    In each direction, the proxy adds `delay` seconds and passes at most `rate` bytes per second.
+    """
 
     def accept() -> None:
         with suppress(OSError):

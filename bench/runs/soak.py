@@ -1,6 +1,6 @@
-"""1,000 connected clients, of which a tenth drop out of each of 200 rounds and come back.
+"""Runs 200 rounds with 1,000 clients. A tenth of the clients drop out of each round and come back.
 
-Exits 1 if the last rounds take over 5% more memory, or 25% more time, than early ones.
+Exits 1 if the last rounds take over 5% more memory, or over 25% more time, than the early rounds.
 """
 
 import statistics

@@ -9,7 +9,7 @@ from scenarios import ACCURACY, SECONDS, TARGET_ACCURACY, Curves, Scenario
 TITLES = {"mixed": "Data unrelated to speed", "rare": "Only slow clients hold two classes"}
 COLOURS = {"random": "#6b7280", "strongest": "#ca8a04", "speed": "#0b57d0", "oort": "#c2410c"}
 DASHES = {0: "-", 0.1: "--", 0.3: ":"}
-SMOOTHING = 4  # Evaluations to a point.
+SMOOTHING = 4  # The number of evaluations that are averaged for one point.
 
 
 def draw(results: dict[Scenario, Curves], path: Path) -> None:

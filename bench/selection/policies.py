@@ -34,7 +34,7 @@ SCENARIOS = [
 
 
 def time_choosing(programs: Path) -> Iterator[str]:
-    """Prints the times, and yields the misses."""
+    """Prints the times, and yields a message for each missed target."""
     for line in subprocess.check_output([programs / "time_choosing"], text=True).splitlines():
         policy, milliseconds = line.split()
         print(f"{policy} chooses among 100,000 clients in {milliseconds} ms", flush=True)

@@ -1,4 +1,4 @@
-"""Runs of the simulated fleet, and what is read off their curves."""
+"""Runs the simulated fleet, and computes figures from its accuracy curves."""
 
 import subprocess
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ TARGET_ACCURACY = 0.80
 SEEDS = (1, 2, 3)
 SECONDS, ROUNDS, ACCURACY, RARE_ACCURACY, RESERVED = range(5)
 
-# By seed, moment, and one of those columns.
+# The indices are the seed, the point in time, and one of the columns above.
 Curves = NDArray[np.float64]
 
 
@@ -31,11 +31,14 @@ class Scenario:
 
 
 def minutes_to_target(curves: Curves) -> float:
-    """The mean over seeds; infinite if one never gets there."""
+    """Returns the mean over the seeds. It is infinite if any seed never reaches the target."""
     times = np.where(curves[..., ACCURACY] >= TARGET_ACCURACY, curves[..., SECONDS], np.inf)
     return float(times.min(axis=1).mean() / 60)
 
 
 def final_mean(curves: Curves, column: int) -> float:
-    """The mean over seeds and the last tenth of the time, since single rounds swing by a point."""
+    """Returns the mean over the seeds and over the last tenth of the time.
+
+    A single round is too noisy: its accuracy varies by a percentage point.
+    """
     return float(curves[:, -curves.shape[1] // 10 :, column].mean())

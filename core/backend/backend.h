@@ -23,24 +23,24 @@ struct ArrayType {
   size_t columns;
 };
 
-// A weighted sum of models that arrive one by one, kept in float64 in the back end's own memory. It
-// must not outlive its back end. After an error it needs Reset.
+// A weighted sum of models that arrive one by one. It is kept in float64 in the back end's own
+// memory, and must not outlive the back end. Call Reset after an error.
 class RunningSum {
  public:
   virtual ~RunningSum() = default;
 
-  // Adds weight * row, for a row of each array. The rows are not needed afterwards, and are not
-  // read if `weight` is zero.
+  // Adds weight * row to the sum. `rows` has one row for each array. The rows are not needed after
+  // the call, and are not read if `weight` is zero.
   virtual Status Add(std::span<const std::byte* const> rows, double weight) = 0;
 
   // Writes sum / divisor for each array, rounded once to its dtype.
   virtual Status Read(double divisor, std::span<std::byte* const> outs) = 0;
 
-  // Returns to zero, and keeps the memory.
+  // Sets the sum to zero, and keeps the memory.
   virtual void Reset() = 0;
 };
 
-// An optimiser's state for one row, in host memory, where it outlives any back end.
+// An optimiser's state for one row. It is in host memory, so it can outlive any back end.
 struct MomentState {
   static Result<MomentState> Allocate(DType dtype, size_t columns) {
     const MomentLayout layout{dtype, columns};
@@ -52,35 +52,42 @@ struct MomentState {
   }
   MomentRows<std::byte> After(size_t column) { return layout.After(memory.bytes().data(), column); }
 
-  // Keeps the moments of the last step, which succeeded. Until then the state is as it was.
+  // Call after a successful step, to keep its moments. Without this call, a step does not change
+  // the state.
   void Commit() { ++layout.steps; }
 
   MomentLayout layout;
   Buffer memory;
 };
 
-// Takes steps from a MomentState for each array of a model, and leaves each step's moments there.
-// It must outlive neither the states nor its back end, and nothing else may step them meanwhile.
+// Runs optimiser steps with one MomentState for each array of a model, and writes each step's
+// moments to those states. It must not outlive the states or its back end. While it exists, nothing
+// else may run a step with the same states.
 class Moments {
  public:
   virtual ~Moments() = default;
 
-  // Replaces each array of the aggregate with that of the next model.
+  // Overwrites each array of the aggregate with the same array of the next model. `references` are
+  // the arrays of the current model.
   virtual Status Step(const StepSettings& settings, std::span<const std::byte* const> references,
                       std::span<std::byte* const> aggregates) = 0;
 };
 
-// The work that grows with the size of the model. Rules are host code over these primitives.
+// The primitives: the operations whose cost grows with the size of the model. Rules are host code
+// that calls these primitives.
 //
-// Each primitive takes all the arrays of a model at once, so that a GPU needs one launch for them.
-// Their dtypes are floats, and there is at least one row. With a `mixing`, the primitive works on
-// the rows that it makes, as in MixedRows.
+// Each primitive takes all the arrays of a model at once, so that a GPU needs only one launch. The
+// dtypes must be floats, and there must be at least one row. If `mixing` is not null, the primitive
+// works on the mixed rows (see MixedRows).
 //
-// A NaN or an infinity that is read makes each result that it enters non-finite, so a caller need
-// not look for them first. An output is one row of its input's dtype, and is unspecified after an
-// error. A call returns when its work is done. The same input always gives the same bits, though
-// the last bits of Gram and Norms depend on the devices and on which rows are mirrored. One thread
-// at a time may use a back end and what it made, not always the same one.
+// - A NaN or an infinity in the input makes every result that depends on it non-finite. So a caller
+//   does not need to check the input first.
+// - An output is one row with the dtype of its input. Its values are unspecified after an error.
+// - A call returns when its work is done.
+// - The same input always gives the same bits. However, the last bits of Gram and Norms depend on
+//   the devices, and on which rows are mirrored.
+// - Only one thread at a time may use a back end and the objects that it made. It does not have to
+//   be the same thread each time.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -88,32 +95,33 @@ class Backend {
   // "cpu" or "cuda".
   virtual std::string_view name() const = 0;
 
-  // What does the work, for the log: "AVX2, 8 threads", or the card.
+  // Describes the hardware for the log: "AVX2, 8 threads", or the name of the GPU.
   virtual std::string Describe() const = 0;
 
-  // Null if it works in host memory.
+  // Null if the back end works in host memory.
   virtual Accelerator* accelerator() { return nullptr; }
 
-  // out = the sum of weights[i] * row i, over `divisor`, taken in float64 and rounded once. A row
-  // whose weight is zero is not read.
+  // Computes out = sum(weights[i] * row i) / divisor in float64, and rounds once. A row whose
+  // weight is zero is not read.
   virtual Status Combine(RowSegments segments, std::span<const double> weights, double divisor) = 0;
 
-  // Combine for rows that are never all in memory. The sum starts at zero.
+  // Like Combine, for rows that are never all in memory at the same time. The sum starts at zero.
   virtual Result<std::unique_ptr<RunningSum>> NewRunningSum(std::span<const ArrayType> arrays) = 0;
 
-  // The last row is a centre, c. Adds <x_i - c, x_j - c> to sums(i, j) for all the others. The
-  // error is a few roundings of float32, relative to |x_i - c| |x_j - c|; differences below 1e-18
-  // may count as zero. Only float64 rows can overflow.
+  // The last row is the centre, c. For all other rows, adds <x_i - c, x_j - c> to sums(i, j). The
+  // error is a few float32 roundings, relative to |x_i - c| |x_j - c|. Differences below 1e-18 may
+  // count as zero. Only float64 rows can overflow.
   virtual Status Gram(RowSegments segments, const Mixing* mixing, SymmetricMatrix& sums) = 0;
 
-  // The diagonal of Gram alone: adds |x_i - c|^2 to sums[i].
+  // Computes only the diagonal of Gram: adds |x_i - c|^2 to sums[i].
   virtual Status Norms(RowSegments segments, const Mixing* mixing, std::span<double> sums) = 0;
 
-  // Per column, the mean of a window of the sorted values, taken in float64 and rounded once. It
-  // never overflows, and lies between the window's first and last value.
+  // Sorts each column and writes the mean of a window of its values. The mean is computed in
+  // float64 and rounded once. It never overflows, and it lies between the window's first and last
+  // value.
   virtual Status OrderedMean(RowSegments segments, const Mixing* mixing, Window window) = 0;
 
-  // The same four, for a single array.
+  // The same four primitives, for a single array.
   Status Combine(const Rows& rows, std::span<const double> weights, double divisor,
                  std::byte* out) {
     return Combine(std::array{RowSegment{rows, out}}, weights, divisor);
@@ -128,11 +136,11 @@ class Backend {
     return OrderedMean(std::array{RowSegment{rows.source, out}}, rows.mixing, window);
   }
 
-  // The states have all taken the same number of steps.
+  // All the states must have taken the same number of steps.
   virtual Result<std::unique_ptr<Moments>> NewMoments(std::span<MomentState* const> states) = 0;
 
-  // For work that the caller does on the host. `work` gets each range of columns once, as rows that
-  // it may read, and the range's offset in bytes.
+  // Lets the caller read rows on the host. Calls `work` once for each range of columns, with
+  // readable rows for that range and the range's offset in bytes.
   using HostWork = std::function<void(const Rows& part, size_t offset)>;
   virtual Status ReadOnHost(const Rows& rows, const HostWork& work) {
     work(rows, 0);

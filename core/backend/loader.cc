@@ -31,7 +31,7 @@ Result<Backends> OpenBackends(const BackendOptions& options) {
     backends.device_bytes = (*module)->allocated_bytes;
   } else if (options.choice == BackendChoice::kAuto) {
     if (module.ok()) (*module)->release(OrFirst(options.devices));
-    // Whoever names devices expects them to be used.
+    // A user who names devices expects them to be used, so that case gets a warning.
     backends.why = "not using CUDA: " + gpu.error().message;
     Log(options.devices.empty() ? LogLevel::kInfo : LogLevel::kWarning, backends.why);
   } else {

@@ -12,28 +12,31 @@ namespace fedagg {
 
 struct BackendOptions {
   BackendChoice choice = BackendChoice::kAuto;
-  std::vector<int> devices;  // As CUDA numbers them. None means the first.
+  std::vector<int> devices;  // CUDA's device numbers. If empty, device 0 is used.
 };
 
-// What may be used: at least one.
+// The back ends that a run may use. At least one is not null.
 struct Backends {
   std::unique_ptr<Backend> cpu;
   std::unique_ptr<Backend> gpu;
-  std::string why;                     // There is only one, if so.
-  size_t (*device_bytes)() = nullptr;  // As in BackendModule, and valid after these have gone.
+  std::string why;  // If there is only one back end, the reason for that.
+
+  // This is BackendModule::allocated_bytes. It stays valid after the back ends are destroyed.
+  size_t (*device_bytes)() = nullptr;
 };
 
-// Fails if devices are named that would not be used.
+// Fails if the options name GPUs but choose the CPU.
 Status CheckDevices(const BackendOptions& options);
 
-// kAuto never fails, but logs why it has no GPU; and kCuda gives no CPU to fall back on.
+// With kAuto this never fails: it logs the reason if the GPU cannot be used. With kCuda the result
+// has no CPU back end to fall back on.
 Result<Backends> OpenBackends(const BackendOptions& options);
 
-// `folder` is as for LocateCudaModule.
+// Finds and loads the CUDA module. See LocateCudaModule for `folder`.
 Result<const BackendModule*> FindCudaModule(const std::filesystem::path& folder = {});
 Result<const BackendModule*> LoadBackendModule(const std::filesystem::path& path);
 
-// Fails unless the back end passes a check against the CPU.
+// Opens the module's back end. Fails unless it passes the self-check against the CPU.
 Result<std::unique_ptr<Backend>> OpenChecked(const BackendModule& module, std::vector<int> devices);
 
 }  // namespace fedagg

@@ -8,18 +8,20 @@
 
 namespace fedagg {
 
-// What a back-end module hands to the loader. C++ objects cross this boundary, so the program
-// reads `version` first, and goes no further unless it is its own.
+// What a back-end module gives to the loader. C++ objects cross this boundary, so the program reads
+// `version` first, and uses the rest only if the version equals its own.
 struct BackendModule {
   const char* version;
   Result<std::unique_ptr<Backend>> (*open)(std::span<const int> devices, TileLimits limits);
-  // Destroys this process's contexts on the devices, which nothing may be using.
+  // Destroys this process's CUDA contexts on the devices. Nothing may be using them.
   void (*release)(std::span<const int> devices);
-  size_t (*allocated_bytes)();  // On all devices, by all its back ends. For any thread.
+
+  // The bytes that all of the module's back ends hold on all devices. Any thread may call it.
+  size_t (*allocated_bytes)();
 };
 
-// The number after the slash rises with any change to this file, or to backend.h and what it
-// includes.
+// Increase the number after the slash with any change to the code in this file, in backend.h, or in
+// the headers that backend.h includes.
 inline constexpr const char* kBackendModuleVersion = FEDAGG_VERSION "/6";
 
 }  // namespace fedagg

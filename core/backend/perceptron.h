@@ -5,15 +5,15 @@
 
 #include "core/backend/host_device.h"
 
-// The reference trainer's model: 784 inputs, 64 rectified units and 10 classes, under softmax
-// cross-entropy. Both the host's compiler and nvcc read this.
+// The reference trainer's model: 784 inputs, 64 ReLU units and 10 classes, with a softmax
+// cross-entropy loss. Both the host compiler and nvcc compile this header.
 namespace fedagg {
 
 inline constexpr size_t kImageSide = 28;
 inline constexpr size_t kPixels = kImageSide * kImageSide;
 inline constexpr size_t kClasses = 10;
 
-// What the model made of one example.
+// The model's result for one example.
 struct Prediction {
   float loss;
   bool correct;
@@ -24,7 +24,8 @@ namespace perceptron {
 inline constexpr size_t kHidden = 64;
 inline constexpr float kPixelScale = 1.0F / 255;
 
-// Where a layer lies among the weights: a row-major matrix of inputs by outputs, then the biases.
+// The position of a layer in the weights. A row-major matrix of inputs by outputs starts at index
+// `matrix`, and the biases follow it.
 struct Layer {
   size_t inputs;
   size_t outputs;

@@ -5,7 +5,8 @@
 
 namespace fedagg {
 
-// Registers the buffer if the back end has devices. A refusal only makes copies slower.
+// Registers the buffer if the back end has devices. A failure is only logged, because its only
+// effect is slower copies.
 inline void RegisterIfPossible(Backend& backend, const Buffer& buffer) {
   if (backend.accelerator() == nullptr) return;
   if (const Result<bool> registered = backend.accelerator()->Register(buffer); !registered.ok()) {

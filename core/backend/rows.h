@@ -8,11 +8,11 @@
 #include "core/base/check.h"
 #include "core/tensor/dtype.h"
 
-// What the primitives read.
+// The input types of the primitives in backend.h.
 namespace fedagg {
 
-// The same range of columns from each of n updates. In host memory rows need no alignment. They may
-// repeat, and there may be no columns.
+// The same range of columns from each of n updates. Rows in host memory need no alignment. A row
+// may appear more than once, and `columns` may be zero.
 struct Rows {
   DType dtype;
   std::span<const std::byte* const> data;
@@ -21,19 +21,19 @@ struct Rows {
   size_t count() const { return data.size(); }
 };
 
-// One array of a model: its rows, and the row for its result if the primitive writes one.
+// One array of a model: its input rows, and the output row if the primitive writes one.
 struct RowSegment {
   Rows rows;
   std::byte* out = nullptr;
-  // The caller knows that all of these are addresses on the back end's device. The back end then
-  // does not ask about each one.
+  // Set this if all the addresses are known to be on the back end's device. The back end then skips
+  // its lookup of each address.
   bool on_device = false;
 };
 
 // The arrays of a model. They have the same number of rows, but may differ in dtype.
 using RowSegments = std::span<const RowSegment>;
 
-// The rows whose weight is not zero. The others are skipped, not multiplied: 0 * Inf is NaN.
+// The rows whose weight is not zero. The other rows must be skipped, because 0 * Inf is NaN.
 struct WeightedRows {
   WeightedRows(RowSegments all, std::span<const double> all_weights)
       : segments(all.begin(), all.end()) {
@@ -54,9 +54,10 @@ struct WeightedRows {
 
   std::vector<RowSegment> segments;
   std::vector<double> weights;
-  std::vector<const std::byte*> addresses;  // The segments refer to these.
+  std::vector<const std::byte*> addresses;  // The rows of `segments` point into this vector.
 };
 
+// One term of a Mix: weight * row.
 struct Term {
   size_t row;
   double weight;
@@ -69,14 +70,14 @@ using Mix = std::vector<Term>;
 
 inline bool IsOneRow(const Mix& mix) { return mix.size() == 1 && mix.front().weight == 1; }
 
-// Row i is distinct[of_row[i]], so that rows that are the same are computed once.
+// Describes mixed rows. Row i is distinct[of_row[i]], so equal rows are computed only once.
 struct Mixing {
   std::vector<Mix> distinct;
   std::vector<size_t> of_row;
 };
 
-// Rows that a back end makes from others as it goes, a few columns at a time. Each value is summed
-// in float64, then rounded to float32 unless the dtype is float64.
+// Rows that a back end computes from the source rows, a few columns at a time, as it needs them.
+// Each value is summed in float64, and then rounded to float32 unless the dtype is float64.
 struct MixedRows {
   MixedRows(const Rows& rows, const Mixing* row_mixing = nullptr)
       : source(rows), mixing(row_mixing) {}
@@ -84,7 +85,7 @@ struct MixedRows {
   size_t count() const { return mixing != nullptr ? mixing->of_row.size() : source.count(); }
 
   Rows source;
-  const Mixing* mixing;  // Null for the source as it is.
+  const Mixing* mixing;  // If null, the source rows are used unchanged.
 };
 
 }  // namespace fedagg

@@ -12,14 +12,14 @@
 namespace fedagg {
 namespace {
 
-// Enough for each of sixteen devices to have some.
+// With this many columns, each of 16 devices gets some.
 constexpr size_t kColumns = 1021;
 
-// Rows of whole numbers from 1 to 32. Their sums are exact, in whatever order they are taken, and
-// so is a mean's single rounding.
+// Rows of integers from 1 to 32. Their sums are exact in any order, and a mean is rounded only
+// once. So all correct back ends give the same bits.
 class Sample {
  public:
-  // `values` has room for the rows, and must outlive the sample.
+  // `values` must be large enough for the rows, and must outlive the sample.
   Sample(DType dtype, size_t count, std::span<std::byte> values) : dtype_(dtype) {
     FEDAGG_CHECK(count * row_bytes() <= values.size());
     Random random(count);
@@ -49,7 +49,7 @@ Status WeightedSum(Backend& backend, const Rows& rows, Output& output) {
   return backend.Combine(rows, std::vector<double>(rows.count(), 3), 1024, output.row.data());
 }
 
-// As the server's next model is made.
+// Writes the result to a mirror and downloads it, as the server does for the next model.
 Status MirroredSum(Backend& backend, const Rows& rows, Output& output) {
   std::unique_ptr<Mirror> out;
   if (Accelerator* accelerator = backend.accelerator()) {
@@ -97,7 +97,7 @@ struct TestCase {
   size_t rows;
 };
 
-// A GPU has another kernel, or divides the work in another way, for each of these counts.
+// For each of these row counts, a GPU uses a different kernel or divides the work differently.
 constexpr auto kTestCases = std::to_array<TestCase>({{"weighted sum", WeightedSum, 9},
                                                      {"mirrored sum", MirroredSum, 2},
                                                      {"running sum", RunningSumOfTwo, 2},
@@ -113,7 +113,7 @@ constexpr auto kTestCases = std::to_array<TestCase>({{"weighted sum", WeightedSu
                                                      {"lengths", MixedNorms, 3},
                                                      {"optimizer's step", OptimizerStep, 2}});
 
-// Every other row is mirrored, so that both ways to a device are tried.
+// Mirrors rows 0, 2, 4 and 6, so that the test covers both mirrored and streamed rows.
 Result<Output> RunTestCase(Backend& backend, const TestCase& test_case, const Sample& sample) {
   const Rows rows = sample.rows();
   std::vector<std::unique_ptr<Mirror>> mirrors;
@@ -151,7 +151,7 @@ Status CheckSearch(Accelerator& accelerator, DType dtype) {
 }  // namespace
 
 Status CheckAgainst(Backend& reference, Backend& candidate) {
-  // Float32 rows lie in registered memory, and the others in pageable memory.
+  // Float32 rows are in registered memory. Rows of the other dtypes are in pageable memory.
   constexpr size_t kSampleBytes = size_t{2} << 20;
   Buffer registered = FEDAGG_TRY(Buffer::Allocate(kSampleBytes));
   Buffer pageable = FEDAGG_TRY(Buffer::Allocate(kSampleBytes));

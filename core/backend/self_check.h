@@ -4,9 +4,9 @@
 
 namespace fedagg {
 
-// Gives both back ends the same small inputs, in every dtype and for each kind of kernel, and fails
-// if an answer differs. It finds a card that is too old for the module, and a
-// driver or a card that computes wrongly.
+// Gives both back ends the same small inputs, for every dtype and each kind of kernel, and fails if
+// any result differs. This detects a GPU that is too old for the module, and a driver or GPU that
+// computes wrong results.
 Status CheckAgainst(Backend& reference, Backend& candidate);
 
 }  // namespace fedagg

@@ -14,8 +14,8 @@ struct Comparator {
 };
 
 // Batcher's odd-even merge sort for `size` elements that are already sorted in runs of
-// `sorted_run`, a power of two. Comparators come depth first, so that an unrolled network has few
-// elements in flight at a time.
+// `sorted_run`, a power of two. Comparators are visited depth first, so that an unrolled network
+// uses only a few elements at a time.
 struct OddEvenMergeSort {
   uint32_t size;
   uint32_t sorted_run = 1;
@@ -35,7 +35,8 @@ struct OddEvenMergeSort {
     Merge(first, length, 1, visit);
   }
 
-  // Merges the halves of every `gap`th element. Those past `size` act as +Inf, and never move.
+  // Merges the two halves of the sequence of every `gap`th element. Elements past `size` act as
+  // +Inf, and never move.
   template <typename Visit>
   constexpr void Merge(uint32_t first, uint32_t length, uint32_t gap, Visit& visit) const {
     const bool single_pair = 2 * gap == length;
@@ -51,7 +52,8 @@ struct OddEvenMergeSort {
   // NOLINTEND(misc-no-recursion)
 };
 
-// The comparators as a constant, for kernels to unroll so that the elements stay in registers.
+// The comparators as a compile-time constant. Kernels unroll it so that the elements stay in
+// registers.
 template <uint32_t kSize, uint32_t kSortedRun = 1>
 inline constexpr auto kSortingNetwork = [] {
   constexpr size_t kCount = [] {

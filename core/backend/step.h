@@ -21,7 +21,7 @@ struct StepSettings {
   double initial_second_moment = 0;
 };
 
-// The first and second moments of some columns. Momentum uses only the first.
+// The first and second moments of some columns. kMomentum uses only the first moment.
 template <typename R>
 struct MomentRows {
   R* first;
@@ -37,15 +37,16 @@ struct MomentRows {
   }
 };
 
-// Where the moments of one row are, as RealOf(dtype). There are two generations, so that a step
-// that fails leaves the older as it was.
+// The memory layout of one row's moments, whose dtype is RealOf(dtype). There are two generations.
+// A step reads one and writes the other, so a failed step leaves the older generation unchanged.
 struct MomentLayout {
   size_t bytes() const { return 4 * columns * SizeOf(RealOf(dtype)); }
 
-  // Null before the first step.
+  // The generation that the next step reads. Its pointers are null before the first step.
   MomentRows<std::byte> Before(std::byte* memory, size_t column) const {
     return steps == 0 ? MomentRows<std::byte>{} : Generation(steps - 1, memory, column);
   }
+  // The generation that the next step writes.
   MomentRows<std::byte> After(std::byte* memory, size_t column) const {
     return Generation(steps, memory, column);
   }
@@ -56,19 +57,21 @@ struct MomentLayout {
 
   DType dtype;
   size_t columns;
-  size_t steps = 0;  // Committed so far.
+  size_t steps = 0;  // The number of committed steps.
 };
 
-// Whether the moment can be kept for the next round. False for a NaN.
+// Whether the moment can be stored as R for the next round. False for a NaN.
 template <typename R>
 FEDAGG_HOST_DEVICE bool FitsIn(double moment) {
   constexpr double kMax = std::numeric_limits<R>::max();
   return moment <= kMax && moment >= -kMax;
 }
 
-// Returns how far the coordinate moves, given `delta`, the aggregate less the global model.
-// `before` holds null pointers in the first round. If a moment does not fit in R, later rounds
-// could not follow the formula, so the result is NaN, which fails the round.
+// Returns how far the coordinate moves. `delta` is the aggregate minus the global model. `before`
+// holds null pointers in the first round.
+//
+// If a moment does not fit in R, later rounds could not follow the formula. The result is then NaN,
+// which fails the round.
 template <typename R>
 FEDAGG_HOST_DEVICE double Step(const StepSettings& settings, double delta, MomentRows<R> before,
                                MomentRows<R> after) {

@@ -5,7 +5,7 @@
 
 namespace fedagg {
 
-// Starts at zero. Stores one triangle, so it is exactly symmetric by construction.
+// A matrix that starts at zero. It stores only the lower triangle, so it is exactly symmetric.
 class SymmetricMatrix {
  public:
   explicit SymmetricMatrix(size_t size) : size_(size), lower_(size * (size + 1) / 2) {}
@@ -14,7 +14,8 @@ class SymmetricMatrix {
   double operator()(size_t i, size_t j) const { return lower_[Index(i, j)]; }
   double& operator()(size_t i, size_t j) { return lower_[Index(i, j)]; }
 
-  // Entries (i, 0) to (i, i), which lie together, and just before the next row.
+  // Points to entries (i, 0) to (i, i). They are contiguous, and the next row follows them
+  // directly.
   const double* row(size_t i) const { return &lower_[Index(i, 0)]; }
   double* row(size_t i) { return &lower_[Index(i, 0)]; }
 

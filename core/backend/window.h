@@ -4,11 +4,11 @@
 
 namespace fedagg {
 
-// Some neighbouring values of a sorted column: at least one, and at most all.
+// A range of consecutive values in a sorted column. It has at least one value, and may have all.
 struct Window {
   enum Kind {
-    kMiddle,         // As many values lie below it as above it.
-    kNearestMedian,  // Of two that are equally near, the lower.
+    kMiddle,         // As many values lie below the window as above it.
+    kNearestMedian,  // The values nearest to the median. In a tie, the lower value is taken.
   };
 
   static Window Trimmed(size_t rows, size_t per_side) { return {kMiddle, rows - 2 * per_side}; }

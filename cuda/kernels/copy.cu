@@ -1,4 +1,4 @@
-// Many small copies in one launch: a block for each.
+// Does many small copies in one launch, with one block for each copy.
 
 #include "cuda/kernels/kernels.h"
 #include "cuda/kernels/launch.cuh"

@@ -1,6 +1,7 @@
-// Products about a centre. A block subtracts the centre as it stages a chunk of columns, and loads
-// the next chunk while it multiplies. Sums are taken as R within a run of columns, and as double
-// across runs, because most cards are 64 times slower in float64.
+// The Gram kernel: inner products of rows after subtracting a centre. A block subtracts the centre
+// while it stages a chunk of columns in shared memory, and loads the next chunk while it
+// multiplies. Sums have type R within a run of columns. Only the sums across runs are doubles,
+// because most GPUs are 64 times slower in float64. See gram_layout.cuh for the terms.
 
 #include <algorithm>
 
@@ -29,11 +30,12 @@ constexpr unsigned kRowColumns = kRowPacks * kPackColumns<R>;
 template <typename R>
 using Sums = std::array<R, kSumCount>;
 
-// A thread adds the products of so many chunks in one float32, and then adds that to a second one.
-// The rounding error of a sum grows with its number of terms, so two short sums beat one long sum.
+// A thread adds the products of this many chunks in one float32, and then adds the result to a
+// second float32. Rounding error grows with the number of terms, so two short sums are more
+// accurate than one long sum.
 constexpr unsigned kChunksPerSum = 2;
 
-// Walks through the chunks of every `parts`th run.
+// Iterates over the chunks of every `parts`th run.
 class Cursor {
  public:
   __device__ Cursor(const DeviceTile& tile, unsigned run_columns, unsigned first_run)
@@ -43,10 +45,10 @@ class Cursor {
 
   __device__ bool done(const DeviceTile& tile) const { return position_ >= tile.positions; }
 
-  // Columns past the run count as outside it.
+  // The start of the current chunk. Its `columns` is cut off at the end of the run.
   __device__ const ColumnRef& ref() const { return ref_; }
 
-  // Returns whether that ended a run.
+  // Moves to the next chunk. Returns true if that ends a run.
   __device__ bool Advance(const DeviceTile& tile, unsigned run_columns, unsigned chunk_columns,
                           unsigned parts) {
     ref_.column += chunk_columns;
@@ -66,11 +68,12 @@ class Cursor {
   ColumnRef ref_;
 };
 
-// One thread's share of a chunk on its way to shared memory: the same pack of neighbouring rows.
+// Moves one thread's part of a chunk to shared memory. That part is the same pack of several
+// consecutive rows.
 template <typename T, typename R>
 class Loader {
  public:
-  // The centre, which is row n, stands in for the rows past the last.
+  // Rows past the end are replaced by the centre, which is row n.
   __device__ __forceinline__ void Load(const ColumnRef& chunk, const Shape& shape,
                                        const Region& region, unsigned n) {
     const unsigned group = first_staged() >> shape.height_shift;
@@ -89,7 +92,8 @@ class Loader {
     });
   }
 
-  // The order of columns does not matter to a sum, so they take one that avoids bank conflicts.
+  // Subtracts the centre and writes to shared memory. The order of columns does not affect a sum,
+  // so the columns are stored in an order that avoids bank conflicts.
   __device__ __forceinline__ void Stage(Pack<R>* staged) const {
     const auto centre = BitCast<Pack<T>>(centre_);
     Pack<R>* const first = staged + first_staged() * kPitch + pack();
@@ -110,13 +114,14 @@ class Loader {
   }
 
  private:
-  static constexpr unsigned kPacks = kRowColumns<R> / kPackColumns<T>;  // Of T, in a staged row.
+  // The number of packs of T in a staged row.
+  static constexpr unsigned kPacks = kRowColumns<R> / kPackColumns<T>;
   static constexpr unsigned kRows = kStagedRows * kPacks / kThreads;
 
   __device__ static unsigned pack() { return threadIdx.x % kPacks; }
   __device__ static unsigned first_staged() { return threadIdx.x / kPacks * kRows; }
 
-  // As bits, or each 16-bit value would take a whole register.
+  // These are raw bits, because otherwise each 16-bit value would take a whole register.
   std::array<uint4, kRows> packs_;
   uint4 centre_;
 };
@@ -125,7 +130,7 @@ class Loader {
 template <bool kTriangle, typename R, typename SumAt>
 __device__ __forceinline__ void MultiplyPacks(const Pack<R>* down, const Pack<R>* across,
                                               SumAt sum_at) {
-  // The rows of `down` that are in registers at once. Fewer cost more loads of `across`.
+  // How many rows of `down` are in registers at once. Fewer rows would need more loads of `across`.
   constexpr unsigned kHeld = std::is_same_v<R, float> ? kSide : kSide / 2;
 #pragma unroll
   for (unsigned first = 0; first < kSide; first += kHeld) {
@@ -148,7 +153,7 @@ __device__ __forceinline__ void MultiplyPacks(const Pack<R>* down, const Pack<R>
   }
 }
 
-// One thread's part in the products of a region.
+// Computes one thread's part of the products of a region.
 class PatchMultiplier {
  public:
   __device__ explicit PatchMultiplier(const Shape& shape)
@@ -170,12 +175,14 @@ class PatchMultiplier {
     }
   }
 
-  // Adds the sums of the whole team to the block's, or starts those, and clears `sums`. Every
-  // thread of the block calls this. Each of the block's sums belongs to one thread, so the order of
-  // additions is fixed: atomicAdd is used because it does not wait for memory.
+  // Adds the whole team's sums to the block's sums, and clears `sums`. If `is_first`, it overwrites
+  // the block's sums instead. Every thread of the block must call this.
+  //
+  // Only one thread writes each of the block's sums, so the order of additions is fixed. atomicAdd
+  // is used only because it does not wait for memory.
   template <typename R>
   __device__ __forceinline__ void Flush(Sums<R>& sums, double* of_block, bool is_first) const {
-    // The sums pass through shared memory, which holds half of them as float.
+    // The sums pass through shared memory, which can hold half of them at once if R is float.
     constexpr unsigned kAtOnce = kSumCount / 2 * sizeof(float) / sizeof(R);
     constexpr unsigned kSumsPitch = kThreads + 4;
     static_assert(kSumCount % kAtOnce == 0 && sizeof(R) * kAtOnce * kSumsPitch <= kSharedBytes);
@@ -232,7 +239,8 @@ class PatchMultiplier {
   Patch patch_;
 };
 
-// Neighbouring blocks take different regions of the same columns, and so find them in the cache.
+// Neighbouring blocks compute different regions from the same columns, so their loads hit the
+// cache.
 template <typename T, typename R>
 __global__ void __launch_bounds__(kThreads, 1)
     GramKernel(DeviceTile tile, Shape shape, unsigned run_columns, unsigned parts,
@@ -278,7 +286,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
 }
 
-// Adds up the blocks' sums. Eight threads share the parts of each entry.
+// This many threads share the work of adding up the blocks' sums for one entry.
 constexpr unsigned kAdders = 8;
 __global__ void AddProductsKernel(const double* block_sums, Shape shape, unsigned n, unsigned parts,
                                   double* triangle) {
@@ -296,15 +304,16 @@ __global__ void AddProductsKernel(const double* block_sums, Shape shape, unsigne
   if (threadIdx.x % kAdders == 0) triangle[size_t{row} * (row + 1) / 2 + column] += sum;
 }
 
-// As many as give each multiprocessor a block, which is all that its registers hold. With many
-// regions, several waves of blocks leave fewer multiprocessors idle at the end.
+// Chooses how many parts the columns are divided into. Each multiprocessor gets one block, because
+// its registers hold only one. With many regions, several waves of blocks are used, which leaves
+// fewer multiprocessors idle at the end.
 unsigned PartsFor(const Shape& shape, size_t positions, const GramSettings& settings) {
   const size_t blocks = settings.multiprocessors * (shape.regions > 8 ? 8 : 1);
   return static_cast<unsigned>(
       std::clamp<size_t>(blocks / shape.regions, 1, BlocksFor(positions, settings.run_columns)));
 }
 
-// The second has no regions if there is only one panel.
+// The second shape has no regions if there is only one panel.
 std::array<Shape, 2> ShapesFor(size_t n) {
   return {Shape::OnDiagonal(static_cast<unsigned>(n)),
           Shape::OffDiagonal(static_cast<unsigned>(n))};

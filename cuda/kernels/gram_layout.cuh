@@ -7,12 +7,13 @@
 
 // How the Gram kernel divides the lower triangle among blocks and threads.
 //
-// A block stages 128 rows in shared memory, in bands of 16. Its unit of work is a patch: either the
-// products of two different bands, or the two triangles of two bands with themselves. Both kinds
-// cost about the same, and 2, 4 or 8 bands make 2, 8 or 32 patches, so no thread is ever idle.
+// A block stages 128 rows in shared memory, in bands of 16 rows. Its unit of work is a patch. A
+// patch is either the products of two different bands, or two triangles: the products of each of
+// two bands with itself. Both kinds cost about the same. 2, 4 or 8 bands make 2, 8 or 32 patches,
+// so no thread is ever idle.
 //
-// Four threads, a quad, multiply a patch: each takes the even or the odd rows of either band. The
-// quads that share a patch are a team, and take different columns.
+// A quad of four threads multiplies a patch. Each thread takes the even or the odd rows of each
+// band. The quads that share a patch are a team, and they take different columns.
 namespace fedagg::cuda::gram {
 
 inline constexpr unsigned kThreads = 256;
@@ -22,43 +23,45 @@ inline constexpr unsigned kHalf = kStagedRows / 2;
 inline constexpr unsigned kBandRows = 16;
 inline constexpr unsigned kHalfBands = kHalf / kBandRows;
 
-// A thread's sums. A product of two bands uses the first 8 x 8. Two triangles use all 9 x 8: entry
-// (i, j) of the later band is at [i + 1][j], and entry (i, j) of the earlier band is at [j][i].
+// The layout of a thread's sums. A product of two bands uses the first 8 x 8. Two triangles use all
+// 9 x 8: entry (i, j) of the later band is at [i + 1][j], and entry (i, j) of the earlier band is
+// at [j][i].
 inline constexpr unsigned kSide = kBandRows / 2;
 inline constexpr unsigned kSumCount = (kSide + 1) * kSide;
 
-// A panel is 128 rows, in two halves. This counts the halves in the panels before that of `half`.
+// A panel is 128 rows, in two halves. Returns the number of halves in the panels before the panel
+// that contains `half`.
 constexpr unsigned EarlierHalves(unsigned half) { return half / 2 * 2; }
 
-// What the blocks of one launch have in common. The host works it out, since a kernel's parameters
-// take no registers.
+// The layout that all blocks of one launch share. The host computes it, because a kernel's
+// parameters take no registers.
 struct Shape {
-  // Panels of 128 rows with themselves. With 32 or 64 rows in all, shared memory holds four or two
-  // groups of them, each with its own columns.
+  // Multiplies each panel by itself. If there are at most 32 or 64 rows, shared memory holds four
+  // or two groups of those rows, and each group has different columns.
   static Shape OnDiagonal(unsigned n) {
     const unsigned height = std::clamp(std::bit_ceil(n), 2 * kBandRows, kStagedRows);
     const unsigned bands = height / kBandRows;
     return {PanelsOf(n), height, bands * bands / 2, true};
   }
 
-  // Each half of a panel with each half of every earlier panel.
+  // Multiplies each half of a panel by each half of every earlier panel.
   static Shape OffDiagonal(unsigned n) {
     unsigned regions = 0;
     for (unsigned half = 0; half * kHalf < n; ++half) regions += EarlierHalves(half);
     return {regions, kStagedRows, kHalfBands * kHalfBands, false};
   }
 
-  // What a block leaves in memory: for each patch and each place in a quad, one thread's sums.
+  // How many sums a block writes: one thread's sums for each patch and each thread of a quad.
   constexpr unsigned sums_per_block() const { return (kThreads >> team_shift) * kSumCount; }
 
   unsigned regions;
   bool on_diagonal;
   unsigned height;  // The staged rows of one group.
   unsigned groups;
-  unsigned team;   // Its number of quads.
+  unsigned team;   // The number of quads in a team.
   unsigned slots;  // The quads of a team that share one group.
 
-  // The three are powers of two, and kernels divide by shifting.
+  // The base-2 logarithms of `height`, `team` and `slots`. Kernels divide by shifting.
   unsigned height_shift;
   unsigned team_shift;
   unsigned slots_shift;
@@ -87,7 +90,7 @@ struct Region {
     return {number * kHalf, half * kHalf};
   }
 
-  // The row of the input that is row `staged` of a group.
+  // Returns the input row that is staged as row `staged` of a group.
   __device__ unsigned RowOf(unsigned staged) const {
     return staged < kHalf ? lower + staged : upper + staged - kHalf;
   }
@@ -96,7 +99,7 @@ struct Region {
   unsigned upper;  // The same for the other 64.
 };
 
-// The rows of a group where two bands start. `down` is the later band.
+// The two bands of a patch, each given by its first row in a group. `down` is the later band.
 struct Patch {
   // Triangles come last, so that all the threads of a warp have patches of one kind.
   __device__ static Patch Numbered(unsigned number, const Shape& shape) {
@@ -115,7 +118,7 @@ struct Patch {
   bool is_triangles;
 };
 
-// Each is 1 if the thread takes the odd rows of that band, and 0 if it takes the even rows.
+// These two return 1 if the thread takes the odd rows of that band, and 0 for the even rows.
 __device__ inline unsigned OddDown(unsigned thread) { return thread / 2 % 2; }
 __device__ inline unsigned OddAcross(unsigned thread) { return thread % 2; }
 
@@ -124,8 +127,8 @@ struct Entry {
   unsigned column;
 };
 
-// Where sum number `index` of a block belongs. One that belongs nowhere has its column past its
-// row.
+// Returns the matrix entry for sum number `index` of a block. For an unused sum, the entry's column
+// is greater than its row.
 __device__ inline Entry EntryOf(unsigned index, const Region& region, const Shape& shape) {
   const unsigned thread = index / kSumCount;
   const unsigned i = index % kSumCount / kSide;

@@ -12,14 +12,15 @@ inline constexpr unsigned kBlockThreads = 128;
 struct Grid {
   size_t blocks;
   unsigned threads = kBlockThreads;
-  size_t shared_bytes = 0;  // At most 48 KiB, which every card gives without being asked.
+  size_t shared_bytes = 0;  // At most 48 KiB, which every GPU allows by default.
 };
 
 constexpr size_t BlocksFor(size_t items, size_t per_block = kBlockThreads) {
   return (items + per_block - 1) / per_block;
 }
 
-// Not the <<< >>> syntax, which only nvcc reads: these files also compile for the simulator.
+// Launches a kernel. It avoids the <<< >>> syntax, which only nvcc accepts, because these files are
+// also compiled for the simulator.
 template <typename... Parameters, typename... Arguments>
 cudaError_t Launch(cudaStream_t stream, Grid grid, void (*kernel)(Parameters...),
                    Arguments... arguments) {
@@ -32,10 +33,10 @@ cudaError_t Launch(cudaStream_t stream, Grid grid, void (*kernel)(Parameters...)
   return cudaLaunchKernelEx(&config, kernel, arguments...);
 }
 
-// This thread's place in a grid of fewer than 2^32 threads.
+// Returns this thread's index in the grid, which must have fewer than 2^32 threads.
 __device__ inline unsigned ItemIndex() { return blockIdx.x * blockDim.x + threadIdx.x; }
 
-// The block's Grid::shared_bytes.
+// Returns the block's dynamic shared memory, whose size is Grid::shared_bytes.
 template <typename T>
 __device__ T* SharedMemory() {
 #ifdef __CUDACC__
@@ -46,8 +47,8 @@ __device__ T* SharedMemory() {
 #endif
 }
 
-// The sum over kLanes neighbouring threads, a power of two up to 32, all of which call this. Only
-// the first of them gets it.
+// Sums `value` over kLanes neighbouring threads, which must all call this. Only the first of these
+// threads gets the sum. kLanes must be a power of two, up to 32.
 template <unsigned kLanes>
 __device__ double SumOfLanes(double value) {
   const unsigned lanes = ~0U >> (32 - kLanes) << (threadIdx.x % 32 / kLanes * kLanes);

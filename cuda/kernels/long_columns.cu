@@ -9,15 +9,16 @@
 namespace fedagg::cuda {
 namespace {
 
-constexpr unsigned kStagedBytes = 32;  // Of each row. It is the least that memory delivers.
+// The bytes staged from each row. This is the smallest unit that memory delivers.
+constexpr unsigned kStagedBytes = 32;
 constexpr unsigned kMaxKeysPerLane = 32;
 constexpr size_t kMaxRowsInShared = size_t{kWarpThreads} * kMaxKeysPerLane;
 
 template <typename Key>
 constexpr unsigned kWarps = kStagedBytes / sizeof(Key);
 
-// One column of staged keys. A gap after every 32 lets the lanes write their shares at once, with
-// no two in one bank.
+// One column of staged keys. There is a gap after every 32 keys, so that all lanes can write their
+// keys at the same time without bank conflicts.
 template <typename Key>
 struct Column {
   __device__ Key& operator[](unsigned row) const { return top[row + row / kWarpThreads]; }
@@ -25,10 +26,11 @@ struct Column {
   Key* top;
 };
 
-// The keys from one column's top to the next. The last four do the same for staging.
+// The distance in keys from one column to the next. The extra four keys avoid bank conflicts during
+// staging.
 constexpr size_t PitchFor(size_t height) { return height + height / kWarpThreads + 4; }
 
-// The rows that fill the columns up to `height` are +Inf.
+// Stages the block's columns, and pads them with +Inf up to `height` rows.
 template <typename Key>
 __device__ __forceinline__ void Stage(const DeviceTile& tile, const ColumnRef& first,
                                       unsigned height, Key* staged) {
@@ -57,8 +59,8 @@ __device__ __forceinline__ void Stage(const DeviceTile& tile, const ColumnRef& f
   __syncthreads();
 }
 
-// Gives `offered` to the lane whose number differs by `mask`. Of the key that comes back and `own`,
-// the lower lane keeps the smaller.
+// Swaps `offered` with the lane whose number is this lane's XOR `mask`. Then compares the received
+// key with `own`. The lower lane keeps the smaller key, and the upper lane keeps the larger key.
 template <typename Key>
 __device__ __forceinline__ Key Exchange(Key own, Key offered, unsigned mask, bool is_lower) {
   using Bits = std::conditional_t<sizeof(Key) == 8, double, unsigned>;
@@ -98,7 +100,7 @@ __device__ __forceinline__ void SortAcrossWarp(std::array<Key, kKeys>& keys, uns
   }
 }
 
-// Sorts each run of as many rows as the warp's registers hold.
+// Sorts each run of the column. A run has as many rows as the warp's registers hold.
 template <unsigned kKeys, typename Key>
 __device__ __forceinline__ void SortRuns(Column<Key> column, unsigned n, unsigned lane) {
 #pragma unroll 1
@@ -114,7 +116,7 @@ __device__ __forceinline__ void SortRuns(Column<Key> column, unsigned n, unsigne
   __syncwarp();
 }
 
-// The steps of a merge that compare rows of different runs. Rows past the last act as +Inf.
+// Does the steps of a merge that compare rows of different runs. Rows past the end act as +Inf.
 template <typename Key>
 __device__ void MergeAcrossRuns(Column<Key> column, unsigned n, unsigned sorted, unsigned lane) {
   for (unsigned gap = sorted; gap >= kMaxRowsInShared; gap /= 2) {
@@ -137,7 +139,7 @@ __device__ __forceinline__ void SortColumn(Column<Key> column, unsigned n, unsig
   }
 }
 
-// Without the bounds, ptxas spills registers to fit more blocks on a multiprocessor.
+// Without the launch bounds, ptxas spills registers to fit more blocks on a multiprocessor.
 template <typename Key, unsigned kKeys>
 __global__ void __launch_bounds__(kWarps<Key>* kWarpThreads, 1)
     LongColumnsKernel(DeviceTile tile, unsigned height, WindowMean mean, Key* scratch) {
@@ -165,7 +167,7 @@ constexpr size_t HeightFor(size_t rows, size_t keys_per_lane) {
   return BlocksFor(rows, keys_per_lane * kWarpThreads) * keys_per_lane * kWarpThreads;
 }
 
-// Tries kKeys for each lane, and then more.
+// Launches the smallest kernel that fits the rows, starting from kKeys keys per lane.
 template <typename Key, unsigned kKeys = 8>
 cudaError_t LaunchSmallest(cudaStream_t stream, DeviceTile tile, WindowMean mean,
                            DeviceScratch scratch) {

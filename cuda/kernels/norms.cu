@@ -1,5 +1,5 @@
-// Squared distances from a centre, and the adding of partial sums. Both are in float64, in which no
-// float32 value can overflow or vanish.
+// Computes squared distances from a centre, and adds partial sums. Both use float64, in which the
+// square of a float32 value cannot overflow or underflow.
 
 #include <algorithm>
 
@@ -10,7 +10,8 @@ namespace {
 
 constexpr unsigned kBlocksPerMultiprocessor = 4;
 
-// A warp per row and part. Neighbours take different rows, and so find the centre in the cache.
+// One warp handles one part of one row. Neighbouring warps take different rows of the same part, so
+// their loads of the centre hit the cache.
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads, kBlocksPerMultiprocessor)
     NormsKernel(DeviceTile tile, size_t parts, double* squares) {
@@ -60,7 +61,7 @@ __global__ void AddPartsKernel(const double* values, size_t entries, size_t part
   totals[entry] += sum;
 }
 
-// As many as let all the warps run at once.
+// Chooses the largest number of parts for which all the warps can run at once.
 size_t PartsFor(size_t n, size_t positions, size_t multiprocessors) {
   const size_t warps = multiprocessors * kBlocksPerMultiprocessor * kBlockThreads / kWarpThreads;
   return std::clamp<size_t>(warps / n, 1, BlocksFor(positions, kSegmentStep));

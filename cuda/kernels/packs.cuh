@@ -11,8 +11,8 @@
 #include "cuda/kernels/kernels.h"
 #include "cuda/kernels/launch.cuh"
 
-// Reading and writing rows. A thread takes 16 bytes of a row at a time, and its neighbours the
-// next, so that a warp's load is one run of memory.
+// Helpers that read and write rows. A thread takes a pack of 16 bytes from a row, and its
+// neighbours take the following packs, so that a warp loads contiguous memory.
 namespace fedagg::cuda {
 
 // Rows of T are compared as Real<T>, and summed as double.
@@ -27,8 +27,8 @@ __device__ __forceinline__ To BitCast(const From& from) {
   return to;
 }
 
-// Calls `function` with a value of the dtype. For the host and the device alike, which nvcc allows
-// of a constexpr function whatever it calls.
+// Calls `function` with a value of the dtype. Both host and device code use this. It is constexpr
+// because nvcc then allows both uses, whatever it calls.
 template <typename Function>
 constexpr auto WithElementType(DType dtype, Function function) {
   if (dtype == DType::kF16) return function(__half{});
@@ -40,7 +40,7 @@ constexpr auto WithElementType(DType dtype, Function function) {
 template <typename T>
 inline constexpr unsigned kPackColumns = kPackBytes / sizeof(T);
 
-// Values for the columns of one pack of T. The alignment lets them move as vectors.
+// One Value for each column of a pack of T. The alignment allows vector loads and stores.
 template <typename Value, typename T = Value>
 struct alignas(kPackBytes) Pack {
   __device__ Real<Value> operator[](unsigned k) const {
@@ -50,15 +50,15 @@ struct alignas(kPackBytes) Pack {
   std::array<Value, kPackColumns<T>> values;
 };
 
-// One position of a tile, as a column of its segment. A position in the gap after a segment lies
-// past that segment's last column.
+// A position in a tile, resolved to its segment and to a column in that segment. For a position in
+// the gap after a segment, `column` is past the segment's last column.
 struct ColumnRef {
   __device__ bool is_inside() const { return column < columns; }
   __device__ ColumnRef Plus(unsigned more) const {
     return {rows, columns, aligned, out, column + more};
   }
 
-  // For a row that the kernel may also write.
+  // Returns the address of this column in a row that the kernel may also write.
   template <typename T>
   __device__ T* Writable(unsigned row) const {
     return static_cast<T*>(const_cast<void*>(rows[row])) + column;
@@ -71,6 +71,7 @@ struct ColumnRef {
   unsigned column;
 };
 
+// Finds the position's segment by binary search.
 __device__ inline ColumnRef Locate(const DeviceTile& tile, unsigned position) {
   unsigned index = 0;
   for (unsigned left = tile.segment_count; left > 1;) {
@@ -83,7 +84,7 @@ __device__ inline ColumnRef Locate(const DeviceTile& tile, unsigned position) {
           segment.out, position - segment.position};
 }
 
-// The place of this thread's pack, in a grid that gives each pack of T a thread.
+// Returns the first column of this thread's pack, in a grid with one thread for each pack of T.
 template <typename T>
 __device__ ColumnRef LocatePack(const DeviceTile& tile, unsigned block = blockIdx.x) {
   static_assert(kSegmentStep % (kBlockThreads * kPackColumns<T>) == 0);
@@ -95,8 +96,8 @@ template <typename T, bool kWhole>
 struct PackReader {
   __device__ Pack<T> operator()(size_t row) const { return At(AddressIn(row)); }
 
-  // A batch takes all its addresses before any values. A wait for a later address would otherwise
-  // also wait for the values that were asked for before it.
+  // In a batch of loads, get all the addresses before loading any values. Otherwise, waiting for a
+  // later address would also wait for the values that were requested before it.
   __device__ const T* AddressIn(size_t row) const {
     return static_cast<const T*>(ref.rows[row]) + ref.column;
   }
@@ -113,8 +114,9 @@ struct PackReader {
     return pack;
   }
 
-  // Calls use(row, pack) for every kStep-th row from `row` up to `end`. Loads go out in batches, as
-  // one at a time would leave the memory idle. Only the last batch tests each row.
+  // Calls use(row, pack) for every kStep-th row from `row` up to `end`. Loads are issued in
+  // batches, because single loads would leave the memory idle. Only the last batch checks the
+  // bounds of each row.
   template <unsigned kBatch, unsigned kStep, typename Use>
   __device__ __forceinline__ void ForRows(unsigned row, unsigned end, Use use) const {
     constexpr unsigned kAtOnce = kWhole ? kBatch : 1;
@@ -129,7 +131,7 @@ struct PackReader {
 
   template <unsigned kBatch, unsigned kStep, typename Use>
   __device__ __forceinline__ void ForBatch(unsigned first, unsigned count, Use use) const {
-    // Past the last row, the first is loaded again. That is faster than a test for each load.
+    // Past the last row, this loads the first row again. That is faster than a test for each load.
     std::array<const T*, kBatch> from;
 #pragma unroll
     for (unsigned k = 0; k < kBatch; ++k) {
@@ -147,8 +149,8 @@ struct PackReader {
   const ColumnRef& ref;
 };
 
-// Calls use(reader) for the pack that starts at `place`. The choice between vector and scalar loads
-// is made here, once, and so stays out of the caller's loops.
+// Calls use(reader) for the pack that starts at `ref`. It chooses between vector and scalar loads
+// once, so that the caller's loops do not contain that branch.
 template <typename T, typename Use>
 __device__ __forceinline__ void WithReader(const ColumnRef& ref, Use use) {
   if (ref.aligned && ref.column + kPackColumns<T> <= ref.columns) {
@@ -158,7 +160,7 @@ __device__ __forceinline__ void WithReader(const ColumnRef& ref, Use use) {
   }
 }
 
-// Once, to nearest even.
+// Rounds once, to nearest even.
 template <typename T>
 __device__ T RoundTo(double value) {
   if constexpr (std::is_same_v<T, __half>) {
@@ -186,7 +188,7 @@ __device__ inline void Store(double value, const ColumnRef& ref, DeviceOutput ou
   WithElementType(out.dtype, [&]<typename T>(T) { StoreValue(RoundTo<T>(value), ref, out); });
 }
 
-// Writes as much of a pack of results as lies within the segment.
+// Writes the part of a pack of results that lies within the segment.
 template <typename T>
 __device__ void StorePack(const Pack<T>& pack, const ColumnRef& ref, DeviceOutput out) {
   if (reinterpret_cast<uintptr_t>(ref.out) % kPackBytes == 0 &&
@@ -202,7 +204,7 @@ __device__ void StorePack(const Pack<T>& pack, const ColumnRef& ref, DeviceOutpu
   }
 }
 
-// The blocks that give each pack of a tile a thread.
+// Returns the number of blocks for a grid with one thread for each pack of the tile.
 template <typename T>
 constexpr size_t BlocksForPacks(const DeviceTile& tile) {
   return BlocksFor(tile.positions, size_t{kBlockThreads} * kPackColumns<T>);

@@ -1,4 +1,4 @@
-// Finding the first value that is not finite.
+// Finds the first NaN or infinity.
 
 #include "cuda/kernels/packs.cuh"
 

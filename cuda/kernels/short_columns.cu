@@ -8,11 +8,12 @@
 namespace fedagg::cuda {
 namespace {
 
-// A thread per column of keys, and as many as leave the block within 32 KiB.
+// The number of threads in a block, which is also its number of key columns. It is chosen so that
+// the staged keys fit in 32 KiB.
 template <typename Key, unsigned kSize>
 constexpr unsigned kWidth = kSize * sizeof(Key) <= 256 ? kBlockThreads : kBlockThreads / 2;
 
-// One column of a block's staged keys, which lie row after row.
+// One column of a block's staged keys, which are stored row by row.
 template <typename Key, unsigned kPitch>
 struct Column {
   __device__ Key& operator[](unsigned row) const { return top[size_t{row} * kPitch]; }
@@ -20,7 +21,7 @@ struct Column {
   Key* top;
 };
 
-// The rows that fill the block up to kSize are +Inf.
+// Stages the block's columns, and pads them with +Inf up to kSize rows.
 template <typename Key, unsigned kSize>
 __device__ __forceinline__ void Stage(const DeviceTile& tile, const ColumnRef& first, Key* staged) {
   using T = Element<Key>;
@@ -41,7 +42,7 @@ __device__ __forceinline__ void Stage(const DeviceTile& tile, const ColumnRef& f
   __syncthreads();
 }
 
-// Without the bounds, ptxas spills registers to fit more blocks on a multiprocessor.
+// Without the launch bounds, ptxas spills registers to fit more blocks on a multiprocessor.
 template <typename Key, unsigned kSize>
 __global__ void __launch_bounds__(kWidth<Key, kSize>, 1)
     ShortColumnsKernel(DeviceTile tile, WindowMean mean) {
@@ -62,7 +63,7 @@ __global__ void __launch_bounds__(kWidth<Key, kSize>, 1)
   mean.Write<1, Key>(column, tile, ref, 0);
 }
 
-// Tries networks from kSize up.
+// Launches the kernel with the smallest sorting network that fits the rows, starting from kSize.
 template <typename Key, unsigned kSize = 8>
 cudaError_t LaunchSmallest(cudaStream_t stream, DeviceTile tile, WindowMean mean) {
   if constexpr (kSize < kMaxShortRows<Key>) {

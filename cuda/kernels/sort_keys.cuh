@@ -4,23 +4,25 @@
 
 #include "cuda/kernels/packs.cuh"
 
-// What the sorting kernels compare. A key is a float, a double, or a Pair of 16-bit floats.
+// The keys that the sorting kernels compare. A key is a float, a double, or a Pair of 16-bit
+// floats.
 namespace fedagg::cuda {
 
 // The values of two neighbouring columns, which one instruction compares at once. Both 16-bit
-// dtypes are compared as bfloat16: the bits of float16 values have the same order when read so.
+// dtypes are compared as bfloat16, because float16 values keep their order when their bits are read
+// as bfloat16.
 struct Pair {
   uint32_t bits;
 };
 
-// Whether one instruction compares two Pairs. Turing and the host have none that does.
+// Whether there is an instruction that compares two Pairs. Turing and the host have none.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
 inline constexpr bool kComparesPairs = true;
 #else
 inline constexpr bool kComparesPairs = false;
 #endif
 
-// What a row holds where it is read as keys.
+// The element type of a row that is read as keys of type Key.
 template <typename Key>
 using Element = std::conditional_t<std::is_same_v<Key, Pair>, uint16_t, Key>;
 
@@ -36,7 +38,7 @@ __device__ Key Infinity(DType dtype) {
   }
 }
 
-// The smaller or the larger of two keys. If one value is NaN, the result has the other.
+// Returns the smaller or the larger of two keys. If one value is NaN, returns the other value.
 template <bool kSmaller, typename Key>
 __device__ __forceinline__ Key Pick(Key a, Key b) {
   if constexpr (!std::is_same_v<Key, Pair>) {
@@ -60,18 +62,20 @@ __device__ __forceinline__ Key Pick(Key a, Key b) {
   }
 }
 
-// Neither key may hold a NaN.
+// Puts the smaller key in `low` and the larger key in `high`. Neither key may hold a NaN.
 template <typename Key>
 __device__ __forceinline__ void Order(Key& low, Key& high) {
   if constexpr (std::is_same_v<Key, double>) {
-    // One comparison, where a minimum and a maximum would take two.
+    // This takes one comparison. A minimum and a maximum would take two.
     const bool swaps = high < low;
     const double smaller = swaps ? high : low;
     high = swaps ? low : high;
     low = smaller;
   } else if constexpr (std::is_same_v<Key, Pair> && !kComparesPairs) {
     const Pair smaller = Pick<true>(low, high);
-    high.bits ^= low.bits ^ smaller.bits;  // What is left, which saves the second comparison.
+
+    // XOR gives the other values without a second comparison.
+    high.bits ^= low.bits ^ smaller.bits;
     low = smaller;
   } else {
     const Key smaller = Pick<true>(low, high);
@@ -80,8 +84,8 @@ __device__ __forceinline__ void Order(Key& low, Key& high) {
   }
 }
 
-// A network would lose a NaN, so it becomes +Inf. Whatever is not finite then ends up first or last
-// in its column.
+// Converts a pack to keys. A NaN becomes +Inf, because a sorting network would lose it. So every
+// non-finite value ends up first or last in its sorted column.
 template <typename Key>
 __device__ __forceinline__ Pack<Key> ToKeys(const Pack<Element<Key>>& pack, Key infinity) {
   auto keys = BitCast<Pack<Key>>(pack);
@@ -92,7 +96,7 @@ __device__ __forceinline__ Pack<Key> ToKeys(const Pack<Element<Key>>& pack, Key 
   return keys;
 }
 
-// The value of the key's column number `which`.
+// Returns the key's value. For a Pair, `which` (0 or 1) selects the column.
 template <typename Key>
 __device__ __forceinline__ auto ValueOf(Key key, DType dtype, unsigned which) {
   if constexpr (std::is_same_v<Key, Pair>) {
@@ -104,12 +108,14 @@ __device__ __forceinline__ auto ValueOf(Key key, DType dtype, unsigned which) {
   }
 }
 
-// Batcher's odd-even merge sort, from the step that compares keys kGap apart while it merges runs
-// of kRun. The size is a power of two. Every index becomes a constant, or the keys would leave the
-// registers. The CPU's table of comparators would serve too, but takes nvcc minutes to unroll.
+// Batcher's odd-even merge sort. It starts at the step that compares keys kGap apart while merging
+// runs of kRun keys. kSize must be a power of two.
+//
+// Every index must be a compile-time constant, or the keys would not stay in registers. The CPU's
+// table of comparators would also work, but nvcc takes minutes to unroll it.
 template <unsigned kRun = 1, unsigned kGap = kRun, typename Key, size_t kSize>
 __device__ __forceinline__ void Sort(std::array<Key, kSize>& keys) {
-  // The first step of a merge compares the two runs. Later ones skip kGap keys at either end.
+  // The first step of a merge compares the two runs. Later steps skip kGap keys at each end.
   constexpr unsigned kSkipped = kGap % kRun;
   constexpr unsigned kPerMerge = kRun - kSkipped;
 #pragma unroll

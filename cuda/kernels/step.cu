@@ -1,4 +1,5 @@
-// The server optimiser: one thread per column. Its loads are plain ones, as it may write in place.
+// The server optimiser, with one thread per column. It uses ordinary loads and not __ldg, because
+// it may write in place.
 
 #include "cuda/kernels/packs.cuh"
 

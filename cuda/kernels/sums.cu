@@ -19,7 +19,7 @@ __device__ void AddWeighted(const Pack<Value, T>& pack, double weight, Pack<doub
   for (unsigned k = 0; k < kPackColumns<T>; ++k) sums.values[k] += weight * pack[k];
 }
 
-// Without the bounds, ptxas saves registers by putting off the loads of a batch.
+// Without the launch bounds, ptxas saves registers by delaying the loads of a batch.
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads, 4)
     CombineKernel(DeviceTile tile, const double* weights, double divisor, DeviceOutput out) {
@@ -56,7 +56,7 @@ __global__ void DivideKernel(DeviceTile tile, double divisor, DeviceOutput out) 
   if (ref.is_inside()) Store(*ref.Writable<double>(0) / divisor, ref, out);
 }
 
-// Neighbouring blocks make different groups of the same columns, which they then find in the cache.
+// Neighbouring blocks compute different groups from the same columns, so their loads hit the cache.
 template <typename T>
 __global__ void __launch_bounds__(kBlockThreads, 4)
     MixKernel(DeviceTile tile, DeviceMixes mixes, unsigned groups, size_t pitch) {

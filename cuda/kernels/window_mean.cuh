@@ -6,8 +6,9 @@ namespace fedagg::cuda {
 
 // Writes the mean of a window of sorted columns.
 struct WindowMean {
-  // sorted[rank] gives the keys of the column at `place`, and for a Pair those of the next column
-  // too. A team of kTeam neighbouring threads calls this, and `member` is the caller's place in it.
+  // sorted[rank] must give the keys of the column at `ref`. For a Pair, the keys also cover the
+  // next column. A team of kTeam neighbouring threads calls this, and `member` is the caller's
+  // index in the team.
   template <unsigned kTeam, typename Key, typename Sorted>
   __device__ void Write(const Sorted& sorted, const DeviceTile& tile, const ColumnRef& ref,
                         unsigned member) const {
@@ -29,14 +30,16 @@ struct WindowMean {
         sum += scale * value(rank);
       }
       sum = SumOfLanes<kTeam>(sum);
-      // The bounds undo the rounding of a sum of doubles.
+      // Rounding errors could move the mean of doubles outside the window, so clamp it.
       const double mean = std::fmin(std::fmax(sum / (scale * count), double{value(first)}),
                                     double{value(first + count - 1)});
       if (member == 0) Store(finite ? mean : HUGE_VAL, ref.Plus(which), out);
     }
   }
 
-  // The window slides up while the value that would enter is nearer than the one that would leave.
+  // Returns the first rank of the `count` values nearest to the median. A window should move up
+  // while the value that would enter is nearer than the value that would leave. A binary search
+  // finds where that ends.
   template <typename Value>
   __device__ static unsigned NearestMedian(Value value, unsigned n, unsigned count) {
     unsigned first = 0;
@@ -51,8 +54,9 @@ struct WindowMean {
     return first;
   }
 
-  // This gives what float64 would, without its cost. Halving a sum is exact unless the sum is tiny,
-  // and a tiny sum is itself exact. Rounding a float again to 16 bits changes no sum of two halves.
+  // Gives the same result as float64 arithmetic, but is cheaper. Halving a sum is exact unless the
+  // sum is tiny, and a tiny sum is itself exact. For two 16-bit inputs, rounding first to float and
+  // then to 16 bits gives the same result as rounding once.
   __device__ static float MeanOfTwo(float a, float b) {
     const float sum = a + b;
     return std::isfinite(sum) ? sum / 2 : a / 2 + b / 2;
@@ -63,11 +67,11 @@ struct WindowMean {
   }
 
   Window window;
-  double scale;  // A power of two, so exact, that keeps a sum of doubles from overflowing.
+  double scale;  // Keeps a sum of doubles from overflowing. It is a power of two, so exact.
   DeviceOutput out;
 };
 
-// Columns of up to so many rows are sorted by one thread each. It has 255 registers of 4 bytes.
+// A column with up to this many rows is sorted by one thread, which has 255 registers of 4 bytes.
 template <typename Key>
 inline constexpr unsigned kMaxShortRows = 512 / sizeof(Key);
 

@@ -7,7 +7,7 @@ Result<Blas> NewBlas(cudaStream_t stream) {
   FEDAGG_TRY(Check(cublasCreate(&handle), "starting"));
   Blas blas(handle);
   FEDAGG_TRY(Check(cublasSetStream(handle, stream), "taking a stream"));
-  // No emulated or reduced precision, whatever the environment asks for.
+  // Forbid emulated or reduced precision, even if environment variables ask for it.
   FEDAGG_TRY(Check(cublasSetMathMode(handle, CUBLAS_PEDANTIC_MATH), "setting its precision"));
   return blas;
 }

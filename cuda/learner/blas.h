@@ -8,10 +8,10 @@ namespace fedagg::cuda {
 
 using Blas = Owner<cublasHandle_t, cublasDestroy>;
 
-// A handle on the current device.
+// Creates a cuBLAS handle on the current device.
 Result<Blas> NewBlas(cudaStream_t stream);
 
-// `doing` completes "cuBLAS failed while ...".
+// Converts a cuBLAS status to a Status. `doing` completes the message "cuBLAS failed while ...".
 Status Check(cublasStatus_t status, std::string_view doing);
 
 }  // namespace fedagg::cuda

@@ -1,4 +1,5 @@
-// The reference trainer on a GPU. A whole pass is queued on one stream, and waited for once.
+// The reference trainer on a GPU. It queues a whole pass over the examples on one stream, and waits
+// only once.
 
 #include <algorithm>
 #include <optional>
@@ -19,7 +20,7 @@ using perceptron::Layer;
 constexpr size_t kTestBatch = 1024;
 constexpr size_t kWeightBytes = perceptron::kWeights * sizeof(float);
 
-// Row-major on the device, with its sides as they are once any transposition is applied.
+// A row-major matrix on the device. `rows` and `columns` are its sizes after any transposition.
 struct Operand {
   const float* data;
   size_t rows;
@@ -74,7 +75,8 @@ class CudaLearner final : public Learner {
     FEDAGG_TRY(Select());
     FEDAGG_TRY(Reserve(count, batch_size));
     Stage(weights, examples);
-    // What was queued before a failure still runs, and must not meet the next pass.
+    // Wait even if queuing fails. The work that was already queued still runs, and must not overlap
+    // the next pass.
     const Status queued = Queue(count, batch_size, learning_rate);
     const Status ran = Check(cudaStreamSynchronize(stream()), "training");
     FEDAGG_TRY(queued);
@@ -148,7 +150,8 @@ class CudaLearner final : public Learner {
                                   At(layer.biases())));
   }
 
-  // c = scale * a * b + keep * c. cuBLAS is column-major, so it sees the transposes, in turn.
+  // Computes c = scale * a * b + keep * c. cuBLAS is column-major, so it sees each matrix
+  // transposed. That is why it gets `b` before `a`.
   Status Multiply(float scale, Operand a, Operand b, float keep, float* c) {
     const auto columns = static_cast<int>(b.columns);
     return Check(cublasSgemm(blas_.get(), b.operation(), a.operation(), columns,
@@ -162,11 +165,11 @@ class CudaLearner final : public Learner {
   Stream stream_;
   Blas blas_;
   HostDeviceBuffer weights_;
-  // One row per example of a pass, in its order.
+  // These have one row for each example of a pass, in the order of the pass.
   HostDeviceBuffer pixels_;
   HostDeviceBuffer labels_;
   HostDeviceBuffer predictions_;
-  // One row per example of a batch.
+  // These have one row for each example of a batch.
   DeviceMemory inputs_;
   DeviceMemory hidden_;
   DeviceMemory hidden_gradient_;

@@ -1,4 +1,5 @@
-// Each thread of a block is a fiber, which a barrier or a shuffle suspends.
+// Runs the threads of a block. Each thread is a fiber, which is suspended at a barrier or a
+// shuffle.
 
 #include "tests/cuda_sim/block.h"
 
@@ -41,15 +42,15 @@ struct Thread {
   Shuffle shuffle;
 };
 
-// The one that is running.
+// The block that is running.
 struct Block {
   const std::function<void()>* body;
   std::array<Thread, 1024> threads;
   Thread* running;
   void* shared_memory;
 
-  // Tokens for ThreadSanitizer. Barriers take turns, so that leaving one is not ordered after
-  // another thread's arrival at the next.
+  // Tokens for ThreadSanitizer. Consecutive barriers alternate between two tokens. With one token,
+  // leaving a barrier would seem ordered after another thread's arrival at the next barrier.
   char started;
   char finished;
   std::array<char, 2> barriers;
@@ -70,7 +71,7 @@ void Suspend(State state) {
 
 unsigned Lane() { return static_cast<unsigned>(block.running - block.threads.data()) % kWarp; }
 
-// Waits for all of `lanes`, and returns the value that lane `source` gave.
+// Waits for all of `lanes`, and returns the value that lane `source` passed.
 double ShuffleFrom(unsigned lanes, double value, unsigned source) {
   if (source >= kWarp || (lanes >> Lane() & lanes >> source & 1) == 0) {
     Misuse("a shuffle outside its mask");
@@ -90,7 +91,8 @@ double ShuffleFrom(unsigned lanes, double value, unsigned source) {
   }
 }
 
-// Completes each shuffle for which all the lanes of its mask have come.
+// Completes each shuffle that all the lanes of its mask have reached. Returns whether any shuffle
+// completed.
 bool Exchange(std::span<Thread> warp) {
   unsigned exchanged = 0;
   for (unsigned lane = 0; lane < warp.size(); ++lane) {
@@ -167,7 +169,7 @@ void RunGrid(const cudaLaunchConfig_t& config, const std::function<void()>& thre
     std::fill_n(static_cast<std::byte*>(block.shared_memory), bytes, std::byte{0xFF});
     RunBlock(threads, backwards);
   }
-  shared.SetLocked(true);  // Which looks for overruns.
+  shared.SetLocked(true);  // Locking also checks for writes past the end.
   if (bytes > 0) shared.Free(block.shared_memory);
 }
 
@@ -184,7 +186,7 @@ void __syncthreads() {
   sim::Acquire(token);
 }
 
-// Unlike a shuffle, this orders the lanes' use of memory.
+// Unlike a shuffle, this orders the memory accesses of the lanes.
 void __syncwarp() {
   namespace sim = fedagg::sim;
   const size_t warp = (sim::block.running - sim::block.threads.data()) / sim::kWarp;

@@ -1,4 +1,4 @@
-// The part of cuBLAS that the learner calls. Matrices are column-major.
+// Simulates the cuBLAS calls that the learner makes. Matrices are column-major.
 
 #include <cublas_v2.h>
 
@@ -15,7 +15,7 @@ struct cublasContext {  // NOLINT(readability-identifier-naming)
 
 namespace {
 
-// A matrix of `rows` x `columns` once any transposition is applied.
+// A matrix whose size is `rows` x `columns` after any transposition.
 template <typename T>
 struct Matrix {
   T& At(int64_t row, int64_t column) const {

@@ -1,7 +1,8 @@
 #pragma once
 
-// Included ahead of each .cu file, so that an ordinary C++ compiler can build it against NVIDIA's
-// real headers. Built-ins that our kernels do not use are absent, and fail to compile.
+// This header is included before each .cu file, so that an ordinary C++ compiler can build the file
+// against NVIDIA's real headers. It defines only the built-ins that our kernels use. A use of any
+// other built-in fails to compile.
 
 #include <cuda_runtime.h>
 
@@ -12,7 +13,7 @@
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): CUDA's names.
 #undef __shared__
-#define __shared__ static  // Blocks run one at a time. As on a GPU, it starts with stale values.
+#define __shared__ static  // Blocks run one at a time. As on a GPU, old values remain.
 #undef __launch_bounds__
 #define __launch_bounds__(...)
 #define cudaLaunchKernelEx ::fedagg::sim::LaunchKernel
@@ -31,19 +32,21 @@ inline unsigned __shfl_xor_sync(unsigned lanes, unsigned value, int mask) {
 }
 uint4 __ldg(const uint4* from);
 
-// One thread runs at a time, so a plain update is atomic. The race test still reports two threads
-// that add to one value in no fixed order, since their sum would not repeat.
+// Only one thread runs at a time, so a plain update is atomic. The race test still reports two
+// threads that add to the same value in no fixed order, because their sum would not be
+// reproducible.
 inline void atomicAdd(double* sum, double value) { *sum += value; }
 void atomicMin(unsigned long long* minimum, unsigned long long value);
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
 namespace fedagg::sim {
 
-// The running block's dynamic shared memory: exactly as large as asked, and at first all NaN.
+// Returns the running block's dynamic shared memory. It has exactly the requested size, and starts
+// filled with NaN.
 void* SharedMemory();
 
-// Queues `thread` to run once for each thread of the grid. `pointers` must be null, or to the
-// memory of the stream's device.
+// Queues `thread` to run once for each thread of the grid. Each of `pointers` must be null, or
+// point to memory of the stream's device.
 cudaError_t QueueKernel(const cudaLaunchConfig_t& config, const std::vector<const void*>& pointers,
                         std::function<void()> thread);
 

@@ -1,4 +1,4 @@
-// A failure at each call to CUDA and NCCL in turn.
+// Makes each call to CUDA and NCCL fail in turn, and checks how the back end reacts.
 
 #include <cmath>
 #include <set>
@@ -11,8 +11,8 @@ namespace {
 
 using sim::Failure;
 
-// Each primitive once. Returns what they gave. The values are whole, so that sums are exact however
-// they are shared out.
+// Runs each primitive and returns the results. The input values are integers, so that sums are
+// exact however they are divided among the devices.
 Result<Matrix> UseEverything(Backend& backend, const Rows& many) {
   const Rows rows{many.dtype, many.data.first(4), many.columns};
   const size_t row_bytes = rows.columns * SizeOf(rows.dtype);
@@ -92,7 +92,7 @@ TEST_P(Failures, AreReportedOrRecoveredFromAndLeakNothing) {
     failed_calls.insert(call);
     SCOPED_TRACE(fmt::format("call {}, {}", calls, call));
 
-    if (result.ok()) {  // It can do without NCCL, and without a mirror.
+    if (result.ok()) {  // The back end can work without NCCL, and without a mirror.
       if (!opened_without_nccl) {
         ASSERT_THAT(call, testing::AnyOf("cudaMalloc", "cudaSetDevice"));
       }

@@ -5,7 +5,8 @@
 
 #include <boost/context/protected_fixedsize_stack.hpp>
 
-// The simulator is not itself built with ThreadSanitizer, whose reports are to be of kernels alone.
+// The simulator itself is not built with ThreadSanitizer, so that only races in kernels are
+// reported.
 #ifdef SIMULATOR_FINDS_RACES
 #define FOR_TSAN(...) __VA_ARGS__
 #else
@@ -22,7 +23,7 @@ namespace fedagg::sim {
 
 namespace context = boost::context::detail;
 
-// Fibers last as long as the program, and so do their stacks.
+// Fibers last as long as the program, so their stacks are never freed.
 Fiber::Fiber(Body body)
     : body_(body),
       stack_(boost::context::protected_fixedsize_stack(256 << 10).allocate()),

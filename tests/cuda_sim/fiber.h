@@ -5,8 +5,8 @@
 
 namespace fedagg::sim {
 
-// A stack of its own, on which `body` runs until it yields. The sanitizers are told of each switch,
-// which Boost's own fibers would not do. To ThreadSanitizer a switch orders nothing.
+// Runs `body` on its own stack until it yields. It reports each switch to the sanitizers, which
+// Boost's own fibers do not. For ThreadSanitizer, a switch does not order memory accesses.
 class Fiber {
  public:
   using Body = void (*)(Fiber&);  // Never returns.
@@ -23,7 +23,7 @@ class Fiber {
 
   Body body_;
   boost::context::stack_context stack_;
-  boost::context::detail::fcontext_t other_;  // Whichever side is not running.
+  boost::context::detail::fcontext_t other_;  // The context that is not running.
 
   // For the sanitizers.
   [[maybe_unused]] const void* caller_stack_ = nullptr;
@@ -32,7 +32,8 @@ class Fiber {
   [[maybe_unused]] void* caller_thread_ = nullptr;
 };
 
-// What one side did before Release happens before what another does after Acquire.
+// Tells ThreadSanitizer that everything before Release happens before everything after an Acquire
+// of the same token.
 void Release(void* token);
 void Acquire(void* token);
 

@@ -1,4 +1,4 @@
-// Lets a test that has loaded the simulated module play another library that keeps arrays on a GPU.
+// Lets a test that has loaded the simulated module act as another library with arrays on a GPU.
 
 #include <cstring>
 
@@ -16,7 +16,8 @@ void* SimulatorAllocate(int device, size_t bytes) {
 
 void SimulatorFree(int device, void* block) { Machine::Get().memory(device).Free(block); }
 
-// The module links a runtime of its own, so another library's failure is not its last error.
+// The real module links its own CUDA runtime. So a failure here must not set the module's last
+// error.
 bool SimulatorCopy(int device, void* to, const void* from, size_t bytes) {
   if (Machine::Get().Inject(__func__, true, true)) return false;
   Machine::Get().Open(device);
@@ -25,7 +26,7 @@ bool SimulatorCopy(int device, void* to, const void* from, size_t bytes) {
   return true;
 }
 
-// The calling thread's.
+// Returns the calling thread's current device.
 int* SimulatorCurrentDevice() { return &Machine::current(); }
 
 size_t SimulatorBytesOverTheBus() {
@@ -34,7 +35,7 @@ size_t SimulatorBytesOverTheBus() {
 
 void SimulatorFault() { fedagg::sim::FailAfter(0, fedagg::sim::Failure::kForGood); }
 
-// Also mends a fault.
+// This also clears an earlier fault.
 void SimulatorRunOutOfMemory(bool out) {
   fedagg::sim::Configure(out ? fedagg::sim::Setup{.device_bytes = 0} : fedagg::sim::Setup{});
 }

@@ -6,7 +6,7 @@
 #include "tests/cuda_sim/device_builtins.h"
 #include "tests/cuda_sim/simulator.h"
 
-// For planting bugs: the simulator is only worth something if it catches them.
+// A fixture for tests that inject bugs into kernels, to check that the simulator catches them.
 namespace fedagg::sim {
 
 inline constexpr unsigned kThreads = 40;
@@ -28,7 +28,7 @@ class InjectedBug : public testing::Test {
     return cudaLaunchKernelEx(&config, kernel, argument);
   }
 
-  // The first element of device memory, read through `through`.
+  // Returns the first element of the device memory, downloaded on the stream `through`.
   int Read(const cuda::Stream& through) const {
     FEDAGG_CHECK(memory.Download(sizeof(int), through.get()).ok());
     cudaStreamSynchronize(through.get());
@@ -44,7 +44,7 @@ class InjectedBug : public testing::Test {
   cuda::HostDeviceBuffer memory;
 };
 
-// Thread 0 gets 7 from the last thread.
+// Thread 0 reads the 7 that the last thread wrote. Without the barrier, this is a race.
 template <bool kBarrier>
 void ReadNeighbour(int* out) {
   int* const cells = static_cast<int*>(SharedMemory());

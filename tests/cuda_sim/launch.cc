@@ -1,4 +1,4 @@
-// What a launch must satisfy, and what a kernel may read.
+// Checks that each launch is valid, and that kernels load only from memory that they may read.
 
 #include <algorithm>
 #include <cstdint>

@@ -1,4 +1,4 @@
-// The reference trainer's CUDA module, against its CPU path.
+// Compares the reference trainer's CUDA module with its CPU implementation.
 
 #include <numeric>
 #include <set>

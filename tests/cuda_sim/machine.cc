@@ -11,7 +11,7 @@
 namespace fedagg::sim {
 namespace {
 
-// The mark that a stream's next operation is waiting for, if any.
+// Returns the position that the stream's next operation is waiting for, or null.
 const StreamPosition* PendingDependency(const CUstream_st& stream) {
   const std::vector<StreamPosition>& after = stream.queued.front().after;
   const auto pending = std::ranges::find(after, false, &StreamPosition::IsReached);
@@ -22,13 +22,13 @@ const StreamPosition* PendingDependency(const CUstream_st& stream) {
 
 bool StreamPosition::IsReached() const { return stream == nullptr || stream->done >= operations; }
 
-// It is never destroyed, as a module's users may outlive its statics.
+// The machine is never destroyed, because a module's users may outlive the module's static objects.
 Machine& Machine::Get() {
   static auto* const machine = new Machine;
   return *machine;
 }
 
-// A program that loads the simulated module can be given a fault through its environment.
+// An environment variable can inject a fault into a program that loads the simulated module.
 Machine::Machine() {
   if (const char* calls = std::getenv("SIMULATOR_FAULT_AFTER")) {
     calls_until_failure_ = std::strtoull(calls, nullptr, 10);
@@ -90,7 +90,7 @@ bool Machine::HasStreams(int device) const {
   return std::ranges::any_of(streams_, [&](const auto& one) { return one->device == device; });
 }
 
-// Marks only refer to work that was queued before, so something can always run.
+// An operation can only depend on work that was queued earlier, so some stream can always run.
 CUstream_st& Machine::NextToRun(CUstream_st& awaited) {
   if (setup.schedule == Schedule::kOnlyWhatIsAwaited) {
     CUstream_st* stream = &awaited;

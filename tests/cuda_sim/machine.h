@@ -15,7 +15,8 @@
 
 namespace fedagg::sim {
 
-// A point in a stream: when so many of its operations are done. With no stream it is past.
+// A position in a stream. It is reached when `operations` operations of the stream are done. A
+// position without a stream is always reached.
 struct StreamPosition {
   bool IsReached() const;
 
@@ -45,7 +46,7 @@ struct CUevent_st {
 
 namespace fedagg::sim {
 
-// The simulated devices, shared by the stand-ins for the libraries.
+// The simulated devices. The replacements for the CUDA runtime, cuBLAS and NCCL share this state.
 class Machine {
  public:
   static Machine& Get();
@@ -59,29 +60,31 @@ class Machine {
   cudaStream_t NewStream();
   void DestroyStream(cudaStream_t stream);
 
-  // Returns when the work will be done. While it runs, only its own device's memory is open.
+  // Returns the position at which the operation is done. While the operation runs, only its own
+  // device's memory is accessible.
   StreamPosition Queue(cudaStream_t stream, Operation operation);
   StreamPosition EndOf(cudaStream_t stream) const;
   void Wait(const StreamPosition& position);
   void WaitFor(int device);
   bool HasStreams(int device) const;
 
-  // For work that is running: closes the memory that is open, and opens that of `device`.
+  // Makes the memory of `device` accessible to the running work, and locks the memory that was
+  // accessible before.
   void Open(std::optional<int> device);
   std::optional<int> open_device() const { return open_; }
 
-  // Work must be launched with its stream's device current.
+  // Aborts unless the stream's device is current, as it must be for a launch.
   void CheckCurrent(cudaStream_t stream) const;
 
-  // Counts a call towards FailAfter, and gives what it must return instead of working: `usual`,
-  // `out_of_memory`, or zero.
+  // Counts a call for FailAfter. Returns zero if the call should work. Otherwise returns the error
+  // that the call must report: `usual` or `out_of_memory`.
   template <typename Code>
   Code Inject(const char* call, Code usual, Code out_of_memory) {
     const std::optional<Failure> failure = NextFailure(call);
     return !failure ? Code{} : failure == Failure::kOutOfMemory ? out_of_memory : usual;
   }
 
-  // The same for the runtime, which also remembers the error.
+  // Like Inject, for a call of the CUDA runtime. It also sets the last error.
   cudaError_t InjectInRuntime(const char* call, cudaError_t usual = cudaErrorUnknown);
   cudaError_t Remember(cudaError_t error) { return last_error = error; }
 
@@ -89,7 +92,8 @@ class Machine {
   Counts counts;
   Arena pinned{false};
   RegisteredMemory registered;
-  size_t handles = 0;  // Events, and those of cuBLAS and NCCL.
+  size_t handles = 0;  // Counts events, cuBLAS handles and NCCL communicators.
+  // True while a collective that will never end blocks its streams.
   bool stalled = false;
   cudaError_t last_error = cudaSuccess;
 

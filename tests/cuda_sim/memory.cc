@@ -13,9 +13,10 @@
 namespace fedagg::sim {
 namespace {
 
-constexpr size_t kAlignment = 256;                // What cudaMalloc promises.
-constexpr std::byte kNan{0xFF};                   // In every float format.
-constexpr size_t kMaxFilled = size_t{128} << 20;  // So that an enormous array can be mostly absent.
+constexpr size_t kAlignment = 256;  // The alignment that cudaMalloc guarantees.
+constexpr std::byte kNan{0xFF};     // These bytes are a NaN in every float format.
+// Only the end of a larger array is filled, so that most of its pages are never committed.
+constexpr size_t kMaxFilled = size_t{128} << 20;
 
 size_t PageSize() { return static_cast<size_t>(getpagesize()); }
 

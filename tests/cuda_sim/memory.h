@@ -5,8 +5,9 @@
 
 namespace fedagg::sim {
 
-// One kind of simulated memory. Each allocation is filled with NaN, and is followed by a guard page
-// after at most 255 bytes, which are checked for stray writes, and poisoned for AddressSanitizer.
+// Allocates one kind of simulated memory. Each allocation is filled with NaN, and is followed by at
+// most 255 bytes of padding and then a guard page. The padding is checked for stray writes, and is
+// poisoned for AddressSanitizer.
 class Arena {
  public:
   explicit Arena(bool locked) : locked_(locked) {}
@@ -18,7 +19,7 @@ class Arena {
   size_t allocations() const { return blocks_.size(); }
   size_t bytes() const { return bytes_; }
 
-  // While locked, touching the memory is a segmentation fault.
+  // While the arena is locked, any access to its memory is a segmentation fault.
   void SetLocked(bool locked);
 
  private:

@@ -1,8 +1,9 @@
-// Stands in for cuda/nccl_api.cc, and so for NCCL with nonblocking communicators.
+// Replaces cuda/nccl_api.cc, and simulates NCCL with nonblocking communicators.
 //
-// NCCL does a group's work in the background. Here that work advances only when the host asks for a
-// communicator's state: each rank answers "in progress" once, and the work is done when the last
-// rank has been asked again. So a caller that does not wait for every rank finds nothing done.
+// The real NCCL does a group's work in the background. Here that work advances only when the host
+// asks for a communicator's state. Each rank answers "in progress" once, and the work is done when
+// the last rank has been asked a second time. So a caller that does not wait for every rank finds
+// that nothing was done.
 
 #include "cuda/nccl_api.h"
 
@@ -51,7 +52,7 @@ SAME_FIELD(magic);
 SAME_FIELD(version);
 SAME_FIELD(blocking);
 
-// These give the type that our declarations have in place of one of the header's.
+// These overloads map each type in nccl.h to the type that NcclApi uses in its place.
 template <typename T>
 auto Ours(T) -> std::conditional_t<std::is_enum_v<T>, int, T>;
 int* Ours(ncclResult_t*);
@@ -76,9 +77,9 @@ SAME_SIGNATURE(ncclGetErrorString, get_error_string);
 
 namespace {
 
-// What a group left to be done in the background. Its ranks share it.
+// The background work of one group. All ranks of the group share it.
 struct NcclJob {
-  int outcome;  // The ranks' state afterwards, which stays "in progress" if the job hangs.
+  int outcome;  // The ranks' state after the job. It is "in progress" if the job hangs.
   size_t ranks_left;
   std::function<void()> finish;  // Runs when every rank has reported success.
 };
@@ -220,7 +221,7 @@ int AllReduce(const void* from, void* to, size_t count, int type, int operation,
   return 0;
 }
 
-// It does not use the communicators, since an abort frees them while the work is still queued.
+// This must not use the communicators, because an abort frees them while the work is still queued.
 void Reduce(const std::vector<Call>& calls, bool wrongly) {
   std::vector<double> sums(calls.front().count);
   for (const Call& call : std::span(calls).first(wrongly ? 1 : calls.size())) {
@@ -233,7 +234,8 @@ void Reduce(const std::vector<Call>& calls, bool wrongly) {
   }
 }
 
-// The collective runs once every rank's stream has reached it, and holds them all until then.
+// The collective runs when every rank's stream has reached it, and blocks all those streams until
+// then.
 void QueueSum(const std::vector<Call>& calls) {
   Machine& machine = Machine::Get();
   const NcclFault fault = machine.setup.nccl_fault;

@@ -1,4 +1,4 @@
-// Adding the devices' sums through NCCL, and the simulator's own model of NCCL.
+// Tests the sum across devices through NCCL, and also the simulator's model of NCCL.
 
 #include <set>
 
@@ -18,7 +18,8 @@ using testing::HasSubstr;
 
 constexpr Duration kShortTimeout = std::chrono::milliseconds(1);
 
-// The squared distance between a row of ones and a row of zeros, which is wide enough to be shared.
+// SquaredDistance compares a row of ones with a row of zeros. With this many columns, every device
+// gets a shard.
 constexpr size_t kColumns = 6400;
 double SquaredDistance(Backend& backend) {
   const EncodedRows rows(DType::kF32, {Values(kColumns, 1), Values(kColumns, 0)});
@@ -185,7 +186,7 @@ class SimulatedNccl : public Nccl {
     EXPECT_EQ(nccl.group_end(), NcclApi::kInProgress);
   }
 
-  // Gives the state in which a rank's background work ends.
+  // Waits for a rank's background work, and returns its final state.
   int Await(size_t rank) {
     int state = NcclApi::kInProgress;
     while (state == NcclApi::kInProgress) nccl.comm_get_async_error(comms.at(rank), &state);

@@ -1,5 +1,5 @@
-// Built with ThreadSanitizer, which sees a race within a block even when the answer comes out
-// right.
+// These tests are built with ThreadSanitizer, which detects a race within a block even if the
+// result is correct.
 
 #include <oneapi/tbb/global_control.h>
 
@@ -32,7 +32,7 @@ TEST_F(InjectedBug, ReusingSharedMemoryNeedsASecondBarrier) {
   EXPECT_EQ(Run([](int* out) { kTwice.operator()<true>(out); }), 7);
 }
 
-// A race ends the program.
+// If there is a race, ThreadSanitizer ends the program.
 TEST(Kernels, HaveNoRaces) {
   // TBB is not built for ThreadSanitizer.
   const tbb::global_control one(tbb::global_control::max_allowed_parallelism, 1);

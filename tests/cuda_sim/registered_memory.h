@@ -7,7 +7,7 @@
 
 namespace fedagg::sim {
 
-// The host memory that cudaHostRegister has pinned. A device sees a range at the host's address.
+// The host memory that cudaHostRegister has pinned. A device uses the same addresses as the host.
 class RegisteredMemory {
  public:
   cudaError_t Add(const void* start, size_t size, unsigned flags);

@@ -1,4 +1,4 @@
-// The part of the CUDA runtime that the module calls.
+// Simulates the calls of the CUDA runtime that the module makes.
 
 #include <cstring>
 #include <utility>
@@ -8,7 +8,7 @@
 using fedagg::sim::Machine;
 using fedagg::sim::Misuse;
 
-// Returns the failure that is to be injected here, if there is one.
+// Returns from the calling function with an error, if a failure is to be injected at this call.
 #define MAY_FAIL(...)                                                                  \
   if (const cudaError_t error = Machine::Get().InjectInRuntime(__func__, __VA_ARGS__); \
       error != cudaSuccess)                                                            \
@@ -83,7 +83,7 @@ cudaError_t cudaDeviceSynchronize() {
   return cudaSuccess;
 }
 
-// The real call destroys what is left, and using any of that afterwards is undefined.
+// The real call destroys all remaining resources, and any later use of them is undefined.
 cudaError_t cudaDeviceReset() {
   Machine& machine = Machine::Get();
   if (machine.memory(Machine::current()).allocations() > 0 ||
@@ -129,7 +129,7 @@ cudaError_t cudaMallocHost(void** block, size_t size) {
   return cudaSuccess;
 }
 
-// The real calls wait too.
+// These two wait for queued work, as the real calls do.
 cudaError_t cudaFree(void* block) {
   const std::optional<int> owner = Machine::Get().OwnerOf(block, 1);
   if (!owner) Misuse("freeing what is no device memory");
@@ -149,7 +149,8 @@ cudaError_t cudaHostRegister(void* start, size_t size, unsigned flags) {
   return Machine::Get().registered.Add(start, size, flags);
 }
 
-// NVIDIA does not promise that this waits, so a copy that is still queued fails when it runs.
+// NVIDIA does not promise that this call waits. So here a copy that is still queued fails when it
+// runs.
 cudaError_t cudaHostUnregister(void* start) { return Machine::Get().registered.Remove(start); }
 
 cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned flags) {
@@ -176,7 +177,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-// Work is never done at the first asking.
+// The first query about queued work always reports that the work is not ready.
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
   MAY_FAIL(cudaErrorLaunchFailure);
   const fedagg::sim::StreamPosition end = Machine::Get().EndOf(stream);

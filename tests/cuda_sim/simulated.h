@@ -11,7 +11,7 @@ inline constexpr std::array kSchedules = {Schedule::kOnlyWhatIsAwaited,
                                           Schedule::kOldestStreamFirst,
                                           Schedule::kNewestStreamFirst, Schedule::kRandom};
 
-// Small enough that most cases reuse both lanes of each device several times.
+// These tiles are so small that most tests reuse both stream slots of each device several times.
 inline constexpr TileLimits kSmallTiles{.input = 8192, .run_columns = 256};
 
 inline Result<std::unique_ptr<Backend>> Open(const std::vector<int>& devices,
@@ -19,7 +19,7 @@ inline Result<std::unique_ptr<Backend>> Open(const std::vector<int>& devices,
   return cuda::OpenCudaBackend(devices, limits);
 }
 
-// How much a count grows while `work` runs.
+// Returns how much a count increases while `work` runs.
 template <typename Work>
 size_t Growth(size_t Counts::* count, Work work) {
   const size_t before = counts().*count;

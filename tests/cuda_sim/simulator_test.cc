@@ -15,7 +15,7 @@ constexpr const char* kOverrun = "past the end";
 void Fill(int* out) { out[threadIdx.x] = 7; }
 void Double(int* out) { out[threadIdx.x] *= 2; }
 
-// Under how many of the schedules `is_right` fails.
+// Returns the number of schedules under which `is_right` returns false.
 template <typename Predicate>
 int SchedulesThatCatch(Predicate is_right) {
   int caught = 0;
@@ -123,7 +123,8 @@ TEST_F(InjectedBug, TheWrongDeviceIsCaught) {
   EXPECT_DEATH(Queue(Fill, memory.device.data<int>()), "not current");
   cudaSetDevice(0);
   EXPECT_DEATH(Queue(Fill, elsewhere.data<int>()), "another device's pointer");
-  static int* hidden = nullptr;  // From the launch's checks, as an address in a table is.
+  // The launch's checks cannot see this address, like one in a table.
+  static int* hidden = nullptr;
   hidden = elsewhere.data<int>();
   EXPECT_DEATH(Run([](int*) { *hidden = 7; }), "");
 }

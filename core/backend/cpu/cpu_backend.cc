@@ -17,9 +17,9 @@ namespace {
 
 using cpu::Kernels;
 
-// A task's share of the columns starts at a multiple of this, so threads share no cache line.
+// Tasks get whole strips of this many columns, so that threads share no cache line.
 constexpr size_t kStripColumns = 1024;
-// Less work than this is not worth waking a thread for.
+// A smaller task is not worth the cost of waking a thread.
 constexpr size_t kValuesPerTask = size_t{1} << 18;
 
 using Strips = tbb::blocked_range<size_t>;
@@ -31,7 +31,7 @@ Strips StripsOf(const MixedRows& rows, size_t max_tasks, size_t min_columns = 0)
   return {0, strips, std::max(CeilDiv(columns, kStripColumns), strips / max_tasks)};
 }
 
-// Some strips of some rows.
+// One task's part of the rows: the columns of a range of strips.
 class ColumnSlice {
  public:
   ColumnSlice(const MixedRows& whole, const Strips& strips)
@@ -62,7 +62,8 @@ void ForEachSlice(const MixedRows& rows, Work work) {
                     [&](const Strips& strips) { work(ColumnSlice(rows, strips)); });
 }
 
-// Adds up `work(share, sums)` in an order that depends on the input alone, as the last bits do.
+// Adds up the results of `work(slice, sums)`. The order of additions depends only on the input, so
+// the last bits do not depend on the number of threads.
 template <typename Sums, typename Work>
 Sums SumOverSlices(const MixedRows& rows, Work work) {
   struct Body {
@@ -77,7 +78,8 @@ Sums SumOverSlices(const MixedRows& rows, Work work) {
     Work& work;
     Sums sums;
   } body(rows, work);
-  // Each task has sums of its own, up to n x n, and must be long enough to pay for them.
+  // Each task has its own sums, up to n x n of them. A task needs enough columns to justify that
+  // cost.
   tbb::parallel_deterministic_reduce(StripsOf(rows, 48, 8 * rows.count()), body);
   return std::move(body.sums);
 }
@@ -126,7 +128,7 @@ class CpuRunningSum final : public RunningSum {
  private:
   Kernels kernels_;
   std::vector<Array> arrays_;
-  bool stale_ = true;  // The sum is zero, whatever the memory holds.
+  bool stale_ = true;  // If true, the sum is zero, whatever the memory holds.
 };
 
 class CpuMoments final : public Moments {

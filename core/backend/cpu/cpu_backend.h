@@ -6,7 +6,8 @@
 
 namespace fedagg {
 
-// Uses every core that the process may. Results do not depend on how many that is.
+// The back end uses every core that is available to the process. Its results do not depend on the
+// number of cores.
 std::unique_ptr<Backend> MakeCpuBackend();
 
 }  // namespace fedagg

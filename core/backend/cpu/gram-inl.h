@@ -1,5 +1,5 @@
-// Inner products of rows about a centre. A tile is summed as R, in at most kGramSteps per lane, and
-// tiles are summed as double.
+// Computes the inner products of rows after subtracting a centre. Within a tile, each SIMD lane
+// adds at most kGramSteps products as R. The tiles' sums are added as double.
 //
 // kernels.cc includes this once per instruction set, so it has no include guard.
 
@@ -14,15 +14,17 @@ namespace fedagg::cpu::HWY_NAMESPACE {
 
 constexpr bool kHas32Registers = HWY_ARCH_X86 ? HWY_TARGET <= HWY_AVX3 : HWY_ARCH_ARM_A64;
 
-// Three rows times a band make as many sums as the registers hold, beside the inputs.
+// A band is a group of rows. Multiplying three rows by a band needs as many sums as the registers
+// can hold beside the inputs.
 constexpr size_t kBandRows = kHas32Registers ? 8 : 4;
-// Vectors in each row of a tile, such that a band and three more rows fit the first-level cache.
+// The number of vectors in each row of a tile. A band and three more rows fit in the L1 cache.
 constexpr size_t kGramSteps = kLanes<float> > 8 ? 40 : 96;
 
 template <typename T>
 using Four = std::array<T, 4>;
 
-// The sum of each vector's lanes. Transposing on the way takes a third of the operations.
+// Returns the sum of the lanes of each vector. Transposing while adding needs only a third of the
+// operations.
 template <typename R>
 HWY_INLINE Four<R> Totals(const Four<Vector<R>>& sums) {
   const hn::ScalableTag<R> d;
@@ -49,7 +51,7 @@ HWY_INLINE Four<R> Totals(const Four<Vector<R>>& sums) {
   return totals;
 }
 
-// For rows so far from the centre that their product overflows float.
+// The slow path, for rows so far from the centre that their product overflows float.
 template <typename R>
 HWY_NOINLINE double ProductAsDouble(const Tile<R>& tile, size_t i, size_t j) {
   const Doubles d;
@@ -68,7 +70,8 @@ HWY_INLINE double Checked(R product, const Tile<R>& tile, size_t i, size_t j) {
   return HWY_LIKELY(std::isfinite(product)) ? product : ProductAsDouble(tile, i, j);
 }
 
-// GCC would load a vector again for each product that it enters, and loads are what is scarce.
+// Forces the vector into a register. GCC would otherwise load it again for each product, and loads
+// are the bottleneck.
 template <typename V>
 HWY_INLINE V InRegister(V vector) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
@@ -77,8 +80,8 @@ HWY_INLINE V InRegister(V vector) {
   return vector;
 }
 
-// Has the passes over one tile take turns to fetch the next, so that memory and arithmetic overlap.
-// A pass takes a step for each vector of columns.
+// Prefetches the next tile during the passes over the current tile, so that memory access overlaps
+// arithmetic. Each pass prefetches one part, and calls Step for each vector of columns.
 template <typename R>
 class ReadAhead {
  public:
@@ -92,7 +95,7 @@ class ReadAhead {
   explicit ReadAhead(const Rows& source)
       : rows_(source.count()), vector_bytes_(kLanes<R> * SizeOf(source.dtype)) {}
 
-  // For a new tile, which will take as many passes as the last did.
+  // Call for each new tile. It assumes that the tile takes as many passes as the previous tile.
   void Restart() {
     passes_per_row_ = std::max<size_t>((row_ * passes_per_row_ + part_) / rows_, 1);
     stride_ = CeilDiv(vector_bytes_, passes_per_row_);
@@ -117,7 +120,8 @@ class ReadAhead {
   size_t part_ = 0;
 };
 
-// Four rows from `first`. Past the last row comes the centre, which adds nothing.
+// Returns four rows, starting at `first`. Rows past the end are replaced by the centre, which adds
+// nothing to the sums.
 template <typename R>
 HWY_INLINE Four<const R*> FourRows(const Tile<R>& tile, size_t first) {
   const auto rows = tile.rows();
@@ -126,8 +130,8 @@ HWY_INLINE Four<const R*> FourRows(const Tile<R>& tile, size_t first) {
   return four;
 }
 
-// Takes a tile a band of rows at a time, from the last. A band is centred once, stays in the
-// first-level cache, and is multiplied with each row from its own first on.
+// Processes a tile one band of rows at a time, starting with the last band. A band is centred once
+// and stays in the L1 cache. It is multiplied by its own rows and by all later rows.
 template <typename R>
 class GramKernel {
  public:
@@ -172,7 +176,7 @@ class GramKernel {
     }
   }
 
-  // kRows rows from `top`, times 4 * kFours rows from `band`.
+  // Multiplies kRows rows, starting at `top`, by 4 * kFours rows, starting at `band`.
   template <size_t kRows, size_t kFours>
   HWY_NOINLINE void Multiply(size_t top, size_t band) {
     const hn::ScalableTag<R> d;
@@ -210,7 +214,8 @@ class GramKernel {
     }
   }
 
-  // Adds the products of row i with four rows from `first`, as far as the matrix has them.
+  // Adds the products of row i with the four rows starting at `first`. Skips entries outside the
+  // matrix's lower triangle.
   HWY_INLINE void Record(const Four<R>& totals, size_t i, size_t first) {
     if (i >= sums_.size()) return;
     double* const row = sums_.row(i);

@@ -8,13 +8,13 @@
 
 namespace fedagg::cpu {
 
-// The primitives on one thread. Contracts are those of backend.h.
+// Single-threaded versions of the primitives. See backend.h for their contracts.
 struct Kernels {
   std::string_view instruction_set;
 
   void (*combine)(const Rows& rows, const Mix& mix, double divisor, std::byte* out);
 
-  // sums += the mix, and out = sums / divisor.
+  // `accumulate` computes sums += mix, and `divide` computes out = sums / divisor.
   void (*accumulate)(const Rows& rows, const Mix& mix, std::span<double> sums);
   void (*divide)(std::span<const double> sums, double divisor, DType dtype, std::byte* out);
 
@@ -27,7 +27,7 @@ struct Kernels {
                MomentRows<std::byte> after, std::byte* aggregate);
 };
 
-// In the best instruction set that this processor has.
+// Returns the kernels for the best instruction set that this processor supports.
 Kernels BestKernels();
 
 }  // namespace fedagg::cpu

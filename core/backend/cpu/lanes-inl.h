@@ -1,6 +1,6 @@
-// How kernels get rows of any float dtype into vectors, and results out again.
+// Loads rows of any float dtype into SIMD vectors, and stores the results.
 
-// Highway's guard, which lets a header in once per instruction set.
+// Highway's include guard, which includes a header once per instruction set.
 #if defined(FEDAGG_CPU_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef FEDAGG_CPU_LANES_INL_H
 #undef FEDAGG_CPU_LANES_INL_H
@@ -42,7 +42,8 @@ void WithElementType(DType dtype, Function function) {
   function(double{});
 }
 
-// Rows are compared and subtracted as this "real" type, and summed as double.
+// Calls `function` with a value of the dtype's "real" type, R. Rows are compared and subtracted as
+// R, and summed as double.
 template <typename Function>
 void WithRealType(DType dtype, Function function) {
   FEDAGG_CHECK(IsFloat(dtype));
@@ -50,8 +51,8 @@ void WithRealType(DType dtype, Function function) {
   function(float{});
 }
 
-// One vector of D's type from `count` values of T, the same or narrower. Other lanes are zero, so
-// the last columns of a row go through the same code as the rest.
+// Loads `count` values of T into a vector of D's type, which is at least as wide as T. The other
+// lanes are zero, so the last columns of a row can use the same code as the rest.
 template <typename D, typename T>
 HWY_INLINE hn::Vec<D> Widen(D d, const T* from, size_t count = hn::MaxLanes(D())) {
   std::array<T, hn::MaxLanes(D())> padded;
@@ -66,7 +67,7 @@ HWY_INLINE hn::Vec<D> Widen(D d, const T* from, size_t count = hn::MaxLanes(D())
   } else if constexpr (2 * sizeof(T) == sizeof(hn::TFromD<D>)) {
     const auto wide = hn::PromoteTo(d, loaded);
     if constexpr (std::is_same_v<T, hwy::float16_t> && HWY_TARGET > HWY_AVX2) {
-      // Where Highway converts in software, NaN and infinities come out as large numbers.
+      // Highway's software conversion turns NaN and infinities into large finite numbers.
       const auto special = hn::Gt(hn::Abs(wide), hn::Set(d, 65504));
       return hn::IfThenElse(special, hn::NaN(d), wide);
     } else {
@@ -77,9 +78,9 @@ HWY_INLINE hn::Vec<D> Widen(D d, const T* from, size_t count = hn::MaxLanes(D())
   }
 }
 
-// The nearest values of a 16-bit type, still as doubles. Going through float would round twice, and
-// some instruction sets truncate. Adding a multiple of the value's binade pushes out the excess
-// bits.
+// Rounds to the nearest values of the 16-bit type T, and returns them as doubles. Converting
+// through float would round twice, and some instruction sets truncate. So this adds and subtracts a
+// large multiple of the value's binade (the power of two below it), which removes the extra bits.
 template <typename T>
 HWY_INLINE Vector<double> RoundTo(Vector<double> values) {
   constexpr bool kHalf = std::is_same_v<T, hwy::float16_t>;
@@ -89,7 +90,8 @@ HWY_INLINE Vector<double> RoundTo(Vector<double> values) {
   return hn::CopySign(hn::Sub(hn::Add(hn::Abs(values), shifter), shifter), values);
 }
 
-// Highway's software conversions saturate, which would hide a NaN or an overflow. All ones is NaN.
+// Overwrites each stored value that is out of range with NaN (all bits set). Highway's software
+// conversions saturate, which would hide a NaN or an overflow.
 template <typename T>
 HWY_INLINE void MarkOutOfRange(Vector<double> values, double max_value, T* stored) {
   const Doubles d;
@@ -120,7 +122,8 @@ HWY_INLINE void Narrow(Vector<double> values, T* to, size_t count) {
   if (target != to) std::memcpy(static_cast<void*>(to), target, count * sizeof(T));
 }
 
-// Calls body(column, count) for each vector of columns. `count` is a constant but for the last.
+// Calls body(column, count) for each vector of columns. `count` is a compile-time constant, except
+// for a last, partial vector.
 template <size_t kStep, typename Body>
 HWY_INLINE void ForEachVector(size_t columns, Body body) {
   size_t column = 0;
@@ -130,21 +133,22 @@ HWY_INLINE void ForEachVector(size_t columns, Body body) {
   if (kStep > 1 && column < columns) body(column, columns - column);
 }
 
-// Prefetches run past the end of a row, where they do no harm but a pointer may not point.
+// Prefetch addresses are integers, because they can lie past the end of a row. That is harmless for
+// a prefetch, but undefined behaviour for a pointer.
 HWY_INLINE uintptr_t Address(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 HWY_INLINE void Prefetch(uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void*>(address));
 }
 
-// For what is not needed soon, and would push out of the first-level cache what is.
+// Use this for data that is not needed soon. It does not evict current data from the L1 cache.
 HWY_INLINE void PrefetchToL2(uintptr_t address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
-// Fills whole vectors of `to`, which is aligned; the last is padded with zeros. As many columns
-// again are fetched for the next call.
+// Converts a row to R. `to` must be aligned. Whole vectors are written, and the last vector is
+// padded with zeros. The next `columns` columns are prefetched for the next call.
 template <typename R>
 HWY_NOINLINE void WidenRow(DType dtype, const std::byte* from, size_t columns, R* to) {
   WithElementType(dtype, [&]<typename T>(T) HWY_ATTR {

@@ -1,4 +1,4 @@
-// Means of windows of sorted columns.
+// Computes the mean of a window of each sorted column.
 //
 // kernels.cc includes this once per instruction set, so it has no include guard.
 
@@ -12,8 +12,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace fedagg::cpu::HWY_NAMESPACE {
 
-// In two sorted runs, pair each of the first k of one with the k-th down to the first of the other:
-// the smaller of each pair are the k smallest of all. Likewise at the other end.
+// Drops the k smallest and the k largest values of two sorted runs, without merging the runs. It
+// pairs a[i] with b[k - 1 - i] for i < k. The smaller values of these pairs are the k smallest of
+// all. The same holds for the largest values at the other end.
 template <typename R>
 HWY_INLINE void TrimHalves(const SortedRun<R>& a, const SortedRun<R>& b, size_t k,
                            R* HWY_RESTRICT kept) {
@@ -28,8 +29,8 @@ HWY_INLINE void TrimHalves(const SortedRun<R>& a, const SortedRun<R>& b, size_t 
   for (size_t i = k; i + k < b.size(); ++i) keep(b[i]);
 }
 
-// The same pairing splits all the values into a lower and an upper half. `a` is as long as `b`, or
-// longer by one.
+// Finds the middle values of two sorted runs. The pairing of TrimHalves splits all values into a
+// lower and an upper half. `a` must be as long as `b`, or longer by one.
 template <typename R>
 HWY_INLINE void MiddleOfHalves(const SortedRun<R>& a, const SortedRun<R>& b, R* HWY_RESTRICT kept) {
   const hn::ScalableTag<R> d;
@@ -43,8 +44,9 @@ HWY_INLINE void MiddleOfHalves(const SortedRun<R>& a, const SortedRun<R>& b, R* 
   hn::Store(below, d, kept + kLanes<R>);
 }
 
-// Slides a window up while the value that would enter is nearer the median than the one that would
-// leave, whose place it takes. So the first `count` ranks end up holding the window.
+// Moves the `count` values nearest to the median into the first `count` ranks. A window slides up
+// while the value that would enter is nearer to the median than the value that would leave. The
+// entering value overwrites the leaving value.
 template <typename R>
 HWY_INLINE void GatherNearestMedian(const SortedRun<R>& run, size_t count) {
   const auto lower_middle = run[(run.size() - 1) / 2];
@@ -59,7 +61,7 @@ HWY_INLINE void GatherNearestMedian(const SortedRun<R>& run, size_t count) {
   }
 }
 
-// The mean of `count` vectors, plus `check`.
+// Writes the mean of `count` vectors. It also adds `check`, which is zero or NaN.
 HWY_INLINE void WriteMean(const float* values, size_t count, const float* check, double* out) {
   const Doubles d;
   constexpr size_t kStep = kLanes<float>;
@@ -74,8 +76,8 @@ HWY_INLINE void WriteMean(const float* values, size_t count, const float* check,
   }
 }
 
-// Doubles leave no spare range or digits: scaling by a power of two keeps the sum from overflowing,
-// and the bounds undo its rounding.
+// There is no wider type in which to sum doubles. Scaling by a power of two prevents overflow, and
+// clamping keeps the rounded mean between the lowest and the highest value.
 HWY_INLINE void WriteMean(const double* values, size_t count, const double* check, double* out) {
   const Doubles d;
   const double scale = 1.0 / static_cast<double>(std::bit_ceil(count));

@@ -7,14 +7,14 @@
 namespace fedagg::cpu {
 namespace {
 
-// Brings every rank into place but the `trimmed` at each end.
+// Plans a sort that puts every rank in place, except the `trimmed` ranks at each end.
 SortPlan PlanSort(size_t first_row, size_t rows, size_t trimmed = 0) {
   const auto blocks = static_cast<uint32_t>(CeilDiv(rows, kBlockRows));
   std::vector<Comparator> network;
   OddEvenMergeSort{blocks, kGroupRows / kBlockRows}.ForEachComparator(
       [&](Comparator merge) { network.push_back(merge); });
 
-  // Going backwards, keep a merge only if those ranks depend on one of its blocks.
+  // Goes backwards, and keeps a merge only if the wanted ranks depend on one of its blocks.
   std::vector<bool> needed(blocks);
   for (size_t rank = trimmed; rank + trimmed < rows; ++rank) needed[rank / kBlockRows] = true;
   SortPlan plan{first_row, rows};

@@ -33,8 +33,8 @@ HWY_INLINE void Sort(std::array<V, kSize>& values, Between between) {
   }
 }
 
-// Multiplies `check` by every value, since a network may lose a NaN: zero stays zero unless one of
-// them is not finite.
+// Sorts kRows rows, and multiplies `check` by every value. A sorting network can lose a NaN, but
+// `check` stays zero only if all the values are finite.
 template <size_t kRows, typename R>
 HWY_NOINLINE void SortGroup(const R* const* rows, size_t column, R* HWY_RESTRICT sorted,
                             R* HWY_RESTRICT check) {
@@ -48,9 +48,9 @@ HWY_NOINLINE void SortGroup(const R* const* rows, size_t column, R* HWY_RESTRICT
   }
   hn::Store(hn::Add(products[0], products[1]), d, check);
 
-  // Rows take turns to fetch a cache line, and do so in among the comparisons. All at once, they
-  // would fill the processor's queue and stall it. GCC drops a call that only prefetches, unless it
-  // is inlined first.
+  // The rows take turns to prefetch a cache line, and the prefetches are spread among the
+  // comparisons. Issued all at once, they would fill the processor's queue and stall it. The lambda
+  // must be inlined, because GCC removes a call that only prefetches.
   constexpr size_t kTurns = std::min(Buffer::kAlignment / sizeof(Vector<R>), kBlockRows);
   constexpr size_t kSpacing = kSortingNetwork<kRows>.size() / (kRows / kTurns);
   const R* const* const rows_to_prefetch = rows + column / kLanes<R> % kTurns;
@@ -77,8 +77,8 @@ HWY_INLINE void MergeBlocks(R* low, R* high) {
   for (size_t k = 0; k < values.size(); ++k) hn::Store(values[k], d, address_of(k));
 }
 
-// Some of a tile's rows, and their values in ascending order. Filler rows, of the largest finite
-// value, make up whole blocks.
+// Sorts a range of a tile's rows, and holds their values in ascending order. Filler rows with the
+// largest finite value pad the range to whole blocks.
 template <typename R>
 class SortedRun {
  public:
@@ -92,7 +92,7 @@ class SortedRun {
     std::ranges::copy(tile.subspan(plan_.first_row, plan_.rows), rows_.begin());
   }
 
-  // Adds zero to `check`, or NaN in a lane where a value is not finite.
+  // Sorts one vector of columns. Sets `check` to NaN in each lane that has a non-finite value.
   HWY_INLINE void SortColumns(size_t column, R* check) {
     static_assert(kGroupRows == 4 * kBlockRows);
     constexpr std::array kSortBlocks = {SortGroup<8, R>, SortGroup<16, R>, SortGroup<24, R>,

@@ -16,9 +16,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace fedagg::cpu::HWY_NAMESPACE {
 
-constexpr size_t kSumColumns = 2048;  // Their sums take half of a typical first-level cache.
+constexpr size_t kSumColumns = 2048;  // These sums fill half of a typical L1 cache.
 
-// Adds kRows of the terms, from the `first`.
+// Adds kRows terms to `sums`, starting at term `first`.
 template <size_t kRows, typename T>
 HWY_INLINE void AddRows(const Rows& rows, std::span<const Term> terms, size_t first, size_t begin,
                         std::span<double> sums) {
@@ -29,7 +29,9 @@ HWY_INLINE void AddRows(const Rows& rows, std::span<const Term> terms, size_t fi
     from[k] = reinterpret_cast<const T*>(rows.data[terms[first + k].row]) + begin;
     weight[k] = hn::Set(d, terms[first + k].weight);
   }
-  std::array<uintptr_t, kRows> next;  // The rows after these, or the first rows of the next tile.
+
+  // The rows to prefetch: the following rows, or the first rows of the next tile.
+  std::array<uintptr_t, kRows> next;
   for (size_t k = 0, term = first + kRows; k < kRows; ++k, ++term) {
     const size_t column = term < terms.size() ? begin : begin + sums.size();
     next[k] = Address(rows.data[terms[term % terms.size()].row]) + column * sizeof(T);
@@ -45,8 +47,8 @@ HWY_INLINE void AddRows(const Rows& rows, std::span<const Term> terms, size_t fi
   });
 }
 
-// sums += the mix, from column `begin`. Four rows at a time: enough streams to keep memory busy,
-// few enough for the prefetcher.
+// Computes sums += mix, starting at column `begin`. It reads four rows at a time, which keeps the
+// memory busy but does not overload the prefetcher.
 HWY_NOINLINE inline void AddMix(const Rows& rows, std::span<const Term> mix, size_t begin,
                                 std::span<double> sums) {
   WithElementType(rows.dtype, [&]<typename T>(T) HWY_ATTR {
@@ -56,7 +58,8 @@ HWY_NOINLINE inline void AddMix(const Rows& rows, std::span<const Term> mix, siz
   });
 }
 
-// Writes columns `begin` to `end` of mix / divisor, as `dtype`, from the start of `out`.
+// Computes columns `begin` to `end` of mix / divisor, and writes them as `dtype` to the start of
+// `out`.
 inline void WriteMix(const Rows& rows, std::span<const Term> mix, double divisor, size_t begin,
                      size_t end, DType dtype, std::byte* out) {
   HWY_ALIGN std::array<double, kSumColumns> tile;

@@ -1,4 +1,4 @@
-// A window that slides over the columns of some rows.
+// Iterates over the columns of some rows, one tile at a time.
 
 #if defined(FEDAGG_CPU_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef FEDAGG_CPU_TILE_INL_H
@@ -18,8 +18,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace fedagg::cpu::HWY_NAMESPACE {
 
-// Shows the columns as whole vectors of R, the last padded with zeros. Rows are read where they
-// lie, unless they need mixing, widening or padding.
+// Presents a range of columns as whole vectors of R, and pads the last vector with zeros. Rows are
+// read in place, unless they need mixing, widening or padding.
 template <typename R>
 class Tile {
  public:
@@ -30,7 +30,8 @@ class Tile {
         distinct_(mixing_ != nullptr ? mixing_->distinct.size() : source_.count()),
         mixed_(mixing_ != nullptr ? rows.count() : 0) {}
 
-  // Moves to the next columns, at first to the first. False if there are none left.
+  // Moves to the next columns. The first call moves to the first columns. Returns false if no
+  // columns are left.
   HWY_NOINLINE bool Advance() {
     begin_ += columns_;
     columns_ = std::min(width_, source_.columns - begin_);
@@ -46,7 +47,8 @@ class Tile {
   size_t begin() const { return begin_; }
   size_t columns() const { return columns_; }
 
-  // Where the next tile of a source row starts. There are too many for the hardware to prefetch.
+  // The address of a source row's next tile, for prefetching. There are too many rows for the
+  // hardware prefetcher.
   uintptr_t NextTileAddress(size_t row) const {
     return Address(source_.data[std::min(row, source_.count() - 1)]) +
            (begin_ + width_) * SizeOf(source_.dtype);
