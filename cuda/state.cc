@@ -22,8 +22,8 @@ class CudaRunningSum final : public RunningSum {
     for (const auto& [dtype, columns] : arrays_) {
       segments.push_back({{dtype, rows.subspan(segments.size(), 1), columns}});
     }
-    return RunWithSums(segments, [&](const Piece& piece) {
-      return Check(Accumulate(piece.stream(), piece.tile, weight), "adding an update");
+    return RunWithSums(segments, [&](const TileWork& tile_work) {
+      return Check(Accumulate(tile_work.stream(), tile_work.tile, weight), "adding an update");
     });
   }
 
@@ -33,19 +33,20 @@ class CudaRunningSum final : public RunningSum {
     for (const auto& [dtype, columns] : arrays_) {
       segments.push_back({{dtype, {}, columns}, outs[segments.size()]});
     }
-    return RunWithSums(segments, [&](const Piece& piece) {
-      return Check(Divide(piece.stream(), piece.tile, divisor, piece.out), "dividing the sum");
+    return RunWithSums(segments, [&](const TileWork& tile_work) {
+      return Check(Divide(tile_work.stream(), tile_work.tile, divisor, tile_work.out),
+                   "dividing the sum");
     });
   }
 
   void Reset() override { stale_ = true; }
 
  private:
-  Status RunWithSums(RowSegments segments, std::function<Status(const Piece&)> work) {
+  Status RunWithSums(RowSegments segments, std::function<Status(const TileWork&)> work) {
     const bool stale = std::exchange(stale_, false);
     std::vector<const ShardedRow*> state;
     for (const ShardedRow& sums : sums_) {
-      if (stale) FEDAGG_TRY(Settled(engine_.devices, sums.QueueClear()));
+      if (stale) FEDAGG_TRY(WaitIfFailed(engine_.devices, sums.QueueClear()));
       state.push_back(&sums);
     }
     return Run(engine_, {.segments = segments, .state = state, .work = std::move(work)});
@@ -54,7 +55,7 @@ class CudaRunningSum final : public RunningSum {
   Engine& engine_;
   std::vector<ArrayType> arrays_;
   std::vector<ShardedRow> sums_;
-  bool stale_ = true;  // The sum is zero, whatever the memory holds.
+  bool stale_ = true;  // If true, the sum is zero, whatever the memory holds.
 };
 
 // The moments of one array on the devices. As in MomentLayout, there are two generations.
@@ -73,7 +74,7 @@ struct DeviceMoments {
       FEDAGG_TRY(moments.before().second->Upload(saved.second, engine.registry));
       return WaitForAll(engine.devices);
     };
-    FEDAGG_TRY(Settled(engine.devices, upload()));
+    FEDAGG_TRY(WaitIfFailed(engine.devices, upload()));
     return moments;
   }
 
@@ -87,18 +88,20 @@ struct DeviceMoments {
   std::vector<ShardedRow> rows;
 };
 
-// Steps read the device's moments, never the host's, which are there to outlive a fault.
+// Steps read only the moments on the devices. Each step also downloads its moments to the host, so
+// that they survive a device fault.
 class CudaMoments final : public Moments {
  public:
   CudaMoments(Engine& engine, std::vector<DeviceMoments> arrays)
       : engine_(engine), arrays_(std::move(arrays)) {
     for (const DeviceMoments& array : arrays_) {
-      (void)engine_.registry.Register(array.state->memory);  // A refusal only slows the downloads.
+      (void)engine_.registry.Register(array.state->memory);  // A failure only slows the downloads.
     }
   }
 
-  // The states may go on to another back end, so their registrations end here. Freeing memory on a
-  // thread that has selected no device would make a context on GPU 0.
+  // Unregisters the states' memory, because the states may move to another back end. It selects a
+  // device first: freeing memory on a thread without a selected device would create a context on
+  // GPU 0.
   ~CudaMoments() override {
     cudaSetDevice(engine_.devices.front().ordinal());
     for (const DeviceMoments& array : arrays_) array.state->memory.Attach(nullptr);
@@ -118,8 +121,8 @@ class CudaMoments final : public Moments {
       if (layout.steps > 0)
         state.insert(state.end(), {array.before().first, array.before().second});
     }
-    const auto work = [&](const Piece& piece) {
-      return Check(cuda::Step(piece.stream(), piece.tile, settings, piece.out),
+    const auto work = [&](const TileWork& tile_work) {
+      return Check(cuda::Step(tile_work.stream(), tile_work.tile, settings, tile_work.out),
                    "taking the optimizer's step");
     };
     FEDAGG_TRY(Run(engine_, {.segments = segments, .state = state, .work = work}));
@@ -132,9 +135,9 @@ class CudaMoments final : public Moments {
       std::vector<ByteCopy> copies;
       for (const DeviceMoments& array : arrays_) {
         const MomentRows<std::byte> host = array.state->After(0);
-        copies.push_back(array.after().first->CopyOfShare(shard, host.first));
+        copies.push_back(array.after().first->CopyOfShard(shard, host.first));
         if (kind == StepKind::kMomentum) continue;
-        copies.push_back(array.after().second->CopyOfShare(shard, host.second));
+        copies.push_back(array.after().second->CopyOfShard(shard, host.second));
       }
       FEDAGG_TRY(CopyMany(engine_, shard, copies, Direction::kToHost));
     }

@@ -1,14 +1,14 @@
 """Checks that every round ended within its deadline.
 
---round-timeout bounds each of three phases: the wait for a cohort, the fit and the evaluation. A
-phase may last longer only by the time that the server was frozen during it. Cut links and the
-faults of clients excuse nothing.
+--round-timeout limits each of three phases: the wait for a cohort, the fit and the evaluation. A
+phase may exceed that limit only by the time that the server was frozen during the phase. Cut links
+and client faults give no extra time.
 """
 
 from collections.abc import Iterator
 
 from evidence import Evidence, Violation
-from journal import Entry, only
+from journal import Entry, filter_events
 from workload import ROUND_TIMEOUT, SERVER
 
 TIMED_PHASES = ("wait", "fit", "evaluate")
@@ -18,10 +18,10 @@ class Freezes:
     """The intervals in which the server was frozen."""
 
     def __init__(self, driver: list[Entry]) -> None:
-        ends: dict[int, float] = {e["number"]: e["time"] for e in only(driver, "healed")}
+        ends: dict[int, float] = {e["number"]: e["time"] for e in filter_events(driver, "healed")}
         self._intervals: list[tuple[float, float]] = [
             (fault["time"], ends.get(fault["number"], float("inf")))
-            for fault in only(driver, "fault", target=SERVER, kind="freeze")
+            for fault in filter_events(driver, "fault", target=SERVER, kind="freeze")
         ]
 
     def running_seconds(self, start: float, end: float) -> float:
@@ -29,32 +29,41 @@ class Freezes:
         return end - start - frozen
 
     def possible_times(self, seen: float, slack: float) -> list[float]:
-        """When something happened that the driver saw at `seen`: then, or just before a freeze that
-        kept the server from showing it."""
+        """Returns the times at which an event may have happened, if the driver saw it at `seen`.
+
+        It happened either at `seen`, or just before a freeze that delayed the server's output.
+        """
         starts = (start for start, _ in self._intervals if start < seen)
         return [seen, *(start for start in starts if self.running_seconds(start, seen) < slack)]
 
 
 def _times_recorded(evidence: Evidence, index: int) -> list[float]:
-    """When an attempt's line was printed; or without a line, the kills that may have stopped it."""
+    """Returns when an attempt's line was printed.
+
+    If the attempt has no line, returns the times of the kills that may have prevented the line.
+    """
     printed = evidence.printed_at
     if index in printed:
         return [printed[index]]
     after = max((time for i, time in printed.items() if i < index), default=0.0)
     before = min((time for i, time in printed.items() if i > index), default=float("inf"))
-    kills = only(evidence.driver, "fault", target=SERVER, kind="kill")
+    kills = filter_events(evidence.driver, "fault", target=SERVER, kind="kill")
     return [kill["time"] for kill in kills if after - 1 < kill["time"] < before]
 
 
 def phase_seconds(evidence: Evidence) -> Iterator[tuple[Entry, str, float]]:
-    """For each timed phase of each attempt, its length without the time frozen.
+    """Yields the length of each timed phase of each attempt, without the time frozen.
 
-    A record has only lengths, so it is placed on the driver's clock by what the driver saw. That is
-    the line, but for the phases before a commit it is the checkpoint's first file: a server that is
-    killed after a commit evaluates, and prints, only when it has been started again.
+    A record has only durations, so an event that the driver saw places them on the driver's clock.
+    That event is usually the printed line. For the phases before a commit, it is the creation of
+    the checkpoint's first file. The reason is that a server that is killed after a commit evaluates
+    and prints only after its restart.
     """
     freezes = Freezes(evidence.driver)
-    begun = {entry["round"]: entry["time"] for entry in only(evidence.driver, "checkpoint_begun")}
+    begun = {
+        entry["round"]: entry["time"]
+        for entry in filter_events(evidence.driver, "checkpoint_begun")
+    }
     for index, record in enumerate(evidence.attempts):
         seconds = record["seconds"]
         recorded = _times_recorded(evidence, index)
@@ -74,9 +83,11 @@ def phase_seconds(evidence: Evidence) -> Iterator[tuple[Entry, str, float]]:
             yield record, phase, min(lengths, default=seconds[phase])
 
 
-def _silences(driver: list[Entry]) -> Iterator[tuple[float, float]]:
-    """From each printed line to the next, or to the server's end. A server that was killed counts
-    as down until it has --min-clients again, which it shows by printing its fleet."""
+def _gaps_between_lines(driver: list[Entry]) -> Iterator[tuple[float, float]]:
+    """Yields the intervals from each printed line to the next line, or to the server's end.
+
+    A killed server counts as down until it has --min-clients again. It prints its fleet then.
+    """
     since = None
     for entry in driver:
         is_kill = entry["event"] == "fault" and (entry["target"], entry["kind"]) == (SERVER, "kill")
@@ -98,7 +109,7 @@ def check_deadlines(evidence: Evidence) -> Iterator[Violation]:
 
     # This uses only the driver's clock, so it also finds an attempt that never left a record.
     freezes = Freezes(evidence.driver)
-    for start, end in _silences(evidence.driver):
+    for start, end in _gaps_between_lines(evidence.driver):
         seconds = freezes.running_seconds(start, end)
         if seconds > len(TIMED_PHASES) * ROUND_TIMEOUT + slack:
             yield Violation("deadline", f"no attempt ended for {seconds:.2f} s from {start:.3f}")

@@ -1,10 +1,10 @@
-"""What a soak leaves in its folder, as the checker reads it.
+"""The records that a soak leaves in its folder, loaded for the checker.
 
 | Path | Holds |
 |---|---|
-| settings.json, initial.safetensors | What the soak was started with |
+| settings.json, initial.safetensors | The soak's settings and its first model |
 | run/ | The server's run folder, with every checkpoint |
-| driver.jsonl | Faults and their ends, the server's printed lines, and exits |
+| driver.jsonl | The start and end of each fault, the server's printed lines, and exits |
 | clients/NAME.jsonl | Each task of that client, with a digest of the model it received |
 """
 
@@ -13,7 +13,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from journal import Entry, only, read_lines
+from journal import Entry, filter_events, read_lines
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 from workload import Model
@@ -25,7 +25,7 @@ class Violation(NamedTuple):
 
 
 def read_model(path: Path) -> Model | None:
-    """None if the file is missing or is not a model."""
+    """Returns None if the file is missing or is not a model."""
     try:
         return load_file(path).get("0")
     except (OSError, SafetensorError):
@@ -51,13 +51,15 @@ class Evidence:
         journals = sorted(folder.glob("clients/*.jsonl"))
         self.clients = [entry for path in journals for entry in read_lines(path)]
         self.printed_at: dict[int, float] = {}
-        """By the position in `attempts`. A server that is killed may record without printing."""
+        """The time of each printed line, by the index in `attempts`. A killed server may have
+        recorded an attempt without printing it.
+        """
         self.lines_without_record: list[str] = []
         self._match_lines()
 
     def _match_lines(self) -> None:
         first = 0
-        for line in only(self.driver, "line"):
+        for line in filter_events(self.driver, "line"):
             if not line["text"].startswith("round"):
                 continue
             later = range(first, len(self.attempts))

@@ -1,4 +1,4 @@
-"""The server's peak memory with native clients. Exits 1 if it misses a target."""
+"""Measures the server's peak memory with native clients. Exits 1 if it misses a target."""
 
 import sys
 
@@ -13,19 +13,20 @@ def peak(clients: int, model: int, rounds: int, *flags: str) -> int:
     ) as run:
         run.join(clients=clients, size=model // 4)
         seconds = [record["seconds"]["total"] for record in run.rounds(rounds)]
-        most = run.memory("VmHWM")
+        peak_bytes = run.memory("VmHWM")
     print(
         f"{clients:>3} clients of {model // MIB:>5} MiB {' '.join(flags) or 'fedavg':<40}"
-        f"peak {most // MIB:>6} MiB, {most / model:.2f} models; {seconds[-1]:.1f} s a round",
+        f"peak {peak_bytes // MIB:>6} MiB, {peak_bytes / model:.2f} models; "
+        f"{seconds[-1]:.1f} s a round",
         flush=True,
     )
-    return most
+    return peak_bytes
 
 
 def main() -> int:
     model, budget = 128 * MIB, 512 * MIB
     met = [peak(clients, model, 3) < FEDAVG_TARGET * model for clients in (5, 20, 50)]
-    # The budget is for updates, beside which there are this round's model and the next.
+    # The budget covers only updates. The server also holds this round's model and the next model.
     flags = ["--rule=median", f"--memory-budget={budget // MIB}MiB"]
     met.append(peak(4 * budget // model, model, 2, *flags) < budget + 2 * model)
     if "--skip-large" not in sys.argv:  # It needs 20 GiB of memory, and as much disk.

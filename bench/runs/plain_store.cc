@@ -1,7 +1,10 @@
-// The floor for a round through a store: plain_store URL CLIENTS BYTES ROUNDS whole|parts
+// The baseline for a round through an object store.
 //
-// A round is one PUT, and then for each client at once a GET of that, a PUT, and a GET of that. The
-// bytes that come are dropped. It prints each round's seconds.
+//   plain_store URL CLIENTS BYTES ROUNDS whole|parts
+//
+// A round starts with one PUT of the model. Then all clients run at the same time. Each does a GET
+// of the model, a PUT of its update, and a GET of that update. Downloaded bytes are discarded. The
+// program prints the seconds of each round.
 
 #include <thread>
 
@@ -42,11 +45,11 @@ struct Store {
   bool in_parts;
 };
 
-void Main(std::span<char*> words) {
-  FEDAGG_CHECK(words.size() == 6);
-  const auto number = [&](size_t index) { return ParseNumber<size_t>(words[index]).value(); };
-  const Store store{*s3::Bucket::At(words[1], *s3::Access::Discover({})),
-                    std::string(number(3), 'x'), std::string_view(words[5]) == "parts"};
+void Main(std::span<char*> args) {
+  FEDAGG_CHECK(args.size() == 6);
+  const auto number = [&](size_t index) { return ParseNumber<size_t>(args[index]).value(); };
+  const Store store{*s3::Bucket::At(args[1], *s3::Access::Discover({})),
+                    std::string(number(3), 'x'), std::string_view(args[5]) == "parts"};
   FEDAGG_CHECK(store.bucket.RefreshKeys({}).ok());
   for (size_t round = 0; round < number(4); ++round) {
     const TimePoint start = Clock::now();

@@ -1,7 +1,8 @@
-"""What scraping /metrics costs a run of 1,000 clients, in round time.
+"""Measures how much scraping /metrics slows the rounds of a run with 1,000 clients.
 
-Rounds take turns at each rate. At one scrape a second the cost is lost in the noise, so the target
-is checked on a far higher rate, divided by that rate. Exits 1 if that is 2% or more.
+The rounds cycle through the scrape rates. At one scrape a second, the cost is smaller than the
+noise. So the cost is measured at a much higher rate, and divided by that rate. Exits 1 if the
+result is 2% or more.
 """
 
 import statistics
@@ -13,8 +14,8 @@ import urllib.request
 from launch import Run
 
 CLIENTS, PROCESSES, WARM_UP, TURNS = 1000, 4, 5, 30
-RATES = (0, 1, 50)  # A second.
-MOST = 0.02
+RATES = (0, 1, 50)  # Scrapes per second.
+MAX_COST = 0.02
 
 
 class Scraper(threading.Thread):
@@ -25,7 +26,8 @@ class Scraper(threading.Thread):
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def run(self) -> None:
-        due = dict.fromkeys(RATES, 0.0)  # Scrapes. Each rate's carry over to its next turn.
+        # The scrapes that are due at each rate. They carry over to that rate's next turn.
+        due = dict.fromkeys(RATES, 0.0)
         last = time.monotonic()
         while (rate := self.rate) >= 0:
             now = time.monotonic()
@@ -67,8 +69,9 @@ def main() -> int:
             f"{reached:.1f} a second: {ratio:.3f} times that, with a standard error of {error:.3f}"
         )
         cost = (ratio + 2 * error - 1) / reached
-    print(f"so one a second costs at most {cost:.2%}; target: {'met' if cost < MOST else 'MISSED'}")
-    return 0 if cost < MOST else 1
+    met = cost < MAX_COST
+    print(f"so one a second costs at most {cost:.2%}; target: {'met' if met else 'MISSED'}")
+    return 0 if met else 1
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""1,000 connected clients, of which a tenth drop out of each of 200 rounds and come back.
+"""Runs 200 rounds with 1,000 clients. A tenth of the clients drop out of each round and come back.
 
-Exits 1 if the last rounds take over 5% more memory, or 25% more time, than early ones.
+Exits 1 if the last rounds take over 5% more memory, or over 25% more time, than the early rounds.
 """
 
 import statistics
@@ -24,10 +24,10 @@ def main() -> int:
             accepted.append(len(record["accepted"]))
     print(f"{ROUNDS} rounds, with {statistics.mean(accepted):.0f} updates on average")
     met = True
-    for name, samples, most in (("MiB", memory, 1.05), ("seconds", seconds, 1.25)):
+    for name, samples, max_ratio in (("MiB", memory, 1.05), ("seconds", seconds, 1.25)):
         early, late = statistics.median(samples[EARLY]), statistics.median(samples[LATE])
         print(f"{name}: {early:.2f} early, {late:.2f} late, a ratio of {late / early:.3f}")
-        met &= late <= most * early
+        met &= late <= max_ratio * early
     print(f"targets: {'met' if met else 'MISSED'}")
     return 0 if met else 1
 

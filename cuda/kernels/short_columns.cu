@@ -8,11 +8,12 @@
 namespace fedagg::cuda {
 namespace {
 
-// A thread per column of keys, and as many as leave the block within 32 KiB.
+// The number of threads in a block, which is also its number of key columns. It is chosen so that
+// the staged keys fit in 32 KiB.
 template <typename Key, unsigned kSize>
 constexpr unsigned kWidth = kSize * sizeof(Key) <= 256 ? kBlockThreads : kBlockThreads / 2;
 
-// One column of a block's staged keys, which lie row after row.
+// One column of a block's staged keys, which are stored row by row.
 template <typename Key, unsigned kPitch>
 struct Column {
   __device__ Key& operator[](unsigned row) const { return top[size_t{row} * kPitch]; }
@@ -20,9 +21,9 @@ struct Column {
   Key* top;
 };
 
-// The rows that fill the block up to kSize are +Inf.
+// Stages the block's columns, and pads them with +Inf up to kSize rows.
 template <typename Key, unsigned kSize>
-__device__ __forceinline__ void Stage(const DeviceTile& tile, const Place& first, Key* staged) {
+__device__ __forceinline__ void Stage(const DeviceTile& tile, const ColumnRef& first, Key* staged) {
   using T = Element<Key>;
   constexpr unsigned kKeys = kWidth<Key, kSize>;
   constexpr unsigned kPacks = kKeys / kPackColumns<Key>;
@@ -41,17 +42,17 @@ __device__ __forceinline__ void Stage(const DeviceTile& tile, const Place& first
   __syncthreads();
 }
 
-// Without the bounds, ptxas spills registers to fit more blocks on a multiprocessor.
+// Without the launch bounds, ptxas spills registers to fit more blocks on a multiprocessor.
 template <typename Key, unsigned kSize>
 __global__ void __launch_bounds__(kWidth<Key, kSize>, 1)
     ShortColumnsKernel(DeviceTile tile, WindowMean mean) {
   constexpr unsigned kKeys = kWidth<Key, kSize>;
-  const Place first = Locate(tile, blockIdx.x * kKeys * kKeyColumns<Key>);
+  const ColumnRef first = Locate(tile, blockIdx.x * kKeys * kKeyColumns<Key>);
   if (!first.is_inside()) return;
   Stage<Key, kSize>(tile, first, SharedMemory<Key>());
 
-  const Place place = first.Plus(threadIdx.x * kKeyColumns<Key>);
-  if (!place.is_inside()) return;
+  const ColumnRef ref = first.Plus(threadIdx.x * kKeyColumns<Key>);
+  if (!ref.is_inside()) return;
   const Column<Key, kKeys> column{SharedMemory<Key>() + threadIdx.x};
   std::array<Key, kSize> keys;
 #pragma unroll
@@ -59,10 +60,10 @@ __global__ void __launch_bounds__(kWidth<Key, kSize>, 1)
   Sort(keys);
 #pragma unroll
   for (unsigned row = 0; row < kSize; ++row) column[row] = keys[row];
-  mean.Write<1, Key>(column, tile, place, 0);
+  mean.Write<1, Key>(column, tile, ref, 0);
 }
 
-// Tries networks from kSize up.
+// Launches the kernel with the smallest sorting network that fits the rows, starting from kSize.
 template <typename Key, unsigned kSize = 8>
 cudaError_t LaunchSmallest(cudaStream_t stream, DeviceTile tile, WindowMean mean) {
   if constexpr (kSize < kMaxShortRows<Key>) {

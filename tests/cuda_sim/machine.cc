@@ -11,24 +11,24 @@
 namespace fedagg::sim {
 namespace {
 
-// The mark that a stream's next operation is waiting for, if any.
-const Mark* Obstacle(const CUstream_st& stream) {
-  const std::vector<Mark>& after = stream.queued.front().after;
-  const auto pending = std::ranges::find(after, false, &Mark::IsPast);
+// Returns the position that the stream's next operation is waiting for, or null.
+const StreamPosition* PendingDependency(const CUstream_st& stream) {
+  const std::vector<StreamPosition>& after = stream.queued.front().after;
+  const auto pending = std::ranges::find(after, false, &StreamPosition::IsReached);
   return pending != after.end() ? &*pending : nullptr;
 }
 
 }  // namespace
 
-bool Mark::IsPast() const { return stream == nullptr || stream->done >= operations; }
+bool StreamPosition::IsReached() const { return stream == nullptr || stream->done >= operations; }
 
-// It is never destroyed, as a module's users may outlive its statics.
+// The machine is never destroyed, because a module's users may outlive the module's static objects.
 Machine& Machine::Get() {
   static auto* const machine = new Machine;
   return *machine;
 }
 
-// A program that loads the simulated module can be given a fault through its environment.
+// An environment variable can inject a fault into a program that loads the simulated module.
 Machine::Machine() {
   if (const char* calls = std::getenv("SIMULATOR_FAULT_AFTER")) {
     calls_until_failure_ = std::strtoull(calls, nullptr, 10);
@@ -57,20 +57,20 @@ void Machine::DestroyStream(cudaStream_t stream) {
   std::erase_if(streams_, [&](const auto& live) { return live.get() == stream; });
 }
 
-Mark Machine::Queue(cudaStream_t stream, Operation operation) {
+StreamPosition Machine::Queue(cudaStream_t stream, Operation operation) {
   Find(stream)->queued.push_back(std::move(operation));
   return EndOf(stream);
 }
 
-Mark Machine::EndOf(cudaStream_t stream) const {
+StreamPosition Machine::EndOf(cudaStream_t stream) const {
   const auto& live = Find(stream);
   return {live, live->done + live->queued.size()};
 }
 
-void Machine::Wait(const Mark& mark) {
-  if (stalled && !mark.IsPast()) Misuse("a wait behind a collective that will never end");
-  while (!mark.IsPast()) {
-    CUstream_st& stream = NextToRun(*mark.stream);
+void Machine::Wait(const StreamPosition& position) {
+  if (stalled && !position.IsReached()) Misuse("a wait behind a collective that will never end");
+  while (!position.IsReached()) {
+    CUstream_st& stream = NextToRun(*position.stream);
     const Operation operation = std::move(stream.queued.front());
     stream.queued.pop_front();
     Open(stream.device);
@@ -90,16 +90,18 @@ bool Machine::HasStreams(int device) const {
   return std::ranges::any_of(streams_, [&](const auto& one) { return one->device == device; });
 }
 
-// Marks only refer to work that was queued before, so something can always run.
+// An operation can only depend on work that was queued earlier, so some stream can always run.
 CUstream_st& Machine::NextToRun(CUstream_st& awaited) {
   if (setup.schedule == Schedule::kOnlyWhatIsAwaited) {
     CUstream_st* stream = &awaited;
-    while (const Mark* obstacle = Obstacle(*stream)) stream = obstacle->stream.get();
+    while (const StreamPosition* dependency = PendingDependency(*stream))
+      stream = dependency->stream.get();
     return *stream;
   }
   std::vector<CUstream_st*> ready;
   for (const auto& stream : streams_) {
-    if (!stream->queued.empty() && Obstacle(*stream) == nullptr) ready.push_back(stream.get());
+    if (!stream->queued.empty() && PendingDependency(*stream) == nullptr)
+      ready.push_back(stream.get());
   }
   if (setup.schedule == Schedule::kRandom) return *ready[random_.Below(ready.size())];
   return *(setup.schedule == Schedule::kOldestStreamFirst ? ready.front() : ready.back());

@@ -1,10 +1,10 @@
-// Built with ThreadSanitizer, which sees a race within a block even when the answer comes out
-// right.
+// These tests are built with ThreadSanitizer, which detects a race within a block even if the
+// result is correct.
 
 #include <oneapi/tbb/global_control.h>
 
 #include "tests/conformance/conformance.h"
-#include "tests/cuda_sim/planted.h"
+#include "tests/cuda_sim/injected_bug.h"
 #include "tests/cuda_sim/simulated.h"
 
 // NOLINTNEXTLINE(bugprone-reserved-identifier, misc-use-internal-linkage)
@@ -15,14 +15,14 @@ extern "C" __attribute__((visibility("default"))) const char* __tsan_default_opt
 namespace fedagg::sim {
 namespace {
 
-TEST_F(Planted, AMissingBarrierIsARaceInEitherOrder) {
+TEST_F(InjectedBug, AMissingBarrierIsARaceInEitherOrder) {
   for (const Schedule schedule : {Schedule::kOnlyWhatIsAwaited, Schedule::kNewestStreamFirst}) {
     Configure({schedule});
     EXPECT_DEATH(Run(ReadNeighbour<false>), "data race");
   }
 }
 
-TEST_F(Planted, ReusingSharedMemoryNeedsASecondBarrier) {
+TEST_F(InjectedBug, ReusingSharedMemoryNeedsASecondBarrier) {
   static constexpr auto kTwice = []<bool kBarrier>(int* out) {
     ReadNeighbour<true>(out);
     if (kBarrier) __syncthreads();
@@ -32,7 +32,7 @@ TEST_F(Planted, ReusingSharedMemoryNeedsASecondBarrier) {
   EXPECT_EQ(Run([](int* out) { kTwice.operator()<true>(out); }), 7);
 }
 
-// A race ends the program.
+// If there is a race, ThreadSanitizer ends the program.
 TEST(Kernels, HaveNoRaces) {
   // TBB is not built for ThreadSanitizer.
   const tbb::global_control one(tbb::global_control::max_allowed_parallelism, 1);

@@ -1,4 +1,4 @@
-// Means of windows of sorted columns.
+// Computes the mean of a window of each sorted column.
 //
 // kernels.cc includes this once per instruction set, so it has no include guard.
 
@@ -12,8 +12,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace fedagg::cpu::HWY_NAMESPACE {
 
-// In two sorted runs, pair each of the first k of one with the k-th down to the first of the other:
-// the smaller of each pair are the k smallest of all. Likewise at the other end.
+// Drops the k smallest and the k largest values of two sorted runs, without merging the runs. It
+// pairs a[i] with b[k - 1 - i] for i < k. The smaller values of these pairs are the k smallest of
+// all. The same holds for the largest values at the other end.
 template <typename R>
 HWY_INLINE void TrimHalves(const SortedRun<R>& a, const SortedRun<R>& b, size_t k,
                            R* HWY_RESTRICT kept) {
@@ -28,8 +29,8 @@ HWY_INLINE void TrimHalves(const SortedRun<R>& a, const SortedRun<R>& b, size_t 
   for (size_t i = k; i + k < b.size(); ++i) keep(b[i]);
 }
 
-// The same pairing splits all the values into a lower and an upper half. `a` is as long as `b`, or
-// longer by one.
+// Finds the middle values of two sorted runs. The pairing of TrimHalves splits all values into a
+// lower and an upper half. `a` must be as long as `b`, or longer by one.
 template <typename R>
 HWY_INLINE void MiddleOfHalves(const SortedRun<R>& a, const SortedRun<R>& b, R* HWY_RESTRICT kept) {
   const hn::ScalableTag<R> d;
@@ -43,22 +44,24 @@ HWY_INLINE void MiddleOfHalves(const SortedRun<R>& a, const SortedRun<R>& b, R* 
   hn::Store(below, d, kept + kLanes<R>);
 }
 
-// Slides a window up while the value that would enter is nearer the median than the one that would
-// leave, whose place it takes. So the first `count` ranks end up holding the window.
+// Moves the `count` values nearest to the median into the first `count` ranks. A window slides up
+// while the value that would enter is nearer to the median than the value that would leave. The
+// entering value overwrites the leaving value.
 template <typename R>
 HWY_INLINE void GatherNearestMedian(const SortedRun<R>& run, size_t count) {
   const auto lower_middle = run[(run.size() - 1) / 2];
   const auto upper_middle = run[run.size() / 2];
-  for (size_t leaving = 0, place = 0; leaving + count < run.size(); ++leaving) {
+  for (size_t leaving = 0, slot = 0; leaving + count < run.size(); ++leaving) {
     const auto entering = run[leaving + count];
     const auto slides =
         hn::Lt(hn::Sub(entering, upper_middle), hn::Sub(lower_middle, run[leaving]));
-    hn::Store(hn::IfThenElse(slides, entering, run[place]), hn::ScalableTag<R>(), run.Place(place));
-    if (++place == count) place = 0;
+    hn::Store(hn::IfThenElse(slides, entering, run[slot]), hn::ScalableTag<R>(),
+              run.AddressOf(slot));
+    if (++slot == count) slot = 0;
   }
 }
 
-// The mean of `count` vectors, plus `check`.
+// Writes the mean of `count` vectors. It also adds `check`, which is zero or NaN.
 HWY_INLINE void WriteMean(const float* values, size_t count, const float* check, double* out) {
   const Doubles d;
   constexpr size_t kStep = kLanes<float>;
@@ -73,8 +76,8 @@ HWY_INLINE void WriteMean(const float* values, size_t count, const float* check,
   }
 }
 
-// Doubles leave no spare range or digits: scaling by a power of two keeps the sum from overflowing,
-// and the bounds undo its rounding.
+// There is no wider type in which to sum doubles. Scaling by a power of two prevents overflow, and
+// clamping keeps the rounded mean between the lowest and the highest value.
 HWY_INLINE void WriteMean(const double* values, size_t count, const double* check, double* out) {
   const Doubles d;
   const double scale = 1.0 / static_cast<double>(std::bit_ceil(count));
@@ -103,8 +106,8 @@ void WriteOrderedMeans(const MixedRows& rows, const OrderPlan& plan, std::byte* 
   HWY_ALIGN std::array<double, kWidth> means;
 
   for (Tile<R> tile(rows, kWidth); tile.Advance();) {
-    a.Take(tile.rows());
-    b.Take(tile.rows());
+    a.SetRows(tile.rows());
+    b.SetRows(tile.rows());
     for (size_t column = 0; column < tile.columns(); column += kLanes<R>) {
       HWY_ALIGN std::array<R, kLanes<R>> check{};
       a.SortColumns(column, check.data());
@@ -118,11 +121,11 @@ void WriteOrderedMeans(const MixedRows& rows, const OrderPlan& plan, std::byte* 
           MiddleOfHalves(a, b, gathered.get());
           break;
         case OrderPlan::kTrimWhole:
-          window = a.Place(trimmed);
+          window = a.AddressOf(trimmed);
           break;
         case OrderPlan::kNearestMedian:
           GatherNearestMedian(a, count);
-          window = a.Place(0);
+          window = a.AddressOf(0);
           break;
       }
       WriteMean(window, count, check.data(), &means[column]);

@@ -33,8 +33,8 @@ HWY_INLINE void Sort(std::array<V, kSize>& values, Between between) {
   }
 }
 
-// Multiplies `check` by every value, since a network may lose a NaN: zero stays zero unless one of
-// them is not finite.
+// Sorts kRows rows, and multiplies `check` by every value. A sorting network can lose a NaN, but
+// `check` stays zero only if all the values are finite.
 template <size_t kRows, typename R>
 HWY_NOINLINE void SortGroup(const R* const* rows, size_t column, R* HWY_RESTRICT sorted,
                             R* HWY_RESTRICT check) {
@@ -48,15 +48,16 @@ HWY_NOINLINE void SortGroup(const R* const* rows, size_t column, R* HWY_RESTRICT
   }
   hn::Store(hn::Add(products[0], products[1]), d, check);
 
-  // Rows take turns to fetch a cache line, and do so in among the comparisons. All at once, they
-  // would fill the processor's queue and stall it. GCC drops a call that only prefetches, unless it
-  // is inlined first.
+  // The rows take turns to prefetch a cache line, and the prefetches are spread among the
+  // comparisons. Issued all at once, they would fill the processor's queue and stall it. The lambda
+  // must be inlined, because GCC removes a call that only prefetches.
   constexpr size_t kTurns = std::min(Buffer::kAlignment / sizeof(Vector<R>), kBlockRows);
   constexpr size_t kSpacing = kSortingNetwork<kRows>.size() / (kRows / kTurns);
-  const R* const* const due = rows + column / kLanes<R> % kTurns;
+  const R* const* const rows_to_prefetch = rows + column / kLanes<R> % kTurns;
   Sort<1>(values, [&](size_t step) __attribute__((always_inline)) {
     const size_t row = step / kSpacing * kTurns;
-    if (step % kSpacing == 0 && row < kRows) Prefetch(Address(due[row] + column) + kPrefetchBytes);
+    if (step % kSpacing == 0 && row < kRows)
+      Prefetch(Address(rows_to_prefetch[row] + column) + kPrefetchBytes);
   });
   HWY_UNROLL(32)
   for (size_t k = 0; k < kRows; ++k) hn::Store(values[k], d, sorted + k * kLanes<R>);
@@ -65,19 +66,19 @@ HWY_NOINLINE void SortGroup(const R* const* rows, size_t column, R* HWY_RESTRICT
 template <typename R>
 HWY_INLINE void MergeBlocks(R* low, R* high) {
   const hn::ScalableTag<R> d;
-  const auto place = [&](size_t k) {
+  const auto address_of = [&](size_t k) {
     return (k < kBlockRows ? low : high) + k % kBlockRows * kLanes<R>;
   };
   std::array<Vector<R>, 2 * kBlockRows> values;
   HWY_UNROLL(16)
-  for (size_t k = 0; k < values.size(); ++k) values[k] = hn::Load(d, place(k));
+  for (size_t k = 0; k < values.size(); ++k) values[k] = hn::Load(d, address_of(k));
   Sort<kBlockRows>(values, [](size_t) {});
   HWY_UNROLL(16)
-  for (size_t k = 0; k < values.size(); ++k) hn::Store(values[k], d, place(k));
+  for (size_t k = 0; k < values.size(); ++k) hn::Store(values[k], d, address_of(k));
 }
 
-// Some of a tile's rows, and their values in ascending order. Filler rows, of the largest finite
-// value, make up whole blocks.
+// Sorts a range of a tile's rows, and holds their values in ascending order. Filler rows with the
+// largest finite value pad the range to whole blocks.
 template <typename R>
 class SortedRun {
  public:
@@ -87,28 +88,28 @@ class SortedRun {
         rows_(RoundUp(plan.rows, kBlockRows), filler_.data()),
         sorted_(AllocateScratch<R>((rows_.size() + 1) * kLanes<R>)) {}
 
-  void Take(std::span<const R* const> tile) {
+  void SetRows(std::span<const R* const> tile) {
     std::ranges::copy(tile.subspan(plan_.first_row, plan_.rows), rows_.begin());
   }
 
-  // Adds zero to `check`, or NaN in a lane where a value is not finite.
+  // Sorts one vector of columns. Sets `check` to NaN in each lane that has a non-finite value.
   HWY_INLINE void SortColumns(size_t column, R* check) {
     static_assert(kGroupRows == 4 * kBlockRows);
     constexpr std::array kSortBlocks = {SortGroup<8, R>, SortGroup<16, R>, SortGroup<24, R>,
                                         SortGroup<32, R>};
     for (size_t first = 0; first < rows_.size(); first += kGroupRows) {
       const size_t blocks = std::min(kGroupRows, rows_.size() - first) / kBlockRows;
-      kSortBlocks[blocks - 1](&rows_[first], column, Place(first), check);
+      kSortBlocks[blocks - 1](&rows_[first], column, AddressOf(first), check);
     }
     for (const auto [low, high] : plan_.merges) {
-      MergeBlocks(Place(low * kBlockRows), Place(high * kBlockRows));
+      MergeBlocks(AddressOf(low * kBlockRows), AddressOf(high * kBlockRows));
     }
   }
 
   size_t size() const { return plan_.rows; }
-  R* Place(size_t rank) const { return sorted_.get() + rank * kLanes<R>; }
+  R* AddressOf(size_t rank) const { return sorted_.get() + rank * kLanes<R>; }
   HWY_INLINE Vector<R> operator[](size_t rank) const {
-    return hn::Load(hn::ScalableTag<R>(), Place(rank));
+    return hn::Load(hn::ScalableTag<R>(), AddressOf(rank));
   }
 
  private:

@@ -1,4 +1,4 @@
-// A window that slides over the columns of some rows.
+// Iterates over the columns of some rows, one tile at a time.
 
 #if defined(FEDAGG_CPU_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef FEDAGG_CPU_TILE_INL_H
@@ -18,8 +18,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace fedagg::cpu::HWY_NAMESPACE {
 
-// Shows the columns as whole vectors of R, the last padded with zeros. Rows are read where they
-// lie, unless they need mixing, widening or padding.
+// Presents a range of columns as whole vectors of R, and pads the last vector with zeros. Rows are
+// read in place, unless they need mixing, widening or padding.
 template <typename R>
 class Tile {
  public:
@@ -30,13 +30,14 @@ class Tile {
         distinct_(mixing_ != nullptr ? mixing_->distinct.size() : source_.count()),
         mixed_(mixing_ != nullptr ? rows.count() : 0) {}
 
-  // Moves to the next columns, at first to the first. False if there are none left.
+  // Moves to the next columns. The first call moves to the first columns. Returns false if no
+  // columns are left.
   HWY_NOINLINE bool Advance() {
     begin_ += columns_;
     columns_ = std::min(width_, source_.columns - begin_);
     if (columns_ == 0) return false;
     for (size_t i = 0; i < distinct_.size(); ++i) {
-      distinct_[i] = mixing_ == nullptr ? Show(i, i) : Show(mixing_->distinct[i], i);
+      distinct_[i] = mixing_ == nullptr ? PrepareRow(i, i) : PrepareRow(mixing_->distinct[i], i);
     }
     for (size_t i = 0; i < mixed_.size(); ++i) mixed_[i] = distinct_[mixing_->of_row[i]];
     return true;
@@ -46,8 +47,9 @@ class Tile {
   size_t begin() const { return begin_; }
   size_t columns() const { return columns_; }
 
-  // Where the next tile of a source row starts. There are too many for the hardware to prefetch.
-  uintptr_t Upcoming(size_t row) const {
+  // The address of a source row's next tile, for prefetching. There are too many rows for the
+  // hardware prefetcher.
+  uintptr_t NextTileAddress(size_t row) const {
     return Address(source_.data[std::min(row, source_.count() - 1)]) +
            (begin_ + width_) * SizeOf(source_.dtype);
   }
@@ -55,7 +57,7 @@ class Tile {
  private:
   static constexpr DType kReal = sizeof(R) == 8 ? DType::kF64 : DType::kF32;
 
-  const R* Show(size_t row, size_t slot) {
+  const R* PrepareRow(size_t row, size_t slot) {
     const std::byte* from = source_.data[row] + begin_ * SizeOf(source_.dtype);
     if (source_.dtype == kReal && columns_ % kLanes<R> == 0) {
       return reinterpret_cast<const R*>(from);
@@ -65,8 +67,8 @@ class Tile {
     return to;
   }
 
-  const R* Show(const Mix& mix, size_t slot) {
-    if (IsOneRow(mix)) return Show(mix.front().row, slot);
+  const R* PrepareRow(const Mix& mix, size_t slot) {
+    if (IsOneRow(mix)) return PrepareRow(mix.front().row, slot);
     R* const to = Slot(slot);
     WriteMix(source_, mix, 1, begin_, begin_ + columns_, kReal, reinterpret_cast<std::byte*>(to));
     std::fill(to + columns_, to + RoundUp(columns_, kLanes<R>), R{0});

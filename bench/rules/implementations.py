@@ -1,4 +1,4 @@
-"""Every way that we time each rule. Each contender gets its input in the form that suits it."""
+"""The implementations of each rule that we time. Each gets its input in its preferred form."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -25,27 +25,27 @@ RULES = ("fedavg", "median", "trimmed-mean", "krum", "multi-krum", "geometric-me
 
 
 @dataclass(frozen=True)
-class Contender:
+class Implementation:
     rule: str
-    maker: str
+    source: str
     variant: str
     run: Callable[[], Any]
 
 
-def everyone(rows: Rows, f: int) -> Iterator[Contender]:
-    """fedagg comes first for each rule."""
+def all_implementations(rows: Rows, f: int) -> Iterator[Implementation]:
+    """Yields all the implementations. For each rule, fedagg's comes first."""
     for rule in RULES:
         byzantine = None if rule == "fedavg" else f
-        yield Contender(
+        yield Implementation(
             rule, OURS, "", partial(fedagg.aggregate, rows, rule=rule, byzantine=byzantine)
         )
     yield from by_hand(rows, f)
     yield from libraries(rows, f)
 
 
-def by_hand(rows: Rows, f: int) -> Iterator[Contender]:
+def by_hand(rows: Rows, f: int) -> Iterator[Implementation]:
     n = len(rows)
-    yield Contender(
+    yield Implementation(
         "fedavg", HAND_WRITTEN, "NumPy", partial(hand_written.combine, rows, np.ones(n))
     )
     for rule, per_side in {"median": (n - 1) // 2, "trimmed-mean": f}.items():
@@ -53,7 +53,7 @@ def by_hand(rows: Rows, f: int) -> Iterator[Contender]:
             "sort": hand_written.trim_by_sort,
             "network": hand_written.trim_by_network,
         }.items():
-            yield Contender(rule, HAND_WRITTEN, variant, partial(trim, rows, per_side))
+            yield Implementation(rule, HAND_WRITTEN, variant, partial(trim, rows, per_side))
 
     def measure_then(finish: Callable[..., Any], gram: Callable[[Rows], Any]) -> Any:
         return finish(rows, f, gram(rows))
@@ -68,10 +68,10 @@ def by_hand(rows: Rows, f: int) -> Iterator[Contender]:
             "NumPy": hand_written.gram_numpy,
             "PyTorch": hand_written.gram_torch,
         }.items():
-            yield Contender(rule, HAND_WRITTEN, variant, partial(measure_then, finish, gram))
+            yield Implementation(rule, HAND_WRITTEN, variant, partial(measure_then, finish, gram))
 
 
-def libraries(rows: Rows, f: int) -> Iterator[Contender]:
+def libraries(rows: Rows, f: int) -> Iterator[Implementation]:
     n = len(rows)
 
     def results() -> list[tuple[list[NDArray[Any]], int]]:
@@ -83,9 +83,10 @@ def libraries(rows: Rows, f: int) -> Iterator[Contender]:
         "trimmed-mean": lambda: flower.aggregate_trimmed_avg(results(), f / n),
         "krum": lambda: flower.aggregate_krum(results(), f, 0),
         "multi-krum": lambda: flower.aggregate_krum(results(), f, n - f),
-        # Its Bulyan runs this Krum n - 2f times, which takes minutes. The newer one is timed.
+        # This API's Bulyan runs Krum n - 2f times, which takes minutes. Only the newer API's Bulyan
+        # is timed.
     }.items():
-        yield Contender(rule, "Flower", "legacy", run)
+        yield Implementation(rule, "Flower", "legacy", run)
     yield from flower_messages(rows, f)
 
     for rule, aggregator in {
@@ -96,8 +97,8 @@ def libraries(rows: Rows, f: int) -> Iterator[Contender]:
         "multi-krum": byzfl.MultiKrum(f),
         "geometric-median": byzfl.GeometricMedian(),
     }.items():
-        yield Contender(rule, "ByzFL", "NumPy", partial(aggregator, rows))
-        yield Contender(rule, "ByzFL", "PyTorch", partial(aggregator, torch.from_numpy(rows)))
+        yield Implementation(rule, "ByzFL", "NumPy", partial(aggregator, rows))
+        yield Implementation(rule, "ByzFL", "PyTorch", partial(aggregator, torch.from_numpy(rows)))
 
     def nvflare(updates: Any) -> Any:
         helper = WeightedAggregationHelper()
@@ -105,17 +106,17 @@ def libraries(rows: Rows, f: int) -> Iterator[Contender]:
             helper.add({"w": row}, 1.0, str(i), 0)
         return helper.get_result()["w"]
 
-    yield Contender("fedavg", "NVFlare", "NumPy", partial(nvflare, rows))
-    yield Contender("fedavg", "NVFlare", "PyTorch", partial(nvflare, torch.from_numpy(rows)))
+    yield Implementation("fedavg", "NVFlare", "NumPy", partial(nvflare, rows))
+    yield Implementation("fedavg", "NVFlare", "PyTorch", partial(nvflare, torch.from_numpy(rows)))
 
 
-def flower_messages(rows: Rows, f: int) -> Iterator[Contender]:
+def flower_messages(rows: Rows, f: int) -> Iterator[Implementation]:
     """Flower's newer strategies take serialised records, so their times include decoding."""
     metrics = MetricRecord({"num-examples": 1})
     arrays = [Array(row) for row in rows]
 
     def train(strategy: Any) -> Any:
-        # Anew each time, since some strategies empty them.
+        # Build the records for each call, because some strategies empty them.
         records = [
             RecordDict({"arrays": ArrayRecord({"w": w}), "metrics": metrics}) for w in arrays
         ]
@@ -131,4 +132,4 @@ def flower_messages(rows: Rows, f: int) -> Iterator[Contender]:
         ),
         "bulyan": strategies.Bulyan(num_malicious_nodes=f),
     }.items():
-        yield Contender(rule, "Flower", "messages", partial(train, strategy))
+        yield Implementation(rule, "Flower", "messages", partial(train, strategy))
