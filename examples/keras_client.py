@@ -31,7 +31,7 @@ class Site:
         loss, accuracy = self.model.evaluate(*self.test, verbose=0)
         return loss, len(self.test[1]), {"accuracy": accuracy}
 
-    def keep(self, model: fedagg.GlobalModel) -> None:
+    def save_final_model(self, model: fedagg.GlobalModel) -> None:
         if model.is_final:
             self.model.set_weights(model.parameters)
             self.model.save(f"{self.name}.keras")
@@ -39,4 +39,4 @@ class Site:
 
 if __name__ == "__main__":
     site = Site(int(sys.argv[2]), int(sys.argv[3]))
-    fedagg.start_client(sys.argv[1], site, name=site.name, on_model=site.keep)
+    fedagg.start_client(sys.argv[1], site, name=site.name, on_model=site.save_final_model)

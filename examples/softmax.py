@@ -15,9 +15,9 @@ def untrained() -> Weights:
 
 def probabilities(weights: Weights, images: NDArray[np.float32]) -> NDArray[np.float32]:
     scores = images.reshape(len(images), -1) @ weights
-    odds: NDArray[np.float32] = np.exp(scores - scores.max(axis=1, keepdims=True))
-    odds /= odds.sum(axis=1, keepdims=True)
-    return odds
+    exponentials: NDArray[np.float32] = np.exp(scores - scores.max(axis=1, keepdims=True))
+    exponentials /= exponentials.sum(axis=1, keepdims=True)
+    return exponentials
 
 
 def gradient(weights: Weights, examples: Examples, batch: NDArray[np.intp]) -> Weights:
@@ -29,6 +29,8 @@ def gradient(weights: Weights, examples: Examples, batch: NDArray[np.intp]) -> W
 
 def loss_and_accuracy(weights: Weights, examples: Examples) -> tuple[float, float]:
     images, labels = examples
-    chances = probabilities(weights, images)
-    right = chances[np.arange(len(labels)), labels]
-    return float(-np.log(right + 1e-12).mean()), float((chances.argmax(axis=1) == labels).mean())
+    predicted = probabilities(weights, images)
+    of_true_class = predicted[np.arange(len(labels)), labels]
+    return float(-np.log(of_true_class + 1e-12).mean()), float(
+        (predicted.argmax(axis=1) == labels).mean()
+    )

@@ -27,15 +27,15 @@ Result<std::string> FindKubectl(const Spec& spec) {
   return Fail("there is no {} on the PATH", fmt::join(choices, " or "));
 }
 
-Result<Cluster> Cluster::Open(const Spec& spec, const KubeContext& place,
+Result<Cluster> Cluster::Open(const Spec& spec, const KubeContext& kube_context,
                               const std::stop_token& stop) {
   const std::string program = FEDAGG_TRY(FindKubectl(spec));
-  Argv prefix = {program, "--context=" + place.context};
+  Argv prefix = {program, "--context=" + kube_context.context};
   if (!spec.kubeconfig.empty()) prefix.push_back("--kubeconfig=" + spec.kubeconfig.string());
-  if (!place.name_space.empty()) prefix.push_back("--namespace=" + place.name_space);
-  Cluster cluster(place.context, std::move(prefix));
-  const ProcessChain ask{.programs = {cluster.Kubectl({"api-versions"})}, .stop = stop};
-  const std::string groups = FEDAGG_TRY(ask.Run().In(place.context));
+  if (!kube_context.name_space.empty()) prefix.push_back("--namespace=" + kube_context.name_space);
+  Cluster cluster(kube_context.context, std::move(prefix));
+  const ProcessChain list_apis{.programs = {cluster.Kubectl({"api-versions"})}, .stop = stop};
+  const std::string groups = FEDAGG_TRY(list_apis.Run().In(kube_context.context));
   cluster.has_routes_ = groups.find("\nroute.openshift.io/") != std::string::npos;
   if (groups.find("\nsecurity.openshift.io/") != std::string::npos)
     cluster.user_ = UserChosenBy::kCluster;
@@ -43,16 +43,16 @@ Result<Cluster> Cluster::Open(const Spec& spec, const KubeContext& place,
 }
 
 Argv Cluster::Kubectl(const Argv& arguments) const {
-  Argv words = prefix_;
-  words.insert(words.end(), arguments.begin(), arguments.end());
-  return words;
+  Argv argv = prefix_;
+  argv.insert(argv.end(), arguments.begin(), arguments.end());
+  return argv;
 }
 
 Argv Cluster::Exec(const std::string& pod, const std::string& container,
                    const Argv& command) const {
-  Argv words = Kubectl({"exec", "--stdin", pod, "--container=" + container, "--"});
-  words.insert(words.end(), command.begin(), command.end());
-  return words;
+  Argv argv = Kubectl({"exec", "--stdin", pod, "--container=" + container, "--"});
+  argv.insert(argv.end(), command.begin(), command.end());
+  return argv;
 }
 
 // Not `apply`, which would take over an object of the same name, and copy secrets to an annotation.

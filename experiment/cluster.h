@@ -13,7 +13,7 @@ namespace fedagg::experiment {
 class Cluster {
  public:
   // Signs in, and finds out whether it is OpenShift.
-  static Result<Cluster> Open(const Spec& spec, const KubeContext& place,
+  static Result<Cluster> Open(const Spec& spec, const KubeContext& kube_context,
                               const std::stop_token& stop);
 
   const std::string& name() const { return name_; }
@@ -47,7 +47,7 @@ class Cluster {
   std::string name_;
   Argv prefix_;
   bool has_routes_ = false;
-  UserChosenBy user_ = UserChosenBy::kUs;
+  UserChosenBy user_ = UserChosenBy::kFedagg;
   std::set<std::string> kinds_;
 };
 

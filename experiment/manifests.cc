@@ -37,9 +37,11 @@ Json Mount(std::string_view volume, std::string_view path) {
   return {{"name", volume}, {"mountPath", path}};
 }
 
-Json Scratch(std::string_view volume) { return {{"name", volume}, {"emptyDir", Json::object()}}; }
+Json EmptyDirVolume(std::string_view volume) {
+  return {{"name", volume}, {"emptyDir", Json::object()}};
+}
 
-Json Variable(std::string_view name, std::string_view value) {
+Json EnvVar(std::string_view name, std::string_view value) {
   return {{"name", name}, {"value", value}};
 }
 
@@ -58,13 +60,13 @@ Json Container(const Spec& spec, std::string_view name, const Resources& resourc
   if (!resources.disk.empty())
     container["resources"]["requests"]["ephemeral-storage"] = resources.disk;
   // NVIDIA's base images set this to `all`, which gives a container every GPU of its node.
-  if (resources.gpus == 0) container["env"].push_back(Variable("NVIDIA_VISIBLE_DEVICES", "void"));
+  if (resources.gpus == 0) container["env"].push_back(EnvVar("NVIDIA_VISIBLE_DEVICES", "void"));
   if (!spec.pull_policy.empty()) container["imagePullPolicy"] = spec.pull_policy;
   return container;
 }
 
 // It only waits, while we run commands in it. As process 1, it must ask for SIGTERM.
-Json Helper(const Spec& spec, std::string_view name, const std::string& wait, Json mount) {
+Json HelperContainer(const Spec& spec, std::string_view name, const std::string& wait, Json mount) {
   Json helper = Container(spec, name, {.cpu = "1", .memory = "256Mi"});
   helper["resources"]["requests"] = {{"cpu", "10m"}, {"memory", "32Mi"}};
   helper["command"] = {"sh", "-c", "trap exit TERM; " + wait};
@@ -102,7 +104,7 @@ Resources AggregatorResources(const Spec& spec, size_t parties) {
 
 Json PodManifest(const TrialManifests& trial, std::string_view role, Json main, UserChosenBy user) {
   Json security = {{"runAsNonRoot", true}, {"seccompProfile", {{"type", "RuntimeDefault"}}}};
-  if (user == UserChosenBy::kUs) security["runAsUser"] = kUser;
+  if (user == UserChosenBy::kFedagg) security["runAsUser"] = kUser;
   main["volumeMounts"].push_back(Mount("secrets", kSecretsFolder));
   const Json secrets = {{"name", "secrets"}, {"secret", {{"secretName", trial.NameOf(role)}}}};
   Json pod = Object(trial, "Pod", role);
@@ -113,7 +115,7 @@ Json PodManifest(const TrialManifests& trial, std::string_view role, Json main, 
                  {"enableServiceLinks", false},  // Those variables would start FEDAGG_ too.
                  {"securityContext", security},
                  {"containers", Json::array({main})},
-                 {"volumes", Json::array({Scratch("tmp"), secrets})}};
+                 {"volumes", Json::array({EmptyDirVolume("tmp"), secrets})}};
   const Resources& resources = role == kAggregator ? trial.spec.aggregator : trial.spec.party;
   if (!resources.nodes.empty()) pod["spec"]["nodeSelector"] = resources.nodes;
   if (resources.gpus > 0)
@@ -127,11 +129,11 @@ Json PodManifest(const TrialManifests& trial, std::string_view role, Json main, 
 void AddStager(const Spec& spec, std::string_view path, Json& pod) {
   const std::string wait = fmt::format("until [ -e {} ]; do sleep 0.2; done", kStagedMark);
   pod["spec"]["initContainers"].push_back(
-      Helper(spec, kStager, wait, Mount("stage", kStageFolder)));
+      HelperContainer(spec, kStager, wait, Mount("stage", kStageFolder)));
   Json files = Mount("stage", path);
   files["subPath"] = kStagedFiles;
   pod["spec"]["containers"][0]["volumeMounts"].push_back(files);
-  pod["spec"]["volumes"].push_back(Scratch("stage"));
+  pod["spec"]["volumes"].push_back(EmptyDirVolume("stage"));
 }
 
 void AddClaim(const Spec& spec, std::string_view party, Json& pod) {
@@ -217,8 +219,9 @@ std::vector<Json> TrialManifests::Aggregator(const Credentials& credentials,
 
   Json pod = PodManifest(*this, kAggregator, main, user);
   AddStager(spec, kStageFolder, pod);
-  pod["spec"]["containers"].push_back(Helper(spec, kKeeper, "sleep infinity & wait", state));
-  pod["spec"]["volumes"].push_back(Scratch("state"));
+  pod["spec"]["containers"].push_back(
+      HelperContainer(spec, kKeeper, "sleep infinity & wait", state));
+  pod["spec"]["volumes"].push_back(EmptyDirVolume("state"));
   const Json secrets = {{"server.pem", credentials.server.certificate},
                         {"server.key", credentials.server.key},
                         {"roster", credentials.roster}};
@@ -232,15 +235,15 @@ std::vector<Json> TrialManifests::Party(size_t index, const std::string& server,
   Json main = Container(spec, kMainContainer, spec.party);
   ChooseClient(spec, main);
   const Json variables = {
-      Variable("FEDAGG_SERVER", server),
-      Variable("FEDAGG_NAME", name),
-      Variable("FEDAGG_CA", SecretFile("ca.pem")),
+      EnvVar("FEDAGG_SERVER", server),
+      EnvVar("FEDAGG_NAME", name),
+      EnvVar("FEDAGG_CA", SecretFile("ca.pem")),
       {{"name", "FEDAGG_TOKEN"}, {"valueFrom", token}},
-      Variable("FEDAGG_DATA", kDataFolder),
-      Variable("FEDAGG_SHARD",
-               spec.shared_data ? fmt::format("{}/{}", index, staging.parties) : "0/1"),
-      Variable("FEDAGG_SEED", std::to_string(seed)),
-      Variable("HOME", "/tmp")};
+      EnvVar("FEDAGG_DATA", kDataFolder),
+      EnvVar("FEDAGG_SHARD",
+             spec.shared_data ? fmt::format("{}/{}", index, staging.parties) : "0/1"),
+      EnvVar("FEDAGG_SEED", std::to_string(seed)),
+      EnvVar("HOME", "/tmp")};
   for (const Json& variable : variables) main["env"].push_back(variable);
 
   Json pod = PodManifest(*this, name, main, user);

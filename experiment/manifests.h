@@ -24,7 +24,7 @@ inline constexpr const char* kStagedMark = "/tmp/staged";
 inline constexpr const char* kRunFolder = "/var/lib/fedagg/run";
 
 // Who picks the user that a pod runs as. OpenShift refuses one from outside the project's range.
-enum class UserChosenBy { kUs, kCluster };
+enum class UserChosenBy { kFedagg, kCluster };
 
 struct TrialManifests {
   // Of the object that plays `role`: kAggregator, or a party's name.
@@ -37,7 +37,7 @@ struct TrialManifests {
   std::string PartySelector() const;
 
   // An index into the spec's places. Each gets a block of parties, as even as can be.
-  size_t PlaceOf(size_t party) const { return party * spec.places.size() / staging.parties; }
+  size_t ContextOf(size_t party) const { return party * spec.contexts.size() / staging.parties; }
 
   json::Json Service(Exposure exposure) const;
   json::Json Route() const;

@@ -23,27 +23,28 @@ std::string Cause(const Parsed& detail) {
                      message.empty() ? "" : ": ", Truncate(LastLine(message), 1000));
 }
 
-void Become(PodState::Phase phase, std::string reason, PodState& state) {
+void AdvancePhase(PodState::Phase phase, std::string reason, PodState& state) {
   if (phase < state.phase || state.phase == PodState::kFailed) return;
   state.phase = phase;
   state.reason = std::move(reason);
 }
 
 // Any other container was injected, such as a service mesh's sidecar.
-bool IsOurs(std::string_view name) {
+bool IsTrialContainer(std::string_view name) {
   return name == kMainContainer || name == kStager || name == kKeeper;
 }
 
-void ReadEnd(std::string_view name, const Parsed& end, PodState& state) {
+void ReadTermination(std::string_view name, const Parsed& end, PodState& state) {
   const int status = end.at("exitCode");
   if (end.value("reason", "") == "StartError") {
-    Become(PodState::kFailed, fmt::format("cannot start: {}", Cause(end)), state);
+    AdvancePhase(PodState::kFailed, fmt::format("cannot start: {}", Cause(end)), state);
   } else if (status != 0) {
-    Become(PodState::kFailed, fmt::format("crashed with status {}: {}", status, Cause(end)), state);
+    AdvancePhase(PodState::kFailed, fmt::format("crashed with status {}: {}", status, Cause(end)),
+                 state);
   } else if (name == kMainContainer) {
-    Become(PodState::kDone, "has exited with status 0", state);
+    AdvancePhase(PodState::kDone, "has exited with status 0", state);
   } else if (name == kKeeper) {
-    Become(PodState::kFailed, "has lost its keeper container", state);
+    AdvancePhase(PodState::kFailed, "has lost its keeper container", state);
   }
 }
 
@@ -53,24 +54,24 @@ void ReadContainer(const std::string& name, const Parsed& container, PodState& s
     const std::string reason = now["waiting"].value("reason", "");
     const std::string cause = Cause(now["waiting"]);
     if (std::ranges::count(kImageFaults, reason) > 0) {
-      Become(PodState::kFailed, fmt::format("cannot pull its image: {}", cause), state);
+      AdvancePhase(PodState::kFailed, fmt::format("cannot pull its image: {}", cause), state);
     } else if (std::ranges::count(kStartFaults, reason) > 0) {
-      Become(PodState::kFailed, fmt::format("cannot start: {}", cause), state);
+      AdvancePhase(PodState::kFailed, fmt::format("cannot start: {}", cause), state);
     } else {
-      Become(PodState::kPending, fmt::format("has not started: {}", cause), state);
+      AdvancePhase(PodState::kPending, fmt::format("has not started: {}", cause), state);
     }
     return;
   }
   state.has_log |= name == kMainContainer;
   if (now.contains("terminated")) {
-    ReadEnd(name, now["terminated"], state);
+    ReadTermination(name, now["terminated"], state);
   } else if (name == kStager) {
-    Become(PodState::kStaging, "waits for its files", state);
+    AdvancePhase(PodState::kStaging, "waits for its files", state);
   } else if (name == kKeeper) {
     state.keeper_runs = true;
   } else {
     state.main_runs = true;
-    if (container.value("ready", false)) Become(PodState::kRunning, "is running", state);
+    if (container.value("ready", false)) AdvancePhase(PodState::kRunning, "is running", state);
   }
 }
 
@@ -82,7 +83,7 @@ std::string ReadContainers(const Parsed& status, PodState& state) {
       const std::string name = container.at("name");
       const Parsed end =
           container.value(Parsed::json_pointer("/state/terminated"), Parsed::object());
-      if (IsOurs(name)) {
+      if (IsTrialContainer(name)) {
         ReadContainer(name, container, state);
       } else if (injected_failure.empty() && end.value("exitCode", 0) != 0) {
         injected_failure = fmt::format("in the injected container {}: {}", name, Cause(end));
@@ -96,21 +97,21 @@ PodState ReadPod(const Parsed& pod) {
   PodState state;
   const Parsed& status = pod.at("status");
   if (pod.at("metadata").contains("deletionTimestamp"))
-    Become(PodState::kFailed, "was deleted", state);
+    AdvancePhase(PodState::kFailed, "was deleted", state);
   const bool has_failed = status.value("phase", "") == "Failed";
   if (has_failed && status.contains("reason")) {
-    Become(PodState::kFailed, fmt::format("has failed: {}", Cause(status)), state);
+    AdvancePhase(PodState::kFailed, fmt::format("has failed: {}", Cause(status)), state);
   }
   for (const Parsed& condition : status.value("conditions", Parsed::array())) {
     if (condition.at("type") != "PodScheduled" || condition.at("status") != "False") continue;
-    Become(PodState::kUnschedulable, fmt::format("cannot be scheduled: {}", Cause(condition)),
-           state);
+    AdvancePhase(PodState::kUnschedulable, fmt::format("cannot be scheduled: {}", Cause(condition)),
+                 state);
   }
   const std::string injected_failure = ReadContainers(status, state);
   if (!has_failed) return state;
   // An injected container fails the trial only if it kept ours from finishing.
   if (state.phase < PodState::kDone)
-    Become(PodState::kFailed, std::string(Trim("has failed " + injected_failure)), state);
+    AdvancePhase(PodState::kFailed, std::string(Trim("has failed " + injected_failure)), state);
   state.keeper_runs = state.main_runs = false;  // An evicted pod may still list them as running.
   return state;
 }

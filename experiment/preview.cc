@@ -8,11 +8,12 @@ namespace {
 
 using json::Json;
 
-std::string Documents(const KubeContext& place, std::vector<Json> objects) {
+std::string Documents(const KubeContext& kube_context, std::vector<Json> objects) {
   std::string text;
   for (Json& object : objects) {
-    if (!place.name_space.empty()) object["metadata"]["namespace"] = place.name_space;
-    text += fmt::format("---\n# context: {}\n{}", EscapeControl(place.context), ToYaml(object));
+    if (!kube_context.name_space.empty()) object["metadata"]["namespace"] = kube_context.name_space;
+    text +=
+        fmt::format("---\n# context: {}\n{}", EscapeControl(kube_context.context), ToYaml(object));
   }
   return text;
 }
@@ -25,14 +26,14 @@ std::string Preview(const Spec& spec, const Staging& staging) {
                                 {"<certificate>", "<key>"},
                                 "<roster>",
                                 std::vector<std::string>(staging.parties, "<token>")};
-  const KubeContext& home = spec.places.front();
+  const KubeContext& server_cluster = spec.contexts.front();
   const Exposure exposure = ChooseExposure(spec, /*has_routes=*/false);
-  std::string text = Documents(home, {trial.Service(exposure)});
-  if (exposure == Exposure::kRoute) text += Documents(home, {trial.Route()});
-  text += Documents(home, trial.Aggregator(credentials, UserChosenBy::kUs));
+  std::string text = Documents(server_cluster, {trial.Service(exposure)});
+  if (exposure == Exposure::kRoute) text += Documents(server_cluster, {trial.Route()});
+  text += Documents(server_cluster, trial.Aggregator(credentials, UserChosenBy::kFedagg));
   for (size_t index = 0; index < staging.parties; ++index) {
-    text += Documents(spec.places[trial.PlaceOf(index)],
-                      trial.Party(index, "<host:port>", credentials, UserChosenBy::kUs));
+    text += Documents(spec.contexts[trial.ContextOf(index)],
+                      trial.Party(index, "<host:port>", credentials, UserChosenBy::kFedagg));
   }
   return text;
 }

@@ -46,12 +46,12 @@ Host HostOfRoute(const Parsed& route) {
   return host;
 }
 
-Host AwaitHost(const TrialManifests& trial, const Cluster& home, const Argv& what,
+Host AwaitHost(const TrialManifests& trial, const Cluster& server_cluster, const Argv& what,
                Host (*find)(const Parsed&), const std::stop_token& stop) {
   if (!trial.spec.host.empty() && find != HostOfRoute) return trial.spec.host;
   const TimePoint deadline = Clock::now() + trial.spec.start_timeout;
   while (Clock::now() < deadline) {
-    std::string host = FEDAGG_TRY(home.Get(what, stop, find));
+    std::string host = FEDAGG_TRY(server_cluster.Get(what, stop, find));
     if (!host.empty()) return host;
     FEDAGG_TRY(Sleep(std::chrono::seconds(1), stop));
   }
@@ -62,47 +62,48 @@ Host AwaitHost(const TrialManifests& trial, const Cluster& home, const Argv& wha
 
 Exposure ChooseExposure(const Spec& spec, bool has_routes) {
   if (spec.exposure) return *spec.exposure;
-  const auto is_home = [&](const KubeContext& place) {
-    return place.context == spec.places.front().context;
+  const auto is_server_cluster = [&](const KubeContext& kube_context) {
+    return kube_context.context == spec.contexts.front().context;
   };
-  if (std::ranges::all_of(spec.places, is_home)) return Exposure::kNone;
+  if (std::ranges::all_of(spec.contexts, is_server_cluster)) return Exposure::kNone;
   return has_routes ? Exposure::kRoute : Exposure::kNodePort;
 }
 
-Result<ServerEndpoint> ServerEndpoint::Open(const TrialManifests& trial, Cluster& home,
+Result<ServerEndpoint> ServerEndpoint::Open(const TrialManifests& trial, Cluster& server_cluster,
                                             const std::stop_token& stop) {
-  const Exposure exposure = ChooseExposure(trial.spec, home.has_routes());
+  const Exposure exposure = ChooseExposure(trial.spec, server_cluster.has_routes());
   const std::string name = trial.NameOf(kAggregator);
-  if (exposure == Exposure::kRoute && !home.has_routes()) {
-    return Fail("{} has no Routes: set expose to NodePort or LoadBalancer", home.name());
+  if (exposure == Exposure::kRoute && !server_cluster.has_routes()) {
+    return Fail("{} has no Routes: set expose to NodePort or LoadBalancer", server_cluster.name());
   }
-  FEDAGG_TRY(home.Create({trial.Service(exposure)}));
+  FEDAGG_TRY(server_cluster.Create({trial.Service(exposure)}));
   const auto addresses = [](const Parsed& service) -> Result<ServerEndpoint> {
     const Parsed& spec = service.at("spec");
     const std::string host = spec.at("clusterIP");
     return ServerEndpoint{{host, kPort}, {host, spec.at("ports").at(0).value("nodePort", kPort)}};
   };
-  ServerEndpoint entrance = FEDAGG_TRY(home.Get({"service", name}, stop, addresses));
-  Host host = entrance.inside.host;
+  ServerEndpoint endpoint = FEDAGG_TRY(server_cluster.Get({"service", name}, stop, addresses));
+  Host host = endpoint.inside.host;
   switch (exposure) {
     case Exposure::kNone:
       break;
     case Exposure::kNodePort:
-      host = AwaitHost(trial, home, {"nodes"}, HostOfANode, stop);
+      host = AwaitHost(trial, server_cluster, {"nodes"}, HostOfANode, stop);
       break;
     case Exposure::kLoadBalancer:
-      host = AwaitHost(trial, home, {"service", name}, HostOfBalancer, stop);
-      entrance.outside.port = kPort;
+      host = AwaitHost(trial, server_cluster, {"service", name}, HostOfBalancer, stop);
+      endpoint.outside.port = kPort;
       break;
     case Exposure::kRoute:
-      FEDAGG_TRY(home.Create({trial.Route()}));
-      host = AwaitHost(trial, home, {"route.route.openshift.io", name}, HostOfRoute, stop);
-      entrance.outside.port = kRouterPort;
+      FEDAGG_TRY(server_cluster.Create({trial.Route()}));
+      host =
+          AwaitHost(trial, server_cluster, {"route.route.openshift.io", name}, HostOfRoute, stop);
+      endpoint.outside.port = kRouterPort;
       break;
   }
-  entrance.outside.host =
+  endpoint.outside.host =
       FEDAGG_TRY(std::move(host).In("no address for other clusters, which 'host' can give"));
-  return entrance;
+  return endpoint;
 }
 
 }  // namespace fedagg::experiment

@@ -8,7 +8,7 @@ namespace fedagg::experiment {
 // Where parties find the aggregator.
 struct ServerEndpoint {
   // Makes the Service, and a Route if one is called for, and waits for their addresses.
-  static Result<ServerEndpoint> Open(const TrialManifests& trial, Cluster& home,
+  static Result<ServerEndpoint> Open(const TrialManifests& trial, Cluster& server_cluster,
                                      const std::stop_token& stop);
 
   Address inside;   // From its own cluster.

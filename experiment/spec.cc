@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 using Kind = YamlNode::Kind;
 using Read = std::function<Status(const YamlNode&)>;
 
-using Words = std::span<const std::string_view>;
+using Choices = std::span<const std::string_view>;
 
 constexpr auto kModes = std::to_array<std::string_view>({"seq", "parallel"});
 constexpr auto kExposures = std::to_array<std::string_view>({"Route", "NodePort", "LoadBalancer"});
@@ -52,17 +52,17 @@ Read Values(std::vector<std::string>& target, Parser parse) {
 }
 
 // In any case; gives the spelling that is in `words`.
-auto OneOf(Words words) {
-  return [words](std::string_view text) -> Result<std::string> {
+auto OneOf(Choices choices) {
+  return [choices](std::string_view text) -> Result<std::string> {
     const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-    for (const std::string_view word : words) {
+    for (const std::string_view word : choices) {
       if (std::ranges::equal(word, text, {}, lower, lower)) return std::string(word);
     }
-    return Fail("'{}' is not one of {}", text, fmt::join(words, ", "));
+    return Fail("'{}' is not one of {}", text, fmt::join(choices, ", "));
   };
 }
 
-auto Quantity(Words units, std::string_view examples) {
+auto Quantity(Choices units, std::string_view examples) {
   return [units, examples](std::string_view text) -> Result<std::string> {
     const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
     const bool has_unit = std::ranges::count(units, text.substr(digits)) > 0;
@@ -71,12 +71,14 @@ auto Quantity(Words units, std::string_view examples) {
   };
 }
 
-Result<std::string> Word(std::string_view text) {
+Result<std::string> Utf8Text(std::string_view text) {
   if (IsUtf8(text) && text.find('\0') == std::string_view::npos) return std::string(text);
   return Fail("'{}' is not text in UTF-8", text);
 }
 
-Result<std::string> FilledWord(std::string_view text) { return Word(FEDAGG_TRY(NonEmpty(text))); }
+Result<std::string> NonEmptyText(std::string_view text) {
+  return Utf8Text(FEDAGG_TRY(NonEmpty(text)));
+}
 
 Result<std::string> ObjectName(std::string_view text) {
   const bool plain = text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == text.npos;
@@ -94,8 +96,8 @@ Read Labels(std::map<std::string, std::string>& labels) {
   return [&labels](const YamlNode& map) -> Status {
     if (map.kind != Kind::kMap) return Fail("expected lines such as 'label: value'");
     for (const YamlNode::Entry& entry : map.entries) {
-      const std::string label = FEDAGG_TRY(FilledWord(entry.key));
-      FEDAGG_TRY(Value(labels[label], Word)(*entry.value));
+      const std::string label = FEDAGG_TRY(NonEmptyText(entry.key));
+      FEDAGG_TRY(Value(labels[label], Utf8Text)(*entry.value));
     }
     return {};
   };
@@ -121,9 +123,9 @@ Status EndWithStop(std::vector<std::string>& steps) {
 }
 
 // NOLINTBEGIN(clang-analyzer-cplusplus.NewDeleteLeaks): it never destroys an initializer list.
-class Reader {
+class SpecReader {
  public:
-  explicit Reader(fs::path path) : path_(std::move(path)) {}
+  explicit SpecReader(fs::path path) : path_(std::move(path)) {}
 
   Result<Series> ReadSeries(const YamlNode& document) {
     Series series;
@@ -160,26 +162,26 @@ class Reader {
     line_ = node.line;
     if (mode != series_mode) return Fail("exec_mode can only be set in experiments.default");
     if (spec.staging.empty()) return Fail("staging_dir is required");
-    if (spec.places.empty()) return Fail("cluster_list is required");
+    if (spec.contexts.empty()) return Fail("cluster_list is required");
     return EndWithStop(spec.steps);
   }
 
-  Status ReadPlaces(const YamlNode& list, std::vector<KubeContext>& places) {
-    places.clear();
+  Status ReadContexts(const YamlNode& list, std::vector<KubeContext>& contexts) {
+    contexts.clear();
     return ForEach(list, [&](const YamlNode& node) -> Status {
-      KubeContext& place = places.emplace_back();
-      FEDAGG_TRY(Map({{"context_name", Value(place.context, FilledWord)},
-                      {"namespace", Value(place.name_space, ObjectName)}})(node));
-      return place.context.empty() ? Fail("context_name is required") : Status();
+      KubeContext& kube_context = contexts.emplace_back();
+      FEDAGG_TRY(Map({{"context_name", Value(kube_context.context, NonEmptyText)},
+                      {"namespace", Value(kube_context.name_space, ObjectName)}})(node));
+      return kube_context.context.empty() ? Fail("context_name is required") : Status();
     });
   }
 
   std::vector<Key> ClusterKeys(Spec& spec) {
     std::vector<Key> party = ResourceKeys(spec.party);
-    party.push_back({"image", Value(spec.party_image, FilledWord)});
-    party.push_back({"command", Values(spec.party_command, Word)});
+    party.push_back({"image", Value(spec.party_image, NonEmptyText)});
+    party.push_back({"command", Values(spec.party_command, Utf8Text)});
     return {{"kube_config_location", Path(spec.kubeconfig)},
-            {"kubectl", Value(spec.kubectl, FilledWord)},
+            {"kubectl", Value(spec.kubectl, NonEmptyText)},
             {"image_pull_policy", Value(spec.pull_policy, OneOf(kPullPolicies))},
             {"image_pull_secrets", Values(spec.pull_secrets, ObjectName)},
             {"agg_pod", Map(ResourceKeys(spec.aggregator))},
@@ -199,13 +201,13 @@ class Reader {
   std::vector<Key> ExperimentKeys(Spec& spec) {
     const auto step = OneOf(kSteps);
     return {{"name", Value(spec.name, FolderName)},
-            {"image_name", Value(spec.image, FilledWord)},
+            {"image_name", Value(spec.image, NonEmptyText)},
             {"staging_dir", Path(spec.staging)},
             {"num_trials", Value(spec.trials, WholeNumber(1, 10'000))},
             {"num_parties", Value(spec.parties, WholeNumber(1, kMaxParties))},
             {"commands", Map({{"aggregator", Values(spec.steps, step)}})},
             {"cluster_list",
-             [this, &spec](const YamlNode& list) { return ReadPlaces(list, spec.places); }},
+             [this, &spec](const YamlNode& list) { return ReadContexts(list, spec.contexts); }},
             {"data", Map({{"pvc_name", Value(spec.claim, ObjectName)},
                           {"shared", Value(spec.shared_data, TrueOrFalse)}})},
             {"expose", Value(spec.exposure, ParseExposure)},
@@ -249,7 +251,7 @@ class Reader {
 
   Read Path(fs::path& target) const {
     return Value(target, [this](std::string_view text) -> Result<fs::path> {
-      return Resolve(FEDAGG_TRY(FilledWord(text)));
+      return Resolve(FEDAGG_TRY(NonEmptyText(text)));
     });
   }
 
@@ -269,7 +271,7 @@ class Reader {
 Result<Series> ParseSeries(std::string_view bytes, const fs::path& path) {
   Series series;
   const auto read = [&](const YamlNode& document) -> Status {
-    Reader reader(path);
+    SpecReader reader(path);
     Result<Series> found = reader.ReadSeries(document);
     series = FEDAGG_TRY(std::move(found).In(reader.line()));
     return {};

@@ -45,7 +45,7 @@ struct Spec {
   uint64_t trials = 1;
   std::optional<size_t> parties;
   std::vector<std::string> steps = {"start", "train", "eval", "stop"};  // The last is "stop".
-  std::vector<KubeContext> places;
+  std::vector<KubeContext> contexts;
   std::string claim;
   bool shared_data = false;
   std::optional<Exposure> exposure;

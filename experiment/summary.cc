@@ -14,12 +14,12 @@ namespace {
 using json::Json;
 using json::Parsed;
 
-struct Spread {
+struct Statistics {
   size_t count;
   double mean;
   std::optional<double> deviation;  // A sample's, so one trial has none.
-  double least;
-  double most;
+  double min_value;
+  double max_value;
 };
 
 Figures FiguresIn(const Parsed& record) {
@@ -37,13 +37,13 @@ Figures FiguresIn(const Parsed& record) {
   return figures;
 }
 
-std::map<std::string, Spread> Spreads(const std::vector<TrialResult>& trials) {
+std::map<std::string, Statistics> StatisticsByFigure(const std::vector<TrialResult>& trials) {
   std::map<std::string, std::vector<double>> samples;
   for (const TrialResult& trial : trials) {
     if (!trial.figures.ok()) continue;
     for (const auto& [name, value] : *trial.figures) samples[name].push_back(value);
   }
-  std::map<std::string, Spread> spreads;
+  std::map<std::string, Statistics> by_figure;
   for (const auto& [name, values] : samples) {
     const auto count = static_cast<double>(values.size());
     const double mean = std::reduce(values.begin(), values.end()) / count;
@@ -51,10 +51,10 @@ std::map<std::string, Spread> Spreads(const std::vector<TrialResult>& trials) {
     for (const double value : values) squares += (value - mean) * (value - mean);
     const auto deviation =
         count > 1 ? std::optional(std::sqrt(squares / (count - 1))) : std::nullopt;
-    spreads[name] = {values.size(), mean, deviation, std::ranges::min(values),
-                     std::ranges::max(values)};
+    by_figure[name] = {values.size(), mean, deviation, std::ranges::min(values),
+                       std::ranges::max(values)};
   }
-  return spreads;
+  return by_figure;
 }
 
 }  // namespace
@@ -87,23 +87,23 @@ std::string SummaryAsJson(const std::string& name, const std::vector<TrialResult
                                  {"reason", figures.ok() ? Json() : Json(figures.error().message)},
                                  {"figures", json::Encode(figures.ok() ? *figures : Figures())}});
   }
-  for (const auto& [figure, spread] : Spreads(trials)) {
-    summary["figures"][figure] = {{"trials", spread.count},
-                                  {"mean", spread.mean},
-                                  {"stddev", json::OrNull(spread.deviation)},
-                                  {"min", spread.least},
-                                  {"max", spread.most}};
+  for (const auto& [figure, statistics] : StatisticsByFigure(trials)) {
+    summary["figures"][figure] = {{"trials", statistics.count},
+                                  {"mean", statistics.mean},
+                                  {"stddev", json::OrNull(statistics.deviation)},
+                                  {"min", statistics.min_value},
+                                  {"max", statistics.max_value}};
   }
   return json::Dump(summary, 2);
 }
 
 std::string SummaryAsTable(const std::vector<TrialResult>& trials) {
   std::string table;
-  for (const auto& [figure, spread] : Spreads(trials)) {
-    table += fmt::format("  {:<16} {:.4g}", EscapeControl(figure), spread.mean);
-    if (spread.deviation) {
-      table += fmt::format(" ± {:.2g}, from {:.4g} to {:.4g}", *spread.deviation, spread.least,
-                           spread.most);
+  for (const auto& [figure, statistics] : StatisticsByFigure(trials)) {
+    table += fmt::format("  {:<16} {:.4g}", EscapeControl(figure), statistics.mean);
+    if (statistics.deviation) {
+      table += fmt::format(" ± {:.2g}, from {:.4g} to {:.4g}", *statistics.deviation,
+                           statistics.min_value, statistics.max_value);
     }
     table += '\n';
   }

@@ -21,82 +21,84 @@ constexpr Duration kCopyRetryPause = std::chrono::seconds(2);
 
 class Trial {
  public:
-  Trial(const TrialManifests& blueprint, fs::path folder, const ExperimentLog& journal,
+  Trial(const TrialManifests& manifests, fs::path folder, const ExperimentLog& log,
         const StopTokens& stop)
-      : blueprint_(blueprint),
+      : manifests_(manifests),
         folder_(std::move(folder)),
-        journal_(journal),
+        log_(log),
         stop_(stop.trial),
         stop_collecting_(stop.collection) {}
 
   Status Run() {
-    const Status conducted = ClientIncidentCounts();
-    Note(stop_.stop_requested() && !conducted.ok() ? Status(Interrupted()) : conducted);
+    const Status ran = StartAndRun();
+    RecordIfError(stop_.stop_requested() && !ran.ok() ? Status(Interrupted()) : ran);
     stop_ = stop_collecting_;
     const bool failed = !outcome_.ok();
-    Refresh();
+    RefreshPods();
     const bool keeps_aggregator = !pods_.empty() && !CollectRun();
     CollectLogs(/*with_descriptions=*/failed);
-    const std::string all = blueprint_.Selector();
+    const std::string all = manifests_.Selector();
     for (const Cluster& cluster : clusters_)
-      Note(cluster.Remove(all, keeps_aggregator ? blueprint_.PartySelector() : all));
+      RecordIfError(cluster.Remove(all, keeps_aggregator ? manifests_.PartySelector() : all));
     return outcome_;
   }
 
  private:
-  Status ClientIncidentCounts() {
+  Status StartAndRun() {
     FEDAGG_TRY(File::CreateFolder(folder_ / "logs"));
-    for (const KubeContext& place : spec_.places) {
-      clusters_.push_back(FEDAGG_TRY(Cluster::Open(spec_, place, stop_)));
+    for (const KubeContext& kube_context : spec_.contexts) {
+      clusters_.push_back(FEDAGG_TRY(Cluster::Open(spec_, kube_context, stop_)));
     }
-    Tell(fmt::format("seed {}; its objects have the label {}", blueprint_.seed,
-                     blueprint_.Selector()));
-    Cluster& home = clusters_.front();
-    const ServerEndpoint entrance = FEDAGG_TRY(ServerEndpoint::Open(blueprint_, home, stop_));
+    Report(fmt::format("seed {}; its objects have the label {}", manifests_.seed,
+                       manifests_.Selector()));
+    Cluster& server_cluster = clusters_.front();
+    const ServerEndpoint endpoint =
+        FEDAGG_TRY(ServerEndpoint::Open(manifests_, server_cluster, stop_));
     const Credentials credentials = FEDAGG_TRY(
-        Credentials::Make({entrance.inside.host, entrance.outside.host}, staging_.parties));
+        Credentials::Make({endpoint.inside.host, endpoint.outside.host}, staging_.parties));
 
-    AddPod(kAggregator, home, spec_.staging, staging_.aggregator_files);
-    FEDAGG_TRY(home.Create(blueprint_.Aggregator(credentials, home.user())));
-    FEDAGG_TRY(Await(PodState::kRunning));  // Flower's clients dial only once.
+    AddPod(kAggregator, server_cluster, spec_.staging, staging_.aggregator_files);
+    FEDAGG_TRY(server_cluster.Create(manifests_.Aggregator(credentials, server_cluster.user())));
+    FEDAGG_TRY(WaitForPhase(PodState::kRunning));  // Flower's clients dial only once.
     for (size_t index = 0; index < staging_.parties; ++index) {
-      Cluster& cluster = clusters_[blueprint_.PlaceOf(index)];
-      const Address& server = cluster.name() == home.name() ? entrance.inside : entrance.outside;
+      Cluster& cluster = clusters_[manifests_.ContextOf(index)];
+      const Address& server =
+          cluster.name() == server_cluster.name() ? endpoint.inside : endpoint.outside;
       const bool has_data = !staging_.party_data.empty();
       AddPod(PartyName(index), cluster, has_data ? staging_.party_data[index] : "",
              has_data ? Argv{"."} : Argv{});
-      Tell(fmt::format("{} in {} will dial {}", PartyName(index), cluster.name(),
-                       server.ToString()));
+      Report(fmt::format("{} in {} will dial {}", PartyName(index), cluster.name(),
+                         server.ToString()));
       FEDAGG_TRY(
-          cluster.Create(blueprint_.Party(index, server.ToString(), credentials, cluster.user())));
+          cluster.Create(manifests_.Party(index, server.ToString(), credentials, cluster.user())));
       if (stop_.stop_requested()) return Interrupted();
     }
-    FEDAGG_TRY(Await(PodState::kRunning));
-    return GiveSteps();
+    FEDAGG_TRY(WaitForPhase(PodState::kRunning));
+    return RunSteps();
   }
 
-  Status GiveSteps() {
+  Status RunSteps() {
     const Pod& aggregator = pods_.front();
     const ProcessChain watch{{aggregator.cluster->Kubectl(
         {"logs", "--follow", aggregator.name, "--container", kMainContainer})}};
-    Tell("to watch the rounds: " + watch.ForShell());
-    Tell("if this program is killed, copy the run's files with: " +
-         copier_.ManualCommand(aggregator));
+    Report("to watch the rounds: " + watch.ForShell());
+    Report("if this program is killed, copy the run's files with: " +
+           copier_.ManualCommand(aggregator));
     has_run_ = true;
     for (const std::string& step : spec_.steps) {
-      FEDAGG_TRY(Give(step));
+      FEDAGG_TRY(RunStep(step));
       if (step == "train") BackUp();
     }
-    return Await(PodState::kDone);
+    return WaitForPhase(PodState::kDone);
   }
 
   void AddPod(const std::string& role, const Cluster& cluster, const fs::path& folder,
               const Argv& files) {
-    pods_.push_back({role, blueprint_.NameOf(role), &cluster, folder, files});
+    pods_.push_back({role, manifests_.NameOf(role), &cluster, folder, files});
   }
 
   // Until every pod has got that far. Each is given its files on the way.
-  Status Await(PodState::Phase goal) {
+  Status WaitForPhase(PodState::Phase phase) {
     for (TimePoint deadline = Clock::now() + spec_.start_timeout;;) {
       FEDAGG_TRY(CheckPods());
       const TimePoint before = Clock::now();
@@ -105,34 +107,35 @@ class Trial {
           FEDAGG_TRY(Stage(pod, spec_.command_timeout, stop_));
       }
       deadline += Clock::now() - before;
-      const auto late =
-          std::ranges::find_if(pods_, [&](const Pod& pod) { return pod.state.phase < goal; });
-      if (late == pods_.end()) return {};
+      const auto lagging =
+          std::ranges::find_if(pods_, [&](const Pod& pod) { return pod.state.phase < phase; });
+      if (lagging == pods_.end()) return {};
       if (before > deadline)
-        return Fail("after {}, {}", FormatDuration(spec_.start_timeout), late->Describe());
+        return Fail("after {}, {}", FormatDuration(spec_.start_timeout), lagging->Describe());
       FEDAGG_TRY(Sleep(kStartingPoll, stop_));
     }
   }
 
   // A step goes on in the server if our connection breaks, so it is then given again until it
   // answers.
-  Status Give(const std::string& step) {
+  Status RunStep(const std::string& step) {
     stopping_ = step == "stop";
     for (const TimePoint deadline = Clock::now() + spec_.command_timeout;;) {
       const Result<std::string> answer = RunCtl(step, deadline);
       if (answer.ok()) {
-        Tell(fmt::format("{}: {}", step, Trim(*answer)));
+        Report(fmt::format("{}: {}", step, Trim(*answer)));
         return {};
       }
-      const std::string& said = answer.error().message;
-      const size_t own = said.find(fmt::format(" {}: ", step));  // As `fedagg ctl` puts its errors.
-      const bool is_busy = said.find("the server is busy") != std::string::npos;
+      const std::string& message = answer.error().message;
+      const size_t ctl_error =
+          message.find(fmt::format(" {}: ", step));  // As `fedagg ctl` puts its errors.
+      const bool is_busy = message.find("the server is busy") != std::string::npos;
       const Status pods = CheckPods();
       if (stopping_ && pods_.front().state.phase == PodState::kDone) return {};
-      if (own != std::string::npos && !is_busy) return Error{said.substr(own + 1)};
+      if (ctl_error != std::string::npos && !is_busy) return Error{message.substr(ctl_error + 1)};
       FEDAGG_TRY(Status(pods).In("during " + step));
       if (!is_busy && !stop_.stop_requested())
-        Tell(fmt::format("{}: {}", step, said), LogLevel::kWarning);
+        Report(fmt::format("{}: {}", step, message), LogLevel::kWarning);
       FEDAGG_TRY(Sleep(kRunningPoll, stop_));
       if (Clock::now() >= deadline) {
         return Fail("{} was not done within {}", step, FormatDuration(spec_.command_timeout));
@@ -142,17 +145,17 @@ class Trial {
 
   // Watches the pods meanwhile: a server would wait long for a party that has crashed.
   Result<std::string> RunCtl(const std::string& step, TimePoint deadline) {
-    std::stop_source abandon;
-    const std::stop_callback on_stop(stop_, [&] { abandon.request_stop(); });
+    std::stop_source cancel;
+    const std::stop_callback on_stop(stop_, [&] { cancel.request_stop(); });
     const Pod& aggregator = pods_.front();
     const ProcessChain ctl{.programs = {aggregator.cluster->Exec(
                                aggregator.name, kKeeper, {"fedagg", "ctl", step, kRunFolder})},
                            .timeout = deadline - Clock::now(),
-                           .stop = abandon.get_token()};
+                           .stop = cancel.get_token()};
     auto pending = std::async(std::launch::async, [&] { return ctl.Run(); });
     while (pending.wait_for(kRunningPoll) == std::future_status::timeout) {
       if (!CheckPods().ok()) {
-        abandon.request_stop();
+        cancel.request_stop();
       } else if (copier_.IsBackupDue()) {
         BackUp();
       }
@@ -164,11 +167,11 @@ class Trial {
   void BackUp() {
     const Status copied = copier_.BackUp(pods_.front(), stop_);
     if (!copied.ok() && !stop_.stop_requested())
-      Tell("backing up the run's files: " + copied.error().message, LogLevel::kWarning);
+      Report("backing up the run's files: " + copied.error().message, LogLevel::kWarning);
   }
 
   Status CheckPods() {
-    Refresh();
+    RefreshPods();
     for (const Pod& pod : pods_) {
       if (pod.state.phase >= (stopping_ ? PodState::kFailed : PodState::kDone))
         return Error{pod.Describe()};
@@ -177,14 +180,14 @@ class Trial {
   }
 
   // A run need not fail because an API server is away for a while.
-  void Refresh() {
+  void RefreshPods() {
     for (const Cluster& cluster : clusters_) {
       if (std::ranges::count(pods_, &cluster, &Pod::cluster) == 0) continue;
       const auto states =
-          cluster.Get({"pods", "--selector=" + blueprint_.Selector()}, stop_, ReadPodStates);
+          cluster.Get({"pods", "--selector=" + manifests_.Selector()}, stop_, ReadPodStates);
       if (stop_.stop_requested()) return;
       if (!states.ok()) {
-        Tell(states.error().message, LogLevel::kWarning);
+        Report(states.error().message, LogLevel::kWarning);
         continue;
       }
       for (Pod& pod : pods_) {
@@ -195,7 +198,7 @@ class Trial {
             found != states->end() ? found->second : PodState{PodState::kFailed, "is gone"});
         // Nodes may yet be added, so this is no failure until the deadline.
         if (pod.state.phase == PodState::kUnschedulable && pod.state != before) {
-          Tell(pod.Describe(), LogLevel::kWarning);
+          Report(pod.Describe(), LogLevel::kWarning);
         }
       }
     }
@@ -206,7 +209,7 @@ class Trial {
     const Pod& aggregator = pods_.front();
     StopServer();
     const TimePoint deadline = Clock::now() + spec_.start_timeout;
-    for (std::string last_cause; aggregator.state.is_readable(); Refresh()) {
+    for (std::string last_cause; aggregator.state.is_readable(); RefreshPods()) {
       const Status copied = copier_.Copy(aggregator, stop_).In("collecting the run's files");
       if (copied.ok()) return true;
       const std::string& cause = copied.error().message;
@@ -215,16 +218,17 @@ class Trial {
         return false;
       }
       if (std::exchange(last_cause, cause) != cause) {
-        Tell(fmt::format("{}; trying again for up to {}", cause,
-                         FormatDuration(spec_.start_timeout)),
-             LogLevel::kWarning);
+        Report(fmt::format("{}; trying again for up to {}", cause,
+                           FormatDuration(spec_.start_timeout)),
+               LogLevel::kWarning);
       }
       (void)Sleep(kCopyRetryPause, stop_);
     }
     if (has_run_) {
-      Note(Status(Fail("the run's files cannot be collected, as {}; {}", aggregator.Describe(),
-                       copier_.has_copy() ? "the last backup is in " + folder_.string()
-                                          : "there is no backup")));
+      RecordIfError(
+          Status(Fail("the run's files cannot be collected, as {}; {}", aggregator.Describe(),
+                      copier_.has_copy() ? "the last backup is in " + folder_.string()
+                                         : "there is no backup")));
     }
     return true;
   }
@@ -232,17 +236,17 @@ class Trial {
   void ReportKeptAggregator(const Error& cause) {
     const Pod& aggregator = pods_.front();
     const ProcessChain remove{{aggregator.cluster->Kubectl({"delete", "pod", aggregator.name})}};
-    Note(Status(Fail("{}; the pod {} in {} is kept, since it has the model", cause.message,
-                     aggregator.name, aggregator.cluster->name())));
-    Tell("to copy its files: " + copier_.ManualCommand(aggregator), LogLevel::kError);
-    Tell("then to delete it: " + remove.ForShell(), LogLevel::kError);
+    RecordIfError(Status(Fail("{}; the pod {} in {} is kept, since it has the model", cause.message,
+                              aggregator.name, aggregator.cluster->name())));
+    Report("to copy its files: " + copier_.ManualCommand(aggregator), LogLevel::kError);
+    Report("then to delete it: " + remove.ForShell(), LogLevel::kError);
   }
 
   void CollectLogs(bool with_descriptions) {
     for (const Pod& pod : pods_) {
       if (stop_.stop_requested()) return;
       const Status saved = SaveLogs(pod, folder_ / "logs", with_descriptions);
-      if (!saved.ok()) Tell(saved.error().message, LogLevel::kWarning);
+      if (!saved.ok()) Report(saved.error().message, LogLevel::kWarning);
     }
   }
 
@@ -258,25 +262,25 @@ class Trial {
     const TimePoint deadline = Clock::now() + kStopTimeout;
     while (aggregator.state.phase == PodState::kRunning && Clock::now() < deadline &&
            Sleep(kStartingPoll, stop_).ok())
-      Refresh();
+      RefreshPods();
   }
 
-  void Tell(std::string_view message, LogLevel level = LogLevel::kInfo) const {
-    journal_.Write(level, fmt::format("{}: {}", folder_.filename().string(), message));
+  void Report(std::string_view message, LogLevel level = LogLevel::kInfo) const {
+    log_.Write(level, fmt::format("{}: {}", folder_.filename().string(), message));
   }
 
   template <typename T>
-  void Note(const Result<T>& result) {
+  void RecordIfError(const Result<T>& result) {
     if (result.ok()) return;
-    Tell(result.error().message, LogLevel::kError);
+    Report(result.error().message, LogLevel::kError);
     if (outcome_.ok()) outcome_ = result.error();
   }
 
-  const TrialManifests& blueprint_;
-  const Spec& spec_ = blueprint_.spec;
-  const Staging& staging_ = blueprint_.staging;
+  const TrialManifests& manifests_;
+  const Spec& spec_ = manifests_.spec;
+  const Staging& staging_ = manifests_.staging;
   const fs::path folder_;
-  const ExperimentLog& journal_;
+  const ExperimentLog& log_;
   std::stop_token stop_;  // That of the present stage: the trial, and then the collection.
   const std::stop_token stop_collecting_;
 
@@ -290,9 +294,9 @@ class Trial {
 
 }  // namespace
 
-Status RunTrial(const TrialManifests& blueprint, const fs::path& folder,
-                const ExperimentLog& journal, const StopTokens& stop) {
-  return Trial(blueprint, folder, journal, stop).Run();
+Status RunTrial(const TrialManifests& manifests, const fs::path& folder, const ExperimentLog& log,
+                const StopTokens& stop) {
+  return Trial(manifests, folder, log, stop).Run();
 }
 
 }  // namespace fedagg::experiment

@@ -18,7 +18,7 @@ struct StopTokens {
 // Starts the pods and gives the commands. However that ends, it then brings the logs and the run's
 // files to `folder`, and removes what it made. If the run's files could not be copied, the
 // aggregator's pod is kept. Every error is in the journal; the first is returned.
-Status RunTrial(const TrialManifests& blueprint, const std::filesystem::path& folder,
-                const ExperimentLog& journal, const StopTokens& stop);
+Status RunTrial(const TrialManifests& manifests, const std::filesystem::path& folder,
+                const ExperimentLog& log, const StopTokens& stop);
 
 }  // namespace fedagg::experiment

@@ -11,7 +11,7 @@ using dlpack::TypeCode;
 
 // Drops the pending exception: Python code gets the array next, and reports what is wrong with it.
 // An interrupt says nothing of the array, and is passed on.
-std::nullopt_t Decline() {
+std::nullopt_t DeclineArray() {
   if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
   PyErr_Clear();
   return std::nullopt;
@@ -92,9 +92,9 @@ std::optional<ArrayView> ViewOf(const dlpack::Tensor& tensor) {
                    *dtype, shape, on_gpu ? std::optional(tensor.device_id) : std::nullopt};
 }
 
-std::optional<ArrayView> ReadBuffer(nb::handle array, BufferViews& loans) {
-  const Py_buffer* buffer = loans.KeepBuffer(array, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
-  if (buffer == nullptr) return Decline();
+std::optional<ArrayView> ReadBuffer(nb::handle array, BufferViews& buffer_views) {
+  const Py_buffer* buffer = buffer_views.KeepBuffer(array, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
+  if (buffer == nullptr) return DeclineArray();
   const std::optional<TypeCode> code = CodeOf(buffer->format);
   const std::optional<DType> dtype = code ? DTypeOf(*code, 8 * buffer->itemsize) : std::nullopt;
   if (!dtype) return std::nullopt;
@@ -136,41 +136,42 @@ ArrayReader ArrayReader::ForCupy(nb::callable to_capsule) {
 }
 
 std::optional<ArrayView> ArrayReader::Read(nb::handle array, std::optional<int> gpu,
-                                           BufferViews& loans) const {
-  if (library_ == Library::kNumpy) return ReadBuffer(array, loans);
+                                           BufferViews& buffer_views) const {
+  if (library_ == Library::kNumpy) return ReadBuffer(array, buffer_views);
   if (library_ == Library::kTorch) {
-    const std::optional<ArrayView> view = ReadTorch(array, loans);
+    const std::optional<ArrayView> view = ReadTorch(array, buffer_views);
     // A complex tensor may be lazily conjugated, which DLPack does not say either.
     const bool is_usable = view && !IsComplex(view->dtype) && (!view->gpu || view->gpu == gpu);
     return is_usable ? view : std::nullopt;
   }
-  const std::optional<ArrayView> view = gpu ? ReadThroughCapsule(array, loans) : std::nullopt;
+  const std::optional<ArrayView> view =
+      gpu ? ReadThroughCapsule(array, buffer_views) : std::nullopt;
   return view && view->gpu == gpu ? view : std::nullopt;
 }
 
-std::optional<ArrayView> ArrayReader::ReadTorch(nb::handle array, BufferViews& loans) const {
+std::optional<ArrayView> ArrayReader::ReadTorch(nb::handle array, BufferViews& buffer_views) const {
   const nb::object is_negated = Call(is_negated_, array);
-  if (!is_negated.is_valid()) return Decline();
+  if (!is_negated.is_valid()) return DeclineArray();
   if (!is_negated.is(Py_False)) return std::nullopt;
-  if (describe_ == nullptr) return ReadThroughCapsule(array, loans);
+  if (describe_ == nullptr) return ReadThroughCapsule(array, buffer_views);
   dlpack::Tensor tensor;
-  if (describe_(array.ptr(), &tensor) != 0) return Decline();
+  if (describe_(array.ptr(), &tensor) != 0) return DeclineArray();
   // PyTorch's owning export would hold the same tensor as the Python object does, and costs more.
-  loans.Keep(nb::borrow(array));
+  buffer_views.Keep(nb::borrow(array));
   return ViewOf(tensor);
 }
 
 std::optional<ArrayView> ArrayReader::ReadThroughCapsule(nb::handle array,
-                                                         BufferViews& loans) const {
+                                                         BufferViews& buffer_views) const {
   const nb::object capsule = Call(to_capsule_, array);
-  if (!capsule.is_valid()) return Decline();
-  loans.Keep(capsule);
+  if (!capsule.is_valid()) return DeclineArray();
+  buffer_views.Keep(capsule);
   return ReadCapsule(capsule);
 }
 
 std::optional<ArrayView> ReadCapsule(nb::handle capsule) {
   const void* tensor = PyCapsule_GetPointer(capsule.ptr(), dlpack::kTensorCapsule);
-  return tensor == nullptr ? Decline() : ViewOf(*static_cast<const dlpack::Tensor*>(tensor));
+  return tensor == nullptr ? DeclineArray() : ViewOf(*static_cast<const dlpack::Tensor*>(tensor));
 }
 
 }  // namespace fedagg::python

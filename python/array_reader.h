@@ -57,15 +57,16 @@ class ArrayReader {
 
   // Empty if the array's memory does not hold its values as ArrayView describes them, or is neither
   // the host's nor that of `gpu`.
-  std::optional<ArrayView> Read(nb::handle array, std::optional<int> gpu, BufferViews& loans) const;
+  std::optional<ArrayView> Read(nb::handle array, std::optional<int> gpu,
+                                BufferViews& buffer_views) const;
 
  private:
   enum class Library { kNumpy, kTorch, kCupy };
 
   explicit ArrayReader(Library library) : library_(library) {}
 
-  std::optional<ArrayView> ReadTorch(nb::handle array, BufferViews& loans) const;
-  std::optional<ArrayView> ReadThroughCapsule(nb::handle array, BufferViews& loans) const;
+  std::optional<ArrayView> ReadTorch(nb::handle array, BufferViews& buffer_views) const;
+  std::optional<ArrayView> ReadThroughCapsule(nb::handle array, BufferViews& buffer_views) const;
 
   Library library_;
   dlpack::DescribeFunction describe_ = nullptr;

@@ -13,26 +13,27 @@
 namespace fedagg::python {
 
 // The Client that the SDK sees. Each method posts a request, and waits for the response.
-class ClientThread::Relay final : public Client {
+class ClientThread::ProxyClient final : public Client {
  public:
   Result<ScalarMap> Properties() override {
-    return FEDAGG_TRY(Ask({Request::Kind::kProperties})).values;
+    return FEDAGG_TRY(PostAndWait({Request::Kind::kProperties})).values;
   }
 
   Result<Model> Parameters() override {
-    Response response = FEDAGG_TRY(Ask({Request::Kind::kParameters}));
+    Response response = FEDAGG_TRY(PostAndWait({Request::Kind::kParameters}));
     return *std::move(response.model);
   }
 
   Result<FitResult> Fit(Model model, const ScalarMap& config) override {
-    Response response = FEDAGG_TRY(Ask({Request::Kind::kFit, std::move(model), config}));
+    Response response = FEDAGG_TRY(PostAndWait({Request::Kind::kFit, std::move(model), config}));
     return FitResult{*std::move(response.model), response.examples, std::move(response.values)};
   }
 
-  // Python code may keep or change what it is given, so it gets a copy here and in ShowModel.
+  // Python code may keep or change what it is given, so it gets a copy here and in DeliverModel.
   Result<Evaluation> Evaluate(const Model& model, const ScalarMap& config) override {
     Model copy = FEDAGG_TRY(model.Copy());
-    Response response = FEDAGG_TRY(Ask({Request::Kind::kEvaluate, std::move(copy), config}));
+    Response response =
+        FEDAGG_TRY(PostAndWait({Request::Kind::kEvaluate, std::move(copy), config}));
     return Evaluation{response.loss, response.examples, std::move(response.values)};
   }
 
@@ -46,7 +47,7 @@ class ClientThread::Relay final : public Client {
     };
     if (wants_models) {
       options.on_model = [this](const Model& model, ModelInfo info) {
-        ValueOf<std::runtime_error>(ShowModel(model, info));
+        ValueOf<std::runtime_error>(DeliverModel(model, info));
       };
     }
     Status outcome = RunClient(options, *this);
@@ -81,12 +82,12 @@ class ClientThread::Relay final : public Client {
   }
 
  private:
-  Result<Response> ShowModel(const Model& model, ModelInfo info) {
+  Result<Response> DeliverModel(const Model& model, ModelInfo info) {
     Model copy = FEDAGG_TRY(model.Copy());
-    return Ask({Request::Kind::kOnModel, std::move(copy), {}, info});
+    return PostAndWait({Request::Kind::kOnModel, std::move(copy), {}, info});
   }
 
-  Result<Response> Ask(Request request) {
+  Result<Response> PostAndWait(Request request) {
     std::unique_lock lock(mutex_);
     if (!closed_) request_ = std::move(request);
     changed_.notify_all();
@@ -104,21 +105,21 @@ class ClientThread::Relay final : public Client {
 };
 
 ClientThread::ClientThread(ClientOptions options, bool wants_models)
-    : relay_(std::make_shared<Relay>()), process_(getpid()) {
-  std::thread(&Relay::Run, relay_, std::move(options), wants_models).detach();
+    : proxy_(std::make_shared<ProxyClient>()), process_(getpid()) {
+  std::thread(&ProxyClient::Run, proxy_, std::move(options), wants_models).detach();
 }
 
 std::optional<Request> ClientThread::NextRequest(TimePoint deadline) {
-  return relay_->NextRequest(deadline);
+  return proxy_->NextRequest(deadline);
 }
 
-void ClientThread::Respond(Result<Response> response) { relay_->Respond(std::move(response)); }
+void ClientThread::Respond(Result<Response> response) { proxy_->Respond(std::move(response)); }
 
-std::optional<Status> ClientThread::outcome() const { return relay_->outcome(); }
+std::optional<Status> ClientThread::outcome() const { return proxy_->outcome(); }
 
 // The child of a fork has no thread to wait for.
 void ClientThread::Close() {
-  if (getpid() == process_) relay_->Close();
+  if (getpid() == process_) proxy_->Close();
 }
 
 }  // namespace fedagg::python

@@ -50,10 +50,10 @@ class ClientThread {
   void Close();
 
  private:
-  class Relay;
+  class ProxyClient;
 
   // The thread shares it, so that the child of a fork never destroys a lock that is in use.
-  std::shared_ptr<Relay> relay_;
+  std::shared_ptr<ProxyClient> proxy_;
   pid_t process_;
 };
 

@@ -7,21 +7,21 @@
 
 namespace fedagg::python {
 
-struct ScopedGpuLock::Card {
+struct ScopedGpuLock::DeviceState {
   std::mutex mutex;
   std::unique_ptr<Backend> backend;  // Guarded by mutex.
 };
 
 // Never destroyed: CUDA may have shut down by the time that statics are.
-ScopedGpuLock::Card& ScopedGpuLock::CardNumbered(int device) {
+ScopedGpuLock::DeviceState& ScopedGpuLock::StateOf(int device) {
   static std::mutex mutex;
-  static auto* const cards = new std::map<int, Card>;
+  static auto* const states = new std::map<int, DeviceState>;
   const std::lock_guard lock(mutex);
-  return (*cards)[device];
+  return (*states)[device];
 }
 
 ScopedGpuLock::ScopedGpuLock(int device)
-    : device_(device), card_(CardNumbered(device)), lock_(card_.mutex) {
+    : device_(device), state_(StateOf(device)), lock_(state_.mutex) {
   const auto driver = SharedLibrary::Load("libcuda.so.1");
   if (!driver.ok()) return;
   const auto get = driver->Find<int(void**)>("cuCtxGetCurrent");
@@ -36,11 +36,11 @@ ScopedGpuLock::~ScopedGpuLock() {
 }
 
 Result<Backend*> ScopedGpuLock::Open(const std::filesystem::path& modules) {
-  if (card_.backend == nullptr) {
+  if (state_.backend == nullptr) {
     const BackendModule* module = FEDAGG_TRY(FindCudaModule(modules));
-    card_.backend = FEDAGG_TRY(OpenChecked(*module, {device_}));
+    state_.backend = FEDAGG_TRY(OpenChecked(*module, {device_}));
   }
-  return card_.backend.get();
+  return state_.backend.get();
 }
 
 }  // namespace fedagg::python

@@ -22,11 +22,11 @@ class ScopedGpuLock {
   Result<Backend*> Open(const std::filesystem::path& modules);
 
  private:
-  struct Card;
-  static Card& CardNumbered(int device);
+  struct DeviceState;
+  static DeviceState& StateOf(int device);
 
   int device_;
-  Card& card_;
+  DeviceState& state_;
   std::lock_guard<std::mutex> lock_;
   int (*set_context_)(void*) = nullptr;
   void* context_ = nullptr;

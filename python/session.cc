@@ -55,9 +55,10 @@ Result<Model> FromPython(const Tensors& tensors) {
   const auto schema = FEDAGG_TRY(ToSchema(layout));
   Model model = FEDAGG_TRY(Model::Allocate(schema));
   for (size_t i = 0; i < layout.size(); ++i) {
-    const std::span<std::byte> place = model.tensor(i);
-    if (arrays.at(i).size() != place.size()) return Fail("tensor {} is not of its shape's size", i);
-    if (!place.empty()) std::memcpy(place.data(), arrays[i].data(), place.size());
+    const std::span<std::byte> destination = model.tensor(i);
+    if (arrays.at(i).size() != destination.size())
+      return Fail("tensor {} is not of its shape's size", i);
+    if (!destination.empty()) std::memcpy(destination.data(), arrays[i].data(), destination.size());
   }
   return model;
 }

@@ -21,9 +21,9 @@ std::optional<std::string> LocateDriver(const char* name) {
   const auto library = SharedLibrary::Load(name);
   if (!library.ok()) return std::nullopt;
   const auto init = library->Find<int(unsigned)>("cuInit");
-  Dl_info place{};
-  if (!init.ok() || dladdr(reinterpret_cast<void*>(*init), &place) == 0) return std::nullopt;
-  return place.dli_fname;
+  Dl_info info{};
+  if (!init.ok() || dladdr(reinterpret_cast<void*>(*init), &info) == 0) return std::nullopt;
+  return info.dli_fname;
 }
 
 // Where memory is shared, CUDA counts the page cache as taken, and knows of no container.

@@ -75,8 +75,8 @@ Result<pid_t> Start(std::string driver_path, const Descriptor& report) {
 
 // A host that ignores SIGCHLD, or reaps every child itself, makes waitpid fail once the child has
 // ended. That counts as an end too, and is why the exit status is not used.
-bool EndsWithin(pid_t child, Duration patience) {
-  const TimePoint deadline = Clock::now() + patience;
+bool EndsWithin(pid_t child, Duration timeout) {
+  const TimePoint deadline = Clock::now() + timeout;
   while (waitpid(child, nullptr, WNOHANG) == 0) {
     if (Clock::now() > deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
@@ -103,13 +103,13 @@ Result<std::vector<GpuRecord>> Parse(std::string_view report) {
 
 // ChildProcess is not used, because its destructor waits without a limit, and a process that is
 // stuck in the GPU's kernel driver may survive SIGKILL.
-Result<std::vector<GpuRecord>> QueryGpus(const std::string& driver_path, Duration patience) {
+Result<std::vector<GpuRecord>> QueryGpus(const std::string& driver_path, Duration timeout) {
   const Descriptor report = FEDAGG_TRY(NewMemoryFile(0));
   const pid_t child = FEDAGG_TRY(Start(driver_path, report));
-  if (!EndsWithin(child, patience)) {
+  if (!EndsWithin(child, timeout)) {
     kill(child, SIGKILL);
     EndsWithin(child, std::chrono::seconds(2));
-    return Fail("the NVIDIA driver did not answer in {:g} s", Seconds(patience));
+    return Fail("the NVIDIA driver did not answer in {:g} s", Seconds(timeout));
   }
   return Parse(FEDAGG_TRY(File::ReadAll(report.PinnedPath(), size_t{1} << 20)));
 }

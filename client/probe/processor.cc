@@ -11,24 +11,24 @@
 namespace fedagg::probe {
 namespace {
 
-struct Name {
+struct IdName {
   unsigned id;
   std::string_view text;
 };
 
-constexpr auto kImplementers = std::to_array<Name>({{0x41, "Arm"},
-                                                    {0x42, "Broadcom"},
-                                                    {0x43, "Cavium"},
-                                                    {0x46, "Fujitsu"},
-                                                    {0x48, "HiSilicon"},
-                                                    {0x4e, "NVIDIA"},
-                                                    {0x51, "Qualcomm"},
-                                                    {0x53, "Samsung"},
-                                                    {0x61, "Apple"},
-                                                    {0xc0, "Ampere"}});
+constexpr auto kImplementers = std::to_array<IdName>({{0x41, "Arm"},
+                                                      {0x42, "Broadcom"},
+                                                      {0x43, "Cavium"},
+                                                      {0x46, "Fujitsu"},
+                                                      {0x48, "HiSilicon"},
+                                                      {0x4e, "NVIDIA"},
+                                                      {0x51, "Qualcomm"},
+                                                      {0x53, "Samsung"},
+                                                      {0x61, "Apple"},
+                                                      {0xc0, "Ampere"}});
 
 // By implementer and part, as the processor's ID register has them.
-constexpr auto kCores = std::to_array<Name>(
+constexpr auto kCores = std::to_array<IdName>(
     {{0x41'c07, "Cortex-A7"},   {0x41'd03, "Cortex-A53"},    {0x41'd04, "Cortex-A35"},
      {0x41'd05, "Cortex-A55"},  {0x41'd07, "Cortex-A57"},    {0x41'd08, "Cortex-A72"},
      {0x41'd09, "Cortex-A73"},  {0x41'd0a, "Cortex-A75"},    {0x41'd0b, "Cortex-A76"},
@@ -41,9 +41,9 @@ constexpr auto kCores = std::to_array<Name>(
      {0x41'd85, "Cortex-X925"}, {0x41'd87, "Cortex-A725"},   {0x4e'003, "Denver 2"},
      {0x4e'004, "Carmel"}});
 
-std::string Look(std::span<const Name> names, unsigned id, std::string otherwise) {
-  const auto name = std::ranges::find(names, id, &Name::id);
-  return name != names.end() ? std::string(name->text) : std::move(otherwise);
+std::string FindName(std::span<const IdName> names, unsigned id, std::string fallback) {
+  const auto name = std::ranges::find(names, id, &IdName::id);
+  return name != names.end() ? std::string(name->text) : std::move(fallback);
 }
 
 std::optional<unsigned> Hexadecimal(std::string_view text) {
@@ -62,7 +62,7 @@ std::optional<double> TopMegahertz(const std::filesystem::path& root, std::strin
 }
 
 // Cores may be of several kinds. The family is that of the fastest.
-void NameArmCores(const ProcFile& cpuinfo, size_t fastest, ScalarMap& properties) {
+void AddArmCoreNames(const ProcFile& cpuinfo, size_t fastest, ScalarMap& properties) {
   const auto implementers = cpuinfo.Values("CPU implementer");
   const auto parts = cpuinfo.Values("CPU part");
   std::vector<std::string> kinds;
@@ -71,10 +71,10 @@ void NameArmCores(const ProcFile& cpuinfo, size_t fastest, ScalarMap& properties
     const auto part = Hexadecimal(parts[i]);
     if (!implementer || !part) continue;
     const std::string core =
-        Look(kCores, *implementer << 12 | *part, fmt::format("part {:#05x}", *part));
+        FindName(kCores, *implementer << 12 | *part, fmt::format("part {:#05x}", *part));
     if (kinds.empty() || i == fastest) {
       const std::string maker =
-          Look(kImplementers, *implementer, fmt::format("{:#x}", *implementer));
+          FindName(kImplementers, *implementer, fmt::format("{:#x}", *implementer));
       properties["cpu_family"] = fmt::format("{} {}", maker, core);
     }
     if (std::ranges::count(kinds, core) == 0) kinds.push_back(core);
@@ -109,7 +109,7 @@ ScalarMap Processor(const std::filesystem::path& root) {
   if (const auto family = X86Family(cpuinfo)) properties["cpu_family"] = *family;
   if (const auto model = cpuinfo.Value("model name"))
     properties["cpu_model"] = EscapeControl(*model);
-  NameArmCores(cpuinfo, fastest - speeds.begin(), properties);
+  AddArmCoreNames(cpuinfo, fastest - speeds.begin(), properties);
   return properties;
 }
 

@@ -12,7 +12,7 @@ namespace fedagg::sdk {
 
 using v1::Task;
 
-bool Work::operator==(const Work& other) const {
+bool TaskKey::operator==(const TaskKey& other) const {
   const auto is_nan = [](const Scalar& value) {
     return std::holds_alternative<double>(value) && std::isnan(std::get<double>(value));
   };
@@ -35,17 +35,19 @@ Status ClientProtocol::OnMessage(const v1::ServerMessage& message) {
   if (message.has_welcome()) {
     OnWelcome(message.welcome());
   } else if (message.has_task()) {
-    const Status taken = OnTask(message.task());
-    if (taken.ok() || message.task().kind() == Task::FINISH) return taken;
-    LogWarning("cannot take a task: {}", taken.error().message);
-    Answer(Failure(taken.error()));
+    const Status accepted = OnTask(message.task());
+    if (accepted.ok() || message.task().kind() == Task::FINISH) return accepted;
+    LogWarning("cannot take a task: {}", accepted.error().message);
+    QueueAnswer(Failure(accepted.error()));
   } else if (message.has_chunk() && IsOpen(message.chunk().task())) {
     return OnChunk(message.chunk());
   } else if (message.has_fetch() && IsOpen(message.fetch().task())) {
-    if (!open_->answer || open_->answer->model == nullptr) return Fail("there is nothing to fetch");
-    open_->upload = FEDAGG_TRY(native::Sender::For(message.fetch(), open_->answer->model));
+    if (!open_task_->answer || open_task_->answer->model == nullptr)
+      return Fail("there is nothing to fetch");
+    open_task_->upload =
+        FEDAGG_TRY(native::Sender::For(message.fetch(), open_task_->answer->model));
   } else if (message.has_credit() && IsOpen(message.credit().task())) {
-    open_->credit = message.credit().until();
+    open_task_->credit = message.credit().until();
   } else if (message.has_receipt() && IsOpen(message.receipt().task())) {
     OnReceipt(message.receipt());
   }
@@ -54,91 +56,92 @@ Status ClientProtocol::OnMessage(const v1::ServerMessage& message) {
 
 void ClientProtocol::OnWelcome(const v1::Welcome& welcome) {
   outbox_.clear();
-  open_.reset();
-  if (kept_ && !welcome.resumed()) kept_->receipted = false;
+  open_task_.reset();
+  if (cached_ && !welcome.resumed()) cached_->acknowledged = false;
 }
 
 Status ClientProtocol::OnTask(const Task& task) {
-  open_ = Open{task.id(), {.kind = task.kind(), .run_failure = task.failure()}};
-  Work& work = open_->work;
-  work.config = FEDAGG_TRY(native::FromProto(task.config()));
-  if (work.kind == Task::PROPERTIES) {
-    busy() && properties_ ? Answer(*properties_) : Proceed();
+  open_task_ = OpenTask{task.id(), {.kind = task.kind(), .run_failure = task.failure()}};
+  TaskKey& key = open_task_->key;
+  key.config = FEDAGG_TRY(native::FromProto(task.config()));
+  if (key.kind == Task::PROPERTIES) {
+    busy() && properties_ ? QueueAnswer(*properties_) : MarkReady();
     return {};
   }
 
-  if (task.has_model()) work.version = {task.model().round(), task.model().digest()};
-  if (kept_ && kept_->work == work && !kept_->receipted) {
-    Answer(kept_->outcome);
+  if (task.has_model()) key.version = {task.model().round(), task.model().digest()};
+  if (cached_ && cached_->key == key && !cached_->acknowledged) {
+    QueueAnswer(cached_->outcome);
     return {};
   }
-  kept_.reset();
-  if (work.kind == Task::FINISH && !wants_final_model_) work.version.reset();
-  if (work.version) return Obtain(task.model());
-  if (work.kind == Task::FIT || work.kind == Task::EVALUATE) return Fail("the task has no model");
-  Proceed();
+  cached_.reset();
+  if (key.kind == Task::FINISH && !wants_final_model_) key.version.reset();
+  if (key.version) return FetchModel(task.model());
+  if (key.kind == Task::FIT || key.kind == Task::EVALUATE) return Fail("the task has no model");
+  MarkReady();
   return {};
 }
 
-Status ClientProtocol::Obtain(const v1::GlobalModel& model) {
+Status ClientProtocol::FetchModel(const v1::GlobalModel& model) {
   const TensorOrder order = model.unordered() ? TensorOrder::kUnknown : TensorOrder::kKnown;
   auto schema = FEDAGG_TRY(native::FromProto(model.tensors(), order).In("the server's model"));
-  if (running_ == open_->work) {
-    Fetch(native::WireSize(*schema));
+  if (running_ == open_task_->key) {
+    QueueFetch(native::WireSize(*schema));
     return {};
   }
-  if (!download_ || version_ != open_->work.version) {
+  if (!download_ || version_ != open_task_->key.version) {
     download_.reset();  // First, so that there are never two.
     download_ = Download{std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(std::move(schema))))};
-    version_ = *open_->work.version;
+    version_ = *open_task_->key.version;
   }
-  Fetch(download_->receiver.received());
-  if (download_->receiver.done()) Proceed();
+  QueueFetch(download_->receiver.received());
+  if (download_->receiver.done()) MarkReady();
   return {};
 }
 
 Status ClientProtocol::OnChunk(const v1::Chunk& chunk) {
-  if (!download_ || version_ != open_->work.version) return Fail("a chunk came unasked");
+  if (!download_ || version_ != open_task_->key.version) return Fail("a chunk came unasked");
   FEDAGG_TRY(download_->receiver.Take(chunk));
   if (!download_->receiver.done()) return {};
-  Fetch(download_->receiver.received());
-  Proceed();
+  QueueFetch(download_->receiver.received());
+  MarkReady();
   return {};
 }
 
 void ClientProtocol::OnReceipt(const v1::Receipt& receipt) {
-  const bool done = open_->answer && open_->answer->answer.outcome() == v1::Answer::DONE;
-  const bool taken = done && receipt.refusal().empty();
-  if (done && !taken) LogWarning("the server refused this client's answer: {}", receipt.refusal());
-  if (kept_ && kept_->work == open_->work) {
-    kept_->receipted = true;
-    if (!taken) kept_.reset();
+  const bool done = open_task_->answer && open_task_->answer->answer.outcome() == v1::Answer::DONE;
+  const bool accepted = done && receipt.refusal().empty();
+  if (done && !accepted)
+    LogWarning("the server refused this client's answer: {}", receipt.refusal());
+  if (cached_ && cached_->key == open_task_->key) {
+    cached_->acknowledged = true;
+    if (!accepted) cached_.reset();
   }
-  open_.reset();
+  open_task_.reset();
 }
 
 // The open task has all that it needs.
-void ClientProtocol::Proceed() {
-  open_->ready = running_ != open_->work;
-  if (open_->work.kind == Task::FINISH) Leave();
+void ClientProtocol::MarkReady() {
+  open_task_->ready = running_ != open_task_->key;
+  if (open_task_->key.kind == Task::FINISH) Leave();
 }
 
 std::optional<Job> ClientProtocol::TakeJob() {
-  if (!open_ || !std::exchange(open_->ready, false)) return std::nullopt;
-  FEDAGG_CHECK(!open_->work.version || download_);
-  running_ = open_->work;
-  Job job{open_->work, open_->work.version ? download_->model : nullptr};
-  if (job.work.kind == Task::FIT) download_.reset();
+  if (!open_task_ || !std::exchange(open_task_->ready, false)) return std::nullopt;
+  FEDAGG_CHECK(!open_task_->key.version || download_);
+  running_ = open_task_->key;
+  Job job{open_task_->key, open_task_->key.version ? download_->model : nullptr};
+  if (job.key.kind == Task::FIT) download_.reset();
   return job;
 }
 
 void ClientProtocol::Complete(Outcome outcome) {
-  Work work = *std::exchange(running_, std::nullopt);
-  if (open_ && open_->work == work && !open_->answer) Answer(outcome);
-  if (work.kind == Task::PROPERTIES) {
+  TaskKey key = *std::exchange(running_, std::nullopt);
+  if (open_task_ && open_task_->key == key && !open_task_->answer) QueueAnswer(outcome);
+  if (key.kind == Task::PROPERTIES) {
     properties_ = std::move(outcome);
   } else {
-    kept_ = Kept{std::move(work), std::move(outcome)};
+    cached_ = CachedResult{std::move(key), std::move(outcome)};
   }
 }
 
@@ -148,17 +151,17 @@ void ClientProtocol::Leave() {
   outbox_.emplace_back().mutable_goodbye();
 }
 
-void ClientProtocol::Fetch(uint64_t offset) {
+void ClientProtocol::QueueFetch(uint64_t offset) {
   v1::Fetch& fetch = *outbox_.emplace_back().mutable_fetch();
-  fetch.set_task(open_->id);
+  fetch.set_task(open_task_->id);
   fetch.set_offset(offset);
 }
 
-void ClientProtocol::Answer(const Outcome& outcome) {
-  open_->answer = outcome;
+void ClientProtocol::QueueAnswer(const Outcome& outcome) {
+  open_task_->answer = outcome;
   if (left_) return;
   v1::Answer& answer = *outbox_.emplace_back().mutable_answer() = outcome.answer;
-  answer.set_task(open_->id);
+  answer.set_task(open_task_->id);
   if (outcome.model != nullptr) native::ToProto(outcome.model->schema(), *answer.mutable_tensors());
 }
 
@@ -168,9 +171,9 @@ bool ClientProtocol::Next(v1::ClientMessage& message) {
     outbox_.pop_front();
     return true;
   }
-  if (left_ || !open_ || !open_->upload) return false;
-  if (open_->upload->done() || open_->upload->sent() >= open_->credit) return false;
-  open_->upload->Next(*message.mutable_chunk());
+  if (left_ || !open_task_ || !open_task_->upload) return false;
+  if (open_task_->upload->done() || open_task_->upload->sent() >= open_task_->credit) return false;
+  open_task_->upload->Next(*message.mutable_chunk());
   return true;
 }
 

@@ -11,18 +11,18 @@
 namespace fedagg::sdk {
 
 // What a task asks for. It is the same work under any id, from any start of the server.
-struct Work {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misreads std::optional.
+struct TaskKey {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misreads std::optional.
   v1::Task::Kind kind = v1::Task::UNKNOWN;
   ScalarMap config;
   std::optional<ModelVersion> version;
   std::string run_failure;  // With FINISH.
 
   // Unlike doubles, it takes a NaN in the configuration to equal itself.
-  bool operator==(const Work& other) const;
+  bool operator==(const TaskKey& other) const;
 };
 
 struct Job {
-  Work work;
+  TaskKey key;
   std::shared_ptr<Model> model;  // For a fit, the only handle.
 };
 
@@ -54,41 +54,42 @@ class ClientProtocol {
   // Says goodbye, and nothing after.
   void Leave();
 
-  bool has_job() const { return open_ && open_->ready; }
+  bool has_job() const { return open_task_ && open_task_->ready; }
   std::shared_ptr<const Model> answered_model() const {
-    return open_ && open_->answer ? open_->answer->model : nullptr;
+    return open_task_ && open_task_->answer ? open_task_->answer->model : nullptr;
   }
   bool busy() const { return running_.has_value(); }
   bool has_left() const { return left_; }
 
  private:
-  struct Open {
+  struct OpenTask {
     uint64_t id;
-    Work work;
+    TaskKey key;
     bool ready = false;  // To be taken as a job.
     std::optional<Outcome> answer;
     std::optional<native::Sender> upload;
     uint64_t credit = 0;
   };
-  struct Kept {
-    Work work;
+  struct CachedResult {
+    TaskKey key;
     Outcome outcome;
-    bool receipted = false;  // By this start of the server, so if it asks again it wants new work.
+    bool acknowledged =
+        false;  // By this start of the server, so if it asks again it wants new work.
   };
 
-  bool IsOpen(uint64_t task) const { return open_ && open_->id == task; }
+  bool IsOpen(uint64_t task) const { return open_task_ && open_task_->id == task; }
   void OnWelcome(const v1::Welcome& welcome);
   Status OnTask(const v1::Task& task);
-  Status Obtain(const v1::GlobalModel& model);
+  Status FetchModel(const v1::GlobalModel& model);
   Status OnChunk(const v1::Chunk& chunk);
   void OnReceipt(const v1::Receipt& receipt);
-  void Proceed();
-  void Fetch(uint64_t offset);
-  void Answer(const Outcome& outcome);
+  void MarkReady();
+  void QueueFetch(uint64_t offset);
+  void QueueAnswer(const Outcome& outcome);
 
   const bool wants_final_model_;
   std::deque<v1::ClientMessage> outbox_;
-  std::optional<Open> open_;
+  std::optional<OpenTask> open_task_;
   bool left_ = false;
 
   struct Download {
@@ -99,8 +100,8 @@ class ClientProtocol {
   std::optional<Download> download_;  // Of the latest global model, whole or in part.
   ModelVersion version_;
 
-  std::optional<Work> running_;
-  std::optional<Kept> kept_;
+  std::optional<TaskKey> running_;
+  std::optional<CachedResult> cached_;
   std::optional<Outcome> properties_;  // For a server that asks while the user's code is busy.
 };
 

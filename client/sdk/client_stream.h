@@ -20,7 +20,7 @@ struct Hangup {
 
   std::string reason;
   Kind kind = Kind::kPassing;
-  bool in_vain = false;  // The line got no task done, so the next should be in no hurry.
+  bool made_no_progress = false;  // The line got no task done, so the next should be in no hurry.
 };
 
 // The client's end of one stream. One thread may read while another writes and a third cancels.
@@ -33,7 +33,7 @@ class ClientStream {
   virtual bool Read(v1::ServerMessage& message) = 0;
 
   // Comes before the write of an answer with tensors, for a line that carries those by itself.
-  virtual void Enclose(const std::shared_ptr<const Model>& /*model*/) {}
+  virtual void AttachModel(const std::shared_ptr<const Model>& /*model*/) {}
 
   virtual void Cancel() = 0;
 

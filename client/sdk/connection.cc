@@ -15,8 +15,8 @@ namespace {
 using std::chrono::milliseconds;
 using enum Hangup::Kind;
 
-constexpr Duration kFirstBackOff = milliseconds(100);
-constexpr Duration kLastBackOff = std::chrono::seconds(5);
+constexpr Duration kMinBackOff = milliseconds(100);
+constexpr Duration kMaxBackOff = std::chrono::seconds(5);
 constexpr Duration kGoodbyeTimeout = std::chrono::seconds(5);
 
 Duration StallTimeoutOf(const v1::Welcome& welcome) {
@@ -27,142 +27,142 @@ Duration StallTimeoutOf(const v1::Welcome& welcome) {
 }  // namespace
 
 Connection::Connection(const ClientOptions& options, Dialer dial)
-    : options_(options), dial_(std::move(dial)), conversation_(options.on_model != nullptr) {
+    : options_(options), dial_(std::move(dial)), protocol_(options.on_model != nullptr) {
   hello_.mutable_hello()->set_session(tls::RandomBytes(native::kSessionBytes));
   hello_.mutable_hello()->set_name(options.name);
   hello_.mutable_hello()->set_named(options.named);
-  dialler_ = std::jthread([this] { KeepDialling(); });
+  dial_thread_ = std::jthread([this] { DialLoop(); });
 }
 
 Connection::~Connection() {
   const Lock lock(mutex_);
-  conversation_.Leave();
-  leave_by_ = Clock::now() + (welcomed_ ? kGoodbyeTimeout : Duration());
+  protocol_.Leave();
+  goodbye_deadline_ = Clock::now() + (welcomed_ ? kGoodbyeTimeout : Duration());
   NotifyAll();
 }
 
 Result<std::optional<Job>> Connection::WaitForJob(TimePoint deadline) {
   Lock lock(mutex_);
   std::optional<Job> job;
-  for_user_.wait_until(lock, deadline, [&] { return failure_ || (job = conversation_.TakeJob()); });
+  wake_user_.wait_until(lock, deadline, [&] { return failure_ || (job = protocol_.TakeJob()); });
   if (failure_) return *failure_;
   return job;
 }
 
 void Connection::Complete(Outcome outcome) {
   const Lock lock(mutex_);
-  conversation_.Complete(std::move(outcome));
+  protocol_.Complete(std::move(outcome));
   last_busy_ = Clock::now();
-  for_writer_.notify_one();
+  wake_writer_.notify_one();
 }
 
-void Connection::KeepDialling() {
-  TimePoint lost = Clock::now();
-  Duration patience = options_.connect_timeout;
+void Connection::DialLoop() {
+  TimePoint lost_at = Clock::now();
+  Duration timeout = options_.connect_timeout;
   std::string last_mismatch;
-  for (Duration back_off = kFirstBackOff;; back_off = std::min(2 * back_off, kLastBackOff)) {
-    const Hangup hangup = Talk(*dial_(), lost + patience);
+  for (Duration back_off = kMinBackOff;; back_off = std::min(2 * back_off, kMaxBackOff)) {
+    const Hangup end = RunStream(*dial_(), lost_at + timeout);
     Lock lock(mutex_);
-    if (conversation_.has_left()) return;
+    if (protocol_.has_left()) return;
     const TimePoint now = Clock::now();
-    const bool is_final = hangup.kind == kRefusal || (hangup.kind == kMismatch && !has_joined_);
+    const bool is_final = end.kind == kRefusal || (end.kind == kMismatch && !has_joined_);
     if (std::exchange(welcomed_, false) && !is_final) {
       LogWarning("lost the server, and will try again for {}: {}",
-                 FormatDuration(options_.reconnect_timeout), hangup.reason);
-      lost = now;
-      patience = options_.reconnect_timeout;
-      if (!hangup.in_vain) back_off = kFirstBackOff;
+                 FormatDuration(options_.reconnect_timeout), end.reason);
+      lost_at = now;
+      timeout = options_.reconnect_timeout;
+      if (!end.made_no_progress) back_off = kMinBackOff;
     }
-    lost = std::max(lost, conversation_.busy() ? now : last_busy_);
+    lost_at = std::max(lost_at, protocol_.busy() ? now : last_busy_);
     if (is_final) {
-      failure_ = Error{hangup.reason, ErrorCode::kTurnedAway};
-    } else if (now >= lost + patience) {
+      failure_ = Error{end.reason, ErrorCode::kTurnedAway};
+    } else if (now >= lost_at + timeout) {
       failure_ = Fail("{} at {} within {}: {}",
                       has_joined_ ? "the server did not come back" : "no server answered",
-                      options_.server, FormatDuration(patience), hangup.reason);
+                      options_.server, FormatDuration(timeout), end.reason);
       failure_->code = ErrorCode::kUnreachable;
-    } else if (hangup.kind == kMismatch &&
-               std::exchange(last_mismatch, hangup.reason) != hangup.reason) {
-      LogWarning("still dialling, although {}", hangup.reason);
+    } else if (end.kind == kMismatch && std::exchange(last_mismatch, end.reason) != end.reason) {
+      LogWarning("still dialling, although {}", end.reason);
     }
     if (failure_) return NotifyAll();
-    const TimePoint next = std::min(now + Jittered(back_off), lost + patience);
-    if (for_dialler_.wait_until(lock, next, [this] { return leave_by_.has_value(); })) return;
+    const TimePoint next = std::min(now + Jittered(back_off), lost_at + timeout);
+    if (wake_dialer_.wait_until(lock, next, [this] { return goodbye_deadline_.has_value(); }))
+      return;
   }
 }
 
 // A read or write can block for ever on a dead network, so this thread only watches the clock.
-Hangup Connection::Talk(ClientStream& line, TimePoint give_up) {
+Hangup Connection::RunStream(ClientStream& stream, TimePoint welcome_deadline) {
   Lock lock(mutex_);
   ended_ = false;
-  fault_.reset();
-  heard_ = Clock::now();
-  give_up = std::max(give_up, heard_ + std::chrono::seconds(1));
-  std::jthread reader([&] { Read(line); });
-  std::jthread writer([&] { Write(line); });
-  while (!ended_ && !fault_) {
+  stream_error_.reset();
+  last_received_ = Clock::now();
+  welcome_deadline = std::max(welcome_deadline, last_received_ + std::chrono::seconds(1));
+  std::jthread reader([&] { ReadLoop(stream); });
+  std::jthread writer([&] { WriteLoop(stream); });
+  while (!ended_ && !stream_error_) {
     const TimePoint limit =
-        std::min({heard_ + stall_timeout_ / 2, leave_by_.value_or(TimePoint::max()),
-                  welcomed_ ? TimePoint::max() : give_up});
-    if (Clock::now() >= limit) fault_ = Fail("it is silent");
-    for_dialler_.wait_until(lock, limit);
+        std::min({last_received_ + stall_timeout_ / 2, goodbye_deadline_.value_or(TimePoint::max()),
+                  welcomed_ ? TimePoint::max() : welcome_deadline});
+    if (Clock::now() >= limit) stream_error_ = Fail("it is silent");
+    wake_dialer_.wait_until(lock, limit);
   }
-  const std::optional<Error> fault = ended_ ? std::nullopt : fault_;
+  const std::optional<Error> error = ended_ ? std::nullopt : stream_error_;
   lock.unlock();
-  if (fault) line.Cancel();
+  if (error) stream.Cancel();
   reader.join();
   writer.join();
-  const Hangup hangup = line.Finish();
-  return fault && hangup.kind == kPassing ? Hangup{fault->message, kPassing, hangup.in_vain}
-                                          : hangup;
+  const Hangup end = stream.Finish();
+  return error && end.kind == kPassing ? Hangup{error->message, kPassing, end.made_no_progress}
+                                       : end;
 }
 
-void Connection::Read(ClientStream& line) {
-  line.Write(hello_);  // If this fails so does the read.
-  for (v1::ServerMessage message; line.Read(message);) {
+void Connection::ReadLoop(ClientStream& stream) {
+  stream.Write(hello_);  // If this fails so does the read.
+  for (v1::ServerMessage message; stream.Read(message);) {
     const Lock lock(mutex_);
-    heard_ = Clock::now();
+    last_received_ = Clock::now();
     if (message.has_welcome()) {
       if (std::exchange(has_joined_, true)) LogInfo("reached the server again");
       welcomed_ = true;
       stall_timeout_ = StallTimeoutOf(message.welcome());
-      for_dialler_.notify_one();
+      wake_dialer_.notify_one();
     }
-    if (fault_) continue;
-    const Status taken = welcomed_ ? conversation_.OnMessage(message) : Fail("it sent no welcome");
-    if (!taken.ok()) {
-      fault_ = taken.error();
-      for_dialler_.notify_one();
+    if (stream_error_) continue;
+    const Status handled = welcomed_ ? protocol_.OnMessage(message) : Fail("it sent no welcome");
+    if (!handled.ok()) {
+      stream_error_ = handled.error();
+      wake_dialer_.notify_one();
     }
-    for_writer_.notify_one();
-    if (conversation_.has_job()) for_user_.notify_one();
+    wake_writer_.notify_one();
+    if (protocol_.has_job()) wake_user_.notify_one();
   }
   const Lock lock(mutex_);
   ended_ = true;
   NotifyAll();
 }
 
-void Connection::Write(ClientStream& line) {
+void Connection::WriteLoop(ClientStream& stream) {
   Lock lock(mutex_);
-  for_writer_.wait(lock, [this] { return welcomed_ || ended_; });
+  wake_writer_.wait(lock, [this] { return welcomed_ || ended_; });
   for (v1::ClientMessage message; !ended_;) {
-    const auto has_news = [&] { return ended_ || conversation_.Next(message); };
-    if (!for_writer_.wait_for(lock, stall_timeout_ / native::kHeartbeatsPerStall, has_news)) {
-      message = conversation_.Heartbeat();
+    const auto is_ready = [&] { return ended_ || protocol_.Next(message); };
+    if (!wake_writer_.wait_for(lock, stall_timeout_ / native::kHeartbeatsPerStall, is_ready)) {
+      message = protocol_.Heartbeat();
     }
     if (ended_) return;
-    auto enclosure = message.has_answer() ? conversation_.answered_model() : nullptr;
+    auto attachment = message.has_answer() ? protocol_.answered_model() : nullptr;
     lock.unlock();
-    if (enclosure != nullptr) line.Enclose(std::exchange(enclosure, nullptr));
-    if (!line.Write(message)) return;
+    if (attachment != nullptr) stream.AttachModel(std::exchange(attachment, nullptr));
+    if (!stream.Write(message)) return;
     lock.lock();
   }
 }
 
 void Connection::NotifyAll() {
-  for_user_.notify_one();
-  for_writer_.notify_one();
-  for_dialler_.notify_one();
+  wake_user_.notify_one();
+  wake_writer_.notify_one();
+  wake_dialer_.notify_one();
 }
 
 }  // namespace fedagg::sdk

@@ -29,10 +29,10 @@ class Connection {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  void KeepDialling();
-  Hangup Talk(ClientStream& line, TimePoint give_up);
-  void Read(ClientStream& line);
-  void Write(ClientStream& line);
+  void DialLoop();
+  Hangup RunStream(ClientStream& stream, TimePoint welcome_deadline);
+  void ReadLoop(ClientStream& stream);
+  void WriteLoop(ClientStream& stream);
   void NotifyAll();
 
   const ClientOptions& options_;
@@ -40,23 +40,23 @@ class Connection {
   v1::ClientMessage hello_;
 
   std::mutex mutex_;  // Guards the rest.
-  std::condition_variable for_user_;
-  std::condition_variable for_writer_;
-  std::condition_variable for_dialler_;
-  ClientProtocol conversation_;
+  std::condition_variable wake_user_;
+  std::condition_variable wake_writer_;
+  std::condition_variable wake_dialer_;
+  ClientProtocol protocol_;
   std::optional<Error> failure_;
   TimePoint last_busy_;
-  std::optional<TimePoint> leave_by_;
+  std::optional<TimePoint> goodbye_deadline_;
   bool has_joined_ = false;
   Duration stall_timeout_ = std::chrono::seconds(30);
 
   // Of the present line.
   bool welcomed_ = false;
   bool ended_ = false;
-  TimePoint heard_;
-  std::optional<Error> fault_;  // For which we cut it.
+  TimePoint last_received_;
+  std::optional<Error> stream_error_;  // For which we cut it.
 
-  std::jthread dialler_;
+  std::jthread dial_thread_;
 };
 
 }  // namespace fedagg::sdk

@@ -61,7 +61,7 @@ class GrpcStream final : public ClientStream {
 
   bool Read(v1::ServerMessage& message) override {
     const bool read = stream_->Read(&message);
-    heard_ |= read;
+    has_received_ |= read;
     return read;
   }
 
@@ -80,7 +80,8 @@ class GrpcStream final : public ClientStream {
         return {fmt::format("the server at {} is not fedagg", route_.server.ToString()), kMismatch};
       case grpc::UNAVAILABLE:
         // A server that has come up since would take our handshake for a misconfigured client's.
-        if (heard_ || status.error_message().find("Connection refused") != std::string::npos) break;
+        if (has_received_ || status.error_message().find("Connection refused") != std::string::npos)
+          break;
         if (auto cause = tls::Diagnose(route_.server, route_.tls))
           return {cause->message, kMismatch};
         break;
@@ -95,7 +96,7 @@ class GrpcStream final : public ClientStream {
   std::unique_ptr<v1::Federation::Stub> stub_;
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::ClientMessage, v1::ServerMessage>> stream_;
-  bool heard_ = false;
+  bool has_received_ = false;
 };
 
 }  // namespace

@@ -25,7 +25,7 @@ Result<mqtt::Account> AccountOf(const ClientOptions& options) {
       account.address.ToString());
 }
 
-Error OutsideOf(const s3::Bucket& bucket) {
+Error OutsideStoreError(const s3::Bucket& bucket) {
   return {"the server names an object outside this client's store, " + bucket.url(),
           ErrorCode::kTurnedAway};
 }
@@ -35,7 +35,7 @@ Result<s3::Request> SignWithOwnKeys(const s3::Bucket& bucket, const std::string&
                                     const v1::Link& link, const std::stop_token& stop) {
   if (!bucket.can_sign() || !link.key().starts_with(bucket.prefix()) ||
       link.key().find("../") != std::string::npos) {
-    return OutsideOf(bucket);
+    return OutsideStoreError(bucket);
   }
   FEDAGG_TRY(bucket.RefreshKeys(stop));
   s3::Action action{method, link.key()};
@@ -45,15 +45,15 @@ Result<s3::Request> SignWithOwnKeys(const s3::Bucket& bucket, const std::string&
   return bucket.RequestFor(action);
 }
 
-Result<s3::Request> Choose(const StoreAccess& store, const std::string& method,
-                           const v1::Link& link, const std::stop_token& stop) {
+Result<s3::Request> ChooseRequest(const StoreAccess& store, const std::string& method,
+                                  const v1::Link& link, const std::stop_token& stop) {
   const std::optional<s3::Bucket>& bucket = store.bucket;
   if (bucket && bucket->can_sign()) return SignWithOwnKeys(*bucket, method, link, stop);
   if (!bucket || bucket->Holds(link.url())) return s3::Request{method, link.url(), store.ca};
   if (store.bucket_with_site_keys.ok()) {
     return SignWithOwnKeys(*store.bucket_with_site_keys, method, link, stop);
   }
-  Error error = OutsideOf(*bucket);
+  Error error = OutsideStoreError(*bucket);
   error.message += ", and " + store.bucket_with_site_keys.error().message;
   return error;
 }
@@ -78,7 +78,7 @@ Result<StoreAccess> StoreOf(const ClientOptions& options) {
 
 Result<s3::Request> StoreAccess::RequestFor(const std::string& method, const v1::Link& link,
                                             const std::stop_token& stop) const {
-  s3::Request request = FEDAGG_TRY(Choose(*this, method, link, stop));
+  s3::Request request = FEDAGG_TRY(ChooseRequest(*this, method, link, stop));
   if (insecure || s3::IsPrivate(request.url)) return request;
   return Error{
       "without TLS anybody on the way to the store could read the models: it takes https://, or "

@@ -25,7 +25,7 @@ constexpr const char* kPrivateStoreFailure =
     "it could not use the store; its own log has the cause";
 
 // What a client's lines share, one after another.
-struct Shared : MqttRoute {
+struct SharedState : MqttRoute {
   NoticeTracker notices;
 };
 
@@ -36,45 +36,45 @@ uint64_t NewStreamId() {
 
 class MqttStream final : public ClientStream {
  public:
-  explicit MqttStream(std::shared_ptr<Shared> route) : route_(std::move(route)) {}
+  explicit MqttStream(std::shared_ptr<SharedState> route) : route_(std::move(route)) {}
 
   ~MqttStream() override {
     End({});  // From here on, neither of the two calls the other.
-    porter_.reset();
+    transfers_.reset();
     broker_.reset();
   }
 
   bool Write(const v1::ClientMessage& message) override {
     const Lock lock(mutex_);
-    if (ending_) return false;
+    if (end_) return false;
     if (message.has_hello()) {
       Connect(message.hello());
       return true;
     }
     if (message.has_fetch()) fetch_ = message.fetch();
     if (notice_) {
-      AnswerForServer(message);
+      HandleWithoutServer(message);
       return true;
     }
     v1::Up up;
     *up.mutable_message() = message;
-    if (message.has_heartbeat()) up.set_uploaded(porter_->uploaded());
+    if (message.has_heartbeat()) up.set_uploaded(transfers_->uploaded());
     SendInOrder(std::move(up));
     return true;
   }
 
-  void Enclose(const std::shared_ptr<const Model>& model) override {
+  void AttachModel(const std::shared_ptr<const Model>& model) override {
     const Lock lock(mutex_);
-    if (!ending_) porter_->Load(model);
+    if (!end_) transfers_->SetModel(model);
   }
 
   bool Read(v1::ServerMessage& message) override {
     Lock lock(mutex_);
-    const auto has_news = [this] { return !inbox_.empty() || ending_; };
-    while (!changed_.wait_for(lock, kKnockInterval, has_news)) {
+    const auto is_ready = [this] { return !inbox_.empty() || end_; };
+    while (!changed_.wait_for(lock, kKnockInterval, is_ready)) {
       if (welcomed_ || !subscribed_) continue;
       notice_ = route_->notices.Due(Clock::now());
-      notice_ ? FollowNotice() : Knock();
+      notice_ ? FollowNotice() : SendKnock();
     }
     if (inbox_.empty()) return false;
     message = std::move(inbox_.front());
@@ -88,15 +88,15 @@ class MqttStream final : public ClientStream {
     inbox_.clear();
     if (notice_) route_->notices.GiveUpOnModel();  // Or a damaged one would be fetched for ever.
     if (welcomed_) return Close({"it heard nothing sound from the server"});
-    const auto nobody = fmt::format(
+    const auto no_server = fmt::format(
         "no server of the run '{}' answers at the broker{}", route_->topics.run_id(),
         route_->notices.sees_earlier_run() ? ", and an earlier run with that id has ended" : "");
-    EndLocked({subscribed_ ? nobody : "no broker answers there", kUnanswered});
+    EndLocked({subscribed_ ? no_server : "no broker answers there", kUnanswered});
   }
 
   Hangup Finish() override {
     const Lock lock(mutex_);
-    return {ending_->reason, ending_->kind, /*in_vain=*/!receipted_};
+    return {end_->reason, end_->kind, /*made_no_progress=*/!has_receipt_};
   }
 
  private:
@@ -108,18 +108,18 @@ class MqttStream final : public ClientStream {
     const Lock lock(mutex_);
     limit_.max_bytes = limits.MaxPayloadBytes(topic_);
     subscribed_ = true;
-    Knock();
+    SendKnock();
   }
 
   void OnMessage(const mqtt::Message& message) {
     v1::Down down;
     const bool valid = mqtt::FromJson(message.payload, down);
     const Lock lock(mutex_);
-    if (ending_ || notice_) return;
+    if (end_ || notice_) return;
     if (message.topic == route_->topics.ToAll())
       return route_->notices.OnCommonNotice(valid ? down : v1::Down(), Clock::now());
     if (valid && down.has_notice()) return route_->notices.OnOwnNotice(down);
-    if (!valid || down.stream() != stream_) return;
+    if (!valid || down.stream() != stream_id_) return;
     if (down.has_hangup()) {
       const v1::Hangup& hangup = down.hangup();
       return EndLocked(
@@ -141,8 +141,8 @@ class MqttStream final : public ClientStream {
 
   Status OnChunk(v1::Chunk& chunk, const std::stop_token& stop) {
     Lock lock(mutex_);
-    changed_.wait(lock, [this] { return inbox_.size() < kMaxQueued || ending_; });
-    if (ending_ || stop.stop_requested()) return Interrupted();
+    changed_.wait(lock, [this] { return inbox_.size() < kMaxQueued || end_; });
+    if (end_ || stop.stop_requested()) return Interrupted();
     inbox_.emplace_back().mutable_chunk()->Swap(&chunk);
     changed_.notify_all();
     return {};
@@ -162,16 +162,16 @@ class MqttStream final : public ClientStream {
       return Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing},
                    route_->share_errors ? error.message : kPrivateStoreFailure);
     }
-    if (ending_) return;
+    if (end_) return;
     LogWarning("the final model cannot be had: {}", error.message);
     v1::ServerMessage message;
     message.mutable_task()->set_kind(v1::Task::FINISH);
     Deliver(std::move(message));
   }
 
-  void End(Hangup hangup) {
+  void End(Hangup end) {
     const Lock lock(mutex_);
-    EndLocked(std::move(hangup));
+    EndLocked(std::move(end));
   }
 
   // The rest need mutex_.
@@ -196,7 +196,7 @@ class MqttStream final : public ClientStream {
          .on_lost = on_lost});
   }
 
-  void Knock() {
+  void SendKnock() {
     v1::Up up;
     *up.mutable_knock() = knock_;
     Send(std::move(up));
@@ -207,7 +207,7 @@ class MqttStream final : public ClientStream {
     limit_.peer_takes_parts = down.takes_parts();
     if (welcomed_ || knock_.ticket() == down.ticket()) return;
     knock_.set_ticket(down.ticket());
-    Knock();
+    SendKnock();
   }
 
   Status HandleInOrder() {
@@ -219,16 +219,16 @@ class MqttStream final : public ClientStream {
     if (down.message().has_welcome()) route_->notices.OnWelcome();
     route_->notices.OnTask(down.message().task());
     if (down.has_download() && down.download().task() == fetch_.task())
-      porter_->Download(down.download(), model_, fetch_);
-    if (down.has_grant()) porter_->Upload(down.grant());
+      transfers_->Download(down.download(), model_, fetch_);
+    if (down.has_grant()) transfers_->Upload(down.grant());
     if (down.has_message()) Deliver(std::move(*down.mutable_message()));
   }
 
   void Deliver(v1::ServerMessage message) {
     welcomed_ |= message.has_welcome();
-    receipted_ |= message.has_receipt();
+    has_receipt_ |= message.has_receipt();
     if (message.has_task()) model_ = message.task().model();
-    if (message.has_task() || message.has_receipt()) porter_->Drop();
+    if (message.has_task() || message.has_receipt()) transfers_->Cancel();
     inbox_.push_back(std::move(message));
     changed_.notify_all();
   }
@@ -247,55 +247,55 @@ class MqttStream final : public ClientStream {
     Deliver(message);
   }
 
-  void AnswerForServer(const v1::ClientMessage& message) {
+  void HandleWithoutServer(const v1::ClientMessage& message) {
     if (message.has_goodbye()) EndLocked({});
     if (!message.has_fetch()) return;
     const auto schema = native::FromProto(model_.tensors());
     if (schema.ok() && fetch_.offset() < native::WireSize(**schema)) {
-      porter_->Download(notice_->download(), model_, fetch_);
+      transfers_->Download(notice_->download(), model_, fetch_);
     }
   }
 
   void Send(v1::Up up) {
-    if (!ending_) broker_->Publish({topic_, encoder_.Unnumbered(std::move(up))});
+    if (!end_) broker_->Publish({topic_, encoder_.Unnumbered(std::move(up))});
   }
 
   void SendInOrder(v1::Up up) {
-    if (ending_) return;
+    if (end_) return;
     auto payloads = encoder_.Numbered(std::move(up), limit_);
     if (!payloads.ok()) return Close({payloads.error().message, kRefusal});
     for (std::string& payload : *payloads) broker_->Publish({topic_, std::move(payload)});
   }
 
-  void Close(const Hangup& hangup) { Close(hangup, hangup.reason); }
+  void Close(const Hangup& end) { Close(end, end.reason); }
 
-  void Close(Hangup hangup, const std::string& reason_for_server) {
+  void Close(Hangup end, const std::string& reason_for_server) {
     v1::Up up;
     up.set_close(native::ToText(reason_for_server));
     if (!notice_) Send(std::move(up));
-    EndLocked(std::move(hangup));
+    EndLocked(std::move(end));
   }
 
-  void EndLocked(Hangup hangup) {
-    if (!ending_) ending_ = std::move(hangup);
+  void EndLocked(Hangup end) {
+    if (!end_) end_ = std::move(end);
     changed_.notify_all();
   }
 
-  const uint64_t stream_ = NewStreamId();
+  const uint64_t stream_id_ = NewStreamId();
 
   std::mutex mutex_;  // Guards the rest.
   std::condition_variable changed_;
-  const std::shared_ptr<Shared> route_;
+  const std::shared_ptr<SharedState> route_;
   std::deque<v1::ServerMessage> inbox_;
-  std::optional<Hangup> ending_;
+  std::optional<Hangup> end_;
 
   v1::Knock knock_;
   bool subscribed_ = false;
   bool welcomed_ = false;
-  bool receipted_ = false;
+  bool has_receipt_ = false;
   const std::string topic_ = route_->topics.From(route_->name);
   mqtt::PayloadLimit limit_;
-  mqtt::StreamEncoder<v1::Up> encoder_{stream_};
+  mqtt::StreamEncoder<v1::Up> encoder_{stream_id_};
   mqtt::StreamDecoder<v1::Down> decoder_;
   std::optional<v1::Notice> notice_;  // Set once the line follows it, and no longer a server.
 
@@ -303,7 +303,7 @@ class MqttStream final : public ClientStream {
   v1::Fetch fetch_;
 
   std::unique_ptr<mqtt::Connection> broker_;
-  std::unique_ptr<ObjectTransferWorker> porter_ = std::make_unique<ObjectTransferWorker>(
+  std::unique_ptr<ObjectTransferWorker> transfers_ = std::make_unique<ObjectTransferWorker>(
       route_->store,
       ObjectTransferWorker::Callbacks{
           [this](v1::Chunk& chunk, const std::stop_token& stop) { return OnChunk(chunk, stop); },
@@ -314,7 +314,8 @@ class MqttStream final : public ClientStream {
 }  // namespace
 
 Result<Dialer> MakeMqttDialer(const ClientOptions& options) {
-  const auto route = std::make_shared<Shared>(Shared{FEDAGG_TRY(MqttRoute::From(options))});
+  const auto route =
+      std::make_shared<SharedState>(SharedState{FEDAGG_TRY(MqttRoute::From(options))});
   return [route] { return std::make_unique<MqttStream>(route); };
 }
 

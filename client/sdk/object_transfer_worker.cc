@@ -15,18 +15,18 @@ void ObjectTransferWorker::Download(v1::Download download, v1::GlobalModel model
 }
 
 // The checksums are worked out while the server finds room.
-void ObjectTransferWorker::Load(std::shared_ptr<const Model> model) {
+void ObjectTransferWorker::SetModel(std::shared_ptr<const Model> model) {
   worker_.Post([this, model = std::move(model)] {
     uploaded_ = 0;
-    load_ = mqtt::Object::Of(model);
+    object_ = mqtt::Object::Of(model);
   });
 }
 
 void ObjectTransferWorker::Upload(v1::Grant grant) {
   Post([this, grant = std::move(grant)](const std::stop_token& stop) -> Status {
-    if (!load_) return Fail("there is nothing to store");
-    if (!load_->ok()) return load_->error();
-    const mqtt::Object& object = **load_;
+    if (!object_) return Fail("there is nothing to store");
+    if (!object_->ok()) return object_->error();
+    const mqtt::Object& object = **object_;
     if (grant.header_bytes() != object.header_bytes() || grant.begin() >= grant.end() ||
         grant.end() > object.size()) {
       return Fail("the server asks for an object of another size");
@@ -42,9 +42,9 @@ void ObjectTransferWorker::Upload(v1::Grant grant) {
   });
 }
 
-void ObjectTransferWorker::Drop() {
+void ObjectTransferWorker::Cancel() {
   std::exchange(stop_, {}).request_stop();
-  worker_.Post([this] { load_.reset(); });
+  worker_.Post([this] { object_.reset(); });
 }
 
 void ObjectTransferWorker::Post(std::function<Status(const std::stop_token&)> job) {

@@ -24,17 +24,17 @@ class ObjectTransferWorker {
 
   ObjectTransferWorker(const StoreAccess& store, Callbacks callbacks)
       : store_(store), callbacks_(std::move(callbacks)) {}
-  ~ObjectTransferWorker() { Drop(); }
+  ~ObjectTransferWorker() { Cancel(); }
 
   void Download(v1::Download download, v1::GlobalModel model, v1::Fetch fetch);
 
   // Each grant is for a part of the model that was loaded.
-  void Load(std::shared_ptr<const Model> model);
+  void SetModel(std::shared_ptr<const Model> model);
   void Upload(v1::Grant grant);
   uint64_t uploaded() const { return uploaded_; }
 
   // Gives up what it is doing, and what it holds.
-  void Drop();
+  void Cancel();
 
  private:
   void Post(std::function<Status(const std::stop_token&)> job);
@@ -43,7 +43,7 @@ class ObjectTransferWorker {
   const Callbacks callbacks_;
   std::stop_source stop_;
   std::atomic<uint64_t> uploaded_ = 0;
-  std::optional<Result<mqtt::Object>> load_;  // The worker's.
+  std::optional<Result<mqtt::Object>> object_;  // The worker's.
   ThreadPool worker_;
 };
 

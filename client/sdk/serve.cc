@@ -31,13 +31,13 @@ std::string NameOf(const std::type_info& type) {
 
 // What a call into the site's code gave.
 template <typename T>
-struct Guarded {
+struct CallResult {
   Result<T> result;
   std::string error_kind = "an error";  // All that is said of an error whose text is private.
 };
 
 template <typename T>
-Guarded<T> Guard(const std::function<Result<T>()>& call) {
+CallResult<T> CallUserCode(const std::function<Result<T>()>& call) {
   try {
     return {call()};
   } catch (const std::exception& exception) {
@@ -48,7 +48,7 @@ Guarded<T> Guard(const std::function<Result<T>()>& call) {
 }
 
 ScalarMap PropertiesOf(Client& client) {
-  Result<ScalarMap> own = Guard<ScalarMap>([&] { return client.Properties(); }).result;
+  Result<ScalarMap> own = CallUserCode<ScalarMap>([&] { return client.Properties(); }).result;
   if (!own.ok()) LogWarning("telling only the hardware's properties: {}", own.error().message);
   ScalarMap properties = own.ok() ? *std::move(own) : ScalarMap();
   properties.erase(kTokenProperty);
@@ -58,25 +58,25 @@ ScalarMap PropertiesOf(Client& client) {
   return properties;
 }
 
-Result<Outcome> Do(const Job& job, Client& client) {
+Result<Outcome> RunJob(const Job& job, Client& client) {
   Outcome outcome;
   v1::Answer& answer = outcome.answer;
   ScalarMap values;
-  if (job.work.kind == Task::PROPERTIES) {
+  if (job.key.kind == Task::PROPERTIES) {
     values = PropertiesOf(client);
-  } else if (job.work.kind == Task::PARAMETERS) {
+  } else if (job.key.kind == Task::PARAMETERS) {
     outcome.model = std::make_shared<Model>(FEDAGG_TRY(client.Parameters()));
-  } else if (job.work.kind == Task::FIT) {
-    FitResult result = FEDAGG_TRY(client.Fit(std::move(*job.model), job.work.config));
+  } else if (job.key.kind == Task::FIT) {
+    FitResult result = FEDAGG_TRY(client.Fit(std::move(*job.model), job.key.config));
     outcome.model = std::make_shared<Model>(std::move(result.model));
     answer.set_examples(result.examples);
     values = std::move(result.metrics);
-  } else if (job.work.kind == Task::EVALUATE) {
-    Evaluation result = FEDAGG_TRY(client.Evaluate(*job.model, job.work.config));
+  } else if (job.key.kind == Task::EVALUATE) {
+    Evaluation result = FEDAGG_TRY(client.Evaluate(*job.model, job.key.config));
     answer.set_loss(result.loss);
     answer.set_examples(result.examples);
     values = std::move(result.metrics);
-  } else if (job.work.kind != Task::SYNC) {
+  } else if (job.key.kind != Task::SYNC) {
     return Unimplemented();
   }
   native::ToProto(values, *answer.mutable_values());
@@ -95,8 +95,8 @@ Result<Outcome> Do(const Job& job, Client& client) {
 
 // Logs the error of a task, and makes the answer that the server gets.
 template <typename T>
-Outcome Excuse(Task::Kind kind, const Guarded<T>& failed, const ClientOptions& options,
-               const Client& client) {
+Outcome FailureOutcome(Task::Kind kind, const CallResult<T>& failed, const ClientOptions& options,
+                       const Client& client) {
   const Error& error = failed.result.error();
   if (error.code == ErrorCode::kUnimplemented) {
     Outcome outcome = Failure(Unimplemented());
@@ -113,13 +113,13 @@ Outcome Excuse(Task::Kind kind, const Guarded<T>& failed, const ClientOptions& o
 Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
   const auto keep_going = [&] { return !options.keep_going || options.keep_going(); };
   const Duration poll = options.keep_going ? kPollInterval : std::chrono::hours(1);
-  std::optional<ModelVersion> last_shown;
-  const auto show = [&](const Job& job) -> Status {
-    const bool is_final = job.work.kind == Task::FINISH;
+  std::optional<ModelVersion> last_delivered;
+  const auto deliver_model = [&](const Job& job) -> Status {
+    const bool is_final = job.key.kind == Task::FINISH;
     if (!options.on_model || job.model == nullptr) return {};
-    const bool is_news = std::exchange(last_shown, job.work.version) != job.work.version;
-    if (!is_news && !is_final && job.work.kind != Task::SYNC) return {};
-    options.on_model(*job.model, {job.work.version->round, is_final});
+    const bool is_new = std::exchange(last_delivered, job.key.version) != job.key.version;
+    if (!is_new && !is_final && job.key.kind != Task::SYNC) return {};
+    options.on_model(*job.model, {job.key.version->round, is_final});
     return {};
   };
 
@@ -127,26 +127,26 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
   while (keep_going()) {
     std::optional<Job> job = FEDAGG_TRY(connection.WaitForJob(Clock::now() + poll));
     if (!job) continue;
-    const Task::Kind kind = job->work.kind;
-    auto shown = Guard<std::monostate>([&] { return show(*job); });
-    shown.result = std::move(shown.result).In("on_model");
+    const Task::Kind kind = job->key.kind;
+    auto delivered = CallUserCode<std::monostate>([&] { return deliver_model(*job); });
+    delivered.result = std::move(delivered.result).In("on_model");
     if (kind == Task::FINISH) {
-      if (job->work.run_failure.empty()) return shown.result;
-      return Error{"the run failed: " + job->work.run_failure, ErrorCode::kRunFailed};
+      if (job->key.run_failure.empty()) return delivered.result;
+      return Error{"the run failed: " + job->key.run_failure, ErrorCode::kRunFailed};
     }
-    if (!shown.result.ok()) {
+    if (!delivered.result.ok()) {
       if (!keep_going()) break;
       if (kind == Task::SYNC) {  // Showing the model is all that it was for.
-        connection.Complete(Excuse(kind, shown, options, client));
+        connection.Complete(FailureOutcome(kind, delivered, options, client));
         continue;
       }
-      Log(LogLevel::kWarning, shown.result.error().message);
+      Log(LogLevel::kWarning, delivered.result.error().message);
     }
-    auto done = Guard<Outcome>([&] { return Do(*job, client); });
+    auto done = CallUserCode<Outcome>([&] { return RunJob(*job, client); });
     // Work that was interrupted is no failure to report.
     if (!done.result.ok() && !keep_going()) break;
     connection.Complete(done.result.ok() ? *std::move(done.result)
-                                         : Excuse(kind, done, options, client));
+                                         : FailureOutcome(kind, done, options, client));
   }
   return {};
 }

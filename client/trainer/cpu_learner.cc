@@ -34,8 +34,8 @@ void Affine(const std::vector<float>& in, Layer layer, ConstWeights weights,
               {&weights[layer.matrix], layer.inputs, layer.outputs}, out.data());
 }
 
-void Descend(float step, const std::vector<float>& in, MatrixView gradient, Layer layer,
-             Weights weights) {
+void UpdateLayer(float step, const std::vector<float>& in, MatrixView gradient, Layer layer,
+                 Weights weights) {
   MultiplyAdd(-step, MatrixView{in.data(), gradient.rows, layer.inputs}.Transposed(), gradient,
               &weights[layer.matrix]);
   for (size_t row = 0; row < gradient.rows; ++row) {
@@ -91,8 +91,8 @@ void CpuLearner::Backward(Weights weights, size_t count, float step) {
       hidden_gradient_[i] += output_gradient(i / kHidden, k) * output_matrix(i % kHidden, k);
     }
   }
-  Descend(step, hidden_, output_gradient, kSecond, weights);
-  Descend(step, inputs_, {hidden_gradient_.data(), count, kHidden}, kFirst, weights);
+  UpdateLayer(step, hidden_, output_gradient, kSecond, weights);
+  UpdateLayer(step, inputs_, {hidden_gradient_.data(), count, kHidden}, kFirst, weights);
 }
 
 }  // namespace fedagg

@@ -30,7 +30,7 @@ Result<std::unique_ptr<Learner>> OpenGpuLearner() {
 }
 
 // The weights after a full batch and a short one, and the losses during and after.
-Result<std::vector<double>> TryOut(Learner& learner) {
+Result<std::vector<double>> RunSelfCheck(Learner& learner) {
   const std::vector<uint8_t> labels = {3, 9, 0, 3, 6};
   const std::vector<size_t> order = {4, 0, 2, 1, 3};
   std::vector<uint8_t> pixels(labels.size() * kPixels);
@@ -62,8 +62,8 @@ Result<std::unique_ptr<Learner>> ChooseGpuLearner(BackendChoice choice) {
 
 Status CheckAgainstCpu(Learner& learner) {
   CpuLearner cpu;
-  const std::vector<double> expected = FEDAGG_TRY(TryOut(cpu));
-  const std::vector<double> actual = FEDAGG_TRY(TryOut(learner));
+  const std::vector<double> expected = FEDAGG_TRY(RunSelfCheck(cpu));
+  const std::vector<double> actual = FEDAGG_TRY(RunSelfCheck(learner));
   const auto [wanted, got] = std::ranges::mismatch(expected, actual, [](double a, double b) {
     return std::abs(a - b) <= kTolerance * std::max(1.0, std::abs(a));
   });

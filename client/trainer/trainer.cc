@@ -22,17 +22,17 @@ Result<T> Shareable(Result<T> result) {
   return Error{result.error().message, ErrorCode::kTaskFailed};
 }
 
-Result<double> Rate(const ScalarMap& config, std::string_view key, double otherwise) {
-  if (!config.contains(key)) return otherwise;
+Result<double> ReadRate(const ScalarMap& config, std::string_view key, double fallback) {
+  if (!config.contains(key)) return fallback;
   const double value = FindNumber(config, key).value_or(-1);
   if (value >= 0 && value <= 1e6) return value;
   return Fail("{} must be a number from 0 to 1e6, not '{}'", key,
               ToString(config.find(key)->second));
 }
 
-Result<size_t> Count(const ScalarMap& config, std::string_view key, size_t otherwise) {
+Result<size_t> ReadCount(const ScalarMap& config, std::string_view key, size_t fallback) {
   const auto entry = config.find(key);
-  if (entry == config.end()) return otherwise;
+  if (entry == config.end()) return fallback;
   const auto* count = std::get_if<int64_t>(&entry->second);
   if (count != nullptr && *count >= 1) return static_cast<size_t>(*count);
   return Fail("{} must be a whole number from 1, not '{}'", key, ToString(entry->second));
@@ -67,10 +67,10 @@ class Trainer final : public Client {
 
   Result<FitResult> Fit(Model global, const ScalarMap& config) override {
     const auto learning_rate =
-        static_cast<float>(FEDAGG_TRY(Shareable(Rate(config, "learning_rate", 0.1))));
-    const size_t batch_size = FEDAGG_TRY(Shareable(Count(config, "batch_size", 32)));
-    const size_t epochs = FEDAGG_TRY(Shareable(Count(config, "epochs", 1)));
-    const size_t round = FEDAGG_TRY(Shareable(Count(config, "server_round", 1)));
+        static_cast<float>(FEDAGG_TRY(Shareable(ReadRate(config, "learning_rate", 0.1))));
+    const size_t batch_size = FEDAGG_TRY(Shareable(ReadCount(config, "batch_size", 32)));
+    const size_t epochs = FEDAGG_TRY(Shareable(ReadCount(config, "epochs", 1)));
+    const size_t round = FEDAGG_TRY(Shareable(ReadCount(config, "server_round", 1)));
 
     if (!std::exchange(has_fitted_, true)) WarnOfUnusedKeys(config);
 
@@ -82,7 +82,7 @@ class Trainer final : public Client {
     Score last_epoch;
     for (size_t epoch = 0; epoch < epochs; ++epoch) {
       random.Shuffle(order);
-      last_epoch = FEDAGG_TRY(Run([&](Learner& learner) {
+      last_epoch = FEDAGG_TRY(RunWithFallback([&](Learner& learner) {
         return learner.Train(weights, {train_.pixels, train_.labels, order}, batch_size,
                              learning_rate);
       }));
@@ -102,7 +102,7 @@ class Trainer final : public Client {
   Result<Evaluation> Evaluate(const Model& global, const ScalarMap&) override {
     Model mlp = FEDAGG_TRY(Shareable(CopyOfMlp(global)));
     const std::vector<size_t> order = Indices(test_.size());
-    const Score score = FEDAGG_TRY(Run([&](Learner& learner) {
+    const Score score = FEDAGG_TRY(RunWithFallback([&](Learner& learner) {
       return learner.Test(WeightsOf(mlp), {test_.pixels, test_.labels, order});
     }));
     const auto count = static_cast<double>(test_.size());
@@ -115,7 +115,7 @@ class Trainer final : public Client {
 
  private:
   template <typename Pass>
-  Result<Score> Run(Pass pass) {
+  Result<Score> RunWithFallback(Pass pass) {
     if (gpu_ == nullptr) return pass(cpu_);
     Result<Score> score = pass(*gpu_);
     if (score.ok() || options_.backend == BackendChoice::kCuda) return score;

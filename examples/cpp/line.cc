@@ -33,7 +33,7 @@ class Site : public fedagg::Client {
   Result<fedagg::FitResult> Fit(Model model, const ScalarMap& /*config*/) override {
     const std::span<double> line = model.values<double>(0);
     for (const Point& point : points_) {
-      const double step = 0.3 * Miss(line, point);
+      const double step = 0.3 * Residual(line, point);
       line[0] -= step * point.x;
       line[1] -= step;
     }
@@ -43,7 +43,7 @@ class Site : public fedagg::Client {
   Result<fedagg::Evaluation> Evaluate(const Model& model, const ScalarMap& /*config*/) override {
     const std::span<const double> line = model.values<double>(0);
     double loss = 0;
-    for (const Point& point : points_) loss += Miss(line, point) * Miss(line, point);
+    for (const Point& point : points_) loss += Residual(line, point) * Residual(line, point);
     return fedagg::Evaluation{loss, std::ssize(points_), {{"slope", line[0]}}};
   }
 
@@ -52,7 +52,7 @@ class Site : public fedagg::Client {
     double x, y;
   };
 
-  static double Miss(std::span<const double> line, Point point) {
+  static double Residual(std::span<const double> line, Point point) {
     return (line[0] * point.x) + line[1] - point.y;
   }
 
@@ -62,13 +62,14 @@ class Site : public fedagg::Client {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::vector<std::string> words(argv, argv + argc);
-  if (words.size() != 3) {
+  const std::vector<std::string> arguments(argv, argv + argc);
+  if (arguments.size() != 3) {
     std::cerr << "usage: line ADDRESS SITE\n";
     return 2;
   }
-  Site site(std::stoi(words[2]));
-  const fedagg::Status status = RunClient({.server = words[1], .name = "site-" + words[2]}, site);
+  Site site(std::stoi(arguments[2]));
+  const fedagg::Status status =
+      RunClient({.server = arguments[1], .name = "site-" + arguments[2]}, site);
   if (!status.ok()) std::cerr << status.error().message << '\n';
   return status.ok() ? 0 : 1;
 }

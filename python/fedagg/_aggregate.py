@@ -32,7 +32,7 @@ class Outcome(Generic[Model]):
     """The updates that were left out, and why."""
 
 
-def _about(what: str, function: Callable[[Any], Result], model: Any) -> Result:
+def _with_error_context(what: str, function: Callable[[Any], Result], model: Any) -> Result:
     try:
         return function(model)
     except ValueError as error:
@@ -114,7 +114,9 @@ class Aggregator:
             self._run, models, labels, _arguments.weights(weights, len(models)), reference, scores
         )
         gpu = (
-            None if self._backend == "cpu" else _about(f"update {labels[0]}", first_gpu, models[0])
+            None
+            if self._backend == "cpu"
+            else _with_error_context(f"update {labels[0]}", first_gpu, models[0])
         )
         try:
             outcome, messages = run(0 if gpu is None and self._backend == "cuda" else gpu)
@@ -137,7 +139,7 @@ class Aggregator:
         gpu: int | None,
     ) -> tuple[Outcome[Model], list[str]]:
         """One round on a GPU or on the CPU, and what to warn of."""
-        layout = _about(
+        layout = _with_error_context(
             f"update {labels[0]}", partial(Layout, order=self._order, gpu=gpu), models[0]
         )
         are_steps = isinstance(reference, str)
@@ -145,11 +147,11 @@ class Aggregator:
             raise ValueError(f'reference must be a model or "zero", not {reference!r}')
         start = None
         if reference is not None and not are_steps:
-            start = _about(
+            start = _with_error_context(
                 "the reference differs from the updates", layout.read_reference, reference
             )
         views = [
-            _about(f"update {label} differs from the first", layout.read, model)
+            _with_error_context(f"update {label} differs from the first", layout.read, model)
             for label, model in zip(labels, models, strict=True)
         ]
 

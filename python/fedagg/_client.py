@@ -159,7 +159,7 @@ def _answer_next_call(session: "Session", adapter: "_Adapter") -> None:
         session.answer(getattr(adapter, method)(*arguments))
 
 
-def _failing_softly(
+def _catch_errors(
     method: Callable[Concatenate["_Adapter", _P], _T],
 ) -> Callable[Concatenate["_Adapter", _P], _T | str]:
     """Logs an exception in full, and returns what the server may read of it."""
@@ -186,7 +186,7 @@ class _Adapter:
         share_errors: bool,
         order_advice: str,
     ) -> None:
-        bases = {base.__name__ for base in type(client).__mro__ if _is_flowers(base)}
+        bases = {base.__name__ for base in type(client).__mro__ if _is_from_flower(base)}
         has_task = hasattr(client, "fit") or hasattr(client, "evaluate")
         if isinstance(client, type) or not has_task or "Client" in bases:
             raise ValueError(f"expected a NumPyClient, got {client!r}")
@@ -203,7 +203,7 @@ class _Adapter:
         token = properties.get(_TOKEN, "") if isinstance(properties, dict) else ""
         return token.decode(errors="replace") if isinstance(token, bytes) else str(token)
 
-    @_failing_softly
+    @_catch_errors
     def properties(self) -> dict[str, Value] | str:
         early, self._early_properties = self._early_properties, None
         if early is not None:
@@ -212,42 +212,42 @@ class _Adapter:
             return {}
         return _scalars.properties(self._client.get_properties(config={}))
 
-    @_failing_softly
+    @_catch_errors
     def parameters(self) -> Sent | None:
         if not self._has("get_parameters"):
             return None
-        return _to_send(self._client.get_parameters(config={}))
+        return _encode_model(self._client.get_parameters(config={}))
 
-    @_failing_softly
+    @_catch_errors
     def fit(
         self, received: Received, config: dict[str, Scalar]
     ) -> tuple[Sent, int, dict[str, Value]] | None:
         if not self._has("fit"):
             return None
-        model, ordered = _arrays(received)
+        model, ordered = _decode_model(received)
         result = self._client.fit(self._translator.to_client(model, ordered), config)
-        trained, examples, metrics = _triple(result, "parameters")
-        return _to_send(self._translator.to_server(trained, model, ordered)), examples, metrics
+        trained, examples, metrics = _unpack_result(result, "parameters")
+        return _encode_model(self._translator.to_server(trained, model, ordered)), examples, metrics
 
-    @_failing_softly
+    @_catch_errors
     def evaluate(
         self, received: Received, config: dict[str, Scalar]
     ) -> tuple[float, int, dict[str, Value]] | None:
         if not self._has("evaluate"):
             return None
-        parameters = self._translator.to_client(*_arrays(received))
-        loss, examples, metrics = _triple(self._client.evaluate(parameters, config), "loss")
+        parameters = self._translator.to_client(*_decode_model(received))
+        loss, examples, metrics = _unpack_result(self._client.evaluate(parameters, config), "loss")
         return float(loss), examples, metrics
 
     def on_model(self, received: Received, round: int, is_final: bool) -> bool | str:
         def on_model(_: _Adapter) -> bool:
             if self._on_model is not None:
-                arrays = self._translator.by_name(*_arrays(received))
+                arrays = self._translator.by_name(*_decode_model(received))
                 parameters = arrays if self._named else list(arrays.values())
                 self._on_model(GlobalModel(parameters, list(arrays), round, is_final))
             return True
 
-        return on_model(self) if is_final else _failing_softly(on_model)(self)
+        return on_model(self) if is_final else _catch_errors(on_model)(self)
 
     def _own_parameters(self) -> Any:
         """For their names. A server that has a model asks for none, so there need not be any."""
@@ -260,25 +260,25 @@ class _Adapter:
     def _has(self, method: str) -> bool:
         """Flower's own base class has a stand-in for each."""
         function = getattr(self._client, method, None)
-        return function is not None and not _is_flowers(function)
+        return function is not None and not _is_from_flower(function)
 
 
-def _is_flowers(thing: object) -> bool:
-    return (getattr(thing, "__module__", None) or "").startswith("flwr.")
+def _is_from_flower(value: object) -> bool:
+    return (getattr(value, "__module__", None) or "").startswith("flwr.")
 
 
-def _triple(result: Any, first: str) -> tuple[Any, int, dict[str, Value]]:
+def _unpack_result(result: Any, first: str) -> tuple[Any, int, dict[str, Value]]:
     if not isinstance(result, tuple | list) or len(result) != 3:
         raise ShareableError(f"it must return ({first}, num_examples, metrics)")
     return result[0], _scalars.examples(result[1]), _scalars.metrics(result[2])
 
 
-def _arrays(received: Received) -> tuple[Arrays, bool]:
+def _decode_model(received: Received) -> tuple[Arrays, bool]:
     tensors, ordered = received
-    return {name: _array(raw, dtype, shape) for name, dtype, shape, raw in tensors}, ordered
+    return {name: _decode_array(raw, dtype, shape) for name, dtype, shape, raw in tensors}, ordered
 
 
-def _array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[Any]:
+def _decode_array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[Any]:
     if dtype == "float4" or dtype.startswith("float6_"):
         raise ShareableError(f"the model has packed {dtype}, which NumPy cannot hold")
     if dtype == "void8":
@@ -293,7 +293,7 @@ def _array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[
     return array
 
 
-def _to_send(parameters: Any) -> Sent:
+def _encode_model(parameters: Any) -> Sent:
     """Of a list of arrays, or of a dict, which also names them."""
     named = parameters.items() if isinstance(parameters, Mapping) else enumerate(parameters)
     layout, raw = [], []

@@ -33,7 +33,7 @@ def is_torch(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
-def number(array: Any) -> int | None:
+def device_index(array: Any) -> int | None:
     """Of the GPU that holds the array. None for any other array."""
     if isinstance(array, np.ndarray) or (is_torch(array) and not array.is_cuda):
         return None

@@ -49,8 +49,8 @@ def _keys(parts: Parts) -> list[Hashable]:
 def first_gpu(model: Any) -> int | None:
     """The GPU that holds the first of the model's floats that any does."""
     _, parts = _parts(model)
-    numbers = map(gpu_of_floats, parts.values() if isinstance(parts, dict) else parts)
-    return next((number for number in numbers if number is not None), None)
+    indices = map(gpu_of_floats, parts.values() if isinstance(parts, dict) else parts)
+    return next((index for index in indices if index is not None), None)
 
 
 def _view(gpu: int | None, key: Hashable, array: Any) -> Tensor:

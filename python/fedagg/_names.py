@@ -25,7 +25,7 @@ _SAVE_ADVICE = (
 )
 
 
-def _current_spelling(name: str) -> str:
+def _current_name(name: str) -> str:
     name = name.replace(".default.", ".")  # PEFT saves a tensor without its adapter's name.
     stem, dot, ending = name.rpartition(".")
     return stem + _RENAMED_ENDINGS.get(dot + ending, dot + ending)
@@ -36,16 +36,16 @@ def _without_prefix(name: str) -> str:
     return name.partition(".")[2]
 
 
-def _match_checkpoint(own: list[str], theirs: list[str]) -> dict[str, str]:
+def _match_checkpoint(own: list[str], checkpoint: list[str]) -> dict[str, str]:
     """For each own name, the checkpoint's, which may have another prefix or an older spelling."""
     matches: dict[str, str] = {}
-    for ours, checkpoints in ((str, str), (_without_prefix, str), (str, _without_prefix)):
+    for own_form, checkpoint_form in ((str, str), (_without_prefix, str), (str, _without_prefix)):
         taken = set(matches.values())
         candidates: dict[str, list[str]] = {}
-        for name in (name for name in theirs if name not in taken):
-            candidates.setdefault(checkpoints(_current_spelling(name)), []).append(name)
+        for name in (name for name in checkpoint if name not in taken):
+            candidates.setdefault(checkpoint_form(_current_name(name)), []).append(name)
         for name in (name for name in own if name not in matches):
-            if len(found := candidates.pop(ours(_current_spelling(name)), [])) == 1:
+            if len(found := candidates.pop(own_form(_current_name(name)), [])) == 1:
                 matches[name] = found[0]
     return matches
 
@@ -101,12 +101,12 @@ class KeyMap:
         self._tied: dict[str, str] = {}  # For a key that the server lacks, the key that it equals.
         matched = {key: own[key] for key in matches}
         for key in (key for key in own if key not in matches):
-            if (twin := _find_tied(own[key], matched)) is None:
+            if (tied_key := _find_tied(own[key], matched)) is None:
                 raise ShareableError(
                     f"the server's model has no tensor {key!r}, which get_parameters returns"
                     + (_SAVE_ADVICE if is_checkpoint else "")
                 )
-            self._tied[key] = twin
+            self._tied[key] = tied_key
         self.keys = list(own)
         taken = set(matches.values())
         self._unknown = [name for name in model if name not in taken]
@@ -120,10 +120,14 @@ class KeyMap:
 
     def to_server(self, trained: Mapping[str, Any], model: Arrays) -> dict[str, Any]:
         """In the server's order. What does not belong there is left for the server to refuse."""
-        for key, twin in self._tied.items():
-            if key in trained and twin in trained and not _are_equal(trained[key], trained[twin]):
+        for key, tied_key in self._tied.items():
+            if (
+                key in trained
+                and tied_key in trained
+                and not _are_equal(trained[key], trained[tied_key])
+            ):
                 raise ShareableError(
-                    f"{key!r} and {twin!r} differ after fit, but the server's model has one "
+                    f"{key!r} and {tied_key!r} differ after fit, but the server's model has one "
                     "tensor for both"
                 )
         update = {name: model[name] for name in self._unknown} | {
@@ -134,7 +138,9 @@ class KeyMap:
         return {name: update.pop(name) for name in model if name in update} | update
 
 
-def _complete(trained: Mapping[str, Any], model: Arrays, is_checkpoint: bool) -> dict[str, Any]:
+def _align_with_model(
+    trained: Mapping[str, Any], model: Arrays, is_checkpoint: bool
+) -> dict[str, Any]:
     """For a client that was given the server's names: without its second names for tied weights,
     and with the tensors of a checkpoint that it does not use."""
     known = {key: array for key, array in trained.items() if key in model}
@@ -224,7 +230,7 @@ class Translator:
             return key_map.to_server(dict(zip(key_map.keys, trained, strict=True)), model)
         trained = {str(key): array for key, array in trained.items()}
         if key_map is None and self._named and not _is_numbered(model):
-            return _complete(trained, model, not ordered)
+            return _align_with_model(trained, model, not ordered)
         if key_map is None:
             _refuse_swapped(trained, model)
             return trained

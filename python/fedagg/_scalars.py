@@ -25,14 +25,14 @@ def examples(value: Any) -> int:
     return count
 
 
-def _plain(value: Any) -> Any:
+def _to_builtin(value: Any) -> Any:
     return value.tolist() if getattr(value, "ndim", None) in (0, 1) else value
 
 
 def _checked(key: object, value: Any) -> Value:
-    plain = _plain(value)
+    plain = _to_builtin(value)
     if isinstance(key, str) and isinstance(plain, list | tuple):
-        numbers = [_plain(entry) for entry in plain]
+        numbers = [_to_builtin(entry) for entry in plain]
         if all(isinstance(number, Real) for number in numbers):
             return [float(number) for number in numbers]
     if not isinstance(key, str) or not isinstance(plain, Scalar):

@@ -33,13 +33,13 @@ def _name_of(dtype: np.dtype[Any]) -> str:
 
 
 def is_array(value: object) -> bool:
-    return hasattr(value, "__array__") or _gpu.number(value) is not None
+    return hasattr(value, "__array__") or _gpu.device_index(value) is not None
 
 
 def gpu_of_floats(array: Any) -> int | None:
     """Integers are aggregated on the host, wherever they are."""
-    number = _gpu.number(array)
-    return number if number is not None and _gpu.dtype_name(array) in _FLOATS else None
+    index = _gpu.device_index(array)
+    return index if index is not None and _gpu.dtype_name(array) in _FLOATS else None
 
 
 @lru_cache(maxsize=64)
@@ -65,7 +65,7 @@ def reader_for(kind: type) -> ArrayReader | None:
 def view(array: Any, gpu: int | None) -> Tensor:
     """Shares the array's memory, unless it is strided or byte-swapped, or on a GPU not in use."""
     try:
-        if _gpu.number(array) is None:
+        if _gpu.device_index(array) is None:
             return _view_on_host(array)
         _gpu.check_dense(array)
         if gpu is not None and gpu_of_floats(array) == gpu:
@@ -117,4 +117,4 @@ class Output:
             return self._on_gpu
         if _gpu.is_torch(original):
             return sys.modules["torch"].from_numpy(values).view(original.dtype).to(original.device)
-        return values if _gpu.number(original) is None else _gpu.from_host(original, values)
+        return values if _gpu.device_index(original) is None else _gpu.from_host(original, values)

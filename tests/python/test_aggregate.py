@@ -179,7 +179,7 @@ def test_clipping_measures_from_the_reference():
     assert_allclose(np.linalg.norm(fedagg.aggregate(rows, reference="zero", **settings)), 1)
 
 
-def test_an_aggregator_tells_who_was_kept():
+def test_an_aggregator_reports_who_was_kept():
     rows = np.array([[np.nan], [0], [1], [2], [6], [9]])
     with pytest.warns(fedagg.AggregationWarning, match="update a is left out"):
         outcome = fedagg.Aggregator(rule="krum", byzantine=1).aggregate(rows, names=list("abcdef"))

@@ -65,7 +65,7 @@ def test_pytorch_tensors_are_read_in_place(converted, either_dlpack, name):
     assert not converted
 
 
-def test_so_are_parameters_slices_scalars_and_empty_tensors(converted, either_dlpack):
+def test_parameters_slices_scalars_and_empty_tensors_are_read_in_place(converted, either_dlpack):
     def model(value):
         return {
             "parameter": torch.nn.Parameter(torch.full((2,), value)),

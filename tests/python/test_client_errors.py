@@ -74,12 +74,12 @@ def test_a_site_may_opt_in(federation):
         fedagg.start_client("127.0.0.1:1", Site(), share_errors="false")
 
 
-def test_a_failed_sync_tells_only_the_type(federation):
+def test_a_failed_sync_reports_only_the_type(federation):
     server = federation.serve("--min-clients=1", "--wait-for-commands")
     federation.native(server, Site(), on_model=leak)
-    told = server.ctl("sync", status=1)
-    assert "ValueError" in told + server.log()
-    assert SECRET not in told + server.log()
+    output = server.ctl("sync", status=1)
+    assert "ValueError" in output + server.log()
+    assert SECRET not in output + server.log()
 
 
 @pytest.mark.parametrize(

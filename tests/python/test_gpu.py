@@ -150,9 +150,11 @@ def test_an_optimizer_keeps_its_state_wherever_the_rounds_are(simulator, rng):
     moving, still = (fedagg.Aggregator(optimizer="fedadam") for _ in range(2))
     model = np.zeros(100)
     for on_gpu in (True, True, False, True):
-        there, back = (simcupy.asarray, simcupy.asnumpy) if on_gpu else (np.asarray, np.asarray)
+        to_device, to_host = (
+            (simcupy.asarray, simcupy.asnumpy) if on_gpu else (np.asarray, np.asarray)
+        )
         update = rng.normal(size=100)
-        actual = back(moving.aggregate([there(update)], reference=there(model)).model)
+        actual = to_host(moving.aggregate([to_device(update)], reference=to_device(model)).model)
         model = still.aggregate([update], reference=model).model
         np.testing.assert_allclose(actual, model, rtol=1e-12)
 
@@ -180,11 +182,11 @@ def test_a_full_gpu_is_a_warning_under_auto_and_an_error_under_cuda(simulator):
         fedagg.aggregate(updates, backend="cuda")
 
 
-def test_no_room_for_the_result_is_a_full_gpu_too(simulator, monkeypatch):
-    def no_room(*_, **__):
+def test_no_memory_for_the_result_is_a_full_gpu_too(simulator, monkeypatch):
+    def out_of_memory(*_, **__):
         raise MemoryError("no room")
 
-    monkeypatch.setattr(simcupy, "empty_like", no_room)
+    monkeypatch.setattr(simcupy, "empty_like", out_of_memory)
     with pytest.warns(fedagg.AggregationWarning, match="copied to the host.*no room"):
         assert simcupy.asnumpy(fedagg.aggregate([simcupy.asarray([2.0])])) == 2
 
@@ -197,7 +199,7 @@ def test_a_device_fault_is_not_blamed_on_the_updates(simulator):
 
 
 def test_a_sparse_tensor_is_not_blamed_on_the_gpu(simulator, monkeypatch):
-    monkeypatch.setattr(fedagg._gpu, "number", lambda _: 0)
+    monkeypatch.setattr(fedagg._gpu, "device_index", lambda _: 0)
     with pytest.raises(ValueError, match="it is sparse"):
         fedagg.aggregate([torch.eye(2).to_sparse()])
 
@@ -214,7 +216,7 @@ def test_pytorch_tensors_pass_through_dlpack(simulator, monkeypatch, dtype):
     """They only claim to be on a GPU, so the back end streams them. The Python is the same."""
     rows = torch.randn(5, 4, 3).to(dtype).transpose(1, 2).requires_grad_()
     expected = fedagg.aggregate(rows, rule="median")
-    monkeypatch.setattr(fedagg._gpu, "number", lambda _: 0)
+    monkeypatch.setattr(fedagg._gpu, "device_index", lambda _: 0)
     monkeypatch.setattr(fedagg._gpu, "to_host", None)
     result = fedagg.aggregate(rows, rule="median")
     assert torch.equal(result, expected)

@@ -147,7 +147,7 @@ def test_bfloat16_may_come_as_its_bits_and_float8_is_carried(run):
 
 
 def test_lists_are_averaged_and_no_metric_costs_an_update(run):
-    class Talkative(Doubler):
+    class ManyMetrics(Doubler):
         def fit(self, parameters, config):
             metrics = {
                 "by_class": np.array([1, 2]) * self.factor,
@@ -157,7 +157,7 @@ def test_lists_are_averaged_and_no_metric_costs_an_update(run):
             }
             return parameters, 40.0 * self.factor, metrics
 
-    clients = [Talkative({"a": vector(1)}), Talkative({"a": vector(1)})]
+    clients = [ManyMetrics({"a": vector(1)}), ManyMetrics({"a": vector(1)})]
     clients[0].factor, clients[1].factor = 1, 3
     server = run(clients, None, "--fit-config=x=.nan")
     fit = server.rounds()[1]["fit"]

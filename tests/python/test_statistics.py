@@ -55,17 +55,17 @@ def test_torchvision(name):
     assert found_in(state.values()) == expected_in(state)
 
 
-@pytest.mark.parametrize("habit", ["as it is", "sorted", "without counters", "all floats"])
+@pytest.mark.parametrize("listing", ["as it is", "sorted", "without counters", "all floats"])
 @pytest.mark.parametrize("steps", ["fresh", "trained"])
-def test_the_ways_in_which_clients_list_a_pytorch_model(habit, steps):
+def test_the_ways_in_which_clients_list_a_pytorch_model(listing, steps):
     network = torchvision.models.resnet18()
     state = state_of(trained(network, 4, 3, 32, 32) if steps == "trained" else network)
-    state = dict(sorted(state.items())) if habit == "sorted" else state
+    state = dict(sorted(state.items())) if listing == "sorted" else state
     expected = expected_in(state)
-    if habit == "without counters":
+    if listing == "without counters":
         state = {name: array for name, array in state.items() if "num_batches" not in name}
         expected = expected_in(state)
-    if habit == "all floats":
+    if listing == "all floats":
         state = {name: array.astype(np.float32) for name, array in state.items()}
         expected = [i for i, name in enumerate(state) if re.search("running_|num_batches", name)]
     assert found_in(state.values()) == expected

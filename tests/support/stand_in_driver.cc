@@ -33,7 +33,7 @@ const Card* current = nullptr;
 bool Integrated() { return std::getenv("STAND_IN_INTEGRATED") != nullptr; }
 
 template <typename T>
-int Give(T* out, T value) {
+int SetOutput(T* out, T value) {
   *out = value;
   return 0;
 }
@@ -65,27 +65,29 @@ int cuInit(unsigned) {
 }
 
 int cuDeviceGetCount(int* count) {
-  return started_in == getpid() ? Give(count, static_cast<int>(visible.size())) : kNotInitialized;
+  return started_in == getpid() ? SetOutput(count, static_cast<int>(visible.size()))
+                                : kNotInitialized;
 }
-int cuDeviceGet(int* device, int ordinal) { return Give(device, ordinal); }
+int cuDeviceGet(int* device, int ordinal) { return SetOutput(device, ordinal); }
 int cuDeviceTotalMem_v2(size_t* total, int device) {
-  return Give(total, visible.at(device)->total);
+  return SetOutput(total, visible.at(device)->total);
 }
 int cuDevicePrimaryCtxRetain(const void** context, int device) {
-  return Give<const void*>(context, visible.at(device));
+  return SetOutput<const void*>(context, visible.at(device));
 }
 int cuDevicePrimaryCtxRelease_v2(int) { return 0; }
-int cuCtxPushCurrent_v2(const Card* context) { return Give(&current, context); }
-int cuCtxPopCurrent_v2(void**) { return Give<const Card*>(&current, nullptr); }
+int cuCtxPushCurrent_v2(const Card* context) { return SetOutput(&current, context); }
+int cuCtxPopCurrent_v2(void**) { return SetOutput<const Card*>(&current, nullptr); }
 
 // A real driver's current context decides the runtime's current device. A test ties the two
 // together by naming the simulator's variable, whose value then stands for the context.
 void StandInFollowDevice(int* device) { followed_device = device; }
 int cuCtxGetCurrent(intptr_t* context) {
-  return followed_device != nullptr ? Give<intptr_t>(context, *followed_device) : kNotInitialized;
+  return followed_device != nullptr ? SetOutput<intptr_t>(context, *followed_device)
+                                    : kNotInitialized;
 }
 int cuCtxSetCurrent(intptr_t context) {
-  return followed_device != nullptr ? Give(followed_device, static_cast<int>(context))
+  return followed_device != nullptr ? SetOutput(followed_device, static_cast<int>(context))
                                     : kNotInitialized;
 }
 
@@ -104,12 +106,12 @@ int cuDeviceGetUuid_v2(unsigned char* uuid, int device) {
 }
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
-  return attribute == 18 ? Give(value, Integrated() ? 1 : 0) : 1;
+  return attribute == 18 ? SetOutput(value, Integrated() ? 1 : 0) : 1;
 }
 
 int cuMemGetInfo_v2(size_t* free, size_t* total) {
   if (current == nullptr) return 1;
-  return Give(free, current->free - kContextBytes) + Give(total, current->total);
+  return SetOutput(free, current->free - kContextBytes) + SetOutput(total, current->total);
 }
 }
 // NOLINTEND(misc-use-internal-linkage)

@@ -23,18 +23,18 @@ namespace {
 std::map<std::string, std::string, std::less<>> arguments;
 std::atomic<int64_t> latest_round = 0;
 
-std::string Text(std::string_view key, const std::string& otherwise = "") {
+std::string Text(std::string_view key, const std::string& fallback = "") {
   const auto entry = arguments.find(key);
-  return entry == arguments.end() ? otherwise : entry->second;
+  return entry == arguments.end() ? fallback : entry->second;
 }
 
-uint64_t Number(std::string_view key, uint64_t otherwise) {
-  return arguments.contains(key) ? ParseNumber<uint64_t>(Text(key)).value() : otherwise;
+uint64_t Number(std::string_view key, uint64_t fallback) {
+  return arguments.contains(key) ? ParseNumber<uint64_t>(Text(key)).value() : fallback;
 }
 
-class Drone final : public Client {
+class SyntheticClient final : public Client {
  public:
-  explicit Drone(uint64_t index) : index_(index) {}
+  explicit SyntheticClient(uint64_t index) : index_(index) {}
 
   Result<Model> Parameters() override {
     Model model =
@@ -99,15 +99,15 @@ class Drone final : public Client {
   int64_t dropped_in_ = 0;
 };
 
-int Main(std::span<char*> words) {
-  for (const std::string_view word : words) {
+int Main(std::span<char*> argv) {
+  for (const std::string_view word : argv) {
     arguments.emplace(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
   }
   std::atomic<bool> failed = false;
   std::vector<std::jthread> threads(Number("clients", 1));
   for (uint64_t index = Number("first", 0); std::jthread & thread : threads) {
     thread = std::jthread([&failed, own = index++] {
-      const Status status = Drone(own).Run();
+      const Status status = SyntheticClient(own).Run();
       if (status.ok()) return;
       Log(LogLevel::kError, status.error().message);
       failed = true;

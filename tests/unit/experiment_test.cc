@@ -49,14 +49,14 @@ TEST(PodState, AnInjectedContainerMattersOnlyIfOursCannotFinish) {
 }
 
 TEST(ProcessChain, ReadsTheSameInAShell) {
-  const ProcessChain pipeline{{{"printf", "[%s]", "", "it's $(a) *", "a!=b"}, {"tr", "a", "b"}}};
-  EXPECT_EQ(*(ProcessChain{{{"sh", "-c", pipeline.ForShell()}}}.Run()), "[][it's $(b) *][b!=b]");
+  const ProcessChain chain{{{"printf", "[%s]", "", "it's $(a) *", "a!=b"}, {"tr", "a", "b"}}};
+  EXPECT_EQ(*(ProcessChain{{{"sh", "-c", chain.ForShell()}}}.Run()), "[][it's $(b) *][b!=b]");
 }
 
 TEST(ProcessChain, CarriesMoreThanAPipeHolds) {
-  const ProcessChain pipeline{.programs = {{"cat"}, {"tr", "a", "b"}},
-                              .input = std::string(1 << 20, 'a')};
-  EXPECT_EQ(*pipeline.Run(), std::string(1 << 20, 'b'));
+  const ProcessChain chain{.programs = {{"cat"}, {"tr", "a", "b"}},
+                           .input = std::string(1 << 20, 'a')};
+  EXPECT_EQ(*chain.Run(), std::string(1 << 20, 'b'));
 }
 
 TEST(ProcessChain, FailsWithAnyOfItsProgramsOrItsDeadline) {

@@ -128,21 +128,21 @@ TEST_F(Training, RefusesAnotherModelOrABadSetting) {
 }
 
 TEST(GpuLearner, TheSelfCheckNoticesStepsOfTheWrongLength) {
-  struct Hasty final : Learner {
-    std::string Describe() const override { return "hasty"; }
+  struct ScaledStepLearner final : Learner {
+    std::string Describe() const override { return "scaled steps"; }
     Result<Score> Train(Weights weights, const Examples& examples, size_t batch_size,
                         float rate) override {
-      return cpu.Train(weights, examples, batch_size, haste * rate);
+      return cpu.Train(weights, examples, batch_size, step_scale * rate);
     }
     Result<Score> Test(ConstWeights weights, const Examples& examples) override {
       return cpu.Test(weights, examples);
     }
 
     CpuLearner cpu;
-    float haste = 1;
+    float step_scale = 1;
   } learner;
   EXPECT_THAT(CheckAgainstCpu(learner), IsOk());
-  learner.haste = 1.01F;
+  learner.step_scale = 1.01F;
   EXPECT_THAT(CheckAgainstCpu(learner), FailsWith("where the CPU has"));
 }
 

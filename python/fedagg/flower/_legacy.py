@@ -8,7 +8,7 @@ from flwr.server.client_manager import ClientManager
 from flwr.server.client_proxy import ClientProxy
 from flwr.server.strategy import FedAvg
 
-from fedagg.flower._rounds import Reply, Report, Rounds, guarded
+from fedagg.flower._rounds import Reply, Report, RoundAggregator, metrics_or_none
 
 
 def _by_position(parameters: Parameters) -> dict[str, bytes]:
@@ -19,9 +19,9 @@ class LegacyFedAgg(FedAvg):
     """Flower's FedAvg, aggregating with fedagg: `LegacyFedAgg(rule="krum", byzantine=2)`."""
 
     def __init__(self, **arguments: Any) -> None:
-        self._rounds = Rounds(arguments)
-        arguments.setdefault("min_fit_clients", self._rounds.least_clients)
-        arguments.setdefault("min_available_clients", self._rounds.least_clients)
+        self._rounds = RoundAggregator(arguments)
+        arguments.setdefault("min_fit_clients", self._rounds.min_clients)
+        arguments.setdefault("min_available_clients", self._rounds.min_clients)
         super().__init__(**arguments)
 
     def __repr__(self) -> str:
@@ -59,5 +59,5 @@ class LegacyFedAgg(FedAvg):
             return None, {}
         sent = [(named[name].num_examples, named[name].metrics) for name in self.report.accepted]
         combine = self.fit_metrics_aggregation_fn
-        metrics = guarded(partial(combine, sent)) if combine is not None else None
+        metrics = metrics_or_none(partial(combine, sent)) if combine is not None else None
         return ndarrays_to_parameters(list(model.values())), metrics or {}

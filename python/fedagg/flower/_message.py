@@ -7,7 +7,7 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 
-from fedagg.flower._rounds import Reply, Report, Rounds, guarded, log
+from fedagg.flower._rounds import Reply, Report, RoundAggregator, metrics_or_none, log
 
 
 def _by_key(record: ArrayRecord) -> dict[str, bytes]:
@@ -18,9 +18,9 @@ class FedAgg(FedAvg):
     """Flower's FedAvg, aggregating with fedagg: `FedAgg(rule="krum", byzantine=2)`."""
 
     def __init__(self, **arguments: Any) -> None:
-        self._rounds = Rounds(arguments)
-        arguments.setdefault("min_train_nodes", self._rounds.least_clients)
-        arguments.setdefault("min_available_nodes", self._rounds.least_clients)
+        self._rounds = RoundAggregator(arguments)
+        arguments.setdefault("min_train_nodes", self._rounds.min_clients)
+        arguments.setdefault("min_available_nodes", self._rounds.min_clients)
         super().__init__(**arguments)
 
     @property
@@ -60,5 +60,5 @@ class FedAgg(FedAvg):
         accepted = [contents[name] for name in self.report.accepted]
         return (
             ArrayRecord({key: Array(array) for key, array in model.items()}),
-            guarded(lambda: self.train_metrics_aggr_fn(accepted, self.weighted_by_key)),
+            metrics_or_none(lambda: self.train_metrics_aggr_fn(accepted, self.weighted_by_key)),
         )

@@ -66,16 +66,16 @@ def _checked_weight(weight: object) -> float:
     return float(weight)
 
 
-def _commonest(models: list[Arrays]) -> Arrays:
+def _most_common_layout(models: list[Arrays]) -> Arrays:
     """A model with the keys, dtypes and shapes that most have."""
-    forms = [
+    layouts = [
         frozenset((key, array.dtype.name, array.shape) for key, array in model.items())
         for model in models
     ]
-    return models[forms.index(Counter(forms).most_common(1)[0][0])]
+    return models[layouts.index(Counter(layouts).most_common(1)[0][0])]
 
 
-def guarded(aggregate_metrics: Callable[[], Metrics]) -> Metrics | None:
+def metrics_or_none(aggregate_metrics: Callable[[], Metrics]) -> Metrics | None:
     """One client's odd metrics must not cost the round its model."""
     try:
         return aggregate_metrics()
@@ -84,13 +84,13 @@ def guarded(aggregate_metrics: Callable[[], Metrics]) -> Metrics | None:
         return None
 
 
-class Rounds:
+class RoundAggregator:
     def __init__(self, arguments: dict[str, Any]) -> None:
         """Takes those of `arguments` that are an Aggregator's out of the dict."""
         self._robust = arguments.get("rule", "fedavg") != "fedavg" or bool(arguments.get("pre"))
-        ours = arguments.keys() & inspect.signature(Aggregator).parameters.keys()
-        self.aggregator = Aggregator(**{key: arguments.pop(key) for key in ours})
-        self.least_clients = max(self.aggregator.least_updates, 2)  # Flower's default is 2.
+        own_keys = arguments.keys() & inspect.signature(Aggregator).parameters.keys()
+        self.aggregator = Aggregator(**{key: arguments.pop(key) for key in own_keys})
+        self.min_clients = max(self.aggregator.least_updates, 2)  # Flower's default is 2.
         self.sent: Mapping[str, bytes] = {}
         self.report = Report()
 
@@ -116,7 +116,9 @@ class Rounds:
             except ValueError as error:
                 report.rejected[name] = str(error)
         reference = self._reference(list(models.values()))
-        layout = Layout(reference or _commonest([*models.values(), {}]), order=(), gpu=None)
+        layout = Layout(
+            reference or _most_common_layout([*models.values(), {}]), order=(), gpu=None
+        )
         for name in list(models):
             try:
                 layout.read(models[name])
@@ -149,7 +151,7 @@ class Rounds:
         """What was sent. Its integers were placeholders where most replies have floats."""
         floats = {
             key: array.dtype
-            for key, array in _commonest([*models, {}]).items()
+            for key, array in _most_common_layout([*models, {}]).items()
             if array.dtype.kind == "f"
         }
         return {
