@@ -1,4 +1,7 @@
-"""Trains under each rule against each attack, and draws the accuracies: attack_sweep.py FILE."""
+"""Trains with each rule against each attack, and plots the accuracies.
+
+Usage: attack_sweep.py FILE
+"""
 
 import sys
 from collections.abc import Callable
@@ -16,8 +19,9 @@ import fedagg
 CLIENTS, ATTACKERS, STEPS = 23, 5, 200
 RULES = ["fedavg", "median", "trimmed-mean", "krum", "multi-krum", "bulyan", "geometric-median"]
 
-# What every attacker sends, knowing the honest steps. ALIE is "a little is enough" (Baruch 2019),
-# IPM inner-product manipulation (Xie 2019), and mimic copies one client (Karimireddy 2022).
+# An attack sees the honest steps, and returns the step that every attacker sends. ALIE is "a little
+# is enough" (Baruch 2019). IPM is inner-product manipulation (Xie 2019). Mimic copies one client
+# (Karimireddy 2022).
 Attack = Callable[[NDArray[Any]], NDArray[Any]]
 ALIE_Z = NormalDist().inv_cdf((CLIENTS - (CLIENTS // 2 + 1 - ATTACKERS)) / CLIENTS)
 ATTACKS: dict[str, Attack | None] = {
@@ -33,7 +37,7 @@ train, test = fashion_mnist.load()
 
 
 def uneven_shares(random: np.random.Generator, honest: int) -> list[NDArray[np.intp]]:
-    """Each honest client's examples: every class is dealt out by a draw from Dirichlet(1)."""
+    """Splits the examples among the honest clients. Each class is split by a Dirichlet(1) draw."""
     owners = np.empty_like(train[1])
     for label in range(10):
         rows = train[1] == label

@@ -1,4 +1,4 @@
-"""Fashion-MNIST, from Debian's dataset-fashion-mnist or the folder in $FASHION_MNIST."""
+"""Loads Fashion-MNIST from Debian's dataset-fashion-mnist, or from the folder $FASHION_MNIST."""
 
 import gzip
 import os
@@ -12,7 +12,10 @@ Examples = tuple[NDArray[np.float32], NDArray[np.int64]]
 
 
 def load(site: int = 0, sites: int = 1) -> tuple[Examples, Examples]:
-    """One site's training and test examples: 28 x 28 images from 0 to 1, and their labels."""
+    """Returns one site's training examples and test examples.
+
+    Each is a pair: 28 x 28 images with values from 0 to 1, and their labels.
+    """
 
     def part(name: str) -> Examples:
         images = _bytes(f"{name}-images-idx3-ubyte.gz")[16:].reshape(-1, 28, 28)

@@ -1,4 +1,7 @@
-"""A Flower client that knows nothing of fedagg: flower_client.py ADDRESS SITE SITES."""
+"""A plain Flower client, which does not import fedagg.
+
+Usage: flower_client.py ADDRESS SITE SITES
+"""
 
 import sys
 

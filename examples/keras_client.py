@@ -1,4 +1,7 @@
-"""A Keras client that keeps the final model: keras_client.py ADDRESS SITE SITES."""
+"""A Keras client that saves the final model.
+
+Usage: keras_client.py ADDRESS SITE SITES
+"""
 
 import sys
 from typing import Any

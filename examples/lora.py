@@ -2,7 +2,7 @@
 
 lora.py start FOLDER       writes the untrained adapter, for --initial-model
 lora.py join ADDRESS TEXT  trains on the file TEXT
-lora.py write RUN PROMPT   goes on from PROMPT, with the adapter of the run folder RUN
+lora.py write RUN PROMPT   continues PROMPT, using the adapter in the run folder RUN
 """
 
 import sys
@@ -30,7 +30,7 @@ model = get_peft_model(AutoModelForCausalLM.from_pretrained(BASE), LORA)
 
 
 def adapter() -> Any:
-    """All that travels: 0.6 MB, of the model's 330."""
+    """Only the adapter is sent. It is 0.6 MB, while the whole model is 330 MB."""
     return get_peft_model_state_dict(model)
 
 
@@ -41,7 +41,7 @@ class Site:
         self.test, self.train = passages[:4], passages[4:]
 
     def get_parameters(self, config: dict[str, Any]) -> Any:
-        """Each model arrives in the order of this dict."""
+        """Every global model arrives in the order of this dict."""
         return adapter()
 
     def set_parameters(self, parameters: list[Any]) -> None:

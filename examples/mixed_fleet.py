@@ -1,6 +1,8 @@
-"""Four clients that claim different hardware: mixed_fleet.py ADDRESS.
+"""Four clients that pretend to have different hardware.
 
-A real client need claim nothing: fedagg.start_client reports the machine that it runs on.
+Usage: mixed_fleet.py ADDRESS
+
+A real client does not need `get_properties`: fedagg.start_client reports the machine's hardware.
 """
 
 import signal
@@ -35,6 +37,6 @@ def join(name: str) -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Threads would not hear Ctrl-C.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Otherwise Ctrl-C would not stop the threads.
     with ThreadPoolExecutor(len(FLEET)) as threads:
         list(threads.map(join, FLEET))

@@ -1,4 +1,7 @@
-"""A PyTorch client: pytorch_client.py ADDRESS SITE SITES."""
+"""A PyTorch client.
+
+Usage: pytorch_client.py ADDRESS SITE SITES
+"""
 
 import sys
 from typing import Any
@@ -29,7 +32,7 @@ class Site:
         self.train, self.test = [tuple(map(torch.from_numpy, part)) for part in (train, test)]
 
     def get_parameters(self, config: dict[str, Any]) -> Any:
-        return self.net.state_dict()  # A dict gives the saved model's tensors their names.
+        return self.net.state_dict()  # The dict's keys name the tensors in the saved model.
 
     def set_parameters(self, parameters: list[Any]) -> None:
         named = zip(self.net.state_dict(), map(torch.tensor, parameters), strict=True)

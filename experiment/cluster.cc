@@ -55,7 +55,8 @@ Argv Cluster::Exec(const std::string& pod, const std::string& container,
   return argv;
 }
 
-// Not `apply`, which would take over an object of the same name, and copy secrets to an annotation.
+// This uses `create`, because `apply` would take over an existing object of the same name. `apply`
+// would also copy secrets into an annotation.
 Status Cluster::Create(const std::vector<json::Json>& objects) {
   for (const json::Json& object : objects) {
     const std::string kind = object.at("kind");

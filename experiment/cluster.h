@@ -8,11 +8,11 @@
 
 namespace fedagg::experiment {
 
-// A namespace in one cluster, through kubectl. Every call names the context, so the kubeconfig's
-// current one plays no part.
+// One namespace of one cluster, reached through kubectl. Every call names the context, so the
+// kubeconfig's current context does not matter.
 class Cluster {
  public:
-  // Signs in, and finds out whether it is OpenShift.
+  // Contacts the cluster, and finds out whether it is OpenShift.
   static Result<Cluster> Open(const Spec& spec, const KubeContext& kube_context,
                               const std::stop_token& stop);
 
@@ -20,10 +20,11 @@ class Cluster {
   bool has_routes() const { return has_routes_; }
   UserChosenBy user() const { return user_; }
 
+  // These build command lines for this cluster. They do not run them.
   Argv Kubectl(const Argv& arguments) const;
   Argv Exec(const std::string& pod, const std::string& container, const Argv& command) const;
 
-  // `decode` takes the JSON of `kubectl get`, and returns a Result.
+  // Runs `kubectl get`, and passes its JSON to `decode`, which must return a Result.
   template <typename Decoder>
   auto Get(Argv what, const std::stop_token& stop, Decoder decode) const
       -> std::invoke_result_t<Decoder, const json::Parsed&> {
@@ -32,11 +33,12 @@ class Cluster {
     return json::Read(FEDAGG_TRY(get.Run().In(name_)), decode);
   }
 
-  // This cannot be interrupted, or an object might appear after Remove.
+  // Creates the objects. This call cannot be interrupted, because an object might otherwise appear
+  // after Remove.
   Status Create(const std::vector<json::Json>& objects);
 
-  // Deletes what Create may have made, and waits until it is gone: the pods that match
-  // `pod_selector`, and the other objects that match `selector`.
+  // Deletes the objects that Create may have made, and waits until they are gone. It deletes the
+  // pods that match `pod_selector`, and the other objects that match `selector`.
   Status Remove(const std::string& selector, const std::string& pod_selector) const;
 
  private:
@@ -51,7 +53,7 @@ class Cluster {
   std::set<std::string> kinds_;
 };
 
-// The program to drive.
+// Returns the program that the spec names, or else kubectl or oc. Fails if it cannot be run.
 Result<std::string> FindKubectl(const Spec& spec);
 
 }  // namespace fedagg::experiment

@@ -7,16 +7,18 @@
 
 namespace fedagg::experiment {
 
-// Those of one trial. The CA's key is not kept, so nothing more can be issued.
+// The certificates and tokens of one trial. The CA's key is not kept, so no more certificates can
+// be issued.
 struct Credentials {
-  // `hosts` are those by which parties reach the aggregator.
+  // `hosts` are the names or addresses at which the parties reach the aggregator.
   static Result<Credentials> Make(const std::vector<std::string>& hosts, size_t parties);
 
   std::string authority;
   tls::KeyPair server;
   std::string roster;
-  std::vector<std::string>
-      tokens;  // By party. Unlike certificates, Flower's clients can show them.
+
+  // One for each party. Parties use tokens because Flower's clients cannot present a certificate.
+  std::vector<std::string> tokens;
 };
 
 }  // namespace fedagg::experiment

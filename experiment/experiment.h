@@ -5,8 +5,10 @@
 
 namespace fedagg::experiment {
 
+// One entry of the experiment file, ready to run.
 struct Experiment {
-  // One trial after another, until one fails. It prints the summary, and logs the errors itself.
+  // Runs the trials in order, and stops at the first failure. Passes the summary to `print`. Errors
+  // are logged here, so the caller need not log them.
   Status Run(const StopTokens& stop, void (*print)(std::string_view)) const;
 
   Spec spec;

@@ -9,15 +9,15 @@
 
 namespace fedagg::experiment {
 
-// The folder of an experiment's results, and the logs in it.
+// An experiment's results folder, and the log files in it.
 class ExperimentLog {
  public:
-  // Makes a new folder in `parent`, called by the name and the time.
+  // Makes a new folder in `parent`. The folder's name is `name` followed by the current time.
   static Result<ExperimentLog> Begin(const std::filesystem::path& parent, const std::string& name);
 
   const std::filesystem::path& folder() const { return folder_; }
 
-  // To the program's log and info.log; an error to error.log too.
+  // Writes to the program's log and to info.log. An error also goes to error.log.
   void Write(LogLevel level, std::string_view message) const;
 
  private:

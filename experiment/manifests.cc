@@ -65,7 +65,8 @@ Json Container(const Spec& spec, std::string_view name, const Resources& resourc
   return container;
 }
 
-// It only waits, while we run commands in it. As process 1, it must ask for SIGTERM.
+// A helper container only waits, while we run commands in it. Its shell is process 1, which ignores
+// SIGTERM unless it sets a trap.
 Json HelperContainer(const Spec& spec, std::string_view name, const std::string& wait, Json mount) {
   Json helper = Container(spec, name, {.cpu = "1", .memory = "256Mi"});
   helper["resources"]["requests"] = {{"cpu", "10m"}, {"memory", "32Mi"}};
@@ -76,20 +77,22 @@ Json HelperContainer(const Spec& spec, std::string_view name, const std::string&
 
 Json PodAnnotations() {
   return {
-      // Nothing would start the pod again.
+      // Forbid eviction by autoscalers, because nothing would start the pod again.
       {"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"},
       {"karpenter.sh/do-not-disrupt", "true"},
-      // OpenShift then takes an image without a slash from the project's image stream of that name.
+      // With this, OpenShift looks up an image name without a slash in the project's image streams.
       {"alpha.image.policy.openshift.io/resolve-names", "*"},
-      // Flower's clients dial only once, so an injected proxy must be ready first.
+      // Flower's clients try to connect only once, so an injected proxy must be ready first.
       {"proxy.istio.io/config", R"({"holdApplicationUntilProxyStarts": true})"},
       {"kubectl.kubernetes.io/default-container", kMainContainer}};
 }
 
-// Updates that do not fit in memory are spilled to the run folder, on the node's disk, and a node
-// that is short of disk first evicts the pods that use more than they requested. The default is for
-// a model of 100 MB: an update from each party, and the checkpoints. It stops growing at 50
-// parties, so that a large trial of a small model still fits an ordinary node.
+// Adds a default disk request. Updates that do not fit in memory are written to the run folder, on
+// the node's disk. A node that is short of disk first evicts the pods that use more than they
+// requested.
+//
+// The default is enough for a model of 100 MB: one update from each party, and the checkpoints. It
+// stops growing at 50 parties, so that a large trial of a small model still fits an ordinary node.
 Resources AggregatorResources(const Spec& spec, size_t parties) {
   constexpr size_t kUpdateMegabytes = 100;
   constexpr size_t kCheckpointMegabytes = 2000;
@@ -112,7 +115,8 @@ Json PodManifest(const TrialManifests& trial, std::string_view role, Json main, 
   pod["spec"] = {{"restartPolicy", "Never"},
                  {"terminationGracePeriodSeconds", 5},
                  {"automountServiceAccountToken", false},
-                 {"enableServiceLinks", false},  // Those variables would start FEDAGG_ too.
+                 // The variables of service links would also start with FEDAGG_.
+                 {"enableServiceLinks", false},
                  {"securityContext", security},
                  {"containers", Json::array({main})},
                  {"volumes", Json::array({EmptyDirVolume("tmp"), secrets})}};
@@ -125,7 +129,7 @@ Json PodManifest(const TrialManifests& trial, std::string_view role, Json main, 
   return pod;
 }
 
-// What we copy to the stager is at `path` when the main container starts.
+// Adds the stager. The files that we copy to it are at `path` when the main container starts.
 void AddStager(const Spec& spec, std::string_view path, Json& pod) {
   const std::string wait = fmt::format("until [ -e {} ]; do sleep 0.2; done", kStagedMark);
   pod["spec"]["initContainers"].push_back(
@@ -173,14 +177,14 @@ std::string TrialManifests::PartySelector() const {
 
 Json TrialManifests::Service(Exposure exposure) const {
   Json service = Object(*this, "Service", kAggregator);
-  // By the port's name alone, a service mesh would expect HTTP/2 without TLS.
+  // Without appProtocol, a service mesh would go by the port's name and expect HTTP/2 without TLS.
   const Json port = {{"name", "grpc"}, {"port", kPort}, {"appProtocol", "tcp"}};
   service["spec"] = {{"type", exposure == Exposure::kNodePort       ? "NodePort"
                               : exposure == Exposure::kLoadBalancer ? "LoadBalancer"
                                                                     : "ClusterIP"},
                      {"selector", {{kTrialLabel, id}, {kRoleLabel, kAggregator}}},
                      {"ports", Json::array({port})}};
-  // Parties start once the server is ready, which may be before an injected container says it is.
+  // Parties start as soon as the server is ready. An injected container may not be ready by then.
   service["spec"]["publishNotReadyAddresses"] = true;
   return service;
 }

@@ -21,7 +21,8 @@ Status Stage(Pod& pod, Duration timeout, const std::stop_token& stop) {
                           .timeout = timeout,
                           .stop = stop};
   FEDAGG_TRY(copy.Run().In("copying the files of " + pod.role));
-  // The container may end before it has answered, so only the pod's state tells how this went.
+  // The stager may exit before this command returns. So only the pod's state shows whether it
+  // worked.
   (void)ProcessChain{{pod.cluster->Exec(pod.name, kStager, {"touch", kStagedMark})}}.Run();
   return {};
 }

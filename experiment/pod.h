@@ -6,15 +6,15 @@
 #include "experiment/cluster.h"
 #include "experiment/pod_state.h"
 
-// A trial's pod, and the files that go to it and come from it.
+// A trial's pod, and the copying of files to and from it.
 namespace fedagg::experiment {
 
 struct Pod {
   std::string role;
   std::string name;
   const Cluster* cluster;
-  std::filesystem::path folder;  // Its files are copied from here.
-  Argv files;                    // Those that are yet to be.
+  std::filesystem::path folder;  // The local folder that holds the pod's files.
+  Argv files;                    // The files that have not been copied yet.
   PodState state;
 
   std::string Describe() const {
@@ -22,9 +22,11 @@ struct Pod {
   }
 };
 
-// Copies its files to the stager, and lets it start.
+// Copies the pod's files to its stager, and then lets the main container start.
 Status Stage(Pod& pod, Duration timeout, const std::stop_token& stop);
 
+// Saves the main container's log as ROLE.out in `folder`. With `with_description`, also saves the
+// output of `kubectl describe` as ROLE.pod.
 Status SaveLogs(const Pod& pod, const std::filesystem::path& folder, bool with_description);
 
 }  // namespace fedagg::experiment

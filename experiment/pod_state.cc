@@ -10,13 +10,14 @@ namespace {
 
 using json::Parsed;
 
-// Kubernetes would go on trying. After a first ErrImagePull we let it, once.
+// These reasons fail the trial, although Kubernetes would keep trying. ErrImagePull is not listed,
+// which gives Kubernetes one more try after a first failed pull.
 constexpr auto kImageFaults =
     std::to_array<std::string_view>({"ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"});
 constexpr auto kStartFaults = std::to_array<std::string_view>(
     {"CreateContainerConfigError", "CreateContainerError", "RunContainerError"});
 
-// Of a crash, the message is the end of the log.
+// Formats a reason and its message. After a crash, the message is the end of the container's log.
 std::string Cause(const Parsed& detail) {
   const std::string message = detail.value("message", "");
   return fmt::format("{}{}{}", detail.value("reason", "no reason is given"),
@@ -29,7 +30,7 @@ void AdvancePhase(PodState::Phase phase, std::string reason, PodState& state) {
   state.reason = std::move(reason);
 }
 
-// Any other container was injected, such as a service mesh's sidecar.
+// Any other container was injected by the cluster, such as a service mesh's sidecar.
 bool IsTrialContainer(std::string_view name) {
   return name == kMainContainer || name == kStager || name == kKeeper;
 }
@@ -75,7 +76,8 @@ void ReadContainer(const std::string& name, const Parsed& container, PodState& s
   }
 }
 
-// Returns what an injected container failed with, or nothing if none has failed.
+// Reads all containers into `state`. Returns the first failure of an injected container, or an
+// empty string if there is none.
 std::string ReadContainers(const Parsed& status, PodState& state) {
   std::string injected_failure;
   for (const char* kind : {"initContainerStatuses", "containerStatuses"}) {
@@ -109,7 +111,7 @@ PodState ReadPod(const Parsed& pod) {
   }
   const std::string injected_failure = ReadContainers(status, state);
   if (!has_failed) return state;
-  // An injected container fails the trial only if it kept ours from finishing.
+  // An injected container fails the trial only if it kept the main container from finishing.
   if (state.phase < PodState::kDone)
     AdvancePhase(PodState::kFailed, std::string(Trim("has failed " + injected_failure)), state);
   state.keeper_runs = state.main_runs = false;  // An evicted pod may still list them as running.

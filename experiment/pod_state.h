@@ -7,11 +7,13 @@
 
 namespace fedagg::experiment {
 
+// What a trial needs to know about a pod's status.
 struct PodState {
+  // The phases are in order, and are compared with < and >=.
   enum Phase { kPending, kUnschedulable, kStaging, kRunning, kDone, kFailed };
 
   Phase phase = kPending;
-  std::string reason = "has not started";  // Follows the pod's name in a sentence.
+  std::string reason = "has not started";  // Follows the pod's name in a message.
   bool has_log = false;
   bool keeper_runs = false;
   bool main_runs = false;
@@ -22,7 +24,8 @@ struct PodState {
   bool operator==(const PodState&) const = default;
 };
 
-// By name, from a list as `kubectl get pods` gives it. Throws as json::Read expects.
+// Reads the JSON list from `kubectl get pods`, and returns each pod's state by the pod's name. It
+// throws on malformed JSON, so call it through json::Read.
 Result<std::map<std::string, PodState>> ReadPodStates(const json::Parsed& list);
 
 }  // namespace fedagg::experiment

@@ -6,8 +6,8 @@
 
 namespace fedagg::experiment {
 
-// The objects of an experiment's first trial, as YAML documents. Words in angle brackets stand for
-// secrets, and for addresses that only a cluster can tell.
+// Returns the objects of an experiment's first trial as YAML documents. Placeholders in angle
+// brackets replace secrets, and addresses that only a cluster can provide.
 std::string Preview(const Spec& spec, const Staging& staging);
 
 }  // namespace fedagg::experiment

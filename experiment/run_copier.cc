@@ -14,7 +14,8 @@ namespace fs = std::filesystem;
 constexpr Duration kMinBackupPause = std::chrono::seconds(10);
 constexpr int kPausePerBackupTime = 9;
 
-// Both containers run our image and mount the run folder.
+// Uses the keeper if it runs, and otherwise the main container. Both run fedagg's image and mount
+// the run folder.
 Argv Exec(const Pod& aggregator, const Argv& command) {
   return aggregator.cluster->Exec(aggregator.name,
                                   aggregator.state.keeper_runs ? kKeeper : kMainContainer, command);
@@ -34,13 +35,14 @@ Argv UnpackCommand(const fs::path& folder) {
   return {"tar", "--extract", "--no-same-owner", "--directory=" + folder.string()};
 }
 
-// kubectl can exit 0 after a part of its output, and tar accepts an archive that is cut between two
-// files. So the archive ends with the entry of a folder that every pod has, to show that it is
-// whole.
+// kubectl can exit 0 after only part of its output, and tar accepts an archive that is cut between
+// two files. So the archive ends with an entry for a folder that every pod has. If that entry
+// arrives, the archive is complete.
 constexpr const char* kLastEntry = "proc";
 
-// The server may not have got as far as making its folder. Status 1 of tar means that something
-// changed while it was read, which is harmless: the server only replaces files, or appends to them.
+// The server may not have made its folder yet, so the script makes it. tar exits 1 if a file
+// changed while tar read it. That is harmless, because the server only replaces files or appends to
+// them.
 std::string PackScript() {
   return fmt::format("mkdir -p {} && {{ {} --no-recursion --directory=/ {} || [ $? = 1 ]; }}",
                      kRunFolder, ProcessChain{{PackCommand()}}.ForShell(), kLastEntry);
@@ -113,7 +115,8 @@ Status RunCopier::CopyIfChanged(const Pod& aggregator, const std::stop_token& st
   return {};
 }
 
-// `kubectl cp` will not do, since the models in a run folder may be hard links to each other.
+// `kubectl cp` does not work here, because the models in a run folder may be hard links to each
+// other.
 std::string RunCopier::ManualCommand(const Pod& aggregator) const {
   return ProcessChain{{Exec(aggregator, PackCommand()), UnpackCommand(folder_)}}.ForShell();
 }

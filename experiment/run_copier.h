@@ -8,13 +8,14 @@
 namespace fedagg::experiment {
 
 // Copies the aggregator's run folder, without the checkpoints, to a local folder. The pod's volume
-// ends with the pod, so the folder is also backed up while the run goes on.
+// is deleted with the pod, so the folder is also backed up during the run.
 class RunCopier {
  public:
-  // `timeout` is for each copy.
+  // `timeout` applies to each copy.
   RunCopier(std::filesystem::path folder, Duration timeout);
 
-  // Tries once. After success the files are on disk. A failure damages no file of an earlier copy.
+  // Makes one attempt to copy. After success the files are on disk. A failure does not damage the
+  // files of an earlier copy.
   Status Copy(const Pod& aggregator, const std::stop_token& stop);
 
   // Copies if the model has changed since the last backup.
@@ -25,7 +26,7 @@ class RunCopier {
 
   bool has_copy() const { return has_copy_; }
 
-  // A shell command with which the user can make the copy.
+  // Returns a shell command with which the user can make the copy.
   std::string ManualCommand(const Pod& aggregator) const;
 
  private:

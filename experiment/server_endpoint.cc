@@ -6,7 +6,7 @@ namespace fedagg::experiment {
 namespace {
 
 using json::Parsed;
-using Host = Result<std::string>;  // Empty if there is none yet.
+using Host = Result<std::string>;  // Empty if there is no host yet.
 
 constexpr uint16_t kRouterPort = 443;
 
@@ -32,7 +32,7 @@ Host HostOfBalancer(const Parsed& service) {
   return ingress.empty() ? "" : ingress[0].value("hostname", ingress[0].value("ip", ""));
 }
 
-// Once a router has admitted it.
+// A Route has a host only after a router has admitted the Route.
 Host HostOfRoute(const Parsed& route) {
   Host host = "";
   for (const Parsed& router :

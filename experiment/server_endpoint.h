@@ -5,16 +5,18 @@
 
 namespace fedagg::experiment {
 
-// Where parties find the aggregator.
+// The addresses at which the parties reach the aggregator.
 struct ServerEndpoint {
-  // Makes the Service, and a Route if one is called for, and waits for their addresses.
+  // Creates the Service, and a Route if one is needed. Waits until they have addresses.
   static Result<ServerEndpoint> Open(const TrialManifests& trial, Cluster& server_cluster,
                                      const std::stop_token& stop);
 
-  Address inside;   // From its own cluster.
-  Address outside;  // From the others; the same if there are none.
+  Address inside;   // For parties in the aggregator's cluster.
+  Address outside;  // For parties in other clusters. The same as `inside` if there are none.
 };
 
+// Returns the spec's exposure if it has one. Otherwise a single cluster needs none, and several
+// clusters use a Route if there are Routes, or else a NodePort.
 Exposure ChooseExposure(const Spec& spec, bool has_routes);
 
 }  // namespace fedagg::experiment

@@ -51,7 +51,7 @@ Read Values(std::vector<std::string>& target, Parser parse) {
   };
 }
 
-// In any case; gives the spelling that is in `words`.
+// Accepts one of `choices` in upper or lower case, and returns it as `choices` spells it.
 auto OneOf(Choices choices) {
   return [choices](std::string_view text) -> Result<std::string> {
     const auto lower = [](unsigned char letter) { return std::tolower(letter); };
@@ -130,7 +130,7 @@ class SpecReader {
   Result<Series> ReadSeries(const YamlNode& document) {
     Series series;
     Spec defaults;
-    const YamlNode* list = nullptr;  // Read last, wherever it stands.
+    const YamlNode* list = nullptr;  // Read last, so that the defaults apply wherever they are.
     std::string mode = "seq";
     std::vector<Key> default_keys = ExperimentKeys(defaults);
     default_keys.push_back({"exec_mode", Value(mode, OneOf(kModes))});
@@ -149,13 +149,13 @@ class SpecReader {
     return series;
   }
 
-  // Of what was read last.
+  // The position of the entry that was read last, for an error message.
   std::string line() const { return LineOf(path_, line_); }
 
  private:
   Status ReadExperiment(const YamlNode& node, const std::string& series_mode, Spec& spec) {
-    std::string mode =
-        series_mode;  // An experiment that merges `default` with << has this key too.
+    // An experiment that merges `default` with << has the key exec_mode too.
+    std::string mode = series_mode;
     std::vector<Key> keys = ExperimentKeys(spec);
     keys.push_back({"exec_mode", Value(mode, OneOf(kModes))});
     FEDAGG_TRY(Map(keys)(node));

@@ -9,29 +9,31 @@
 #include "core/base/clock.h"
 #include "core/base/result.h"
 
-// The file of `fedagg experiment run`, which docs/experiments.md describes.
+// The input file of `fedagg experiment run`. docs/experiments.md describes it.
 namespace fedagg::experiment {
 
+// What a pod requests from its node.
 struct Resources {
   std::string cpu = "2";
   std::string memory = "4Gi";
   std::string disk;  // The node's ephemeral storage to request. Empty for the default.
   uint64_t gpus = 0;
-  std::map<std::string, std::string> nodes;  // The labels that its node must have.
+  std::map<std::string, std::string> nodes;  // The labels that the pod's node must have.
 };
 
 // How parties in other clusters reach the aggregator.
 enum class Exposure { kNone, kRoute, kNodePort, kLoadBalancer };
 
+// One entry of `cluster_list`.
 struct KubeContext {
   std::string context;
-  std::string name_space;  // Empty for the context's own.
+  std::string name_space;  // Empty for the context's own namespace.
 };
 
-// One experiment, with the defaults and the section `cluster` folded in.
+// One experiment, merged with the defaults and the section `cluster`.
 struct Spec {
-  std::filesystem::path kubeconfig;  // Empty to let kubectl choose, which reads $KUBECONFIG.
-  std::string kubectl;               // Empty for kubectl, or failing that oc.
+  std::filesystem::path kubeconfig;  // If empty, kubectl chooses, using $KUBECONFIG.
+  std::string kubectl;               // If empty, kubectl is used, or else oc.
   std::string pull_policy;
   std::vector<std::string> pull_secrets;
   Resources aggregator;
@@ -44,7 +46,10 @@ struct Spec {
   std::filesystem::path staging;
   uint64_t trials = 1;
   std::optional<size_t> parties;
-  std::vector<std::string> steps = {"start", "train", "eval", "stop"};  // The last is "stop".
+
+  // The last step is always "stop".
+  std::vector<std::string> steps = {"start", "train", "eval", "stop"};
+
   std::vector<KubeContext> contexts;
   std::string claim;
   bool shared_data = false;
@@ -56,6 +61,7 @@ struct Spec {
   bool has_own_client() const { return !party_image.empty() || !party_command.empty(); }
 };
 
+// All the experiments of one file.
 struct Series {
   std::vector<Spec> experiments;
   bool parallel = false;
@@ -63,7 +69,8 @@ struct Series {
 
 inline constexpr size_t kMaxParties = 1000;
 
-// Errors give the line. Paths in the file are relative to `path`'s folder.
+// Parses the contents of the file at `path`. An error includes the line number. Paths in the file
+// are relative to the file's folder.
 Result<Series> ParseSeries(std::string_view bytes, const std::filesystem::path& path);
 
 }  // namespace fedagg::experiment

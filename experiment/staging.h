@@ -11,15 +11,18 @@ namespace fedagg::experiment {
 
 inline constexpr const char* kRunFile = "run.yaml";
 
-// What an experiment's staging folder holds.
+// The contents of an experiment's staging folder.
 struct Staging {
-  // Fails early for what would otherwise fail in a pod. `options` comes from the folder's kRunFile.
+  // Checks the folder, to find errors that would otherwise appear only in a pod. `options` holds
+  // the settings from the folder's kRunFile.
   static Result<Staging> Read(const Spec& spec, ServerConfig options);
 
   size_t parties = 0;
   uint64_t first_seed = 1;
-  std::vector<std::string> aggregator_files;      // Relative to the folder.
-  std::vector<std::filesystem::path> party_data;  // Empty if none is to be copied.
+  std::vector<std::string> aggregator_files;  // Relative to the staging folder.
+
+  // One folder for each party. Empty if no data is copied.
+  std::vector<std::filesystem::path> party_data;
 };
 
 inline std::string PartyName(size_t index) { return fmt::format("party-{}", index); }

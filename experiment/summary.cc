@@ -17,7 +17,7 @@ using json::Parsed;
 struct Statistics {
   size_t count;
   double mean;
-  std::optional<double> deviation;  // A sample's, so one trial has none.
+  std::optional<double> deviation;  // The sample standard deviation. It needs two trials.
   double min_value;
   double max_value;
 };

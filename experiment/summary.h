@@ -16,10 +16,11 @@ struct TrialResult {
   Result<Figures> figures;
 };
 
-// Of the latest model that was evaluated in a run folder: `loss`, each metric, and `server.METRIC`.
+// Reads the figures of the latest evaluated model in a run folder: `loss`, each metric, and
+// `server.METRIC`.
 Result<Figures> ReadFigures(const std::filesystem::path& folder);
 
-// Both give the mean and the spread over the trials that succeeded.
+// Both summaries give each figure's mean, standard deviation and range over the successful trials.
 std::string SummaryAsJson(const std::string& name, const std::vector<TrialResult>& trials);
 std::string SummaryAsTable(const std::vector<TrialResult>& trials);
 

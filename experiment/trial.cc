@@ -59,7 +59,8 @@ class Trial {
 
     AddPod(kAggregator, server_cluster, spec_.staging, staging_.aggregator_files);
     FEDAGG_TRY(server_cluster.Create(manifests_.Aggregator(credentials, server_cluster.user())));
-    FEDAGG_TRY(WaitForPhase(PodState::kRunning));  // Flower's clients dial only once.
+    // The server must be up before the parties start: Flower's clients try to connect only once.
+    FEDAGG_TRY(WaitForPhase(PodState::kRunning));
     for (size_t index = 0; index < staging_.parties; ++index) {
       Cluster& cluster = clusters_[manifests_.ContextOf(index)];
       const Address& server =
@@ -97,7 +98,8 @@ class Trial {
     pods_.push_back({role, manifests_.NameOf(role), &cluster, folder, files});
   }
 
-  // Until every pod has got that far. Each is given its files on the way.
+  // Waits until every pod has reached `phase`. Copies each pod's files when the pod is ready for
+  // them. Time spent copying does not count towards the timeout.
   Status WaitForPhase(PodState::Phase phase) {
     for (TimePoint deadline = Clock::now() + spec_.start_timeout;;) {
       FEDAGG_TRY(CheckPods());
@@ -116,8 +118,8 @@ class Trial {
     }
   }
 
-  // A step goes on in the server if our connection breaks, so it is then given again until it
-  // answers.
+  // If our connection to the cluster breaks, the step continues in the server. So the step is sent
+  // again until the server answers.
   Status RunStep(const std::string& step) {
     stopping_ = step == "stop";
     for (const TimePoint deadline = Clock::now() + spec_.command_timeout;;) {
@@ -128,7 +130,8 @@ class Trial {
       }
       const std::string& message = answer.error().message;
       const size_t ctl_error =
-          message.find(fmt::format(" {}: ", step));  // As `fedagg ctl` puts its errors.
+          // `fedagg ctl` puts the step's name before its own errors.
+          message.find(fmt::format(" {}: ", step));
       const bool is_busy = message.find("the server is busy") != std::string::npos;
       const Status pods = CheckPods();
       if (stopping_ && pods_.front().state.phase == PodState::kDone) return {};
@@ -143,7 +146,8 @@ class Trial {
     }
   }
 
-  // Watches the pods meanwhile: a server would wait long for a party that has crashed.
+  // Runs `fedagg ctl` in the aggregator's pod. Checks the pods meanwhile, because the server would
+  // wait a long time for a party that has crashed.
   Result<std::string> RunCtl(const std::string& step, TimePoint deadline) {
     std::stop_source cancel;
     const std::stop_callback on_stop(stop_, [&] { cancel.request_stop(); });
@@ -163,7 +167,7 @@ class Trial {
     return pending.get();
   }
 
-  // The trial goes on after a failure here, since a later copy may succeed.
+  // A failed backup does not fail the trial, because a later copy may succeed.
   void BackUp() {
     const Status copied = copier_.BackUp(pods_.front(), stop_);
     if (!copied.ok() && !stop_.stop_requested())
@@ -179,7 +183,8 @@ class Trial {
     return {};
   }
 
-  // A run need not fail because an API server is away for a while.
+  // Reads the pods' states. An error is only a warning, so that a run survives a short outage of a
+  // cluster's API server.
   void RefreshPods() {
     for (const Cluster& cluster : clusters_) {
       if (std::ranges::count(pods_, &cluster, &Pod::cluster) == 0) continue;
@@ -196,7 +201,7 @@ class Trial {
         const PodState before = std::exchange(
             pod.state,
             found != states->end() ? found->second : PodState{PodState::kFailed, "is gone"});
-        // Nodes may yet be added, so this is no failure until the deadline.
+        // Nodes may still be added, so this is not a failure until the deadline.
         if (pod.state.phase == PodState::kUnschedulable && pod.state != before) {
           Report(pod.Describe(), LogLevel::kWarning);
         }
@@ -250,8 +255,9 @@ class Trial {
     }
   }
 
-  // The server then records how it ended, and its files stop changing. Without the keeper the pod
-  // would end with the server, and lose those files.
+  // Stops the server, so that it records how the run ended and its files stop changing. This is
+  // skipped if the keeper is not running: the pod would end with the server, and the files would be
+  // lost.
   void StopServer() {
     const Pod& aggregator = pods_.front();
     if (aggregator.state.phase != PodState::kRunning || !aggregator.state.keeper_runs) return;
@@ -281,11 +287,11 @@ class Trial {
   const Staging& staging_ = manifests_.staging;
   const fs::path folder_;
   const ExperimentLog& log_;
-  std::stop_token stop_;  // That of the present stage: the trial, and then the collection.
+  std::stop_token stop_;  // The token of the current stage: first the trial, then the collection.
   const std::stop_token stop_collecting_;
 
   std::deque<Cluster> clusters_;
-  std::vector<Pod> pods_;  // The aggregator's is the first.
+  std::vector<Pod> pods_;  // The aggregator's pod is first.
   RunCopier copier_{folder_, spec_.start_timeout};
   bool has_run_ = false;  // Whether the server has been given any step.
   bool stopping_ = false;

@@ -9,15 +9,16 @@
 
 namespace fedagg::experiment {
 
-// How far the user has asked the program to stop.
+// The user's two levels of asking the program to stop.
 struct StopTokens {
-  std::stop_token trial;       // Ends the trial, whose results are then collected.
-  std::stop_token collection;  // Gives up collecting too, and leaves the results in the cluster.
+  std::stop_token trial;       // Ends the trial. Its results are still collected.
+  std::stop_token collection;  // Also stops collecting. The results stay in the cluster.
 };
 
-// Starts the pods and gives the commands. However that ends, it then brings the logs and the run's
-// files to `folder`, and removes what it made. If the run's files could not be copied, the
-// aggregator's pod is kept. Every error is in the journal; the first is returned.
+// Starts the pods, and runs the spec's steps. Whether or not that succeeds, it then copies the logs
+// and the run's files to `folder`, and deletes the objects that it created. If the run's files
+// could not be copied, the aggregator's pod is kept. Every error is written to `log`, and the first
+// error is returned.
 Status RunTrial(const TrialManifests& manifests, const std::filesystem::path& folder,
                 const ExperimentLog& log, const StopTokens& stop);
 

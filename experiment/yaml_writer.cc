@@ -10,7 +10,7 @@
 namespace fedagg::experiment {
 namespace {
 
-// Each of these gives the id of the new node.
+// AddScalar and AddValue return the id of the new node.
 int AddScalar(yaml_document_t& document, const std::string& text, yaml_scalar_style_t style) {
   return yaml_document_add_scalar(&document, nullptr,
                                   reinterpret_cast<const yaml_char_t*>(text.data()),

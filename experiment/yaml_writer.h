@@ -6,8 +6,8 @@
 
 namespace fedagg::experiment {
 
-// One YAML document in block style, without a `---`. Strings are quoted, so every reader types
-// them alike.
+// Returns one YAML document in block style, without a `---` line. Strings are quoted, so that no
+// parser reads a string as another type.
 std::string ToYaml(const json::Json& value);
 
 }  // namespace fedagg::experiment

@@ -9,20 +9,20 @@ namespace {
 
 using dlpack::TypeCode;
 
-// Drops the pending exception: Python code gets the array next, and reports what is wrong with it.
-// An interrupt says nothing of the array, and is passed on.
+// Clears the pending exception. The array goes to Python code next, which reports what is wrong
+// with it. An interrupt, such as KeyboardInterrupt, is not about the array, so it is raised again.
 std::nullopt_t DeclineArray() {
   if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
   PyErr_Clear();
   return std::nullopt;
 }
 
-// Null, with a Python exception set, on failure.
+// On failure, returns null with a Python exception set.
 nb::object Call(nb::handle function, nb::handle argument) {
   return nb::steal(PyObject_CallOneArg(function.ptr(), argument.ptr()));
 }
 
-// The one of `choices` that has this width.
+// Returns the dtype in `choices` that has this many bits.
 template <size_t Count>
 std::optional<DType> WithBits(size_t bits, const std::array<DType, Count>& choices) {
   const auto found = std::ranges::find(choices, bits, [](DType one) { return Info(one).bits; });
@@ -58,7 +58,7 @@ std::optional<DType> DTypeOf(TypeCode code, size_t bits) {
   return std::nullopt;
 }
 
-// For a format of the struct module. Any format that names a byte order is refused.
+// Converts a format string of Python's struct module. A format that names a byte order is refused.
 std::optional<TypeCode> CodeOf(std::string_view format) {
   if (format == "Zf" || format == "Zd") return TypeCode::kComplex;
   if (format.size() != 1) return std::nullopt;
@@ -140,7 +140,7 @@ std::optional<ArrayView> ArrayReader::Read(nb::handle array, std::optional<int> 
   if (library_ == Library::kNumpy) return ReadBuffer(array, buffer_views);
   if (library_ == Library::kTorch) {
     const std::optional<ArrayView> view = ReadTorch(array, buffer_views);
-    // A complex tensor may be lazily conjugated, which DLPack does not say either.
+    // A complex tensor may be lazily conjugated, and DLPack does not show that.
     const bool is_usable = view && !IsComplex(view->dtype) && (!view->gpu || view->gpu == gpu);
     return is_usable ? view : std::nullopt;
   }
@@ -156,7 +156,8 @@ std::optional<ArrayView> ArrayReader::ReadTorch(nb::handle array, BufferViews& b
   if (describe_ == nullptr) return ReadThroughCapsule(array, buffer_views);
   dlpack::Tensor tensor;
   if (describe_(array.ptr(), &tensor) != 0) return DeclineArray();
-  // PyTorch's owning export would hold the same tensor as the Python object does, and costs more.
+  // Holding the Python object is enough. PyTorch's owning export would hold the same tensor, and is
+  // slower.
   buffer_views.Keep(nb::borrow(array));
   return ViewOf(tensor);
 }

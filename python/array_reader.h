@@ -10,12 +10,12 @@
 #include "core/tensor/dtype.h"
 #include "python/dlpack.h"
 
-// Finds the memory of one Python array. All of this needs the GIL.
+// Finds the memory of a Python array. Everything in this file requires the GIL.
 namespace fedagg::python {
 
 namespace nb = nanobind;
 
-// Native-endian values in C order.
+// An array's values, in native byte order and C order.
 struct ArrayView {
   std::byte* data;
   DType dtype;
@@ -33,7 +33,8 @@ class BufferViews {
 
   void Keep(nb::object owner) { objects_.push_back(std::move(owner)); }
 
-  // Null, with a Python exception set, if the array has no buffer with these PyBUF flags.
+  // Takes the array's buffer, and holds it until this object is destroyed. Returns null, with a
+  // Python exception set, if the array has no buffer with these PyBUF flags.
   const Py_buffer* KeepBuffer(nb::handle array, int flags);
 
  private:
@@ -47,16 +48,16 @@ class ArrayReader {
   // Uses the buffer protocol.
   static ArrayReader ForNumpy() { return ArrayReader(Library::kNumpy); }
 
-  // Uses `exchange_api` if that is a capsule of a known version, and else `to_capsule`. DLPack does
-  // not say that a view is lazily negated, so `is_negated` is asked.
+  // Uses `exchange_api` if it is a capsule of a known version, and otherwise `to_capsule`. DLPack
+  // does not show whether a tensor is lazily negated, so the reader calls `is_negated`.
   static ArrayReader ForTorch(nb::handle exchange_api, nb::callable to_capsule,
                               nb::callable is_negated);
 
   // Reads only arrays that are on a GPU.
   static ArrayReader ForCupy(nb::callable to_capsule);
 
-  // Empty if the array's memory does not hold its values as ArrayView describes them, or is neither
-  // the host's nor that of `gpu`.
+  // Returns nothing if the array's memory is not laid out as ArrayView requires, or if it is on a
+  // device other than the host or `gpu`. `buffer_views` keeps the memory alive.
   std::optional<ArrayView> Read(nb::handle array, std::optional<int> gpu,
                                 BufferViews& buffer_views) const;
 
@@ -74,8 +75,8 @@ class ArrayReader {
   nb::object is_negated_;
 };
 
-// Empty unless `capsule` is DLPack's, and holds values as ArrayView describes them. The capsule is
-// not consumed, so it goes on owning the memory.
+// Returns nothing unless `capsule` is a DLPack capsule whose values are laid out as ArrayView
+// requires. The capsule is not consumed, so it still owns the memory.
 std::optional<ArrayView> ReadCapsule(nb::handle capsule);
 
 }  // namespace fedagg::python

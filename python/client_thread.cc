@@ -29,7 +29,7 @@ class ClientThread::ProxyClient final : public Client {
     return FitResult{*std::move(response.model), response.examples, std::move(response.values)};
   }
 
-  // Python code may keep or change what it is given, so it gets a copy here and in DeliverModel.
+  // Python code may keep or change the model, so it gets a copy here and in DeliverModel.
   Result<Evaluation> Evaluate(const Model& model, const ScalarMap& config) override {
     Model copy = FEDAGG_TRY(model.Copy());
     Response response =
@@ -96,7 +96,7 @@ class ClientThread::ProxyClient final : public Client {
     return *std::exchange(response_, std::nullopt);
   }
 
-  mutable std::mutex mutex_;  // Guards the rest.
+  mutable std::mutex mutex_;  // Guards the members below.
   std::condition_variable changed_;
   std::optional<Request> request_;
   std::optional<Result<Response>> response_;

@@ -9,7 +9,7 @@
 
 namespace fedagg::python {
 
-// A call that the SDK wants made on the user's client.
+// A call that the SDK needs to make on the user's client.
 struct Request {
   enum class Kind { kProperties, kParameters, kFit, kEvaluate, kOnModel };
 
@@ -19,7 +19,7 @@ struct Request {
   ModelInfo info{};
 };
 
-// What the call gave. Each kind of request uses some of the members.
+// The result of a Request. Each kind of request uses only some of the members.
 struct Response {
   std::optional<Model> model;
   double loss = 0;
@@ -27,9 +27,9 @@ struct Response {
   ScalarMap values;
 };
 
-// Runs RunClient on a thread of its own, and hands out each call on the client as a Request. The
-// user's Python code thus has no C++ frames below it, and the connection can be closed while that
-// code is still running. Thread-safe.
+// Runs RunClient on its own thread, and turns each call on the client into a Request for the Python
+// thread. So the user's Python code has no C++ frames below it, and the connection can be closed
+// while that code is still running. This class is thread-safe.
 class ClientThread {
  public:
   ClientThread(ClientOptions options, bool wants_models);
@@ -37,13 +37,14 @@ class ClientThread {
   ClientThread& operator=(const ClientThread&) = delete;
   ~ClientThread() { Close(); }
 
-  // Nothing if the deadline or the end of RunClient comes first. Respond must follow each request.
+  // Waits for a request. Returns nothing if the deadline passes or RunClient ends first. Call
+  // Respond after each request.
   std::optional<Request> NextRequest(TimePoint deadline);
 
-  // The text of an error goes to the server as it is.
+  // Answers the last request. An error's text is sent to the server unchanged.
   void Respond(Result<Response> response);
 
-  // What RunClient returned, once it has.
+  // The result of RunClient, or nothing while it is still running.
   std::optional<Status> outcome() const;
 
   // Abandons any request, says goodbye to the server, and waits for RunClient to return.
@@ -52,7 +53,7 @@ class ClientThread {
  private:
   class ProxyClient;
 
-  // The thread shares it, so that the child of a fork never destroys a lock that is in use.
+  // Shared with the thread, so that the child of a fork never destroys a lock that is in use.
   std::shared_ptr<ProxyClient> proxy_;
   pid_t process_;
 };

@@ -25,7 +25,7 @@ enum class TypeCode : uint8_t {
   kFloat8E8M0 = 14,
 };
 
-// DLTensor. What a kTensorCapsule points to starts with one.
+// This is DLTensor. The object in a kTensorCapsule starts with a DLTensor.
 struct Tensor {
   void* data;
   DeviceType device_type;
@@ -35,16 +35,16 @@ struct Tensor {
   uint8_t bits;
   uint16_t lanes;
   const int64_t* shape;
-  const int64_t* strides;  // In elements. Null stands for C order.
+  const int64_t* strides;  // Counted in elements. Null means C order.
   uint64_t byte_offset;
 };
 
-// Describes a Python object, without taking ownership or waiting for a stream. On failure it
-// returns -1 and sets a Python exception.
+// Describes a Python array. It does not take ownership, and does not wait for a stream. On failure
+// it returns -1 and sets a Python exception.
 using DescribeFunction = int (*)(void* object, Tensor* out);
 
-// DLPackExchangeAPI, which a type offers as `__dlpack_c_exchange_api__`. Only the version may be
-// read if the major version is another.
+// This is DLPackExchangeAPI, which a type offers as `__dlpack_c_exchange_api__`. If the major
+// version is not kMajorVersion, only the version fields may be read.
 struct ExchangeApi {
   uint32_t major_version;
   uint32_t minor_version;

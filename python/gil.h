@@ -5,7 +5,7 @@
 
 namespace fedagg::python {
 
-// Releases the GIL while it lives. Unlike nanobind's guard, it is safe on a daemon thread.
+// Releases the GIL until it is destroyed. Unlike nanobind's guard, it is safe on a daemon thread.
 class GilRelease {
  public:
   GilRelease() = default;
@@ -13,8 +13,8 @@ class GilRelease {
   GilRelease& operator=(const GilRelease&) = delete;
 
   // Before Python 3.14, a thread that asks for the GIL during shutdown is ended with pthread_exit.
-  // That unwinds the stack, and aborts the process in the first destructor. So the thread waits
-  // here for the process to end, as later versions of Python make it do.
+  // That unwinds the stack, which aborts the process at the first destructor. So the thread waits
+  // here until the process ends, as it does in later versions of Python.
   ~GilRelease() {
     try {
       PyEval_RestoreThread(state_);

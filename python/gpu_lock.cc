@@ -12,7 +12,7 @@ struct ScopedGpuLock::DeviceState {
   std::unique_ptr<Backend> backend;  // Guarded by mutex.
 };
 
-// Never destroyed: CUDA may have shut down by the time that statics are.
+// The states are never destroyed, because CUDA may shut down before static objects are destroyed.
 ScopedGpuLock::DeviceState& ScopedGpuLock::StateOf(int device) {
   static std::mutex mutex;
   static auto* const states = new std::map<int, DeviceState>;
@@ -27,7 +27,7 @@ ScopedGpuLock::ScopedGpuLock(int device)
   const auto get = driver->Find<int(void**)>("cuCtxGetCurrent");
   const auto set = driver->Find<int(void*)>("cuCtxSetCurrent");
   if (!get.ok() || !set.ok()) return;
-  (*get)(&context_);  // Before CUDA starts this fails, and there is rightly none.
+  (*get)(&context_);  // This fails before CUDA has started. Null is then the right context.
   set_context_ = *set;
 }
 

@@ -7,11 +7,11 @@
 
 namespace fedagg::python {
 
-// One thread's use of a GPU. Each card has one back end, opened on first use and kept for the life
-// of the process, since opening takes far longer than a round.
+// Gives one thread exclusive use of a GPU's back end. Each GPU has one back end. It is opened on
+// first use and kept until the process ends, because opening takes far longer than a round.
 //
-// The thread's current CUDA context is put back afterwards: other libraries take their current
-// device from it.
+// The destructor restores the thread's current CUDA context, because other libraries take their
+// current device from it.
 class ScopedGpuLock {
  public:
   explicit ScopedGpuLock(int device);
@@ -19,6 +19,7 @@ class ScopedGpuLock {
   ScopedGpuLock& operator=(const ScopedGpuLock&) = delete;
   ~ScopedGpuLock();
 
+  // Returns the GPU's back end. The first call loads it from the folder `modules`.
   Result<Backend*> Open(const std::filesystem::path& modules);
 
  private:

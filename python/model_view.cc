@@ -13,12 +13,13 @@
 namespace fedagg::python {
 namespace {
 
-// Asks Python only when the type changes, which in most models is once.
+// Remembers the last type's reader. Python is called only when the type changes, which for most
+// models is once.
 class ReaderCache {
  public:
   explicit ReaderCache(const nb::callable& reader_for) : reader_for_(reader_for) {}
 
-  // Null if the type has no reader.
+  // Returns null if the type has no reader.
   const ArrayReader* Find(nb::handle type) {
     if (type.is(type_)) return reader_;
     owner_ = reader_for_(type);

@@ -9,8 +9,8 @@
 
 namespace fedagg::python {
 
-// Where the arrays of one model are, and their types. It keeps the arrays alive. Making and
-// destroying it need the GIL; its const methods do not.
+// The addresses and types of one model's arrays. The view keeps the arrays alive. Its constructor
+// and destructor require the GIL, but its const methods do not.
 class ModelView {
  public:
   struct Array {
@@ -20,25 +20,27 @@ class ModelView {
     bool on_gpu;
   };
 
-  // Reads `arrays[key]` for each of `keys`, and passes on what Python raises.
+  // Reads `arrays[key]` for each of `keys`. Python exceptions propagate.
   //
-  // `reader_for(type)` gives an ArrayReader, or None. An array that no reader takes goes to
-  // `convert(key, array)`, which gives a NumPy array in C order or a DLPack capsule, the name of
-  // the dtype, and the shape.
+  // `reader_for(type)` returns an ArrayReader or None. An array that no reader accepts is passed to
+  // `convert(key, array)`. That returns three things: a NumPy array in C order or a DLPack capsule,
+  // the name of the dtype, and the shape.
   ModelView(nb::handle arrays, const nb::list& keys, std::optional<int> gpu,
             const nb::callable& reader_for, const nb::callable& convert);
 
   std::span<const Array> arrays() const { return arrays_; }
-  // The GPU that holds the arrays that are on one. Empty if none is.
+  // The GPU that holds the model's device arrays, or nothing if all arrays are on the host.
   std::optional<int> gpu() const { return gpu_; }
 
   std::vector<TensorType> Types() const;
   bool HasTypesOf(const Schema& schema) const;
 
-  // Whether the shapes are those of `model`, and each dtype MayStandFor the model's.
+  // Whether the shapes equal the shapes of `model`, and MayStandFor accepts each dtype for the
+  // model's dtype.
   bool Fits(const ModelView& model) const;
 
-  // The positions at which the dtypes are not those of `model`, which this view must fit.
+  // Returns the positions whose dtype differs from the dtype in `model`. This view must fit
+  // `model`.
   std::vector<size_t> OtherDTypes(const ModelView& model) const;
 
  private:

@@ -1,5 +1,5 @@
-// The extension behind start_client, apart from the other so that aggregating loads no gRPC.
-// _session.pyi gives the types.
+// The extension module behind start_client. It is separate from _native, so that aggregating does
+// not load gRPC. _session.pyi declares its types.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -63,7 +63,7 @@ Result<Model> FromPython(const Tensors& tensors) {
   return model;
 }
 
-// The tensors, and whether they have an order. The arrays own the model between them.
+// Returns the tensors, and whether they have an order. The arrays share ownership of the model.
 nb::tuple ToPython(Model taken) {
   Model& model = *new Model(std::move(taken));
   const nb::capsule owner(&model, [](void* held) noexcept { delete static_cast<Model*>(held); });
@@ -77,7 +77,7 @@ nb::tuple ToPython(Model taken) {
   return nb::make_tuple(tensors, model.schema().ordered());
 }
 
-// The adapter's method, and its arguments.
+// Returns the name of the adapter's method to call, and its arguments.
 nb::tuple ToPython(Request request) {
   using enum Request::Kind;
   if (!request.model) {
@@ -98,8 +98,8 @@ Result<T> Cast(nb::handle answer) {
   return Fail("its answer has a name or a value that cannot be sent");
 }
 
-// The adapter answers with None for what the user has not written, and with a string for what
-// failed.
+// The adapter answers with None if the user's client lacks the method, and with a string if the
+// call failed.
 Result<Response> ToResponse(Request::Kind kind, nb::handle answer) {
   using enum Request::Kind;
   if (answer.is_none()) return Unimplemented();
@@ -126,17 +126,18 @@ Result<Response> ToResponse(Request::Kind kind, nb::handle answer) {
 
 ClientOptions Checked(ClientOptions options) {
   ValueOf(CheckOptions(options));
-  options.named = true;  // The adapter fails a task whose model it cannot match.
+  options.named = true;  // The adapter itself fails a task whose model it cannot match.
   return options;
 }
 
-// A connection to a server. _client.py takes each call from it, and gives back the answer.
+// A connection to a server. _client.py takes each call from the session, and passes the answer
+// back.
 class Session {
  public:
   Session(ClientOptions options, bool wants_models)
       : thread_(Checked(std::move(options)), wants_models) {}
 
-  // It soon gives up, so that Python can handle a signal.
+  // Waits at most 100 ms for a call, so that Python can handle signals.
   std::optional<nb::tuple> NextCall() {
     std::optional<Request> request = [this] {
       const GilRelease unlocked;
@@ -163,11 +164,11 @@ class Session {
 
  private:
   ClientThread thread_;
-  Request::Kind kind_ = Request::Kind::kProperties;  // Of the call that was last given out.
+  Request::Kind kind_ = Request::Kind::kProperties;  // The kind of the latest call.
 };
 
 void Bind(nb::module_& module) {
-  nb::set_leak_warnings(false);  // What a daemon thread holds at exit is never freed.
+  nb::set_leak_warnings(false);  // Objects that a daemon thread holds at exit are never freed.
   nb::class_<Error>(module, "Error")
       .def_prop_ro("message", [](const Error& error) { return EscapeControl(error.message); })
       .def_prop_ro("turned_away",

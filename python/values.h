@@ -8,12 +8,12 @@
 
 #include "core/tensor/schema.h"
 
-// What the extensions take from Python.
+// Converts the values that both extension modules take from Python.
 namespace fedagg::python {
 
 using Layout = std::vector<std::tuple<std::string, std::string, Shape>>;  // Name, dtype and shape.
 
-// nanobind turns invalid_argument into ValueError.
+// Returns the result's value, or throws. nanobind turns invalid_argument into ValueError.
 template <typename Exception = std::invalid_argument, typename T>
 T ValueOf(Result<T> result) {
   if (!result.ok()) throw Exception(result.error().message);

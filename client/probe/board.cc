@@ -11,7 +11,7 @@ bool Has(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-// Its strings end in a zero byte.
+// Reads a node of the device tree. Each string in the result ends in a zero byte.
 std::string DeviceTree(const std::filesystem::path& root, const char* node) {
   for (const char* tree : {"proc/device-tree", "sys/firmware/devicetree/base"}) {
     const ProcFile file(root / tree / node);
@@ -20,21 +20,22 @@ std::string DeviceTree(const std::filesystem::path& root, const char* node) {
   return {};
 }
 
-// Containers hide the device tree, but a Raspberry Pi's kernel repeats the model.
+// Containers hide the device tree, but a Raspberry Pi also has its model in /proc/cpuinfo.
 std::string ModelOf(const std::filesystem::path& root) {
   const std::string model = DeviceTree(root, "model");
   if (!model.empty()) return EscapeControl(Trim(model.substr(0, model.find('\0'))));
   return EscapeControl(ProcFile(root / "proc/cpuinfo").Value("Model").value_or(""));
 }
 
-// What follows `label` in `line`, up to a space or the end of a tag.
+// Returns the text after `label` in `line`, up to the next white space or '>'.
 std::string_view WordAfter(std::string_view line, std::string_view label) {
   if (!Has(line, label)) return {};
   line.remove_prefix(line.find(label) + label.size());
   return line.substr(0, line.find_first_of(" \t\n>"));
 }
 
-// nvpmodel notes "pmode:0002", and is configured with lines like "< POWER_MODEL ID=2 NAME=15W >".
+// A Jetson's nvpmodel records the current mode as "pmode:0002". Its configuration names the modes
+// in lines such as "< POWER_MODEL ID=2 NAME=15W >".
 std::optional<std::string> PowerMode(const std::filesystem::path& root) {
   const ProcFile status(root / "var/lib/nvpmodel/status");
   const auto mode = ParseNumber<unsigned>(WordAfter(status.text(), "pmode:"));
@@ -48,8 +49,9 @@ std::optional<std::string> PowerMode(const std::filesystem::path& root) {
   return fmt::format("mode {}", *mode);
 }
 
-// The hottest sensor on the processor. Others may be a battery's, or stuck at 100 degrees as one on
-// older Jetsons is; and one that is powered down reads far below zero.
+// Returns the temperature of the processor's hottest sensor. Other sensors are ignored: they may
+// belong to a battery, and one sensor on older Jetsons always reads 100 degrees. A sensor that is
+// powered down reads far below zero, and is ignored too.
 std::optional<double> Temperature(const std::filesystem::path& root) {
   std::optional<double> hottest;
   for (int zone = 0;; ++zone) {

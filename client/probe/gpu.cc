@@ -15,8 +15,8 @@ namespace {
 
 using probe::GpuRecord;
 
-// Finds the file that this process would use, which a child's search might miss. Loading the driver
-// does not start CUDA: only cuInit does.
+// Returns the path of the driver that this process would load. A child process might not find the
+// same file by its own search. Loading the driver does not start CUDA: only cuInit does.
 std::optional<std::string> LocateDriver(const char* name) {
   const auto library = SharedLibrary::Load(name);
   if (!library.ok()) return std::nullopt;
@@ -26,7 +26,8 @@ std::optional<std::string> LocateDriver(const char* name) {
   return info.dli_fname;
 }
 
-// Where memory is shared, CUDA counts the page cache as taken, and knows of no container.
+// Returns the free memory of a GPU that shares the host's memory. CUDA's own figure is wrong there:
+// it counts the page cache as used, and ignores a container's limit.
 std::optional<int64_t> AvailableMemory(const std::filesystem::path& root) {
   const auto available = ProcFile(root / "proc/meminfo").Size("MemAvailable");
   const auto limit = ControlGroupLimits::Read(root).memory_bytes;

@@ -14,9 +14,9 @@
 
 #include "core/io/file.h"
 
-// The child must be a new program, because a plain fork can use neither a CUDA that its parent has
-// started nor a lock that another thread held. The SDK is a library with no program beside it, so
-// the bytes of that program are included here.
+// The child must run a new program. After a plain fork it could not use CUDA if the parent had
+// started CUDA, and it could not take a lock that another thread held. The SDK is a library that
+// comes with no program, so the query program's bytes are embedded here.
 asm(".pushsection .rodata\n"
     ".globl kFedaggGpuQueryBegin, kFedaggGpuQueryEnd\n"
     ".hidden kFedaggGpuQueryBegin, kFedaggGpuQueryEnd\n"
@@ -34,11 +34,11 @@ namespace {
 constexpr const char* kProgramName = "fedagg-gpu-query";
 constexpr unsigned kExecutable = 0x10;  // This is MFD_EXEC, which older headers lack.
 
-// The descriptor is above those that are set up for the child, even if the host has closed its
-// standard streams.
+// The new descriptor's number is higher than the numbers that are set up for the child. That holds
+// even if the host program has closed its standard streams.
 Result<Descriptor> NewMemoryFile(unsigned flags) {
   int number = memfd_create(kProgramName, MFD_CLOEXEC | flags);
-  // Linux before 6.3 refuses the flag, and lets every such file be executed.
+  // Linux before 6.3 rejects MFD_EXEC. There, every memory file can be executed.
   if (number < 0 && errno == EINVAL) number = memfd_create(kProgramName, MFD_CLOEXEC);
   if (number < 0) return Fail("cannot make a file in memory: {}", ErrnoText());
   const Descriptor first(number);
@@ -73,8 +73,8 @@ Result<pid_t> Start(std::string driver_path, const Descriptor& report) {
   return Fail("cannot start {}: {}", kProgramName, std::generic_category().message(error));
 }
 
-// A host that ignores SIGCHLD, or reaps every child itself, makes waitpid fail once the child has
-// ended. That counts as an end too, and is why the exit status is not used.
+// The host program may ignore SIGCHLD, or reap every child itself. Then waitpid fails once the
+// child has ended. So a failure also counts as the end, and the exit status is not used.
 bool EndsWithin(pid_t child, Duration timeout) {
   const TimePoint deadline = Clock::now() + timeout;
   while (waitpid(child, nullptr, WNOHANG) == 0) {
@@ -101,7 +101,7 @@ Result<std::vector<GpuRecord>> Parse(std::string_view report) {
 
 }  // namespace
 
-// ChildProcess is not used, because its destructor waits without a limit, and a process that is
+// This does not use ChildProcess, whose destructor waits without a time limit. A process that is
 // stuck in the GPU's kernel driver may survive SIGKILL.
 Result<std::vector<GpuRecord>> QueryGpus(const std::string& driver_path, Duration timeout) {
   const Descriptor report = FEDAGG_TRY(NewMemoryFile(0));

@@ -9,9 +9,11 @@
 
 namespace fedagg::probe {
 
-// Lists the GPUs that the driver at `driver_path` shows under the present environment, in CUDA's
-// order. The driver is asked in a child process, which is killed after `patience`. Any thread may
-// call this, whatever the program does about SIGCHLD, and whether or not it has started CUDA.
+// Lists the GPUs that the driver at `driver_path` shows with the current environment variables, in
+// CUDA's order. A child process queries the driver, and is killed after `timeout`.
+//
+// Any thread may call this. It works however the program handles SIGCHLD, and whether or not the
+// program has started CUDA.
 Result<std::vector<GpuRecord>> QueryGpus(const std::string& driver_path, Duration timeout);
 
 }  // namespace fedagg::probe

@@ -13,7 +13,7 @@
 namespace fedagg {
 namespace {
 
-// The logical processors that this process may run on.
+// Counts the logical processors that this process may run on.
 int64_t UsableCores() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);

@@ -27,7 +27,7 @@ constexpr auto kImplementers = std::to_array<IdName>({{0x41, "Arm"},
                                                       {0x61, "Apple"},
                                                       {0xc0, "Ampere"}});
 
-// By implementer and part, as the processor's ID register has them.
+// Each id is the implementer followed by the part number, as in the processor's ID register.
 constexpr auto kCores = std::to_array<IdName>(
     {{0x41'c07, "Cortex-A7"},   {0x41'd03, "Cortex-A53"},    {0x41'd04, "Cortex-A35"},
      {0x41'd05, "Cortex-A55"},  {0x41'd07, "Cortex-A57"},    {0x41'd08, "Cortex-A72"},
@@ -50,7 +50,8 @@ std::optional<unsigned> Hexadecimal(std::string_view text) {
   return text.starts_with("0x") ? ParseNumber<unsigned>(text.substr(2), 16) : std::nullopt;
 }
 
-// The top speed, which a power mode may lower. The present one says more about the load.
+// Returns a core's maximum speed, which a power mode may lower. The current speed is less useful,
+// because it mostly reflects the load.
 std::optional<double> TopMegahertz(const std::filesystem::path& root, std::string_view number) {
   const auto folder = root / fmt::format("sys/devices/system/cpu/cpu{}/cpufreq", number);
   std::optional<double> top;
@@ -61,7 +62,8 @@ std::optional<double> TopMegahertz(const std::filesystem::path& root, std::strin
   return top;
 }
 
-// Cores may be of several kinds. The family is that of the fastest.
+// A processor may have several kinds of core. cpu_model lists them all, and cpu_family names the
+// fastest kind.
 void AddArmCoreNames(const ProcFile& cpuinfo, size_t fastest, ScalarMap& properties) {
   const auto implementers = cpuinfo.Values("CPU implementer");
   const auto parts = cpuinfo.Values("CPU part");

@@ -90,7 +90,7 @@ Status ClientProtocol::FetchModel(const v1::GlobalModel& model) {
     return {};
   }
   if (!download_ || version_ != open_task_->key.version) {
-    download_.reset();  // First, so that there are never two.
+    download_.reset();  // Free the old model first, so that two are never in memory.
     download_ = Download{std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(std::move(schema))))};
     version_ = *open_task_->key.version;
   }
@@ -120,7 +120,8 @@ void ClientProtocol::OnReceipt(const v1::Receipt& receipt) {
   open_task_.reset();
 }
 
-// The open task has all that it needs.
+// Called when the open task has all its inputs. If the user's code is already doing the same work,
+// the task waits for that result.
 void ClientProtocol::MarkReady() {
   open_task_->ready = running_ != open_task_->key;
   if (open_task_->key.kind == Task::FINISH) Leave();

@@ -10,48 +10,53 @@
 
 namespace fedagg::sdk {
 
-// What a task asks for. It is the same work under any id, from any start of the server.
+// Identifies the work that a task asks for. Tasks with equal keys ask for the same work, even if
+// their ids differ or the server restarted between them.
 struct TaskKey {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misreads std::optional.
   v1::Task::Kind kind = v1::Task::UNKNOWN;
   ScalarMap config;
   std::optional<ModelVersion> version;
-  std::string run_failure;  // With FINISH.
+  std::string run_failure;  // For FINISH: why the run failed, or empty if it completed.
 
-  // Unlike doubles, it takes a NaN in the configuration to equal itself.
+  // Here a NaN in the configuration equals a NaN, unlike in a comparison of doubles.
   bool operator==(const TaskKey& other) const;
 };
 
+// A task that is ready for the user's code.
 struct Job {
   TaskKey key;
-  std::shared_ptr<Model> model;  // For a fit, the only handle.
+  std::shared_ptr<Model> model;  // For a fit, nothing else holds this model.
 };
 
+// The result of a job.
 struct Outcome {
-  v1::Answer answer;  // Less its task and tensors.
+  v1::Answer answer;  // The task id and the tensor list are filled in when it is sent.
   std::shared_ptr<const Model> model;
 };
 
+// Makes the outcome of a failed task. The server will see the error's text.
 Outcome Failure(const Error& error);
 
-// The client's side of the protocol, without threads, sockets or a clock. It loses no byte of a
-// transfer to a cut, and no finished work to a server that restarts.
+// The client's side of the native protocol. It has no threads, sockets or clock, and is not
+// thread-safe. After a broken connection, a transfer continues from the same byte. After a restart
+// of the server, finished work is sent again and not repeated.
 class ClientProtocol {
  public:
   explicit ClientProtocol(bool wants_final_model) : wants_final_model_(wants_final_model) {}
 
-  // After an error the stream must be replaced.
+  // Handles one message. After an error, the caller must replace the stream.
   Status OnMessage(const v1::ServerMessage& message);
 
-  // Whether there is something to send.
+  // Fills `message` with the next message to send. Returns false if there is none.
   bool Next(v1::ClientMessage& message);
   v1::ClientMessage Heartbeat() const;
 
-  // What the user's code is to do now, if anything. Complete follows each, but for the end of the
-  // run, which is a job of kind FINISH.
+  // Returns the next job for the user's code, if there is a job. Call Complete after each job,
+  // except a job of kind FINISH, which is the end of the run.
   std::optional<Job> TakeJob();
   void Complete(Outcome outcome);
 
-  // Says goodbye, and nothing after.
+  // Queues a goodbye. Next returns no other message after this call.
   void Leave();
 
   bool has_job() const { return open_task_ && open_task_->ready; }
@@ -62,19 +67,24 @@ class ClientProtocol {
   bool has_left() const { return left_; }
 
  private:
+  // The server's current task. It stays open until its receipt arrives.
   struct OpenTask {
     uint64_t id;
     TaskKey key;
-    bool ready = false;  // To be taken as a job.
+    bool ready = false;  // True if TakeJob may return this task.
     std::optional<Outcome> answer;
     std::optional<native::Sender> upload;
     uint64_t credit = 0;
   };
+
+  // The last job's result, kept in case the server asks for the same work again.
   struct CachedResult {
     TaskKey key;
     Outcome outcome;
-    bool acknowledged =
-        false;  // By this start of the server, so if it asks again it wants new work.
+
+    // True if the server has sent a receipt since it last started. If that server sends the same
+    // task again, it wants the work to be done again.
+    bool acknowledged = false;
   };
 
   bool IsOpen(uint64_t task) const { return open_task_ && open_task_->id == task; }
@@ -97,12 +107,14 @@ class ClientProtocol {
     native::Receiver receiver{model};
   };
 
-  std::optional<Download> download_;  // Of the latest global model, whole or in part.
+  std::optional<Download> download_;  // The latest global model. It may be incomplete.
   ModelVersion version_;
 
   std::optional<TaskKey> running_;
   std::optional<CachedResult> cached_;
-  std::optional<Outcome> properties_;  // For a server that asks while the user's code is busy.
+
+  // Sent if the server asks for properties while the user's code is busy.
+  std::optional<Outcome> properties_;
 };
 
 }  // namespace fedagg::sdk

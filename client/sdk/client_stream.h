@@ -9,39 +9,51 @@
 
 namespace fedagg::sdk {
 
+// Why a stream ended.
 struct Hangup {
   enum class Kind {
+    // The cause may go away, so the client reconnects.
     kPassing,
-    kUnanswered,  // The same, with a better reason than that we gave up waiting.
-    kMismatch,    // Such as of TLS. If the client had joined, the server changed, and may change
-                  // back.
+    // Like the above, but nobody answered. The reason says more than the caller's own timeout does.
+    kUnanswered,
+    // The two sides are configured differently, for example for TLS. This is final only if the
+    // client never joined. Otherwise the server has changed, and it may change back.
+    kMismatch,
+    // The client must not reconnect.
     kRefusal,
   };
 
   std::string reason;
   Kind kind = Kind::kPassing;
-  bool made_no_progress = false;  // The line got no task done, so the next should be in no hurry.
+
+  // True if no task was completed on this stream. The delay before the next attempt is then not
+  // reset.
+  bool made_no_progress = false;
 };
 
-// The client's end of one stream. One thread may read while another writes and a third cancels.
+// The client's end of one stream to the server. One thread may read while a second thread writes
+// and a third cancels.
 class ClientStream {
  public:
   virtual ~ClientStream() = default;
 
-  // These block, and are false once the stream has ended. A write comes first, and connects.
+  // Write and Read block, and return false once the stream has ended. The first call must be a
+  // Write, which opens the connection.
   virtual bool Write(const v1::ClientMessage& message) = 0;
   virtual bool Read(v1::ServerMessage& message) = 0;
 
-  // Comes before the write of an answer with tensors, for a line that carries those by itself.
+  // Called before the Write of an answer that has tensors. It is for a stream that uploads the
+  // model by itself, not in chunks.
   virtual void AttachModel(const std::shared_ptr<const Model>& /*model*/) {}
 
+  // Ends the stream, so that a blocked Read or Write returns.
   virtual void Cancel() = 0;
 
-  // The last call, once a read has failed.
+  // Returns why the stream ended. Call this last, after a Read has failed.
   virtual Hangup Finish() = 0;
 };
 
-// Does not block.
+// Makes a new stream that is not yet connected. It does not block.
 using Dialer = std::function<std::unique_ptr<ClientStream>()>;
 
 }  // namespace fedagg::sdk

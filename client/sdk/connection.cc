@@ -91,7 +91,8 @@ void Connection::DialLoop() {
   }
 }
 
-// A read or write can block for ever on a dead network, so this thread only watches the clock.
+// Runs one stream until it ends. On a dead network a read or a write can block forever. So other
+// threads read and write, and this thread cancels the stream when a deadline passes.
 Hangup Connection::RunStream(ClientStream& stream, TimePoint welcome_deadline) {
   Lock lock(mutex_);
   ended_ = false;
@@ -118,7 +119,7 @@ Hangup Connection::RunStream(ClientStream& stream, TimePoint welcome_deadline) {
 }
 
 void Connection::ReadLoop(ClientStream& stream) {
-  stream.Write(hello_);  // If this fails so does the read.
+  stream.Write(hello_);  // If this write fails, the read below fails too.
   for (v1::ServerMessage message; stream.Read(message);) {
     const Lock lock(mutex_);
     last_received_ = Clock::now();

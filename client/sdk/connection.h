@@ -12,17 +12,19 @@
 
 namespace fedagg::sdk {
 
-// Keeps a ClientProtocol going over one line after another, on threads of its own, so that
-// heartbeats and transfers go on while the user's code runs.
+// Runs a ClientProtocol over a stream, and replaces the stream when it breaks. It has its own
+// threads, so heartbeats and transfers continue while the user's code runs. One thread dials and
+// watches the deadlines. Each stream also has a reader thread and a writer thread.
 class Connection {
  public:
-  // `options` must outlive it.
+  // Starts to connect. `options` must outlive the connection.
   Connection(const ClientOptions& options, Dialer dial);
 
-  // Says goodbye, if the server is there to hear it.
+  // Sends a goodbye if the server is connected, and waits for the threads to end.
   ~Connection();
 
-  // Nothing if no job comes by the deadline; an error if none ever will.
+  // Returns nothing if no job comes by the deadline. Returns an error if the client has given up or
+  // was refused.
   Result<std::optional<Job>> WaitForJob(TimePoint deadline);
   void Complete(Outcome outcome);
 
@@ -39,7 +41,7 @@ class Connection {
   const Dialer dial_;
   v1::ClientMessage hello_;
 
-  std::mutex mutex_;  // Guards the rest.
+  std::mutex mutex_;  // Guards the members below.
   std::condition_variable wake_user_;
   std::condition_variable wake_writer_;
   std::condition_variable wake_dialer_;
@@ -50,11 +52,11 @@ class Connection {
   bool has_joined_ = false;
   Duration stall_timeout_ = std::chrono::seconds(30);
 
-  // Of the present line.
+  // The state of the current stream.
   bool welcomed_ = false;
   bool ended_ = false;
   TimePoint last_received_;
-  std::optional<Error> stream_error_;  // For which we cut it.
+  std::optional<Error> stream_error_;  // Why the client is cancelling the stream.
 
   std::jthread dial_thread_;
 };

@@ -15,7 +15,7 @@
 namespace fedagg::sdk {
 namespace {
 
-// A task describes each tensor, and there may be very many.
+// A task's message describes every tensor, and a model may have very many tensors.
 constexpr int kMaxMessageBytes = 64 << 20;
 
 struct Route {
@@ -29,13 +29,13 @@ bool IsPipe(const std::filesystem::path& path) {
   return std::filesystem::is_fifo(path, ignored);
 }
 
-// Each line has a channel of its own, so that dialling follows our back-off and not gRPC's.
+// Each stream has its own channel, so that reconnecting follows our back-off and not gRPC's.
 std::shared_ptr<grpc::Channel> NewChannel(const Route& route) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  // Left alone, gRPC would send even this machine's traffic to $http_proxy.
+  // By default, gRPC sends even traffic for this machine to $http_proxy.
   if (route.server.IsThisMachine()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   auto credentials = grpc::InsecureChannelCredentials();
   if (route.tls) {
@@ -79,7 +79,8 @@ class GrpcStream final : public ClientStream {
       case grpc::UNIMPLEMENTED:
         return {fmt::format("the server at {} is not fedagg", route_.server.ToString()), kMismatch};
       case grpc::UNAVAILABLE:
-        // A server that has come up since would take our handshake for a misconfigured client's.
+        // Diagnose makes a test handshake, so skip it after a refused connection. If the server has
+        // started since then, it would report that handshake as a misconfigured client.
         if (has_received_ || status.error_message().find("Connection refused") != std::string::npos)
           break;
         if (auto cause = tls::Diagnose(route_.server, route_.tls))
@@ -116,8 +117,9 @@ Result<Dialer> MakeGrpcDialer(const ClientOptions& options) {
         "certificate, or the 'insecure' option",
         options.server);
   }
-  // A certificate may be renewed during a long run. Files that cannot be used, such as those that
-  // are half written, leave the last good ones in force. A pipe can be read only once.
+  // A certificate may be renewed during a long run, so each new stream reads the files again. If
+  // they cannot be used, for example because they are half written, the last good files stay in
+  // use. A pipe can be read only once.
   const bool may_renew =
       route.tls && !IsPipe(options.ca) && !IsPipe(options.certificate) && !IsPipe(options.key);
   return [route, read_tls, may_renew]() mutable {

@@ -5,7 +5,7 @@
 
 namespace fedagg::sdk {
 
-// Checks the address and reads the credentials.
+// Makes a dialer for a direct gRPC connection. It checks the address and reads the credentials.
 Result<Dialer> MakeGrpcDialer(const ClientOptions& options);
 
 }  // namespace fedagg::sdk

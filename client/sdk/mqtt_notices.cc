@@ -24,7 +24,8 @@ void NoticeTracker::OnCommonNotice(const v1::Down& down, TimePoint now) {
   if (!first_seen_) first_seen_ = now;
 }
 
-// A server can withdraw only the common notice, so this client's own one counts only beside it.
+// A server can withdraw only the common notice. So this client's own notice counts only together
+// with a common notice from the same server.
 std::optional<v1::Notice> NoticeTracker::Due(TimePoint now) const {
   if (!has_joined_ || !common_ || now - *first_seen_ < kDelay) return std::nullopt;
   v1::Notice notice = common_->notice();

@@ -7,32 +7,37 @@
 
 namespace fedagg::sdk {
 
-// Decides whether a retained notice means that this client's run is over. A run id may be used
-// again, so a notice counts only for a client that has joined a server, and only if the notice is
-// of that server or of a later one. It lasts across the client's connections to the broker.
+// Decides whether a notice means that this client's run is over. A notice is the message that a
+// server leaves at the broker, retained, when its run ends.
+//
+// A run id may be used again. So a notice counts only if the client has joined a server, and only
+// if it comes from that server or from a later server. One tracker is used for all of the client's
+// connections to the broker.
 class NoticeTracker {
  public:
-  // A server that is there has this long to answer before a notice is believed.
+  // A running server has this long to answer before the client believes a notice.
   static constexpr Duration kDelay = std::chrono::seconds(3);
 
-  // The broker sends what it retains to each new connection.
+  // Forgets the notices. The broker sends its retained messages again to each new connection.
   void OnConnecting();
 
-  // A server has answered, and then has let this client in.
+  // Call OnTicket when a server answers a knock, and OnWelcome when it lets this client join.
   void OnTicket(uint64_t server_started);
   void OnWelcome() { has_joined_ = true; }
 
-  // Keeps the task's tensors, for a notice that is too small to list them.
+  // Remembers the task's list of tensors. A notice omits that list if it does not fit the broker's
+  // packet size.
   void OnTask(const v1::Task& task);
 
-  // An envelope with no notice withdraws the earlier one.
+  // The common notice goes to all clients, and the own notice goes to this client only. A common
+  // envelope without a notice withdraws the earlier common notice.
   void OnCommonNotice(const v1::Down& down, TimePoint now);
   void OnOwnNotice(const v1::Down& down) { own_ = down; }
 
-  // From here on, a notice has no model.
+  // After this call, Due returns notices without a model.
   void GiveUpOnModel() { wants_model_ = false; }
 
-  // Gives the notice to end by, once that is due.
+  // Returns the notice that ends this client's run, or nothing if no notice can be believed yet.
   std::optional<v1::Notice> Due(TimePoint now) const;
 
   // Whether the broker holds the notice of a run that this client never joined.
@@ -45,7 +50,9 @@ class NoticeTracker {
   v1::GlobalModel last_model_;
   std::optional<v1::Down> common_;
   v1::Down own_;
-  std::optional<TimePoint> first_seen_;  // Of a notice, since a server last answered.
+
+  // When the first notice arrived since a server last answered.
+  std::optional<TimePoint> first_seen_;
 };
 
 }  // namespace fedagg::sdk

@@ -30,7 +30,7 @@ Error OutsideStoreError(const s3::Bucket& bucket) {
           ErrorCode::kTurnedAway};
 }
 
-// With the client's own keys and its own address of the store.
+// Makes the request with the client's own keys and the client's own address of the store.
 Result<s3::Request> SignWithOwnKeys(const s3::Bucket& bucket, const std::string& method,
                                     const v1::Link& link, const std::stop_token& stop) {
   if (!bucket.can_sign() || !link.key().starts_with(bucket.prefix()) ||
@@ -64,7 +64,7 @@ Result<s3::Bucket> BucketOf(const ClientOptions& options, s3::Access::Sources so
   return s3::Bucket::At(options.s3, std::move(access)).In("the store's address");
 }
 
-// A site's default profile is seldom meant for the run's store, so a client does not read it.
+// A site's default AWS profile is rarely meant for the run's store, so a client does not read it.
 Result<StoreAccess> StoreOf(const ClientOptions& options) {
   StoreAccess store{.insecure = options.insecure};
   store.ca = FEDAGG_TRY(s3::ChooseAuthority(options.s3_ca));

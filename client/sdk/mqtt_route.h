@@ -11,21 +11,25 @@
 
 namespace fedagg::sdk {
 
-// How a client gets at the store.
+// How a client reaches the object store.
 struct StoreAccess {
-  // It may wait for the client's own keys.
+  // Turns a link from the server into a request, or fails if this client must not use the link. It
+  // may block while it fetches the client's own keys.
   Result<s3::Request> RequestFor(const std::string& method, const v1::Link& link,
                                  const std::stop_token& stop) const;
 
-  std::optional<s3::Bucket> bucket;  // Without one, any link that the server gives will do.
-  // The same with the keys of the site's profile or web identity. Those may be meant for other
-  // work, so they are used, and their faults are told, only for a link that is outside `bucket`.
+  // The only bucket to use. Without it, the client accepts any link from the server.
+  std::optional<s3::Bucket> bucket;
+
+  // The same bucket, with the keys of the site's profile or web identity. Those keys may be meant
+  // for other work. So they are used, and their errors are reported, only for a link that is
+  // outside `bucket`.
   Result<s3::Bucket> bucket_with_site_keys = Error{};
   std::filesystem::path ca;
-  bool insecure = false;  // Lets models go to another machine without TLS.
+  bool insecure = false;  // Allows sending models to another machine without TLS.
 };
 
-// A client's options for a broker and a store, once they have been checked.
+// A client's checked options for a broker and a store.
 struct MqttRoute {
   static Result<MqttRoute> From(const ClientOptions& options);
 

@@ -20,11 +20,11 @@ namespace {
 using enum Hangup::Kind;
 
 constexpr Duration kKnockInterval = std::chrono::milliseconds(500);
-constexpr size_t kMaxQueued = 2;  // Chunks that the reader has yet to take.
+constexpr size_t kMaxQueued = 2;  // How many downloaded chunks may wait for Read.
 constexpr const char* kPrivateStoreFailure =
     "it could not use the store; its own log has the cause";
 
-// What a client's lines share, one after another.
+// The state that all of a client's streams share. Only one stream exists at a time.
 struct SharedState : MqttRoute {
   NoticeTracker notices;
 };
@@ -34,12 +34,15 @@ uint64_t NewStreamId() {
   return std::uniform_int_distribution<uint64_t>(1)(entropy);
 }
 
+// Makes a broker and an object store look like one stream of the native protocol. A downloaded
+// model reaches the reader as ordinary chunks. If the run ended while the client was away, the
+// stream acts as the server and ends the run from the retained notice.
 class MqttStream final : public ClientStream {
  public:
   explicit MqttStream(std::shared_ptr<SharedState> route) : route_(std::move(route)) {}
 
   ~MqttStream() override {
-    End({});  // From here on, neither of the two calls the other.
+    End({});  // After this, the transfer worker and the broker's thread do not call each other.
     transfers_.reset();
     broker_.reset();
   }
@@ -86,7 +89,8 @@ class MqttStream final : public ClientStream {
   void Cancel() override {
     const Lock lock(mutex_);
     inbox_.clear();
-    if (notice_) route_->notices.GiveUpOnModel();  // Or a damaged one would be fetched for ever.
+    // Give up on the final model. Otherwise a damaged model would be fetched again forever.
+    if (notice_) route_->notices.GiveUpOnModel();
     if (welcomed_) return Close({"it heard nothing sound from the server"});
     const auto no_server = fmt::format(
         "no server of the run '{}' answers at the broker{}", route_->topics.run_id(),
@@ -102,7 +106,7 @@ class MqttStream final : public ClientStream {
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  // On the broker's thread.
+  // These methods run on the broker connection's thread.
 
   void OnReady(const mqtt::BrokerLimits& limits) {
     const Lock lock(mutex_);
@@ -137,7 +141,7 @@ class MqttStream final : public ClientStream {
     Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing});
   }
 
-  // On the porter's.
+  // These methods run on the transfer worker's thread.
 
   Status OnChunk(v1::Chunk& chunk, const std::stop_token& stop) {
     Lock lock(mutex_);
@@ -158,7 +162,7 @@ class MqttStream final : public ClientStream {
   void OnStoreFailure(const Error& error) {
     const Lock lock(mutex_);
     if (!notice_) {
-      // The cause may name the site's files, its proxy or its own address of the store.
+      // The error's text may name the site's files, its proxy or its own address of the store.
       return Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing},
                    route_->share_errors ? error.message : kPrivateStoreFailure);
     }
@@ -174,7 +178,7 @@ class MqttStream final : public ClientStream {
     EndLocked(std::move(end));
   }
 
-  // The rest need mutex_.
+  // The methods below require mutex_ to be held.
 
   void Connect(const v1::Hello& hello) {
     *knock_.mutable_hello() = hello;
@@ -233,7 +237,7 @@ class MqttStream final : public ClientStream {
     changed_.notify_all();
   }
 
-  // From here on the line says what the server would have.
+  // Delivers the messages with which the server would have ended the run.
   void FollowNotice() {
     const v1::Task& task = notice_->task();
     LogWarning("the run '{}' ended while this client was away{}", route_->topics.run_id(),
@@ -283,7 +287,7 @@ class MqttStream final : public ClientStream {
 
   const uint64_t stream_id_ = NewStreamId();
 
-  std::mutex mutex_;  // Guards the rest.
+  std::mutex mutex_;  // Guards the members below.
   std::condition_variable changed_;
   const std::shared_ptr<SharedState> route_;
   std::deque<v1::ServerMessage> inbox_;
@@ -297,9 +301,9 @@ class MqttStream final : public ClientStream {
   mqtt::PayloadLimit limit_;
   mqtt::StreamEncoder<v1::Up> encoder_{stream_id_};
   mqtt::StreamDecoder<v1::Down> decoder_;
-  std::optional<v1::Notice> notice_;  // Set once the line follows it, and no longer a server.
+  std::optional<v1::Notice> notice_;  // Set once the stream follows a notice, not a server.
 
-  v1::GlobalModel model_;  // Of the open task.
+  v1::GlobalModel model_;  // The model of the open task.
   v1::Fetch fetch_;
 
   std::unique_ptr<mqtt::Connection> broker_;

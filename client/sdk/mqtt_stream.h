@@ -5,7 +5,8 @@
 
 namespace fedagg::sdk {
 
-// Lines through a broker and a store. Fails for bad options.
+// Makes a dialer whose streams send messages through a broker and models through an object store.
+// Fails if the options are invalid.
 Result<Dialer> MakeMqttDialer(const ClientOptions& options);
 
 }  // namespace fedagg::sdk

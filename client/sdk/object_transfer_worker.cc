@@ -14,7 +14,7 @@ void ObjectTransferWorker::Download(v1::Download download, v1::GlobalModel model
   });
 }
 
-// The checksums are worked out while the server finds room.
+// The worker computes the checksums while the server reserves space for the update.
 void ObjectTransferWorker::SetModel(std::shared_ptr<const Model> model) {
   worker_.Post([this, model = std::move(model)] {
     uploaded_ = 0;

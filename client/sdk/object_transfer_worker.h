@@ -11,11 +11,11 @@
 
 namespace fedagg::sdk {
 
-// Carries one task's models from and to the store, on a thread of its own. Its calls come one at a
-// time, and do not block.
+// Downloads and uploads one task's models, on its own thread. Call its methods one at a time. They
+// do not block.
 class ObjectTransferWorker {
  public:
-  // These are called on its thread, and not for work that has been dropped.
+  // The worker calls these on its own thread. It does not call them for cancelled work.
   struct Callbacks {
     std::function<Status(v1::Chunk&, const std::stop_token&)> on_chunk;
     std::function<void(v1::Stored)> on_stored;
@@ -26,14 +26,15 @@ class ObjectTransferWorker {
       : store_(store), callbacks_(std::move(callbacks)) {}
   ~ObjectTransferWorker() { Cancel(); }
 
+  // Downloads the model from the offset in `fetch`, and passes it to `on_chunk`.
   void Download(v1::Download download, v1::GlobalModel model, v1::Fetch fetch);
 
-  // Each grant is for a part of the model that was loaded.
+  // SetModel sets the model to upload. Each Upload then stores the part of it that the grant names.
   void SetModel(std::shared_ptr<const Model> model);
   void Upload(v1::Grant grant);
   uint64_t uploaded() const { return uploaded_; }
 
-  // Gives up what it is doing, and what it holds.
+  // Cancels all transfers, and releases the model.
   void Cancel();
 
  private:
@@ -43,7 +44,7 @@ class ObjectTransferWorker {
   const Callbacks callbacks_;
   std::stop_source stop_;
   std::atomic<uint64_t> uploaded_ = 0;
-  std::optional<Result<mqtt::Object>> object_;  // The worker's.
+  std::optional<Result<mqtt::Object>> object_;  // Only the worker's thread uses this.
   ThreadPool worker_;
 };
 

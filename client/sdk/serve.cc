@@ -29,11 +29,11 @@ std::string NameOf(const std::type_info& type) {
   return name != nullptr ? name.get() : type.name();
 }
 
-// What a call into the site's code gave.
+// The result of a call to the user's code. An exception becomes an error.
 template <typename T>
 struct CallResult {
   Result<T> result;
-  std::string error_kind = "an error";  // All that is said of an error whose text is private.
+  std::string error_kind = "an error";  // What the server sees if the error's text is private.
 };
 
 template <typename T>
@@ -80,7 +80,8 @@ Result<Outcome> RunJob(const Job& job, Client& client) {
     return Unimplemented();
   }
   native::ToProto(values, *answer.mutable_values());
-  // A message past the limits would cut the stream, and a metric is not worth the update.
+  // A message over the limits would break the stream. It is better to lose a metric than the
+  // update.
   if (const auto dropped = native::DropOversized(*answer.mutable_values()); !dropped.empty()) {
     answer.set_warning(native::ToText(
         fmt::format("dropped '{}'{}, as the values of one answer are limited to {} keys of {} "
@@ -93,7 +94,7 @@ Result<Outcome> RunJob(const Job& job, Client& client) {
   return outcome;
 }
 
-// Logs the error of a task, and makes the answer that the server gets.
+// Logs a task's error, and makes the answer that the server receives.
 template <typename T>
 Outcome FailureOutcome(Task::Kind kind, const CallResult<T>& failed, const ClientOptions& options,
                        const Client& client) {
@@ -136,14 +137,14 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
     }
     if (!delivered.result.ok()) {
       if (!keep_going()) break;
-      if (kind == Task::SYNC) {  // Showing the model is all that it was for.
+      if (kind == Task::SYNC) {  // A sync task does nothing except call on_model.
         connection.Complete(FailureOutcome(kind, delivered, options, client));
         continue;
       }
       Log(LogLevel::kWarning, delivered.result.error().message);
     }
     auto done = CallUserCode<Outcome>([&] { return RunJob(*job, client); });
-    // Work that was interrupted is no failure to report.
+    // Do not report a failure for work that the user interrupted.
     if (!done.result.ok() && !keep_going()) break;
     connection.Complete(done.result.ok() ? *std::move(done.result)
                                          : FailureOutcome(kind, done, options, client));

@@ -5,7 +5,7 @@
 
 namespace fedagg::sdk {
 
-// RunClient, over any kind of line.
+// Does the work of RunClient, over the streams that `dial` makes.
 Status Serve(const ClientOptions& options, Dialer dial, Client& client);
 
 }  // namespace fedagg::sdk

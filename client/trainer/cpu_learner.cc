@@ -23,7 +23,7 @@ void ForEachBatch(const Examples& examples, size_t batch_size, Step step) {
   }
 }
 
-// out = in * matrix + biases.
+// Computes out = in * matrix + biases.
 void Affine(const std::vector<float>& in, Layer layer, ConstWeights weights,
             std::vector<float>& out) {
   const size_t count = in.size() / layer.inputs;

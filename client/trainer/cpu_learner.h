@@ -6,7 +6,7 @@
 
 namespace fedagg {
 
-// It never fails.
+// Trains and tests the perceptron on the CPU. Its methods never fail.
 class CpuLearner final : public Learner {
  public:
   std::string Describe() const override { return "the CPU"; }
@@ -18,7 +18,7 @@ class CpuLearner final : public Learner {
   void Forward(ConstWeights weights, const Examples& batch, Score& score);
   void Backward(Weights weights, size_t count, float step);
 
-  // One row per example of the last batch.
+  // Each of these has one row for each example of the last batch.
   std::vector<float> inputs_;
   std::vector<float> hidden_;
   std::vector<float> output_gradient_;

@@ -19,7 +19,7 @@ class IdxFile {
     std::error_code ignored;
     const std::string path =
         plain.string() + (std::filesystem::exists(plain, ignored) ? "" : ".gz");
-    gzFile file = gzopen(path.c_str(), "rbe");  // Reads a plain file too.
+    gzFile file = gzopen(path.c_str(), "rbe");  // gzopen also reads uncompressed files.
     if (file == nullptr) {
       return Fail("cannot open {}: {}. Debian's dataset-fashion-mnist package has the data", path,
                   ErrnoText());
@@ -28,7 +28,7 @@ class IdxFile {
     return IdxFile(path, file);
   }
 
-  // The shard's items, each of which must be unsigned bytes of `shape`.
+  // Reads the shard's items. Fails unless each item is an array of unsigned bytes with this shape.
   Result<std::vector<uint8_t>> ReadShard(std::initializer_list<size_t> shape, Shard shard) {
     constexpr size_t kUnsignedBytes = 0x0800;
     bool matches = FEDAGG_TRY(ReadNumber()) == kUnsignedBytes + 1 + shape.size();
@@ -46,7 +46,7 @@ class IdxFile {
       FEDAGG_TRY(Read(item));
       if (i % shard.count == shard.index) kept.insert(kept.end(), item.begin(), item.end());
     }
-    // zlib compares the checksum only on reaching the end.
+    // zlib verifies the checksum only when it reaches the end of the file.
     if (gzgetc(file_.get()) != -1) return Fail("{} is longer than its header says", path_);
     int error = Z_OK;
     gzerror(file_.get(), &error);

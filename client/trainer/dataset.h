@@ -10,18 +10,18 @@
 
 namespace fedagg {
 
-// The examples whose position leaves `index` when divided by `count`.
+// A part of a data set: the examples for which position % count == index.
 struct Shard {
   size_t index = 0;
   size_t count = 1;
 
-  // "I/N". Since N/N is 0/N, shards may be numbered from 0 or from 1.
+  // Parses "I/N". N/N means the same as 0/N, so shards may be numbered from 0 or from 1.
   static Result<Shard> Parse(std::string_view text);
 };
 
-// Labelled images in the IDX files of Fashion-MNIST, gzipped or not.
+// Labelled images, read from Fashion-MNIST's IDX files. The files may be gzipped.
 struct Dataset {
-  // `split` is "train" or "t10k". Only the shard's examples are kept, and there must be one.
+  // Loads the shard's examples, and fails if there are none. `split` is "train" or "t10k".
   static Result<Dataset> Load(const std::filesystem::path& folder, std::string_view split,
                               Shard shard);
 

@@ -13,13 +13,14 @@
 namespace fedagg {
 namespace {
 
-// Sums are taken in another order. The check's steps move many weights a hundred times as far.
+// A GPU adds in another order, so its results differ slightly. The self-check's training steps move
+// many weights by a hundred times this tolerance.
 constexpr double kTolerance = 1e-4;
 
 Result<std::unique_ptr<Learner>> OpenGpuLearner() {
   const auto path = FEDAGG_TRY(LocateCudaModule(kLearnerModuleFile));
   const ScalarMap gpus = ProbeGpus();
-  // A system that forbids the probe's child process may still have a GPU that works.
+  // A system that forbids the probe's child process may still have a working GPU, so try GPU 0.
   const auto device = gpus.empty() ? std::optional(0.0) : FindNumber(gpus, "gpu_index");
   if (!device) return Fail("the driver shows no GPU");
   const auto* module =
@@ -29,7 +30,8 @@ Result<std::unique_ptr<Learner>> OpenGpuLearner() {
   return learner;
 }
 
-// The weights after a full batch and a short one, and the losses during and after.
+// Trains on one full batch and one short batch. Returns the new weights, followed by the training
+// loss, the test loss and the number of correct predictions.
 Result<std::vector<double>> RunSelfCheck(Learner& learner) {
   const std::vector<uint8_t> labels = {3, 9, 0, 3, 6};
   const std::vector<size_t> order = {4, 0, 2, 1, 3};

@@ -7,10 +7,11 @@
 
 namespace fedagg {
 
-// On the GPU that the probe reports. Null for the CPU, which under kAuto is logged with its cause.
+// Opens a learner on the GPU that the probe reports. Returns null if the CPU is to be used. With
+// kAuto, an unusable GPU is not an error: the cause is logged, and the result is null.
 Result<std::unique_ptr<Learner>> ChooseGpuLearner(BackendChoice choice);
 
-// Fails unless `learner` trains and tests on a few made-up examples as the CPU does.
+// Trains and tests on a few synthetic examples. Fails unless the results match the CPU's results.
 Status CheckAgainstCpu(Learner& learner);
 
 }  // namespace fedagg

@@ -16,7 +16,8 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// A block of c, kRows by kVectors vectors of D, stays in registers over the whole inner dimension.
+// Computes a block of c that is kRows high and kVectors vectors wide. The block stays in registers
+// over the whole inner dimension.
 template <size_t kRows, size_t kVectors, typename D>
 HWY_INLINE void Block(D d, float scale, MatrixView a, MatrixView b, float* c, size_t row,
                       size_t column) {

@@ -17,7 +17,7 @@ struct MatrixView {
   }
 };
 
-// c += scale * a * b, where c is row-major and b is not transposed.
+// Computes c += scale * a * b. `c` is row-major, and `b` must not be transposed.
 void MultiplyAdd(float scale, MatrixView a, MatrixView b, float* c);
 
 }  // namespace fedagg

@@ -25,7 +25,7 @@ Result<Model> UntrainedMlp(uint64_t seed) {
   std::ranges::fill(weights, 0.0F);
   Random random(seed);
   for (const perceptron::Layer& layer : {perceptron::kFirst, perceptron::kSecond}) {
-    const double bound = std::sqrt(6.0 / static_cast<double>(layer.inputs));  // He's.
+    const double bound = std::sqrt(6.0 / static_cast<double>(layer.inputs));  // He initialisation.
     std::generate(&weights[layer.matrix], &weights[layer.biases()],
                   [&] { return static_cast<float>(random.Uniform(-bound, bound)); });
   }

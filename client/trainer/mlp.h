@@ -3,17 +3,17 @@
 #include "core/backend/learner.h"
 #include "core/tensor/model.h"
 
-// The perceptron as a model of four float32 tensors: the hidden weights (784, 64) and biases, then
-// the output's (64, 10) and theirs.
+// The perceptron as a Model of four float32 tensors: the hidden layer's weights (784, 64) and
+// biases, then the output layer's weights (64, 10) and biases.
 namespace fedagg {
 
-// The same on every machine.
+// Makes random initial weights. A seed gives the same weights on every machine.
 Result<Model> UntrainedMlp(uint64_t seed = 0);
 
-// Fails for a model of any other shape.
+// Copies a perceptron. Fails if the model has any other shape.
 Result<Model> CopyOfMlp(const Model& model);
 
-// Of a model that one of those made.
+// Returns a view of all the weights. `mlp` must come from UntrainedMlp or CopyOfMlp.
 Weights WeightsOf(Model& mlp);
 
 }  // namespace fedagg

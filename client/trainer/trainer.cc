@@ -15,7 +15,7 @@ namespace {
 
 constexpr float kAttackFactor = -5;
 
-// Marks an error that is only about what the server sent, so that the server may read it.
+// Marks an error as safe for the server to read. Use it only for errors about what the server sent.
 template <typename T>
 Result<T> Shareable(Result<T> result) {
   if (result.ok()) return result;

@@ -15,7 +15,7 @@ struct TrainerOptions {
   Shard shard;
   uint64_t seed = 0;
   BackendChoice backend = BackendChoice::kAuto;
-  bool attacker = false;  // Sends its step reversed, and five times as long.
+  bool attacker = false;  // If true, the client reverses its step and makes it five times as long.
 };
 
 struct TrainerData {
@@ -25,9 +25,12 @@ struct TrainerData {
   Dataset test;
 };
 
-// The reference client: trains a perceptron on its shard of Fashion-MNIST, and evaluates on its
-// shard of the test set. A fit's configuration may set `learning_rate`, `batch_size` and `epochs`.
-// It works on `gpu` unless that is null, or has failed under BackendChoice::kAuto.
+// Makes the reference client. It trains a perceptron on its shard of Fashion-MNIST, and evaluates
+// on its shard of the test set. A fit's configuration may set `learning_rate`, `batch_size` and
+// `epochs`.
+//
+// The client uses the CPU if `gpu` is null. With BackendChoice::kAuto, it also changes to the CPU
+// after the GPU fails.
 std::unique_ptr<Client> MakeTrainer(TrainerOptions options, TrainerData data,
                                     std::unique_ptr<Learner> gpu = nullptr);
 

@@ -1,4 +1,6 @@
-// Sites that each see a stretch of y = 3x + 1 find the line together: line ADDRESS SITE.
+// Several sites fit the line y = 3x + 1 together. Each site sees a different range of x.
+//
+// Usage: line ADDRESS SITE
 
 #include <algorithm>
 #include <iostream>

@@ -22,11 +22,14 @@ __version__ = _native.VERSION
 
 
 def hardware_properties() -> dict[str, bool | bytes | float | int | str]:
-    """This machine's hardware, for a Flower client to return from `get_properties`."""
+    """Returns this machine's hardware properties.
+
+    A Flower client can return them from `get_properties`. `start_client` reports them by itself.
+    """
     return dict(_native.hardware_properties())
 
 
 def __getattr__(name: str) -> ModuleType:
-    if name == "flower":  # On first use, since it needs Flower.
+    if name == "flower":  # Imported on first use, because it needs Flower.
         return importlib.import_module("fedagg.flower")
     raise AttributeError(f"module 'fedagg' has no attribute {name!r}")

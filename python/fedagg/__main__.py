@@ -1,4 +1,4 @@
-"""The command `fedagg`, as pip installs it: the process becomes the program itself."""
+"""The `fedagg` command that pip installs. It replaces this process with the native program."""
 
 import os
 import sys

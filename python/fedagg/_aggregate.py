@@ -1,4 +1,4 @@
-"""`aggregate`, and `Aggregator` for what carries over from round to round."""
+"""`aggregate` for a single round, and `Aggregator` for rounds that share state."""
 
 import os
 import warnings
@@ -16,18 +16,21 @@ Result = TypeVar("Result")
 
 
 class AggregationWarning(UserWarning):
-    """An update was left out, the CPU stood in for a GPU, or a setting is likely to be a slip."""
+    """Warns that an update was left out, the CPU replaced a GPU, or a setting looks wrong."""
 
 
 @dataclass(frozen=True)
 class Outcome(Generic[Model]):
-    """One round's result. Updates are referred to by position."""
+    """The result of one round. An update is identified by its position in the input."""
 
     model: Model
     kept: list[int] | None
-    """Whom the rule kept, best first if there are scores; None if it keeps no whole updates."""
+    """The updates that the rule kept, best first if there are scores.
+
+    None if the rule does not choose whole updates.
+    """
     scores: list[float] | None
-    """One per update; lower is better, and NaN means left out."""
+    """One score for each update, or None. Lower is better. An update that was left out has NaN."""
     rejected: dict[int, str]
     """The updates that were left out, and why."""
 
@@ -40,10 +43,12 @@ def _with_error_context(what: str, function: Callable[[Any], Result], model: Any
 
 
 class Aggregator:
-    """A rule and a server optimiser, with the state that they keep between rounds.
+    """An aggregation rule and a server optimiser, with the state that they keep between rounds.
 
-    The arguments are those of `aggregate`. `optimizer` is none, fedavgm, fedadam, fedyogi or
-    fedadagrad. Calls from several threads take turns.
+    The arguments are those of `fedagg.aggregate`, plus `optimizer` and `optimizer_options`.
+    `optimizer` is none, fedavgm, fedadam, fedyogi or fedadagrad.
+
+    Threads may share an Aggregator. Their calls run one at a time.
     """
 
     _single_round = False
@@ -74,7 +79,8 @@ class Aggregator:
             modules=os.path.dirname(_native.__file__),
         )
         self._backend = backend
-        self._order: list[Hashable] = []  # State is kept by position, whatever order dicts come in.
+        # The state is stored by position, so every round must use this order of keys.
+        self._order: list[Hashable] = []
         for warning in self._native.warnings:
             warnings.warn(warning, AggregationWarning, stacklevel=self._warning_depth)
 
@@ -88,7 +94,7 @@ class Aggregator:
 
     @property
     def least_updates(self) -> int:
-        """The fewest usable updates that make a round."""
+        """The minimum number of usable updates that a round needs."""
         return self._native.least_updates
 
     def aggregate(
@@ -100,11 +106,19 @@ class Aggregator:
         names: Sequence[str] | None = None,
         scores: bool = False,
     ) -> Outcome[Model]:
-        """Runs one round. After an error the state is as it was, but for oversized momentum.
+        """Runs one round.
 
-        An optimiser needs `reference`, and gives the next model in place of the aggregate. `names`
-        stand for the updates in messages, and in monna's `trusted`. The Krum family without
-        `pre` always gives scores; with `scores` anything does, for one more pass over the updates.
+        After an error the state is unchanged, with one exception: momentum that is large enough to
+        overflow the model by itself is set to zero.
+
+        Args:
+            updates: As for `fedagg.aggregate`.
+            weights: As for `fedagg.aggregate`.
+            reference: The previous global model. An optimiser requires it. With an optimiser, the
+                outcome's model is the next global model, not the aggregate of the updates.
+            names: A name for each update. Messages and monna's option `trusted` use the names.
+            scores: Computes scores for any rule, which costs one more pass over the updates.
+                Without `pre`, the Krum family always gives scores.
         """
         models = split(updates)
         labels = _arguments.names("names", range(len(models)) if names is None else names)
@@ -138,7 +152,7 @@ class Aggregator:
         scores: bool,
         gpu: int | None,
     ) -> tuple[Outcome[Model], list[str]]:
-        """One round on a GPU or on the CPU, and what to warn of."""
+        """Runs one round on a GPU or on the CPU. Returns the outcome and the warnings to give."""
         layout = _with_error_context(
             f"update {labels[0]}", partial(Layout, order=self._order, gpu=gpu), models[0]
         )
@@ -170,7 +184,7 @@ class Aggregator:
 
 class _OneRound(Aggregator):
     _single_round = True
-    _warning_depth = 3  # Past `aggregate`, to its caller.
+    _warning_depth = 3  # Skips `aggregate`, so that a warning points to its caller.
 
 
 def aggregate(
@@ -185,25 +199,31 @@ def aggregate(
     backend: str = "auto",
     buffers: str | Sequence[str | int] | None = None,
 ) -> Model:
-    """Makes one model of many, of the same kind and dtypes. The updates are not copied or changed.
+    """Combines many updates into one model of the same kind and dtypes.
+
+    The updates are read in place, and are not changed.
 
     Args:
-        updates: An (n, d) array; or for each client an array, a list of arrays or a dict of arrays.
-            Arrays may be NumPy's, PyTorch's or CuPy's.
+        updates: An (n, d) array with one row for each client, or a list with one entry for each
+            client. An entry is an array, a list of arrays or a dict of arrays. The arrays may come
+            from NumPy, PyTorch or CuPy.
         rule: fedavg, median, trimmed-mean, krum, multi-krum, bulyan, geometric-median,
             centered-clipping, meamed, mda, monna, caf or smea.
-        byzantine: The most updates that may be faulty. A rule that uses it requires it.
-        weights: One per update, such as its number of examples. Robust rules ignore them.
-        pre: Steps before the rule, in order: nnm, bucketing, clip, arc.
-        reference: The previous global model, which clipping measures from. Clipping needs it, or
-            "zero" if the updates are steps already. The result has its dtypes.
+        byzantine: The maximum number of faulty updates. It is required by the rules that use it.
+        weights: One weight for each update, such as its number of examples. Robust rules ignore
+            the weights.
+        pre: Steps to apply before the rule, in the order given: nnm, bucketing, clip or arc.
+        reference: The previous global model. Clipping requires it, and measures each update's
+            distance from it. Pass "zero" if the updates are already steps from that model. The
+            result has the reference's dtypes.
         options: Parameters of the rule and of `pre`, such as `{"tau": 10}`.
-        backend: auto, cpu or cuda. auto works where the first update is, on its GPU or the CPU.
-        buffers: Tensors that are statistics, by name (with *) or position. By default BatchNorm's.
+        backend: auto, cpu or cuda. auto uses the GPU that holds the first update, or else the CPU.
+        buffers: The tensors that are statistics, by name or by position. A name may contain *.
+            The default is BatchNorm's statistics.
 
     Raises:
-        ValueError: For bad input, with the cause.
-        RuntimeError: If the GPU cannot be used or fails, and the CPU cannot stand in.
+        ValueError: The input is invalid. The message gives the cause.
+        RuntimeError: The GPU cannot be used or has failed, and the CPU cannot replace it.
 
     Warns:
         AggregationWarning: For each update that is left out because a value is not finite.

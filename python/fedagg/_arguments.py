@@ -1,4 +1,4 @@
-"""Checks the types of what users pass. The values are judged by the C++ that the server uses."""
+"""Checks the types of users' arguments. Their values are checked by the server's own C++ code."""
 
 from collections.abc import Iterable, Mapping, Set
 from numbers import Integral, Real
@@ -16,7 +16,7 @@ def name(what: str, value: object) -> str:
 
 
 def names(what: str, value: object) -> list[str]:
-    """From a list, or from text with commas, as on the command line."""
+    """Accepts a list, or a string with commas as on the command line."""
     if isinstance(value, str):
         return [entry.strip() for entry in value.split(",")] if value else []
     if not isinstance(value, Iterable):

@@ -21,7 +21,7 @@ from fedagg._scalars import Scalar, Value
 if TYPE_CHECKING:
     from fedagg._session import Session
 
-# The tensors, and whether they have an order.
+# A model from the server: its tensors, and whether they have an order.
 Received = tuple[Sequence[tuple[str, str, Sequence[int], NDArray[np.uint8]]], bool]
 Sent = tuple[list[tuple[str, str, tuple[int, ...]]], list[NDArray[np.uint8]]]
 
@@ -33,7 +33,7 @@ _YEAR = 365 * 86_400.0
 
 
 class TurnedAwayError(ConnectionError):
-    """The server will not have this client, or their TLS does not match. Retrying will not help."""
+    """The server refused this client, or their TLS settings do not match. Do not retry."""
 
     __module__ = "fedagg"
 
@@ -46,13 +46,16 @@ class RunFailedError(RuntimeError):
 
 @dataclass(frozen=True)
 class GlobalModel:
-    """A model of the server's, and the round that made it. Unnamed tensors are "0", "1", ..."""
+    """A global model, as `on_model` receives it."""
 
     parameters: Any
-    """A list of arrays, in the order that `fit` gets them; or with `named=True` a dict."""
+    """A list of arrays in the order that `fit` gets them, or a dict with `named=True`."""
     names: list[str]
+    """The names of the tensors. Unnamed tensors are "0", "1" and so on."""
     round: int
+    """The round that produced the model, or 0 for the initial model."""
     is_final: bool
+    """True for the final model of a completed run."""
 
 
 def start_client(
@@ -76,19 +79,42 @@ def start_client(
     s3: str | None = None,
     s3_ca: str | os.PathLike[str] | None = None,
 ) -> None:
-    """Serves a Flower `NumPyClient` to the server at "HOST:PORT" until the run is over.
+    """Connects a client to a fedagg server, and runs its tasks until the run is over.
 
-    `server` may also be a broker's "mqtt://HOST:PORT" or "mqtts://HOST:PORT", with a `run_id`.
-    Models arrive as lists of arrays, or with `named` as dicts. If `get_parameters` returns a dict,
-    each model has that dict's keys and order.
+    The client's methods are called on the calling thread. An exception in a method fails only that
+    task. The exception is logged here, and the server learns only its type.
 
-    An exception in the client fails only its task. It is logged here, and the server is told its
-    type; with `share_errors`, its text too.
+    Args:
+        server: The server's "HOST:PORT". For a broker, "mqtt://HOST:PORT" or "mqtts://HOST:PORT".
+        client: A Flower `NumPyClient`, or any object with the same methods. If `get_parameters`
+            returns a dict, each model arrives with that dict's keys and order.
+        name: This client's name. The default is the name of its credential, or its `name`
+            property, or a name that the server chooses.
+        named: Models arrive as dicts of arrays, not as lists.
+        share_errors: Also sends an exception's text to the server. The text may quote your data.
+        ca: Uses TLS, and trusts the certificate authority in this file.
+        tls: Uses TLS. Without `ca`, the system's certificate authorities are trusted.
+        certificate: The path of this client's certificate.
+        key: The path of the certificate's private key.
+        token: This client's token. The default is $FEDAGG_TOKEN, or the `fedagg_token` property.
+        insecure: Allows sending the token, or using a broker or a store, without TLS when the other
+            end is not on this machine.
+        connect_timeout: How many seconds to keep trying to connect at the start.
+        reconnect_timeout: How many seconds to keep trying after losing the server. Time spent on a
+            task does not count.
+        on_model: Called with each global model that comes with a task, and with the final model.
+        run_id: The server's run id. A broker requires it, and `name` too.
+        mqtt_password: The password for the broker. The default is $FEDAGG_MQTT_PASSWORD.
+        s3: With a broker, the only object store that this client may use.
+        s3_ca: The file of the certificate authority to trust for the store.
 
-    Raises ValueError for a bad argument, ConnectionError if no server answers in time,
-    TurnedAwayError and RunFailedError.
+    Raises:
+        ValueError: An argument is invalid.
+        ConnectionError: No server answered in time.
+        TurnedAwayError: The server refused this client, or their TLS settings do not match.
+        RunFailedError: The server ended the run without completing it.
     """
-    from fedagg import _session  # On first use, since it loads gRPC.
+    from fedagg import _session  # Imported on first use, because it loads gRPC.
 
     if not isinstance(share_errors, bool):  # The string "false" would count as true.
         raise ValueError(f"share_errors must be True or False, not {share_errors!r}")
@@ -149,11 +175,12 @@ def _serve(session: "Session", adapter: "_Adapter") -> None:
         session.close()
         atexit.unregister(leave_at_exit)
     if exiting.is_set():
-        raise SystemExit  # To return would say that the run is over. This ends a thread silently.
+        # Returning would mean that the run is over. SystemExit ends a thread silently.
+        raise SystemExit
 
 
 def _answer_next_call(session: "Session", adapter: "_Adapter") -> None:
-    """A function of its own, so that no model outlives its call."""
+    """This is a separate function so that each model is freed when its call ends."""
     if call := session.next_call():
         method, arguments = call
         session.answer(getattr(adapter, method)(*arguments))
@@ -162,7 +189,7 @@ def _answer_next_call(session: "Session", adapter: "_Adapter") -> None:
 def _catch_errors(
     method: Callable[Concatenate["_Adapter", _P], _T],
 ) -> Callable[Concatenate["_Adapter", _P], _T | str]:
-    """Logs an exception in full, and returns what the server may read of it."""
+    """Makes a method log its exception in full, and return the text that the server may see."""
 
     @functools.wraps(method)
     def guarded(adapter: "_Adapter", /, *arguments: _P.args, **keywords: _P.kwargs) -> _T | str:
@@ -176,7 +203,10 @@ def _catch_errors(
 
 
 class _Adapter:
-    """Answers with None what the user has not written, and with a string what failed."""
+    """Calls the user's client for the session.
+
+    A method returns None if the user's client lacks that method, and a string if the call failed.
+    """
 
     def __init__(
         self,
@@ -198,7 +228,7 @@ class _Adapter:
         self._early_properties: dict[str, Value] | str | None = None
 
     def token_in_properties(self) -> str:
-        """That is where a client written for Flower's stream has it."""
+        """A client that was written for Flower's protocol has its token in its properties."""
         self._early_properties = properties = self.properties()
         token = properties.get(_TOKEN, "") if isinstance(properties, dict) else ""
         return token.decode(errors="replace") if isinstance(token, bytes) else str(token)
@@ -250,7 +280,11 @@ class _Adapter:
         return on_model(self) if is_final else _catch_errors(on_model)(self)
 
     def _own_parameters(self) -> Any:
-        """For their names. A server that has a model asks for none, so there need not be any."""
+        """Returns the client's own parameters, only to learn their names.
+
+        A server that already has a model does not ask for parameters. So the client need not
+        provide them, and the result may be None.
+        """
         try:
             return self._client.get_parameters(config={}) if self._has("get_parameters") else None
         except Exception:
@@ -258,7 +292,7 @@ class _Adapter:
             return None
 
     def _has(self, method: str) -> bool:
-        """Flower's own base class has a stand-in for each."""
+        """Flower's base class has a default for each method, and a default does not count."""
         function = getattr(self._client, method, None)
         return function is not None and not _is_from_flower(function)
 
@@ -294,7 +328,7 @@ def _decode_array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> N
 
 
 def _encode_model(parameters: Any) -> Sent:
-    """Of a list of arrays, or of a dict, which also names them."""
+    """Takes a list of arrays, or a dict whose keys become the tensors' names."""
     named = parameters.items() if isinstance(parameters, Mapping) else enumerate(parameters)
     layout, raw = [], []
     for name, array in named:

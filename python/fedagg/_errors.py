@@ -2,11 +2,15 @@
 
 
 class ShareableError(ValueError):
-    """An error in fedagg's own words, which holds nothing that the site would not send anyway."""
+    """An error that fedagg wrote. Its text holds only what the site would send anyway."""
 
 
 def text_for_server(error: Exception, share_errors: bool) -> str:
-    """The text of any other exception may quote the site's data, so it is sent only if asked."""
+    """Returns the text that the server may see.
+
+    Any exception except a ShareableError may quote the site's data. Its text is sent only with
+    `share_errors`.
+    """
     if isinstance(error, ShareableError):
         text = str(error)
     elif share_errors:

@@ -1,4 +1,4 @@
-"""Arrays in a GPU's memory: PyTorch's, and those of libraries that follow CuPy."""
+"""Handles arrays in GPU memory: from PyTorch, and from libraries with CuPy's interface."""
 
 import sys
 from collections.abc import Iterator
@@ -12,29 +12,29 @@ from numpy.typing import NDArray
 from fedagg._errors import ShareableError
 from fedagg._native import GpuError
 
-Capsule = NewType("Capsule", object)  # DLPack's. It keeps the array's memory alive.
+Capsule = NewType("Capsule", object)  # A DLPack capsule. It keeps the array's memory alive.
 
-_CUDA_DEVICE_TYPES = (2, 13)  # In DLPack: device memory, and managed memory.
+_CUDA_DEVICE_TYPES = (2, 13)  # DLPack's codes for device memory and managed memory.
 
 
 def package_of(kind: type) -> Any:
-    """The package that defines the type itself, if it can make such arrays."""
+    """Returns the package that defines this type, if the package can make such arrays."""
     package = sys.modules.get(kind.__module__.partition(".")[0])
     return package if hasattr(package, "empty_like") else None
 
 
 def _library(array: Any) -> Any:
-    """The package of the array's type, or else of a type that it derives from."""
+    """Returns the package of the array's type, or else the package of a base class."""
     return next(filter(None, map(package_of, type(array).__mro__)), None)
 
 
 def is_torch(value: object) -> bool:
-    torch = sys.modules.get("torch")  # Whoever has a tensor has imported it.
+    torch = sys.modules.get("torch")  # If a tensor exists, PyTorch is already imported.
     return torch is not None and isinstance(value, torch.Tensor)
 
 
 def device_index(array: Any) -> int | None:
-    """Of the GPU that holds the array. None for any other array."""
+    """Returns the index of the GPU that holds the array, or None if no GPU holds it."""
     if isinstance(array, np.ndarray) or (is_torch(array) and not array.is_cuda):
         return None
     if not hasattr(array, "__dlpack_device__") or _library(array) is None:
@@ -48,7 +48,7 @@ def dtype_name(array: Any) -> str:
 
 
 def check_dense(array: Any) -> None:
-    """So that what fails later can be blamed on the device."""
+    """Rejects a tensor that is not dense, so that a later failure must come from the device."""
     if not is_torch(array):
         return
     if str(array.layout) != "torch.strided" or array.is_nested or array.is_quantized:
@@ -57,7 +57,10 @@ def check_dense(array: Any) -> None:
 
 @contextmanager
 def _on_its_device(array: Any) -> Iterator[None]:
-    """Selects it, as CuPy makes arrays on the current one, and reports its failures as ours."""
+    """Makes the array's GPU the current device, and turns its failures into GpuError.
+
+    CuPy creates arrays on the current device.
+    """
     device = None if is_torch(array) else getattr(array, "device", None)
     try:
         with device if isinstance(device, AbstractContextManager) else nullcontext():
@@ -66,12 +69,13 @@ def _on_its_device(array: Any) -> Iterator[None]:
         raise GpuError(f"the GPU failed: {error}") from error
 
 
-# With -1 the library orders no streams. The extension waits for the whole device before it reads.
+# With stream=-1 the library does not synchronise streams. The extension waits for the whole device
+# before it reads.
 to_capsule = methodcaller("__dlpack__", stream=-1)
 
 
 def share(array: Any) -> Capsule:
-    """The array's own memory, or that of a copy on the device if it is strided."""
+    """Exports the array's memory. A strided array is first copied on its device."""
     with _on_its_device(array):
         if is_torch(array):
             plain = array.detach().resolve_neg().contiguous()
@@ -80,7 +84,7 @@ def share(array: Any) -> Capsule:
 
 
 def empty_like(array: Any) -> Any:
-    """In C order, whatever the array's own order is."""
+    """The new array is in C order, even if `array` is not."""
     with _on_its_device(array):
         if is_torch(array):
             return array.new_empty(array.shape)
@@ -88,7 +92,7 @@ def empty_like(array: Any) -> Any:
 
 
 def empty_like_each(arrays: list[Any]) -> list[Any]:
-    """For arrays in C order, of one library. Those that are on a GPU must be on the same one."""
+    """The arrays must be in C order and from one library, and on at most one GPU."""
     with _on_its_device(arrays[0]):
         return list(map(_library(arrays[0]).empty_like, arrays))
 
@@ -99,6 +103,6 @@ def to_host(array: Any) -> Any:
 
 
 def from_host(original: Any, values: NDArray[Any]) -> Any:
-    """Not for PyTorch."""
+    """Copies `values` to the GPU that holds `original`, which must not be a PyTorch tensor."""
     with _on_its_device(original):
         return _library(original).asarray(values)

@@ -1,4 +1,4 @@
-"""The shape of a model: one array, a list of arrays, or a dict of them."""
+"""The structure of a model: one array, a list of arrays, or a dict of arrays."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -16,7 +16,7 @@ Parts = Any  # A model's arrays: a dict by key, or a list or tuple by position.
 
 
 def split(updates: Any) -> list[Any]:
-    """One model per client, from a list of them or from an array with a row each."""
+    """Returns one model for each client, from a list of models or from the rows of an array."""
     if isinstance(updates, Mapping | str | bytes) or not isinstance(updates, Iterable):
         raise ValueError(
             f"updates must be an (n, d) array or a list with an entry per client, "
@@ -36,7 +36,7 @@ def _parts(model: Any) -> tuple[str, Parts]:
     if isinstance(model, (list, tuple)):
         return "a list", model
     if isinstance(model, Mapping):
-        return "a dict", dict(model)  # A defaultdict would make up an array for a missing key.
+        return "a dict", dict(model)  # A defaultdict would create an array for a missing key.
     if is_array(model):
         return "an array", (model,)
     raise ValueError(f"expected an array, or a list or dict of arrays, got {type(model).__name__}")
@@ -47,7 +47,7 @@ def _keys(parts: Parts) -> list[Hashable]:
 
 
 def first_gpu(model: Any) -> int | None:
-    """The GPU that holds the first of the model's floats that any does."""
+    """Returns the GPU of the model's first float array that is on a GPU, or None."""
     _, parts = _parts(model)
     indices = map(gpu_of_floats, parts.values() if isinstance(parts, dict) else parts)
     return next((index for index in indices if index is not None), None)
@@ -68,7 +68,10 @@ def _view_and_keep(
 
 
 def _empty_like_each(arrays: Iterable[Any], gpu: int | None) -> list[Any]:
-    """For arrays that the extension reads in place. None stands for itself."""
+    """Allocates an array like each of `arrays`, which the extension must be able to read in place.
+
+    An entry of None stays None.
+    """
     made: list[Any] = []
     for kind, group in groupby(arrays, type):
         if kind is type(None):
@@ -81,13 +84,14 @@ def _empty_like_each(arrays: Iterable[Any], gpu: int | None) -> list[Any]:
 
 
 class Layout:
-    """The keys, dtypes and shapes of one model. Others may differ only in the width of floats.
+    """The keys, dtypes and shapes of the first model.
 
-    The extension walks the models. Python sees only the arrays that cannot be read in place.
+    The other models may differ from it only in the width of their floats. The extension iterates
+    over the models, and Python code sees only the arrays that cannot be read in place.
     """
 
     def __init__(self, model: Any, order: Sequence[Hashable], gpu: int | None) -> None:
-        """Tensors come in `order` if that has the model's keys, and else in the model's own.
+        """Uses `order` for the tensors if it has the model's keys, and otherwise the model's order.
 
         Arrays that are on `gpu` stay there.
         """
@@ -98,7 +102,8 @@ class Layout:
         self._own_order = _keys(parts)
         is_reordered = order and order != self._own_order and set(order) == set(self._own_order)
         self.order = list(order) if is_reordered else self._own_order
-        # The arrays that the result's are made like, and the views of those that were converted.
+        # The result's arrays are allocated like the templates. `_converted` has the views of the
+        # templates that could not be read in place.
         self._templates = list(map(parts.__getitem__, self.order))
         self._converted: dict[Hashable, Tensor] = {}
         convert = partial(_view_and_keep, gpu, self._converted)
@@ -106,7 +111,7 @@ class Layout:
         self._result_like = self._first  # It has the dtypes of the result.
 
     def read_reference(self, reference: Any) -> ModelView:
-        """The reference is the model, so the result has its dtypes."""
+        """Reads the previous global model. The result then has that model's dtypes."""
         converted: dict[Hashable, Tensor] = {}
         convert = partial(_view_and_keep, self._gpu, converted)
         self._result_like = self._match(reference, convert, is_reference=True)
@@ -120,7 +125,7 @@ class Layout:
         return self._result_like
 
     def read(self, model: Any) -> ModelView:
-        """The model's arrays in this layout's order."""
+        """Returns the model's arrays in this layout's order. Raises ValueError if they differ."""
         return self._match(model, self._convert, is_reference=False)
 
     def _match(
@@ -159,7 +164,7 @@ class Layout:
             raise ValueError(f"tensor {key!r}: expected nothing, got {extra}") from None
 
     def allocate(self) -> tuple[ModelView, Callable[[], Any]]:
-        """Memory for the result, and what makes a model of it once it has been written."""
+        """Returns memory for the result, and a function that makes a model once it is filled."""
         templates = self._templates
         if self._converted:
             pairs = zip(self.order, templates, strict=True)
@@ -181,7 +186,7 @@ class Layout:
         return ModelView(arrays, _keys(arrays), self._gpu, reader_for, make_output), finish
 
     def _rebuild(self, arrays: list[Any]) -> Any:
-        """A model of the first one's kind."""
+        """Puts the arrays in the same kind of container as the first model has."""
         if self.order is not self._own_order:
             by_key = dict(zip(self.order, arrays, strict=True))
             arrays = [by_key[key] for key in self._own_order]

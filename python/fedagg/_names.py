@@ -12,7 +12,7 @@ from fedagg._errors import ShareableError
 
 Arrays = dict[str, NDArray[Any]]
 
-# Older checkpoints have the names on the left, which from_pretrained changes as it loads them.
+# Older checkpoints use the endings on the left. from_pretrained renames them as it loads.
 _RENAMED_ENDINGS = {
     ".gamma": ".weight",
     ".beta": ".bias",
@@ -32,12 +32,12 @@ def _current_name(name: str) -> str:
 
 
 def _without_prefix(name: str) -> str:
-    """A model with a head has its base model's tensors under one more name, such as `bert.`"""
+    """Removes the first part of a name. A model with a head has a prefix there, such as `bert.`"""
     return name.partition(".")[2]
 
 
 def _match_checkpoint(own: list[str], checkpoint: list[str]) -> dict[str, str]:
-    """For each own name, the checkpoint's, which may have another prefix or an older spelling."""
+    """Maps the client's names to the checkpoint's, which may differ in prefix or be older names."""
     matches: dict[str, str] = {}
     for own_form, checkpoint_form in ((str, str), (_without_prefix, str), (str, _without_prefix)):
         taken = set(matches.values())
@@ -62,7 +62,10 @@ def _are_equal(first: Any, second: Any) -> bool:
 
 
 def _find_tied(array: Any, others: Mapping[str, Any]) -> str | None:
-    """Tied weights share their memory, or are equal if the client has copied them."""
+    """Returns the name of the tensor in `others` that `array` is tied to, or None.
+
+    Tied weights share their memory. If the client has copied them, they are only equal.
+    """
     equal = [name for name, other in others.items() if _are_equal(array, other)]
     if not equal:
         return None
@@ -70,7 +73,8 @@ def _find_tied(array: Any, others: Mapping[str, Any]) -> str | None:
     for name in equal:
         if np.may_share_memory(values, _values(others[name])):
             return name
-    is_constant = values.size > 1 and (values == values.flat[0]).all()  # As a new bias is.
+    # A new bias is constant, so equal values do not prove that it is tied.
+    is_constant = values.size > 1 and (values == values.flat[0]).all()
     return None if is_constant else equal[0]
 
 
@@ -87,10 +91,10 @@ def _is_numbered(model: Arrays) -> bool:
 
 
 class KeyMap:
-    """The keys of a client's own dict, and the server's tensor for each."""
+    """Maps each key of a client's own dict to a tensor of the server's model."""
 
     def __init__(self, own: Mapping[str, Any], model: Arrays, is_checkpoint: bool) -> None:
-        """Raises ValueError if they are not tensors of one model."""
+        """Raises ValueError if `own` and `model` are not the same model."""
         if _is_numbered(model) and len(own) == len(model):
             matches = dict(zip(own, model, strict=True))
         elif is_checkpoint and not own.keys() <= model.keys():
@@ -98,7 +102,8 @@ class KeyMap:
         else:
             matches = {key: key for key in own if key in model}
         self._matches = matches
-        self._tied: dict[str, str] = {}  # For a key that the server lacks, the key that it equals.
+        # Maps a key that the server's model lacks to the key that it is tied to.
+        self._tied: dict[str, str] = {}
         matched = {key: own[key] for key in matches}
         for key in (key for key in own if key not in matches):
             if (tied_key := _find_tied(own[key], matched)) is None:
@@ -119,7 +124,7 @@ class KeyMap:
         return {key: model[self._matches[self._tied.get(key, key)]] for key in self.keys}
 
     def to_server(self, trained: Mapping[str, Any], model: Arrays) -> dict[str, Any]:
-        """In the server's order. What does not belong there is left for the server to refuse."""
+        """Returns the update in the server's order. Unknown keys stay for the server to refuse."""
         for key, tied_key in self._tied.items():
             if (
                 key in trained
@@ -141,8 +146,11 @@ class KeyMap:
 def _align_with_model(
     trained: Mapping[str, Any], model: Arrays, is_checkpoint: bool
 ) -> dict[str, Any]:
-    """For a client that was given the server's names: without its second names for tied weights,
-    and with the tensors of a checkpoint that it does not use."""
+    """Aligns the update of a client that was given the server's names.
+
+    Removes the client's second names for tied weights, and adds the tensors of a checkpoint that
+    the client does not use.
+    """
     known = {key: array for key, array in trained.items() if key in model}
     unknown = {
         key: array
@@ -157,10 +165,11 @@ def _align_with_model(
 
 
 def _refuse_swapped(trained: Mapping[str, Any], model: Arrays) -> None:
-    """For a client that was given a list in the server's order, and returns a dict in another.
+    """Raises an error if the client seems to have trained the wrong tensors.
 
-    If its tensors are nearer to those at their positions than to those of their names, it took the
-    list to be in its own order, and has trained the wrong tensors.
+    This is for a client that got a list in the server's order, and returns a dict in another order.
+    Its tensors may be closer to the server's tensors at the same positions than to those with the
+    same names. In that case the client assumed that the list was in its own order.
     """
     if trained.keys() != model.keys():
         return
@@ -182,17 +191,17 @@ def _refuse_swapped(trained: Mapping[str, Any], model: Arrays) -> None:
 
 
 class Translator:
-    """Gives a client each model in the form that it expects, and takes its update back."""
+    """Converts each model to the form that the client expects, and converts its update back."""
 
     def __init__(self, get_parameters: Callable[[], Any], named: bool, order_advice: str) -> None:
         self._get_parameters = get_parameters
         self._named = named
         self._order_advice = order_advice
-        self._server_names: list[str] | None = None  # Those that the map was made for.
+        self._server_names: list[str] | None = None  # The names that `_map` was made for.
         self._map: KeyMap | None = None
 
     def _key_map(self, model: Arrays, ordered: bool) -> KeyMap | None:
-        """None if the client has no dict of its own."""
+        """Returns None if the client's `get_parameters` gives no dict."""
         if self._server_names != list(model):
             own = self._get_parameters() if model else None
             keyed = {str(key): own[key] for key in own} if isinstance(own, Mapping) else None
@@ -201,7 +210,7 @@ class Translator:
         return self._map
 
     def by_name(self, model: Arrays, ordered: bool) -> Arrays:
-        """With the client's own keys and in their order, if it has any."""
+        """Returns the model with the client's own keys and order, if the client has keys."""
         if _is_numbered(model) and not self._named:
             return model
         key_map = self._key_map(model, ordered)
@@ -218,7 +227,7 @@ class Translator:
         return arrays if self._named else list(arrays.values())
 
     def to_server(self, trained: Any, model: Arrays, ordered: bool) -> Any:
-        """`model` is the one that the client was given."""
+        """Converts the client's update. `model` is the server's model that the client trained."""
         is_dict = isinstance(trained, Mapping)
         if _is_numbered(model) and not is_dict:
             return trained

@@ -1,4 +1,4 @@
-"""The numbers and texts that a client returns beside its tensors."""
+"""Checks the values that a client returns with its tensors: counts, metrics and properties."""
 
 import logging
 import operator
@@ -13,7 +13,7 @@ Value = Scalar | list[float]
 
 
 def examples(value: Any) -> int:
-    """Division gives a float, so a whole one is taken too."""
+    """Also accepts a float that is a whole number, because a division gives a float."""
     plain = value.item() if getattr(value, "ndim", None) == 0 else value
     if not isinstance(plain, float) and not hasattr(plain, "__index__"):
         raise ShareableError(f"num_examples must be a whole number, not a {type(value).__name__}")
@@ -52,7 +52,7 @@ def properties(values: Mapping[str, Any]) -> dict[str, Value]:
 
 
 def metrics(values: Mapping[str, Any]) -> dict[str, Value]:
-    """A metric that cannot be sent is dropped, as it is not worth the answer that it came with."""
+    """Drops a metric that cannot be sent. That is better than failing the whole answer."""
     if not hasattr(values, "items"):
         raise ShareableError(f"metrics must be a dict, not a {type(values).__name__}")
     sendable = {}

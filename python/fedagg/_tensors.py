@@ -1,4 +1,4 @@
-"""One array of any library, as memory that the kernels can read."""
+"""Turns an array of any library into memory that the kernels can read."""
 
 import sys
 from functools import cache, lru_cache
@@ -17,7 +17,10 @@ _FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
 class Tensor(NamedTuple):
-    """Native-endian, C-contiguous values. PyTorch's bfloat16 and float8 travel as integers."""
+    """C-contiguous values in native byte order.
+
+    PyTorch's bfloat16 and float8 values are held as integers of the same width.
+    """
 
     values: Values
     dtype: str
@@ -37,16 +40,17 @@ def is_array(value: object) -> bool:
 
 
 def gpu_of_floats(array: Any) -> int | None:
-    """Integers are aggregated on the host, wherever they are."""
+    """Returns the GPU of a float array, or None. Integers are always aggregated on the host."""
     index = _gpu.device_index(array)
     return index if index is not None and _gpu.dtype_name(array) in _FLOATS else None
 
 
 @lru_cache(maxsize=64)
 def reader_for(kind: type) -> ArrayReader | None:
-    """What the extension reads arrays of this type with. None if they must go through `view`.
+    """Returns the extension's reader for this type, or None if its arrays must go through `view`.
 
-    A subclass may give its memory another meaning, as a masked array does, so it has no reader.
+    A subclass has no reader, because it may give its memory another meaning, as a masked array
+    does.
     """
     if kind is np.ndarray:
         return ArrayReader.for_numpy()
@@ -63,7 +67,10 @@ def reader_for(kind: type) -> ArrayReader | None:
 
 
 def view(array: Any, gpu: int | None) -> Tensor:
-    """Shares the array's memory, unless it is strided or byte-swapped, or on a GPU not in use."""
+    """Shares the array's memory if possible.
+
+    The array is copied if it is strided, is byte-swapped, or is on a GPU other than `gpu`.
+    """
     try:
         if _gpu.device_index(array) is None:
             return _view_on_host(array)
@@ -98,7 +105,10 @@ def _view_on_host(array: Any) -> Tensor:
 
 
 class Output:
-    """Memory for a result like `original`, whose view is `tensor`, of the same kind as the view."""
+    """Memory for a result that is like `original`.
+
+    `tensor` is the view of `original`. The memory is on the host or on the GPU, as that view is.
+    """
 
     def __init__(self, original: Any, tensor: Tensor) -> None:
         self._original = original
@@ -111,7 +121,7 @@ class Output:
         self.tensor = Tensor(values, tensor.dtype, tensor.shape)
 
     def result(self) -> Any:
-        """Of the original's library and dtype, and on its device."""
+        """Returns the result with the original's library, dtype and device."""
         original, values = self._original, self.tensor.values
         if not isinstance(values, np.ndarray):
             return self._on_gpu

@@ -1,4 +1,4 @@
-"""Runs each block of examples/README.md as it is written, but on a free port."""
+"""Runs each shell block of examples/README.md unchanged, except that it uses a free port."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""An array library in CuPy's manner, whose arrays are in the CUDA simulator's device memory."""
+"""An array library with CuPy's interface. Its arrays are in the CUDA simulator's device memory."""
 
 import ctypes
 from ctypes import POINTER, c_int, c_int64, c_size_t, c_uint8, c_uint16, c_uint64, c_void_p
@@ -7,7 +7,7 @@ import numpy as np
 
 simulator = None
 
-CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}  # DLPack's, for NumPy's kinds of dtype.
+CODES = {"i": 0, "u": 1, "f": 2, "c": 5, "b": 6}  # DLPack's code for each NumPy dtype kind.
 
 
 class DLManagedTensor(ctypes.Structure):
@@ -38,9 +38,9 @@ def load(module):
 
 
 class Array:
-    """It starts one element into its allocation, as a slice would."""
+    """The data starts one element after the start of its allocation, as in a slice."""
 
-    fetched = 0  # Bytes, by asnumpy.
+    fetched = 0  # How many bytes asnumpy has copied to the host.
     is_transposed = False
 
     def __init__(self, shape, dtype, gpu):
@@ -62,7 +62,8 @@ class Array:
     def __dlpack__(self, *, stream):
         assert stream == -1, "the consumer asked for its stream to wait"
         new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_char_p, c_void_p)
-        exported.append(self)  # With no deleter, a consumer's hold cannot be counted.
+        # Keep the array alive: without a deleter, we cannot tell when the consumer is done.
+        exported.append(self)
         return new_capsule(("PyCapsule_New", ctypes.pythonapi))(
             ctypes.addressof(self.exported), b"dltensor", None
         )
@@ -77,7 +78,7 @@ def copy(*arguments):
 
 
 def transposed(values):
-    """An array with these values that is in Fortran order."""
+    """Returns an array with these values, in Fortran order."""
     array = asarray(values.T)
     array.shape, array.is_transposed = values.shape, True
     array.exported.shape = (c_int64 * values.ndim)(*values.shape)

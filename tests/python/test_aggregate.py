@@ -82,7 +82,7 @@ def test_a_model_that_defeats_the_method_gets_a_warning():
     )
     with pytest.warns(fedagg.AggregationWarning, match="only the median"):
         aggregator.aggregate(rows)
-    aggregator.aggregate(rows)  # Only once.
+    aggregator.aggregate(rows)  # The warning is not repeated.
 
 
 def test_bfloat16_from_pytorch_and_from_ml_dtypes():
@@ -212,7 +212,7 @@ def test_an_optimizers_state_follows_the_keys():
 
 
 def test_other_threads_run_meanwhile(rng):
-    """With switching off, this thread can only see the call in progress if it released the GIL."""
+    """Thread switching is off, so this thread sees a call in progress only if it frees the GIL."""
     rows = rng.random((64, 200_000), np.float32)
     aggregator = fedagg.Aggregator(rule="median")._native
     inside, seen = [False], threading.Event()

@@ -1,4 +1,4 @@
-"""Which arrays the extension reads in place, and that the others still give the right values."""
+"""Tests which arrays the extension reads in place, and that the others give correct values too."""
 
 import weakref
 from collections import defaultdict
@@ -19,7 +19,7 @@ FLOAT8 = [f"float8_{kind}" for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz"
 
 @pytest.fixture
 def converted(monkeypatch):
-    """The arrays that Python code was given."""
+    """Collects the arrays that Python code converts, because the extension did not read them."""
     arrays = []
 
     def view(array, gpu):

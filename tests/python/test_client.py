@@ -1,4 +1,4 @@
-"""start_client, against the real server."""
+"""Tests start_client against the real server."""
 
 import json
 import os
@@ -46,7 +46,8 @@ class Adder(NumPyClient):
     def __init__(self, step=1, **properties):
         self.step, self.properties, self.threads = step, properties, set()
 
-    def get_properties(self, *, config):  # Flower passes these two by keyword.
+    # Flower passes `config` by keyword to this method and the next.
+    def get_properties(self, *, config):
         return self.properties
 
     def get_parameters(self, *, config):
@@ -158,7 +159,7 @@ def test_ctrl_c_leaves_at_once_whether_training_or_waiting(serve, clients):
 
     server = serve(f"--min-clients={clients}")
     if clients == 2:
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores SIGINT.
         threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         fedagg.start_client(server.address, Interrupted())

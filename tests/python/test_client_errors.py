@@ -1,4 +1,4 @@
-"""What leaves the site when its code fails, and how start_client ends with the interpreter."""
+"""Tests what the server learns when a site's code fails, and start_client at interpreter exit."""
 
 import subprocess
 import sys
@@ -99,7 +99,8 @@ def test_fedaggs_own_errors_still_reach_the_operator(federation, result, cause):
     assert SECRET not in seen
 
 
-# The main thread ends once the other is busy. A slow finalizer gives that one time to wake up.
+# The main thread ends once the daemon thread is busy. A slow finalizer gives the daemon thread time
+# to wake up during the shutdown.
 DAEMON = """
 import sys, threading, time, types
 import numpy as np

@@ -1,4 +1,4 @@
-"""The strategies, driven by Flower's own round loops."""
+"""Tests the strategies inside Flower's own round loops."""
 
 import numpy as np
 import pytest

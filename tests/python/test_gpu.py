@@ -1,4 +1,4 @@
-"""Arrays that are on a GPU in the simulator. test_real_gpu.py has those on a real one."""
+"""Tests arrays on a simulated GPU. test_real_gpu.py tests arrays on a real GPU."""
 
 import ctypes
 import json
@@ -47,7 +47,7 @@ def settings(rule):
 def test_arrays_on_a_gpu_never_visit_the_host(simulator, rng, rule, dtype):
     rows = rng.normal(size=(7, 50, 200)).astype(dtype)
     updates = [simcupy.asarray(row, gpu=1) for row in rows]
-    fedagg.aggregate(updates[:1])  # The first use of a GPU checks it.
+    fedagg.aggregate(updates[:1])  # The first use of a GPU runs its self-check.
     moved = simulator.SimulatorBytesOverTheBus() + simcupy.Array.fetched
     result = fedagg.aggregate(updates, **settings(rule))
     assert (
@@ -72,7 +72,8 @@ def current_device(simulator):
 
 def test_the_current_gpu_stays_when_an_optimiser_runs_moves_or_is_freed(current_device):
     aggregator = fedagg.Aggregator(optimizer="fedadam")
-    model = np.zeros(140_000, np.float32)  # Its moments are large enough to be registered.
+    # Large enough that the optimiser's moments are registered with CUDA.
+    model = np.zeros(140_000, np.float32)
     current_device.value = 3
     for gpu in (1, 2, None, 1):
         update = model + 1 if gpu is None else simcupy.asarray(model + 1, gpu=gpu)
@@ -213,7 +214,10 @@ def test_bad_input_on_a_gpu_is_still_a_value_error(simulator):
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
 def test_pytorch_tensors_pass_through_dlpack(simulator, monkeypatch, dtype):
-    """They only claim to be on a GPU, so the back end streams them. The Python is the same."""
+    """The tensors only pretend to be on a GPU, so the back end streams them from the host.
+
+    The Python code is the same as for tensors on a real GPU.
+    """
     rows = torch.randn(5, 4, 3).to(dtype).transpose(1, 2).requires_grad_()
     expected = fedagg.aggregate(rows, rule="median")
     monkeypatch.setattr(fedagg._gpu, "device_index", lambda _: 0)

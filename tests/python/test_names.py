@@ -1,4 +1,4 @@
-"""start_client with tensors that have names: dicts in any order, checkpoints, and tied weights."""
+"""Tests start_client with named tensors: dicts in any order, checkpoints, and tied weights."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +18,7 @@ def vector(*values):
 
 @pytest.fixture
 def run(federation, tmp_path):
-    """Runs two rounds, from a file with these tensors if there are any."""
+    """Runs two rounds. If `tensors` is given, the initial model is a file with those tensors."""
 
     def run(clients, tensors=None, *flags, ordered=False, status=0, **options):
         if tensors:

@@ -1,4 +1,4 @@
-"""Against Flower and ByzFL, in float64, wherever their definition is ours."""
+"""Compares results with Flower and ByzFL in float64, where they define a rule as we do."""
 
 import warnings
 

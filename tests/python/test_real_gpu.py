@@ -1,6 +1,6 @@
-"""PyTorch's and CuPy's arrays on a real GPU, checked against the CPU.
+"""Checks PyTorch and CuPy arrays on a real GPU against the CPU.
 
-This file needs no other, since it is copied alone to machines that have a GPU.
+This file must not depend on other test files, because it is copied alone to machines with a GPU.
 """
 
 import ctypes
@@ -28,20 +28,20 @@ def has_gpu():
 
 pytestmark = [
     pytest.mark.skipif(not has_gpu(), reason="there is no NVIDIA GPU"),
-    # The CPU standing in for the GPU is such a warning.
+    # A fallback from the GPU to the CPU gives this warning, so it fails the test.
     pytest.mark.filterwarnings("error::fedagg.AggregationWarning"),
 ]
 
 EXACT_RULES = ["fedavg", "median", "trimmed-mean", "meamed", "krum", "multi-krum", "bulyan"]
 EXACT_RULES += ["monna", "mda", "smea"]
-# These weigh the updates by their distances, which have only float32's precision.
+# These rules weight the updates by their distances, which have only float32 precision.
 WEIGHING_RULES = ["geometric-median", "centered-clipping", "caf"]
 EPSILON = {"float16": 2**-10, "bfloat16": 2**-7, "float32": 2**-23, "float64": 2**-52}
 DELAY_CYCLES = 400_000_000  # About a quarter of a second.
 
 
 class Torch:
-    """Its arrays are on the last GPU, which is not the current one if there are several."""
+    """Puts arrays on the last GPU. With several GPUs, that is not the current device."""
 
     def __init__(self):
         self.torch = pytest.importorskip("torch")
@@ -64,7 +64,7 @@ class Torch:
         return self.torch.cuda.current_device()
 
     def copy_late(self, target, source):
-        """Returns what says whether the copy is done."""
+        """Copies after a delay, on a side stream. Returns a function that checks if it is done."""
         self.torch.cuda.synchronize(self.device)
         stream = self.torch.cuda.Stream(self.device)
         with self.torch.cuda.device(self.device), self.torch.cuda.stream(stream):
@@ -129,7 +129,7 @@ def each(function, model):
 
 
 def resnet_shapes(widths):
-    """With the widths 64, 128, 256 and 512, about the tensors of ResNet-18."""
+    """With the widths 64, 128, 256 and 512, these are roughly the shapes of ResNet-18."""
     convolutions = [(widths[0], 3, 7, 7)]
     for before, width in zip([widths[0], *widths], widths, strict=False):
         convolutions += [(width, before, 3, 3), *[(width, width, 3, 3)] * 3]
@@ -145,7 +145,7 @@ def resnet_shapes(widths):
 
 @functools.cache
 def client_values(client):
-    """Each client's values have another spread, so that no rule's choice is a near tie."""
+    """Each client's values have a different spread, so that no rule meets a near tie."""
     rng = np.random.default_rng(client)
     return {
         key: rng.integers(1000, size=())
@@ -156,7 +156,7 @@ def client_values(client):
 
 
 def state_dicts(library, dtype="float32", clients=range(11)):
-    """In host memory."""
+    """Returns the clients' models in host memory."""
 
     def convert(values):
         return library.on_host(values, "int64" if values.shape == () else dtype)
@@ -224,7 +224,7 @@ def test_lists_and_the_rows_of_one_array(library, rule):
     assert type(result) is list
     assert_same_model(library, dict(enumerate(result)), dict(enumerate(expected)), 1e-6)
 
-    # With an odd length, most rows start at an address that suits no vector load.
+    # With an odd length, most rows are not aligned for vector loads.
     spreads = 1.2 ** np.arange(11)[:, None]
     rows = library.on_host(1 + spreads * np.random.default_rng(1).random((11, 100_001)), "float32")
     result = fedagg.aggregate(library.to_gpu(rows), **settings(rule))

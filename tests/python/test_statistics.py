@@ -1,4 +1,4 @@
-"""BatchNorm's statistics are found in real networks without names, and nothing else is."""
+"""Tests that BatchNorm's statistics, and nothing else, are found in networks without names."""
 
 import re
 
@@ -12,7 +12,10 @@ import fedagg
 
 
 def found_in(arrays):
-    """Positions of the floats that a server optimiser leaves alone. Large tensors are cut down."""
+    """Returns the positions of the float tensors that a server optimiser skips.
+
+    Tensors with two or more dimensions are shrunk to one value first.
+    """
     model = [a if a.ndim < 2 else np.zeros((1,) * a.ndim, a.dtype) for a in map(np.asarray, arrays)]
     update = [np.asarray(a + a.dtype.type(1)) for a in model]
     options = {"learning_rate": 0.5}
@@ -143,9 +146,9 @@ def test_pretrained_models(name):
 @pytest.mark.parametrize(
     ("vectors", "positions"),
     [
-        ([0, 1], "1,2"),  # Or a bias and an RMSNorm.
-        ([0, 0, 1], "2,3"),  # Or a bias and MobileBERT's norm.
-        ([1, -0.1, -0.2, -0.4], "3,4"),  # A variance that an optimiser has ruined.
+        ([0, 1], "1,2"),  # This could also be a bias and an RMSNorm.
+        ([0, 0, 1], "2,3"),  # This could also be a bias and MobileBERT's norm.
+        ([1, -0.1, -0.2, -0.4], "3,4"),  # An optimiser has made the variance negative.
     ],
 )
 def test_a_pattern_in_doubt_is_an_error_that_gives_the_choices(vectors, positions):

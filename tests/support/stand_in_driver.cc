@@ -1,10 +1,11 @@
-// Stands in for libcuda.so.1, with two discrete cards; or, if STAND_IN_INTEGRATED is set, one that
-// shares the host's memory. Like the real one, it shows those of CUDA_VISIBLE_DEVICES, up to the
-// first entry that is no card; it reads that variable only once; and once it has been started, a
-// forked child cannot use it.
+// A stand-in for libcuda.so.1. It has two discrete GPUs. If STAND_IN_INTEGRATED is set, it has one
+// GPU that shares the host's memory. It copies this behaviour of the real driver:
+// - It shows the GPUs in CUDA_VISIBLE_DEVICES, up to the first invalid entry.
+// - It reads that variable only once.
+// - Once it has been started, a forked child cannot use it.
 //
-// cuInit appends its caller's process id to the file that STAND_IN_LOG names. Then it never returns
-// if STAND_IN_HANGS is set, and kills the process if STAND_IN_DIES is set.
+// cuInit appends its caller's process id to the file that STAND_IN_LOG names. Then it hangs if
+// STAND_IN_HANGS is set, and kills the process if STAND_IN_DIES is set.
 
 #include <unistd.h>
 
@@ -79,8 +80,9 @@ int cuDevicePrimaryCtxRelease_v2(int) { return 0; }
 int cuCtxPushCurrent_v2(const Card* context) { return SetOutput(&current, context); }
 int cuCtxPopCurrent_v2(void**) { return SetOutput<const Card*>(&current, nullptr); }
 
-// A real driver's current context decides the runtime's current device. A test ties the two
-// together by naming the simulator's variable, whose value then stands for the context.
+// With a real driver, the current context decides the CUDA runtime's current device. To imitate
+// that, a test passes the simulator's variable for the current device. The variable's value is then
+// used as the context.
 void StandInFollowDevice(int* device) { followed_device = device; }
 int cuCtxGetCurrent(intptr_t* context) {
   return followed_device != nullptr ? SetOutput<intptr_t>(context, *followed_device)

@@ -1,5 +1,5 @@
-// Stands in for libnvidia-ml.so.1. Like the real one, it ignores CUDA_VISIBLE_DEVICES. If
-// STAND_IN_NO_NVML is set it does not start, as in a container that was not given it.
+// A stand-in for libnvidia-ml.so.1. Like the real library, it ignores CUDA_VISIBLE_DEVICES. If
+// STAND_IN_NO_NVML is set it fails to start, as in a container that has no NVML.
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,7 +1,10 @@
-// Native clients with no data, for end-to-end tests and benchmarks: swarm KEY=VALUE...
+// Runs native clients that have no data, for end-to-end tests and benchmarks.
 //
-// Client i is called PREFIXi. In each fit it adds to every value a step that depends only on i and
-// the round. At the end each prints its name, its count of fits and the final model's first value.
+// Usage: swarm KEY=VALUE...
+//
+// Client i is named PREFIXi. In each fit it adds a step to every value of the model. The step
+// depends only on i and the round. At the end, each client prints its name, its number of fits and
+// the first value of the final model.
 
 #include <algorithm>
 #include <atomic>
@@ -64,7 +67,8 @@ class SyntheticClient final : public Client {
     return Evaluation{std::abs(model.values<float>(0)[0] - 2.0), 1};
   }
 
-  // One that drops out misses the rest of its round, and comes back as a new process would.
+  // A client that drops out misses the rest of its round. It then reconnects as a new process
+  // would.
   Status Run() {
     std::string final_value = "none";
     ClientOptions options{.server = Text("server"),

@@ -18,7 +18,8 @@ PodState StateOf(std::string_view status) {
   return json::Read(list, ReadPodStates)->at("p");
 }
 
-// The clusters of the tests have no registry, and enforce no limits.
+// The end-to-end tests cannot cause these states: their clusters have no registry and enforce no
+// limits.
 TEST(PodState, NamesFailedPullsKillsAndEvictions) {
   const auto main_is = [](std::string_view state) {
     return StateOf(

@@ -1,4 +1,4 @@
-// The probe of the GPUs, with stand-ins for NVIDIA's driver and for NVML.
+// Tests the GPU probe with stand-ins for NVIDIA's driver and for NVML.
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -37,7 +37,7 @@ int CallDriver(const char* name, Arguments... arguments) {
   return (*SharedLibrary::Load(STAND_IN_DRIVER)->Find<int(Arguments...)>(name))(arguments...);
 }
 
-// Starts CUDA in this process, and gives the number of cards that it sees, or 0 if it fails.
+// Starts CUDA in this process. Returns the number of visible GPUs, or 0 on failure.
 int StartCuda() {
   int count = 0;
   return CallDriver("cuInit", 0U) == 0 && CallDriver("cuDeviceGetCount", &count) == 0 ? count : 0;
@@ -140,7 +140,7 @@ TEST_F(GpuProbe, AForkedChildCanStillChooseItsGpusAndStartCuda) {
   EXPECT_EXIT(_exit(StartCuda()), ExitedWithCode(1), "");
 }
 
-// Each of the next three changes its process for good, and so runs in a fork.
+// Each of the next three tests changes its process permanently, so it runs in a forked child.
 TEST_F(GpuProbe, WorksInAProcessThatHasStartedCuda) {
   EXPECT_EXIT(_exit(StartCuda() == 2 && FindsBothCards()), ExitedWithCode(1), "");
 }

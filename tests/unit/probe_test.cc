@@ -1,4 +1,4 @@
-// The probe, on made-up trees of /proc and /sys.
+// Tests the probe on fake /proc and /sys trees.
 
 #include "client/probe/probe.h"
 

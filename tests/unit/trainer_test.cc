@@ -67,7 +67,7 @@ TEST_F(Training, ReadsGzippedFilesAndNoticesDamage) {
   EXPECT_THAT(Load()->labels, ElementsAre(1, 2, 3, 4, 5));
 
   std::string damaged = Contents(path);
-  damaged[damaged.size() - 6] ^= 1;  // In the checksum.
+  damaged[damaged.size() - 6] ^= 1;  // This byte is in the checksum.
   folder.Write(path, damaged);
   EXPECT_THAT(Load(), FailsWith("cut short or damaged"));
 }
@@ -93,7 +93,7 @@ TEST_F(Training, AStepFollowsTheNumericalGradient) {
   Model stepped = *UntrainedMlp();
   ASSERT_THAT(learner.Train(WeightsOf(stepped), examples, 5, 1), IsOk());
   const Weights values = WeightsOf(probe);
-  // Hidden weights, and then every bias and output weight.
+  // Checks a sample of the hidden weights, and then every bias and output weight.
   for (size_t i = 0; i < values.size(); i += i < kPixels * 64 ? 997 : 1) {
     const float start = values[i];
     const auto loss_at = [&](float shift) {

@@ -1,5 +1,6 @@
-// A program that asks the CUDA driver about the visible GPUs, and reports as gpu_record.h says. Its
-// one argument is the driver's path. The probe embeds it, so it links with the C library alone.
+// This program asks the CUDA driver about the visible GPUs, and writes the report that gpu_record.h
+// describes. Its only argument is the driver's path. The probe embeds the program, so it may link
+// only with the C library.
 
 #include <dlfcn.h>
 
@@ -11,13 +12,14 @@
 namespace fedagg::probe {
 namespace {
 
-// One of NVIDIA's libraries. Its calls are declared where they are made, so that a client builds
-// with no toolkit. Each returns zero for success.
+// One of NVIDIA's libraries, loaded at run time. Function types come from the arguments of each
+// call, so a client builds without the CUDA Toolkit. Each function returns zero for success.
 class Library {
  public:
   explicit Library(const char* name) : handle_(dlopen(name, RTLD_NOW | RTLD_LOCAL)) {}
 
-  // Fails also if the library or the function is absent. The arguments must have the exact types.
+  // Returns false if the call fails, or if the library or the function is missing. The arguments
+  // must have exactly the types that the function declares.
   template <typename... Arguments>
   bool Call(const char* name, Arguments... arguments) const {
     void* const function = handle_ != nullptr ? dlsym(handle_, name) : nullptr;
@@ -38,8 +40,8 @@ struct NvmlMemory {
   unsigned long long used;
 };
 
-// NVML needs no context. It numbers the cards in its own way, so the device is found by its UUID,
-// whose text has one prefix for a whole card and another for a MIG instance.
+// NVML needs no CUDA context. It numbers the GPUs differently from CUDA, so the device is found by
+// its UUID. The UUID's text starts with "GPU" for a whole card, and with "MIG" for a MIG instance.
 int64_t FreeBytesFromNvml(const Library& driver, int device) {
   static const Library nvml("libnvidia-ml.so.1");
   static const bool started = nvml.Call("nvmlInit_v2");
@@ -65,7 +67,7 @@ int64_t FreeBytesFromNvml(const Library& driver, int device) {
   return GpuRecord::kUnknown;
 }
 
-// CUDA only answers inside a context, and counts the memory of that context as taken.
+// CUDA reports free memory only inside a context, and counts that context's own memory as used.
 int64_t FreeBytesFromContext(const Library& driver, int device) {
   void* context = nullptr;
   if (!driver.Call("cuDevicePrimaryCtxRetain", &context, device)) return GpuRecord::kUnknown;

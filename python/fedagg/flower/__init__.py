@@ -1,7 +1,7 @@
-"""Strategies that put fedagg's rules inside Flower's own server.
+"""Strategies that use fedagg's rules inside Flower's own server.
 
-`FedAgg` replaces a strategy of `flwr.serverapp.strategy`, and `LegacyFedAgg` one of
-`flwr.server.strategy`. Each takes the arguments of `fedagg.Aggregator` and of Flower's FedAvg.
+`FedAgg` replaces a strategy from `flwr.serverapp.strategy`. `LegacyFedAgg` replaces a strategy from
+`flwr.server.strategy`. Both take the arguments of `fedagg.Aggregator` and of Flower's FedAvg.
 """
 
 import importlib
@@ -18,7 +18,7 @@ _MODULES = {"FedAgg": "_message", "LegacyFedAgg": "_legacy"}
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, since a release of Flower may have only one of the two APIs.
+    # Imported on first use, because a release of Flower may have only one of the two APIs.
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

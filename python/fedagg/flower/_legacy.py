@@ -1,4 +1,4 @@
-"""For `flwr.server.strategy`."""
+"""The strategy for Flower's older API, `flwr.server.strategy`."""
 
 from functools import partial
 from typing import Any
@@ -16,7 +16,11 @@ def _by_position(parameters: Parameters) -> dict[str, bytes]:
 
 
 class LegacyFedAgg(FedAvg):
-    """Flower's FedAvg, aggregating with fedagg: `LegacyFedAgg(rule="krum", byzantine=2)`."""
+    """Flower's FedAvg with fedagg's aggregation, for `flwr.server.strategy`.
+
+    It takes the arguments of `fedagg.Aggregator` and of FedAvg. For example:
+    `LegacyFedAgg(rule="krum", byzantine=2)`.
+    """
 
     def __init__(self, **arguments: Any) -> None:
         self._rounds = RoundAggregator(arguments)

@@ -1,4 +1,4 @@
-"""For `flwr.serverapp.strategy`."""
+"""The strategy for Flower's message API, `flwr.serverapp.strategy`."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +7,7 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 
-from fedagg.flower._rounds import Reply, Report, RoundAggregator, metrics_or_none, log
+from fedagg.flower._rounds import Reply, Report, RoundAggregator, log, metrics_or_none
 
 
 def _by_key(record: ArrayRecord) -> dict[str, bytes]:
@@ -15,7 +15,11 @@ def _by_key(record: ArrayRecord) -> dict[str, bytes]:
 
 
 class FedAgg(FedAvg):
-    """Flower's FedAvg, aggregating with fedagg: `FedAgg(rule="krum", byzantine=2)`."""
+    """Flower's FedAvg with fedagg's aggregation, for `flwr.serverapp.strategy`.
+
+    It takes the arguments of `fedagg.Aggregator` and of FedAvg. For example: `FedAgg(rule="krum",
+    byzantine=2)`.
+    """
 
     def __init__(self, **arguments: Any) -> None:
         self._rounds = RoundAggregator(arguments)

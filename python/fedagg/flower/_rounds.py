@@ -1,5 +1,8 @@
-"""What both strategies do: as in fedagg's own server, a bad reply costs its client the round, and
-a round that cannot be made leaves the model alone."""
+"""The aggregation that both strategies share.
+
+As in fedagg's own server, a bad reply is left out of its round, and a round that fails leaves the
+model unchanged.
+"""
 
 import inspect
 import io
@@ -25,13 +28,13 @@ log = logging.getLogger("flwr")
 
 
 class Reply(NamedTuple):
-    tensors: Mapping[str, bytes]  # Each in NumPy's npy format.
+    tensors: Mapping[str, bytes]  # Each tensor is in NumPy's npy format.
     weight: object
 
 
 @dataclass
 class Report:
-    """Who took part in a round, by client or node id."""
+    """Who took part in a round. Clients are identified by their client id or node id."""
 
     accepted: list[str] = field(default_factory=list)
     rejected: dict[str, str] = field(default_factory=dict)
@@ -40,7 +43,7 @@ class Report:
 
 
 def _decode(npy: bytes) -> NDArray[Any]:
-    """Without the copy that `numpy.load` makes."""
+    """Reads an npy file without the copy that `numpy.load` makes."""
     stream = io.BytesIO(npy)
     try:
         first_version = np.lib.format.read_magic(stream) == (1, 0)
@@ -50,7 +53,7 @@ def _decode(npy: bytes) -> NDArray[Any]:
             else np.lib.format.read_array_header_2_0
         )
         shape, fortran_order, dtype = read(stream)
-    except Exception as error:  # NumPy passes on whatever parsing the header raised.
+    except Exception as error:  # Parsing the header can raise any kind of exception.
         raise ValueError(f"a tensor is not in NumPy's npy format: {error}") from error
     values = np.frombuffer(memoryview(npy)[stream.tell() :], dtype)
     return values.reshape(shape, order="F" if fortran_order else "C")
@@ -67,7 +70,7 @@ def _checked_weight(weight: object) -> float:
 
 
 def _most_common_layout(models: list[Arrays]) -> Arrays:
-    """A model with the keys, dtypes and shapes that most have."""
+    """Returns a model that has the most common keys, dtypes and shapes."""
     layouts = [
         frozenset((key, array.dtype.name, array.shape) for key, array in model.items())
         for model in models
@@ -76,7 +79,7 @@ def _most_common_layout(models: list[Arrays]) -> Arrays:
 
 
 def metrics_or_none(aggregate_metrics: Callable[[], Metrics]) -> Metrics | None:
-    """One client's odd metrics must not cost the round its model."""
+    """Returns None on an error, so that one client's bad metrics do not fail the round."""
     try:
         return aggregate_metrics()
     except Exception:
@@ -86,7 +89,7 @@ def metrics_or_none(aggregate_metrics: Callable[[], Metrics]) -> Metrics | None:
 
 class RoundAggregator:
     def __init__(self, arguments: dict[str, Any]) -> None:
-        """Takes those of `arguments` that are an Aggregator's out of the dict."""
+        """Removes the Aggregator's arguments from `arguments`, and leaves the rest for Flower."""
         self._robust = arguments.get("rule", "fedavg") != "fedavg" or bool(arguments.get("pre"))
         own_keys = arguments.keys() & inspect.signature(Aggregator).parameters.keys()
         self.aggregator = Aggregator(**{key: arguments.pop(key) for key in own_keys})
@@ -95,7 +98,10 @@ class RoundAggregator:
         self.report = Report()
 
     def aggregate(self, replies: Mapping[str, Reply], rejected: Mapping[str, str]) -> Arrays | None:
-        """The next model, or None. `rejected` holds replies that were already found wanting."""
+        """Returns the next model, or None if there is none.
+
+        `rejected` has the reason for each reply that the caller has already rejected.
+        """
         self.report = Report(rejected=dict(rejected))
         try:
             return self._aggregate(replies) if replies or rejected else None
@@ -148,7 +154,11 @@ class RoundAggregator:
         return outcome.model
 
     def _reference(self, models: list[Arrays]) -> Arrays:
-        """What was sent. Its integers were placeholders where most replies have floats."""
+        """Returns the model that was sent to the clients.
+
+        Where it has integers and most replies have floats, the integers were only placeholders.
+        They are converted to those floats.
+        """
         floats = {
             key: array.dtype
             for key, array in _most_common_layout([*models, {}]).items()
