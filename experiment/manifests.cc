@@ -37,9 +37,11 @@ Json Mount(std::string_view volume, std::string_view path) {
   return {{"name", volume}, {"mountPath", path}};
 }
 
-Json Scratch(std::string_view volume) { return {{"name", volume}, {"emptyDir", Json::object()}}; }
+Json EmptyDirVolume(std::string_view volume) {
+  return {{"name", volume}, {"emptyDir", Json::object()}};
+}
 
-Json Variable(std::string_view name, std::string_view value) {
+Json EnvVar(std::string_view name, std::string_view value) {
   return {{"name", name}, {"value", value}};
 }
 
@@ -58,13 +60,14 @@ Json Container(const Spec& spec, std::string_view name, const Resources& resourc
   if (!resources.disk.empty())
     container["resources"]["requests"]["ephemeral-storage"] = resources.disk;
   // NVIDIA's base images set this to `all`, which gives a container every GPU of its node.
-  if (resources.gpus == 0) container["env"].push_back(Variable("NVIDIA_VISIBLE_DEVICES", "void"));
+  if (resources.gpus == 0) container["env"].push_back(EnvVar("NVIDIA_VISIBLE_DEVICES", "void"));
   if (!spec.pull_policy.empty()) container["imagePullPolicy"] = spec.pull_policy;
   return container;
 }
 
-// It only waits, while we run commands in it. As process 1, it must ask for SIGTERM.
-Json Helper(const Spec& spec, std::string_view name, const std::string& wait, Json mount) {
+// A helper container only waits, while we run commands in it. Its shell is process 1, which ignores
+// SIGTERM unless it sets a trap.
+Json HelperContainer(const Spec& spec, std::string_view name, const std::string& wait, Json mount) {
   Json helper = Container(spec, name, {.cpu = "1", .memory = "256Mi"});
   helper["resources"]["requests"] = {{"cpu", "10m"}, {"memory", "32Mi"}};
   helper["command"] = {"sh", "-c", "trap exit TERM; " + wait};
@@ -74,20 +77,22 @@ Json Helper(const Spec& spec, std::string_view name, const std::string& wait, Js
 
 Json PodAnnotations() {
   return {
-      // Nothing would start the pod again.
+      // Forbid eviction by autoscalers, because nothing would start the pod again.
       {"cluster-autoscaler.kubernetes.io/safe-to-evict", "false"},
       {"karpenter.sh/do-not-disrupt", "true"},
-      // OpenShift then takes an image without a slash from the project's image stream of that name.
+      // With this, OpenShift looks up an image name without a slash in the project's image streams.
       {"alpha.image.policy.openshift.io/resolve-names", "*"},
-      // Flower's clients dial only once, so an injected proxy must be ready first.
+      // Flower's clients try to connect only once, so an injected proxy must be ready first.
       {"proxy.istio.io/config", R"({"holdApplicationUntilProxyStarts": true})"},
       {"kubectl.kubernetes.io/default-container", kMainContainer}};
 }
 
-// Updates that do not fit in memory are spilled to the run folder, on the node's disk, and a node
-// that is short of disk first evicts the pods that use more than they requested. The default is for
-// a model of 100 MB: an update from each party, and the checkpoints. It stops growing at 50
-// parties, so that a large trial of a small model still fits an ordinary node.
+// Adds a default disk request. Updates that do not fit in memory are written to the run folder, on
+// the node's disk. A node that is short of disk first evicts the pods that use more than they
+// requested.
+//
+// The default is enough for a model of 100 MB: one update from each party, and the checkpoints. It
+// stops growing at 50 parties, so that a large trial of a small model still fits an ordinary node.
 Resources AggregatorResources(const Spec& spec, size_t parties) {
   constexpr size_t kUpdateMegabytes = 100;
   constexpr size_t kCheckpointMegabytes = 2000;
@@ -102,7 +107,7 @@ Resources AggregatorResources(const Spec& spec, size_t parties) {
 
 Json PodManifest(const TrialManifests& trial, std::string_view role, Json main, UserChosenBy user) {
   Json security = {{"runAsNonRoot", true}, {"seccompProfile", {{"type", "RuntimeDefault"}}}};
-  if (user == UserChosenBy::kUs) security["runAsUser"] = kUser;
+  if (user == UserChosenBy::kFedagg) security["runAsUser"] = kUser;
   main["volumeMounts"].push_back(Mount("secrets", kSecretsFolder));
   const Json secrets = {{"name", "secrets"}, {"secret", {{"secretName", trial.NameOf(role)}}}};
   Json pod = Object(trial, "Pod", role);
@@ -110,10 +115,11 @@ Json PodManifest(const TrialManifests& trial, std::string_view role, Json main, 
   pod["spec"] = {{"restartPolicy", "Never"},
                  {"terminationGracePeriodSeconds", 5},
                  {"automountServiceAccountToken", false},
-                 {"enableServiceLinks", false},  // Those variables would start FEDAGG_ too.
+                 // The variables of service links would also start with FEDAGG_.
+                 {"enableServiceLinks", false},
                  {"securityContext", security},
                  {"containers", Json::array({main})},
-                 {"volumes", Json::array({Scratch("tmp"), secrets})}};
+                 {"volumes", Json::array({EmptyDirVolume("tmp"), secrets})}};
   const Resources& resources = role == kAggregator ? trial.spec.aggregator : trial.spec.party;
   if (!resources.nodes.empty()) pod["spec"]["nodeSelector"] = resources.nodes;
   if (resources.gpus > 0)
@@ -123,15 +129,15 @@ Json PodManifest(const TrialManifests& trial, std::string_view role, Json main, 
   return pod;
 }
 
-// What we copy to the stager is at `path` when the main container starts.
+// Adds the stager. The files that we copy to it are at `path` when the main container starts.
 void AddStager(const Spec& spec, std::string_view path, Json& pod) {
   const std::string wait = fmt::format("until [ -e {} ]; do sleep 0.2; done", kStagedMark);
   pod["spec"]["initContainers"].push_back(
-      Helper(spec, kStager, wait, Mount("stage", kStageFolder)));
+      HelperContainer(spec, kStager, wait, Mount("stage", kStageFolder)));
   Json files = Mount("stage", path);
   files["subPath"] = kStagedFiles;
   pod["spec"]["containers"][0]["volumeMounts"].push_back(files);
-  pod["spec"]["volumes"].push_back(Scratch("stage"));
+  pod["spec"]["volumes"].push_back(EmptyDirVolume("stage"));
 }
 
 void AddClaim(const Spec& spec, std::string_view party, Json& pod) {
@@ -171,14 +177,14 @@ std::string TrialManifests::PartySelector() const {
 
 Json TrialManifests::Service(Exposure exposure) const {
   Json service = Object(*this, "Service", kAggregator);
-  // By the port's name alone, a service mesh would expect HTTP/2 without TLS.
+  // Without appProtocol, a service mesh would go by the port's name and expect HTTP/2 without TLS.
   const Json port = {{"name", "grpc"}, {"port", kPort}, {"appProtocol", "tcp"}};
   service["spec"] = {{"type", exposure == Exposure::kNodePort       ? "NodePort"
                               : exposure == Exposure::kLoadBalancer ? "LoadBalancer"
                                                                     : "ClusterIP"},
                      {"selector", {{kTrialLabel, id}, {kRoleLabel, kAggregator}}},
                      {"ports", Json::array({port})}};
-  // Parties start once the server is ready, which may be before an injected container says it is.
+  // Parties start as soon as the server is ready. An injected container may not be ready by then.
   service["spec"]["publishNotReadyAddresses"] = true;
   return service;
 }
@@ -217,8 +223,9 @@ std::vector<Json> TrialManifests::Aggregator(const Credentials& credentials,
 
   Json pod = PodManifest(*this, kAggregator, main, user);
   AddStager(spec, kStageFolder, pod);
-  pod["spec"]["containers"].push_back(Helper(spec, kKeeper, "sleep infinity & wait", state));
-  pod["spec"]["volumes"].push_back(Scratch("state"));
+  pod["spec"]["containers"].push_back(
+      HelperContainer(spec, kKeeper, "sleep infinity & wait", state));
+  pod["spec"]["volumes"].push_back(EmptyDirVolume("state"));
   const Json secrets = {{"server.pem", credentials.server.certificate},
                         {"server.key", credentials.server.key},
                         {"roster", credentials.roster}};
@@ -232,15 +239,15 @@ std::vector<Json> TrialManifests::Party(size_t index, const std::string& server,
   Json main = Container(spec, kMainContainer, spec.party);
   ChooseClient(spec, main);
   const Json variables = {
-      Variable("FEDAGG_SERVER", server),
-      Variable("FEDAGG_NAME", name),
-      Variable("FEDAGG_CA", SecretFile("ca.pem")),
+      EnvVar("FEDAGG_SERVER", server),
+      EnvVar("FEDAGG_NAME", name),
+      EnvVar("FEDAGG_CA", SecretFile("ca.pem")),
       {{"name", "FEDAGG_TOKEN"}, {"valueFrom", token}},
-      Variable("FEDAGG_DATA", kDataFolder),
-      Variable("FEDAGG_SHARD",
-               spec.shared_data ? fmt::format("{}/{}", index, staging.parties) : "0/1"),
-      Variable("FEDAGG_SEED", std::to_string(seed)),
-      Variable("HOME", "/tmp")};
+      EnvVar("FEDAGG_DATA", kDataFolder),
+      EnvVar("FEDAGG_SHARD",
+             spec.shared_data ? fmt::format("{}/{}", index, staging.parties) : "0/1"),
+      EnvVar("FEDAGG_SEED", std::to_string(seed)),
+      EnvVar("HOME", "/tmp")};
   for (const Json& variable : variables) main["env"].push_back(variable);
 
   Json pod = PodManifest(*this, name, main, user);

@@ -9,20 +9,20 @@ namespace {
 
 using dlpack::TypeCode;
 
-// Drops the pending exception: Python code gets the array next, and reports what is wrong with it.
-// An interrupt says nothing of the array, and is passed on.
-std::nullopt_t Decline() {
+// Clears the pending exception. The array goes to Python code next, which reports what is wrong
+// with it. An interrupt, such as KeyboardInterrupt, is not about the array, so it is raised again.
+std::nullopt_t DeclineArray() {
   if (PyErr_ExceptionMatches(PyExc_Exception) == 0) throw nb::python_error();
   PyErr_Clear();
   return std::nullopt;
 }
 
-// Null, with a Python exception set, on failure.
+// On failure, returns null with a Python exception set.
 nb::object Call(nb::handle function, nb::handle argument) {
   return nb::steal(PyObject_CallOneArg(function.ptr(), argument.ptr()));
 }
 
-// The one of `choices` that has this width.
+// Returns the dtype in `choices` that has this many bits.
 template <size_t Count>
 std::optional<DType> WithBits(size_t bits, const std::array<DType, Count>& choices) {
   const auto found = std::ranges::find(choices, bits, [](DType one) { return Info(one).bits; });
@@ -58,7 +58,7 @@ std::optional<DType> DTypeOf(TypeCode code, size_t bits) {
   return std::nullopt;
 }
 
-// For a format of the struct module. Any format that names a byte order is refused.
+// Converts a format string of Python's struct module. A format that names a byte order is refused.
 std::optional<TypeCode> CodeOf(std::string_view format) {
   if (format == "Zf" || format == "Zd") return TypeCode::kComplex;
   if (format.size() != 1) return std::nullopt;
@@ -92,9 +92,9 @@ std::optional<ArrayView> ViewOf(const dlpack::Tensor& tensor) {
                    *dtype, shape, on_gpu ? std::optional(tensor.device_id) : std::nullopt};
 }
 
-std::optional<ArrayView> ReadBuffer(nb::handle array, BufferViews& loans) {
-  const Py_buffer* buffer = loans.KeepBuffer(array, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
-  if (buffer == nullptr) return Decline();
+std::optional<ArrayView> ReadBuffer(nb::handle array, BufferViews& buffer_views) {
+  const Py_buffer* buffer = buffer_views.KeepBuffer(array, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
+  if (buffer == nullptr) return DeclineArray();
   const std::optional<TypeCode> code = CodeOf(buffer->format);
   const std::optional<DType> dtype = code ? DTypeOf(*code, 8 * buffer->itemsize) : std::nullopt;
   if (!dtype) return std::nullopt;
@@ -136,41 +136,43 @@ ArrayReader ArrayReader::ForCupy(nb::callable to_capsule) {
 }
 
 std::optional<ArrayView> ArrayReader::Read(nb::handle array, std::optional<int> gpu,
-                                           BufferViews& loans) const {
-  if (library_ == Library::kNumpy) return ReadBuffer(array, loans);
+                                           BufferViews& buffer_views) const {
+  if (library_ == Library::kNumpy) return ReadBuffer(array, buffer_views);
   if (library_ == Library::kTorch) {
-    const std::optional<ArrayView> view = ReadTorch(array, loans);
-    // A complex tensor may be lazily conjugated, which DLPack does not say either.
+    const std::optional<ArrayView> view = ReadTorch(array, buffer_views);
+    // A complex tensor may be lazily conjugated, and DLPack does not show that.
     const bool is_usable = view && !IsComplex(view->dtype) && (!view->gpu || view->gpu == gpu);
     return is_usable ? view : std::nullopt;
   }
-  const std::optional<ArrayView> view = gpu ? ReadThroughCapsule(array, loans) : std::nullopt;
+  const std::optional<ArrayView> view =
+      gpu ? ReadThroughCapsule(array, buffer_views) : std::nullopt;
   return view && view->gpu == gpu ? view : std::nullopt;
 }
 
-std::optional<ArrayView> ArrayReader::ReadTorch(nb::handle array, BufferViews& loans) const {
+std::optional<ArrayView> ArrayReader::ReadTorch(nb::handle array, BufferViews& buffer_views) const {
   const nb::object is_negated = Call(is_negated_, array);
-  if (!is_negated.is_valid()) return Decline();
+  if (!is_negated.is_valid()) return DeclineArray();
   if (!is_negated.is(Py_False)) return std::nullopt;
-  if (describe_ == nullptr) return ReadThroughCapsule(array, loans);
+  if (describe_ == nullptr) return ReadThroughCapsule(array, buffer_views);
   dlpack::Tensor tensor;
-  if (describe_(array.ptr(), &tensor) != 0) return Decline();
-  // PyTorch's owning export would hold the same tensor as the Python object does, and costs more.
-  loans.Keep(nb::borrow(array));
+  if (describe_(array.ptr(), &tensor) != 0) return DeclineArray();
+  // Holding the Python object is enough. PyTorch's owning export would hold the same tensor, and is
+  // slower.
+  buffer_views.Keep(nb::borrow(array));
   return ViewOf(tensor);
 }
 
 std::optional<ArrayView> ArrayReader::ReadThroughCapsule(nb::handle array,
-                                                         BufferViews& loans) const {
+                                                         BufferViews& buffer_views) const {
   const nb::object capsule = Call(to_capsule_, array);
-  if (!capsule.is_valid()) return Decline();
-  loans.Keep(capsule);
+  if (!capsule.is_valid()) return DeclineArray();
+  buffer_views.Keep(capsule);
   return ReadCapsule(capsule);
 }
 
 std::optional<ArrayView> ReadCapsule(nb::handle capsule) {
   const void* tensor = PyCapsule_GetPointer(capsule.ptr(), dlpack::kTensorCapsule);
-  return tensor == nullptr ? Decline() : ViewOf(*static_cast<const dlpack::Tensor*>(tensor));
+  return tensor == nullptr ? DeclineArray() : ViewOf(*static_cast<const dlpack::Tensor*>(tensor));
 }
 
 }  // namespace fedagg::python

@@ -21,7 +21,7 @@ from fedagg._scalars import Scalar, Value
 if TYPE_CHECKING:
     from fedagg._session import Session
 
-# The tensors, and whether they have an order.
+# A model from the server: its tensors, and whether they have an order.
 Received = tuple[Sequence[tuple[str, str, Sequence[int], NDArray[np.uint8]]], bool]
 Sent = tuple[list[tuple[str, str, tuple[int, ...]]], list[NDArray[np.uint8]]]
 
@@ -33,7 +33,7 @@ _YEAR = 365 * 86_400.0
 
 
 class TurnedAwayError(ConnectionError):
-    """The server will not have this client, or their TLS does not match. Retrying will not help."""
+    """The server refused this client, or their TLS settings do not match. Do not retry."""
 
     __module__ = "fedagg"
 
@@ -46,13 +46,16 @@ class RunFailedError(RuntimeError):
 
 @dataclass(frozen=True)
 class GlobalModel:
-    """A model of the server's, and the round that made it. Unnamed tensors are "0", "1", ..."""
+    """A global model, as `on_model` receives it."""
 
     parameters: Any
-    """A list of arrays, in the order that `fit` gets them; or with `named=True` a dict."""
+    """A list of arrays in the order that `fit` gets them, or a dict with `named=True`."""
     names: list[str]
+    """The names of the tensors. Unnamed tensors are "0", "1" and so on."""
     round: int
+    """The round that produced the model, or 0 for the initial model."""
     is_final: bool
+    """True for the final model of a completed run."""
 
 
 def start_client(
@@ -76,19 +79,42 @@ def start_client(
     s3: str | None = None,
     s3_ca: str | os.PathLike[str] | None = None,
 ) -> None:
-    """Serves a Flower `NumPyClient` to the server at "HOST:PORT" until the run is over.
+    """Connects a client to a fedagg server, and runs its tasks until the run is over.
 
-    `server` may also be a broker's "mqtt://HOST:PORT" or "mqtts://HOST:PORT", with a `run_id`.
-    Models arrive as lists of arrays, or with `named` as dicts. If `get_parameters` returns a dict,
-    each model has that dict's keys and order.
+    The client's methods are called on the calling thread. An exception in a method fails only that
+    task. The exception is logged here, and the server learns only its type.
 
-    An exception in the client fails only its task. It is logged here, and the server is told its
-    type; with `share_errors`, its text too.
+    Args:
+        server: The server's "HOST:PORT". For a broker, "mqtt://HOST:PORT" or "mqtts://HOST:PORT".
+        client: A Flower `NumPyClient`, or any object with the same methods. If `get_parameters`
+            returns a dict, each model arrives with that dict's keys and order.
+        name: This client's name. The default is the name of its credential, or its `name`
+            property, or a name that the server chooses.
+        named: Models arrive as dicts of arrays, not as lists.
+        share_errors: Also sends an exception's text to the server. The text may quote your data.
+        ca: Uses TLS, and trusts the certificate authority in this file.
+        tls: Uses TLS. Without `ca`, the system's certificate authorities are trusted.
+        certificate: The path of this client's certificate.
+        key: The path of the certificate's private key.
+        token: This client's token. The default is $FEDAGG_TOKEN, or the `fedagg_token` property.
+        insecure: Allows sending the token, or using a broker or a store, without TLS when the other
+            end is not on this machine.
+        connect_timeout: How many seconds to keep trying to connect at the start.
+        reconnect_timeout: How many seconds to keep trying after losing the server. Time spent on a
+            task does not count.
+        on_model: Called with each global model that comes with a task, and with the final model.
+        run_id: The server's run id. A broker requires it, and `name` too.
+        mqtt_password: The password for the broker. The default is $FEDAGG_MQTT_PASSWORD.
+        s3: With a broker, the only object store that this client may use.
+        s3_ca: The file of the certificate authority to trust for the store.
 
-    Raises ValueError for a bad argument, ConnectionError if no server answers in time,
-    TurnedAwayError and RunFailedError.
+    Raises:
+        ValueError: An argument is invalid.
+        ConnectionError: No server answered in time.
+        TurnedAwayError: The server refused this client, or their TLS settings do not match.
+        RunFailedError: The server ended the run without completing it.
     """
-    from fedagg import _session  # On first use, since it loads gRPC.
+    from fedagg import _session  # Imported on first use, because it loads gRPC.
 
     if not isinstance(share_errors, bool):  # The string "false" would count as true.
         raise ValueError(f"share_errors must be True or False, not {share_errors!r}")
@@ -149,20 +175,21 @@ def _serve(session: "Session", adapter: "_Adapter") -> None:
         session.close()
         atexit.unregister(leave_at_exit)
     if exiting.is_set():
-        raise SystemExit  # To return would say that the run is over. This ends a thread silently.
+        # Returning would mean that the run is over. SystemExit ends a thread silently.
+        raise SystemExit
 
 
 def _answer_next_call(session: "Session", adapter: "_Adapter") -> None:
-    """A function of its own, so that no model outlives its call."""
+    """This is a separate function so that each model is freed when its call ends."""
     if call := session.next_call():
         method, arguments = call
         session.answer(getattr(adapter, method)(*arguments))
 
 
-def _failing_softly(
+def _catch_errors(
     method: Callable[Concatenate["_Adapter", _P], _T],
 ) -> Callable[Concatenate["_Adapter", _P], _T | str]:
-    """Logs an exception in full, and returns what the server may read of it."""
+    """Makes a method log its exception in full, and return the text that the server may see."""
 
     @functools.wraps(method)
     def guarded(adapter: "_Adapter", /, *arguments: _P.args, **keywords: _P.kwargs) -> _T | str:
@@ -176,7 +203,10 @@ def _failing_softly(
 
 
 class _Adapter:
-    """Answers with None what the user has not written, and with a string what failed."""
+    """Calls the user's client for the session.
+
+    A method returns None if the user's client lacks that method, and a string if the call failed.
+    """
 
     def __init__(
         self,
@@ -186,7 +216,7 @@ class _Adapter:
         share_errors: bool,
         order_advice: str,
     ) -> None:
-        bases = {base.__name__ for base in type(client).__mro__ if _is_flowers(base)}
+        bases = {base.__name__ for base in type(client).__mro__ if _is_from_flower(base)}
         has_task = hasattr(client, "fit") or hasattr(client, "evaluate")
         if isinstance(client, type) or not has_task or "Client" in bases:
             raise ValueError(f"expected a NumPyClient, got {client!r}")
@@ -198,12 +228,12 @@ class _Adapter:
         self._early_properties: dict[str, Value] | str | None = None
 
     def token_in_properties(self) -> str:
-        """That is where a client written for Flower's stream has it."""
+        """A client that was written for Flower's protocol has its token in its properties."""
         self._early_properties = properties = self.properties()
         token = properties.get(_TOKEN, "") if isinstance(properties, dict) else ""
         return token.decode(errors="replace") if isinstance(token, bytes) else str(token)
 
-    @_failing_softly
+    @_catch_errors
     def properties(self) -> dict[str, Value] | str:
         early, self._early_properties = self._early_properties, None
         if early is not None:
@@ -212,45 +242,49 @@ class _Adapter:
             return {}
         return _scalars.properties(self._client.get_properties(config={}))
 
-    @_failing_softly
+    @_catch_errors
     def parameters(self) -> Sent | None:
         if not self._has("get_parameters"):
             return None
-        return _to_send(self._client.get_parameters(config={}))
+        return _encode_model(self._client.get_parameters(config={}))
 
-    @_failing_softly
+    @_catch_errors
     def fit(
         self, received: Received, config: dict[str, Scalar]
     ) -> tuple[Sent, int, dict[str, Value]] | None:
         if not self._has("fit"):
             return None
-        model, ordered = _arrays(received)
+        model, ordered = _decode_model(received)
         result = self._client.fit(self._translator.to_client(model, ordered), config)
-        trained, examples, metrics = _triple(result, "parameters")
-        return _to_send(self._translator.to_server(trained, model, ordered)), examples, metrics
+        trained, examples, metrics = _unpack_result(result, "parameters")
+        return _encode_model(self._translator.to_server(trained, model, ordered)), examples, metrics
 
-    @_failing_softly
+    @_catch_errors
     def evaluate(
         self, received: Received, config: dict[str, Scalar]
     ) -> tuple[float, int, dict[str, Value]] | None:
         if not self._has("evaluate"):
             return None
-        parameters = self._translator.to_client(*_arrays(received))
-        loss, examples, metrics = _triple(self._client.evaluate(parameters, config), "loss")
+        parameters = self._translator.to_client(*_decode_model(received))
+        loss, examples, metrics = _unpack_result(self._client.evaluate(parameters, config), "loss")
         return float(loss), examples, metrics
 
     def on_model(self, received: Received, round: int, is_final: bool) -> bool | str:
         def on_model(_: _Adapter) -> bool:
             if self._on_model is not None:
-                arrays = self._translator.by_name(*_arrays(received))
+                arrays = self._translator.by_name(*_decode_model(received))
                 parameters = arrays if self._named else list(arrays.values())
                 self._on_model(GlobalModel(parameters, list(arrays), round, is_final))
             return True
 
-        return on_model(self) if is_final else _failing_softly(on_model)(self)
+        return on_model(self) if is_final else _catch_errors(on_model)(self)
 
     def _own_parameters(self) -> Any:
-        """For their names. A server that has a model asks for none, so there need not be any."""
+        """Returns the client's own parameters, only to learn their names.
+
+        A server that already has a model does not ask for parameters. So the client need not
+        provide them, and the result may be None.
+        """
         try:
             return self._client.get_parameters(config={}) if self._has("get_parameters") else None
         except Exception:
@@ -258,27 +292,27 @@ class _Adapter:
             return None
 
     def _has(self, method: str) -> bool:
-        """Flower's own base class has a stand-in for each."""
+        """Flower's base class has a default for each method, and a default does not count."""
         function = getattr(self._client, method, None)
-        return function is not None and not _is_flowers(function)
+        return function is not None and not _is_from_flower(function)
 
 
-def _is_flowers(thing: object) -> bool:
-    return (getattr(thing, "__module__", None) or "").startswith("flwr.")
+def _is_from_flower(value: object) -> bool:
+    return (getattr(value, "__module__", None) or "").startswith("flwr.")
 
 
-def _triple(result: Any, first: str) -> tuple[Any, int, dict[str, Value]]:
+def _unpack_result(result: Any, first: str) -> tuple[Any, int, dict[str, Value]]:
     if not isinstance(result, tuple | list) or len(result) != 3:
         raise ShareableError(f"it must return ({first}, num_examples, metrics)")
     return result[0], _scalars.examples(result[1]), _scalars.metrics(result[2])
 
 
-def _arrays(received: Received) -> tuple[Arrays, bool]:
+def _decode_model(received: Received) -> tuple[Arrays, bool]:
     tensors, ordered = received
-    return {name: _array(raw, dtype, shape) for name, dtype, shape, raw in tensors}, ordered
+    return {name: _decode_array(raw, dtype, shape) for name, dtype, shape, raw in tensors}, ordered
 
 
-def _array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[Any]:
+def _decode_array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[Any]:
     if dtype == "float4" or dtype.startswith("float6_"):
         raise ShareableError(f"the model has packed {dtype}, which NumPy cannot hold")
     if dtype == "void8":
@@ -293,8 +327,8 @@ def _array(raw: NDArray[np.uint8], dtype: str, shape: Sequence[int]) -> NDArray[
     return array
 
 
-def _to_send(parameters: Any) -> Sent:
-    """Of a list of arrays, or of a dict, which also names them."""
+def _encode_model(parameters: Any) -> Sent:
+    """Takes a list of arrays, or a dict whose keys become the tensors' names."""
     named = parameters.items() if isinstance(parameters, Mapping) else enumerate(parameters)
     layout, raw = [], []
     for name, array in named:

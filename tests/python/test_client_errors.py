@@ -1,4 +1,4 @@
-"""What leaves the site when its code fails, and how start_client ends with the interpreter."""
+"""Tests what the server learns when a site's code fails, and start_client at interpreter exit."""
 
 import subprocess
 import sys
@@ -74,12 +74,12 @@ def test_a_site_may_opt_in(federation):
         fedagg.start_client("127.0.0.1:1", Site(), share_errors="false")
 
 
-def test_a_failed_sync_tells_only_the_type(federation):
+def test_a_failed_sync_reports_only_the_type(federation):
     server = federation.serve("--min-clients=1", "--wait-for-commands")
     federation.native(server, Site(), on_model=leak)
-    told = server.ctl("sync", status=1)
-    assert "ValueError" in told + server.log()
-    assert SECRET not in told + server.log()
+    output = server.ctl("sync", status=1)
+    assert "ValueError" in output + server.log()
+    assert SECRET not in output + server.log()
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,8 @@ def test_fedaggs_own_errors_still_reach_the_operator(federation, result, cause):
     assert SECRET not in seen
 
 
-# The main thread ends once the other is busy. A slow finalizer gives that one time to wake up.
+# The main thread ends once the daemon thread is busy. A slow finalizer gives the daemon thread time
+# to wake up during the shutdown.
 DAEMON = """
 import sys, threading, time, types
 import numpy as np

@@ -1,7 +1,10 @@
-// Native clients with no data, for end-to-end tests and benchmarks: swarm KEY=VALUE...
+// Runs native clients that have no data, for end-to-end tests and benchmarks.
 //
-// Client i is called PREFIXi. In each fit it adds to every value a step that depends only on i and
-// the round. At the end each prints its name, its count of fits and the final model's first value.
+// Usage: swarm KEY=VALUE...
+//
+// Client i is named PREFIXi. In each fit it adds a step to every value of the model. The step
+// depends only on i and the round. At the end, each client prints its name, its number of fits and
+// the first value of the final model.
 
 #include <algorithm>
 #include <atomic>
@@ -23,18 +26,18 @@ namespace {
 std::map<std::string, std::string, std::less<>> arguments;
 std::atomic<int64_t> latest_round = 0;
 
-std::string Text(std::string_view key, const std::string& otherwise = "") {
+std::string Text(std::string_view key, const std::string& fallback = "") {
   const auto entry = arguments.find(key);
-  return entry == arguments.end() ? otherwise : entry->second;
+  return entry == arguments.end() ? fallback : entry->second;
 }
 
-uint64_t Number(std::string_view key, uint64_t otherwise) {
-  return arguments.contains(key) ? ParseNumber<uint64_t>(Text(key)).value() : otherwise;
+uint64_t Number(std::string_view key, uint64_t fallback) {
+  return arguments.contains(key) ? ParseNumber<uint64_t>(Text(key)).value() : fallback;
 }
 
-class Drone final : public Client {
+class SyntheticClient final : public Client {
  public:
-  explicit Drone(uint64_t index) : index_(index) {}
+  explicit SyntheticClient(uint64_t index) : index_(index) {}
 
   Result<Model> Parameters() override {
     Model model =
@@ -64,7 +67,8 @@ class Drone final : public Client {
     return Evaluation{std::abs(model.values<float>(0)[0] - 2.0), 1};
   }
 
-  // One that drops out misses the rest of its round, and comes back as a new process would.
+  // A client that drops out misses the rest of its round. It then reconnects as a new process
+  // would.
   Status Run() {
     std::string final_value = "none";
     ClientOptions options{.server = Text("server"),
@@ -99,15 +103,15 @@ class Drone final : public Client {
   int64_t dropped_in_ = 0;
 };
 
-int Main(std::span<char*> words) {
-  for (const std::string_view word : words) {
+int Main(std::span<char*> argv) {
+  for (const std::string_view word : argv) {
     arguments.emplace(word.substr(0, word.find('=')), word.substr(word.find('=') + 1));
   }
   std::atomic<bool> failed = false;
   std::vector<std::jthread> threads(Number("clients", 1));
   for (uint64_t index = Number("first", 0); std::jthread & thread : threads) {
     thread = std::jthread([&failed, own = index++] {
-      const Status status = Drone(own).Run();
+      const Status status = SyntheticClient(own).Run();
       if (status.ok()) return;
       Log(LogLevel::kError, status.error().message);
       failed = true;

@@ -18,7 +18,8 @@ PodState StateOf(std::string_view status) {
   return json::Read(list, ReadPodStates)->at("p");
 }
 
-// The clusters of the tests have no registry, and enforce no limits.
+// The end-to-end tests cannot cause these states: their clusters have no registry and enforce no
+// limits.
 TEST(PodState, NamesFailedPullsKillsAndEvictions) {
   const auto main_is = [](std::string_view state) {
     return StateOf(
@@ -49,14 +50,14 @@ TEST(PodState, AnInjectedContainerMattersOnlyIfOursCannotFinish) {
 }
 
 TEST(ProcessChain, ReadsTheSameInAShell) {
-  const ProcessChain pipeline{{{"printf", "[%s]", "", "it's $(a) *", "a!=b"}, {"tr", "a", "b"}}};
-  EXPECT_EQ(*(ProcessChain{{{"sh", "-c", pipeline.ForShell()}}}.Run()), "[][it's $(b) *][b!=b]");
+  const ProcessChain chain{{{"printf", "[%s]", "", "it's $(a) *", "a!=b"}, {"tr", "a", "b"}}};
+  EXPECT_EQ(*(ProcessChain{{{"sh", "-c", chain.ForShell()}}}.Run()), "[][it's $(b) *][b!=b]");
 }
 
 TEST(ProcessChain, CarriesMoreThanAPipeHolds) {
-  const ProcessChain pipeline{.programs = {{"cat"}, {"tr", "a", "b"}},
-                              .input = std::string(1 << 20, 'a')};
-  EXPECT_EQ(*pipeline.Run(), std::string(1 << 20, 'b'));
+  const ProcessChain chain{.programs = {{"cat"}, {"tr", "a", "b"}},
+                           .input = std::string(1 << 20, 'a')};
+  EXPECT_EQ(*chain.Run(), std::string(1 << 20, 'b'));
 }
 
 TEST(ProcessChain, FailsWithAnyOfItsProgramsOrItsDeadline) {

@@ -67,7 +67,7 @@ TEST_F(Training, ReadsGzippedFilesAndNoticesDamage) {
   EXPECT_THAT(Load()->labels, ElementsAre(1, 2, 3, 4, 5));
 
   std::string damaged = Contents(path);
-  damaged[damaged.size() - 6] ^= 1;  // In the checksum.
+  damaged[damaged.size() - 6] ^= 1;  // This byte is in the checksum.
   folder.Write(path, damaged);
   EXPECT_THAT(Load(), FailsWith("cut short or damaged"));
 }
@@ -93,7 +93,7 @@ TEST_F(Training, AStepFollowsTheNumericalGradient) {
   Model stepped = *UntrainedMlp();
   ASSERT_THAT(learner.Train(WeightsOf(stepped), examples, 5, 1), IsOk());
   const Weights values = WeightsOf(probe);
-  // Hidden weights, and then every bias and output weight.
+  // Checks a sample of the hidden weights, and then every bias and output weight.
   for (size_t i = 0; i < values.size(); i += i < kPixels * 64 ? 997 : 1) {
     const float start = values[i];
     const auto loss_at = [&](float shift) {
@@ -128,21 +128,21 @@ TEST_F(Training, RefusesAnotherModelOrABadSetting) {
 }
 
 TEST(GpuLearner, TheSelfCheckNoticesStepsOfTheWrongLength) {
-  struct Hasty final : Learner {
-    std::string Describe() const override { return "hasty"; }
+  struct ScaledStepLearner final : Learner {
+    std::string Describe() const override { return "scaled steps"; }
     Result<Score> Train(Weights weights, const Examples& examples, size_t batch_size,
                         float rate) override {
-      return cpu.Train(weights, examples, batch_size, haste * rate);
+      return cpu.Train(weights, examples, batch_size, step_scale * rate);
     }
     Result<Score> Test(ConstWeights weights, const Examples& examples) override {
       return cpu.Test(weights, examples);
     }
 
     CpuLearner cpu;
-    float haste = 1;
+    float step_scale = 1;
   } learner;
   EXPECT_THAT(CheckAgainstCpu(learner), IsOk());
-  learner.haste = 1.01F;
+  learner.step_scale = 1.01F;
   EXPECT_THAT(CheckAgainstCpu(learner), FailsWith("where the CPU has"));
 }
 

@@ -1,4 +1,4 @@
-"""For `flwr.serverapp.strategy`."""
+"""The strategy for Flower's message API, `flwr.serverapp.strategy`."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +7,7 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import FedAvg
 
-from fedagg.flower._rounds import Reply, Report, Rounds, guarded, log
+from fedagg.flower._rounds import Reply, Report, RoundAggregator, log, metrics_or_none
 
 
 def _by_key(record: ArrayRecord) -> dict[str, bytes]:
@@ -15,12 +15,16 @@ def _by_key(record: ArrayRecord) -> dict[str, bytes]:
 
 
 class FedAgg(FedAvg):
-    """Flower's FedAvg, aggregating with fedagg: `FedAgg(rule="krum", byzantine=2)`."""
+    """Flower's FedAvg with fedagg's aggregation, for `flwr.serverapp.strategy`.
+
+    It takes the arguments of `fedagg.Aggregator` and of FedAvg. For example: `FedAgg(rule="krum",
+    byzantine=2)`.
+    """
 
     def __init__(self, **arguments: Any) -> None:
-        self._rounds = Rounds(arguments)
-        arguments.setdefault("min_train_nodes", self._rounds.least_clients)
-        arguments.setdefault("min_available_nodes", self._rounds.least_clients)
+        self._rounds = RoundAggregator(arguments)
+        arguments.setdefault("min_train_nodes", self._rounds.min_clients)
+        arguments.setdefault("min_available_nodes", self._rounds.min_clients)
         super().__init__(**arguments)
 
     @property
@@ -60,5 +64,5 @@ class FedAgg(FedAvg):
         accepted = [contents[name] for name in self.report.accepted]
         return (
             ArrayRecord({key: Array(array) for key, array in model.items()}),
-            guarded(lambda: self.train_metrics_aggr_fn(accepted, self.weighted_by_key)),
+            metrics_or_none(lambda: self.train_metrics_aggr_fn(accepted, self.weighted_by_key)),
         )
