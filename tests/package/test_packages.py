@@ -49,7 +49,10 @@ def check_program(sh, home, modules):
         assert sh("fedagg --version").endswith("back ends: cpu\n")
         return
     assert re.search(rf"cuda \(\S*{modules}/libfedagg_cuda.so\)", sh("fedagg --version"))
-    assert "no NVIDIA driver" in sh(NO_GPU) or shutil.which("nvidia-smi")
+    # The loader stops at an empty library, so this also hides the driver of a machine that has one.
+    (home / "no-driver").mkdir()
+    (home / "no-driver/libcuda.so.1").touch()
+    assert "no NVIDIA driver" in sh(f"LD_LIBRARY_PATH=$PWD/no-driver {NO_GPU}")
     lend_nvidias_libraries(home / "nvidia")
     # Only the module's own code says this, so it loaded with all that it needs.
     assert "CUDA failed while looking for a GPU" in sh(f"LD_LIBRARY_PATH=$PWD/nvidia {NO_GPU}")
