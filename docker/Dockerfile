@@ -1,5 +1,6 @@
-# The targets are `aggregator` and `client`; docs/containers.md has the commands. An image has the
-# CUDA modules if BUILD_BASE has a CUDA Toolkit. Both bases must be of one release of Debian or Ubuntu.
+# The targets are `aggregator` and `client`. docs/containers.md has the commands.
+# An image includes the CUDA modules if BUILD_BASE has a CUDA Toolkit.
+# BASE and BUILD_BASE must be the same release of Debian or Ubuntu.
 ARG BASE=debian:12-slim
 ARG BUILD_BASE=$BASE
 
@@ -12,7 +13,7 @@ COPY . /source
 RUN /source/scripts/package client
 
 FROM $BASE AS runtime
-# Open to every user, as /tmp is: OpenShift picks one at random.
+# Every user can write here, as in /tmp, because OpenShift runs a container as a random user.
 RUN install -d -m 1777 /var/lib/fedagg
 WORKDIR /var/lib/fedagg
 ENTRYPOINT ["fedagg"]
@@ -21,7 +22,7 @@ FROM runtime AS client
 RUN --mount=type=bind,from=build-client,source=/source,target=/source \
     /source/scripts/lib/install_in_image.sh /source/dist/fedagg-client_*.deb dataset-fashion-mnist
 USER 65532:65532
-# State 01 is that of an established connection: to the server, or to the broker.
+# Healthy while there is an established TCP connection (state 01), to the server or to the broker.
 HEALTHCHECK --interval=10s --start-period=1m \
     CMD ["grep", "-Eqs", "^ *[0-9]+: [^ ]+ [^ ]+ 01 ", "/proc/net/tcp", "/proc/net/tcp6"]
 CMD ["client", "--help"]

@@ -1,4 +1,4 @@
-# A server and two clients that meet only at a broker and a store, on Compose's private network:
+# A server and two clients that talk only through a broker and a store, on Compose's private network:
 #   PASSWORD=$(openssl rand -hex 16) docker compose -f docker/compose.mqtt.yaml up
 # Between real sites, give each user its own password, and use mqtts:// and https://.
 name: fedagg-mqtt
@@ -28,7 +28,7 @@ services:
       - ./mosquitto.conf:/mosquitto/config/mosquitto.conf:ro
       - ../packaging/mosquitto.acl:/mosquitto/config/acl:ro
 
-  # MinIO has left Docker Hub. This is its last public release, which gets no more updates.
+  # MinIO is no longer on Docker Hub. This is its last public release, which gets no more updates.
   store:
     image: ${MINIO_IMAGE:-quay.io/minio/minio:RELEASE.2025-09-07T16-13-09Z}
     environment:

@@ -1,5 +1,5 @@
 # A server and two reference clients, over TLS: docker compose -f docker/compose.yaml up
-# They share one volume of credentials. On several machines, give each client only its own.
+# They share one volume of credentials. On several machines, give each client only its own files.
 name: fedagg
 
 x-locked-down: &locked-down
@@ -53,8 +53,8 @@ services:
       client --server aggregator:8080 --shard 1/2
       --ca ca.pem --cert clients/site-b.pem --key clients/site-b.key
 
-# The status page listens only on `operator`, where no client is. Docker forwards the published port
-# to that network, because the other one is internal.
+# The status page listens only on the network `operator`, which has no clients. Docker forwards the
+# published port to `operator`, because `default` is internal.
 networks:
   default: { internal: true }
   operator: {}

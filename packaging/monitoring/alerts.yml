@@ -1,9 +1,9 @@
-# Prometheus's alert rules for a scrape job called fedagg. Fit the times to how long a round takes.
+# Prometheus alert rules for a scrape job called fedagg. Adjust the times to the length of a round.
 groups:
   - name: fedagg
     rules:
       # Behind a Kubernetes Service, a pod that has ended is no longer scraped, so its `up` does not
-      # become 0. The second part therefore fires, for an hour, once a Service has no pod that is up.
+      # become 0. So the second part fires when a Service has no pod that is up. It fires for an hour.
       - alert: FedaggDown
         expr: >-
           up{job="fedagg", service=""} == 0

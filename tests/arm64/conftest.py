@@ -1,4 +1,4 @@
-"""scripts/test arm64 makes the builds, and names their libraries in FEDAGG_SYSROOT."""
+"""`scripts/test arm64` makes the builds, and sets FEDAGG_SYSROOT to the root of their libraries."""
 
 import os
 
@@ -7,5 +7,5 @@ import pytest
 
 @pytest.fixture
 def qemu():
-    """A core without SVE, as in a Jetson or a Raspberry Pi."""
+    """The command that emulates an Arm core without SVE, as in a Jetson or a Raspberry Pi."""
     return ["qemu-aarch64", "-cpu", "cortex-a76", "-L", os.environ["FEDAGG_SYSROOT"]]

@@ -1,4 +1,4 @@
-"""The client-only build, cross-compiled, against a native server."""
+"""Runs the cross-compiled, client-only build against a server that is built for this machine."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Headless Chromium, through the few WebDriver calls that the tests need."""
+"""Drives headless Chromium through the few WebDriver calls that the tests need."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from harness import request, wait_for
 
 FLAGS = [
     "--headless",
-    "--no-sandbox",  # It refuses to start as root otherwise.
+    "--no-sandbox",  # Without this flag, Chromium refuses to start as root.
     "--disable-dev-shm-usage",
     "--hide-scrollbars",
     "--no-proxy-server",
@@ -73,6 +73,6 @@ class Chromium(ExitStack):
     def type(self, field, text):
         self._call(self._element(f"//*[@id='{field}']") + "/value", text=text)
 
-    def complaints(self):
-        """Errors of scripts, failed loads, and what the page's policy forbade."""
+    def console_errors(self):
+        """Returns script errors, failed loads, and violations of the content security policy."""
         return [entry["message"] for entry in self._call("/se/log", type="browser")]

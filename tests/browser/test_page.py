@@ -13,7 +13,7 @@ class Reporting(Constant):
 
 
 def serve_with_trouble(federation):
-    """Two rounds of three, with an attacker whose every text is markup, and a broken client."""
+    """Runs two of three rounds, with a broken client and an attacker whose texts are all HTML."""
     server = federation.serve(
         *STEERED,
         "--rounds=3",
@@ -39,7 +39,7 @@ def check_trouble(browser):
     assert set(browser.texts(NAMES)) == {"a", "b", "c", "__proto__", MARKUP, "broken"}
     assert "chosen with --backend" in browser.texts("#facts")[0]
     assert browser.value("[window.hacked, document.images.length]") == [None, 0]
-    assert browser.complaints() == []
+    assert browser.console_errors() == []
 
 
 def test_it_follows_a_run_to_its_end_and_markup_stays_text(federation, browser):
@@ -80,7 +80,7 @@ def test_it_shows_who_holds_up_a_round_and_when_the_server_is_lost(federation, b
     federation.swarm(server, prefix="slow", milliseconds=1_000_000)
     browser.wait_for_text("#waiting", "fit from slow0")
     browser.wait_for_text("#timeline .lane:nth-child(2)", "slow0fit for")
-    assert browser.complaints() == []
+    assert browser.console_errors() == []
     server.kill()
     browser.wait_for_text("#notice", "does not answer")
     assert browser.texts(NAMES) == ["quick0", "slow0"]
@@ -106,7 +106,7 @@ def test_a_fleet_of_a_thousand_sorts_filters_and_unfolds(federation, browser):
     browser.press("rounds", "Show all")
     browser.wait_for_text("#timeline-more", "fewer")
     assert len(browser.texts(LANES)) == 1000
-    assert browser.complaints() == []
+    assert browser.console_errors() == []
 
 
 def test_folders_of_format_version_one_draw(browser, tmp_path):
@@ -118,7 +118,7 @@ def test_folders_of_format_version_one_draw(browser, tmp_path):
         first = json.loads((folder / "rounds.jsonl").read_text().splitlines()[0])
         browser.wait_for_text("#attempt-title", "Round 1:")
         assert sorted(browser.texts(LANES)) == first["selected"]
-        assert browser.complaints() == []
+        assert browser.console_errors() == []
 
 
 class Diverging(Constant):
@@ -141,4 +141,4 @@ def test_after_the_run_it_says_what_is_wrong_and_who_was_left_out(federation, br
     assert "large" in big
     assert "99%" in big
     assert "cpu_cores >= 2 is false (cpu_cores is 1)" in weak
-    assert browser.complaints() == []
+    assert browser.console_errors() == []

@@ -1,4 +1,4 @@
-"""Two real clusters, `east` and `west`, on a network of their own that only a veth pair makes."""
+"""Starts two real clusters, `east` and `west`. Their only network is a veth pair between them."""
 
 import json
 import os
@@ -15,12 +15,14 @@ from images import buildah
 
 NODES = {"east": 1, "west": 2}
 IMAGE = "localhost/fedagg:latest"
-FIRST_ID = 100000  # A kubelet that was really root would change the machine's own settings.
+# The first user id of the nodes. A kubelet that ran as the real root would change this machine's
+# own settings.
+FIRST_ID = 100000
 PROGRAMS = "etcd kube-apiserver kube-controller-manager kube-proxy kube-scheduler kubectl kubelet"
 
 
 def eventually(condition):
-    """`wait_for`, at a pace that leaves the clusters some processor time."""
+    """Like `wait_for`, but polls slowly enough to leave processor time for the clusters."""
     return wait_for(lambda: condition() or time.sleep(0.5))
 
 
@@ -67,7 +69,7 @@ class Clusters(ExitStack):
         return json.dumps(config)
 
     def _start_node(self, name):
-        """The id of a process in its network."""
+        """Starts a node, and returns the id of a process in the node's network namespace."""
 
         def has_own(kind, process):
             return os.readlink(f"/proc/{process.pid}/ns/{kind}") != os.readlink(
@@ -87,7 +89,7 @@ class Clusters(ExitStack):
         return node.pid
 
     def command(self, *words):
-        """For a program that is to reach both clusters, and has kubectl and helm."""
+        """Wraps a command so that it can reach both clusters, and finds kubectl and helm."""
         path = f"{os.environ['FEDAGG_KUBERNETES']}:/usr/sbin:/usr/bin"
         # Under nohup the program would inherit an ignored SIGHUP, and keep ignoring it.
         env = ["env", "-i", "--default-signal", f"PATH={path}", f"HOME={self.folder}"]
@@ -102,7 +104,7 @@ class Clusters(ExitStack):
 
 
 class Namespace:
-    """A new one, which admits only pods that meet the `restricted` standard."""
+    """A new Kubernetes namespace, which admits only pods that meet the `restricted` standard."""
 
     def __init__(self, clusters, context, name):
         self.clusters, self.context, self.name = clusters, context, name
@@ -122,7 +124,10 @@ class Namespace:
         self.kubectl("create", "--filename=-", text=json.dumps(manifest))
 
     def add_volume(self):
-        """The folder behind a new PersistentVolume, whose storage class has this name."""
+        """Creates a PersistentVolume, and returns the folder that holds its files.
+
+        The volume's storage class has the same name as this namespace.
+        """
         folder = self.clusters.folder / f"{self.context}-{self.name}"
         folder.mkdir()
         folder.chmod(0o777)

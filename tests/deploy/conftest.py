@@ -15,7 +15,7 @@ def clusters():
 
 @pytest.fixture
 def spaces(clusters):
-    """A namespace in each cluster, under different names."""
+    """One new namespace in each cluster. Their names differ."""
     spaces = [Namespace(clusters, context, f"test-{next(NUMBERS)}") for context in NODES]
     yield spaces
     for space in spaces:

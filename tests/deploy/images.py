@@ -1,4 +1,4 @@
-"""The store in which scripts/test has built the images."""
+"""Gives access to the buildah store in which scripts/test has built the images."""
 
 import json
 import os

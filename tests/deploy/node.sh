@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
-# node.sh N: a whole Kubernetes cluster on 10.90.0.N, with its state in the working directory.
-# It is process 1 of its own namespaces, as an unprivileged user's root, and has no default route.
+# node.sh N: runs a whole Kubernetes cluster on 10.90.0.N, with its state in the working directory.
+# The script is process 1 of its own namespaces. It runs as the root of an unprivileged user
+# namespace, and has no default route.
 set -euo pipefail
 node=10.90.0.$1 pods=10.88.$1 services=10.96.$1.0/24
 until_it_works() { until "$@" &>/dev/null; do sleep 0.2; done; }
@@ -13,7 +14,7 @@ ip link set lo up
 ip link add br0 type bridge
 ip address add "$pods.1/24" dev br0
 ip link set br0 up
-until_it_works ip link show wan # The test plugs that in.
+until_it_works ip link show wan # The test creates this link.
 ip address add "$node/24" dev wan
 ip link set wan up
 ip route add "$services" dev br0

@@ -104,14 +104,15 @@ def test_the_cluster_reaches_the_status_only_if_it_is_published(is_published):
 def test_the_defaults_hold_50_updates_of_100_mb_under_median():
     objects, model = render(SECURE), 100e6
     server = server_of(objects)
-    # The memory budget follows the limit, and 2 GB is enough once the other updates are spilled.
+    # The memory budget follows the limit. 2 GB is enough, because excess updates are spilled.
     assert bytes_in(server["resources"]["limits"]["memory"]) >= 2e9
     assert server["resources"]["requests"]["memory"] == server["resources"]["limits"]["memory"]
     spilled = 50 * model
-    # Three are kept, beside the best and the one being written. An optimizer adds two moments.
+    # Three checkpoints are kept, plus the best one and the one being written. With an optimizer,
+    # each has the model and two moments.
     checkpoints = (3 + 1 + 1) * 3 * model
-    published = 3 * model  # model.safetensors, best.safetensors, and the replacement of one.
-    usable = 0.9  # The file system takes the rest.
+    published = 3 * model  # model.safetensors, best.safetensors, and a file that replaces either.
+    usable = 0.9  # The file system's overhead takes the rest.
     claim = objects["PersistentVolumeClaim", ""]["spec"]["resources"]["requests"]["storage"]
     assert usable * bytes_in(claim) >= spilled + checkpoints + published
     assert "--out=/var/lib/fedagg/run" in server["args"]

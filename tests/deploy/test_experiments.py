@@ -1,4 +1,4 @@
-"""`fedagg experiment run` on two real clusters. tests/e2e/test_experiment.py needs none."""
+"""`fedagg experiment run` on two real clusters. tests/e2e/test_experiment.py needs no cluster."""
 
 import json
 import shutil
@@ -27,13 +27,13 @@ class Lab:
         (self.staging / "run.yaml").write_text("rounds: 2\n")
         self.file = folder / "experiments.yaml"
 
-    def holdings(self):
+    def cluster_objects(self):
         kinds = "pods,services,secrets,configmaps,persistentvolumeclaims"
         return [space.kubectl("get", kinds, "--output=name") for space in self.spaces]
 
     @contextmanager
     def start(self, *experiments, cluster=None, **default):
-        """Afterwards the clusters and the kubeconfig must be as they were."""
+        """Starts the experiments. They must leave the clusters and the kubeconfig unchanged."""
         places = [{"context_name": s.context, "namespace": s.name} for s in self.spaces]
         common = {"staging_dir": str(self.staging), "cluster_list": places}
         settings = {
@@ -53,11 +53,11 @@ class Lab:
                 "app.kubernetes.io/managed-by=fedagg",
             )
             eventually(lambda space=space: space.get("configmaps"))
-        before = self.holdings(), self.clusters.kubeconfig.read_bytes()
+        before = self.cluster_objects(), self.clusters.kubeconfig.read_bytes()
         command = self.clusters.command(FEDAGG, "experiment", "run", self.file)
         with running(*command, stdout=subprocess.PIPE) as process:
             yield process
-        assert (self.holdings(), self.clusters.kubeconfig.read_bytes()) == before
+        assert (self.cluster_objects(), self.clusters.kubeconfig.read_bytes()) == before
 
     def run(self, *experiments, status=0, **options):
         with self.start(*experiments, **options) as process:
@@ -129,7 +129,7 @@ def test_the_users_own_command_with_data_on_claims_and_a_load_balancer(lab):
     with lab.start(
         {"data": {"pvc_name": "data"}, "expose": "LoadBalancer"}, cluster=own
     ) as process:
-        # The test gives the address, as a cloud's controller would, and kube-proxy serves it.
+        # The test assigns the address, as a cloud's controller would. kube-proxy then serves it.
         (service,) = eventually(lambda: lab.spaces[0].get("services"))
         status = json.dumps({"status": {"loadBalancer": {"ingress": [{"ip": "10.90.0.1"}]}}})
         name = service["metadata"]["name"]

@@ -1,4 +1,4 @@
-"""Runs the images with no engine: each program is process 1, on a read-only root."""
+"""Runs the images without a container engine. Each program is process 1, on a read-only root."""
 
 import json
 import os
@@ -25,7 +25,10 @@ exec chroot --userspec="$user" "$root" env -i --chdir="$home" PATH=/usr/bin "$@"
 
 
 class Engine(ExitStack):
-    """Its containers share a network that has only loopback, where every service's name leads."""
+    """A minimal container engine.
+
+    Its containers share a network that has only loopback. Every service's name resolves to it.
+    """
 
     def __init__(self, folder):
         super().__init__()
@@ -48,7 +51,7 @@ class Engine(ExitStack):
         return self._roots[image]
 
     def volume(self, name):
-        """A new one starts as the image's folder is."""
+        """Returns a volume's folder. A new volume is a copy of the image's /var/lib/fedagg."""
         if not (self._folder / name).exists():
             run_to_the_end("cp", "-a", self.root("fedagg") / "var/lib/fedagg", self._folder / name)
         return self._folder / name
@@ -88,7 +91,7 @@ class Engine(ExitStack):
         return self.enter_context(running(*command, **options))
 
     def start_from_this_machine(self, service):
-        """In the aggregator's image, with this machine's broker and store laid over it."""
+        """Runs this machine's broker or store as a service, inside the aggregator's image."""
         prefix = Path(shutil.which("minio")).parents[1]
         root = self.root("fedagg")
         mounts = [(prefix, "/opt", "ro"), ("tmp", "/tmp", "rw")]

@@ -1,4 +1,4 @@
-"""Starts servers and clients on loopback. Every wait has a deadline; nothing outlives a test."""
+"""Starts servers and clients on loopback. Every wait has a deadline. No process outlives a test."""
 
 import http.client
 import json
@@ -35,7 +35,7 @@ WITH_DRIVER = {**os.environ, "LD_LIBRARY_PATH": str(BUILD / "tests/stand_in_driv
 DEADLINE = 120
 OK = Status(Code.OK, "")
 
-# Each Flower client is a process of its own, forked from one that has already imported Flower.
+# Each Flower client is a separate process. It is forked from a process that has imported Flower.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(["flwr.client", "flwr.compat.client.app", "pytest", "safetensors"])
 
@@ -54,14 +54,14 @@ def fedagg(*arguments, program=FEDAGG, **options):
 
 
 def free_port():
-    """For a program that cannot be asked which port it took."""
+    """Finds a free port, for a program that cannot report which port it took."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return listener.getsockname()[1]
 
 
 @contextmanager
 def running(*command, **options):
-    """A process that is killed at the end, with all that it started."""
+    """Starts a process. When the block ends, kills the process and all that it started."""
     words = list(map(str, command))
     with subprocess.Popen(words, start_new_session=True, text=True, **options) as process:
         try:
@@ -72,7 +72,7 @@ def running(*command, **options):
 
 
 def run_to_the_end(*command, deadline=5 * DEADLINE, quiet=False, **options):
-    """What it printed. It must exit 0."""
+    """Runs a command, checks that it exits 0, and returns its standard output."""
     with running(*command, stdout=subprocess.PIPE, **options) as process:
         output = process.communicate(timeout=deadline)[0]
     if not quiet:
@@ -82,7 +82,7 @@ def run_to_the_end(*command, deadline=5 * DEADLINE, quiet=False, **options):
 
 
 def install(prefix, module=None, name="libfedagg_cuda.so"):
-    """A copy of the program, with only this module beside it."""
+    """Copies the program under `prefix`, with no module but `module`. Returns the copy's path."""
     (prefix / "bin").mkdir()
     (prefix / "lib/fedagg").mkdir(parents=True)
     if module:
@@ -93,7 +93,7 @@ def install(prefix, module=None, name="libfedagg_cuda.so"):
 
 
 def request(url, method="GET", body=None, **headers):
-    """The status and the body."""
+    """Sends an HTTP request, and returns the response's status and body."""
     _, _, host, path = url.split("/", 3)
     with closing(http.client.HTTPConnection(host, timeout=DEADLINE)) as connection:
         connection.request(method, "/" + path, body, headers)
@@ -149,7 +149,7 @@ class Server(RunFolder):
         return {name.removeprefix("fedagg_"): float(value) for name, value in pairs}
 
     def ctl(self, step, *flags, status=0):
-        """What it printed, or why it failed."""
+        """Runs `fedagg ctl`. Returns its output, or its error text if `status` is not 0."""
         run = fedagg("ctl", step, self.path, f"--connect-timeout={DEADLINE}s", *flags)
         assert run.returncode == status, run.stderr
         return run.stderr if status else run.stdout
@@ -180,7 +180,7 @@ class Server(RunFolder):
 
 
 class Constant(NumPyClient):
-    """Starts from zeros, and answers every fit with the same tensors."""
+    """A client whose initial parameters are zeros, and that answers every fit with `tensors`."""
 
     def __init__(self, name, tensors, examples=1, **properties):
         self.tensors, self.examples = tensors, examples
@@ -208,7 +208,7 @@ def _run_native_client(client, options):
 
 
 class Swarm:
-    """Native clients; tests/support/swarm.cc tells what they do."""
+    """A process that runs native clients. tests/support/swarm.cc describes what they do."""
 
     def __init__(self, log, options, env):
         self._log = log
@@ -225,7 +225,10 @@ class Swarm:
         return self.process.wait(DEADLINE)
 
     def results(self):
-        """Each one's count of fits, and the first value of its final model. All must end well."""
+        """Returns each client's number of fits and the first value of its final model.
+
+        Every client must finish without an error.
+        """
         lines = self.process.communicate(timeout=DEADLINE)[0].splitlines()
         assert self.process.returncode == 0
         return {name: (int(fits), np.float32(x)) for name, fits, x in map(str.split, lines)}
@@ -238,7 +241,7 @@ class Swarm:
 
 
 class Peer:
-    """A bare stream, for tests that decide what each message is and when it goes."""
+    """A raw Flower stream, for tests that control each message and when it is sent."""
 
     def __init__(self, address):
         options = [("grpc.max_receive_message_length", -1), ("grpc.use_local_subchannel_pool", 1)]
@@ -281,8 +284,11 @@ class Peer:
 
 
 class Cutter:
-    """Forwards a connection to a server for each of `limits`, and cuts it after that many bytes
-    from the client."""
+    """A TCP proxy that cuts connections.
+
+    It forwards one connection to the server for each of `limits`. It cuts that connection when the
+    client has sent that many bytes.
+    """
 
     def __init__(self, server_address, *limits, source_port=0):
         self._source_port = source_port
@@ -306,13 +312,13 @@ class Cutter:
             server.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             server.bind(("127.0.0.1", self._source_port))
             server.connect((host, int(port)))
-            down = threading.Thread(target=self._pump, args=(server, client, float("inf")))
+            down = threading.Thread(target=self._copy, args=(server, client, float("inf")))
             down.start()
-            self._pump(client, server, limit)
+            self._copy(client, server, limit)
             down.join()
 
     @staticmethod
-    def _pump(source, sink, limit):
+    def _copy(source, sink, limit):
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with suppress(OSError):
             while limit > 0 and (data := source.recv(min(limit, 1 << 16))):
@@ -336,11 +342,11 @@ class Federation(ExitStack):
         return server
 
     def restart(self, server, *arguments):
-        """On the folder and the port of one that has ended."""
+        """Starts a new server with the run folder and the port of a server that has ended."""
         return self.serve(*arguments, f"--listen={server.address}", out=server.path)
 
     def way_to(self, server):
-        """A native client's options for getting there."""
+        """Returns the options with which a native client reaches `server`."""
         return {"server": server.address}
 
     def swarm(self, server, /, env=None, **options):
@@ -360,7 +366,7 @@ class Federation(ExitStack):
         return self.start(_run_flower_client, server.address, client, ca)
 
     def native(self, server, client, /, **options):
-        """For suites that have the Python package."""
+        """Starts a native Python client. Only suites that have the Python package can use this."""
         return self.start(_run_native_client, client, self.way_to(server) | options)
 
     def peer(self, server):
@@ -369,7 +375,7 @@ class Federation(ExitStack):
         return peer
 
     def run(self, clients, *arguments, status=0, **options):
-        """A whole run with Flower clients, by default of one round. Every client must exit 0."""
+        """Does a whole run, by default of one round, with Flower clients that must all exit 0."""
         defaults = ["--rounds=1", f"--min-clients={len(clients)}"]
         server = self.serve(*defaults, *arguments, **options)
         processes = [self.flower(server, client) for client in clients]

@@ -1,4 +1,4 @@
-"""A link to a server on which one client's transfers stop or crawl."""
+"""A proxy that stops or slows one client's transfers."""
 
 import socket
 import threading
@@ -9,9 +9,12 @@ PREFACE_BYTES, DATA_FRAME = 24, 0
 
 
 class Relay:
-    """Forwards one HTTP/2 connection. After `download` bytes it reads no more from the server, as a
-    frozen client would not. After `upload` bytes it drops the client's data, or with `pause` waits
-    so long before each frame of it. Pings and their answers still pass."""
+    """Forwards one HTTP/2 connection.
+
+    After `download` bytes, the relay stops reading from the server, as a frozen client does. After
+    `upload` bytes, it drops the client's data frames. With `pause`, it instead waits that long
+    before each data frame. Pings and their answers still pass.
+    """
 
     def __init__(self, server, download=float("inf"), upload=float("inf"), pause=None):
         self._limits = download, upload, pause
@@ -55,7 +58,7 @@ class Relay:
                 server.sendall(frame)
                 continue
             if not self.upload_limited.is_set():
-                # The frame may be most of the update. Its start goes on as a frame of its own.
+                # The frame may hold most of the update. Send its start as a separate frame.
                 kept = max(len(frame) + left - 9, 0)
                 server.sendall(kept.to_bytes(3, "big") + header[3:] + frame[9 : 9 + kept])
                 frame = frame[kept:]

@@ -1,7 +1,7 @@
-"""Stands in for kubectl. The cluster is the folder $CLUSTER, and `exec` runs real programs in it.
+"""A fake kubectl. The cluster is the folder $CLUSTER, and `exec` runs real programs in it.
 
-No server runs: `fedagg ctl train` leaves the run folder of a fixture. A test steers the cluster by
-making files in that folder, which the functions below name.
+No server runs. Instead, `fedagg ctl train` copies a fixture's run folder. A test controls the
+cluster by creating files in $CLUSTER. The functions below give the files' names.
 """
 
 import json
@@ -31,7 +31,7 @@ def objects():
 
 
 def matching(options):
-    """Selectors of the forms a=b and a!=b, with commas between them."""
+    """Returns the objects that match the selector: terms like a=b or a!=b, separated by commas."""
 
     def holds(term, labels):
         key, value = term.split("=")
@@ -79,8 +79,8 @@ def create():
 
 def delete(words, options):
     named = [o for o in objects() if o["metadata"]["name"] in words[1:]]
-    for doomed in named if words[1:] else matching(options):
-        kind, name = doomed["kind"], doomed["metadata"]["name"]
+    for target in named if words[1:] else matching(options):
+        kind, name = target["kind"], target["metadata"]["name"]
         if kind.lower() in words[0].lower().split(","):
             (CLUSTER / f"objects/{kind}-{name}").unlink()
             if kind == "Pod":
@@ -99,7 +99,11 @@ def control(step, run):
 
 
 def copy_out(command):
-    """The file `copies` has a word for each of the next copies; its last word goes on."""
+    """Copies files out of a pod.
+
+    The file `copies` has one word for each coming copy, which says how that copy goes. The last
+    word applies to all later copies.
+    """
     plan = (CLUSTER / "copies").read_text().split() if has("copies") else ["good"]
     (CLUSTER / "copies").write_text(" ".join(plan[1:] or plan))
     if plan[0] == "failed":

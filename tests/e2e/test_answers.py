@@ -1,4 +1,4 @@
-"""Ordinary Flower programs whose answers are not exactly in the model's form."""
+"""Ordinary Flower programs whose answers do not exactly match the model's form."""
 
 import re
 import shutil
@@ -34,8 +34,8 @@ def test_wider_floats_are_converted_and_the_log_says_so_once(federation, backend
     server = federation.run(clients, "--rounds=3", *backend.flags, **backend.options)
     assert server.model()[0].dtype == np.float32
     assert_allclose(server.model()[0], [6, 0.3], rtol=1e-6)
-    told = re.findall(r"(\w) has float64 tensors, which are converted", server.log())
-    assert sorted(told) == ["a", "b"]
+    logged = re.findall(r"(\w) has float64 tensors, which are converted", server.log())
+    assert sorted(logged) == ["a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -97,7 +97,7 @@ def test_a_float_of_8_bits_that_numpy_cannot_name_is_saved_under_no_floats_name(
 
 
 class WithoutParameters(NumPyClient):
-    """It has its own model until the server sends one."""
+    """A client that uses its own model until the server sends a model."""
 
     def __init__(self, name, own):
         self.name, self.own = name, own
@@ -264,14 +264,14 @@ def test_unnamed_statistics_are_recognised_and_stay_so_when_the_run_resumes(
 
     first = run()
     assert "2 buffers, which hold statistics: tensors 3,4" in first.log()
-    resumed, told = run("--rounds=3", out=first.path), run("--rounds=3", "--buffers=3,4")
+    resumed, explicit = run("--rounds=3", out=first.path), run("--rounds=3", "--buffers=3,4")
     assert_array_equal(resumed.model()[4], floats(0.01, 0.01))
-    for ours, theirs in zip(resumed.model(), told.model(), strict=True):
+    for ours, theirs in zip(resumed.model(), explicit.model(), strict=True):
         assert_array_equal(ours, theirs)
 
 
 def test_a_run_of_release_0_1_0_keeps_the_moments_of_its_weights(federation, tmp_path):
-    """That release took the fixture's unnamed statistics for weights."""
+    """Release 0.1.0 treated the fixture's unnamed statistics as weights."""
     shutil.copytree(ROOT / "tests/fixtures/release-0.1.0-batch-norm", tmp_path / "old")
     flags = ["--optimizer=fedadam", "--rounds=3"]
     resumed = federation.run(batch_norm_clients(), *flags, out=tmp_path / "old")

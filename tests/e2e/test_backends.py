@@ -1,4 +1,4 @@
-"""How the program finds its CUDA module. A copy of it is given one place to look."""
+"""How the program finds its CUDA module. Each test copies the program into a prefix of its own."""
 
 import json
 import os

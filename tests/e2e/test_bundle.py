@@ -1,4 +1,4 @@
-"""The folder that scripts/gpu-bundle makes, moved somewhere else."""
+"""Tests the folder that scripts/gpu-bundle makes, after moving it to another path."""
 
 import importlib
 import json
@@ -46,7 +46,7 @@ NCU_CSV = "==WARNING== A message\n" + "".join(
     for row in [NCU_COLUMNS, *zip(*NCU_COLUMNS.values(), strict=True)]
 )
 
-# This stand-in runs the program that follows its flags, as ncu does.
+# Like the real ncu, this fake runs the program that follows its flags.
 NCU = f"""
 case $* in *--import=*) cat <<'END' && exit
 {NCU_CSV}END
@@ -66,7 +66,7 @@ device = SimpleNamespace(use=lambda: None, synchronize=lambda: None)
 cuda = SimpleNamespace(is_available=lambda: True, Device=lambda number: device)
 """
 
-# A state_dict takes this package far longer than one tensor does.
+# This fake package is far slower for a state_dict than for one tensor.
 SLOW_PACKAGE = """
 import time
 class AggregationWarning(Warning): pass

@@ -1,4 +1,4 @@
-"""A setting or a credential means what was typed, or the program stops with the cause."""
+"""A setting or a credential means what the user typed, or the program stops and gives the cause."""
 
 import ssl
 import zipfile

@@ -1,4 +1,4 @@
-"""Many connections at once, and few descriptors."""
+"""Many connections at once, with few file descriptors."""
 
 import os
 import resource
@@ -91,7 +91,7 @@ def test_a_crowd_that_is_slow_to_speak_is_not_cut(federation, greeting):
     server = federation.serve("--properties-timeout=1h")
     with ExitStack() as stack:
         crowd = dial(server, stack, 1000, greeting)
-        time.sleep(4)  # Longer than a stranger is safe from giving way to another.
+        time.sleep(4)  # Longer than the 3 s after which a newer connection may evict a stranger.
         assert closed_among(crowd) == 0
 
 

@@ -21,7 +21,7 @@ from harness import (
 
 
 class Noting(Constant):
-    """Writes down each model that it is given to evaluate."""
+    """A client that writes each model that it evaluates to a file."""
 
     def evaluate(self, parameters, config):
         Path(self.properties["notes"]).write_text(f"{config['server_round']} {parameters[0][0]}")

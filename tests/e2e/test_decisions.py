@@ -1,4 +1,4 @@
-"""What one client, or its absence, can and cannot decide; and what the operator is told of it."""
+"""What one client, or its absence, can and cannot decide, and how the server reports that."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The reference client as a board runs it: on a GPU, and under systemd."""
+"""The reference client as it runs on an edge device: on a GPU, and under systemd."""
 
 import configparser
 import os
@@ -13,7 +13,7 @@ UNIT = BUILD / "packaging/fedagg-client.service"
 
 @pytest.fixture
 def train(federation, tmp_path):
-    """One round of one client, which has the simulator for a GPU."""
+    """A function that runs one round with one client. The client's GPU is the simulator."""
     program = install(tmp_path, SIMULATED_MODULE, "libfedagg_cuda_learner.so")
 
     def run(*flags, **env):

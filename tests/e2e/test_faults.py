@@ -1,4 +1,4 @@
-"""Runs in which clients, connections or the disk do not behave."""
+"""Runs in which clients, connections or the disk misbehave."""
 
 import os
 import resource
@@ -204,7 +204,7 @@ def test_an_update_sent_between_tasks_never_counts(
     update = np.full(size, 7, np.float32)
     for _ in range(rounds_before):
         train_a_round(server, [good, chatty], update)
-    time.sleep(0.5)  # Nothing tells a client that a message of its own has arrived.
+    time.sleep(0.5)  # A client cannot find out when its message has arrived.
     chatty.send_update(update + 1000)
     time.sleep(1)
     train_a_round(server, [good], update)
@@ -227,7 +227,7 @@ def test_a_stranger_on_its_connection_does_not_end_an_idle_stream(federation, st
     check = peer.channel.unary_unary("/grpc.health.v1.Health/Check")
     with pytest.raises(grpc.RpcError):
         check(b"\xff" * 100_000)
-    time.sleep(1)  # For the server to see the bytes.
+    time.sleep(1)  # Give the server time to see the bytes.
     train_a_round(server, [peer], floats(7))
     assert server.model() == [7]
 

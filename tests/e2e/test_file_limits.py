@@ -1,4 +1,4 @@
-"""A file past a limit is refused in under a second of CPU time and 100 MB, wherever it comes in."""
+"""Wherever a file over a limit is read, it is refused within a second of CPU time and 100 MB."""
 
 import io
 import json
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.heavy
 MB = 1_000_000
 SERVE = ["serve", "--listen=127.0.0.1:0", "--join-timeout=1ms", "--backend=cpu", "--out=run"]
 
-# A process inherits its parent's peak memory, so a small parent does the measuring.
+# A process inherits its parent's peak memory. So the measured program gets a small parent.
 MEASURE = """
 import resource, subprocess, sys
 resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
@@ -50,7 +50,7 @@ def free_the_disk(tmp_path):
     shutil.rmtree(tmp_path)
 
 
-# Each is the start of a JSON value, of about `size` bytes.
+# Each function returns a JSON value, or the start of one, of about `size` bytes.
 HOSTILE_JSON = {
     "deep": lambda size: "[" * size,
     "wide": lambda size: "[" + "0," * (size // 2) + "0]",
@@ -156,7 +156,7 @@ def npy_header(shape, **fields):
 
 
 def write_zeros(path, shape):
-    """An npz whose one member has 256 MB of values, whatever its header says."""
+    """Writes an npz with one member. It has 256 MB of values, whatever `shape` its header says."""
     archive = zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1)
     with archive, archive.open("w.npy", "w") as member:
         member.write(npy_header(shape))

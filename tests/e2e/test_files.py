@@ -1,4 +1,4 @@
-"""`fedagg aggregate`, on files that NumPy and safetensors wrote, and read back by them."""
+"""`fedagg aggregate`. NumPy and safetensors write its inputs and read its results."""
 
 import os
 import pickle

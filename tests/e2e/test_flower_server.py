@@ -1,4 +1,4 @@
-"""Flower's own server and ours, given the same clients."""
+"""Compares Flower's own server with fedagg, on the same clients."""
 
 import socket
 from types import SimpleNamespace
@@ -11,7 +11,7 @@ ROUNDS = 3
 
 
 class ReadySite(Site):
-    """Flower's server asks for no properties."""
+    """Creates its learner at once, because Flower's server never calls `get_properties`."""
 
     def __init__(self, index):
         super().__init__("numpy", index)

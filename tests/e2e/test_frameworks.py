@@ -1,4 +1,4 @@
-"""Real frameworks on real data, and clients that go wrong, over both protocols."""
+"""Real frameworks on real data, and faulty clients, over both protocols."""
 
 import os
 import time
@@ -33,13 +33,13 @@ def test_the_loss_falls_and_the_saved_model_is_the_one_reported(federation, fram
     assert exit_codes([scorer]) == [0]
     names, loss, accuracy = results.get()
     assert loss == pytest.approx(last["loss"], rel=1e-5)
-    # One image in 10,000 may lie on a border, where the size of a batch decides.
+    # One of the 10,000 images may be so close to a tie that the size of the batch decides.
     assert accuracy == pytest.approx(last["metrics"]["accuracy"], abs=1.5e-4)
     assert list(server.named_tensors()) == (names if named else [*map(str, range(len(names)))])
 
     if framework == "pytorch":
         state = dict(zip(names, server.model(), strict=True))
-        batches = state["2.num_batches_tracked"]  # Each round adds 40 and 80, weighted 1 to 2.
+        batches = state["2.num_batches_tracked"]  # Each round averages 40 and 80, weighted 1:2.
         assert (batches.shape, batches.dtype, batches) == ((), np.int64, 3 * 67)
         assert np.all(state["2.running_var"] < 0.9)
 
@@ -86,7 +86,7 @@ def test_each_failure_is_named_and_costs_only_its_client(federation, protocol):
     assert sorted(reasons) == ["Raises", "Silent", "WrongShape"]
     assert reasons["WrongShape"] == "tensor 0: expected float32 (2, 3), got float32 (3, 2)"
     assert reasons["Silent"] == "no answer within 5s"
-    # Flower's client exits on an exception, and tells nobody why.
+    # Flower's client exits on an exception, and does not report the cause.
     assert {"native": "RuntimeError", "flower": "disconnected"}[protocol] in reasons["Raises"]
     unevaluated = {entry["client"]: entry["reason"] for entry in record["evaluate"]["rejected"]}
     assert unevaluated["InvalidLoss"] == "the loss is NaN"

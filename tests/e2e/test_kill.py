@@ -1,4 +1,4 @@
-"""kill -9 at seeded moments."""
+"""Kills the server with SIGKILL at random, seeded moments, and resumes the run."""
 
 import random
 import re
@@ -37,11 +37,11 @@ def test_no_announced_round_is_lost_and_the_bytes_are_the_same(federation, seed)
         assert swarm.wait() == server.wait() == 0
         UNBROKEN[method] = results(server)
 
-    chance = random.Random(seed)
+    generator = random.Random(seed)
     server, swarm = start(federation, flags)
-    after = chance.randrange(ROUNDS - 2)
+    after = generator.randrange(ROUNDS - 2)
     wait_for(lambda: "CLIENT" in server.output() and server.output().count("updates") >= after)
-    time.sleep(chance.uniform(0, 0.02))
+    time.sleep(generator.uniform(0, 0.02))
     server.kill()
     announced = server.output().count("updates")
 

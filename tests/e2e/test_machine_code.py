@@ -1,4 +1,4 @@
-"""What nvcc made of the kernels, read from the CUDA module's machine code."""
+"""Checks the machine code that nvcc generated for the kernels in the CUDA module."""
 
 import os
 import re
@@ -22,10 +22,10 @@ def cuobjdump(*flags):
     return subprocess.check_output(["cuobjdump", *flags, REAL_MODULE], text=True, env=environment)
 
 
-# The A10's and L4's code, and the H100's.
+# sm_86 is the code for the A10 and the L4. sm_90 is the code for the H100.
 @pytest.fixture(scope="module", params=["sm_86", "sm_90"])
 def kernels(request):
-    """By mangled name, each kernel's instructions as address, operation and operands."""
+    """Maps each kernel's mangled name to its instructions: (address, operation, operands)."""
     _, *parts = re.split(r"Function : (\S+)", cuobjdump("-sass", "-arch", request.param))
     return {
         name: [(int(at, 16), operation, rest) for at, operation, rest in INSTRUCTION.findall(code)]
@@ -44,7 +44,7 @@ def count(code, *prefixes):
 
 
 def loops(code):
-    """The instructions between each backward branch and its target."""
+    """Yields each loop: the instructions between a backward branch and its target."""
     for end, operation, operands in code:
         if operation.startswith("BRA") and (start := int(operands.split()[-1], 16)) < end:
             yield [instruction for instruction in code if start <= instruction[0] <= end]
@@ -68,7 +68,7 @@ def test_the_grams_inner_loops_are_float32_multiplications(kernels):
     for code in named(kernels, r"GramKernelI(f|6__half|13__nv_bfloat16)fE"):
         multiplying = [loop for loop in loops(code) if count(loop, "FFMA") > 0]
         inner = [loop for loop in multiplying if count(loop, "BAR") == 0]
-        assert len(inner) == 3  # For two triangles, and for a square.
+        assert len(inner) == 3  # Two loops are for triangles, and one is for a square.
         for loop in inner:
             assert count(loop, *FLOAT64) == 0
             assert count(loop, "LDS") == count(loop, "LDS.128")

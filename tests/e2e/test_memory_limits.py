@@ -12,7 +12,7 @@ from flwr.common import FitRes, GetParametersRes, ndarrays_to_parameters, serde
 from flwr.proto.transport_pb2 import ClientMessage
 from harness import FEDAGG, OK, Constant, wait_for
 
-# A sanitizer cannot start under a limit on its memory.
+# A sanitizer cannot start under a memory limit.
 pytestmark = pytest.mark.heavy
 MIB = 1 << 20
 OWN_LIMITS = {"address space": resource.RLIMIT_AS, "data": resource.RLIMIT_DATA}
@@ -20,8 +20,11 @@ OWN_LIMITS = {"address space": resource.RLIMIT_AS, "data": resource.RLIMIT_DATA}
 
 @pytest.fixture
 def limited(tmp_path):
-    """The options of a server under such a limit. The control group is a stand-in, in a mount
-    namespace of its own, which enforces nothing: a test must look at the server's peak."""
+    """A function that returns the options to start a server under a memory limit.
+
+    The control group is a fake in a separate mount namespace, and enforces nothing. So a test must
+    check the server's peak memory itself.
+    """
 
     def options(kind, size):
         if kind in OWN_LIMITS:

@@ -1,4 +1,4 @@
-"""Native clients over real gRPC, alone and beside Flower's."""
+"""Native clients over real gRPC, alone and together with Flower clients."""
 
 import signal
 
@@ -27,11 +27,11 @@ def test_both_kinds_of_client_share_a_round(federation):
 )
 def test_a_dead_or_frozen_client_costs_only_the_stall_timeout(federation, number, reason):
     server = federation.serve("--rounds=1", "--quorum=1", "--stall-timeout=3s")
-    doomed = federation.swarm(server, prefix="z", milliseconds=1_000_000)
+    faulty = federation.swarm(server, prefix="z", milliseconds=1_000_000)
     steady = federation.swarm(server)
     server.wait_for_log("took the initial parameters")
     wait_for((server.path / "clients.json").exists)
-    doomed.process.send_signal(number)
+    faulty.process.send_signal(number)
     assert steady.wait() == server.wait() == 0
     assert reason in server.rounds()[0]["rejected"][0]["reason"]
 

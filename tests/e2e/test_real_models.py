@@ -10,7 +10,7 @@ pytestmark = [pytest.mark.frameworks, pytest.mark.filterwarnings("ignore")]
 
 
 def pretrained_folder(backend, folder):
-    """DistilGPT2 as it is downloaded; for the simulator, a small model of its kind in shards."""
+    """Returns DistilGPT2's downloaded folder. The simulator gets a small, sharded GPT-2 instead."""
     import huggingface_hub
     import transformers
 
@@ -68,8 +68,8 @@ def test_flower_clients_with_batch_norm_need_no_list_of_buffers(federation, back
         flags += ("--rounds=3", method, f"--properties-timeout={DEADLINE}", *backend.flags)
         return federation.run(sites, *flags, **backend.options)
 
-    recognised, told = run(), run("--buffers=4,5")
-    for ours, theirs in zip(recognised.model(), told.model(), strict=True):
+    recognised, explicit = run(), run("--buffers=4,5")
+    for ours, theirs in zip(recognised.model(), explicit.model(), strict=True):
         np.testing.assert_array_equal(ours, theirs)
     last = recognised.rounds()[-1]
     print(f"accuracy: {last['metrics']['accuracy']}")

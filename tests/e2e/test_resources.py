@@ -4,7 +4,7 @@ from harness import Constant, Cutter, floats, wait_for
 
 
 class Large(Constant):
-    """Makes its 600 MB in its own process."""
+    """A client with a 600 MB model, which it allocates in its own process."""
 
     def get_parameters(self, config):
         return [np.zeros(150_000_000, np.float32)]
@@ -24,7 +24,7 @@ def test_a_600_megabyte_model_with_default_settings(federation):
 
 @pytest.mark.heavy
 def test_memory_is_flat_when_a_client_dies_in_every_upload(federation, start_from_zeros):
-    ones = np.ones(1 << 21, np.float32)  # Large enough that a single lost upload would show.
+    ones = np.ones(1 << 21, np.float32)  # Large enough that one leaked upload would show.
     server = federation.serve(
         "--rounds=999", "--min-clients=1", "--quorum=1", *start_from_zeros(ones.size)
     )
@@ -33,19 +33,19 @@ def test_memory_is_flat_when_a_client_dies_in_every_upload(federation, start_fro
     resident = []
     for number in range(200):
         cutter = Cutter(server.address, ones.nbytes // 2)
-        doomed = federation.peer(cutter).introduce(f"doomed-{number}")
+        faulty = federation.peer(cutter).introduce(f"doomed-{number}")
         server.wait_for_log(f"doomed-{number} joined")
         steady.send_update(ones)
         steady.expect("fit")
         wait_for(lambda done=number + 1: server.output().count("updates") == done)
         resident.append(server.status("VmRSS"))
-        doomed.fit(ones)
+        faulty.fit(ones)
         cutter.wait_for_cut()
         server.wait_for_log(f"doomed-{number} left")
-        doomed.close()
+        faulty.close()
 
     assert sum(len(record["rejected"]) for record in server.rounds()) >= 198
-    # gRPC's read buffer adds up to 4 MiB to some samples, so each side is the least of ten.
+    # gRPC's read buffer adds up to 4 MiB to some samples, so compare the minimums of ten samples.
     assert min(resident[190:200]) <= 1.05 * min(resident[5:15])
 
 

@@ -1,4 +1,4 @@
-"""A revocation holds whatever else is wrong with the roster."""
+"""A revocation holds even if other parts of the roster are wrong."""
 
 import hashlib
 import itertools
@@ -13,7 +13,7 @@ from harness import DEADLINE, fedagg
 
 
 def line(name, written=None):
-    """Each client's token is its name."""
+    """Returns a client's line for the roster. Each client's token is its name."""
     return f"token {hashlib.sha256(name.encode()).hexdigest()} {written or name}\n".encode()
 
 
@@ -38,7 +38,7 @@ def join(federation, server, number):
 
 @pytest.fixture
 def joined(federation, roster):
-    """A server, the client that is to be revoked, and the other."""
+    """A server and two joined clients. Tests revoke the first client, and keep the second."""
     server = federation.serve(f"--roster={roster}", "--min-clients=9")
     clients = [join(federation, server, number) for number in (0, 1)]
     server.wait_for_log(r"(?s)( joined.*){2}")
@@ -73,7 +73,7 @@ def test_the_good_lines_apply(federation, roster, joined, contents, warning):
 
 
 @pytest.mark.parametrize(
-    "spoil",
+    "damage",
     [
         lambda path: path.unlink(),
         lambda path: replace(path, b""),
@@ -83,10 +83,10 @@ def test_the_good_lines_apply(federation, roster, joined, contents, warning):
     ids=["deleted", "emptied", "UTF-16", "too large"],
 )
 def test_a_roster_that_cannot_be_used_lists_nobody_until_it_is_fixed(
-    federation, roster, joined, spoil
+    federation, roster, joined, damage
 ):
     server, revoked, _ = joined
-    spoil(roster)
+    damage(roster)
     assert_revoked(federation, server, revoked)
     replace(roster, HEADING + line("n2"))
     server.wait_for_log("now lists 1 credential")

@@ -6,15 +6,15 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSe
 from harness import ROOT
 
 
-def facts(message, scope):
-    """Every field and enum value, as tuples."""
+def schema_entries(message, scope):
+    """Yields a tuple for every field and enum value in the message."""
     for enum in message.enum_type:
         yield from ((scope, enum.name, value.name, value.number) for value in enum.value)
     for field in getattr(message, "field", ()):
         in_oneof = field.HasField("oneof_index")
         yield scope, field.name, field.number, field.type, field.type_name, field.label, in_oneof
     for nested in getattr(message, "message_type", None) or message.nested_type:
-        yield from facts(nested, f"{scope}.{nested.name}")
+        yield from schema_entries(nested, f"{scope}.{nested.name}")
 
 
 def methods(file):
@@ -28,6 +28,6 @@ def test_our_schema_is_that_of_the_installed_flower(tmp_path):
     (ours,) = FileDescriptorSet.FromString(compiled.read_bytes()).file
     theirs = FileDescriptorProto.FromString(transport_pb2.DESCRIPTOR.serialized_pb)
 
-    assert len(set(facts(theirs, ""))) > 50
-    assert set(facts(ours, ours.package)) == set(facts(theirs, theirs.package))
+    assert len(set(schema_entries(theirs, ""))) > 50
+    assert set(schema_entries(ours, ours.package)) == set(schema_entries(theirs, theirs.package))
     assert methods(ours) == methods(theirs)

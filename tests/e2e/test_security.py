@@ -96,7 +96,7 @@ def test_nobody_gets_the_model_or_a_place_before_authenticating(
             peer.expect("fit")
     for credential in ({}, {"token": "guess"}):
         assert federation.swarm(server, **credential).wait() == 1
-    federation.peer(server).expect("get_properties")  # It stays, and says nothing.
+    federation.peer(server).expect("get_properties")  # This peer stays, and never answers.
     assert "1 of 1" not in server.log()
     assert "guess" not in server.log()
     assert server.output() == ""
@@ -173,7 +173,7 @@ def test_clients_outlast_a_restart_without_the_certificates(federation, certs):
 
 
 def test_the_network_takes_both_tls_and_authentication_or_the_flag(certs, tmp_path):
-    def error_with(*flags):  # The absent file stops it before it would listen.
+    def error_with(*flags):  # The absent file stops the server before it listens.
         run = fedagg("serve", "--listen=0.0.0.0:0", "--initial-model=absent", *flags, cwd=tmp_path)
         assert run.returncode == 2
         return run.stderr.splitlines()[-1]

@@ -6,7 +6,7 @@ GIB = 2**30
 
 
 class Echo(Constant):
-    """Reports the configuration that it got, and how often it has been asked for properties."""
+    """A client that reports its fit config, and how often it has been asked for properties."""
 
     def __init__(self, name, seconds=0, **properties):
         super().__init__(name, [floats(1)], **properties)

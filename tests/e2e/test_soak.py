@@ -1,5 +1,8 @@
-"""The soak of bench/faults: its checker finds each violation that is planted in a soak's records,
-and a short real soak has none."""
+"""Tests the soak test in bench/faults.
+
+Its checker must find each violation that a test plants in made-up records. A short real soak must
+have no violation.
+"""
 
 import importlib.util
 import json
@@ -25,7 +28,7 @@ SIZE = 64
 
 
 class Records:
-    """Those of a made-up soak, which is sound until a test changes it."""
+    """The records of a made-up soak. They have no violation until a test changes them."""
 
     def __init__(self, folder, rule="fedavg"):
         self.folder, self.rule = folder, rule
@@ -35,8 +38,8 @@ class Records:
         self.final_model = self.planned_faults = None
         self.note("line", text="CLIENT  GPU")
 
-    def note(self, event, **facts):
-        self.driver.append({"time": self.now, "event": event, **facts})
+    def note(self, event, **fields):
+        self.driver.append({"time": self.now, "event": event, **fields})
 
     def fault(self, kind, seconds, target="server", phase="fit"):
         number = len(self.driver)
@@ -47,7 +50,10 @@ class Records:
             self.note("line", text="CLIENT  GPU")
 
     def spend(self, *steps):
-        """Each step is seconds that the server runs, or the arguments of a fault."""
+        """Advances the clock, and returns the seconds that passed.
+
+        Each step is either a number of seconds for which the server runs, or a fault's arguments.
+        """
         start = self.now
         for step in steps:
             if isinstance(step, tuple):
@@ -71,7 +77,10 @@ class Records:
         return np.float32(sum(w * row for w, row in zip(weights, rows, strict=True)) / sum(weights))
 
     def round(self, wait=(0.1,), fit=(0.5,), committed=(), evaluate=(0.2,), before_line=(), **how):
-        """`counted` changes the (name, update) pairs that go into the model, but not the record."""
+        """Adds a successful round.
+
+        `counted` changes the (name, update) pairs that go into the model, but not the record.
+        """
         number = len(self.models)
         seconds = {"wait": self.spend(*wait), "fit": self.spend(*fit), "aggregate": 0, "save": 0}
         updates = [(name, self.fit(name, number)) for name in NAMES]
@@ -339,7 +348,7 @@ def test_a_short_real_soak(tmp_path):
         pytest.skip(f"cannot make network namespaces: {reason}")
     if importlib.util.find_spec("fedagg") is None:
         pytest.skip("the Python package is not built")
-    # The slack is for a busy machine. The seed's first faults are of all kinds and targets.
+    # The slack allows for a busy machine. This seed's first faults cover every kind and target.
     flags = ["--faults=21", "--seed=0", "--slack=30", f"--out={tmp_path / 'soak'}"]
     run_to_the_end(sys.executable, inject_faults.__file__, f"--fedagg={FEDAGG}", *flags)
 

@@ -1,4 +1,4 @@
-"""Runs in which unmodified Flower clients behave."""
+"""Runs with unmodified, well-behaved Flower clients."""
 
 import json
 import time
@@ -68,7 +68,7 @@ def test_rules_agree_with_flowers_own(federation, rule, oracle):
 
 
 class Stepper(Constant):
-    """Adds its tensors to the model, and reports what it was told."""
+    """A client that adds its tensors to the model, and returns its fit config as metrics."""
 
     def fit(self, parameters, config):
         return [p + t for p, t in zip(parameters, self.tensors, strict=True)], 1, dict(config)

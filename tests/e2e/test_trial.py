@@ -1,4 +1,4 @@
-"""A trial against a stand-in for kubectl, which fails in ways that the test clusters do not."""
+"""Runs a trial against a fake kubectl, which can fail in ways that the test clusters cannot."""
 
 import json
 import re
@@ -69,7 +69,7 @@ class Lab:
         return [json.loads(line) for line in (self.cluster / "calls").read_text().splitlines()]
 
     def follow_the_instructions(self):
-        """Only the aggregator's pod is left, and the printed commands save its model."""
+        """Only the aggregator's pod must be left, and the logged commands must save its model."""
         assert self.objects() == ["Pod-agg"]
         self.set("copies", "good")
         for lead in ("to copy its files", "then to delete it"):

@@ -1,4 +1,4 @@
-"""Every wait ends, and no client or reader holds up the rest."""
+"""Every wait ends. No client, and no reader of the server's output, blocks the others."""
 
 import fcntl
 import json
@@ -71,7 +71,7 @@ def test_uploads_that_answer_pings_but_do_not_finish_lose_their_turn(
     for peer, relay in zip(slow, relays, strict=True):
         peer.send_update(ones)
         if not relay.upload_limited.wait(DEADLINE if peer is slow[0] else 5):
-            break  # The only early turn is taken, and this one has yet to get the other.
+            break  # The first peer has the only early read permit. This peer has no permit yet.
     for peer in honest:
         peer.send_update(ones)
     wait_for_round(server)

@@ -5,7 +5,7 @@ from harness import run_to_the_end
 
 
 class CleanRoot:
-    """A copy of a minimal Debian. Its processes see none of this machine's files."""
+    """A copy of a minimal Debian root. Its processes see none of this machine's files."""
 
     def __init__(self, path):
         self.path = path

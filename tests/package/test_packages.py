@@ -1,4 +1,4 @@
-"""Each way of installing gives a fedagg that works with the checkout out of reach."""
+"""Each way of installing gives a fedagg that works without access to the checkout."""
 
 import os
 import re
@@ -32,8 +32,8 @@ def package(pattern):
     return max((ROOT / "dist").glob(pattern), key=lambda path: path.stat().st_mtime)
 
 
-def lend_nvidias_libraries(folder):
-    """The real cuBLAS, and a driver that gets no further than counting its cards."""
+def copy_nvidia_libraries(folder):
+    """Copies the real cuBLAS, and a fake driver that can do no more than count its GPUs."""
     folder.mkdir(parents=True)
     shutil.copy(BUILD / "tests/stand_in_driver/libcuda.so.1", folder)
     learner = CUDA_MODULE.with_name("libfedagg_cuda_learner.so")
@@ -42,7 +42,10 @@ def lend_nvidias_libraries(folder):
 
 
 def check_program(sh, home, modules):
-    """`home` is the working directory of `sh`, and `modules` where the CUDA module should be."""
+    """Checks the installed program.
+
+    `home` is the working directory of `sh`. `modules` is where the CUDA module should be.
+    """
     sh(DEMO)
     assert RunFolder(home / "run").rounds()[1]["metrics"]["accuracy"] > 0.75
     if CUDA_MODULE is None:
@@ -53,8 +56,8 @@ def check_program(sh, home, modules):
     (home / "no-driver").mkdir()
     (home / "no-driver/libcuda.so.1").touch()
     assert "no NVIDIA driver" in sh(f"LD_LIBRARY_PATH=$PWD/no-driver {NO_GPU}")
-    lend_nvidias_libraries(home / "nvidia")
-    # Only the module's own code says this, so it loaded with all that it needs.
+    copy_nvidia_libraries(home / "nvidia")
+    # Only the module's own code has this message. So the module and its libraries have loaded.
     assert "CUDA failed while looking for a GPU" in sh(f"LD_LIBRARY_PATH=$PWD/nvidia {NO_GPU}")
 
 
@@ -111,7 +114,7 @@ def test_pip_install_from_a_git_url(tmp_path):
     commit = "git init -q; git add .; git -c user.name=test -c user.email= commit -qm test"
     run_to_the_end("bash", "-ec", commit, cwd=clone)
     run_to_the_end(sys.executable, "-m", "venv", venv)
-    # A build folder inside the source lets ccache answer.
+    # With the build folder inside the source, ccache can reuse earlier compilations.
     install = ["install", "--quiet", "--config-settings=build-dir=build-pip", f"git+file://{clone}"]
     run_to_the_end(venv / "bin/pip", *install, deadline=1800)
     shutil.rmtree(clone)

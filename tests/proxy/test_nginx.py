@@ -23,7 +23,7 @@ class SlowAtFirst(Constant):
 
 
 def documented_location(address):
-    """The settings that the manual gives for grpc_pass."""
+    """Returns the nginx settings that the manual gives for grpc_pass."""
     block = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/proxies.md").read_text(), re.DOTALL)[1]
     return block.replace("127.0.0.1:8080", address)
 

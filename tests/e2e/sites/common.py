@@ -1,7 +1,10 @@
-"""A client on a tenth of Fashion-MNIST, around a learner that one framework supplies.
+"""A client that trains on a tenth of Fashion-MNIST. Each framework supplies a learner for it.
 
-A learner has weights() -> dict, set_weights(list), train(images, labels), scores(images) -> log
-probabilities or logits, and load(path), which fails unless the file fits the model exactly.
+A learner has these methods:
+- weights() returns a dict, and set_weights(list) sets the weights.
+- train(images, labels) trains.
+- scores(images) returns log probabilities or logits.
+- load(path) loads a file, and fails unless the file fits the model exactly.
 """
 
 import gzip
@@ -41,7 +44,10 @@ def figures(learner, images, labels):
 
 
 def by_name(path, names, framework="numpy"):
-    """The file's tensors. Flower's stream carries no names, so there they go by position."""
+    """Returns the file's tensors by name.
+
+    Flower's stream carries no names, so tensors that came through it get `names` by position.
+    """
     with safe_open(path, framework) as file:
         order = json.loads(file.metadata()["fedagg.order"])
         keys = names if order[0] == "0" else order

@@ -11,7 +11,7 @@ TOKENS = 32
 
 
 def passages(index):
-    """Bytes serve as tokens, so that a model of any vocabulary will do."""
+    """Returns training and test tokens. Each byte is a token, so any vocabulary works."""
     tokens = torch.tensor(list(TEXTS[index].read_bytes()[: 6 * TOKENS])).view(6, TOKENS)
     return tokens[:4], tokens[4:]
 
@@ -31,7 +31,7 @@ def with_new_adapter(base):
 
 
 class Site:
-    """It knows only the order of its own state_dict, as a Flower client does."""
+    """A client that knows only the order of its own state_dict, as a Flower client does."""
 
     def __init__(self, base, is_lora, index):
         self.base, self.is_lora, self.index, self.model = base, is_lora, index, None

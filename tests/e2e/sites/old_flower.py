@@ -1,4 +1,4 @@
-"""A client as Flower 1.0 had it written, for an environment with that release."""
+"""A client in the style of Flower 1.0. It runs in an environment that has that release."""
 
 import sys
 

@@ -5,7 +5,7 @@ from sites.common import by_name, layout
 
 
 class Learner:
-    """Its weights are float64, and after training in Fortran's order."""
+    """Logistic regression. Its weights are float64, and are in Fortran order after training."""
 
     def __init__(self):
         self.model = LogisticRegression(max_iter=8, warm_start=True)

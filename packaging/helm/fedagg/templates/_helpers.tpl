@@ -17,22 +17,22 @@ app.kubernetes.io/component: server
 {{- end }}
 
 {{/*
-Only as text. In a map, Helm has changed the values before any template sees them: 1.0 is 1, no is
-false, a large seed is rounded, --set makes 0.05 a string, and classes lose their order.
+`run` must be text. In a map, Helm changes the values before any template sees them: 1.0 becomes 1,
+no becomes false, a large seed is rounded, --set makes 0.05 a string, and classes lose their order.
 */}}
 {{- define "fedagg.run" -}}
 {{- $run := .Values.run | default "" }}
 {{- if not (kindIs "string" $run) }}
 {{- fail "run must be text, since Helm changes the values in a map: write 'run: |' in the values file, or use --set-file run=run.yaml" }}
 {{- end }}
-{{- /* Helm would replace each byte that is not UTF-8. A pattern sees such a byte as U+FFFD. */}}
+{{- /* Helm would replace each byte that is not UTF-8. A regex sees such a byte as U+FFFD. */}}
 {{- if regexMatch `[\x00\x{FFFD}]` $run }}
 {{- fail "run is not UTF-8: save the file as UTF-8, not as UTF-16 or in a code page" }}
 {{- end }}
 {{- $run }}
 {{- end }}
 
-{{/* A map's values as strings, which labels and annotations must be. --set makes `false` a boolean. */}}
+{{/* Converts a map's values to strings, as labels and annotations require. --set makes `false` a boolean. */}}
 {{- define "fedagg.strings" -}}
 {{- $strings := dict }}
 {{- range $key, $value := . }}
@@ -44,7 +44,7 @@ false, a large seed is rounded, --set makes 0.05 a string, and classes lose thei
 {{- toJson $strings }}
 {{- end }}
 
-{{/* Empty for the namespace's default account. */}}
+{{/* The service account's name. It is empty for the namespace's default account. */}}
 {{- define "fedagg.serviceAccount" -}}
 {{- with .Values.serviceAccount }}
 {{- .name | default (.create | default false | ternary $.Release.Name "") }}
@@ -58,7 +58,7 @@ false, a large seed is rounded, --set makes 0.05 a string, and classes lose thei
 {{- end }}
 {{- end }}
 
-{{/* The reader has these too, since the volume may be on the server's node. */}}
+{{/* The server's pod settings. The reader shares them, because the volume may be on the server's node. */}}
 {{- define "fedagg.pod" -}}
 {{- $tolerations := .Values.tolerations | default list }}
 {{- if include "fedagg.hasGpu" . }}
@@ -72,7 +72,7 @@ tolerations: {{ toJson $tolerations }}
 securityContext:
   runAsNonRoot: true
   seccompProfile: { type: RuntimeDefault }
-  {{- /* OpenShift chooses the group, and refuses any other. */}}
+  {{- /* OpenShift chooses the fsGroup itself, and refuses any other. */}}
   {{- if not (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
   fsGroup: 65532
   {{- end }}

@@ -43,7 +43,7 @@ spec:
         {{- end }}
       env: {{ include "fedagg.serverEnv" . }}
       envFrom: {{ .Values.envFrom | default list | toJson }}
-      {{- /* A port on loopback is not declared, since some meshes forward declared ports there. */}}
+      {{- /* Ports on loopback are not declared, because some meshes forward declared ports to loopback. */}}
       ports:
         - { name: metrics, containerPort: 9090 }
         {{- if not .Values.brokerOnly }}
@@ -56,7 +56,7 @@ spec:
         httpGet: { path: /healthz, port: metrics }
         periodSeconds: 1
         failureThreshold: 600
-      {{- /* This asks the status page's address, so a flood of the metrics port kills no server. */}}
+      {{- /* This uses the status page's address, so that a flood on the metrics port cannot kill the server. */}}
       livenessProbe:
         exec: { command: [fedagg, status, --health, /var/lib/fedagg/run] }
         timeoutSeconds: 5
@@ -67,7 +67,7 @@ spec:
       resources: {{ include "fedagg.serverResources" . }}
       terminationMessagePolicy: FallbackToLogsOnError
       {{- $secrets := dict "tls" .Values.tls "roster" .Values.roster "admin" .Values.adminToken }}
-      {{- /* Without subPath, so that the kubelet brings a renewed Secret to the running server. */}}
+      {{- /* These use no subPath, so that the kubelet updates a renewed Secret in the running pod. */}}
       volumeMounts:
         - { name: state, mountPath: /var/lib/fedagg }
         - { name: tmp, mountPath: /tmp }
@@ -94,14 +94,14 @@ spec:
     {{- end }}
 {{- end }}
 
-{{/* A Job's pod cannot be changed, so a new pod means a new name. */}}
+{{/* A Job's pod template cannot be changed, so a changed template needs a new Job name. */}}
 {{- define "fedagg.jobName" -}}
 {{ .Release.Name }}-{{ include "fedagg.server" . | sha256sum | trunc 8 }}
 {{- end }}
 
 {{/*
-A Job ends, or replaces a failed server, only once all of its pod's ordinary containers have exited.
-So Istio and Linkerd are asked for a native sidecar, which ends with the server.
+A Job ends, or replaces a failed server, only when all of its pod's ordinary containers have exited.
+So these annotations ask Istio and Linkerd for a native sidecar, which ends with the server.
 */}}
 {{- define "fedagg.serverAnnotations" -}}
 checksum/run: {{ include "fedagg.run" . | sha256sum | quote }}

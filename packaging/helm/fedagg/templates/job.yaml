@@ -8,7 +8,7 @@
 {{- if and .Values.brokerOnly .Values.route.enabled }}
 {{- fail "a Route leads to the gRPC port, which brokerOnly closes" }}
 {{- end }}
-# A Job, because a run ends.
+# The server is a Job, because a run ends.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -16,7 +16,7 @@ metadata:
   labels: {{ include "fedagg.serverLabels" . | nindent 4 }}
 spec:
   backoffLimit: {{ int .Values.backoffLimit }}
-  podReplacementPolicy: Failed # Only once the last has let go of the run folder.
+  podReplacementPolicy: Failed # Wait until the old pod has released the run folder.
   {{- /* Kubernetes refuses a failure policy for a pod that restarts in place. */}}
   {{- if ne (toString .Values.restartPolicy) "OnFailure" }}
   podFailurePolicy:

@@ -8,7 +8,7 @@ metadata:
     kubectl.kubernetes.io/default-container: reader
 spec:
   {{- include "fedagg.pod" . | nindent 2 }}
-  # A server's pod that a sidecar keeps alive still holds the volume, which only one node can mount.
+  # Only one node can mount the volume. If a sidecar keeps the server's pod alive, that pod still has it.
   affinity:
     podAffinity:
       preferredDuringSchedulingIgnoredDuringExecution:

@@ -13,7 +13,7 @@ spec:
       port: {{ .Values.service.port }}
       targetPort: grpc
       {{- if .Values.tls.secretName }}
-      appProtocol: tcp # By the port's name alone, a service mesh would expect HTTP/2 without TLS.
+      appProtocol: tcp # Otherwise a service mesh would guess HTTP/2 without TLS from the name.
       {{- end }}
       {{- with .Values.service.nodePort }}
       nodePort: {{ . }}
