@@ -7,31 +7,31 @@
 namespace fedagg {
 namespace {
 
-// The parser keeps all that it has read since the start of the last string or number, and quotes it
-// in an error at up to eight times its size.
+// The parser keeps everything that it has read since the start of the last string or number. An
+// error message quotes that text, and can be eight times as large.
 constexpr size_t kMaxUnquotedBytes = size_t{64} << 10;
 
-bool IsDigit(char letter) { return letter >= '0' && letter <= '9'; }
+bool IsDigit(char character) { return character >= '0' && character <= '9'; }
 
 class JsonScanner {
  public:
   JsonScanner(std::string_view text, const JsonLimits& limits) : text_(text), limits_(limits) {}
 
   Status Scan() {
-    for (; at_ < text_.size(); ++at_) {
-      const char letter = text_[at_];
-      if (letter == '"') {
+    for (; position_ < text_.size(); ++position_) {
+      const char character = text_[position_];
+      if (character == '"') {
         FEDAGG_TRY(SkipString());
-      } else if (letter == '[' || letter == '{') {
+      } else if (character == '[' || character == '{') {
         FEDAGG_TRY(Open());
-      } else if (letter == ']' || letter == '}') {
+      } else if (character == ']' || character == '}') {
         if (depth_ > 0) --depth_;
-      } else if (letter == ',') {
+      } else if (character == ',') {
         FEDAGG_TRY(CountEntry());
-      } else if (IsDigit(letter) && (at_ == 0 || !IsDigit(text_[at_ - 1]))) {
-        last_token_ = at_;
+      } else if (IsDigit(character) && (position_ == 0 || !IsDigit(text_[position_ - 1]))) {
+        last_token_ = position_;
       }
-      if (at_ - last_token_ > kMaxUnquotedBytes) {
+      if (position_ - last_token_ > kMaxUnquotedBytes) {
         return Fail("a number or a gap between values is over the limit of {}",
                     FormatSize(kMaxUnquotedBytes));
       }
@@ -40,16 +40,16 @@ class JsonScanner {
   }
 
  private:
-  // Leaves at_ on the closing quote, or at the end if there is none.
+  // Leaves position_ on the closing quote, or at the end if there is none.
   Status SkipString() {
-    const size_t start = at_++;
-    while (at_ < text_.size() && text_[at_] != '"') {
-      at_ += text_[at_] == '\\' ? 2 : 1;
-      if (at_ - start - 1 > kMaxJsonStringBytes) {
+    const size_t start = position_++;
+    while (position_ < text_.size() && text_[position_] != '"') {
+      position_ += text_[position_] == '\\' ? 2 : 1;
+      if (position_ - start - 1 > kMaxJsonStringBytes) {
         return Fail("a string is over the limit of {}", FormatSize(kMaxJsonStringBytes));
       }
     }
-    last_token_ = at_;
+    last_token_ = position_;
     return CountAllocation();
   }
 
@@ -76,10 +76,10 @@ class JsonScanner {
 
   std::string_view text_;
   JsonLimits limits_;
-  size_t at_ = 0;
+  size_t position_ = 0;
   size_t last_token_ = 0;  // Where the last string ended, or the last run of digits began.
   size_t depth_ = 0;
-  std::array<size_t, kMaxJsonDepth + 1> widths_{};  // Of what is open at each depth.
+  std::array<size_t, kMaxJsonDepth + 1> widths_{};  // The entries so far at each open level.
   size_t entries_ = 0;
   size_t allocations_ = 0;
 };
