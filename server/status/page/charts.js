@@ -1,4 +1,4 @@
-// A curve for each figure, and a bar for each attempt.
+// Draws a curve for each figure, and a bar for each attempt.
 
 const CHART = {
   height: 120,
@@ -7,7 +7,7 @@ const CHART = {
   bottom: 18
 };
 
-function shape(tag, attributes, text = '') {
+function svgElement(tag, attributes, text = '') {
   const element = document.createElementNS('http://www.w3.org/2000/svg', tag);
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
   element.textContent = text;
@@ -27,16 +27,18 @@ function collectSeries(attempts) {
   return [...series].sort(([a], [b]) => rank(a) - rank(b)).slice(0, 12);
 }
 
-// Logarithmic where the values span more than two decades, as a loss does under attack.
+// The scale is logarithmic if the largest value is over 100 times the smallest, as happens to a
+// loss under attack. The linear scale halves the values, so that their difference cannot overflow.
 function scaleOf(values) {
-  const [least, most] = [Math.min(...values), Math.max(...values)];
-  const isLog = least > 0 && most > 100 * least;
-  const [warp, unwarp] = isLog ? [Math.log, Math.exp] : [value => value / 2, value => value * 2];
-  const [from, span] = [warp(least), warp(most) - warp(least)];
+  const [min, max] = [Math.min(...values), Math.max(...values)];
+  const isLog = min > 0 && max > 100 * min;
+  const [transform, invert] =
+      isLog ? [Math.log, Math.exp] : [value => value / 2, value => value * 2];
+  const [from, span] = [transform(min), transform(max) - transform(min)];
   return {
     isLog,
-    ticks: span === 0 ? [least] : [least, unwarp(from + span / 2), most],
-    share: value => span === 0 ? 0.5 : (warp(value) - from) / span,
+    ticks: span === 0 ? [min] : [min, invert(from + span / 2), max],
+    share: value => span === 0 ? 0.5 : (transform(value) - from) / span,
   };
 }
 
@@ -51,19 +53,19 @@ function plot(figure, points) {
       CHART.top + (CHART.height - CHART.top - CHART.bottom) * (1 - scale.share(value));
   for (const tick of scale.ticks) {
     svg.append(
-        shape('line', {x1: CHART.left, x2: width, y1: y(tick), y2: y(tick)}),
-        shape(
+        svgElement('line', {x1: CHART.left, x2: width, y1: y(tick), y2: y(tick)}),
+        svgElement(
             'text', {x: CHART.left - 6, y: y(tick) + 4, 'text-anchor': 'end'},
             formatNumber(tick, 3)));
   }
-  const marker = shape('circle', {r: 3.5});
+  const marker = svgElement('circle', {r: 3.5});
   svg.append(
-      shape(
+      svgElement(
           'text', {x: CHART.left, y: CHART.height - 2},
           `round ${first}${scale.isLog ? ' · log scale' : ''}`),
-      shape(
+      svgElement(
           'text', {x: width, y: CHART.height - 2, 'text-anchor': 'end'}, last > first ? last : ''),
-      shape('polyline', {points: points.map(p => `${x(p.round)},${y(p.value)}`).join(' ')}),
+      svgElement('polyline', {points: points.map(p => `${x(p.round)},${y(p.value)}`).join(' ')}),
       marker);
   const mark = ({round, value}) => {
     marker.setAttribute('transform', `translate(${x(round)} ${y(value)})`);
@@ -86,19 +88,19 @@ function drawCurves(attempts) {
     series = collectSeries(attempts);
     return series.map(
         ([name]) => make(
-            'figure', '', make('figcaption', '', foreign(name), make('span')),
-            shape('svg', {height: CHART.height})));
+            'figure', '', make('figcaption', '', untrusted(name), make('span')),
+            svgElement('svg', {height: CHART.height})));
   });
-  // They have a width only now.
+  // The charts have a width only after they have been added to the page.
   series.forEach(([, points], i) => plot(curves.children[i], points));
 }
 
 function drawRoundBars(attempts, chosen, choose) {
   const bars = find('#round-bars');
-  const room = Math.max(1, Math.floor(bars.clientWidth / 26));
+  const capacity = Math.max(1, Math.floor(bars.clientWidth / 26));
   const place = chosen === undefined ? attempts.length : chosen - attempts[0].index;
-  const end = Math.min(attempts.length, Math.max(room, place + Math.ceil(room / 2)));
-  const shown = attempts.slice(Math.max(0, end - room), end);
+  const end = Math.min(attempts.length, Math.max(capacity, place + Math.ceil(capacity / 2)));
+  const shown = attempts.slice(Math.max(0, end - capacity), end);
   const longest = Math.max(...shown.map(attempt => attempt.seconds.total));
   const bar = ({index, round, status, seconds}) => {
     const stack = make('span', '', ...PHASES.map(phase => {

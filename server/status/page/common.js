@@ -1,5 +1,5 @@
-// The scripts of this folder are joined into one. None of them parses a string as markup, so what
-// clients send stays text.
+// Helpers for the other scripts. The build joins the scripts of this folder into one. No script
+// parses a string as HTML, so text from a client cannot become markup.
 
 const find = (selector, within = document) => within.querySelector(selector);
 
@@ -10,16 +10,17 @@ function make(tag, className, ...children) {
   return element;
 }
 
-// Isolated, so that it cannot change the direction of what surrounds it.
-function foreign(value) {
+// Shows a value that may come from a client, truncated. The <bdi> element keeps the value from
+// changing the direction of the text around it.
+function untrusted(value) {
   const text = typeof value === 'object' ? JSON.stringify(value) : String(value);
   return Object.assign(make('bdi', '', text.slice(0, 300)), {title: text.slice(0, 1000)});
 }
 
-// For a reason that the server wrote, of which no part may be missing.
-const foreignInFull = text => make('bdi', '', text);
+// The same without truncation, for a reason that the server wrote.
+const untrustedInFull = text => make('bdi', '', text);
 
-// Redraws only on a change, which leaves a selection of text or a tooltip alone.
+// Redraws `element` only if `key` has changed, so that selected text and open tooltips stay.
 const drawn = new WeakMap();
 function drawIfChanged(element, key, children) {
   const text = JSON.stringify(key);
@@ -28,7 +29,7 @@ function drawIfChanged(element, key, children) {
   element.replaceChildren(...children());
 }
 
-const counted = (count, noun) => `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
+const pluralize = (count, noun) => `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 
 function formatNumber(value, digits = 4) {
   const size = Math.abs(value);
@@ -50,4 +51,4 @@ function formatSize(bytes) {
 }
 
 const PHASES = ['wait', 'fit', 'aggregate', 'save', 'evaluate'];
-const OUTLYING = 10;  // As History::kOutlying.
+const OUTLIER_THRESHOLD = 10;  // Must equal History::kOutlierThreshold.

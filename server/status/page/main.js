@@ -1,9 +1,10 @@
-// Holds what is known of the run, and keeps the page up with it.
+// Holds the state of the page, polls the server, and redraws.
 
 const POLL_MILLISECONDS = 1000;
-const PATIENCE_MILLISECONDS = 15000;
-const MOST_ATTEMPTS = 20000;  // As History::kMostAttempts.
-// Shorter attempts would be gone before anyone had read them.
+const REQUEST_TIMEOUT_MILLISECONDS = 15000;
+const MAX_ATTEMPTS = 20000;  // Must equal History::kMaxAttempts.
+// An attempt in progress is shown only after this time. A shorter attempt would end before anyone
+// could read its timeline.
 const OPEN_SECONDS_TO_SHOW = 2;
 
 const saved = JSON.parse(find('#saved').textContent);
@@ -16,9 +17,9 @@ const view = {
 };
 
 async function get(path) {
-  const response = await fetch(path, {signal: AbortSignal.timeout(PATIENCE_MILLISECONDS)});
+  const response = await fetch(path, {signal: AbortSignal.timeout(REQUEST_TIMEOUT_MILLISECONDS)});
   const body = await response.json();
-  if (!response.ok) throw Object.assign(new Error(body.error), {isRefusal: true});
+  if (!response.ok) throw Object.assign(new Error(body.error), {isFromServer: true});
   return body;
 }
 
@@ -77,20 +78,21 @@ function draw() {
   drawTables();
 }
 
-// After a gap it asks for everything, since a resumed run may have dropped records.
+// Requests the attempts from index `from` on. After a failed request it starts again from 0,
+// because a resumed run may have dropped records.
 async function poll(from) {
   const start = performance.now();
   try {
     const status = await get(`api/status?from=${from}&watch=1`);
     if (from === 0) Object.assign(view, {attempts: [], fetched: null});
-    view.attempts = view.attempts.concat(status.attempts).slice(-MOST_ATTEMPTS);
+    view.attempts = view.attempts.concat(status.attempts).slice(-MAX_ATTEMPTS);
     view.status = status;
     from = status.attempt_count < from ? 0 : status.attempt_count;
     find('#notice').textContent = '';
   } catch (error) {
     from = 0;
     const hasEnded = view.status !== null && view.status.state !== 'running';
-    find('#notice').textContent = error.isRefusal ? error.message
+    find('#notice').textContent = error.isFromServer ? error.message
                                   : hasEnded
                                       ? ''
                                       : 'The server does not answer. This is how it last stood.';

@@ -1,4 +1,4 @@
-// The top of the page: how far the run is, and what it is waiting for.
+// Draws the top of the page: the run's progress, and what the run is waiting for.
 
 const STATE_TONES = {
   running: 'active',
@@ -9,17 +9,17 @@ const STATE_TONES = {
 function fact(name, value, detail) {
   return make(
       'div', '', make('dt', '', name),
-      make('dd', '', make('b', '', foreign(value)), make('small', '', foreign(detail))));
+      make('dd', '', make('b', '', untrusted(value)), make('small', '', untrusted(detail))));
 }
 
 function describeWait(status) {
   if (status.waiting_for === null || status.reason !== null) {
     const reason = status.reason ?? (status.state === 'stopped' ? 'stopped by a command' : '');
-    return [foreignInFull(reason.replace(/^./, letter => letter.toUpperCase()))];
+    return [untrustedInFull(reason.replace(/^./, letter => letter.toUpperCase()))];
   }
   const left = status.seconds_left === null ? '' : `, ${formatTime(status.seconds_left)} left`;
   return [
-    'Waiting for ', make('b', '', foreign(status.waiting_for)),
+    'Waiting for ', make('b', '', untrusted(status.waiting_for)),
     make('span', 'quiet', ` · ${formatTime(status.phase_seconds)} so far${left}`)
   ];
 }
@@ -40,7 +40,7 @@ function listFacts(status, attempts) {
     ['Method', method, settings],
     best ? [`Best ${best.figure}`, formatNumber(best.value), `in round ${best.round}`]
          : ['Best', '–', ''],
-    ['Time in rounds', formatTime(seconds), failed > 0 ? counted(failed, 'failed attempt') : ''],
+    ['Time in rounds', formatTime(seconds), failed > 0 ? pluralize(failed, 'failed attempt') : ''],
     ['Back end', status.backend || '–', status.backend_reason],
   ];
 }
@@ -54,10 +54,10 @@ function drawSummary(status, attempts) {
   find('#state').className = `pill ${tone ?? 'warn'}`;
   drawIfChanged(
       find('#warnings'), status.warnings,
-      () => status.warnings.map(text => make('p', 'warn', 'Warning: ', foreignInFull(text))));
+      () => status.warnings.map(text => make('p', 'warn', 'Warning: ', untrustedInFull(text))));
   const progress = status.rounds === null
-                       ? `${counted(status.round, 'round')} done`
-                       : `${status.round} of ${counted(status.rounds, 'round')} done`;
+                       ? `${pluralize(status.round, 'round')} done`
+                       : `${status.round} of ${pluralize(status.rounds, 'round')} done`;
   drawIfChanged(find('#progress'), progress, () => [progress]);
   document.title = `${progress} · fedagg`;
   const percent = Math.min(100, 100 * status.round / (status.rounds ?? Infinity));

@@ -1,7 +1,7 @@
-// Tables of clients, which sort by any column and grow on request.
+// Draws the tables of clients. The user can sort them by any column, and ask for more rows.
 
-// A column has a `title`, a `value` for a client by which it sorts, and perhaps a way to `show`
-// that. One in which no client has a value is left out.
+// A column has a `title`, a function `value(client)` by which it sorts, and optionally a function
+// `show(value, client)`. A column is hidden if no client has a value in it.
 class ClientTable {
   constructor(section, columns, {sortedBy, rows, breakTie = () => 0}) {
     Object.assign(this, {section, columns, rows, breakTie, clients: []});
@@ -17,7 +17,7 @@ class ClientTable {
     this.sorted = column;
   }
 
-  // Whichever way it goes, unknown values come last.
+  // Unknown values come last, in both ascending and descending order.
   compare(a, b) {
     const [x, y] = [this.sorted.value(a), this.sorted.value(b)];
     if (x == null || y == null) return (x == null) - (y == null);
@@ -45,7 +45,7 @@ class ClientTable {
                           (a, b) => this.compare(a, b) || this.breakTie(a, b) ||
                                     BY_NAME.compare(a.name, b.name))
                       .slice(0, this.rows);
-    const cell = (client, {value, show = foreign, isNumber, isProse}) => make(
+    const cell = (client, {value, show = untrusted, isNumber, isProse}) => make(
         'td', isNumber ? 'number' : isProse && 'prose',
         value(client) == null ? make('span', 'quiet', '–') : show(value(client), client));
     drawIfChanged(
@@ -59,7 +59,7 @@ class ClientTable {
     find('.empty', this.section).hidden = clients.length > 0;
     Object.assign(find('.more', this.section), {
       hidden: shown.length === clients.length,
-      textContent: `Showing ${shown.length} of ${counted(clients.length, 'client')}: show more`,
+      textContent: `Showing ${shown.length} of ${pluralize(clients.length, 'client')}: show more`,
     });
   }
 }
@@ -74,7 +74,8 @@ const CLIENT_TONES = {
 const textColumn = (title, value, more) => ({title, value, ...more});
 const numberColumn = (title, value, show = number => formatNumber(number, 7)) =>
     ({title, value, show, isNumber: true});
-const told = key => ({properties}) => typeof properties[key] === 'number' ? properties[key] : null;
+const numberProperty = key => ({properties}) =>
+    typeof properties[key] === 'number' ? properties[key] : null;
 const asNumber = value => value == null ? null : Number(value);
 
 const NAME_COLUMN = textColumn('Client', client => client.name);
@@ -85,7 +86,7 @@ function showState(state, client) {
 }
 
 function showRelativeScore(score) {
-  return make('span', score >= OUTLYING && 'warn', `${formatNumber(score, 2)}×`);
+  return make('span', score >= OUTLIER_THRESHOLD && 'warn', `${formatNumber(score, 2)}×`);
 }
 
 function makeFleetTable(isLive) {
@@ -99,18 +100,18 @@ function makeFleetTable(isLive) {
         textColumn('Class', client => client.class),
         textColumn('Board', client => client.properties.board),
         textColumn('GPU', client => client.properties.gpu_name),
-        numberColumn('Free VRAM', told('vram_free_bytes'), formatSize),
+        numberColumn('Free VRAM', numberProperty('vram_free_bytes'), formatSize),
         textColumn('CPU', client => client.properties.cpu_family ?? client.properties.cpu_model),
-        numberColumn('Cores', told('cpu_cores')),
-        numberColumn('RAM', told('ram_bytes'), formatSize),
-        numberColumn('°C', told('temperature_celsius'), degrees => degrees.toFixed()),
+        numberColumn('Cores', numberProperty('cpu_cores')),
+        numberColumn('RAM', numberProperty('ram_bytes'), formatSize),
+        numberColumn('°C', numberProperty('temperature_celsius'), degrees => degrees.toFixed()),
         numberColumn('Fit time', client => client.fit_seconds, formatTime),
         numberColumn('Chosen', client => client.selected),
         numberColumn('Accepted', client => client.accepted),
         numberColumn('Weight', client => client.share, share => `${formatNumber(100 * share, 3)}%`),
         numberColumn(
             'Score / median', client => asNumber(client.relative_score), showRelativeScore),
-        textColumn('Left out', client => client.left_out, {isProse: true, show: foreignInFull}),
+        textColumn('Left out', client => client.left_out, {isProse: true, show: untrustedInFull}),
         textColumn('Note', client => client.note),
       ],
       {sortedBy: 'Client', rows: 20});
@@ -130,7 +131,8 @@ function makeTroubleTable(choose) {
       [
         NAME_COLUMN,
         textColumn(
-            'Last reason', client => client.incident.reason, {isProse: true, show: foreignInFull}),
+            'Last reason', client => client.incident.reason,
+            {isProse: true, show: untrustedInFull}),
         numberColumn('In', client => client.incident.round, showRound),
         numberColumn(
             'Score', client => asNumber(client.incident.score), score => formatNumber(score, 3)),

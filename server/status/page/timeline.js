@@ -1,6 +1,6 @@
-// One attempt: a lane for the server, and one for each client.
+// Draws the timeline of one attempt, with a lane for the server and a lane for each client.
 
-const FEW_LANES = 16;
+const DEFAULT_LANES = 16;
 const NO_FAULT = ['outrun', 'stopped', 'unimplemented'];
 
 function segment(kind, start, seconds, total) {
@@ -24,8 +24,8 @@ function segmentsOf(span, total) {
   return [segment('upload', start + execute, fetch, total), work];
 }
 
-// What to say of a client, and a rank: the lower, the more pressing.
-function judge(spans, {reason, isExcluded, score, median}) {
+// Returns the note for a client's lane, and the lane's rank. A lower rank is shown first.
+function describeClient(spans, {reason, isExcluded, score, median}) {
   const fit = spans.findLast(span => span.task === 'fit');
   const open = spans.find(span => span.end === 'open');
   if (open) return {rank: 0, tone: 'active', note: `${open.task} for ${formatTime(open.execute)}`};
@@ -33,10 +33,10 @@ function judge(spans, {reason, isExcluded, score, median}) {
   if (reason !== undefined) return {rank: 1, tone: 'bad', note: reason};
 
   const scored = score === undefined ? '' : ` · score ${formatNumber(score, 3)}`;
-  const isOutlying = score > median && score >= OUTLYING * median;
+  const isOutlying = score > median && score >= OUTLIER_THRESHOLD * median;
   if (isExcluded || isOutlying) {
-    const doubt = isExcluded ? 'excluded' : 'outlying';
-    return {rank: 2, weight: score, tone: 'warn', note: doubt + scored};
+    const kind = isExcluded ? 'excluded' : 'outlying';
+    return {rank: 2, weight: score, tone: 'warn', note: kind + scored};
   }
   const seconds = fit && fit.execute + fit.fetch;
   return {rank: 3, weight: seconds, note: (fit ? formatTime(seconds) : 'accepted') + scored};
@@ -53,7 +53,7 @@ function collectLanes(record) {
   for (const [name, spans] of spansOf) {
     const isExcluded = kept.size > 0 && !kept.has(name);
     const facts = {reason: reasons.get(name), isExcluded, score: scores.get(name), median};
-    lanes.push({name, spans, ...judge(spans, facts)});
+    lanes.push({name, spans, ...describeClient(spans, facts)});
   }
   return lanes.sort((a, b) => a.rank - b.rank || b.weight - a.weight);
 }
@@ -71,7 +71,7 @@ function drawLanes({seconds}, lanes) {
     start += seconds[phase];
   }
   const clientLane = ({name, spans, note, tone}) =>
-      lane(foreign(name), spans.flatMap(span => segmentsOf(span, total)), foreign(note), tone);
+      lane(untrusted(name), spans.flatMap(span => segmentsOf(span, total)), untrusted(note), tone);
   const ticks = ['0', formatTime(total / 2), formatTime(total)].map(time => make('span', '', time));
   return [
     lane(make('b', '', 'Server'), phases, formatTime(seconds.total)),
@@ -82,11 +82,12 @@ function drawLanes({seconds}, lanes) {
 
 function titleOf({round, attempt, status, accepted, selected}) {
   const name = `Round ${round}${attempt > 1 ? `, attempt ${attempt}` : ''}`;
-  if (status === 'ok') return `${name}: ${accepted} of ${counted(selected, 'update')} accepted`;
+  if (status === 'ok') return `${name}: ${accepted} of ${pluralize(selected, 'update')} accepted`;
   return `${name}: ${status === 'open' ? 'in progress' : 'failed'}`;
 }
 
-// `summary` is an attempt of the status, or the open one. `record` may be missing.
+// `summary` is an entry of the status's `attempts`, or its `open_attempt`. `record` is the
+// attempt's full record, or undefined if the page does not have it.
 function drawTimeline(summary, record, showsAll) {
   find('#attempt-title').textContent = titleOf(summary);
   const notes = summary.reason ? [summary.reason] : [];
@@ -97,11 +98,11 @@ function drawTimeline(summary, record, showsAll) {
   drawIfChanged(find('#attempt-note'), notes, () => [notes.join(' · ')]);
 
   const lanes = record ? collectLanes(record) : [];
-  const shown = showsAll ? lanes : lanes.slice(0, FEW_LANES);
+  const shown = showsAll ? lanes : lanes.slice(0, DEFAULT_LANES);
   const key = [summary.index, summary.seconds, shown.length];
   drawIfChanged(find('#timeline'), key, () => record ? drawLanes(record, shown) : []);
   Object.assign(find('#timeline-more'), {
-    hidden: lanes.length <= FEW_LANES,
-    textContent: showsAll ? 'Show fewer' : `Show all ${counted(lanes.length, 'client')}`,
+    hidden: lanes.length <= DEFAULT_LANES,
+    textContent: showsAll ? 'Show fewer' : `Show all ${pluralize(lanes.length, 'client')}`,
   });
 }
