@@ -9,18 +9,19 @@
 namespace fedagg::http {
 namespace {
 
-// A page asks every one to four seconds, and then for the last attempt.
-constexpr Duration kStillWatching = std::chrono::seconds(5);
-constexpr Duration kMoment = std::chrono::milliseconds(250);
+// An open page polls the status every one to four seconds. Right after a poll it requests the last
+// attempt, so Close sleeps once more after it has seen the poll.
+constexpr Duration kWatcherTimeout = std::chrono::seconds(5);
+constexpr Duration kWatcherPollInterval = std::chrono::milliseconds(250);
 
 }  // namespace
 
 Result<std::unique_ptr<AdminServer>> AdminServer::Open(const HttpOptions& options, Runtime& runtime,
                                                        Metrics& metrics) {
   Address address = options.address.value_or(Address{"127.0.0.1", 0});
-  ListeningSockets port =
+  ListeningSockets sockets =
       FEDAGG_TRY(ListeningSockets::Take(address).In("cannot serve HTTP on " + address.ToString()));
-  address.port = port.number;
+  address.port = sockets.number;
 
   const std::string token = tls::RandomToken();
   Access access{{token}, options.address.has_value()};
@@ -33,23 +34,25 @@ Result<std::unique_ptr<AdminServer>> AdminServer::Open(const HttpOptions& option
   }
   if (address.host == "0.0.0.0" || address.host == "::") address.host = "127.0.0.1";
 
-  std::unique_ptr<AdminServer> site(new AdminServer(runtime, metrics, std::move(access)));
-  site->url_ = "http://" + address.ToString();
-  FEDAGG_TRY(ControlFile{site->url_, token}.Write(site->folder_));
-  site->daemon_ = FEDAGG_TRY(HttpServer::Start(
-      std::move(port),
-      [&routes = site->routes_](const Request& request) { return routes.Answer(request); }));
-  if (options.address) LogInfo("the status page is at {}/", site->url_);
-  if (options.metrics_address) FEDAGG_TRY(site->ServeMetrics(*options.metrics_address));
-  return site;
+  std::unique_ptr<AdminServer> server(new AdminServer(runtime, metrics, std::move(access)));
+  server->url_ = "http://" + address.ToString();
+  FEDAGG_TRY(ControlFile{server->url_, token}.Write(server->folder_));
+  server->server_ = FEDAGG_TRY(HttpServer::Start(
+      std::move(sockets),
+      [&routes = server->routes_](const Request& request) { return routes.Handle(request); }));
+  if (options.address) LogInfo("the status page is at {}/", server->url_);
+  if (options.metrics_address) FEDAGG_TRY(server->ServeMetrics(*options.metrics_address));
+  return server;
 }
 
 Status AdminServer::ServeMetrics(Address address) {
-  ListeningSockets port = FEDAGG_TRY(
+  ListeningSockets sockets = FEDAGG_TRY(
       ListeningSockets::Take(address).In("cannot serve metrics on " + address.ToString()));
-  address.port = port.number;
-  metrics_daemon_ = FEDAGG_TRY(HttpServer::Start(
-      std::move(port), [this](const Request& request) { return routes_.AnswerPublic(request); }));
+  address.port = sockets.number;
+  metrics_server_ =
+      FEDAGG_TRY(HttpServer::Start(std::move(sockets), [this](const Request& request) {
+        return routes_.HandlePublic(request);
+      }));
   LogInfo("the metrics are at http://{}/metrics", address.ToString());
   return {};
 }
@@ -57,12 +60,12 @@ Status AdminServer::ServeMetrics(Address address) {
 void AdminServer::Close() {
   const TimePoint watched = routes_.watched_at();
   for (bool has_seen = watched == TimePoint();
-       !has_seen && Clock::now() < watched + kStillWatching;) {
+       !has_seen && Clock::now() < watched + kWatcherTimeout;) {
     has_seen = routes_.watched_at() != watched;
-    std::this_thread::sleep_for(kMoment);
+    std::this_thread::sleep_for(kWatcherPollInterval);
   }
-  daemon_->Shut();
-  if (metrics_daemon_ != nullptr) metrics_daemon_->Shut();
+  server_->StopListening();
+  if (metrics_server_ != nullptr) metrics_server_->StopListening();
 }
 
 }  // namespace fedagg::http

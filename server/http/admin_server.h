@@ -10,17 +10,20 @@
 
 namespace fedagg::http {
 
-// A run's HTTP server, and the file by which the run folder's owner finds it.
+// A run's HTTP servers: one for the status and for commands, and optionally one for --metrics.
 class AdminServer {
  public:
-  // `runtime` must outlive it, and be released before it is destroyed.
+  // Starts the servers, and writes the URL and a new admin token to control.json in the run folder.
+  // `runtime` and `metrics` must outlive this object. Call Runtime::Release before destroying it,
+  // because the destructor waits for the commands that are in progress.
   static Result<std::unique_ptr<AdminServer>> Open(const HttpOptions& options, Runtime& runtime,
                                                    Metrics& metrics);
 
-  // As this machine reaches it.
+  // The URL at which this machine reaches the status and the commands.
   const std::string& url() const { return url_; }
 
-  // Lets a page that is watching see how the run ended, then frees the ports.
+  // Frees the ports. If a status page is open, first waits up to 5 s for its next poll, so that it
+  // can show how the run ended.
   void Close();
 
  private:
@@ -32,8 +35,8 @@ class AdminServer {
   std::filesystem::path folder_;
   std::string url_;
   Routes routes_;
-  std::unique_ptr<HttpServer> daemon_;
-  std::unique_ptr<HttpServer> metrics_daemon_;  // Null without a metrics address.
+  std::unique_ptr<HttpServer> server_;
+  std::unique_ptr<HttpServer> metrics_server_;  // Null without --metrics.
 };
 
 }  // namespace fedagg::http

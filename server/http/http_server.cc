@@ -9,10 +9,10 @@ namespace fedagg::http {
 namespace {
 
 constexpr unsigned kMaxConnections = 64;
-constexpr size_t kMaxSilentConnections = 48;
+constexpr size_t kMaxConnectionsWithoutRequest = 48;
 constexpr unsigned kIdleSeconds = 10;
 constexpr size_t kMaxHeaderBytes = size_t{32} << 10;
-constexpr auto kLastResponses = std::chrono::seconds(2);
+constexpr auto kLastResponsesTimeout = std::chrono::seconds(2);
 
 std::optional<std::string_view> Lookup(MHD_Connection* connection, MHD_ValueKind kind,
                                        const char* name) {
@@ -51,75 +51,81 @@ std::optional<std::string_view> Request::Query(const char* name) const {
 }
 
 struct HttpServer::Callbacks {
-  // The oldest connection with no request gives way, so that idle ones cannot keep a probe out.
-  // The library closes a socket only after it has reported the end of its connection.
+  // If too many connections have sent no request, this disconnects the oldest, so that idle
+  // connections cannot block a health probe. The socket is still open here, because the library
+  // closes a socket only after it has reported the end of the connection.
   static void OnConnection(void* self, MHD_Connection* connection, void**,
                            MHD_ConnectionNotificationCode code) {
-    HttpServer& daemon = *static_cast<HttpServer*>(self);
-    const std::lock_guard lock(daemon.mutex_);
-    if (code == MHD_CONNECTION_NOTIFY_CLOSED) return (void)std::erase(daemon.silent_, connection);
-    daemon.silent_.push_back(connection);
-    if (daemon.silent_.size() <= kMaxSilentConnections) return;
-    shutdown(SocketOf(daemon.silent_.front()), SHUT_RDWR);
-    daemon.silent_.pop_front();
+    HttpServer& server = *static_cast<HttpServer*>(self);
+    const std::lock_guard lock(server.mutex_);
+    if (code == MHD_CONNECTION_NOTIFY_CLOSED)
+      return (void)std::erase(server.waiting_for_request_, connection);
+    server.waiting_for_request_.push_back(connection);
+    if (server.waiting_for_request_.size() <= kMaxConnectionsWithoutRequest) return;
+    shutdown(SocketOf(server.waiting_for_request_.front()), SHUT_RDWR);
+    server.waiting_for_request_.pop_front();
   }
 
-  // The first call for a request comes once its headers are in, and answering makes it the last.
+  // The library calls this when a request's headers have arrived. The response is queued in that
+  // first call, so the library does not read the body.
   static MHD_Result OnRequest(void* self, MHD_Connection* connection, const char* path,
-                              const char* method, const char*, const char*, size_t*, void** mark) {
-    HttpServer& daemon = *static_cast<HttpServer*>(self);
-    if (std::exchange(*mark, self) != nullptr) return MHD_NO;
+                              const char* method, const char*, const char*, size_t*,
+                              void** request_state) {
+    HttpServer& server = *static_cast<HttpServer*>(self);
+    if (std::exchange(*request_state, self) != nullptr) return MHD_NO;
     {
-      const std::lock_guard lock(daemon.mutex_);
-      ++daemon.requests_;
-      std::erase(daemon.silent_, connection);
+      const std::lock_guard lock(server.mutex_);
+      ++server.requests_;
+      std::erase(server.waiting_for_request_, connection);
     }
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-    Response response = daemon.handler_({method, path, connection});
+    Response response = server.handler_({method, path, connection});
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, kIdleSeconds);
     return Send(std::move(response), connection);
   }
 
-  static void OnCompleted(void* self, MHD_Connection*, void** mark, MHD_RequestTerminationCode) {
-    HttpServer& daemon = *static_cast<HttpServer*>(self);
-    if (std::exchange(*mark, nullptr) == nullptr) return;
-    const std::lock_guard lock(daemon.mutex_);
-    --daemon.requests_;
-    daemon.completed_.notify_all();
+  static void OnCompleted(void* self, MHD_Connection*, void** request_state,
+                          MHD_RequestTerminationCode) {
+    HttpServer& server = *static_cast<HttpServer*>(self);
+    if (std::exchange(*request_state, nullptr) == nullptr) return;
+    const std::lock_guard lock(server.mutex_);
+    --server.requests_;
+    server.completed_.notify_all();
   }
 };
 
-Result<std::unique_ptr<HttpServer>> HttpServer::Start(ListeningSockets port, Handler handler) {
-  std::unique_ptr<HttpServer> daemon(new HttpServer(std::move(port), std::move(handler)));
-  // With poll, since clients take descriptors far past those that select can watch.
+Result<std::unique_ptr<HttpServer>> HttpServer::Start(ListeningSockets sockets, Handler handler) {
+  std::unique_ptr<HttpServer> server(new HttpServer(std::move(sockets), std::move(handler)));
+  // Use poll, because with many clients the descriptors are too high for select.
   constexpr unsigned kFlags =
       MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC;
-  for (const Descriptor& socket : daemon->port_.sockets) {
+  for (const Descriptor& socket : server->sockets_.sockets) {
     MHD_Daemon* const started =
-        MHD_start_daemon(kFlags, 0, nullptr, nullptr, Callbacks::OnRequest, daemon.get(),      //
+        MHD_start_daemon(kFlags, 0, nullptr, nullptr, Callbacks::OnRequest, server.get(),      //
                          MHD_OPTION_LISTEN_SOCKET, socket.number(),                            //
-                         MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnCompleted, daemon.get(),    //
-                         MHD_OPTION_NOTIFY_CONNECTION, Callbacks::OnConnection, daemon.get(),  //
+                         MHD_OPTION_NOTIFY_COMPLETED, Callbacks::OnCompleted, server.get(),    //
+                         MHD_OPTION_NOTIFY_CONNECTION, Callbacks::OnConnection, server.get(),  //
                          MHD_OPTION_CONNECTION_LIMIT, kMaxConnections,                         //
                          MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds,                          //
                          MHD_OPTION_CONNECTION_MEMORY_LIMIT, kMaxHeaderBytes, MHD_OPTION_END);
     if (started == nullptr) return Fail("the HTTP server did not start");
-    daemon->daemons_.push_back(started);
+    server->daemons_.push_back(started);
   }
-  return daemon;
+  return server;
 }
 
-// The library's thread may still be watching a socket, so it is closed only once that has ended.
-void HttpServer::Shut() {
+// This shuts the sockets down but does not close them, because the library's threads may still poll
+// them. They are closed after the destructor has stopped those threads.
+void HttpServer::StopListening() {
   for (MHD_Daemon* daemon : daemons_) MHD_quiesce_daemon(daemon);
-  for (const Descriptor& socket : port_.sockets) shutdown(socket.number(), SHUT_RDWR);
+  for (const Descriptor& socket : sockets_.sockets) shutdown(socket.number(), SHUT_RDWR);
 }
 
 HttpServer::~HttpServer() {
-  Shut();
+  StopListening();
   {
     std::unique_lock lock(mutex_);
-    completed_.wait_for(lock, kLastResponses, [this] { return requests_ == 0; });
+    completed_.wait_for(lock, kLastResponsesTimeout, [this] { return requests_ == 0; });
   }
   for (MHD_Daemon* daemon : daemons_) MHD_stop_daemon(daemon);
 }

@@ -17,6 +17,7 @@ struct MHD_Daemon;
 
 namespace fedagg::http {
 
+// A request is valid only during the call of the handler.
 struct Request {
   std::optional<std::string_view> Header(const char* name) const;
   std::optional<std::string_view> Query(const char* name) const;
@@ -28,38 +29,38 @@ struct Request {
 
 struct Response {
   unsigned status = 200;
-  const char* type;
+  const char* type;  // The Content-Type.
   std::string body;
 };
 
-// Serves one request on each connection, on a thread of its own, so a handler may take as long as
-// it likes. No request's body is read. docs/security.md states the limits.
+// Serves one request on each connection. Each connection has its own thread, so a handler may block
+// for as long as it needs. Request bodies are never read. docs/security.md states the limits.
 class HttpServer {
  public:
   using Handler = std::function<Response(const Request&)>;
 
-  static Result<std::unique_ptr<HttpServer>> Start(ListeningSockets port, Handler handler);
+  static Result<std::unique_ptr<HttpServer>> Start(ListeningSockets sockets, Handler handler);
 
-  // Waits for the handlers to return, and briefly for their responses to leave.
+  // Waits for the handlers to return, and up to 2 s for their responses to be sent.
   ~HttpServer();
 
-  // Frees the port. Requests that have begun go on.
-  void Shut();
+  // Frees the port. Requests that have started continue.
+  void StopListening();
 
  private:
   struct Callbacks;
 
-  HttpServer(ListeningSockets port, Handler handler)
-      : port_(std::move(port)), handler_(std::move(handler)) {}
+  HttpServer(ListeningSockets sockets, Handler handler)
+      : sockets_(std::move(sockets)), handler_(std::move(handler)) {}
 
-  ListeningSockets port_;
+  ListeningSockets sockets_;
   const Handler handler_;
-  std::vector<MHD_Daemon*> daemons_;  // One for each socket.
+  std::vector<MHD_Daemon*> daemons_;  // The library's server for each socket.
 
-  std::mutex mutex_;  // Guards the rest.
+  std::mutex mutex_;  // Guards the members below.
   std::condition_variable completed_;
-  size_t requests_ = 0;
-  std::deque<MHD_Connection*> silent_;  // Those that have yet to make a request, oldest first.
+  size_t requests_ = 0;                              // The number of requests in progress.
+  std::deque<MHD_Connection*> waiting_for_request_;  // Oldest first.
 };
 
 }  // namespace fedagg::http

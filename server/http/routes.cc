@@ -1,10 +1,10 @@
 #include "server/http/routes.h"
 
+#include "core/json/json.h"
 #include "core/net/tls/crypto.h"
 #include "server/observe/report.h"
 #include "server/status/document.h"
 #include "server/status/page.h"
-#include "server/store/json_values.h"
 
 namespace fedagg::http {
 namespace {
@@ -17,51 +17,53 @@ constexpr const char* kPrometheus = "text/plain; version=0.0.4; charset=utf-8";
 constexpr std::string_view kControl = "/api/control/";
 constexpr std::string_view kAttempts = "/api/attempts/";
 constexpr std::string_view kBearer = "Bearer ";
-constexpr Duration kStuck = std::chrono::seconds(5);
+constexpr Duration kStuckThreshold = std::chrono::seconds(5);
 constexpr uint64_t kMaxRounds = 1'000'000'000;
 
 Response ErrorResponse(unsigned status, std::string_view reason) {
   return {status, kJson, json::Dump({{"error", reason}}, -1)};
 }
 
-bool OnlyReads(const Request& request) {
+bool IsReadRequest(const Request& request) {
   return request.method == "GET" || request.method == "HEAD";
 }
 
 bool IsProbe(std::string_view path) { return path == "/healthz" || path == "/readyz"; }
 
-// No DNS server has a say in these.
-bool NamesThisMachine(std::string_view host, std::string_view given) {
+// True for an IP address, "localhost", and the name that the operator gave. A web page cannot use
+// its own DNS server to redirect any of these.
+bool IsLocalHostName(std::string_view host, std::string_view given) {
   if (host.starts_with('[')) return true;
   host = host.substr(0, host.find(':'));
   return host == given || host == "localhost" ||
          host.find_first_not_of("0123456789.") == std::string_view::npos;
 }
 
-std::string Describe(Command::Kind kind, const CommandResult& done, const std::string& kept) {
-  const std::string clients = Pluralize(done.clients, "client");
+std::string Describe(Command::Kind kind, const CommandResult& result,
+                     const std::string& saved_path) {
+  const std::string clients = Pluralize(result.clients, "client");
   switch (kind) {
     case Command::kStart:
-      return fmt::format("ready after round {}, with {}", done.round, clients);
+      return fmt::format("ready after round {}, with {}", result.round, clients);
     case Command::kTrain:
       return fmt::format("{} round {}",
-                         done.trained > 0 ? "trained to" : "nothing is left to train after",
-                         done.round);
+                         result.trained > 0 ? "trained to" : "nothing is left to train after",
+                         result.round);
     case Command::kSync:
-      return fmt::format("sent the model of round {} to {}", done.round, clients);
+      return fmt::format("sent the model of round {} to {}", result.round, clients);
     case Command::kEval:
-      return fmt::format("round {}  evaluations {}/{}{}", done.round, done.clients,
-                         done.clients + done.evaluation->tally.rejected.size(),
-                         Figures(done.evaluation->tally, done.evaluation->server));
+      return fmt::format("round {}  evaluations {}/{}{}", result.round, result.clients,
+                         result.clients + result.evaluation->tally.rejected.size(),
+                         FormatFigures(result.evaluation->tally, result.evaluation->server));
     case Command::kSave:
       break;
   }
-  return kept;
+  return saved_path;
 }
 
 }  // namespace
 
-// Comparing hashes tells nothing of a token by how long it takes.
+// Tokens are compared by their hashes, so that the time of a comparison reveals nothing about them.
 Routes::Routes(Runtime& runtime, Metrics& metrics, Access access)
     : runtime_(runtime),
       metrics_(metrics),
@@ -76,7 +78,7 @@ bool Routes::IsAdmin(std::string_view authorization) const {
                             tls::Sha256(authorization.substr(kBearer.size()))) > 0;
 }
 
-Response Routes::Answer(const Request& request) {
+Response Routes::Handle(const Request& request) {
   const std::string_view authorization = request.Header("Authorization").value_or("");
   const bool admin = IsAdmin(authorization);
   if (authorization.starts_with(kBearer) && !admin)
@@ -85,23 +87,23 @@ Response Routes::Answer(const Request& request) {
     if (request.Header("Origin")) return ErrorResponse(403, "a web page may give no command");
     if (request.method != "POST") return ErrorResponse(405, "a command is given with POST");
     if (!admin) return ErrorResponse(401, "a command needs the admin token");
-    return Control(request.path.substr(kControl.size()), request);
+    return RunCommand(request.path.substr(kControl.size()), request);
   }
-  if (!OnlyReads(request)) return ErrorResponse(405, "only GET reads this");
+  if (!IsReadRequest(request)) return ErrorResponse(405, "only GET reads this");
   if (admin) return Read(request);
   if (!access_.anyone_may_read)
     return ErrorResponse(401, "without --http, reading needs the admin token");
   if (access_.only_host &&
-      !NamesThisMachine(request.Header("Host").value_or(""), *access_.only_host)) {
+      !IsLocalHostName(request.Header("Host").value_or(""), *access_.only_host)) {
     return ErrorResponse(403, "on loopback, the Host must be localhost or an IP address");
   }
   return Read(request);
 }
 
-Response Routes::AnswerPublic(const Request& request) {
-  if (IsAdmin(request.Header("Authorization").value_or(""))) return Answer(request);
-  if (OnlyReads(request) && IsProbe(request.path)) return ReadProbe(request.path);
-  if (OnlyReads(request) && request.path == "/metrics")
+Response Routes::HandlePublic(const Request& request) {
+  if (IsAdmin(request.Header("Authorization").value_or(""))) return Handle(request);
+  if (IsReadRequest(request) && IsProbe(request.path)) return ReadProbe(request.path);
+  if (IsReadRequest(request) && request.path == "/metrics")
     return {200, kPrometheus, metrics_.Expose(runtime_.Sample(), MetricsScope::kPublic)};
   return ErrorResponse(
       401,
@@ -120,7 +122,7 @@ Response Routes::Read(const Request& request) {
 }
 
 Response Routes::ReadProbe(std::string_view path) const {
-  if (runtime_.IsStuckFor(kStuck)) return {503, kText, "the event loop is stuck\n"};
+  if (runtime_.IsStuckFor(kStuckThreshold)) return {503, kText, "the event loop is stuck\n"};
   if (path == "/readyz" && runtime_.Gauges().ending) return {503, kText, "the run is ending\n"};
   return {200, kText, "ok\n"};
 }
@@ -130,15 +132,15 @@ Response Routes::ReadStatus(const Request& request) {
   if (!from) return ErrorResponse(400, "'from' is not a whole number");
   if (request.Query("watch")) watched_at_ = Clock::now();
   const std::lock_guard lock(mutex_);
-  const LiveStatus outlook = runtime_.GetStatus();
-  if (const Status read = history_.CatchUp(); !read.ok())
+  const LiveStatus live = runtime_.GetStatus();
+  if (const Status read = history_.ReadNewLines(); !read.ok())
     return ErrorResponse(500, read.error().message);
-  return {200, kJson, LiveStatusJson(outlook, history_, *from)};
+  return {200, kJson, LiveStatusJson(live, history_, *from)};
 }
 
 Response Routes::ReadAttempt(std::string_view index) {
   const std::lock_guard lock(mutex_);
-  if (const Status read = history_.CatchUp(); !read.ok())
+  if (const Status read = history_.ReadNewLines(); !read.ok())
     return ErrorResponse(500, read.error().message);
   const auto number = ParseNumber<size_t>(index);
   Result<std::string> record = number ? history_.Record(*number) : Fail("an attempt has a number");
@@ -146,7 +148,7 @@ Response Routes::ReadAttempt(std::string_view index) {
                      : ErrorResponse(404, record.error().message);
 }
 
-Response Routes::Control(std::string_view step, const Request& request) {
+Response Routes::RunCommand(std::string_view step, const Request& request) {
   const auto* const name = std::ranges::find(Command::kNames, step);
   if (name == Command::kNames.end() && step != "stop")
     return ErrorResponse(404, "there is no such command");
@@ -165,17 +167,18 @@ Response Routes::Control(std::string_view step, const Request& request) {
     return {200, kJson, json::Dump(reply, -1)};
   }
   const auto kind = static_cast<Command::Kind>(name - Command::kNames.begin());
-  const Result<CommandResult> done = runtime_.Execute({kind, rounds});
-  if (!done.ok()) return ErrorResponse(409, done.error().message);
+  const Result<CommandResult> result = runtime_.Execute({kind, rounds});
+  if (!result.ok()) return ErrorResponse(409, result.error().message);
   std::error_code ignored;
-  const std::string kept = std::filesystem::absolute(runtime_.KeptModelOf(done->round), ignored);
-  reply["round"] = done->round;
-  reply["message"] = Describe(kind, *done, kept);
-  reply["clients"] = done->clients;
-  reply["complete"] = done->complete;
-  if (kind == Command::kTrain) reply["trained"] = done->trained;
-  if (kind == Command::kSave) reply["path"] = kept;
-  if (done->evaluation) reply["evaluation"] = Json::parse(ToJson(*done->evaluation));
+  const std::string saved_path =
+      std::filesystem::absolute(runtime_.KeptModelOf(result->round), ignored);
+  reply["round"] = result->round;
+  reply["message"] = Describe(kind, *result, saved_path);
+  reply["clients"] = result->clients;
+  reply["complete"] = result->complete;
+  if (kind == Command::kTrain) reply["trained"] = result->trained;
+  if (kind == Command::kSave) reply["path"] = saved_path;
+  if (result->evaluation) reply["evaluation"] = Json::parse(ToJson(*result->evaluation));
   return {200, kJson, json::Dump(reply, -1)};
 }
 

@@ -12,28 +12,31 @@
 
 namespace fedagg::http {
 
+// Who may use the routes.
 struct Access {
   std::vector<std::string> admin_tokens;
   bool anyone_may_read = false;
-  // Of a server that only this machine can reach: the one name, beside loopback's, that a reader
-  // may know it by. Else a web page could have its own name lead here.
+  // Set if only this machine can reach the server. A reader without the admin token must then send
+  // this name, "localhost" or an IP address as the Host. That stops DNS rebinding, in which a web
+  // page makes its own name resolve to this machine.
   std::optional<std::string> only_host;
 };
 
-// What each path answers, and to whom. docs/monitoring.md and docs/control.md list them.
+// Checks a request's access, and answers it. docs/monitoring.md and docs/control.md list the paths.
+// Thread-safe.
 class Routes {
  public:
-  // `runtime` and `metrics` must outlive it.
+  // `runtime` and `metrics` must outlive this object.
   Routes(Runtime& runtime, Metrics& metrics, Access access);
 
-  // Answers a request to the address of --http. Any thread may call it.
-  Response Answer(const Request& request);
+  // Answers a request to the address of --http.
+  Response Handle(const Request& request);
 
   // Answers a request to the address of --metrics, which a whole cluster may reach. The peer's
-  // address plays no part, because a service mesh's sidecar forwards requests from loopback.
-  Response AnswerPublic(const Request& request);
+  // address is ignored, because a service mesh's sidecar forwards requests from loopback.
+  Response HandlePublic(const Request& request);
 
-  // When a status page last asked for news.
+  // When a status page last polled. It is TimePoint() if no page has polled.
   TimePoint watched_at() const { return watched_at_; }
 
  private:
@@ -42,7 +45,7 @@ class Routes {
   Response ReadProbe(std::string_view path) const;
   Response ReadStatus(const Request& request);
   Response ReadAttempt(std::string_view index);
-  Response Control(std::string_view step, const Request& request);
+  Response RunCommand(std::string_view step, const Request& request);
 
   Runtime& runtime_;
   Metrics& metrics_;

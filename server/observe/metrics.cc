@@ -21,15 +21,16 @@ using prometheus::Gauge;
 using prometheus::Histogram;
 using prometheus::Labels;
 
-// From encoding a small model to training a large one.
-Histogram& Timer(Family<Histogram>& family, const Labels& labels) {
+// The buckets cover times from encoding a small model to training a large model.
+Histogram& AddHistogram(Family<Histogram>& family, const Labels& labels) {
   return family.Add(labels, Histogram::BucketBoundaries{1e-4, 1e-3, 0.003, 0.01, 0.03, 0.1, 0.3, 1,
                                                         3, 10, 30, 100, 300, 1000, 3600});
 }
 
-// A series for each name, from the start, so that rate() sees its first step.
+// Makes a series for each name. They exist from the start, so that rate() in Prometheus sees the
+// first increase of each.
 template <typename Make>
-auto EachOf(const char* label, std::span<const std::string_view> names, Make make) {
+auto SeriesForEach(const char* label, std::span<const std::string_view> names, Make make) {
   std::vector<decltype(&make(Labels()))> series;
   series.reserve(names.size());
   for (const std::string_view name : names) series.push_back(&make({{label, std::string(name)}}));
@@ -46,23 +47,24 @@ struct Metrics::Series {
   auto& Declare(Builder builder, const std::string& name, const char* help) {
     return builder.Name("fedagg_" + name).Help(help).Register(registry);
   }
-  Family<Histogram>& Timers(const char* name, const char* help) {
+  Family<Histogram>& Histograms(const char* name, const char* help) {
     return Declare(prometheus::BuildHistogram(), name, help);
   }
   Family<Counter>& Counters(const char* name, const char* help) {
     return Declare(prometheus::BuildCounter(), name, help);
   }
-  Family<Gauge>& Levels(const char* name, const char* help) {
+  Family<Gauge>& Gauges(const char* name, const char* help) {
     return Declare(prometheus::BuildGauge(), name, help);
   }
-  static std::vector<Histogram*> By(Family<Histogram>& family, const char* label,
-                                    std::span<const std::string_view> names) {
-    return EachOf(label, names,
-                  [&](const Labels& labels) -> auto& { return Timer(family, labels); });
+  static std::vector<Histogram*> AddEach(Family<Histogram>& family, const char* label,
+                                         std::span<const std::string_view> names) {
+    return SeriesForEach(
+        label, names, [&](const Labels& labels) -> auto& { return AddHistogram(family, labels); });
   }
-  static std::vector<Gauge*> By(Family<Gauge>& family, const char* label,
-                                std::span<const std::string_view> names) {
-    return EachOf(label, names, [&](const Labels& labels) -> auto& { return family.Add(labels); });
+  static std::vector<Gauge*> AddEach(Family<Gauge>& family, const char* label,
+                                     std::span<const std::string_view> names) {
+    return SeriesForEach(label, names,
+                         [&](const Labels& labels) -> auto& { return family.Add(labels); });
   }
   Counter& Updates(const char* outcome, std::string_view reason) {
     return updates.Add({{"outcome", outcome}, {"reason", std::string(reason)}});
@@ -71,21 +73,22 @@ struct Metrics::Series {
   prometheus::Registry registry;
   prometheus::Registry reported_by_clients;  // MetricsScope::kPublic leaves these series out.
 
-  std::vector<Histogram*> prepare =
-      By(Timers("task_prepare_seconds", "Encoding a global model, once for each wire format."),
-         "task", kTaskNames);
-  std::vector<Histogram*> execute =
-      By(Timers("task_execute_seconds", "From offering a task until its answer begins to come."),
-         "task", kTaskNames);
-  std::vector<Histogram*> fetch =
-      By(Timers("result_fetch_seconds", "From then until all of the answer is in and checked."),
-         "task", kTaskNames);
+  std::vector<Histogram*> prepare = AddEach(
+      Histograms("task_prepare_seconds", "Encoding a global model, once for each wire format."),
+      "task", kTaskNames);
+  std::vector<Histogram*> execute = AddEach(
+      Histograms("task_execute_seconds", "From offering a task until its answer begins to come."),
+      "task", kTaskNames);
+  std::vector<Histogram*> fetch = AddEach(
+      Histograms("result_fetch_seconds", "From then until all of the answer is in and checked."),
+      "task", kTaskNames);
   Family<Histogram>& aggregation =
-      Timers("aggregation_seconds", "From the close of a round until it has a model.");
-  Histogram& checkpoint = Timer(Timers("checkpoint_seconds", "Committing a model to disk."), {});
-  std::vector<Histogram*> round_phases =
-      By(Timers("round_phase_seconds", "Each phase that an attempt at a round spent time in."),
-         "phase", kRoundPhases);
+      Histograms("aggregation_seconds", "From the close of a round until it has a model.");
+  Histogram& checkpoint =
+      AddHistogram(Histograms("checkpoint_seconds", "Committing a model to disk."), {});
+  std::vector<Histogram*> round_phases = AddEach(
+      Histograms("round_phase_seconds", "Each phase that an attempt at a round spent time in."),
+      "phase", kRoundPhases);
 
   Family<Counter>& rounds = Counters("rounds_total", "Attempts at a round that have ended.");
   Counter& good_rounds = rounds.Add({{"status", "ok"}});
@@ -101,17 +104,17 @@ struct Metrics::Series {
                     .Register(reported_by_clients)
                     .Add({});
 
-  std::mutex mutex;  // Keeps one scrape's gauges from another's.
-  Gauge& round = Levels("model_round", "The round that made the global model.").Add({});
-  Gauge& planned = Levels("planned_rounds", "The rounds that the run is to have.").Add({});
+  std::mutex mutex;  // Keeps two scrapes from setting the gauges below at the same time.
+  Gauge& round = Gauges("model_round", "The round that made the global model.").Add({});
+  Gauge& planned = Gauges("planned_rounds", "The rounds that the run is to have.").Add({});
   std::vector<Gauge*> phases =
-      By(Levels("phase", "1 for the phase that the server is in."), "phase", kPhaseNames);
-  Gauge& phase_time = Levels("phase_elapsed_seconds", "How long it has been in it.").Add({});
+      AddEach(Gauges("phase", "1 for the phase that the server is in."), "phase", kPhaseNames);
+  Gauge& phase_time = Gauges("phase_elapsed_seconds", "How long it has been in it.").Add({});
   std::vector<Gauge*> clients =
-      By(Levels("clients", "Every client that the run knows."), "state", kClientStateNames);
-  Gauge& host = Levels("host_memory_bytes", "The server's resident memory.").Add({});
-  Gauge& device = Levels("device_memory_bytes", "What it has allocated on GPUs.").Add({});
-  Family<Gauge>& held = Levels("held_update_bytes", "Updates that are arriving or waiting.");
+      AddEach(Gauges("clients", "Every client that the run knows."), "state", kClientStateNames);
+  Gauge& host = Gauges("host_memory_bytes", "The server's resident memory.").Add({});
+  Gauge& device = Gauges("device_memory_bytes", "What it has allocated on GPUs.").Add({});
+  Family<Gauge>& held = Gauges("held_update_bytes", "Updates that are arriving or waiting.");
   Gauge& in_memory = held.Add({{"place", "memory"}});
   Gauge& spilled = held.Add({{"place", "disk"}});
 };
@@ -119,7 +122,7 @@ struct Metrics::Series {
 Metrics::Metrics(const std::string& rule) : series_(std::make_unique<Series>()) {
   series_->loss.Set(NAN);
   for (const char* backend : {"cpu", "cuda"})
-    Timer(series_->aggregation, {{"rule", rule}, {"backend", backend}});
+    AddHistogram(series_->aggregation, {{"rule", rule}, {"backend", backend}});
   for (const char* reason : {"used", "excluded", "round_failed"})
     series_->Updates("accepted", reason);
   for (const std::string_view reason :
@@ -145,7 +148,7 @@ void Metrics::OnMessage(Direction direction, size_t bytes) {
 }
 
 void Metrics::OnAggregated(const std::string& rule, const std::string& backend, double seconds) {
-  Timer(series_->aggregation, {{"rule", rule}, {"backend", backend}}).Observe(seconds);
+  AddHistogram(series_->aggregation, {{"rule", rule}, {"backend", backend}}).Observe(seconds);
 }
 
 void Metrics::OnCheckpoint(double seconds) { series_->checkpoint.Observe(seconds); }
@@ -174,20 +177,20 @@ void Metrics::OnAttempt(const RoundRecord& record) {
   (record.failure ? series.failed_rounds : series.good_rounds).Increment();
 }
 
-std::string Metrics::Expose(const SampledMetrics& gauges, MetricsScope scope) {
+std::string Metrics::Expose(const SampledMetrics& sample, MetricsScope scope) {
   Series& series = *series_;
-  const RunGauges& pulse = gauges.pulse;
+  const RunGauges& run = sample.pulse;
   const auto set = [](Gauge& gauge, auto value) { gauge.Set(static_cast<double>(value)); };
   const std::lock_guard lock(series.mutex);
-  set(series.round, pulse.round);
-  set(series.planned, gauges.rounds);
-  for (size_t i = 0; Gauge * phase : series.phases) set(*phase, Phase(i++) == pulse.phase);
-  set(series.phase_time, pulse.phase_seconds);
-  for (size_t i = 0; Gauge * state : series.clients) set(*state, pulse.clients.at(i++));
+  set(series.round, run.round);
+  set(series.planned, sample.rounds);
+  for (size_t i = 0; Gauge * phase : series.phases) set(*phase, Phase(i++) == run.phase);
+  set(series.phase_time, run.phase_seconds);
+  for (size_t i = 0; Gauge * state : series.clients) set(*state, run.clients.at(i++));
   set(series.host, ProcFile("/proc/self/status").Size("VmRSS").value_or(0));
-  set(series.device, gauges.device_bytes);
-  set(series.in_memory, gauges.update_bytes_in_memory);
-  set(series.spilled, gauges.update_bytes_spilled);
+  set(series.device, sample.device_bytes);
+  set(series.in_memory, sample.update_bytes_in_memory);
+  set(series.spilled, sample.update_bytes_spilled);
   const prometheus::TextSerializer serializer;
   std::string text = serializer.Serialize(series.registry.Collect());
   if (scope == MetricsScope::kAll)

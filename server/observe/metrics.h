@@ -12,10 +12,11 @@ namespace fedagg {
 // Which series a reader gets.
 enum class MetricsScope {
   kAll,
-  kPublic,  // Without the values that clients reported, which may be those of a single client.
+  kPublic,  // Without values that clients reported, because they may come from a single client.
 };
 
-// A run's metrics, as docs/monitoring.md lists them. No label holds a client's text. Thread-safe.
+// A run's Prometheus metrics, as docs/monitoring.md lists them. No label contains text from a
+// client. Thread-safe.
 class Metrics final : public RunObserver {
  public:
   // `rule` is the name of the run's aggregation rule.
@@ -30,8 +31,8 @@ class Metrics final : public RunObserver {
   void OnEvaluation(const TaskResults& evaluation) override;
   void OnAttempt(const RoundRecord& record) override;
 
-  // In Prometheus's text format.
-  std::string Expose(const SampledMetrics& gauges, MetricsScope scope);
+  // Sets the gauges from `sample`, and returns the series in the text format of Prometheus.
+  std::string Expose(const SampledMetrics& sample, MetricsScope scope);
 
  private:
   struct Series;

@@ -15,43 +15,44 @@
 namespace fedagg {
 namespace {
 
-// The run folder has the rest.
+// These limit only what is printed. The run folder has everything.
 constexpr size_t kMaxRows = 50;
 constexpr size_t kMaxMetrics = 4;
-constexpr size_t kLongestText = 48;
+constexpr size_t kMaxCellLength = 48;
 
 using Row = std::vector<std::string>;
 
 Row MakeRow(const std::string& name, const ClientRecord& client) {
   const auto text = [&](std::string_view key) {
     const auto entry = client.properties.find(key);
-    return entry == client.properties.end() ? "-" : Cell(ToString(entry->second));
+    return entry == client.properties.end() ? "-" : TableCell(ToString(entry->second));
   };
   const auto size = [&](std::string_view key) {
     const double bytes = FindNumber(client.properties, key).value_or(-1);
     return bytes >= 0 && bytes < 0x1p63 ? FormatSize(static_cast<uint64_t>(bytes)) : text(key);
   };
-  return {Cell(name),
+  return {TableCell(name),
           text("gpu_name"),
           size("vram_free_bytes"),
           text(client.properties.contains("cpu_family") ? "cpu_family" : "cpu_model"),
           text("cpu_cores"),
           text("cpu_mhz"),
           size("ram_bytes"),
-          Cell(client.note)};
+          TableCell(client.note)};
 }
 
-std::string Figure(std::string_view name, double value) {
+std::string FormatFigure(std::string_view name, double value) {
   const bool plain = value == 0 || (std::abs(value) >= 1e-3 && std::abs(value) < 1e5);
-  return plain ? fmt::format("  {} {:.4f}", Cell(name), value)
-               : fmt::format("  {} {:.3e}", Cell(name), value);
+  return plain ? fmt::format("  {} {:.4f}", TableCell(name), value)
+               : fmt::format("  {} {:.3e}", TableCell(name), value);
 }
 
-std::string FirstFew(const std::map<std::string, double>& figures, std::string_view for_loss) {
-  const std::map<std::string, double> shown = ShortestNamed(figures, kMaxMetrics);
+std::string FormatFirstFew(const std::map<std::string, double>& figures,
+                           std::string_view label_of_loss) {
+  const std::map<std::string, double> shown = WithShortestNames(figures, kMaxMetrics);
   std::string text;
   for (const auto& [name, value] : shown) {
-    text += Figure(name == "loss" ? for_loss : name, value);
+    text += FormatFigure(name == "loss" ? label_of_loss : name, value);
   }
   if (shown.size() < figures.size()) {
     text += fmt::format("  +{} more", figures.size() - shown.size());
@@ -61,17 +62,19 @@ std::string FirstFew(const std::map<std::string, double>& figures, std::string_v
 
 }  // namespace
 
-std::string Cell(std::string_view text) { return EscapeControl(Truncate(text, kLongestText)); }
+std::string TableCell(std::string_view text) {
+  return EscapeControl(Truncate(text, kMaxCellLength));
+}
 
-std::map<std::string, double> ShortestNamed(const std::map<std::string, double>& figures,
-                                            size_t count) {
+std::map<std::string, double> WithShortestNames(const std::map<std::string, double>& figures,
+                                                size_t count) {
   std::vector<std::pair<std::string, double>> kept(figures.begin(), figures.end());
   std::ranges::stable_sort(kept, {}, [](const auto& figure) { return figure.first.size(); });
   kept.resize(std::min(kept.size(), count));
   return {kept.begin(), kept.end()};
 }
 
-std::map<std::string, double> NumbersOf(const ServerEvaluation& server) {
+std::map<std::string, double> ServerFigures(const ServerEvaluation& server) {
   std::map<std::string, double> numbers;
   for (const auto& [name, value] : server.metrics) {
     if (const auto number = AsNumber(value)) numbers[std::string(kServerFigure) + name] = *number;
@@ -79,14 +82,15 @@ std::map<std::string, double> NumbersOf(const ServerEvaluation& server) {
   return numbers;
 }
 
-std::string Figures(const std::map<std::string, double>& figures) {
-  return FirstFew(figures, "loss");
+std::string FormatFigures(const std::map<std::string, double>& figures) {
+  return FormatFirstFew(figures, "loss");
 }
 
-std::string Figures(const TaskResults& evaluation, const std::optional<ServerEvaluation>& server) {
-  std::string text = evaluation.loss ? Figure("loss", *evaluation.loss) : "";
-  text += FirstFew(evaluation.metrics, "metrics.loss");
-  return server ? text + Figures(NumbersOf(*server)) : text;
+std::string FormatFigures(const TaskResults& evaluation,
+                          const std::optional<ServerEvaluation>& server) {
+  std::string text = evaluation.loss ? FormatFigure("loss", *evaluation.loss) : "";
+  text += FormatFirstFew(evaluation.metrics, "metrics.loss");
+  return server ? text + FormatFigures(ServerFigures(*server)) : text;
 }
 
 std::string Tabulate(const std::vector<Row>& rows) {
@@ -127,7 +131,7 @@ std::string ProgressLine(const RoundRecord& record, uint64_t rounds) {
 
   line += fmt::format("updates {}/{}", record.fit.accepted.size(), record.selected.size());
   if (!record.rule.kept.empty()) line += fmt::format("  kept {}", record.rule.kept.size());
-  line += Figures(record.evaluation, record.server);
+  line += FormatFigures(record.evaluation, record.server);
   if (const auto why = WhyNoEvaluation(record))
     line += fmt::format("  every evaluation failed ({})", EscapeControl(*why));
   return fmt::format("{}  {:.2f}s\n", line, record.seconds.total());

@@ -6,28 +6,31 @@
 
 #include "server/coordinator/records.h"
 
-// What a run prints for people. Text from clients comes out escaped.
+// The text that a run prints for people. Control characters in text from clients are escaped.
 namespace fedagg {
 
-// Shortened, if it is long.
-std::string Cell(std::string_view text);
+// Escapes the text, and truncates it if it is too long for a table.
+std::string TableCell(std::string_view text);
 
-// Rows of as many cells each, in columns.
+// Aligns the cells in columns. All rows must have the same number of cells.
 std::string Tabulate(const std::vector<std::vector<std::string>>& rows);
 
-// At most `count` of them, by the shortest names: `accuracy` before `accuracy_class_7`.
-std::map<std::string, double> ShortestNamed(const std::map<std::string, double>& figures,
-                                            size_t count);
+// Returns up to `count` figures, and prefers short names: `accuracy` before `accuracy_class_7`.
+std::map<std::string, double> WithShortestNames(const std::map<std::string, double>& figures,
+                                                size_t count);
 
-// Those of its metrics that are finite numbers, each called server.NAME.
-std::map<std::string, double> NumbersOf(const ServerEvaluation& server);
+// Returns the metrics of `server` that are finite numbers, each under the name server.NAME.
+std::map<std::string, double> ServerFigures(const ServerEvaluation& server);
 
-// The first few, each after two spaces.
-std::string Figures(const std::map<std::string, double>& figures);
-std::string Figures(const TaskResults& evaluation, const std::optional<ServerEvaluation>& server);
+// Formats the first few figures for the end of a line. Two spaces come before each figure.
+std::string FormatFigures(const std::map<std::string, double>& figures);
+std::string FormatFigures(const TaskResults& evaluation,
+                          const std::optional<ServerEvaluation>& server);
 
+// The table of the clients' hardware, which is printed before the first round.
 std::string FleetTable(std::span<const std::pair<std::string, ClientRecord>> clients);
 
+// The line that is printed after an attempt. `rounds` is how many rounds the run is to have.
 std::string ProgressLine(const RoundRecord& record, uint64_t rounds);
 
 }  // namespace fedagg

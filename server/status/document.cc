@@ -32,18 +32,18 @@ Json EncodeAttempts(const History& history, size_t from) {
   return list;
 }
 
-void AddConduct(const ClientIncidentCounts& conduct, Json& client) {
-  client["refused"] = conduct.refused;
-  client["excluded"] = conduct.excluded;
-  client["outlying"] = conduct.outlying;
-  client["relative_score"] = EncodeOrNull(conduct.relative_score);
+void AddIncidents(const ClientIncidentCounts& counts, Json& client) {
+  client["refused"] = counts.refused;
+  client["excluded"] = counts.excluded;
+  client["outlying"] = counts.outlying;
+  client["relative_score"] = EncodeOrNull(counts.relative_score);
   for (const char* key : {"class", "unmet"}) client.emplace(key, nullptr);
-  client["share"] = OrNull(conduct.share);
-  Json left_out = client.at("unmet").is_null() ? OrNull(conduct.passed_over) : client.at("unmet");
+  client["share"] = OrNull(counts.share);
+  Json left_out = client.at("unmet").is_null() ? OrNull(counts.passed_over) : client.at("unmet");
   client["left_out"] = std::move(left_out);
   Json& incident = client["incident"];
-  if (!conduct.last) return;
-  const auto& [index, round, kind, reason, score] = *conduct.last;
+  if (!counts.last) return;
+  const auto& [index, round, kind, reason, score] = *counts.last;
   incident = {{"index", index},
               {"round", round},
               {"kind", kind},
@@ -51,11 +51,11 @@ void AddConduct(const ClientIncidentCounts& conduct, Json& client) {
               {"score", EncodeOrNull(score)}};
 }
 
-void AddAttendance(const ClientStatus& attendance, Json& client) {
-  const auto& task = attendance.task;
-  client["state"] = NameOf(attendance.state);
+void AddConnectionState(const ClientStatus& status, Json& client) {
+  const auto& task = status.task;
+  client["state"] = NameOf(status.state);
   client["task"] = task ? Json(NameOf(*task)) : Json();
-  client["task_seconds"] = task ? Json(json::RoundToMicrosecond(attendance.task_seconds)) : Json();
+  client["task_seconds"] = task ? Json(json::RoundToMicrosecond(status.task_seconds)) : Json();
 }
 
 template <typename Map>
@@ -64,60 +64,60 @@ Map::mapped_type ValueOrDefault(const Map& map, const std::string& key) {
   return entry != map.end() ? entry->second : typename Map::mapped_type();
 }
 
-// All that a live run and a folder have in common.
-Json Outline(const RunSnapshot& situation, const RunMetadata& facts, const History& history,
-             size_t from) {
-  Json clients = Encode(situation.fleet.clients);
+// Encodes the status as it is for a folder. The caller sets the keys that differ for a live run.
+Json EncodeCommonKeys(const RunSnapshot& snapshot, const RunMetadata& metadata,
+                      const History& history, size_t from) {
+  Json clients = Encode(snapshot.fleet.clients);
   for (auto& [name, client] : clients.get_ref<Json::object_t&>()) {
-    AddAttendance(ValueOrDefault(situation.connected, name), client);
-    AddConduct(ValueOrDefault(history.conduct(), name), client);
+    AddConnectionState(ValueOrDefault(snapshot.connected, name), client);
+    AddIncidents(ValueOrDefault(history.incidents(), name), client);
   }
   Json status = {{"version", kStatusVersion},
                  {"live", false},
-                 {"state", NameOf(situation.state)},
-                 {"reason", OrNull(situation.reason)},
+                 {"state", NameOf(snapshot.state)},
+                 {"reason", OrNull(snapshot.reason)},
                  {"warnings", history.warnings()},
-                 {"round", situation.pulse.round},
-                 {"rounds", facts.rounds != 0 ? Json(facts.rounds) : Json()},
-                 {"ending", situation.pulse.ending},
+                 {"round", snapshot.pulse.round},
+                 {"rounds", metadata.rounds != 0 ? Json(metadata.rounds) : Json()},
+                 {"ending", snapshot.pulse.ending},
                  {"phase", nullptr},
                  {"phase_seconds", nullptr},
-                 {"waiting_for", OrNull(situation.waiting_for)},
-                 {"seconds_left", OrNull(situation.seconds_left)},
-                 {"method", facts.rule},
-                 {"backend", facts.backend},
-                 {"backend_reason", facts.backend_reason},
+                 {"waiting_for", OrNull(snapshot.waiting_for)},
+                 {"seconds_left", OrNull(snapshot.seconds_left)},
+                 {"method", metadata.rule},
+                 {"backend", metadata.backend},
+                 {"backend_reason", metadata.backend_reason},
                  {"best", nullptr},
-                 {"connected", situation.connected.size()},
+                 {"connected", snapshot.connected.size()},
                  {"open_attempt", nullptr},
                  {"attempt_count", history.size()}};
   if (const auto& best = history.best()) {
     status["best"] = {
-        {"figure", history.facts().figure}, {"round", best->round}, {"value", best->value}};
+        {"figure", history.metadata().figure}, {"round", best->round}, {"value", best->value}};
   }
-  status.get_ref<Json::object_t&>().reserve(status.size() + 2);  // Growing would copy the values.
+  // An object copies its values when it grows, so make space before adding the two large ones.
+  status.get_ref<Json::object_t&>().reserve(status.size() + 2);
   status["attempts"] = EncodeAttempts(history, from);
   status["clients"] = std::move(clients);
   return status;
 }
 
-// What the page draws of a record.
-Json EncodeOpen(const RoundRecord& record) {
-  return {{"round", record.round},
-          {"attempt", record.attempt},
-          {"status", "open"},
-          {"selected", record.selected},
-          {"rejected", Encode(record.fit.rejected)},
-          {"kept", record.rule.kept.empty() ? Json() : Json(record.rule.kept)},
-          {"scores", record.rule.scores.empty() ? Json() : Encode(record.rule.scores)},
-          {"seconds", Encode(record.seconds)},
-          {"timeline", Encode(record.timeline)}};
+// Encodes the keys that the page draws, for the attempt that is in progress.
+Json EncodeOpenAttempt(const RoundRecord& record) {
+  Json all_keys = Encode(record);
+  all_keys["status"] = "open";
+  Json::object_t drawn;
+  for (const char* key : {"round", "attempt", "status", "selected", "rejected", "kept", "scores",
+                          "seconds", "timeline"}) {
+    drawn.emplace_back(key, std::move(all_keys.at(key)));
+  }
+  return drawn;
 }
 
-// Nothing if there is no such file.
+// Returns nothing if there is no such file.
 template <typename T>
-Result<std::optional<T>> ReadIfThere(const std::filesystem::path& path,
-                                     Result<T> (*parse)(std::string_view)) {
+Result<std::optional<T>> ReadIfExists(const std::filesystem::path& path,
+                                      Result<T> (*parse)(std::string_view)) {
   if (!Exists(path)) return std::nullopt;
   const std::string text = FEDAGG_TRY(File::ReadAll(path, kMaxFileBytes));
   return FEDAGG_TRY(parse(text).In(path.string()));
@@ -125,33 +125,32 @@ Result<std::optional<T>> ReadIfThere(const std::filesystem::path& path,
 
 }  // namespace
 
-std::string LiveStatusJson(const LiveStatus& outlook, const History& history, size_t from) {
-  const RunSnapshot& situation = outlook.situation;
-  Json status = Outline(situation, outlook.facts, history, from);
+std::string LiveStatusJson(const LiveStatus& live, const History& history, size_t from) {
+  const RunSnapshot& snapshot = live.situation;
+  Json status = EncodeCommonKeys(snapshot, live.facts, history, from);
   status["live"] = true;
-  status["phase"] = NameOf(situation.pulse.phase);
-  status["phase_seconds"] = json::RoundToMicrosecond(situation.pulse.phase_seconds);
-  status["method"] = outlook.method;
-  if (situation.open_attempt) status["open_attempt"] = EncodeOpen(*situation.open_attempt);
+  status["phase"] = NameOf(snapshot.pulse.phase);
+  status["phase_seconds"] = json::RoundToMicrosecond(snapshot.pulse.phase_seconds);
+  status["method"] = live.method;
+  if (snapshot.open_attempt) status["open_attempt"] = EncodeOpenAttempt(*snapshot.open_attempt);
   return json::Dump(status, -1);
 }
 
 Result<std::string> FolderStatus(const std::filesystem::path& folder, History& history) {
-  FEDAGG_TRY(history.CatchUp());
-  const auto summary = FEDAGG_TRY(ReadIfThere(folder / kSummaryFile, ParseSummary));
-  const auto fleet = FEDAGG_TRY(ReadIfThere(folder / kClientsFile, ParseFleet));
-  RunMetadata facts = history.facts();
-  RunSnapshot situation{.pulse = {.round = history.round()},
-                        .fleet = fleet.value_or(FleetRecord{})};
+  FEDAGG_TRY(history.ReadNewLines());
+  const auto summary = FEDAGG_TRY(ReadIfExists(folder / kSummaryFile, ParseSummary));
+  const auto fleet = FEDAGG_TRY(ReadIfExists(folder / kClientsFile, ParseFleet));
+  RunMetadata metadata = history.metadata();
+  RunSnapshot snapshot{.pulse = {.round = history.round()}, .fleet = fleet.value_or(FleetRecord{})};
   if (summary) {
-    facts.rounds = summary->rounds;
-    situation.pulse.round = std::max(history.round(), summary->round);
-    situation.state = summary->state;
-    situation.reason = summary->reason;
+    metadata.rounds = summary->rounds;
+    snapshot.pulse.round = std::max(history.round(), summary->round);
+    snapshot.state = summary->state;
+    snapshot.reason = summary->reason;
   }
-  Json status = Outline(situation, facts, history, 0);
+  Json status = EncodeCommonKeys(snapshot, metadata, history, 0);
   if (summary) status["method"] = summary->method;
-  if (situation.state == RunState::kRunning) {
+  if (snapshot.state == RunState::kRunning) {
     status["state"] = "unknown";
     status["reason"] = "no server answers, and none recorded how it ended";
   }

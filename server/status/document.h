@@ -6,15 +6,17 @@
 #include "server/observe/live_status.h"
 #include "server/status/history.h"
 
-// The JSON that the page, the table and scripts all read. docs/monitoring.md describes it.
+// The status document: the JSON that the page, the table and users' scripts all read.
+// docs/monitoring.md describes it.
 namespace fedagg {
 
 inline constexpr uint64_t kStatusVersion = 1;
 
-// With the attempts from index `from` on.
-std::string LiveStatusJson(const LiveStatus& outlook, const History& history, size_t from);
+// The status of a running server. It lists the attempts whose index is `from` or higher.
+std::string LiveStatusJson(const LiveStatus& live, const History& history, size_t from);
 
-// Of a folder for which no server answers. `history` is of its rounds, and is caught up here.
+// The status of a run folder for which no server answers. `history` must follow the folder's
+// rounds.jsonl. This call makes it read the new lines.
 Result<std::string> FolderStatus(const std::filesystem::path& folder, History& history);
 
 }  // namespace fedagg

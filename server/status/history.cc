@@ -13,9 +13,10 @@
 namespace fedagg {
 namespace {
 
+// A metric that is named "loss" becomes "metrics.loss", because "loss" is the evaluation's loss.
 void AddFigures(std::string_view prefix, const std::map<std::string, double>& metrics,
                 std::map<std::string, double>& figures) {
-  for (const auto& [name, value] : ShortestNamed(metrics, History::kMaxFigures)) {
+  for (const auto& [name, value] : WithShortestNames(metrics, History::kMaxFigures)) {
     const bool is_taken = prefix.empty() && name == "loss";
     figures.emplace(fmt::format("{}{}", is_taken ? "metrics." : prefix, name), value);
   }
@@ -26,11 +27,12 @@ std::map<std::string, double> FiguresIn(const RoundRecord& record) {
   if (record.evaluation.loss) figures["loss"] = *record.evaluation.loss;
   AddFigures("", record.evaluation.metrics, figures);
   AddFigures("fit.", record.fit.metrics, figures);
-  if (record.server) AddFigures("", NumbersOf(*record.server), figures);
+  if (record.server) AddFigures("", ServerFigures(*record.server), figures);
   return figures;
 }
 
-// The lower of two, so that one attacker among two or three still stands out.
+// For an even count this is the lower middle score, so that one attacker among two clients still
+// stands out.
 double MedianScore(const std::map<std::string, double>& scores) {
   std::vector<double> values;
   values.reserve(scores.size());
@@ -38,7 +40,7 @@ double MedianScore(const std::map<std::string, double>& scores) {
   return scores.empty() ? 0 : NthLeast(std::move(values), (scores.size() - 1) / 2);
 }
 
-bool IsItsDoing(TaskEnd end) {
+bool IsClientsFault(TaskEnd end) {
   return end != TaskEnd::kUnimplemented && end != TaskEnd::kOutrun && end != TaskEnd::kStopped;
 }
 
@@ -57,7 +59,7 @@ std::vector<std::string> WarningsOf(const RoundRecord& record) {
 
 }  // namespace
 
-Status History::CatchUp() {
+Status History::ReadNewLines() {
   if (!Exists(path_)) return {};
   std::ifstream file(path_, std::ios::binary);
   if (!file) return Fail("cannot open {}: {}", path_.string(), ErrnoText());
@@ -78,7 +80,7 @@ Status History::CatchUp() {
 
 void History::Add(StoredRound stored, uint64_t offset, size_t size) {
   const RoundRecord& record = stored.record;
-  Judge(record);
+  CountIncidents(record);
   attempts_.push_back({this->size(), record.round, record.attempt, record.failure,
                        record.selected.size(), record.fit.accepted.size(), record.seconds,
                        FiguresIn(record), offset, size});
@@ -88,43 +90,45 @@ void History::Add(StoredRound stored, uint64_t offset, size_t size) {
     warnings_ = WarningsOf(record);
   }
   best_ = record.best;
-  facts_ = std::move(stored.facts);
+  metadata_ = std::move(stored.metadata);
 }
 
-void History::Judge(const RoundRecord& record) {
+void History::CountIncidents(const RoundRecord& record) {
   const auto& scores = record.rule.scores;
-  const auto note = [&](std::string_view name, std::string_view kind, std::string reason) -> auto& {
+  const auto add_incident = [&](std::string_view name, std::string_view kind,
+                                std::string reason) -> auto& {
     const auto score = scores.find(std::string(name));
-    ClientIncidentCounts& conduct = conduct_[std::string(name)];
-    conduct.last = {size(), record.round, kind, std::move(reason),
-                    score == scores.end() ? std::nullopt : std::optional(score->second)};
-    return conduct;
+    ClientIncidentCounts& counts = incidents_[std::string(name)];
+    counts.last = {size(), record.round, kind, std::move(reason),
+                   score == scores.end() ? std::nullopt : std::optional(score->second)};
+    return counts;
   };
   for (const TaskKind kind : {TaskKind::kEvaluate, TaskKind::kFit}) {
     const bool fit = kind == TaskKind::kFit;
     const auto ends = EndsOf(record, kind);
     for (const auto& [name, reason] : (fit ? record.fit : record.evaluation).rejected) {
-      if (const auto end = ends.find(name); end != ends.end() && !IsItsDoing(end->second)) continue;
-      ++note(name, "refused", fit ? reason : "evaluation: " + reason).refused;
+      if (const auto end = ends.find(name); end != ends.end() && !IsClientsFault(end->second))
+        continue;
+      ++add_incident(name, "refused", fit ? reason : "evaluation: " + reason).refused;
     }
   }
-  for (const auto& [name, contribution] : record.fit.accepted) {
-    if (contribution.share) conduct_[name].share = contribution.share;
+  for (const auto& [name, result] : record.fit.accepted) {
+    if (result.share) incidents_[name].share = result.share;
   }
-  for (const std::string& name : record.selected) conduct_[name].passed_over.reset();
+  for (const std::string& name : record.selected) incidents_[name].passed_over.reset();
   for (const auto& [reason, names] : record.selection.passed_over) {
-    for (const std::string& name : names) conduct_[name].passed_over = reason;
+    for (const std::string& name : names) incidents_[name].passed_over = reason;
   }
   const std::vector<std::string_view> excluded = Excluded(record);
   for (const std::string_view name : excluded) {
-    ++note(name, "excluded", "the rule did not keep its update").excluded;
+    ++add_incident(name, "excluded", "the rule did not keep its update").excluded;
   }
   const double median = MedianScore(scores);
   for (const auto& [name, score] : scores) {
     const double relative = score == median ? 1 : score / median;
-    conduct_[name].relative_score = relative;
-    if (relative < kOutlying || std::ranges::binary_search(excluded, name)) continue;
-    ++note(name, "outlying", "its update lay far from the rest").outlying;
+    incidents_[name].relative_score = relative;
+    if (relative < kOutlierThreshold || std::ranges::binary_search(excluded, name)) continue;
+    ++add_incident(name, "outlying", "its update lay far from the rest").outlying;
   }
 }
 

@@ -5,14 +5,16 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "server/store/json.h"
 
 namespace fedagg {
 
-// A record of rounds.jsonl, less what it says of single clients.
+// A record of rounds.jsonl, without the details about single clients.
 struct AttemptSummary {
-  size_t index;  // Among the records, from 0.
+  size_t index;  // The record's position in the file, from 0.
   uint64_t round;
   uint64_t attempt;
   std::optional<std::string> failure;
@@ -21,72 +23,87 @@ struct AttemptSummary {
   PhaseSeconds seconds;
   std::map<std::string, double> figures;
 
-  uint64_t offset;  // Of its line.
+  // Where the record's line is in the file, in bytes.
+  uint64_t offset;
   size_t size;
 };
 
+// A client was refused, excluded or outlying in one attempt.
 struct Incident {
-  size_t index;
+  size_t index;  // As in AttemptSummary.
   uint64_t round;
-  std::string_view kind;  // A field of ClientIncidentCounts.
+  std::string_view kind;  // "refused", "excluded" or "outlying".
   std::string reason;
   std::optional<double> score;
 };
 
-// How a client has fared, over all attempts.
+// What the records of all attempts say about one client.
 struct ClientIncidentCounts {
-  size_t refused = 0;   // Fits and evaluations without a usable answer, by its own doing.
-  size_t excluded = 0;  // By the rule.
-  size_t outlying = 0;  // Not excluded, but scored far above the rest.
-  std::optional<double> relative_score;  // The latest, over its round's median.
+  size_t refused = 0;   // Fits and evaluations that had no usable answer, by the client's fault.
+  size_t excluded = 0;  // Updates that the rule did not keep.
+  size_t outlying = 0;  // Updates that were not excluded, but scored far above the others.
+  std::optional<double> relative_score;  // The latest score, divided by that round's median.
   std::optional<Incident> last;
-  std::optional<double> share;             // Of the weight, in the last round that took its update.
-  std::optional<std::string> passed_over;  // Why the last attempt did not choose it.
+  std::optional<double> share;  // The share of the weight, in the last round that took its update.
+  std::optional<std::string> passed_over;  // Why the last attempt did not select the client.
 };
 
-// Follows a rounds.jsonl, which a server may be adding to. So a live run and a finished one are
-// shown from the same source, and a run that nobody watches pays nothing.
+// Reads and summarises a rounds.jsonl, while a server may be appending to it. The status of a live
+// run and of a finished run both come from this file, so a run that nobody watches does no extra
+// work. It is not thread-safe.
 class History {
  public:
   static constexpr size_t kMaxAttempts = 20'000;
-  static constexpr size_t kMaxFigures = 12;  // From each of evaluation, the server and the fit.
-  static constexpr double kOutlying = 10;    // A relative score.
+  // The most metrics that a summary takes from each source: evaluation, server and fit.
+  static constexpr size_t kMaxFigures = 12;
+  // An update is outlying if its relative score is at least this.
+  static constexpr double kOutlierThreshold = 10;
 
   explicit History(std::filesystem::path path) : path_(std::move(path)) {}
 
-  // Reads the lines that are new, and fails at a damaged one. A last one that has no end and does
-  // not parse is being written, or was when the server died, and is left for the next call.
-  Status CatchUp();
+  // Reads the lines that were added since the last call, and fails at a damaged line. If the last
+  // line has no newline and does not parse, the server is still writing it or died while writing
+  // it. That line is left for the next call.
+  Status ReadNewLines();
 
+  // The number of records that have been read.
   size_t size() const { return attempts_.empty() ? 0 : attempts_.back().index + 1; }
-  const std::deque<AttemptSummary>& attempts() const { return attempts_; }  // The latest.
-  const std::map<std::string, ClientIncidentCounts, std::less<>>& conduct() const {
-    return conduct_;
+
+  // The last kMaxAttempts attempts, oldest first.
+  const std::deque<AttemptSummary>& attempts() const { return attempts_; }
+
+  // By client name.
+  const std::map<std::string, ClientIncidentCounts, std::less<>>& incidents() const {
+    return incidents_;
   }
 
-  // As of the last record.
+  // The last round that succeeded.
   uint64_t round() const { return round_; }
-  const std::optional<Best>& best() const { return best_; }
-  // What an operator must know of the last model: failed evaluations, or one client's weight.
-  const std::vector<std::string>& warnings() const { return warnings_; }
-  const RunMetadata& facts() const { return facts_; }
 
-  // The line of one of those attempts.
+  // Problems with that round's model: every evaluation failed, or one client had nearly all the
+  // weight.
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+  // These two come from the last record.
+  const std::optional<Best>& best() const { return best_; }
+  const RunMetadata& metadata() const { return metadata_; }
+
+  // Reads the line of the attempt with this index. The attempt must be among attempts().
   Result<std::string> Record(size_t index) const;
 
  private:
   void Add(StoredRound stored, uint64_t offset, size_t size);
-  void Judge(const RoundRecord& record);
+  void CountIncidents(const RoundRecord& record);
 
   std::filesystem::path path_;
-  uint64_t offset_ = 0;
-  size_t lines_ = 0;
+  uint64_t offset_ = 0;  // How many bytes have been read.
+  size_t lines_ = 0;     // How many lines have been read, including empty lines.
   std::deque<AttemptSummary> attempts_;
-  std::map<std::string, ClientIncidentCounts, std::less<>> conduct_;
+  std::map<std::string, ClientIncidentCounts, std::less<>> incidents_;
   uint64_t round_ = 0;
   std::optional<Best> best_;
   std::vector<std::string> warnings_;
-  RunMetadata facts_;
+  RunMetadata metadata_;
 };
 
 }  // namespace fedagg

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "core/json/json.h"
 #include "core/net/tls/crypto.h"
-#include "server/store/json_values.h"
 
 namespace fedagg {
 namespace {
 
-// The build makes these of the files in page/.
+// The build generates these includes from the files in page/.
 constexpr std::string_view kBody =
 #include "status_page/body.inc"
     ;
@@ -19,11 +19,12 @@ constexpr std::string_view kScript =
 #include "status_page/script.inc"
     ;
 
-// In JSON a < can only be within a string, where the escape means the same and ends no element.
-std::string Inert(std::string_view json) {
+// Escapes each <, so that the JSON cannot end its <script> element. In JSON a < can occur only in a
+// string, where the escape has the same meaning.
+std::string EscapeForScript(std::string_view json) {
   std::string text;
   text.reserve(json.size());
-  for (const char letter : json) letter == '<' ? text += "\\u003c" : text += letter;
+  for (const char character : json) character == '<' ? text += "\\u003c" : text += character;
   return text;
 }
 
@@ -42,7 +43,7 @@ std::string Page(std::string_view saved) {
 <script type="module" nonce="{0}">{4}</script>
 </html>
 )",
-      tls::Sha256(tls::RandomBytes(16)), kStyle, kBody, Inert(saved), kScript);
+      tls::Sha256(tls::RandomBytes(16)), kStyle, kBody, EscapeForScript(saved), kScript);
 }
 
 }  // namespace

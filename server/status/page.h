@@ -6,14 +6,16 @@
 
 #include "core/base/result.h"
 
-// The status page. Either kind is one file, which a browser lets load nothing from elsewhere.
+// The status page. It is one HTML file, and it tells the browser to load nothing from elsewhere.
 namespace fedagg {
 
-// It asks the server that gave it.
+// A page that polls the server from which it was loaded.
 std::string LivePage();
 
-// It holds a status document, and as many of its attempts' records as fit, from the last.
 inline constexpr size_t kMaxRecordBytesInPage = size_t{32} << 20;
+
+// A page that needs no server. It contains the status document `status`, and the records of the
+// newest attempts, up to kMaxRecordBytesInPage. `record(index)` returns a line of rounds.jsonl.
 Result<std::string> SavedPage(std::string_view status,
                               const std::function<Result<std::string>(size_t index)>& record);
 

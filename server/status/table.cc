@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
+#include <span>
 #include <tuple>
 
 #include <fmt/format.h>
@@ -25,6 +27,10 @@ std::string Text(const Parsed& json) { return EscapeControl(json.get_ref<const s
 std::string Time(const Parsed& json) {
   const std::chrono::duration<double> time(std::clamp(json.get<double>(), 0.0, 1e9));
   return FormatDuration(std::chrono::round<Duration>(time));
+}
+
+std::optional<double> NumberOrNothing(const Parsed& json) {
+  return json.is_null() ? std::nullopt : std::optional(json.get<double>());
 }
 
 std::string Heading(const Parsed& status) {
@@ -67,7 +73,7 @@ std::string Attempts(const Parsed::array_t& attempts) {
     std::map<std::string, double> figures;
     json::Decode(attempt.at("figures"), figures);
     const Parsed& reason = attempt.at("reason");
-    row.emplace_back(reason.is_null() ? std::string(Trim(Figures(figures)))
+    row.emplace_back(reason.is_null() ? std::string(Trim(FormatFigures(figures)))
                                       : "failed: " + Text(reason));
   }
   return '\n' + Tabulate(rows);
@@ -78,7 +84,7 @@ std::string Hardware(const Parsed& json) {
   json::Decode(json, properties);
   for (const char* key : {"gpu_name", "board", "cpu_family", "cpu_model"}) {
     if (const auto entry = properties.find(key); entry != properties.end()) {
-      return Cell(ToString(entry->second));
+      return TableCell(ToString(entry->second));
     }
   }
   return "-";
@@ -92,7 +98,7 @@ Row ClientRow(const std::string& name, const Parsed& client, bool live) {
   const auto text_or_empty = [&](const char* key) {
     return client.at(key).is_null() ? "" : Text(client.at(key));
   };
-  return {Cell(name),
+  return {TableCell(name),
           !live            ? "-"
           : task.is_null() ? Text(client.at("state"))
                            : fmt::format("{} {}", Text(task), Time(client.at("task_seconds"))),
@@ -111,18 +117,19 @@ Row ClientRow(const std::string& name, const Parsed& client, bool live) {
           text_or_empty("left_out")};
 }
 
-// Under Krum nearly all are excluded, so the score must tell them apart.
-auto Urgency(const Parsed& client) {
+// The table lists the clients with the highest rank first. Krum excludes nearly every client, so
+// the score decides between clients that have the same number of incidents.
+auto TroubleRank(const Parsed& client) {
   const Parsed& score = client.at("relative_score");
   const uint64_t incidents = CountOf(client.at("refused")) + CountOf(client.at("excluded")) +
                              CountOf(client.at("outlying"));
-  const double doubt = score.is_string() ? std::numeric_limits<double>::infinity()
-                                         : json::Optional<double>(score).value_or(0);
-  return std::tuple(incidents, incidents > 0 ? doubt : 0, !client.at("unmet").is_null(),
-                    json::Optional<double>(client.at("task_seconds")));
+  const double outlier_score = score.is_string() ? std::numeric_limits<double>::infinity()
+                                                 : NumberOrNothing(score).value_or(0);
+  return std::tuple(incidents, incidents > 0 ? outlier_score : 0, !client.at("unmet").is_null(),
+                    NumberOrNothing(client.at("task_seconds")));
 }
 
-// The first row is the heading.
+// Removes each column that is empty in all rows below the heading.
 void DropEmptyColumns(std::vector<Row>& rows) {
   for (size_t column = rows.front().size(); column-- > 0;) {
     const auto is_empty = [&](const Row& row) { return row[column].empty(); };
@@ -137,7 +144,7 @@ std::string Clients(const Parsed::object_t& clients, bool live) {
   order.reserve(clients.size());
   for (const auto& entry : clients) order.push_back(&entry);
   std::ranges::stable_sort(order, std::greater(),
-                           [](const auto* entry) { return Urgency(entry->second); });
+                           [](const auto* entry) { return TroubleRank(entry->second); });
   order.resize(std::min(order.size(), kMaxClients));
   std::vector<Row> rows = {{"CLIENT", "STATE", "HARDWARE", "CLASS", "ACCEPTED", "REFUSED",
                             "EXCLUDED", "OUTLYING", "SCORE", "LAST INCIDENT", "LEFT OUT"}};

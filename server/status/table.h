@@ -7,7 +7,7 @@
 
 namespace fedagg {
 
-// A status document, for a terminal. Whatever text it holds comes out escaped.
+// Formats a status document for a terminal. Control characters in its text are escaped.
 Result<std::string> StatusTable(std::string_view status);
 
 }  // namespace fedagg

@@ -14,28 +14,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kManifest = ".json";
-constexpr std::string_view kModel = ".model.safetensors";
-constexpr std::string_view kState = ".state.safetensors";
+constexpr std::string_view kManifestSuffix = ".json";
+constexpr std::string_view kModelSuffix = ".model.safetensors";
+constexpr std::string_view kStateSuffix = ".state.safetensors";
 
-struct Entry {
+struct CheckpointFile {
   uint64_t round;
-  std::string_view ending;
+  std::string_view suffix;
 
-  auto operator<=>(const Entry&) const = default;
+  auto operator<=>(const CheckpointFile&) const = default;
 };
 
-// Our own files, oldest first, and each round's manifest before its others.
-Result<std::vector<Entry>> List(const fs::path& folder) {
-  std::vector<Entry> entries;
+// Lists the checkpoints' files, oldest round first. A manifest comes before its round's other
+// files.
+Result<std::vector<CheckpointFile>> ListFiles(const fs::path& folder) {
+  std::vector<CheckpointFile> entries;
   std::error_code error;
   for (fs::directory_iterator file(folder, error), end; !error && file != end;
        file.increment(error)) {
     const std::string name = file->path().filename();
-    for (const std::string_view ending : {kManifest, kModel, kState}) {
-      if (!name.ends_with(ending)) continue;
-      const auto round = ParseNumber<uint64_t>(name.substr(0, name.size() - ending.size()));
-      if (round) entries.push_back({*round, ending});
+    for (const std::string_view suffix : {kManifestSuffix, kModelSuffix, kStateSuffix}) {
+      if (!name.ends_with(suffix)) continue;
+      const auto round = ParseNumber<uint64_t>(name.substr(0, name.size() - suffix.size()));
+      if (round) entries.push_back({*round, suffix});
     }
   }
   if (error && error != std::errc::no_such_file_or_directory) {
@@ -53,14 +54,14 @@ Result<TensorViews> ParseChecked(const MappedFile& file, const fs::path& path, u
 
 }  // namespace
 
-fs::path Checkpoints::PathOf(uint64_t round, std::string_view ending) const {
-  return folder_ / fmt::format("{:06}{}", round, ending);
+fs::path Checkpoints::PathOf(uint64_t round, std::string_view suffix) const {
+  return folder_ / fmt::format("{:06}{}", round, suffix);
 }
 
-fs::path Checkpoints::ModelOf(uint64_t round) const { return PathOf(round, kModel); }
+fs::path Checkpoints::ModelOf(uint64_t round) const { return PathOf(round, kModelSuffix); }
 
 Result<std::optional<Manifest>> Checkpoints::ReadManifest(uint64_t round) const {
-  const fs::path path = PathOf(round, kManifest);
+  const fs::path path = PathOf(round, kManifestSuffix);
   const MappedFile file = FEDAGG_TRY(MappedFile::Open(path));
   auto manifest = FEDAGG_TRY(ParseManifest(AsText(file.bytes())).In(path.string()));
   if (manifest && manifest->progress.round != round) {
@@ -75,7 +76,7 @@ Result<Checkpoint> Checkpoints::Load(Manifest manifest) const {
   const TensorViews model = FEDAGG_TRY(ParseChecked(file, ModelOf(round), manifest.model_digest));
   Checkpoint checkpoint{std::move(manifest), FEDAGG_TRY(ToModel(model))};
   if (const auto digest = checkpoint.manifest.state_digest) {
-    const fs::path path = PathOf(round, kState);
+    const fs::path path = PathOf(round, kStateSuffix);
     checkpoint.state_file = FEDAGG_TRY(MappedFile::Open(path));
     checkpoint.state = FEDAGG_TRY(ParseChecked(*checkpoint.state_file, path, *digest));
   }
@@ -83,14 +84,15 @@ Result<Checkpoint> Checkpoints::Load(Manifest manifest) const {
 }
 
 Result<std::optional<Checkpoint>> Checkpoints::LoadNewest() const {
-  std::vector<Entry> entries = FEDAGG_TRY(List(folder_));
-  std::erase_if(entries, [](const Entry& entry) { return entry.ending != kManifest; });
+  std::vector<CheckpointFile> entries = FEDAGG_TRY(ListFiles(folder_));
+  std::erase_if(entries,
+                [](const CheckpointFile& entry) { return entry.suffix != kManifestSuffix; });
   if (entries.empty()) return std::nullopt;
   std::ranges::reverse(entries);
-  for (const Entry& entry : entries) {
+  for (const CheckpointFile& entry : entries) {
     auto manifest = ReadManifest(entry.round);
     if (manifest.ok() && !*manifest) {
-      return Fail("a newer fedagg wrote {}", PathOf(entry.round, kManifest).string());
+      return Fail("a newer fedagg wrote {}", PathOf(entry.round, kManifestSuffix).string());
     }
     auto checkpoint = manifest.ok() ? Load(**std::move(manifest)) : manifest.error();
     if (checkpoint.ok()) return *std::move(checkpoint);
@@ -103,15 +105,17 @@ Result<std::optional<Checkpoint>> Checkpoints::LoadNewest() const {
 
 Status Checkpoints::Rewind(uint64_t round) {
   std::optional<uint64_t> damaged;
-  for (const Entry& entry : FEDAGG_TRY(List(folder_))) {
-    const fs::path path = PathOf(entry.round, entry.ending);
-    if (entry.round <= round && entry.ending == kManifest) {
+  for (const CheckpointFile& entry : FEDAGG_TRY(ListFiles(folder_))) {
+    const fs::path path = PathOf(entry.round, entry.suffix);
+    if (entry.round <= round && entry.suffix == kManifestSuffix) {
       const auto manifest = ReadManifest(entry.round);
-      if (manifest.ok() && *manifest) rounds_[entry.round] = (*manifest)->progress.standing.best;
+      if (manifest.ok() && *manifest)
+        best_by_round_[entry.round] = (*manifest)->progress.standing.best;
     }
     if (entry.round <= round) continue;
-    if (entry.ending == kManifest) damaged = entry.round;
-    if (damaged != entry.round) continue;  // Never committed, and soon written over.
+    if (entry.suffix == kManifestSuffix) damaged = entry.round;
+    // A file without a manifest was never committed, and a later round will overwrite it.
+    if (damaged != entry.round) continue;
     std::error_code error;
     fs::rename(path, path.string() + ".damaged", error);
     if (error) return Fail("cannot set {} aside: {}", path.string(), error.message());
@@ -121,31 +125,30 @@ Status Checkpoints::Rewind(uint64_t round) {
 
 Status Checkpoints::Add(const Manifest& manifest, const Model& model, const TensorViews* state) {
   const uint64_t round = manifest.progress.round;
-  if (rounds_.empty()) FEDAGG_TRY(File::CreateFolder(folder_));
+  if (best_by_round_.empty()) FEDAGG_TRY(File::CreateFolder(folder_));
   FEDAGG_TRY(WriteSafetensors(ModelOf(round), model, round, manifest.publication.metadata));
-  if (state != nullptr) FEDAGG_TRY(WriteSafetensors(PathOf(round, kState), *state));
-  return Amend(manifest);
+  if (state != nullptr) FEDAGG_TRY(WriteSafetensors(PathOf(round, kStateSuffix), *state));
+  return ReplaceManifest(manifest);
 }
 
-Status Checkpoints::Amend(const Manifest& manifest) {
-  FEDAGG_TRY(File::Replace(PathOf(manifest.progress.round, kManifest), ToJson(manifest)));
-  rounds_[manifest.progress.round] = manifest.progress.standing.best;
+Status Checkpoints::ReplaceManifest(const Manifest& manifest) {
+  FEDAGG_TRY(File::Replace(PathOf(manifest.progress.round, kManifestSuffix), ToJson(manifest)));
+  best_by_round_[manifest.progress.round] = manifest.progress.standing.best;
   return {};
 }
 
-// What cannot be removed now is tried again after the next round.
 void Checkpoints::Prune() {
-  while (rounds_.size() > keep_) rounds_.erase(rounds_.begin());
-  const auto entries = List(folder_);
+  while (best_by_round_.size() > keep_) best_by_round_.erase(best_by_round_.begin());
+  const auto entries = ListFiles(folder_);
   if (!entries.ok()) return;
-  for (const auto& [round, ending] : *entries) {
-    const auto calls_it_best = [best = round](const auto& kept) {
+  for (const auto& [round, suffix] : *entries) {
+    const auto names_it_as_best = [best = round](const auto& kept) {
       return kept.second && kept.second->round == best;
     };
-    if (round >= rounds_.begin()->first) break;
-    if (ending == kModel && std::ranges::any_of(rounds_, calls_it_best)) continue;
+    if (round >= best_by_round_.begin()->first) break;
+    if (suffix == kModelSuffix && std::ranges::any_of(best_by_round_, names_it_as_best)) continue;
     std::error_code ignored;
-    fs::remove(PathOf(round, ending), ignored);
+    fs::remove(PathOf(round, suffix), ignored);
   }
 }
 

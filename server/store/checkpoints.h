@@ -10,46 +10,52 @@
 
 namespace fedagg {
 
+// A checkpoint that has been read, and whose checksums match.
 struct Checkpoint {
   Manifest manifest;
   SealedModel model;
   std::optional<MappedFile> state_file;
-  TensorViews state;  // In that file.
+  TensorViews state;  // Points into `state_file`. Empty if the method keeps no state.
 };
 
-// The folder of a run's last few checkpoints. Each is named for its round, and is a model, perhaps
-// the method's state, and a manifest, which is written last.
+// The folder that holds a run's last few checkpoints. A checkpoint is a model, the method's state
+// if there is any, and a manifest, which is written last. The files are named after the round.
 class Checkpoints {
  public:
+  // Prune leaves the last `keep` checkpoints.
   Checkpoints(std::filesystem::path folder, size_t keep)
       : folder_(std::move(folder)), keep_(keep) {}
 
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path ModelOf(uint64_t round) const;
 
-  // The newest that is whole, with a warning for each that is not; nothing if there is none at all.
+  // Loads the newest checkpoint that is not damaged, and logs a warning for each newer one. Returns
+  // nothing if there are no checkpoints. Fails if all are damaged, or at one of a later format.
   Result<std::optional<Checkpoint>> LoadNewest() const;
 
-  // Makes `round` the newest. The files of later ones, which must be damaged, are set aside.
+  // Makes the checkpoint of `round` the newest. Later checkpoints must be damaged, and their files
+  // are renamed to NAME.damaged.
   Status Rewind(uint64_t round);
 
-  // `state` is null if the manifest has no digest of one.
+  // `state` is null if the manifest has no state_digest.
   Status Add(const Manifest& manifest, const Model& model, const TensorViews* state);
 
-  // Replaces the manifest of the newest.
-  Status Amend(const Manifest& manifest);
+  // Replaces the manifest of the newest checkpoint.
+  Status ReplaceManifest(const Manifest& manifest);
 
-  // Removes all but the last few, and the models that those call the best.
+  // Removes the older checkpoints, except for models that a remaining checkpoint names as the best.
+  // If a file cannot be removed, the next call tries again.
   void Prune();
 
  private:
-  std::filesystem::path PathOf(uint64_t round, std::string_view ending) const;
+  std::filesystem::path PathOf(uint64_t round, std::string_view suffix) const;
   Result<std::optional<Manifest>> ReadManifest(uint64_t round) const;
   Result<Checkpoint> Load(Manifest manifest) const;
 
   std::filesystem::path folder_;
   size_t keep_;
-  std::map<uint64_t, std::optional<Best>> rounds_;
+  // For the round of each checkpoint, the best model that its manifest names.
+  std::map<uint64_t, std::optional<Best>> best_by_round_;
 };
 
 }  // namespace fedagg

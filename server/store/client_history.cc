@@ -5,23 +5,28 @@
 
 #include "core/io/file.h"
 #include "core/log/log.h"
-#include "server/store/json_values.h"
+#include "server/store/record_fields.h"
 
 namespace fedagg {
 namespace {
 
-constexpr uint64_t kHistoryVersion = 1;
-// Listing a client takes some 20 microseconds, so this keeps the listing to a few percent of a run.
-constexpr Duration kPausePerRetiredClient = std::chrono::milliseconds(1);
+constexpr uint64_t kJournalVersion = 1;
+
+// Writing one client to the list takes about 20 microseconds. With this delay between two writes,
+// the list takes only a few percent of the run's time.
+constexpr Duration kDelayPerRetiredClient = std::chrono::milliseconds(1);
 
 std::string ToLine(const std::string& name, const ClientRecord& record) {
-  const ClientRecords one = {{name, record}};
-  return json::Dump({{"version", kHistoryVersion}, {"clients", json::Encode(one)}}, -1);
+  json::FieldWriter writer;
+  writer.Field("version", kJournalVersion);
+  writer.Field("clients", ClientRecords{{name, record}});
+  return json::Dump(std::move(writer).Finish(), -1);
 }
 
+// A record in `line` replaces an older record of the same client.
 Status ReadLine(std::string_view line, ClientRecords& records) {
   return json::Read(line, [&](const json::Parsed& json) {
-    json::Decode(json.at("clients"), records);
+    json::FieldReader(json).Field("clients", records);
     return Status();
   });
 }
@@ -65,19 +70,20 @@ Status ClientHistory::Retire(ClientRecords records) {
   return {};
 }
 
-Status ClientHistory::List(FleetRecord fleet, const RunMetadata& facts) {
-  unlisted_ = std::move(fleet);
-  const bool is_due = !listed_at_ || retired_.size() <= unlisted_->clients.size() ||
-                      Clock::now() - *listed_at_ >= std::ssize(retired_) * kPausePerRetiredClient;
-  return is_due ? Flush(facts) : Status();
+Status ClientHistory::UpdateList(FleetRecord fleet, const RunMetadata& metadata) {
+  unwritten_fleet_ = std::move(fleet);
+  const bool is_due =
+      !list_written_at_ || retired_.size() <= unwritten_fleet_->clients.size() ||
+      Clock::now() - *list_written_at_ >= std::ssize(retired_) * kDelayPerRetiredClient;
+  return is_due ? FlushList(metadata) : Status();
 }
 
-Status ClientHistory::Flush(const RunMetadata& facts) {
-  if (!unlisted_) return {};
-  FleetRecord whole = *std::exchange(unlisted_, std::nullopt);
-  whole.clients.insert(retired_.begin(), retired_.end());
-  FEDAGG_TRY(File::Replace(listing_, ToJson(whole, facts)));
-  listed_at_ = Clock::now();
+Status ClientHistory::FlushList(const RunMetadata& metadata) {
+  if (!unwritten_fleet_) return {};
+  FleetRecord all_clients = *std::exchange(unwritten_fleet_, std::nullopt);
+  all_clients.clients.insert(retired_.begin(), retired_.end());
+  FEDAGG_TRY(File::Replace(list_, ToJson(all_clients, metadata)));
+  list_written_at_ = Clock::now();
   return {};
 }
 

@@ -2,50 +2,51 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "core/base/result.h"
 #include "server/coordinator/records.h"
+#include "server/store/evaluate_output.h"
 
-// The run folder's JSON, as docs/run-folder.md describes it.
+// The text of the run folder's JSON files, as docs/run-folder.md describes them.
 namespace fedagg {
 
-// What the records say that the coordinator does not know.
+// What the files say about a run in addition to the coordinator's records.
 struct RunMetadata {
   std::string rule;
-  std::string backend;  // Of the latest round.
-  uint64_t rounds = 0;
+  std::string backend;  // The back end that aggregated the latest round.
+  uint64_t rounds = 0;  // How many rounds the run is to have.
   uint64_t seed = 0;
   std::string backend_reason;
-  std::string figure;  // By which a model is the best.
+  std::string figure;  // The name of the figure that decides which model is the best.
 };
 
-// How a run stood when a server last started or ended.
+// The contents of run.json: the state of the run when a server last started or ended.
 struct RunSummary {
   RunState state = RunState::kRunning;
   std::optional<std::string> reason;
-  uint64_t rounds = 0;
+  uint64_t rounds = 0;  // How many rounds the run is to have.
   std::string method;
-  uint64_t round = 0;  // That made the model.
+  uint64_t round = 0;  // The round that made the global model.
 };
 
+// The contents of one line of rounds.jsonl.
 struct StoredRound {
-  RoundRecord record;  // Without the clients' answers to the evaluation.
-  RunMetadata facts;   // The rule, the back end and the figure.
+  RoundRecord record;
+  RunMetadata metadata;  // Without `rounds` and `seed`. It has `figure` if the record has `best`.
 };
 
-// One line each.
-std::string ToJson(const RoundRecord& record, const RunMetadata& facts);
+// One line of rounds.jsonl, and one line of evaluations.jsonl.
+std::string ToJson(const RoundRecord& record, const RunMetadata& metadata);
 std::string ToJson(const EvaluationRecord& evaluation);
 
-std::string ToJson(const FleetRecord& record, const RunMetadata& facts);
+// All of clients.json, and all of run.json.
+std::string ToJson(const FleetRecord& fleet, const RunMetadata& metadata);
 std::string ToJson(const RunSummary& summary);
 
-// Each takes what any earlier version wrote, and refuses what a later one did.
+// These read what any release so far has written. They refuse a later format version.
 Result<StoredRound> ParseRound(std::string_view line);
 Result<FleetRecord> ParseFleet(std::string_view text);
 Result<RunSummary> ParseSummary(std::string_view text);
-
-// From a program's output: one flat object, which is all of it or its last line.
-Result<ScalarMap> MetricsFromJson(std::string_view text);
 
 }  // namespace fedagg

@@ -14,17 +14,17 @@ Result<LockedFolder> LockedFolder::Open(const std::filesystem::path& path) {
   return folder;
 }
 
-Status LockedFolder::CheckHasItsName() const {
+Status LockedFolder::CheckStillAtPath() const {
   if (!lock_.HasLostItsPath()) return {};
   return Fail("the run folder {} was removed or replaced, so this server writes no more to it",
               path_.string());
 }
 
 Status LockedFolder::Write(const std::function<Status()>& write) const {
-  FEDAGG_TRY(CheckHasItsName());
+  FEDAGG_TRY(CheckStillAtPath());
   const Status written = write();
   if (written.ok()) return {};
-  FEDAGG_TRY(CheckHasItsName());
+  FEDAGG_TRY(CheckStillAtPath());
   Error error = written.error();
   const std::string& pinned = pinned_path_.native();
   const std::string name = path_.has_filename() ? path_ : path_.parent_path();

@@ -7,21 +7,21 @@
 
 namespace fedagg {
 
-// A folder that this process has locked. A user may delete it meanwhile, and start another run
-// under its name. So writes go by a path that leads to the locked folder, whatever happens to the
-// name.
+// A folder that this process has locked. A user may delete the folder and start another run at the
+// same path. So all writes use a pinned path, which always leads to the folder that was locked.
 class LockedFolder {
  public:
-  // Creates the folder if need be. The lock lasts until this is destroyed.
+  // Creates the folder if it does not exist. The lock lasts until this object is destroyed.
   static Result<LockedFolder> Open(const std::filesystem::path& path);
 
-  // Use it only within Write.
+  // Write through this path only within Write.
   const std::filesystem::path& pinned_path() const { return pinned_path_; }
 
-  // Fails once the name leads to nothing, or to another folder. For any thread.
-  Status CheckHasItsName() const;
+  // Fails if the folder was removed, or if its path now leads to another folder. Thread-safe.
+  Status CheckStillAtPath() const;
 
-  // Calls `write` if the folder still has its name. An error has that name, not the pinned path.
+  // Calls `write` if the folder is still at its path. In an error message, the pinned path is
+  // replaced by the path that the user gave.
   Status Write(const std::function<Status()>& write) const;
 
  private:

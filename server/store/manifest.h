@@ -4,38 +4,41 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/base/result.h"
 #include "server/coordinator/records.h"
 
 namespace fedagg {
 
-// The flags that a run must keep from start to end, each with its value as text.
+// The flags that must not change during a run, each with its value as text.
 using Settings = std::map<std::string, std::string>;
 
-// How the run's models are written, so that they load as the initial one did.
+// How the run writes its models, so that the code that loaded the initial model can load them too.
 struct Publication {
-  std::map<std::string, std::string> metadata;  // Of each model's file, such as format=pt.
-  std::string second_name;  // Of the last model in the run folder, if a loader wants another.
+  std::map<std::string, std::string> metadata;  // Goes into each model file, such as format=pt.
+  std::string second_name;  // Another file name for model.safetensors, if the loader needs one.
 };
 
-// The file that makes a checkpoint: the others count only once it is there.
+// The JSON file of a checkpoint. The checkpoint's other files count only once this file exists.
 struct Manifest {
   Settings settings;
   uint64_t seed = 0;
   uint64_t model_digest = 0;
-  std::optional<uint64_t> state_digest;  // Nothing if the method carries no state.
-  uint64_t records = 0;                  // The lines of rounds.jsonl that it accounts for.
+  std::optional<uint64_t> state_digest;  // Nothing if the method keeps no state between rounds.
+  uint64_t records = 0;                  // How many lines of rounds.jsonl the checkpoint covers.
   CoordinatorState progress;
-  std::optional<std::vector<size_t>> buffers;  // Positions. Version 0.1.0 did not record them.
+  // The positions of the tensors that are buffers. Nothing if release 0.1.0 wrote the checkpoint.
+  std::optional<std::vector<size_t>> buffers;
   Publication publication;
-  uint64_t retired_bytes = 0;  // How much of the retired clients' journal it accounts for.
+  uint64_t retired_bytes = 0;  // How many bytes of retired.jsonl the checkpoint covers.
 };
 
-// It leaves out the retired clients, which have a file of their own.
+// Writes the current format version. It leaves out the retired clients, which are in retired.jsonl.
 std::string ToJson(const Manifest& manifest);
 
-// An error means that the text is damaged; nothing, that it is of a later format.
+// Reads the current format version and the earlier ones. Returns nothing for a later version, and
+// an error if the text is damaged.
 Result<std::optional<Manifest>> ParseManifest(std::string_view text);
 
 }  // namespace fedagg

@@ -9,15 +9,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kModelCopy = "model.safetensors";
-constexpr const char* kBestCopy = "best.safetensors";
-constexpr const char* kUndone = "rounds.undone.jsonl";
-constexpr const char* kKept = "saved";
-constexpr const char* kCheckpoints = "checkpoints";
-constexpr const char* kFinished = "finished";
-constexpr const char* kRetired = "retired.jsonl";
+constexpr const char* kModelFile = "model.safetensors";
+constexpr const char* kBestModelFile = "best.safetensors";
+constexpr const char* kUndoneFile = "rounds.undone.jsonl";
+constexpr const char* kSavedFolder = "saved";
+constexpr const char* kCheckpointsFolder = "checkpoints";
+constexpr const char* kFinishedFile = "finished";
+constexpr const char* kRetiredFile = "retired.jsonl";
 
-// Of the top folder only our own are removed, since the user may be writing other files there.
+// Removes temporary files that a crash left. Unless `all` is set, it removes only those of the
+// run's own files, because the user may be writing other files in the same folder.
 void RemovePartialFiles(const fs::path& folder, bool all) {
   std::error_code error;
   for (fs::directory_iterator file(folder, error), end; !error && file != end;
@@ -25,8 +26,8 @@ void RemovePartialFiles(const fs::path& folder, bool all) {
     const std::string name = file->path().filename();
     const size_t mark = name.find(kPartialMark);
     bool ours = all;
-    for (const char* own :
-         {kModelCopy, kBestCopy, kRoundsFile, kClientsFile, kSummaryFile, kControlFile, "spill"}) {
+    for (const char* own : {kModelFile, kBestModelFile, kRoundsFile, kClientsFile, kSummaryFile,
+                            kControlFile, "spill"}) {
       ours |= name.substr(0, mark) == own;
     }
     if (ours && mark != std::string::npos) unlink(file->path().c_str());
@@ -38,33 +39,34 @@ void RemovePartialFiles(const fs::path& folder, bool all) {
 RunFolder::RunFolder(fs::path path, LockedFolder locked, size_t keep)
     : path_(std::move(path)),
       locked_(std::move(locked)),
-      checkpoints_(Pinned(kCheckpoints), keep),
-      clients_(Pinned(kCheckpoints) / kRetired, Pinned(kClientsFile)) {}
+      checkpoints_(Pinned(kCheckpointsFolder), keep),
+      clients_(Pinned(kCheckpointsFolder) / kRetiredFile, Pinned(kClientsFile)) {}
 
 Result<RunFolder> RunFolder::Open(const fs::path& path, size_t keep) {
   LockedFolder locked = FEDAGG_TRY(LockedFolder::Open(path));
   RemovePartialFiles(path, false);
-  RemovePartialFiles(path / kCheckpoints, true);
-  RemovePartialFiles(path / kKept, true);
+  RemovePartialFiles(path / kCheckpointsFolder, true);
+  RemovePartialFiles(path / kSavedFolder, true);
   return RunFolder(path, std::move(locked), keep);
 }
 
 fs::path RunFolder::ModelOf(uint64_t round) const {
-  return path_ / kCheckpoints / checkpoints_.ModelOf(round).filename();
+  return path_ / kCheckpointsFolder / checkpoints_.ModelOf(round).filename();
 }
 
-// It reads by the user's own path, which its warnings name.
+// This reads through the user's path and not the pinned path, because warnings print the path.
 Result<std::optional<Checkpoint>> RunFolder::Load() const {
-  std::optional<Checkpoint> newest = FEDAGG_TRY(Checkpoints(path_ / kCheckpoints, 0).LoadNewest());
-  for (const char* name : {kModelCopy, kBestCopy, kRoundsFile, kClientsFile}) {
+  std::optional<Checkpoint> newest =
+      FEDAGG_TRY(Checkpoints(path_ / kCheckpointsFolder, 0).LoadNewest());
+  for (const char* name : {kModelFile, kBestModelFile, kRoundsFile, kClientsFile}) {
     if (newest || !Exists(path_ / name)) continue;
     return Fail("{} already holds {}, but no checkpoint to resume from: choose another --out",
                 path_.string(), name);
   }
   if (newest) {
     Manifest& manifest = newest->manifest;
-    manifest.progress.retired =
-        FEDAGG_TRY(ClientHistory::Load(path_ / kCheckpoints / kRetired, manifest.retired_bytes));
+    manifest.progress.retired = FEDAGG_TRY(
+        ClientHistory::Load(path_ / kCheckpointsFolder / kRetiredFile, manifest.retired_bytes));
   }
   return newest;
 }
@@ -74,7 +76,7 @@ void RunFolder::Begin(Settings settings, uint64_t seed, Publication publication)
   newest_ = {.settings = std::move(settings), .seed = seed, .publication = std::move(publication)};
 }
 
-Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& facts) {
+Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& metadata) {
   newest_ = manifest;
   has_checkpoint_ = true;
   return locked_->Write([&]() -> Status {
@@ -82,16 +84,16 @@ Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& facts) {
     FEDAGG_TRY(RewindRecords());
     FEDAGG_TRY(
         clients_.Resume(std::exchange(newest_.progress.retired, {}), manifest.retired_bytes));
-    if (!manifest.progress.standing.best) unlink(Pinned(kBestCopy).c_str());
+    if (!manifest.progress.standing.best) unlink(Pinned(kBestModelFile).c_str());
     FEDAGG_TRY(CopyModels());
     if (Exists(Pinned(kClientsFile)) && IsFinished()) return {};
-    return clients_.List(manifest.progress.fleet, facts);
+    return clients_.UpdateList(manifest.progress.fleet, metadata);
   });
 }
 
 Status RunFolder::Commit(const Model& model, uint64_t digest, const TensorViews* state,
                          CoordinatorState progress, std::vector<size_t> buffers) {
-  FEDAGG_TRY(records_);
+  FEDAGG_TRY(first_error_);
   Manifest next{newest_.settings,   newest_.seed,        digest,
                 std::nullopt,       newest_.records,     std::move(progress),
                 std::move(buffers), newest_.publication, clients_.journal_bytes()};
@@ -106,38 +108,39 @@ Status RunFolder::Commit(const Model& model, uint64_t digest, const TensorViews*
 }
 
 Status RunFolder::Publish() {
-  if (records_.ok()) records_ = locked_->Write([this] { return CopyModels(); });
-  return records_;
+  if (first_error_.ok()) first_error_ = locked_->Write([this] { return CopyModels(); });
+  return first_error_;
 }
 
 Status RunFolder::SaveRound(const RoundRecord& record, CoordinatorState progress,
-                            const RunMetadata& facts) {
-  if (records_.ok()) {
-    records_ = locked_->Write([&] { return Record(record, std::move(progress), facts); });
+                            const RunMetadata& metadata) {
+  if (first_error_.ok()) {
+    first_error_ =
+        locked_->Write([&] { return WriteRound(record, std::move(progress), metadata); });
   }
-  return records_;
+  return first_error_;
 }
 
-Status RunFolder::Record(const RoundRecord& record, CoordinatorState progress,
-                         const RunMetadata& facts) {
+Status RunFolder::WriteRound(const RoundRecord& record, CoordinatorState progress,
+                             const RunMetadata& metadata) {
   FEDAGG_CHECK(has_checkpoint_ && progress.round == newest_.progress.round);
-  FEDAGG_TRY(File::Append(Pinned(kRoundsFile), AsBytes(ToJson(record, facts))));
+  FEDAGG_TRY(File::Append(Pinned(kRoundsFile), AsBytes(ToJson(record, metadata))));
   ++newest_.records;
   FEDAGG_TRY(clients_.Retire(std::exchange(progress.retired, {})));
   newest_.retired_bytes = clients_.journal_bytes();
   newest_.progress = std::move(progress);
-  FEDAGG_TRY(checkpoints_.Amend(newest_));
+  FEDAGG_TRY(checkpoints_.ReplaceManifest(newest_));
   return CopyModels();
 }
 
-Status RunFolder::SaveFleet(FleetRecord record, const RunMetadata& facts) {
-  // Without a checkpoint, the file would only keep the next start out of the folder.
+Status RunFolder::SaveFleet(FleetRecord fleet, const RunMetadata& metadata) {
+  // Load refuses a folder that has clients.json but no checkpoint.
   if (!has_checkpoint_) return {};
-  return locked_->Write([&] { return clients_.List(std::move(record), facts); });
+  return locked_->Write([&] { return clients_.UpdateList(std::move(fleet), metadata); });
 }
 
-Status RunFolder::FlushFleet(const RunMetadata& facts) {
-  return locked_->Write([&] { return clients_.Flush(facts); });
+Status RunFolder::FlushFleet(const RunMetadata& metadata) {
+  return locked_->Write([&] { return clients_.FlushList(metadata); });
 }
 
 Status RunFolder::SaveEvaluation(const EvaluationRecord& record) const {
@@ -150,26 +153,26 @@ Status RunFolder::SaveSummary(const RunSummary& summary) const {
 }
 
 fs::path RunFolder::KeptModelOf(uint64_t round) const {
-  return path_ / kKept / fmt::format("{:06}.safetensors", round);
+  return path_ / kSavedFolder / fmt::format("{:06}.safetensors", round);
 }
 
 Status RunFolder::KeepModel(uint64_t round) const {
   return locked_->Write([&]() -> Status {
-    FEDAGG_TRY(File::CreateFolder(Pinned(kKept)));
-    return File::ReplaceWithCopy(Pinned(kKept) / KeptModelOf(round).filename(),
+    FEDAGG_TRY(File::CreateFolder(Pinned(kSavedFolder)));
+    return File::ReplaceWithCopy(Pinned(kSavedFolder) / KeptModelOf(round).filename(),
                                  checkpoints_.ModelOf(round));
   });
 }
 
 bool RunFolder::IsFinished() const {
-  const auto text = File::ReadAll(checkpoints_.folder() / kFinished, 32);
+  const auto text = File::ReadAll(checkpoints_.folder() / kFinishedFile, 32);
   return text.ok() && *text == fmt::format("{}\n", newest_.progress.round);
 }
 
 Status RunFolder::MarkFinished() const {
   if (!has_checkpoint_) return {};
   return locked_->Write([this] {
-    return File::Replace(checkpoints_.folder() / kFinished,
+    return File::Replace(checkpoints_.folder() / kFinishedFile,
                          fmt::format("{}\n", newest_.progress.round));
   });
 }
@@ -179,43 +182,45 @@ void RunFolder::Unlock() {
   locked_.reset();
 }
 
-// Lines that the checkpoint does not account for are of work that will be done again.
+// Moves the lines of rounds.jsonl that the checkpoint does not cover to rounds.undone.jsonl. The
+// run will repeat those attempts.
 Status RunFolder::RewindRecords() {
   const fs::path path = Pinned(kRoundsFile);
-  const uint64_t accounted = std::exchange(newest_.records, 0);
+  const uint64_t covered = std::exchange(newest_.records, 0);
   std::error_code absent;
   if (fs::file_size(path, absent) == 0 || absent) return {};
   const MappedFile file = FEDAGG_TRY(MappedFile::Open(path));
   const std::string_view text = AsText(file.bytes());
   size_t end = 0;
-  for (; newest_.records < accounted && end < text.size(); ++newest_.records) {
+  for (; newest_.records < covered && end < text.size(); ++newest_.records) {
     end = std::min(text.find('\n', end), text.size() - 1) + 1;
   }
   const auto as_lines = [](std::string_view lines) {
     return fmt::format("{}{}", lines, lines.empty() || lines.ends_with('\n') ? "" : "\n");
   };
   if (end < text.size()) {
-    FEDAGG_TRY(File::Append(Pinned(kUndone), AsBytes(as_lines(text.substr(end)))));
+    FEDAGG_TRY(File::Append(Pinned(kUndoneFile), AsBytes(as_lines(text.substr(end)))));
   } else if (text.ends_with('\n')) {
     return {};
   }
   return File::Replace(path, as_lines(text.substr(0, end)));
 }
 
-// They are copies and not hard links, so that writing to one cannot harm a checkpoint.
+// The user's models are copies and not hard links, so that writing to them cannot damage a
+// checkpoint.
 Status RunFolder::CopyModels() {
   if (const uint64_t round = newest_.progress.round; published_round_ != round) {
-    FEDAGG_TRY(File::ReplaceWithCopy(Pinned(kModelCopy), checkpoints_.ModelOf(round)));
+    FEDAGG_TRY(File::ReplaceWithCopy(Pinned(kModelFile), checkpoints_.ModelOf(round)));
     if (const std::string& name = newest_.publication.second_name; !name.empty()) {
-      FEDAGG_TRY(File::ReplaceWithLink(Pinned(name), Pinned(kModelCopy)));
+      FEDAGG_TRY(File::ReplaceWithLink(Pinned(name), Pinned(kModelFile)));
     }
     published_round_ = round;
   }
   const auto& best = newest_.progress.standing.best;
-  // The user may have removed the best checkpoint, to make space.
+  // The user may have removed the best checkpoint, to free disk space.
   if (!best || published_best_ == best->round || !Exists(checkpoints_.ModelOf(best->round)))
     return {};
-  FEDAGG_TRY(File::ReplaceWithCopy(Pinned(kBestCopy), checkpoints_.ModelOf(best->round)));
+  FEDAGG_TRY(File::ReplaceWithCopy(Pinned(kBestModelFile), checkpoints_.ModelOf(best->round)));
   published_best_ = best->round;
   return {};
 }

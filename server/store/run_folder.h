@@ -12,67 +12,85 @@ namespace fedagg {
 
 inline constexpr size_t kDefaultCheckpoints = 3;
 
-// Those of its files that others read.
+// The files of a run folder that other parts of fedagg read.
 inline constexpr const char* kRoundsFile = "rounds.jsonl";
 inline constexpr const char* kEvaluationsFile = "evaluations.jsonl";
 inline constexpr const char* kClientsFile = "clients.json";
 inline constexpr const char* kSummaryFile = "run.json";
 inline constexpr const char* kControlFile = "control.json";
 
-// The files of one run. The checkpoints are the truth, and the rest follow from them: whatever a
-// crash or a failed write leaves, Resume makes the folder agree with the newest. Each save is on
-// disk when it returns. Once the folder has been removed or replaced, every save fails.
+// Writes the files of one run. The checkpoints decide what the state of the run is: after a crash
+// or a failed write, Resume makes the other files agree with the newest checkpoint.
+//
+// When a method that writes returns success, the data is on disk. If the folder has been removed or
+// replaced, every write fails. Only one thread at a time may write.
 class RunFolder {
  public:
-  // Creates the folder if need be, and locks it.
+  // Creates the folder if it does not exist, locks it, and removes temporary files that a crash
+  // left. `keep` is the number of checkpoints to keep.
   static Result<RunFolder> Open(const std::filesystem::path& path,
                                 size_t keep = kDefaultCheckpoints);
 
   const std::filesystem::path& path() const { return path_; }
   bool has_checkpoint() const { return has_checkpoint_; }
+
+  // The path of the model in the checkpoint of `round`.
   std::filesystem::path ModelOf(uint64_t round) const;
 
-  // Fails if the path no longer leads to the folder that was locked. For any thread, until Unlock.
-  Status CheckIsOurs() const { return locked_->CheckHasItsName(); }
+  // Fails if the path no longer leads to the folder that was locked. Any thread may call it, until
+  // Unlock.
+  Status CheckIsOurs() const { return locked_->CheckStillAtPath(); }
 
-  // Changes nothing. A folder with a run's files but no checkpoint is refused.
+  // Reads the newest usable checkpoint, and changes no file. Returns nothing for a new run. Fails
+  // if the folder has a run's files but no checkpoint.
   Result<std::optional<Checkpoint>> Load() const;
 
-  // One of these two comes before any save.
+  // Call Begin for a new run, or Resume with the manifest from Load, before any other write.
   void Begin(Settings settings, uint64_t seed, Publication publication = {});
-  Status Resume(const Manifest& manifest, const RunMetadata& facts);
+  Status Resume(const Manifest& manifest, const RunMetadata& metadata);
 
-  // `digest` is the model's, and `state` is null if the method carries none.
+  // Writes the checkpoint of `progress.round`. `digest` is the model's digest. `state` is null if
+  // the method keeps no state between rounds.
   Status Commit(const Model& model, uint64_t digest, const TensorViews* state,
                 CoordinatorState progress, std::vector<size_t> buffers = {});
-  // Brings the user's copies of the last and the best model up to date. SaveRound does so too.
+
+  // Updates model.safetensors and best.safetensors, which are the user's copies.
   Status Publish();
-  Status SaveRound(const RoundRecord& record, CoordinatorState progress, const RunMetadata& facts);
-  // With many retired clients the file may lag behind, until FlushFleet.
-  Status SaveFleet(FleetRecord record, const RunMetadata& facts);
-  Status FlushFleet(const RunMetadata& facts);
+
+  // Appends the record to rounds.jsonl, stores `progress` in the newest checkpoint, and then does
+  // what Publish does.
+  Status SaveRound(const RoundRecord& record, CoordinatorState progress,
+                   const RunMetadata& metadata);
+
+  // Writes clients.json. If there are many retired clients, the write may wait for a later call or
+  // for FlushFleet.
+  Status SaveFleet(FleetRecord fleet, const RunMetadata& metadata);
+  Status FlushFleet(const RunMetadata& metadata);
+
   Status SaveEvaluation(const EvaluationRecord& record) const;
   Status SaveSummary(const RunSummary& summary) const;
 
-  // Where KeepModel puts the model of a round that has a checkpoint, to outlast that.
+  // KeepModel copies the model of a checkpoint to KeptModelOf(round), where it is never pruned.
   std::filesystem::path KeptModelOf(uint64_t round) const;
   Status KeepModel(uint64_t round) const;
 
-  // Whether clients were told that the run was over, with the newest model.
+  // Whether the clients were told that the run ended with the newest checkpoint's model.
   bool IsFinished() const;
   Status MarkFinished() const;
 
-  // Removes the control file, and lets another server have the folder. No save may follow.
+  // Removes control.json, and lets another server lock the folder. No write may follow.
   void Unlock();
 
  private:
   RunFolder(std::filesystem::path path, LockedFolder locked, size_t keep);
 
-  // These are for use within LockedFolder::Write.
   std::filesystem::path Pinned(const std::filesystem::path& name) const {
     return locked_->pinned_path() / name;
   }
-  Status Record(const RoundRecord& record, CoordinatorState progress, const RunMetadata& facts);
+
+  // Call these three only within LockedFolder::Write.
+  Status WriteRound(const RoundRecord& record, CoordinatorState progress,
+                    const RunMetadata& metadata);
   Status RewindRecords();
   Status CopyModels();
 
@@ -81,10 +99,12 @@ class RunFolder {
   Checkpoints checkpoints_;
   ClientHistory clients_;
   Manifest newest_;
-  std::optional<uint64_t> published_round_;
-  std::optional<uint64_t> published_best_;
+  std::optional<uint64_t> published_round_;  // The round of the model in model.safetensors.
+  std::optional<uint64_t> published_best_;   // The round of the model in best.safetensors.
   bool has_checkpoint_ = false;
-  Status records_;  // Once one is missing, nothing may follow it.
+  // The first failure of SaveRound or Publish. After it, those two and Commit write nothing, so
+  // that rounds.jsonl never has a gap.
+  Status first_error_;
 };
 
 }  // namespace fedagg

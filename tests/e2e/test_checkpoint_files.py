@@ -1,4 +1,4 @@
-"""`fedagg aggregate` and `--initial-model`, on checkpoints as people have them."""
+"""`fedagg aggregate` and `--initial-model`, on the kinds of checkpoint files that users have."""
 
 import json
 import struct
@@ -20,7 +20,7 @@ def save_sharded(folder, value):
 
 
 def save_raw(path, tensors, padding=b""):
-    """For what the safetensors package does not write. A tensor is a dtype, a shape and bytes."""
+    """Writes dtypes that the safetensors package cannot. A tensor is (dtype, shape, bytes)."""
     header, data = {}, b""
     for name, (dtype, shape, values) in tensors.items():
         header[name] = {
@@ -71,7 +71,7 @@ def test_an_index_that_does_not_fit_its_shards_is_refused(tmp_path, weight_map, 
     assert cause in aggregate(tmp_path, "a", "--out=out.safetensors", status=2).stderr
 
 
-def test_a_folder_of_pickles_is_refused_with_the_way_out(tmp_path):
+def test_a_folder_of_pickles_is_refused_with_advice(tmp_path):
     (tmp_path / "pytorch_model.bin").write_bytes(b"PK")
     run = fedagg("serve", f"--initial-model={tmp_path}", f"--out={tmp_path}/run")
     assert (run.returncode, "save_pretrained" in run.stderr) == (2, True)
@@ -92,7 +92,7 @@ def test_a_run_gets_the_files_that_load_the_model_and_no_others(federation, tmp_
         (tmp_path / "hub" / name).write_text(name)
     server = federation.serve(f"--initial-model={tmp_path}/hub")
     server.wait_for_log("listening")
-    # Until these are in place, the folder may hold their temporary files.
+    # Until these two files exist, the folder may hold their temporary files.
     wait_for(lambda: all((server.path / name).exists() for name in ["run.json", "control.json"]))
     copied = {str(path.relative_to(server.path)) for path in server.path.rglob("*.*")}
     assert copied - {"run.json", "control.json"} == {

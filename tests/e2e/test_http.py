@@ -1,4 +1,4 @@
-"""Who may read and command over HTTP, as docs/security.md claims."""
+"""Tests the claims of docs/security.md about who may read and give commands over HTTP."""
 
 import json
 import os

@@ -1,3 +1,5 @@
+"""The Prometheus metrics, and the dashboard and alert rules that use them."""
+
 import json
 import re
 import shutil

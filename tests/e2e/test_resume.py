@@ -1,4 +1,4 @@
-"""Stopping a server and starting it again, and choosing when to stop."""
+"""Resuming a run, early stopping, and the --evaluate-command."""
 
 import json
 import resource
@@ -78,7 +78,7 @@ def test_a_mistyped_figure_can_be_corrected(federation):
     assert "cannot be resumed with" in refused.stderr
 
 
-def test_no_room_to_spill_stops_the_run_and_blames_no_client(federation, start_from_zeros):
+def test_no_disk_space_to_spill_stops_the_run_and_blames_no_client(federation, start_from_zeros):
     flags = ["--rounds=1", "--rule=median", "--memory-budget=16MiB", *start_from_zeros(1 << 20)]
     first = federation.serve(*flags, "--quorum=3")
     swarms = [federation.swarm(first, clients=2)]
@@ -94,7 +94,7 @@ def test_no_room_to_spill_stops_the_run_and_blames_no_client(federation, start_f
     assert len(second.rounds()[-1]["accepted"]) == 3
 
 
-def test_a_truncated_checkpoint_gives_way_to_the_one_before(federation):
+def test_after_a_truncated_checkpoint_the_one_before_is_used(federation):
     flags = ["--rounds=3", "--deterministic", *STATEFUL]
     run = finish(federation, *flags)
     expected = model_bytes(run)
@@ -104,14 +104,30 @@ def test_a_truncated_checkpoint_gives_way_to_the_one_before(federation):
     assert model_bytes(again) == expected
 
 
-@pytest.mark.parametrize("fixture", ["checkpoint-v1", "release-0.1.0"])
-def test_a_checkpoint_of_format_version_one_resumes(federation, tmp_path, fixture):
+@pytest.mark.parametrize("fixture", ["checkpoint-v1", "checkpoint-v2", "release-0.1.0"])
+def test_a_checkpoint_of_each_format_version_resumes(federation, tmp_path, fixture):
     flags = ["--rounds=4", "--deterministic", *STATEFUL]
     shutil.copytree(ROOT / "tests/fixtures" / fixture, tmp_path / "old")
     resumed = finish(federation, *flags, out=tmp_path / "old")
     assert "after round 2" in resumed.log()
     assert resumed.fleet()["clients"]["n0"]["accepted"] == 4
     np.testing.assert_allclose(resumed.model(), finish(federation, *flags).model(), rtol=1e-5)
+
+
+def test_a_round_that_format_version_one_left_unevaluated_gets_its_whole_record(
+    federation, tmp_path
+):
+    folder = shutil.copytree(ROOT / "tests/fixtures/checkpoint-v1", tmp_path / "old")
+    stored = json.loads((folder / "checkpoints/000002.json").read_text())["unevaluated"]
+    resumed = finish(federation, "--rounds=2", "--deterministic", *STATEFUL, out=folder)
+    _, record = resumed.rounds()
+    assert (record["round"], record["status"]) == (2, "ok")
+    assert record["fit"]["clients"] == stored["accepted"]
+    for key in ("attempt", "selected", "selection", "rejected", "late", "scores"):
+        assert record[key] == stored[key]
+    assert record["timeline"][:2] == stored["timeline"]
+    assert list(record["evaluate"]["clients"]) == ["n0", "n1"]
+    assert json.loads((folder / "checkpoints/000002.json").read_text())["version"] == 2
 
 
 def round_of(path):

@@ -1,4 +1,4 @@
-"""What others do to a run's folder loses nothing, and a long history costs no round."""
+"""Changes that others make to a run folder lose no data, and departed clients slow no round."""
 
 import json
 import shutil
@@ -54,7 +54,7 @@ def test_an_old_server_leaves_a_new_run_of_the_same_name_alone(
     assert files_of(new.path) == before
 
 
-def come_and_go(federation, server, names):
+def join_and_leave(federation, server, names):
     for name in names:
         peer = federation.peer(server).introduce(name, site=name)
         server.wait_for_log(f"{name} (re)?joined")
@@ -65,7 +65,7 @@ def come_and_go(federation, server, names):
 def test_names_that_have_gone_cost_no_round_and_keep_their_history(federation):
     gone = [f"gone-{i}" for i in range(100)]
     first = federation.serve(*STEERED)
-    come_and_go(federation, first, gone)
+    join_and_leave(federation, first, gone)
     swarm = federation.swarm(first, clients=2)
     first.ctl("train", "--rounds=3")
     checkpoint = json.loads((first.path / "checkpoints/000003.json").read_text())
@@ -78,7 +78,7 @@ def test_names_that_have_gone_cost_no_round_and_keep_their_history(federation):
     first.kill()
     (first.path / "clients.json").unlink()
     second = federation.restart(first, *STEERED)
-    come_and_go(federation, second, ["gone-7"])
+    join_and_leave(federation, second, ["gone-7"])
     second.ctl("train", "--rounds=1")
     second.ctl("stop")
     assert swarm.wait() == second.wait() == 0

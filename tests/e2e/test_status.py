@@ -1,3 +1,5 @@
+"""`fedagg status`, on live runs and on run folders, and the JSON log."""
+
 import json
 import shutil
 import subprocess
@@ -15,7 +17,7 @@ def status_of(run):
     return json.loads(result.stdout)
 
 
-def test_a_live_run_tells_whom_it_waits_for(federation, start_from_zeros):
+def test_a_live_run_reports_whom_it_waits_for(federation, start_from_zeros):
     server = federation.serve("--http=127.0.0.1:0", "--backend=cpu", *start_from_zeros())
     assert server.state()["waiting_for"] == "clients: 0 of 2 connected"
     quick, slow = (federation.peer(server).introduce(name) for name in ("quick", "slow"))

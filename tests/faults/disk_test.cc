@@ -1,4 +1,5 @@
-// A failure at each call by which a run changes the disk. The linker sends those calls here.
+// Makes each system call with which a run changes the disk fail, one call per run. The linker
+// redirects those calls to the wrappers in this file.
 
 #include <sys/sendfile.h>
 #include <sys/stat.h>
@@ -13,7 +14,7 @@
 
 namespace {
 
-// Fails calls as it is told to, and knows what a power cut would lose.
+// Fails the call that comes after `calls_left` calls, and tracks what a power cut would lose.
 struct Disk {
   bool Fails(const char* call) {
     if (!calls_left) return false;
@@ -28,7 +29,7 @@ struct Disk {
   std::optional<size_t> calls_left;
   bool stays_broken = false;
   std::string failed_call;
-  std::set<ino_t> unsynced;  // Files and folders.
+  std::set<ino_t> unsynced;  // Files and folders that have changed since their last fsync.
 } disk;
 
 ino_t InodeOf(int descriptor) {
@@ -82,7 +83,7 @@ ssize_t __wrap_sendfile(int to, int from, off_t* offset, size_t size) {
   return disk.Fails("sendfile") ? -1 : __real_sendfile(to, from, offset, size);
 }
 
-// As on a file system that cannot share blocks, so that every copy is written.
+// Acts like a file system that cannot share blocks between files, so that every copy is written.
 int __wrap_ioctl(int /*descriptor*/, uint64_t /*request*/, ...) {
   errno = EOPNOTSUPP;
   return -1;
@@ -97,11 +98,10 @@ constexpr uint64_t kRounds = 3;
 
 class Faults : public testing::TestWithParam<bool> {
  protected:
-  // The rule and the optimiser both carry state from round to round.
+  // The rule and the optimiser both keep state from round to round.
   void Prepare(Cluster& cluster) {
     announced = 0;
     cluster.plan = {.rounds = kRounds,
-
                     .deterministic = true,
                     .shutdown_timeout = std::chrono::milliseconds(200)};
     cluster.method = {
@@ -112,7 +112,7 @@ class Faults : public testing::TestWithParam<bool> {
       if (line.find("updates") == std::string_view::npos) return;
       EXPECT_THAT(line, testing::StartsWith(fmt::format("round {}/", ++announced)));
       const std::lock_guard lock(disk.mutex);
-      if (!disk.failed_call.empty()) return;  // What was abandoned need not be synced.
+      if (!disk.failed_call.empty()) return;  // The file of a failed write need not be synced.
       EXPECT_THAT(disk.unsynced, testing::IsEmpty()) << "a power cut would lose " << line;
     };
   }
@@ -120,12 +120,12 @@ class Faults : public testing::TestWithParam<bool> {
   uint64_t announced = 0;
 };
 
-INSTANTIATE_TEST_SUITE_P(OnceOrForGood, Faults, testing::Bool());
+INSTANTIATE_TEST_SUITE_P(OnceOrPermanently, Faults, testing::Bool());
 
 TEST_P(Faults, LoseNoAnnouncedRoundAndLeadToTheSameBytes) {
-  Cluster unbroken;
-  Prepare(unbroken);
-  ASSERT_THAT(unbroken.Serve(), IsOk());
+  Cluster without_faults;
+  Prepare(without_faults);
+  ASSERT_THAT(without_faults.Serve(), IsOk());
   std::map<std::string, int> failed_calls;
   for (size_t calls = 0; !HasFailure(); ++calls) {
     Cluster cluster;
@@ -141,12 +141,12 @@ TEST_P(Faults, LoseNoAnnouncedRoundAndLeadToTheSameBytes) {
     SCOPED_TRACE(fmt::format("call {}, {}", calls, disk.failed_call));
 
     ASSERT_THAT(first, FailsWith("No space left on device"));
-    const uint64_t promised = announced;
+    const uint64_t last_announced = announced;
     cluster.print = [](std::string_view) {};
     ASSERT_THAT(cluster.Serve(), IsOk());
-    EXPECT_GE(cluster.resumed_after.value_or(0), promised);
+    EXPECT_GE(cluster.resumed_after.value_or(0), last_announced);
     for (const char* name : {"model.safetensors", "best.safetensors"}) {
-      EXPECT_EQ(Contents(cluster.path() / name), Contents(unbroken.path() / name)) << name;
+      EXPECT_EQ(Contents(cluster.path() / name), Contents(without_faults.path() / name)) << name;
     }
     const std::string records = cluster.Records();
     for (uint64_t round = 1; round <= kRounds; ++round) {

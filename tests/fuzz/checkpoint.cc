@@ -2,11 +2,12 @@
 #include "server/store/manifest.h"
 #include "tests/fuzz/fuzz.h"
 
-// Whatever is read can be written, and reads back the same.
+// A record or a manifest that parses can be written and parsed again. A manifest then has the same
+// text.
 int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const std::string_view input = fedagg::AsText(fedagg::InputOf(data, size));
   if (const auto round = fedagg::ParseRound(input); round.ok()) {
-    FEDAGG_CHECK(fedagg::ParseRound(ToJson(round->record, round->facts)).ok());
+    FEDAGG_CHECK(fedagg::ParseRound(ToJson(round->record, round->metadata)).ok());
   }
   const auto manifest = fedagg::ParseManifest(input);
   if (!manifest.ok() || !*manifest) return 0;

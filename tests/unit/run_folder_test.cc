@@ -1,7 +1,9 @@
 #include "server/store/run_folder.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <fstream>
 #include <set>
 
 #include "core/tensor/digest.h"
@@ -16,12 +18,12 @@ namespace {
 using testing::ElementsAre;
 using testing::Key;
 
-const RunMetadata kFacts{.rule = "multi-krum",
-                         .backend = "cpu",
-                         .rounds = 10,
-                         .seed = 7,
-                         .backend_reason = "chosen with --backend",
-                         .figure = "loss"};
+const RunMetadata kMetadata{.rule = "multi-krum",
+                            .backend = "cpu",
+                            .rounds = 10,
+                            .seed = 7,
+                            .backend_reason = "chosen with --backend",
+                            .figure = "loss"};
 
 RoundRecord GoodRound() {
   return {
@@ -64,13 +66,13 @@ FleetRecord SomeFleet() {
 
 SealedModel ModelOf(double value) { return MakeModel({{{DType::kF32, {2}}, {value, 1}, "w"}}); }
 
-// As a run does, with the model of round `best` the best.
+// Commits and records a round as a run does. The model of round `best` is the best so far.
 void CommitRound(RunFolder& folder, uint64_t round, uint64_t best = 1) {
   const SealedModel model = ModelOf(static_cast<double>(round));
   ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
   if (round == 0) return;
   const CoordinatorState progress{.round = round, .standing = {Best{best, 0.5}, 0.5}};
-  ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kFacts), IsOk());
+  ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kMetadata), IsOk());
 }
 
 std::set<std::string> FilesIn(const std::filesystem::path& folder) {
@@ -85,11 +87,11 @@ TEST(RunFolder, WritesFormatVersionOne) {
   const TemporaryFolder parent;
   auto folder = RunFolder::Open(parent.path() / "new" / "run");
   CommitRound(*folder, 0);
-  ASSERT_THAT(folder->SaveRound(GoodRound(), {}, kFacts), IsOk());
+  ASSERT_THAT(folder->SaveRound(GoodRound(), {}, kMetadata), IsOk());
   ASSERT_THAT(
-      folder->SaveRound({.round = 2, .attempt = 1, .failure = "no \xff quorum"}, {}, kFacts),
+      folder->SaveRound({.round = 2, .attempt = 1, .failure = "no \xff quorum"}, {}, kMetadata),
       IsOk());
-  ASSERT_THAT(folder->SaveFleet(SomeFleet(), kFacts), IsOk());
+  ASSERT_THAT(folder->SaveFleet(SomeFleet(), kMetadata), IsOk());
   ASSERT_THAT(folder->SaveEvaluation({1, GoodRound().evaluation, ServerEvaluation{{{"f1", 0.5}}}}),
               IsOk());
   ASSERT_THAT(
@@ -138,22 +140,22 @@ TEST(RunFolder, KeepsTheLastFewCheckpointsAndTheBestModel) {
   EXPECT_EQ(Contents(path.path() / "model.safetensors"), Contents(folder.ModelOf(5)));
 }
 
-TEST(RunFolder, ADamagedCheckpointGivesWayToTheOneBeforeAndIsKept) {
-  using Spoil = void (*)(std::string&);
+TEST(RunFolder, ADamagedCheckpointIsKeptAndTheOneBeforeIsUsed) {
+  using Damage = void (*)(std::string&);
   for (const char* name : {"checkpoints/000002.json", "checkpoints/000002.model.safetensors"}) {
-    for (const Spoil spoil : {+[](std::string& text) { text.resize(text.size() / 2); },
-                              +[](std::string& text) { text.clear(); },
-                              +[](std::string& text) { text[text.size() - 2] ^= 1; }}) {
+    for (const Damage damage : {+[](std::string& text) { text.resize(text.size() / 2); },
+                                +[](std::string& text) { text.clear(); },
+                                +[](std::string& text) { text[text.size() - 2] ^= 1; }}) {
       const TemporaryFolder path;
       RunFolder folder = *RunFolder::Open(path.path());
       for (uint64_t round = 0; round <= 2; ++round) CommitRound(folder, round);
       std::string text = Contents(path.path() / name);
-      spoil(text);
+      damage(text);
       path.Write(name, text);
 
       const Checkpoint older = **folder.Load();
       EXPECT_EQ(ValuesOf(*older.model, 0), (Values{1, 1}));
-      ASSERT_THAT(folder.Resume(older.manifest, kFacts), IsOk());
+      ASSERT_THAT(folder.Resume(older.manifest, kMetadata), IsOk());
       EXPECT_EQ(Contents(path.path() / "model.safetensors"), Contents(folder.ModelOf(1)));
       EXPECT_EQ(std::ranges::count(Contents(path.path() / "rounds.jsonl"), '\n'), 1);
       EXPECT_THAT(Contents(path.path() / "rounds.undone.jsonl"), testing::HasSubstr("\"round\":2"));
@@ -162,7 +164,7 @@ TEST(RunFolder, ADamagedCheckpointGivesWayToTheOneBeforeAndIsKept) {
   }
 }
 
-// Each of rounds 1 and 2 retires a client, which has joined as many times as the round's number.
+// Round N, for N = 1 and 2, retires the client "N" and the client "both", which has N joins.
 void CommitWithRetirements(RunFolder& folder) {
   CommitRound(folder, 0);
   for (const uint64_t round : {1, 2}) {
@@ -170,7 +172,7 @@ void CommitWithRetirements(RunFolder& folder) {
     ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
     const CoordinatorState progress{
         .round = round, .retired = {{"both", {.joins = round}}, {std::to_string(round), {}}}};
-    ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kFacts), IsOk());
+    ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kMetadata), IsOk());
   }
 }
 
@@ -183,9 +185,9 @@ TEST(RunFolder, RetiredClientsAreAsTheCheckpointInUseLeftThem) {
   EXPECT_EQ(retired().at("both").joins, 2);
 
   path.Write("checkpoints/000002.json", "damaged");
-  ASSERT_THAT(folder.Resume((**folder.Load()).manifest, kFacts), IsOk());
+  ASSERT_THAT(folder.Resume((**folder.Load()).manifest, kMetadata), IsOk());
   const CoordinatorState progress{.round = 1, .retired = {{"3", {}}}};
-  ASSERT_THAT(folder.SaveRound({.round = 2, .failure = "no quorum"}, progress, kFacts), IsOk());
+  ASSERT_THAT(folder.SaveRound({.round = 2, .failure = "no quorum"}, progress, kMetadata), IsOk());
   EXPECT_THAT(retired(), ElementsAre(Key("1"), Key("3"), Key("both")));
   EXPECT_EQ(retired().at("both").joins, 1);
 }
@@ -209,7 +211,7 @@ TEST(RunFolder, ResumingReplacesTheHardLinksOfRelease010) {
   }
   ASSERT_EQ(std::filesystem::hard_link_count(folder.ModelOf(1)), 3);
   RunFolder resumed = *RunFolder::Open(path.path());
-  ASSERT_THAT(resumed.Resume((**resumed.Load()).manifest, kFacts), IsOk());
+  ASSERT_THAT(resumed.Resume((**resumed.Load()).manifest, kMetadata), IsOk());
   EXPECT_EQ(std::filesystem::hard_link_count(folder.ModelOf(1)), 1);
 }
 
@@ -217,7 +219,7 @@ TEST(RunFolder, ALaterFormatIsRefusedNotSkipped) {
   const TemporaryFolder path;
   RunFolder folder = *RunFolder::Open(path.path());
   CommitRound(folder, 0);
-  path.Write("checkpoints/000001.json", R"({"version": 2})");
+  path.Write("checkpoints/000001.json", R"({"version": 3})");
   EXPECT_THAT(folder.Load(), FailsWith("a newer fedagg wrote"));
 }
 
@@ -238,7 +240,92 @@ TEST(Manifest, KeepsAllOfARunsProgress) {
   EXPECT_EQ(read.progress.fleet.clients.at("a").properties, SomeFleet().clients.at("a").properties);
 }
 
-TEST(TaskResponse, TheFleetTableLinesUpAndEscapes) {
+// Users keep these files. A change here needs a new format version, and a migration.
+TEST(Manifest, WritesFormatVersionTwo) {
+  const std::string text = Contents(FIXTURES "/checkpoint-v2/checkpoints/000002.json");
+  const auto manifest = ParseManifest(text);
+  ASSERT_THAT(manifest, IsOk());
+  ASSERT_TRUE((*manifest)->progress.unevaluated);
+  EXPECT_EQ(ToJson(**manifest), text);
+}
+
+TEST(Manifest, VersionOneIsMigratedWithItsUnevaluatedRound) {
+  const auto manifest = ParseManifest(Contents(FIXTURES "/checkpoint-v1/checkpoints/000002.json"));
+  ASSERT_THAT(manifest, IsOk());
+  EXPECT_EQ((*manifest)->buffers, std::nullopt);
+  const RoundRecord& record = *(*manifest)->progress.unevaluated;
+  EXPECT_EQ(record.round, 2);
+  EXPECT_THAT(record.fit.accepted, ElementsAre(Key("n0"), Key("n1")));
+  EXPECT_EQ(record.fit.accepted.at("n1").examples, 2);
+  EXPECT_THAT(record.rule.scores, ElementsAre(Key("n0"), Key("n1")));
+  EXPECT_THAT(record.selection.chosen, ElementsAre(Key("n0"), Key("n1")));
+  EXPECT_EQ(record.seconds.fit, 0.012874);
+  EXPECT_EQ(record.timeline.size(), 2);
+  EXPECT_EQ(ToJson(**ParseManifest(ToJson(**manifest))), ToJson(**manifest));
+}
+
+std::string Replaced(std::string text, std::string_view from, std::string_view to) {
+  return text.replace(text.find(from), from.size(), to);
+}
+
+TEST(Manifest, WrongValuesAreRefusedInEveryVersion) {
+  for (const std::string version : {"v1", "v2"}) {
+    const std::string text =
+        Contents(FIXTURES "/checkpoint-" + version + "/checkpoints/000002.json");
+    for (const auto& [from, to, cause] : std::vector<std::array<const char*, 3>>{
+             {R"("records":1)", R"("records":-1)", "not a whole number"},
+             {R"("records":1)", R"("records":1.5)", "not a whole number"},
+             {R"("num_examples":1)", R"("num_examples":9223372036854775808)", "too large"},
+             {R"("utility":)", R"("utility":-)", "negative"},
+             {R"("task":"fit")", R"("task":"nap")", "unknown"},
+             {R"("model_digest":")", R"("model_digest":"x)", "not hexadecimal"},
+             {R"("members":[)", R"("members":["x",)", "a client is missing"},
+             {R"("selected":[)", R"("selected":["x",)", "a client is missing"},
+             {R"("bar":)", R"("bar":null,"x":)", "no bar"},
+             {R"("timeline")", R"("x")", "'timeline' not found"},
+             {R"("unevaluated":)", R"("unevaluated":1,"x":)", "number"}}) {
+      EXPECT_THAT(ParseManifest(Replaced(text, from, to)), FailsWith(cause)) << version << to;
+    }
+  }
+  const std::string text = Contents(FIXTURES "/checkpoint-v2/checkpoints/000002.json");
+  EXPECT_THAT(ParseManifest(Replaced(text, R"("round":2)", R"("round":3)")),
+              FailsWith("another round"));
+  EXPECT_THAT(ParseManifest(Replaced(text, R"("second_name":")", R"("second_name":"../x)")),
+              FailsWith("is a path"));
+}
+
+TEST(RoundRecord, EveryFieldIsReadBack) {
+  RoundRecord record = GoodRound();
+  record.fit.accepted.at("a").share = 0.25;
+  record.fit.metrics = {{"step", -INFINITY}};
+  record.evaluation.lists = {{"by_class", {0.5, NAN}}};
+  record.server = ServerEvaluation{{{"count", UINT64_MAX}}, "it was stopped"};
+  const std::string line = ToJson(record, kMetadata);
+  const auto stored = ParseRound(line);
+  ASSERT_THAT(stored, IsOk());
+  EXPECT_EQ(ToJson(stored->record, stored->metadata), line);
+  EXPECT_THAT(stored->record.late, ElementsAre("d"));
+  EXPECT_EQ(stored->record.evaluation.accepted.at("a").loss, 0.25);
+}
+
+// The total is computed again from the rounded times, so its last digit may differ.
+std::string WithoutTotal(std::string line) {
+  const size_t start = line.find(R"("total")");
+  return line.erase(start, line.find('}', start) - start);
+}
+
+TEST(RoundRecord, TheLinesOfRelease010AreReadWhole) {
+  std::ifstream file(FIXTURES "/release-0.1.0/rounds.jsonl");
+  size_t lines = 0;
+  for (std::string line; std::getline(file, line); ++lines) {
+    const auto stored = ParseRound(line);
+    ASSERT_THAT(stored, IsOk());
+    EXPECT_EQ(WithoutTotal(ToJson(stored->record, stored->metadata)), WithoutTotal(line + '\n'));
+  }
+  EXPECT_EQ(lines, 2);
+}
+
+TEST(Report, TheFleetTableLinesUpAndEscapes) {
   const FleetRecord fleet = SomeFleet();
   const std::vector<std::pair<std::string, ClientRecord>> clients(fleet.clients.begin(),
                                                                   fleet.clients.end());
@@ -248,7 +335,7 @@ TEST(TaskResponse, TheFleetTableLinesUpAndEscapes) {
             "unnamed-2  -              -          -    -      -    -    did not answer\n");
 }
 
-TEST(TaskResponse, EachAttemptIsOneLine) {
+TEST(Report, EachAttemptIsOneLine) {
   EXPECT_EQ(ProgressLine(GoodRound(), 10),
             "round  1/10  updates 2/3  kept 1  loss 0.2500  accuracy 0.5000  1.50s\n");
   EXPECT_EQ(ProgressLine({.round = 2, .failure = "a\nb"}, 3), "round 2/3  failed: a\\nb\n");
