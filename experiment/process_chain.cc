@@ -5,13 +5,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
-#include <deque>
+#include <optional>
 
-#include "core/concurrency/blocking_queue.h"
+#include "core/concurrency/deadline.h"
 #include "core/io/file.h"
-#include "core/system/child_process.h"
+#include "core/system/subprocess.h"
 #include "core/text/text.h"
 #include "core/text/units.h"
 
@@ -19,31 +18,25 @@ namespace fedagg::experiment {
 namespace {
 
 constexpr size_t kMaxOutputBytes = size_t{256} << 20;
+constexpr size_t kKeptErrorBytes = size_t{1} << 20;
 
-// Unlike a pipe, it never makes a writer wait for a reader.
-Result<Descriptor> MemoryFile(std::string_view text = "") {
+// Returns a file that holds `text`. Unlike a pipe, it takes text of any length without a reader.
+Result<Descriptor> MemoryFile(std::string_view text) {
   Descriptor file(memfd_create("fedagg", MFD_CLOEXEC));
   if (pwrite(file.number(), text.data(), text.size(), 0) == std::ssize(text)) return file;
   return Fail("cannot make a file in memory: {}", ErrnoText());
 }
 
 Result<Descriptor> OpenOutput(const std::filesystem::path& path) {
-  if (path.empty()) return MemoryFile();
   Descriptor file(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (file.number() >= 0) return file;
   return Fail("cannot write {}: {}", path.string(), ErrnoText());
 }
 
-Result<std::string> Contents(const Descriptor& file) {
-  return File::ReadAll(file.PinnedPath(), kMaxOutputBytes);
-}
-
-Error ErrorFromStderr(const std::string& program, const Error& end, const Descriptor& errors) {
-  const Result<std::string> said = Contents(errors);
-  std::string_view text = said.ok() ? *said : std::string_view();
-  // These only follow the cause.
-  for (const char* sequel : {"command terminated with exit code", "tar: Exiting with failure"}) {
-    text = text.substr(0, text.rfind(sequel));
+Error ErrorFromStderr(const std::string& program, const Error& end, std::string_view text) {
+  // kubectl and tar print these lines after the line that gives the cause.
+  for (const char* trailer : {"command terminated with exit code", "tar: Exiting with failure"}) {
+    text = text.substr(0, text.rfind(trailer));
   }
   if (LastLine(text).empty()) return Fail("{} {}", program, end.message);
   return {Truncate(LastLine(text), 1000)};
@@ -63,40 +56,38 @@ std::string QuotedForShell(const std::string& word) {
 }  // namespace
 
 Result<std::string> ProcessChain::Run() const {
-  const TimePoint deadline = Clock::now() + timeout;
-  const Descriptor sink = FEDAGG_TRY(OpenOutput(output));
-  std::optional<Descriptor> source = FEDAGG_TRY(MemoryFile(input));
-  BlockingQueue<Status> ends;
-  std::deque<Descriptor> errors;
-  std::vector<std::unique_ptr<ChildProcess>> children;
-  for (const Argv& program : programs) {
-    const bool is_last = &program == &programs.back();
-    std::array<int, 2> link = {-1, -1};
-    if (!is_last && pipe2(link.data(), O_CLOEXEC) != 0)
-      return Fail("cannot make a pipe: {}", ErrnoText());
-    Descriptor reading(link[0]);
-    const Descriptor writing(link[1]);
-    const Descriptor& said = errors.emplace_back(FEDAGG_TRY(MemoryFile()));
-    const ChildProcess::Launch launch{.arguments = program,
-                                      .input = source->number(),
-                                      .output = (is_last ? sink : writing).number(),
-                                      .errors = said.number()};
-    children.push_back(FEDAGG_TRY(ChildProcess::Start(launch, [&](const Status& end) {
-      ends.Post(end.ok() ? end : ErrorFromStderr(program.front(), end.error(), said));
-    })));
-    source.emplace(std::move(reading));
+  const Deadline deadline(timeout, stop);
+  std::vector<std::string> errors(programs.size());
+  std::vector<Subprocess> chain(programs.size());
+  for (size_t i = 0; i < programs.size(); ++i) {
+    chain[i] = {.launch = {.arguments = programs[i]},
+                .on_errors = CaptureEnd(errors[i], kKeptErrorBytes)};
+  }
+  const Descriptor input_file = FEDAGG_TRY(MemoryFile(input));
+  chain.front().launch.input = input_file.number();
+  std::string printed;
+  std::optional<Descriptor> output_file;
+  if (output.empty()) {
+    chain.back().on_output = CaptureAll(printed, kMaxOutputBytes);
+  } else {
+    chain.back().launch.output = output_file.emplace(FEDAGG_TRY(OpenOutput(output))).number();
   }
 
-  const std::stop_callback on_stop(stop, [&] { ends.Post(Interrupted()); });
-  std::string failures;  // One that fails takes its neighbours along, in any order.
-  for (size_t running = children.size(); running > 0; --running) {
-    const std::optional<Status> end = ends.Take(deadline);
-    if (stop.stop_requested()) return Interrupted();
-    if (!end) return Fail("it was not done within {}", FormatDuration(timeout));
-    if (!end->ok()) failures += (failures.empty() ? "" : "; ") + end->error().message;
+  const auto exits = RunSubprocesses(chain, deadline.token());
+  if (stop.stop_requested()) return Interrupted();
+  if (!exits.ok()) {
+    if (!deadline.token().stop_requested()) return exits.error();
+    return Fail("it was not done within {}", FormatDuration(timeout));
+  }
+  // A program that fails makes its neighbours fail too, in any order, so every failure is reported.
+  std::string failures;
+  for (const auto& [index, status] : *exits) {
+    if (status.ok()) continue;
+    if (!failures.empty()) failures += "; ";
+    failures += ErrorFromStderr(programs[index].front(), status.error(), errors[index]).message;
   }
   if (!failures.empty()) return Error{failures};
-  return output.empty() ? Contents(sink) : std::string();
+  return printed;
 }
 
 Status ProcessChain::RunWithRetries() const {

@@ -11,13 +11,14 @@
 #include <utility>
 
 #include "core/base/clock.h"
+#include "core/io/sigpipe.h"
 
 namespace fedagg {
 namespace {
 
 constexpr size_t kMaxWaitingBytes = size_t{4} << 20;
 // A reader that takes nothing for this long is taken to have stopped.
-constexpr Duration kPatience = std::chrono::seconds(1);
+constexpr Duration kReaderTimeout = std::chrono::seconds(1);
 
 // An error, such as a closed pipe, loses only the text.
 void WriteAll(int descriptor, std::string_view text) {
@@ -48,13 +49,14 @@ class BackgroundWriter::Queue {
     bytes_ += text.size();
     changed_.notify_all();
     const uint64_t number = written_ + texts_.size();
-    if (!changed_.wait_for(lock, kPatience, [&] { return is_behind_ || written_ >= number; })) {
+    if (!changed_.wait_for(lock, kReaderTimeout,
+                           [&] { return is_behind_ || written_ >= number; })) {
       is_behind_ = true;
     }
   }
 
   // Runs until Close.
-  void WriteEach() {
+  void WriteUntilClosed() {
     std::unique_lock lock(mutex_);
     for (;;) {
       changed_.wait(lock, [this] { return closed_ || !texts_.empty(); });
@@ -80,7 +82,7 @@ class BackgroundWriter::Queue {
   bool Close() {
     std::unique_lock lock(mutex_);
     for (uint64_t seen = written_; !texts_.empty(); seen = written_) {
-      if (!changed_.wait_for(lock, kPatience, [&] { return written_ != seen; })) break;
+      if (!changed_.wait_for(lock, kReaderTimeout, [&] { return written_ != seen; })) break;
     }
     closed_ = true;
     changed_.notify_all();
@@ -101,8 +103,10 @@ class BackgroundWriter::Queue {
 };
 
 BackgroundWriter::BackgroundWriter(int descriptor)
-    : queue_(std::make_shared<Queue>(descriptor)),
-      thread_([queue = queue_] { queue->WriteEach(); }) {}
+    : queue_(std::make_shared<Queue>(descriptor)), thread_([queue = queue_] {
+        BlockSigpipeOnThisThread();
+        queue->WriteUntilClosed();
+      }) {}
 
 BackgroundWriter::~BackgroundWriter() { queue_->Close() ? thread_.join() : thread_.detach(); }
 

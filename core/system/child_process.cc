@@ -13,32 +13,36 @@
 namespace fedagg {
 namespace {
 
-std::vector<char*> Pointers(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  std::ranges::transform(words, pointers.begin(), [](std::string& word) { return word.data(); });
+std::vector<char*> Pointers(std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  std::ranges::transform(strings, pointers.begin(), [](std::string& text) { return text.data(); });
   return pointers;
 }
 
-void AddOurVariables(std::vector<std::string>& variables) {
-  for (char** ours = environ; *ours != nullptr; ++ours) {
-    const std::string_view variable = *ours;
-    const auto sets_it = [name = variable.substr(0, variable.find('=') + 1)](const auto& given) {
+void AddInheritedVariables(std::vector<std::string>& variables) {
+  for (char** inherited = environ; *inherited != nullptr; ++inherited) {
+    const std::string_view variable = *inherited;
+    const auto overrides = [name = variable.substr(0, variable.find('=') + 1)](const auto& given) {
       return given.starts_with(name);
     };
-    if (std::ranges::none_of(variables, sets_it)) variables.emplace_back(variable);
+    if (std::ranges::none_of(variables, overrides)) variables.emplace_back(variable);
   }
 }
 
 }  // namespace
 
 Result<std::unique_ptr<ChildProcess>> ChildProcess::Start(Launch launch, OnEnd on_end) {
-  AddOurVariables(launch.variables);
+  AddInheritedVariables(launch.variables);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
-  sigset_t all;  // Or it would ignore those that we do.
-  sigfillset(&all);
-  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes,
+                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+  // The program must not inherit the signals that this process ignores or this thread blocks.
+  sigset_t signals;
+  sigfillset(&signals);
+  posix_spawnattr_setsigdefault(&attributes, &signals);
+  sigemptyset(&signals);
+  posix_spawnattr_setsigmask(&attributes, &signals);
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);

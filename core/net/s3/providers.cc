@@ -1,15 +1,11 @@
 #include "core/net/s3/providers.h"
 
-#include <sys/mman.h>
-
 #include <functional>
 
-#include "core/concurrency/blocking_queue.h"
-#include "core/concurrency/sleep.h"
 #include "core/io/file.h"
 #include "core/net/s3/request.h"
 #include "core/net/url.h"
-#include "core/system/child_process.h"
+#include "core/system/subprocess.h"
 #include "core/text/text.h"
 
 namespace fedagg::s3 {
@@ -39,14 +35,11 @@ Result<Keys> ReadProfileKeys(const std::string& name) {
 }
 
 Result<Keys> RunProcess(const std::string& command, const std::stop_token& stop) {
-  const Descriptor output(memfd_create("keys", MFD_CLOEXEC));
-  if (output.number() < 0) return Fail("there is nowhere to keep its output: {}", ErrnoText());
-  BlockingQueue<Status> ended;
-  const auto process = FEDAGG_TRY(
-      ChildProcess::Start({.arguments = {"/bin/sh", "-c", command}, .output = output.number()},
-                          [&](Status status) { ended.Post(std::move(status)); }));
-  FEDAGG_TRY(ended.Take(stop).value_or(Interrupted()));
-  const std::string json = FEDAGG_TRY(File::ReadAll(output.PinnedPath(), kMaxSecretBytes));
+  std::string json;
+  const Subprocess shell{.launch = {.arguments = {"/bin/sh", "-c", command}},
+                         .on_output = CaptureAll(json, kMaxSecretBytes)};
+  const std::vector<SubprocessExit> exits = FEDAGG_TRY(RunSubprocesses({shell}, stop));
+  FEDAGG_TRY(exits.front().status);
   Keys keys = FEDAGG_TRY(ParseProcessKeys(json));
   // Keys with no expiry are meant to last, so the command runs again only if they are refused.
   if (!keys.expiry) keys.expiry = WallClock::time_point::max();
