@@ -5,8 +5,8 @@ include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/fedagg)
 set(staged ${PROJECT_BINARY_DIR}/sdk)
 
-# Here headers are included by their path from the root. A user's own "core/..." must not meet
-# those, so the installed copies say "fedagg/core/...".
+# In this repository, headers are included by their path from the root. Those paths could clash
+# with a user's own "core/...", so the installed copies include "fedagg/core/..." instead.
 foreach(header
     client/client.h client/probe/probe.h core/base/buffer.h core/base/check.h core/base/clock.h
     core/base/result.h core/base/rope.h core/base/scalar.h core/tensor/dtype.h core/tensor/model.h
@@ -28,7 +28,7 @@ install(DIRECTORY ${staged}/include/ TYPE INCLUDE COMPONENT sdk)
 target_compile_features(fedagg_client PUBLIC cxx_std_20)
 install(
   TARGETS fedagg_base fedagg_client fedagg_mqtt fedagg_mqtt_protocol fedagg_native_protocol
-          fedagg_probe fedagg_s3 fedagg_tensor fedagg_tls
+          fedagg_net fedagg_probe fedagg_s3 fedagg_tensor fedagg_tls
   EXPORT fedagg-targets
   ARCHIVE COMPONENT sdk
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

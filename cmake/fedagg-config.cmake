@@ -1,6 +1,6 @@
 include(CMakeFindDependencyMacro)
 
-# Some of these probe the C compiler.
+# Some of these packages need the C compiler for their checks.
 enable_language(C)
 find_dependency(Threads)
 find_dependency(fmt)

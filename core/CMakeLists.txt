@@ -1,5 +1,5 @@
 fedagg_library(base
-  FOLDERS base concurrency io json log math net system text
+  FOLDERS base concurrency io json log math system text
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE spdlog::spdlog Utf8proc::Utf8proc ${CMAKE_DL_LIBS})
 target_include_directories(fedagg_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
@@ -10,19 +10,22 @@ fedagg_library(tensor
   PUBLIC fedagg::base
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+# Apart from base, because the CUDA modules and Python's `_native` must not need libcurl.
+fedagg_library(net FOLDERS net PUBLIC fedagg::base PRIVATE CURL::libcurl)
+
 fedagg_library(tls
   FOLDERS net/tls
-  PUBLIC fedagg::base
+  PUBLIC fedagg::net
   PRIVATE OpenSSL::SSL OpenSSL::Crypto)
 
 fedagg_library(mqtt
   FOLDERS net/mqtt
-  PUBLIC fedagg::base
+  PUBLIC fedagg::net
   PRIVATE fedagg::tls Mosquitto::Mosquitto OpenSSL::Crypto)
 
 fedagg_library(s3
   FOLDERS net/s3
-  PUBLIC fedagg::base
+  PUBLIC fedagg::net
   PRIVATE fedagg::tls CURL::libcurl OpenSSL::Crypto pugixml::pugixml
           $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 

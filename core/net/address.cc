@@ -1,5 +1,8 @@
 #include "core/net/address.h"
 
+#include <arpa/inet.h>
+#include <netinet/in.h>
+
 #include "core/text/text.h"
 
 namespace fedagg {
@@ -22,9 +25,14 @@ std::string Address::ToString() const {
   return fmt::format("{}:{}", host, port);
 }
 
+// Only the standard forms of an IP address count. A library may look up any other text, such as
+// 127.0.0.1.5, in DNS, and the answer could be another machine.
 bool Address::IsThisMachine() const {
-  return host == "localhost" || host == "::1" ||
-         (host.starts_with("127.") && host.find_first_not_of("0123456789.") == std::string::npos);
+  if (in_addr v4{}; inet_pton(AF_INET, host.c_str(), &v4) == 1) {
+    return ntohl(v4.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+  }
+  if (in6_addr v6{}; inet_pton(AF_INET6, host.c_str(), &v6) == 1) return IN6_IS_ADDR_LOOPBACK(&v6);
+  return host == "localhost";
 }
 
 }  // namespace fedagg

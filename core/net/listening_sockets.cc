@@ -1,5 +1,6 @@
 #include "core/net/listening_sockets.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -9,6 +10,9 @@
 #include <cerrno>
 #include <cstring>
 #include <memory>
+#include <system_error>
+
+#include "core/base/releaser.h"
 
 namespace fedagg {
 namespace {
@@ -26,21 +30,25 @@ Result<std::vector<Endpoint>> Resolve(const std::string& host) {
   if (const int code = getaddrinfo(host.c_str(), nullptr, &hints, &list); code != 0) {
     return Error{gai_strerror(code)};
   }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(list, freeaddrinfo);
+  const std::unique_ptr<addrinfo, Releaser<freeaddrinfo>> owner(list);
   std::vector<Endpoint> endpoints;
   for (const addrinfo* entry = list; entry != nullptr; entry = entry->ai_next) {
-    const auto is_known = [&](const Endpoint& known) {
+    const auto is_duplicate = [&](const Endpoint& known) {
       return std::memcmp(&known.any, entry->ai_addr, entry->ai_addrlen) == 0;
     };
-    if (std::ranges::any_of(endpoints, is_known)) continue;
+    if (std::ranges::any_of(endpoints, is_duplicate)) continue;
     std::memcpy(&endpoints.emplace_back(Endpoint{.v6 = {}}), entry->ai_addr, entry->ai_addrlen);
   }
   return endpoints;
 }
 
-bool OnLoopback(const Endpoint& endpoint) {
-  if (endpoint.any.sa_family == AF_INET6) return IN6_IS_ADDR_LOOPBACK(&endpoint.v6.sin6_addr);
-  return ntohl(endpoint.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+bool IsLoopbackEndpoint(const Endpoint& endpoint) {
+  const int family = endpoint.any.sa_family;
+  const void* const ip =
+      family == AF_INET6 ? static_cast<const void*>(&endpoint.v6.sin6_addr) : &endpoint.v4.sin_addr;
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  inet_ntop(family, ip, text.data(), text.size());
+  return Address{text.data()}.IsThisMachine();
 }
 
 // Zero, or an errno.
@@ -81,12 +89,7 @@ Result<ListeningSockets> ListeningSockets::Take(const Address& address) {
 
 bool ReachesNetwork(const Address& address) {
   const auto endpoints = Resolve(address.host);
-  return endpoints.ok() && !std::ranges::all_of(*endpoints, OnLoopback);
-}
-
-bool IsLoopback(const Address& address) {
-  const auto endpoints = Resolve(address.host);
-  return endpoints.ok() && std::ranges::all_of(*endpoints, OnLoopback);
+  return endpoints.ok() && !std::ranges::all_of(*endpoints, IsLoopbackEndpoint);
 }
 
 std::string PeerName(std::string_view host, std::string_view port) {

@@ -1,13 +1,10 @@
 #include "server/control/control_client.h"
 
-#include <array>
-#include <memory>
+#include <utility>
 
-#include <curl/curl.h>
-
-#include "core/base/releaser.h"
 #include "core/io/file.h"
-#include "core/net/listening_sockets.h"
+#include "core/net/http_transfer.h"
+#include "core/net/url.h"
 #include "core/text/parse.h"
 #include "server/control/control_file.h"
 #include "server/store/json_values.h"
@@ -16,45 +13,32 @@ namespace fedagg {
 namespace {
 
 constexpr size_t kMaxReplyBytes = size_t{1} << 30;
-constexpr long kConnectSeconds = 10;
 constexpr long kReadSeconds = 60;
 constexpr long kUnauthorized = 401;
 
-Result<bool> IsOnThisMachine(const std::string& url) {
-  const std::unique_ptr<CURLU, Releaser<curl_url_cleanup>> parsed(curl_url());
-  char* text = nullptr;
-  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK ||
-      curl_url_get(parsed.get(), CURLUPART_HOST, &text, 0) != CURLUE_OK) {
-    return Fail("'{}' is not a URL such as http://127.0.0.1:8081", url);
-  }
-  const std::unique_ptr<char, Releaser<curl_free>> host(text);
-  return IsLoopback(FEDAGG_TRY(Address::Parse(fmt::format("{}:0", host.get()))));
+Status CheckIsUrl(const std::string& url) {
+  if (AddressInUrl(url)) return {};
+  return Fail("'{}' is not a URL such as http://127.0.0.1:8081", WithPasswordHidden(url));
 }
 
 Error NoServerIn(const std::filesystem::path& folder) {
   return {fmt::format("no server is running in {}", folder.string()), ErrorCode::kUnreachable};
 }
 
-size_t Append(const char* data, size_t, size_t size, void* target) {
-  std::string& body = *static_cast<std::string*>(target);
-  if (body.size() + size > kMaxReplyBytes) return 0;
-  body.append(data, size);
-  return size;
-}
-
-Result<std::string> Interpret(long status, std::string body, const std::string& url) {
-  Status refusal;
+// Returns the body if it is a successful answer of a fedagg server that this version understands.
+Result<std::string> CheckReply(long status, std::string body, const std::string& url) {
+  Status answer;
   const Status understood = json::Read(body, [&](const json::Parsed& json) -> Status {
     if (status != 200) {
-      refusal = Error{json.at("error").get<std::string>()};
+      answer = Error{json.at("error").get<std::string>()};
     } else if (json::CountOf(json.at("version")) > 1) {
-      refusal = Fail("{} is a newer fedagg", url);
+      answer = Fail("{} is a newer fedagg", url);
     }
     return {};
   });
   if (!understood.ok())
     return Fail("{} is not the --http of a fedagg (HTTP status {})", url, status);
-  FEDAGG_TRY(refusal);
+  FEDAGG_TRY(answer);
   return body;
 }
 
@@ -63,7 +47,9 @@ Result<std::string> Interpret(long status, std::string body, const std::string& 
 Status RunLocation::Resolve(const std::string& word) {
   const bool has_scheme = word.starts_with("http://") || word.starts_with("https://");
   if (!has_scheme && (Exists(word) || !Address::Parse(word).ok())) {
-    if (word.find("://") != std::string::npos) return Fail("'{}' is neither http nor https", word);
+    if (word.find("://") != std::string::npos) {
+      return Fail("'{}' is neither http nor https", WithPasswordHidden(word));
+    }
     folder = FEDAGG_TRY(NonEmpty(word));
     return {};
   }
@@ -73,11 +59,13 @@ Status RunLocation::Resolve(const std::string& word) {
       token.empty() && !variable.empty()) {
     token = FEDAGG_TRY(http::ParseAdminToken(variable).In("FEDAGG_ADMIN_TOKEN"));
   }
-  const bool is_near = FEDAGG_TRY(IsOnThisMachine(url));
-  if (token.empty() || is_near || insecure || url.starts_with("https://")) return {};
+  FEDAGG_TRY(CheckIsUrl(url));
+  if (token.empty() || insecure || url.starts_with("https://") || IsUrlOfThisMachine(url)) {
+    return {};
+  }
   return Fail(
       "the admin token would go to {} in the clear: use https or a tunnel, or give --insecure",
-      url);
+      WithPasswordHidden(url));
 }
 
 Result<ControlClient> ControlClient::At(const RunLocation& location) {
@@ -89,56 +77,51 @@ Result<ControlClient> ControlClient::At(const RunLocation& location) {
 
 Result<std::string> ControlClient::Get(std::string_view path) const {
   Reply reply = FEDAGG_TRY(Ask(path, /*post=*/false));
-  return Interpret(reply.status, std::move(reply.body), location_.url);
+  return CheckReply(reply.status, std::move(reply.body), WithPasswordHidden(location_.url));
 }
 
 Result<std::string> ControlClient::Post(std::string_view path) const {
   Reply reply = FEDAGG_TRY(Ask(path, /*post=*/true));
-  return Interpret(reply.status, std::move(reply.body), location_.url);
+  return CheckReply(reply.status, std::move(reply.body), WithPasswordHidden(location_.url));
 }
 
 Status ControlClient::CheckHealth() const {
   const Reply reply = FEDAGG_TRY(Ask("/healthz", /*post=*/false));
   if (reply.status == 200) return {};
-  return Fail("{} answers {}: {}", location_.url, reply.status, Truncate(Trim(reply.body), 200));
+  return Fail("{} answers {}: {}", WithPasswordHidden(location_.url), reply.status,
+              Truncate(Trim(reply.body), 200));
 }
 
 Result<ControlClient::Reply> ControlClient::Ask(std::string_view path, bool post) const {
-  const std::string& url = location_.url;
-  const std::unique_ptr<CURL, Releaser<curl_easy_cleanup>> curl(curl_easy_init());
-  if (curl == nullptr) return Fail("libcurl did not start");
-  const auto set = [&](CURLoption option, auto value) {
-    curl_easy_setopt(curl.get(), option, value);
-  };
+  const CurlHandle handle(curl_easy_init());
+  if (handle == nullptr) return Fail("libcurl did not start");
   std::string body;
-  std::array<char, CURL_ERROR_SIZE> cause{};
-  set(CURLOPT_URL, fmt::format("{}{}", url, path).c_str());
-  set(CURLOPT_PROTOCOLS_STR, "http,https");
-  set(CURLOPT_WRITEFUNCTION, Append);
-  set(CURLOPT_WRITEDATA, &body);
-  set(CURLOPT_ERRORBUFFER, cause.data());
-  set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-  set(CURLOPT_TCP_KEEPALIVE, 1L);
-  post ? set(CURLOPT_POSTFIELDS, "") : set(CURLOPT_TIMEOUT, kReadSeconds);
-  if (location_.folder || FEDAGG_TRY(IsOnThisMachine(url))) set(CURLOPT_NOPROXY, "*");
-  if (!location_.ca.empty()) set(CURLOPT_CAINFO, location_.ca.c_str());
+  HttpTransfer transfer(handle, fmt::format("{}{}", location_.url, path), [&](Bytes piece) {
+    if (body.size() + piece.size() > kMaxReplyBytes) return false;
+    body += AsText(piece);
+    return true;
+  });
+  transfer.Set(CURLOPT_TCP_KEEPALIVE, 1L);
+  post ? transfer.Set(CURLOPT_POSTFIELDS, "") : transfer.Set(CURLOPT_TIMEOUT, kReadSeconds);
+  // The server of a run folder is on this machine, whichever address it listens on.
+  if (location_.folder) transfer.Set(CURLOPT_NOPROXY, "*");
+  if (!location_.ca.empty()) transfer.Set(CURLOPT_CAINFO, location_.ca.c_str());
   if (!location_.token.empty()) {
-    set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    set(CURLOPT_XOAUTH2_BEARER, location_.token.c_str());
+    transfer.Set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    transfer.Set(CURLOPT_XOAUTH2_BEARER, location_.token.c_str());
   }
 
-  const CURLcode code = curl_easy_perform(curl.get());
+  const CURLcode code = transfer.Perform();
+  const std::string url = WithPasswordHidden(location_.url);
   if (code == CURLE_COULDNT_CONNECT) {
     return Error{fmt::format("no server answers at {}", url), ErrorCode::kUnreachable};
   }
   if (code != CURLE_OK) {
     return Fail(
-        "no answer from {}: {}{}", url,
-        cause.front() != 0 ? cause.data() : curl_easy_strerror(code),
+        "no answer from {}: {}{}", url, transfer.ErrorText(code),
         code == CURLE_UNSUPPORTED_PROTOCOL ? "; that may be its --listen, and not its --http" : "");
   }
-  long status = 0;
-  curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
+  const long status = transfer.status();
   if (status == kUnauthorized && !location_.token.empty()) {
     // Another server may have the port of one that was killed.
     if (location_.folder) return NoServerIn(*location_.folder);

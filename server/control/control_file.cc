@@ -10,7 +10,7 @@
 namespace fedagg::http {
 namespace {
 
-constexpr size_t kShortestToken = 16;
+constexpr size_t kMinTokenLength = 16;
 constexpr size_t kMaxBytes = 4096;
 
 // The same by whatever path or mount it is reached.
@@ -42,8 +42,8 @@ Status ControlFile::Write(const std::filesystem::path& folder) const {
 
 Result<std::string> ParseAdminToken(std::string_view text) {
   text = TrimUnicodeSpaces(text);
-  if (text.size() >= kShortestToken && IsVisibleAscii(text)) return std::string(text);
-  return Fail("an admin token is at least {} characters of ASCII, without spaces", kShortestToken);
+  if (text.size() >= kMinTokenLength && IsVisibleAscii(text)) return std::string(text);
+  return Fail("an admin token is at least {} characters of ASCII, without spaces", kMinTokenLength);
 }
 
 Result<std::string> ReadAdminToken(std::string_view path) {

@@ -7,11 +7,15 @@
 #include <sys/eventfd.h>
 
 #include <array>
+#include <csignal>
+#include <cstdlib>
 #include <map>
+#include <mutex>
 #include <thread>
 
 #include "core/base/releaser.h"
 #include "core/concurrency/blocking_queue.h"
+#include "core/io/sigpipe.h"
 #include "core/net/dial.h"
 #include "core/net/tls/crypto.h"
 #include "core/net/tls/diagnose.h"
@@ -25,7 +29,7 @@ namespace {
 constexpr int kAtLeastOnce = 1;
 constexpr int kKeepAliveSeconds = 15;
 constexpr int kPollMilliseconds = 500;
-constexpr Duration kGreetingTimeout = std::chrono::seconds(10);
+constexpr Duration kReadyTimeout = std::chrono::seconds(10);
 constexpr Duration kFlushTimeout = std::chrono::seconds(3);
 
 // A PUBLISH's type, lengths, packet id and expiry, beside its topic and payload.
@@ -35,7 +39,7 @@ Result<tls::ClientSide> ReadTls(const Account& account) {
   return tls::ClientSide::Read(account.ca, account.certificate, account.key);
 }
 
-BrokerLimits LimitsIn(const mosquitto_property* connack) {
+BrokerLimits ReadLimits(const mosquitto_property* connack) {
   uint32_t max_packet_bytes = kMaxPacketBytes;
   uint8_t retains = 1;
   mosquitto_property_read_int32(connack, MQTT_PROP_MAXIMUM_PACKET_SIZE, &max_packet_bytes, false);
@@ -43,43 +47,69 @@ BrokerLimits LimitsIn(const mosquitto_property* connack) {
   return {std::min<size_t>(max_packet_bytes, kMaxPacketBytes), retains != 0};
 }
 
-// Only our one thread calls libmosquitto. Its own loop would select(), which a server's many
-// descriptors rule out.
-class Link final : public Connection {
+// mosquitto_lib_init calls srand, which would undo a seed that the host program has set. So it gets
+// a state of its own to seed.
+int InitializeMosquitto() {
+  alignas(int32_t) static std::array<char, 128> scratch_state;
+  char* const host_state = initstate(1, scratch_state.data(), scratch_state.size());
+  const int code = mosquitto_lib_init();
+  setstate(host_state);
+  return code;
+}
+
+// mosquitto_new makes the whole process ignore SIGPIPE. This puts back the host program's choice.
+mosquitto* NewMosquittoClient(const std::string& id, void* user_data) {
+  static std::mutex mutex;  // Without it, one thread could save what another has just changed.
+  const std::lock_guard lock(mutex);
+  struct sigaction host_action{};
+  sigaction(SIGPIPE, nullptr, &host_action);
+  mosquitto* const client = mosquitto_new(id.c_str(), /*clean_session=*/true, user_data);
+  sigaction(SIGPIPE, &host_action, nullptr);
+  return client;
+}
+
+// Only this object's thread calls libmosquitto. The thread has its own poll() loop, because
+// libmosquitto's loop uses select(), which cannot watch the high descriptor numbers of a server.
+class MosquittoConnection final : public Connection {
  public:
-  Link(Account account, Setup setup)
+  MosquittoConnection(Account account, Setup setup)
       : account_(std::move(account)),
         setup_(std::move(setup)),
-        thread_([this](const std::stop_token& stop) { Run(stop); }) {}
+        thread_([this](const std::stop_token& stop) {
+          BlockSigpipeOnThisThread();  // libmosquitto writes without MSG_NOSIGNAL.
+          Run(stop);
+          client_.reset();  // Closing a TLS connection writes too.
+        }) {}
 
   void Publish(Message message) override {
     outbox_.Post(std::move(message));
-    eventfd_write(alarm_.number(), 1);
+    eventfd_write(wakeup_.number(), 1);
   }
 
  private:
   void Run(const std::stop_token& stop) {
-    const std::stop_callback on_stop(stop, [this] { eventfd_write(alarm_.number(), 1); });
-    Note(Connect());
-    const TimePoint greeted_by = Clock::now() + kGreetingTimeout;
+    const std::stop_callback on_stop(stop, [this] { eventfd_write(wakeup_.number(), 1); });
+    RecordFailure(Connect());
+    const TimePoint ready_deadline = Clock::now() + kReadyTimeout;
     while (!failure_ && !stop.stop_requested()) {
-      Turn();
-      if (!ready_ && Clock::now() > greeted_by) Note(Fail("it is silent"));
+      PollOnce();
+      if (!ready_ && Clock::now() > ready_deadline) RecordFailure(Fail("it is silent"));
     }
-    if (failure_ && !stop.stop_requested()) return setup_.on_lost(Explained(*failure_));
-    const TimePoint flushed_by = Clock::now() + kFlushTimeout;
-    for (Send(); ready_ && !failure_ && !unacknowledged_.empty() && Clock::now() < flushed_by;)
-      Turn();
+    if (failure_ && !stop.stop_requested()) return setup_.on_lost(WithDiagnosis(*failure_));
+    const TimePoint flush_deadline = Clock::now() + kFlushTimeout;
+    for (SendQueued();
+         ready_ && !failure_ && !unacknowledged_.empty() && Clock::now() < flush_deadline;)
+      PollOnce();
     if (ready_) mosquitto_disconnect(client_.get());
   }
 
   Status Connect() {
     // libmosquitto would wait minutes for a host that does not answer.
     FEDAGG_TRY(Dial(account_.address));
-    static const int initialized = mosquitto_lib_init();
+    static const int initialized = InitializeMosquitto();
     FEDAGG_TRY(Check(initialized));
     // Whoever could guess the id could put us out by using it.
-    client_.reset(mosquitto_new(("fedagg" + Hex(tls::RandomBytes(8))).c_str(), true, this));
+    client_.reset(NewMosquittoClient("fedagg" + Hex(tls::RandomBytes(8)), this));
     mosquitto* const client = client_.get();
     FEDAGG_CHECK(client != nullptr);
     mosquitto_int_option(client, MOSQ_OPT_PROTOCOL_VERSION, MQTT_PROTOCOL_V5);
@@ -116,41 +146,43 @@ class Link final : public Connection {
   void SetCallbacks() {
     mosquitto_connect_v5_callback_set(client_.get(), [](mosquitto*, void* self, int reason, int,
                                                         const mosquitto_property* properties) {
-      static_cast<Link*>(self)->OnConnected(reason, properties);
+      static_cast<MosquittoConnection*>(self)->OnConnected(reason, properties);
     });
-    mosquitto_subscribe_callback_set(client_.get(),
-                                     [](mosquitto*, void* self, int, int, const int* granted) {
-                                       static_cast<Link*>(self)->OnSubscribed(*granted);
-                                     });
+    mosquitto_subscribe_callback_set(
+        client_.get(), [](mosquitto*, void* self, int, int, const int* granted) {
+          static_cast<MosquittoConnection*>(self)->OnSubscribed(*granted);
+        });
     mosquitto_publish_v5_callback_set(
         client_.get(), [](mosquitto*, void* self, int id, int reason, const mosquitto_property*) {
-          static_cast<Link*>(self)->OnPublished(id, reason);
+          static_cast<MosquittoConnection*>(self)->OnPublished(id, reason);
         });
     mosquitto_message_callback_set(
         client_.get(), [](mosquitto*, void* self, const mosquitto_message* message) {
           const std::string_view payload(static_cast<const char*>(message->payload),
                                          message->payloadlen);
-          static_cast<Link*>(self)->setup_.on_message(
+          static_cast<MosquittoConnection*>(self)->setup_.on_message(
               {message->topic, std::string(payload), message->retain});
         });
   }
 
   void OnConnected(int reason, const mosquitto_property* properties) {
-    greeted_ = true;
-    if (reason != MQTT_RC_SUCCESS) return Note(Refusal("connect", reason));
-    limits_ = LimitsIn(properties);
+    has_connack_ = true;
+    if (reason != MQTT_RC_SUCCESS) return RecordFailure(BrokerError("connect", reason));
+    limits_ = ReadLimits(properties);
     if (limits_.max_packet_bytes < kMinPacketBytes) {
-      return Note(Error{fmt::format("its maximum packet size is {} bytes, and fedagg needs {}",
-                                    limits_.max_packet_bytes, kMinPacketBytes),
-                        ErrorCode::kTurnedAway});
+      return RecordFailure(
+          Error{fmt::format("its maximum packet size is {} bytes, and fedagg needs {}",
+                            limits_.max_packet_bytes, kMinPacketBytes),
+                ErrorCode::kTurnedAway});
     }
     for (const std::string& topic : setup_.subscriptions) {
-      Note(Check(mosquitto_subscribe(client_.get(), nullptr, topic.c_str(), kAtLeastOnce)));
+      RecordFailure(
+          Check(mosquitto_subscribe(client_.get(), nullptr, topic.c_str(), kAtLeastOnce)));
     }
   }
 
   void OnSubscribed(int granted) {
-    if (granted >= MQTT_RC_UNSPECIFIED) return Note(Refusal("subscribe", granted));
+    if (granted >= MQTT_RC_UNSPECIFIED) return RecordFailure(BrokerError("subscribe", granted));
     ready_ = ++subscribed_ >= setup_.subscriptions.size();
     if (ready_) setup_.on_ready(limits_);
   }
@@ -159,16 +191,16 @@ class Link final : public Connection {
     const auto entry = unacknowledged_.extract(id);
     if (entry.empty() || reason < MQTT_RC_UNSPECIFIED) return;
     const std::string& topic = entry.mapped();
-    setup_.on_refused(topic, WithAddress(Refusal("publish to " + topic, reason)));
+    setup_.on_refused(topic, WithAddress(BrokerError("publish to " + topic, reason)));
   }
 
-  void Send() {
+  void SendQueued() {
     while (ready_ && !failure_) {
       const std::optional<Message> message = outbox_.Take(TimePoint());
       if (!message) return;
       const Status sent = SendOne(*message);
       if (sent.ok() || sent.error().code != ErrorCode::kTurnedAway) {
-        Note(sent);
+        RecordFailure(sent);
       } else {
         setup_.on_refused(message->topic, WithAddress(sent.error()));
       }
@@ -198,18 +230,19 @@ class Link final : public Connection {
     return sent;
   }
 
-  void Turn() {
+  void PollOnce() {
     mosquitto* const client = client_.get();
-    Send();
+    SendQueued();
     const auto wanted = static_cast<short>(POLLIN | (mosquitto_want_write(client) ? POLLOUT : 0));
     std::array<pollfd, 2> watched = {
-        {{mosquitto_socket(client), wanted}, {alarm_.number(), POLLIN}}};
+        {{mosquitto_socket(client), wanted}, {wakeup_.number(), POLLIN}}};
     if (!failure_) poll(watched.data(), watched.size(), kPollMilliseconds);
     eventfd_t ignored = 0;
-    if (watched[1].revents != 0) eventfd_read(alarm_.number(), &ignored);
-    if (!failure_ && watched[0].revents != 0) Note(Check(mosquitto_loop_read(client, 1)));
-    if (!failure_ && mosquitto_want_write(client)) Note(Check(mosquitto_loop_write(client, 1)));
-    if (!failure_) Note(Check(mosquitto_loop_misc(client)));
+    if (watched[1].revents != 0) eventfd_read(wakeup_.number(), &ignored);
+    if (!failure_ && watched[0].revents != 0) RecordFailure(Check(mosquitto_loop_read(client, 1)));
+    if (!failure_ && mosquitto_want_write(client))
+      RecordFailure(Check(mosquitto_loop_write(client, 1)));
+    if (!failure_) RecordFailure(Check(mosquitto_loop_misc(client)));
   }
 
   static Status Check(int code) {
@@ -218,23 +251,24 @@ class Link final : public Connection {
     return Error{text.substr(0, text.find_last_not_of('.') + 1)};
   }
 
-  Error Refusal(std::string_view what, int reason) const {
-    const bool passing = reason == MQTT_RC_SERVER_UNAVAILABLE || reason == MQTT_RC_SERVER_BUSY ||
-                         reason == MQTT_RC_QUOTA_EXCEEDED ||
-                         reason == MQTT_RC_CONNECTION_RATE_EXCEEDED;
+  Error BrokerError(std::string_view what, int reason) const {
+    const bool is_transient = reason == MQTT_RC_SERVER_UNAVAILABLE ||
+                              reason == MQTT_RC_SERVER_BUSY || reason == MQTT_RC_QUOTA_EXCEEDED ||
+                              reason == MQTT_RC_CONNECTION_RATE_EXCEEDED;
     return {fmt::format("it does not let the user '{}' {}: {}", account_.user, what,
                         mosquitto_reason_string(reason)),
-            passing ? ErrorCode::kOther : ErrorCode::kTurnedAway};
+            is_transient ? ErrorCode::kOther : ErrorCode::kTurnedAway};
   }
 
-  void Note(const Status& status) {
+  void RecordFailure(const Status& status) {
     if (!status.ok() && !failure_) failure_ = status.error();
   }
 
-  Error Explained(Error error) const {
-    if (const auto side = ReadTls(account_); client_ != nullptr && !greeted_ && side.ok()) {
+  Error WithDiagnosis(Error error) const {
+    if (const auto client_tls = ReadTls(account_);
+        client_ != nullptr && !has_connack_ && client_tls.ok()) {
       const auto cause =
-          tls::Diagnose(account_.address, account_.tls ? std::optional(*side) : std::nullopt);
+          tls::Diagnose(account_.address, account_.tls ? std::optional(*client_tls) : std::nullopt);
       if (!cause && account_.tls) error.message += "; if it has no TLS, its address starts mqtt://";
       if (cause) return {cause->message, ErrorCode::kTurnedAway};
     }
@@ -249,11 +283,11 @@ class Link final : public Connection {
   const Account account_;
   const Setup setup_;
   BlockingQueue<Message> outbox_;
-  const Descriptor alarm_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  const Descriptor wakeup_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
 
   // The thread's.
   std::unique_ptr<mosquitto, Releaser<mosquitto_destroy>> client_;
-  bool greeted_ = false;
+  bool has_connack_ = false;
   bool ready_ = false;
   size_t subscribed_ = 0;
   BrokerLimits limits_;
@@ -287,7 +321,7 @@ Status Account::CheckFiles() const {
 }
 
 std::unique_ptr<Connection> Connection::Open(Account account, Setup setup) {
-  return std::make_unique<Link>(std::move(account), std::move(setup));
+  return std::make_unique<MosquittoConnection>(std::move(account), std::move(setup));
 }
 
 }  // namespace fedagg::mqtt

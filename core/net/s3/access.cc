@@ -11,7 +11,7 @@ namespace {
 
 std::string Variable(const char* name) { return std::string(Trim(Environment(name))); }
 
-std::string FirstOf(std::initializer_list<std::string> values) {
+std::string FirstNonEmpty(std::initializer_list<std::string> values) {
   for (const std::string& value : values) {
     if (!value.empty()) return value;
   }
@@ -36,24 +36,25 @@ Result<Profile> ChooseProfile(Access::Sources sources) {
 }
 
 std::string EndpointOf(const char* variable, const Profile& profile) {
-  return FirstOf({Variable(variable), Variable("AWS_ENDPOINT_URL"), profile.Get("endpoint_url")});
+  return FirstNonEmpty(
+      {Variable(variable), Variable("AWS_ENDPOINT_URL"), profile.Get("endpoint_url")});
 }
 
-std::string BundleOf(const Profile& profile) {
-  return FirstOf({Variable("AWS_CA_BUNDLE"), profile.Get("ca_bundle")});
+std::string CaBundleOf(const Profile& profile) {
+  return FirstNonEmpty({Variable("AWS_CA_BUNDLE"), profile.Get("ca_bundle")});
 }
 
 Result<WebIdentity> WebIdentityOf(const Profile& profile, const Access& access, bool insecure) {
   const std::string endpoint = EndpointOf("AWS_ENDPOINT_URL_STS", profile);
   WebIdentity identity{
-      .token_file = FirstOf(
+      .token_file = FirstNonEmpty(
           {Variable("AWS_WEB_IDENTITY_TOKEN_FILE"), profile.Get("web_identity_token_file")}),
-      .role = FirstOf({Variable("AWS_ROLE_ARN"), profile.Get("role_arn")}),
-      .session_name =
-          FirstOf({Variable("AWS_ROLE_SESSION_NAME"), profile.Get("role_session_name"), "fedagg"}),
-      .endpoint = FirstOf({endpoint, "https://" + AmazonHost("sts", access.region)}),
+      .role = FirstNonEmpty({Variable("AWS_ROLE_ARN"), profile.Get("role_arn")}),
+      .session_name = FirstNonEmpty(
+          {Variable("AWS_ROLE_SESSION_NAME"), profile.Get("role_session_name"), "fedagg"}),
+      .endpoint = FirstNonEmpty({endpoint, "https://" + AmazonHost("sts", access.region)}),
       // A token service that is not Amazon's is usually the store itself.
-      .ca = FirstOf({BundleOf(profile), endpoint.empty() ? "" : access.ca.string()})};
+      .ca = FirstNonEmpty({CaBundleOf(profile), endpoint.empty() ? "" : access.ca.string()})};
   if (identity.role.empty()) return Fail("a web identity needs $AWS_ROLE_ARN");
   FEDAGG_TRY(Url::Parse(identity.endpoint).In("the token service's address"));
   if (insecure || IsPrivate(identity.endpoint)) return identity;
@@ -69,7 +70,8 @@ Result<std::unique_ptr<KeyProvider>> ChooseProvider(const Profile& profile, cons
     return FixedKeys("the environment", std::move(keys));
   }
   if (options.sources == Access::Sources::kVariables) return std::unique_ptr<KeyProvider>();
-  if (!FirstOf({Variable("AWS_WEB_IDENTITY_TOKEN_FILE"), profile.Get("web_identity_token_file")})
+  if (!FirstNonEmpty(
+           {Variable("AWS_WEB_IDENTITY_TOKEN_FILE"), profile.Get("web_identity_token_file")})
            .empty()) {
     return WebIdentityKeys(FEDAGG_TRY(WebIdentityOf(profile, access, options.insecure)));
   }
@@ -97,10 +99,11 @@ Result<Access> Access::Discover(const Options& options) {
         profile.name());
   }
   Access access;
-  access.region = FirstOf({Variable("AWS_REGION"), Variable("AWS_DEFAULT_REGION"),
-                           profile.Get("region"), access.region});
+  access.region = FirstNonEmpty({Variable("AWS_REGION"), Variable("AWS_DEFAULT_REGION"),
+                                 profile.Get("region"), access.region});
   access.endpoint = EndpointOf("AWS_ENDPOINT_URL_S3", profile);
-  access.ca = FEDAGG_TRY(ChooseAuthority(FirstOf({options.ca.string(), BundleOf(profile)})));
+  access.ca =
+      FEDAGG_TRY(ChooseAuthority(FirstNonEmpty({options.ca.string(), CaBundleOf(profile)})));
   if (auto provider = FEDAGG_TRY(ChooseProvider(profile, access, options))) {
     access.credentials = std::make_shared<Credentials>(std::move(provider));
   }
@@ -108,7 +111,7 @@ Result<Access> Access::Discover(const Options& options) {
 }
 
 Result<std::filesystem::path> ChooseAuthority(const std::filesystem::path& chosen) {
-  std::filesystem::path path = FirstOf({chosen.string(), Variable("AWS_CA_BUNDLE")});
+  std::filesystem::path path = FirstNonEmpty({chosen.string(), Variable("AWS_CA_BUNDLE")});
   if (!path.empty()) FEDAGG_TRY(tls::ReadAuthority(path));
   return path;
 }

@@ -27,7 +27,7 @@ std::string Hmac(std::string_view key, std::string_view text) {
 
 // Whether the host has the form BUCKET.s3.HOST. A Kubernetes service in a namespace called s3, and
 // an endpoint of Amazon's PrivateLink, only look like that.
-bool NamesABucket(std::string_view host) {
+bool IsVirtualHostedBucket(std::string_view host) {
   const auto has = [host](std::string_view part) { return host.find(part) != host.npos; };
   if (host.ends_with(".svc") || has(".svc.") || host.starts_with("bucket.vpce-")) return false;
   return has(".s3.") || has(".s3-");
@@ -73,9 +73,10 @@ Result<Bucket> Bucket::At(std::string_view location, Access access) {
 
 Status Bucket::Locate(std::string_view location, const std::string& endpoint) {
   Url url = FEDAGG_TRY(Url::Parse(location));
-  bool in_host = NamesABucket(url.address.host);
+  bool in_host = IsVirtualHostedBucket(url.address.host);
   if (url.scheme == "s3" && url.user.empty()) {
-    const std::string name = url.address.host;
+    // `address` would give a bucket called 12345 as the IP address 0.0.48.57.
+    const std::string name = url.host_and_port.substr(0, url.host_and_port.find(':'));
     is_amazon_ = endpoint.empty();
     // Amazon's certificate does not cover a bucket's name with dots.
     in_host = is_amazon_ && name.find('.') == std::string::npos;

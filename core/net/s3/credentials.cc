@@ -13,10 +13,10 @@ namespace {
 constexpr Duration kFetchTimeout = std::chrono::minutes(1);
 constexpr WallClock::duration kPollInterval = std::chrono::seconds(10);
 constexpr WallClock::duration kMinInterval = std::chrono::seconds(1);
-constexpr WallClock::duration kTimeToBecomeKnown = std::chrono::seconds(30);
+constexpr WallClock::duration kKeyPropagationTime = std::chrono::seconds(30);
 constexpr WallClock::duration kGapBetweenSeries = std::chrono::minutes(2);
 
-Result<Keys> FetchInTime(KeyProvider& provider, const std::stop_token& stop) {
+Result<Keys> FetchWithTimeout(KeyProvider& provider, const std::stop_token& stop) {
   const Deadline deadline(kFetchTimeout, stop);
   Result<Keys> keys = provider.Fetch(deadline.token());
   if (keys.ok() || !deadline.token().stop_requested()) return keys;
@@ -33,13 +33,15 @@ Keys Credentials::current() const {
 
 Status Credentials::Refresh(const std::stop_token& stop, WallClock::time_point now) {
   std::unique_lock lock(mutex_);
-  const auto is_settled = [&] { return CheckUsable(now).ok() && (fetching_ || now < next_fetch_); };
-  fetched_.wait(lock, stop, [&] { return is_settled() || !fetching_; });
-  if (is_settled()) return {};
+  const auto can_use_current = [&] {
+    return CheckUsable(now).ok() && (fetching_ || now < next_fetch_);
+  };
+  fetched_.wait(lock, stop, [&] { return can_use_current() || !fetching_; });
+  if (can_use_current()) return {};
   if (!stop.stop_requested()) {
     fetching_ = true;
     lock.unlock();
-    const Result<Keys> fetched = FetchInTime(*provider_, stop);
+    const Result<Keys> fetched = FetchWithTimeout(*provider_, stop);
     lock.lock();
     fetching_ = false;
     fetched_.notify_all();
@@ -57,7 +59,7 @@ bool Credentials::ShouldRetryUnknownKeys(WallClock::time_point now) {
   const std::lock_guard lock(mutex_);
   if (now - std::exchange(last_unknown_, now) > kGapBetweenSeries) first_unknown_ = now;
   next_fetch_ = std::min(next_fetch_, now + kMinInterval);
-  return now - first_unknown_ < kTimeToBecomeKnown;
+  return now - first_unknown_ < kKeyPropagationTime;
 }
 
 Status Credentials::CheckUsable(WallClock::time_point now) const {
@@ -75,14 +77,14 @@ Status Credentials::Adopt(const Result<Keys>& fetched, WallClock::time_point now
   }
   const std::string failure =
       fetched.ok() ? "" : fmt::format("{}: {}", provider_->name(), fetched.error().message);
-  const bool is_news = std::exchange(last_warning_, failure) != failure;
+  const bool is_new_failure = std::exchange(last_warning_, failure) != failure;
   if (const Status usable = CheckUsable(now); !usable.ok()) {
     const std::string cause = fetched.ok() ? provider_->name() + " has no others" : failure;
-    const bool may_pass = !fetched.ok() && fetched.error().code == ErrorCode::kUnreachable;
+    const bool is_transient = !fetched.ok() && fetched.error().code == ErrorCode::kUnreachable;
     return Error{fmt::format("{}: {}", usable.error().message, cause),
-                 may_pass ? ErrorCode::kUnreachable : ErrorCode::kTurnedAway};
+                 is_transient ? ErrorCode::kUnreachable : ErrorCode::kTurnedAway};
   }
-  if (!fetched.ok() && is_news) LogWarning("keeping the store's keys for now: {}", failure);
+  if (!fetched.ok() && is_new_failure) LogWarning("keeping the store's keys for now: {}", failure);
   return {};
 }
 

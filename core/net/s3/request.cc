@@ -4,11 +4,10 @@
 #include <array>
 #include <memory>
 
-#include <curl/curl.h>
-
 #include "core/base/releaser.h"
 #include "core/concurrency/jitter.h"
 #include "core/concurrency/sleep.h"
+#include "core/net/http_transfer.h"
 #include "core/net/url.h"
 #include "core/text/text.h"
 
@@ -16,40 +15,45 @@ namespace fedagg::s3 {
 namespace {
 
 constexpr size_t kMaxReplyBytes = size_t{16} << 20;
-constexpr int kAttempts = 9;
+constexpr int kMaxAttempts = 9;
 constexpr int kMaxSignatures = 3;  // The first, one for another region, and one for other keys.
 constexpr long kBufferBytes = 256L << 10;
-constexpr long kConnectSeconds = 10;
-constexpr long kSilenceSeconds = 60;
+constexpr long kStallSeconds = 60;
 constexpr long kMinBytesPerSecond = 256;  // Of an object, so that a trickle ends too.
 constexpr Duration kFirstBackOff = std::chrono::milliseconds(100);
-constexpr Duration kLastBackOff = std::chrono::seconds(5);
+constexpr Duration kMaxBackOff = std::chrono::seconds(5);
 
 // Beside any 5xx but 501, a 408 and a 429.
-constexpr auto kPassingCodes = std::to_array<std::string_view>(
+constexpr auto kTransientCodes = std::to_array<std::string_view>(
     {"IDPCommunicationError", "IncompleteBody", "InternalError", "OperationAborted",
      "RequestTimeout", "ServiceUnavailable", "SlowDown", "Throttling"});
 
-// One to a thread, which keeps its connection open from one request to the next.
-CURL* Handle() {
-  thread_local const std::unique_ptr<CURL, Releaser<curl_easy_cleanup>> handle(curl_easy_init());
-  FEDAGG_CHECK(handle != nullptr);
-  return handle.get();
+// Each thread has one handle, so that its requests reuse their connection.
+const CurlHandle& ThreadHandle() {
+  thread_local const CurlHandle handle(curl_easy_init());
+  return handle;
 }
 
-// The part before the path, which holds no secret.
+// Returns the part of the URL before the path. The signature is not in that part.
 std::string_view Origin(std::string_view url) {
   return url.substr(0, url.find_first_of("/?", url.find("://") + 3));
 }
 
-bool IsOnThisMachine(std::string_view url) {
-  const Result<Url> plain = Url::Parse(Origin(url));
-  return plain.ok() && plain->address.IsThisMachine();
+// libcurl has a file and a folder of CAs built in, and ignores OpenSSL's variables for them.
+void SetTrustedCas(const HttpTransfer& transfer, const std::filesystem::path& ca) {
+  if (!ca.empty()) {
+    transfer.Set(CURLOPT_CAINFO, ca.c_str());
+    return transfer.Set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+  }
+  const std::string file = Environment("SSL_CERT_FILE");
+  const std::string folder = Environment("SSL_CERT_DIR");
+  if (!file.empty()) transfer.Set(CURLOPT_CAINFO, file.c_str());
+  if (!folder.empty()) transfer.Set(CURLOPT_CAPATH, folder.c_str());
 }
 
 ErrorCode CodeFor(long status, const Refusal& refusal) {
   if ((status >= 500 && status != 501) || status == 408 || status == 429 ||
-      std::ranges::count(kPassingCodes, refusal.code) > 0) {
+      std::ranges::count(kTransientCodes, refusal.code) > 0) {
     return ErrorCode::kUnreachable;
   }
   // A fresh link fixes these.
@@ -66,106 +70,77 @@ std::string Describe(long status, const Refusal& refusal) {
   return text;
 }
 
+// Sends a request once.
 class Attempt {
  public:
-  // `delivered` counts what `on_data` has had.
-  Attempt(const Request& request, const std::string& url, uint64_t& delivered, std::stop_token stop)
-      : request_(request), url_(url), delivered_(delivered), stop_(std::move(stop)) {}
+  // `delivered` counts the bytes that all attempts have given to the request's `on_data`.
+  Attempt(const Request& request, uint64_t& delivered, std::stop_token stop)
+      : request_(request), delivered_(delivered), stop_(std::move(stop)) {}
 
-  Result<Request::Response> Run() {
-    // No wait for "100 Continue".
+  // The thread's handle is free again when this returns. Getting new keys may need it.
+  Result<Request::Response> Run(const std::string& url) {
+    // An empty Expect header keeps libcurl from waiting for "100 Continue".
     const std::unique_ptr<curl_slist, Releaser<curl_slist_free_all>> headers(
         curl_slist_append(nullptr, "Expect:"));
     if (!request_.content_type.empty()) {
       curl_slist_append(headers.get(), ("Content-Type: " + request_.content_type).c_str());
     }
-    std::array<char, CURL_ERROR_SIZE> cause{};
-    Set(CURLOPT_HTTPHEADER, headers.get());
-    Set(CURLOPT_ERRORBUFFER, cause.data());
-    Prepare();
-    const CURLcode code = curl_easy_perform(curl_);
-    response_.etag = Header("ETag");
-    response_.is_delete_marker = Header("x-amz-delete-marker") == "true";
-    const std::string region = Header("x-amz-bucket-region");
-    const long status = HttpStatus();
-    curl_easy_reset(curl_);  // It points into this frame, and the next request starts afresh.
+    HttpTransfer transfer(ThreadHandle(), url, [&](Bytes data) {
+      received_ = Receive(transfer.status(), data);
+      return received_.ok();
+    });
+    transfer.Set(CURLOPT_HTTPHEADER, headers.get());
+    SetOptions(transfer);
+    const CURLcode code = transfer.Perform();
+    response_.etag = transfer.Header("ETag");
+    response_.is_delete_marker = transfer.Header("x-amz-delete-marker") == "true";
+    const std::string region = transfer.Header("x-amz-bucket-region");
+    const long status = transfer.status();
     if (stop_.stop_requested())
       return Error{"it was not waited for any longer", ErrorCode::kUnreachable};
-    FEDAGG_TRY(taken_);
+    FEDAGG_TRY(received_);
     // A store that refuses a body may hang up before it has all of it.
-    if (code == CURLE_OK || status >= 300) return Judge(status, region);
-    const bool lasting = code == CURLE_PEER_FAILED_VERIFICATION ||
-                         code == CURLE_SSL_CACERT_BADFILE || code == CURLE_UNSUPPORTED_PROTOCOL ||
-                         code == CURLE_URL_MALFORMAT;
-    return Error{cause.front() != 0 ? cause.data() : curl_easy_strerror(code),
-                 lasting ? ErrorCode::kTurnedAway : ErrorCode::kUnreachable};
+    if (code == CURLE_OK || status >= 300) return CheckResponse(status, region);
+    const bool is_permanent = code == CURLE_PEER_FAILED_VERIFICATION ||
+                              code == CURLE_SSL_CACERT_BADFILE ||
+                              code == CURLE_UNSUPPORTED_PROTOCOL || code == CURLE_URL_MALFORMAT;
+    return Error{transfer.ErrorText(code),
+                 is_permanent ? ErrorCode::kTurnedAway : ErrorCode::kUnreachable};
   }
 
   // Why the service refused it, if it did.
   const std::optional<Refusal>& refusal() const { return refusal_; }
 
  private:
-  void Set(CURLoption option, auto value) { curl_easy_setopt(curl_, option, value); }
-
-  std::string Header(const char* name) const {
-    curl_header* header = nullptr;
-    const CURLHcode code = curl_easy_header(curl_, name, 0, CURLH_HEADER, -1, &header);
-    return code == CURLHE_OK ? header->value : "";
-  }
-
-  // libcurl has a file and a folder of CAs built in, and ignores OpenSSL's variables for them.
-  void SetTrust() {
-    if (!request_.ca.empty()) {
-      Set(CURLOPT_CAINFO, request_.ca.c_str());
-      return Set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
-    }
-    const std::string file = Environment("SSL_CERT_FILE");
-    const std::string folder = Environment("SSL_CERT_DIR");
-    if (!file.empty()) Set(CURLOPT_CAINFO, file.c_str());
-    if (!folder.empty()) Set(CURLOPT_CAPATH, folder.c_str());
-  }
-
-  void Prepare() {
-    Set(CURLOPT_URL, url_.c_str());
-    Set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
-    Set(CURLOPT_PROTOCOLS_STR, "http,https");
-    Set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
-    Set(CURLOPT_NOSIGNAL, 1L);
-    Set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-    Set(CURLOPT_LOW_SPEED_LIMIT,
-        request_.range || request_.method == "PUT" ? kMinBytesPerSecond : 1L);
-    Set(CURLOPT_LOW_SPEED_TIME, kSilenceSeconds);
-    Set(CURLOPT_BUFFERSIZE, kBufferBytes);
-    Set(CURLOPT_UPLOAD_BUFFERSIZE, kBufferBytes);
-    Set(CURLOPT_NOPROGRESS, 0L);
-    Set(CURLOPT_XFERINFOFUNCTION, OnProgress);
-    Set(CURLOPT_XFERINFODATA, this);
-    Set(CURLOPT_WRITEFUNCTION, OnData);
-    Set(CURLOPT_WRITEDATA, this);
-    SetTrust();
-    if (IsOnThisMachine(url_)) Set(CURLOPT_NOPROXY, "*");
+  void SetOptions(const HttpTransfer& transfer) {
+    transfer.Set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
+    transfer.Set(CURLOPT_HTTP_VERSION, long{CURL_HTTP_VERSION_1_1});
+    transfer.Set(CURLOPT_LOW_SPEED_LIMIT,
+                 request_.range || request_.method == "PUT" ? kMinBytesPerSecond : 1L);
+    transfer.Set(CURLOPT_LOW_SPEED_TIME, kStallSeconds);
+    transfer.Set(CURLOPT_BUFFERSIZE, kBufferBytes);
+    transfer.Set(CURLOPT_UPLOAD_BUFFERSIZE, kBufferBytes);
+    transfer.Set(CURLOPT_NOPROGRESS, 0L);
+    transfer.Set(CURLOPT_XFERINFOFUNCTION, OnProgress);
+    transfer.Set(CURLOPT_XFERINFODATA, this);
+    SetTrustedCas(transfer, request_.ca);
     if (const auto& range = request_.range) {
-      Set(CURLOPT_RANGE, fmt::format("{}-{}", range->begin + delivered_, range->end - 1).c_str());
+      transfer.Set(CURLOPT_RANGE,
+                   fmt::format("{}-{}", range->begin + delivered_, range->end - 1).c_str());
     }
     if (request_.method != "PUT" && request_.method != "POST") return;
-    Set(CURLOPT_UPLOAD, 1L);
-    Set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(unsent_.size()));
-    Set(CURLOPT_READFUNCTION, OnRoom);
-    Set(CURLOPT_READDATA, this);
-  }
-
-  long HttpStatus() const {
-    long status = 0;
-    curl_easy_getinfo(curl_, CURLINFO_RESPONSE_CODE, &status);
-    return status;
+    transfer.Set(CURLOPT_UPLOAD, 1L);
+    transfer.Set(CURLOPT_INFILESIZE_LARGE, static_cast<curl_off_t>(unsent_.size()));
+    transfer.Set(CURLOPT_READFUNCTION, FillSendBuffer);
+    transfer.Set(CURLOPT_READDATA, this);
   }
 
   // Completing an upload can fail after its status of 200 has been sent.
-  Result<Request::Response> Judge(long status, const std::string& region) {
+  Result<Request::Response> CheckResponse(long status, const std::string& region) {
     refusal_ = ParseRefusal(response_.body);
     if (status / 100 == 2 && !refusal_) {
-      if (!request_.range || Wanted() == 0) return std::move(response_);
-      return Fail("the object is {} short", Pluralize(Wanted(), "byte"));
+      if (!request_.range || MissingBytes() == 0) return std::move(response_);
+      return Fail("the object is {} short", Pluralize(MissingBytes(), "byte"));
     }
     if (!refusal_) refusal_.emplace();
     if (IsRegion(region)) refusal_->region = region;
@@ -174,28 +149,22 @@ class Attempt {
     return Error{Describe(status, *refusal_), CodeFor(status, *refusal_)};
   }
 
-  uint64_t Wanted() const { return request_.range->end - request_.range->begin - delivered_; }
+  uint64_t MissingBytes() const { return request_.range->end - request_.range->begin - delivered_; }
 
-  Status Take(Bytes data) {
-    if (!request_.range || HttpStatus() / 100 != 2) {
+  Status Receive(long status, Bytes data) {
+    if (!request_.range || status / 100 != 2) {
       response_.body += AsText(data);
       return response_.body.size() > kMaxReplyBytes ? Fail("its answer is endless") : Status();
     }
-    if (data.size() > Wanted() || HttpStatus() != 206) return Fail("it does not keep to a range");
+    if (data.size() > MissingBytes() || status != 206) return Fail("it does not keep to a range");
     delivered_ += data.size();
     return request_.on_data(data);
   }
 
-  static size_t OnData(char* data, size_t, size_t size, void* self) {
-    Attempt& attempt = *static_cast<Attempt*>(self);
-    attempt.taken_ = attempt.Take(std::as_bytes(std::span(data, size)));
-    return attempt.taken_.ok() ? size : 0;
-  }
-
-  static size_t OnRoom(char* room, size_t, size_t size, void* self) {
+  static size_t FillSendBuffer(char* buffer, size_t, size_t size, void* self) {
     Rope& unsent = static_cast<Attempt*>(self)->unsent_;
     size = std::min(size, unsent.size());
-    unsent.Take(size).CopyTo(std::as_writable_bytes(std::span(room, size)));
+    unsent.Take(size).CopyTo(std::as_writable_bytes(std::span(buffer, size)));
     return size;
   }
 
@@ -206,27 +175,25 @@ class Attempt {
   }
 
   const Request& request_;
-  const std::string& url_;
   uint64_t& delivered_;
   const std::stop_token stop_;
-  CURL* const curl_ = Handle();
   Rope unsent_{request_.body};
   Request::Response response_;
   std::optional<Refusal> refusal_;
-  Status taken_;
+  Status received_;  // The result of the latest call of Receive.
 };
 
 // All the attempts at one request.
-class Delivery {
+class RetryLoop {
  public:
-  Delivery(const Request& request, std::stop_token stop)
+  RetryLoop(const Request& request, std::stop_token stop)
       : request_(request), stop_(std::move(stop)) {}
 
   Result<Request::Response> Run() {
     for (;;) {
       const uint64_t before = delivered_;
-      Attempt attempt(request_, url_, delivered_, stop_);
-      Result<Request::Response> response = attempt.Run();
+      Attempt attempt(request_, delivered_, stop_);
+      Result<Request::Response> response = attempt.Run(url_);
       if (response.ok()) return response;
       if (delivered_ > before) failures_ = 0;
       if (response.error().code == ErrorCode::kUnreachable) {
@@ -243,8 +210,8 @@ class Delivery {
   // These two give whether to try again.
 
   bool BackOff() {
-    const Duration time = std::min(kFirstBackOff * (1 << failures_), kLastBackOff);
-    return ++failures_ < kAttempts && Sleep(Jittered(time), stop_).ok();
+    const Duration time = std::min(kFirstBackOff * (1 << failures_), kMaxBackOff);
+    return ++failures_ < kMaxAttempts && Sleep(Jittered(time), stop_).ok();
   }
 
   Result<bool> SignAgain(const Refusal& refusal) {
@@ -270,13 +237,15 @@ class Delivery {
 }  // namespace
 
 Result<Request::Response> Request::Send(const std::stop_token& stop) const {
-  Delivery delivery(*this, stop);
-  Result<Response> response = delivery.Run();
+  RetryLoop retries(*this, stop);
+  Result<Response> response = retries.Run();
   if (response.ok()) return response;
   return std::move(response).In(
-      fmt::format("a {} to the {} at {} failed", method, service, Origin(delivery.url())));
+      fmt::format("a {} to the {} at {} failed", method, service, Origin(retries.url())));
 }
 
-bool IsPrivate(std::string_view url) { return url.starts_with("https://") || IsOnThisMachine(url); }
+bool IsPrivate(std::string_view url) {
+  return url.starts_with("https://") || IsUrlOfThisMachine(std::string(url));
+}
 
 }  // namespace fedagg::s3

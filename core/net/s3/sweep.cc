@@ -7,7 +7,7 @@
 namespace fedagg::s3 {
 namespace {
 
-constexpr Duration kRemovalPatience = std::chrono::minutes(1);
+constexpr Duration kRemovalTimeout = std::chrono::minutes(1);
 constexpr size_t kMaxPages = 10'000;
 
 bool IsUnreachable(const Error& error) { return error.code == ErrorCode::kUnreachable; }
@@ -19,7 +19,7 @@ struct Deletion {
 };
 
 // Removes what is under one prefix.
-struct Sweeper {
+struct PrefixRemover {
   Result<Request::Response> Send(const Action& action) const {
     return bucket.RequestFor(action).Send(Deadline(patience, stop).token());
   }
@@ -85,14 +85,15 @@ struct Sweeper {
   }
 
   // Only the store knows whether its host name includes the bucket, and only a listing shows it.
-  Status InEitherStyle(Status (Sweeper::*work)() const) const {
+  Status InEitherStyle(Status (PrefixRemover::*work)() const) const {
     Status done = (this->*work)();
     const std::optional<Bucket> path_style = bucket.InPathStyle();
     if (done.ok() || IsUnreachable(done.error()) || !path_style) return done;
     const auto without_bucket = [](const std::string& key) {
       return key.substr(key.find('/') + 1);
     };
-    const Sweeper other{*path_style, without_bucket(prefix), without_bucket(kept), patience, stop};
+    const PrefixRemover other{*path_style, without_bucket(prefix), without_bucket(kept), patience,
+                              stop};
     return (other.*work)().ok() ? Status() : done;
   }
 
@@ -109,8 +110,8 @@ Status Remove(const Bucket& bucket, const std::string& key, const std::stop_toke
   const Request::Response response = FEDAGG_TRY(bucket.RequestFor({"DELETE", key}).Send(stop));
   // A repeated upload has made several versions, and MinIO does not report the marker that it
   // leaves once versioning is suspended. So only a listing shows what is left.
-  Status removed =
-      Sweeper{bucket, key, "", kRemovalPatience, stop}.InEitherStyle(&Sweeper::RemoveVersions);
+  Status removed = PrefixRemover{bucket, key, "", kRemovalTimeout, stop}.InEitherStyle(
+      &PrefixRemover::RemoveVersions);
   if (!response.is_delete_marker) return {};
   return std::move(removed).In(
       "the bucket keeps versions, and removing them takes s3:ListBucketVersions, "
@@ -119,7 +120,8 @@ Status Remove(const Bucket& bucket, const std::string& key, const std::stop_toke
 
 Status Sweep(const Bucket& bucket, const std::string& prefix, const std::string& kept,
              Duration patience, const std::stop_token& stop) {
-  return Sweeper{bucket, prefix, kept, patience, stop}.InEitherStyle(&Sweeper::RemoveAll);
+  return PrefixRemover{bucket, prefix, kept, patience, stop}.InEitherStyle(
+      &PrefixRemover::RemoveAll);
 }
 
 }  // namespace fedagg::s3

@@ -1,6 +1,9 @@
 #include "core/net/s3/upload.h"
 
 #include <algorithm>
+#include <sstream>
+
+#include <pugixml.hpp>
 
 #include "core/base/buffer.h"
 #include "core/net/s3/sweep.h"
@@ -10,6 +13,20 @@ namespace fedagg::s3 {
 namespace {
 
 constexpr uint64_t kMaxParts = 10'000;
+
+// Returns the body of a CompleteMultipartUpload request.
+std::string CompletionXml(const std::vector<std::string>& etags) {
+  pugi::xml_document document;
+  pugi::xml_node root = document.append_child("CompleteMultipartUpload");
+  for (size_t number = 0; const std::string& etag : etags) {
+    pugi::xml_node part = root.append_child("Part");
+    part.append_child("PartNumber").text() = ++number;
+    part.append_child("ETag").text() = etag.c_str();
+  }
+  std::ostringstream xml;
+  document.save(xml, "", pugi::format_raw | pugi::format_no_declaration);
+  return xml.str();
+}
 
 }  // namespace
 
@@ -50,11 +67,7 @@ Status Upload::Add(const std::string& etag) {
 
 Status Upload::Complete(const std::stop_token& stop) {
   if (id_.empty()) return {};
-  std::string xml = "<CompleteMultipartUpload>";
-  for (size_t i = 0; i < etags_.size(); ++i) {
-    xml += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", i + 1, etags_[i]);
-  }
-  xml += "</CompleteMultipartUpload>";
+  const std::string xml = CompletionXml(etags_);
   Request request = bucket_.RequestFor({"POST", key_, {{"uploadId", id_}}});
   request.body = {AsBytes(xml)};
   FEDAGG_TRY(request.Send(stop));

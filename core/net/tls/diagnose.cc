@@ -21,24 +21,24 @@ using Context = Owned<SSL_CTX, SSL_CTX_free>;
 std::vector<Certificate> CertificatesIn(const std::string& pem) {
   const Bio text(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
   std::vector<Certificate> all;
-  while (Certificate one{PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr)}) {
-    all.push_back(std::move(one));
+  while (Certificate certificate{PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr)}) {
+    all.push_back(std::move(certificate));
   }
   ERR_clear_error();
   return all;
 }
 
-Context Trusting(const std::string& authority) {
+Context NewContext(const std::string& authority) {
   Context context(SSL_CTX_new(TLS_client_method()));
   if (authority.empty()) SSL_CTX_set_default_verify_paths(context.get());
-  for (const Certificate& one : CertificatesIn(authority)) {
-    X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), one.get());
+  for (const Certificate& certificate : CertificatesIn(authority)) {
+    X509_STORE_add_cert(SSL_CTX_get_cert_store(context.get()), certificate.get());
   }
   return context;
 }
 
 // It is shown only to a server that is trusted.
-void Show(SSL_CTX* context, const KeyPair& own) {
+void UseClientCertificate(SSL_CTX* context, const KeyPair& own) {
   const std::vector<Certificate> chain = CertificatesIn(own.certificate);
   const Result<Key> key = ParseKey(own.key);
   if (chain.empty() || !key.ok()) return;
@@ -62,7 +62,7 @@ class Session {
     SSL_set_alpn_protos(ssl_.get(), reinterpret_cast<const unsigned char*>("\2h2"), 3);
   }
 
-  bool Shake() {
+  bool Handshake() {
     for (;;) {
       const int result = SSL_connect(ssl_.get());
       if (!Send()) return false;
@@ -72,7 +72,7 @@ class Session {
   }
 
   // Under TLS 1.3 a server judges the client only after the client's side of the handshake.
-  bool IsWelcomed() {
+  bool IsAccepted() {
     if (!Receive()) return false;
     char first = 0;
     const int result = SSL_read(ssl_.get(), &first, 1);
@@ -80,7 +80,7 @@ class Session {
   }
 
   bool timed_out() const { return timed_out_; }
-  long verdict_on_server() const { return SSL_get_verify_result(ssl_.get()); }
+  long verify_result() const { return SSL_get_verify_result(ssl_.get()); }
 
  private:
   bool WantsMore(int result) const {
@@ -110,25 +110,25 @@ class Session {
   bool timed_out_ = false;
 };
 
-enum class HandshakeResult : uint8_t { kWelcomed, kDropped, kUnknown };
+enum class HandshakeResult : uint8_t { kAccepted, kDropped, kUnknown };
 
 HandshakeResult TryHandshake(const Address& server, const std::string& authority,
                              const std::optional<KeyPair>& own) {
   Result<Descriptor> socket = Dial(server);
   if (!socket.ok()) return HandshakeResult::kUnknown;
-  const Context context = Trusting(authority);
-  if (own) Show(context.get(), *own);
+  const Context context = NewContext(authority);
+  if (own) UseClientCertificate(context.get(), *own);
   Session session(context.get(), server.host, *std::move(socket));
-  const bool welcomed = session.Shake() && session.IsWelcomed();
+  const bool accepted = session.Handshake() && session.IsAccepted();
   ERR_clear_error();
-  if (welcomed) return HandshakeResult::kWelcomed;
+  if (accepted) return HandshakeResult::kAccepted;
   return session.timed_out() ? HandshakeResult::kUnknown : HandshakeResult::kDropped;
 }
 
 // gRPC hangs up without an alert. The second visit tells that from a server that is going down.
 bool IsCertificateRefused(const Address& server, const ClientSide& side) {
   return side.own && TryHandshake(server, side.authority, side.own) == HandshakeResult::kDropped &&
-         TryHandshake(server, side.authority, std::nullopt) == HandshakeResult::kWelcomed;
+         TryHandshake(server, side.authority, std::nullopt) == HandshakeResult::kAccepted;
 }
 
 }  // namespace
@@ -153,22 +153,22 @@ Result<ClientSide> ClientSide::Read(const std::filesystem::path& ca,
 std::optional<Error> Diagnose(const Address& server, const std::optional<ClientSide>& side) {
   Result<Descriptor> socket = Dial(server);
   if (!socket.ok()) return std::nullopt;
-  const Context context = Trusting(side ? side->authority : "");
+  const Context context = NewContext(side ? side->authority : "");
   Session session(context.get(), server.host, *std::move(socket));
-  const bool shaken = session.Shake();
+  const bool connected = session.Handshake();
   const int reason = ERR_GET_REASON(ERR_peek_error());
   ERR_clear_error();
   const std::string where = server.ToString();
-  if (!shaken) {
+  if (!connected) {
     if (!side || reason != SSL_R_WRONG_VERSION_NUMBER) return std::nullopt;
     return Fail("the server at {} does not use TLS, but this client does", where);
   }
   if (!side) return Fail("the server at {} uses TLS: this client needs its CA certificate", where);
-  if (const long verdict = session.verdict_on_server(); verdict != X509_V_OK) {
-    const bool unknown = verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
-                         verdict == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY;
+  if (const long result = session.verify_result(); result != X509_V_OK) {
+    const bool unknown = result == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
+                         result == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY;
     return Fail("the certificate of the server at {} is not trusted: {}{}", where,
-                X509_verify_cert_error_string(verdict),
+                X509_verify_cert_error_string(result),
                 unknown ? "; give the CA that signed it" : "");
   }
   if (IsCertificateRefused(server, *side)) {

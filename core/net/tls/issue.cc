@@ -34,7 +34,7 @@ std::string ToPem(Writer write) {
   return {text, static_cast<size_t>(size)};
 }
 
-bool Describe(X509* certificate, std::string_view name, Duration lifetime) {
+bool SetBasicFields(X509* certificate, std::string_view name, Duration lifetime) {
   const Owned<BIGNUM, BN_free> serial(BN_new());
   return X509_set_version(certificate, X509_VERSION_3) == 1 &&
          BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
@@ -64,7 +64,7 @@ Result<KeyPair> Issue(const KeyPair* authority, std::string_view name, Extension
   }
   extensions.emplace_back(NID_subject_key_identifier, "hash");
   X509* const issuer = parent != nullptr ? parent.get() : certificate.get();
-  if (key == nullptr || !Describe(certificate.get(), name, lifetime) ||
+  if (key == nullptr || !SetBasicFields(certificate.get(), name, lifetime) ||
       X509_set_pubkey(certificate.get(), key.get()) != 1 ||
       X509_set_issuer_name(certificate.get(), X509_get_subject_name(issuer)) != 1) {
     return Failure();

@@ -23,9 +23,9 @@ namespace {
 constexpr size_t kMaxPemBytes = size_t{1} << 20;
 
 // gRPC's threads may still be ending at exit, so OpenSSL must not be taken down then.
-[[maybe_unused]] const int kStaysUp = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+[[maybe_unused]] const int kNoCleanupAtExit = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 
-Bio Reading(std::string_view text) {
+Bio MemoryBio(std::string_view text) {
   return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
 }
 
@@ -52,8 +52,8 @@ Status CheckDates(const X509& certificate) {
 // Fails with the reason, if the way a file was saved keeps OpenSSL from reading it as PEM. libcurl
 // and libmosquitto read these files themselves, so converting the text here would not be enough.
 Status CheckPemEncoding(std::string_view bytes) {
-  const Certificate certificate(d2i_X509_bio(Reading(bytes).get(), nullptr));
-  const Key key(d2i_PrivateKey_bio(Reading(bytes).get(), nullptr));
+  const Certificate certificate(d2i_X509_bio(MemoryBio(bytes).get(), nullptr));
+  const Key key(d2i_PrivateKey_bio(MemoryBio(bytes).get(), nullptr));
   ERR_clear_error();
   if (certificate != nullptr || key != nullptr) {
     return Fail("it is DER, not PEM: convert it with 'openssl {} -inform der -in FILE -out NEW'",
@@ -70,40 +70,40 @@ Status CheckPemEncoding(std::string_view bytes) {
 }
 
 // `failure`, followed by its reason if that is how the file was saved.
-Error WithEncodingFault(std::string_view failure, std::string_view bytes) {
+Error WithEncodingError(std::string_view failure, std::string_view bytes) {
   const Status encoding = CheckPemEncoding(bytes);
   return encoding.ok() ? Fail("{}", failure) : Fail("{}; {}", failure, encoding.error().message);
 }
 
 // Every certificate in PEM text. There is at least one, and none is left out for being damaged.
 Result<std::vector<Certificate>> ParseCertificates(std::string_view pem) {
-  const Bio input = Reading(pem);
+  const Bio input = MemoryBio(pem);
   std::vector<Certificate> certificates;
   while (X509* next = PEM_read_bio_X509(input.get(), nullptr, NoPassword, nullptr)) {
     certificates.emplace_back(next);
   }
   const bool at_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
   ERR_clear_error();
-  if (certificates.empty()) return WithEncodingFault("it holds no certificate in PEM", pem);
+  if (certificates.empty()) return WithEncodingError("it holds no certificate in PEM", pem);
   if (at_end) return certificates;
-  return WithEncodingFault(fmt::format("its certificate {} is damaged", certificates.size() + 1),
+  return WithEncodingError(fmt::format("its certificate {} is damaged", certificates.size() + 1),
                            pem);
 }
 
 }  // namespace
 
 Result<Certificate> ParseCertificate(std::string_view pem) {
-  Certificate certificate(PEM_read_bio_X509(Reading(pem).get(), nullptr, NoPassword, nullptr));
+  Certificate certificate(PEM_read_bio_X509(MemoryBio(pem).get(), nullptr, NoPassword, nullptr));
   ERR_clear_error();
   if (certificate == nullptr) return Fail("it holds no certificate in PEM");
   return certificate;
 }
 
 Result<Key> ParseKey(std::string_view pem) {
-  Key key(PEM_read_bio_PrivateKey(Reading(pem).get(), nullptr, NoPassword, nullptr));
+  Key key(PEM_read_bio_PrivateKey(MemoryBio(pem).get(), nullptr, NoPassword, nullptr));
   ERR_clear_error();
   if (key != nullptr) return key;
-  return WithEncodingFault("it holds no private key in PEM, or one with a password", pem);
+  return WithEncodingError("it holds no private key in PEM, or one with a password", pem);
 }
 
 Result<KeyPair> ReadKeyPair(const std::filesystem::path& certificate,
