@@ -38,7 +38,7 @@ class ZipError {
 
 // A bound on how many bytes one byte can stand for. Runs of zeros reach about 1,032 in deflate, and
 // 46 million in bzip2, which no other method beats.
-uint64_t BestCompression(zip_uint16_t method) {
+uint64_t MaxCompressionRatio(zip_uint16_t method) {
   return method == ZIP_CM_STORE || method == ZIP_CM_DEFLATE ? 1032 : 46'000'000;
 }
 
@@ -63,7 +63,8 @@ void DiscardZip::operator()(zip* archive) const { zip_discard(archive); }
 // libzip does not tell where a member lies, and has no limit on the entries that it loads from the
 // directory. Reading for it shows where a member lies, and lets the entries be counted.
 struct ZipReader::Cursor {
-  static zip_int64_t Serve(void* self, void* data, zip_uint64_t size, zip_source_cmd_t command) {
+  static zip_int64_t OnCommand(void* self, void* data, zip_uint64_t size,
+                               zip_source_cmd_t command) {
     auto& [file, position, error, entries_left] = *static_cast<Cursor*>(self);
     switch (command) {
       case ZIP_SOURCE_READ:
@@ -111,7 +112,7 @@ Result<ZipReader> ZipReader::Open(Bytes file, size_t max_members) {
   reader.cursor_->entries_left = static_cast<int64_t>(max_members) + 1;
   ZipError error;
   zip_source_t* source =
-      zip_source_function_create(Cursor::Serve, reader.cursor_.get(), error.get());
+      zip_source_function_create(Cursor::OnCommand, reader.cursor_.get(), error.get());
   reader.archive_.reset(zip_open_from_source(source, ZIP_RDONLY, error.get()));
   if (reader.archive_ == nullptr) zip_source_free(source);
   if (std::exchange(reader.cursor_->entries_left, std::nullopt) < 0) {
@@ -130,36 +131,37 @@ std::vector<std::string> ZipReader::Names() const {
 }
 
 Result<ZipReader::Start> ZipReader::ReadStart(size_t index, size_t count) const {
-  zip_stat_t facts;
+  zip_stat_t info;
   const OpenMember member(zip_fopen_index(archive_.get(), index, 0));
-  if (member == nullptr || zip_stat_index(archive_.get(), index, 0, &facts) != 0) {
+  if (member == nullptr || zip_stat_index(archive_.get(), index, 0, &info) != 0) {
     return Fail("{}", zip_strerror(archive_.get()));
   }
-  std::string bytes(std::min<uint64_t>(count, facts.size), 0);
+  std::string bytes(std::min<uint64_t>(count, info.size), 0);
   if (zip_fread(member.get(), bytes.data(), bytes.size()) != std::ssize(bytes)) return Damaged();
-  return Start{std::move(bytes), facts.size};
+  return Start{std::move(bytes), info.size};
 }
 
 Result<Bytes> ZipReader::Read(size_t index, std::vector<Buffer>& storage) const {
-  zip_stat_t facts;
+  zip_stat_t info;
   const OpenMember member(zip_fopen_index(archive_.get(), index, 0));
-  if (member == nullptr || zip_stat_index(archive_.get(), index, 0, &facts) != 0) {
+  if (member == nullptr || zip_stat_index(archive_.get(), index, 0, &info) != 0) {
     return Fail("{}", zip_strerror(archive_.get()));
   }
   const Bytes file = cursor_->file;
-  if (facts.size / BestCompression(facts.comp_method) > file.size()) return Damaged();
+  if (info.size / MaxCompressionRatio(info.comp_method) > file.size()) return Damaged();
 
   Bytes contents;
-  if (facts.comp_method != ZIP_CM_STORE) {
-    const auto room = storage.emplace_back(FEDAGG_TRY(Buffer::Allocate(facts.size))).bytes();
-    if (zip_fread(member.get(), room.data(), room.size()) != std::ssize(room)) return Damaged();
-    contents = room;
+  if (info.comp_method != ZIP_CM_STORE) {
+    const auto inflated = storage.emplace_back(FEDAGG_TRY(Buffer::Allocate(info.size))).bytes();
+    if (zip_fread(member.get(), inflated.data(), inflated.size()) != std::ssize(inflated))
+      return Damaged();
+    contents = inflated;
   } else if (std::byte first{}; zip_fread(member.get(), &first, 1) == 1) {
     contents = file.subspan(cursor_->position - 1);
-    contents = contents.first(std::min(contents.size(), facts.size));
+    contents = contents.first(std::min(contents.size(), info.size));
   }
   const auto* const data = reinterpret_cast<const Bytef*>(contents.data());
-  if (contents.size() != facts.size || crc32_z(0, data, contents.size()) != facts.crc) {
+  if (contents.size() != info.size || crc32_z(0, data, contents.size()) != info.crc) {
     return Damaged();
   }
   return contents;

@@ -22,7 +22,7 @@ constexpr size_t kHugePage = size_t{2} << 20;
 
 // Kernels read the same column of many buffers at once. Were they all to start on a page, those
 // reads would compete for one cache set, so each buffer starts a little further in.
-size_t NextStagger() {
+size_t NextStartOffset() {
   constexpr size_t kStep = 33 * Buffer::kAlignment;
   constexpr size_t kPeriod = size_t{128} << 10;
   static std::atomic<size_t> count = 0;
@@ -57,7 +57,7 @@ Result<Buffer> Buffer::Allocate(size_t size) {
     if (block != nullptr)
       return Buffer(Block(static_cast<std::byte*>(block), {Kind::kHeap}), 0, size);
   } else {
-    const size_t offset = NextStagger();
+    const size_t offset = NextStartOffset();
     const size_t mapped = offset + size;
     void* block = MapWithRetries(mapped, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block != MAP_FAILED) {
@@ -77,7 +77,7 @@ Result<Buffer> Buffer::InFile(const std::filesystem::path& folder, size_t size) 
   std::string path = folder / fmt::format("spill{}XXXXXX", kPartialMark);
   Descriptor file(mkostemp(path.data(), O_CLOEXEC));
   if (file.number() < 0 || unlink(path.c_str()) != 0) return failure();
-  const size_t offset = NextStagger();
+  const size_t offset = NextStartOffset();
   const size_t mapped = offset + size + 1;
   // With its blocks taken now, a full disk is an error here and not a signal later.
   errno = posix_fallocate(file.number(), 0, static_cast<off_t>(mapped));

@@ -28,7 +28,7 @@ spdlog::level::level_enum ToSpdlog(LogLevel level) {
 }
 
 // Standard error, with each line's level in colour on a terminal.
-class ErrorSink final : public spdlog::sinks::base_sink<std::mutex> {
+class StderrSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
   void SetInBackground(bool in_background) {
     const std::lock_guard lock(mutex_);
@@ -67,17 +67,17 @@ class ErrorSink final : public spdlog::sinks::base_sink<std::mutex> {
 
 spdlog::logger& Logger() {
   static const auto logger = [] {
-    auto made = std::make_shared<spdlog::logger>("fedagg", std::make_shared<ErrorSink>());
-    made->set_pattern(kTextPattern);
-    return made;
+    auto created = std::make_shared<spdlog::logger>("fedagg", std::make_shared<StderrSink>());
+    created->set_pattern(kTextPattern);
+    return created;
   }();
   return *logger;
 }
 
-ErrorSink& Sink() { return static_cast<ErrorSink&>(*Logger().sinks().front()); }
+StderrSink& Sink() { return static_cast<StderrSink&>(*Logger().sinks().front()); }
 
 // Of text that is printable already.
-std::string InJsonString(std::string_view text) {
+std::string EscapeForJson(std::string_view text) {
   std::string escaped;
   for (const char letter : text) {
     if (letter == '"' || letter == '\\') escaped += '\\';
@@ -102,7 +102,7 @@ LogFormat GetLogFormat() { return in_json ? LogFormat::kJson : LogFormat::kText;
 
 void Log(LogLevel level, std::string_view message) {
   const std::string text = EscapeControl(message);
-  Logger().log(ToSpdlog(level), spdlog::string_view_t(in_json ? InJsonString(text) : text));
+  Logger().log(ToSpdlog(level), spdlog::string_view_t(in_json ? EscapeForJson(text) : text));
 }
 
 }  // namespace fedagg

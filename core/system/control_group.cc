@@ -14,7 +14,7 @@ namespace fs = std::filesystem;
 constexpr int64_t kNoLimit = int64_t{1} << 60;
 
 template <typename T>
-void Tighten(std::optional<T>& limit, T value) {
+void LowerTo(std::optional<T>& limit, T value) {
   limit = std::min(limit.value_or(value), value);
 }
 
@@ -45,12 +45,12 @@ ControlGroupLimits ControlGroupLimits::Read(const fs::path& root) {
     const auto share = ParseNumber<uint64_t>(quota);  // Neither "max" nor -1 is one.
     const auto whole = ParseNumber<uint64_t>(period);
     if (share > 0 && whole > 0) {
-      Tighten(limits.cores, static_cast<double>(*share) / static_cast<double>(*whole));
+      LowerTo(limits.cores, static_cast<double>(*share) / static_cast<double>(*whole));
     }
   };
   const auto on_memory = [&](const fs::path& file) {
     const auto bytes = ParseNumber<int64_t>(ProcFile(file).text());
-    if (bytes > 0 && bytes < kNoLimit) Tighten(limits.memory_bytes, *bytes);
+    if (bytes > 0 && bytes < kNoLimit) LowerTo(limits.memory_bytes, *bytes);
   };
 
   const ProcFile memberships(root / "proc/self/cgroup");

@@ -15,7 +15,7 @@
 namespace fedagg {
 namespace {
 
-std::optional<size_t> OwnLimit(int resource) {
+std::optional<size_t> ResourceLimit(int resource) {
   rlimit limit{};
   if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
   return limit.rlim_cur;
@@ -41,14 +41,15 @@ MemoryLimit MemoryLimit::Tightest(const std::filesystem::path& root) {
     limits.push_back({"the control group's limit", *group, *group});
   }
   const ProcFile status(root / "proc/self/status");
-  const auto add_own = [&](std::string_view source, int resource, std::string_view usage_key) {
-    const std::optional<size_t> bytes = OwnLimit(resource);
+  const auto add_resource_limit = [&](std::string_view source, int resource,
+                                      std::string_view usage_key) {
+    const std::optional<size_t> bytes = ResourceLimit(resource);
     if (!bytes) return;
     const size_t taken = status.Size(usage_key).value_or(0) + BytesOfStacks();
     limits.push_back({source, *bytes, *bytes - std::min(*bytes, taken)});
   };
-  add_own("the address space limit (ulimit -v)", RLIMIT_AS, "VmSize");
-  add_own("the data limit (ulimit -d)", RLIMIT_DATA, "VmData");
+  add_resource_limit("the address space limit (ulimit -v)", RLIMIT_AS, "VmSize");
+  add_resource_limit("the data limit (ulimit -d)", RLIMIT_DATA, "VmData");
   return std::ranges::min(limits, {}, &MemoryLimit::usable_bytes);
 }
 
@@ -56,8 +57,10 @@ std::string MemoryLimit::Describe() const {
   return fmt::format("{} of {}", source, FormatSize(bytes));
 }
 
-bool IsAddressSpaceLimited() { return OwnLimit(RLIMIT_AS).has_value(); }
+bool IsAddressSpaceLimited() { return ResourceLimit(RLIMIT_AS).has_value(); }
 
-bool HasOwnMemoryLimit() { return IsAddressSpaceLimited() || OwnLimit(RLIMIT_DATA).has_value(); }
+bool HasOwnMemoryLimit() {
+  return IsAddressSpaceLimited() || ResourceLimit(RLIMIT_DATA).has_value();
+}
 
 }  // namespace fedagg

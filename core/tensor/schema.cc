@@ -86,17 +86,18 @@ Status Schema::Match(std::span<const TensorType> sent) const {
   size_t i = 0;
   while (i < shared && sent[i] == tensors_[i].type) ++i;
 
-  std::vector<std::string> faults;
+  std::vector<std::string> mismatches;
   if (sent.size() != tensors_.size()) {
-    faults.push_back(
+    mismatches.push_back(
         fmt::format("expected {}, got {}", Pluralize(tensors_.size(), "tensor"), sent.size()));
   }
   if (i < tensors_.size()) {
-    faults.push_back(fmt::format("{}: expected {}, got {}", Label(i), tensors_[i].type.ToString(),
-                                 i < sent.size() ? sent[i].ToString() : "nothing"));
+    mismatches.push_back(fmt::format("{}: expected {}, got {}", Label(i),
+                                     tensors_[i].type.ToString(),
+                                     i < sent.size() ? sent[i].ToString() : "nothing"));
   }
-  if (faults.empty()) return {};
-  return Fail("{}", fmt::join(faults, "; "));
+  if (mismatches.empty()) return {};
+  return Fail("{}", fmt::join(mismatches, "; "));
 }
 
 std::string Schema::Label(size_t tensor) const {

@@ -12,7 +12,7 @@ namespace fedagg {
 namespace {
 
 // The likely cause of an error at `mark`, if the text shows one.
-Status CheckCommonSlips(std::span<const std::string_view> lines, const yaml_mark_t& mark) {
+Status CheckCommonMistakes(std::span<const std::string_view> lines, const yaml_mark_t& mark) {
   // A space that YAML does not know joins its line to the next, so the error comes a line later.
   for (size_t index = std::min(mark.line + 1, lines.size()); index-- > 0;) {
     const std::string_view without_comment = lines[index].substr(0, lines[index].find('#'));
@@ -93,8 +93,8 @@ Error YamlParser::SyntaxError() const {
     message += fmt::format(" {} that starts on line {}", context, start_line);
   }
   if (const auto text = DecodeText(bytes_); text.ok()) {
-    const Status slips = CheckCommonSlips(SplitLines(*text), parser_.problem_mark);
-    if (!slips.ok()) message += "; " + slips.error().message;
+    const Status mistakes = CheckCommonMistakes(SplitLines(*text), parser_.problem_mark);
+    if (!mistakes.ok()) message += "; " + mistakes.error().message;
   }
   return {message};
 }

@@ -19,7 +19,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-TEST(Text, PrintableKeepsTextAndEscapesTheRest) {
+TEST(Text, EscapeControlKeepsTextAndEscapesTheRest) {
   EXPECT_EQ(EscapeControl("Zürich <b>\"病院\"</b> ../"), "Zürich <b>\"病院\"</b> ../");
   EXPECT_EQ(EscapeControl("a\nb\r\x1b[2J\xc2\x9b"), "a\\nb\\u000d\\u001b[2J\\u009b");
   // NOLINTNEXTLINE(misc-misleading-bidirectional)
@@ -27,7 +27,7 @@ TEST(Text, PrintableKeepsTextAndEscapesTheRest) {
   EXPECT_EQ(EscapeControl("\xff\xc0\xaf\xe2\x82"), "\\xff\\xc0\\xaf\\xe2\\x82");
 }
 
-TEST(Text, ShortenedCutsBetweenCharacters) {
+TEST(Text, TruncateCutsBetweenCharacters) {
   EXPECT_EQ(Truncate("añb", 4), "añb");
   EXPECT_EQ(Truncate("añb", 2), "a...");
 }
@@ -146,12 +146,12 @@ TEST(File, ReadAllKeepsToItsLimit) {
 }
 
 TEST(BlockingQueue, AStopEndsTheWaitButHidesNoItem) {
-  BlockingQueue<int> mailbox;
+  BlockingQueue<int> queue;
   std::stop_source source;
   const std::jthread stopper([&] { source.request_stop(); });
-  EXPECT_EQ(mailbox.Take(source.get_token()), std::nullopt);
-  mailbox.Post(7);
-  EXPECT_EQ(mailbox.Take(source.get_token()), 7);
+  EXPECT_EQ(queue.Take(source.get_token()), std::nullopt);
+  queue.Post(7);
+  EXPECT_EQ(queue.Take(source.get_token()), 7);
 }
 
 }  // namespace
