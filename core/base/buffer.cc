@@ -43,7 +43,7 @@ void* MapWithRetries(size_t size, int flags, int descriptor, size_t offset) {
   for (int attempt = 1;; ++attempt) {
     void* const block =
         mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, descriptor, static_cast<off_t>(offset));
-    if (block != MAP_FAILED || attempt == kAttempts || !HasOwnMemoryLimit()) return block;
+    if (block != MAP_FAILED || attempt == kAttempts || !HasMemoryUlimit()) return block;
     if (attempt > 1) std::this_thread::sleep_for(std::chrono::milliseconds(100));
     ReturnFreedMemory();
   }

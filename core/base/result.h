@@ -51,10 +51,10 @@ class [[nodiscard]] Result {
   T& operator*() & { return *operator->(); }
   const T& operator*() const& { return *operator->(); }
   T&& operator*() && { return std::move(*operator->()); }
-  T* operator->() { return Present(std::get_if<0>(&state_)); }
-  const T* operator->() const { return Present(std::get_if<0>(&state_)); }
+  T* operator->() { return NotNull(std::get_if<0>(&state_)); }
+  const T* operator->() const { return NotNull(std::get_if<0>(&state_)); }
 
-  const Error& error() const { return *Present(std::get_if<1>(&state_)); }
+  const Error& error() const { return *NotNull(std::get_if<1>(&state_)); }
 
   // Turns the error "cause" into "context: cause", and passes a value through.
   Result In(std::string_view context) && {
@@ -63,10 +63,10 @@ class [[nodiscard]] Result {
   }
 
  private:
-  template <typename Side>
-  static Side* Present(Side* side) {
-    FEDAGG_CHECK(side != nullptr);
-    return side;
+  template <typename Alternative>
+  static Alternative* NotNull(Alternative* alternative) {
+    FEDAGG_CHECK(alternative != nullptr);
+    return alternative;
   }
 
   std::variant<T, Error> state_;

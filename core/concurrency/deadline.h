@@ -10,14 +10,14 @@ namespace fedagg {
 class Deadline {
  public:
   explicit Deadline(Duration time, const std::stop_token& outer = {})
-      : link_(outer, [this] { source_.request_stop(); }),
+      : on_outer_stop_(outer, [this] { source_.request_stop(); }),
         timer_(time, [this] { source_.request_stop(); }) {}
 
   std::stop_token token() const { return source_.get_token(); }
 
  private:
   std::stop_source source_;
-  std::stop_callback<std::function<void()>> link_;
+  std::stop_callback<std::function<void()>> on_outer_stop_;
   Ticker timer_;
 };
 

@@ -216,6 +216,11 @@ bool Exists(const fs::path& path) {
   return fs::exists(path, ignored);
 }
 
+bool IsRegularFile(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
 Result<fs::path> ProgramPath() {
   std::error_code error;
   fs::path path = fs::read_symlink("/proc/self/exe", error);

@@ -97,6 +97,10 @@ class File {
 // False too if that cannot be found out.
 bool Exists(const std::filesystem::path& path);
 
+// Whether the path leads, through any symbolic links, to a regular file. Unlike a pipe, such a file
+// can be read more than once. Also returns false if the path cannot be examined.
+bool IsRegularFile(const std::filesystem::path& path);
+
 // The running program's own file.
 Result<std::filesystem::path> ProgramPath();
 

@@ -103,19 +103,19 @@ std::map<std::string, std::string> SharedMetadata(std::span<const ModelFile> fil
 }
 
 Status CheckFormat(const std::filesystem::path& path, const Schema& schema, bool compress) {
-  const std::filesystem::path ending = path.extension();
-  if (ending != ".safetensors" && ending != ".npz" && ending != ".npy") {
+  const std::filesystem::path extension = path.extension();
+  if (extension != ".safetensors" && extension != ".npz" && extension != ".npy") {
     return Fail("{} does not end in .safetensors, .npz or .npy", path.string());
   }
-  if (ending == ".safetensors") FEDAGG_TRY(CheckSafetensorsNames(schema));
+  if (extension == ".safetensors") FEDAGG_TRY(CheckSafetensorsNames(schema));
   for (const TensorSpec& tensor : schema.tensors()) {
-    if (ending != ".safetensors") FEDAGG_TRY(CheckNpyHolds(tensor.type));
-    if (ending == ".npz" && tensor.name.find('\0') != std::string::npos) {
+    if (extension != ".safetensors") FEDAGG_TRY(CheckNpyHolds(tensor.type));
+    if (extension == ".npz" && tensor.name.find('\0') != std::string::npos) {
       return Fail("a .npz file cannot hold a tensor named '{}'", tensor.name);
     }
   }
-  if (compress && ending != ".npz") return Fail("only an .npz file can be compressed");
-  if (ending == ".npy" && schema.tensors().size() > 1) {
+  if (compress && extension != ".npz") return Fail("only an .npz file can be compressed");
+  if (extension == ".npy" && schema.tensors().size() > 1) {
     return Fail("an .npy file holds one tensor, but there are {}: use .npz or .safetensors",
                 schema.tensors().size());
   }

@@ -117,7 +117,7 @@ Result<std::vector<fs::path>> FindCompanionFiles(const fs::path& weights) {
        entry.increment(error)) {
     const fs::path relative = entry->path().lexically_relative(folder);
     if (!IsCompanion(relative / "config.json")) entry.disable_recursion_pending();
-    if (std::error_code ignored; IsCompanion(relative) && entry->is_regular_file(ignored)) {
+    if (IsCompanion(relative) && IsRegularFile(entry->path())) {
       companions.push_back(relative);
     }
   }

@@ -52,7 +52,7 @@ bool IsLoopbackEndpoint(const Endpoint& endpoint) {
 }
 
 // Zero, or an errno.
-int Listen(Endpoint endpoint, ListeningSockets& port) {
+int Listen(Endpoint endpoint, ListeningSockets& listener) {
   const int family = endpoint.any.sa_family;
   Descriptor socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   if (socket.number() < 0) return errno;
@@ -60,31 +60,31 @@ int Listen(Endpoint endpoint, ListeningSockets& port) {
   const int off = 0;
   setsockopt(socket.number(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   if (family == AF_INET6) setsockopt(socket.number(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
-  endpoint.v4.sin_port = htons(port.number);
+  endpoint.v4.sin_port = htons(listener.number);
   socklen_t size = family == AF_INET6 ? sizeof endpoint.v6 : sizeof endpoint.v4;
   if (bind(socket.number(), &endpoint.any, size) != 0 || listen(socket.number(), SOMAXCONN) != 0 ||
       getsockname(socket.number(), &endpoint.any, &size) != 0) {
     return errno;
   }
-  port.number = ntohs(endpoint.v4.sin_port);
-  port.sockets.push_back(std::move(socket));
+  listener.number = ntohs(endpoint.v4.sin_port);
+  listener.sockets.push_back(std::move(socket));
   return 0;
 }
 
 }  // namespace
 
 Result<ListeningSockets> ListeningSockets::Take(const Address& address) {
-  ListeningSockets port{.number = address.port};
+  ListeningSockets listener{.number = address.port};
   int error = 0;
   for (const Endpoint& endpoint : FEDAGG_TRY(Resolve(address.host))) {
-    error = Listen(endpoint, port);
+    error = Listen(endpoint, listener);
     if (error == EAFNOSUPPORT && address.host == "::") {
-      error = Listen({.v4 = {.sin_family = AF_INET}}, port);
+      error = Listen({.v4 = {.sin_family = AF_INET}}, listener);
     }
     if (error == EADDRINUSE) return Fail("the port is already in use");
   }
-  if (port.sockets.empty()) return Error{std::generic_category().message(error)};
-  return port;
+  if (listener.sockets.empty()) return Error{std::generic_category().message(error)};
+  return listener;
 }
 
 bool ReachesNetwork(const Address& address) {

@@ -20,9 +20,6 @@ struct ListeningSockets {
 // Whether another machine could connect there. False for a host that does not resolve.
 bool ReachesNetwork(const Address& address);
 
-// Whether all that is sent there stays on this machine. False for a host that does not resolve.
-bool IsLoopback(const Address& address);
-
 // "192.0.2.1:50123" or "[2001:db8::1]:50123", however the system happens to spell them.
 std::string PeerName(std::string_view host, std::string_view port);
 

@@ -59,8 +59,6 @@ std::string MemoryLimit::Describe() const {
 
 bool IsAddressSpaceLimited() { return ResourceLimit(RLIMIT_AS).has_value(); }
 
-bool HasOwnMemoryLimit() {
-  return IsAddressSpaceLimited() || ResourceLimit(RLIMIT_DATA).has_value();
-}
+bool HasMemoryUlimit() { return IsAddressSpaceLimited() || ResourceLimit(RLIMIT_DATA).has_value(); }
 
 }  // namespace fedagg

@@ -29,6 +29,6 @@ size_t PhysicalMemoryBytes();
 bool IsAddressSpaceLimited();
 
 // Whether `ulimit -v` or `ulimit -d` is set.
-bool HasOwnMemoryLimit();
+bool HasMemoryUlimit();
 
 }  // namespace fedagg

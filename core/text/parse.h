@@ -47,11 +47,11 @@ auto ListOf(Parser parse) {
   };
 }
 
-inline auto WholeNumber(uint64_t least, uint64_t most = 1'000'000'000) {
+inline auto WholeNumber(uint64_t min, uint64_t max = 1'000'000'000) {
   return [=](std::string_view text) -> Result<uint64_t> {
     const auto number = ParseNumber<uint64_t>(text);
-    if (number && *number >= least && *number <= most) return *number;
-    return Fail("'{}' is not a whole number from {} to {}", text, least, most);
+    if (number && *number >= min && *number <= max) return *number;
+    return Fail("'{}' is not a whole number from {} to {}", text, min, max);
   };
 }
 

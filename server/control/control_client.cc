@@ -44,16 +44,16 @@ Result<std::string> CheckReply(long status, std::string body, const std::string&
 
 }  // namespace
 
-Status RunLocation::Resolve(const std::string& word) {
-  const bool has_scheme = word.starts_with("http://") || word.starts_with("https://");
-  if (!has_scheme && (Exists(word) || !Address::Parse(word).ok())) {
-    if (word.find("://") != std::string::npos) {
-      return Fail("'{}' is neither http nor https", WithPasswordHidden(word));
+Status RunLocation::Resolve(const std::string& argument) {
+  const bool has_scheme = argument.starts_with("http://") || argument.starts_with("https://");
+  if (!has_scheme && (Exists(argument) || !Address::Parse(argument).ok())) {
+    if (argument.find("://") != std::string::npos) {
+      return Fail("'{}' is neither http nor https", WithPasswordHidden(argument));
     }
-    folder = FEDAGG_TRY(NonEmpty(word));
+    folder = FEDAGG_TRY(NonEmpty(argument));
     return {};
   }
-  url = has_scheme ? word : "http://" + word;
+  url = has_scheme ? argument : "http://" + argument;
   url.erase(url.find_last_not_of('/') + 1);
   if (const std::string variable = Environment("FEDAGG_ADMIN_TOKEN");
       token.empty() && !variable.empty()) {
@@ -76,23 +76,23 @@ Result<ControlClient> ControlClient::At(const RunLocation& location) {
 }
 
 Result<std::string> ControlClient::Get(std::string_view path) const {
-  Reply reply = FEDAGG_TRY(Ask(path, /*post=*/false));
+  Reply reply = FEDAGG_TRY(Send(path, /*post=*/false));
   return CheckReply(reply.status, std::move(reply.body), WithPasswordHidden(location_.url));
 }
 
 Result<std::string> ControlClient::Post(std::string_view path) const {
-  Reply reply = FEDAGG_TRY(Ask(path, /*post=*/true));
+  Reply reply = FEDAGG_TRY(Send(path, /*post=*/true));
   return CheckReply(reply.status, std::move(reply.body), WithPasswordHidden(location_.url));
 }
 
 Status ControlClient::CheckHealth() const {
-  const Reply reply = FEDAGG_TRY(Ask("/healthz", /*post=*/false));
+  const Reply reply = FEDAGG_TRY(Send("/healthz", /*post=*/false));
   if (reply.status == 200) return {};
   return Fail("{} answers {}: {}", WithPasswordHidden(location_.url), reply.status,
               Truncate(Trim(reply.body), 200));
 }
 
-Result<ControlClient::Reply> ControlClient::Ask(std::string_view path, bool post) const {
+Result<ControlClient::Reply> ControlClient::Send(std::string_view path, bool post) const {
   const CurlHandle handle(curl_easy_init());
   if (handle == nullptr) return Fail("libcurl did not start");
   std::string body;

@@ -17,7 +17,7 @@ inline constexpr auto kSteps =
 // How the user names a run, for `status` and `ctl`: by its folder, or by its server's --http.
 struct RunLocation {
   // Takes the word that names it, and checks the flags against that.
-  Status Resolve(const std::string& word);
+  Status Resolve(const std::string& argument);
 
   std::optional<std::filesystem::path> folder;
   std::string url;
@@ -47,7 +47,7 @@ class ControlClient {
 
   explicit ControlClient(RunLocation location) : location_(std::move(location)) {}
 
-  Result<Reply> Ask(std::string_view path, bool post) const;
+  Result<Reply> Send(std::string_view path, bool post) const;
 
   RunLocation location_;
 };

@@ -58,7 +58,7 @@ TEST(Bucket, IsInThePathOfAHostThatOnlyLooksLikeABucket) {
 TEST(Bucket, MovesToAmazonsHostOfTheRegionThatARefusalNames) {
   const Bucket bucket = BucketAt("s3://b/p");
   const Request request = bucket.RequestFor({"GET", "p/k"});
-  const Refusal moved{.code = "PermanentRedirect", .region = "eu-west-1"};
+  const ErrorReply moved{.code = "PermanentRedirect", .region = "eu-west-1"};
   EXPECT_THAT(**request.sign_again(moved, {}),
               testing::AllOf(testing::StartsWith("https://b.s3.eu-west-1.amazonaws.com/p/k?"),
                              testing::HasSubstr("%2Feu-west-1%2F")));

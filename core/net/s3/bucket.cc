@@ -126,9 +126,9 @@ Request Bucket::RequestFor(const Action& action) const {
   const auto signer = std::make_shared<Signer>(CurrentSigner());
   Request request{action.method, SignAs(*signer, action, kRequestLifetime, WallClock::now()), ca_};
   request.sign_again = [bucket = *this, action, signer](
-                           const Refusal& refusal,
+                           const ErrorReply& error_reply,
                            const std::stop_token& stop) -> Result<std::optional<std::string>> {
-    if (!FEDAGG_TRY(bucket.AdjustForRetry(*signer, refusal, stop))) return std::nullopt;
+    if (!FEDAGG_TRY(bucket.AdjustForRetry(*signer, error_reply, stop))) return std::nullopt;
     *signer = bucket.CurrentSigner();
     return bucket.SignAs(*signer, action, kRequestLifetime, WallClock::now());
   };
@@ -136,19 +136,19 @@ Request Bucket::RequestFor(const Action& action) const {
 }
 
 // Gives whether a new signature could now be accepted.
-Result<bool> Bucket::AdjustForRetry(const Signer& refused, const Refusal& refusal,
+Result<bool> Bucket::AdjustForRetry(const Signer& refused, const ErrorReply& error_reply,
                                     const std::stop_token& stop) const {
-  if (refusal.blames_keys()) {
-    if (!refusal.says_keys_expired() && credentials_->ShouldRetryUnknownKeys()) {
-      return Error{fmt::format("the store does not know its keys ({})", refusal.code),
+  if (error_reply.is_key_error()) {
+    if (!error_reply.is_expired_key_error() && credentials_->ShouldRetryUnknownKeys()) {
+      return Error{fmt::format("the store does not know its keys ({})", error_reply.code),
                    ErrorCode::kUnreachable};
     }
-    credentials_->Reject(refused.keys, refusal.code);
+    credentials_->Reject(refused.keys, error_reply.code);
     FEDAGG_TRY(RefreshKeys(stop));
     return true;
   }
-  if (refusal.region.empty() || refusal.region == refused.region) return false;
-  region_->Set(refusal.region);
+  if (error_reply.region.empty() || error_reply.region == refused.region) return false;
+  region_->Set(error_reply.region);
   return true;
 }
 

@@ -63,7 +63,7 @@ class Bucket {
   Signer CurrentSigner() const;
   std::string SignAs(const Signer& signer, const Action& action, std::chrono::seconds lifetime,
                      WallClock::time_point now) const;
-  Result<bool> AdjustForRetry(const Signer& refused, const Refusal& refusal,
+  Result<bool> AdjustForRetry(const Signer& refused, const ErrorReply& error_reply,
                               const std::stop_token& stop) const;
 
   std::string scheme_ = "https";

@@ -45,7 +45,7 @@ Status Credentials::Refresh(const std::stop_token& stop, WallClock::time_point n
     lock.lock();
     fetching_ = false;
     fetched_.notify_all();
-    if (fetched.ok() || !stop.stop_requested()) return Adopt(fetched, now);
+    if (fetched.ok() || !stop.stop_requested()) return ApplyFetchResult(fetched, now);
   }
   return Fail("the wait for the store's keys from {} was cut short", provider_->name());
 }
@@ -69,7 +69,7 @@ Status Credentials::CheckUsable(WallClock::time_point now) const {
   return {};
 }
 
-Status Credentials::Adopt(const Result<Keys>& fetched, WallClock::time_point now) {
+Status Credentials::ApplyFetchResult(const Result<Keys>& fetched, WallClock::time_point now) {
   next_fetch_ = now + kPollInterval;
   if (fetched.ok()) {
     if (std::exchange(keys_, *fetched) != *fetched) rejection_.reset();

@@ -46,7 +46,7 @@ class Credentials {
  private:
   // These need mutex_.
   Status CheckUsable(WallClock::time_point now) const;
-  Status Adopt(const Result<Keys>& fetched, WallClock::time_point now);
+  Status ApplyFetchResult(const Result<Keys>& fetched, WallClock::time_point now);
 
   const std::unique_ptr<KeyProvider> provider_;
 

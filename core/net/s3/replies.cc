@@ -68,22 +68,23 @@ void AddField(const pugi::xml_node& node, const Field& field, Query& query) {
 
 }  // namespace
 
-bool Refusal::blames_keys() const { return std::ranges::count(kKeyCodes, code) > 0; }
+bool ErrorReply::is_key_error() const { return std::ranges::count(kKeyCodes, code) > 0; }
 
-bool Refusal::says_keys_expired() const {
+bool ErrorReply::is_expired_key_error() const {
   return code == "ExpiredToken" || code == "TokenRefreshRequired";
 }
 
-std::optional<Refusal> ParseRefusal(std::string_view xml) {
+std::optional<ErrorReply> ParseRefusal(std::string_view xml) {
   const pugi::xml_document document = Parse(xml);
   const pugi::xml_node wrapper = document.child("ErrorResponse");  // A token service's.
   const pugi::xml_node error = wrapper.empty() ? document.child("Error") : wrapper.child("Error");
   if (error.empty()) return std::nullopt;
   const std::string_view message = error.child_value("Message");
   const std::string region = error.child_value("Region");
-  return Refusal{Truncate(error.child_value("Code"), kMaxCodeBytes),
-                 Truncate(message.substr(0, message.find_last_not_of('.') + 1), kMaxMessageBytes),
-                 IsRegion(region) ? region : ""};
+  return ErrorReply{
+      Truncate(error.child_value("Code"), kMaxCodeBytes),
+      Truncate(message.substr(0, message.find_last_not_of('.') + 1), kMaxMessageBytes),
+      IsRegion(region) ? region : ""};
 }
 
 bool IsRegion(std::string_view text) {

@@ -15,10 +15,10 @@ namespace fedagg::s3 {
 using Query = std::map<std::string, std::string>;
 
 // Why a request was refused. Any field may be empty.
-struct Refusal {
+struct ErrorReply {
   // Whether the keys have expired or are unknown, so that other keys might be accepted.
-  bool blames_keys() const;
-  bool says_keys_expired() const;
+  bool is_key_error() const;
+  bool is_expired_key_error() const;
 
   std::string code;
   std::string message;
@@ -26,7 +26,7 @@ struct Refusal {
 };
 
 // Gives nothing unless the XML is an error.
-std::optional<Refusal> ParseRefusal(std::string_view xml);
+std::optional<ErrorReply> ParseRefusal(std::string_view xml);
 
 // Whether the text could be the name of a region, and so is safe in a host name.
 bool IsRegion(std::string_view text);

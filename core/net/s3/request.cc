@@ -51,22 +51,24 @@ void SetTrustedCas(const HttpTransfer& transfer, const std::filesystem::path& ca
   if (!folder.empty()) transfer.Set(CURLOPT_CAPATH, folder.c_str());
 }
 
-ErrorCode CodeFor(long status, const Refusal& refusal) {
+ErrorCode CodeFor(long status, const ErrorReply& error_reply) {
   if ((status >= 500 && status != 501) || status == 408 || status == 429 ||
-      std::ranges::count(kTransientCodes, refusal.code) > 0) {
+      std::ranges::count(kTransientCodes, error_reply.code) > 0) {
     return ErrorCode::kUnreachable;
   }
   // A fresh link fixes these.
-  const bool has_expired = refusal.blames_keys() || refusal.message == "Request has expired";
+  const bool has_expired =
+      error_reply.is_key_error() || error_reply.message == "Request has expired";
   const bool denied = status == 401 || status == 403;
   return denied && !has_expired ? ErrorCode::kTurnedAway : ErrorCode::kOther;
 }
 
-std::string Describe(long status, const Refusal& refusal) {
+std::string Describe(long status, const ErrorReply& error_reply) {
   std::string text = fmt::format("it answers {}", status);
-  if (!refusal.code.empty()) text += ' ' + refusal.code;
-  if (!refusal.message.empty()) text += fmt::format(" ({})", refusal.message);
-  if (!refusal.region.empty()) text += fmt::format("; the bucket's region is {}", refusal.region);
+  if (!error_reply.code.empty()) text += ' ' + error_reply.code;
+  if (!error_reply.message.empty()) text += fmt::format(" ({})", error_reply.message);
+  if (!error_reply.region.empty())
+    text += fmt::format("; the bucket's region is {}", error_reply.region);
   return text;
 }
 
@@ -109,7 +111,7 @@ class Attempt {
   }
 
   // Why the service refused it, if it did.
-  const std::optional<Refusal>& refusal() const { return refusal_; }
+  const std::optional<ErrorReply>& error_reply() const { return error_reply_; }
 
  private:
   void SetOptions(const HttpTransfer& transfer) {
@@ -137,16 +139,16 @@ class Attempt {
 
   // Completing an upload can fail after its status of 200 has been sent.
   Result<Request::Response> CheckResponse(long status, const std::string& region) {
-    refusal_ = ParseRefusal(response_.body);
-    if (status / 100 == 2 && !refusal_) {
+    error_reply_ = ParseRefusal(response_.body);
+    if (status / 100 == 2 && !error_reply_) {
       if (!request_.range || MissingBytes() == 0) return std::move(response_);
       return Fail("the object is {} short", Pluralize(MissingBytes(), "byte"));
     }
-    if (!refusal_) refusal_.emplace();
-    if (IsRegion(region)) refusal_->region = region;
+    if (!error_reply_) error_reply_.emplace();
+    if (IsRegion(region)) error_reply_->region = region;
     // Some stores name their region in every error. Only these can mean that ours is wrong.
-    if (status != 301 && status != 307 && status != 400) refusal_->region.clear();
-    return Error{Describe(status, *refusal_), CodeFor(status, *refusal_)};
+    if (status != 301 && status != 307 && status != 400) error_reply_->region.clear();
+    return Error{Describe(status, *error_reply_), CodeFor(status, *error_reply_)};
   }
 
   uint64_t MissingBytes() const { return request_.range->end - request_.range->begin - delivered_; }
@@ -179,7 +181,7 @@ class Attempt {
   const std::stop_token stop_;
   Rope unsent_{request_.body};
   Request::Response response_;
-  std::optional<Refusal> refusal_;
+  std::optional<ErrorReply> error_reply_;
   Status received_;  // The result of the latest call of Receive.
 };
 
@@ -198,7 +200,7 @@ class RetryLoop {
       if (delivered_ > before) failures_ = 0;
       if (response.error().code == ErrorCode::kUnreachable) {
         if (!BackOff()) return response;
-      } else if (!attempt.refusal() || !FEDAGG_TRY(SignAgain(*attempt.refusal()))) {
+      } else if (!attempt.error_reply() || !FEDAGG_TRY(SignAgain(*attempt.error_reply()))) {
         return response;
       }
     }
@@ -214,14 +216,14 @@ class RetryLoop {
     return ++failures_ < kMaxAttempts && Sleep(Jittered(time), stop_).ok();
   }
 
-  Result<bool> SignAgain(const Refusal& refusal) {
+  Result<bool> SignAgain(const ErrorReply& error_reply) {
     if (!request_.sign_again) return false;
     if (++signatures_ > kMaxSignatures) {
-      if (!refusal.blames_keys()) return false;
-      return Error{fmt::format("it refuses even new keys ({})", refusal.code),
+      if (!error_reply.is_key_error()) return false;
+      return Error{fmt::format("it refuses even new keys ({})", error_reply.code),
                    ErrorCode::kTurnedAway};
     }
-    const std::optional<std::string> url = FEDAGG_TRY(request_.sign_again(refusal, stop_));
+    const std::optional<std::string> url = FEDAGG_TRY(request_.sign_again(error_reply, stop_));
     if (url) url_ = *url;
     return url.has_value();
   }

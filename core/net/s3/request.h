@@ -44,7 +44,7 @@ struct Request {
   std::function<Status(Bytes)> on_data;
 
   // Set if we signed the URL ourselves. It gives a URL that the store may accept instead, if any.
-  std::function<Result<std::optional<std::string>>(const Refusal&, const std::stop_token&)>
+  std::function<Result<std::optional<std::string>>(const ErrorReply&, const std::stop_token&)>
       sign_again;
 };
 

@@ -21,7 +21,7 @@ struct Deletion {
 // Removes what is under one prefix.
 struct PrefixRemover {
   Result<Request::Response> Send(const Action& action) const {
-    return bucket.RequestFor(action).Send(Deadline(patience, stop).token());
+    return bucket.RequestFor(action).Send(Deadline(timeout, stop).token());
   }
 
   // A page may be empty and still not be the last. All pages are read before anything is removed,
@@ -92,7 +92,7 @@ struct PrefixRemover {
     const auto without_bucket = [](const std::string& key) {
       return key.substr(key.find('/') + 1);
     };
-    const PrefixRemover other{*path_style, without_bucket(prefix), without_bucket(kept), patience,
+    const PrefixRemover other{*path_style, without_bucket(prefix), without_bucket(kept), timeout,
                               stop};
     return (other.*work)().ok() ? Status() : done;
   }
@@ -100,7 +100,7 @@ struct PrefixRemover {
   Bucket bucket;
   std::string prefix;
   std::string kept;
-  Duration patience;
+  Duration timeout;
   std::stop_token stop;
 };
 
@@ -119,8 +119,8 @@ Status Remove(const Bucket& bucket, const std::string& key, const std::stop_toke
 }
 
 Status Sweep(const Bucket& bucket, const std::string& prefix, const std::string& kept,
-             Duration patience, const std::stop_token& stop) {
-  return PrefixRemover{bucket, prefix, kept, patience, stop}.InEitherStyle(
+             Duration timeout, const std::stop_token& stop) {
+  return PrefixRemover{bucket, prefix, kept, timeout, stop}.InEitherStyle(
       &PrefixRemover::RemoveAll);
 }
 

@@ -15,6 +15,6 @@ Status Remove(const Bucket& bucket, const std::string& key, const std::stop_toke
 // Likewise removes each object and open upload whose key starts with `prefix`, apart from `kept`.
 // `prefix` starts with the bucket's own. It gives up once one request has taken `patience`.
 Status Sweep(const Bucket& bucket, const std::string& prefix, const std::string& kept,
-             Duration patience, const std::stop_token& stop);
+             Duration timeout, const std::stop_token& stop);
 
 }  // namespace fedagg::s3
