@@ -15,7 +15,7 @@ namespace {
 
 using OpenMember = std::unique_ptr<zip_file_t, Releaser<zip_fclose>>;
 
-// Each member's entry in the archive's directory starts so.
+// Each member's entry in the archive's directory starts with these bytes.
 constexpr std::string_view kEntrySignature = "PK\1\2";
 
 Error Damaged() {
@@ -36,14 +36,14 @@ class ZipError {
   zip_error_t error_{};
 };
 
-// A bound on how many bytes one byte can stand for. Runs of zeros reach about 1,032 in deflate, and
-// 46 million in bzip2, which no other method beats.
+// Returns an upper bound on the bytes that one compressed byte can expand to. A run of zeros
+// reaches about 1,032 with deflate, and 46 million with bzip2. No other method compresses more.
 uint64_t MaxCompressionRatio(zip_uint16_t method) {
   return method == ZIP_CM_STORE || method == ZIP_CM_DEFLATE ? 1032 : 46'000'000;
 }
 
 bool AddMember(zip_t* archive, const ZipMember& member, bool compress) {
-  constexpr time_t kFixedTime = 315'619'200;  // Early in 1980, where zip's calendar starts.
+  constexpr time_t kFixedTime = 315'619'200;  // Early in 1980, the first year that zip can store.
   std::vector<zip_buffer_fragment_t> fragments;
   for (const Bytes piece : member.pieces) {
     auto* const data = reinterpret_cast<zip_uint8_t*>(const_cast<std::byte*>(piece.data()));
@@ -60,8 +60,9 @@ bool AddMember(zip_t* archive, const ZipMember& member, bool compress) {
 
 void DiscardZip::operator()(zip* archive) const { zip_discard(archive); }
 
-// libzip does not tell where a member lies, and has no limit on the entries that it loads from the
-// directory. Reading for it shows where a member lies, and lets the entries be counted.
+// The source through which libzip reads the archive. libzip does not report a member's position,
+// and does not limit the number of directory entries that it loads. Serving its reads here reveals
+// the position, and allows the entries to be counted.
 struct ZipReader::Cursor {
   static zip_int64_t OnCommand(void* self, void* data, zip_uint64_t size,
                                zip_source_cmd_t command) {
@@ -101,14 +102,15 @@ struct ZipReader::Cursor {
   Bytes file;
   size_t position = 0;
   ZipError error;
-  std::optional<int64_t> entries_left;  // Only while the archive is being opened.
+  std::optional<int64_t> entries_left;  // Set only while the archive is being opened.
 };
 
 Result<ZipReader> ZipReader::Open(Bytes file, size_t max_members) {
   ZipReader reader;
   reader.cursor_ = std::make_shared<Cursor>();
   reader.cursor_->file = file;
-  // The search for the directory's end may happen to start at one more signature.
+  // Allow one extra entry, because libzip's search for the end of the directory may happen to start
+  // at a signature.
   reader.cursor_->entries_left = static_cast<int64_t>(max_members) + 1;
   ZipError error;
   zip_source_t* source =

@@ -17,24 +17,25 @@ struct DiscardZip {
   void operator()(zip* archive) const;
 };
 
-// A zip archive in memory, which must outlive the reader and what it returns.
+// Reads a zip archive that is in memory. That memory must outlive the reader, and the bytes that
+// the reader returns.
 class ZipReader {
  public:
-  // It stops reading the archive's directory once that lists more than `max_members`.
+  // Fails, without reading the rest of the directory, if the archive has more than `max_members`.
   static Result<ZipReader> Open(Bytes file, size_t max_members);
 
   std::vector<std::string> Names() const;
 
   struct Start {
-    std::string bytes;  // Not verified, since a checksum covers the whole member.
+    std::string bytes;  // Not verified, because the checksum covers the whole member.
     uint64_t member_size;
   };
 
-  // Up to `count` bytes from the start of a member. The rest is not inflated.
+  // Returns up to `count` bytes from the start of a member. It does not inflate the rest.
   Result<Start> ReadStart(size_t index, size_t count) const;
 
-  // A member whose checksum is right: where it lies, or else inflated into a new entry of
-  // `storage`.
+  // Returns a member's contents after verifying their checksum. An uncompressed member is returned
+  // as a view of the archive. A compressed member is inflated into a new entry of `storage`.
   Result<Bytes> Read(size_t index, std::vector<Buffer>& storage) const;
 
  private:

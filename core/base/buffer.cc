@@ -20,8 +20,8 @@ namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
-// Kernels read the same column of many buffers at once. Were they all to start on a page, those
-// reads would compete for one cache set, so each buffer starts a little further in.
+// Kernels read the same column of many buffers at once. If every buffer started at a page boundary,
+// those reads would compete for one cache set. So each new buffer starts at a different offset.
 size_t NextStartOffset() {
   constexpr size_t kStep = 33 * Buffer::kAlignment;
   constexpr size_t kPeriod = size_t{128} << 10;
@@ -29,15 +29,16 @@ size_t NextStartOffset() {
   return count++ * kStep % kPeriod;
 }
 
-// A range of addresses that no other buffer has, far above any that the system hands out.
+// Returns a range of addresses that no other buffer has. It is far above any address that the
+// system gives out.
 std::byte* NewUnmappedRange(size_t size) {
   static std::atomic<uintptr_t> next = uintptr_t{1} << 62;
   // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is never dereferenced.
   return reinterpret_cast<std::byte*>(next.fetch_add(RoundUp(size, kHugePage)));
 }
 
-// Under a process's own limits, the room may be held by freed memory that malloc keeps, or for a
-// moment by another thread's update.
+// Under `ulimit -v` or `ulimit -d`, a mapping can fail only for a moment: malloc may be keeping
+// freed memory, or another thread may be about to free an update. So this function tries again.
 void* MapWithRetries(size_t size, int flags, int descriptor, size_t offset) {
   constexpr int kAttempts = 20;
   for (int attempt = 1;; ++attempt) {
@@ -61,7 +62,7 @@ Result<Buffer> Buffer::Allocate(size_t size) {
     const size_t mapped = offset + size;
     void* block = MapWithRetries(mapped, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (block != MAP_FAILED) {
-      madvise(block, mapped, MADV_HUGEPAGE);  // A hint: small pages are only slower.
+      madvise(block, mapped, MADV_HUGEPAGE);  // Only a hint: small pages work, more slowly.
       return Buffer(Block(static_cast<std::byte*>(block), {Kind::kMappedMemory, mapped}), offset,
                     size);
     }
@@ -79,7 +80,7 @@ Result<Buffer> Buffer::InFile(const std::filesystem::path& folder, size_t size) 
   if (file.number() < 0 || unlink(path.c_str()) != 0) return failure();
   const size_t offset = NextStartOffset();
   const size_t mapped = offset + size + 1;
-  // With its blocks taken now, a full disk is an error here and not a signal later.
+  // Reserve the disk blocks now, so that a full disk is an error here and not a signal later.
   errno = posix_fallocate(file.number(), 0, static_cast<off_t>(mapped));
   if (errno != 0) return failure();
   if (IsAddressSpaceLimited()) {
@@ -88,7 +89,8 @@ Result<Buffer> Buffer::InFile(const std::filesystem::path& folder, size_t size) 
   }
   void* block = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_SHARED, file.number(), 0);
   if (block == MAP_FAILED) return failure();
-  // Or the system would cache it in pieces of megabytes, and map a whole one for any byte touched.
+  // Without this hint, the system would cache the file in pieces of several megabytes, and map a
+  // whole piece when any byte of it is touched.
   madvise(block, mapped, MADV_RANDOM);
   return Buffer(Block(static_cast<std::byte*>(block), {Kind::kMappedFile, mapped}), offset, size);
 }
@@ -123,7 +125,8 @@ void Buffer::ExpectReading() const {
 
 void Buffer::Evict(std::span<const std::byte> part) const {
   if (block_.get_deleter().kind != Kind::kMappedFile || part.empty()) return;
-  // The system maps a page's neighbours with it, so those before `part` may have come back.
+  // When the system maps a page, it maps the neighbouring pages too. So pages before `part` may be
+  // in memory again, and are evicted as well.
   constexpr size_t kNeighbourhood = size_t{64} << 10;
   const size_t begin = part.data() - block_.get();
   const size_t first = (begin - std::min(begin, kNeighbourhood)) / kNeighbourhood * kNeighbourhood;

@@ -9,38 +9,41 @@
 
 namespace fedagg {
 
-// Uninitialised bytes that start on a cache line. Large buffers bypass malloc, so they use huge
-// pages and go straight back to the system.
+// Owns uninitialised bytes that start at a cache line. A large buffer does not come from malloc, so
+// it can use huge pages, and its memory returns to the system as soon as it is freed.
 class Buffer {
  public:
   static constexpr size_t kAlignment = 64;
 
   static Result<Buffer> Allocate(size_t size);
 
-  // The bytes are those of a nameless file in `folder`, which goes with the buffer. They take
-  // memory only between being touched and being evicted. If the process's address space is limited,
-  // the file is not mapped, and the buffer is not addressable.
+  // Makes a buffer that is stored in a nameless file in `folder`. The file is deleted with the
+  // buffer. A byte takes memory only from when it is touched until it is evicted. If the process's
+  // address space is limited, the file is not mapped, and the buffer is not addressable.
   static Result<Buffer> InFile(const std::filesystem::path& folder, size_t size);
 
-  // If false, the addresses of bytes() only identify them, and must not be read or written.
+  // If this is false, bytes() must not be read or written. Its addresses then serve only to name a
+  // part of the buffer, as View needs.
   bool is_addressable() const { return block_.get_deleter().kind != Kind::kUnmappedFile; }
 
-  // An addressable buffer that shares `part` of these bytes. It must not outlive this one.
+  // Returns an addressable buffer that shares `part` of this buffer's bytes. The view must not
+  // outlive this buffer.
   Result<Buffer> View(std::span<const std::byte> part) const;
 
-  // Once it is written: what has left the cache for the disk is then read back in long runs.
+  // Call this after the buffer has been written. Pages of its file that have left the cache are
+  // then read back from the disk in long runs.
   void ExpectReading() const;
 
-  // Leaves `part` of the bytes to their file, if they have one. No value changes, so any thread
-  // may.
+  // Frees the memory of `part` if the buffer is stored in a file, and otherwise does nothing. No
+  // value changes, so any thread may call it.
   void Evict(std::span<const std::byte> part) const;
 
-  // The memory around bytes(), from the start of a page, if no other buffer or file shares any of
-  // its pages. Otherwise this is empty.
+  // Returns the memory that contains bytes(), from the start of a page. The result is empty if
+  // another buffer or a file shares any of those pages.
   std::span<std::byte> own_pages() const;
 
-  // Keeps `attachment`, in place of any earlier one, until just before the memory is freed. One
-  // thread at a time may call this.
+  // Keeps `attachment` alive until just before the memory is freed. It replaces any earlier
+  // attachment. Only one thread at a time may call this.
   void Attach(std::shared_ptr<void> attachment) const {
     block_.get_deleter().attachment = std::move(attachment);
   }
@@ -58,7 +61,7 @@ class Buffer {
   struct Release {
     Kind kind;
     size_t mapped_size;
-    int descriptor;    // Of an unmapped file.
+    int descriptor;    // Used only by kUnmappedFile.
     bool is_borrowed;  // Another buffer owns the block.
     mutable std::shared_ptr<void> attachment;
     void operator()(std::byte* block) const;

@@ -6,6 +6,7 @@ namespace fedagg {
 
 }  // namespace fedagg
 
-// Aborts on a bug of ours, in every build type. Never for what a peer, file or device can cause.
+// Aborts if the condition is false, in every build type. Use it only for bugs in fedagg. Anything
+// that a peer, a file or a device can cause must be returned as an Error.
 #define FEDAGG_CHECK(condition) \
   ((condition) ? void() : ::fedagg::CheckFailed(#condition, __FILE__, __LINE__))

@@ -2,7 +2,7 @@
 
 namespace fedagg {
 
-// Joins lambdas into one visitor for std::visit.
+// Combines several lambdas into one visitor for std::visit.
 template <typename... Cases>
 struct Overloaded : Cases... {
   using Cases::operator()...;

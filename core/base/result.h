@@ -12,19 +12,21 @@
 
 namespace fedagg {
 
-// The few kinds of error that a program may want to tell from the rest. More may be added.
+// The kinds of error that a program may want to handle in a special way. Later versions may add
+// more.
 enum class ErrorCode {
   kOther,
-  kUnimplemented,  // A client has no code for a kind of task.
+  kUnimplemented,  // The client does not implement this kind of task.
   kUnreachable,    // No server answered in time.
-  kTurnedAway,     // The server will not have this client, or the client will not have it.
+  kTurnedAway,     // The server refuses this client, or the client refuses the server.
   kRunFailed,      // The server ended the run without completing it.
-  kTaskFailed,     // A client says that it could not do a task.
+  kTaskFailed,     // A client reports that it could not do a task.
   kTryAgain,       // The cause has been removed, so the same work may now succeed.
 };
 
-// Something that a peer, file, disk or device caused. The message is for the user: it names the
-// cause, starts in lower case and has no full stop, so that callers can put context before it.
+// A failure that a peer, a file, a disk or a device caused. The message is for the user, and names
+// the cause. It starts in lower case and has no full stop, so that callers can put context before
+// it.
 struct Error {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misreads std::variant.
   std::string message;
   ErrorCode code = ErrorCode::kOther;
@@ -35,7 +37,8 @@ Error Fail(fmt::format_string<Args...> format, Args&&... args) {
   return {fmt::format(format, std::forward<Args>(args)...)};
 }
 
-// A value, or the error that prevented it. Reading the side that is absent is a bug, and aborts.
+// Holds either a value or an error. It is a bug to read the value of a failed result, or the error
+// of a successful result, and the program then aborts.
 template <typename T>
 class [[nodiscard]] Result {
  public:
@@ -56,7 +59,7 @@ class [[nodiscard]] Result {
 
   const Error& error() const { return *NotNull(std::get_if<1>(&state_)); }
 
-  // Turns the error "cause" into "context: cause", and passes a value through.
+  // Changes the error message "cause" to "context: cause". A value is returned unchanged.
   Result In(std::string_view context) && {
     if (ok()) return std::move(**this);
     return Error{fmt::format("{}: {}", context, error().message), error().code};
@@ -72,7 +75,7 @@ class [[nodiscard]] Result {
   std::variant<T, Error> state_;
 };
 
-// The result of work that yields no value. `return {};` is success.
+// The result of an operation that has no value to return. `return {};` means success.
 using Status = Result<std::monostate>;
 
 }  // namespace fedagg

@@ -14,8 +14,8 @@ inline std::string_view AsText(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-// A view of bytes that lie in several pieces, as a message does when it comes off the network.
-// The pieces, and the list of them, must outlive it.
+// A view of bytes that are stored in several pieces, such as a message from the network. The
+// pieces, and the list of the pieces, must outlive the rope.
 class Rope {
  public:
   Rope() = default;
@@ -24,20 +24,20 @@ class Rope {
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
 
-  // Removes and returns the first `count` bytes, which must be there.
+  // Removes and returns the first `count` bytes. The rope must have at least that many.
   Rope Take(size_t count);
   std::byte TakeByte();
 
-  // Removes and returns the first bytes that lie together. Some must be left.
+  // Removes and returns the first contiguous piece. The rope must not be empty.
   Bytes TakePiece();
 
-  // `out` has exactly size() bytes.
+  // `out` must have exactly size() bytes.
   void CopyTo(std::span<std::byte> out) const;
   std::string ToString() const;
 
  private:
   const Bytes* piece_ = nullptr;
-  size_t offset_ = 0;  // Into *piece_; may equal its size.
+  size_t offset_ = 0;  // The position in *piece_. It may equal that piece's size.
   size_t size_ = 0;
 };
 

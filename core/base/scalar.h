@@ -10,7 +10,7 @@
 
 namespace fedagg {
 
-// Bytes that need not be text.
+// Arbitrary bytes, which need not be valid text.
 struct Blob {
   std::string bytes;
   bool operator==(const Blob&) const = default;
@@ -19,18 +19,20 @@ struct Blob {
 // A metric with several values, such as an accuracy for each class.
 using Numbers = std::vector<double>;
 
-// One property, metric or configuration value. uint64_t is only for what int64_t cannot hold.
+// The value of one property, metric or configuration entry. uint64_t is used only for numbers that
+// are too large for int64_t.
 using Scalar = std::variant<bool, int64_t, uint64_t, double, std::string, Blob, Numbers>;
 using ScalarMap = std::map<std::string, Scalar, std::less<>>;
 
-// The one property that is a credential.
+// The name of the property that holds a client's token. No other property is a secret.
 inline constexpr const char* kTokenProperty = "fedagg_token";
 
-// The value of a finite number. Booleans, text, NaN and infinities have none.
+// These return the value if it is a finite number. They return nothing for a boolean, text, a list,
+// NaN or an infinity.
 std::optional<double> AsNumber(const Scalar& scalar);
 std::optional<double> FindNumber(const ScalarMap& map, std::string_view key);
 
-// For people to read; not reversible.
+// Formats a value for people to read. The text cannot be parsed back.
 std::string ToString(const Scalar& scalar);
 
 }  // namespace fedagg

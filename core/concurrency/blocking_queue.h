@@ -11,7 +11,7 @@
 
 namespace fedagg {
 
-// A queue that any thread may post to and take from.
+// A first-in, first-out queue with no size limit. Any thread may post items and take items.
 template <typename T>
 class BlockingQueue {
  public:
@@ -21,7 +21,8 @@ class BlockingQueue {
     posted_.notify_one();
   }
 
-  // The oldest item; nothing if `deadline` comes first.
+  // Waits for an item, and returns the oldest. Returns nothing if the queue is still empty at
+  // `deadline`.
   std::optional<T> Take(std::optional<TimePoint> deadline = std::nullopt) {
     std::unique_lock lock(mutex_);
     const auto has_item = [this] { return !items_.empty(); };
@@ -33,7 +34,8 @@ class BlockingQueue {
     return TakeOldest();
   }
 
-  // The same; nothing if `stop` comes first.
+  // Waits for an item, and returns the oldest. Returns nothing if the queue is still empty when a
+  // stop is requested.
   std::optional<T> Take(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     posted_.wait(lock, stop, [this] { return !items_.empty(); });
@@ -41,7 +43,7 @@ class BlockingQueue {
   }
 
  private:
-  // Needs mutex_.
+  // The caller must hold mutex_.
   std::optional<T> TakeOldest() {
     if (items_.empty()) return std::nullopt;
     T item = std::move(items_.front());

@@ -6,7 +6,8 @@
 
 namespace fedagg {
 
-// Requests a stop once the time is up, or `outer` does.
+// Gives a stop token that is set when `time` has passed, or when `outer` is set. Each Deadline uses
+// a thread.
 class Deadline {
  public:
   explicit Deadline(Duration time, const std::stop_token& outer = {})

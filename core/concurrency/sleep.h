@@ -11,7 +11,7 @@ namespace fedagg {
 
 inline Error Interrupted() { return {"interrupted"}; }
 
-// Fails as soon as a stop is requested.
+// Sleeps for `time`. If a stop is requested, it returns Interrupted() at once.
 inline Status Sleep(Duration time, const std::stop_token& stop) {
   std::mutex mutex;
   std::unique_lock lock(mutex);

@@ -9,7 +9,8 @@
 
 namespace fedagg {
 
-// Threads that take jobs in the order they were posted, and finish them all before they end.
+// A fixed number of threads that start jobs in the order in which the jobs were posted. The
+// destructor waits for all posted jobs.
 class ThreadPool {
  public:
   using Job = std::function<void()>;
@@ -27,7 +28,8 @@ class ThreadPool {
 
   void Post(Job job) { jobs_.Post(std::move(job)); }
 
-  // Waits for the jobs so far. Later ones are not run.
+  // Waits for the jobs that have been posted, and ends the threads. Jobs that are posted later
+  // never run.
   void Finish() {
     for (size_t left = threads_.size(); left > 0; --left) jobs_.Post(nullptr);
     threads_.clear();

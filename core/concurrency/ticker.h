@@ -8,7 +8,8 @@
 
 namespace fedagg {
 
-// Calls a function at intervals, on a thread of its own, until it is destroyed.
+// Calls a function repeatedly on a thread of its own, and sleeps for `interval` before each call.
+// Destroying the ticker ends the calls.
 class Ticker {
  public:
   Ticker(Duration interval, std::function<void()> tick)

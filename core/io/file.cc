@@ -23,9 +23,9 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// Copies the start of `source`, and returns how many bytes that was. The disk takes them straight
-// from the source's cached pages, so the CPU copies nothing. Not every file system allows that, so
-// a failure only ends the copy early.
+// Copies as much of the start of `source` as it can, and returns the number of bytes copied. The
+// disk reads the bytes directly from the source's cached pages, so the CPU copies nothing. Some
+// file systems do not allow this, so a failure is not an error. The caller copies the rest.
 off_t CopyWithDirectIo(int source, int target, uint64_t size) {
   constexpr off_t kStep = off_t{4} << 20;
   const int flags = fcntl(target, F_GETFL);
@@ -60,7 +60,7 @@ Result<File> File::OpenToRead(const fs::path& path) { return Open(path, O_RDONLY
 
 Result<File> File::LockFolder(const fs::path& path) {
   File folder = FEDAGG_TRY(Open(path, O_RDONLY | O_DIRECTORY));
-  // Other errors mean a file system without locks, which is no reason not to run.
+  // Any other error means that the file system has no locks. The program can still run there.
   if (flock(folder.descriptor_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     return Fail("{} is in use by another process", path.string());
   }
@@ -79,7 +79,7 @@ Status File::Replace(const fs::path& path, std::string_view text) {
 }
 
 Status File::Replace(const fs::path& path, const std::function<Status(const fs::path&)>& write) {
-  // A name of its own, or two writers at once would mix their bytes.
+  // The temporary name is random, so that two writers at the same time cannot mix their bytes.
   const fs::path partial =
       fmt::format("{}{}{:08x}", path.string(), kPartialMark, std::random_device()());
   const auto write_and_rename = [&]() -> Status {
@@ -110,7 +110,8 @@ Status File::ReplaceWithCopy(const fs::path& path, const fs::path& source) {
 
 Status File::ReplaceWithLink(const fs::path& path, const fs::path& source) {
   std::error_code error;
-  // Renaming a link over another to the same file would leave both.
+  // If both names were links to the same file, rename() would do nothing and leave the temporary
+  // link behind.
   if (fs::equivalent(path, source, error)) return {};
   return Replace(path, [&](const fs::path& partial) -> Status {
     if (link(source.c_str(), partial.c_str()) == 0 || fs::copy_file(source, partial, error)) {
@@ -141,7 +142,7 @@ Status File::Append(const fs::path& path, Bytes bytes) {
 
 Result<std::string> File::ReadAll(const fs::path& path, size_t limit) {
   const File file = FEDAGG_TRY(OpenToRead(path));
-  // A pipe and the files of /proc have no size, so the bytes are counted too.
+  // Pipes and the files of /proc report no size, so the loop also counts the bytes that it reads.
   std::error_code no_size;
   const bool may_fit = fs::file_size(path, no_size) <= limit || no_size;
   std::string contents;
@@ -189,7 +190,8 @@ Status File::Write(std::span<const Bytes> pieces) const {
 
 Status File::CopyFrom(const File& source) const {
   const int from = source.descriptor_.number(), to = descriptor_.number();
-  // A file system that can share the blocks until they change copies nothing.
+  // Some file systems can share blocks between two files until one file changes. Then nothing needs
+  // to be copied.
   if (ioctl(to, FICLONE, from) == 0) return {};
   off_t offset = CopyWithDirectIo(from, to, FEDAGG_TRY(source.Size()));
   if (lseek(to, offset, SEEK_SET) < 0) return Failure("write");

@@ -11,10 +11,11 @@
 
 namespace fedagg {
 
-// The system's words for the current errno.
+// Returns the system's message for the current errno.
 std::string ErrnoText();
 
-// In the name of every file that is not yet complete, which only a crash leaves behind.
+// The name of every temporary, incomplete file contains this text. Only a crash leaves such a file
+// behind.
 inline constexpr std::string_view kPartialMark = ".partial-";
 
 // Owns a file descriptor.
@@ -27,7 +28,8 @@ class Descriptor {
 
   int number() const { return number_; }
 
-  // A path that leads to the same file for as long as the descriptor is open, in this process.
+  // Returns a path to the open file that stays valid if the file is moved or deleted. It works only
+  // in this process, and only while the descriptor is open.
   std::filesystem::path PinnedPath() const { return fmt::format("/proc/self/fd/{}", number_); }
 
   // Gives the descriptor to the caller, who must close it.
@@ -37,44 +39,49 @@ class Descriptor {
   int number_;
 };
 
-// An open file. Every error names its path.
+// An open file, and the operations that write files safely. Every error names the file's path.
 class File {
  public:
   static Result<File> OpenToRead(const std::filesystem::path& path);
 
-  // Locks a folder against other processes until the result is destroyed, or this process dies.
+  // Locks a folder against other processes, until the returned File is destroyed or this process
+  // dies.
   static Result<File> LockFolder(const std::filesystem::path& path);
 
-  // Replaces the file with `pieces`. After a crash at any point it holds the old bytes or the new;
-  // once this returns, the new ones are on disk.
+  // Replaces the file atomically. After a crash at any point, the file holds either the old bytes
+  // or the new bytes. When this returns success, the new bytes are on disk.
   static Status Replace(const std::filesystem::path& path, std::span<const Bytes> pieces);
   static Status Replace(const std::filesystem::path& path, std::string_view text);
 
-  // The same, for a library that writes a file itself. `write` gets a temporary path.
+  // Like Replace, for a library that writes the file itself. `write` must write to the temporary
+  // path that it is given.
   static Status Replace(const std::filesystem::path& path,
                         const std::function<Status(const std::filesystem::path&)>& write);
 
-  // The same for a secret: only the owner may read the file, from its first byte on.
+  // Like Replace, for a secret. Only the owner can read the file, even while it is being written.
   static Status ReplacePrivately(const std::filesystem::path& path, Bytes bytes);
 
-  // The same with a copy of `source`. A later change to either file leaves the other as it is.
+  // Replaces the file atomically with a copy of `source`. A later change to either file does not
+  // affect the other file.
   static Status ReplaceWithCopy(const std::filesystem::path& path,
                                 const std::filesystem::path& source);
 
-  // The same with a hard link to `source`, or a copy if the file system has no links.
+  // Replaces the file atomically with a hard link to `source`, or with a copy if the file system
+  // has no links.
   static Status ReplaceWithLink(const std::filesystem::path& path,
                                 const std::filesystem::path& source);
 
-  // Makes a folder and its parents, on disk.
+  // Creates a folder and any missing parents, and syncs the new folder's entry to disk.
   static Status CreateFolder(const std::filesystem::path& path);
 
-  // Adds `bytes` to the end, on disk. After an error the file is as it was.
+  // Appends `bytes` to the file, and syncs it to disk. After an error, the file has its old
+  // contents.
   static Status Append(const std::filesystem::path& path, Bytes bytes);
 
-  // The contents of a file or pipe, refused if longer than `limit` bytes.
+  // Returns the contents of a file or a pipe. Fails if there are more than `limit` bytes.
   static Result<std::string> ReadAll(const std::filesystem::path& path, size_t limit);
 
-  // True once the path by which it was opened leads to nothing, or to another file.
+  // Whether the path that this file was opened by now leads to nothing, or to a different file.
   bool HasLostItsPath() const;
   std::filesystem::path PinnedPath() const { return descriptor_.PinnedPath(); }
 
@@ -94,14 +101,14 @@ class File {
   std::filesystem::path path_;
 };
 
-// False too if that cannot be found out.
+// Also returns false if the path cannot be examined.
 bool Exists(const std::filesystem::path& path);
 
 // Whether the path leads, through any symbolic links, to a regular file. Unlike a pipe, such a file
 // can be read more than once. Also returns false if the path cannot be examined.
 bool IsRegularFile(const std::filesystem::path& path);
 
-// The running program's own file.
+// Returns the path of the running program's executable.
 Result<std::filesystem::path> ProgramPath();
 
 }  // namespace fedagg

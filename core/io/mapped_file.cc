@@ -9,7 +9,7 @@
 namespace fedagg {
 
 Result<MappedFile> MappedFile::Open(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a pipe would wait for its writer.
+  // Without O_NONBLOCK, opening a pipe would block until the pipe has a writer.
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
   if (file.number() < 0 || fstat(file.number(), &status) != 0) {

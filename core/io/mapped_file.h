@@ -8,9 +8,11 @@
 
 namespace fedagg {
 
-// A file's bytes, read by the system as they are touched. Nobody may shorten the file meanwhile.
+// A file that is mapped read-only into memory. The system reads each page when it is first touched.
+// The file must not be shortened while it is mapped.
 class MappedFile {
  public:
+  // Fails unless the path is a regular file that is not empty.
   static Result<MappedFile> Open(const std::filesystem::path& path);
 
   Bytes bytes() const { return {start_.get(), start_.get_deleter().size}; }

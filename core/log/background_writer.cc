@@ -17,10 +17,10 @@ namespace fedagg {
 namespace {
 
 constexpr size_t kMaxWaitingBytes = size_t{4} << 20;
-// A reader that takes nothing for this long is taken to have stopped.
+// If the reader reads nothing for this long, the writer assumes that it has stopped.
 constexpr Duration kReaderTimeout = std::chrono::seconds(1);
 
-// An error, such as a closed pipe, loses only the text.
+// After an error, such as a closed pipe, the text is lost and nothing is reported.
 void WriteAll(int descriptor, std::string_view text) {
   while (!text.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(write(descriptor, text.data(), text.size()));
@@ -55,7 +55,7 @@ class BackgroundWriter::Queue {
     }
   }
 
-  // Runs until Close.
+  // Writes the queued texts in order, on the writer's thread.
   void WriteUntilClosed() {
     std::unique_lock lock(mutex_);
     for (;;) {
@@ -78,7 +78,7 @@ class BackgroundWriter::Queue {
     return is_behind_ ? 0 : std::exchange(dropped_, 0);
   }
 
-  // False if the thread is still blocked in a write.
+  // Returns false if the writer's thread is still blocked in a write.
   bool Close() {
     std::unique_lock lock(mutex_);
     for (uint64_t seen = written_; !texts_.empty(); seen = written_) {
@@ -92,13 +92,13 @@ class BackgroundWriter::Queue {
  private:
   const int descriptor_;
 
-  std::mutex mutex_;  // Guards the rest.
+  std::mutex mutex_;  // Guards the members below.
   std::condition_variable changed_;
-  std::deque<std::string> texts_;  // The first stays until it is written.
+  std::deque<std::string> texts_;  // A text stays here until it has been written.
   size_t bytes_ = 0;
   uint64_t written_ = 0;
   size_t dropped_ = 0;
-  bool is_behind_ = false;  // Then Add does not wait.
+  bool is_behind_ = false;  // While this is true, Add does not wait.
   bool closed_ = false;
 };
 

@@ -6,26 +6,29 @@
 
 namespace fedagg {
 
-// Writes lines to standard output or error without depending on their reader. While the reader
-// keeps up, each line is written before Write returns. Otherwise lines wait in memory, and beyond
-// a limit they are dropped. Thread-safe.
+// Writes lines to standard output or standard error, so that a slow reader cannot block the
+// program. While the reader keeps up, each line is written before Write returns. Otherwise lines
+// wait in memory, and new lines are dropped once too many are waiting. Thread-safe.
 class BackgroundWriter {
  public:
   explicit BackgroundWriter(int descriptor);
   BackgroundWriter(const BackgroundWriter&) = delete;
 
-  // Waits for the remaining lines, for as long as the reader takes some.
+  // Waits until the remaining lines are written, but gives up if the reader stops reading.
   ~BackgroundWriter();
 
   void Write(std::string_view text);
 
-  // How many texts were dropped since the last call. Zero until the reader has caught up.
+  // Returns how many texts were dropped since the last call. It returns zero until the reader has
+  // caught up.
   size_t TakeDropped();
 
  private:
   class Queue;
 
-  std::shared_ptr<Queue> queue_;  // The thread shares it, as it may never return from a write.
+  // The thread shares the queue, because the thread may stay blocked in a write after this object
+  // is destroyed.
+  std::shared_ptr<Queue> queue_;
   std::thread thread_;
 };
 

@@ -27,7 +27,7 @@ spdlog::level::level_enum ToSpdlog(LogLevel level) {
   return level == LogLevel::kWarning ? spdlog::level::warn : spdlog::level::err;
 }
 
-// Standard error, with each line's level in colour on a terminal.
+// Writes to standard error. On a terminal, it shows each line's level in colour.
 class StderrSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
   void SetInBackground(bool in_background) {
@@ -76,7 +76,7 @@ spdlog::logger& Logger() {
 
 StderrSink& Sink() { return static_cast<StderrSink&>(*Logger().sinks().front()); }
 
-// Of text that is printable already.
+// `text` must have been through EscapeControl, so that only quotes and backslashes need escapes.
 std::string EscapeForJson(std::string_view text) {
   std::string escaped;
   for (const char letter : text) {

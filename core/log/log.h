@@ -11,11 +11,12 @@ enum class LogLevel { kInfo, kWarning, kError };
 
 enum class LogFormat { kText, kJson };
 
-// For the whole process.
+// The format applies to the whole process.
 void SetLogFormat(LogFormat format);
 LogFormat GetLogFormat();
 
-// While one exists, logging does not wait for the reader of standard error. See BackgroundWriter.
+// While an object of this class exists, a slow reader of standard error cannot block logging. See
+// BackgroundWriter.
 class BackgroundLogging {
  public:
   BackgroundLogging();
@@ -23,8 +24,8 @@ class BackgroundLogging {
   ~BackgroundLogging();
 };
 
-// Writes one line to standard error, from any thread. Control characters are escaped here, so a
-// message may hold a client's text as it came.
+// Writes one line to standard error. Any thread may call it. It escapes control characters, so a
+// message may include a client's text unchanged.
 void Log(LogLevel level, std::string_view message);
 
 template <typename... Args>

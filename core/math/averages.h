@@ -5,11 +5,12 @@
 #include <optional>
 #include <span>
 
-// Means and medians of a few numbers, such as clients' figures. Whole tensors go to a back end.
+// Means and medians of a few numbers, such as clients' metrics. Whole tensors are averaged by a
+// back end instead.
 namespace fedagg {
 
-// A running weighted mean whose sums are wide enough that finite doubles cannot overflow them. A
-// value of weight zero is left out, even if it is infinite.
+// A running weighted mean. Its sums are long doubles, so finite doubles cannot overflow them. A
+// value with a weight of zero is ignored, even if the value is infinite.
 class WeightedMean {
  public:
   void Add(long double value, long double weight) {
@@ -29,8 +30,8 @@ class WeightedMean {
   long double total_weight_ = 0;
 };
 
-// Sorts `values`, which must not be empty. The median of an even number of values is the mean of
-// the middle two.
+// Sorts `values`, which must not be empty, and returns their median. The median of an even number
+// of values is the mean of the middle two.
 template <std::floating_point T>
 T Median(std::span<T> values) {
   std::ranges::sort(values);

@@ -6,7 +6,7 @@
 
 namespace fedagg {
 
-// 0, 1, ..., count - 1.
+// Returns 0, 1, ..., count - 1.
 inline std::vector<size_t> Indices(size_t count) {
   std::vector<size_t> indices(count);
   std::iota(indices.begin(), indices.end(), 0);

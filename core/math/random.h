@@ -7,8 +7,8 @@
 
 namespace fedagg {
 
-// SplitMix64. Unlike the standard distributions it gives the same numbers with every compiler,
-// which is what a user's seed promises. Not for secrets.
+// The SplitMix64 generator. Unlike the standard library's distributions, it gives the same numbers
+// with every compiler, so a user's seed means the same everywhere. Do not use it for secrets.
 class Random {
  public:
   explicit Random(uint64_t seed) : state_(seed) {}
@@ -20,10 +20,10 @@ class Random {
     return bits ^ (bits >> 31);
   }
 
-  // From 0 to bound - 1. The bias is below bound / 2^64.
+  // Returns a number from 0 to bound - 1. The bias is less than bound / 2^64.
   uint64_t Below(uint64_t bound) { return Next() % bound; }
 
-  // In [low, high).
+  // Returns a number in [low, high).
   double Uniform(double low, double high) {
     return low + (high - low) * static_cast<double>(Next() >> 11) * 0x1p-53;
   }
@@ -32,7 +32,8 @@ class Random {
     for (size_t i = order.size(); i > 1; --i) std::swap(order[i - 1], order[Below(i)]);
   }
 
-  // An unrelated sequence for each label. This one does not advance.
+  // Returns a generator whose sequence is independent for each label. This generator's own state
+  // does not change.
   Random Fork(uint64_t label) const { return Random(Random(*this).Next() ^ Random(label).Next()); }
   Random Fork(std::string_view label) const {
     Random fork = Fork(label.size());

@@ -31,7 +31,7 @@ Result<ModelFile> InspectSingle(const std::filesystem::path& path) {
   return file;
 }
 
-// The tensors come in order of name, however they were divided.
+// The result has the tensors sorted by name, regardless of how they were divided among the shards.
 Result<ModelFile> OpenShards(const std::filesystem::path& index) {
   const ShardIndex shard_of = FEDAGG_TRY(ReadShardIndex(index));
   std::set<std::string> file_names;
@@ -84,7 +84,7 @@ Result<ModelFile> ModelFile::Inspect(const std::filesystem::path& path) {
   return weights.extension() == ".json" ? OpenShards(weights) : InspectSingle(weights);
 }
 
-// The values of a safetensors file are used where they lie, so its header has already given them.
+// The values of a safetensors file are used in place, so Inspect has already set them.
 Status ModelFile::Load() {
   if (!tensors.values.empty()) return {};
   tensors = FEDAGG_TRY(ReadNumpyValues(mappings.front().bytes(), tensors.schema).In(path.string()));

@@ -4,21 +4,22 @@
 
 #include "core/tensor/tensor_views.h"
 
-// NumPy's files: .npy, which holds one array, and .npz, a zip archive of those.
+// NumPy's file formats. An .npy file holds one array, and an .npz file is a zip archive of .npy
+// files.
 namespace fedagg {
 
 inline constexpr std::string_view kPickleAdvice =
     "a pickle, which could run any code, so fedagg does not read it. If you trust it, convert it "
     "with safetensors.torch.save_file(torch.load(path), \"model.safetensors\")";
 
-// The tensors of an npy or npz file, from the arrays' headers alone. No value is read or inflated.
-// An npy file's one tensor is called "0".
+// Returns the schema of an npy or npz file. It reads and inflates only the arrays' headers. The
+// single tensor of an npy file is called "0".
 Result<std::shared_ptr<const Schema>> ReadNumpySchema(Bytes file);
 
-// The values of a file for which ReadNumpySchema gave `schema`.
+// Reads the file's values. `schema` must be what ReadNumpySchema returned for this file.
 Result<TensorViews> ReadNumpyValues(Bytes file, std::shared_ptr<const Schema> schema);
 
-// Each replaces `path` atomically. For .npy there must be one tensor.
+// These replace `path` atomically. WriteNpy needs exactly one tensor.
 Status WriteNpy(const std::filesystem::path& path, const TensorViews& tensors);
 Status WriteNpz(const std::filesystem::path& path, const TensorViews& tensors, bool compress);
 

@@ -20,15 +20,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Where a folder has both an adapter and a whole model, from_pretrained takes the adapter too.
+// The first name that exists is used. If a folder has both an adapter and a whole model,
+// from_pretrained also chooses the adapter.
 constexpr auto kWeightFiles = std::to_array<const char*>(
     {kAdapterWeightsFile, "model.safetensors", "model.safetensors.index.json"});
 
 constexpr auto kPickledWeightFiles = std::to_array<const char*>(
     {"adapter_model.bin", "pytorch_model.bin", "pytorch_model.bin.index.json"});
 
-// Only known names are taken, since the folder may also hold private data. The numbered folders are
-// the pooling and dense modules of Sentence Transformers.
+// Only files with known names count as companions, because the folder may also hold private data.
+// The numbered folders are the pooling and dense modules of Sentence Transformers.
 constexpr auto kCompanionPatterns = std::to_array<const char*>({"config.json",
                                                                 "adapter_config.json",
                                                                 "generation_config.json",

@@ -7,22 +7,23 @@
 
 #include "core/base/result.h"
 
-// The folders that save_pretrained writes, in Transformers and in PEFT, and that hubs serve.
+// Model folders in the layout that save_pretrained writes in Transformers and PEFT, and that model
+// hubs serve.
 namespace fedagg {
 
 inline constexpr const char* kAdapterWeightsFile = "adapter_model.safetensors";
 
-// For a folder, the file that holds its weights or their index. Any other path is returned as it
-// is.
+// For a folder, returns the file that holds its weights or the index of its shards. Any other path
+// is returned unchanged.
 Result<std::filesystem::path> FindWeights(const std::filesystem::path& path);
 
-// For each tensor's name, the name of its file, which lies beside the index.
+// Maps each tensor's name to the name of its shard file, which is in the same folder as the index.
 using ShardIndex = std::map<std::string, std::string>;
 Result<ShardIndex> ReadShardIndex(const std::filesystem::path& path);
 
-// The files beside `weights` that from_pretrained needs too, such as the configuration and the
-// tokenizer, relative to that folder. There are none unless `weights` has one of the standard
-// names.
+// Returns the other files that from_pretrained needs, such as the configuration and the tokenizer.
+// The paths are relative to the folder of `weights`. The list is empty unless `weights` has one of
+// the standard file names.
 Result<std::vector<std::filesystem::path>> FindCompanionFiles(const std::filesystem::path& weights);
 
 }  // namespace fedagg

@@ -23,7 +23,7 @@ Result<std::filesystem::path> ModulePath(std::string_view file,
 
 Result<std::filesystem::path> LocateCudaModule(std::string_view file,
                                                const std::filesystem::path& folder) {
-  // A module is large and slow to load, so ask for the driver first.
+  // A module is large and slow to load, so check for the driver first.
   FEDAGG_TRY(SharedLibrary::Load("libcuda.so.1").In("no NVIDIA driver"));
   return ModulePath(file, folder);
 }

@@ -6,7 +6,7 @@
 #include "core/base/result.h"
 #include "core/system/shared_library.h"
 
-// Finding and loading the modules that `cuda` builds.
+// Finding and loading the CUDA modules, which are built from the `cuda` folder.
 namespace fedagg {
 
 inline constexpr std::string_view kBackendModuleFile = "libfedagg_cuda.so";
@@ -16,16 +16,18 @@ enum class BackendChoice { kAuto, kCpu, kCuda };
 
 Result<BackendChoice> ParseBackendChoice(std::string_view text);
 
-// A module is looked for in one place: in `folder` if that is given, else relative to the program;
-// not in the working directory, and not through the environment.
+// Returns the path of a module, or fails if the file is missing. It looks in only one place: in
+// `folder` if that is given, and otherwise relative to the program. It never uses the working
+// directory or the environment.
 Result<std::filesystem::path> ModulePath(std::string_view file,
                                          const std::filesystem::path& folder = {});
 
-// The same, but fails without an NVIDIA driver.
+// Like ModulePath, but also fails if there is no NVIDIA driver.
 Result<std::filesystem::path> LocateCudaModule(std::string_view file,
                                                const std::filesystem::path& folder = {});
 
-// C++ objects cross the boundary, so this goes no further unless the module is of `version`.
+// Loads a module, and returns what its function `entry` returns. Fails unless the module's version
+// equals `version`, because the program and the module pass C++ objects to each other.
 template <typename Module>
 Result<const Module*> LoadModule(const std::filesystem::path& path, const char* entry,
                                  std::string_view version) {

@@ -5,7 +5,8 @@
 
 namespace fedagg {
 
-// A TCP connection, to find out how things stand there. No call on it blocks for over two seconds.
+// Opens a TCP connection, to check a server or to diagnose a failure. Connecting to each of the
+// server's addresses, and each later send or receive, times out after two seconds.
 Result<Descriptor> Dial(const Address& server);
 
 }  // namespace fedagg

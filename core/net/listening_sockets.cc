@@ -17,7 +17,8 @@
 namespace fedagg {
 namespace {
 
-// Both families keep their port in the same place.
+// A socket address. IPv4 and IPv6 store the port at the same offset, so `v4.sin_port` serves for
+// both.
 union Endpoint {
   sockaddr any;
   sockaddr_in v4;
@@ -51,7 +52,7 @@ bool IsLoopbackEndpoint(const Endpoint& endpoint) {
   return Address{text.data()}.IsThisMachine();
 }
 
-// Zero, or an errno.
+// Adds a socket that listens on the endpoint. Returns zero, or an errno value.
 int Listen(Endpoint endpoint, ListeningSockets& listener) {
   const int family = endpoint.any.sa_family;
   Descriptor socket(::socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));

@@ -62,7 +62,8 @@ Result<std::unique_ptr<ChildProcess>> ChildProcess::Start(Launch launch, OnEnd o
   return std::unique_ptr<ChildProcess>(new ChildProcess(id, std::move(on_end)));
 }
 
-// The watcher leaves the process unreaped, so its id stays ours until the destructor is done.
+// The watcher thread does not reap the process. So the system cannot give the id to another process
+// before the destructor has used it.
 ChildProcess::ChildProcess(pid_t id, OnEnd on_end)
     : id_(id), watcher_([id, on_end = std::move(on_end)](const std::stop_token& killed) {
         siginfo_t end{};

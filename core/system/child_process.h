@@ -12,21 +12,25 @@
 
 namespace fedagg {
 
-// A program that we started, in a process group of its own so that Ctrl-C reaches only us. The
-// group is killed if it outlives this object.
+// A running program that this process started. It has its own process group, so Ctrl-C reaches only
+// this process. Destroying the object kills the group. To wait for a program and capture its
+// output, use RunSubprocesses.
 class ChildProcess {
  public:
   struct Launch {
-    std::vector<std::string> arguments;  // The first is a path, or a name on the PATH.
-    std::vector<std::string> variables;  // NAME=VALUE, beside ours or in their place.
+    std::vector<std::string> arguments;  // The first is a path, or a name to find on $PATH.
+    // NAME=VALUE entries that add to or override this process's environment.
+    std::vector<std::string> variables;
 
-    // Descriptors. For -1 it reads nothing, and writes where we do.
+    // The descriptors for the standard streams. With -1, the input is /dev/null, and the output and
+    // the errors go where this process's own go.
     int input = -1;
     int output = -1;
     int errors = -1;
   };
 
-  // Called on another thread when the program ends by itself. Success is exiting 0.
+  // Called on another thread when the program ends, unless the destructor killed it. Success means
+  // that the program exited with status 0.
   using OnEnd = std::function<void(Status)>;
 
   static Result<std::unique_ptr<ChildProcess>> Start(Launch launch, OnEnd on_end);

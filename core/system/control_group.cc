@@ -10,7 +10,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Version 1 writes "no limit" as a number near 2^63.
+// Version 1 of cgroups writes "no limit" as a number near 2^63.
 constexpr int64_t kNoLimit = int64_t{1} << 60;
 
 template <typename T>
@@ -18,8 +18,9 @@ void LowerTo(std::optional<T>& limit, T value) {
   limit = std::min(limit.value_or(value), value);
 }
 
-// The folders of this process's group under `controller`, and of each above it. In a container the
-// group may have the host's name for it, and only the top exists, which is then the container's.
+// Returns the folders of this process's group under `controller`, and of every group above it.
+// Inside a container, the group's path may be the path on the host. Then only the top folder
+// exists, and it is the container's group.
 std::vector<fs::path> Groups(const fs::path& root, const ProcFile& memberships,
                              std::string_view controller) {
   std::vector<fs::path> folders = {root / "sys/fs/cgroup" / controller};
@@ -42,7 +43,7 @@ std::vector<fs::path> Groups(const fs::path& root, const ProcFile& memberships,
 ControlGroupLimits ControlGroupLimits::Read(const fs::path& root) {
   ControlGroupLimits limits;
   const auto on_quota = [&](std::string_view quota, std::string_view period) {
-    const auto share = ParseNumber<uint64_t>(quota);  // Neither "max" nor -1 is one.
+    const auto share = ParseNumber<uint64_t>(quota);  // "max" and -1 mean no limit.
     const auto whole = ParseNumber<uint64_t>(period);
     if (share > 0 && whole > 0) {
       LowerTo(limits.cores, static_cast<double>(*share) / static_cast<double>(*whole));
@@ -54,12 +55,13 @@ ControlGroupLimits ControlGroupLimits::Read(const fs::path& root) {
   };
 
   const ProcFile memberships(root / "proc/self/cgroup");
-  for (const fs::path& group : Groups(root, memberships, "")) {  // Version 2 names no controller.
+  // Version 2 has no controller name.
+  for (const fs::path& group : Groups(root, memberships, "")) {
     const ProcFile file(group / "cpu.max");
     const std::string_view both = file.text();
     on_quota(both.substr(0, both.find(' ')), both.substr(both.find(' ') + 1));
     on_memory(group / "memory.max");
-    on_memory(group / "memory.high");  // Above it, the group is slowed almost to a stop.
+    on_memory(group / "memory.high");  // Above this, the group almost stops running.
   }
   for (const fs::path& group : Groups(root, memberships, "cpu")) {
     on_quota(ProcFile(group / "cpu.cfs_quota_us").text(),

@@ -6,9 +6,10 @@
 
 namespace fedagg {
 
-// The tightest limits that this process's control groups set, of either version.
+// The lowest limits that this process's control groups (cgroups, version 1 or 2) set. A field is
+// empty if there is no limit.
 struct ControlGroupLimits {
-  // Reads the /proc and /sys under `root`.
+  // Reads the folders proc and sys under `root`.
   static ControlGroupLimits Read(const std::filesystem::path& root);
 
   std::optional<double> cores;

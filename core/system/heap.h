@@ -1,13 +1,15 @@
 #pragma once
 
-// gRPC receives each update into many small blocks, and frees them moments later. By default malloc
-// would return them to the system, and fault them back in page by page for the next.
+// gRPC receives each update into many small blocks, and frees them moments later. By default,
+// malloc would return that memory to the system, and the next update would then cause a page fault
+// for every page.
 namespace fedagg {
 
-// For the whole process. Call it before starting threads.
+// Makes malloc keep freed memory. This affects the whole process. Call it before any thread starts.
 void KeepFreedMemory();
 
-// Returns what is being kept, this once.
+// Gives the freed memory that malloc holds now back to the system. Memory that is freed later is
+// kept as before.
 void ReturnFreedMemory();
 
 }  // namespace fedagg

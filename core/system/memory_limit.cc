@@ -21,7 +21,8 @@ std::optional<size_t> ResourceLimit(int resource) {
   return limit.rlim_cur;
 }
 
-// The server starts some threads of its own, and gRPC and oneTBB start more for each core.
+// Estimates the memory of all threads' stacks. The server starts some threads of its own, and gRPC
+// and oneTBB start more for each core.
 size_t BytesOfStacks() {
   constexpr size_t kStackBytes = size_t{8} << 20;
   return (size_t{20} + std::thread::hardware_concurrency()) * kStackBytes;

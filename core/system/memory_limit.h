@@ -9,20 +9,21 @@ namespace fedagg {
 
 // The most memory that this process may use.
 struct MemoryLimit {
-  // The tightest of the machine's memory, the control group's limit and the process's own limits.
-  // It reads the /proc and /sys under `root`.
+  // Compares the machine's memory, the control group's limit and the process's ulimits, and returns
+  // the limit that leaves the fewest usable bytes. It reads the folders proc and sys under `root`.
   static MemoryLimit Tightest(const std::filesystem::path& root = "/");
 
-  // Such as "the control group's limit of 2 GiB".
+  // Returns text such as "the control group's limit of 2 GiB".
   std::string Describe() const;
 
   std::string_view source;
   size_t bytes;
-  // What is left for data. A process's own limits also count its libraries and its threads' stacks.
+  // The part of `bytes` that is available for data. It is smaller under a ulimit, which also counts
+  // the process's libraries and its threads' stacks.
   size_t usable_bytes;
 };
 
-// The size of the machine's memory, whatever limits this process has.
+// Returns the size of the machine's memory, and ignores any limits of this process.
 size_t PhysicalMemoryBytes();
 
 // Whether `ulimit -v` is set. That limit counts mapped files too.

@@ -11,7 +11,8 @@
 
 namespace fedagg {
 
-// A file of "key: value" lines, such as /proc/meminfo. One that cannot be read has no keys.
+// The contents of a file of "key: value" lines, such as /proc/meminfo. A file that cannot be read
+// counts as empty.
 class ProcFile {
  public:
   explicit ProcFile(const std::filesystem::path& path) {
@@ -20,7 +21,7 @@ class ProcFile {
 
   std::string_view text() const { return Trim(text_); }
 
-  // Trimmed.
+  // Returns the lines, without the spaces around them.
   std::vector<std::string_view> Lines() const {
     std::vector<std::string_view> lines;
     for (std::string_view rest = text_; !rest.empty();) {
@@ -42,13 +43,13 @@ class ProcFile {
     return values;
   }
 
-  // The first line's, where a key repeats.
+  // If several lines have the key, returns the first line's value.
   std::optional<std::string_view> Value(std::string_view key) const {
     const auto values = Values(key);
     return values.empty() ? std::nullopt : std::optional(values.front());
   }
 
-  // A value such as "1024 kB", in bytes.
+  // Returns a value such as "1024 kB" as a number of bytes.
   std::optional<int64_t> Size(std::string_view key) const {
     const std::string_view value = Value(key).value_or("");
     const auto kibibytes = ParseNumber<int64_t>(value.substr(0, value.find(' ')));

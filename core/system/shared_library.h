@@ -6,8 +6,9 @@
 
 namespace fedagg {
 
-// A library loaded at run time. It stays until the process ends, because GPU libraries leave
-// threads and exit handlers behind; so its functions, and objects they make, never dangle.
+// A library that is loaded at run time. It is never unloaded, because GPU libraries leave threads
+// and exit handlers behind. So its functions, and the objects that they create, stay valid until
+// the process ends.
 class SharedLibrary {
  public:
   // A name without a slash is looked up on the system's library path.

@@ -6,12 +6,13 @@
 
 namespace fedagg {
 
-// A checksum of the names, types and values, in order. Checkpoints store it, so it may not change.
+// Returns a checksum of the tensors' names, types and values, in order. Checkpoints store this
+// checksum, so the way it is computed must never change.
 uint64_t Digest(const TensorViews& tensors);
 
 inline uint64_t Digest(const Model& model) { return Digest(TensorViews::Of(model)); }
 
-// Tells one global model from any other, across restarts too.
+// Identifies a global model, even after the server has restarted.
 struct ModelVersion {
   uint64_t round = 0;
   uint64_t digest = 0;

@@ -19,13 +19,13 @@ enum class DType {
 struct DTypeInfo {
   DType dtype;
   size_t bits;
-  std::string_view name;  // As messages spell it.
+  std::string_view name;  // The name in messages.
   std::string_view npy;   // NumPy's `descr`, without the byte order.
   std::string_view safetensors;
 };
 
-// NumPy has no bfloat16 and no floats of 8 bits. ml_dtypes saves them as V2 and V1. V1 does not
-// say which float it is, so it is read as void8, which is never given a float's name.
+// NumPy has no bfloat16 and no 8-bit floats, so ml_dtypes saves them as V2 and V1. V1 does not say
+// which 8-bit float it is. So fedagg reads V1 as void8, and never labels it as a particular float.
 inline constexpr std::array<DTypeInfo, 24> kDTypes = {{
     {DType::kF16, 16, "float16", "f2", "F16"},
     {DType::kBF16, 16, "bfloat16", "V2", "BF16"},
@@ -56,10 +56,11 @@ inline constexpr std::array<DTypeInfo, 24> kDTypes = {{
 constexpr const DTypeInfo& Info(DType dtype) { return kDTypes[static_cast<size_t>(dtype)]; }
 constexpr std::string_view NameOf(DType dtype) { return Info(dtype).name; }
 
-// In bytes. A dtype of under 8 bits is packed, and counts as 1.
+// Returns the size of one element in bytes. A dtype of fewer than 8 bits is stored packed, but
+// counts as 1 here.
 constexpr size_t SizeOf(DType dtype) { return (Info(dtype).bits + 7) / 8; }
 
-// The four dtypes that kernels compute with.
+// Whether the dtype is one of the four floats that kernels compute with.
 constexpr bool IsFloat(DType dtype) { return dtype <= DType::kF64; }
 
 // Bool counts as an integer.
@@ -69,12 +70,13 @@ constexpr bool IsComplex(DType dtype) { return dtype == DType::kC64 || dtype == 
 // Floats of 8 bits or fewer are never aggregated. Such tensors pass through a round unchanged.
 constexpr bool IsOpaque(DType dtype) { return dtype >= DType::kF8E4M3; }
 
-// The dtype that arithmetic sees: a complex number is a pair of floats.
+// Returns the dtype that arithmetic works on. A complex number is treated as a pair of floats.
 constexpr DType ComponentOf(DType dtype) {
   return dtype == DType::kC64 ? DType::kF32 : dtype == DType::kC128 ? DType::kF64 : dtype;
 }
 
-// The type in which values of a float dtype are compared, subtracted and kept between steps.
+// Returns the dtype in which values of a float dtype are compared, subtracted, and stored between
+// steps.
 constexpr DType RealOf(DType dtype) { return dtype == DType::kF64 ? dtype : DType::kF32; }
 
 }  // namespace fedagg

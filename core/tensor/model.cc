@@ -42,7 +42,7 @@ std::span<std::byte> Model::tensor(size_t index) {
 Status Model::CheckValues(Infinities infinities) const {
   const auto check =
       infinities == Infinities::kAllowed ? CheckValuesAllowingInfinity : fedagg::CheckValues;
-  constexpr size_t kStep = size_t{1} << 20;  // Of a spilled model, only so much is in memory.
+  constexpr size_t kStep = size_t{1} << 20;  // Only this much of a spilled model is in memory.
   buffer_.ExpectReading();
   for (size_t i = 0; i < schema_->tensors().size(); ++i) {
     const DType dtype = ComponentOf(schema_->tensors()[i].type.dtype);

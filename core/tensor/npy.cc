@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 
-// Reads the header, a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+// Parses the header, which is a Python literal such as {'descr': '<f4', 'fortran_order': False,
+// 'shape': (2, 3), }
 class HeaderParser {
  public:
   explicit HeaderParser(std::string_view text) : whole_(text), rest_(text) {}
@@ -49,7 +50,7 @@ class HeaderParser {
     if (code == "V1") return DType::kVoid8;
     const auto* info = std::ranges::find(kDTypes, code, &DTypeInfo::npy);
     if (info != kDTypes.end()) return info->dtype;
-    if (code == "f1") return DType::kF8E5M2;  // As ml_dtypes saves this one.
+    if (code == "f1") return DType::kF8E5M2;  // ml_dtypes saves float8_e5m2 with this code.
     if (code == "O") {
       return Fail(
           "it holds Python objects as a pickle, which could run any code, so fedagg does not read "
@@ -89,7 +90,7 @@ class HeaderParser {
     while (!Skip(")")) {
       const size_t end = std::min(rest_.find_first_of(",)"), rest_.size());
       std::string_view digits = Trim(rest_.substr(0, end));
-      if (digits.ends_with('L')) digits.remove_suffix(1);  // Python 2 wrote long integers so.
+      if (digits.ends_with('L')) digits.remove_suffix(1);  // Python 2 wrote 3L for a long 3.
       const auto length = ParseNumber<uint64_t>(digits);
       if (!length) return Malformed();
       shape.push_back(*length);
@@ -124,7 +125,8 @@ Result<std::string> TakeHeader(Rope& file) {
   return file.Take(length).ToString();
 }
 
-// Walks `out` in C order, keeping track of where each element lies in column-major `in`.
+// Copies column-major `in` to row-major `out`. It writes `out` in order, and tracks the position of
+// each element in `in`.
 template <size_t kSize>
 void FortranToC(const Shape& shape, Bytes in, std::span<std::byte> out) {
   Shape stride(shape.size());
@@ -158,7 +160,7 @@ Status CopyElements(const NpyArray& array, std::span<std::byte> out) {
   return {};
 }
 
-// `file` lacks the last `unread` bytes of the values.
+// Parses a file of which the last `unread` bytes, all of them values, are not in `file`.
 Result<NpyArray> ParseStart(Rope file, uint64_t unread) {
   const std::string header = FEDAGG_TRY(TakeHeader(file));
   NpyArray array = FEDAGG_TRY(HeaderParser(header).Parse());

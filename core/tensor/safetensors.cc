@@ -28,13 +28,13 @@ constexpr const char* kVersion = "1";
 
 struct Entry {
   TensorType type;
-  uint64_t offset;  // From the end of the header.
+  uint64_t offset;  // Counted from the end of the header.
 };
 using Entries = std::map<std::string, Entry>;
 
 constexpr size_t kMaxQuotedNameBytes = 256;
 
-// Neither an object nor an array if `text` is not JSON.
+// If `text` is not JSON, the result is a value that is neither an object nor an array.
 Result<json> Parse(std::string_view text, const JsonLimits& limits) {
   return json::parse(FEDAGG_TRY(WithinJsonLimits(text, limits)), nullptr, false);
 }
@@ -90,7 +90,8 @@ Result<Entry> ParseEntry(const json& entry) {
   return Entry{std::move(type), begin};
 }
 
-// The tensors must tile the data exactly. That also bounds the model by the file's real size.
+// The tensors must cover the data exactly, without gaps or overlaps. So a header cannot describe a
+// model that is larger than the file.
 Result<Entries> ParseEntries(const json& header, uint64_t data_size) {
   Entries entries;
   std::vector<std::pair<uint64_t, uint64_t>> extents;
@@ -113,7 +114,7 @@ Result<Entries> ParseEntries(const json& header, uint64_t data_size) {
   return entries;
 }
 
-// The tensors that the metadata lists under `key`.
+// Returns the tensor names that the metadata lists under `key`.
 Result<std::vector<std::string>> ListedNames(const json& metadata, const char* key,
                                              const Entries& entries) {
   const json& record = Member(metadata, key);
@@ -153,7 +154,8 @@ Status RestoreVoid8(const json& metadata, Entries& entries) {
   return {};
 }
 
-// Nothing if the file neither records an order nor has an evident one.
+// Returns the tensors' names in order. Returns nothing if the file records no order and the names
+// imply none.
 Result<std::optional<std::vector<std::string>>> Order(const json& metadata,
                                                       const Entries& entries) {
   if (!Member(metadata, kOrderKey).is_null()) {
@@ -284,7 +286,7 @@ Result<std::string> SafetensorsHeader(const TensorViews& views, std::span<const 
 }
 
 Status WriteSafetensors(const std::filesystem::path& path, const TensorViews& views) {
-  // The format allows no padding, so the widest dtypes go first to keep every tensor aligned.
+  // The format allows no padding, so the widest dtypes go first. That keeps every tensor aligned.
   const auto tensors = views.schema->tensors();
   std::vector<size_t> widest_first(tensors.size());
   std::iota(widest_first.begin(), widest_first.end(), 0);

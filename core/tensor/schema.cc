@@ -15,7 +15,8 @@ Result<size_t> TensorType::ByteSize() const {
   if (shape.size() > kMaxRank) {
     return Fail("{} dimensions are over the limit of {}", shape.size(), kMaxRank);
   }
-  // Empty dimensions are skipped, so that the limit bounds the others too, as NumPy's does.
+  // A dimension of length 0 is skipped, so that the limit still applies to the other dimensions, as
+  // it does in NumPy.
   uint64_t bytes = SizeOf(dtype);
   for (const uint64_t length : shape) {
     if (length > kMaxModelBytes / bytes) {

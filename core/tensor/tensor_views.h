@@ -10,8 +10,8 @@
 
 namespace fedagg {
 
-// The tensors of a file, little-endian and in C order, at any alignment. Most are read where they
-// lie, in memory that must outlive this.
+// Views of the tensors of a file, little-endian and in C order, at any alignment. Most views point
+// into the file's own bytes, which must outlive this object.
 struct TensorViews {
   static TensorViews Of(const Model& model) {
     TensorViews views{model.shared_schema()};
@@ -24,7 +24,7 @@ struct TensorViews {
   std::shared_ptr<const Schema> schema;
   std::vector<Bytes> values;
   std::map<std::string, std::string> metadata;
-  std::vector<Buffer> converted;  // The values that could not be read where they lie.
+  std::vector<Buffer> converted;  // Owns the values that had to be inflated or converted.
 };
 
 }  // namespace fedagg

@@ -17,8 +17,9 @@ Bits LoadBits(Bytes values, size_t index) {
   return bits;
 }
 
-// A float is NaN or infinite when its exponent is all ones, which is exactly when adding one to
-// the exponent carries into the sign. The first loop has no branch, so it runs at memory speed.
+// A float is NaN or infinite if its exponent bits are all ones. Only in that case does adding one
+// to the exponent carry into the sign bit. The first loop has no branch, so it runs at the speed of
+// memory.
 template <typename Bits, int kFractionBits>
 Status CheckFloats(Bytes values, size_t first, bool allow_infinity) {
   constexpr Bits kSign = Bits{1} << (sizeof(Bits) * 8 - 1);

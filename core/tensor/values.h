@@ -8,6 +8,7 @@
 
 namespace fedagg {
 
+// The position of a value that is NaN or infinite.
 struct NotFinite {
   Error AsError() const { return Fail("element {} is {}", element, is_nan ? "NaN" : "infinite"); }
 
@@ -15,22 +16,22 @@ struct NotFinite {
   bool is_nan;
 };
 
-// Succeeds if every float is finite and every bool is 0 or 1; else names the first that is not.
-// Elements are numbered from `first`, and a complex number counts as two.
+// Succeeds if every float is finite and every bool is 0 or 1. Otherwise the error names the first
+// bad element. Elements are numbered from `first`, and a complex number counts as two elements.
 Status CheckValues(DType dtype, Bytes values, size_t first = 0);
 
-// The same, but infinities pass, as a model's masks hold them.
+// Like CheckValues, but allows infinities, which a model's masks may hold.
 Status CheckValuesAllowingInfinity(DType dtype, Bytes values, size_t first = 0);
 
-// One element of a float or integer dtype, at any alignment. This is for small or rare work: it is
-// far slower than a kernel.
+// These read elements of a float or integer dtype, at any alignment. They are far slower than a
+// kernel, so use them only for small or rare work.
 double LoadNumber(DType dtype, Bytes values, size_t index);
 std::vector<double> LoadNumbers(DType dtype, Bytes values);
 
 // Writes an infinity to one element of a float dtype.
 void StoreInfinity(DType dtype, bool negative, std::span<std::byte> values, size_t index);
 
-// The largest finite value of a float dtype.
+// Returns the largest finite value of a float dtype.
 double LargestOf(DType dtype);
 
 }  // namespace fedagg

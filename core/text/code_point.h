@@ -5,7 +5,8 @@
 #include <optional>
 #include <string_view>
 
-// For this folder's sources alone, so that other code needs no header of utf8proc.
+// Only this folder's sources may include this header, so that other code does not need utf8proc's
+// header.
 namespace fedagg {
 
 struct CodePoint {
@@ -13,7 +14,7 @@ struct CodePoint {
   size_t size;  // In bytes.
 };
 
-// Gives nothing if `text` does not start with valid UTF-8.
+// Returns nothing if `text` does not start with valid UTF-8.
 inline std::optional<CodePoint> FirstCodePoint(std::string_view text) {
   utf8proc_int32_t value = 0;
   const utf8proc_ssize_t size = utf8proc_iterate(

@@ -10,7 +10,7 @@
 #include "core/base/result.h"
 #include "core/text/text.h"
 
-// Parsers for the value of a setting. Each takes text and returns a Result.
+// Parsers for the values of settings. Each parser takes text and returns a Result.
 namespace fedagg {
 
 using Setter = std::function<Status(std::string_view)>;
@@ -29,10 +29,11 @@ Result<bool> TrueOrFalse(std::string_view text);
 Result<double> NumberFromZero(std::string_view text);
 Result<Duration> PositiveDuration(std::string_view text);
 
-// The text of a file, without the spaces and line ends around it.
+// Returns the text of a file, without the spaces and line ends around it. Fails if nothing is left.
 Result<std::string> ReadSecret(std::string_view path);
 
-// Entries between commas, each read by `parse`. No text at all is an empty list.
+// Returns a parser for a comma-separated list, which reads each entry with `parse`. Empty text
+// gives an empty list.
 template <typename Parser>
 auto ListOf(Parser parse) {
   using Entry = std::remove_cvref_t<decltype(*parse(std::string_view()))>;
@@ -47,6 +48,7 @@ auto ListOf(Parser parse) {
   };
 }
 
+// Returns a parser for an integer from `min` to `max`, inclusive.
 inline auto WholeNumber(uint64_t min, uint64_t max = 1'000'000'000) {
   return [=](std::string_view text) -> Result<uint64_t> {
     const auto number = ParseNumber<uint64_t>(text);

@@ -8,35 +8,39 @@
 
 namespace fedagg {
 
-// `text` with control characters, direction overrides and invalid UTF-8 written as escapes, so
-// that it stays on one line and cannot steer a terminal.
+// Returns `text` with control characters, direction overrides and invalid UTF-8 written as escapes.
+// The result stays on one line, and cannot control a terminal.
 std::string EscapeControl(std::string_view text);
 
-// At most `limit` bytes of `text`, cut between characters, with "..." where something is missing.
+// Returns at most the first `limit` bytes of `text`, followed by "..." if anything was cut off. It
+// never cuts inside a character.
 std::string Truncate(std::string_view text, size_t limit);
 
 bool IsUtf8(std::string_view text);
 size_t CountCharacters(std::string_view utf8);
 std::string_view Trim(std::string_view text);
 
-// Some editors start a file of UTF-8 with one.
+// Removes the byte order mark that some editors put at the start of a UTF-8 file.
 std::string_view WithoutByteOrderMark(std::string_view text);
 
-// Whether all of it is printable ASCII other than the space.
+// Whether every character is printable ASCII and is not a space.
 bool IsVisibleAscii(std::string_view text);
 
+// Returns two lower-case hexadecimal digits for each byte.
 std::string Hex(std::string_view bytes);
 
-// Empty if it is not set.
+// Returns the value of an environment variable, or an empty string if the variable is not set.
 std::string Environment(const char* name);
 
-// "1 update", "2 updates".
+// Returns text such as "1 update" or "2 updates".
 std::string Pluralize(size_t count, std::string_view noun);
 
-// The candidate that the fewest edits turn `word` into. There must be one.
+// Returns the candidate with the smallest edit distance from `word`. `candidates` must not be
+// empty.
 std::string_view ClosestMatch(std::string_view word, std::span<const std::string_view> candidates);
 
-// The number that is the whole of `text`, if T can hold it. An integer may be given a base.
+// Parses the whole of `text` as a number. Returns nothing if it is not a number, or if T cannot
+// hold it. For an integer type, a base may be given.
 template <typename T>
 std::optional<T> ParseNumber(std::string_view text, auto... base) {
   T value{};

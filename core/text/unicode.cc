@@ -11,7 +11,7 @@
 namespace fedagg {
 namespace {
 
-// Stands for each byte that is not UTF-8.
+// This character stands for each byte that is not valid UTF-8.
 constexpr CodePoint kReplacement = {0xFFFD, 1};
 
 struct Free {
@@ -26,7 +26,8 @@ bool IsUnusualSpace(utf8proc_int32_t code) {
   return IsZeroWidthSpace(code) || (code != ' ' && utf8proc_category(code) == UTF8PROC_CATEGORY_ZS);
 }
 
-// A zero byte counts as invalid: no text has one, and UTF-16 has many.
+// Returns the length of the valid UTF-8 at the start of `bytes`. A zero byte counts as invalid,
+// because UTF-8 text files have none and UTF-16 files have many.
 size_t CountValidBytes(std::string_view bytes) {
   size_t count = 0;
   for (auto next = FirstCodePoint(bytes); next && next->value != 0;

@@ -7,18 +7,18 @@
 
 #include "core/base/result.h"
 
-// Text as people save it, and as a terminal shows it. No error quotes the text, which may be a
-// secret.
+// Decoding the text files that people write, and measuring text for a terminal. No error quotes the
+// text, which may be a secret.
 namespace fedagg {
 
-// The text of a UTF-8 file, without a byte order mark and with "\n" for every kind of line end.
-// For any other encoding, the error gives the first line that is not UTF-8.
+// Returns the text of a UTF-8 file, without a byte order mark, and with every kind of line end
+// changed to "\n". For any other encoding, the error gives the first line that is not UTF-8.
 Result<std::string> DecodeText(std::string_view bytes);
 
-// The same for a file of at most `limit` bytes. Errors name the file.
+// Reads a file of at most `limit` bytes, and decodes it with DecodeText. Errors name the file.
 Result<std::string> ReadText(const std::filesystem::path& path, size_t limit);
 
-// The lines of decoded text, without their ends.
+// Splits decoded text into lines, without their line ends.
 std::vector<std::string_view> SplitLines(std::string_view text);
 
 // Like Trim, but also removes no-break, wide and zero-width spaces.
@@ -28,7 +28,7 @@ std::string_view TrimUnicodeSpaces(std::string_view text);
 // a plain space, so the error names the character.
 Status CheckSpacesArePlain(std::string_view text);
 
-// The columns that `text` takes in a terminal.
+// Returns the number of columns that `text` takes in a terminal.
 size_t DisplayWidth(std::string_view text);
 
 }  // namespace fedagg

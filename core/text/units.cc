@@ -43,7 +43,7 @@ std::optional<double> ParseQuantity(std::string_view text, std::span<const Unit>
   return std::nullopt;
 }
 
-// In the largest unit that `value` reaches, to one decimal place.
+// Formats `value` to one decimal place, in the largest unit that is not greater than the value.
 std::string FormatQuantity(double value, std::span<const Unit> units, std::string_view gap) {
   Unit chosen = units.front();
   for (const Unit& unit : units) {

@@ -9,13 +9,15 @@
 
 namespace fedagg {
 
-// "500ms", "90s", "1.5m", "2h" or "1d", up to a year. A bare number is seconds.
+// Parses a duration of up to a year, such as "500ms", "90s", "1.5m", "2h" or "1d". A number without
+// a unit means seconds.
 Result<Duration> ParseDuration(std::string_view text);
 
-// "500MB" (powers of 1,000), or "4GiB" or "4Gi" (powers of 1,024), in any case. A bare number is
-// bytes.
+// Parses a size such as "500MB" (powers of 1,000), or "4GiB" or "4Gi" (powers of 1,024). The unit
+// may be in upper or lower case. A number without a unit means bytes.
 Result<uint64_t> ParseSize(std::string_view text);
 
+// These round to one decimal place, as in "1.5m" and "1.5 KiB".
 std::string FormatDuration(Duration duration);
 std::string FormatSize(uint64_t bytes);
 

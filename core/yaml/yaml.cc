@@ -18,13 +18,13 @@ using Kind = YamlNode::Kind;
 
 constexpr size_t kMaxDepth = 32;
 
-// A node takes over a hundred times the one byte that can stand for it.
+// One byte of YAML can make a node, and a node takes over a hundred bytes of memory.
 constexpr size_t kMaxNodes = 100'000;
 
-// libyaml compares each %TAG directive with every earlier one.
+// libyaml compares each %TAG directive with every earlier directive, which takes quadratic time.
 constexpr size_t kMaxTagDirectives = 100;
 
-// Limits what aliases repeat in all, since a few lines of them can stand for gigabytes.
+// The limit on the total size that aliases repeat. A few lines of aliases can expand to gigabytes.
 constexpr size_t kMaxRepeatedBytes = size_t{8} << 20;
 
 constexpr std::string_view kStandardTag = "tag:yaml.org,2002:";
@@ -45,7 +45,7 @@ Result<std::string> TypeOf(std::string_view tag) {
   return Fail("the tag '{}' is not supported; text that starts with ! needs quotes", tag);
 }
 
-// Zero bytes are ignored, so that UTF-16 is counted too.
+// Zero bytes are ignored, so that directives in a UTF-16 file are counted too.
 size_t CountTagDirectives(std::string bytes) {
   std::erase(bytes, '\0');
   size_t count = 0;
@@ -55,9 +55,9 @@ size_t CountTagDirectives(std::string bytes) {
 
 bool IsMergeKey(const YamlNode& key) { return key.text == "<<" && key.type.empty(); }
 
-// Turns a map's keys and values, which alternate in `items`, into its entries. A key of the map
-// itself beats a merged one, and an earlier merged key beats a later one. Sets `line` to that of
-// the entry at fault.
+// Converts a map's `items`, in which keys and values alternate, into its `entries`. The map's own
+// keys override merged keys, and an earlier merged key overrides a later merged key. After an
+// error, `line` is the line of the bad entry.
 Status MakeEntries(YamlNode& map, size_t& line) {
   std::set<std::string_view> keys;
   std::vector<YamlNode::Entry> own_entries;
@@ -112,13 +112,13 @@ class Document {
 
   const YamlNode& root() const { return *root_; }
 
-  // The line that the last error is about.
+  // The line number of the latest error.
   size_t line() const { return line_; }
 
  private:
   struct Subtree {
     YamlNode* node;
-    size_t bytes;  // What the node would take if its aliases were written out.
+    size_t bytes;  // The memory that the node would take if its aliases were expanded.
     std::string anchor;
   };
 
@@ -176,7 +176,7 @@ class Document {
     return {};
   }
 
-  // A `---` at the end of a file starts an empty document, which does no harm.
+  // A `---` at the end of a file starts an empty document, which is ignored.
   Status SetRoot(const YamlNode& node) {
     if (node.kind == Kind::kNull) return {};
     line_ = node.line;

@@ -10,8 +10,8 @@
 
 namespace fedagg {
 
-// One value of a YAML document, with aliases and `<<` merge keys resolved. The nodes that it points
-// to live as long as the document.
+// One value of a YAML document, with aliases and `<<` merge keys resolved. Nodes are valid only
+// until ReadYaml returns.
 struct YamlNode {
   enum class Kind { kNull, kScalar, kList, kMap };
 
@@ -24,24 +24,25 @@ struct YamlNode {
   Kind kind = Kind::kNull;
   size_t line = 1;
 
-  // Of a scalar. `type` is "str" for one in quotes, else the name in a tag such as !!float, else
-  // empty.
+  // These two fields are for a scalar. `type` is the name in its tag, such as "float" for !!float.
+  // Without a tag, `type` is "str" for quoted or block text, and otherwise empty.
   std::string text;
   std::string type;
 
-  std::vector<const YamlNode*> items;  // Of a list.
-  std::vector<Entry> entries;          // Of a map, in the order of the file. No key is repeated.
+  std::vector<const YamlNode*> items;  // For a list.
+  std::vector<Entry> entries;          // For a map, in the file's order. No key is repeated.
 };
 
-// Gives `read` the map that is the whole of a file's `bytes`, or a null node if the file has no
-// settings. The file is UTF-8, or UTF-16 with a byte order mark. Errors of syntax give the line.
+// Parses a file's `bytes`, and calls `read` with the top-level map, or with a null node if the file
+// has no settings. The file must be UTF-8, or UTF-16 with a byte order mark. A syntax error gives
+// its line number.
 Status ReadYaml(std::string_view bytes, const std::filesystem::path& path,
                 const std::function<Status(const YamlNode&)>& read);
 
-// "run.yaml:3".
+// Returns text such as "run.yaml:3".
 std::string LineOf(const std::filesystem::path& path, size_t line);
 
-// Fails unless the node is one value.
+// Returns the text of a scalar. Fails for any other kind of node.
 Result<std::string> TextOf(const YamlNode& node);
 
 }  // namespace fedagg

@@ -11,9 +11,10 @@
 namespace fedagg {
 namespace {
 
-// The likely cause of an error at `mark`, if the text shows one.
+// Fails with the likely cause of a syntax error at `mark`, if the text shows a common mistake.
 Status CheckCommonMistakes(std::span<const std::string_view> lines, const yaml_mark_t& mark) {
-  // A space that YAML does not know joins its line to the next, so the error comes a line later.
+  // YAML does not treat a Unicode space as a space, and joins its line to the next line. The error
+  // then appears on a later line, so earlier lines are checked too.
   for (size_t index = std::min(mark.line + 1, lines.size()); index-- > 0;) {
     const std::string_view without_comment = lines[index].substr(0, lines[index].find('#'));
     FEDAGG_TRY(CheckSpacesArePlain(without_comment).In(fmt::format("line {}", index + 1)));
@@ -29,8 +30,8 @@ Status CheckCommonMistakes(std::span<const std::string_view> lines, const yaml_m
   return {};
 }
 
-// Two slips can pair up, so that one value takes in the settings between them. That is a quoted
-// value over several lines which has a word that looks like a key.
+// Two unclosed quotes can pair up, so that one value swallows the settings between them. This
+// detects that case: a quoted value of several lines that contains a word that looks like a key.
 bool HasUnclosedQuote(const yaml_event_t& event) {
   if (event.type != YAML_SCALAR_EVENT || event.start_mark.line == event.end_mark.line) return false;
   const auto& scalar = event.data.scalar;
@@ -53,7 +54,7 @@ void DeleteYamlEvent::operator()(yaml_event_t* event) const {
 }
 
 YamlParser::YamlParser(std::string_view bytes, std::filesystem::path path)
-    : bytes_(bytes.empty() ? "" : bytes), path_(std::move(path)) {  // libyaml takes no null.
+    : bytes_(bytes.empty() ? "" : bytes), path_(std::move(path)) {  // libyaml refuses null.
   FEDAGG_CHECK(yaml_parser_initialize(&parser_) == 1);
   yaml_parser_set_input_string(&parser_, reinterpret_cast<const unsigned char*>(bytes_.data()),
                                bytes_.size());

@@ -15,7 +15,8 @@ struct DeleteYamlEvent {
 };
 using YamlEvent = std::unique_ptr<yaml_event_t, DeleteYamlEvent>;
 
-// Owns a libyaml parser, and turns its errors into advice. `bytes` must outlive the parser.
+// Owns a libyaml parser, and turns its errors into messages that suggest a fix. `bytes` must
+// outlive the parser.
 class YamlParser {
  public:
   YamlParser(std::string_view bytes, std::filesystem::path path);
@@ -23,7 +24,7 @@ class YamlParser {
   YamlParser& operator=(const YamlParser&) = delete;
   ~YamlParser();
 
-  // An error gives the file and the line.
+  // Returns the next event. An error names the file and the line.
   Result<YamlEvent> Next();
 
  private:

@@ -123,7 +123,7 @@ Result<ControlClient::Reply> ControlClient::Send(std::string_view path, bool pos
   }
   const long status = transfer.status();
   if (status == kUnauthorized && !location_.token.empty()) {
-    // Another server may have the port of one that was killed.
+    // The folder's server may have been killed, and another server may now have its port.
     if (location_.folder) return NoServerIn(*location_.folder);
     return Fail("what --token-file or $FEDAGG_ADMIN_TOKEN holds is not the admin token of {}", url);
   }

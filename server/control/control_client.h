@@ -10,13 +10,16 @@
 
 namespace fedagg {
 
-// The commands that a server takes.
+// The names of the commands that a server accepts.
 inline constexpr auto kSteps =
     std::to_array<std::string_view>({"start", "train", "sync", "eval", "save", "stop"});
 
-// How the user names a run, for `status` and `ctl`: by its folder, or by its server's --http.
+// The run that `fedagg status` or `fedagg ctl` addresses. The user names either the run's folder or
+// the --http address of its server.
 struct RunLocation {
-  // Takes the word that names it, and checks the flags against that.
+  // Sets `folder` or `url` from the user's argument. Set the other fields first: this fails if the
+  // token would go to another machine without TLS, unless `insecure` is set. For a URL, an empty
+  // token is filled from $FEDAGG_ADMIN_TOKEN.
   Status Resolve(const std::string& argument);
 
   std::optional<std::filesystem::path> folder;
@@ -26,15 +29,17 @@ struct RunLocation {
   bool insecure = false;
 };
 
-// A live server's HTTP interface. An error's code is kUnreachable if the request did not get to it.
-// A body that is returned is JSON of a version that we know.
+// A client of a running server's HTTP interface. An error has the code kUnreachable if the request
+// did not reach the server. Get and Post return only JSON of a version that this program
+// understands.
 class ControlClient {
  public:
+  // For a folder, reads the server's URL and token from the folder's control file.
   static Result<ControlClient> At(const RunLocation& location);
 
   Result<std::string> Get(std::string_view path) const;
 
-  // Waits for as long as the server takes.
+  // Has no time limit, because a command can take as long as a round.
   Result<std::string> Post(std::string_view path) const;
 
   Status CheckHealth() const;

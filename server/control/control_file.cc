@@ -13,7 +13,8 @@ namespace {
 constexpr size_t kMinTokenLength = 16;
 constexpr size_t kMaxBytes = 4096;
 
-// The same by whatever path or mount it is reached.
+// Returns the folder's device and inode, which are the same through every path or mount that leads
+// to the folder.
 std::string IdentityOf(const std::filesystem::path& folder) {
   struct stat status{};
   stat(folder.c_str(), &status);

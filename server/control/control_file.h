@@ -8,18 +8,20 @@
 
 namespace fedagg::http {
 
-// How a program on the same machine reaches the server of a run folder. Only its owner can read it.
+// A file in the run folder that tells programs on the same machine how to reach the folder's
+// server. Only the file's owner can read it.
 struct ControlFile {
-  // Nothing if there is none, or it was copied here with the folder.
+  // Returns nothing if the folder has no control file, or if the file was copied here with the
+  // folder.
   static Result<std::optional<ControlFile>> Read(const std::filesystem::path& folder);
 
   Status Write(const std::filesystem::path& folder) const;
 
   std::string url;
-  std::string token;  // Worthless once that server has ended.
+  std::string token;  // Valid only until that server ends.
 };
 
-// Fails for one that is short enough to guess, or that no header can carry.
+// These fail for a token that is short enough to guess, or that an HTTP header cannot carry.
 Result<std::string> ParseAdminToken(std::string_view text);
 Result<std::string> ReadAdminToken(std::string_view path);
 

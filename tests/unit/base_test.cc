@@ -82,7 +82,8 @@ TEST(Buffer, AnImpossibleSizeIsAnError) {
   EXPECT_THAT(Buffer::Allocate(size_t{1} << 60), FailsWith("out of memory"));
 }
 
-// Makes the disk seem full beyond `bytes` of any one file.
+// While this object exists, a write fails as on a full disk if it would make a file longer than
+// `bytes`.
 class FileSizeLimit {
  public:
   explicit FileSizeLimit(rlim_t bytes) {

@@ -2,7 +2,8 @@
 
 #include "tests/support/matchers.h"
 
-// Falling back, and finding the module beside the program, are in tests/e2e/test_backends.py.
+// tests/e2e/test_backends.py tests the fallback to the CPU, and finding the module beside the
+// program.
 namespace fedagg {
 namespace {
 

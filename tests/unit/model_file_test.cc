@@ -1,4 +1,5 @@
-// What NumPy and safetensors themselves write and read is tested end to end.
+// The end-to-end tests check files that NumPy and the safetensors package themselves write and
+// read.
 
 #include "core/model_files/model_file.h"
 
@@ -34,7 +35,8 @@ TEST(ModelFile, ReadsWhatItWroteAndCopiesOnlyWhatIsCompressed) {
   }
 }
 
-// Zip's checksums do not cover names. A changed one shows when files are matched.
+// Zip's checksums do not cover the members' names. A damaged name is found later, when the files'
+// tensors are matched.
 TEST(ModelFile, NoDamageToAnArchiveChangesAValueUnseen) {
   const TemporaryFolder folder;
   for (const bool compress : {false, true}) {

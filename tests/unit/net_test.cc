@@ -82,7 +82,7 @@ TEST(Loopback, OfAUrlIsOfTheHostThatLibcurlConnectsTo) {
   }
 }
 
-// Nothing is sent.
+// This test only checks addresses, and sends no request.
 TEST(RunLocation, NoErrorQuotesAPassword) {
   for (const char* word :
        {"http://me:secret@a.invalid", "http://me:secret@h:99999", "ftp://me:secret@h"}) {

@@ -20,7 +20,7 @@ std::string Header(std::string_view descr, std::string_view shape, bool fortran 
                      fortran ? "True" : "False", shape);
 }
 
-// The type, and then the values as we would store them.
+// Returns the array's type, followed by its values in the form in which fedagg stores them.
 Result<std::string> Read(const std::string& file) {
   const Bytes bytes = AsBytes(file);
   const NpyArray array = FEDAGG_TRY(NpyArray::Parse(Rope({&bytes, 1})));
@@ -31,7 +31,7 @@ Result<std::string> Read(const std::string& file) {
 
 TEST(Npy, ReadsWhatWeWriteInEveryDtype) {
   for (const DTypeInfo& info : kDTypes) {
-    if (IsOpaque(info.dtype) && info.dtype != DType::kVoid8) continue;  // All are saved as V1.
+    if (IsOpaque(info.dtype) && info.dtype != DType::kVoid8) continue;  // These all become V1.
     for (const Shape& shape : {Shape{}, {3}, {0, 3}, {2, 1, 3}}) {
       const TensorType type{info.dtype, shape};
       const std::string values(*type.ByteSize(), '\1');

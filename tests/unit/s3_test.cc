@@ -20,7 +20,7 @@ Bucket BucketAt(std::string_view location, Access access = {}, Keys keys = {"a",
   return bucket;
 }
 
-// The worked example of Amazon's "Authenticating Requests: Using Query Parameters".
+// The values are from the example in Amazon's "Authenticating Requests: Using Query Parameters".
 TEST(Bucket, SignsAsAmazonDoes) {
   const Keys keys{"AKIAIOSFODNN7EXAMPLE", "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY"};
   const Bucket bucket = BucketAt("https://examplebucket.s3.amazonaws.com", {}, keys);
@@ -54,7 +54,7 @@ TEST(Bucket, IsInThePathOfAHostThatOnlyLooksLikeABucket) {
   EXPECT_EQ(BucketAt("s3://store/p", {.endpoint = "https://store.s3.a.invalid"}).prefix(), "p/");
 }
 
-// Nothing is sent.
+// This test only signs URLs, and sends no request.
 TEST(Bucket, MovesToAmazonsHostOfTheRegionThatARefusalNames) {
   const Bucket bucket = BucketAt("s3://b/p");
   const Request request = bucket.RequestFor({"GET", "p/k"});

@@ -9,7 +9,7 @@ namespace {
 
 using testing::ElementsAre;
 
-// What tests/fixtures/run-v1/model.safetensors holds.
+// Returns the model that tests/fixtures/run-v1/model.safetensors holds.
 SealedModel Sample() {
   return MakeModel({{{DType::kF16, {3}}, {1, -2, 0.5}, "z.weight"},
                     {{DType::kI64, {}}, {7}, "a.count"},

@@ -32,7 +32,8 @@ constexpr int kPollMilliseconds = 500;
 constexpr Duration kReadyTimeout = std::chrono::seconds(10);
 constexpr Duration kFlushTimeout = std::chrono::seconds(3);
 
-// A PUBLISH's type, lengths, packet id and expiry, beside its topic and payload.
+// The bytes that a PUBLISH packet needs in addition to its topic and payload: the type, lengths,
+// packet id and expiry.
 constexpr size_t kPublishHeaderBytes = 16;
 
 Result<tls::ClientSide> ReadTls(const Account& account) {
@@ -104,11 +105,12 @@ class MosquittoConnection final : public Connection {
   }
 
   Status Connect() {
-    // libmosquitto would wait minutes for a host that does not answer.
+    // Check first that the port answers. libmosquitto would wait for minutes if it does not.
     FEDAGG_TRY(Dial(account_.address));
     static const int initialized = InitializeMosquitto();
     FEDAGG_TRY(Check(initialized));
-    // Whoever could guess the id could put us out by using it.
+    // The client id is random. Anyone who could guess the id could connect with it, and the broker
+    // would then close this connection.
     client_.reset(NewMosquittoClient("fedagg" + Hex(tls::RandomBytes(8)), this));
     mosquitto* const client = client_.get();
     FEDAGG_CHECK(client != nullptr);
@@ -122,7 +124,8 @@ class MosquittoConnection final : public Connection {
     FEDAGG_TRY(Check(
         mosquitto_username_pw_set(client, account_.user.c_str(), or_null(account_.password))));
     if (account_.tls) {
-      // The option adds $SSL_CERT_FILE and $SSL_CERT_DIR. The call wants a CA's path even so.
+      // The option makes libmosquitto trust $SSL_CERT_FILE and $SSL_CERT_DIR too. mosquitto_tls_set
+      // still requires the path of a CA.
       mosquitto_int_option(client, MOSQ_OPT_TLS_USE_OS_CERTS, account_.ca.empty() ? 1 : 0);
       const char* const system = X509_get_default_cert_dir();
       FEDAGG_TRY(Check(mosquitto_tls_set(
@@ -207,7 +210,7 @@ class MosquittoConnection final : public Connection {
     }
   }
 
-  // Fails with kTurnedAway if the fault is the message's, and not the connection's.
+  // Fails with kTurnedAway if the problem is in the message and the connection is still usable.
   Status SendOne(const Message& message) {
     if (message.payload.size() > limits_.MaxPayloadBytes(message.topic) ||
         mosquitto_pub_topic_check(message.topic.c_str()) != MOSQ_ERR_SUCCESS) {
@@ -285,7 +288,7 @@ class MosquittoConnection final : public Connection {
   BlockingQueue<Message> outbox_;
   const Descriptor wakeup_{eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
 
-  // The thread's.
+  // Only the connection's thread uses these members.
   std::unique_ptr<mosquitto, Releaser<mosquitto_destroy>> client_;
   bool has_connack_ = false;
   bool ready_ = false;

@@ -12,29 +12,32 @@
 
 namespace fedagg::mqtt {
 
-// The environment variable that may hold the password at a broker.
+// The environment variable that may hold the password for the broker.
 inline constexpr const char* kPasswordVariable = "FEDAGG_MQTT_PASSWORD";
 
 inline constexpr size_t kMaxPacketBytes = size_t{32} << 20;
 
-// A broker must take packets of this size, for the messages that cannot go in parts.
+// A broker must accept packets of at least this size, because some messages cannot be split into
+// parts.
 inline constexpr size_t kMinPacketBytes = size_t{4} << 10;
 
-// Where a broker is, and who we are there.
+// A broker's address, and the credentials for connecting to it.
 struct Account {
-  // From mqtt://[USER@]HOST[:PORT], or mqtts:// for TLS.
+  // Parses mqtt://[USER@]HOST[:PORT]. The scheme mqtts:// turns TLS on.
   static Result<Account> At(std::string_view url, const std::string& default_user);
 
-  // Reads the files, once they are set, to name what is wrong with them.
+  // Reads the CA, certificate and key files, and reports what is wrong with them. Call it after
+  // setting their paths.
   Status CheckFiles() const;
 
+  // Whether the traffic uses TLS or stays on this machine.
   bool is_private() const { return tls || address.IsThisMachine(); }
 
   Address address;
   bool tls = false;
   std::string user;
   std::string password;
-  std::filesystem::path ca;  // Empty for the system's.
+  std::filesystem::path ca;  // If empty, the system's CAs are trusted.
   std::filesystem::path certificate;
   std::filesystem::path key;
 };
@@ -43,40 +46,42 @@ struct Message {
   std::string topic;
   std::string payload;
   bool retained = false;
-  std::optional<std::chrono::seconds> lifetime;  // After which the broker drops it.
+  std::optional<std::chrono::seconds> lifetime;  // The broker drops the message after this time.
 };
 
-// What a broker says of itself when it accepts a connection.
+// The limits that a broker reports when it accepts a connection.
 struct BrokerLimits {
-  // The largest payload that fits a packet with this topic.
+  // Returns the size of the largest payload that fits in a packet with this topic.
   size_t MaxPayloadBytes(std::string_view topic) const;
 
   size_t max_packet_bytes = kMaxPacketBytes;
   bool retains = true;
 };
 
-// One MQTT 5 connection with a clean session and QoS 1, on a thread of its own. Once it is lost it
-// stays so. Thread-safe.
+// One MQTT 5 connection, with a clean session and QoS 1. It runs on a thread of its own, and never
+// reconnects after it is lost. Thread-safe.
 class Connection {
  public:
-  // The functions are called on its thread, and not after it is destroyed.
+  // The callbacks run on the connection's thread. None is called after the connection has been
+  // destroyed.
   struct Setup {
     std::vector<std::string> subscriptions;
     std::optional<Message> will;
-    std::function<void(const BrokerLimits&)> on_ready;  // The subscriptions are in force.
+    std::function<void(const BrokerLimits&)> on_ready;  // Called when all subscriptions are active.
     std::function<void(Message)> on_message;
-    // These two give kTurnedAway if trying again will not help. A message that is refused, such as
-    // for its size, leaves the connection as it was.
+    // The error of these two callbacks has the code kTurnedAway if a retry will not help. The
+    // connection stays usable after a message is refused, for example because of its size.
     std::function<void(const std::string& topic, Error)> on_refused;
     std::function<void(Error)> on_lost;
   };
 
   static std::unique_ptr<Connection> Open(Account account, Setup setup);
 
-  // Waits a little for the broker to take what was published, and withdraws the will.
+  // Waits up to three seconds for the broker to acknowledge the published messages. Then
+  // disconnects cleanly, so that the broker does not publish the will.
   virtual ~Connection() = default;
 
-  // Does not block.
+  // Queues the message, and does not block.
   virtual void Publish(Message message) = 0;
 };
 

@@ -53,7 +53,7 @@ Result<WebIdentity> WebIdentityOf(const Profile& profile, const Access& access, 
       .session_name = FirstNonEmpty(
           {Variable("AWS_ROLE_SESSION_NAME"), profile.Get("role_session_name"), "fedagg"}),
       .endpoint = FirstNonEmpty({endpoint, "https://" + AmazonHost("sts", access.region)}),
-      // A token service that is not Amazon's is usually the store itself.
+      // A token service that is not Amazon's is usually the store itself, so it has the store's CA.
       .ca = FirstNonEmpty({CaBundleOf(profile), endpoint.empty() ? "" : access.ca.string()})};
   if (identity.role.empty()) return Fail("a web identity needs $AWS_ROLE_ARN");
   FEDAGG_TRY(Url::Parse(identity.endpoint).In("the token service's address"));
@@ -63,7 +63,8 @@ Result<WebIdentity> WebIdentityOf(const Profile& profile, const Access& access, 
       "address takes https://, or the 'insecure' option");
 }
 
-// The order is that of Amazon's tools. Null if no place has keys.
+// Tries the sources of keys in the same order as Amazon's tools. Returns null if no source has
+// keys.
 Result<std::unique_ptr<KeyProvider>> ChooseProvider(const Profile& profile, const Access& access,
                                                     const Access::Options& options) {
   if (Keys keys = KeysInEnvironment(); keys.is_complete()) {
@@ -91,7 +92,7 @@ Result<std::unique_ptr<KeyProvider>> ChooseProvider(const Profile& profile, cons
 
 Result<Access> Access::Discover(const Options& options) {
   const Profile profile = FEDAGG_TRY(ChooseProfile(options.sources));
-  // To ignore this setting would send the requests, and any web identity, to Amazon.
+  // If fedagg ignored this setting, it would send the requests, and any web identity, to Amazon.
   if (!profile.Get("services").empty() && Variable("AWS_ENDPOINT_URL").empty()) {
     return Fail(
         "the profile '{}' has services, which fedagg does not read: set $AWS_ENDPOINT_URL, or use "

@@ -8,35 +8,36 @@
 
 namespace fedagg::s3 {
 
-// How a store is reached, apart from its address.
+// The settings and credentials for using a store, without the bucket's address.
 struct Access {
-  // Where settings and keys may come from. Each has the ones before it too.
+  // Where settings and keys may come from. Each value also allows the sources of the values before
+  // it.
   enum class Sources {
-    kVariables,       // Without $AWS_PROFILE and a web identity.
-    kNamedIdentity,   // $AWS_PROFILE, and a web identity.
-    kDefaultProfile,  // If the variables lead to no keys.
+    kVariables,       // The AWS_* variables, except $AWS_PROFILE and a web identity.
+    kNamedIdentity,   // Also $AWS_PROFILE and a web identity.
+    kDefaultProfile,  // Also the default profile, if the variables give no keys.
   };
 
   struct Options {
-    std::filesystem::path ca;  // The user's own choice, which overrides $AWS_CA_BUNDLE.
+    std::filesystem::path ca;  // The CA that the user chose. It overrides $AWS_CA_BUNDLE.
     bool insecure = false;     // Lets a web identity go to another machine without TLS.
     Sources sources = Sources::kDefaultProfile;
   };
 
-  // From the AWS_* variables and the profile. It asks no service, and runs no program.
+  // Reads the AWS_* variables and the profile. It contacts no service, and runs no program.
   static Result<Access> Discover(const Options& options);
 
   std::string region = "us-east-1";
-  std::string endpoint;                      // Where s3:// leads. Empty for Amazon.
-  std::filesystem::path ca;                  // Empty for the system's.
-  std::shared_ptr<Credentials> credentials;  // Null if there are none.
+  std::string endpoint;                      // The server for s3:// addresses. Empty means Amazon.
+  std::filesystem::path ca;                  // If empty, the system's CAs are trusted.
+  std::shared_ptr<Credentials> credentials;  // Null if no source has keys.
 };
 
-// The CA to trust for a store: `chosen`, or else $AWS_CA_BUNDLE, or else none for the system's.
-// Fails if the file holds no certificate.
+// Returns the CA file to trust for a store: `chosen` if it is given, and otherwise $AWS_CA_BUNDLE.
+// An empty result means the system's CAs. Fails if the file holds no certificate.
 Result<std::filesystem::path> ChooseAuthority(const std::filesystem::path& chosen);
 
-// Such as s3.eu-west-1.amazonaws.com.
+// Returns a host name such as s3.eu-west-1.amazonaws.com.
 std::string AmazonHost(std::string_view service, std::string_view region);
 
 }  // namespace fedagg::s3

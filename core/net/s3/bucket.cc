@@ -25,8 +25,8 @@ std::string Hmac(std::string_view key, std::string_view text) {
   return {digest.begin(), digest.end()};
 }
 
-// Whether the host has the form BUCKET.s3.HOST. A Kubernetes service in a namespace called s3, and
-// an endpoint of Amazon's PrivateLink, only look like that.
+// Whether the host has the form BUCKET.s3.HOST. Two kinds of host have that form but name no
+// bucket: a Kubernetes service in a namespace called s3, and an endpoint of Amazon's PrivateLink.
 bool IsVirtualHostedBucket(std::string_view host) {
   const auto has = [host](std::string_view part) { return host.find(part) != host.npos; };
   if (host.ends_with(".svc") || has(".svc.") || host.starts_with("bucket.vpce-")) return false;
@@ -43,6 +43,7 @@ std::string HostHeader(const Url& url) {
 
 }  // namespace
 
+// The bucket's region, which all copies of a Bucket share. Thread-safe.
 class Bucket::Region {
  public:
   explicit Region(std::string name) : name_(std::move(name)) {}
@@ -78,7 +79,8 @@ Status Bucket::Locate(std::string_view location, const std::string& endpoint) {
     // `address` would give a bucket called 12345 as the IP address 0.0.48.57.
     const std::string name = url.host_and_port.substr(0, url.host_and_port.find(':'));
     is_amazon_ = endpoint.empty();
-    // Amazon's certificate does not cover a bucket's name with dots.
+    // Amazon's certificate does not cover a bucket name that has dots, so such a name goes in the
+    // path.
     in_host = is_amazon_ && name.find('.') == std::string::npos;
     if (in_host) host_ = name + '.';
     const std::string root = is_amazon_ ? "https://" + HostIn(region()) : endpoint;
@@ -135,7 +137,8 @@ Request Bucket::RequestFor(const Action& action) const {
   return request;
 }
 
-// Gives whether a new signature could now be accepted.
+// Gets new keys or changes the region, as the store's reply requires. Returns whether the store
+// might accept a new signature.
 Result<bool> Bucket::AdjustForRetry(const Signer& refused, const ErrorReply& error_reply,
                                     const std::stop_token& stop) const {
   if (error_reply.is_key_error()) {

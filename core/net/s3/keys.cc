@@ -11,7 +11,7 @@
 namespace fedagg::s3 {
 namespace {
 
-// The clock cannot count far beyond the year 2200.
+// The start of the year 2200. WallClock cannot represent times that are much later.
 constexpr std::time_t kLatestExpiry = 7'258'118'400;
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace fedagg::s3 {
 
 using WallClock = std::chrono::system_clock;
 
-// What signs a request.
+// The credentials that sign a request.
 struct Keys {
   bool is_complete() const { return !id.empty() && !secret.empty(); }
   bool operator==(const Keys&) const = default;
@@ -19,13 +19,13 @@ struct Keys {
   std::string id;
   std::string secret;
   std::string session_token;
-  std::optional<WallClock::time_point> expiry;  // Keys may also expire with none.
+  std::optional<WallClock::time_point> expiry;  // Keys can expire even if this is not set.
 };
 
-// From a time in the form of RFC 3339, such as 2030-01-01T12:00:00Z.
+// Parses a time in the format of RFC 3339, such as 2030-01-01T12:00:00Z.
 Result<WallClock::time_point> ParseExpiry(std::string_view text);
 
-// From the JSON that a profile's credential_process prints. No error quotes the JSON.
+// Parses the JSON that a profile's credential_process prints. No error quotes the JSON.
 Result<Keys> ParseProcessKeys(std::string_view json);
 
 }  // namespace fedagg::s3

@@ -21,7 +21,7 @@ Result<Profile::Settings> ReadSection(const char* variable, std::string_view usu
   return Profile::ParseSection(WithoutByteOrderMark(text), section).In(path);
 }
 
-// Gives `profile a b` for `[ profile  "a b" ] # A comment`.
+// For the line `[ profile  "a b" ] # A comment`, returns `profile a b`.
 std::string SectionName(std::string_view line) {
   std::string name(Trim(line.substr(1, line.find(']') - 1)));
   std::erase_if(name, [](char letter) { return letter == '"' || letter == '\''; });
@@ -44,7 +44,7 @@ Result<Profile> Profile::Read(const std::string& name) {
   profile.settings_ = FEDAGG_TRY(ReadSection("AWS_SHARED_CREDENTIALS_FILE", "credentials", name));
   Settings config = FEDAGG_TRY(ReadSection("AWS_CONFIG_FILE", "config", "profile " + name));
   if (name == "default") config.merge(FEDAGG_TRY(ReadSection("AWS_CONFIG_FILE", "config", name)));
-  // A session token is of use only with the keys beside it.
+  // A session token is valid only with the keys from the same file.
   if (profile.settings_.contains("aws_access_key_id")) config.erase("aws_session_token");
   profile.settings_.merge(config);
   return profile;

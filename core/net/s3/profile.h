@@ -8,7 +8,7 @@
 
 namespace fedagg::s3 {
 
-// One profile of the config and credentials files that Amazon's tools share.
+// One profile from the config file and the credentials file that Amazon's tools share.
 class Profile {
  public:
   using Settings = std::map<std::string, std::string, std::less<>>;
@@ -16,14 +16,14 @@ class Profile {
   // The profile is empty if neither file has it. The credentials file overrides the config file.
   static Result<Profile> Read(const std::string& name);
 
-  // The settings in one section of such a file's text. Nested settings are left out. No error
-  // quotes the text.
+  // Returns the settings in one section of such a file, without nested settings. No error quotes
+  // the text.
   static Result<Settings> ParseSection(std::string_view text, std::string_view section);
 
   const std::string& name() const { return name_; }
   bool empty() const { return settings_.empty(); }
 
-  // Empty if it is not set.
+  // Returns an empty string if the key is not set.
   std::string Get(std::string_view key) const;
 
  private:

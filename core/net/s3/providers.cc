@@ -41,7 +41,8 @@ Result<Keys> RunProcess(const std::string& command, const std::stop_token& stop)
   const std::vector<SubprocessExit> exits = FEDAGG_TRY(RunSubprocesses({shell}, stop));
   FEDAGG_TRY(exits.front().status);
   Keys keys = FEDAGG_TRY(ParseProcessKeys(json));
-  // Keys with no expiry are meant to last, so the command runs again only if they are refused.
+  // Keys without an expiry are meant to last, so the command runs again only if the store refuses
+  // them.
   if (!keys.expiry) keys.expiry = WallClock::time_point::max();
   return keys;
 }

@@ -14,12 +14,13 @@ constexpr size_t kMaxCodeBytes = 64;
 constexpr size_t kMaxMessageBytes = 300;
 constexpr size_t kMaxRegionBytes = 63;
 
-// Amazon's codes, and MinIO's InvalidTokenId. MinIO forgets keys that have expired.
+// The error codes for keys that are expired or unknown. InvalidTokenId is MinIO's, and the others
+// are Amazon's. MinIO reports expired keys as unknown.
 constexpr auto kKeyCodes =
     std::to_array<std::string_view>({"ExpiredToken", "InvalidAccessKeyId", "InvalidToken",
                                      "InvalidTokenId", "TokenRefreshRequired"});
 
-// An element of an answer, and the query parameter that takes its text.
+// An XML element of a reply, and the query parameter that takes the element's text.
 struct Field {
   const char* element = "";
   const char* parameter = "";
@@ -33,7 +34,7 @@ struct ListFormat {
   std::array<Field, 2> markers;
 };
 
-// In the order of ListKind.
+// The entries are in the order of ListKind.
 constexpr std::array<ListFormat, 3> kListFormats = {{
     {"objects",
      "ListBucketResult",
@@ -52,7 +53,7 @@ constexpr std::array<ListFormat, 3> kListFormats = {{
      {{{"NextKeyMarker", "key-marker"}, {"NextUploadIdMarker", "upload-id-marker"}}}},
 }};
 
-// The document is empty if the XML is malformed.
+// Returns an empty document if the XML is malformed.
 pugi::xml_document Parse(std::string_view xml) {
   pugi::xml_document document;
   if (!document.load_buffer(xml.data(), xml.size(), pugi::parse_default, pugi::encoding_utf8)) {
@@ -76,7 +77,7 @@ bool ErrorReply::is_expired_key_error() const {
 
 std::optional<ErrorReply> ParseRefusal(std::string_view xml) {
   const pugi::xml_document document = Parse(xml);
-  const pugi::xml_node wrapper = document.child("ErrorResponse");  // A token service's.
+  const pugi::xml_node wrapper = document.child("ErrorResponse");  // A token service adds this.
   const pugi::xml_node error = wrapper.empty() ? document.child("Error") : wrapper.child("Error");
   if (error.empty()) return std::nullopt;
   const std::string_view message = error.child_value("Message");

@@ -9,12 +9,12 @@
 #include "core/base/result.h"
 #include "core/net/s3/keys.h"
 
-// The XML that a store or a token service answers with.
+// Parsers for the XML replies of a store and of a token service.
 namespace fedagg::s3 {
 
 using Query = std::map<std::string, std::string>;
 
-// Why a request was refused. Any field may be empty.
+// The reason why a request was refused. Any field may be empty.
 struct ErrorReply {
   // Whether the keys have expired or are unknown, so that other keys might be accepted.
   bool is_key_error() const;
@@ -22,41 +22,41 @@ struct ErrorReply {
 
   std::string code;
   std::string message;
-  std::string region;  // The bucket's.
+  std::string region;  // The region that the bucket is in.
 };
 
-// Gives nothing unless the XML is an error.
+// Returns nothing if the XML is not an error reply.
 std::optional<ErrorReply> ParseRefusal(std::string_view xml);
 
-// Whether the text could be the name of a region, and so is safe in a host name.
+// Whether the text has the form of a region's name, and so is safe to put in a host name.
 bool IsRegion(std::string_view text);
 
 enum class ListKind : uint8_t {
   kObjects,
-  kVersions,  // Delete markers are among them.
+  kVersions,  // This list includes delete markers.
   kUploads,
 };
 
 struct ListEntry {
   std::string key;
-  Query query;  // Names the version or the upload in a request. It is empty for an object.
+  Query query;  // Identifies the version or the upload in a request. Empty for an object.
 };
 
 struct ListPage {
   std::vector<ListEntry> entries;
-  std::optional<Query> next;  // What to add to the request for the next page, if there is one.
+  std::optional<Query> next;  // The parameters that request the next page, if there is one.
 };
 
-// The query that asks for the first page.
+// Returns the query that requests the first page.
 Query ListQuery(ListKind kind, const std::string& prefix);
 
 // Fails unless the XML is a page of that kind of list.
 Result<ListPage> ParseListPage(std::string_view xml, ListKind kind);
 
-// From the answer to CreateMultipartUpload.
+// Parses the reply to CreateMultipartUpload.
 Result<std::string> ParseUploadId(std::string_view xml);
 
-// From the answer to AssumeRoleWithWebIdentity.
+// Parses the reply to AssumeRoleWithWebIdentity.
 Result<Keys> ParseRoleKeys(std::string_view xml);
 
 }  // namespace fedagg::s3

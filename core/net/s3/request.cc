@@ -16,14 +16,16 @@ namespace {
 
 constexpr size_t kMaxReplyBytes = size_t{16} << 20;
 constexpr int kMaxAttempts = 9;
-constexpr int kMaxSignatures = 3;  // The first, one for another region, and one for other keys.
+// The first signature, one for another region, and one for new keys.
+constexpr int kMaxSignatures = 3;
 constexpr long kBufferBytes = 256L << 10;
 constexpr long kStallSeconds = 60;
-constexpr long kMinBytesPerSecond = 256;  // Of an object, so that a trickle ends too.
+constexpr long kMinBytesPerSecond = 256;  // A slower transfer of an object counts as stalled.
 constexpr Duration kFirstBackOff = std::chrono::milliseconds(100);
 constexpr Duration kMaxBackOff = std::chrono::seconds(5);
 
-// Beside any 5xx but 501, a 408 and a 429.
+// The error codes of transient failures. The statuses 408 and 429, and every 5xx except 501, are
+// transient too.
 constexpr auto kTransientCodes = std::to_array<std::string_view>(
     {"IDPCommunicationError", "IncompleteBody", "InternalError", "OperationAborted",
      "RequestTimeout", "ServiceUnavailable", "SlowDown", "Throttling"});
@@ -56,7 +58,7 @@ ErrorCode CodeFor(long status, const ErrorReply& error_reply) {
       std::ranges::count(kTransientCodes, error_reply.code) > 0) {
     return ErrorCode::kUnreachable;
   }
-  // A fresh link fixes these.
+  // A newly signed URL can fix these errors, so they are not kTurnedAway.
   const bool has_expired =
       error_reply.is_key_error() || error_reply.message == "Request has expired";
   const bool denied = status == 401 || status == 403;
@@ -101,7 +103,7 @@ class Attempt {
     if (stop_.stop_requested())
       return Error{"it was not waited for any longer", ErrorCode::kUnreachable};
     FEDAGG_TRY(received_);
-    // A store that refuses a body may hang up before it has all of it.
+    // A store that refuses a request may close the connection before it has read the whole body.
     if (code == CURLE_OK || status >= 300) return CheckResponse(status, region);
     const bool is_permanent = code == CURLE_PEER_FAILED_VERIFICATION ||
                               code == CURLE_SSL_CACERT_BADFILE ||
@@ -110,7 +112,7 @@ class Attempt {
                  is_permanent ? ErrorCode::kTurnedAway : ErrorCode::kUnreachable};
   }
 
-  // Why the service refused it, if it did.
+  // The service's reason for refusing the request, if it refused.
   const std::optional<ErrorReply>& error_reply() const { return error_reply_; }
 
  private:
@@ -137,7 +139,8 @@ class Attempt {
     transfer.Set(CURLOPT_READDATA, this);
   }
 
-  // Completing an upload can fail after its status of 200 has been sent.
+  // CompleteMultipartUpload can fail after the store has sent the status 200, so the body is
+  // checked for an error too.
   Result<Request::Response> CheckResponse(long status, const std::string& region) {
     error_reply_ = ParseRefusal(response_.body);
     if (status / 100 == 2 && !error_reply_) {
@@ -146,7 +149,8 @@ class Attempt {
     }
     if (!error_reply_) error_reply_.emplace();
     if (IsRegion(region)) error_reply_->region = region;
-    // Some stores name their region in every error. Only these can mean that ours is wrong.
+    // Some stores name their region in every error. Only these statuses can mean that the request
+    // was signed for the wrong region.
     if (status != 301 && status != 307 && status != 400) error_reply_->region.clear();
     return Error{Describe(status, *error_reply_), CodeFor(status, *error_reply_)};
   }
@@ -185,7 +189,7 @@ class Attempt {
   Status received_;  // The result of the latest call of Receive.
 };
 
-// All the attempts at one request.
+// Repeats a request until it succeeds, or until another attempt cannot help.
 class RetryLoop {
  public:
   RetryLoop(const Request& request, std::stop_token stop)
@@ -209,7 +213,7 @@ class RetryLoop {
   const std::string& url() const { return url_; }
 
  private:
-  // These two give whether to try again.
+  // BackOff and SignAgain return whether to make another attempt.
 
   bool BackOff() {
     const Duration time = std::min(kFirstBackOff * (1 << failures_), kMaxBackOff);
@@ -232,7 +236,7 @@ class RetryLoop {
   const std::stop_token stop_;
   std::string url_ = request_.url;
   uint64_t delivered_ = 0;
-  int failures_ = 0;  // Since bytes were last delivered.
+  int failures_ = 0;  // The number of failures since any bytes were last delivered.
   int signatures_ = 1;
 };
 

@@ -18,14 +18,14 @@ struct Deletion {
   bool left_versions = false;  // Whether the store only hid an object behind a delete marker.
 };
 
-// Removes what is under one prefix.
+// Removes the objects, versions and uploads under one prefix.
 struct PrefixRemover {
   Result<Request::Response> Send(const Action& action) const {
     return bucket.RequestFor(action).Send(Deadline(timeout, stop).token());
   }
 
-  // A page may be empty and still not be the last. All pages are read before anything is removed,
-  // as a page's marker names an entry.
+  // Reads every page of a list. An empty page need not be the last page. Nothing may be removed
+  // before all pages are read, because the marker for the next page names an entry.
   Result<std::vector<ListEntry>> List(ListKind kind) const {
     std::vector<ListEntry> entries;
     std::set<Query> markers;
@@ -44,7 +44,7 @@ struct PrefixRemover {
     return entries;
   }
 
-  // An entry that the store refuses to delete does not keep the others there.
+  // If the store refuses to delete an entry, the other entries are still deleted.
   Deletion Delete(const std::vector<ListEntry>& entries) const {
     Deletion deletion;
     for (const ListEntry& entry : entries) {
@@ -61,8 +61,8 @@ struct PrefixRemover {
 
   Status RemoveVersions() const { return Delete(FEDAGG_TRY(List(ListKind::kVersions))).status; }
 
-  // Some stores have no versions, and a bucket without them needs no permission to list or delete
-  // any.
+  // Deletes by version if possible, and otherwise by key. Some stores have no versions, and a
+  // bucket without versions must work without the permission to list or delete them.
   Status RemoveObjects() const {
     Status by_version = RemoveVersions();
     if (by_version.ok() || IsUnreachable(by_version.error())) return by_version;
@@ -73,7 +73,7 @@ struct PrefixRemover {
   Status RemoveUploads() const {
     const auto uploads = List(ListKind::kUploads);
     if (uploads.ok()) return Delete(*uploads).status;
-    // Some stores do not list uploads, and expire them instead.
+    // Some stores cannot list uploads. Their unfinished uploads expire instead.
     return IsUnreachable(uploads.error()) ? Status(uploads.error()) : Status();
   }
 
@@ -84,7 +84,8 @@ struct PrefixRemover {
     return objects.ok() ? uploads : objects;
   }
 
-  // Only the store knows whether its host name includes the bucket, and only a listing shows it.
+  // Only a list request shows whether the host name includes the bucket. So if the work fails, try
+  // it again with the bucket in the path.
   Status InEitherStyle(Status (PrefixRemover::*work)() const) const {
     Status done = (this->*work)();
     const std::optional<Bucket> path_style = bucket.InPathStyle();
@@ -108,8 +109,9 @@ struct PrefixRemover {
 
 Status Remove(const Bucket& bucket, const std::string& key, const std::stop_token& stop) {
   const Request::Response response = FEDAGG_TRY(bucket.RequestFor({"DELETE", key}).Send(stop));
-  // A repeated upload has made several versions, and MinIO does not report the marker that it
-  // leaves once versioning is suspended. So only a listing shows what is left.
+  // The reply does not show what is left: a repeated upload makes several versions, and MinIO does
+  // not report the delete marker that it leaves when versioning is suspended. So always list the
+  // versions.
   Status removed = PrefixRemover{bucket, key, "", kRemovalTimeout, stop}.InEitherStyle(
       &PrefixRemover::RemoveVersions);
   if (!response.is_delete_marker) return {};

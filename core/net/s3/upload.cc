@@ -56,7 +56,7 @@ Action Upload::NextAction() const {
   return put;
 }
 
-// It may be a client's word, and will stand in XML.
+// The ETag may come from a client, so it is checked before it is sent on to the store.
 Status Upload::Add(const std::string& etag) {
   if (etag.empty() || etag.size() > 256 || PercentEncoded(etag, "\"+/=") != etag) {
     return Fail("a part has no valid ETag");
@@ -75,7 +75,8 @@ Status Upload::Complete(const std::stop_token& stop) {
   return {};
 }
 
-// The store may have completed it without our hearing, and then knows no such upload.
+// The first request may fail without harm: the store may have completed the upload although its
+// reply was lost, and then it no longer knows the upload's id.
 Status Upload::Remove(const std::stop_token& stop) const {
   if (!id_.empty()) (void)bucket_.RequestFor({"DELETE", key_, {{"uploadId", id_}}}).Send(stop);
   return s3::Remove(bucket_, key_, stop);

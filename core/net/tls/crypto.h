@@ -5,10 +5,10 @@
 
 namespace fedagg::tls {
 
-// In hexadecimal.
+// Returns the hash in hexadecimal.
 std::string Sha256(std::string_view bytes);
 
-// Fit for secrets.
+// These use a cryptographically secure generator, so they are suitable for secrets.
 std::string RandomBytes(size_t count);
 inline std::string RandomToken() { return Sha256(RandomBytes(32)); }
 

@@ -37,7 +37,7 @@ Context NewContext(const std::string& authority) {
   return context;
 }
 
-// It is shown only to a server that is trusted.
+// Also turns verification on, so that the certificate is sent only to a trusted server.
 void UseClientCertificate(SSL_CTX* context, const KeyPair& own) {
   const std::vector<Certificate> chain = CertificatesIn(own.certificate);
   const Result<Key> key = ParseKey(own.key);
@@ -50,7 +50,8 @@ void UseClientCertificate(SSL_CTX* context, const KeyPair& own) {
   }
 }
 
-// Not with OpenSSL's own socket, whose writes can raise SIGPIPE in a program that is not ours.
+// The client's side of a TLS connection. It does its own socket I/O, because OpenSSL's writes could
+// raise SIGPIPE in the host program.
 class Session {
  public:
   Session(SSL_CTX* context, const std::string& host, Descriptor socket)
@@ -71,7 +72,8 @@ class Session {
     }
   }
 
-  // Under TLS 1.3 a server judges the client only after the client's side of the handshake.
+  // Under TLS 1.3, the server checks the client's certificate only after the client has finished
+  // its handshake. So this waits for the server's next message.
   bool IsAccepted() {
     if (!Receive()) return false;
     char first = 0;
@@ -125,7 +127,8 @@ HandshakeResult TryHandshake(const Address& server, const std::string& authority
   return session.timed_out() ? HandshakeResult::kUnknown : HandshakeResult::kDropped;
 }
 
-// gRPC hangs up without an alert. The second visit tells that from a server that is going down.
+// gRPC refuses a certificate by closing the connection without a TLS alert. A second handshake,
+// without the certificate, distinguishes that from a server that is shutting down.
 bool IsCertificateRefused(const Address& server, const ClientSide& side) {
   return side.own && TryHandshake(server, side.authority, side.own) == HandshakeResult::kDropped &&
          TryHandshake(server, side.authority, std::nullopt) == HandshakeResult::kAccepted;

@@ -8,18 +8,20 @@
 
 namespace fedagg::tls {
 
+// A client's TLS settings: the CAs that it trusts, and its own certificate if it has one.
 struct ClientSide {
-  // Any of the paths may be empty.
+  // Reads and checks the files. Any path may be empty, but the certificate and the key must be
+  // given together.
   static Result<ClientSide> Read(const std::filesystem::path& ca,
                                  const std::filesystem::path& certificate,
                                  const std::filesystem::path& key);
 
-  std::string authority;  // Empty for the system's.
+  std::string authority;  // In PEM. If empty, the system's CAs are trusted.
   std::optional<KeyPair> own;
 };
 
-// Shakes hands with a server that a library could not connect to, and names the cause if that is
-// one that waiting will not mend. `side` is nothing for a client without TLS.
+// Tries a TLS handshake with a server that gRPC or libmosquitto could not connect to. Returns the
+// cause if it is one that a retry will not fix. For a client without TLS, `side` is empty.
 std::optional<Error> Diagnose(const Address& server, const std::optional<ClientSide>& side);
 
 }  // namespace fedagg::tls

@@ -48,7 +48,7 @@ bool SetBasicFields(X509* certificate, std::string_view name, Duration lifetime)
                                     static_cast<int>(name.size()), -1, 0) == 1;
 }
 
-// Signed with its own key if there is no authority.
+// If `authority` is null, the certificate is self-signed.
 Result<KeyPair> Issue(const KeyPair* authority, std::string_view name, Extensions extensions,
                       Duration lifetime) {
   const Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
@@ -101,7 +101,7 @@ Result<std::string> AlternativeName(const std::string& host) {
 
 }  // namespace
 
-// Its name is its own, so that two authorities are never taken for one.
+// The name has a random part, so that two CAs are never confused with each other.
 Result<KeyPair> MakeAuthority(Duration lifetime) {
   return Issue(nullptr, "fedagg authority " + Sha256(RandomBytes(16)).substr(0, 8),
                {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},

@@ -6,10 +6,11 @@
 #include "core/base/clock.h"
 #include "core/net/tls/pem.h"
 
-// Making certificates, each with a new P-256 key. They are valid from an hour ago, for the sake of
-// slow clocks, until `lifetime` from now.
+// Making certificates. Each certificate gets a new P-256 key. It is valid until `lifetime` from
+// now, and from one hour ago, so that a machine with a slow clock accepts it.
 namespace fedagg::tls {
 
+// Makes a self-signed certificate authority (CA).
 Result<KeyPair> MakeAuthority(Duration lifetime);
 
 // `hosts` are the names and IP addresses by which clients reach the server.
@@ -18,6 +19,7 @@ Result<KeyPair> IssueToServer(const KeyPair& authority, const std::vector<std::s
 
 inline constexpr size_t kMaxCommonNameBytes = 64;
 
+// `name` becomes the certificate's common name.
 Result<KeyPair> IssueToClient(const KeyPair& authority, const std::string& name, Duration lifetime);
 
 }  // namespace fedagg::tls

@@ -10,7 +10,7 @@
 #include "core/base/releaser.h"
 #include "core/base/result.h"
 
-// Owners of OpenSSL's objects, for this folder's sources alone.
+// Smart pointers for OpenSSL's objects. Only this folder's sources may include this header.
 namespace fedagg::tls {
 
 template <typename T, auto kFree>
@@ -20,7 +20,7 @@ using Bio = Owned<BIO, BIO_free>;
 using Certificate = Owned<X509, X509_free>;
 using Key = Owned<EVP_PKEY, EVP_PKEY_free>;
 
-// The first of its kind in PEM text.
+// These return the first certificate, or the first private key, in PEM text.
 Result<Certificate> ParseCertificate(std::string_view pem);
 Result<Key> ParseKey(std::string_view pem);
 

@@ -22,14 +22,15 @@ namespace {
 
 constexpr size_t kMaxPemBytes = size_t{1} << 20;
 
-// gRPC's threads may still be ending at exit, so OpenSSL must not be taken down then.
+// gRPC's threads may still be running when the process exits, so OpenSSL must not free its state
+// then.
 [[maybe_unused]] const int kNoCleanupAtExit = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
 
 Bio MemoryBio(std::string_view text) {
   return Bio(BIO_new_mem_buf(text.data(), static_cast<int>(text.size())));
 }
 
-// Left alone, OpenSSL would ask at the terminal.
+// Without this callback, OpenSSL would ask for a password at the terminal.
 int NoPassword(char*, int, int, void*) { return -1; }
 
 std::string DateOf(const ASN1_TIME* time) {
@@ -49,8 +50,9 @@ Status CheckDates(const X509& certificate) {
   return {};
 }
 
-// Fails with the reason, if the way a file was saved keeps OpenSSL from reading it as PEM. libcurl
-// and libmosquitto read these files themselves, so converting the text here would not be enough.
+// Fails, with the reason, if the file was saved in a form that OpenSSL cannot read as PEM.
+// Converting the text here would not be enough, because libcurl and libmosquitto read these files
+// themselves.
 Status CheckPemEncoding(std::string_view bytes) {
   const Certificate certificate(d2i_X509_bio(MemoryBio(bytes).get(), nullptr));
   const Key key(d2i_PrivateKey_bio(MemoryBio(bytes).get(), nullptr));
@@ -69,13 +71,13 @@ Status CheckPemEncoding(std::string_view bytes) {
   return {};
 }
 
-// `failure`, followed by its reason if that is how the file was saved.
+// Returns `failure` as an error, and adds the reason if CheckPemEncoding finds one.
 Error WithEncodingError(std::string_view failure, std::string_view bytes) {
   const Status encoding = CheckPemEncoding(bytes);
   return encoding.ok() ? Fail("{}", failure) : Fail("{}; {}", failure, encoding.error().message);
 }
 
-// Every certificate in PEM text. There is at least one, and none is left out for being damaged.
+// Returns every certificate in PEM text. Fails if there is none, or if any certificate is damaged.
 Result<std::vector<Certificate>> ParseCertificates(std::string_view pem) {
   const Bio input = MemoryBio(pem);
   std::vector<Certificate> certificates;
