@@ -11,15 +11,16 @@
 #include <utility>
 
 #include "core/base/clock.h"
+#include "core/io/sigpipe.h"
 
 namespace fedagg {
 namespace {
 
 constexpr size_t kMaxWaitingBytes = size_t{4} << 20;
-// A reader that takes nothing for this long is taken to have stopped.
-constexpr Duration kPatience = std::chrono::seconds(1);
+// If the reader reads nothing for this long, the writer assumes that it has stopped.
+constexpr Duration kReaderTimeout = std::chrono::seconds(1);
 
-// An error, such as a closed pipe, loses only the text.
+// After an error, such as a closed pipe, the text is lost and nothing is reported.
 void WriteAll(int descriptor, std::string_view text) {
   while (!text.empty()) {
     const ssize_t count = TEMP_FAILURE_RETRY(write(descriptor, text.data(), text.size()));
@@ -48,13 +49,14 @@ class BackgroundWriter::Queue {
     bytes_ += text.size();
     changed_.notify_all();
     const uint64_t number = written_ + texts_.size();
-    if (!changed_.wait_for(lock, kPatience, [&] { return is_behind_ || written_ >= number; })) {
+    if (!changed_.wait_for(lock, kReaderTimeout,
+                           [&] { return is_behind_ || written_ >= number; })) {
       is_behind_ = true;
     }
   }
 
-  // Runs until Close.
-  void WriteEach() {
+  // Writes the queued texts in order, on the writer's thread.
+  void WriteUntilClosed() {
     std::unique_lock lock(mutex_);
     for (;;) {
       changed_.wait(lock, [this] { return closed_ || !texts_.empty(); });
@@ -76,11 +78,11 @@ class BackgroundWriter::Queue {
     return is_behind_ ? 0 : std::exchange(dropped_, 0);
   }
 
-  // False if the thread is still blocked in a write.
+  // Returns false if the writer's thread is still blocked in a write.
   bool Close() {
     std::unique_lock lock(mutex_);
     for (uint64_t seen = written_; !texts_.empty(); seen = written_) {
-      if (!changed_.wait_for(lock, kPatience, [&] { return written_ != seen; })) break;
+      if (!changed_.wait_for(lock, kReaderTimeout, [&] { return written_ != seen; })) break;
     }
     closed_ = true;
     changed_.notify_all();
@@ -90,19 +92,21 @@ class BackgroundWriter::Queue {
  private:
   const int descriptor_;
 
-  std::mutex mutex_;  // Guards the rest.
+  std::mutex mutex_;  // Guards the members below.
   std::condition_variable changed_;
-  std::deque<std::string> texts_;  // The first stays until it is written.
+  std::deque<std::string> texts_;  // A text stays here until it has been written.
   size_t bytes_ = 0;
   uint64_t written_ = 0;
   size_t dropped_ = 0;
-  bool is_behind_ = false;  // Then Add does not wait.
+  bool is_behind_ = false;  // While this is true, Add does not wait.
   bool closed_ = false;
 };
 
 BackgroundWriter::BackgroundWriter(int descriptor)
-    : queue_(std::make_shared<Queue>(descriptor)),
-      thread_([queue = queue_] { queue->WriteEach(); }) {}
+    : queue_(std::make_shared<Queue>(descriptor)), thread_([queue = queue_] {
+        BlockSigpipeOnThisThread();
+        queue->WriteUntilClosed();
+      }) {}
 
 BackgroundWriter::~BackgroundWriter() { queue_->Close() ? thread_.join() : thread_.detach(); }
 

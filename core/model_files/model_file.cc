@@ -31,7 +31,7 @@ Result<ModelFile> InspectSingle(const std::filesystem::path& path) {
   return file;
 }
 
-// The tensors come in order of name, however they were divided.
+// The result has the tensors sorted by name, regardless of how they were divided among the shards.
 Result<ModelFile> OpenShards(const std::filesystem::path& index) {
   const ShardIndex shard_of = FEDAGG_TRY(ReadShardIndex(index));
   std::set<std::string> file_names;
@@ -84,7 +84,7 @@ Result<ModelFile> ModelFile::Inspect(const std::filesystem::path& path) {
   return weights.extension() == ".json" ? OpenShards(weights) : InspectSingle(weights);
 }
 
-// The values of a safetensors file are used where they lie, so its header has already given them.
+// The values of a safetensors file are used in place, so Inspect has already set them.
 Status ModelFile::Load() {
   if (!tensors.values.empty()) return {};
   tensors = FEDAGG_TRY(ReadNumpyValues(mappings.front().bytes(), tensors.schema).In(path.string()));
@@ -103,19 +103,19 @@ std::map<std::string, std::string> SharedMetadata(std::span<const ModelFile> fil
 }
 
 Status CheckFormat(const std::filesystem::path& path, const Schema& schema, bool compress) {
-  const std::filesystem::path ending = path.extension();
-  if (ending != ".safetensors" && ending != ".npz" && ending != ".npy") {
+  const std::filesystem::path extension = path.extension();
+  if (extension != ".safetensors" && extension != ".npz" && extension != ".npy") {
     return Fail("{} does not end in .safetensors, .npz or .npy", path.string());
   }
-  if (ending == ".safetensors") FEDAGG_TRY(CheckSafetensorsNames(schema));
+  if (extension == ".safetensors") FEDAGG_TRY(CheckSafetensorsNames(schema));
   for (const TensorSpec& tensor : schema.tensors()) {
-    if (ending != ".safetensors") FEDAGG_TRY(CheckNpyHolds(tensor.type));
-    if (ending == ".npz" && tensor.name.find('\0') != std::string::npos) {
+    if (extension != ".safetensors") FEDAGG_TRY(CheckNpyHolds(tensor.type));
+    if (extension == ".npz" && tensor.name.find('\0') != std::string::npos) {
       return Fail("a .npz file cannot hold a tensor named '{}'", tensor.name);
     }
   }
-  if (compress && ending != ".npz") return Fail("only an .npz file can be compressed");
-  if (ending == ".npy" && schema.tensors().size() > 1) {
+  if (compress && extension != ".npz") return Fail("only an .npz file can be compressed");
+  if (extension == ".npy" && schema.tensors().size() > 1) {
     return Fail("an .npy file holds one tensor, but there are {}: use .npz or .safetensors",
                 schema.tensors().size());
   }

@@ -15,13 +15,14 @@
 namespace fedagg {
 namespace {
 
-std::optional<size_t> OwnLimit(int resource) {
+std::optional<size_t> ResourceLimit(int resource) {
   rlimit limit{};
   if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return std::nullopt;
   return limit.rlim_cur;
 }
 
-// The server starts some threads of its own, and gRPC and oneTBB start more for each core.
+// Estimates the memory of all threads' stacks. The server starts some threads of its own, and gRPC
+// and oneTBB start more for each core.
 size_t BytesOfStacks() {
   constexpr size_t kStackBytes = size_t{8} << 20;
   return (size_t{20} + std::thread::hardware_concurrency()) * kStackBytes;
@@ -41,14 +42,15 @@ MemoryLimit MemoryLimit::Tightest(const std::filesystem::path& root) {
     limits.push_back({"the control group's limit", *group, *group});
   }
   const ProcFile status(root / "proc/self/status");
-  const auto add_own = [&](std::string_view source, int resource, std::string_view usage_key) {
-    const std::optional<size_t> bytes = OwnLimit(resource);
+  const auto add_resource_limit = [&](std::string_view source, int resource,
+                                      std::string_view usage_key) {
+    const std::optional<size_t> bytes = ResourceLimit(resource);
     if (!bytes) return;
     const size_t taken = status.Size(usage_key).value_or(0) + BytesOfStacks();
     limits.push_back({source, *bytes, *bytes - std::min(*bytes, taken)});
   };
-  add_own("the address space limit (ulimit -v)", RLIMIT_AS, "VmSize");
-  add_own("the data limit (ulimit -d)", RLIMIT_DATA, "VmData");
+  add_resource_limit("the address space limit (ulimit -v)", RLIMIT_AS, "VmSize");
+  add_resource_limit("the data limit (ulimit -d)", RLIMIT_DATA, "VmData");
   return std::ranges::min(limits, {}, &MemoryLimit::usable_bytes);
 }
 
@@ -56,8 +58,8 @@ std::string MemoryLimit::Describe() const {
   return fmt::format("{} of {}", source, FormatSize(bytes));
 }
 
-bool IsAddressSpaceLimited() { return OwnLimit(RLIMIT_AS).has_value(); }
+bool IsAddressSpaceLimited() { return ResourceLimit(RLIMIT_AS).has_value(); }
 
-bool HasOwnMemoryLimit() { return IsAddressSpaceLimited() || OwnLimit(RLIMIT_DATA).has_value(); }
+bool HasMemoryUlimit() { return IsAddressSpaceLimited() || ResourceLimit(RLIMIT_DATA).has_value(); }
 
 }  // namespace fedagg

@@ -15,7 +15,8 @@ Result<size_t> TensorType::ByteSize() const {
   if (shape.size() > kMaxRank) {
     return Fail("{} dimensions are over the limit of {}", shape.size(), kMaxRank);
   }
-  // Empty dimensions are skipped, so that the limit bounds the others too, as NumPy's does.
+  // A dimension of length 0 is skipped, so that the limit still applies to the other dimensions, as
+  // it does in NumPy.
   uint64_t bytes = SizeOf(dtype);
   for (const uint64_t length : shape) {
     if (length > kMaxModelBytes / bytes) {
@@ -86,17 +87,18 @@ Status Schema::Match(std::span<const TensorType> sent) const {
   size_t i = 0;
   while (i < shared && sent[i] == tensors_[i].type) ++i;
 
-  std::vector<std::string> faults;
+  std::vector<std::string> mismatches;
   if (sent.size() != tensors_.size()) {
-    faults.push_back(
+    mismatches.push_back(
         fmt::format("expected {}, got {}", Pluralize(tensors_.size(), "tensor"), sent.size()));
   }
   if (i < tensors_.size()) {
-    faults.push_back(fmt::format("{}: expected {}, got {}", Label(i), tensors_[i].type.ToString(),
-                                 i < sent.size() ? sent[i].ToString() : "nothing"));
+    mismatches.push_back(fmt::format("{}: expected {}, got {}", Label(i),
+                                     tensors_[i].type.ToString(),
+                                     i < sent.size() ? sent[i].ToString() : "nothing"));
   }
-  if (faults.empty()) return {};
-  return Fail("{}", fmt::join(faults, "; "));
+  if (mismatches.empty()) return {};
+  return Fail("{}", fmt::join(mismatches, "; "));
 }
 
 std::string Schema::Label(size_t tensor) const {

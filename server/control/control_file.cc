@@ -10,10 +10,11 @@
 namespace fedagg::http {
 namespace {
 
-constexpr size_t kShortestToken = 16;
+constexpr size_t kMinTokenLength = 16;
 constexpr size_t kMaxBytes = 4096;
 
-// The same by whatever path or mount it is reached.
+// Returns the folder's device and inode, which are the same through every path or mount that leads
+// to the folder.
 std::string IdentityOf(const std::filesystem::path& folder) {
   struct stat status{};
   stat(folder.c_str(), &status);
@@ -42,8 +43,8 @@ Status ControlFile::Write(const std::filesystem::path& folder) const {
 
 Result<std::string> ParseAdminToken(std::string_view text) {
   text = TrimUnicodeSpaces(text);
-  if (text.size() >= kShortestToken && IsVisibleAscii(text)) return std::string(text);
-  return Fail("an admin token is at least {} characters of ASCII, without spaces", kShortestToken);
+  if (text.size() >= kMinTokenLength && IsVisibleAscii(text)) return std::string(text);
+  return Fail("an admin token is at least {} characters of ASCII, without spaces", kMinTokenLength);
 }
 
 Result<std::string> ReadAdminToken(std::string_view path) {

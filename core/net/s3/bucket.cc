@@ -25,9 +25,9 @@ std::string Hmac(std::string_view key, std::string_view text) {
   return {digest.begin(), digest.end()};
 }
 
-// Whether the host has the form BUCKET.s3.HOST. A Kubernetes service in a namespace called s3, and
-// an endpoint of Amazon's PrivateLink, only look like that.
-bool NamesABucket(std::string_view host) {
+// Whether the host has the form BUCKET.s3.HOST. Two kinds of host have that form but name no
+// bucket: a Kubernetes service in a namespace called s3, and an endpoint of Amazon's PrivateLink.
+bool IsVirtualHostedBucket(std::string_view host) {
   const auto has = [host](std::string_view part) { return host.find(part) != host.npos; };
   if (host.ends_with(".svc") || has(".svc.") || host.starts_with("bucket.vpce-")) return false;
   return has(".s3.") || has(".s3-");
@@ -43,6 +43,7 @@ std::string HostHeader(const Url& url) {
 
 }  // namespace
 
+// The bucket's region, which all copies of a Bucket share. Thread-safe.
 class Bucket::Region {
  public:
   explicit Region(std::string name) : name_(std::move(name)) {}
@@ -73,11 +74,13 @@ Result<Bucket> Bucket::At(std::string_view location, Access access) {
 
 Status Bucket::Locate(std::string_view location, const std::string& endpoint) {
   Url url = FEDAGG_TRY(Url::Parse(location));
-  bool in_host = NamesABucket(url.address.host);
+  bool in_host = IsVirtualHostedBucket(url.address.host);
   if (url.scheme == "s3" && url.user.empty()) {
-    const std::string name = url.address.host;
+    // `address` would give a bucket called 12345 as the IP address 0.0.48.57.
+    const std::string name = url.host_and_port.substr(0, url.host_and_port.find(':'));
     is_amazon_ = endpoint.empty();
-    // Amazon's certificate does not cover a bucket's name with dots.
+    // Amazon's certificate does not cover a bucket name that has dots, so such a name goes in the
+    // path.
     in_host = is_amazon_ && name.find('.') == std::string::npos;
     if (in_host) host_ = name + '.';
     const std::string root = is_amazon_ ? "https://" + HostIn(region()) : endpoint;
@@ -125,29 +128,30 @@ Request Bucket::RequestFor(const Action& action) const {
   const auto signer = std::make_shared<Signer>(CurrentSigner());
   Request request{action.method, SignAs(*signer, action, kRequestLifetime, WallClock::now()), ca_};
   request.sign_again = [bucket = *this, action, signer](
-                           const Refusal& refusal,
+                           const ErrorReply& error_reply,
                            const std::stop_token& stop) -> Result<std::optional<std::string>> {
-    if (!FEDAGG_TRY(bucket.AdjustForRetry(*signer, refusal, stop))) return std::nullopt;
+    if (!FEDAGG_TRY(bucket.AdjustForRetry(*signer, error_reply, stop))) return std::nullopt;
     *signer = bucket.CurrentSigner();
     return bucket.SignAs(*signer, action, kRequestLifetime, WallClock::now());
   };
   return request;
 }
 
-// Gives whether a new signature could now be accepted.
-Result<bool> Bucket::AdjustForRetry(const Signer& refused, const Refusal& refusal,
+// Gets new keys or changes the region, as the store's reply requires. Returns whether the store
+// might accept a new signature.
+Result<bool> Bucket::AdjustForRetry(const Signer& refused, const ErrorReply& error_reply,
                                     const std::stop_token& stop) const {
-  if (refusal.blames_keys()) {
-    if (!refusal.says_keys_expired() && credentials_->ShouldRetryUnknownKeys()) {
-      return Error{fmt::format("the store does not know its keys ({})", refusal.code),
+  if (error_reply.is_key_error()) {
+    if (!error_reply.is_expired_key_error() && credentials_->ShouldRetryUnknownKeys()) {
+      return Error{fmt::format("the store does not know its keys ({})", error_reply.code),
                    ErrorCode::kUnreachable};
     }
-    credentials_->Reject(refused.keys, refusal.code);
+    credentials_->Reject(refused.keys, error_reply.code);
     FEDAGG_TRY(RefreshKeys(stop));
     return true;
   }
-  if (refusal.region.empty() || refusal.region == refused.region) return false;
-  region_->Set(refusal.region);
+  if (error_reply.region.empty() || error_reply.region == refused.region) return false;
+  region_->Set(error_reply.region);
   return true;
 }
 

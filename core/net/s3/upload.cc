@@ -1,6 +1,9 @@
 #include "core/net/s3/upload.h"
 
 #include <algorithm>
+#include <sstream>
+
+#include <pugixml.hpp>
 
 #include "core/base/buffer.h"
 #include "core/net/s3/sweep.h"
@@ -10,6 +13,20 @@ namespace fedagg::s3 {
 namespace {
 
 constexpr uint64_t kMaxParts = 10'000;
+
+// Returns the body of a CompleteMultipartUpload request.
+std::string CompletionXml(const std::vector<std::string>& etags) {
+  pugi::xml_document document;
+  pugi::xml_node root = document.append_child("CompleteMultipartUpload");
+  for (size_t number = 0; const std::string& etag : etags) {
+    pugi::xml_node part = root.append_child("Part");
+    part.append_child("PartNumber").text() = ++number;
+    part.append_child("ETag").text() = etag.c_str();
+  }
+  std::ostringstream xml;
+  document.save(xml, "", pugi::format_raw | pugi::format_no_declaration);
+  return xml.str();
+}
 
 }  // namespace
 
@@ -39,7 +56,7 @@ Action Upload::NextAction() const {
   return put;
 }
 
-// It may be a client's word, and will stand in XML.
+// The ETag may come from a client, so it is checked before it is sent on to the store.
 Status Upload::Add(const std::string& etag) {
   if (etag.empty() || etag.size() > 256 || PercentEncoded(etag, "\"+/=") != etag) {
     return Fail("a part has no valid ETag");
@@ -50,11 +67,7 @@ Status Upload::Add(const std::string& etag) {
 
 Status Upload::Complete(const std::stop_token& stop) {
   if (id_.empty()) return {};
-  std::string xml = "<CompleteMultipartUpload>";
-  for (size_t i = 0; i < etags_.size(); ++i) {
-    xml += fmt::format("<Part><PartNumber>{}</PartNumber><ETag>{}</ETag></Part>", i + 1, etags_[i]);
-  }
-  xml += "</CompleteMultipartUpload>";
+  const std::string xml = CompletionXml(etags_);
   Request request = bucket_.RequestFor({"POST", key_, {{"uploadId", id_}}});
   request.body = {AsBytes(xml)};
   FEDAGG_TRY(request.Send(stop));
@@ -62,7 +75,8 @@ Status Upload::Complete(const std::stop_token& stop) {
   return {};
 }
 
-// The store may have completed it without our hearing, and then knows no such upload.
+// The first request may fail without harm: the store may have completed the upload although its
+// reply was lost, and then it no longer knows the upload's id.
 Status Upload::Remove(const std::stop_token& stop) const {
   if (!id_.empty()) (void)bucket_.RequestFor({"DELETE", key_, {{"uploadId", id_}}}).Send(stop);
   return s3::Remove(bucket_, key_, stop);

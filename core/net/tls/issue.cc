@@ -34,7 +34,7 @@ std::string ToPem(Writer write) {
   return {text, static_cast<size_t>(size)};
 }
 
-bool Describe(X509* certificate, std::string_view name, Duration lifetime) {
+bool SetBasicFields(X509* certificate, std::string_view name, Duration lifetime) {
   const Owned<BIGNUM, BN_free> serial(BN_new());
   return X509_set_version(certificate, X509_VERSION_3) == 1 &&
          BN_rand(serial.get(), 127, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) == 1 &&
@@ -48,7 +48,7 @@ bool Describe(X509* certificate, std::string_view name, Duration lifetime) {
                                     static_cast<int>(name.size()), -1, 0) == 1;
 }
 
-// Signed with its own key if there is no authority.
+// If `authority` is null, the certificate is self-signed.
 Result<KeyPair> Issue(const KeyPair* authority, std::string_view name, Extensions extensions,
                       Duration lifetime) {
   const Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"));
@@ -64,7 +64,7 @@ Result<KeyPair> Issue(const KeyPair* authority, std::string_view name, Extension
   }
   extensions.emplace_back(NID_subject_key_identifier, "hash");
   X509* const issuer = parent != nullptr ? parent.get() : certificate.get();
-  if (key == nullptr || !Describe(certificate.get(), name, lifetime) ||
+  if (key == nullptr || !SetBasicFields(certificate.get(), name, lifetime) ||
       X509_set_pubkey(certificate.get(), key.get()) != 1 ||
       X509_set_issuer_name(certificate.get(), X509_get_subject_name(issuer)) != 1) {
     return Failure();
@@ -101,7 +101,7 @@ Result<std::string> AlternativeName(const std::string& host) {
 
 }  // namespace
 
-// Its name is its own, so that two authorities are never taken for one.
+// The name has a random part, so that two CAs are never confused with each other.
 Result<KeyPair> MakeAuthority(Duration lifetime) {
   return Issue(nullptr, "fedagg authority " + Sha256(RandomBytes(16)).substr(0, 8),
                {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
