@@ -155,11 +155,11 @@ Status ObjectReader::Read(const std::stop_token& stop) const {
     return Fail("an object cannot be read from byte {}, after a header of {}", fetch.offset(),
                 header_bytes);
   }
-  ObjectSplitter cutter(*this);
+  ObjectSplitter splitter(*this);
   const auto read = [&](s3::Range range) {
     s3::Request request = get;
     request.range = range;
-    request.on_data = [&](Bytes bytes) { return cutter.Take(bytes); };
+    request.on_data = [&](Bytes bytes) { return splitter.Take(bytes); };
     return request.Send(stop);
   };
   if (fetch.offset() > 0) FEDAGG_TRY(read({0, header_bytes}));

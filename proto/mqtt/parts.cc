@@ -6,7 +6,7 @@ namespace fedagg::mqtt {
 namespace {
 
 // The keys and the two 64-bit numbers in the JSON of a part's envelope.
-constexpr size_t kCarrierBytes = 128;
+constexpr size_t kPartOverheadBytes = 128;
 
 }  // namespace
 
@@ -16,7 +16,8 @@ Result<std::vector<v1::Part>> CutIntoParts(std::string_view json, const PayloadL
     return Fail("{} is over the limit of {}", message, FormatSize(kMaxEnvelopeJsonBytes));
   }
   // Base64 makes four bytes of three.
-  const size_t part_bytes = (std::max(limit.max_bytes, kCarrierBytes) - kCarrierBytes) / 4 * 3;
+  const size_t part_bytes =
+      (std::max(limit.max_bytes, kPartOverheadBytes) - kPartOverheadBytes) / 4 * 3;
   if (!limit.peer_takes_parts || json.size() > part_bytes * kMaxParts) {
     return Fail("{} does not fit the broker's packets, which hold {}{}", message,
                 FormatSize(limit.max_bytes),

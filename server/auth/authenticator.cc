@@ -17,12 +17,12 @@ namespace {
 
 constexpr Duration kReloadInterval = std::chrono::milliseconds(400);
 constexpr int kMaxChangesInARow = 2;
-// Clients that are put out do not come back, and a file that is being replaced may be absent or
-// empty for a moment.
+// A file that is being replaced may be absent or empty for a moment. The server waits this long
+// before it believes that, because revoked clients do not reconnect.
 constexpr Duration kAbsenceGrace = std::chrono::seconds(5);
 
-// False if the failure to read the file says nothing about the file, as when the process has run
-// out of descriptors. A flood of connections must not revoke anybody.
+// Returns false if the failure to read the file says nothing about the file itself, for example
+// when the process has run out of descriptors. A flood of connections must not revoke anybody.
 bool IsUnreadable(const std::filesystem::path& path) {
   if (access(path.c_str(), R_OK) != 0)
     return errno == ENOENT || errno == ENOTDIR || errno == EACCES || errno == ELOOP;
@@ -39,60 +39,65 @@ Roster WithWarningsLogged(ParsedRoster parsed, const std::filesystem::path& path
 }  // namespace
 
 Result<std::unique_ptr<Authenticator>> Authenticator::Make(
-    const std::optional<std::filesystem::path>& roster, bool takes_certificates) {
-  std::unique_ptr<Authenticator> gate(new Authenticator);
-  gate->path_ = roster;
-  gate->takes_certificates_ = takes_certificates;
-  if (!roster) return gate;
-  gate->last_handled_ = FEDAGG_TRY(ReadRosterText(*roster));
-  ParsedRoster parsed = ParseRoster(gate->last_handled_);
+    const std::optional<std::filesystem::path>& roster, bool accepts_certificates) {
+  std::unique_ptr<Authenticator> authenticator(new Authenticator);
+  authenticator->path_ = roster;
+  authenticator->accepts_certificates_ = accepts_certificates;
+  if (!roster) return authenticator;
+  authenticator->last_handled_ = FEDAGG_TRY(ReadRosterText(*roster));
+  ParsedRoster parsed = ParseRoster(authenticator->last_handled_);
   FEDAGG_TRY(Status(parsed.recognised).In(roster->string()));
-  gate->roster_ = WithWarningsLogged(std::move(parsed), *roster);
-  // A pipe is empty when it is read again, which revokes nobody.
-  if (std::error_code ignored; !std::filesystem::is_regular_file(*roster, ignored)) return gate;
-  gate->ticker_.emplace(kReloadInterval, [self = gate.get()] {
+  authenticator->roster_ = WithWarningsLogged(std::move(parsed), *roster);
+  // Only a regular file is reloaded. A pipe would be empty the second time, which must not revoke
+  // anybody.
+  if (std::error_code ignored; !std::filesystem::is_regular_file(*roster, ignored))
+    return authenticator;
+  authenticator->ticker_.emplace(kReloadInterval, [self = authenticator.get()] {
     self->Reload();
-    self->PutOutRevoked();
+    self->DisconnectRevoked();
   });
-  return gate;
+  return authenticator;
 }
 
-Result<Identity> Authenticator::Check(const Credentials& shown,
+Result<Identity> Authenticator::Check(const Credentials& credentials,
                                       const std::string& claimed_name) const {
-  Identity identity = allows_anonymous() ? Identity{claimed_name} : FEDAGG_TRY(Identify(shown));
-  if (!claimed_name.empty() && claimed_name != identity.name) {
-    return Fail("its credential is that of '{}', not of '{}'", identity.name,
+  Identity identity =
+      allows_anonymous() ? Identity{claimed_name} : FEDAGG_TRY(Identify(credentials));
+  if (!claimed_name.empty() && claimed_name != identity.name_) {
+    return Fail("its credential is that of '{}', not of '{}'", identity.name_,
                 Truncate(claimed_name, kMaxNameBytes));
   }
-  if (!allows_anonymous() || !identity.name.empty()) FEDAGG_TRY(CheckClientName(identity.name));
+  if (!allows_anonymous() || !identity.name_.empty()) FEDAGG_TRY(CheckClientName(identity.name_));
   return identity;
 }
 
-// Looking up a hash takes no time that depends on the secret.
-Result<Identity> Authenticator::Identify(const Credentials& shown) const {
-  const bool certified = !shown.certificate.empty();
+// The lookup uses a hash of the token, so its timing reveals nothing about the token.
+Result<Identity> Authenticator::Identify(const Credentials& credentials) const {
+  const bool has_certificate = !credentials.certificate.empty();
   if (!path_) {
-    if (certified) return Identity{shown.common_name};
+    if (has_certificate) return Identity{credentials.common_name};
     return Fail("this server needs a client certificate");
   }
-  if (!certified && shown.token.empty()) {
+  if (!has_certificate && credentials.token.empty()) {
     return Fail("this server needs a token{}",
-                takes_certificates_ ? " or a client certificate" : "");
+                accepts_certificates_ ? " or a client certificate" : "");
   }
-  const Fingerprint key = certified
-                              ? Fingerprint{Fingerprint::Kind::kCertificate,
-                                            FEDAGG_TRY(tls::Fingerprint(shown.certificate))}
-                              : Fingerprint{Fingerprint::Kind::kToken, tls::Sha256(shown.token)};
+  const Fingerprint key =
+      has_certificate ? Fingerprint{Fingerprint::Kind::kCertificate,
+                                    FEDAGG_TRY(tls::Fingerprint(credentials.certificate))}
+                      : Fingerprint{Fingerprint::Kind::kToken, tls::Sha256(credentials.token)};
   const std::lock_guard lock(mutex_);
   if (const auto entry = roster_.find(key); entry != roster_.end())
     return Identity{entry->second, key};
-  return Fail("its {} is unknown or revoked", certified ? "certificate" : "token");
+  return Fail("its {} is unknown or revoked", has_certificate ? "certificate" : "token");
 }
 
-void Authenticator::Watch(const Identity& identity, std::weak_ptr<ClientChannel> link) {
-  if (!identity.listed_as) return;
-  const std::lock_guard lock(mutex_);
-  watched_.insert_or_assign(std::move(link), identity);
+std::string Authenticator::Watch(const Identity& identity, std::weak_ptr<ClientChannel> channel) {
+  if (identity.roster_key_) {
+    const std::lock_guard lock(mutex_);
+    watched_.insert_or_assign(std::move(channel), identity);
+  }
+  return identity.name_;
 }
 
 void Authenticator::Reload() {
@@ -115,8 +120,8 @@ void Authenticator::Reload() {
   LogInfo("the roster now lists {}", Pluralize(size, "credential"));
 }
 
-// A change counts once it has been seen twice, since an editor may be halfway through it. But a
-// file that keeps changing is taken as it is, so that it cannot put off a revocation.
+// A change counts only once it has been seen twice, because an editor may be in the middle of
+// writing. But a file that keeps changing is taken as it is, so that it cannot delay a revocation.
 bool Authenticator::IsNewAndStable(const std::string& seen) {
   if (std::exchange(last_seen_, seen) != seen && ++changes_in_a_row_ <= kMaxChangesInARow)
     return false;
@@ -124,14 +129,14 @@ bool Authenticator::IsNewAndStable(const std::string& seen) {
   return std::exchange(last_handled_, seen) != seen;
 }
 
-void Authenticator::PutOutRevoked() {
+void Authenticator::DisconnectRevoked() {
   std::vector<std::weak_ptr<ClientChannel>> revoked;
   std::unique_lock lock(mutex_);
   std::erase_if(watched_, [&](const auto& watched) {
-    const auto& [link, identity] = watched;
-    const auto entry = roster_.find(*identity.listed_as);
-    if (entry != roster_.end() && entry->second == identity.name) return link.expired();
-    revoked.push_back(link);
+    const auto& [channel, identity] = watched;
+    const auto entry = roster_.find(*identity.roster_key_);
+    if (entry != roster_.end() && entry->second == identity.name_) return channel.expired();
+    revoked.push_back(channel);
     return true;
   });
   lock.unlock();
@@ -139,7 +144,7 @@ void Authenticator::PutOutRevoked() {
                                 ? "the server's roster is gone or empty, so all are revoked"
                                 : "its credential has been revoked";
   for (const std::weak_ptr<ClientChannel>& weak : revoked) {
-    if (const auto link = weak.lock()) link->Close(cause);
+    if (const auto channel = weak.lock()) channel->Close(cause);
   }
 }
 

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <type_traits>
+#include <utility>
 
 #include "core/concurrency/ticker.h"
 #include "server/auth/roster.h"
@@ -13,53 +15,72 @@
 
 namespace fedagg {
 
-// What a caller has shown. Any may be empty.
+// What a client has presented. Any field may be empty.
 struct Credentials {
   std::string token;
-  std::string certificate;  // In PEM, and verified against the clients' CA.
-  std::string common_name;  // That certificate's.
+  std::string certificate;  // In PEM format, and already verified against the clients' CA.
+  std::string common_name;  // The common name in that certificate.
 };
 
-struct Identity {
-  std::string name;  // Empty if nothing names the client.
-  std::optional<Fingerprint> listed_as;
+// Proof that a client has authenticated. Only Authenticator::Watch and OpenAndWatch reveal the
+// client's name, so a transport cannot use the name and forget about revocation.
+class Identity {
+ private:
+  friend class Authenticator;
+
+  explicit Identity(std::string name, std::optional<Fingerprint> roster_key = std::nullopt)
+      : name_(std::move(name)), roster_key_(std::move(roster_key)) {}
+
+  std::string name_;                       // Empty if the client is anonymous and claimed no name.
+  std::optional<Fingerprint> roster_key_;  // Nothing if the server has no roster.
 };
 
-// Decides who may join, and puts out those whom the roster no longer lists. A roster that is
+// Decides who may join, and disconnects clients that the roster no longer lists. A roster that is
 // deleted, or that the server may not read, lists nobody. Thread-safe.
 class Authenticator {
  public:
-  // With a roster, just those whom it lists. Else with `takes_certificates`, whoever has one, under
-  // its common name. Else anybody.
+  // With a roster, only the clients in it may join. Otherwise, with `accepts_certificates`, any
+  // client with a certificate may join under its common name. With neither, anybody may join.
   static Result<std::unique_ptr<Authenticator>> Make(
-      const std::optional<std::filesystem::path>& roster, bool takes_certificates);
+      const std::optional<std::filesystem::path>& roster, bool accepts_certificates);
 
-  bool allows_anonymous() const { return !path_ && !takes_certificates_; }
+  bool allows_anonymous() const { return !path_ && !accepts_certificates_; }
 
-  // `claimed_name` may be empty, and must otherwise be that of the credential.
-  Result<Identity> Check(const Credentials& shown, const std::string& claimed_name) const;
+  // Fails unless the client may join. If `claimed_name` is not empty, it must be the name that
+  // belongs to the credential.
+  Result<Identity> Check(const Credentials& credentials, const std::string& claimed_name) const;
 
-  // Closes the link once the identity is revoked.
-  void Watch(const Identity& identity, std::weak_ptr<ClientChannel> link);
+  // Returns the client's name for PeerInfo, and will close `channel` if the credential is revoked.
+  // The name is empty if the client is anonymous and claimed no name.
+  [[nodiscard]] std::string Watch(const Identity& identity, std::weak_ptr<ClientChannel> channel);
+
+  // Like Watch, for a channel that cannot be made without the name. `open` takes the name and
+  // returns a Result with a shared pointer to the channel. That Result is passed on.
+  template <typename Open>
+  std::invoke_result_t<Open, std::string> OpenAndWatch(const Identity& identity, Open open) {
+    auto channel = open(identity.name_);
+    if (channel.ok()) (void)Watch(identity, *channel);
+    return channel;
+  }
 
  private:
   Authenticator() = default;
 
-  Result<Identity> Identify(const Credentials& shown) const;
+  Result<Identity> Identify(const Credentials& credentials) const;
   void Reload();
   bool IsNewAndStable(const std::string& seen);
-  void PutOutRevoked();
+  void DisconnectRevoked();
 
   std::optional<std::filesystem::path> path_;
-  bool takes_certificates_ = false;
+  bool accepts_certificates_ = false;
 
-  // Used by the ticker. The first two are the file's text, or why there is none.
+  // Only the ticker's thread uses these. Each string is the file's text, or an error message.
   std::string last_seen_;
   std::string last_handled_;
   int changes_in_a_row_ = 0;
   Duration absence_{};  // For how long the file has been unreadable or empty.
 
-  mutable std::mutex mutex_;  // Guards these two.
+  mutable std::mutex mutex_;  // Guards the next two members.
   Roster roster_;
   std::map<std::weak_ptr<ClientChannel>, Identity, std::owner_less<>> watched_;
 

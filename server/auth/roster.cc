@@ -25,14 +25,15 @@ constexpr std::string_view kBlanks = " \t";
 
 std::string_view NameOf(Kind kind) { return kind == Kind::kToken ? "token" : "certificate"; }
 
-// Removes and returns what precedes the first of `ends`.
+// Removes and returns the text before the first character that is in `ends`. That character is
+// removed too.
 std::string_view TakeUntil(std::string_view& text, std::string_view ends) {
   const std::string_view taken = text.substr(0, text.find_first_of(ends));
   text.remove_prefix(std::min(text.size(), taken.size() + 1));
   return taken;
 }
 
-// The text is split before it is decoded, so that a bad byte spoils only its own line.
+// The text is split into lines before it is decoded, so an invalid byte affects only its own line.
 void ForEachLine(std::string_view text, const std::function<void(std::string_view)>& visit) {
   text = WithoutByteOrderMark(text);
   while (!text.empty()) {
@@ -43,15 +44,15 @@ void ForEachLine(std::string_view text, const std::function<void(std::string_vie
   }
 }
 
-// A line without its comment, trimmed. A # within a word or before a digit, as in "site #2", is
-// part of a name.
+// Returns the line without its comment and surrounding spaces. A # inside a word or before a digit,
+// as in "site #2", is part of a name.
 std::string_view ContentOf(std::string_view line) {
   line = TrimUnicodeSpaces(line);
   if (line.starts_with('#')) return {};
   for (size_t at = line.find('#'); at != line.npos; at = line.find('#', at + 1)) {
-    const bool numbers =
+    const bool is_before_digit =
         at + 1 < line.size() && std::isdigit(static_cast<uint8_t>(line[at + 1])) != 0;
-    if (!numbers && kBlanks.find(line[at - 1]) != kBlanks.npos) {
+    if (!is_before_digit && kBlanks.find(line[at - 1]) != kBlanks.npos) {
       return TrimUnicodeSpaces(line.substr(0, at));
     }
   }
@@ -60,17 +61,17 @@ std::string_view ContentOf(std::string_view line) {
 
 bool IsHeading(std::string_view content) { return content.starts_with("version"); }
 
-// The parts of a line's content, which may be wrong.
+// The fields of one line. They are not validated until Validate is called.
 struct Fields {
   explicit Fields(std::string_view content) : kind(TakeUntil(content, kBlanks)) {
     content = Trim(content);
     digits = TakeUntil(content, kBlanks);
-    std::erase(digits, ':');  // As OpenSSL prints them.
+    std::erase(digits, ':');  // OpenSSL prints fingerprints with colons.
     for (char& digit : digits) digit = static_cast<char>(std::tolower(static_cast<uint8_t>(digit)));
     name = TrimUnicodeSpaces(content);
   }
 
-  Result<Fingerprint> Check() const {
+  Result<Fingerprint> Validate() const {
     FEDAGG_TRY(CheckSpacesArePlain(kind));
     if (kind != NameOf(Kind::kToken) && kind != NameOf(Kind::kCertificate)) {
       return Fail("expected 'token' or 'certificate', a SHA-256 and a name");
@@ -100,12 +101,12 @@ class RosterParser {
 
   ParsedRoster Finish() && {
     std::vector<std::string>& warnings = parsed_.warnings;
-    for (const Fingerprint& key : disputed_) parsed_.roster.erase(key);
+    for (const Fingerprint& key : conflicting_) parsed_.roster.erase(key);
     if (bad_lines_ > kMaxWarnings) {
       warnings.push_back(
           fmt::format("and {}", Pluralize(bad_lines_ - kMaxWarnings, "more bad line")));
     }
-    if (headed_) return std::move(parsed_);
+    if (has_heading_) return std::move(parsed_);
     const std::string rule = fmt::format("a roster starts with the line '{}'", kHeading);
     if (parsed_.roster.empty() || has_other_version_) {
       parsed_.recognised = Fail("{}{}", rule, warnings.empty() ? "" : "; " + warnings.front());
@@ -122,23 +123,23 @@ class RosterParser {
     }
     if (IsHeading(content)) return AddHeading(content);
     const Fields fields(content);
-    const Fingerprint key = FEDAGG_TRY(fields.Check());
+    const Fingerprint key = FEDAGG_TRY(fields.Validate());
     if (parsed_.roster.emplace(key, fields.name).first->second == fields.name) return {};
-    disputed_.push_back(key);
+    conflicting_.push_back(key);
     return Fail("an earlier line gives this {} another name, so it admits nobody", fields.kind);
   }
 
   Status AddHeading(std::string_view content) {
     FEDAGG_TRY(CheckSpacesArePlain(content));
-    (content == kHeading ? headed_ : has_other_version_) = true;
+    (content == kHeading ? has_heading_ : has_other_version_) = true;
     return content == kHeading ? Status() : Fail("this fedagg knows only '{}'", kHeading);
   }
 
   ParsedRoster parsed_;
-  std::vector<Fingerprint> disputed_;
+  std::vector<Fingerprint> conflicting_;
   size_t lines_ = 0;
   size_t bad_lines_ = 0;
-  bool headed_ = false;
+  bool has_heading_ = false;
   bool has_other_version_ = false;
 };
 
@@ -171,12 +172,12 @@ std::optional<std::string> WithoutClient(std::string_view text, std::string_view
 
 std::string ToText(const Roster& added, std::string_view before) {
   std::string text;
-  bool headed = false;
+  bool has_heading = false;
   ForEachLine(before, [&](std::string_view line) {
-    headed |= IsHeading(ContentOf(line));
+    has_heading |= IsHeading(ContentOf(line));
     text.append(line) += '\n';
   });
-  if (!headed) text.insert(0, fmt::format("{}\n", kHeading));
+  if (!has_heading) text.insert(0, fmt::format("{}\n", kHeading));
   std::set<std::tuple<std::string_view, Kind, std::string_view>> by_name;
   for (const auto& [key, name] : added) by_name.emplace(name, key.kind, key.sha256);
   for (const auto& [name, kind, sha256] : by_name) {

@@ -11,7 +11,7 @@
 
 namespace fedagg {
 
-// A credential, less its secret.
+// Identifies a credential by its hash, and holds no secret.
 struct Fingerprint {
   enum class Kind { kToken, kCertificate };
 
@@ -21,7 +21,8 @@ struct Fingerprint {
   auto operator<=>(const Fingerprint&) const = default;
 };
 
-// Who may join, and under which name. docs/security.md gives the file's format.
+// Maps each credential that may join to its client's name. docs/security.md describes the file's
+// format.
 using Roster = std::map<Fingerprint, std::string>;
 
 inline constexpr size_t kMaxRosterBytes = size_t{32} << 20;
@@ -29,25 +30,27 @@ inline constexpr size_t kMaxRosterBytes = size_t{32} << 20;
 Result<std::string> ReadRosterText(const std::filesystem::path& path);
 
 struct ParsedRoster {
-  // What the good lines list. A credential that two lines give different names is left out.
+  // The entries of the valid lines. A credential is left out if two lines give it different names.
   Roster roster;
 
-  // One for each of the first few bad lines, and one that counts the rest. None quotes the text,
-  // into which someone may have pasted a token.
+  // A warning for each of the first few invalid lines, and a warning that counts the rest. No
+  // warning quotes the file, because someone may have pasted a token into it.
   std::vector<std::string> warnings;
 
-  // Fails if the text seems to be another kind of file, or a roster of another version.
+  // An error if the text seems to be another kind of file, or a roster of another version.
   Status recognised;
 };
 
-// Each line stands alone, so that no fault elsewhere can keep a removed credential in force.
+// Each line is parsed separately, so a mistake in another line cannot keep a removed credential
+// valid.
 ParsedRoster ParseRoster(std::string_view text);
 
-// The text without the lines that give `name`, even bad ones, and without any other line for the
-// same credentials. Nothing if no line gives `name`.
+// Returns the text without the lines for `name`, even invalid ones, and without any other line for
+// the same credentials. Returns nothing if no line has that name.
 std::optional<std::string> WithoutClient(std::string_view text, std::string_view name);
 
-// The lines of `before`, and a line for each entry of `added`. A missing heading is supplied.
+// Returns the lines of `before`, followed by a line for each entry of `added`. Adds the version
+// line if it is missing.
 std::string ToText(const Roster& added, std::string_view before = "");
 
 }  // namespace fedagg

@@ -40,12 +40,12 @@ TEST(Roster, ACommentMayFollowAName) {
 }
 
 TEST(Roster, ReadsAlikeHoweverItWasSaved) {
-  std::string shouted;
-  for (const char digit : kHash) shouted += {static_cast<char>(std::toupper(digit)), ':'};
+  std::string upper_case;
+  for (const char digit : kHash) upper_case += {static_cast<char>(std::toupper(digit)), ':'};
   const Roster expected = {{{Fingerprint::Kind::kToken, kHash}, "a"}};
   for (const std::string& text : {"version 1\n# ours\rtoken " + kHash + " a\u00A0\n",
                                   "\xEF\xBB\xBFversion 1\r\ntoken " + kHash + " a\r\n",
-                                  "# ours\r\rversion 1\r  token\t " + shouted + "\ta "}) {
+                                  "# ours\r\rversion 1\r  token\t " + upper_case + "\ta "}) {
     EXPECT_EQ(ParseRoster(text).roster, expected);
   }
 }
@@ -76,7 +76,7 @@ TEST(Roster, AnotherKindOfFileIsNotRecognised) {
   EXPECT_THAT(ParseRoster("token " + kHash + " a").recognised, IsOk());
 }
 
-struct Closable final : ClientChannel {
+struct FakeChannel final : ClientChannel {
   void SendTask(Task) override {}
   void SendRunEnd(Result<GlobalModel>) override {}
   void Close(const std::string& reason) override { closed.set_value(reason); }
@@ -84,21 +84,39 @@ struct Closable final : ClientChannel {
   std::promise<std::string> closed;
 };
 
-TEST(Authenticator, BindsTheNameAndPutsOutTheRevoked) {
+TEST(Authenticator, BindsTheNameAndDisconnectsRevokedClients) {
   const TemporaryFolder folder;
-  const auto gate =
+  const auto authenticator =
       *Authenticator::Make(folder.Write("roster", "version 1\ntoken " + kHash + " a"), false);
-  EXPECT_THAT(gate->Check({}, "a"), FailsWith("needs a token"));
-  EXPECT_THAT(gate->Check({kHash}, "a"), FailsWith("unknown"));
-  EXPECT_THAT(gate->Check({"secret"}, "b"), FailsWith("that of 'a', not of 'b'"));
-  const Identity identity = *gate->Check({"secret"}, "");
-  EXPECT_EQ(identity.name, "a");
+  EXPECT_THAT(authenticator->Check({}, "a"), FailsWith("needs a token"));
+  EXPECT_THAT(authenticator->Check({kHash}, "a"), FailsWith("unknown"));
+  EXPECT_THAT(authenticator->Check({"secret"}, "b"), FailsWith("that of 'a', not of 'b'"));
+  const Identity identity = *authenticator->Check({"secret"}, "");
 
-  const auto link = std::make_shared<Closable>();
-  gate->Watch(identity, link);
+  const auto channel = std::make_shared<FakeChannel>();
+  EXPECT_EQ(authenticator->Watch(identity, channel), "a");
   folder.Write("roster", "version 1\n");
-  EXPECT_EQ(link->closed.get_future().get(), "its credential has been revoked");
-  EXPECT_THAT(gate->Check({"secret"}, ""), FailsWith("revoked"));
+  EXPECT_EQ(channel->closed.get_future().get(), "its credential has been revoked");
+  EXPECT_THAT(authenticator->Check({"secret"}, ""), FailsWith("revoked"));
+}
+
+TEST(Authenticator, WatchesTheChannelThatItOpens) {
+  const TemporaryFolder folder;
+  const auto authenticator =
+      *Authenticator::Make(folder.Write("roster", "version 1\ntoken " + kHash + " a"), false);
+  const Identity identity = *authenticator->Check({"secret"}, "");
+  using Opened = Result<std::shared_ptr<FakeChannel>>;
+  EXPECT_THAT(authenticator->OpenAndWatch(identity,
+                                          [](const std::string&) -> Opened { return Fail("no"); }),
+              FailsWith("no"));
+
+  const auto channel =
+      *authenticator->OpenAndWatch(identity, [](const std::string& name) -> Opened {
+        EXPECT_EQ(name, "a");
+        return std::make_shared<FakeChannel>();
+      });
+  folder.Write("roster", "version 1\n");
+  EXPECT_EQ(channel->closed.get_future().get(), "its credential has been revoked");
 }
 
 TEST(Certificates, FaultsAreNamed) {

@@ -6,15 +6,17 @@
 
 namespace fedagg {
 
-// The server's end. The client's own threads make the calls that gRPC's would.
-class Network::Wire final : public native::ServerStream {
+// The server's end of a stream. The client's own threads make the calls that gRPC's threads would
+// make.
+class Network::ServerEnd final : public native::ServerStream {
  public:
   using Item = std::variant<v1::ServerMessage, sdk::Hangup>;
 
   void Write(v1::ServerMessage message) override { down.Post(std::move(message)); }
-  void End(native::CloseReason ending, const std::string& reason) override {
+  void End(native::CloseReason close_reason, const std::string& reason) override {
     using enum sdk::Hangup::Kind;
-    down.Post(sdk::Hangup{reason, ending == native::CloseReason::kRefused ? kRefusal : kPassing});
+    down.Post(
+        sdk::Hangup{reason, close_reason == native::CloseReason::kRefused ? kRefusal : kPassing});
   }
 
   BlockingQueue<Item> down;
@@ -33,39 +35,40 @@ class Network::ClientStream final : public sdk::ClientStream {
     const std::shared_lock lock(network_.mutex_);
     if (network_.sessions_ == nullptr) return Cancel(), false;
     if (message.has_hello()) {
-      session_ = *network_.sessions_->Open(message.hello(), message.hello().name(), "wire", wire_);
+      session_ =
+          *network_.sessions_->Open(message.hello(), message.hello().name(), "wire", server_end_);
     } else {
-      session_->OnMessage(*wire_, message);
+      session_->OnMessage(*server_end_, message);
     }
     return true;
   }
 
   bool Read(v1::ServerMessage& message) override {
     for (Fate fate = Fate::kLose; fate != Fate::kDeliver;) {
-      Wire::Item item = *wire_->down.Take();
+      ServerEnd::Item item = *server_end_->down.Take();
       if (auto* hangup = std::get_if<sdk::Hangup>(&item)) return hangup_ = *hangup, false;
       message = std::get<v1::ServerMessage>(std::move(item));
       fate = meddler_.down ? meddler_.down(message) : Fate::kDeliver;
       if (fate == Fate::kCut || cut_) return cut_ = true, false;
-      session_->OnWritten(*wire_);
+      session_->OnWritten(*server_end_);
     }
     return true;
   }
 
   void Cancel() override {
     cut_ = true;
-    wire_->End(native::CloseReason::kDialAgain, "cut");
+    server_end_->End(native::CloseReason::kReconnect, "cut");
   }
 
   sdk::Hangup Finish() override {
-    if (session_ != nullptr) session_->OnCut(*wire_);
+    if (session_ != nullptr) session_->OnDisconnect(*server_end_);
     return hangup_;
   }
 
  private:
   Network& network_;
   Meddler meddler_;
-  std::shared_ptr<Wire> wire_ = std::make_shared<Wire>();
+  std::shared_ptr<ServerEnd> server_end_ = std::make_shared<ServerEnd>();
   std::shared_ptr<native::Session> session_;
   std::atomic<bool> cut_ = false;
   sdk::Hangup hangup_{"cut"};

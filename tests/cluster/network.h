@@ -11,24 +11,26 @@ namespace fedagg {
 
 enum class Fate { kDeliver, kLose, kCut };
 
-// Sees each message of one client on its way, and may change it. Either may be empty.
+// Functions that see each message of one client, and may change it, drop it or break the stream.
+// Either function may be empty.
 struct Meddler {
   std::function<Fate(v1::ClientMessage&)> up;
   std::function<Fate(v1::ServerMessage&)> down;
 };
 
-// The native protocol's streams within one process, with no gRPC, so that ThreadSanitizer sees
-// every hand-over and a test can spoil any message.
+// Carries the native protocol's streams inside one process, without gRPC. ThreadSanitizer then sees
+// every exchange between threads, and a test can damage any message.
 class Network {
  public:
-  // Null while no server is up. It returns once the last one hears no more.
+  // Connects the network to a server, or to no server if `sessions` is null. It returns once no
+  // client can reach the previous server through the network.
   void Plug(native::SessionManager* sessions);
 
-  // The network must outlive the dialer's lines.
+  // The network must outlive the streams that the dialer opens.
   sdk::Dialer DialerWith(Meddler meddler);
 
  private:
-  class Wire;
+  class ServerEnd;
   class ClientStream;
 
   std::shared_mutex mutex_;

@@ -1,5 +1,6 @@
-// What comes through a broker or from a store: a payload, a topic, an address, an object's header,
-// a message in parts, or a store's XML. Also the files and the output that hold a store's keys.
+// Fuzzes the parsers of everything that comes from a broker or a store: payloads, topics,
+// addresses, object headers, messages in parts, and XML. It also covers the files and the command
+// output that hold a store's keys.
 
 #include "proto/mqtt/envelope.h"
 

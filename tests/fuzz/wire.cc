@@ -1,5 +1,6 @@
-// The first byte chooses the reader and the kind of task. For Flower's stream the rest is one
-// message; for the native protocol, messages that each follow a byte that gives their length.
+// Fuzzes the readers of both gRPC protocols. The first byte chooses the reader and the kind of
+// task. For Flower's stream, the rest of the input is one message. For the native protocol it is a
+// series of messages, each after one byte that gives its length.
 
 #include <array>
 
@@ -12,7 +13,7 @@
 namespace fedagg {
 namespace {
 
-Task InstructionOf(TaskKind kind) {
+Task TaskOf(TaskKind kind) {
   const auto schema = *Schema::Make({{"0", {DType::kF32, {2, 3}}}, {"1", {DType::kI64, {}}}});
   Model model = *Model::Allocate(schema);
   for (const size_t i : {0, 1}) std::ranges::fill(model.tensor(i), std::byte());
@@ -24,7 +25,7 @@ Task InstructionOf(TaskKind kind) {
   return {TaskId{1}, kind, {}, global, target, native::Encode(global)};
 }
 
-// A chunk without a checksum is given the right one, which no fuzzer would find.
+// A chunk without a checksum gets the correct checksum, which a fuzzer would never find.
 template <typename Message>
 std::optional<Message> TakeMessage(Bytes& input) {
   if (input.empty()) return std::nullopt;
@@ -38,7 +39,7 @@ std::optional<Message> TakeMessage(Bytes& input) {
   return message;
 }
 
-void Inspect(const Reply& reply) {
+void CheckReply(const Reply& reply) {
   const Update& update = reply.update;
   const Infinities infinities =
       update.summary != nullptr ? Infinities::kAllowed : Infinities::kRefused;
@@ -47,35 +48,35 @@ void Inspect(const Reply& reply) {
 
 void ReadAsFlowerServer(Bytes input, TaskKind kind) {
   const std::array pieces = {input.first(input.size() / 3), input.subspan(input.size() / 3)};
-  const auto reply = flower::ToReply(Rope(pieces), InstructionOf(kind), flower::kMaxMessageBytes);
-  if (reply) Inspect(*reply);
+  const auto reply = flower::ToReply(Rope(pieces), TaskOf(kind), flower::kMaxMessageBytes);
+  if (reply) CheckReply(*reply);
 }
 
 void ReadAsNativeServer(Bytes input, TaskKind kind) {
   using Stage = native::TaskTransfer::Stage;
-  native::TaskTransfer exchange(InstructionOf(kind));
+  native::TaskTransfer transfer(TaskOf(kind));
   while (const auto message = TakeMessage<v1::ClientMessage>(input)) {
-    if (message->has_heartbeat()) exchange.OnHeartbeat(message->heartbeat(), {});
-    if (message->has_answer()) exchange.OnAnswer(message->answer(), {});
-    if ((message->has_fetch() && !exchange.OnFetch(message->fetch(), {}).ok()) ||
-        (message->has_chunk() && !exchange.OnChunk(message->chunk(), {}).ok())) {
-      exchange.Restart();
+    if (message->has_heartbeat()) transfer.OnHeartbeat(message->heartbeat(), {});
+    if (message->has_answer()) transfer.OnAnswer(message->answer(), {});
+    if ((message->has_fetch() && !transfer.OnFetch(message->fetch(), {}).ok()) ||
+        (message->has_chunk() && !transfer.OnChunk(message->chunk(), {}).ok())) {
+      transfer.Restart();
     }
-    if (exchange.stage() == Stage::kAwaitingRoom)
-      exchange.OnRoom(exchange.sink()->Reserve(Clock::now()), {});
-    if (exchange.stage() == Stage::kComplete) return Inspect(std::move(exchange).TakeReply());
-    for (v1::ServerMessage sent; exchange.Next(native::kChunkBytes, sent);) sent.Clear();
+    if (transfer.stage() == Stage::kAwaitingSlot)
+      transfer.OnSlotReserved(transfer.sink()->Reserve(Clock::now()), {});
+    if (transfer.stage() == Stage::kComplete) return CheckReply(std::move(transfer).TakeReply());
+    for (v1::ServerMessage sent; transfer.Next(native::kChunkBytes, sent);) sent.Clear();
   }
 }
 
 void ReadAsNativeClient(Bytes input) {
-  sdk::ClientProtocol conversation(true);
+  sdk::ClientProtocol protocol(true);
   std::optional<sdk::Job> job;
   while (const auto message = TakeMessage<v1::ServerMessage>(input)) {
-    if (!conversation.OnMessage(*message).ok()) return;
-    if (job) conversation.Complete({.model = std::exchange(job, std::nullopt)->model});
-    job = conversation.TakeJob();
-    for (v1::ClientMessage sent; conversation.Next(sent);) sent.Clear();
+    if (!protocol.OnMessage(*message).ok()) return;
+    if (job) protocol.Complete({.model = std::exchange(job, std::nullopt)->model});
+    job = protocol.TakeJob();
+    for (v1::ClientMessage sent; protocol.Next(sent);) sent.Clear();
   }
 }
 

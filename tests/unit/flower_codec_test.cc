@@ -1,13 +1,16 @@
 #include <rapidcheck.h>
 
+#include "core/net/tls/crypto.h"
 #include "core/tensor/npy.h"
 #include "proto/flower/limits.h"
 #include "proto/flower/messages.h"
 #include "proto/flower/scalars.h"
 #include "proto/flower/tensors.h"
+#include "server/transport/flower/authentication.h"
 #include "server/transport/flower/translate.h"
 #include "tests/support/matchers.h"
 #include "tests/support/models.h"
+#include "tests/support/temporary_folder.h"
 
 namespace fedagg::flower {
 namespace {
@@ -34,7 +37,7 @@ ClientMessage FitResult(const std::vector<TensorValues>& tensors) {
 
 class FlowerCodec : public testing::Test {
  protected:
-  // In slices of `piece` bytes, as gRPC might hand them over.
+  // Decodes the message from slices of `piece` bytes, as gRPC might deliver it.
   Reply Receive(const std::string& bytes, size_t piece = 7, TaskKind kind = TaskKind::kFit) {
     std::vector<Bytes> pieces;
     for (size_t at = 0; at < bytes.size(); at += piece) {
@@ -121,10 +124,10 @@ TEST_F(FlowerCodec, TellsAWrongAnswerFromAMissingMethod) {
   EXPECT_TRUE(std::holds_alternative<NotImplemented>(Receive(message.SerializeAsString()).answer));
 }
 
-// Whatever the damage, what is accepted is what generated code would have read.
+// If a damaged message is accepted, it must have the values that the generated code would read.
 TEST_F(FlowerCodec, DamagedMessagesAreRefusedOrReadAsProtobufReadsThem) {
   const std::string whole = FitResult({kMatrix, kCounter}).SerializeAsString();
-  setenv("RC_PARAMS", "seed=1 max_success=5000", 0);  // Unless the caller chose others.
+  setenv("RC_PARAMS", "seed=1 max_success=5000", 0);  // This keeps any value that is already set.
   EXPECT_TRUE(rc::check([&] {
     std::string bytes = whole;
     const auto anywhere =
@@ -143,7 +146,7 @@ TEST_F(FlowerCodec, DamagedMessagesAreRefusedOrReadAsProtobufReadsThem) {
   }));
 }
 
-TEST_F(FlowerCodec, AnInstructionInPiecesIsTheMessageThatProtobufWouldMake) {
+TEST_F(FlowerCodec, ATaskInPiecesIsTheMessageThatProtobufWouldMake) {
   const EncodedModel encoded(model);
   for (const TaskKind kind : {TaskKind::kFit, TaskKind::kEvaluate}) {
     ServerMessage message;
@@ -161,12 +164,30 @@ TEST_F(FlowerCodec, AnInstructionInPiecesIsTheMessageThatProtobufWouldMake) {
   }
 }
 
-TEST(FlowerLimits, AModelOverTwoGibibytesIsRefusedWithTheWayOut) {
-  // Its pages are never touched, so this costs no memory.
+TEST(FlowerLimits, AModelOverTwoGibibytesIsRefusedWithAdvice) {
+  // The model's pages are never touched, so it takes no memory.
   const auto model = std::make_shared<const Model>(
       *Model::Allocate(*Schema::Make({{"0", {DType::kU8, {uint64_t{1} << 31}}}})));
   EXPECT_THAT(CheckModelFits(model, kMaxMessageBytes),
               FailsWith("under 2 GiB: join with fedagg.start_client"));
+}
+
+TEST(FlowerAuthentication, TakesTheTokenOutOfTheProperties) {
+  const TemporaryFolder folder;
+  const auto authenticator = *Authenticator::Make(
+      folder.Write("roster", "version 1\ntoken " + tls::Sha256("secret") + " a"), false);
+  const auto authenticate = [&](Answer properties) -> Result<ScalarMap> {
+    FEDAGG_TRY(AuthenticateByProperties(*authenticator, {}, properties));
+    return std::get<TaskResponse>(properties).values;
+  };
+  const auto with = [](Scalar token, const std::string& name) {
+    return TaskResponse{.values = {{kTokenProperty, std::move(token)}, {"name", name}}};
+  };
+  EXPECT_EQ(*authenticate(with(Blob{"secret\n"}, "a")), ScalarMap({{"name", std::string("a")}}));
+  EXPECT_THAT(authenticate(with(std::string("secret"), "b")), FailsWith("not of 'b'"));
+  EXPECT_THAT(authenticate(with(std::string("wrong"), "a")), FailsWith("unknown or revoked"));
+  EXPECT_THAT(authenticate(NotImplemented{}), FailsWith("a token from get_properties"));
+  EXPECT_THAT(authenticate(Fail("not valid")), FailsWith("not valid"));
 }
 
 }  // namespace

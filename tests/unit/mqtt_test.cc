@@ -14,6 +14,7 @@
 #include "proto/mqtt/object.h"
 #include "proto/mqtt/parts.h"
 #include "proto/mqtt/topics.h"
+#include "server/transport/mqtt/duplicate_server_check.h"
 #include "tests/support/matchers.h"
 
 namespace fedagg::mqtt {
@@ -110,7 +111,7 @@ TEST(Object, IsSafetensorsHoweverItIsSliced) {
               FailsWith("does not hold the tensors"));
 }
 
-TEST(StoreAccess, FollowsNoLinkInTheClearUnlessTold) {
+TEST(StoreAccess, FollowsNoLinkWithoutTlsUnlessInsecure) {
   v1::Link link;
   link.set_url("http://a.invalid/b/key?c=d");
   EXPECT_THAT(sdk::StoreAccess().RequestFor("PUT", link, {}), FailsWith("without TLS"));
@@ -189,6 +190,47 @@ TEST(NoticeTracker, BelievesOnlyANoticeOfTheServerThatWasJoinedOrALaterOne) {
   EXPECT_FALSE(notices.Due(later)->task().has_model());
   notices.OnCommonNotice({}, start);
   EXPECT_FALSE(notices.Due(later));
+}
+
+// The check of a server that started at time 1.
+class DuplicateServer : public testing::Test {
+ protected:
+  static Message AnnouncementOf(uint64_t started) {
+    v1::Down down;
+    down.set_started(started);
+    return {"", ToJson(down)};
+  }
+
+  std::vector<Message> published;
+  DuplicateServerCheck check{*Topics::Of("run"), 1,
+                             [this](Message message) { published.push_back(std::move(message)); }};
+};
+
+TEST_F(DuplicateServer, AServerStartsIfItHearsOnlyItself) {
+  Message retained = AnnouncementOf(2);
+  retained.retained = true;
+  check.OnMessage(retained, /*is_serving=*/false);
+  check.AnnounceServer();
+  check.OnMessage(published.at(0), /*is_serving=*/false);
+  EXPECT_THAT(check.Wait({}).value(), IsOk());
+}
+
+TEST_F(DuplicateServer, AServerDoesNotStartIfAnotherAnswers) {
+  for (const uint64_t started : {1, 2}) check.OnMessage(AnnouncementOf(started), false);
+  EXPECT_THAT(check.Wait({}).value(), FailsWith("another server has the --run-id 'run'"));
+}
+
+TEST_F(DuplicateServer, ARunningServerAnswersEachNewServerOnce) {
+  for (const uint64_t started : {1, 2, 2, 1, 3}) check.OnMessage(AnnouncementOf(started), true);
+  EXPECT_EQ(published.size(), 2U);
+}
+
+TEST_F(DuplicateServer, TheWaitEndsWithTheBrokersErrorOrAStop) {
+  check.Abort(Fail("refused"));
+  EXPECT_THAT(check.Wait({}).value(), FailsWith("refused"));
+  std::stop_source stop;
+  stop.request_stop();
+  EXPECT_FALSE(check.Wait(stop.get_token()).has_value());
 }
 
 }  // namespace

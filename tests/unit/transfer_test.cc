@@ -1,8 +1,10 @@
-// The parts that keep Flower's transfers within memory and time.
+// Tests the parts that limit the memory and the time of Flower's transfers.
 
 #include <future>
+#include <thread>
 
 #include "server/transport/flower/read_limiter.h"
+#include "server/transport/flower/read_policy.h"
 #include "server/transport/flower/transfer_watch.h"
 #include "server/transport/flower/unasked_watch.h"
 #include "tests/support/matchers.h"
@@ -15,9 +17,10 @@ using testing::HasSubstr;
 
 constexpr Pace kPace{30s};
 
-// Passes that many seconds, in each of which `received` more bytes come. Returns any stall's cause.
-std::string Pass(TransferWatch& watch, Traffic& traffic, int seconds, uint64_t received,
-                 bool is_reading = true) {
+// Simulates `seconds` seconds, in each of which `received` more bytes arrive. Returns the error
+// message of a stall, or an empty string.
+std::string Advance(TransferWatch& watch, Traffic& traffic, int seconds, uint64_t received,
+                    bool is_reading = true) {
   for (; seconds > 0; --seconds) {
     traffic.received += received;
     if (const auto stall = watch.Check(traffic, 1s, is_reading, kPace)) return stall->message;
@@ -30,32 +33,32 @@ TEST(TransferWatch, ADownloadMustMoveButMayBeSlow) {
   Traffic traffic;
   watch.BeginDownload(traffic);
   for (int i = 0; i < 10; ++i, traffic.delivered += kProgressBytes) {
-    EXPECT_EQ(Pass(watch, traffic, 29, 17), "");
+    EXPECT_EQ(Advance(watch, traffic, 29, 17), "");
   }
-  EXPECT_THAT(Pass(watch, traffic, 31, 17), HasSubstr("its download stalled"));
+  EXPECT_THAT(Advance(watch, traffic, 31, 17), HasSubstr("its download stalled"));
 }
 
 TEST(TransferWatch, ADayOfPingsIsNoUpload) {
   TransferWatch watch;
   Traffic traffic;
   watch.EndDownload(traffic);
-  EXPECT_EQ(Pass(watch, traffic, 86'400, 40), "");
+  EXPECT_EQ(Advance(watch, traffic, 86'400, 40), "");
   EXPECT_FALSE(watch.IsUploading(traffic));
-  EXPECT_EQ(Pass(watch, traffic, 100, 2'000), "");
+  EXPECT_EQ(Advance(watch, traffic, 100, 2'000), "");
   EXPECT_TRUE(watch.IsUploading(traffic));
-  EXPECT_THAT(Pass(watch, traffic, 60, 40), HasSubstr("its upload stalled"));
+  EXPECT_THAT(Advance(watch, traffic, 60, 40), HasSubstr("its upload stalled"));
 }
 
-TEST(TransferWatch, AnUploadThatTheServerHoldsUpIsNoStall) {
+TEST(TransferWatch, AnUploadThatTheServerDelaysIsNoStall) {
   TransferWatch watch;
   Traffic traffic{.received = kProgressBytes};
   watch.EndDownload({});
-  EXPECT_EQ(Pass(watch, traffic, 600, 0, /*is_reading=*/false), "");
+  EXPECT_EQ(Advance(watch, traffic, 600, 0, /*is_reading=*/false), "");
   traffic.has_unread = true;
-  EXPECT_EQ(Pass(watch, traffic, 600, 0), "");
+  EXPECT_EQ(Advance(watch, traffic, 600, 0), "");
   traffic.has_unread = false;
-  EXPECT_EQ(Pass(watch, traffic, 29, 0), "");
-  EXPECT_NE(Pass(watch, traffic, 1, 0), "");
+  EXPECT_EQ(Advance(watch, traffic, 29, 0), "");
+  EXPECT_NE(Advance(watch, traffic, 1, 0), "");
 }
 
 TEST(UnaskedWatch, ADayOfPingsIsNoMessage) {
@@ -76,26 +79,93 @@ TEST(UnaskedWatch, AnAnswerArrivesWholeAfterItsTask) {
 }
 
 TEST(ReadLimiter, ClientsThatAreTrainingTakeHalfAtMost) {
-  std::promise<ReadLimiter::Turn> given;
+  std::promise<ReadLimiter::Permit> granted;
   ReadLimiter limiter(600);
-  std::vector<ReadLimiter::Turn> turns;
-  while (auto turn = limiter.TryTake({100})) turns.push_back(std::move(turn));
-  EXPECT_EQ(turns.size(), 3);
+  std::vector<ReadLimiter::Permit> permits;
+  while (auto permit = limiter.TryAcquire({100})) permits.push_back(std::move(permit));
+  EXPECT_EQ(permits.size(), 3);
 
   const auto stream = std::make_shared<int>();
-  limiter.Wait({100, [] { return true; },
-                [&](ReadLimiter::Turn turn) { given.set_value(std::move(turn)); }, stream});
-  EXPECT_NE(given.get_future().get(), nullptr);
-  given = {};
+  limiter.Enqueue({100, [] { return true; },
+                   [&](ReadLimiter::Permit permit) { granted.set_value(std::move(permit)); },
+                   stream});
+  EXPECT_NE(granted.get_future().get(), nullptr);
+  granted = {};
 }
 
-TEST(ReadLimiter, HasAnEarlyTurnForAMessageOfAnySize) {
+TEST(ReadLimiter, HasASpeculativePermitForAMessageOfAnySize) {
   ReadLimiter limiter(600);
-  ReadLimiter::Turn turn = limiter.TryTake({5000});
-  EXPECT_NE(turn, nullptr);
-  EXPECT_EQ(limiter.TryTake({5000}), nullptr);
-  turn.reset();
-  EXPECT_NE(limiter.TryTake({5000}), nullptr);
+  ReadLimiter::Permit permit = limiter.TryAcquire({5000});
+  EXPECT_NE(permit, nullptr);
+  EXPECT_EQ(limiter.TryAcquire({5000}), nullptr);
+  permit.reset();
+  EXPECT_NE(limiter.TryAcquire({5000}), nullptr);
+}
+
+// A task whose answer is `bytes` bytes of floats.
+Task TaskOfSize(uint64_t bytes, TaskKind kind = TaskKind::kFit) {
+  return {.kind = kind,
+          .target = {UpdateStore::Make(*Schema::Make({{"0", {DType::kF32, {bytes / 4}}}}))}};
+}
+
+constexpr size_t kMiB = size_t{1} << 20;
+
+TEST(ReadPolicy, AllowsEveryReadWithoutABudget) {
+  const StreamLimits limits;
+  const ReadPolicy policy(nullptr, limits);
+  EXPECT_FALSE(policy.NeedsPermit(TaskOfSize(kMiB)));
+  EXPECT_TRUE(policy.MayReadBetweenTasks(1'000));
+}
+
+TEST(ReadPolicy, NeedsAPermitOnlyForTensorsThatAreLargeOrOfUnknownSize) {
+  const StreamLimits limits;
+  const ReadLimiter limiter(8 * kMiB);
+  const ReadPolicy policy(&limiter, limits);
+  EXPECT_TRUE(policy.NeedsPermit(TaskOfSize(kMiB)));
+  EXPECT_TRUE(policy.NeedsPermit({.kind = TaskKind::kParameters}));
+  EXPECT_FALSE(policy.NeedsPermit(TaskOfSize(2 * kProgressBytes)));
+  EXPECT_FALSE(policy.NeedsPermit(TaskOfSize(kMiB, TaskKind::kEvaluate)));
+}
+
+TEST(ReadPolicy, ReadsBetweenTasksOnlyIfAllUpdatesFit) {
+  const StreamLimits limits;
+  const ReadLimiter limiter(8 * kMiB);
+  ReadPolicy policy(&limiter, limits);
+  EXPECT_FALSE(policy.MayReadBetweenTasks(1));
+  policy.OnTaskSent(TaskOfSize(kMiB));
+  policy.OnTaskSent({.kind = TaskKind::kEvaluate});
+  EXPECT_TRUE(policy.MayReadBetweenTasks(4));
+  EXPECT_FALSE(policy.MayReadBetweenTasks(5));
+}
+
+TEST(ReadPolicy, APermitExpiresAfterHalfOfTheRound) {
+  const StreamLimits limits{.round_timeout = 60s};
+  ReadLimiter limiter(8 * kMiB);
+  ReadPolicy policy(&limiter, limits);
+  EXPECT_FALSE(policy.AgePermit(100s));
+  policy.Hold(limiter.TryAcquire({kMiB}));
+  EXPECT_FALSE(policy.AgePermit(29s));
+  EXPECT_TRUE(policy.AgePermit(1s));
+}
+
+TEST(ReadPolicy, AnUploadMustBeFasterWhileOthersWait) {
+  const StreamLimits limits{.stall_timeout = 10s, .round_timeout = 80s};
+  ReadLimiter limiter(kMiB);
+  ReadPolicy policy(&limiter, limits);
+  const Task task = TaskOfSize(kMiB);
+  policy.Hold(limiter.TryAcquire({kMiB}));
+  EXPECT_EQ(policy.RequiredPace(task).period, limits.flower_stall_timeout);
+
+  // The first of these two uploads gets the last permit, and the second must wait.
+  const auto other_permit = std::make_shared<ReadLimiter::Permit>();
+  const std::weak_ptr weak = other_permit;
+  const auto hold = [weak](ReadLimiter::Permit permit) {
+    if (const auto holder = weak.lock()) *holder = std::move(permit);
+  };
+  for (int i = 0; i < 2; ++i) limiter.Enqueue({kMiB, [] { return true; }, hold, other_permit});
+  while (!limiter.IsContested()) std::this_thread::yield();
+  EXPECT_EQ(policy.RequiredPace(task).period, 10s);
+  EXPECT_EQ(policy.RequiredPace(task).bytes, kMiB / 4);
 }
 
 }  // namespace

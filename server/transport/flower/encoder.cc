@@ -17,12 +17,11 @@ grpc::ByteBuffer Serialize(const flwr::proto::ServerMessage& message) {
   return {&slice, 1};
 }
 
-grpc::ByteBuffer Serialize(const Task& instruction) {
-  if (!instruction.encoding.has_value()) return Serialize(ToMessage(instruction));
+grpc::ByteBuffer Serialize(const Task& task) {
+  if (!task.encoding.has_value()) return Serialize(ToMessage(task));
   using Owner = std::shared_ptr<const EncodedModel>;
-  const Owner encoded = std::any_cast<Owner>(instruction.encoding);
-  std::vector<grpc::Slice> slices = {
-      SerializeUpToParameters(ToMessage(instruction), encoded->size())};
+  const Owner encoded = std::any_cast<Owner>(task.encoding);
+  std::vector<grpc::Slice> slices = {SerializeUpToParameters(ToMessage(task), encoded->size())};
   for (const Bytes piece : encoded->pieces()) {
     slices.emplace_back(
         const_cast<std::byte*>(piece.data()), piece.size(),

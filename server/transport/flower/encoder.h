@@ -7,11 +7,13 @@
 
 namespace fedagg::flower {
 
+// The Encoder of Flower's channels.
 Encoding Encode(const GlobalModel& model);
 
 grpc::ByteBuffer Serialize(const flwr::proto::ServerMessage& message);
 
-// The slices of its model are shared by all clients' messages, and keep it alive.
-grpc::ByteBuffer Serialize(const Task& instruction);
+// The messages of all clients share the slices that hold the model. Those slices keep the model
+// alive.
+grpc::ByteBuffer Serialize(const Task& task);
 
 }  // namespace fedagg::flower

@@ -7,40 +7,43 @@
 namespace fedagg::flower {
 namespace {
 
+// The size that is assumed for an answer whose tensors the client chooses.
 constexpr size_t kGuessedBytes = size_t{256} << 20;
-constexpr Duration kFirstExtraTurn = std::chrono::seconds(5);
+constexpr Duration kFirstExtraPermit = std::chrono::seconds(5);
 
 }  // namespace
 
-ReadLimiter::Turn ReadLimiter::TryTake(const Request& request) {
-  return TryTake(request, /*is_early=*/true);
+ReadLimiter::Permit ReadLimiter::TryAcquire(const Request& request) {
+  return TryAcquire(request, /*is_speculative=*/true);
 }
 
-ReadLimiter::Turn ReadLimiter::TryTake(const Request& request, bool is_early) {
+ReadLimiter::Permit ReadLimiter::TryAcquire(const Request& request, bool is_speculative) {
   const size_t bytes = request.bytes.value_or(std::min(capacity_ / 2, kGuessedBytes));
-  // Answers of unknown size may all be too small to notice. A client that hangs in the early turn
-  // must not keep them unread, so there is one more such turn whenever their wait has doubled.
-  const auto waits = static_cast<uint64_t>((Clock::now() - request.since) / kFirstExtraTurn);
+  // Answers of unknown size may all be too small to notice. A client that hangs while it holds the
+  // speculative permit must not keep them unread. So one more speculative permit is allowed each
+  // time their wait doubles.
+  const auto waits = static_cast<uint64_t>((Clock::now() - request.since) / kFirstExtraPermit);
   const size_t capacity = capacity_ + (request.bytes ? 0 : 2 * bytes * std::bit_width(waits));
 
   const std::lock_guard lock(mutex_);
-  if (turns_ >= 2 && bytes_ + bytes > capacity) return nullptr;
-  if (is_early && (is_contested_ || (early_bytes_ > 0 && early_bytes_ + bytes > capacity / 2))) {
+  if (permits_ >= 2 && bytes_ + bytes > capacity) return nullptr;
+  if (is_speculative &&
+      (is_contested_ || (speculative_bytes_ > 0 && speculative_bytes_ + bytes > capacity / 2))) {
     return nullptr;
   }
-  const size_t early_bytes = is_early ? bytes : 0;
-  ++turns_;
+  const size_t speculative_bytes = is_speculative ? bytes : 0;
+  ++permits_;
   bytes_ += bytes;
-  early_bytes_ += early_bytes;
-  return {this, [bytes, early_bytes](ReadLimiter* self) {
-            const std::lock_guard ending(self->mutex_);
-            --self->turns_;
+  speculative_bytes_ += speculative_bytes;
+  return {this, [bytes, speculative_bytes](ReadLimiter* self) {
+            const std::lock_guard release_lock(self->mutex_);
+            --self->permits_;
             self->bytes_ -= bytes;
-            self->early_bytes_ -= early_bytes;
+            self->speculative_bytes_ -= speculative_bytes;
           }};
 }
 
-void ReadLimiter::Wait(Request request) {
+void ReadLimiter::Enqueue(Request request) {
   const std::lock_guard lock(mutex_);
   waiting_.push_back(std::move(request));
 }
@@ -50,29 +53,30 @@ bool ReadLimiter::IsContested() const {
   return is_contested_;
 }
 
-// The requests' functions take their streams' locks, so they are called without ours.
-void ReadLimiter::Admit() {
+// The requests' functions take their streams' locks, so they are called without the limiter's lock.
+void ReadLimiter::GrantWaiting() {
   std::unique_lock lock(mutex_);
   std::list<Request> requests = std::exchange(waiting_, {});
   lock.unlock();
   std::erase_if(requests, [](const Request& request) { return request.stream.expired(); });
 
-  const auto admit = [&](const Request& request, bool is_early) {
-    Turn turn = TryTake(request, is_early);
-    if (turn == nullptr) return false;
-    request.on_turn(std::move(turn));
+  const auto grant = [&](const Request& request, bool is_speculative) {
+    Permit permit = TryAcquire(request, is_speculative);
+    if (permit == nullptr) return false;
+    request.on_permit(std::move(permit));
     return true;
   };
   bool is_contested = false;
   requests.remove_if([&](const Request& request) {
     if (is_contested || !request.is_arriving()) return false;
-    is_contested = !admit(request, /*is_early=*/false);
+    is_contested = !grant(request, /*is_speculative=*/false);
     return !is_contested;
   });
   lock.lock();
   is_contested_ = is_contested;
   lock.unlock();
-  requests.remove_if([&](const Request& request) { return admit(request, /*is_early=*/true); });
+  requests.remove_if(
+      [&](const Request& request) { return grant(request, /*is_speculative=*/true); });
 
   lock.lock();
   waiting_.splice(waiting_.begin(), requests);

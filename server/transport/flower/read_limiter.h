@@ -10,57 +10,61 @@
 
 namespace fedagg::flower {
 
-// Keeps Flower's updates within their share of the memory budget. gRPC gathers a message whole once
-// we ask to read it, and the asking cannot be taken back, so each stream needs a turn to ask.
+// Keeps Flower's updates within their share of the memory budget. Once the server starts a read,
+// gRPC buffers the whole message, and the read cannot be cancelled. So a stream needs a permit to
+// start a read. Thread-safe.
 //
-// A turn is early if it is given before the update has begun to arrive. That costs the client no
-// wait, but is wasted while the client trains. So early turns take half of the memory at most.
-// There is always one, since an answer that is too small to notice must be read too. Thread-safe.
+// A permit is speculative if it is given before the update has begun to arrive. That saves the
+// client a wait, but the memory is unused while the client trains. So speculative permits take at
+// most half of the memory. One speculative permit is allowed whatever its size, because an answer
+// that is too small to notice must be read too.
 class ReadLimiter {
  public:
-  // Held until the message has been freed. It must not outlive the limiter.
-  using Turn = std::shared_ptr<void>;
+  // Hold it until the message has been freed. It must not outlive the limiter.
+  using Permit = std::shared_ptr<void>;
 
-  // Its functions are called on the limiter's thread.
+  // A request for a permit. Its functions are called on the limiter's thread.
   struct Request {
     std::optional<size_t> bytes;  // Nothing if the client chooses the tensors.
     std::function<bool()> is_arriving;
-    std::function<void(Turn)> on_turn;
-    std::weak_ptr<void> stream;  // The request lapses with it.
+    std::function<void(Permit)> on_permit;
+    std::weak_ptr<void> stream;  // The request is dropped when this expires.
     TimePoint since = Clock::now();
   };
 
-  // However large the messages, there are two turns, so that no one client holds up the others.
+  // Two permits are allowed however large the messages are, so that one client cannot block all
+  // others.
   explicit ReadLimiter(size_t bytes) : capacity_(bytes) {}
 
-  // Whether so many streams could all have an early turn at once.
-  bool HasRoomForAll(size_t streams, size_t bytes_each) const {
+  // Whether that many streams could all hold a speculative permit at once.
+  bool HasMemoryForAll(size_t streams, size_t bytes_each) const {
     return streams * bytes_each <= capacity_ / 2;
   }
 
-  // An early turn, or null.
-  Turn TryTake(const Request& request);
+  // Returns a speculative permit, or null if none is available.
+  Permit TryAcquire(const Request& request);
 
-  void Wait(Request request);
+  // Queues the request. Updates that have begun to arrive get their permits first.
+  void Enqueue(Request request);
 
-  // Whether an update that has begun to arrive is waiting for a turn.
+  // Whether an update that has begun to arrive is waiting for a permit.
   bool IsContested() const;
 
  private:
-  void Admit();
+  void GrantWaiting();
 
-  Turn TryTake(const Request& request, bool is_early);
+  Permit TryAcquire(const Request& request, bool is_speculative);
 
   const size_t capacity_;
 
-  mutable std::mutex mutex_;  // Guards these five.
+  mutable std::mutex mutex_;  // Guards the next five members.
   std::list<Request> waiting_;
   size_t bytes_ = 0;
-  size_t early_bytes_ = 0;
-  size_t turns_ = 0;
+  size_t speculative_bytes_ = 0;
+  size_t permits_ = 0;
   bool is_contested_ = false;
 
-  Ticker ticker_{std::chrono::milliseconds(20), [this] { Admit(); }};
+  Ticker ticker_{std::chrono::milliseconds(20), [this] { GrantWaiting(); }};
 };
 
 }  // namespace fedagg::flower

@@ -4,14 +4,9 @@
 
 namespace fedagg::flower {
 
-void TransferWatch::Mark(uint64_t count) {
-  mark_ = count;
-  since_mark_ = {};
-}
-
 bool TransferWatch::IsUploading(const Traffic& traffic) {
-  if (stage_ == Stage::kTraining && traffic.received >= mark_ + kProgressBytes) {
-    *this = {Stage::kUploading, mark_};
+  if (stage_ == Stage::kTraining && mark_.HasMoved(traffic.received)) {
+    *this = {Stage::kUploading, mark_.count};
   }
   return stage_ == Stage::kUploading;
 }
@@ -20,14 +15,15 @@ std::optional<Error> TransferWatch::Check(const Traffic& traffic, Duration elaps
                                           Pace pace) {
   const bool is_uploading = IsUploading(traffic);
   const uint64_t count = is_downloading() ? traffic.delivered : traffic.received;
-  // Unread bytes mean that the server is the one that is behind.
-  if (!is_uploading || !traffic.has_unread) since_mark_ += elapsed;
+  // Unread bytes mean that the server is behind, not the client.
+  if (!is_uploading || !traffic.has_unread) mark_.age += elapsed;
   if (stage_ == Stage::kTraining) {
-    if (since_mark_ >= pace.period) Mark(count);  // Or hours of pings would look like an answer.
+    // Move the mark regularly. Otherwise hours of pings would add up to look like an answer.
+    if (mark_.age >= pace.period) mark_ = {count};
     return std::nullopt;
   }
-  if (count >= mark_ + pace.bytes || (is_uploading && !is_reading)) Mark(count);
-  if (since_mark_ < pace.period) return std::nullopt;
+  if (mark_.HasMoved(count, pace.bytes) || (is_uploading && !is_reading)) mark_ = {count};
+  if (mark_.age < pace.period) return std::nullopt;
   return Fail("its {} stalled: it moved less than {} in {}", is_uploading ? "upload" : "download",
               FormatSize(pace.bytes), FormatDuration(pace.period));
 }

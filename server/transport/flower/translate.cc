@@ -10,7 +10,7 @@ namespace {
 using flwr::proto::ClientMessage;
 using flwr::proto::ServerMessage;
 
-// Null if the message answers some other kind of task.
+// Returns null if the message answers another kind of task.
 const flwr::proto::Status* StatusOf(const ClientMessage& message, TaskKind kind) {
   switch (kind) {
     case TaskKind::kProperties:
@@ -48,61 +48,61 @@ Result<Update> Receive(std::span<const Rope> tensors, const UploadTarget& target
   return std::move(sink).Seal();
 }
 
-Result<std::optional<Reply>> Decode(Rope bytes, const Task& asked, size_t max_message_bytes,
+Result<std::optional<Reply>> Decode(Rope bytes, const Task& task, size_t max_message_bytes,
                                     TimePoint since) {
   const ReceivedMessage message = FEDAGG_TRY(ParseClientMessage(bytes));
   if (message.envelope.msg_case() == ClientMessage::MSG_NOT_SET) {
-    return Fail("the message is no answer to {}", NameOf(asked.kind));
+    return Fail("the message is no answer to {}", NameOf(task.kind));
   }
-  const flwr::proto::Status* status = StatusOf(message.envelope, asked.kind);
+  const flwr::proto::Status* status = StatusOf(message.envelope, task.kind);
   if (status == nullptr) return std::nullopt;
-  if (status->code() != flwr::proto::OK) return Reply{asked.task, NotImplemented{}};
+  if (status->code() != flwr::proto::OK) return Reply{task.task, NotImplemented{}};
 
-  TaskResponse report;
+  TaskResponse response;
   Update update;
-  switch (asked.kind) {
+  switch (task.kind) {
     case TaskKind::kProperties:
-      report.values = FEDAGG_TRY(
+      response.values = FEDAGG_TRY(
           FromProto(message.envelope.get_properties_res().properties()).In("properties"));
       break;
     case TaskKind::kParameters:
-      if (message.tensors.empty()) return Reply{asked.task, NotImplemented{}};
-      update = FEDAGG_TRY(Receive(message.tensors, asked.target, since));
+      if (message.tensors.empty()) return Reply{task.task, NotImplemented{}};
+      update = FEDAGG_TRY(Receive(message.tensors, task.target, since));
       FEDAGG_TRY(CheckModelFits(update.model, max_message_bytes));
       break;
     case TaskKind::kFit:
-      report.examples = message.envelope.fit_res().num_examples();
-      report.values = FEDAGG_TRY(FromProto(message.envelope.fit_res().metrics()).In("metrics"));
-      update = FEDAGG_TRY(Receive(message.tensors, asked.target, since));
+      response.examples = message.envelope.fit_res().num_examples();
+      response.values = FEDAGG_TRY(FromProto(message.envelope.fit_res().metrics()).In("metrics"));
+      update = FEDAGG_TRY(Receive(message.tensors, task.target, since));
       break;
     case TaskKind::kEvaluate:
     case TaskKind::kSync:
-      report.examples = message.envelope.evaluate_res().num_examples();
-      report.loss = message.envelope.evaluate_res().loss();
-      report.values =
+      response.examples = message.envelope.evaluate_res().num_examples();
+      response.loss = message.envelope.evaluate_res().loss();
+      response.values =
           FEDAGG_TRY(FromProto(message.envelope.evaluate_res().metrics()).In("metrics"));
       break;
   }
-  return Reply{asked.task, std::move(report), std::move(update)};
+  return Reply{task.task, std::move(response), std::move(update)};
 }
 
 }  // namespace
 
-ServerMessage ToMessage(const Task& instruction) {
+ServerMessage ToMessage(const Task& task) {
   ServerMessage message;
-  switch (instruction.kind) {
+  switch (task.kind) {
     case TaskKind::kProperties:
-      ToProto(instruction.config, *message.mutable_get_properties_ins()->mutable_config());
+      ToProto(task.config, *message.mutable_get_properties_ins()->mutable_config());
       break;
     case TaskKind::kParameters:
-      ToProto(instruction.config, *message.mutable_get_parameters_ins()->mutable_config());
+      ToProto(task.config, *message.mutable_get_parameters_ins()->mutable_config());
       break;
     case TaskKind::kFit:
-      ToProto(instruction.config, *message.mutable_fit_ins()->mutable_config());
+      ToProto(task.config, *message.mutable_fit_ins()->mutable_config());
       break;
     case TaskKind::kEvaluate:
     case TaskKind::kSync:
-      ToProto(instruction.config, *message.mutable_evaluate_ins()->mutable_config());
+      ToProto(task.config, *message.mutable_evaluate_ins()->mutable_config());
       break;
   }
   return message;
@@ -114,10 +114,10 @@ ServerMessage StopMessage() {
   return message;
 }
 
-std::optional<Reply> ToReply(Rope bytes, const Task& asked, size_t max_message_bytes,
+std::optional<Reply> ToReply(Rope bytes, const Task& task, size_t max_message_bytes,
                              TimePoint since) {
-  auto reply = Decode(bytes, asked, max_message_bytes, since);
-  if (!reply.ok()) return Reply{asked.task, reply.error()};
+  auto reply = Decode(bytes, task, max_message_bytes, since);
+  if (!reply.ok()) return Reply{task.task, reply.error()};
   return *std::move(reply);
 }
 

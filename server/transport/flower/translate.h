@@ -6,17 +6,19 @@
 #include "proto/flower/transport.pb.h"
 #include "server/transport/channel.h"
 
-// Between the runtime's instructions and replies, and Flower's messages.
+// Converts the runtime's tasks to Flower's messages, and Flower's messages to replies.
 namespace fedagg::flower {
 
-// Without the model, which is encoded once for all clients.
-flwr::proto::ServerMessage ToMessage(const Task& instruction);
+// The result has no model, because the model is encoded once for all clients.
+flwr::proto::ServerMessage ToMessage(const Task& task);
 
+// The message that tells a client to exit.
 flwr::proto::ServerMessage StopMessage();
 
-// What a message is worth as the answer to `asked`. Whatever is wrong with it is in the answer.
-// Nothing if it answers another kind of task. An update may wait for room, as it has `since`.
-std::optional<Reply> ToReply(Rope bytes, const Task& asked, size_t max_message_bytes,
+// Decodes a message as the answer to `task`. If the message is invalid, the reply's answer is an
+// error. Returns nothing if the message answers another kind of task. This may wait for an update
+// slot, and that wait is counted from `since`.
+std::optional<Reply> ToReply(Rope bytes, const Task& task, size_t max_message_bytes,
                              TimePoint since = Clock::now());
 
 }  // namespace fedagg::flower

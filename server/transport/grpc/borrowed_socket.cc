@@ -23,7 +23,8 @@ bool BorrowedSocket::IsAt(int descriptor) const {
   return fstat(descriptor, &status) == 0 && status.st_dev == device_ && status.st_ino == inode_;
 }
 
-// A closed socket never comes back. So if it is there after the reading, the reading was of it.
+// A closed socket never reopens. So if the descriptor still refers to this socket after the
+// counters were read, they are this socket's counters.
 std::optional<Traffic> BorrowedSocket::ReadTraffic() const {
   tcp_info info{};
   socklen_t size = sizeof info;
@@ -34,17 +35,14 @@ std::optional<Traffic> BorrowedSocket::ReadTraffic() const {
   return Traffic{info.tcpi_bytes_received, info.tcpi_bytes_acked, unread > 0};
 }
 
-// The owner cannot close our own copy between the check and the act.
-void BorrowedSocket::Shutdown() const {
-  const Descriptor copy(fcntl(descriptor_, F_DUPFD_CLOEXEC, 0));
-  if (IsAt(copy.number())) shutdown(copy.number(), SHUT_RDWR);
-}
-
-void BorrowedSocket::Reset() const {
+// This works on a duplicate of the descriptor, which the owner cannot close after the check.
+void BorrowedSocket::Shutdown(Mode mode) const {
   const Descriptor copy(fcntl(descriptor_, F_DUPFD_CLOEXEC, 0));
   if (!IsAt(copy.number())) return;
-  const linger at_once{.l_onoff = 1, .l_linger = 0};
-  setsockopt(copy.number(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  if (mode == Mode::kReset) {
+    const linger at_once{.l_onoff = 1, .l_linger = 0};
+    setsockopt(copy.number(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+  }
   shutdown(copy.number(), SHUT_RDWR);
 }
 

@@ -7,28 +7,29 @@
 
 namespace fedagg {
 
-// What the system has counted on one TCP connection.
+// The kernel's byte counters for one TCP connection.
 struct Traffic {
   uint64_t received = 0;
   uint64_t delivered = 0;   // Sent, and acknowledged by the peer.
-  bool has_unread = false;  // Some of what was received still waits for this process.
+  bool has_unread = false;  // This process has not yet read all the bytes that were received.
 };
 
-// A socket that another owner may close at any time, after which its number may be another file's.
-// It takes no descriptor, and never acts on the wrong file. Thread-safe.
+// Refers to a socket that its owner may close at any time, after which the descriptor's number may
+// belong to another file. This class holds no descriptor, and never acts on the wrong file.
+// Thread-safe.
 class BorrowedSocket {
  public:
+  // With kReset the peer gets a TCP reset. Without a reset, a peer that is blocked in a write would
+  // wait for minutes.
+  enum class Mode { kGraceful, kReset };
+
   explicit BorrowedSocket(int descriptor);
 
-  // Nothing once it is closed.
+  // Returns nothing once the socket is closed.
   std::optional<Traffic> ReadTraffic() const;
 
-  // Ends the connection. The owner sees that, and closes the socket.
-  void Shutdown() const;
-
-  // The same, but the peer gets a reset. One that is blocked in a write would otherwise wait
-  // minutes.
-  void Reset() const;
+  // Ends the connection. The owner notices that, and closes the socket.
+  void Shutdown(Mode mode) const;
 
  private:
   bool IsAt(int descriptor) const;

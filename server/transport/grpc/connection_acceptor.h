@@ -16,98 +16,104 @@
 
 namespace fedagg {
 
-// A stranger is a connection that has no authenticated stream. docs/security.md states its limits.
+// A stranger is a connection that has no authenticated stream. docs/security.md states the limits
+// on strangers.
 inline constexpr size_t kMaxStrangerBytes = size_t{128} << 10;
 
 struct AcceptorLimits {
   bool tls = false;
-  size_t max_connections = 0;  // Strangers included. Each takes one descriptor.
-  size_t max_handshakes = 0;   // Strangers that gRPC has at once. Each takes memory.
+  size_t max_connections = 0;  // This includes strangers. Each connection takes one descriptor.
+  size_t max_handshakes = 0;   // How many strangers gRPC may have at once. Each takes memory.
   Duration stranger_timeout{};
 };
 
-// Accepts connections for gRPC, which has no limits of its own on how many there are or what they
-// may send before they have said who they are. It counts each one's bytes, and can cut it.
-// Thread-safe.
+// Accepts TCP connections and hands them over to gRPC. gRPC itself limits neither the number of
+// connections nor what they may send before they authenticate. The acceptor counts the bytes of
+// each connection, and can end any connection. A connection is identified by `peer`, its remote
+// address and port. Thread-safe.
 class ConnectionAcceptor {
  public:
-  // While one exists its connection is no stranger. It must not outlive the door.
-  using Pass = std::shared_ptr<void>;
+  // A connection is not a stranger while it has a guard. A guard must not outlive the acceptor.
+  using AuthenticatedGuard = std::shared_ptr<void>;
 
-  // Takes `socket`, a connection that has begun to speak the right protocol. `listening`, which
-  // accepted it, stays the door's.
+  // Takes ownership of `socket`, a connection whose first byte fits the server's protocol.
+  // `listening` is the socket that accepted the connection, and the acceptor still owns it.
   using HandOver = std::function<void(int listening, int socket)>;
 
-  ConnectionAcceptor(ListeningSockets port, AcceptorLimits policy);
+  ConnectionAcceptor(ListeningSockets listening, AcceptorLimits limits);
 
-  void Open(HandOver hand_over);
-  // Frees the port. Connections are left as they are.
-  void Shut();
+  // Starts the acceptor's thread, which calls `hand_over`.
+  void Start(HandOver hand_over);
+  // Frees the port. Open connections are not affected.
+  void StopListening();
 
-  Pass Admit(const std::string& peer);
+  // Call when a stream has authenticated, and keep the guard until the stream ends. Returns null if
+  // the connection is gone.
+  AuthenticatedGuard MarkAuthenticated(const std::string& peer);
 
-  // Nothing if the connection is closed, or if `peer` may mean either of two. That happens when one
-  // port dials two of the server's addresses.
+  // Returns nothing if the connection is closed, or if `peer` matches two connections. Two match
+  // when one remote port connects to two of the server's addresses.
   std::optional<Traffic> TrafficOf(const std::string& peer) const;
 
-  // Whether the connection has ever carried several clients at once, as a proxy's may.
+  // Whether the connection has ever carried several clients at once, as a proxy's connection may.
   bool IsShared(const std::string& peer) const;
 
   void Disconnect(const std::string& peer) const;
 
-  // Logs why a peer was turned away, unless so many have been that the log would be flooded.
-  void Complain(std::string_view peer, std::string_view reason);
+  // Logs why a peer was rejected. The number of lines per minute is limited.
+  void LogRejection(std::string_view peer, std::string_view reason);
 
-  const AcceptorLimits& policy() const { return policy_; }
+  const AcceptorLimits& limits() const { return limits_; }
 
  private:
-  // A connection is silent until its first byte, and then queued until gRPC may have one more.
+  // A connection is silent until its first byte arrives. Then it is queued until gRPC may have
+  // another stranger.
   enum class Stage { kSilent, kQueued, kHandedOver };
 
   struct TrackedSocket {
-    Descriptor own;  // Until it is handed over.
+    Descriptor owned;  // Valid until the connection is handed over.
     BorrowedSocket socket;
     int listening = -1;
     Stage stage = Stage::kSilent;
-    size_t passes = 0;
+    size_t guards = 0;
     bool is_shared = false;
-    bool is_ambiguous = false;  // An older connection from its address was still open.
+    bool is_ambiguous = false;  // An older connection from the same address was still open.
   };
   struct Stranger {
-    const TrackedSocket* visitor;
+    const TrackedSocket* connection;
     TimePoint since;
-    uint64_t bytes_before = 0;  // Not zero if it was a client before.
+    uint64_t bytes_before = 0;  // Not zero if the connection was authenticated earlier.
   };
 
   void Serve(const std::stop_token& stop);
 
   // These need mutex_.
   void Accept(const Descriptor& listening);
-  void Greet(const std::string& peer);
+  void CheckProtocolAndQueue(const std::string& peer);
   void HandOverQueued(size_t handshakes);
-  // Cuts those that are past a limit, and returns how many of the rest gRPC has.
+  // Evicts the strangers that are over a limit. Returns how many of the others gRPC has.
   size_t CheckStrangers();
-  // The strangers at that stage that may give way to a newer one. The last goes first.
-  std::vector<std::string> Evictable(Stage stage) const;
-  bool EvictOne(std::vector<std::string>& evictable);
-  void Cut(const std::string& peer, std::string_view reason);
-  void Forget(const std::string& peer);
+  // Lists the strangers at `stage` that a newer one may evict. Evict from the end of the list.
+  std::vector<std::string> EvictionCandidates(Stage stage) const;
+  bool EvictOne(std::vector<std::string>& candidates);
+  void Evict(const std::string& peer, std::string_view reason);
+  void Untrack(const std::string& peer);
 
-  ListeningSockets port_;
-  const AcceptorLimits policy_;
-  const Descriptor events_;
+  ListeningSockets listening_;
+  const AcceptorLimits limits_;
+  const Descriptor epoll_;
   HandOver hand_over_;
 
-  mutable std::mutex mutex_;  // Guards these five.
-  std::map<std::string, std::shared_ptr<TrackedSocket>> visitors_;
-  std::map<int, std::string> silent_;  // By descriptor.
+  mutable std::mutex mutex_;  // Guards the next five members.
+  std::map<std::string, std::shared_ptr<TrackedSocket>> connections_;
+  std::map<int, std::string> silent_;  // The peer of each silent connection, by its descriptor.
   std::deque<std::string> queued_;
   std::map<std::string, Stranger> strangers_;
   TimePoint last_joined_;
 
-  std::mutex log_mutex_;  // Guards these two.
-  TimePoint log_period_;
-  size_t complaints_ = 0;
+  std::mutex log_mutex_;  // Guards the next two members.
+  TimePoint log_period_end_;
+  size_t rejections_ = 0;
 
   std::jthread thread_;
 };

@@ -18,7 +18,8 @@ constexpr auto kReloadInterval = std::chrono::seconds(1);
 
 int NewMemoryFile() { return memfd_create("fedagg-tls", MFD_CLOEXEC); }
 
-// Whoever opens the file's path gets all of the old text, or all of the new.
+// The replacement is atomic: a reader of the file's path gets all of the old text or all of the
+// new.
 Status ReplaceContents(const Descriptor& file, std::string_view text) {
   const Descriptor fresh(NewMemoryFile());
   if (write(fresh.number(), text.data(), text.size()) == std::ssize(text) &&
@@ -51,14 +52,15 @@ RenewingCredentials::RenewingCredentials(TlsFiles files)
       client_authority_(NewMemoryFile()) {}
 
 Result<std::unique_ptr<RenewingCredentials>> RenewingCredentials::Make(TlsFiles files) {
-  std::unique_ptr<RenewingCredentials> made(new RenewingCredentials(std::move(files)));
-  FEDAGG_TRY(made->Install(made->files_.at_start));
-  if (!made->files_.AreRegularFiles()) return made;
-  made->ticker_.emplace(kReloadInterval, [self = made.get()] { self->Reload(); });
-  return made;
+  std::unique_ptr<RenewingCredentials> credentials(new RenewingCredentials(std::move(files)));
+  FEDAGG_TRY(credentials->Install(credentials->files_.at_start));
+  if (!credentials->files_.AreRegularFiles()) return credentials;
+  credentials->ticker_.emplace(kReloadInterval, [self = credentials.get()] { self->Reload(); });
+  return credentials;
 }
 
-// A certificate is asked for but not required, since Flower's clients can show none.
+// The server asks for a client certificate but does not require one, because Flower's clients
+// cannot present one.
 std::shared_ptr<grpc::ServerCredentials> RenewingCredentials::ForGrpc() const {
   const std::string authority =
       files_.client_authority ? client_authority_.PinnedPath().string() : "";
@@ -81,14 +83,16 @@ Status RenewingCredentials::Install(TlsFiles::Contents contents) {
   return {};
 }
 
-// An error is logged once it has been seen twice, since a renewal replaces one file at a time.
+// An error is logged only when it is seen twice in a row, because a renewal replaces the files one
+// at a time.
 void RenewingCredentials::Reload() {
   Result<TlsFiles::Contents> contents = files_.Read();
   const bool is_new = contents.ok() && *contents != installed_;
   const Status loaded = is_new ? Install(*contents) : contents.ok() ? Status() : contents.error();
   const std::string error = loaded.ok() ? "" : loaded.error().message;
-  times_seen_ = std::exchange(last_error_, error) == error ? times_seen_ + 1 : 1;
-  if (!loaded.ok() && times_seen_ == 2) LogWarning("keeping the certificate as it was: {}", error);
+  error_repeats_ = std::exchange(last_error_, error) == error ? error_repeats_ + 1 : 1;
+  if (!loaded.ok() && error_repeats_ == 2)
+    LogWarning("keeping the certificate as it was: {}", error);
   if (loaded.ok() && is_new) LogInfo("the TLS files have changed, and new connections get them");
 }
 

@@ -14,36 +14,38 @@ class ServerCredentials;
 
 namespace fedagg {
 
+// The paths of the server's TLS files.
 struct TlsFiles {
-  // What the files hold, in PEM.
+  // The contents of the files, in PEM format.
   struct Contents {
     std::string certificate;
     std::string key;
-    std::string client_authority;  // Empty if there is none.
+    std::string client_authority;  // Empty if the server has no CA for clients.
 
     bool operator==(const Contents&) const = default;
   };
 
-  // Fails, with the cause, unless the certificate is valid today and the key is its own.
+  // Fails unless the certificate is valid today and the key belongs to it.
   Result<Contents> Read() const;
 
-  // A pipe can be read only once.
+  // Only regular files can be reloaded. A pipe can be read only once.
   bool AreRegularFiles() const;
 
   std::filesystem::path certificate;
   std::filesystem::path key;
-  std::optional<std::filesystem::path>
-      client_authority;  // Without it, no client is asked for a certificate.
+  // Without this CA, the server asks no client for a certificate.
+  std::optional<std::filesystem::path> client_authority;
   Contents at_start;
 };
 
-// The server's TLS credentials, which follow their files. New connections get a renewed certificate
-// within seconds. Files that cannot be used leave the last good ones in force.
+// The server's TLS credentials. They are reloaded when their files change, so new connections get a
+// renewed certificate within seconds. If the new files cannot be used, the last good ones stay in
+// use.
 class RenewingCredentials {
  public:
   static Result<std::unique_ptr<RenewingCredentials>> Make(TlsFiles files);
 
-  // It must not outlive this.
+  // The result must not outlive this object.
   std::shared_ptr<grpc::ServerCredentials> ForGrpc() const;
 
  private:
@@ -53,15 +55,15 @@ class RenewingCredentials {
   void Reload();
 
   const TlsFiles files_;
-  // Files in memory. gRPC watches these, so it sees only contents that have been checked.
+  // gRPC watches these in-memory files, so it sees only contents that have been checked.
   const Descriptor certificate_;
   const Descriptor key_;
   const Descriptor client_authority_;
 
-  // Used by the ticker.
+  // Only the ticker's thread uses these.
   TlsFiles::Contents installed_;
   std::string last_error_;
-  size_t times_seen_ = 0;
+  size_t error_repeats_ = 0;
 
   std::optional<Ticker> ticker_;
 };

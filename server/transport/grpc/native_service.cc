@@ -5,6 +5,7 @@
 
 #include "proto/native/codec.h"
 #include "proto/native/federation.grpc.pb.h"
+#include "server/transport/grpc/grpc_peer.h"
 #include "server/transport/native/session_manager.h"
 
 namespace fedagg::native {
@@ -12,30 +13,38 @@ namespace {
 
 using Reactor = grpc::ServerBidiReactor<v1::ClientMessage, v1::ServerMessage>;
 
-std::string TokenOf(const grpc::CallbackServerContext& context) {
-  const auto entry = context.client_metadata().find(kAuthorizationKey);
-  if (entry == context.client_metadata().end()) return {};
+// The call's certificate, and the bearer token in its metadata.
+Credentials CredentialsOf(const GrpcPeer& peer, const grpc::CallbackServerContext& call) {
+  Credentials credentials = peer.credentials();
+  const auto entry = call.client_metadata().find(kAuthorizationKey);
+  if (entry == call.client_metadata().end()) return credentials;
   const std::string_view value(entry->second.data(), entry->second.size());
-  return value.starts_with(kBearer) ? std::string(value.substr(kBearer.size())) : std::string();
+  if (value.starts_with(kBearer)) credentials.token = value.substr(kBearer.size());
+  return credentials;
 }
 
-// It owns itself until gRPC is done with it; a session may hold it, inert, for longer.
-class Stream final : public Reactor, public ServerStream {
+// One Join call. It owns itself until gRPC is done with it. A session may hold it for longer, and
+// its methods then do nothing.
+class GrpcServerStream final : public Reactor, public ServerStream {
  public:
-  static Reactor* Start(const StreamAdmission& reception, SessionManager& sessions,
-                        CallInfo caller) {
-    auto stream = std::make_shared<Stream>(reception, sessions, std::move(caller));
+  static Reactor* Start(const ServiceContext& context, SessionManager& sessions,
+                        const grpc::CallbackServerContext& call) {
+    auto stream = std::make_shared<GrpcServerStream>(context, sessions, call);
     stream->self_ = stream;
-    // Nothing is read from a stranger.
-    if (stream->Identify("")) {
-      stream->pass_ = reception.door.Admit(stream->caller_.peer);
+    // The server reads nothing from a client whose credentials are not valid.
+    if (stream->AuthenticateOrEnd(/*claimed_name=*/"")) {
+      stream->authenticated_ = stream->peer_.MarkAuthenticated();
       stream->Read();
     }
     return stream.get();
   }
 
-  Stream(const StreamAdmission& reception, SessionManager& sessions, CallInfo caller)
-      : reception_(reception), sessions_(sessions), caller_(std::move(caller)) {}
+  GrpcServerStream(const ServiceContext& context, SessionManager& sessions,
+                   const grpc::CallbackServerContext& call)
+      : authenticator_(context.authenticator),
+        sessions_(sessions),
+        peer_(context.acceptor, call),
+        credentials_(CredentialsOf(peer_, call)) {}
 
   void Write(v1::ServerMessage message) override {
     const std::lock_guard lock(mutex_);
@@ -44,53 +53,54 @@ class Stream final : public Reactor, public ServerStream {
     StartWrite(&outgoing_);
   }
 
-  void End(CloseReason ending, const std::string& reason) override {
-    if (ending == CloseReason::kDone) return EndWith(grpc::Status::OK);
-    EndWith({ending == CloseReason::kRefused ? grpc::ABORTED : grpc::UNAVAILABLE, reason});
+  void End(CloseReason close_reason, const std::string& reason) override {
+    if (close_reason == CloseReason::kDone) return EndWith(grpc::Status::OK);
+    EndWith({close_reason == CloseReason::kRefused ? grpc::ABORTED : grpc::UNAVAILABLE, reason});
   }
 
  private:
   void OnReadDone(bool ok) override {
-    const std::shared_ptr<Session> session = Attached();
+    const std::shared_ptr<Session> session = CurrentSession();
     if (!ok) {
-      if (session != nullptr) session->OnCut(*this);
-      return End(CloseReason::kDialAgain, "the stream was cut");
+      if (session != nullptr) session->OnDisconnect(*this);
+      return End(CloseReason::kReconnect, "the stream was cut");
     }
-    session != nullptr ? session->OnMessage(*this, incoming_) : Greet(incoming_.hello());
+    session != nullptr ? session->OnMessage(*this, incoming_) : OnHello(incoming_.hello());
     incoming_.Clear();
     Read();
   }
 
   void OnWriteDone(bool ok) override {
-    if (const auto session = Attached(); ok && session != nullptr) session->OnWritten(*this);
+    if (const auto session = CurrentSession(); ok && session != nullptr) session->OnWritten(*this);
   }
 
-  // The last call that gRPC makes, after every other has returned.
+  // This is the last call that gRPC makes. All its other calls have returned.
   void OnDone() override {
-    pass_.reset();
+    authenticated_.reset();
     session_.reset();
     self_.reset();
   }
 
-  std::optional<Identity> Identify(const std::string& claimed_name) {
-    Result<Identity> identity = reception_.gate.Check(caller_.credentials, claimed_name);
+  std::optional<Identity> AuthenticateOrEnd(const std::string& claimed_name) {
+    Result<Identity> identity = authenticator_.Check(credentials_, claimed_name);
     if (identity.ok()) return *std::move(identity);
-    reception_.door.Complain(caller_.peer, identity.error().message);
-    EndWith({grpc::UNAUTHENTICATED, identity.error().message});
+    EndWith(peer_.Reject(identity.error()));
     return std::nullopt;
   }
 
-  void Greet(const v1::Hello& hello) {
-    const std::optional<Identity> identity = Identify(hello.name());
+  void OnHello(const v1::Hello& hello) {
+    const std::optional<Identity> identity = AuthenticateOrEnd(hello.name());
     if (!identity) return;
-    const std::lock_guard attaching(session_mutex_);  // The welcome may be written before we know.
-    auto session = sessions_.Open(hello, identity->name, caller_.peer, self_);
+    // The Welcome may be written before Open returns. The lock makes OnWriteDone wait for session_.
+    const std::lock_guard lock(session_mutex_);
+    auto session = authenticator_.OpenAndWatch(*identity, [&](const std::string& name) {
+      return sessions_.Open(hello, name, peer_.address(), self_);
+    });
     if (!session.ok()) return EndWith({grpc::INVALID_ARGUMENT, session.error().message});
     session_ = *std::move(session);
-    reception_.gate.Watch(*identity, session_);
   }
 
-  std::shared_ptr<Session> Attached() {
+  std::shared_ptr<Session> CurrentSession() {
     const std::lock_guard lock(session_mutex_);
     return session_;
   }
@@ -105,14 +115,15 @@ class Stream final : public Reactor, public ServerStream {
     if (!std::exchange(finished_, true)) Finish(status);
   }
 
-  const StreamAdmission& reception_;
+  Authenticator& authenticator_;
   SessionManager& sessions_;
-  const CallInfo caller_;
-  std::shared_ptr<Stream> self_;
-  ConnectionAcceptor::Pass pass_;
+  const GrpcPeer peer_;
+  const Credentials credentials_;
+  std::shared_ptr<GrpcServerStream> self_;
+  ConnectionAcceptor::AuthenticatedGuard authenticated_;
   v1::ClientMessage incoming_;
 
-  std::mutex session_mutex_;  // Taken before the session's own, and that before mutex_.
+  std::mutex session_mutex_;  // Lock order: this mutex, the session's mutex, mutex_.
   std::shared_ptr<Session> session_;
 
   std::mutex mutex_;  // Guards the rest.
@@ -122,27 +133,25 @@ class Stream final : public Reactor, public ServerStream {
 
 class Service final : public v1::Federation::CallbackService {
  public:
-  explicit Service(const StreamAdmission& reception)
-      : reception_(reception),
-        sessions_(reception.sink, reception.limits.stall_timeout,
-                  reception.limits.budget ? reception.limits.budget->network()
-                                          : MemoryBudget::kMaxNetworkBytes) {}
+  explicit Service(const ServiceContext& context)
+      : context_(context),
+        sessions_(context.sink, context.limits.stall_timeout,
+                  context.limits.budget ? context.limits.budget->network()
+                                        : MemoryBudget::kMaxNetworkBytes) {}
 
-  Reactor* Join(grpc::CallbackServerContext* context) override {
-    CallInfo caller = CallerOf(*context);
-    caller.credentials.token = TokenOf(*context);
-    return Stream::Start(reception_, sessions_, std::move(caller));
+  Reactor* Join(grpc::CallbackServerContext* call) override {
+    return GrpcServerStream::Start(context_, sessions_, *call);
   }
 
  private:
-  const StreamAdmission& reception_;
+  const ServiceContext& context_;
   SessionManager sessions_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> MakeService(const StreamAdmission& reception) {
-  return std::make_unique<Service>(reception);
+std::unique_ptr<grpc::Service> MakeService(const ServiceContext& context) {
+  return std::make_unique<Service>(context);
 }
 
 }  // namespace fedagg::native

@@ -9,7 +9,7 @@
 namespace fedagg::mqtt {
 namespace {
 
-// Some brokers drop what they do not allow, and say nothing.
+// Some brokers silently drop a message that they do not allow, so the wait for it needs a limit.
 constexpr Duration kEchoTimeout = std::chrono::seconds(3);
 
 // A broker may also refuse a message by closing the connection.
@@ -17,39 +17,39 @@ Result<bool> MayPublishAs(const std::string& client, const Account& server, cons
                           const std::stop_token& stop) {
   const std::string topic = topics.From(client);
   BlockingQueue<Status> connected;
-  BlockingQueue<bool> passed_on;
+  BlockingQueue<bool> delivered;
   const auto connection =
       Connection::Open(server, {.subscriptions = {topics.FromAnyone()},
                                 .on_ready = [&](const BrokerLimits&) { connected.Post({}); },
                                 .on_message =
                                     [&](const Message& message) {
                                       if (message.topic == topic && !message.retained)
-                                        passed_on.Post(true);
+                                        delivered.Post(true);
                                     },
-                                .on_refused = [&](auto&&...) { passed_on.Post(false); },
+                                .on_refused = [&](auto&&...) { delivered.Post(false); },
                                 .on_lost =
                                     [&](const Error& error) {
                                       connected.Post(error);
-                                      passed_on.Post(false);
+                                      delivered.Post(false);
                                     }});
   FEDAGG_TRY(connected.Take(stop).value_or(Interrupted()));
   connection->Publish({topic, "{}"});
-  return passed_on.Take(Deadline(kEchoTimeout, stop).token()).value_or(false);
+  return delivered.Take(Deadline(kEchoTimeout, stop).token()).value_or(false);
 }
 
 }  // namespace
 
 Status CheckAcl(const Account& server, const Topics& topics, bool has_roster,
                 const std::stop_token& stop) {
-  const std::string stranger = "acl-check-" + Hex(tls::RandomBytes(8));
-  if (FEDAGG_TRY(MayPublishAs(stranger, server, topics, stop))) {
+  const std::string made_up_name = "acl-check-" + Hex(tls::RandomBytes(8));
+  if (FEDAGG_TRY(MayPublishAs(made_up_name, server, topics, stop))) {
     return Fail(
         "the broker at {} lets the user '{}' write as any client, so it seems to have no ACL to "
         "keep its users from the run's models: give it one like mosquitto.acl, in which the server "
         "only reads up/+; or, if it is safe as it is, use --mqtt-trust-acl",
         server.address.ToString(), server.user);
   }
-  // A rule for every user, such as a mosquitto `pattern`, holds for the server's user too.
+  // A rule for all users, such as a `pattern` in mosquitto, also applies to the server's user.
   if (!has_roster && FEDAGG_TRY(MayPublishAs(PercentDecoded(server.user), server, topics, stop))) {
     return Fail(
         "the broker at {} seems to let any of its users join the run '{}' and get its models: name "

@@ -7,9 +7,9 @@
 
 namespace fedagg::mqtt {
 
-// Fails if the broker seems to let any of its users into the run, and so to its models. MQTT cannot
-// show an ACL. So the server publishes an empty envelope where only a client should be able to, on
-// a connection of its own, and sees whether the broker passes it on.
+// Fails if the broker seems to let any of its users join the run, and so read its models. MQTT has
+// no way to read an ACL. So the server opens a separate connection, publishes an empty envelope to
+// a topic that only a client should be able to write, and checks whether the broker delivers it.
 Status CheckAcl(const Account& server, const Topics& topics, bool has_roster,
                 const std::stop_token& stop);
 

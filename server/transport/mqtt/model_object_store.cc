@@ -13,28 +13,30 @@
 namespace fedagg::mqtt {
 namespace {
 
-constexpr Duration kDoubtInterval = std::chrono::seconds(10);
-constexpr Duration kKeyInterval = std::chrono::milliseconds(500);
+constexpr Duration kVerificationInterval = std::chrono::seconds(10);
+constexpr Duration kKeyRefreshInterval = std::chrono::milliseconds(500);
 
-// For each request of a sweep, and for the whole of it.
-constexpr Duration kFirstSweepPatience = std::chrono::seconds(15);
-constexpr Duration kLastSweepPatience = std::chrono::seconds(5);
-constexpr Duration kSweepTimeout = std::chrono::minutes(5);
+// The first two limit each request of DeleteAll and of Close. The third limits all requests
+// together.
+constexpr Duration kStartRequestTimeout = std::chrono::seconds(15);
+constexpr Duration kCloseRequestTimeout = std::chrono::seconds(5);
+constexpr Duration kDeleteAllTimeout = std::chrono::minutes(5);
 
 }  // namespace
 
-// All that starts with the prefix is ours to remove, so it is one that no user would have chosen.
+// The server deletes everything under the prefix, so the prefix is one that no user would choose.
 ModelObjectStore::ModelObjectStore(s3::Bucket bucket, const std::string& run_id, ThreadPool& loop,
-                                   size_t lanes, std::function<void(const Error&)> on_failure)
+                                   size_t max_transfers,
+                                   std::function<void(const Error&)> on_failure)
     : bucket_(std::move(bucket)),
       prefix_(fmt::format("{}fedagg-v1/{}/", bucket_.prefix(), run_id)),
       loop_(loop),
       on_failure_(std::move(on_failure)),
-      lanes_(lanes) {}
+      transfer_pool_(max_transfers) {}
 
-Status ModelObjectStore::Probe(Duration patience, const std::stop_token& stop) const {
-  FEDAGG_TRY(bucket_.RefreshKeys(stop));  // It has a longer deadline of its own.
-  const Deadline deadline(patience, stop);
+Status ModelObjectStore::Probe(Duration timeout, const std::stop_token& stop) const {
+  FEDAGG_TRY(bucket_.RefreshKeys(stop));  // This call has its own, longer deadline.
+  const Deadline deadline(timeout, stop);
   const std::string region = bucket_.region();
   FEDAGG_TRY(bucket_.RequestFor({"PUT", prefix_ + "probe"}).Send(deadline.token()));
   if (bucket_.region() != region) {
@@ -43,64 +45,64 @@ Status ModelObjectStore::Probe(Duration patience, const std::stop_token& stop) c
   return s3::Remove(bucket_, prefix_ + "probe", deadline.token());
 }
 
-Status ModelObjectStore::Sweep(const std::stop_token& stop) const {
-  return s3::Sweep(bucket_, prefix_, "", kFirstSweepPatience,
-                   Deadline(kSweepTimeout, stop).token());
+Status ModelObjectStore::DeleteAll(const std::stop_token& stop) const {
+  return s3::Sweep(bucket_, prefix_, "", kStartRequestTimeout,
+                   Deadline(kDeleteAllTimeout, stop).token());
 }
 
 void ModelObjectStore::StartRefreshingKeys() {
-  key_refresher_.emplace(kKeyInterval, [this] {
+  key_refresher_.emplace(kKeyRefreshInterval, [this] {
     const Status usable = bucket_.RefreshKeys(closing_.get_token());
     if (!usable.ok()) ReportFailure(usable.error());
   });
 }
 
-// There is no such object. If the store refuses the keys, the request has them replaced, or else
-// the next refresh fails.
+// The object does not exist, but that does not matter. If the store refuses the keys, this request
+// makes the bucket replace them. If they cannot be replaced, the next refresh fails.
 void ModelObjectStore::CheckKeys() {
   if (std::exchange(is_checking_keys_, true)) return;
   const auto get = [this](const std::stop_token& stop) {
     (void)bucket_.RequestFor({"GET", prefix_ + "probe"}).Send(stop);
     return Status();
   };
-  Carry({}, get, [this](const Status&) { is_checking_keys_ = false; });
+  RunAsync({}, get, [this](const Status&) { is_checking_keys_ = false; });
 }
 
 void ModelObjectStore::ReportFailure(const Error& error) {
   if (!closing_.stop_requested()) loop_.Post([this, error] { on_failure_(error); });
 }
 
-void ModelObjectStore::Shelve(const GlobalModel& model,
-                              std::function<void(const UploadResult&)> done) {
-  std::erase_if(shelves_, [](const auto& entry) {
-    return entry.second.parcel.expired() && entry.second.waiting.empty();
+void ModelObjectStore::UploadOnce(const GlobalModel& model,
+                                  std::function<void(const UploadResult&)> done) {
+  std::erase_if(cache_, [](const auto& entry) {
+    return entry.second.object.expired() && entry.second.waiting.empty();
   });
   const Key key(model.version.round, model.version.digest);
-  CacheEntry& shelf = shelves_[key];
-  if (const auto stored = shelf.parcel.lock()) return done(stored);
-  shelf.waiting.push_back(std::move(done));
-  if (shelf.waiting.size() > 1) return;
-  // A global model has been saved as safetensors, so its names will do.
-  const auto parcel =
-      *NewParcel(fmt::format("model-{:06}", key.first), model.values->shared_schema());
-  const auto put = [this, values = model.values, parcel](const std::stop_token& stop) {
-    return Put(values, parcel->upload, stop);
+  CacheEntry& cached = cache_[key];
+  if (const auto stored = cached.object.lock()) return done(stored);
+  cached.waiting.push_back(std::move(done));
+  if (cached.waiting.size() > 1) return;
+  // This cannot fail: a global model was already saved as safetensors, so its names are valid.
+  const auto object =
+      *NewObject(fmt::format("model-{:06}", key.first), model.values->shared_schema());
+  const auto put = [this, values = model.values, object](const std::stop_token& stop) {
+    return Put(values, object->upload, stop);
   };
-  Carry({}, put, [this, key, parcel](const Status& stored) {
+  RunAsync({}, put, [this, key, object](const Status& stored) {
     if (!stored.ok() && stored.error().code == ErrorCode::kTurnedAway)
       ReportFailure(stored.error());
-    if (stored.ok()) shelves_[key].parcel = parcel;
+    if (stored.ok()) cache_[key].object = object;
     if (stored.ok() && key.first >= newest_round_)
-      std::tie(newest_, newest_round_) = std::pair(parcel, key.first);
-    for (const auto& tell : std::exchange(shelves_[key].waiting, {})) {
-      tell(stored.ok() ? UploadResult(parcel) : stored.error());
+      std::tie(newest_, newest_round_) = std::pair(object, key.first);
+    for (const auto& callback : std::exchange(cache_[key].waiting, {})) {
+      callback(stored.ok() ? UploadResult(object) : stored.error());
     }
   });
 }
 
-void ModelObjectStore::Doubt(const std::shared_ptr<const StoredObject>& model) {
-  if (Clock::now() < next_doubt_) return CheckKeys();
-  next_doubt_ = TimePoint::max();
+void ModelObjectStore::VerifyOrInvalidate(const std::shared_ptr<const StoredObject>& model) {
+  if (Clock::now() < next_verification_) return CheckKeys();
+  next_verification_ = TimePoint::max();
   const auto check = [](const v1::Chunk& chunk) {
     return Checksum(AsBytes(chunk.data()), chunk.offset()) == chunk.checksum()
                ? Status()
@@ -109,19 +111,20 @@ void ModelObjectStore::Doubt(const std::shared_ptr<const StoredObject>& model) {
   const auto read = [this, model, check](const std::stop_token& stop) {
     return Read(*model, {}, check, stop);
   };
-  Carry({}, read, [this, model](const Status& sound) {
-    next_doubt_ = Clock::now() + kDoubtInterval;
-    if (sound.ok() || sound.error().code == ErrorCode::kUnreachable || closing_.stop_requested())
+  RunAsync({}, read, [this, model](const Status& verified) {
+    next_verification_ = Clock::now() + kVerificationInterval;
+    if (verified.ok() || verified.error().code == ErrorCode::kUnreachable ||
+        closing_.stop_requested())
       return;
-    LogWarning("putting the model in the store again: {}", sound.error().message);
-    std::erase_if(shelves_, [&](const auto& entry) { return entry.second.parcel.lock() == model; });
+    LogWarning("putting the model in the store again: {}", verified.error().message);
+    std::erase_if(cache_, [&](const auto& entry) { return entry.second.object.lock() == model; });
   });
 }
 
-Status ModelObjectStore::Read(const StoredObject& parcel, const v1::Fetch& fetch,
+Status ModelObjectStore::Read(const StoredObject& object, const v1::Fetch& fetch,
                               const std::function<Status(v1::Chunk&)>& on_chunk,
                               const std::stop_token& stop) const {
-  return ObjectReader{bucket_.RequestFor(parcel.upload.Get()), parcel.schema, parcel.header_bytes,
+  return ObjectReader{bucket_.RequestFor(object.upload.Get()), object.schema, object.header_bytes,
                       fetch, on_chunk}
       .Read(stop);
 }
@@ -139,14 +142,14 @@ Status ModelObjectStore::Put(const SealedModel& model, s3::Upload& upload,
   return upload.Complete(stop);
 }
 
-Result<std::shared_ptr<StoredObject>> ModelObjectStore::NewParcel(
+Result<std::shared_ptr<StoredObject>> ModelObjectStore::NewObject(
     std::string_view stem, const std::shared_ptr<const Schema>& schema) {
   const uint64_t header_bytes = FEDAGG_TRY(HeaderBytes(schema));
   const std::string key =
       fmt::format("{}{}-{}.safetensors", prefix_, stem, Hex(tls::RandomBytes(16)));
-  const auto drop = [this](const StoredObject* parcel) {
-    Remove(parcel->upload);
-    delete parcel;
+  const auto drop = [this](const StoredObject* object) {
+    Remove(object->upload);
+    delete object;
   };
   return std::shared_ptr<StoredObject>(
       new StoredObject{
@@ -154,10 +157,11 @@ Result<std::shared_ptr<StoredObject>> ModelObjectStore::NewParcel(
       drop);
 }
 
-// What cannot be removed now is tried again after the next removal that works, and by each sweep.
+// If a deletion fails, it is tried again after the next successful deletion, at Close, and at the
+// next start.
 void ModelObjectStore::Remove(const s3::Upload& upload) {
   if (closing_.stop_requested()) return;
-  janitor_.Post([this, upload] {
+  delete_worker_.Post([this, upload] {
     const bool has_warned = !not_removed_.empty();
     for (not_removed_.push_back(upload); !not_removed_.empty(); not_removed_.pop_back()) {
       if (closing_.stop_requested()) return;
@@ -185,10 +189,10 @@ v1::Download ModelObjectStore::DownloadOf(const StoredObject& model,
   return download;
 }
 
-void ModelObjectStore::Carry(std::stop_source stop,
-                             std::function<Status(const std::stop_token&)> job,
-                             std::function<void(const Status&)> done) {
-  lanes_.Post(
+void ModelObjectStore::RunAsync(std::stop_source stop,
+                                std::function<Status(const std::stop_token&)> job,
+                                std::function<void(const Status&)> done) {
+  transfer_pool_.Post(
       [this, stop = std::move(stop), job = std::move(job), done = std::move(done)]() mutable {
         const std::stop_callback on_closing(closing_.get_token(), [&] { stop.request_stop(); });
         const Status outcome = stop.stop_requested() ? Interrupted() : job(stop.get_token());
@@ -199,11 +203,12 @@ void ModelObjectStore::Carry(std::stop_source stop,
 void ModelObjectStore::Close(const StoredObject* kept) {
   closing_.request_stop();
   key_refresher_.reset();
-  lanes_.Finish();
-  janitor_.Finish();
-  const Status swept = s3::Sweep(bucket_, prefix_, kept != nullptr ? kept->upload.Get().key : "",
-                                 kLastSweepPatience, Deadline(kSweepTimeout).token());
-  if (!swept.ok()) LogWarning("objects may be left under {}: {}", prefix_, swept.error().message);
+  transfer_pool_.Finish();
+  delete_worker_.Finish();
+  const Status deleted = s3::Sweep(bucket_, prefix_, kept != nullptr ? kept->upload.Get().key : "",
+                                   kCloseRequestTimeout, Deadline(kDeleteAllTimeout).token());
+  if (!deleted.ok())
+    LogWarning("objects may be left under {}: {}", prefix_, deleted.error().message);
 }
 
 }  // namespace fedagg::mqtt

@@ -14,63 +14,73 @@
 
 namespace fedagg::mqtt {
 
-// An object of ours, from its first part on. Dropping the last handle removes it from the store.
+// An object of this run. Its upload may be incomplete. When the last pointer to a StoredObject is
+// dropped, the object is deleted from the store.
 struct StoredObject {
   s3::Upload upload;
   std::shared_ptr<const Schema> schema;
   uint64_t header_bytes;
 };
 
-// A run's objects in the store. Calls that are not const, and their answers, are on `loop`.
+// Manages a run's models and updates in the S3 store. Methods that are not const must be called on
+// `loop`, unless their comment says otherwise. Their `done` callbacks run there too.
 class ModelObjectStore {
  public:
   using UploadResult = Result<std::shared_ptr<const StoredObject>>;
 
-  // Up to `lanes` objects are on their way at once. `on_failure` is called on the loop, perhaps
-  // more than once, if the store will no longer have the server.
-  ModelObjectStore(s3::Bucket bucket, const std::string& run_id, ThreadPool& loop, size_t lanes,
-                   std::function<void(const Error&)> on_failure);
+  // Up to `max_transfers` objects are transferred at once. If the store no longer accepts the
+  // server, `on_failure` is called on the loop, perhaps more than once.
+  ModelObjectStore(s3::Bucket bucket, const std::string& run_id, ThreadPool& loop,
+                   size_t max_transfers, std::function<void(const Error&)> on_failure);
 
-  // Before all else: whether the store will have us; and removing what an earlier start has left.
-  Status Probe(Duration patience, const std::stop_token& stop) const;
-  Status Sweep(const std::stop_token& stop) const;
+  // Checks that the store lets the server write and delete. Call this first.
+  Status Probe(Duration timeout, const std::stop_token& stop) const;
 
-  // Keeps the keys fresh from here on, so that the loop can sign links without waiting for any.
+  // Deletes every object of this run id. At the start, these are what an earlier server has left.
+  Status DeleteAll(const std::stop_token& stop) const;
+
+  // Refreshes the access keys in the background from now on, so that the loop never waits for keys
+  // when it signs a link. Call it once, on the thread that starts the transport.
   void StartRefreshingKeys();
 
-  // A client may have had a link refused. This finds out whether the store still takes our keys.
+  // Checks whether the store still accepts the server's keys. Call when the store may have refused
+  // a link that a client used.
   void CheckKeys();
 
-  // Gives the model's object once it is in the store. However many ask, it is put there once.
-  void Shelve(const GlobalModel& model, std::function<void(const UploadResult&)> done);
+  // Calls `done` once the model is in the store. The model is uploaded once, however many callers
+  // ask for it.
+  void UploadOnce(const GlobalModel& model, std::function<void(const UploadResult&)> done);
 
-  // A client could not get it. If we cannot either, the next to ask has it put there anew.
-  void Doubt(const std::shared_ptr<const StoredObject>& model);
+  // Call when a client fails to download the model. Reads the object back. If it is missing or
+  // corrupt, the next UploadOnce uploads it again.
+  void VerifyOrInvalidate(const std::shared_ptr<const StoredObject>& model);
 
-  // Gives the values from `fetch` on.
-  Status Read(const StoredObject& parcel, const v1::Fetch& fetch,
+  // Passes the object's values to `on_chunk`, starting at the offset in `fetch`. It blocks.
+  Status Read(const StoredObject& object, const v1::Fetch& fetch,
               const std::function<Status(v1::Chunk&)>& on_chunk, const std::stop_token& stop) const;
 
-  // With a key that nobody can foresee.
-  Result<std::shared_ptr<StoredObject>> NewParcel(std::string_view stem,
+  // Prepares an object whose key cannot be guessed. Nothing is uploaded yet.
+  Result<std::shared_ptr<StoredObject>> NewObject(std::string_view stem,
                                                   const std::shared_ptr<const Schema>& schema);
 
+  // These sign a link that a client can use without keys of its own.
   v1::Link LinkFor(const s3::Action& action,
                    std::chrono::seconds lifetime = std::chrono::hours(1)) const;
   v1::Download DownloadOf(const StoredObject& model,
                           std::chrono::seconds lifetime = std::chrono::hours(1)) const;
 
-  // Runs `job` in a lane, and then `done` on the loop. `stop` is requested at the end of the run.
-  void Carry(std::stop_source stop, std::function<Status(const std::stop_token&)> job,
-             std::function<void(const Status&)> done);
+  // Runs `job` on a transfer thread, and then `done` on the loop. Close requests `stop`.
+  void RunAsync(std::stop_source stop, std::function<Status(const std::stop_token&)> job,
+                std::function<void(const Status&)> done);
 
-  // Not on the loop. Ends all transfers; and removes every object but `kept`, which may be null.
+  // Stops all transfers, and deletes every object except `kept`, which may be null. Do not call
+  // this on the loop.
   void Close(const StoredObject* kept);
 
  private:
-  using Key = std::pair<uint64_t, uint64_t>;  // Of a model's version.
+  using Key = std::pair<uint64_t, uint64_t>;  // A model's round and digest.
   struct CacheEntry {
-    std::weak_ptr<const StoredObject> parcel;
+    std::weak_ptr<const StoredObject> object;
     std::vector<std::function<void(const UploadResult&)>> waiting;
   };
 
@@ -83,14 +93,15 @@ class ModelObjectStore {
   ThreadPool& loop_;
   const std::function<void(const Error&)> on_failure_;
   std::stop_source closing_;
-  std::vector<s3::Upload> not_removed_;  // The janitor's.
-  ThreadPool janitor_;
-  ThreadPool lanes_;
+  std::vector<s3::Upload> not_removed_;  // Only `delete_worker_` uses this.
+  ThreadPool delete_worker_;
+  ThreadPool transfer_pool_;
 
-  std::map<Key, CacheEntry> shelves_;
-  std::shared_ptr<const StoredObject> newest_;  // Kept for those who have yet to ask.
+  std::map<Key, CacheEntry> cache_;
+  // Keeps the latest model for clients that ask later.
+  std::shared_ptr<const StoredObject> newest_;
   uint64_t newest_round_ = 0;
-  TimePoint next_doubt_;
+  TimePoint next_verification_;
   bool is_checking_keys_ = false;
 
   std::optional<Ticker> key_refresher_;

@@ -31,7 +31,7 @@ Result<MqttConfig> MqttConfig::Resolve(const BrokerOptions& options, bool insecu
         "--s3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY to be set, or a profile with keys, "
         "or AWS_WEB_IDENTITY_TOKEN_FILE and AWS_ROLE_ARN");
   }
-  // A broker on this machine that asks for no credential has no users to keep apart.
+  // A broker on this machine that needs no credential has no users to separate, so it needs no ACL.
   const bool is_local =
       account.address.IsThisMachine() && account.password.empty() && account.certificate.empty();
   return MqttConfig{std::move(account), std::move(bucket), std::move(topics),

@@ -9,7 +9,8 @@ namespace fedagg::mqtt {
 
 // The broker and the store of a run, with their credentials.
 struct MqttConfig {
-  // Fails if either service is on another machine without TLS, unless `insecure` is set.
+  // Checks the options and reads the files that they name. Fails if either service is on another
+  // machine and does not use TLS, unless `insecure` is set.
   static Result<MqttConfig> Resolve(const BrokerOptions& options, bool insecure);
 
   Account broker;

@@ -6,18 +6,18 @@
 
 namespace fedagg::native {
 
-// What a client is to make of a stream's end.
-enum class CloseReason { kDone, kDialAgain, kRefused };
+// Says what a client should do when its stream ends: exit, reconnect, or give up with an error.
+enum class CloseReason { kDone, kReconnect, kRefused };
 
-// The server's end of one stream. Neither call blocks or calls back, and either may come after the
-// stream has gone.
+// The server's end of one stream of the native protocol. Neither method may block or call back into
+// the session, and either may be called after the stream has ended.
 class ServerStream {
  public:
   virtual ~ServerStream() = default;
 
-  // The next comes only after Session::OnWritten.
+  // The session does not write again until the stream has called Session::OnWritten.
   virtual void Write(v1::ServerMessage message) = 0;
-  virtual void End(CloseReason ending, const std::string& reason) = 0;
+  virtual void End(CloseReason close_reason, const std::string& reason) = 0;
 };
 
 }  // namespace fedagg::native

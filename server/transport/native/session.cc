@@ -12,153 +12,156 @@ namespace {
 
 using Stage = TaskTransfer::Stage;
 
-// With no task open there is nothing to save, and the client might be chosen while it is away.
-constexpr Duration kIdleGrace = std::chrono::seconds(2);
+// How long a session with no open task waits for its client to reconnect. The wait is short,
+// because there is no work to save, and the client might be selected while it is away.
+constexpr Duration kReconnectGrace = std::chrono::seconds(2);
 
 }  // namespace
 
-bool Session::Attach(std::shared_ptr<ServerStream> pipe, const std::string& peer) {
+bool Session::Attach(std::shared_ptr<ServerStream> stream, const std::string& peer) {
   const Lock lock(mutex_);
-  if (over_) return false;
-  Drop(CloseReason::kDialAgain, "a newer stream took over");
-  pipe_ = std::move(pipe);
+  if (ended_) return false;
+  CloseStream(CloseReason::kReconnect, "a newer stream took over");
+  stream_ = std::move(stream);
   peer_ = peer;
-  thought_dead_ = false;
-  heard_ = Clock::now();
+  got_last_will_ = false;
+  last_received_ = Clock::now();
   v1::Welcome& welcome = *outbox_.emplace_back().mutable_welcome();
   welcome.set_resumed(connection_.has_value());
   welcome.set_stall_milliseconds(
-      std::chrono::ceil<std::chrono::milliseconds>(commons_.stall_timeout).count());
-  if (!connection_) connection_ = commons_.sink.OnJoined(shared_from_this(), {peer, name_});
-  if (exchange_) exchange_->Restart();
-  Pump();
+      std::chrono::ceil<std::chrono::milliseconds>(context_.stall_timeout).count());
+  if (!connection_) connection_ = context_.sink.OnJoined(shared_from_this(), {peer, name_});
+  if (transfer_) transfer_->Restart();
+  SendNext();
   return true;
 }
 
-void Session::OnMessage(const ServerStream& pipe, const v1::ClientMessage& message) {
+void Session::OnMessage(const ServerStream& stream, const v1::ClientMessage& message) {
   Lock lock(mutex_);
-  if (&pipe != pipe_.get()) return;
-  heard_ = Clock::now();
-  commons_.sink.OnMessage(Direction::kReceived, message.ByteSizeLong());
+  if (&stream != stream_.get()) return;
+  last_received_ = Clock::now();
+  context_.sink.OnMessage(Direction::kReceived, message.ByteSizeLong());
   if (message.has_goodbye()) return End(CloseReason::kDone, "it said goodbye");
-  if (const Status handled = Handle(message, heard_); !handled.ok()) {
+  if (const Status handled = Handle(message, last_received_); !handled.ok()) {
     LogWarning("cutting the stream from {}: {}", name_.empty() ? peer_ : name_,
                handled.error().message);
-    Drop(CloseReason::kDialAgain, handled.error().message);
+    CloseStream(CloseReason::kReconnect, handled.error().message);
   }
-  Settle(lock);
+  DeliverAndSend(lock);
 }
 
-// Messages about any other task are late, and do nothing.
+// A message about any task but the open one is late, and is ignored.
 Status Session::Handle(const v1::ClientMessage& message, TimePoint now) {
-  if (!exchange_) return {};
-  const uint64_t task = exchange_->id();
-  if (message.has_heartbeat()) exchange_->OnHeartbeat(message.heartbeat(), now);
+  if (!transfer_) return {};
+  const uint64_t task = transfer_->id();
+  if (message.has_heartbeat()) transfer_->OnHeartbeat(message.heartbeat(), now);
   if (message.has_fetch() && message.fetch().task() == task) {
-    return exchange_->OnFetch(message.fetch(), now);
+    return transfer_->OnFetch(message.fetch(), now);
   }
   if (message.has_chunk() && message.chunk().task() == task) {
-    return exchange_->OnChunk(message.chunk(), now);
+    return transfer_->OnChunk(message.chunk(), now);
   }
   if (message.has_answer() && message.answer().task() == task) {
-    const bool first = exchange_->stage() == Stage::kUnanswered;
-    exchange_->OnAnswer(message.answer(), now);
-    if (first && exchange_->stage() == Stage::kAwaitingRoom) AskForRoom(now);
+    const bool first = transfer_->stage() == Stage::kUnanswered;
+    transfer_->OnAnswer(message.answer(), now);
+    if (first && transfer_->stage() == Stage::kAwaitingSlot) ReserveSlot(now);
   }
   return {};
 }
 
-void Session::AskForRoom(TimePoint now) {
-  commons_.usher.Post([self = shared_from_this(), task = exchange_->id(), now] {
-    const auto wanted = [&] { return self->exchange_ && self->exchange_->id() == task; };
+void Session::ReserveSlot(TimePoint now) {
+  context_.upload_worker.Post([self = shared_from_this(), task = transfer_->id(), now] {
+    const auto is_still_open = [&] { return self->transfer_ && self->transfer_->id() == task; };
     Lock lock(self->mutex_);
-    if (!wanted()) return;
-    const std::shared_ptr<const UploadSink> sink = self->exchange_->sink();
+    if (!is_still_open()) return;
+    const std::shared_ptr<const UploadSink> sink = self->transfer_->sink();
     lock.unlock();
-    auto room = sink->Reserve(now);
+    auto slot = sink->Reserve(now);
     lock.lock();
-    if (!wanted()) return;
-    self->exchange_->OnRoom(std::move(room), Clock::now());
-    self->Settle(lock);
+    if (!is_still_open()) return;
+    self->transfer_->OnSlotReserved(std::move(slot), Clock::now());
+    self->DeliverAndSend(lock);
   });
 }
 
-void Session::OnWritten(const ServerStream& pipe) {
+void Session::OnWritten(const ServerStream& stream) {
   const Lock lock(mutex_);
-  if (&pipe != pipe_.get()) return;
+  if (&stream != stream_.get()) return;
   writing_ = false;
-  Pump();
+  SendNext();
 }
 
-void Session::OnCut(const ServerStream& pipe) {
+void Session::OnDisconnect(const ServerStream& stream) {
   const Lock lock(mutex_);
-  if (&pipe == pipe_.get()) Drop(CloseReason::kDialAgain, "the stream was cut");
+  if (&stream == stream_.get()) CloseStream(CloseReason::kReconnect, "the stream was cut");
 }
 
-void Session::OnDeath(const ServerStream& pipe) {
+void Session::OnLastWill(const ServerStream& stream) {
   const Lock lock(mutex_);
-  if (&pipe != pipe_.get()) return;
-  Drop(CloseReason::kDialAgain, "it was thought to be dead");
-  thought_dead_ = true;
+  if (&stream != stream_.get()) return;
+  CloseStream(CloseReason::kReconnect, "it was thought to be dead");
+  got_last_will_ = true;
 }
 
 GlobalModel Session::ModelOf(uint64_t task) {
   const Lock lock(mutex_);
-  return exchange_ && exchange_->id() == task ? exchange_->model() : GlobalModel{};
+  return transfer_ && transfer_->id() == task ? transfer_->model() : GlobalModel{};
 }
 
 bool Session::WantsUpload(uint64_t task) {
   const Lock lock(mutex_);
-  if (!exchange_ || exchange_->id() != task) return false;
-  return exchange_->stage() == Stage::kAwaitingRoom || exchange_->stage() == Stage::kUploading;
+  if (!transfer_ || transfer_->id() != task) return false;
+  return transfer_->stage() == Stage::kAwaitingSlot || transfer_->stage() == Stage::kUploading;
 }
 
-void Session::OnProgress(const ServerStream& pipe) {
+void Session::OnProgress(const ServerStream& stream) {
   const Lock lock(mutex_);
-  if (&pipe == pipe_.get() && exchange_) exchange_->OnProgress(Clock::now());
+  if (&stream == stream_.get() && transfer_) transfer_->OnProgress(Clock::now());
 }
 
-void Session::OnStall(const ServerStream& pipe) {
+void Session::OnStall(const ServerStream& stream) {
   const Lock lock(mutex_);
-  if (&pipe == pipe_.get())
-    End(CloseReason::kDialAgain, NoProgress("download", commons_.stall_timeout).message);
+  if (&stream == stream_.get())
+    End(CloseReason::kReconnect, NoProgress("download", context_.stall_timeout).message);
 }
 
 bool Session::Tick(TimePoint now) {
   Lock lock(mutex_);
-  if (over_ || delivering_) return !over_;
-  const Duration limit = commons_.stall_timeout;
-  const bool idle = !exchange_ || exchange_->kind() == v1::Task::PROPERTIES;
-  if (thought_dead_ && now - cut_ >= kIdleGrace) {
-    End(CloseReason::kDialAgain, "its last will came, and it did not come back");
-  } else if (pipe_ == nullptr && (now - heard_ >= limit || (idle && now - cut_ >= kIdleGrace))) {
-    End(CloseReason::kDialAgain, "the connection closed, and it did not come back");
-  } else if (now - heard_ >= limit) {
-    End(CloseReason::kDialAgain,
+  if (ended_ || delivering_) return !ended_;
+  const Duration limit = context_.stall_timeout;
+  const bool idle = !transfer_ || transfer_->kind() == v1::Task::PROPERTIES;
+  if (got_last_will_ && now - disconnected_at_ >= kReconnectGrace) {
+    End(CloseReason::kReconnect, "its last will came, and it did not come back");
+  } else if (stream_ == nullptr && (now - last_received_ >= limit ||
+                                    (idle && now - disconnected_at_ >= kReconnectGrace))) {
+    End(CloseReason::kReconnect, "the connection closed, and it did not come back");
+  } else if (now - last_received_ >= limit) {
+    End(CloseReason::kReconnect,
         "it was silent for the --stall-timeout of " + FormatDuration(limit));
-  } else if (auto stall = exchange_ ? exchange_->Stalled(now, limit) : std::nullopt) {
-    End(CloseReason::kDialAgain, stall->message);
-  } else if (pipe_ != nullptr && !writing_ && now - written_ >= limit / kHeartbeatsPerStall) {
+  } else if (auto stall = transfer_ ? transfer_->CheckStall(now, limit) : std::nullopt) {
+    End(CloseReason::kReconnect, stall->message);
+  } else if (stream_ != nullptr && !writing_ &&
+             now - last_written_ >= limit / kHeartbeatsPerStall) {
     outbox_.emplace_back().mutable_heartbeat();
-    Pump();
+    SendNext();
   }
-  if (exchange_ && exchange_->is_fetching_final_model()) commons_.sink.OnStillFetching();
-  return !over_;
+  if (transfer_ && transfer_->is_fetching_final_model()) context_.sink.OnStillFetching();
+  return !ended_;
 }
 
-void Session::SendTask(Task instruction) {
+void Session::SendTask(Task task) {
   const Lock lock(mutex_);
-  if (!over_) Begin(TaskTransfer(std::move(instruction)));
+  if (!ended_) SetTransfer(TaskTransfer(std::move(task)));
 }
 
 void Session::SendRunEnd(Result<GlobalModel> ending) {
   const Lock lock(mutex_);
-  if (!over_) Begin(TaskTransfer(std::move(ending)));
+  if (!ended_) SetTransfer(TaskTransfer(std::move(ending)));
 }
 
 void Session::Suspend() {
   const Lock lock(mutex_);
-  End(CloseReason::kDialAgain, "the server is stopping");
+  End(CloseReason::kReconnect, "the server is stopping");
 }
 
 void Session::Close(const std::string& reason) {
@@ -166,71 +169,72 @@ void Session::Close(const std::string& reason) {
   End(CloseReason::kRefused, reason);
 }
 
-void Session::Settle(Lock& lock) {
-  if (exchange_ && exchange_->stage() == Stage::kComplete) Deliver(lock);
-  CountUpload();
-  Pump();
+void Session::DeliverAndSend(Lock& lock) {
+  if (transfer_ && transfer_->stage() == Stage::kComplete) Deliver(lock);
+  UpdateUploadCount();
+  SendNext();
 }
 
 void Session::Deliver(Lock& lock) {
-  TaskTransfer exchange = *std::exchange(exchange_, std::nullopt);
-  const TimePoint answered = exchange.answered();
+  TaskTransfer transfer = *std::exchange(transfer_, std::nullopt);
+  const TimePoint answered_at = transfer.answered_at();
   delivering_ = true;
   lock.unlock();
-  Reply reply = std::move(exchange).TakeReply();
+  Reply reply = std::move(transfer).TakeReply();
   lock.lock();
   delivering_ = false;
-  heard_ = Clock::now();  // We were not listening.
-  reply.fetch = heard_ - answered;
-  if (over_) return;
+  // The time that the server spent on checking the update does not count as the client's silence.
+  last_received_ = Clock::now();
+  reply.fetch = last_received_ - answered_at;
+  if (ended_) return;
 
   v1::Receipt& receipt = *outbox_.emplace_back().mutable_receipt();
   receipt.set_task(static_cast<uint64_t>(reply.task));
   if (const auto* error = std::get_if<Error>(&reply.answer))
     receipt.set_refusal(ToText(error->message));
-  commons_.sink.OnReply(*connection_, std::move(reply));
+  context_.sink.OnReply(*connection_, std::move(reply));
 }
 
-void Session::Pump() {
-  if (pipe_ == nullptr || writing_) return;
+void Session::SendNext() {
+  if (stream_ == nullptr || writing_) return;
   v1::ServerMessage message;
   if (outbox_.empty()) {
-    const size_t share = commons_.window_bytes / std::max<size_t>(commons_.uploads, 1);
-    if (!exchange_ || !exchange_->Next(std::max(share, kChunkBytes), message)) return;
+    const size_t share = context_.window_bytes / std::max<size_t>(context_.active_uploads, 1);
+    if (!transfer_ || !transfer_->Next(std::max(share, kChunkBytes), message)) return;
   } else {
     message = std::move(outbox_.front());
     outbox_.pop_front();
   }
   writing_ = true;
-  written_ = Clock::now();
-  commons_.sink.OnMessage(Direction::kSent, message.ByteSizeLong());
-  pipe_->Write(std::move(message));
+  last_written_ = Clock::now();
+  context_.sink.OnMessage(Direction::kSent, message.ByteSizeLong());
+  stream_->Write(std::move(message));
 }
 
-void Session::Begin(std::optional<TaskTransfer> exchange) {
-  exchange_ = std::move(exchange);
-  CountUpload();
-  Pump();
+void Session::SetTransfer(std::optional<TaskTransfer> transfer) {
+  transfer_ = std::move(transfer);
+  UpdateUploadCount();
+  SendNext();
 }
 
-void Session::CountUpload() {
-  const bool uploading = exchange_ && exchange_->stage() == Stage::kUploading;
-  if (std::exchange(counted_, uploading) == uploading) return;
-  uploading ? ++commons_.uploads : --commons_.uploads;
+void Session::UpdateUploadCount() {
+  const bool uploading = transfer_ && transfer_->stage() == Stage::kUploading;
+  if (std::exchange(is_counted_as_upload_, uploading) == uploading) return;
+  uploading ? ++context_.active_uploads : --context_.active_uploads;
 }
 
-void Session::Drop(CloseReason ending, const std::string& reason) {
-  if (pipe_ != nullptr) std::exchange(pipe_, nullptr)->End(ending, reason);
+void Session::CloseStream(CloseReason close_reason, const std::string& reason) {
+  if (stream_ != nullptr) std::exchange(stream_, nullptr)->End(close_reason, reason);
   writing_ = false;
   outbox_.clear();
-  cut_ = Clock::now();
+  disconnected_at_ = Clock::now();
 }
 
-void Session::End(CloseReason ending, const std::string& reason) {
-  if (std::exchange(over_, true)) return;
-  Drop(ending, reason);
-  Begin(std::nullopt);
-  commons_.sink.OnLeft({*connection_, reason, /*redials=*/ending == CloseReason::kDialAgain});
+void Session::End(CloseReason close_reason, const std::string& reason) {
+  if (std::exchange(ended_, true)) return;
+  CloseStream(close_reason, reason);
+  SetTransfer(std::nullopt);
+  context_.sink.OnLeft({*connection_, reason, /*redials=*/close_reason == CloseReason::kReconnect});
 }
 
 }  // namespace fedagg::native

@@ -14,47 +14,55 @@
 
 namespace fedagg::native {
 
-// What the sessions of one server share. It outlives their last streams and the usher's last job.
+// What the sessions of one server share. It must outlive their streams and the jobs of
+// `upload_worker`.
 struct SessionContext {
   TransportSink& sink;
-  ThreadPool& usher;  // Waits for room for updates, so that no stream's thread does.
+  ThreadPool& upload_worker;  // Waits for update slots, so that no stream's thread blocks.
   Duration stall_timeout;
-  size_t window_bytes;  // How far all uploads together may run ahead of us.
-  std::atomic<size_t> uploads = 0;
+  size_t window_bytes;  // How many bytes all uploads together may have in flight.
+  // The number of uploads in progress. They share the window equally.
+  std::atomic<size_t> active_uploads = 0;
 };
 
-// One client process, which the runtime sees as one connection however often its stream is cut.
-// Thread-safe. Calls about any pipe but the latest do nothing.
+// One client process. The runtime sees a session as one connection, however often the client
+// reconnects with a new stream. Calls that pass any stream but the latest do nothing. Thread-safe.
 class Session final : public ClientChannel, public std::enable_shared_from_this<Session> {
  public:
-  // A `name` that is not empty overrides the one in the client's properties.
-  Session(SessionContext& commons, std::string name, bool takes_names)
-      : commons_(commons), name_(std::move(name)), takes_names_(takes_names) {}
+  // If `name` is not empty, it overrides the name in the client's properties.
+  Session(SessionContext& context, std::string name, bool takes_names)
+      : context_(context), name_(std::move(name)), takes_names_(takes_names) {}
 
-  // Replaces the pipe, unless the session is over.
-  bool Attach(std::shared_ptr<ServerStream> pipe, const std::string& peer);
+  // Replaces the session's stream, and welcomes the client. Returns false if the session has ended.
+  bool Attach(std::shared_ptr<ServerStream> stream, const std::string& peer);
 
-  void OnMessage(const ServerStream& pipe, const v1::ClientMessage& message);
-  void OnWritten(const ServerStream& pipe);
-  void OnCut(const ServerStream& pipe);
+  void OnMessage(const ServerStream& stream, const v1::ClientMessage& message);
+  void OnWritten(const ServerStream& stream);
 
-  // The same, where the client is thought to be dead: even its task is not kept for long.
-  void OnDeath(const ServerStream& pipe);
+  // The stream has broken. The session stays for a while, so that the client can reconnect.
+  void OnDisconnect(const ServerStream& stream);
 
-  // For a pipe that moves models by other means: that of this task, if it is still on offer;
-  // whether the answer's tensors are wanted, with room or without; word that they are on their way;
-  // and that the download is not.
+  // Like OnDisconnect, but the broker reports that the client is dead. The session then ends after
+  // a short wait, even if a task is open.
+  void OnLastWill(const ServerStream& stream);
+
+  // The next four methods are for a stream that moves models through an object store.
+
+  // Returns the task's model. Its values are null if the client can no longer download it.
   GlobalModel ModelOf(uint64_t task);
+  // Whether the server wants the tensors of the task's answer, even if it has no slot for them yet.
   bool WantsUpload(uint64_t task);
-  void OnProgress(const ServerStream& pipe);
-  void OnStall(const ServerStream& pipe);
+  // Reports that the upload is making progress.
+  void OnProgress(const ServerStream& stream);
+  // Reports that the download has stalled, which ends the session.
+  void OnStall(const ServerStream& stream);
 
-  // Sends heartbeats and enforces time-outs. False once the session is over.
+  // Sends heartbeats and enforces timeouts. Returns false once the session has ended.
   bool Tick(TimePoint now);
 
   bool takes_names() const override { return takes_names_; }
   Encoder encoder() const override { return Encode; }
-  void SendTask(Task instruction) override;
+  void SendTask(Task task) override;
   void SendRunEnd(Result<GlobalModel> ending) override;
   void Suspend() override;
   void Close(const std::string& reason) override;
@@ -62,36 +70,40 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
  private:
   using Lock = std::unique_lock<std::mutex>;
 
-  // All of these need mutex_.
+  // These need mutex_. The methods with a `lock` parameter release it while they check an update.
   Status Handle(const v1::ClientMessage& message, TimePoint now);
-  void AskForRoom(TimePoint now);
-  void Settle(Lock& lock);
+  void ReserveSlot(TimePoint now);
+  // Delivers the answer if it is complete, and then sends the next message.
+  void DeliverAndSend(Lock& lock);
   void Deliver(Lock& lock);
-  void Pump();
-  void Begin(std::optional<TaskTransfer> exchange);
-  void CountUpload();
-  void Drop(CloseReason ending, const std::string& reason);
-  void End(CloseReason ending, const std::string& reason);
+  void SendNext();
+  void SetTransfer(std::optional<TaskTransfer> transfer);
+  void UpdateUploadCount();
+  // Ends the stream, but keeps the session.
+  void CloseStream(CloseReason close_reason, const std::string& reason);
+  // Ends the stream and the session.
+  void End(CloseReason close_reason, const std::string& reason);
 
-  SessionContext& commons_;
+  SessionContext& context_;
   const std::string name_;
   const bool takes_names_;
 
   std::mutex mutex_;  // Guards the rest.
   std::optional<ConnectionId> connection_;
   std::string peer_;
-  bool over_ = false;
+  bool ended_ = false;
 
-  std::shared_ptr<ServerStream> pipe_;
+  std::shared_ptr<ServerStream> stream_;
   bool writing_ = false;
   std::deque<v1::ServerMessage> outbox_;
-  TimePoint heard_;
-  TimePoint written_;
-  TimePoint cut_;
-  bool thought_dead_ = false;
+  // When the session last received a message, wrote a message, and lost a stream.
+  TimePoint last_received_;
+  TimePoint last_written_;
+  TimePoint disconnected_at_;
+  bool got_last_will_ = false;
 
-  std::optional<TaskTransfer> exchange_;
-  bool counted_ = false;  // Among the uploads.
+  std::optional<TaskTransfer> transfer_;
+  bool is_counted_as_upload_ = false;  // Whether `context_.active_uploads` includes this session.
   bool delivering_ = false;
 };
 

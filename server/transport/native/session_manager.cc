@@ -7,7 +7,7 @@
 namespace fedagg::native {
 
 SessionManager::SessionManager(TransportSink& sink, Duration stall_timeout, size_t window_bytes)
-    : commons_{sink, *usher_, stall_timeout, window_bytes} {
+    : context_{sink, *upload_worker_, stall_timeout, window_bytes} {
   const Duration interval = stall_timeout / kHeartbeatsPerStall / 2;
   ticker_.emplace(std::min<Duration>(interval, std::chrono::milliseconds(250)), [this] { Tick(); });
 }
@@ -15,21 +15,22 @@ SessionManager::SessionManager(TransportSink& sink, Duration stall_timeout, size
 SessionManager::~SessionManager() {
   ticker_.reset();
   for (const auto& [key, session] : sessions_) session->Suspend();
-  usher_.reset();
+  upload_worker_.reset();
 }
 
 Result<std::shared_ptr<Session>> SessionManager::Open(const v1::Hello& hello,
                                                       const std::string& name,
                                                       const std::string& peer,
-                                                      const std::shared_ptr<ServerStream>& pipe) {
+                                                      const std::shared_ptr<ServerStream>& stream) {
   if (hello.session().size() != kSessionBytes) {
     return Fail("a stream starts with a Hello, whose session is {} bytes", kSessionBytes);
   }
   const std::lock_guard lock(mutex_);
-  // With the name in the key, nobody takes up another's session by learning its id.
+  // The key includes the name, so a client that learns another's session id cannot take its
+  // session.
   std::shared_ptr<Session>& session = sessions_[hello.session() + name];
-  while (session == nullptr || !session->Attach(pipe, peer)) {
-    session = std::make_shared<Session>(commons_, name, hello.named());
+  while (session == nullptr || !session->Attach(stream, peer)) {
+    session = std::make_shared<Session>(context_, name, hello.named());
   }
   return session;
 }

@@ -11,25 +11,26 @@
 
 namespace fedagg::native {
 
-// The native protocol's side of a server, over any kind of ServerStream. Thread-safe.
+// The server's side of the native protocol, over any kind of ServerStream. It owns the sessions and
+// runs their timers. Thread-safe.
 class SessionManager {
  public:
   SessionManager(TransportSink& sink, Duration stall_timeout, size_t window_bytes);
 
-  // Ends every session. The pipes must have fallen silent.
+  // Ends every session. The streams must have stopped calling their sessions.
   ~SessionManager();
 
-  // Attaches the pipe to the session that `hello` names, or to a new one. `name` is the one that
-  // the client has been allowed.
+  // Attaches `stream` to the session that `hello` names, or to a new session. `name` is the name
+  // that the Authenticator gave the client.
   Result<std::shared_ptr<Session>> Open(const v1::Hello& hello, const std::string& name,
                                         const std::string& peer,
-                                        const std::shared_ptr<ServerStream>& pipe);
+                                        const std::shared_ptr<ServerStream>& stream);
 
  private:
   void Tick();
 
-  std::optional<ThreadPool> usher_{std::in_place};
-  SessionContext commons_;
+  std::optional<ThreadPool> upload_worker_{std::in_place};
+  SessionContext context_;
 
   std::mutex mutex_;
   std::map<std::string, std::shared_ptr<Session>> sessions_;  // Guarded by mutex_.

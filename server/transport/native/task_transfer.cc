@@ -35,34 +35,36 @@ Encoding Encode(const GlobalModel& model) {
   return std::shared_ptr<const v1::GlobalModel>(std::move(encoded));
 }
 
-Error NoProgress(std::string_view transfer, Duration limit) {
-  return Fail("its {} made no progress within the --stall-timeout of {}", transfer,
+std::string FailureText(const Error& error) {
+  return ToText(Truncate(error.message, kMaxFailureBytes));
+}
+
+Error NoProgress(std::string_view direction, Duration limit) {
+  return Fail("its {} made no progress within the --stall-timeout of {}", direction,
               FormatDuration(limit));
 }
 
-TaskTransfer::TaskTransfer(Task instruction)
-    : instruction_(std::move(instruction)),
-      kind_(KindOf(instruction_.kind)),
-      schema_(SchemaOf(instruction_.model)) {}
+TaskTransfer::TaskTransfer(Task task)
+    : task_(std::move(task)), kind_(KindOf(task_.kind)), schema_(SchemaOf(task_.model)) {}
 
-// The coordinator's ids start at 1, which leaves 0 for this.
+// The FINISH task has the id 0. That is free, because the coordinator's ids start at 1.
 TaskTransfer::TaskTransfer(Result<GlobalModel> ending)
-    : instruction_{.model = ending.ok() ? std::move(*ending) : GlobalModel{}},
+    : task_{.model = ending.ok() ? std::move(*ending) : GlobalModel{}},
       kind_(v1::Task::FINISH),
-      schema_(SchemaOf(instruction_.model)),
-      run_failure_(ending.ok() ? "" : ToText(Truncate(ending.error().message, kMaxFailureBytes))) {
-  instruction_.encoding = Encode(instruction_.model);
+      schema_(SchemaOf(task_.model)),
+      run_failure_(ending.ok() ? "" : FailureText(ending.error())) {
+  task_.encoding = Encode(task_.model);
 }
 
 void TaskTransfer::Restart() {
-  announced_ = answered_on_this_stream_ = false;
+  task_sent_ = answered_on_this_stream_ = false;
   download_.reset();
   credit_.reset();
 }
 
 bool TaskTransfer::Next(uint64_t window, v1::ServerMessage& message) {
-  if (!std::exchange(announced_, true)) {
-    Announce(*message.mutable_task());
+  if (!std::exchange(task_sent_, true)) {
+    FillTask(*message.mutable_task());
     return true;
   }
   if (download_ && !download_->done()) {
@@ -84,20 +86,19 @@ bool TaskTransfer::Next(uint64_t window, v1::ServerMessage& message) {
   return true;
 }
 
-void TaskTransfer::Announce(v1::Task& task) const {
+void TaskTransfer::FillTask(v1::Task& task) const {
   task.set_id(id());
   task.set_kind(kind_);
   task.set_failure(run_failure_);
-  ToProto(instruction_.config, *task.mutable_config());
-  if (instruction_.encoding.has_value()) {
-    *task.mutable_model() =
-        *std::any_cast<std::shared_ptr<const v1::GlobalModel>>(instruction_.encoding);
+  ToProto(task_.config, *task.mutable_config());
+  if (task_.encoding.has_value()) {
+    *task.mutable_model() = *std::any_cast<std::shared_ptr<const v1::GlobalModel>>(task_.encoding);
   }
 }
 
-std::optional<Error> TaskTransfer::Stalled(TimePoint now, Duration limit) const {
+std::optional<Error> TaskTransfer::CheckStall(TimePoint now, Duration limit) const {
   const bool uploading = stage_ == Stage::kUploading;
-  if ((!uploading && !downloaded_) || now - progressed_ < limit) return std::nullopt;
+  if ((!uploading && !downloaded_) || now - last_progress_ < limit) return std::nullopt;
   return NoProgress(uploading ? "upload" : "download", limit);
 }
 
@@ -106,11 +107,11 @@ Status TaskTransfer::OnFetch(const v1::Fetch& fetch, TimePoint now) {
     EndDownload();
     return {};
   }
-  if (instruction_.model.values == nullptr) return Fail("it fetched a model that is not on offer");
-  download_ = FEDAGG_TRY(Sender::For(fetch, instruction_.model.values));
+  if (task_.model.values == nullptr) return Fail("it fetched a model that is not on offer");
+  download_ = FEDAGG_TRY(Sender::For(fetch, task_.model.values));
   if (downloaded_ < fetch.offset()) {
     downloaded_ = fetch.offset();
-    progressed_ = now;
+    last_progress_ = now;
   }
   return {};
 }
@@ -119,25 +120,25 @@ void TaskTransfer::OnHeartbeat(const v1::Heartbeat& heartbeat, TimePoint now) {
   if (!download_ || heartbeat.received() <= downloaded_) return;
   if (heartbeat.received() > download_->sent()) return;
   downloaded_ = heartbeat.received();
-  progressed_ = now;
+  last_progress_ = now;
 }
 
 void TaskTransfer::EndDownload() {
   download_.reset();
   downloaded_.reset();
-  instruction_.model.values.reset();
+  task_.model.values.reset();
 }
 
 void TaskTransfer::OnAnswer(const v1::Answer& answer, TimePoint now) {
   answered_on_this_stream_ = true;
   if (stage_ != Stage::kUnanswered || kind_ == v1::Task::FINISH) return;
   EndDownload();
-  answered_ = now;
+  answered_at_ = now;
   stage_ = Stage::kComplete;
-  if (const Status usable = Examine(answer); !usable.ok()) Refuse(usable.error());
+  if (const Status usable = ParseAnswer(answer); !usable.ok()) Refuse(usable.error());
 }
 
-Status TaskTransfer::Examine(const v1::Answer& answer) {
+Status TaskTransfer::ParseAnswer(const v1::Answer& answer) {
   const bool has_no_parameters = kind_ == v1::Task::PARAMETERS &&
                                  answer.outcome() == v1::Answer::DONE && answer.tensors().empty();
   if (answer.outcome() == v1::Answer::NOT_IMPLEMENTED || has_no_parameters) {
@@ -149,25 +150,24 @@ Status TaskTransfer::Examine(const v1::Answer& answer) {
                  ErrorCode::kTaskFailed};
   }
   const char* const values = kind_ == v1::Task::PROPERTIES ? "properties" : "metrics";
-  TaskResponse report{.examples = answer.examples(),
-                      .values = FEDAGG_TRY(FromProto(answer.values()).In(values))};
-  if (kind_ == v1::Task::EVALUATE) report.loss = answer.loss();
-  if (!answer.warning().empty()) report.warning = Truncate(answer.warning(), kMaxFailureBytes);
-  answer_ = std::move(report);
+  TaskResponse response{.examples = answer.examples(),
+                        .values = FEDAGG_TRY(FromProto(answer.values()).In(values))};
+  if (kind_ == v1::Task::EVALUATE) response.loss = answer.loss();
+  if (!answer.warning().empty()) response.warning = Truncate(answer.warning(), kMaxFailureBytes);
+  answer_ = std::move(response);
   if (kind_ != v1::Task::FIT && kind_ != v1::Task::PARAMETERS) return {};
 
   auto sent = FEDAGG_TRY(FromProto(answer.tensors()));
-  sink_ = std::make_shared<UploadSink>(
-      FEDAGG_TRY(UploadSink::Open(instruction_.target, std::move(sent))));
-  stage_ = Stage::kAwaitingRoom;
+  sink_ = std::make_shared<UploadSink>(FEDAGG_TRY(UploadSink::Open(task_.target, std::move(sent))));
+  stage_ = Stage::kAwaitingSlot;
   return {};
 }
 
-void TaskTransfer::OnRoom(Result<std::shared_ptr<Model>> room, TimePoint now) {
-  if (!room.ok()) return Refuse(room.error());
-  sink_->Begin(*std::move(room));
+void TaskTransfer::OnSlotReserved(Result<std::shared_ptr<Model>> slot, TimePoint now) {
+  if (!slot.ok()) return Refuse(slot.error());
+  sink_->Begin(*std::move(slot));
   upload_.emplace(sink_->sent(), std::bind_front(&UploadSink::Write, sink_));
-  progressed_ = now;
+  last_progress_ = now;
   stage_ = upload_->done() ? Stage::kComplete : Stage::kUploading;
 }
 
@@ -176,7 +176,7 @@ Status TaskTransfer::OnChunk(const v1::Chunk& chunk, TimePoint now) {
     return Fail("it sent a chunk that nobody asked for");
   }
   FEDAGG_TRY(upload_->Take(chunk));
-  progressed_ = now;
+  last_progress_ = now;
   if (upload_->done()) stage_ = Stage::kComplete;
   return {};
 }
@@ -191,11 +191,11 @@ void TaskTransfer::Refuse(Error error) {
 
 Reply TaskTransfer::TakeReply() && {
   FEDAGG_CHECK(stage_ == Stage::kComplete);
-  if (!upload_) return {instruction_.task, std::move(answer_)};
+  if (!upload_) return {task_.task, std::move(answer_)};
   upload_.reset();
   Result<Update> update = std::move(*std::exchange(sink_, nullptr)).Seal();
-  if (!update.ok()) return {instruction_.task, update.error()};
-  return {instruction_.task, std::move(answer_), *std::move(update)};
+  if (!update.ok()) return {task_.task, update.error()};
+  return {task_.task, std::move(answer_), *std::move(update)};
 }
 
 }  // namespace fedagg::native

@@ -8,76 +8,84 @@
 
 namespace fedagg::native {
 
-// The announcement of a model, whose chunks are cut from it as they are sent.
+// Encodes the model's version and list of tensors. The values are not copied here: each chunk is
+// made when it is sent.
 Encoding Encode(const GlobalModel& model);
 
-Error NoProgress(std::string_view transfer, Duration limit);
+// Returns the run's error in the form that a FINISH task carries: UTF-8 of a limited length.
+std::string FailureText(const Error& error);
 
-// One task of one client, from its announcement to the last byte of its answer, over however many
-// streams that takes.
+// The error for a stalled transfer. `direction` is "upload" or "download".
+Error NoProgress(std::string_view direction, Duration limit);
+
+// One task of one client, from the Task message to the last byte of the answer. It may span several
+// streams. Not thread-safe.
 class TaskTransfer {
  public:
-  // What an answer still needs before it is a Reply.
-  enum class Stage { kUnanswered, kAwaitingRoom, kUploading, kComplete };
+  // The stages that an answer passes before it becomes a Reply.
+  enum class Stage { kUnanswered, kAwaitingSlot, kUploading, kComplete };
 
-  explicit TaskTransfer(Task instruction);
-  // The end of the run, which has no answer.
+  explicit TaskTransfer(Task task);
+  // Makes the FINISH task, which reports the end of the run and has no answer.
   explicit TaskTransfer(Result<GlobalModel> ending);
 
-  uint64_t id() const { return static_cast<uint64_t>(instruction_.task); }
+  uint64_t id() const { return static_cast<uint64_t>(task_.task); }
   v1::Task::Kind kind() const { return kind_; }
   Stage stage() const { return stage_; }
-  TimePoint answered() const { return answered_; }
+  TimePoint answered_at() const { return answered_at_; }
   bool is_fetching_final_model() const { return kind_ == v1::Task::FINISH && downloaded_; }
-  const GlobalModel& model() const { return instruction_.model; }
-  // In Stage::kAwaitingRoom, to reserve the room with.
+  const GlobalModel& model() const { return task_.model; }
+  // In Stage::kAwaitingSlot, the caller reserves the slot through this sink.
   std::shared_ptr<const UploadSink> sink() const { return sink_; }
 
-  // For a new stream, on which each side says again what it has and needs.
+  // Call when the client has a new stream. Each side then repeats what it has and what it needs.
   void Restart();
 
-  // Whether there is something to send. The client may upload `window` bytes ahead of us.
+  // Fills `message` and returns true if there is something to send. The client may have up to
+  // `window` bytes of its upload in flight.
   bool Next(uint64_t window, v1::ServerMessage& message);
 
-  // Why a transfer that has made no progress for `limit` is given up; nothing if it need not be.
-  std::optional<Error> Stalled(TimePoint now, Duration limit) const;
+  // Returns an error if a download or an upload has made no progress for `limit`.
+  std::optional<Error> CheckStall(TimePoint now, Duration limit) const;
 
-  // Each is for a message with this task's id. An error changes nothing.
+  // Each method handles a message about this task. A call that fails changes nothing.
   Status OnFetch(const v1::Fetch& fetch, TimePoint now);
   Status OnChunk(const v1::Chunk& chunk, TimePoint now);
   void OnAnswer(const v1::Answer& answer, TimePoint now);
   void OnHeartbeat(const v1::Heartbeat& heartbeat, TimePoint now);
-  void OnProgress(TimePoint now) { progressed_ = now; }
+  void OnProgress(TimePoint now) { last_progress_ = now; }
 
-  // Ends Stage::kAwaitingRoom.
-  void OnRoom(Result<std::shared_ptr<Model>> room, TimePoint now);
+  // Ends Stage::kAwaitingSlot. An error becomes the task's answer.
+  void OnSlotReserved(Result<std::shared_ptr<Model>> slot, TimePoint now);
 
-  // Once it is complete. This checks every value, which takes time.
+  // Call in Stage::kComplete. This checks every value of the update, which takes time.
   Reply TakeReply() &&;
 
  private:
-  void Announce(v1::Task& task) const;
-  Status Examine(const v1::Answer& answer);
+  void FillTask(v1::Task& task) const;
+  Status ParseAnswer(const v1::Answer& answer);
   void Refuse(Error error);
   void EndDownload();
 
-  Task instruction_;  // Its model is dropped as soon as may be: a straggler must not pin it.
+  // The model is released early, so that a straggler does not keep it in memory.
+  Task task_;
   v1::Task::Kind kind_;
-  std::shared_ptr<const Schema> schema_;  // Of that model.
+  std::shared_ptr<const Schema> schema_;  // The schema of the task's model.
   std::string run_failure_;
-  bool announced_ = false;
-  TimePoint progressed_;
+  bool task_sent_ = false;
+  TimePoint last_progress_;
 
   std::optional<Sender> download_;
-  std::optional<uint64_t> downloaded_;  // As the client last said, while it is fetching.
+  // The bytes that the client has reported. Set during a download.
+  std::optional<uint64_t> downloaded_;
 
   Stage stage_ = Stage::kUnanswered;
-  TimePoint answered_;
+  TimePoint answered_at_;
   bool answered_on_this_stream_ = false;
   Answer answer_;
   std::shared_ptr<UploadSink> sink_;
-  std::optional<Receiver> upload_;  // Writes to the sink.
-  std::optional<uint64_t> credit_;  // Nothing until this stream has had the Fetch.
+  std::optional<Receiver> upload_;  // Writes to `sink_`.
+  std::optional<uint64_t> credit_;  // The upload's limit. Unset until Fetch is sent on this stream.
 };
 
 }  // namespace fedagg::native

@@ -1,4 +1,4 @@
-#include "server/transport/grpc/stream_admission.h"
+#include "server/transport/grpc/grpc_peer.h"
 
 #include <grpc/grpc_security_constants.h>
 #include <grpcpp/security/auth_context.h>
@@ -7,7 +7,7 @@
 namespace fedagg {
 namespace {
 
-// "ipv6:%5B::1%5D:50123" becomes "[::1]:50123", and an IPv4 address that was mapped is itself.
+// Turns "ipv6:%5B::1%5D:50123" into "[::1]:50123". An IPv4-mapped address becomes plain IPv4.
 std::string PlainPeer(std::string_view peer) {
   peer.remove_prefix(peer.find(':') + 1);
   const size_t close = peer.find("%5D");
@@ -23,13 +23,17 @@ std::string PropertyOf(const grpc::AuthContext& context, const char* name) {
 
 }  // namespace
 
-CallInfo CallerOf(const grpc::CallbackServerContext& context) {
-  CallInfo caller{PlainPeer(context.peer())};
-  if (const auto security = context.auth_context()) {
-    caller.credentials.certificate = PropertyOf(*security, GRPC_X509_PEM_CERT_PROPERTY_NAME);
-    caller.credentials.common_name = PropertyOf(*security, GRPC_X509_CN_PROPERTY_NAME);
+GrpcPeer::GrpcPeer(ConnectionAcceptor& acceptor, const grpc::CallbackServerContext& call)
+    : acceptor_(acceptor), address_(PlainPeer(call.peer())) {
+  if (const auto security = call.auth_context()) {
+    credentials_.certificate = PropertyOf(*security, GRPC_X509_PEM_CERT_PROPERTY_NAME);
+    credentials_.common_name = PropertyOf(*security, GRPC_X509_CN_PROPERTY_NAME);
   }
-  return caller;
+}
+
+grpc::Status GrpcPeer::Reject(const Error& error) const {
+  acceptor_.LogRejection(address_, error.message);
+  return {grpc::UNAUTHENTICATED, error.message};
 }
 
 }  // namespace fedagg

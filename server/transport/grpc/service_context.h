@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "proto/flower/limits.h"
 #include "server/auth/authenticator.h"
@@ -9,7 +8,6 @@
 #include "server/transport/grpc/connection_acceptor.h"
 
 namespace grpc {
-class CallbackServerContext;
 class Service;
 }  // namespace grpc
 
@@ -18,26 +16,19 @@ namespace fedagg {
 struct StreamLimits {
   size_t max_message_bytes = flower::kMaxMessageBytes;
   Duration stall_timeout = std::chrono::seconds(30);
-  // For a transfer that holds up nobody else. It is longer, since Flower's clients cannot come
-  // back.
+  // The stall timeout of a Flower transfer that keeps no other client waiting. It is longer,
+  // because Flower's clients cannot reconnect.
   Duration flower_stall_timeout = std::chrono::minutes(3);
   Duration round_timeout = std::chrono::hours(1);
   std::optional<MemoryBudget> budget;
 };
 
-// What each protocol's service needs of the server.
-struct StreamAdmission {
+// What the gRPC transport gives to the service of each protocol.
+struct ServiceContext {
   TransportSink& sink;
-  Authenticator& gate;
-  ConnectionAcceptor& door;
+  Authenticator& authenticator;
+  ConnectionAcceptor& acceptor;
   StreamLimits limits;
 };
-
-struct CallInfo {
-  std::string peer;         // As the door writes it.
-  Credentials credentials;  // Less the token, which each protocol carries in its own way.
-};
-
-CallInfo CallerOf(const grpc::CallbackServerContext& context);
 
 }  // namespace fedagg

@@ -1,9 +1,11 @@
-// The gRPC server. It has a service for each protocol, and the standard service for health checks.
+// The gRPC transport. It has one port, with a service for each protocol and the standard health
+// check service. This file is outside grpc/, so that flower/ depends on grpc/ and not the reverse.
 
 #include <algorithm>
 #include <limits>
 
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/impl/service_type.h>
 
 #include "core/log/log.h"
 #include "core/text/units.h"
@@ -16,13 +18,15 @@
 namespace fedagg {
 namespace {
 
-// For last messages to leave, before what remains is cancelled.
+// How long the last messages may take to be sent, before the remaining calls are cancelled.
 constexpr auto kShutdownGrace = std::chrono::seconds(1);
 constexpr int kStreamsPerConnection = 32;
-// Many proxies and load balancers cut a connection that is idle for a minute, and some for 30 s.
+// Many proxies and load balancers close a connection that is idle for a minute, and some after 30
+// s.
 constexpr Duration kMaxPingInterval = std::chrono::seconds(20);
 
-// What a stranger may send, and as much again for the state of gRPC and TLS.
+// The memory for one handshake: what a stranger may send, and as much again for the state of gRPC
+// and TLS.
 constexpr size_t kHandshakeBytes = 2 * kMaxStrangerBytes;
 constexpr size_t kMinHandshakes = 256;
 
@@ -31,8 +35,9 @@ size_t MaxHandshakes(const std::optional<MemoryBudget>& budget) {
   return std::clamp(budget->total / 4 / kHandshakeBytes, kMinHandshakes, kMaxHandshakes);
 }
 
-// A long link needs a wide window for full speed. But gRPC fills each stream's window of about
-// 4 MiB even when we do not read, so the memory budget must allow for that. Warns if it does not.
+// A link with high latency needs a wide flow-control window for full speed. But gRPC fills each
+// stream's window of about 4 MiB even when the server does not read, so the memory budget must
+// allow for that. Logs a warning if it does not.
 bool CanAffordWideWindows(const TransportContext& context) {
   const ServerConfig& config = context.config;
   if (!config.memory_budget) return true;
@@ -60,16 +65,16 @@ StreamLimits StreamLimitsOf(const ServerConfig& config) {
 // A port that other machines can reach needs both TLS and authentication, or else --insecure.
 Status CheckExposure(const ServerConfig& config, bool has_tls, bool allows_anonymous) {
   if ((has_tls && !allows_anonymous) || !ReachesNetwork(config.listen.address)) return {};
-  const std::string_view lack = has_tls            ? "authentication"
-                                : allows_anonymous ? "TLS or authentication"
-                                                   : "TLS";
+  const std::string_view missing = has_tls            ? "authentication"
+                                   : allows_anonymous ? "TLS or authentication"
+                                                      : "TLS";
   if (!config.security.insecure) {
     return Fail(
         "other machines can reach {}, and there is no {}: give --certs a folder that "
         "'fedagg certs' made, or --insecure on a network that you trust",
-        config.listen.address.ToString(), lack);
+        config.listen.address.ToString(), missing);
   }
-  LogWarning("there is no {}: whoever reaches the port can {}", lack,
+  LogWarning("there is no {}: whoever reaches the port can {}", missing,
              allows_anonymous ? "join" : "perhaps read the models and the tokens");
   return {};
 }
@@ -82,7 +87,8 @@ int Milliseconds(Duration duration) {
 void Configure(const TransportContext& context, grpc::ServerBuilder& builder) {
   const ListenOptions& options = context.config.listen;
   builder.SetMaxReceiveMessageSize(static_cast<int>(options.max_message_bytes));
-  // gRPC would inflate a message whole before it compared the size with the limit.
+  // Compression is off, because gRPC would decompress a whole message before it checks the size
+  // limit.
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
@@ -90,8 +96,8 @@ void Configure(const TransportContext& context, grpc::ServerBuilder& builder) {
   const int timeout = Milliseconds(3 * options.keepalive - interval);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, Milliseconds(interval));
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout);
-  builder.AddChannelArgument("grpc.http2.ping_timeout_ms",
-                             timeout);  // Recent versions have this too.
+  // Recent versions of gRPC have this second timeout.
+  builder.AddChannelArgument("grpc.http2.ping_timeout_ms", timeout);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);  // Clients may ping freely.
   if (!context.authenticator.allows_anonymous())
@@ -114,7 +120,7 @@ class GrpcTransport final : public Transport {
 
   ~GrpcTransport() override {
     if (server_ == nullptr) return;
-    acceptor_->Shut();
+    acceptor_->StopListening();
     server_->GetHealthCheckService()->Shutdown();
     server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   }
@@ -128,9 +134,10 @@ class GrpcTransport final : public Transport {
     acceptor_.emplace(std::move(sockets), AcceptorLimits{tls_.has_value(), context.max_connections,
                                                          MaxHandshakes(config.memory_budget),
                                                          config.plan.properties_timeout});
-    admission_.emplace(context.sink, context.authenticator, *acceptor_, StreamLimitsOf(config));
-    flower_ = flower::MakeService(*admission_);
-    native_ = native::MakeService(*admission_);
+    service_context_.emplace(context.sink, context.authenticator, *acceptor_,
+                             StreamLimitsOf(config));
+    flower_ = flower::MakeService(*service_context_);
+    native_ = native::MakeService(*service_context_);
 
     grpc::ServerBuilder builder;
     grpc_acceptor_ = builder.experimental().AddExternalConnectionAcceptor(
@@ -143,7 +150,7 @@ class GrpcTransport final : public Transport {
     if (server_ == nullptr) return Fail("{}: gRPC did not start", failure);
     server_->GetHealthCheckService()->SetServingStatus("fedagg.v1.Federation", true);
     // Recent versions of gRPC silently drop a connection that names no listening socket.
-    acceptor_->Open([this](int listening, int socket) {
+    acceptor_->Start([this](int listening, int socket) {
       grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection{
           .listener_fd = listening, .fd = socket};
       grpc_acceptor_->HandleNewConnection(&connection);
@@ -159,7 +166,7 @@ class GrpcTransport final : public Transport {
   Address address_;
   std::unique_ptr<RenewingCredentials> credentials_;  // Null without TLS.
   std::optional<ConnectionAcceptor> acceptor_;
-  std::optional<StreamAdmission> admission_;
+  std::optional<ServiceContext> service_context_;
   std::unique_ptr<grpc::Service> flower_;
   std::unique_ptr<grpc::Service> native_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> grpc_acceptor_;
