@@ -11,7 +11,7 @@ RUNS = itertools.count()
 
 
 class Brokered(Federation):
-    """Its servers take clients through a broker, and its native clients come that way."""
+    """A federation whose servers and native clients connect through a broker."""
 
     def __init__(self, folder, broker, store):
         super().__init__(folder)
@@ -34,7 +34,7 @@ class Brokered(Federation):
 
     @contextmanager
     def away(self, swarm):
-        """Its clients hear nothing meanwhile."""
+        """Pauses the swarm's process, so that its clients receive nothing inside the block."""
         swarm.process.send_signal(signal.SIGSTOP)
         yield
         swarm.process.send_signal(signal.SIGCONT)
@@ -44,8 +44,8 @@ class Brokered(Federation):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_keys_of_the_users(tmp_path_factory):
-    """So clients have none, unless a test gives them some."""
+def hide_aws_settings(tmp_path_factory):
+    """Hides the user's AWS settings, so clients have keys only if a test gives them keys."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         del os.environ[name]
     nowhere = str(tmp_path_factory.mktemp("aws") / "absent")

@@ -23,7 +23,7 @@ KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": secrets.token_he
 
 
 class Service(ExitStack):
-    """`close` kills it, and `start` brings it back on the same port."""
+    """A service in its own process. `close` kills it, and `start` restarts it on the same port."""
 
     def __init__(self, folder, certs):
         super().__init__()
@@ -39,7 +39,7 @@ class Service(ExitStack):
 
 
 def shipped_acl(run_id, clients):
-    """Edited as its comment says."""
+    """Returns packaging/mosquitto.acl, edited for this run as the comment in that file says."""
     head, client, _ = (ROOT / "packaging/mosquitto.acl").read_text().split("user site-")
     stanzas = [f"user site-{client}".replace("site-a", name) for name in clients]
     return (head + "".join(stanzas)).replace("/demo/", f"/{run_id}/")
@@ -47,7 +47,7 @@ def shipped_acl(run_id, clients):
 
 class Broker(Service):
     def __init__(self, folder, certs=None, users=None, acl=None, settings=()):
-        """`users` has each one's password."""
+        """`users` maps each user name to its password."""
         super().__init__(folder, certs)
         self.url = f"mqtt{'s' * bool(certs)}://127.0.0.1:{self.port}"
         lines = ["user root", "set_tcp_nodelay true", f"allow_anonymous {str(not users).lower()}"]
@@ -115,7 +115,7 @@ class Store(Service):
             return connection.getresponse().status == 200
 
     def send(self, method, path, body=b"", **query):
-        """A request of the root user's, which must succeed. Gives the answer's body."""
+        """Sends a request as the root user, and returns the response body. It must succeed."""
         user, password = KEYS.values()
         now = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
         scope = f"{now[:8]}/us-east-1/s3/aws4_request"
@@ -139,25 +139,25 @@ class Store(Service):
         self.send("PUT", f"/{bucket}", xml.encode(), versioning="")
 
     def versions(self, bucket):
-        """The last part of the key of each version and each delete marker."""
+        """Returns the last part of the key of each version and each delete marker."""
         listing = ElementTree.fromstring(self.send("GET", f"/{bucket}", versions=""))
         return [key.text.rsplit("/", 1)[-1] for key in listing.iterfind("*/{*}Key")]
 
     def objects(self, run_id):
-        """Their names, from MinIO's own folders."""
+        """Returns the names of the run's objects, which it reads from MinIO's data folder."""
         found = os.walk(self.folder / "data/models/fedagg-v1" / run_id)
         return sorted(os.path.basename(folder) for folder, _, files in found if "xl.meta" in files)
 
 
 def error(status, code, more=""):
-    """An answer for a gateway to give."""
+    """Makes an S3 error response for a Gateway to return."""
     return status, "none", f"<Error><Code>{code}</Code>{more}</Error>".encode()
 
 
 class Gateway(ExitStack):
-    """Stands before a store and notes each request. `meddle` may change the answer."""
+    """A proxy for a store that records each request. `intercept` may change the response."""
 
-    def __init__(self, store, meddle=lambda request, forward: forward()):
+    def __init__(self, store, intercept=lambda request, forward: forward()):
         super().__init__()
         self.requests = requests = []
 
@@ -166,14 +166,14 @@ class Gateway(ExitStack):
 
             def serve(self):
                 self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-                self.promised = None  # A size to announce, for an answer that is then cut short.
-                self.extra = {}  # Headers for the answer.
+                self.claimed_length = None  # A Content-Length to send for a truncated response.
+                self.extra = {}  # More headers for the response.
                 requests.append((self.command, self.path))
-                status, etag, body = meddle(self, self.forward)
-                self.close_connection = self.promised is not None
+                status, etag, body = intercept(self, self.forward)
+                self.close_connection = self.claimed_length is not None
                 self.send_response(status)
                 self.send_header("ETag", etag)
-                self.send_header("Content-Length", self.promised or len(body))
+                self.send_header("Content-Length", self.claimed_length or len(body))
                 for name, value in self.extra.items():
                     self.send_header(name, value)
                 self.end_headers()
@@ -193,7 +193,7 @@ class Gateway(ExitStack):
                 pass
 
         server = self.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Request))
-        server.handle_error = lambda *_: None  # A request that was given up.
+        server.handle_error = lambda *_: None  # Clients may abandon a request.
         threading.Thread(target=server.serve_forever, args=(0.05,)).start()
         self.callback(server.shutdown)
         self.url = f"http://127.0.0.1:{server.server_port}/models"
@@ -203,7 +203,7 @@ class Gateway(ExitStack):
 
 
 class Listener(ExitStack):
-    """A plain MQTT client, which keeps what it hears as pairs of topic and parsed JSON.
+    """A plain MQTT client. It keeps what it receives in `heard`, as (topic, parsed JSON) pairs.
 
     `heard` can lag behind the run. Wait for the message that you need, or call `catch_up`.
     """
@@ -211,7 +211,7 @@ class Listener(ExitStack):
     def __init__(self, broker, topic, user=None, password=None, on_message=lambda *_: None):
         super().__init__()
         self.heard, subscribed = [], threading.Event()
-        self._verdicts = {}
+        self._results = {}
         self._client = client = paho.Client(paho.CallbackAPIVersion.VERSION2, protocol=paho.MQTTv5)
 
         def hear(_client, _data, message):
@@ -223,7 +223,7 @@ class Listener(ExitStack):
 
         client.on_message, client.on_subscribe = hear, lambda *_: subscribed.set()
         client.on_connect = lambda *_: client.subscribe(topic, qos=1)
-        client.on_publish = lambda _c, _d, number, reason, _p: self._verdicts.update(
+        client.on_publish = lambda _c, _d, number, reason, _p: self._results.update(
             {number: reason}
         )
         if user:
@@ -236,14 +236,14 @@ class Listener(ExitStack):
         self.callback(client.disconnect)
         assert subscribed.wait(DEADLINE)
 
-    def say(self, topic, payload):
+    def publish(self, topic, payload):
         text = payload if isinstance(payload, bytes) else json.dumps(payload)
         return self._client.publish(topic, text, qos=1).mid
 
-    def may_say(self, topic, payload):
-        number = self.say(topic, payload)
-        wait_for(lambda: number in self._verdicts)
-        return not self._verdicts[number].is_failure
+    def may_publish(self, topic, payload):
+        number = self.publish(topic, payload)
+        wait_for(lambda: number in self._results)
+        return not self._results[number].is_failure
 
     def catch_up(self):
         """Returns when `heard` has every message that the broker has taken so far."""
@@ -251,11 +251,11 @@ class Listener(ExitStack):
         marker, arrived = f"marker/{secrets.token_hex()}", threading.Event()
         self._client.message_callback_add(marker, lambda *_: arrived.set())
         self._client.subscribe(marker, qos=1)
-        self.say(marker, b"")
+        self.publish(marker, b"")
         assert arrived.wait(DEADLINE)
 
     def tasks(self, kind):
-        """Pairs of topic and task."""
+        """Returns a (topic, task) pair for each task of this kind that was received."""
         tasks = (
             (topic, down.get("message", {}).get("task", {})) for topic, down in list(self.heard)
         )

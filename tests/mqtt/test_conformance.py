@@ -1,4 +1,4 @@
-"""What every transport must do, with the same Python clients over each."""
+"""Tests that every transport must pass. They use the same Python clients for each transport."""
 
 import json
 import math
@@ -49,7 +49,7 @@ class Masked(Constant):
         return [np.zeros(700_001, np.float32), floats(0, -np.inf), np.array([1])]
 
 
-def test_floats_are_converted_masks_are_carried_and_placeholders_give_way(transport):
+def test_floats_are_converted_masks_are_carried_and_placeholders_are_replaced(transport):
     def answer(value):
         return [
             np.full(700_001, value, np.float64),
@@ -78,7 +78,7 @@ def test_a_run_starts_without_initial_parameters(transport):
     assert server.model()[0].tolist() == [[1, 2]]
 
 
-class Proud(Constant):
+class Unchanging(Constant):
     def get_parameters(self, config):
         return self.tensors
 
@@ -89,7 +89,7 @@ class Proud(Constant):
 def test_the_strongest_gives_the_first_model_and_hardware_decides_who_trains(transport):
     sizes = {"small": 1, "large": 9, "middle": 5}
     clients = [
-        Proud(name, [floats(size)], vram_free_bytes=size << 30) for name, size in sizes.items()
+        Unchanging(name, [floats(size)], vram_free_bytes=size << 30) for name, size in sizes.items()
     ]
     server = transport.run(clients, "--require=vram_free_bytes >= 4GiB")
     assert server.fleet()["initial_parameters_from"] == "large"
@@ -142,27 +142,30 @@ def test_bad_updates_are_refused_and_the_round_goes_on(transport):
 
 
 class Held(Constant):
-    """Its fits wait for a file. It makes another as each starts."""
+    """Each fit waits for the file `hold_until`. First it creates that path plus ".reached"."""
 
     def fit(self, parameters, config):
-        open(self.properties["gate"] + ".reached", "w").close()
-        wait_for(lambda: os.path.exists(self.properties["gate"]))
+        open(self.properties["hold_until"] + ".reached", "w").close()
+        wait_for(lambda: os.path.exists(self.properties["hold_until"]))
         return super().fit(parameters, config)
 
 
 def test_a_late_answer_is_not_used(transport, tmp_path):
     server = transport.serve("--rounds=1", "--quorum=1", "--round-timeout=3s", "--evaluate-every=0")
-    clients = [Constant("a", [floats(1)]), Held("b", [floats(9)], gate=str(tmp_path / "gate"))]
+    clients = [
+        Constant("a", [floats(1)]),
+        Held("b", [floats(9)], hold_until=str(tmp_path / "hold_until")),
+    ]
     processes = [transport.join(server, client) for client in clients]
     wait_for((server.path / "rounds.jsonl").exists)
-    (tmp_path / "gate").touch()
+    (tmp_path / "hold_until").touch()
     assert (server.wait(), exit_codes(processes), server.model()) == (0, [0, 0], [1])
 
 
 def test_a_client_that_dies_in_a_round_and_is_started_again_takes_part_in_it(transport, tmp_path):
     server = transport.serve("--rounds=1", "--quorum=2")
-    steady = transport.join(server, Held("a", [floats(1)], gate=str(tmp_path / "a")))
-    doomed = transport.join(server, Held("b", [floats(9)], gate=str(tmp_path / "b")))
+    steady = transport.join(server, Held("a", [floats(1)], hold_until=str(tmp_path / "a")))
+    doomed = transport.join(server, Held("b", [floats(9)], hold_until=str(tmp_path / "b")))
     wait_for((tmp_path / "b.reached").exists)
     doomed.kill()
     again = transport.join(server, Constant("b", [floats(3)]))

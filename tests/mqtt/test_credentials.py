@@ -17,7 +17,7 @@ from harness import wait_for
 from services import KEYS, Gateway, Store, error
 
 USER, SECRET = KEYS.values()
-STEERED = ["--wait-for-commands", "--min-clients=1"]
+CONTROLLED = ["--wait-for-commands", "--min-clients=1"]
 
 
 def encoded(data):
@@ -25,7 +25,7 @@ def encoded(data):
 
 
 class OpenId(ExitStack):
-    """As much of an identity provider as MinIO needs to check a token."""
+    """A minimal OpenID provider. It has only what MinIO needs to check a token."""
 
     def __init__(self):
         super().__init__()
@@ -50,7 +50,7 @@ class OpenId(ExitStack):
         document |= {"issuer": self.url, "jwks_uri": self.url}
 
     def write_token(self, path, seconds):
-        """MinIO's keys for it expire when it does. Gives that time."""
+        """Writes a token and returns its expiry time. MinIO's keys for it expire then too."""
         claims = {"iss": self.url, "sub": "a", "aud": "fedagg", "exp": int(time.time()) + seconds}
         parts = [{"alg": "RS256", "kid": "1"}, claims]
         text = ".".join(encoded(json.dumps(part).encode()) for part in parts)
@@ -112,7 +112,7 @@ def test_a_web_identitys_keys_are_replaced_before_they_expire(web):
 
 def test_a_web_identity_that_expires_stops_the_run_which_then_resumes(web):
     web.store.provider.write_token(web.token, 15)
-    server = web.serve(*STEERED, env=web.variables)
+    server = web.serve(*CONTROLLED, env=web.variables)
     swarm = web.swarm(server)
     server.ctl("train", "--rounds=1")
     assert server.wait() == 1
@@ -200,13 +200,13 @@ def test_a_credential_process_that_hangs_does_not_hold_up_the_start(brokered, tm
 
 
 class Expiring(Gateway):
-    """Takes any keys, and answers as Amazon does for those that are in `expired`."""
+    """Accepts any access key, but refuses the keys in `expired` as Amazon does."""
 
     def __init__(self, store):
         self.expired = set()
-        super().__init__(store, self._meddle)
+        super().__init__(store, self._intercept)
 
-    def _meddle(self, request, forward):
+    def _intercept(self, request, forward):
         if re.search(r"X-Amz-Credential=(\w+)", request.path)[1] in self.expired:
             return error(400, "ExpiredToken")
         request.path = re.sub(r"&?X-Amz-[^&]*", "", request.path)
@@ -215,7 +215,7 @@ class Expiring(Gateway):
 
 @pytest.fixture
 def expiring(brokered, store):
-    """Its bucket needs no signature, so that the keys can be made up."""
+    """A gateway to a bucket that needs no signature, so that tests can make up keys."""
     bucket = brokered.run_id
     allowed = [f"arn:aws:s3:::{bucket}", f"arn:aws:s3:::{bucket}/*"]
     rule = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": allowed}
@@ -231,7 +231,7 @@ def test_keys_are_fetched_again_when_the_store_says_that_they_expired(brokered, 
     printed = tmp_path / "printed"
     replace(printed, PRINTED.replace(USER, "first"))
     variables = profile_variables(tmp_path, config=f"[default]\ncredential_process = cat {printed}")
-    server = brokered.serve(*STEERED, expiring.flag, env=variables)
+    server = brokered.serve(*CONTROLLED, expiring.flag, env=variables)
     swarm = brokered.swarm(server)
     server.ctl("train", "--rounds=1")
     replace(printed, PRINTED.replace(USER, "second"))
@@ -244,7 +244,7 @@ def test_keys_are_fetched_again_when_the_store_says_that_they_expired(brokered, 
 
 def test_keys_that_a_profile_gains_are_taken_up(brokered, expiring, tmp_path):
     variables = profile_variables(tmp_path, section("default", "first"))
-    server = brokered.serve(*STEERED, expiring.flag, env=variables)
+    server = brokered.serve(*CONTROLLED, expiring.flag, env=variables)
     swarm = brokered.swarm(server)
     profile_variables(tmp_path, section("default", "second"))
     expiring.expired.add("first")
@@ -256,11 +256,11 @@ def test_keys_that_a_profile_gains_are_taken_up(brokered, expiring, tmp_path):
 def test_keys_that_the_store_does_not_know_at_first_stop_nothing(brokered, store):
     refusals = [error(403, "InvalidAccessKeyId")] * 2
 
-    def meddle(request, forward):
+    def intercept(request, forward):
         is_model = request.command == "PUT" and "/model-" in request.path
         return refusals.pop() if is_model and refusals else forward()
 
-    gateway = brokered.enter_context(Gateway(store, meddle))
+    gateway = brokered.enter_context(Gateway(store, intercept))
     server = brokered.serve("--rounds=1", "--min-clients=1", f"--s3={gateway.url}")
     swarm = brokered.swarm(server)
     assert swarm.wait() == server.wait() == 0

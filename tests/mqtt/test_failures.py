@@ -1,4 +1,4 @@
-"""Messages that come wrong, a store that errs, and each party restarting."""
+"""Faults: repeated or reordered messages, errors from the store, and a restart of each party."""
 
 import collections
 import os
@@ -12,11 +12,11 @@ from harness import wait_for
 from services import KEYS, Gateway, Listener, Store, error
 
 STEADY = ["--rounds=4", "--min-clients=2", "--deterministic"]
-LARGE = 5_000_000  # Two parts.
+LARGE = 5_000_000  # A model of this many floats is uploaded in two parts.
 
 
 def outcome(server, swarm):
-    """What would show a message taken twice or not at all."""
+    """Returns results that would differ if a message had been handled twice or not at all."""
     results = swarm.results()
     assert server.wait() == 0
     return (
@@ -34,7 +34,7 @@ def undisturbed(brokered, **options):
 
 
 def test_repeated_late_reordered_and_foreign_messages_have_no_effect(brokered):
-    """The clients are given another run id, and all between the two runs goes through the test."""
+    """The clients use another run id, so the test forwards every message between the two ids."""
     ours, theirs = f"/{brokered.run_id}/", "/theirs/"
     wire = brokered.listen()
     earlier = brokered.serve(*STEADY)
@@ -43,11 +43,11 @@ def test_repeated_late_reordered_and_foreign_messages_have_no_effect(brokered):
     history = [(t.replace(ours, theirs) if "/up/" not in t else t, e) for t, e in wire.heard]
     chance, held, swaps = random.Random(1), {}, []
 
-    def meddle(relay, topic, envelope):
+    def intercept(forwarder, topic, envelope):
         if ours + "down/" not in topic and theirs + "up/" not in topic:
             return
         topic = topic.replace(ours, theirs) if "/down/" in topic else topic.replace(theirs, ours)
-        # Each of these is soon followed by another message, which then overtakes it.
+        # Hold these messages back. Another message soon follows each of them, and overtakes it.
         message = envelope.get("message", {})
         if "welcome" in message or message.get("fetch", {}).get("offset") == "16":
             held[topic] = envelope
@@ -58,11 +58,11 @@ def test_repeated_late_reordered_and_foreign_messages_have_no_effect(brokered):
             swaps.append(topic)
         history.extend((topic, each) for each in sent)
         for old in [*((topic, each) for each in sent), *chance.sample(history, 5)]:
-            relay.say(*old)
+            forwarder.publish(*old)
 
     server = brokered.serve(*STEADY)
     server.wait_for_log("through the broker")
-    brokered.enter_context(Listener(brokered.broker, "fedagg/v1/#", on_message=meddle))
+    brokered.enter_context(Listener(brokered.broker, "fedagg/v1/#", on_message=intercept))
     swarm = brokered.swarm(server, run_id="theirs", clients=2)
     assert outcome(server, swarm) == undisturbed(brokered)
     assert len(swaps) >= 8
@@ -82,7 +82,7 @@ def test_a_whole_run_played_again_brings_no_client(brokered):
         for topic, envelope in wire.heard:
             if "/up/" in topic:
                 for payload in (envelope, b"\xff", b"[]", b"[" * 100_000, b'{"stream": -1}'):
-                    assert player.may_say(topic, payload)
+                    assert player.may_publish(topic, payload)
     brokered.swarm(server, prefix="after")
     server.wait_for_log("after0 joined")
     assert "rejoined" not in server.log()
@@ -131,16 +131,16 @@ def test_clients_wait_for_a_server_that_is_not_up_or_was_stopped(brokered):
     assert outcome(brokered.restart(server, *STEADY), swarm) == undisturbed(brokered)
 
 
-def test_passing_errors_of_the_store_are_retried_unseen(brokered, store):
+def test_transient_errors_of_the_store_are_retried_silently(brokered, store):
     tries = collections.Counter()
 
-    def meddle(request, forward):
+    def intercept(request, forward):
         key = request.command, request.path
         tries[key] += 1
         if request.command == "GET" and "Range" in request.headers:
             status, etag, body = forward()
             if request.headers["Range"].startswith("bytes=0-"):
-                request.promised, body = len(body), body[: len(body) // 2]
+                request.claimed_length, body = len(body), body[: len(body) // 2]
             return status, etag, body
         if tries[key] > 1:
             return forward()
@@ -150,7 +150,7 @@ def test_passing_errors_of_the_store_are_retried_unseen(brokered, store):
             len(tries) % 3
         ]
 
-    gateway = brokered.enter_context(Gateway(store, meddle))
+    gateway = brokered.enter_context(Gateway(store, intercept))
     server = brokered.serve(*STEADY, f"--s3={gateway.url}")
     swarm = brokered.swarm(server, clients=2, size=LARGE)
     assert outcome(server, swarm) == undisturbed(brokered, size=LARGE)
@@ -159,16 +159,16 @@ def test_passing_errors_of_the_store_are_retried_unseen(brokered, store):
 
 @pytest.mark.parametrize("kind", ["update", "model"])
 def test_a_damaged_object_is_never_used(brokered, store, kind):
-    spoiled = []
+    damaged = []
 
-    def meddle(request, forward):
+    def intercept(request, forward):
         status, etag, body = forward()
-        if status == 206 and f"/{kind}-" in request.path and not spoiled:
-            spoiled.append(request.path)
+        if status == 206 and f"/{kind}-" in request.path and not damaged:
+            damaged.append(request.path)
             body = body[:-3] + bytes([body[-3] ^ 1]) + body[-2:]
         return status, etag, body
 
-    gateway = brokered.enter_context(Gateway(store, meddle))
+    gateway = brokered.enter_context(Gateway(store, intercept))
     server = brokered.serve(*STEADY, f"--s3={gateway.url}")
     swarm = brokered.swarm(server, clients=2, size=600_000)
     assert outcome(server, swarm) == undisturbed(brokered, size=600_000)
@@ -178,13 +178,13 @@ def test_a_damaged_object_is_never_used(brokered, store, kind):
 def test_a_damaged_final_model_does_not_keep_a_late_client_from_ending(brokered, store):
     ended = threading.Event()
 
-    def meddle(request, forward):
+    def intercept(request, forward):
         status, etag, body = forward()
         if status == 206 and ended.is_set():
             body = body[:-1] + bytes([body[-1] ^ 1])
         return status, etag, body
 
-    gateway = brokered.enter_context(Gateway(store, meddle))
+    gateway = brokered.enter_context(Gateway(store, intercept))
     flags = ["--min-clients=1", "--evaluate-every=0", "--shutdown-timeout=2s"]
     server = brokered.serve("--wait-for-commands", *flags, f"--s3={gateway.url}")
     swarm = brokered.swarm(server)
@@ -199,11 +199,13 @@ def test_a_damaged_final_model_does_not_keep_a_late_client_from_ending(brokered,
 
 
 @pytest.mark.parametrize("options", [{}, {"share_errors": 1}], ids=["private", "shared"])
-def test_a_lasting_refusal_is_not_retried_and_its_cause_stays_at_the_site(brokered, store, options):
-    def meddle(request, forward):
+def test_a_permanent_refusal_is_not_retried_and_its_cause_stays_at_the_site(
+    brokered, store, options
+):
+    def intercept(request, forward):
         return error(403, "AccessDenied") if "/update-" in request.path else forward()
 
-    gateway = brokered.enter_context(Gateway(store, meddle))
+    gateway = brokered.enter_context(Gateway(store, intercept))
     server = brokered.serve("--min-clients=1", f"--s3={gateway.url}")
     swarm = brokered.swarm(server, **options)
     assert swarm.wait() == 1
@@ -229,17 +231,23 @@ def test_a_model_that_the_store_loses_is_put_there_again(brokered, store):
 def test_a_download_that_stands_still_costs_only_the_stall_timeout(brokered, store):
     released = threading.Event()
 
-    def meddle(request, forward):
+    def intercept(request, forward):
         if request.command == "GET":
             released.wait()
         return forward()
 
-    gateway = brokered.enter_context(Gateway(store, meddle))
+    gateway = brokered.enter_context(Gateway(store, intercept))
     brokered.callback(released.set)
-    server = brokered.serve("--quorum=1", "--stall-timeout=3s")
+    flags = ["--rounds=1", "--quorum=1", "--evaluate-every=0"]
+    server = brokered.serve(*flags, "--stall-timeout=3s", "--round-timeout=1h")
     brokered.swarm(server)
     brokered.swarm(server, prefix="z", s3=gateway.url, env=os.environ | KEYS)
     server.wait_for_log("z0 left: its download made no progress")
+    wait_for((server.path / "rounds.jsonl").exists)
+    (record,) = wait_for(lambda: [r for r in server.rounds() if r["status"] == "ok"])
+    assert (record["selected"], record["accepted"]) == (["n0", "z0"], ["n0"])
+    # The upper limit leaves time for a slow machine, and is still far below the round timeout.
+    assert 3 <= record["seconds"]["fit"] < 60
 
 
 def test_a_silent_store_does_not_keep_a_server_from_stopping(brokered, store):
@@ -264,7 +272,7 @@ def test_a_store_whose_name_looks_like_a_bucket_is_swept(brokered, store):
     swarm.kill()
     first.kill()
     assert any(name.startswith("model-") for name in store.objects(brokered.run_id))
-    # libcurl takes every name under localhost to be this machine.
+    # libcurl resolves every name under localhost to this machine.
     flags = [f"--s3=http://minio.s3.localhost:{store.port}/models", "--insecure"]
     second = brokered.serve(*flags, env=os.environ | KEYS | {"no_proxy": "*"})
     second.wait_for_log("through the broker")
@@ -275,9 +283,9 @@ def test_a_start_that_fails_leaves_the_objects_of_that_run_id_alone(brokered, st
     server = brokered.serve("--wait-for-commands", "--min-clients=1")
     swarm = brokered.swarm(server)
     server.ctl("train", "--rounds=1")
-    rival = brokered.serve()
-    assert rival.wait() == 1
-    assert "another server has the --run-id" in rival.log()
+    duplicate = brokered.serve()
+    assert duplicate.wait() == 1
+    assert "another server has the --run-id" in duplicate.log()
     assert any(name.startswith("model-000001") for name in store.objects(brokered.run_id))
     server.ctl("train", "--rounds=1")
     assert "warning" not in swarm.log()

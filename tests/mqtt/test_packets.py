@@ -7,7 +7,7 @@ from services import Listener
 
 
 def lora(folder, tensors):
-    """A first model, whose list of tensors is about 117 bytes for each."""
+    """Writes an initial model and returns its flag. Each tensor takes about 117 bytes in a Task."""
     stem = "base_model.model.model.layers.{}.self_attn.q_proj.lora_A.default.weight"
     arrays = {stem.format(i): np.zeros((2, 2), np.float32) for i in range(tensors)}
     np.savez(folder / "lora.npz", **arrays)
@@ -57,7 +57,7 @@ def test_many_copies_of_a_long_list_are_not_left_on_the_broker(
     ("setting", "tensors", "cause"),
     [
         ("max_packet_size 4096", 16_000, "does not fit the broker's packets"),
-        ("message_size_limit 4096", 100, "Packet too large"),  # It does not announce this one.
+        ("message_size_limit 4096", 100, "Packet too large"),  # This limit is not announced.
     ],
 )
 def test_what_cannot_fit_ends_the_client_with_the_cause(
@@ -73,7 +73,7 @@ def test_what_cannot_fit_ends_the_client_with_the_cause(
 
 
 def test_a_client_that_takes_no_parts_is_turned_away_alone(brokered, tmp_path):
-    """It knocks as a client of 0.1.0 does."""
+    """The test knocks as a client of version 0.1.0 does."""
     brokered.use_broker("max_packet_size 131072")
     server = brokered.serve("--rounds=1", "--quorum=1", lora(tmp_path, 1200))
     swarm, wire = brokered.swarm(server), brokered.listen()
@@ -85,10 +85,12 @@ def test_a_client_that_takes_no_parts_is_turned_away_alone(brokered, tmp_path):
         return wait_for(lambda: next(filter(None, map(find, downs())), None))
 
     topic, knock = f"fedagg/v1/{brokered.run_id}/up/old", {"hello": {"session": "A" * 22 + "=="}}
-    wire.say(topic, {"stream": 1, "knock": knock})
-    wire.say(topic, {"stream": 1, "knock": knock | {"ticket": heard(lambda d: d.get("ticket"))}})
+    wire.publish(topic, {"stream": 1, "knock": knock})
+    wire.publish(
+        topic, {"stream": 1, "knock": knock | {"ticket": heard(lambda d: d.get("ticket"))}}
+    )
     task = heard(lambda down: down.get("message", {}).get("task"))
-    wire.say(topic, {"stream": 1, "sequence": 1, "message": {"answer": {"task": task["id"]}}})
+    wire.publish(topic, {"stream": 1, "sequence": 1, "message": {"answer": {"task": task["id"]}}})
     hangup = heard(lambda down: down.get("hangup"))
     assert hangup["refused"]
     assert "does not fit the broker's packets" in hangup["reason"]

@@ -1,4 +1,4 @@
-"""Runs through a broker and a store that behave."""
+"""Runs through a broker and a store that work correctly."""
 
 import json
 import signal
@@ -9,7 +9,7 @@ import safetensors.numpy
 from harness import DEADLINE, FEDAGG, Constant, exit_codes, floats, running, wait_for
 from services import Gateway, Listener
 
-LARGE = 9_000_001  # Three parts.
+LARGE = 9_000_001  # A model of this many floats is uploaded in three parts.
 
 
 @pytest.mark.heavy
@@ -48,7 +48,7 @@ def test_all_three_kinds_of_client_share_a_round(brokered):
     assert "cpu_cores" in server.fleet()["clients"]["m0"]["properties"]
 
 
-def test_just_the_chosen_get_an_instruction_and_all_hear_of_the_end(brokered):
+def test_only_the_selected_get_a_task_and_all_hear_of_the_end(brokered):
     wire = brokered.listen()
     flags = [
         "--rounds=6",
@@ -147,7 +147,7 @@ def test_a_new_client_waits_for_its_own_server_when_a_run_id_is_used_again(broke
     assert earlier.wait() == outcome
     wire = brokered.listen()
     early = brokered.swarm(None)
-    # It knocks twice a second, and would have believed the notice after three seconds.
+    # The client knocks twice a second. If it accepted the old notice, it would exit after 3 s.
     wait_for(lambda: early.process.poll() is not None or len(wire.heard) > 10)
     assert early.process.poll() is None
     server = brokered.serve(*flags)

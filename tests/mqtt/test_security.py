@@ -1,4 +1,4 @@
-"""The claims of docs/mqtt.md."""
+"""Checks the security claims in docs/mqtt.md."""
 
 import os
 import secrets
@@ -33,7 +33,7 @@ def secure_store(tmp_path_factory):
 
 @pytest.fixture
 def secure(brokered, secure_store):
-    """With TLS to both, passwords and the ACL. The user x0 is not of the run."""
+    """Uses TLS to both services, passwords and the ACL. The user x0 is not part of the run."""
     ca = secure_store.certs / "ca.pem"
     brokered.store = secure_store
     acl = shipped_acl(brokered.run_id, ["n0", "a%2F0", "mallory"])
@@ -52,9 +52,9 @@ def assert_holds_no_secret(text):
 def test_under_the_acl_no_client_speaks_or_listens_as_another(secure):
     run = f"fedagg/v1/{secure.run_id}"
     mallory = secure.enter_context(Listener(secure.broker, "#", "mallory", USERS["mallory"]))
-    assert mallory.may_say(f"{run}/up/mallory", {})
+    assert mallory.may_publish(f"{run}/up/mallory", {})
     for topic in ("up/n0", "down/n0", "down/mallory", "all", "up/mallory/n0"):
-        assert not mallory.may_say(f"{run}/{topic}", {})
+        assert not mallory.may_publish(f"{run}/{topic}", {})
 
     server = secure.serve("--rounds=2", *secure.flags, env=os.environ | SERVER)
     slash = secure.options | {"prefix": "a/", "mqtt_password": USERS["a%2F0"]}
@@ -78,8 +78,8 @@ def test_the_final_model_is_only_for_those_who_took_part(secure):
         assert server.wait() == 0
     assert member.results() == {"n0": (1, server.model()[0][0])}
     absent = secure.enter_context(Listener(secure.broker, "#", "mallory", USERS["mallory"]))
-    # The broker sends what it retains before it answers a later message.
-    assert absent.may_say(f"fedagg/v1/{secure.run_id}/up/mallory", {})
+    # The broker sends its retained messages before it acknowledges a later message.
+    assert absent.may_publish(f"fedagg/v1/{secure.run_id}/up/mallory", {})
     wait_for(lambda: absent.heard)
     assert [down["notice"] for _, down in absent.heard] == [{"task": {"kind": "FINISH"}}]
 
@@ -91,7 +91,7 @@ def test_a_user_of_the_broker_who_is_not_of_the_run_cannot_join_or_listen(secure
     assert joiner.wait() == 1
     assert "does not let the user 'x0' publish" in joiner.log()
     assert secure.swarm(server, **secure.options).wait() == server.wait() == 0
-    assert not outsider.may_say(f"fedagg/v1/{secure.run_id}/up/x0", {})
+    assert not outsider.may_publish(f"fedagg/v1/{secure.run_id}/up/x0", {})
     assert outsider.heard == []
     assert secure.store.objects(secure.run_id) == []
 
@@ -209,15 +209,17 @@ def test_a_client_with_keys_reaches_the_store_by_its_own_address(brokered, store
     assert (gateway.count("PUT"), gateway.count("GET")) == (4, 2)
 
 
-class Handmade:
-    """A client that writes its own messages, up to the grant for its initial parameters."""
+class RawClient:
+    """A client that writes raw messages. It stops at the Grant for its initial parameters."""
 
     def __init__(self, brokered):
         self.wire, self.sequence = brokered.listen(), 0
         self.topic = f"fedagg/v1/{brokered.run_id}/up/hand"
         knock = {"hello": {"session": "A" * 22 + "=="}}
-        self.wire.say(self.topic, {"stream": 1, "knock": knock})
-        self.wire.say(self.topic, {"stream": 1, "knock": knock | {"ticket": self.await_("ticket")}})
+        self.wire.publish(self.topic, {"stream": 1, "knock": knock})
+        self.wire.publish(
+            self.topic, {"stream": 1, "knock": knock | {"ticket": self.await_("ticket")}}
+        )
         for kind, answer in (
             ("PROPERTIES", {}),
             ("PARAMETERS", {"tensors": [{"dtype": "F32", "shape": [2]}]}),
@@ -228,7 +230,7 @@ class Handmade:
 
     def send(self, **body):
         self.sequence += 1
-        self.wire.say(self.topic, {"stream": 1, "sequence": self.sequence, **body})
+        self.wire.publish(self.topic, {"stream": 1, "sequence": self.sequence, **body})
 
     def await_(self, key):
         return wait_for(lambda: [down[key] for _, down in self.wire.heard if key in down])[0]
@@ -237,7 +239,7 @@ class Handmade:
 def test_a_link_is_for_one_key_and_size_and_the_server_follows_none(brokered, store):
     decoy = brokered.enter_context(Gateway(store))
     brokered.serve("--min-clients=1").wait_for_log("through the broker")
-    client = Handmade(brokered)
+    client = RawClient(brokered)
     url, size = client.grant["link"]["url"], int(client.grant["end"])
     assert request(url, "PUT", b"x" * (size + 1))[0] == 403
     assert request(url.replace("update-", "model-"), "PUT", b"x" * size)[0] == 403

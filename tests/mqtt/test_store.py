@@ -1,4 +1,4 @@
-"""Buckets with versions, in another region, or with long lists."""
+"""Buckets that have versioning, are in another region, or return their listings in pages."""
 
 import os
 from urllib.parse import parse_qsl, urlsplit
@@ -12,7 +12,7 @@ ONE_ROUND = ["--rounds=1", "--min-clients=1"]
 
 @pytest.fixture
 def versioned(brokered, store):
-    """The name of a new bucket with versioning."""
+    """Creates a bucket with versioning, and returns its name."""
     store.send("PUT", f"/{brokered.run_id}")
     store.set_versioning(brokered.run_id, "Enabled")
     return brokered.run_id
@@ -24,13 +24,13 @@ def query_of(request):
 
 @pytest.mark.parametrize("status", ["Enabled", "Suspended"])
 def test_no_old_version_or_marker_stays(brokered, store, versioned, status):
-    for method in ("PUT", "PUT", "DELETE"):  # What a crash has left.
+    for method in ("PUT", "PUT", "DELETE"):  # Imitates what a crash leaves behind.
         store.send(method, f"/{versioned}/fedagg-v1/{brokered.run_id}/update-old")
     store.send("PUT", f"/{versioned}/other")
     store.set_versioning(versioned, status)
 
     def put_twice(request, forward):
-        """As a client does that did not hear the first answer."""
+        """Repeats each PUT, like a client that did not get the first response."""
         if request.command == "PUT":
             forward()
         return forward()
@@ -54,7 +54,7 @@ def test_versions_go_from_a_store_whose_name_looks_like_a_bucket(brokered, store
 
 
 @pytest.mark.parametrize("denied", ["versions", "versionId"])
-def test_keys_that_cannot_remove_versions_do_only_for_a_bucket_with_none(
+def test_keys_that_cannot_remove_versions_work_only_without_versioning(
     brokered, store, versioned, denied
 ):
     def deny(request, forward):
@@ -79,11 +79,11 @@ LISTS = {
 
 
 def paged(kind, prefix, following):
-    """Gives that kind of list in pages, of which every other one is empty."""
+    """Returns a hook that serves this kind of listing in pages. Every second page is empty."""
     root, entry, marker = LISTS[kind]
     element = "Next" + marker.title().replace("-", "")
 
-    def meddle(request, forward):
+    def intercept(request, forward):
         query = query_of(request)
         if kind not in query:
             if "versions" in query:
@@ -96,13 +96,13 @@ def paged(kind, prefix, following):
             xml += f"<IsTruncated>true</IsTruncated><{element}>{following(page)}</{element}>"
         return 200, "none", f"<{root}>{xml}</{root}>".encode()
 
-    return meddle
+    return intercept
 
 
 @pytest.mark.parametrize("kind", LISTS)
 def test_the_sweep_reads_every_page(brokered, store, kind):
-    meddle = paged(kind, f"fedagg-v1/{brokered.run_id}/", lambda n: n + 1 if n < 3 else None)
-    gateway = brokered.enter_context(Gateway(store, meddle))
+    intercept = paged(kind, f"fedagg-v1/{brokered.run_id}/", lambda n: n + 1 if n < 3 else None)
+    gateway = brokered.enter_context(Gateway(store, intercept))
     brokered.serve(f"--s3={gateway.url}").wait_for_log("through the broker")
     named = {"list-type": "", "versions": "versionId=v", "uploads": "uploadId=u"}[kind]
     assert [gateway.count("DELETE", f"left-{page}", named) for page in range(4)] == [0, 1, 0, 1]
@@ -112,19 +112,19 @@ def test_the_sweep_reads_every_page(brokered, store, kind):
 def test_the_sweep_goes_on_after_a_refusal(brokered, store, kind):
     pages = paged(kind, f"fedagg-v1/{brokered.run_id}/", lambda n: n + 1 if n < 3 else None)
 
-    def meddle(request, forward):
+    def intercept(request, forward):
         if request.command == "DELETE" and "left-1" in request.path:
             return error(403, "AccessDenied")
         return pages(request, forward)
 
-    gateway = brokered.enter_context(Gateway(store, meddle))
+    gateway = brokered.enter_context(Gateway(store, intercept))
     brokered.serve(f"--s3={gateway.url}")
     wait_for(lambda: gateway.count("DELETE", "left-3") > 0)
 
 
 def test_a_list_that_goes_in_a_circle_is_an_error(brokered, store):
-    meddle = paged("list-type", "", lambda page: page % 2 + 1)
-    gateway = brokered.enter_context(Gateway(store, meddle))
+    intercept = paged("list-type", "", lambda page: page % 2 + 1)
+    gateway = brokered.enter_context(Gateway(store, intercept))
     server = brokered.serve("--join-timeout=5s", f"--s3={gateway.url}")
     assert server.wait() == 1
     assert "list has no end" in server.log()
@@ -153,11 +153,11 @@ def test_a_region_at_another_host_is_named(brokered, store, status):
 def test_an_update_that_cannot_be_removed_is_logged_and_removed_later(brokered, store):
     refusing = [True]
 
-    def meddle(request, forward):
+    def intercept(request, forward):
         is_refused = refusing and request.command == "DELETE" and "/update-" in request.path
         return error(403, "AccessDenied") if is_refused else forward()
 
-    gateway = brokered.enter_context(Gateway(store, meddle))
+    gateway = brokered.enter_context(Gateway(store, intercept))
     server = brokered.serve("--wait-for-commands", "--min-clients=1", f"--s3={gateway.url}")
     brokered.swarm(server)
     server.ctl("train", "--rounds=1")
