@@ -9,10 +9,10 @@ namespace fedagg {
 
 inline constexpr size_t kMaxNameBytes = 128;
 
-// How the names start that a server gives.
+// The prefix of the names that the server gives to clients that have no name.
 inline constexpr std::string_view kUnnamed = "unnamed-";
 
-// Fails for a name that a client may not take.
+// Fails if a client may not use this name.
 inline Status CheckClientName(std::string_view name) {
   if (Trim(name).empty()) return Fail("its name is empty");
   if (name.size() > kMaxNameBytes) {

@@ -7,16 +7,17 @@
 #include "core/base/scalar.h"
 #include "core/text/text.h"
 
-// What a client may send beside its tensors, in any protocol. docs/serve.md states these to users.
+// Limits on what a client may send besides its tensors, in any protocol. docs/serve.md states them
+// for users.
 namespace fedagg {
 
 inline constexpr size_t kMaxEnvelopeBytes = size_t{1} << 20;
 
-// One map of properties or metrics.
+// Limits on one map of properties or metrics.
 inline constexpr size_t kMaxMapEntries = 1024;
 inline constexpr size_t kMaxKeyBytes = 256;
 
-// For a Protobuf map. `decode` gives nothing for a value that is not set.
+// Converts a Protobuf map, and checks these limits. `decode` returns nothing for an unset value.
 template <typename Map, typename Decoder>
 Result<ScalarMap> DecodeMap(const Map& map, Decoder decode) {
   if (map.size() > kMaxMapEntries) {

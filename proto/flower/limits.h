@@ -4,7 +4,7 @@
 
 namespace fedagg::flower {
 
-// Protobuf's own limit, and that of Flower's clients.
+// The largest message that Protobuf allows. Flower's clients have the same limit.
 inline constexpr size_t kMaxMessageBytes = (size_t{1} << 31) - 1;
 
 }  // namespace fedagg::flower

@@ -17,7 +17,7 @@ static_assert(int{ClientMessage::FitRes::kParametersFieldNumber} ==
 static_assert(int{ServerMessage::FitIns::kParametersFieldNumber} ==
               int{ServerMessage::EvaluateIns::kParametersFieldNumber});
 
-// Copies a message without its tensors, which lie three levels down.
+// Copies a message without its tensors, which are nested three levels deep.
 class TensorRemover {
  public:
   enum Level { kMessage, kResult, kParameters };

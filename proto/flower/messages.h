@@ -7,8 +7,8 @@
 #include "core/base/rope.h"
 #include "proto/flower/transport.pb.h"
 
-// Whole messages, with their tensors kept apart so that they are never copied into Protobuf
-// objects.
+// Parses and serialises Flower's messages. The tensors are kept separate, so that they are never
+// copied into Protobuf objects.
 namespace fedagg::flower {
 
 struct ReceivedMessage {
@@ -18,8 +18,8 @@ struct ReceivedMessage {
 
 Result<ReceivedMessage> ParseClientMessage(Rope bytes);
 
-// A fit or evaluate `instruction` that lacks its parameters, serialised so that an encoded
-// `Parameters` of `parameters_size` bytes completes it.
+// Serialises a fit or evaluate `instruction` that has no parameters. The result becomes a complete
+// message when an encoded `Parameters` of `parameters_size` bytes is appended.
 std::string SerializeUpToParameters(const flwr::proto::ServerMessage& instruction,
                                     size_t parameters_size);
 

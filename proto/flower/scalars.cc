@@ -38,7 +38,7 @@ void ToProto(const ScalarMap& values, ProtoMap& out) {
                           [&](double number) { scalar.set_double_(number); },
                           [&](const std::string& text) { scalar.set_string(text); },
                           [&](const Blob& blob) { scalar.set_bytes(blob.bytes); },
-                          // Flower's stream has no lists, and no configuration holds one.
+                          // Flower's stream has no lists, but a configuration never holds a list.
                           [&](const Numbers& list) { scalar.set_string(ToString(list)); }},
                value);
   }

@@ -10,7 +10,7 @@ using ProtoMap = google::protobuf::Map<std::string, flwr::proto::Scalar>;
 
 void ToProto(const ScalarMap& values, ProtoMap& out);
 
-// Fails past the limits in limits.h.
+// Fails if the map is over the limits in proto/limits.h.
 Result<ScalarMap> FromProto(const ProtoMap& map);
 
 }  // namespace fedagg::flower

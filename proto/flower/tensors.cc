@@ -25,7 +25,8 @@ Result<ReceivedTensors> ReceivedTensors::Parse(std::span<const Rope> tensors) {
 
 EncodedModel::EncodedModel(SealedModel model) : model_(std::move(model)) {
   const auto tensors = model_->schema().tensors();
-  headers_.reserve(tensors.size() + 1);  // The pieces point into them, so they must not move.
+  // The pieces point into the headers, so the headers must not move.
+  headers_.reserve(tensors.size() + 1);
   for (size_t i = 0; i < tensors.size(); ++i) {
     const std::string npy = NpyHeader(tensors[i].type);
     const Bytes values = model_->tensor(i);

@@ -8,12 +8,12 @@
 #include "core/tensor/model.h"
 #include "core/tensor/npy.h"
 
-// Models to and from the tensors of Flower's `Parameters`, which are .npy files.
+// Converts between models and the tensors in Flower's `Parameters`. Each tensor is a .npy file.
 namespace fedagg::flower {
 
 inline constexpr std::string_view kTensorType = "numpy.ndarray";
 
-// The tensors of a message, parsed but not copied. They are called 0, 1, ...
+// The tensors of a message, parsed but not copied. Their names are "0", "1" and so on.
 struct ReceivedTensors {
   static Result<ReceivedTensors> Parse(std::span<const Rope> tensors);
 
@@ -21,7 +21,7 @@ struct ReceivedTensors {
   std::vector<NpyArray> arrays;
 };
 
-// The `Parameters` message of one model, as pieces that point into the model instead of copying it.
+// The `Parameters` message of one model. Its pieces point into the model, so no value is copied.
 class EncodedModel {
  public:
   explicit EncodedModel(SealedModel model);
@@ -37,8 +37,8 @@ class EncodedModel {
   std::vector<Bytes> pieces_;
 };
 
-// Flower's stream has no chunks, so a whole model must fit in one message, beside the most that
-// may come with it.
+// Fails unless the model fits in one message, together with the largest configuration or metrics
+// that are allowed. Flower's stream cannot send a model in chunks.
 Status CheckModelFits(const SealedModel& model, size_t max_message_bytes);
 
 }  // namespace fedagg::flower

@@ -22,7 +22,7 @@ void AppendVarint(uint64_t value, std::string& out) {
   out += static_cast<char>(value);
 }
 
-// Takes what precedes the bytes of a field, and returns how many those are.
+// Consumes any varint after the field's tag, and returns how many bytes of the field remain.
 Result<uint64_t> TakeSize(uint64_t wire_type, Rope& bytes) {
   switch (wire_type) {
     case kVarint:

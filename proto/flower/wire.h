@@ -6,21 +6,21 @@
 #include "core/base/result.h"
 #include "core/base/rope.h"
 
-// Just enough of Protobuf's encoding to take tensors out of a message, and put them into one,
-// without the copies that generated code makes. Everything else goes through generated code.
+// A small part of Protobuf's wire format. It takes tensors out of a message, and puts them into a
+// message, without the copies that generated code makes. All other fields use generated code.
 namespace fedagg::wire {
 
 struct Field {
   uint64_t number;
-  bool delimited;  // A message, string or bytes.
-  Rope payload;    // Of a delimited field.
+  bool delimited;  // Whether the field is a message, a string or bytes.
+  Rope payload;    // The contents of a delimited field.
   Rope whole;
 };
 
-// Removes the first field of a message that is not empty.
+// Removes and returns the first field. The message must not be empty.
 Result<Field> TakeField(Rope& message);
 
-// What precedes a delimited field's `size` bytes.
+// Returns the tag and the length that come before a delimited field's `size` bytes.
 std::string FieldHeader(uint32_t number, size_t size);
 
 }  // namespace fedagg::wire

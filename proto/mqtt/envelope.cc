@@ -12,7 +12,8 @@ std::string ToJson(const google::protobuf::Message& envelope) {
   options.preserve_proto_field_names = true;
   std::string json;
   FEDAGG_CHECK(google::protobuf::util::MessageToJsonString(envelope, &json, options).ok());
-  // Protobuf would read its own -0 as an integer. No string holds these, as its quotes are escaped.
+  // Protobuf writes -0, but would read that back as the integer 0, so it is changed to -0.0. These
+  // patterns cannot occur inside a string, where quotes are escaped.
   for (const std::string_view zero : {R"("number":-0})", R"("loss":-0})", R"("loss":-0,)"}) {
     for (size_t at = json.find(zero); at != std::string::npos; at = json.find(zero, at)) {
       json.insert(at + zero.size() - 1, ".0");

@@ -8,19 +8,19 @@
 
 namespace fedagg::mqtt {
 
-// A 64-bit integer is a string of its digits, and a number that is not finite "NaN", "Infinity" or
-// "-Infinity".
+// A 64-bit integer becomes a string of digits. A number that is not finite becomes "NaN",
+// "Infinity" or "-Infinity".
 std::string ToJson(const google::protobuf::Message& envelope);
 
-// Keys that it does not know are ignored.
+// Returns false if the JSON is not valid. Unknown keys are ignored.
 bool FromJson(const std::string& json, google::protobuf::Message& envelope);
 
-// Puts one direction of a stream back in order, and drops repeats.
+// Puts the envelopes of one direction of a stream back in order, and drops duplicates.
 template <typename Envelope>
 class Sequencer {
  public:
-  // One that is too far ahead, or too large to hold, is dropped too. The gap then silences the
-  // stream, which gets it replaced.
+  // An envelope is also dropped if it is too far ahead, or too large to hold. The gap then blocks
+  // the stream, and the silence makes the client open a new stream.
   static constexpr uint64_t kMaxAhead = 16;
   static constexpr size_t kMaxHeldBytes = size_t{1} << 20;
 
@@ -31,6 +31,7 @@ class Sequencer {
       held_.try_emplace(number, std::move(envelope));
   }
 
+  // Returns the next envelope in order, if it has arrived.
   std::optional<Envelope> Take() {
     auto entry = held_.extract(next_);
     if (entry.empty()) return std::nullopt;

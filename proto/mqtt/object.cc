@@ -25,14 +25,14 @@ size_t CountChunks(const Schema& schema) { return CeilDiv(WireSize(schema), kMax
 Result<std::string> Header(const std::shared_ptr<const Schema>& schema, std::string checksums) {
   std::vector<size_t> layout(schema->tensors().size());
   std::iota(layout.begin(), layout.end(), 0);
-  // An object always records its order, which is that of its bytes.
+  // An object always records an order of its tensors, which is the order of its bytes.
   const auto ordered =
       FEDAGG_TRY(Schema::Make({schema->tensors().begin(), schema->tensors().end()}));
   return SafetensorsHeader({.schema = ordered, .metadata = {{kChecksumsKey, std::move(checksums)}}},
                            layout);
 }
 
-// Moves the cursor past them.
+// Returns the next `size` bytes of the model, and moves the cursor past them.
 std::vector<Bytes> Pieces(const Model& model, native::Cursor& cursor, uint64_t size) {
   std::vector<Bytes> pieces;
   for (; size > 0; size -= pieces.back().size()) {
@@ -65,7 +65,7 @@ Result<nlohmann::json> Parse(std::string_view header) {
   return nlohmann::json::parse(header, nullptr, false);
 }
 
-// Cuts the bytes of an object, as they come, into its header and chunks.
+// Splits the bytes of an object into its header and its chunks, as the bytes arrive.
 class ObjectSplitter {
  public:
   explicit ObjectSplitter(const ObjectReader& reader) : reader_(reader) {}

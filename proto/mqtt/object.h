@@ -9,15 +9,15 @@
 #include "core/tensor/model.h"
 #include "proto/native/federation.pb.h"
 
-// A model in the store: a safetensors file with the tensors in the model's order, so that its
-// values are the bytes of the native protocol. Its metadata has the checksum of each MiB of them as
-// a chunk.
+// The format of a model in the store. An object is a safetensors file with the tensors in the
+// model's order, so its values are the same bytes that the native protocol sends. Its metadata has
+// a chunk checksum for each MiB of values.
 namespace fedagg::mqtt {
 
-// The size of the header of any model of this schema.
+// Returns the size of the header. It is the same for every model of this schema.
 Result<uint64_t> HeaderBytes(const std::shared_ptr<const Schema>& schema);
 
-// It is read from the model where that lies.
+// A model as the bytes of an object. The values are not copied: Slice points into the model.
 class Object {
  public:
   static Result<Object> Of(std::shared_ptr<const Model> model);
@@ -34,18 +34,19 @@ class Object {
   std::shared_ptr<const Model> model_;
 };
 
-// Gives an object's values as chunks, whose checksums are for the taker to check. It holds one.
+// Downloads an object, and passes its values on as chunks. The receiver must check each chunk's
+// checksum. Only one chunk is in memory at a time.
 struct ObjectReader {
   Status Read(const std::stop_token& stop) const;
 
-  s3::Request get;  // Less its range.
+  s3::Request get;  // The GET request, without a range.
   std::shared_ptr<const Schema> schema;
   uint64_t header_bytes;
-  v1::Fetch fetch;                             // Its offset is where a chunk starts.
-  std::function<Status(v1::Chunk&)> on_chunk;  // It may take the data.
+  v1::Fetch fetch;                             // Its offset must be the start of a chunk.
+  std::function<Status(v1::Chunk&)> on_chunk;  // It may move the data out of the chunk.
 };
 
-// In order. Fails unless the header describes this schema.
+// Returns the chunks' checksums in order. Fails unless the header describes this schema.
 Result<std::vector<uint64_t>> ChecksumsIn(std::string_view header,
                                           const std::shared_ptr<const Schema>& schema);
 

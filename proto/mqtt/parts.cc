@@ -5,7 +5,7 @@
 namespace fedagg::mqtt {
 namespace {
 
-// The keys and the two 64-bit numbers in the JSON of a part's envelope.
+// The space for the keys and the two 64-bit numbers in the JSON of a part's envelope.
 constexpr size_t kPartOverheadBytes = 128;
 
 }  // namespace
@@ -15,7 +15,7 @@ Result<std::vector<v1::Part>> CutIntoParts(std::string_view json, const PayloadL
   if (json.size() > kMaxEnvelopeJsonBytes) {
     return Fail("{} is over the limit of {}", message, FormatSize(kMaxEnvelopeJsonBytes));
   }
-  // Base64 makes four bytes of three.
+  // Base64 turns three bytes into four.
   const size_t part_bytes =
       (std::max(limit.max_bytes, kPartOverheadBytes) - kPartOverheadBytes) / 4 * 3;
   if (!limit.peer_takes_parts || json.size() > part_bytes * kMaxParts) {

@@ -9,13 +9,13 @@
 #include "core/base/result.h"
 #include "proto/mqtt/envelope.h"
 
-// An envelope that is larger than the broker's packets travels in parts. A model's list of tensors
-// is the usual reason.
+// An envelope that is larger than the broker's packets is sent in parts. The usual reason is a
+// model's long list of tensors.
 namespace fedagg::mqtt {
 
 inline constexpr size_t kMaxEnvelopeJsonBytes = size_t{32} << 20;
 
-// More could overflow the queue that a broker keeps for one subscriber: 1,000 in mosquitto.
+// More parts could overflow a broker's queue for one subscriber. In mosquitto that holds 1,000.
 inline constexpr size_t kMaxParts = 512;
 
 // What one direction of a stream can carry.
@@ -24,8 +24,8 @@ struct PayloadLimit {
   bool peer_takes_parts = false;
 };
 
-// Cuts an envelope's JSON into parts whose own envelopes are within the limit, or fails with the
-// reason why that cannot be done.
+// Splits an envelope's JSON into parts whose own envelopes are within the limit. Fails if that is
+// not possible.
 Result<std::vector<v1::Part>> CutIntoParts(std::string_view json, const PayloadLimit& limit);
 
 // Turns the envelopes of one direction of a stream into payloads.
@@ -39,7 +39,8 @@ class StreamEncoder {
     return ToJson(envelope);
   }
 
-  // Gives one payload if the envelope is within the limit. A failure uses up no number.
+  // Numbers the envelope, and returns it as one payload, or in parts if it is over the limit. A
+  // failure does not use up a number.
   Result<std::vector<std::string>> Numbered(Envelope envelope, const PayloadLimit& limit) {
     envelope.set_sequence(sent_ + 1);
     std::vector<std::string> payloads;
@@ -64,13 +65,13 @@ class StreamEncoder {
   uint64_t sent_ = 0;
 };
 
-// Undoes StreamEncoder::Numbered, however the envelopes are repeated or reordered on the way.
+// Reverses StreamEncoder::Numbered, even if the envelopes arrive repeated or out of order.
 template <typename Envelope>
 class StreamDecoder {
  public:
   void Add(Envelope&& envelope) { sequencer_.Add(std::move(envelope)); }
 
-  // Gives the next whole envelope, if it has come. After a failure the stream must end.
+  // Returns the next whole envelope, if it has arrived. After a failure the stream must end.
   Result<std::optional<Envelope>> Take() {
     while (std::optional<Envelope> next = sequencer_.Take()) {
       if (!next->has_part()) return next;

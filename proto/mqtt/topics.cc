@@ -7,7 +7,7 @@ namespace fedagg::mqtt {
 
 std::string LevelOf(std::string_view name) { return PercentEncoded(name, "@"); }
 
-// It is also part of each object's key.
+// The run id is restricted, because it is part of each topic and of each object key.
 Result<Topics> Topics::Of(std::string_view run_id) {
   if (run_id.empty() || run_id.size() > 64 || run_id.starts_with('.') ||
       PercentEncoded(run_id) != run_id) {

@@ -8,14 +8,14 @@
 
 namespace fedagg::mqtt {
 
-// The server's name at the broker, unless its address gives another.
+// The server's user at the broker, unless the broker's URL names another user.
 inline constexpr const char* kServerUser = "fedagg-server";
 
-// A client's name as one level of a topic, and as its user at the broker. No two names have the
-// same, and none holds a /, + or #.
+// Encodes a client's name as one level of a topic. The result is also the client's user at the
+// broker. Different names give different results, and no result contains /, + or #.
 std::string LevelOf(std::string_view name);
 
-// Those of one run, for both sides.
+// The topics of one run, for the server and for clients.
 class Topics {
  public:
   static Result<Topics> Of(std::string_view run_id);
@@ -28,7 +28,7 @@ class Topics {
   std::string ToAll() const { return Under("all"); }
   std::string AmongServers() const { return Under("servers"); }
 
-  // The client for which From gives this topic, if there is one.
+  // Reverses From. Returns nothing if From gives this topic for no client.
   std::optional<std::string> SenderOf(std::string_view topic) const;
 
  private:

@@ -12,10 +12,10 @@ uint64_t WireSize(const Schema& schema) {
   return size;
 }
 
-Cursor::Step Cursor::Advance(uint64_t most) {
+Cursor::Step Cursor::Advance(uint64_t max_bytes) {
   FEDAGG_CHECK(left() > 0);
   for (; within_ == schema_->extent(tensor_).size; within_ = 0) ++tensor_;
-  const Step step{tensor_, within_, std::min(most, schema_->extent(tensor_).size - within_)};
+  const Step step{tensor_, within_, std::min(max_bytes, schema_->extent(tensor_).size - within_)};
   within_ += step.size;
   offset_ += step.size;
   return step;
@@ -55,9 +55,9 @@ Status Receiver::Take(const v1::Chunk& chunk) {
   if (chunk.offset() != received()) {
     return Fail("a chunk starts at byte {}, not at {}", chunk.offset(), received());
   }
-  if (const size_t most = std::min(kMaxChunkBytes, cursor_.left());
-      data.empty() || data.size() > most) {
-    return Fail("a chunk has {} bytes, not from 1 to {}", data.size(), most);
+  if (const size_t max_bytes = std::min(kMaxChunkBytes, cursor_.left());
+      data.empty() || data.size() > max_bytes) {
+    return Fail("a chunk has {} bytes, not from 1 to {}", data.size(), max_bytes);
   }
   if (Checksum(data, chunk.offset()) != chunk.checksum()) {
     return Fail("the chunk at byte {} does not match its checksum", chunk.offset());

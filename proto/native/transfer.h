@@ -6,22 +6,23 @@
 #include "core/tensor/model.h"
 #include "proto/native/federation.pb.h"
 
-// A model's bytes as checksummed chunks, in either direction.
+// Sends and receives a model's bytes as chunks with checksums. The server and clients both use it.
 namespace fedagg::native {
 
-// Each stream holds a few at once, and each should stay in cache from its copy to its checksum.
+// Chunks are small because each stream holds a few at once, and because a chunk should stay in the
+// CPU cache between its copy and its checksum.
 inline constexpr size_t kChunkBytes = size_t{128} << 10;
 inline constexpr size_t kMaxChunkBytes = size_t{1} << 20;
 
-// The bytes of all the tensors, without the padding that they have in memory.
+// The total size of the tensors, without the padding that they have in memory.
 uint64_t WireSize(const Schema& schema);
 
-// A place in those bytes.
+// A position in a model's bytes as they are sent.
 class Cursor {
  public:
   struct Step {
     size_t tensor;
-    size_t offset;  // Within it.
+    size_t offset;  // The offset within the tensor.
     size_t size;
   };
 
@@ -30,8 +31,9 @@ class Cursor {
   uint64_t offset() const { return offset_; }
   uint64_t left() const { return size_ - offset_; }
 
-  // Moves on by `most` bytes, or to the end of a tensor if that is nearer. Some must be left.
-  Step Advance(uint64_t most);
+  // Advances by `max_bytes`, or to the end of a tensor if that is nearer. The cursor must not
+  // be at the end.
+  Step Advance(uint64_t max_bytes);
 
  private:
   const Schema* schema_;
@@ -41,6 +43,7 @@ class Cursor {
   size_t within_ = 0;
 };
 
+// Makes the chunks that answer a Fetch.
 class Sender {
  public:
   // Fails if the fetch starts past the end.
@@ -59,22 +62,24 @@ class Sender {
   Cursor cursor_;
 };
 
+// Checks the chunks of one model, and writes their bytes.
 class Receiver {
  public:
-  // Takes the next bytes of a tensor, which start at `offset` within it.
+  // Receives the next bytes of a tensor, which start at `offset` within that tensor.
   using Writer = std::function<void(size_t tensor, size_t offset, Bytes bytes)>;
 
   Receiver(std::shared_ptr<const Schema> schema, Writer write)
       : schema_(std::move(schema)), write_(std::move(write)), cursor_(*schema_) {}
 
-  // Writes the bytes to `model` as they are.
+  // Writes the bytes to `model` without conversion.
   explicit Receiver(const std::shared_ptr<Model>& model);
 
   uint64_t received() const { return cursor_.offset(); }
   uint64_t size() const { return cursor_.offset() + cursor_.left(); }
   bool done() const { return cursor_.left() == 0; }
 
-  // A chunk that is damaged or out of place changes nothing, so it can be fetched again.
+  // Fails for a chunk that is damaged or out of order. That changes nothing, so the chunk can be
+  // fetched again.
   Status Take(const v1::Chunk& chunk);
 
  private:

@@ -37,8 +37,8 @@ class StreamTable {
   const std::map<std::string, uint64_t>& unfinished_clients() const { return unfinished_; }
 
  private:
-  using StreamId =
-      std::pair<std::string, uint64_t>;  // The client's name, and the id that it chose.
+  // The client's name, and the id that the client chose for its stream.
+  using StreamId = std::pair<std::string, uint64_t>;
 
   void OnKnock(const StreamId& id, const v1::Knock& knock);
   std::string TicketFor(const StreamId& id) const;
