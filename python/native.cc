@@ -1,5 +1,6 @@
-// The extension behind the package. It reads ordinary arrays itself. The Python side converts the
-// others, and words the errors of models that do not match. _native.pyi gives the types.
+// The native extension of the Python package. It reads ordinary arrays directly. The Python code
+// converts other arrays, and writes the error messages for models that do not match. _native.pyi
+// declares the types.
 
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/map.h>
@@ -48,7 +49,7 @@ bool MayStandForByName(const std::string& sent, const std::string& own) {
   return from.ok() && to.ok() && MayStandFor(*from, *to);
 }
 
-// The dtype's name and the shape of each array.
+// Returns the name of the dtype and the shape of each array.
 nb::list DescribeTypes(const ModelView& model) {
   nb::list types;
   for (const TensorType& type : model.Types()) {
@@ -57,7 +58,7 @@ nb::list DescribeTypes(const ModelView& model) {
   return types;
 }
 
-// Calls usually repeat one model, so the last schema is kept.
+// Consecutive calls usually have the same model, so the last schema is cached.
 std::shared_ptr<const Schema> SchemaOf(const ModelView& model,
                                        std::span<const std::string_view> names) {
   static std::shared_ptr<const Schema> last;  // Guarded by the GIL.
@@ -82,31 +83,33 @@ void CheckUsable(const ModelView* view, const ModelView& model, std::optional<in
   if (view->gpu() && view->gpu() != gpu) throw std::invalid_argument("an array on another GPU");
 }
 
+// The native part of fedagg.Aggregator. It keeps the state of one pipeline between rounds. Any
+// thread may call it, and rounds run one at a time.
 class Aggregator {
  public:
   Aggregator(std::string rule, std::optional<size_t> byzantine, const Values& options,
              std::vector<std::string> pre, std::string optimizer, const Values& optimizer_options,
              BufferList buffers, bool single_round, const std::string& backend, std::string modules)
       : modules_(std::move(modules)) {
-    Pipeline method = ValueOf(Pipeline::Make({.rule = std::move(rule),
-                                              .byzantine = byzantine,
-                                              .options = ToScalars(options),
-                                              .pre = std::move(pre),
-                                              .optimizer = std::move(optimizer),
-                                              .optimizer_options = ToScalars(optimizer_options),
-                                              .buffers = std::move(buffers),
-                                              .single_round = single_round,
-                                              .byzantine_spelling = "byzantine=F",
-                                              .buffers_spelling = "buffers=\"{}\""}));
+    Pipeline pipeline = ValueOf(Pipeline::Make({.rule = std::move(rule),
+                                                .byzantine = byzantine,
+                                                .options = ToScalars(options),
+                                                .pre = std::move(pre),
+                                                .optimizer = std::move(optimizer),
+                                                .optimizer_options = ToScalars(optimizer_options),
+                                                .buffers = std::move(buffers),
+                                                .single_round = single_round,
+                                                .byzantine_spelling = "byzantine=F",
+                                                .buffers_spelling = "buffers=\"{}\""}));
     if (ValueOf(ParseBackendChoice(backend).In("backend")) == BackendChoice::kCuda) {
       ValueOf<GpuError>(FindCudaModule(modules_).In("cannot use CUDA"));
     }
-    aggregation_.emplace(std::move(method), *cpu_);
+    runner_.emplace(std::move(pipeline), *cpu_);
   }
 
   ~Aggregator() { LeaveGpu(); }
 
-  const Pipeline& method() const { return aggregation_->method(); }
+  const Pipeline& pipeline() const { return runner_->pipeline(); }
 
   // The result has the types of `reference`, or of the first update if that is null.
   nb::tuple Run(const std::vector<std::string_view>& tensor_names,
@@ -125,64 +128,64 @@ class Aggregator {
     CheckUsable(&out, model, gpu);
     if (!out.OtherDTypes(model).empty()) throw std::invalid_argument("an output of another dtype");
 
-    const auto [left_out, verdict, buffers] = [&] {
+    const auto [left_out, ranking, buffers] = [&] {
       const GilRelease unlocked;
       const RoundMemory memory(updates, reference, out, round);
-      const std::lock_guard one_at_a_time(mutex_);
+      const std::lock_guard lock(mutex_);
       if (schema_ != nullptr &&
           (schema_ == schema || std::ranges::equal(schema_->tensors(), schema->tensors()))) {
         round.buffers = buffers_;
       }
-      FilteredResult screened = gpu ? RunOnGpu(*gpu, round, memory) : RunOnCpu(round, memory);
+      FilteredResult filtered = gpu ? RunOnGpu(*gpu, round, memory) : RunOnCpu(round, memory);
       schema_ = schema;
-      buffers_ = screened.buffers;
-      return screened;
+      buffers_ = filtered.buffers;
+      return filtered;
     }();
-    return nb::make_tuple(verdict.kept, verdict.scores, left_out,
-                          method().WarningsFor(*schema, buffers));
+    return nb::make_tuple(ranking.kept, ranking.scores, left_out,
+                          pipeline().WarningsFor(*schema, buffers));
   }
 
  private:
-  // Freeing an optimiser's memory selects its GPU, so that needs a turn too.
+  // Freeing an optimiser's memory makes its GPU the current device, so it needs that GPU's lock.
   void LeaveGpu() {
-    std::optional<ScopedGpuLock> turn;
-    if (const auto gpu = std::exchange(gpu_, std::nullopt); gpu && method().optimizer)
-      turn.emplace(*gpu);
-    aggregation_->MoveTo(*cpu_);
+    std::optional<ScopedGpuLock> gpu_lock;
+    if (const auto gpu = std::exchange(gpu_, std::nullopt); gpu && pipeline().optimizer)
+      gpu_lock.emplace(*gpu);
+    runner_->MoveTo(*cpu_);
   }
 
   FilteredResult RunOnCpu(const RawRound& round, const RoundMemory& memory) {
     LeaveGpu();
-    return ValueOf(AggregateFinite(*aggregation_, round, memory.out()));
+    return ValueOf(AggregateFinite(*runner_, round, memory.out()));
   }
 
   FilteredResult RunOnGpu(int device, const RawRound& round, const RoundMemory& memory) {
     if (gpu_ != device) LeaveGpu();
-    ScopedGpuLock turn(device);
-    Backend& backend = *ValueOf<GpuError>(turn.Open(modules_).In("cannot use CUDA"));
+    ScopedGpuLock gpu_lock(device);
+    Backend& backend = *ValueOf<GpuError>(gpu_lock.Open(modules_).In("cannot use CUDA"));
     Accelerator& gpu = *backend.accelerator();
     gpu.TakeTrouble();
-    // The arrays' library may still be writing them, on any of its streams.
+    // The library that owns the arrays may still be writing to them, on any of its streams.
     if (memory.any_on_gpu()) ValueOf<GpuError>(gpu.WaitForDevices());
     ValueOf<GpuError>(memory.CopyInputsFrom(gpu));
-    aggregation_->MoveTo(backend);
+    runner_->MoveTo(backend);
     gpu_ = device;
-    Result<FilteredResult> result = AggregateFinite(*aggregation_, round, memory.out());
-    FilteredResult screened = gpu.TakeTrouble() == DeviceError::kNone
+    Result<FilteredResult> result = AggregateFinite(*runner_, round, memory.out());
+    FilteredResult filtered = gpu.TakeTrouble() == DeviceError::kNone
                                   ? ValueOf(std::move(result))
                                   : ValueOf<GpuError>(std::move(result));
-    // The round is committed. After a GpuError the CPU would repeat it, and step an optimiser
-    // twice.
+    // The round is already committed, so this must not raise a GpuError. After a GpuError the
+    // caller repeats the round on the CPU, and the optimiser would step twice.
     ValueOf<std::runtime_error>(memory.CopyOutputsTo(gpu).In("the GPU failed"));
-    return screened;
+    return filtered;
   }
 
   std::string modules_;
   std::unique_ptr<Backend> cpu_ = MakeCpuBackend();
   std::mutex mutex_;
-  std::optional<PipelineRunner> aggregation_;  // Guarded by mutex_, but for its method.
-  std::optional<int> gpu_;                     // Where `aggregation_` is. Guarded by mutex_.
-  // The last round's model, and the buffers that were recognised in it. Guarded by mutex_.
+  std::optional<PipelineRunner> runner_;  // Guarded by mutex_, except for its constant pipeline.
+  std::optional<int> gpu_;                // The GPU that `runner_` is on. Guarded by mutex_.
+  // The last round's schema, and the buffers that were recognised in it. Guarded by mutex_.
   std::shared_ptr<const Schema> schema_;
   std::vector<bool> buffers_;
 };
@@ -200,7 +203,7 @@ Values HardwareProperties() {
 }
 
 void Bind(nb::module_& module) {
-  nb::set_leak_warnings(false);  // What a daemon thread holds at exit is never freed.
+  nb::set_leak_warnings(false);  // Objects that a daemon thread holds at exit are never freed.
   module.attr("VERSION") = FEDAGG_VERSION;
   module.def("hardware_properties", HardwareProperties, nb::call_guard<GilRelease>());
   module.def("may_stand_for", MayStandForByName);
@@ -223,10 +226,10 @@ void Bind(nb::module_& module) {
           nb::arg("rule"), nb::arg("byzantine").none(), nb::arg("options"), nb::arg("pre"),
           nb::arg("optimizer"), nb::arg("optimizer_options"), nb::arg("buffers").none(),
           nb::arg("single_round"), nb::arg("backend"), nb::arg("modules"))
-      .def_prop_ro("description", [](const Aggregator& self) { return self.method().Describe(); })
-      .def_prop_ro("warnings", [](const Aggregator& self) { return self.method().warnings; })
+      .def_prop_ro("description", [](const Aggregator& self) { return self.pipeline().Describe(); })
+      .def_prop_ro("warnings", [](const Aggregator& self) { return self.pipeline().warnings; })
       .def_prop_ro("least_updates",
-                   [](const Aggregator& self) { return self.method().MinUpdates(); })
+                   [](const Aggregator& self) { return self.pipeline().MinUpdates(); })
       .def("run", &Aggregator::Run, nb::arg("tensor_names"), nb::arg("updates"), nb::arg("names"),
            nb::arg("weights"), nb::arg("reference").none(), nb::arg("are_steps"), nb::arg("out"),
            nb::arg("explain"), nb::arg("gpu").none());

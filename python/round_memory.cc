@@ -8,13 +8,13 @@
 namespace fedagg::python {
 namespace {
 
-constexpr size_t kAlignment = 8;  // That of the widest value.
+constexpr size_t kAlignment = 8;  // The alignment of the widest value.
 
 bool NeedsHostCopy(const ModelView::Array& array) {
   return array.on_gpu && !IsFloat(array.dtype) && array.size > 0;
 }
 
-// Empty if all are the schema's, as RawUpdate asks.
+// Returns an empty list if every array has the schema's dtype, as RawUpdate specifies.
 std::vector<DType> DTypesOf(const ModelView& update, const Schema& schema) {
   const auto is_same = [](const ModelView::Array& array, const TensorSpec& tensor) {
     return array.dtype == tensor.type.dtype;
@@ -25,7 +25,8 @@ std::vector<DType> DTypesOf(const ModelView& update, const Schema& schema) {
   return dtypes;
 }
 
-// A float of another width is converted on the host, so the back end does not get it on the device.
+// Returns RawRound::on_device. A float array of another width is converted on the host, so it does
+// not count as on the device.
 std::vector<bool> FindOnDevice(std::span<const ModelView* const> models, const Schema& schema) {
   const auto tensors = schema.tensors();
   std::vector<bool> on_device(tensors.size());

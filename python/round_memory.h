@@ -14,8 +14,8 @@ namespace fedagg::python {
 // that is on the GPU gets a copy in host memory, and the round uses that copy.
 class RoundMemory {
  public:
-  // Sets the tensors and dtypes of `round`'s updates, its reference and `on_device`. All the views
-  // must fit the round's schema, and outlive this. `reference` may be null.
+  // Fills in `round`: the tensors and dtypes of its updates, its reference, and `on_device`. All
+  // views must match the round's schema, and must outlive this object. `reference` may be null.
   RoundMemory(std::span<const ModelView* const> updates, const ModelView* reference,
               const ModelView& out, RawRound& round);
 

@@ -19,7 +19,7 @@ namespace {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-// The bits are ORed, since any dtype may be there, and adding denormals is slow.
+// The bits are ORed and not added. The rows may have any dtype, and adding denormals is slow.
 float ReadBytes(const Rows& rows, size_t streams, size_t begin, size_t end) {
   constexpr size_t kLoads = 8;
   const hn::ScalableTag<float> d;
@@ -41,7 +41,7 @@ float ReadBytes(const Rows& rows, size_t streams, size_t begin, size_t end) {
   return hn::GetLane(hn::SumOfLanes(d, bits[0]));
 }
 
-// Twelve independent chains keep any processor's units full.
+// Twelve independent chains are enough to keep the arithmetic units of any processor busy.
 float MultiplyAddHere(size_t count, float factor) {
   const hn::ScalableTag<float> d;
   const auto scale = hn::Set(d, factor);
@@ -68,7 +68,8 @@ HWY_EXPORT(MultiplyAddHere);
 using Range = tbb::blocked_range<size_t>;
 
 float ReadOnce(const Rows& rows, size_t streams) {
-  constexpr size_t kUnit = 512;  // Eight of the widest vectors. What is left over is not read.
+  // The bytes in eight of the widest vectors. Any remainder is not read.
+  constexpr size_t kUnit = 512;
   const Range all(0, rows.columns * SizeOf(rows.dtype) / kUnit, 64);
   const auto read = [&](const Range& units, float sum) {
     return sum + HWY_DYNAMIC_DISPATCH(ReadBytes)(rows, streams, units.begin() * kUnit,

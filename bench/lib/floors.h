@@ -2,11 +2,12 @@
 
 #include "core/backend/rows.h"
 
-// The least work that a rule could do, on all cores. Each returns something of what it computed, so
-// that the work is not dropped.
+// Lower bounds for the benchmark: the least work that a rule could do, using all cores. Each
+// function returns a value that depends on its work, so that the compiler cannot remove the work.
 namespace fedagg::bench {
 
-// Reads the rows once, `streams` at a time: 1, 2, 4 or 8. Which is fastest depends on the machine.
+// Reads every row once, `streams` rows at a time. `streams` is 1, 2, 4 or 8. The fastest choice
+// depends on the machine.
 float ReadOnce(const Rows& rows, size_t streams);
 
 // Does `count` float32 multiply-adds, in registers.

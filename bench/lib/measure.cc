@@ -21,7 +21,7 @@ double Time(Work work) {
 std::optional<size_t> PeakResidentBytes() { return ProcFile("/proc/self/status").Size("VmHWM"); }
 
 template <typename Work>
-std::optional<size_t> Growth(Work work) {
+std::optional<size_t> PeakMemoryGrowth(Work work) {
   ReturnFreedMemory();
   const bool peak_was_reset = (std::ofstream("/proc/self/clear_refs") << "5" << std::flush).good();
   const std::optional<size_t> before = PeakResidentBytes();
@@ -33,24 +33,24 @@ std::optional<size_t> Growth(Work work) {
 
 }  // namespace
 
-RawRound BenchCase::RoundOf(const SyntheticUpdates& workload) const {
-  RawRound round = workload.round();
+RawRound BenchCase::RoundOf(const SyntheticUpdates& synthetic) const {
+  RawRound round = synthetic.round();
   if (!uses_reference) round.reference.clear();
   return round;
 }
 
-Result<Timings> Measure(Backend& backend, const SyntheticUpdates& workload,
-                        std::span<const BenchCase> entrants, size_t repeats) {
-  const Rows rows = workload.rows();
+Result<Timings> Measure(Backend& backend, const SyntheticUpdates& synthetic,
+                        std::span<const BenchCase> cases, size_t repeats) {
+  const Rows rows = synthetic.rows();
   Buffer result = FEDAGG_TRY(Buffer::Allocate(rows.columns * SizeOf(rows.dtype)));
-  std::ranges::fill(result.bytes(), std::byte{0});  // Or its pages would count as scratch.
+  std::ranges::fill(result.bytes(), std::byte{0});  // Otherwise its pages would count as scratch.
   std::byte* const out = result.bytes().data();
   const size_t pairs = rows.count() * (rows.count() - 1) / 2;
   const double products = static_cast<double>(pairs) * static_cast<double>(rows.columns);
   const double products_timed = std::min(products, 4e9);
 
   Timings timings;
-  timings.rules.resize(entrants.size());
+  timings.rules.resize(cases.size());
   for (size_t run = 0; run <= repeats; ++run) {
     for (const size_t streams : {1, 2, 4, 8}) {
       timings.read_seconds = std::min(timings.read_seconds, Time([&] { ReadOnce(rows, streams); }));
@@ -59,19 +59,19 @@ Result<Timings> Measure(Backend& backend, const SyntheticUpdates& workload,
     timings.fma_seconds =
         std::min(timings.fma_seconds, fma_seconds * products / std::max(products_timed, 1.0));
 
-    for (size_t i = 0; i < entrants.size(); ++i) {
-      if (!entrants[i].method.ok()) continue;
+    for (size_t i = 0; i < cases.size(); ++i) {
+      if (!cases[i].pipeline.ok()) continue;
       RuleTiming& timing = timings.rules[i];
-      PipelineRunner aggregation(*entrants[i].method, backend);
-      const RawRound round = entrants[i].RoundOf(workload);
+      PipelineRunner runner(*cases[i].pipeline, backend);
+      const RawRound round = cases[i].RoundOf(synthetic);
       Result<FilteredResult> done = FilteredResult{};
-      const auto aggregate = [&] { done = AggregateFinite(aggregation, round, {&out, 1}); };
+      const auto aggregate = [&] { done = AggregateFinite(runner, round, {&out, 1}); };
       if (run == 0) {
-        timing.scratch_bytes = Growth(aggregate);
+        timing.scratch_bytes = PeakMemoryGrowth(aggregate);
       } else {
         timing.seconds = std::min(timing.seconds, Time(aggregate));
       }
-      FEDAGG_TRY(std::move(done).In(entrants[i].rule));
+      FEDAGG_TRY(std::move(done).In(cases[i].rule));
     }
   }
   return timings;

@@ -10,32 +10,32 @@
 
 namespace fedagg::bench {
 
-inline constexpr double kNever = std::numeric_limits<double>::infinity();
+inline constexpr double kNotMeasured = std::numeric_limits<double>::infinity();
 
 // One rule of a benchmark.
 struct BenchCase {
   std::string rule;
-  Result<Pipeline> method;  // Or why it cannot run at this size.
+  Result<Pipeline> pipeline;  // An error if the rule cannot run at this size.
   bool uses_reference;
 
-  RawRound RoundOf(const SyntheticUpdates& workload) const;
+  RawRound RoundOf(const SyntheticUpdates& synthetic) const;
 };
 
 struct RuleTiming {
-  double seconds = kNever;
-  std::optional<size_t> scratch_bytes;  // By how much the process grew, where the system tells.
+  double seconds = kNotMeasured;
+  std::optional<size_t> scratch_bytes;  // How much the process grew, if the system reports it.
 };
 
-// Each time is the best of its runs.
+// Each time is the best of several runs.
 struct Timings {
-  double read_seconds = kNever;   // To read every update once.
-  double fma_seconds = kNever;    // For one multiply-add per value and pair of updates.
-  std::vector<RuleTiming> rules;  // One per entrant.
+  double read_seconds = kNotMeasured;  // To read every update once.
+  double fma_seconds = kNotMeasured;   // For one multiply-add per value and pair of updates.
+  std::vector<RuleTiming> rules;       // One for each BenchCase.
 };
 
-// Times whole aggregations as the library does them, validation included. Floors and rules take
-// turns, so that a machine whose speed drifts treats them alike.
-Result<Timings> Measure(Backend& backend, const SyntheticUpdates& workload,
-                        std::span<const BenchCase> entrants, size_t repeats);
+// Times whole aggregations as the library runs them, including validation. The lower bounds and the
+// rules are timed in turns, so that a drift in the machine's speed affects them equally.
+Result<Timings> Measure(Backend& backend, const SyntheticUpdates& synthetic,
+                        std::span<const BenchCase> cases, size_t repeats);
 
 }  // namespace fedagg::bench

@@ -40,13 +40,14 @@ Object ToJson(const std::optional<GpuTime>& time) {
   return time ? Object{{"seconds", time->seconds}, {"share", time->share()}} : Object();
 }
 
-// `timing` gives the object of an entrant that ran.
+// timing(i) returns the JSON object for case i. It is called only for the cases that ran.
 template <typename Timing>
-Object ByRule(std::span<const BenchCase> entrants, Timing timing) {
+Object ByRule(std::span<const BenchCase> cases, Timing timing) {
   Object rules = Object::object();
-  for (size_t i = 0; i < entrants.size(); ++i) {
-    const Result<Pipeline>& method = entrants[i].method;
-    rules[entrants[i].rule] = method.ok() ? timing(i) : Object{{"skipped", method.error().message}};
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const Result<Pipeline>& pipeline = cases[i].pipeline;
+    rules[cases[i].rule] =
+        pipeline.ok() ? timing(i) : Object{{"skipped", pipeline.error().message}};
   }
   return rules;
 }
@@ -79,12 +80,12 @@ std::string BenchReport::Table() const {
     table += fmt::format("\n{:<18}{:>10}{:>8}{:>12}{:>12}\n", "RULE", "MS", "READS", "FMA FLOORS",
                          "SCRATCH");
   }
-  for (size_t i = 0; i < entrants.size(); ++i) {
-    const Result<Pipeline>& method = entrants[i].method;
-    table += fmt::format("{:<18}{}\n", entrants[i].rule,
-                         !method.ok() ? "skipped: " + method.error().message
-                         : gpu        ? GpuRow(*this, i)
-                                      : CpuOnlyRow(*cpu, i));
+  for (size_t i = 0; i < cases.size(); ++i) {
+    const Result<Pipeline>& pipeline = cases[i].pipeline;
+    table += fmt::format("{:<18}{}\n", cases[i].rule,
+                         !pipeline.ok() ? "skipped: " + pipeline.error().message
+                         : gpu          ? GpuRow(*this, i)
+                                        : CpuOnlyRow(*cpu, i));
   }
   return table;
 }
@@ -103,7 +104,7 @@ std::string BenchReport::JsonLine() const {
     report["cpu"] = {{"device", cpu_description},
                      {"read_seconds", cpu->read_seconds},
                      {"fma_seconds", cpu->fma_seconds},
-                     {"rules", ByRule(entrants, timing)}};
+                     {"rules", ByRule(cases, timing)}};
   }
   if (gpu) {
     const auto timing = [&](size_t i) {
@@ -115,7 +116,7 @@ std::string BenchReport::JsonLine() const {
     report["cuda"] = {{"device", gpu_description},
                       {"copy_bytes_per_second", gpu->bandwidth.copy},
                       {"link_bytes_per_second", gpu->bandwidth.link},
-                      {"rules", ByRule(entrants, timing)}};
+                      {"rules", ByRule(cases, timing)}};
   }
   return report.dump(-1, ' ', false, Object::error_handler_t::replace) + '\n';
 }

@@ -8,7 +8,7 @@
 
 namespace fedagg::bench {
 
-// What was measured at one size.
+// The results for one number of clients and one model size.
 struct BenchReport {
   std::string Table() const;
   std::string JsonLine() const;
@@ -18,7 +18,7 @@ struct BenchReport {
   DType dtype;
   size_t byzantine;
   std::vector<std::string> pre;
-  std::vector<BenchCase> entrants;
+  std::vector<BenchCase> cases;
 
   std::string cpu_description;
   std::optional<Timings> cpu;

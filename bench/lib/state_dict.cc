@@ -31,7 +31,7 @@ Sizes ResNet18() {
 }  // namespace
 
 Result<StateDict> StateDict::Make(DType dtype, size_t values) {
-  constexpr size_t kStep = 8;  // Each tensor starts on 16 bytes, as a framework's own would.
+  constexpr size_t kStep = 8;  // Aligns each tensor to 16 bytes, as a framework would.
   const Sizes sizes = ResNet18();
   size_t total = 0;
   for (const auto& [name, size] : sizes) total += size;

@@ -7,8 +7,8 @@
 
 namespace fedagg::bench {
 
-// Cuts rounds of one tensor into the 102 float tensors of a ResNet-18's state_dict, with their
-// names and their shares of the values.
+// Splits a model of one tensor into the 102 float tensors of a ResNet-18's state_dict. The tensors
+// have that model's names, and sizes in the same proportions.
 class StateDict {
  public:
   static Result<StateDict> Make(DType dtype, size_t values);

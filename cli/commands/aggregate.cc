@@ -23,7 +23,7 @@ Result<std::vector<ModelFile>> InspectAll(std::span<const std::string> paths) {
   return files;
 }
 
-// In parallel, since an npz file has checksums to verify and may need inflating.
+// Loads in parallel, because an npz file has checksums to verify and may be compressed.
 Status LoadAll(std::span<ModelFile> files) {
   std::vector<Status> loaded(files.size());
   tbb::parallel_for(size_t{0}, files.size(), [&](size_t i) { loaded[i] = files[i].Load(); });
@@ -62,7 +62,8 @@ class AggregateCommand final : public Command {
 
   void SetFiles(const std::vector<std::string>& paths) override { paths_ = paths; }
 
-  // Whatever fails in aggregating is the input's doing, so it is done here.
+  // Aggregation fails only because of bad input, so it runs here, with the other checks of the
+  // input.
   Status Prepare() override {
     if (paths_.empty()) return Fail("there are no files to aggregate: see fedagg aggregate --help");
     if (out_.empty()) return Fail("--out FILE must say where the result goes");
@@ -80,9 +81,9 @@ class AggregateCommand final : public Command {
     }
     if (backend_.choice == BackendChoice::kAuto) backend_.choice = BackendChoice::kCpu;
     FEDAGG_TRY(CheckDevices(backend_));
-    NameTheTrustedFile();
-    Pipeline method = FEDAGG_TRY(Pipeline::Make(spec_));
-    FEDAGG_TRY(method.CheckCount(paths_.size()));
+    ResolveTrustedPosition();
+    Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(spec_));
+    FEDAGG_TRY(pipeline.CheckCount(paths_.size()));
 
     std::vector<std::string> all = paths_;
     if (HasReferenceFile()) all.push_back(*reference_);
@@ -91,17 +92,17 @@ class AggregateCommand final : public Command {
     FEDAGG_TRY(CheckFormat(out_, *schema, compress_));
     for (size_t i = 0; i < files_.size(); ++i) FEDAGG_TRY(Match(*schema, i));
     FEDAGG_TRY(LoadAll(files_));
-    RawRound round = FEDAGG_TRY(Gather(*schema));
-    for (const std::string& warning : method.warnings) Log(LogLevel::kWarning, warning);
-    round.explain = !method.IsLinear();
+    RawRound round = FEDAGG_TRY(MakeRound(*schema));
+    for (const std::string& warning : pipeline.warnings) Log(LogLevel::kWarning, warning);
+    round.explain = !pipeline.IsPlainMean();
 
     result_ = FEDAGG_TRY(Model::Allocate(schema));
-    return Aggregate(std::move(method), round);
+    return Aggregate(std::move(pipeline), round);
   }
 
   Status Run() override {
-    FEDAGG_TRY(gpu_);
-    for (const auto& [update, reason] : screened_.left_out) {
+    FEDAGG_TRY(gpu_status_);
+    for (const auto& [update, reason] : filtered_.left_out) {
       LogWarning("{} is left out: {}", paths_[update], reason);
     }
     TensorViews views = TensorViews::Of(*result_);
@@ -112,32 +113,34 @@ class AggregateCommand final : public Command {
   }
 
  private:
-  Status Aggregate(Pipeline method, const RawRound& round) {
+  Status Aggregate(Pipeline pipeline, const RawRound& round) {
     const Result<Backends> backends = OpenBackends(backend_);
-    if (!backends.ok()) return Defer(backends.error());
+    if (!backends.ok()) return DeferGpuError(backends.error());
     Backend& backend = *(backends->gpu != nullptr ? backends->gpu : backends->cpu);
-    PipelineRunner aggregation(std::move(method), backend);
+    PipelineRunner runner(std::move(pipeline), backend);
     std::vector<std::byte*> out(round.schema.tensors().size());
     for (size_t i = 0; i < out.size(); ++i) out[i] = result_->tensor(i).data();
-    Result<FilteredResult> screened = AggregateFinite(aggregation, round, out);
-    if (screened.ok()) {
-      screened_ = *std::move(screened);
-      LogBuffers(aggregation.method(), round.schema);
+    Result<FilteredResult> filtered = AggregateFinite(runner, round, out);
+    if (filtered.ok()) {
+      filtered_ = *std::move(filtered);
+      LogBuffers(runner.pipeline(), round.schema);
       return {};
     }
     Accelerator* const gpu = backend.accelerator();
-    return gpu != nullptr && gpu->TakeTrouble() != DeviceError::kNone ? Defer(screened.error())
-                                                                      : screened.error();
+    return gpu != nullptr && gpu->TakeTrouble() != DeviceError::kNone
+               ? DeferGpuError(filtered.error())
+               : filtered.error();
   }
 
-  // A GPU's failure is not the user's to mend, so Run reports it.
-  Status Defer(Error error) {
-    gpu_ = std::move(error);
+  // A GPU failure is not a mistake in the input, so Run reports it and Prepare does not.
+  Status DeferGpuError(Error error) {
+    gpu_status_ = std::move(error);
     return {};
   }
 
-  // monna's trusted update may also be given by its position.
-  void NameTheTrustedFile() {
+  // The user may give monna's trusted update by its position. This replaces it with the file's
+  // path.
+  void ResolveTrustedPosition() {
     const auto trusted = spec_.options.find("trusted");
     if (trusted == spec_.options.end()) return;
     const auto* position = std::get_if<int64_t>(&trusted->second);
@@ -155,33 +158,35 @@ class AggregateCommand final : public Command {
                         paths_.front()));
   }
 
-  // The first file's names and order. The reference is the model, so it decides the dtypes.
+  // The result has the names and the order of the first file. A reference is the global model, so
+  // it decides the dtypes.
   Result<std::shared_ptr<const Schema>> ResultSchema() const {
     const std::shared_ptr<const Schema>& first = files_.front().tensors.schema;
     if (!HasReferenceFile()) return first;
     const Schema& reference = *files_.back().tensors.schema;
-    const auto places = FEDAGG_TRY(Match(*first, paths_.size(), [](DType model, DType update) {
+    const auto positions = FEDAGG_TRY(Match(*first, paths_.size(), [](DType model, DType update) {
       return MayStandFor(update, model);
     }));
     std::vector<TensorSpec> specs(first->tensors().begin(), first->tensors().end());
-    for (size_t i = 0; i < specs.size(); ++i) specs[places[i]].type = reference.tensors()[i].type;
+    for (size_t i = 0; i < specs.size(); ++i)
+      specs[positions[i]].type = reference.tensors()[i].type;
     return Schema::Make(std::move(specs),
                         first->ordered() ? TensorOrder::kKnown : TensorOrder::kUnknown);
   }
 
   Result<RawUpdate> Read(const Schema& schema, size_t file) const {
     const TensorViews& views = files_[file].tensors;
-    const std::vector<size_t> places = FEDAGG_TRY(Match(schema, file));
-    RawUpdate update{.tensors = TensorData(places.size()),
-                     .dtypes = std::vector<DType>(places.size())};
-    for (size_t i = 0; i < places.size(); ++i) {
-      update.tensors[places[i]] = views.values[i].data();
-      update.dtypes[places[i]] = views.schema->tensors()[i].type.dtype;
+    const std::vector<size_t> positions = FEDAGG_TRY(Match(schema, file));
+    RawUpdate update{.tensors = TensorData(positions.size()),
+                     .dtypes = std::vector<DType>(positions.size())};
+    for (size_t i = 0; i < positions.size(); ++i) {
+      update.tensors[positions[i]] = views.values[i].data();
+      update.dtypes[positions[i]] = views.schema->tensors()[i].type.dtype;
     }
     return update;
   }
 
-  Result<RawRound> Gather(const Schema& schema) const {
+  Result<RawRound> MakeRound(const Schema& schema) const {
     RawRound round{.schema = schema, .are_steps = reference_ && !HasReferenceFile()};
     for (size_t i = 0; i < paths_.size(); ++i) {
       RawUpdate& update = round.updates.emplace_back(FEDAGG_TRY(Read(schema, i)));
@@ -198,20 +203,20 @@ class AggregateCommand final : public Command {
     return round;
   }
 
-  void LogBuffers(const Pipeline& method, const Schema& schema) const {
-    if (const std::string buffers = DescribeBuffers(schema, screened_.buffers);
-        !buffers.empty() && !method.IsLinear()) {
+  void LogBuffers(const Pipeline& pipeline, const Schema& schema) const {
+    if (const std::string buffers = DescribeBuffers(schema, filtered_.buffers);
+        !buffers.empty() && !pipeline.IsPlainMean()) {
       LogInfo("the model has {}", buffers);
     }
-    for (const std::string& warning : method.WarningsFor(schema, screened_.buffers))
+    for (const std::string& warning : pipeline.WarningsFor(schema, filtered_.buffers))
       Log(LogLevel::kWarning, warning);
   }
 
   std::string Report() const {
-    const auto& [kept, scores] = screened_.verdict;
+    const auto& [kept, scores] = filtered_.ranking;
     std::vector<std::string_view> outcomes(paths_.size(), kept.empty() ? "used" : "dropped");
     for (const size_t i : kept) outcomes[i] = "kept";
-    for (const auto& [update, reason] : screened_.left_out) outcomes[update] = "left out";
+    for (const auto& [update, reason] : filtered_.left_out) outcomes[update] = "left out";
     std::string table = fmt::format("{:<10}{:<12}FILE\n", "OUTCOME", "SCORE");
     for (size_t i = 0; i < paths_.size(); ++i) {
       const bool scored = !scores.empty() && !std::isnan(scores[i]);
@@ -231,9 +236,9 @@ class AggregateCommand final : public Command {
   BackendOptions backend_;
 
   std::vector<ModelFile> files_;  // The updates, then any reference.
-  Status gpu_;
+  Status gpu_status_;
   std::optional<Model> result_;
-  FilteredResult screened_;
+  FilteredResult filtered_;
 };
 
 }  // namespace

@@ -17,10 +17,10 @@ Result<DType> ParseFloatType(std::string_view text) {
   return Fail("'{}' is not float16, bfloat16, float32 or float64", text);
 }
 
-Result<Pipeline> MethodFor(const PipelineSpec& spec, size_t clients) {
-  Pipeline method = FEDAGG_TRY(Pipeline::Make(spec));
-  FEDAGG_TRY(method.CheckCount(clients));
-  return method;
+Result<Pipeline> PipelineFor(const PipelineSpec& spec, size_t clients) {
+  Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(spec));
+  FEDAGG_TRY(pipeline.CheckCount(clients));
+  return pipeline;
 }
 
 class BenchCommand final : public Command {
@@ -77,14 +77,14 @@ class BenchCommand final : public Command {
       backends.cpu = MakeCpuBackend();
     }
     for (BenchReport& report : reports_) {
-      const SyntheticUpdates workload = FEDAGG_TRY(SyntheticUpdates::Make(
+      const SyntheticUpdates synthetic = FEDAGG_TRY(SyntheticUpdates::Make(
           dtype_, report.clients, report.size, std::min(report.byzantine, report.clients)));
       if (backends.cpu != nullptr) {
         report.cpu_description = backends.cpu->Describe();
-        report.cpu = FEDAGG_TRY(Measure(*backends.cpu, workload, report.entrants, repeats_));
+        report.cpu = FEDAGG_TRY(Measure(*backends.cpu, synthetic, report.cases, repeats_));
       }
       const Status gpu =
-          backends.gpu != nullptr ? AddGpu(*backends.gpu, workload, report) : Status();
+          backends.gpu != nullptr ? AddGpu(*backends.gpu, synthetic, report) : Status();
       if (!json_ && &report != &reports_.front()) Print("\n");
       if (report.cpu || report.gpu) Print(json_ ? report.JsonLine() : report.Table());
       FEDAGG_TRY(gpu);
@@ -95,9 +95,9 @@ class BenchCommand final : public Command {
  private:
   bool Chosen(BackendChoice choice) const { return std::ranges::count(choices_, choice) > 0; }
 
-  Status AddGpu(Backend& gpu, const SyntheticUpdates& workload, BenchReport& report) const {
+  Status AddGpu(Backend& gpu, const SyntheticUpdates& synthetic, BenchReport& report) const {
     report.gpu_description = gpu.Describe();
-    report.gpu = FEDAGG_TRY(MeasureGpu(gpu, workload, report.entrants, repeats_));
+    report.gpu = FEDAGG_TRY(MeasureGpu(gpu, synthetic, report.cases, repeats_));
     return {};
   }
 
@@ -116,11 +116,11 @@ class BenchCommand final : public Command {
       if (rule == "centered-clipping") spec.options.try_emplace("tau", 10.0);
       if (spec.options.contains("beta") && spec.pre.empty()) spec.byzantine.reset();
       if (rule == "monna") spec.options.try_emplace("trusted", std::to_string(clients - 1));
-      Result<Pipeline> method = MethodFor(spec, clients);
+      Result<Pipeline> pipeline = PipelineFor(spec, clients);
       // Of the default rules, one is enough to show a bad --pre.
-      if (!method.ok() && (!rules_.empty() || rule == "fedavg")) return method.error();
-      report.entrants.push_back(
-          {spec.rule, std::move(method), !spec.pre.empty() || rule == "centered-clipping"});
+      if (!pipeline.ok() && (!rules_.empty() || rule == "fedavg")) return pipeline.error();
+      const bool uses_reference = !spec.pre.empty() || (pipeline.ok() && pipeline->MeasuresSteps());
+      report.cases.push_back({spec.rule, std::move(pipeline), uses_reference});
     }
     return report;
   }

@@ -4,31 +4,31 @@
 
 namespace fedagg::cli {
 
-Flag RuleFlag(PipelineSpec& method) {
-  return {"rule", "NAME", fmt::format("{} [{}]", fmt::join(RuleNames(), ", "), method.rule),
-          Into(method.rule, NonEmpty)};
+Flag RuleFlag(PipelineSpec& spec) {
+  return {"rule", "NAME", fmt::format("{} [{}]", fmt::join(RuleNames(), ", "), spec.rule),
+          Into(spec.rule, NonEmpty)};
 }
 
-Flag ByzantineFlag(PipelineSpec& method) {
+Flag ByzantineFlag(PipelineSpec& spec) {
   return {"byzantine", "F", "The most clients that may be faulty; rules that use it require it",
-          Into(method.byzantine, WholeNumber(0))};
+          Into(spec.byzantine, WholeNumber(0))};
 }
 
-Flag PreFlag(PipelineSpec& method) {
+Flag PreFlag(PipelineSpec& spec) {
   return {"pre", "NAME,...",
-          fmt::format("Steps before the rule, in order: {}", fmt::join(PreAggregatorNames(), ", ")),
-          Into(method.pre, ListOf(NonEmpty))};
+          fmt::format("Steps before the rule, in order: {}", fmt::join(TransformNames(), ", ")),
+          Into(spec.pre, ListOf(NonEmpty))};
 }
 
-Flag RuleOptionFlag(PipelineSpec& method) {
+Flag RuleOptionFlag(PipelineSpec& spec) {
   return PairsFlag("rule-option", "A parameter of the rule or of --pre; may be repeated",
-                   method.options);
+                   spec.options);
 }
 
-Flag BuffersFlag(PipelineSpec& method) {
+Flag BuffersFlag(PipelineSpec& spec) {
   return {"buffers", "NAME,...",
           "Tensors that are statistics, by name (with *) or position, or none [BatchNorm's]",
-          Into(method.buffers, ListOf(NonEmpty))};
+          Into(spec.buffers, ListOf(NonEmpty))};
 }
 
 Flag BackendFlag(BackendOptions& options, std::string_view what_auto_does) {

@@ -7,11 +7,11 @@
 // The flags that mean the same in every command that aggregates.
 namespace fedagg::cli {
 
-Flag RuleFlag(PipelineSpec& method);
-Flag ByzantineFlag(PipelineSpec& method);
-Flag PreFlag(PipelineSpec& method);
-Flag RuleOptionFlag(PipelineSpec& method);
-Flag BuffersFlag(PipelineSpec& method);
+Flag RuleFlag(PipelineSpec& spec);
+Flag ByzantineFlag(PipelineSpec& spec);
+Flag PreFlag(PipelineSpec& spec);
+Flag RuleOptionFlag(PipelineSpec& spec);
+Flag BuffersFlag(PipelineSpec& spec);
 Flag BackendFlag(BackendOptions& options, std::string_view what_auto_does);
 Flag DevicesFlag(BackendOptions& options);
 

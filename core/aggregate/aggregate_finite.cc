@@ -11,20 +11,22 @@
 namespace fedagg {
 namespace {
 
-// Whether all is well with what no primitive would reveal.
+// Checks the values that no primitive would report as invalid: bools, and the updates that have
+// almost no weight. Returns true if all of them are valid.
 Result<bool> HasNoHiddenFault(const RawRound& round, Accelerator* accelerator) {
   const double heaviest = std::ranges::max(round.updates, {}, &RawUpdate::weight).weight;
   const bool has_bools = std::ranges::any_of(round.schema.tensors(), [](const TensorSpec& tensor) {
     return tensor.type.dtype == DType::kBool;
   });
   for (const RawUpdate& update : round.updates) {
-    const bool unread = update.weight <= 1e-200 * heaviest;  // Its share may round to zero.
+    // Its share of a mean may round to zero.
+    const bool unread = update.weight <= 1e-200 * heaviest;
     if (!unread && !has_bools) continue;
     TensorData hidden = update.tensors;
     for (size_t i = 0; !unread && i < hidden.size(); ++i) {
       if (round.schema.tensors()[i].type.dtype != DType::kBool) hidden[i] = nullptr;
     }
-    if (FEDAGG_TRY(Inspect(round.schema, hidden, accelerator))) return false;
+    if (FEDAGG_TRY(FindInvalidValue(round.schema, hidden, accelerator))) return false;
   }
   return true;
 }
@@ -35,38 +37,39 @@ Result<Faults> FindFaults(const PreparedRound& prepared, Accelerator* accelerato
   const RawRound& round = prepared.round();
   Faults faults = prepared.faults();
   for (size_t i = 0; i < round.updates.size(); ++i) {
-    const auto fault = FEDAGG_TRY(Inspect(round.schema, round.updates[i].tensors, accelerator));
+    const auto fault =
+        FEDAGG_TRY(FindInvalidValue(round.schema, round.updates[i].tensors, accelerator));
     if (fault) faults.try_emplace(i, fault->message);
   }
   return faults;
 }
 
-Status CheckRound(const Pipeline& method, const RawRound& round) {
-  FEDAGG_TRY(method.CheckCount(round.updates.size()));
+Status CheckRound(const Pipeline& pipeline, const RawRound& round) {
+  FEDAGG_TRY(pipeline.CheckCount(round.updates.size()));
   for (const RawUpdate& update : round.updates) {
     if (std::isfinite(update.weight) && update.weight >= 0) continue;
     return Fail("update {} has the weight {}, but weights must be finite and not negative",
                 update.name, update.weight);
   }
-  if (!method.MeasuresSteps() || !round.reference.empty() || round.are_steps) return {};
+  if (!pipeline.MeasuresSteps() || !round.reference.empty() || round.are_steps) return {};
   return Fail(
       "{} needs a reference: the previous model, from which it measures each step, or 'zero' if "
       "the updates are steps already",
-      method.Describe());
+      pipeline.Describe());
 }
 
-// One try at a round, with some of its updates.
+// One attempt at a round, with a subset of its updates.
 struct Attempt {
   Result<std::vector<bool>> ChooseBuffers(const RawUpdate& first) const {
     const RawRound& round = prepared.round();
     if (!round.buffers.empty()) return round.buffers;
     const TensorData& model = round.reference.empty() ? first.tensors : round.reference;
-    return aggregation.method().ChooseBuffers(round.schema, prepared.ReaderOf(model));
+    return runner.pipeline().ChooseBuffers(round.schema, prepared.ReaderOf(model));
   }
 
   Result<FilteredResult> Run(std::span<const size_t> chosen, bool checked) const {
     const RawRound& round = prepared.round();
-    FEDAGG_TRY(aggregation.method().CheckCount(chosen.size()));
+    FEDAGG_TRY(runner.pipeline().CheckCount(chosen.size()));
     std::vector<bool> buffers = FEDAGG_TRY(ChooseBuffers(round.updates[chosen.front()]));
     Batch batch{.checked = checked, .explain = round.explain};
     for (const size_t i : chosen) {
@@ -76,7 +79,7 @@ struct Attempt {
     TensorData addresses;
     addresses.reserve(out.size() * chosen.size());
     for (size_t t = 0; t < out.size(); ++t) {
-      const DType dtype = ComponentOf(round.schema.tensors()[t].type.dtype);
+      const DType dtype = ComponentAt(round.schema, t);
       const size_t columns = round.schema.extent(t).size / SizeOf(dtype);
       if (columns == 0) continue;
       for (const size_t i : chosen) addresses.push_back(round.updates[i].tensors[t]);
@@ -84,42 +87,41 @@ struct Attempt {
       const std::byte* reference = round.reference.empty() ? nullptr : round.reference[t];
       batch.blocks.push_back({rows, out[t], reference, buffers[t], round.on_device[t]});
     }
-    RuleScores verdict = FEDAGG_TRY(aggregation.Propose(batch));
-    if (const auto fault =
-            FEDAGG_TRY(InspectResult(round.schema, TensorData(out.begin(), out.end()),
-                                     aggregation.backend().accelerator()))) {
-      return checked ? aggregation.Overflowed(*fault) : *fault;
+    RuleScores ranking = FEDAGG_TRY(runner.Propose(batch));
+    if (const auto fault = FEDAGG_TRY(FindInvalidResultValue(
+            round.schema, TensorData(out.begin(), out.end()), runner.backend().accelerator()))) {
+      return checked ? runner.Overflowed(*fault) : *fault;
     }
-    FEDAGG_TRY(prepared.RestoreInfinities(chosen, aggregation.method(), out));
-    aggregation.Commit();
+    FEDAGG_TRY(prepared.RestoreInfinities(chosen, runner.pipeline(), out));
+    runner.Commit();
 
-    for (size_t& kept : verdict.kept) kept = chosen[kept];
-    if (!verdict.scores.empty()) {
+    for (size_t& kept : ranking.kept) kept = chosen[kept];
+    if (!ranking.scores.empty()) {
       std::vector scores(round.updates.size(), std::numeric_limits<double>::quiet_NaN());
-      for (size_t k = 0; k < chosen.size(); ++k) scores[chosen[k]] = verdict.scores[k];
-      verdict.scores = std::move(scores);
+      for (size_t k = 0; k < chosen.size(); ++k) scores[chosen[k]] = ranking.scores[k];
+      ranking.scores = std::move(scores);
     }
-    return FilteredResult{{}, std::move(verdict), std::move(buffers)};
+    return FilteredResult{{}, std::move(ranking), std::move(buffers)};
   }
 
-  PipelineRunner& aggregation;
+  PipelineRunner& runner;
   PreparedRound& prepared;
   std::span<std::byte* const> out;
 };
 
 }  // namespace
 
-Result<FilteredResult> AggregateFinite(PipelineRunner& aggregation, const RawRound& round,
+Result<FilteredResult> AggregateFinite(PipelineRunner& runner, const RawRound& round,
                                        std::span<std::byte* const> out) {
-  FEDAGG_TRY(CheckRound(aggregation.method(), round));
-  Accelerator* const accelerator = aggregation.backend().accelerator();
-  PreparedRound prepared = FEDAGG_TRY(PreparedRound::Make(round, aggregation.backend()));
-  const Attempt attempt{aggregation, prepared, out};
+  FEDAGG_TRY(CheckRound(runner.pipeline(), round));
+  Accelerator* const accelerator = runner.backend().accelerator();
+  PreparedRound prepared = FEDAGG_TRY(PreparedRound::Make(round, runner.backend()));
+  const Attempt attempt{runner, prepared, out};
 
   std::vector<size_t> chosen = Indices(round.updates.size());
   if (prepared.faults().empty() && FEDAGG_TRY(HasNoHiddenFault(prepared.round(), accelerator))) {
-    if (auto screened = attempt.Run(chosen, false); screened.ok()) return screened;
-    if (accelerator != nullptr) accelerator->TakeTrouble();  // If it lasts, it shows again.
+    if (auto filtered = attempt.Run(chosen, false); filtered.ok()) return filtered;
+    if (accelerator != nullptr) accelerator->TakeTrouble();  // A permanent fault will show again.
   }
 
   Faults faults = FEDAGG_TRY(FindFaults(prepared, accelerator));
@@ -128,12 +130,12 @@ Result<FilteredResult> AggregateFinite(PipelineRunner& aggregation, const RawRou
     faults = FEDAGG_TRY(FindFaults(prepared, accelerator));
   }
   std::erase_if(chosen, [&](size_t i) { return faults.contains(i); });
-  Result<FilteredResult> screened = attempt.Run(chosen, true);
-  if (screened.ok()) screened->left_out = faults;
-  if (screened.ok() || faults.empty()) return screened;
+  Result<FilteredResult> filtered = attempt.Run(chosen, true);
+  if (filtered.ok()) filtered->left_out = faults;
+  if (filtered.ok() || faults.empty()) return filtered;
   const auto& [first, reason] = *faults.begin();
   return Fail("{}, after leaving out {} that cannot be used, first update {}: {}",
-              screened.error().message, faults.size(), round.updates[first].name, reason);
+              filtered.error().message, faults.size(), round.updates[first].name, reason);
 }
 
 }  // namespace fedagg

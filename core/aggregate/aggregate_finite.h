@@ -9,19 +9,19 @@
 #include "core/aggregate/raw_round.h"
 #include "core/tensor/schema.h"
 
-// Aggregates updates that lie in the caller's memory and whose values nobody has looked at.
+// Aggregates updates that are in the caller's memory, and whose values have not been checked.
 namespace fedagg {
 
 struct FilteredResult {
-  std::map<size_t, std::string> left_out;  // Why, by the update's position.
-  RuleScores verdict;         // Over all the updates. One that was left out scores NaN.
-  std::vector<bool> buffers;  // A flag per tensor.
+  std::map<size_t, std::string> left_out;  // The reason, by the position of the update.
+  RuleScores ranking;         // Covers all updates. An update that was left out scores NaN.
+  std::vector<bool> buffers;  // For each tensor, whether it was treated as a buffer.
 };
 
-// Leaves out any update that a server would refuse for its values, writes each tensor of the next
-// model to `out`, and commits the round. Clean updates are read no more often than the rule needs,
-// since the primitives reveal a bad value as they go; only then is it looked for.
-Result<FilteredResult> AggregateFinite(PipelineRunner& aggregation, const RawRound& round,
+// Leaves out each update whose values a server would refuse, writes each tensor of the next model
+// to `out`, and commits the round. Valid updates cost no extra pass: an invalid value shows in the
+// results of the back end's primitives, and only then are the updates searched.
+Result<FilteredResult> AggregateFinite(PipelineRunner& runner, const RawRound& round,
                                        std::span<std::byte* const> out);
 
 }  // namespace fedagg

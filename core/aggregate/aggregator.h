@@ -2,52 +2,85 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "core/aggregate/pipeline_runner.h"
+#include "core/aggregate/accumulator.h"
 #include "core/update/update_store.h"
 
 namespace fedagg {
 
 struct RoundResult {
   SealedModel model;
-  // The rule's RuleScores, by client.
+  // As in RuleScores, but by client name.
   std::vector<std::string> kept;
   std::map<std::string, double> scores;
 };
 
-// Takes a round's updates as they arrive, and then makes the next model. Under a linear method each
-// update is folded into a sum and released at once; under any other they are held to the end,
-// and mirrored on the back end's devices as far as those have room.
+// Runs rounds of whole models through a pipeline. Updates go to an Accumulator as they arrive. At
+// the end of a round the aggregate goes through the optimiser, and the result is checked and
+// committed. One thread at a time may call it.
 class Aggregator {
  public:
-  // `backend` must outlive the aggregator. The new model takes a slot of `store`. `buffers` has a
-  // flag per tensor. Without it the method's list is used, and must fit the store's schema.
-  static Result<std::unique_ptr<Aggregator>> Make(Pipeline method, Backend& backend,
-                                                  std::shared_ptr<UpdateStore> store,
-                                                  std::vector<bool> buffers = {});
+  // `backend` must outlive the aggregator. `global` is the model that the first round starts from.
+  //
+  // `buffers` has one flag for each tensor. If it is empty, the pipeline's list of buffers is used,
+  // and the call fails if that list does not match the model. New models take their memory from
+  // `store`, or from a private store if `store` is null.
+  static Result<std::unique_ptr<Aggregator>> Make(Pipeline pipeline, Backend& backend,
+                                                  SealedModel global,
+                                                  std::vector<bool> buffers = {},
+                                                  std::shared_ptr<UpdateStore> store = nullptr);
 
-  virtual ~Aggregator() = default;
+  Aggregator(const Aggregator&) = delete;
+  Aggregator& operator=(const Aggregator&) = delete;
 
-  // Between rounds: goes on with another back end, and takes the memory there that a round cannot
-  // do without. After an error it is still there, and may be moved again.
-  virtual Status MoveTo(Backend& backend) = 0;
+  const Schema& schema() const { return store_->schema(); }
 
-  // `update` has the store's schema, and each client adds at most one per round. Should the back
-  // end fail here, Finish reports it.
-  virtual void Add(const std::string& client, double weight, SealedModel update) = 0;
+  // Gives access to the pipeline, its back end and the state of its stages.
+  PipelineRunner& runner() { return runner_; }
 
-  // Ends the round, whether or not it succeeds. Ties go to the first client by name. Clipping and
-  // optimisers start from `global`, the model that the clients were sent.
-  virtual Result<RoundResult> Finish(const Model& global) = 0;
+  // Continues as if `rounds` rounds had been committed. See PipelineRunner::Resume.
+  Status Resume(uint64_t rounds) { return runner_.Resume(BlocksWithoutData(), rounds); }
 
-  // Ends the round with no result.
-  virtual void Discard() = 0;
+  // Makes the next round start from `global`, instead of the result of the last round. Call it
+  // between rounds. The model must have only finite values.
+  void SetGlobal(SealedModel global) { global_ = std::move(global); }
 
-  // As in PipelineRunner.
-  virtual std::vector<StateTensor> Carried() = 0;
-  virtual Status Resume(uint64_t rounds) = 0;
+  // Continues on another back end, and takes the memory there that a round must have. Call it
+  // between rounds. After an error the aggregator is on the new back end, and may be moved again.
+  Status MoveTo(Backend& backend);
+
+  // `update` has the global model's schema. Each client adds at most one update in a round. If the
+  // back end fails here, Finish reports the error.
+  void Add(const std::string& client, double weight, SealedModel update);
+
+  // Ends the round, even if it fails. On success the result becomes the global model. A rule breaks
+  // ties in favour of the client whose name sorts first.
+  Result<RoundResult> Finish();
+
+  // Ends the round without a result.
+  void Discard();
+
+ private:
+  Aggregator(Pipeline pipeline, Backend& backend) : runner_(std::move(pipeline), backend) {}
+
+  std::vector<Block> BlocksWithoutData() const;
+  Result<std::unique_ptr<Accumulator>> MakeAccumulator();
+  Status Reserve();
+  void BeginRound();
+  Result<RoundResult> MakeNextModel();
+
+  PipelineRunner runner_;
+  std::shared_ptr<UpdateStore> store_;
+  std::vector<ModelRange> ranges_;
+  SealedModel global_;
+  // Keeps the last result on the devices, because the next round reads it as the global model.
+  std::optional<MirroredModel> last_result_;
+  std::unique_ptr<Accumulator> accumulator_;  // Null until the first use of the back end.
+  std::optional<Status> round_status_;        // The round's first error. Empty between rounds.
 };
 
 }  // namespace fedagg

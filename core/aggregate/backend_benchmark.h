@@ -5,35 +5,36 @@
 #include "core/aggregate/aggregator.h"
 #include "core/aggregate/synthetic_updates.h"
 
-// Timing rounds as the server runs them.
+// Measures the time of rounds that run as they do in the server.
 namespace fedagg {
 
 struct RoundSeconds {
-  double whole;       // With all the updates at hand, in host memory.
-  double after_last;  // From the last one to the model, which is what clients wait for.
+  double whole;       // For the whole round, when all updates are already in host memory.
+  double after_last;  // From the last update to the new model. Clients wait this long.
 };
 
+// Runs the same round repeatedly on one back end.
 class BackendBenchmark {
  public:
-  // `backend` and `workload` must outlive it.
-  static Result<BackendBenchmark> Make(Pipeline method, Backend& backend,
-                                       const SyntheticUpdates& workload);
+  // `backend` and `synthetic` must outlive the benchmark.
+  static Result<BackendBenchmark> Make(Pipeline pipeline, Backend& backend,
+                                       const SyntheticUpdates& synthetic);
 
-  // The first run also pays for memory, and for loading kernels.
+  // Runs one round. The first call also includes the time to allocate memory and load kernels.
   Result<RoundSeconds> Run();
 
  private:
-  BackendBenchmark(Backend& backend, const SyntheticUpdates& workload)
-      : backend_(&backend), workload_(&workload) {}
+  BackendBenchmark(Backend& backend, const SyntheticUpdates& synthetic)
+      : backend_(&backend), synthetic_(&synthetic) {}
 
   Backend* backend_;
-  const SyntheticUpdates* workload_;
+  const SyntheticUpdates* synthetic_;
   std::vector<std::string> names_;
   std::unique_ptr<Aggregator> aggregator_;
-  SealedModel global_;
 };
 
-// What a round would take after its last update, in seconds, and the size of the trial.
+// The estimated seconds from a round's last update to its model, on each back end. `updates` and
+// `update_bytes` give the size of the trial on which the estimate is based.
 struct Costs {
   double cpu;
   double gpu;
@@ -41,19 +42,20 @@ struct Costs {
   size_t update_bytes;
 };
 
-// One trial's time, for updates of so many bytes.
+// The time that one trial took with updates of `bytes` bytes.
 struct TrialPoint {
   double bytes;
   double seconds;
 };
 
-// The time for updates of `bytes`, which is at least the larger trial's. A round has a fixed cost
-// and a cost per byte. Two sizes tell them apart, so that only the second is scaled up.
+// Estimates the time for updates of `bytes`, which is at least `larger.bytes`. A round has a fixed
+// cost and a cost per byte. Two trials separate these, so that only the cost per byte is scaled up.
 double Extrapolate(TrialPoint smaller, TrialPoint larger, double bytes);
 
-// Tries `method` on both, with made-up updates like the schema's, but no more of them and no larger
-// than a few seconds allow. The share that would not fit the GPU is charged for its upload.
-Result<Costs> MeasureCosts(const Pipeline& method, const Schema& schema, size_t updates,
+// Times `pipeline` on both back ends, with synthetic updates that resemble `schema`. Their number
+// and size are limited so that this takes only a few seconds. If some updates would not fit on the
+// GPU, the GPU's cost includes the time to upload them.
+Result<Costs> MeasureCosts(const Pipeline& pipeline, const Schema& schema, size_t updates,
                            Backend& cpu, Backend& gpu);
 
 }  // namespace fedagg

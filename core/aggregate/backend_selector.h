@@ -1,91 +1,83 @@
 #pragma once
 
 #include <functional>
-#include <memory>
+#include <optional>
 #include <string>
-#include <vector>
 
 #include "core/aggregate/backend_benchmark.h"
 #include "core/backend/loader.h"
 
 namespace fedagg {
 
-// What the caller is to do about a round that failed.
-enum class RecoveryAction {
-  kNone,      // The updates were at fault.
-  kAskAgain,  // The GPU or the optimiser's state was, and that cause has been removed.
-  kStop,      // The GPU was, and there is nothing else to use.
+// What BackendSelector has done about a round that failed.
+enum class Failover {
+  kNotNeeded,    // The GPU did not cause the failure.
+  kImpossible,   // The GPU failed, and there is no CPU back end.
+  kUpdatesLost,  // The GPU lost the sum of the updates. The CPU will run the next attempt.
+  kMovedToCpu,   // The aggregator is now on the CPU. Add the round's updates to it again.
 };
 
-struct RoundOutcome {
-  Result<RoundResult> aggregate;
-  std::string_view backend;
-  RecoveryAction recourse = RecoveryAction::kNone;
-};
-
-// An Aggregator that, given both back ends, runs each round on the one that costs less, and on the
-// CPU when the GPU fails. It logs each choice and why. While the CPU is its choice, it keeps the
-// GPU closed, so that other programs can have the card. All calls come from one thread.
+// Decides on which back end an Aggregator runs, and moves it there. Updates do not pass through
+// this class.
+//
+// If there are two back ends, each round runs on the one that was measured to be faster, and on the
+// CPU if the GPU fails. Each choice is logged with its reason. While the CPU is the choice, the GPU
+// stays closed, so that other programs can use it. All calls come from one thread.
 class BackendSelector {
  public:
   using Estimator = std::function<decltype(MeasureCosts)>;
 
-  // `backends` must outlive it. It chooses for `expected_updates` a round, and again whenever the
-  // rounds have had twice or half as many. Fails as Aggregator::Make does.
-  static Result<BackendSelector> Make(const Pipeline& method, const Backends& backends,
-                                      std::shared_ptr<UpdateStore> store, size_t expected_updates,
-                                      Estimator estimate = MeasureCosts,
-                                      std::vector<bool> buffers = {});
+  // The back end on which to make the aggregator.
+  static Backend& InitialBackend(const Backends& backends) {
+    return backends.cpu != nullptr ? *backends.cpu : *backends.gpu;
+  }
 
-  // Where the next round is meant to be.
-  std::string_view backend() const { return preferred_->name(); }
-  // Why the last round was where it was; before the first, why that will be.
-  const std::string& why() const { return current_why_; }
+  // `aggregator` and `backends` must outlive this object. It chooses for rounds of
+  // `expected_updates`. Unless the pipeline streams, it chooses again when the rounds have grown to
+  // twice that size or shrunk to half.
+  BackendSelector(Aggregator& aggregator, const Backends& backends, size_t expected_updates,
+                  Estimator estimate);
 
-  void Add(const std::string& client, double weight, SealedModel update);
-  RoundOutcome Finish(const Model& global);
-  void Discard();
+  std::string_view preferred() const { return preferred_->name(); }  // For the next round.
+  std::string_view current() const { return current_->name(); }
 
-  std::vector<StateTensor> Carried() { return aggregator_->Carried(); }
-  Status Resume(uint64_t rounds) { return aggregator_->Resume(rounds); }
+  // Why the last round ran where it did. Before the first round, why that round will.
+  const std::string& reason() const { return current_reason_; }
+
+  // Whether OnFailure may return kMovedToCpu, for which the caller must keep the round's updates.
+  bool MayRepeatRound() const { return HasChoice() && !streams_; }
+
+  // Call this before the first update of a round is added.
+  void BeginRound();
+
+  // Call this if Aggregator::Finish has failed with `error`.
+  Failover OnFailure(const Error& error);
+
+  // Call this when a round is over. `updates` is their number if the round succeeded.
+  void EndRound(std::optional<size_t> updates);
 
  private:
-  struct Held {
-    std::string client;
-    double weight;
-    SealedModel update;
-  };
-
-  BackendSelector() = default;
-
   bool HasChoice() const { return cpu_ != nullptr && gpu_ != nullptr; }
   void Choose(size_t updates);
-  void BeginRound();
-  void CloseUnusedGpu();
-  void FallBack(DeviceError trouble, const Error& error);
   Status MoveTo(Backend& backend);
-  DeviceError TakeTrouble();
+  void FallBackToCpu(DeviceError device_error, const Error& error);
   void GiveUpGpu(const Error& error);
-  RoundOutcome Recover(DeviceError trouble, const Error& error, const Model& global);
-  void EndRound();
+  void CloseUnusedGpu();
+  DeviceError TakeDeviceError();
 
-  Pipeline method_;
-  std::shared_ptr<UpdateStore> store_;
+  Aggregator& aggregator_;
+  bool streams_;
   Estimator estimate_;
-  std::unique_ptr<Aggregator> aggregator_;
 
-  Backend* cpu_ = nullptr;
-  Backend* gpu_ = nullptr;  // Null once it is given up.
-  Accelerator* open_gpu_ = nullptr;
-  Backend* preferred_ = nullptr;
-  Backend* current_ = nullptr;
-  std::string preferred_why_;
-  std::string current_why_;
-  size_t chosen_for_ = 0;
-  size_t last_updates_ = 0;
-
-  size_t updates_ = 0;      // In this round.
-  std::vector<Held> held_;  // Of those, what the CPU would need to take over.
+  Backend* cpu_;
+  Backend* gpu_;  // Null after the GPU has failed permanently.
+  Backend* preferred_;
+  Backend* current_;
+  Accelerator* open_gpu_ = nullptr;  // Set while a GPU that this class may close is open.
+  std::string preferred_reason_;
+  std::string current_reason_;
+  size_t chosen_for_ = 0;    // The number of updates for which the last choice was made.
+  size_t last_updates_ = 0;  // The number of updates in the last successful round.
 };
 
 }  // namespace fedagg

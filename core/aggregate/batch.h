@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <iterator>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -7,38 +10,47 @@
 
 namespace fedagg {
 
-// One array of the model: every update's values, and where the aggregate goes.
+// One array of the model: its values in every update, and the place for its aggregate.
 struct Block {
   Rows rows;
   std::byte* out;
-  // The global model's values, in every block or in none. Without them updates are steps from zero.
+  // The global model's values. Either every block has them or none does. Without them, the updates
+  // are steps from zero.
   const std::byte* reference = nullptr;
   bool buffer = false;
-  bool on_device = false;  // As in RowSegment, and true of the reference too.
+  bool on_device = false;  // As in RowSegment. It also applies to `reference`.
 
-  // Integers and buffers are statistics: they stay out of distances, clipping and optimisers.
+  // Integers and buffers are statistics. Distances, clipping and optimisers ignore them.
   bool IsTrained() const { return IsFloat(rows.dtype) && !buffer; }
 };
 
-// Whole updates, in the order that breaks ties. Together the blocks are the model.
+inline std::vector<Block> TrainedBlocks(std::span<const Block> blocks) {
+  std::vector<Block> trained;
+  std::ranges::copy_if(blocks, std::back_inserter(trained), &Block::IsTrained);
+  return trained;
+}
+
+// The updates of one round. The blocks together make up the model. If two updates tie, the earlier
+// update wins.
 struct Batch {
   std::vector<Block> blocks;
-  std::vector<double> weights;  // Finite and not negative.
+  std::vector<double> weights;  // One for each update. Finite and not negative.
   std::vector<std::string> names;
 
-  // Whether all values are known to be finite. If not, one that is not either causes an error or
-  // shows in the output, unless its update has no weight.
+  // Whether all values are known to be finite. If false, a NaN or an infinity either causes an
+  // error or appears in the output, unless its update has a weight of zero.
   bool checked = true;
-  // Whether to score the updates even where that takes another pass over them.
+  // Whether to score the updates even if that takes another pass over them.
   bool explain = false;
 
   size_t count() const { return weights.size(); }
 };
 
-// What an operator needs to see an attacker.
+// How a rule judged the updates. It helps an operator to find an attacker.
 struct RuleScores {
-  std::vector<size_t> kept;    // Best first. Empty if the rule does not choose whole updates.
-  std::vector<double> scores;  // One per update, or none. Lower is better.
+  // Positions of updates, best first. Empty if the rule does not choose whole updates.
+  std::vector<size_t> kept;
+  std::vector<double> scores;  // One for each update, or empty. Lower is better.
 };
 
 }  // namespace fedagg

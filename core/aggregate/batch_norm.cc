@@ -1,6 +1,6 @@
-// A BatchNorm layer stores vectors of one length: a scale and a shift if it has them, then a mean
-// and a variance. PyTorch adds a counter. LayerNorm also has a scale and a shift, but ends with the
-// shift, which is zero or has both signs. A variance is never negative, and starts as ones.
+// A BatchNorm layer stores vectors of one length: an optional scale and shift, then a mean and a
+// variance. PyTorch adds a counter. LayerNorm also has a scale and a shift, but its last vector is
+// the shift, which is zero or has both signs. A variance is never negative, and starts as all ones.
 
 #include "core/aggregate/batch_norm.h"
 
@@ -14,12 +14,12 @@ namespace {
 constexpr auto kWordsForWeights = std::to_array<std::string_view>(
     {"weight", "bias", "gamma", "beta", "kernel", "scale", "lambda", "alpha"});
 
-// What the values of one vector could be.
+// The roles that one vector could have, judging by its values and its name.
 struct Vector {
   bool has_negative = false;
   bool is_zeros = false;
   bool is_ones = false;
-  bool like_scale = false;  // Nearly all of it is positive.
+  bool like_scale = false;  // Over three quarters of its values are positive.
   bool like_shift = false;  // A mean looks the same, unless the layer follows a ReLU.
   bool like_variance = false;
   bool named_as_weight = false;
@@ -33,11 +33,11 @@ struct Group {
   size_t end() const { return first + vectors.size(); }
 };
 
-// Each list holds the positions of variances. The mean is the tensor before.
+// Each list holds the positions of variances. A layer's mean is the tensor before its variance.
 struct Layers {
   std::vector<size_t> certain;
   std::vector<size_t> possible;
-  std::vector<size_t> all_positive;  // These count only in a model that has certain ones.
+  std::vector<size_t> all_positive;  // These count only if the model also has a `certain` layer.
 };
 
 bool IsNamedAsWeight(const TensorSpec& tensor) {
@@ -71,7 +71,7 @@ Vector Classify(std::span<const double> values, const TensorSpec& tensor) {
   return vector;
 }
 
-// Only those groups that could hold a mean and a variance.
+// Returns only the groups that could hold a mean and a variance.
 Result<std::vector<Group>> ReadGroups(std::span<const TensorSpec> tensors,
                                       const TensorReader& read) {
   std::vector<Group> groups;
@@ -92,8 +92,8 @@ Result<std::vector<Group>> ReadGroups(std::span<const TensorSpec> tensors,
   return groups;
 }
 
-// PyTorch's layer in order of name: a shift and the counter, then this group's mean, variance and
-// scale.
+// Whether the group belongs to a PyTorch layer whose tensors are sorted by name. The shift and the
+// counter then come before the group, and the group holds the mean, the variance and the scale.
 bool IsSortedLayer(std::span<const TensorSpec> tensors, const Group& group, const Layers& counted) {
   if (group.first < 2 || group.vectors.size() < 3 || group.vectors[1].has_negative) return false;
   const bool counter_is_taken =
@@ -102,7 +102,8 @@ bool IsSortedLayer(std::span<const TensorSpec> tensors, const Group& group, cons
          tensors[group.first - 2].type == tensors[group.first].type;
 }
 
-// For a group that an integer follows, which may be the counter of its last two vectors.
+// Handles a group that is followed by an integer. That integer may be the counter of a layer whose
+// mean and variance are the group's last two vectors.
 void FindCountedLayer(const Group& group, Layers& layers) {
   const Vector& mean = group.vectors[group.vectors.size() - 2];
   const Vector& variance = group.vectors.back();
@@ -113,15 +114,16 @@ void FindCountedLayer(const Group& group, Layers& layers) {
       .push_back(group.end() - 1);
 }
 
-// Reads the group from its end, since a layer ends with its variance and a bias may come before it.
+// Reads the group backwards, because a layer always ends with its variance, while another layer's
+// bias may come before its start.
 void FindUncountedLayers(const Group& group, bool follows_convolution, Layers& layers) {
   const std::vector<Vector>& vectors = group.vectors;
-  size_t next_shift = vectors.size();  // Of the layer that follows, or the end of the group.
+  size_t next_shift = vectors.size();  // The next layer's shift, or the group's end.
   for (size_t i = vectors.size(); i-- > 1;) {
     const Vector& mean = vectors[i - 1];
     const Vector& variance = vectors[i];
     if (mean.named_as_weight || variance.named_as_weight) continue;
-    if (variance.is_ones && !mean.is_zeros) continue;  // Training would have changed both.
+    if (variance.is_ones && !mean.is_zeros) continue;  // Training changes both.
     const bool ends_group = i + 1 == vectors.size();
     const bool ends_layer =
         i + 1 == next_shift || (i + 2 == next_shift && next_shift < vectors.size());
@@ -129,12 +131,12 @@ void FindUncountedLayers(const Group& group, bool follows_convolution, Layers& l
     const bool has_scale = i >= 3 && vectors[i - 3].like_scale;
     const size_t position = group.first + i;
     if (!variance.like_variance) {
-      // An optimiser that took it for a weight may have made it negative.
+      // The variance may be negative because an optimiser has treated it as a weight.
       if (variance.has_negative && ends_group && has_scale && has_shift && !mean.like_scale) {
         layers.possible.push_back(position);
       }
     } else if (has_shift && int{ends_layer} + int{mean.like_shift} + int{has_scale} >= 2) {
-      // Without a scale, it may also be two biases and a norm's weight.
+      // Without a scale, the vectors could also be two biases and the weight of a norm.
       (has_scale || follows_convolution ? layers.certain : layers.possible).push_back(position);
       next_shift = i -= 2;
     } else if (ends_group && !mean.like_scale) {
@@ -145,7 +147,8 @@ void FindUncountedLayers(const Group& group, bool follows_convolution, Layers& l
   }
 }
 
-// Some clients turn every tensor into floats. Then a whole number follows each of PyTorch's layers.
+// Some clients convert every tensor to floats. The counter after each PyTorch layer is then a float
+// with a whole value. Returns these counters if every layer has one, and otherwise nothing.
 Result<std::vector<size_t>> FindFloatCounters(std::span<const TensorSpec> tensors,
                                               std::span<const size_t> variances,
                                               const TensorReader& read) {
@@ -198,7 +201,7 @@ Result<BatchNormTensors> FindBatchNorm(const Schema& schema, const TensorReader&
   AddMeansAndVariances(counted.possible, found.doubtful);
   const auto is_matrix = [](const TensorSpec& tensor) { return tensor.type.shape.size() > 1; };
   if (!uncounted.certain.empty()) {
-    // The model has BatchNorm without counters, so whatever else looks like it is the same.
+    // The model certainly has BatchNorm without counters, so the ambiguous layers count too.
     for (const auto* variances :
          {&uncounted.certain, &uncounted.possible, &uncounted.all_positive}) {
       AddMeansAndVariances(*variances, found.certain);

@@ -6,25 +6,26 @@
 #include "core/base/result.h"
 #include "core/tensor/schema.h"
 
-// Finds BatchNorm's running statistics in a model whose tensors have no telling names.
+// Finds the running statistics of BatchNorm layers in a model whose tensor names do not reveal
+// them.
 namespace fedagg {
 
 inline constexpr size_t kMaxValuesRead = 4096;
 
-// The first `count` values of one float vector or scalar, at most kMaxValuesRead.
+// Returns the first `count` values of a float vector or scalar. `count` is at most kMaxValuesRead.
 using TensorReader = std::function<Result<std::vector<double>>(size_t tensor, size_t count)>;
 
-// Positions, in order.
+// The positions of tensors, in ascending order.
 struct BatchNormTensors {
   std::vector<size_t> certain;
-  std::vector<size_t> doubtful;  // They look like statistics, but weights can look so too.
+  std::vector<size_t> doubtful;  // These look like statistics, but could also be weights.
 };
 
-// Whether the names leave nothing to find: each float vector or scalar is named as a weight, or is
-// among the `buffers` already.
+// Whether each float vector or scalar either has the name of a weight or is already in `buffers`.
+// If so, FindBatchNorm is not needed.
 bool NamesExplainAllVectors(const Schema& schema, const std::vector<bool>& buffers);
 
-// Goes by the order, shapes and values of the tensors. docs/rules.md gives the patterns.
+// Decides from the order, shapes and values of the tensors. docs/rules.md describes the patterns.
 Result<BatchNormTensors> FindBatchNorm(const Schema& schema, const TensorReader& read);
 
 }  // namespace fedagg

@@ -11,17 +11,18 @@
 namespace fedagg {
 namespace {
 
-// PyTorch's, Keras's and Flax's.
+// The names in PyTorch, Keras and Flax.
 constexpr auto kUsualNames =
     std::to_array<std::string_view>({"*running_mean", "*running_var", "*num_batches_tracked",
                                      "*moving_mean*", "*moving_variance*", "*batch_stats*"});
 
-// PaddlePaddle's BatchNorm, and the observers of PyTorch's quantisation. The list above must stay
-// as it is: it gives the buffers of a checkpoint that records none.
+// The names in PaddlePaddle's BatchNorm, and in the observers of PyTorch's quantisation. Add new
+// names here. kUsualNames must not change, because it determines the buffers of an old checkpoint
+// that does not list them.
 constexpr auto kOtherNames =
     std::to_array<std::string_view>({"*._mean", "*._variance", "*.min_val", "*.max_val"});
 
-// Not fnmatch, for which the brackets in a name such as "layers[0]" would be special.
+// fnmatch would not work here: it gives a meaning to the brackets in a name such as "layers[0]".
 bool Matches(std::string_view pattern, std::string_view name) {
   size_t star = pattern.find('*');
   if (star == std::string_view::npos) return name == pattern;
@@ -94,7 +95,7 @@ TensorReader ReaderOf(const Model& model) {
   };
 }
 
-// Positions are listed in full, so that they can be checked and given to --buffers.
+// Positions are always listed in full, so that the user can check them and pass them to --buffers.
 std::string DescribeBuffers(const Schema& schema, const std::vector<bool>& buffers) {
   constexpr size_t kMaxListedNames = 8;
   const std::vector<size_t> positions = PositionsOf(buffers);

@@ -10,26 +10,29 @@
 
 namespace fedagg {
 
-// Which tensors are statistics, not weights. Each entry is a name, in which * stands for any text,
-// or a position. The one entry "none" means no tensor; with no list at all they are recognised.
+// The user's list of buffers: the tensors that hold statistics and not weights. Each entry is a
+// position, or a name in which * matches any text. The single entry "none" means no tensor. If
+// there is no list, the buffers are recognised automatically.
 using BufferList = std::optional<std::vector<std::string>>;
 
-// A flag per tensor; without a list, by the usual BatchNorm names alone. Fails for an entry that
-// matches nothing, which is most likely a slip. Positions count only if the tensors have an order.
+// Returns for each tensor whether it is a buffer. Without a list, only the usual BatchNorm names
+// count. Fails if an entry matches no tensor, since that is probably a mistake. Positions are
+// allowed only if the tensors have a known order.
 Result<std::vector<bool>> FindBuffers(const BufferList& list, const Schema& schema);
 
 // The buffers of a model for which the user gave no list.
 struct RecognizedBuffers {
-  std::vector<bool> buffers;     // By the usual names, or by the pattern of BatchNorm.
-  std::vector<size_t> doubtful;  // Others that fit the pattern, but may be weights.
+  std::vector<bool> buffers;     // Found by their names, or by the pattern of BatchNorm.
+  std::vector<size_t> doubtful;  // Other tensors that fit the pattern, but may be weights.
 };
 
 Result<RecognizedBuffers> RecognizeBuffers(const Schema& schema, const TensorReader& read);
 
-// Reads from a model that outlives the reader.
+// `model` must outlive the reader.
 TensorReader ReaderOf(const Model& model);
 
-// For the log: "2 buffers, which hold statistics: tensors 3,4". Empty if there are none.
+// Returns text for the log, such as "2 buffers, which hold statistics: tensors 3,4". The text is
+// empty if there are no buffers.
 std::string DescribeBuffers(const Schema& schema, const std::vector<bool>& buffers);
 
 // The positions of the flags that are set.

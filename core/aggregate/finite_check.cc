@@ -30,11 +30,7 @@ RowSegment SegmentOf(DType dtype, const std::byte* const& start, size_t bytes) {
   return {{dtype, {&start, 1}, bytes / SizeOf(dtype)}};
 }
 
-DType ComponentAt(const Schema& schema, size_t tensor) {
-  return ComponentOf(schema.tensors()[tensor].type.dtype);
-}
-
-// Searches all the floats in one call. The answer's `segment` is the position of the tensor.
+// Searches all float tensors in one call. In the result, `segment` is the position of the tensor.
 Result<std::optional<NotFiniteInSegment>> SearchFloats(const Schema& schema,
                                                        std::span<const std::byte* const> tensors,
                                                        Accelerator& accelerator) {
@@ -52,8 +48,8 @@ Result<std::optional<NotFiniteInSegment>> SearchFloats(const Schema& schema,
 
 enum class Floats { kChecked, kSkipped };
 
-std::optional<Error> InspectOnHost(const Schema& schema, std::span<const std::byte* const> tensors,
-                                   Floats floats) {
+std::optional<Error> SearchOnHost(const Schema& schema, std::span<const std::byte* const> tensors,
+                                  Floats floats) {
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (tensors[i] == nullptr) continue;
     const DType dtype = ComponentAt(schema, i);
@@ -66,7 +62,7 @@ std::optional<Error> InspectOnHost(const Schema& schema, std::span<const std::by
 
 }  // namespace
 
-FiniteCheck InspectTensor(DType dtype, Bytes values, Accelerator* accelerator) {
+FiniteCheck FindInvalidTensorValue(DType dtype, Bytes values, Accelerator* accelerator) {
   if (accelerator == nullptr || !IsFloat(dtype)) {
     const Status status = CheckOnAllCores(dtype, values);
     return status.ok() ? std::nullopt : std::optional(status.error());
@@ -77,22 +73,22 @@ FiniteCheck InspectTensor(DType dtype, Bytes values, Accelerator* accelerator) {
   return found ? std::optional(found->value.AsError()) : std::nullopt;
 }
 
-FiniteCheck Inspect(const Schema& schema, std::span<const std::byte* const> tensors,
-                    Accelerator* accelerator) {
-  if (accelerator == nullptr) return InspectOnHost(schema, tensors, Floats::kChecked);
+FiniteCheck FindInvalidValue(const Schema& schema, std::span<const std::byte* const> tensors,
+                             Accelerator* accelerator) {
+  if (accelerator == nullptr) return SearchOnHost(schema, tensors, Floats::kChecked);
   const auto found = FEDAGG_TRY(SearchFloats(schema, tensors, *accelerator));
   const auto earlier = found ? tensors.first(found->segment) : tensors;
-  if (auto fault = InspectOnHost(schema, earlier, Floats::kSkipped); fault || !found) return fault;
+  if (auto fault = SearchOnHost(schema, earlier, Floats::kSkipped); fault || !found) return fault;
   return std::optional(
       Fail("{}: {}", schema.Label(found->segment), found->value.AsError().message));
 }
 
-FiniteCheck InspectResult(const Schema& schema, std::span<const std::byte* const> tensors,
-                          Accelerator* accelerator) {
+FiniteCheck FindInvalidResultValue(const Schema& schema, std::span<const std::byte* const> tensors,
+                                   Accelerator* accelerator) {
   if (accelerator != nullptr && !accelerator->TakeWroteNotFinite()) {
-    return InspectOnHost(schema, tensors, Floats::kSkipped);
+    return SearchOnHost(schema, tensors, Floats::kSkipped);
   }
-  return Inspect(schema, tensors, accelerator);
+  return FindInvalidValue(schema, tensors, accelerator);
 }
 
 }  // namespace fedagg

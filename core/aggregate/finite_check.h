@@ -7,21 +7,27 @@
 
 namespace fedagg {
 
-// The first value of a model that cannot be used, as Model::CheckValues words it, or nothing. An
-// error means that it could not look.
+// The dtype in which kernels see a tensor. For a complex tensor it is the dtype of the two parts.
+inline DType ComponentAt(const Schema& schema, size_t tensor) {
+  return ComponentOf(schema.tensors()[tensor].type.dtype);
+}
+
+// An inner Error describes the first invalid value, in the words of Model::CheckValues. It is
+// absent if all values are valid. An outer error means that the search itself failed.
 using FiniteCheck = Result<std::optional<Error>>;
 
-// Looks on every core, since one cannot keep up with memory. Floats are left to `accelerator` if
-// there is one, as they may be in its memory. Tensors that are null are skipped.
-FiniteCheck Inspect(const Schema& schema, std::span<const std::byte* const> tensors,
-                    Accelerator* accelerator);
+// Searches the tensors of a model, skipping those that are null. It uses all cores, because one
+// core is slower than memory. If there is an `accelerator`, it searches the floats, since they may
+// be in its memory.
+FiniteCheck FindInvalidValue(const Schema& schema, std::span<const std::byte* const> tensors,
+                             Accelerator* accelerator);
 
-// The same for a model that the back end has just written. An accelerator knows whether it wrote a
-// float that is not finite, so the floats are read only if it did.
-FiniteCheck InspectResult(const Schema& schema, std::span<const std::byte* const> tensors,
-                          Accelerator* accelerator);
+// Like FindInvalidValue, for a model that the back end has just written. An accelerator knows
+// whether it wrote a NaN or an infinity, so the floats are read only if it did.
+FiniteCheck FindInvalidResultValue(const Schema& schema, std::span<const std::byte* const> tensors,
+                                   Accelerator* accelerator);
 
-// The same for the values of one tensor, without its label.
-FiniteCheck InspectTensor(DType dtype, Bytes values, Accelerator* accelerator);
+// Like FindInvalidValue, for one tensor. The message does not name the tensor.
+FiniteCheck FindInvalidTensorValue(DType dtype, Bytes values, Accelerator* accelerator);
 
 }  // namespace fedagg

@@ -1,6 +1,6 @@
-// Distances come from inner products about a centre, which takes half the arithmetic of subtracting
-// each pair. But |a|^2 + |b|^2 - 2ab cancels for two updates that are much nearer to each other
-// than to the centre, so such pairs are measured again, about one of their own.
+// Distances are computed from inner products around a centre, which takes half the arithmetic of
+// subtracting each pair. But |a|^2 + |b|^2 - 2ab loses its digits if two updates are much nearer to
+// each other than to the centre. Such pairs are measured again, with one of them as the centre.
 
 #include "core/aggregate/geometry.h"
 
@@ -12,43 +12,41 @@
 namespace fedagg {
 namespace {
 
-// A distance is believed if it is at least this share of |a|^2 + |b|^2.
+// A distance is reliable if it is at least this fraction of |a|^2 + |b|^2.
 constexpr double kMinUncancelled = 1.0 / 8;
-// To guess a centre, two or three digits of a distance are enough.
+// For choosing a centre, two or three digits of each distance are enough.
 constexpr double kMinUncancelledInSample = 1e-4;
 constexpr size_t kSampleColumns = 1024;
 constexpr double kUnknown = -1;
 
-// The Gram matrix of `group`, which holds `centre`, about that update.
+// The Gram matrix of `group`, with the update `centre` as the origin. `group` contains `centre`.
 Result<SymmetricMatrix> GramAbout(const Updates& updates, std::span<const size_t> group,
                                   size_t centre) {
   std::vector<size_t> others;
-  std::vector<size_t> places;
-  for (size_t place = 0; place < group.size(); ++place) {
-    if (group[place] == centre) continue;
-    others.push_back(group[place]);
-    places.push_back(place);
+  std::vector<size_t> positions;
+  for (size_t position = 0; position < group.size(); ++position) {
+    if (group[position] == centre) continue;
+    others.push_back(group[position]);
+    positions.push_back(position);
   }
   const SymmetricMatrix measured = FEDAGG_TRY(updates.Gram(others, updates.vectors()[centre]));
   SymmetricMatrix gram(group.size());
   for (size_t i = 0; i < others.size(); ++i) {
-    for (size_t j = 0; j <= i; ++j) gram(places[i], places[j]) = measured(i, j);
+    for (size_t j = 0; j <= i; ++j) gram(positions[i], positions[j]) = measured(i, j);
   }
   return gram;
 }
 
-// The distances known so far.
-class Survey {
+// A matrix of distances that is filled in by one or more measurements.
+class PartialDistances {
  public:
-  Survey(size_t updates, double least_uncancelled)
-      : least_uncancelled_(least_uncancelled),
-        distances_(updates),
-        unknowns_(updates, updates - 1) {
+  PartialDistances(size_t updates, double min_uncancelled)
+      : min_uncancelled_(min_uncancelled), distances_(updates), unknowns_(updates, updates - 1) {
     for (size_t i = 0; i < updates; ++i) std::fill_n(distances_.row(i), i, kUnknown);
   }
 
-  // Takes what can be believed. That includes every distance from the centre.
-  void Learn(std::span<const size_t> group, const SymmetricMatrix& gram) {
+  // Stores the distances that `gram` gives reliably. Distances from the centre are always reliable.
+  void AddReliable(std::span<const size_t> group, const SymmetricMatrix& gram) {
     for (size_t i = 0; i < group.size(); ++i) {
       for (size_t j = 0; j < i; ++j) {
         double& known = distances_(group[i], group[j]);
@@ -56,7 +54,7 @@ class Survey {
         const double squares = gram(i, i) + gram(j, j);
         const bool from_centre = gram(i, i) == 0 || gram(j, j) == 0;
         const double distance = from_centre ? squares : squares - 2 * gram(i, j);
-        if (from_centre || (std::isfinite(distance) && distance >= least_uncancelled_ * squares)) {
+        if (from_centre || (std::isfinite(distance) && distance >= min_uncancelled_ * squares)) {
           known = distance;
           --unknowns_[group[i]];
           --unknowns_[group[j]];
@@ -65,7 +63,7 @@ class Survey {
     }
   }
 
-  // Measures about the update with the most unknown distances, until there are none.
+  // Repeatedly measures around the update with the most unknown distances, until all are known.
   Result<SymmetricMatrix> Complete(const Updates& updates) && {
     for (;;) {
       const size_t centre = std::ranges::max_element(unknowns_) - unknowns_.begin();
@@ -73,7 +71,7 @@ class Survey {
       std::vector<size_t> group = Indices(distances_.size());
       std::erase_if(group, [&](size_t i) { return i != centre && distances_(i, centre) >= 0; });
       const SymmetricMatrix gram = FEDAGG_TRY(GramAbout(updates, group, centre));
-      Learn(group, gram);
+      AddReliable(group, gram);
     }
     TieEqualUpdates();
     return std::move(distances_);
@@ -82,16 +80,16 @@ class Survey {
  private:
   void TieEqualUpdates() {
     for (size_t i = 0; i < distances_.size(); ++i) {
-      const size_t twin =
+      const size_t equal =
           std::find(distances_.row(i), distances_.row(i) + i, 0) - distances_.row(i);
-      if (twin == i) continue;
-      for (size_t k = 0; k < distances_.size(); ++k) distances_(i, k) = distances_(twin, k);
+      if (equal == i) continue;
+      for (size_t k = 0; k < distances_.size(); ++k) distances_(i, k) = distances_(equal, k);
     }
   }
 
-  double least_uncancelled_;
+  double min_uncancelled_;
   SymmetricMatrix distances_;
-  std::vector<size_t> unknowns_;  // How many of each update's distances.
+  std::vector<size_t> unknowns_;  // For each update, the number of its unknown distances.
 };
 
 struct Measurement {
@@ -101,16 +99,16 @@ struct Measurement {
 };
 
 Result<Measurement> MeasureAbout(const Updates& updates, size_t centre,
-                                 double least_uncancelled = kMinUncancelled) {
+                                 double min_uncancelled = kMinUncancelled) {
   const std::vector<size_t> all = Indices(updates.count());
   SymmetricMatrix gram = FEDAGG_TRY(GramAbout(updates, all, centre));
-  Survey survey(all.size(), least_uncancelled);
-  survey.Learn(all, gram);
-  SymmetricMatrix distances = FEDAGG_TRY(std::move(survey).Complete(updates));
+  PartialDistances partial(all.size(), min_uncancelled);
+  partial.AddReliable(all, gram);
+  SymmetricMatrix distances = FEDAGG_TRY(std::move(partial).Complete(updates));
   return Measurement{centre, std::move(gram), std::move(distances)};
 }
 
-// For each update, the squared radius within which a majority lies.
+// For each update, the smallest squared radius around it that holds a majority of the updates.
 std::vector<double> MajorityRadii(const SymmetricMatrix& distances) {
   std::vector<double> radii;
   std::vector<double> row(distances.size());
@@ -123,16 +121,16 @@ std::vector<double> MajorityRadii(const SymmetricMatrix& distances) {
   return radii;
 }
 
-size_t Least(std::span<const double> values) {
+size_t ArgMin(std::span<const double> values) {
   return std::ranges::min_element(values) - values.begin();
 }
 
-// The centre is a guess from a few columns. A bad one costs another pass, but no accuracy.
+// Chooses the centre from a few columns. A bad choice costs another pass, but no accuracy.
 Result<Measurement> Measure(const Updates& updates) {
   if (updates.columns() < 64 * kSampleColumns) return MeasureAbout(updates, 0);
   const Measurement sample =
       FEDAGG_TRY(MeasureAbout(updates.Sample(kSampleColumns), 0, kMinUncancelledInSample));
-  return MeasureAbout(updates, Least(MajorityRadii(sample.distances)));
+  return MeasureAbout(updates, ArgMin(MajorityRadii(sample.distances)));
 }
 
 }  // namespace
@@ -145,28 +143,28 @@ Result<Geometry> MeasureGeometry(const Updates& updates) {
   constexpr double kFarthest = 1e300;
   Measurement measured = FEDAGG_TRY(Measure(updates));
   const std::vector<double> radii = MajorityRadii(measured.distances);
-  const size_t medoid = Least(radii);
+  const size_t medoid = ArgMin(radii);
   std::vector<size_t> members = Indices(updates.count());
   if (radii[measured.centre] > 16 * radii[medoid] || measured.gram(medoid, medoid) > kFarthest) {
     measured.gram = FEDAGG_TRY(GramAbout(updates, members, medoid));
   }
   std::erase_if(members, [&](size_t i) { return measured.gram(i, i) > kFarthest; });
-  const size_t place = std::ranges::find(members, medoid) - members.begin();
+  const size_t position = std::ranges::find(members, medoid) - members.begin();
   SymmetricMatrix gram(members.size());
   const auto product = [&](size_t i, size_t j) { return measured.gram(members[i], members[j]); };
   for (size_t i = 0; i < members.size(); ++i) {
     for (size_t j = 0; j <= i; ++j) {
-      gram(i, j) =
-          (product(i, j) - product(i, place)) - (product(place, j) - product(place, place));
+      gram(i, j) = (product(i, j) - product(i, position)) -
+                   (product(position, j) - product(position, position));
     }
   }
-  return Geometry{std::move(members), std::move(gram), place};
+  return Geometry{std::move(members), std::move(gram), position};
 }
 
-std::vector<double> Geometry::Spread(std::span<const double> values, size_t updates) const {
-  std::vector<double> spread(updates);
-  for (size_t i = 0; i < members.size(); ++i) spread[members[i]] = values[i];
-  return spread;
+std::vector<double> Geometry::PerUpdate(std::span<const double> values, size_t updates) const {
+  std::vector<double> all(updates);
+  for (size_t i = 0; i < members.size(); ++i) all[members[i]] = values[i];
+  return all;
 }
 
 std::vector<size_t> NearestFirst(const SymmetricMatrix& distances, size_t i) {

@@ -51,7 +51,7 @@ void Store(T value, std::byte* row, size_t column) {
   std::memcpy(row + column * sizeof(T), &value, sizeof(T));
 }
 
-// `whole + fraction` to the nearest T, for a fraction in [0, 1).
+// Rounds `whole + fraction` to the nearest T. `fraction` is in [0, 1).
 template <typename T>
 T RoundToEven(Wide whole, double fraction) {
   if (fraction > 0.5 || (fraction == 0.5 && whole % 2 != 0)) ++whole;
@@ -59,7 +59,8 @@ T RoundToEven(Wide whole, double fraction) {
       std::clamp<Wide>(whole, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
 }
 
-// Sums each row's difference from the first, which is small even when the values pass 2^53.
+// Sums the difference of each row from the first row. A double holds that difference exactly even
+// if the values are above 2^53, as long as the rows are close.
 template <typename T>
 class TypedSum final : public IntegerSum {
  public:

@@ -4,12 +4,13 @@
 
 #include "core/backend/backend.h"
 
-// Integer and bool tensors: counters, indices and masks. They are small, and float arithmetic would
-// corrupt large values, so they stay on the host whatever the back end. Ties round to even.
+// Aggregates integer and bool tensors, such as counters, indices and masks. They are small, and
+// float arithmetic would corrupt large values, so they stay on the host with every back end. Ties
+// round to even.
 namespace fedagg {
 
-// The weighted mean of rows that arrive one by one. Where all rows agree the result is exact,
-// whatever their size.
+// The weighted mean of rows that arrive one at a time. Where all rows have the same value, the
+// result is exact, however large that value is.
 class IntegerSum {
  public:
   static std::unique_ptr<IntegerSum> Make(DType dtype, size_t columns);

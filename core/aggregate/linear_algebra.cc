@@ -53,9 +53,9 @@ SymmetricMatrix AboutMean(SymmetricMatrix gram, std::span<const double> shares) 
   return gram;
 }
 
-// Lanczos's method, which after n steps is exact, and for one eigenvalue seldom needs fifty. A full
-// decomposition would take seconds for a thousand updates, and rules ask many times.
-Eigenpair TopEigenpair(const SymmetricMatrix& matrix, double enough) {
+// Uses Lanczos's method. It is exact after n steps, and seldom needs fifty for one eigenvalue. A
+// full decomposition would take seconds for a thousand updates, and rules call this many times.
+Eigenpair TopEigenpair(const SymmetricMatrix& matrix, double threshold) {
   constexpr double kTolerance = 1e-12;
   const auto size = static_cast<Index>(matrix.size());
   double scale = 0;
@@ -66,23 +66,23 @@ Eigenpair TopEigenpair(const SymmetricMatrix& matrix, double enough) {
   for (Random random(1); double& value : next) value = random.Uniform(-1, 1);
   std::vector<VectorXd> basis;
   VectorXd diagonal(size);
-  VectorXd beside(size);
+  VectorXd off_diagonal(size);
   Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver;
   for (Index last = 0;; ++last) {
     basis.push_back(next.normalized());
     next = Product(matrix, basis.back()) / scale;
     diagonal[last] = next.dot(basis.back());
-    for (int pass = 0; pass < 2; ++pass) {  // Once leaves too much rounding behind.
+    for (int pass = 0; pass < 2; ++pass) {  // One pass leaves too much rounding error.
       for (const VectorXd& known : basis) next -= known.dot(next) * known;
     }
-    beside[last] = next.norm();
-    const bool exhausted = last + 1 == size || beside[last] <= kTolerance;
+    off_diagonal[last] = next.norm();
+    const bool exhausted = last + 1 == size || off_diagonal[last] <= kTolerance;
     if (!exhausted && (last < 3 || !std::has_single_bit(basis.size()))) continue;
 
-    solver.computeFromTridiagonal(diagonal.head(last + 1), beside.head(last));
+    solver.computeFromTridiagonal(diagonal.head(last + 1), off_diagonal.head(last));
     const double value = solver.eigenvalues()[last];
-    const double residual = std::abs(beside[last] * solver.eigenvectors()(last, last));
-    if (!exhausted && residual > kTolerance * value && value * scale < enough) continue;
+    const double residual = std::abs(off_diagonal[last] * solver.eigenvectors()(last, last));
+    if (!exhausted && residual > kTolerance * value && value * scale < threshold) continue;
 
     VectorXd vector = VectorXd::Zero(size);
     for (Index k = 0; k <= last; ++k) vector += solver.eigenvectors()(k, last) * basis[k];

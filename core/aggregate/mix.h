@@ -6,25 +6,26 @@
 #include "core/backend/rows.h"
 #include "core/base/result.h"
 
-// Arithmetic on weighted sums of rows, none of which touches a row.
+// Arithmetic on weighted sums of rows. These functions work only on the weights, and read no row.
 namespace fedagg {
 
-// The sum of weights[i] * mixes[i]. Terms come in order of row, so equal sums compare equal.
+// Returns the sum of weights[i] * mixes[i]. Its terms are sorted by row, so equal sums compare
+// equal.
 Mix Blend(std::span<const Mix> mixes, std::span<const double> weights);
 
-// from + share * (to - from).
+// Returns from + share * (to - from).
 Mix Towards(const Mix& from, const Mix& to, double share);
 
-// The plain mean of some of the mixes.
+// Returns the unweighted mean of the chosen mixes.
 Mix MeanOf(std::span<const Mix> mixes, std::span<const size_t> chosen);
 
-// Why a mean cannot be taken.
+// The error for a mean whose weights are all zero.
 inline Error NoWeight() { return Fail("every update to be averaged has a weight of zero"); }
 
-// The weights of a mean, scaled to sum to under one so that no sum overflows. The factor is a power
-// of two, which rounds nothing.
+// The weights of a mean, scaled so that their total is below one and no sum can overflow. The
+// factor is a power of two, so scaling causes no rounding.
 struct MeanWeights {
-  // Fails if they are all zero.
+  // Fails if all weights are zero.
   static Result<MeanWeights> Of(std::span<const double> weights);
 
   std::vector<double> each;

@@ -5,27 +5,27 @@
 namespace fedagg {
 
 std::vector<ModelRange> SplitByRole(const Schema& schema, const std::vector<bool>& buffers) {
-  std::vector<ModelRange> stretches;
+  std::vector<ModelRange> ranges;
   for (const Segment& whole : schema.segments()) {
     for (size_t i = 0; i < buffers.size(); ++i) {
       const auto [offset, size] = schema.extent(i);
       if (ComponentOf(schema.tensors()[i].type.dtype) != whole.dtype || size == 0) continue;
-      if (offset == whole.offset || stretches.back().buffer != buffers[i]) {
-        stretches.push_back({{whole.dtype, offset, 0}, buffers[i]});
+      if (offset == whole.offset || ranges.back().buffer != buffers[i]) {
+        ranges.push_back({{whole.dtype, offset, 0}, buffers[i]});
       }
-      stretches.back().segment.columns += size / SizeOf(whole.dtype);
+      ranges.back().segment.columns += size / SizeOf(whole.dtype);
     }
   }
-  return stretches;
+  return ranges;
 }
 
-Result<MirroredModel> MirroredModel::Make(Backend& backend, std::span<const ModelRange> stretches,
+Result<MirroredModel> MirroredModel::Make(Backend& backend, std::span<const ModelRange> ranges,
                                           std::shared_ptr<const Model> model) {
   MirroredModel mirrored;
   mirrored.model_ = std::move(model);
   if (backend.accelerator() == nullptr || !mirrored.model_->is_addressable()) return mirrored;
   RegisterIfPossible(backend, mirrored.model_->buffer());
-  for (const auto& [segment, buffer] : stretches) {
+  for (const auto& [segment, buffer] : ranges) {
     if (!IsFloat(segment.dtype)) continue;
     const Bytes row(mirrored.model_->data(segment), segment.columns * SizeOf(segment.dtype));
     auto mirror = FEDAGG_TRY(backend.accelerator()->NewMirror(segment.dtype, row));

@@ -2,12 +2,12 @@
 
 namespace fedagg {
 
-Result<ModelSum> ModelSum::Make(Backend& backend, std::span<const ModelRange> stretches) {
+Result<ModelSum> ModelSum::Make(Backend& backend, std::span<const ModelRange> ranges) {
   ModelSum sum;
-  sum.stretches_.assign(stretches.begin(), stretches.end());
+  sum.ranges_.assign(ranges.begin(), ranges.end());
   std::vector<ArrayType> floats;
-  for (const ModelRange& stretch : stretches) {
-    const auto [dtype, offset, columns] = stretch.segment;
+  for (const ModelRange& range : ranges) {
+    const auto [dtype, offset, columns] = range.segment;
     if (IsFloat(dtype)) floats.push_back({dtype, columns});
     sum.integers_.push_back(IsInteger(dtype) ? IntegerSum::Make(dtype, columns) : nullptr);
   }
@@ -17,8 +17,8 @@ Result<ModelSum> ModelSum::Make(Backend& backend, std::span<const ModelRange> st
 
 Status ModelSum::Add(const Model& model, double weight) {
   std::vector<const std::byte*> floats;
-  for (size_t i = 0; i < stretches_.size(); ++i) {
-    const Segment& segment = stretches_[i].segment;
+  for (size_t i = 0; i < ranges_.size(); ++i) {
+    const Segment& segment = ranges_[i].segment;
     if (IsFloat(segment.dtype)) floats.push_back(model.data(segment));
     if (integers_[i] != nullptr) integers_[i]->Add(model.data(segment), weight);
   }

@@ -10,16 +10,16 @@
 
 namespace fedagg {
 
-// The weighted sum of models that arrive one by one: floats on a back end, and integers on the
-// host. Opaque tensors have no part in it. After an error it needs Reset.
+// The weighted sum of models that arrive one at a time. Floats are summed on a back end and
+// integers on the host. Opaque tensors are skipped. After an error, call Reset.
 class ModelSum {
  public:
   // `backend` must outlive the sum.
-  static Result<ModelSum> Make(Backend& backend, std::span<const ModelRange> stretches);
+  static Result<ModelSum> Make(Backend& backend, std::span<const ModelRange> ranges);
 
   Status Add(const Model& model, double weight);
 
-  // Writes to the outputs of the blocks, of which there is one for each stretch.
+  // Writes sum / total_weight to the outputs of the blocks. There is one block for each range.
   Status ReadMean(double total_weight, std::span<const Block> blocks);
 
   void Reset();
@@ -27,9 +27,10 @@ class ModelSum {
  private:
   ModelSum() = default;
 
-  std::vector<ModelRange> stretches_;
+  std::vector<ModelRange> ranges_;
   std::unique_ptr<RunningSum> floats_;
-  std::vector<std::unique_ptr<IntegerSum>> integers_;  // By stretch, and null for other dtypes.
+  // One for each range. Null unless the range holds integers.
+  std::vector<std::unique_ptr<IntegerSum>> integers_;
 };
 
 }  // namespace fedagg

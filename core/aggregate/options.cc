@@ -6,27 +6,27 @@
 
 namespace fedagg {
 
-Result<std::optional<size_t>> Options::Count(std::string_view key, size_t least, size_t most) {
+Result<std::optional<size_t>> Options::Count(std::string_view key, size_t min, size_t max) {
   const Scalar* value = Find(key);
   if (value == nullptr) return std::nullopt;
   const auto count = AsNumber(*value) ? ParseNumber<size_t>(ToString(*value)) : std::nullopt;
-  if (count && *count >= least && *count <= most) return count;
-  return Wrong(key, fmt::format("a whole number from {} to {}", least, most));
+  if (count && *count >= min && *count <= max) return count;
+  return InvalidValue(key, fmt::format("a whole number from {} to {}", min, max));
 }
 
 Result<std::optional<double>> Options::Number(std::string_view key, const Range& range) {
   const Scalar* value = Find(key);
   if (value == nullptr) return std::nullopt;
   const std::optional<double> number = AsNumber(*value);
-  if (number && *number >= range.least && *number < range.below) return number;
-  return Wrong(key, range.description);
+  if (number && *number >= range.min && *number < range.below) return number;
+  return InvalidValue(key, range.description);
 }
 
 Result<bool> Options::Switch(std::string_view key) {
   const Scalar* value = Find(key);
   if (value == nullptr) return false;
   if (const auto* on = std::get_if<bool>(value)) return *on;
-  return Wrong(key, "true or false");
+  return InvalidValue(key, "true or false");
 }
 
 std::optional<std::string> Options::Text(std::string_view key) {
@@ -50,7 +50,7 @@ const Scalar* Options::Find(std::string_view key) {
   return option == values_.end() ? nullptr : &option->second;
 }
 
-Error Options::Wrong(std::string_view key, std::string_view expected) const {
+Error Options::InvalidValue(std::string_view key, std::string_view expected) const {
   return Fail("option {} of {} must be {}, not '{}'", key, owner_, expected,
               ToString(values_.find(key)->second));
 }

@@ -13,10 +13,10 @@ size_t ColumnsIn(size_t window_bytes, size_t rows, DType dtype) {
   return std::max<size_t>(window_bytes / (rows * SizeOf(dtype)) / kColumnStep, 1) * kColumnStep;
 }
 
-// A sum in parts, after each of which the spilled rows are evicted.
+// A running sum that is split into parts. Spilled rows are evicted after each part is added.
 class PagedSum final : public RunningSum {
  public:
-  // Sums some neighbouring arrays, from the same offset in each.
+  // The sum of some consecutive arrays, starting at the same offset in each array.
   struct Part {
     template <typename Byte>
     std::vector<Byte*> Of(std::span<Byte* const> all) const {
@@ -73,8 +73,8 @@ class PagedBackend final : public Backend {
   Result<std::unique_ptr<RunningSum>> NewRunningSum(std::span<const ArrayType> arrays) override {
     std::vector<PagedSum::Part> parts;
     if (accelerator() != nullptr) {
-      // A device's sum stays whole, since its shares must line up with those of the result's
-      // mirror.
+      // A sum on a GPU is not split, because it must be divided among the devices in the same way
+      // as the mirror of the result.
       parts.push_back({FEDAGG_TRY(inner_->NewRunningSum(arrays)), 0, arrays.size(), 0});
       return std::make_unique<PagedSum>(std::move(parts), *store_);
     }
@@ -117,7 +117,7 @@ class PagedBackend final : public Backend {
  private:
   bool IsPaging() const { return paging_.always || store_->uploads_spilled() > 0; }
 
-  // `work` gets each window as one segment, or all the segments at once if there is no paging.
+  // Calls `work` with each window as one segment. Without paging, calls it once with all segments.
   template <typename Work>
   Status InWindows(RowSegments segments, Work work) {
     if (!IsPaging()) return work(segments);
@@ -130,7 +130,7 @@ class PagedBackend final : public Backend {
     return {};
   }
 
-  // `work` gets each window, and its offset in bytes.
+  // Calls `work` with each window and the window's offset in bytes.
   template <typename Work>
   Status InWindows(const Rows& rows, Work work) {
     if (!IsPaging()) return work(rows, 0);
@@ -141,7 +141,7 @@ class PagedBackend final : public Backend {
       const size_t columns = std::min(step, rows.columns - done);
       std::vector<Buffer> views;
       for (size_t i = 0; i < starts.size(); ++i) {
-        if (rows.data[i] == nullptr) continue;  // A row that is absent has no weight.
+        if (rows.data[i] == nullptr) continue;  // A null row has a weight of zero.
         starts[i] = rows.data[i] + offset;
         auto view = FEDAGG_TRY(store_->ViewIfSpilled({starts[i], columns * SizeOf(rows.dtype)}));
         if (view) starts[i] = views.emplace_back(*std::move(view)).bytes().data();

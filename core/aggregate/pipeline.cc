@@ -6,43 +6,27 @@
 
 #include <fmt/ranges.h>
 
-#include "core/aggregate/rules/rules.h"
+#include "core/aggregate/rules/built_in.h"
+#include "core/aggregate/transforms/built_in.h"
 #include "core/text/text.h"
 
 namespace fedagg {
 namespace {
 
-// Of two updates, no rule can tell which is faulty: their median is their mean.
+// With two updates, no rule can find the faulty one: their median is their mean.
 constexpr size_t kMinRobustUpdates = 3;
 
 template <typename Made>
 struct Entry {
   std::string_view name;
-  Result<Made> (*make)(RuleContext&);
+  Result<Made> (*make)(StageContext&);
 };
 
-constexpr auto kRules = std::to_array<Entry<Rule>>({
-    {"fedavg", MakeFedAvg},
-    {"median", MakeMedian},
-    {"trimmed-mean", MakeTrimmedMean},
-    {"krum", MakeKrum},
-    {"multi-krum", MakeMultiKrum},
-    {"bulyan", MakeBulyan},
-    {"geometric-median", MakeGeometricMedian},
-    {"centered-clipping", MakeCenteredClipping},
-    {"meamed", MakeMeaMed},
-    {"mda", MakeMda},
-    {"monna", MakeMoNna},
-    {"caf", MakeCaf},
-    {"smea", MakeSmea},
-});
-
-constexpr auto kPreAggregators = std::to_array<Entry<PreAggregator>>({
-    {"nnm", MakeNnm},
-    {"bucketing", MakeBucketing},
-    {"clip", MakeClip},
-    {"arc", MakeArc},
-});
+#define FEDAGG_ENTRY(name, function) {name, function},
+constexpr auto kRules = std::to_array<Entry<Rule>>({FEDAGG_RULES(FEDAGG_ENTRY)});
+constexpr auto kTransforms =
+    std::to_array<Entry<UpdateTransform>>({FEDAGG_TRANSFORMS(FEDAGG_ENTRY)});
+#undef FEDAGG_ENTRY
 
 std::vector<std::string_view> NamesIn(const auto& entries) {
   std::vector<std::string_view> names(entries.size());
@@ -52,7 +36,7 @@ std::vector<std::string_view> NamesIn(const auto& entries) {
 
 template <typename Made, size_t kCount>
 Result<Made> MakeNamed(const std::array<Entry<Made>, kCount>& entries, std::string_view kind,
-                       const std::string& name, RuleContext& context) {
+                       const std::string& name, StageContext& context) {
   const auto* entry = std::ranges::find(entries, name, &Entry<Made>::name);
   if (entry == entries.end()) {
     return Fail("unknown {} '{}': choose from {}", kind, name, fmt::join(NamesIn(entries), ", "));
@@ -71,38 +55,42 @@ Result<Pipeline> Pipeline::Make(const PipelineSpec& spec) {
   }
   std::vector<std::string> names = spec.pre;
   names.push_back(spec.rule);
-  RuleContext context{.byzantine = spec.byzantine,
-                      .byzantine_spelling = spec.byzantine_spelling,
-                      .options = {fmt::to_string(fmt::join(names, " + ")), spec.options},
-                      .seed = spec.seed};
-  Pipeline method{.buffers = spec.buffers, .buffers_spelling = spec.buffers_spelling};
+  StageContext context{.byzantine = spec.byzantine,
+                       .byzantine_spelling = spec.byzantine_spelling,
+                       .options = {fmt::to_string(fmt::join(names, " + ")), spec.options},
+                       .seed = spec.seed};
+  Pipeline pipeline{
+      .buffers = spec.buffers, .buffers_spelling = spec.buffers_spelling, .seed = spec.seed};
   for (const std::string& name : spec.pre) {
-    method.pre.push_back(FEDAGG_TRY(MakeNamed(kPreAggregators, "pre-aggregator", name, context)));
+    pipeline.transforms.push_back(
+        FEDAGG_TRY(MakeNamed(kTransforms, "pre-aggregator", name, context)));
   }
-  method.rule = FEDAGG_TRY(MakeNamed(kRules, "rule", spec.rule, context));
-  if (method.IsRobust()) method.tolerated = std::max<size_t>(spec.byzantine.value_or(0), 1);
-  if (method.IsRobust() && method.rule.needs_majority) {
-    method.rule.least_updates = std::max(method.rule.least_updates, kMinRobustUpdates);
+  pipeline.rule = FEDAGG_TRY(MakeNamed(kRules, "rule", spec.rule, context));
+  if (pipeline.IsRobust()) pipeline.tolerated = std::max<size_t>(spec.byzantine.value_or(0), 1);
+  if (pipeline.IsRobust() && pipeline.rule.needs_majority) {
+    pipeline.rule.min_updates = std::max(pipeline.rule.min_updates, kMinRobustUpdates);
   }
-  if (spec.single_round) method.rule.uses_last_step = false;
+  pipeline.streams = pipeline.rule.linear_weight_cap &&
+                     std::ranges::all_of(pipeline.transforms, &UpdateTransform::is_per_update);
+  if (spec.single_round) pipeline.rule.uses_last_step = false;
   FEDAGG_TRY(context.options.CheckNoneUnknown());
-  method.optimizer = FEDAGG_TRY(MakeOptimizer(spec.optimizer, spec.optimizer_options));
+  pipeline.optimizer = FEDAGG_TRY(MakeOptimizer(spec.optimizer, spec.optimizer_options));
 
-  method.warnings = std::move(context.warnings);
-  if (method.IsLinear() && spec.byzantine > 0U) {
-    method.warnings.push_back(fmt::format("fedavg ignores {}: one faulty client can ruin the model",
-                                          spec.byzantine_spelling));
+  pipeline.warnings = std::move(context.warnings);
+  if (pipeline.IsPlainMean() && spec.byzantine > 0U) {
+    pipeline.warnings.push_back(fmt::format(
+        "fedavg ignores {}: one faulty client can ruin the model", spec.byzantine_spelling));
   }
-  if (method.MinUpdates() > method.MaxUpdates()) {
-    return Fail("{} needs {} updates, which is over its limit of {}", method.Describe(),
-                method.MinUpdates(), method.MaxUpdates());
+  if (pipeline.MinUpdates() > pipeline.MaxUpdates()) {
+    return Fail("{} needs {} updates, which is over its limit of {}", pipeline.Describe(),
+                pipeline.MinUpdates(), pipeline.MaxUpdates());
   }
-  return method;
+  return pipeline;
 }
 
 std::string Pipeline::Describe() const {
   std::string text;
-  for (const PreAggregator& step : pre) text += step.description + ", then ";
+  for (const UpdateTransform& transform : transforms) text += transform.description + ", then ";
   return text + rule.description;
 }
 
@@ -111,24 +99,26 @@ std::string Pipeline::DescribeWithOptimizer() const {
 }
 
 bool Pipeline::MeasuresSteps() const {
-  return rule.uses_reference || std::ranges::any_of(pre, &PreAggregator::uses_reference);
+  return rule.uses_reference || std::ranges::any_of(transforms, &UpdateTransform::uses_reference);
 }
 
 size_t Pipeline::MinUpdates() const {
-  size_t least = rule.least_updates;
-  for (const PreAggregator& step : std::views::reverse(pre)) {
-    const size_t too_few = std::min(SaturatedProduct(least - 1, step.group_size), kNoLimit - 1);
-    least = std::max(too_few + 1, step.least_updates);
+  size_t min_updates = rule.min_updates;
+  for (const UpdateTransform& transform : std::views::reverse(transforms)) {
+    const size_t too_few =
+        std::min(SaturatedProduct(min_updates - 1, transform.group_size), kNoLimit - 1);
+    min_updates = std::max(too_few + 1, transform.min_updates);
   }
-  return least;
+  return min_updates;
 }
 
 size_t Pipeline::MaxUpdates() const {
-  size_t most = rule.most_updates;
-  for (const PreAggregator& step : std::views::reverse(pre)) {
-    most = std::min(SaturatedProduct(most, step.group_size), step.most_updates);
+  size_t max_updates = rule.max_updates;
+  for (const UpdateTransform& transform : std::views::reverse(transforms)) {
+    max_updates =
+        std::min(SaturatedProduct(max_updates, transform.group_size), transform.max_updates);
   }
-  return most;
+  return max_updates;
 }
 
 Status Pipeline::CheckCount(size_t updates) const {
@@ -145,7 +135,7 @@ Result<std::vector<bool>> Pipeline::ChooseBuffers(const Schema& schema,
                                                   const TensorReader& read) const {
   if (buffers) return FindBuffers(buffers, schema);
   const RecognizedBuffers recognized = FEDAGG_TRY(RecognizeBuffers(schema, read));
-  const bool matters = optimizer || !pre.empty() || !rule.is_coordinate_wise;
+  const bool matters = optimizer || !transforms.empty() || !rule.is_coordinate_wise;
   if (recognized.doubtful.empty() || !matters) return recognized.buffers;
 
   const auto spell = [&](const std::vector<bool>& flags) {
@@ -167,7 +157,7 @@ std::vector<std::string> Pipeline::WarningsFor(const Schema& schema,
   for (size_t i = 0; i < tensors.size() && !any_trained; ++i) {
     any_trained = IsFloat(ComponentOf(tensors[i].type.dtype)) && !is_buffer[i];
   }
-  if (!any_trained && !IsLinear() && !(pre.empty() && rule.is_median)) {
+  if (!any_trained && !IsPlainMean() && !(transforms.empty() && rule.is_median)) {
     return {
         fmt::format("every tensor is an integer or a buffer, so in place of {} there is only the "
                     "median of each value",
@@ -177,6 +167,6 @@ std::vector<std::string> Pipeline::WarningsFor(const Schema& schema,
 }
 
 std::vector<std::string_view> RuleNames() { return NamesIn(kRules); }
-std::vector<std::string_view> PreAggregatorNames() { return NamesIn(kPreAggregators); }
+std::vector<std::string_view> TransformNames() { return NamesIn(kTransforms); }
 
 }  // namespace fedagg

@@ -1,95 +1,79 @@
 #pragma once
 
-#include <memory>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
+#include "core/aggregate/last_step.h"
+#include "core/aggregate/optimizers/optimizer_stage.h"
 #include "core/aggregate/pipeline.h"
-#include "core/base/buffer.h"
 
 namespace fedagg {
 
-// One row of what a method carries from round to round.
-struct StateTensor {
-  // Checkpoints store it under this name.
-  std::string Name() const { return fmt::format("{}.{}", role, block); }
-
-  std::string_view role;
-  size_t block;  // Among the trained ones.
-  DType dtype;
-  std::span<std::byte> values;
-};
-
-// Gives the rows the values that the method's first round starts from.
-Status FillWithInitialState(const Pipeline& method, std::span<const StateTensor> rows);
-
-// A method at work, with what it carries from round to round. A round is proposed, and committed
-// only once the caller has found the result finite; so a round that fails leaves no trace.
+// Runs the stages of a pipeline on one back end, and owns the stages that have state.
+//
+// A round is a transaction: call Propose, check that the result is finite, and then call Commit.
+// A round that is not committed leaves the state as it was.
 class PipelineRunner {
  public:
-  // `backend` must outlive this.
-  PipelineRunner(Pipeline method, Backend& backend)
-      : method_(std::move(method)), backend_(&backend) {}
+  // `backend` must outlive this object.
+  PipelineRunner(Pipeline pipeline, Backend& backend);
 
-  const Pipeline& method() const { return method_; }
+  const Pipeline& pipeline() const { return pipeline_; }
   Backend& backend() const { return *backend_; }
 
-  // Goes on with another back end, from the last commit. It needs nothing of the one it leaves.
+  // Continues from the last commit on another back end. This works even if the old back end has
+  // failed.
   void MoveTo(Backend& backend);
 
-  // Takes the memory that rounds of such blocks will need, which they otherwise do themselves.
+  // Takes the memory for the state of a model with these blocks. Their rows are not read. Aggregate
+  // does this too, so call it only to get the memory earlier, or if Aggregate is not used.
   Status Reserve(std::span<const Block> blocks);
 
-  // Writes the next model to the blocks' outputs. Statistics take the weighted mean under a linear
-  // method, and under any other the median, since a mean would be a way round the rule.
-  //
-  // The scores are Krum's where the rule has them for the clients' own updates; else, if the batch
-  // asks to be explained, each update's squared distance from the aggregate.
+  // Runs Aggregate and then Step, so that the outputs of the blocks hold the next model.
   Result<RuleScores> Propose(const Batch& batch);
 
-  // The same for outputs that already hold a linear method's mean. The blocks need no rows.
-  Status ProposeFromMean(std::span<const Block> blocks);
+  // Runs the transforms and the rule, and writes the aggregate to the outputs of the blocks.
+  //
+  // The scores are the rule's own if it has any and there is no transform. Otherwise, if
+  // `batch.explain` is set, a score is the squared distance of an update from the aggregate.
+  Result<RuleScores> Aggregate(const Batch& batch);
 
-  // Keeps what the last proposal, which succeeded, means for later rounds.
+  // Runs only the transforms.
+  Status Transform(Updates& updates) const;
+
+  // Runs the stages that follow the rule. The outputs of the blocks hold the aggregate before the
+  // call, and the next model after it. The blocks need no rows.
+  Status Step(std::span<const Block> blocks);
+
+  // Keeps the state that the last Step produced. That Step must have succeeded.
   void Commit();
 
-  // The error for a proposal whose result was not finite. Momentum that an earlier round left so
-  // large that it can overflow the model by itself would fail every later round too. It is dropped,
-  // and the error's code is then kTryAgain.
+  // Returns the error for a round whose result was not finite. Momentum that is large enough to
+  // overflow the model by itself would also fail every later round. This drops such momentum, and
+  // the error's code is then kTryAgain.
   Error Overflowed(const Error& fault);
 
-  // The state as of the last commit; nothing before the first.
-  std::vector<StateTensor> Carried();
+  // The committed state of all stages, in the order of a checkpoint. Empty before the first commit.
+  std::vector<StateTensor> State();
 
-  // Instead of a first round: goes on as if `rounds` of such blocks had been committed. The caller
-  // must then fill in the rows of Carried.
+  // Continues as if `rounds` rounds with these blocks had been committed. Call it instead of a
+  // first round. Then fill in State(), or call ResetState.
   Status Resume(std::span<const Block> blocks, uint64_t rounds);
 
+  // Gives State() the values that a first round starts from.
+  Status ResetState();
+
  private:
-  // What is remembered of one trained block.
-  struct Memory {
-    DType dtype;
-    size_t columns;
-    std::optional<MomentState> state;
-    // Half of the rule's step, which cannot overflow: the committed one, and the proposed.
-    std::vector<Buffer> half_steps;
-  };
+  std::vector<StatefulStage*> StatefulStages();
+  Status AllocateState(std::span<const Block> blocks, uint64_t rounds);
 
-  Status ReserveOnHost(std::span<const Block> blocks);
-  Status Prepare(std::span<const Block> trained);
-  Result<Memory> NewMemory(const Rows& rows) const;
-  Status AggregateStatistics(std::span<const Block> blocks, std::span<const double> weights);
-  Result<RuleScores> AggregateTrained(const Batch& trained);
-  Status Advance(std::span<const Block> trained);
-  Status RememberStep(std::span<const Block> trained);
-
-  Pipeline method_;
+  Pipeline pipeline_;
   Backend* backend_;
   uint64_t round_ = 1;
-  std::vector<Memory> memory_;
-  std::unique_ptr<Moments> moments_;  // Refers to the states in `memory_`.
+  std::vector<ArrayType> state_layout_;  // The trained blocks for which state is allocated.
+  std::optional<LastStep> last_step_;
+  std::optional<OptimizerStage> optimizer_;
 };
 
 }  // namespace fedagg

@@ -16,16 +16,17 @@ Result<PreparedRound> PreparedRound::Make(const RawRound& raw, Backend& backend)
   prepared.round_.on_device.resize(raw.schema.tensors().size());
   for (size_t i = 0; i < raw.updates.size(); ++i) FEDAGG_TRY(prepared.Convert(i));
   for (size_t tensor = 0; tensor < raw.schema.tensors().size(); ++tensor) {
-    if (IsOpaque(prepared.ComponentAt(tensor))) FEDAGG_TRY(prepared.CheckOpaque(tensor));
+    if (IsOpaque(ComponentAt(raw.schema, tensor))) FEDAGG_TRY(prepared.CheckOpaque(tensor));
   }
-  if (!FEDAGG_TRY(Inspect(raw.schema, raw.reference, backend.accelerator()))) return prepared;
+  if (!FEDAGG_TRY(FindInvalidValue(raw.schema, raw.reference, backend.accelerator())))
+    return prepared;
   for (size_t tensor = 0; tensor < raw.reference.size(); ++tensor) {
     FEDAGG_TRY(prepared.SetAsideInfinitiesOfReference(tensor));
   }
   return prepared;
 }
 
-// A device copies by the sum of one row, which keeps every value.
+// On a device, the copy is a weighted sum of one row, which changes no value.
 Status PreparedRound::Copy(DType dtype, const std::byte* from, size_t size, std::byte* to) {
   if (backend_->accelerator() == nullptr || !IsFloat(dtype) || size == 0) {
     std::copy_n(from, size, to);
@@ -41,8 +42,8 @@ Result<Buffer> PreparedRound::CopyToHost(DType dtype, const std::byte* from, siz
 }
 
 Result<std::span<std::byte>> PreparedRound::MakeWritable(size_t tensor, const std::byte*& start) {
-  Buffer& copy = copies_.emplace_back(
-      FEDAGG_TRY(CopyToHost(ComponentAt(tensor), start, round_.schema.extent(tensor).size)));
+  Buffer& copy = copies_.emplace_back(FEDAGG_TRY(
+      CopyToHost(ComponentAt(round_.schema, tensor), start, round_.schema.extent(tensor).size)));
   start = copy.bytes().data();
   round_.on_device[tensor] = false;
   return copy.bytes();
@@ -50,8 +51,8 @@ Result<std::span<std::byte>> PreparedRound::MakeWritable(size_t tensor, const st
 
 Result<bool> PreparedRound::IsFinite(size_t tensor, const std::byte* start) {
   const Bytes values(start, round_.schema.extent(tensor).size);
-  return FEDAGG_TRY(InspectTensor(ComponentAt(tensor), values, backend_->accelerator())) ==
-         std::nullopt;
+  return FEDAGG_TRY(FindInvalidTensorValue(ComponentAt(round_.schema, tensor), values,
+                                           backend_->accelerator())) == std::nullopt;
 }
 
 Status PreparedRound::Convert(size_t update) {
@@ -59,7 +60,7 @@ Status PreparedRound::Convert(size_t update) {
   for (size_t tensor = 0; tensor < raw.dtypes.size(); ++tensor) {
     if (!NeedsConversion(raw.dtypes[tensor], round_.schema.tensors()[tensor].type.dtype)) continue;
     const DType from = ComponentOf(raw.dtypes[tensor]);
-    const DType to = ComponentAt(tensor);
+    const DType to = ComponentAt(round_.schema, tensor);
     const size_t size = round_.schema.extent(tensor).size;
     Bytes values(raw.tensors[tensor], size / SizeOf(to) * SizeOf(from));
     std::optional<Buffer> on_host;
@@ -101,17 +102,17 @@ Status PreparedRound::CheckOpaque(size_t tensor) {
 Status PreparedRound::SetAsideInfinitiesOfReference(size_t tensor) {
   if (FEDAGG_TRY(IsFinite(tensor, round_.reference[tensor]))) return {};
   const std::span<std::byte> values = FEDAGG_TRY(MakeWritable(tensor, round_.reference[tensor]));
-  FEDAGG_TRY(CheckValuesAllowingInfinity(ComponentAt(tensor), values)
+  FEDAGG_TRY(CheckValuesAllowingInfinity(ComponentAt(round_.schema, tensor), values)
                  .In(round_.schema.Label(tensor))
                  .In("the reference"));
-  InfinityMask mask = InfinityMask::Of(ComponentAt(tensor), values);
+  InfinityMask mask = InfinityMask::Of(ComponentAt(round_.schema, tensor), values);
   mask.Extract(values);
   return SetAside(tensor, std::move(mask));
 }
 
 Status PreparedRound::SetAsideSharedInfinities() {
   for (size_t tensor = 0; tensor < round_.schema.tensors().size(); ++tensor) {
-    const DType dtype = ComponentAt(tensor);
+    const DType dtype = ComponentAt(round_.schema, tensor);
     if (!IsFloat(dtype)) continue;
     std::vector<const std::byte*> starts;
     for (const RawUpdate& update : round_.updates) {
@@ -143,27 +144,27 @@ Status PreparedRound::SetAside(size_t tensor, InfinityMask mask) {
   return {};
 }
 
-Status PreparedRound::RestoreInfinities(std::span<const size_t> chosen, const Pipeline& method,
+Status PreparedRound::RestoreInfinities(std::span<const size_t> chosen, const Pipeline& pipeline,
                                         std::span<std::byte* const> out) {
   for (const auto& [tensor, masked] : masked_) {
     std::vector<InfinityMask::Extracted> updates;
     for (const size_t i : chosen) {
-      updates.push_back({masked.extracted[i], method.Capped(round_.updates[i].weight)});
+      updates.push_back({masked.extracted[i], pipeline.Capped(round_.updates[i].weight)});
     }
     const size_t size = round_.schema.extent(tensor).size;
-    Buffer values = FEDAGG_TRY(CopyToHost(ComponentAt(tensor), out[tensor], size));
-    FEDAGG_TRY(masked.mask.Restore(updates, method.StatisticForBuffers(), values.bytes()));
-    FEDAGG_TRY(Copy(ComponentAt(tensor), values.bytes().data(), size, out[tensor]));
+    Buffer values = FEDAGG_TRY(CopyToHost(ComponentAt(round_.schema, tensor), out[tensor], size));
+    FEDAGG_TRY(masked.mask.Restore(updates, pipeline.StatisticForBuffers(), values.bytes()));
+    FEDAGG_TRY(Copy(ComponentAt(round_.schema, tensor), values.bytes().data(), size, out[tensor]));
   }
   return {};
 }
 
-// The first read fetches the start of every vector in one call, since a call to a GPU is slow.
+// The first read fetches the start of every vector at once, because each call to a GPU is slow.
 TensorReader PreparedRound::ReaderOf(const TensorData& tensors) {
   return [this, &tensors, starts = std::vector<std::vector<std::byte>>()](
              size_t tensor, size_t count) mutable -> Result<std::vector<double>> {
     if (starts.empty()) starts = FEDAGG_TRY(CopyStartsOfVectors(tensors));
-    const DType dtype = ComponentAt(tensor);
+    const DType dtype = ComponentAt(round_.schema, tensor);
     return LoadNumbers(dtype, Bytes(starts[tensor]).first(count * SizeOf(dtype)));
   };
 }

@@ -11,28 +11,31 @@
 
 namespace fedagg {
 
-// A RawRound as kernels may see it. It does for the caller's memory what UploadSink does for an
-// upload: it converts floats, sets the model's infinities aside, and checks the opaque tensors.
-// The caller's memory is never written, so each tensor that must change is copied.
+// A RawRound in the form that kernels accept. It does for the caller's memory what UploadSink does
+// for an upload: it converts floats, sets the model's infinities aside, and checks the opaque
+// tensors. It never writes to the caller's memory, so it copies each tensor that must change.
 class PreparedRound {
  public:
-  // `raw` and `backend` must outlive it. Floats may be in the memory of the back end's device.
+  // `raw` and `backend` must outlive the result. Floats may be in the memory of the back end's
+  // device.
   static Result<PreparedRound> Make(const RawRound& raw, Backend& backend);
 
-  // Its `on_device` has a flag for every tensor.
+  // The prepared round. Its `on_device` has one flag for each tensor.
   const RawRound& round() const { return round_; }
 
-  // Why some updates cannot be used, by position. Values that are not finite are not looked for.
+  // The reason why an update cannot be used, by the update's position. This does not cover NaNs and
+  // infinities, which the caller must search for.
   const std::map<size_t, std::string>& faults() const { return faults_; }
 
-  // For a round without a reference: the infinities that most updates share are the model's.
+  // For a round without a reference. Treats the infinities that most updates share as the model's
+  // own, and sets them aside.
   Status SetAsideSharedInfinities();
 
-  // Fills in the infinities of the aggregate of the chosen updates.
-  Status RestoreInfinities(std::span<const size_t> chosen, const Pipeline& method,
+  // Writes the values that were set aside back into `out`, the aggregate of the chosen updates.
+  Status RestoreInfinities(std::span<const size_t> chosen, const Pipeline& pipeline,
                            std::span<std::byte* const> out);
 
-  // Reads from the reference or an update of round(), which must outlive the reader.
+  // `tensors` is the reference or an update of round(), and must outlive the reader.
   TensorReader ReaderOf(const TensorData& tensors);
 
  private:
@@ -43,13 +46,10 @@ class PreparedRound {
 
   PreparedRound(const RawRound& raw, Backend& backend) : round_(raw), backend_(&backend) {}
 
-  DType ComponentAt(size_t tensor) const {
-    return ComponentOf(round_.schema.tensors()[tensor].type.dtype);
-  }
   Status Copy(DType dtype, const std::byte* from, size_t size, std::byte* to);
   Result<Buffer> CopyToHost(DType dtype, const std::byte* from, size_t size);
   Result<std::vector<std::vector<std::byte>>> CopyStartsOfVectors(const TensorData& tensors);
-  // Replaces `start` with a copy on the host, which may be changed.
+  // Copies the tensor to the host and points `start` at the copy. Returns the copy.
   Result<std::span<std::byte>> MakeWritable(size_t tensor, const std::byte*& start);
   Result<bool> IsFinite(size_t tensor, const std::byte* start);
 

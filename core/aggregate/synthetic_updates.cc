@@ -47,8 +47,8 @@ Result<SyntheticUpdates> SyntheticUpdates::Make(DType dtype, size_t clients, siz
 }
 
 Result<SyntheticUpdates> SyntheticUpdates::Like(const Schema& schema, size_t clients,
-                                                size_t most_bytes) {
-  const size_t divisor = CeilDiv(schema.byte_size() + 1, most_bytes + 1);
+                                                size_t max_bytes) {
+  const size_t divisor = CeilDiv(schema.byte_size() + 1, max_bytes + 1);
   std::vector<TensorSpec> tensors;
   for (const auto& [name, type] : schema.tensors()) {
     const size_t values = schema.extent(tensors.size()).size / SizeOf(type.dtype);
@@ -72,10 +72,10 @@ Result<SyntheticUpdates> SyntheticUpdates::Of(std::vector<TensorSpec> tensors, s
            Random(1).Fork(i), step);
     }
   });
-  SyntheticUpdates workload;
-  workload.models_.assign(models.begin(), models.end());
-  for (size_t i = 0; i < clients; ++i) workload.rows_.push_back(models[i]->tensor(0).data());
-  return workload;
+  SyntheticUpdates synthetic;
+  synthetic.models_.assign(models.begin(), models.end());
+  for (size_t i = 0; i < clients; ++i) synthetic.rows_.push_back(models[i]->tensor(0).data());
+  return synthetic;
 }
 
 Rows SyntheticUpdates::rows() const {

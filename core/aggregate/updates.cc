@@ -13,9 +13,9 @@
 namespace fedagg {
 namespace {
 
-// Some vectors as a back end takes them: it sees only the rows that they use.
-struct Request {
-  explicit Request(std::span<const Mix* const> vectors) {
+// Some vectors in the form that a back end takes. It lists only the rows that the vectors use.
+struct BackendRows {
+  explicit BackendRows(std::span<const Mix* const> vectors) {
     if (std::ranges::all_of(vectors, [](const Mix* mix) { return IsOneRow(*mix); })) {
       for (const Mix* mix : vectors) rows.push_back(mix->front().row);
       return;
@@ -27,15 +27,15 @@ struct Request {
       mixing->of_row.push_back(entry->second);
       if (is_new) mixing->distinct.push_back(*mix);
     }
-    std::map<size_t, size_t> places;
+    std::map<size_t, size_t> positions;
     for (Mix& mix : mixing->distinct) {
       for (Term& term : mix) {
-        const auto [entry, is_new] = places.try_emplace(term.row, rows.size());
+        const auto [entry, is_new] = positions.try_emplace(term.row, rows.size());
         if (is_new) rows.push_back(term.row);
         term.row = entry->second;
       }
     }
-    if (rows.empty()) rows.push_back(0);  // Every vector is zero, but a back end wants a row.
+    if (rows.empty()) rows.push_back(0);  // All vectors are zero, but a back end needs a row.
   }
 
   std::vector<size_t> rows;
@@ -120,7 +120,7 @@ Updates Updates::Sample(size_t columns) const {
   const size_t gap = CeilDiv(this->columns(), kSlices);
   Updates sample = *this;
   sample.parts_.clear();
-  size_t begin = gap / 2;  // Of the next slice, from the start of this part.
+  size_t begin = gap / 2;  // The start of the next slice, relative to this part.
   for (const Part& part : parts_) {
     for (; begin < part.columns; begin += gap) {
       Part& slice = sample.parts_.emplace_back(part);
@@ -141,21 +141,20 @@ std::vector<const Mix*> Updates::Pick(std::span<const size_t> chosen) const {
   return picked;
 }
 
-// Calls work(segments, mixing) for the vectors. The segments have outputs only if the work
-// `writes`.
+// Calls work(segments, mixing) for the vectors. The segments have outputs only if `writes` is true.
 template <typename Work>
 Status Updates::WithSegments(std::span<const Mix* const> vectors, bool writes, Work work) const {
-  const Request request(vectors);
+  const BackendRows used(vectors);
   std::vector<const std::byte*> addresses;
-  addresses.reserve(parts_.size() * request.rows.size());
+  addresses.reserve(parts_.size() * used.rows.size());
   std::vector<RowSegment> segments;
   segments.reserve(parts_.size());
   for (const Part& part : parts_) {
-    for (const size_t row : request.rows) addresses.push_back(part.rows[row]);
-    const Rows rows{part.dtype, std::span(addresses).last(request.rows.size()), part.columns};
+    for (const size_t row : used.rows) addresses.push_back(part.rows[row]);
+    const Rows rows{part.dtype, std::span(addresses).last(used.rows.size()), part.columns};
     segments.push_back({rows, writes ? part.out : nullptr, part.on_device});
   }
-  return work(segments, request.mixing ? &*request.mixing : nullptr);
+  return work(segments, used.mixing ? &*used.mixing : nullptr);
 }
 
 Status Updates::CheckSquare(double& square) const {

@@ -10,13 +10,13 @@
 
 namespace fedagg {
 
-// A batch as rules see it: n vectors, each of all the trained values of a model. A vector is a mix
-// of the clients' own, so a pre-aggregator copies nothing, and its work is done on the fly by
-// whatever reads the vector next.
+// A batch as transforms and rules see it: n vectors, each with all the trained values of a model.
+// Each vector is stored as a weighted sum of the clients' updates. So a transform copies no values:
+// the back end computes the sum whenever it reads the vector.
 class Updates {
  public:
-  // Every block of `batch` is trained. `half_steps` is empty, or has a row per block: half of the
-  // last round's step. All three must outlive this.
+  // Every block of `batch` must be trained. `half_steps` is empty, or has one row for each block,
+  // with half of the last round's step. `backend`, `batch` and these rows must outlive this object.
   Updates(Backend& backend, const Batch& batch, std::span<const std::byte* const> half_steps = {});
 
   size_t count() const { return vectors_.size(); }
@@ -24,31 +24,34 @@ class Updates {
   std::span<const Mix> vectors() const { return vectors_; }
   std::span<const double> weights() const { return weights_; }
 
-  // The global model, and the step that the rule proposed last round. Zero where there is none.
+  // The global model, and the rule's step in the last round. Each is zero if it does not exist.
   Mix reference() const;
   Mix last_step() const;
 
-  // The vector that stands for a client.
+  // Returns the position of the vector that contains this client's update.
   Result<size_t> Find(std::string_view name) const;
 
-  // The clients whose values enter these vectors, in order of first appearance.
+  // Returns the clients whose updates are part of the chosen vectors, in order of first appearance.
   std::vector<size_t> ClientsIn(std::span<const size_t> chosen) const;
 
-  // Puts a new vector in the place of each.
+  // Replaces each vector. The number of vectors must not change.
   void Replace(std::vector<Mix> vectors);
 
-  // Makes one vector of each group: their plain mean, with the sum of their weights.
+  // Replaces each group of vectors with its unweighted mean. That mean gets the sum of their
+  // weights.
   void Merge(std::span<const std::vector<size_t>> groups);
 
-  // The same vectors, cut down to some `columns` spread over the model. Only for measuring.
+  // Returns the same vectors with only about `columns` columns, taken from across the model. Use
+  // the result only for measuring, not for writing.
   Updates Sample(size_t columns) const;
 
-  // <x_i - c, x_j - c> among the chosen, and |x_i - c|^2 for all. Float64 vectors may overflow: the
-  // square is then +Inf, and its products mean nothing.
+  // Gram returns <x_i - c, x_j - c> for the chosen vectors. SquaredDistancesTo returns |x_i - c|^2
+  // for all vectors. A float64 vector may overflow. Its square is then +Inf, and its products with
+  // other vectors are meaningless.
   Result<SymmetricMatrix> Gram(std::span<const size_t> chosen, const Mix& centre) const;
   Result<std::vector<double>> SquaredDistancesTo(const Mix& centre) const;
 
-  // Each of these writes the aggregate.
+  // Each of these methods writes the aggregate. A rule calls exactly one of them.
   Status Write(const Mix& mix, double divisor = 1) const;
   Status WriteWeightedMean(std::span<const double> weights) const;
   Status WriteMean(std::span<const size_t> chosen) const;
@@ -61,7 +64,7 @@ class Updates {
     std::vector<const std::byte*> rows;
     size_t columns;
     std::byte* out;
-    bool on_device;  // True of the half step only if there is none.
+    bool on_device;  // Always false if there is a half step, which is in host memory.
   };
 
   std::vector<const Mix*> Pick(std::span<const size_t> chosen) const;

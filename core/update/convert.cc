@@ -8,10 +8,11 @@
 namespace fedagg {
 namespace {
 
-// So few that the result is still in the cache when it is checked.
+// This is small enough that the result is still in the cache when it is checked.
 constexpr size_t kValuesPerStep = 8192;
 
-// The kernel does not tell an infinity from a NaN, or either from an overflow.
+// The kernel does not distinguish between an infinity, a NaN and an overflow. This restores the
+// infinities, and reports the first overflow.
 Status ResolveNotFinite(DType from, Bytes values, DType to, std::span<std::byte> out,
                         size_t first) {
   for (size_t i = 0; i < values.size() / SizeOf(from); ++i) {

@@ -8,9 +8,9 @@
 
 namespace fedagg {
 
-// Writes floats of dtype `from` to `out` as floats of dtype `to`, each rounded once to nearest
-// even. A NaN or an infinity stays one. It fails for a finite value that is too large for `to`, and
-// numbers the elements from `first` to name it. Neither side needs to be aligned.
+// Converts floats from dtype `from` to dtype `to`, and writes them to `out`. Each value is rounded
+// once, to nearest even. NaNs and infinities are preserved. Fails if a finite value is too large
+// for `to`; the message numbers the elements starting at `first`. The memory need not be aligned.
 Status ConvertFloats(DType from, Bytes values, DType to, std::span<std::byte> out,
                      size_t first = 0);
 

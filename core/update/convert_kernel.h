@@ -6,8 +6,8 @@
 
 namespace fedagg::cpu {
 
-// Rounds each of `count` floats once, to another float dtype. A value that is not finite, before or
-// after, comes out as a NaN or as an infinity.
+// Converts `count` floats to another float dtype, rounding each once. A value that is not finite,
+// or that overflows, may come out as either a NaN or an infinity.
 void Convert(DType from, const std::byte* values, size_t count, DType to, std::byte* out);
 
 }  // namespace fedagg::cpu

@@ -9,32 +9,36 @@
 
 namespace fedagg {
 
-// How values that are no weights are aggregated.
+// How values that are not trained weights are aggregated.
 enum class Statistic { kWeightedMean, kMedian };
 
-// The elements at which one tensor of a model is infinite, as an attention mask is.
+// The elements at which one tensor of a model is infinite, as in an attention mask.
 //
-// Kernels take only finite values, so these elements are zero while a round is aggregated, and are
-// filled in afterwards. No step can be measured from an infinity, so they count as statistics.
+// Kernels take only finite values, so these elements are set to zero while a round is aggregated,
+// and are filled in afterwards. A step from an infinity has no length, so the elements are
+// aggregated as statistics.
 class InfinityMask {
  public:
-  // What one update had at those elements. `values` is empty if it kept every infinity.
+  // The values of one update at these elements. `values` is empty if the update kept every
+  // infinity.
   struct Extracted {
     std::span<const double> values;
     double weight;
   };
 
-  // `dtype` is a float.
+  // `dtype` must be a float dtype.
   static InfinityMask Of(DType dtype, Bytes values);
 
-  // The infinities that more than half of `total` updates have. The others have none.
+  // Finds the infinities that more than half of `total` updates share. Updates that have no
+  // infinity may be omitted from `updates`.
   static InfinityMask OfMajority(DType dtype, std::span<const Bytes> updates, size_t total);
 
   bool empty() const { return runs_.empty(); }
   uint64_t Digest() const;
 
-  // Sets the elements to zero and returns what they held, or nothing if all were the mask's own
-  // infinities. A NaN or the opposite infinity stays in place, for the check of values to name.
+  // Sets the elements to zero, and returns their old values. The result is empty if all of them
+  // were the mask's own infinities. A NaN or an infinity of the other sign stays in place, so that
+  // the later check of values reports it.
   std::vector<double> Extract(std::span<std::byte> values) const;
 
   // Writes the statistic of the updates' values to those elements of the aggregate.

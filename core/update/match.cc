@@ -45,23 +45,23 @@ Result<std::vector<size_t>> MatchByName(const Schema& model, const Schema& sent,
   std::map<std::string_view, size_t> unclaimed;
   for (size_t i = 0; const TensorSpec& tensor : sent.tensors()) unclaimed[tensor.name] = i++;
 
-  std::vector<size_t> places(sent.tensors().size());
+  std::vector<size_t> positions(sent.tensors().size());
   std::vector<std::string> faults;
-  for (size_t place = 0; const auto& [name, type] : model.tensors()) {
+  for (size_t position = 0; const auto& [name, type] : model.tensors()) {
     const auto found = unclaimed.extract(name);
     const TensorType* theirs = found ? &sent.tensors()[found.mapped()].type : nullptr;
-    if (found) places[found.mapped()] = place;
+    if (found) positions[found.mapped()] = position;
     if (faults.empty() && (theirs == nullptr || !Fits(*theirs, type, accepts))) {
       faults.push_back(fmt::format("tensor '{}': expected {}, got {}", name, type.ToString(),
                                    theirs != nullptr ? theirs->ToString() : "nothing"));
     }
-    ++place;
+    ++position;
   }
   if (!unclaimed.empty()) {
     faults.push_back(
         fmt::format("there is also '{}', which the model lacks", unclaimed.begin()->first));
   }
-  if (faults.empty()) return places;
+  if (faults.empty()) return positions;
   return Fail("{}", fmt::join(faults, "; "));
 }
 

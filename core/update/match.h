@@ -6,31 +6,33 @@
 #include "core/base/result.h"
 #include "core/tensor/schema.h"
 
-// Whether the tensors of an answer or a file are those of a model. Every transport, the files
-// command and Python decide it here.
+// Decides whether the tensors of an answer or a file match a model. All transports, `fedagg
+// aggregate` and the Python package use these functions.
 namespace fedagg {
 
-// Whether values of dtype `sent` may stand for a model's of dtype `own`: floats of any width for
-// floats, likewise for complex numbers, and raw bits for the dtypes that NumPy lacks.
+// Whether values of dtype `sent` are accepted for a model tensor of dtype `own`. Floats of any
+// width are accepted for floats, and complex numbers of any width for complex numbers. Raw bits are
+// accepted for the dtypes that NumPy lacks.
 bool MayStandFor(DType sent, DType own);
 
-// Whether such values must be converted. If not, their bytes are the model's as they are.
+// Whether accepted values must be converted. If not, their bytes can be copied as they are.
 bool NeedsConversion(DType sent, DType own);
 
-// Whether a float is sent where the model has an integer. Round one may take that integer for a
-// placeholder.
+// Whether a float is sent where the model has an integer. In round one, the integer may then be
+// treated as a placeholder.
 bool IsFloatForInteger(DType sent, DType own);
 
-// Also true of a model with no tensors.
+// This is also true for a model without tensors.
 bool HasOnlyIntegers(const Schema& schema);
 
-// For the log, after the name of a client or a file.
+// Returns text for the log, to follow the name of a client or a file.
 std::string DescribeConversion(DType sent, DType own);
 
 using DTypeRule = bool (*)(DType sent, DType own);
 
-// For each tensor of `sent`, its position in `model`. Tensors match by name if both sides have
-// names, and else by position, for which both need an order. Each must come once, in its shape.
+// Returns the position in `model` of each tensor of `sent`. Tensors are matched by name if both
+// sides have names. Otherwise they are matched by position, and both sides must have a known order.
+// Each tensor must appear exactly once, with the right shape.
 Result<std::vector<size_t>> MatchTensors(const Schema& model, const Schema& sent,
                                          DTypeRule accepts = MayStandFor);
 

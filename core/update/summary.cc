@@ -15,9 +15,11 @@ namespace fedagg {
 namespace {
 
 constexpr double kMaxScaleRatio = 10;
-// Counters rightly differ between sites, so the size of integers counts as at least this.
+// Counters can differ widely between honest sites, so the scale of integers counts as at least
+// this.
 constexpr double kMinIntegerScale = 1e6;
-// The size of fewer random values varies too much between seeds, so it counts as at least 1.
+// The scale of a tensor with fewer values varies too much between seeds, so it counts as at least
+// 1.
 constexpr size_t kMinValuesForScale = 32;
 
 ModelSummary::Tensor SummarizeFloats(DType dtype, Bytes values) {
@@ -48,16 +50,16 @@ ModelSummary::Tensor SummarizeIntegers(DType dtype, Bytes values) {
 
 Result<std::vector<size_t>> MatchLayouts(const ModelSummary& model, const ModelSummary& other,
                                          DTypeRule accepts) {
-  auto places = FEDAGG_TRY(MatchTensors(*model.schema, *other.schema, accepts));
-  for (size_t i = 0; i < places.size(); ++i) {
-    if (other.tensors[i].fixed_digest == model.tensors[places[i]].fixed_digest) continue;
+  auto positions = FEDAGG_TRY(MatchTensors(*model.schema, *other.schema, accepts));
+  for (size_t i = 0; i < positions.size(); ++i) {
+    if (other.tensors[i].fixed_digest == model.tensors[positions[i]].fixed_digest) continue;
     return Fail("{}: its infinities or its values of 8 bits or fewer differ",
-                model.schema->Label(places[i]));
+                model.schema->Label(positions[i]));
   }
-  return places;
+  return positions;
 }
 
-// Raw bits are left out, as that relation holds only one way.
+// Unlike MayStandFor, this does not accept raw bits, because that relation is not symmetric.
 bool DiffersOnlyInWidth(DType sent, DType own) { return sent == own || NeedsConversion(sent, own); }
 
 DType Widened(DType dtype) {
@@ -87,16 +89,16 @@ Status CheckSameLayout(const ModelSummary& model, const ModelSummary& other) {
 }
 
 Status CheckSameLayoutAndScale(const ModelSummary& model, const ModelSummary& other) {
-  const std::vector<size_t> places = FEDAGG_TRY(MatchLayouts(model, other, DiffersOnlyInWidth));
-  for (size_t i = 0; i < places.size(); ++i) {
+  const std::vector<size_t> positions = FEDAGG_TRY(MatchLayouts(model, other, DiffersOnlyInWidth));
+  for (size_t i = 0; i < positions.size(); ++i) {
     const DType dtype = other.schema->tensors()[i].type.dtype;
     const bool is_small = other.schema->extent(i).size / SizeOf(dtype) < kMinValuesForScale;
     const double floor = IsInteger(dtype) ? kMinIntegerScale : is_small ? 1 : 0;
-    const double own = model.tensors[places[i]].root_mean_square;
+    const double own = model.tensors[positions[i]].root_mean_square;
     const double theirs = other.tensors[i].root_mean_square;
     if (std::max(own, theirs) <= kMaxScaleRatio * std::max(std::min(own, theirs), floor)) continue;
     return Fail("{}: expected values of about {:.2g} in size, got {:.2g}",
-                model.schema->Label(places[i]), own, theirs);
+                model.schema->Label(positions[i]), own, theirs);
   }
   return {};
 }
@@ -113,10 +115,10 @@ Result<std::shared_ptr<const Schema>> CommonLayout(std::span<const ModelSummary*
   std::vector<std::map<DType, size_t>> counts(specs.size());
   std::vector<double> largest(specs.size());
   for (const ModelSummary* model : models) {
-    const std::vector<size_t> places = FEDAGG_TRY(MatchTensors(pattern, *model->schema));
-    for (size_t i = 0; i < places.size(); ++i) {
-      ++counts[places[i]][model->schema->tensors()[i].type.dtype];
-      largest[places[i]] = std::max(largest[places[i]], model->tensors[i].largest);
+    const std::vector<size_t> positions = FEDAGG_TRY(MatchTensors(pattern, *model->schema));
+    for (size_t i = 0; i < positions.size(); ++i) {
+      ++counts[positions[i]][model->schema->tensors()[i].type.dtype];
+      largest[positions[i]] = std::max(largest[positions[i]], model->tensors[i].largest);
     }
   }
   for (size_t i = 0; i < specs.size(); ++i) {

@@ -7,12 +7,14 @@
 
 namespace fedagg {
 
-// As much of a model as it takes to tell whether two clients mean the same one.
+// The facts about a model that are needed to decide whether two clients have the same kind of
+// model.
 struct ModelSummary {
   struct Tensor {
-    double root_mean_square = 0;  // Of its finite values.
-    double largest = 0;           // Of its finite floats, in size.
-    uint64_t fixed_digest = 0;    // Of its infinities, or of all of it if its dtype is opaque.
+    double root_mean_square = 0;  // Computed from the finite values.
+    double largest = 0;           // The largest absolute value of a finite float.
+    // A digest of the infinities, or of the whole tensor if it is opaque.
+    uint64_t fixed_digest = 0;
   };
 
   static ModelSummary Of(const Model& model);
@@ -21,18 +23,19 @@ struct ModelSummary {
   std::vector<Tensor> tensors;
 };
 
-// Succeeds if `other` would be taken as an update of `model`, and has the same infinities.
+// Succeeds if `other` would be accepted as an update of `model`, and has the same infinities.
 Status CheckSameLayout(const ModelSummary& model, const ModelSummary& other);
 
-// Succeeds if each tensor is also of a like size in both, as it is when one program is started with
-// two seeds.
+// Like CheckSameLayout, but the values of each tensor must also be of similar size in both models.
+// That holds when one program is started with two different seeds.
 Status CheckSameLayoutAndScale(const ModelSummary& model, const ModelSummary& other);
 
-// The same, and the floats must be of one width too.
+// Like CheckSameLayoutAndScale, but the floats must also have the same width.
 Status CheckSameDTypesAndScale(const ModelSummary& model, const ModelSummary& other);
 
-// The layout for models that pass CheckSameLayout: the names and order of the first that has names,
-// and for each tensor the commonest float dtype, or a wider one if that cannot hold every value.
+// Returns one layout for models that pass CheckSameLayout. It has the names and the order of the
+// first model that has names. Each float tensor gets its most common dtype, or a wider dtype if
+// that cannot hold every value.
 Result<std::shared_ptr<const Schema>> CommonLayout(std::span<const ModelSummary* const> models);
 
 }  // namespace fedagg

@@ -12,29 +12,29 @@ std::shared_ptr<UpdateStore> UpdateStore::Make(std::shared_ptr<const Schema> sch
 UpdateStore::UpdateStore(std::shared_ptr<const Schema> schema, StoreLimits limits)
     : schema_(std::move(schema)),
       limits_(std::move(limits)),
-      most_uploads_(limits_.upload_bytes / std::max<size_t>(schema_->byte_size(), 1)) {}
+      max_uploads_(limits_.upload_bytes / std::max<size_t>(schema_->byte_size(), 1)) {}
 
 Result<std::shared_ptr<Model>> UpdateStore::ReserveUpload(TimePoint since) {
-  auto room = FindRoom(since);
-  if (!room.ok() && limits_.on_no_room) limits_.on_no_room(room.error());
-  return room;
+  auto slot = FindSlot(since);
+  if (!slot.ok() && limits_.on_out_of_space) limits_.on_out_of_space(slot.error());
+  return slot;
 }
 
-Result<std::shared_ptr<Model>> UpdateStore::FindRoom(TimePoint since) {
+Result<std::shared_ptr<Model>> UpdateStore::FindSlot(TimePoint since) {
   std::unique_lock lock(mutex_);
-  if (HasRoomBy(since + limits_.patience, lock)) return TakeMemory(true);
+  if (HasFreeSlotBy(since + limits_.wait_timeout, lock)) return TakeMemory(true);
   lock.unlock();
   return Spill();
 }
 
-bool UpdateStore::AwaitRoom(Duration most) {
+bool UpdateStore::AwaitRoom(Duration timeout) {
   std::unique_lock lock(mutex_);
-  return HasRoomBy(Clock::now() + std::min(most, limits_.patience), lock);
+  return HasFreeSlotBy(Clock::now() + std::min(timeout, limits_.wait_timeout), lock);
 }
 
-bool UpdateStore::HasRoomBy(TimePoint deadline, std::unique_lock<std::mutex>& lock) {
-  const auto has_room = [this] { return uploads_ < most_uploads_; };
-  return most_uploads_ > 0 && given_back_.wait_until(lock, deadline, has_room);
+bool UpdateStore::HasFreeSlotBy(TimePoint deadline, std::unique_lock<std::mutex>& lock) {
+  const auto has_free_slot = [this] { return uploads_ < max_uploads_; };
+  return max_uploads_ > 0 && slot_freed_.wait_until(lock, deadline, has_free_slot);
 }
 
 Result<std::shared_ptr<Model>> UpdateStore::ReserveResult() {
@@ -66,7 +66,7 @@ Result<std::optional<Buffer>> UpdateStore::ViewIfSpilled(Bytes part) const {
   return FEDAGG_TRY(model->View(part));
 }
 
-// Needs mutex_.
+// The caller must hold mutex_.
 Result<std::shared_ptr<Model>> UpdateStore::TakeMemory(bool upload) {
   if (free_.empty()) free_.push_back(std::make_unique<Model>(FEDAGG_TRY(Model::Allocate(schema_))));
   Model* const slot = free_.back().release();
@@ -76,7 +76,7 @@ Result<std::shared_ptr<Model>> UpdateStore::TakeMemory(bool upload) {
     const std::lock_guard lock(store->mutex_);
     store->free_.emplace_back(used);
     if (upload) --store->uploads_;
-    store->given_back_.notify_all();
+    store->slot_freed_.notify_all();
   });
 }
 
@@ -85,8 +85,8 @@ Result<std::shared_ptr<Model>> UpdateStore::Spill() {
   const std::lock_guard lock(mutex_);
   spilled_.emplace(slot->bytes().data(), slot.get());
   return std::shared_ptr<Model>(slot.release(), [store = shared_from_this()](Model* used) {
-    const std::unique_ptr<Model> doomed(used);
-    const std::lock_guard forgetting(store->mutex_);
+    const std::unique_ptr<Model> owned(used);
+    const std::lock_guard erase_lock(store->mutex_);
     store->spilled_.erase(used->bytes().data());
   });
 }

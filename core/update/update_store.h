@@ -16,16 +16,20 @@
 namespace fedagg {
 
 struct StoreLimits {
-  size_t upload_bytes = std::numeric_limits<size_t>::max();  // In memory at once.
-  Duration patience{};                 // How long a further upload waits for some of that.
-  std::filesystem::path spill_folder;  // Where it goes then.
-  // Hears first if there is no room at all, which is no fault of the client's.
-  std::function<void(const Error&)> on_no_room;
+  // The most bytes of uploads that may be in memory at once.
+  size_t upload_bytes = std::numeric_limits<size_t>::max();
+  Duration wait_timeout{};             // How long a further upload waits for memory.
+  std::filesystem::path spill_folder;  // Where an upload goes after that wait.
+  // Called if an upload fits neither in memory nor on disk, before ReserveUpload returns the error.
+  // The client is not at fault in that case.
+  std::function<void(const Error&)> on_out_of_space;
 };
 
-// Room for models of one schema. An upload is a transaction: reserve a slot, write it, Seal it.
-// Dropping the last handle, at any stage and on any thread, frees the slot for the next upload, so
-// a steady run allocates nothing. Slots hold stale values, and keep the store alive. Thread-safe.
+// Provides the memory for models of one schema, in slots of one model each. It is thread-safe.
+//
+// An upload is a transaction: reserve a slot, write to it, and Seal it. Dropping the last handle,
+// at any stage and on any thread, frees the slot for the next upload. So a steady run allocates no
+// memory. A reserved slot holds stale values, and keeps the store alive.
 class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
  public:
   static std::shared_ptr<UpdateStore> Make(std::shared_ptr<const Schema> schema,
@@ -33,42 +37,43 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
 
   const Schema& schema() const { return *schema_; }
 
-  // A slot in memory if there is one within the patience, counted from `since`; else a spilled one.
+  // Returns a slot in memory, if there is a free slot before `since` plus the wait timeout.
+  // Otherwise returns a slot that is spilled to disk.
   Result<std::shared_ptr<Model>> ReserveUpload(TimePoint since = Clock::now());
 
-  // Whether a slot in memory is free, or comes free within `most`. Another thread may take it
-  // first.
-  bool AwaitRoom(Duration most);
+  // Waits until a slot in memory is free, for at most `timeout` and at most the wait timeout.
+  // Returns whether a slot is free. It is not reserved, so another thread may still take it.
+  bool AwaitRoom(Duration timeout);
 
-  // For a global model, which is outside the limits. Never waits.
+  // Returns a slot for a global model. The limits do not apply to it, so this never waits.
   Result<std::shared_ptr<Model>> ReserveResult();
 
-  size_t uploads_held() const;  // In memory.
+  size_t uploads_held() const;  // The number of uploads in memory.
   size_t uploads_spilled() const;
 
   // Evicts every spilled slot.
   void Evict() const;
 
-  // An addressable view of `part`, if that lies in a spilled slot; else nothing.
+  // Returns an addressable view of `part` if it lies in a spilled slot, and otherwise nothing.
   Result<std::optional<Buffer>> ViewIfSpilled(Bytes part) const;
 
  private:
   UpdateStore(std::shared_ptr<const Schema> schema, StoreLimits limits);
 
-  bool HasRoomBy(TimePoint deadline, std::unique_lock<std::mutex>& lock);
-  Result<std::shared_ptr<Model>> FindRoom(TimePoint since);
+  bool HasFreeSlotBy(TimePoint deadline, std::unique_lock<std::mutex>& lock);
+  Result<std::shared_ptr<Model>> FindSlot(TimePoint since);
   Result<std::shared_ptr<Model>> TakeMemory(bool upload);
   Result<std::shared_ptr<Model>> Spill();
 
   const std::shared_ptr<const Schema> schema_;
   const StoreLimits limits_;
-  const size_t most_uploads_;
+  const size_t max_uploads_;
 
-  mutable std::mutex mutex_;  // Guards the rest.
-  std::condition_variable given_back_;
+  mutable std::mutex mutex_;  // Guards the members below.
+  std::condition_variable slot_freed_;
   std::vector<std::unique_ptr<Model>> free_;
   size_t uploads_ = 0;
-  std::map<const std::byte*, const Model*> spilled_;  // By their first addresses.
+  std::map<const std::byte*, const Model*> spilled_;  // Keyed by the model's first address.
 };
 
 }  // namespace fedagg

@@ -11,16 +11,17 @@
 namespace fedagg {
 namespace {
 
-// The layout that `sent` proposes in place of the model's; null if it may propose none.
+// Returns the layout that `sent` proposes instead of the model's, or null if it is no valid
+// proposal.
 Result<std::shared_ptr<const Schema>> ProposedLayout(const Schema& model,
                                                      const std::shared_ptr<const Schema>& sent) {
-  const auto places = MatchTensors(model, *sent, [](DType theirs, DType own) {
+  const auto positions = MatchTensors(model, *sent, [](DType theirs, DType own) {
     return MayStandFor(theirs, own) || IsFloatForInteger(theirs, own);
   });
-  if (!places.ok()) return HasOnlyIntegers(model) && !HasOnlyIntegers(*sent) ? sent : nullptr;
+  if (!positions.ok()) return HasOnlyIntegers(model) && !HasOnlyIntegers(*sent) ? sent : nullptr;
   std::vector<TensorSpec> specs(model.tensors().begin(), model.tensors().end());
   for (size_t i = 0; const TensorSpec& tensor : sent->tensors()) {
-    DType& dtype = specs[(*places)[i++]].type.dtype;
+    DType& dtype = specs[(*positions)[i++]].type.dtype;
     if (IsFloatForInteger(tensor.type.dtype, dtype)) dtype = tensor.type.dtype;
   }
   return Schema::Make(std::move(specs),
@@ -34,22 +35,23 @@ Result<UploadSink> UploadSink::Open(UploadTarget target, std::shared_ptr<const S
   if (sink.target_.store == nullptr) {
     if (sink.sent_->tensors().empty()) return Fail("the model has no tensors");
     sink.own_layout_ = sink.sent_;
-  } else if (auto places = MatchTensors(sink.target_.store->schema(), *sink.sent_); places.ok()) {
-    sink.places_ = *std::move(places);
+  } else if (auto positions = MatchTensors(sink.target_.store->schema(), *sink.sent_);
+             positions.ok()) {
+    sink.positions_ = *std::move(positions);
     return sink;
   } else {
     if (sink.target_.takes_proposals) {
       sink.own_layout_ = FEDAGG_TRY(ProposedLayout(sink.target_.store->schema(), sink.sent_));
     }
-    if (sink.own_layout_ == nullptr) return places.error();
-    sink.misfit_ = places.error().message;
+    if (sink.own_layout_ == nullptr) return positions.error();
+    sink.mismatch_ = positions.error().message;
   }
   if (const size_t bytes = sink.own_layout_->byte_size(); bytes > sink.target_.max_model_bytes) {
     return Fail("its model of {} is over the {} that fit in the server's memory", FormatSize(bytes),
                 FormatSize(sink.target_.max_model_bytes));
   }
   FEDAGG_TRY(CheckSafetensorsNames(*sink.own_layout_));
-  sink.places_ = FEDAGG_TRY(MatchTensors(*sink.own_layout_, *sink.sent_));
+  sink.positions_ = FEDAGG_TRY(MatchTensors(*sink.own_layout_, *sink.sent_));
   return sink;
 }
 
@@ -69,10 +71,10 @@ void UploadSink::WriteThroughView(Bytes target, Fill fill) {
 }
 
 void UploadSink::Write(size_t tensor, size_t offset, Bytes bytes) {
-  const size_t place = places_[tensor];
+  const size_t position = positions_[tensor];
   const DType sent = sent_->tensors()[tensor].type.dtype;
-  if (!NeedsConversion(sent, model_->schema().tensors()[place].type.dtype)) {
-    return WriteThroughView(model_->tensor(place).subspan(offset, bytes.size()),
+  if (!NeedsConversion(sent, model_->schema().tensors()[position].type.dtype)) {
+    return WriteThroughView(model_->tensor(position).subspan(offset, bytes.size()),
                             [&](std::span<std::byte> out) {
                               std::ranges::copy(bytes, out.begin());
                               return Status();
@@ -80,36 +82,36 @@ void UploadSink::Write(size_t tensor, size_t offset, Bytes bytes) {
   }
 
   const size_t size = SizeOf(ComponentOf(sent));
-  if (!cut_value_.empty()) {
-    const Bytes rest = bytes.first(std::min(bytes.size(), size - cut_value_.size()));
-    cut_value_.insert(cut_value_.end(), rest.begin(), rest.end());
-    if (cut_value_.size() < size) return;
+  if (!partial_value_.empty()) {
+    const Bytes rest = bytes.first(std::min(bytes.size(), size - partial_value_.size()));
+    partial_value_.insert(partial_value_.end(), rest.begin(), rest.end());
+    if (partial_value_.size() < size) return;
     offset += rest.size();
     bytes = bytes.subspan(rest.size());
-    WriteConverted(tensor, offset - size, cut_value_);
+    WriteConverted(tensor, offset - size, partial_value_);
   }
   const size_t whole = bytes.size() - bytes.size() % size;
   WriteConverted(tensor, offset, bytes.first(whole));
-  cut_value_.assign(bytes.subspan(whole).begin(), bytes.subspan(whole).end());
+  partial_value_.assign(bytes.subspan(whole).begin(), bytes.subspan(whole).end());
 }
 
 void UploadSink::WriteConverted(size_t tensor, size_t offset, Bytes bytes) {
-  const size_t place = places_[tensor];
+  const size_t position = positions_[tensor];
   const DType from = ComponentOf(sent_->tensors()[tensor].type.dtype);
-  const DType to = ComponentOf(model_->schema().tensors()[place].type.dtype);
+  const DType to = ComponentOf(model_->schema().tensors()[position].type.dtype);
   const size_t first = offset / SizeOf(from);
-  const std::span<std::byte> target =
-      model_->tensor(place).subspan(first * SizeOf(to), bytes.size() / SizeOf(from) * SizeOf(to));
+  const std::span<std::byte> target = model_->tensor(position).subspan(
+      first * SizeOf(to), bytes.size() / SizeOf(from) * SizeOf(to));
   WriteThroughView(target, [&](std::span<std::byte> out) {
     Status converted = ConvertFloats(from, bytes, to, out, first);
-    return converted.ok() ? converted : std::move(converted).In(model_->schema().Label(place));
+    return converted.ok() ? converted : std::move(converted).In(model_->schema().Label(position));
   });
 }
 
 std::string UploadSink::FirstConversion() const {
-  for (size_t i = 0; i < places_.size(); ++i) {
+  for (size_t i = 0; i < positions_.size(); ++i) {
     const DType sent = sent_->tensors()[i].type.dtype;
-    const DType own = model_->schema().tensors()[places_[i]].type.dtype;
+    const DType own = model_->schema().tensors()[positions_[i]].type.dtype;
     if (NeedsConversion(sent, own)) return DescribeConversion(sent, own);
   }
   return {};
@@ -117,12 +119,12 @@ std::string UploadSink::FirstConversion() const {
 
 Result<Update> UploadSink::Seal() && {
   FEDAGG_TRY(written_);
-  // Where address space is short, only one spilled update at a time is mapped whole.
+  // If address space is limited, only one spilled update at a time may be mapped completely.
   static std::mutex mapping;
   const auto lock =
       model_->is_addressable() ? std::unique_lock<std::mutex>() : std::unique_lock(mapping);
   Model values = FEDAGG_TRY(model_->View());
-  Update update{.conversion = FirstConversion(), .misfit = misfit_};
+  Update update{.conversion = FirstConversion(), .misfit = mismatch_};
   if (own_layout_ == nullptr) {
     update.replaced = FEDAGG_TRY(target_.fixed->Extract(values));
     FEDAGG_TRY(values.CheckValues());

@@ -15,57 +15,62 @@ namespace fedagg {
 
 // The tensors of one answer, complete and checked.
 struct Update {
-  // In the global model's layout, with zeros where that model is infinite. But with a `summary` it
-  // is in a layout of its own, and keeps its infinities.
+  // Without a `summary`, this has the global model's layout, and zeros where the global model is
+  // infinite. With a `summary`, it has its own layout and keeps its infinities.
   SealedModel model;
   ReplacedInfinities replaced;
-  std::string conversion;  // For the log: which floats were converted. Empty if none were.
+  std::string conversion;  // Says which floats were converted, for the log. Empty if none were.
 
-  // For initial parameters, and for an update that proposes another layout.
+  // Set for initial parameters, and for an update that proposes another layout.
   std::shared_ptr<const ModelSummary> summary;
-  std::string misfit;  // Why such an update does not fit the global model, if that has tensors.
+  // Why that proposal does not fit the global model. Empty if the global model has no tensors.
+  std::string misfit;
 };
 
-// What the tensors of an answer must fit, and where they go.
+// The model that the tensors of an answer must match, and the memory that they go to.
 struct UploadTarget {
-  std::shared_ptr<UpdateStore> store;  // Null while there is no layout, when any is taken.
+  // Null while the run has no layout yet. Any layout is then accepted.
+  std::shared_ptr<UpdateStore> store;
   std::shared_ptr<const FixedValues> fixed;
-  // In round one an update may bring floats for the model's integers, which may be placeholders.
+  // True in round one. An update may then have floats where the model has integers, because those
+  // integers may be placeholders.
   bool takes_proposals = false;
-  // Where tensors in a layout of their own go. Without it they stay in memory.
+  // The folder for answers that have their own layout. Without it they stay in memory.
   std::optional<std::filesystem::path> spill_folder;
   // The largest model that the server could work with. A larger layout is refused at once.
   size_t max_model_bytes = std::numeric_limits<size_t>::max();
 };
 
 // Receives the tensors of one answer, from any transport. It matches them to the model, converts
-// floats as their bytes arrive, and checks the values. An upload is a transaction: Open, Begin with
-// the result of Reserve, Write, Seal. Dropping the sink at any stage frees its memory.
+// floats as their bytes arrive, and checks the values. An upload is a transaction: call Open, then
+// Begin with the result of Reserve, then Write, then Seal. Destroying the sink at any stage frees
+// its memory.
 class UploadSink {
  public:
-  // Fails if `sent` does not fit. It takes no memory for the values yet.
+  // Fails if `sent` does not match the target. It takes no memory for the values yet.
   static Result<UploadSink> Open(UploadTarget target, std::shared_ptr<const Schema> sent);
 
   const std::shared_ptr<const Schema>& sent() const { return sent_; }
 
-  // Memory for the values. It may wait as UpdateStore::ReserveUpload does, and any thread may call
-  // it until Begin. If the answer is not in the model's layout, the client has chosen its size. A
-  // lack of memory or disk then fails only this upload, and does not call the store's `on_no_room`.
+  // Returns memory for the values, and may wait as UpdateStore::ReserveUpload does. Any thread may
+  // call it before Begin. If the answer has its own layout, the client has chosen the size. A lack
+  // of memory or disk then fails only this upload, and does not call the store's `on_out_of_space`.
   Result<std::shared_ptr<Model>> Reserve(TimePoint since) const;
   void Begin(std::shared_ptr<Model> memory) { model_ = std::move(memory); }
 
-  // Takes bytes of the sent tensor at that position. A tensor's bytes come in order, cut anywhere.
+  // Writes bytes of the tensor at position `tensor` in sent(). The bytes of a tensor must come in
+  // order, but may be split anywhere, even within a value.
   void Write(size_t tensor, size_t offset, Bytes bytes);
 
-  // Once every byte is written. This checks every value, which takes time.
+  // Call this after every byte is written. It reads every value to check it, so it takes time.
   Result<Update> Seal() &&;
 
  private:
   UploadSink(UploadTarget target, std::shared_ptr<const Schema> sent)
       : target_(std::move(target)), sent_(std::move(sent)) {}
 
-  // Calls `fill` with an addressable view of `target`, a part of `model_`, unless a write has
-  // failed.
+  // Calls `fill` with an addressable view of `target`, which is a part of `model_`. Does nothing if
+  // an earlier write has failed.
   template <typename Fill>
   void WriteThroughView(Bytes target, Fill fill);
   void WriteConverted(size_t tensor, size_t offset, Bytes bytes);
@@ -74,14 +79,15 @@ class UploadSink {
   UploadTarget target_;
   std::shared_ptr<const Schema> sent_;
   std::shared_ptr<const Schema> own_layout_;  // Null if the answer fits the model.
-  std::string misfit_;
-  std::vector<size_t> places_;  // Of each sent tensor, in `model_`.
+  std::string mismatch_;
+  std::vector<size_t> positions_;  // The position in `model_` of each sent tensor.
   std::shared_ptr<Model> model_;
-  std::vector<std::byte> cut_value_;  // The first bytes of a value whose rest is yet to come.
-  Status written_;                    // The first value that could not be converted or stored.
+  // The start of a value whose other bytes are still to come.
+  std::vector<std::byte> partial_value_;
+  Status written_;  // The first failure to convert or store a value.
 };
 
-// The same for a model that is all in memory.
+// Runs all the steps of an UploadSink for a model that is already complete.
 Result<Update> Upload(UploadTarget target, const Model& sent);
 
 }  // namespace fedagg

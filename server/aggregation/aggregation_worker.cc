@@ -10,13 +10,13 @@
 namespace fedagg {
 namespace {
 
-void LogModel(const Schema& schema, const Pipeline& method, const std::vector<bool>& buffers) {
+void LogModel(const Schema& schema, const Pipeline& pipeline, const std::vector<bool>& buffers) {
   size_t bytes = 0;
   for (const Segment& segment : schema.segments()) bytes += segment.columns * SizeOf(segment.dtype);
   const std::string statistics = DescribeBuffers(schema, buffers);
   LogInfo("the model has {} in {}{}", Pluralize(schema.tensors().size(), "tensor"),
           FormatSize(bytes), statistics.empty() ? "" : ", with " + statistics);
-  for (const std::string& warning : method.WarningsFor(schema, buffers))
+  for (const std::string& warning : pipeline.WarningsFor(schema, buffers))
     Log(LogLevel::kWarning, warning);
 }
 
@@ -30,7 +30,8 @@ CommitResult AggregationWorker::Begin(SealedModel initial_model, CoordinatorStat
   }
   if (const Model& model = *initial_model; !model.schema().tensors().empty()) {
     auto buffers = setup_.method.ChooseBuffers(model.schema(), ReaderOf(model));
-    const Status started = buffers.ok() ? StartFrom(model, *std::move(buffers)) : buffers.error();
+    const Status started =
+        buffers.ok() ? StartFrom(initial_model, *std::move(buffers)) : buffers.error();
     if (!started.ok()) return {started.error()};
   }
   return Commit(std::move(initial_model), std::move(progress));
@@ -43,7 +44,8 @@ CommitResult AggregationWorker::Resume(const Checkpoint& checkpoint) {
           TargetAfter(round)};
 }
 
-// A checkpoint that records no buffers was written when only names and --buffers chose them.
+// Release 0.1.0 did not list the buffers in a checkpoint. It chose them only by name and by
+// --buffers, so that choice is repeated here to find the layout of the stored state.
 Status AggregationWorker::Restore(const Checkpoint& checkpoint) {
   const auto& [manifest, model, state_file, state] = checkpoint;
   const Schema& schema = model->schema();
@@ -60,21 +62,22 @@ Status AggregationWorker::Restore(const Checkpoint& checkpoint) {
   }
   const std::vector<bool> buffers =
       manifest.buffers ? stored : FEDAGG_TRY(setup_.method.ChooseBuffers(schema, ReaderOf(*model)));
-  FEDAGG_TRY(StartFrom(*model, buffers));
-  FEDAGG_TRY(aggregator_->dispatcher().Resume(manifest.progress.round));
-  return LoadState(state, stored, schema, aggregator_->buffers(),
-                   aggregator_->dispatcher().Carried());
+  FEDAGG_TRY(StartFrom(model, buffers));
+  FEDAGG_TRY(rounds_->aggregator().Resume(manifest.progress.round));
+  return LoadState(state, stored, schema, rounds_->buffers(),
+                   rounds_->aggregator().runner().State());
 }
 
-Status AggregationWorker::StartFrom(const Model& model, std::vector<bool> buffers) {
-  LogModel(model.schema(), setup_.method, buffers);
-  aggregator_ = FEDAGG_TRY(RoundAggregator::Make(setup_, setup_.method, model, std::move(buffers)));
-  backend_ = aggregator_->dispatcher().backend();
+Status AggregationWorker::StartFrom(SealedModel model, std::vector<bool> buffers) {
+  LogModel(model->schema(), setup_.method, buffers);
+  rounds_ = FEDAGG_TRY(
+      RoundAggregator::Make(setup_, setup_.method, std::move(model), std::move(buffers)));
+  backend_ = rounds_->selector().preferred();
   return {};
 }
 
 void AggregationWorker::Add(const std::string& client, double weight, Update update) {
-  if (update.summary == nullptr) return aggregator_->Add(client, weight, std::move(update));
+  if (update.summary == nullptr) return rounds_->Add(client, weight, std::move(update));
   proposed_.emplace(client, ProposedUpdate{weight, std::move(update)});
 }
 
@@ -83,56 +86,55 @@ CommitResult AggregationWorker::Finish(const Model& global, CoordinatorState pro
   std::erase_if(proposed_, [&](const auto& entry) {
     return !progress.unevaluated->fit.accepted.contains(entry.first);
   });
-  auto [result, backend, recourse] =
-      proposed_.empty() ? aggregator_->Finish(global) : FinishInNewLayout(global);
+  auto [result, backend, recovery] =
+      proposed_.empty() ? rounds_->Finish() : FinishInNewLayout(global);
   backend_ = backend;
-  if (!result.ok()) return {.model = result.error(), .recourse = recourse};
+  if (!result.ok()) return {.model = result.error(), .recovery = recovery};
 
   const RuleOutcome rule{std::move(result->kept), std::move(result->scores)};
   progress.unevaluated->rule = rule;
   const double seconds = progress.unevaluated->seconds.aggregate = Seconds(Clock::now() - start);
-  CommitResult commitment = Commit(std::move(result->model), std::move(progress));
-  commitment.rule = rule;
-  commitment.aggregate_seconds = seconds;
-  return commitment;
+  CommitResult commit = Commit(std::move(result->model), std::move(progress));
+  commit.rule = rule;
+  commit.aggregate_seconds = seconds;
+  return commit;
 }
 
 RoundOutcome AggregationWorker::FinishInNewLayout(const Model& global) {
   const auto updates = std::exchange(proposed_, {});
   Discard();
-  auto change =
-      ChangeLayout(setup_, global,
-                   aggregator_ != nullptr ? aggregator_->buffers() : std::vector<bool>(), updates);
+  auto change = ChangeLayout(
+      setup_, global, rounds_ != nullptr ? rounds_->buffers() : std::vector<bool>(), updates);
   if (!change.ok()) return {change.error(), backend_, RecoveryAction::kStop};
   if (change->round.aggregate.ok()) {
-    aggregator_ = std::move(change->aggregator);
+    rounds_ = std::move(change->rounds);
     LogInfo("the updates of round 1 settle the layout");
-    LogModel(change->round.aggregate->model->schema(), setup_.method, aggregator_->buffers());
-  } else if (change->round.recourse == RecoveryAction::kAskAgain) {
-    change->round.recourse =
-        RecoveryAction::kNone;  // The next attempt starts afresh, on the same device.
+    LogModel(change->round.aggregate->model->schema(), setup_.method, rounds_->buffers());
+  } else if (change->round.recovery == RecoveryAction::kRetry) {
+    // The next attempt makes a new aggregator, which uses the same device again.
+    change->round.recovery = RecoveryAction::kNone;
   }
   return std::move(change->round);
 }
 
 void AggregationWorker::Discard() {
   proposed_.clear();
-  if (aggregator_ != nullptr) aggregator_->Discard();
+  if (rounds_ != nullptr) rounds_->Discard();
 }
 
 CommitResult AggregationWorker::Commit(SealedModel model, CoordinatorState progress) {
   const TimePoint start = Clock::now();
   const ModelVersion version{progress.round, Digest(*model)};
   const auto save = [&]() -> Status {
-    if (aggregator_ == nullptr)
+    if (rounds_ == nullptr)
       return folder_.Commit(*model, version.digest, nullptr, std::move(progress));
     const std::optional<TensorViews> state =
-        FEDAGG_TRY(ToViews(aggregator_->dispatcher().Carried()));
+        FEDAGG_TRY(ToViews(rounds_->aggregator().runner().State()));
     return folder_.Commit(*model, version.digest, state ? &*state : nullptr, std::move(progress),
-                          PositionsOf(aggregator_->buffers()));
+                          PositionsOf(rounds_->buffers()));
   };
   if (const Status saved = save(); !saved.ok()) {
-    return {.model = saved.error(), .recourse = RecoveryAction::kStop};
+    return {.model = saved.error(), .recovery = RecoveryAction::kStop};
   }
   return {.model = GlobalModel{std::move(model), version},
           .target = TargetAfter(version.round),
@@ -140,9 +142,10 @@ CommitResult AggregationWorker::Commit(SealedModel model, CoordinatorState progr
 }
 
 UploadTarget AggregationWorker::TargetAfter(uint64_t round) const {
-  UploadTarget target = aggregator_ != nullptr ? aggregator_->target() : UploadTarget();
+  UploadTarget target = rounds_ != nullptr ? rounds_->target() : UploadTarget();
   target.takes_proposals = round == 0;
-  target.spill_folder = setup_.spill_folder;  // Or FedAvg would hold every proposal in memory.
+  // Proposals are held until the round ends, even under FedAvg, so they go to disk.
+  target.spill_folder = setup_.spill_folder;
   return target;
 }
 

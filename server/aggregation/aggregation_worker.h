@@ -12,49 +12,57 @@
 
 namespace fedagg {
 
+// A model that is now on disk, or the reason why there is none.
 struct CommitResult {
   Result<GlobalModel> model;
-  UploadTarget target;  // For the updates of that model.
+  UploadTarget target;  // Where the updates that start from `model` must be uploaded to.
   RuleOutcome rule;
-  std::optional<double> aggregate_seconds;          // Nothing for the first model.
-  std::optional<double> save_seconds;               // Nothing for one that was on disk already.
-  RecoveryAction recourse = RecoveryAction::kNone;  // kStop for a failed write too.
+  std::optional<double> aggregate_seconds;          // Absent for the first model.
+  std::optional<double> save_seconds;               // Absent if the model was already on disk.
+  RecoveryAction recovery = RecoveryAction::kNone;  // A failed write also gives kStop.
 };
 
-// Turns each round's updates into the next model, and that into a checkpoint. All calls come from
-// one thread.
+// Turns the updates of each round into the next model, and commits that model to the run folder
+// together with the pipeline's state. All calls come from one thread.
 class AggregationWorker {
  public:
-  // Both must outlive it.
+  // `setup` and `folder` must outlive this object.
   AggregationWorker(const AggregationSetup& setup, RunFolder& folder)
       : setup_(setup), folder_(folder) {}
 
-  // Where the last round was aggregated, and why. Empty while the model has no tensors.
+  // The back end that aggregated the last round, and the reason. Both are empty while the model has
+  // no tensors.
   std::string_view backend() const { return backend_; }
   std::string backend_reason() const {
-    return aggregator_ != nullptr ? aggregator_->dispatcher().why() : "";
+    return rounds_ != nullptr ? rounds_->selector().reason() : "";
   }
 
-  // One of these two comes first.
+  // Call one of these two methods first, and only once.
   CommitResult Begin(SealedModel initial_model, CoordinatorState progress);
   CommitResult Resume(const Checkpoint& checkpoint);
 
+  // Each client adds at most one update in a round.
   void Add(const std::string& client, double weight, Update update);
+
+  // Ends the round. `global` is the model that was committed last.
   CommitResult Finish(const Model& global, CoordinatorState progress);
+
+  // Ends the round without a result.
   void Discard();
 
  private:
   Status Restore(const Checkpoint& checkpoint);
-  Status StartFrom(const Model& model, std::vector<bool> buffers);
+  Status StartFrom(SealedModel model, std::vector<bool> buffers);
   RoundOutcome FinishInNewLayout(const Model& global);
   CommitResult Commit(SealedModel model, CoordinatorState progress);
   UploadTarget TargetAfter(uint64_t round) const;
 
   const AggregationSetup& setup_;
   RunFolder& folder_;
-  std::unique_ptr<RoundAggregator> aggregator_;  // Null while the model has no tensors.
+  std::unique_ptr<RoundAggregator> rounds_;  // Null while the model has no tensors.
   std::string_view backend_;
-  std::map<std::string, ProposedUpdate> proposed_;  // In this round.
+  // This round's updates that propose another layout.
+  std::map<std::string, ProposedUpdate> proposed_;
 };
 
 }  // namespace fedagg

@@ -11,16 +11,17 @@ namespace {
 
 using Proposed = std::map<std::string, ProposedUpdate>;
 
-Result<Model> InLayout(const std::shared_ptr<const Schema>& layout, const Model& model) {
-  const std::vector<size_t> places =
+Result<SealedModel> ConvertToLayout(const std::shared_ptr<const Schema>& layout,
+                                    const Model& model) {
+  const std::vector<size_t> positions =
       FEDAGG_TRY(MatchTensors(*layout, model.schema(), [](DType old, DType now) {
         return old == now || NeedsConversion(old, now) || IsFloatForInteger(now, old);
       }));
   Model converted = FEDAGG_TRY(Model::Allocate(layout));
-  for (size_t i = 0; i < places.size(); ++i) {
+  for (size_t i = 0; i < positions.size(); ++i) {
     const DType from = ComponentOf(model.schema().tensors()[i].type.dtype);
-    const DType to = ComponentOf(layout->tensors()[places[i]].type.dtype);
-    const std::span<std::byte> out = converted.tensor(places[i]);
+    const DType to = ComponentOf(layout->tensors()[positions[i]].type.dtype);
+    const std::span<std::byte> out = converted.tensor(positions[i]);
     if (from == to) {
       std::ranges::copy(model.tensor(i), out.begin());
     } else if (IsFloat(from)) {
@@ -30,45 +31,44 @@ Result<Model> InLayout(const std::shared_ptr<const Schema>& layout, const Model&
       FEDAGG_TRY(ConvertFloats(DType::kF64, std::as_bytes(std::span(numbers)), to, out));
     }
   }
-  return converted;
+  return std::make_shared<const Model>(std::move(converted));
 }
 
-Result<LayoutChange> RunRound(const AggregationSetup& setup, const Pipeline& method,
-                              const Model& start, const std::vector<bool>& buffers,
+Result<LayoutChange> RunRound(const AggregationSetup& setup, const Pipeline& pipeline,
+                              SealedModel start, const std::vector<bool>& buffers,
                               const Proposed& updates) {
-  auto aggregator = FEDAGG_TRY(RoundAggregator::Make(setup, method, start, buffers));
+  auto rounds = FEDAGG_TRY(RoundAggregator::Make(setup, pipeline, std::move(start), buffers));
   for (const auto& [client, proposed] : updates) {
-    auto update =
-        Upload(aggregator->target(), *proposed.update.model).In("the update of " + client);
-    if (!update.ok()) return LayoutChange{{update.error(), aggregator->dispatcher().backend()}};
-    aggregator->Add(client, proposed.weight, *std::move(update));
+    auto update = Upload(rounds->target(), *proposed.update.model).In("the update of " + client);
+    if (!update.ok()) return LayoutChange{{update.error(), rounds->selector().preferred()}};
+    rounds->Add(client, proposed.weight, *std::move(update));
   }
-  RoundOutcome round = aggregator->Finish(start);
-  return LayoutChange{std::move(round), std::move(aggregator)};
+  RoundOutcome round = rounds->Finish();
+  return LayoutChange{std::move(round), std::move(rounds)};
 }
 
-// The clients were sent nothing, or only placeholders, to take a step from. So clipping measures
-// from the median of the updates, and the optimiser starts in the next round.
-Result<LayoutChange> RunWithoutStart(const AggregationSetup& setup, const Model& sample,
+// The clients were sent no model, or only placeholders, so their updates are not steps from a
+// global model. Clipping therefore measures from the median of the updates, and the optimiser
+// starts in the next round. `start` is any model in the new layout.
+Result<LayoutChange> RunWithoutStart(const AggregationSetup& setup, SealedModel start,
                                      const Proposed& updates) {
-  const auto buffers = FEDAGG_TRY(setup.method.ChooseBuffers(sample.schema(), ReaderOf(sample)));
-  SealedModel median;
+  const auto buffers = FEDAGG_TRY(setup.method.ChooseBuffers(start->schema(), ReaderOf(*start)));
   if (setup.method.MeasuresSteps()) {
-    Pipeline method = FEDAGG_TRY(Pipeline::Make({.rule = "median"}));
-    method.rule.least_updates = 1;
-    LayoutChange change = FEDAGG_TRY(RunRound(setup, method, sample, buffers, updates));
+    Pipeline median = FEDAGG_TRY(Pipeline::Make({.rule = "median"}));
+    median.rule.min_updates = 1;
+    LayoutChange change = FEDAGG_TRY(RunRound(setup, median, start, buffers, updates));
     if (!change.round.aggregate.ok()) return change;
-    median = change.round.aggregate->model;
+    start = change.round.aggregate->model;
   }
-  Pipeline method = setup.method;
-  method.optimizer.reset();
+  Pipeline without_optimizer = setup.method;
+  without_optimizer.optimizer.reset();
   LayoutChange change =
-      FEDAGG_TRY(RunRound(setup, method, median != nullptr ? *median : sample, buffers, updates));
+      FEDAGG_TRY(RunRound(setup, without_optimizer, std::move(start), buffers, updates));
   if (!change.round.aggregate.ok() || !setup.method.optimizer) return change;
-  change.aggregator = FEDAGG_TRY(
-      RoundAggregator::Make(setup, setup.method, *change.round.aggregate->model, buffers));
-  FEDAGG_TRY(change.aggregator->dispatcher().Resume(1));
-  FEDAGG_TRY(FillWithInitialState(setup.method, change.aggregator->dispatcher().Carried()));
+  change.rounds = FEDAGG_TRY(
+      RoundAggregator::Make(setup, setup.method, change.round.aggregate->model, buffers));
+  FEDAGG_TRY(change.rounds->aggregator().Resume(1));
+  FEDAGG_TRY(change.rounds->aggregator().runner().ResetState());
   return change;
 }
 
@@ -81,17 +81,17 @@ Result<LayoutChange> ChangeLayout(const AggregationSetup& setup, const Model& gl
   const auto layout = FEDAGG_TRY(CommonLayout(summaries));
   if (HasOnlyIntegers(global.schema())) {
     const Model first = FEDAGG_TRY(updates.begin()->second.update.model->View());
-    const Model sample = FEDAGG_TRY(InLayout(layout, first));
-    return RunWithoutStart(setup, sample, updates);
+    return RunWithoutStart(setup, FEDAGG_TRY(ConvertToLayout(layout, first)), updates);
   }
 
-  // Integers beside floats were counters, and stay statistics.
+  // In a model that also has floats, the integers were counters. They stay statistics as floats.
   std::vector<bool> statistics = buffers;
   const auto tensors = global.schema().tensors();
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (IsInteger(tensors[i].type.dtype)) statistics[i] = true;
   }
-  return RunRound(setup, setup.method, FEDAGG_TRY(InLayout(layout, global)), statistics, updates);
+  return RunRound(setup, setup.method, FEDAGG_TRY(ConvertToLayout(layout, global)), statistics,
+                  updates);
 }
 
 }  // namespace fedagg

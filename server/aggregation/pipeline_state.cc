@@ -9,8 +9,8 @@ namespace {
 
 std::vector<Segment> TrainedSegments(const Schema& schema, const std::vector<bool>& buffers) {
   std::vector<Segment> segments;
-  for (const auto& [segment, buffer] : SplitByRole(schema, buffers)) {
-    if (IsFloat(segment.dtype) && !buffer) segments.push_back(segment);
+  for (const ModelRange& range : SplitByRole(schema, buffers)) {
+    if (range.IsTrained()) segments.push_back(range.segment);
   }
   return segments;
 }

@@ -4,18 +4,18 @@
 #include <span>
 #include <vector>
 
-#include "core/aggregate/pipeline_runner.h"
+#include "core/aggregate/stage.h"
 #include "core/tensor/tensor_views.h"
 
-// What a method carries from round to round, as a checkpoint stores it.
+// Converts the state of a pipeline to and from the tensors of a checkpoint.
 namespace fedagg {
 
-// Views of the rows; nothing if there are none.
+// Returns views of the state tensors, or nothing if there are none.
 Result<std::optional<TensorViews>> ToViews(std::span<const StateTensor> rows);
 
-// Fills `rows` from `stored`, which has no schema if there was no state. The rows follow the
-// weights of `schema`. Tensors may have become buffers since the state was stored, but not the
-// reverse.
+// Fills `rows` from `stored`, which has no schema if the checkpoint has no state. `rows` cover the
+// trained blocks that `schema` and `buffers` give. A tensor may have become a buffer since the
+// state was stored, but a buffer may not have become a weight.
 Status LoadState(const TensorViews& stored, const std::vector<bool>& stored_buffers,
                  const Schema& schema, const std::vector<bool>& buffers,
                  std::span<const StateTensor> rows);

@@ -1,143 +1,140 @@
 #include "server/aggregation/round_aggregator.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/aggregate/paging.h"
-#include "core/text/units.h"
+#include "server/aggregation/memory_plan.h"
 
 namespace fedagg {
-namespace {
-
-// Taking updates faster than they are folded would only cost memory.
-constexpr size_t kFoldBacklogBytes = size_t{64} << 20;
-// A wait for memory that is longer than this is for a slow client, and not for the folding.
-constexpr Duration kFoldPatience = std::chrono::seconds(2);
-
-// What the server holds besides updates: the model and the next, and the method's sum and state.
-size_t BytesBesidesUpdates(const Pipeline& method, const Schema& schema) {
-  size_t bytes = (method.rule.uses_last_step ? 4 : 2) * schema.byte_size();
-  for (const auto& [dtype, offset, columns] : schema.segments()) {
-    if (!IsFloat(dtype)) continue;
-    if (method.IsLinear()) bytes += columns * sizeof(double);
-    if (!method.optimizer) continue;
-    const size_t copies = method.optimizer->settings.kind == StepKind::kMomentum ? 2 : 4;
-    bytes += copies * columns * SizeOf(RealOf(dtype));
-  }
-  return bytes;
-}
-
-Status CheckFitsMemory(const AggregationSetup& setup, const Pipeline& method,
-                       const Schema& schema) {
-  if (!setup.budget || !setup.budget->limit) return {};
-  const MemoryLimit& limit = *setup.budget->limit;
-  const size_t program_bytes = limit.bytes - limit.usable_bytes;
-  const size_t needed = program_bytes + BytesBesidesUpdates(method, schema);
-  if (needed <= limit.bytes) return {};
-  return Fail(
-      "out of memory: with a model of {}, {} needs {} before any update, which is over {}; allow "
-      "more, or give --memory-budget to try anyway",
-      FormatSize(schema.byte_size()), method.DescribeWithOptimizer(), FormatSize(needed),
-      limit.Describe());
-}
-
-Paging PagingFor(const AggregationSetup& setup) {
-  Paging paging{.always = setup.deterministic};
-  // A default budget differs between machines, so it must not decide how sums are cut.
-  if (setup.budget && !setup.budget->limit) {
-    paging.window_bytes = std::min(paging.window_bytes, setup.budget->paging_window());
-  }
-  return paging;
-}
-
-StoreLimits LimitsFor(const AggregationSetup& setup, const Pipeline& method, const Schema& schema) {
-  StoreLimits limits{.spill_folder = setup.spill_folder, .on_no_room = setup.on_no_room};
-  if (method.IsLinear()) {
-    limits.upload_bytes = std::max(kFoldBacklogBytes, schema.byte_size());
-    if (!setup.deterministic) limits.patience = kFoldPatience;
-  }
-  if (setup.budget) {
-    size_t slots = setup.budget->slots(BytesBesidesUpdates(method, schema), schema.byte_size(),
-                                       setup.expected_updates);
-    // A default budget has counted the next model, which takes the place of the last update.
-    if (setup.budget->limit && method.IsLinear()) slots = std::max(slots, schema.byte_size());
-    limits.upload_bytes = std::min(limits.upload_bytes, slots);
-  }
-  return limits;
-}
-
-}  // namespace
 
 Result<std::unique_ptr<RoundAggregator>> RoundAggregator::Make(const AggregationSetup& setup,
-                                                               Pipeline method, const Model& model,
+                                                               Pipeline pipeline,
+                                                               SealedModel global,
                                                                std::vector<bool> buffers) {
-  FEDAGG_TRY(CheckFitsMemory(setup, method, model.schema()));
+  const MemoryPlan plan = FEDAGG_TRY(PlanMemory(setup, pipeline, global->schema(), buffers));
+  pipeline.streams = plan.streams;
   std::unique_ptr<RoundAggregator> made(new RoundAggregator());
-  made->store_ = UpdateStore::Make(model.shared_schema(), LimitsFor(setup, method, model.schema()));
-  made->fixed_ = std::make_shared<FixedValues>(FixedValues::Of(model));
+  made->store_ = UpdateStore::Make(global->shared_schema(), plan.store);
+  made->fixed_ = std::make_shared<FixedValues>(FixedValues::Of(*global));
 
   const auto paged = [&](const std::unique_ptr<Backend>& backend) {
-    return backend != nullptr ? Paged(*backend, made->store_, PagingFor(setup)) : nullptr;
+    return backend != nullptr ? Paged(*backend, made->store_, plan.paging) : nullptr;
   };
-  made->paged_ = {paged(setup.backends.cpu), paged(setup.backends.gpu), setup.backends.why};
-  made->dispatcher_ = FEDAGG_TRY(BackendSelector::Make(
-      method, made->paged_, made->store_, setup.expected_updates, setup.estimate, buffers));
-  made->folds_by_name_ = setup.deterministic && method.IsLinear();
-  made->method_ = std::move(method);
+  made->paged_backends_ = {paged(setup.backends.cpu), paged(setup.backends.gpu),
+                           setup.backends.why};
+  made->aggregator_ = FEDAGG_TRY(
+      Aggregator::Make(std::move(pipeline), BackendSelector::InitialBackend(made->paged_backends_),
+                       global, buffers, made->store_));
+  made->selector_.emplace(*made->aggregator_, made->paged_backends_, setup.expected_updates,
+                          setup.estimate);
+  made->adds_by_name_ = setup.deterministic && plan.streams;
+  made->global_ = std::move(global);
   made->buffers_ = std::move(buffers);
   return made;
 }
 
 void RoundAggregator::Add(const std::string& client, double weight, Update update) {
-  if (fixed_->has_infinities())
-    at_infinities_[client] = {std::move(update.replaced), method_.Capped(weight)};
-  if (!folds_by_name_) return Dispatch(client, weight, update.model);
-  waiting_.emplace(client, Waiting{weight, std::move(update.model)});
+  if (!round_) {
+    round_.emplace();
+    round_->status = BeginRound();
+  }
+  if (!round_->status.ok()) return;
+  ++round_->updates;
+  if (fixed_->has_infinities()) {
+    round_->at_infinities[client] = {std::move(update.replaced),
+                                     aggregator_->runner().pipeline().Capped(weight)};
+  }
+  if (adds_by_name_ || selector_->MayRepeatRound()) {
+    round_->held.emplace(client, HeldUpdate{weight, update.model});
+  }
+  if (adds_by_name_) return;
+  aggregator_->Add(client, weight, update.model);
+  update.model->Evict();
 }
 
-void RoundAggregator::Dispatch(const std::string& client, double weight,
-                               const SealedModel& update) {
-  dispatcher_->Add(client, weight, update);
-  update->Evict();
-}
-
-RoundOutcome RoundAggregator::Finish(const Model& global) {
-  for (; !waiting_.empty(); waiting_.erase(waiting_.begin())) {
-    const auto& [client, waiting] = *waiting_.begin();
-    Dispatch(client, waiting.weight, waiting.update);
+RoundOutcome RoundAggregator::Finish() {
+  if (!round_) round_.emplace();
+  RoundOutcome outcome = round_->status.ok()
+                             ? FinishOrRecover()
+                             : RoundOutcome{round_->status.error(), selector_->current()};
+  Result<RoundResult>& result = outcome.aggregate;
+  if (result.ok()) {
+    if (fixed_->has_infinities()) result->model = RestoreInfinities(*result->model);
+    global_ = result->model;
+  } else if (result.error().code == ErrorCode::kTryAgain) {
+    outcome.recovery = RecoveryAction::kRetry;
   }
-  return fixed_->has_infinities() ? FinishAroundInfinities(global) : dispatcher_->Finish(global);
-}
-
-// Both models are copied: clients may still be reading the one, and a device may mirror the other.
-RoundOutcome RoundAggregator::FinishAroundInfinities(const Model& global) {
-  std::vector<FixedValues::Weighted> updates;
-  for (auto& [client, update] : std::exchange(at_infinities_, {}))
-    updates.push_back(std::move(update));
-  Result<Model> copy = global.Copy();
-  if (!copy.ok()) {
-    dispatcher_->Discard();
-    return {copy.error(), dispatcher_->backend()};
-  }
-  FEDAGG_CHECK(fixed_->Extract(*copy).ok());
-  RoundOutcome done = dispatcher_->Finish(*copy);
-  if (!done.aggregate.ok()) return done;
-
-  for (size_t i = 0; i < global.schema().tensors().size(); ++i) {
-    std::ranges::copy(done.aggregate->model->tensor(i), copy->tensor(i).begin());
-  }
-  // A mean or a median of values of one dtype always fits that dtype.
-  FEDAGG_CHECK(fixed_->Restore(updates, method_.StatisticForBuffers(), *copy).ok());
-  const bool kept_infinities =
-      std::ranges::all_of(updates, [](const auto& update) { return update.replaced.empty(); });
-  if (!kept_infinities) fixed_ = std::make_shared<FixedValues>(FixedValues::Of(*copy));
-  done.aggregate->model = std::make_shared<const Model>(*std::move(copy));
-  return done;
+  const std::optional<size_t> updates = result.ok() ? std::optional(round_->updates) : std::nullopt;
+  round_.reset();
+  selector_->EndRound(updates);
+  return outcome;
 }
 
 void RoundAggregator::Discard() {
-  waiting_.clear();
-  at_infinities_.clear();
-  dispatcher_->Discard();
+  aggregator_->Discard();
+  round_.reset();
+  selector_->EndRound(std::nullopt);
+}
+
+// Kernels take only finite values. Clients may still be downloading the global model, so its
+// infinities are set to zero in a copy.
+Status RoundAggregator::BeginRound() {
+  selector_->BeginRound();
+  aggregator_->SetGlobal(global_);
+  if (!fixed_->has_infinities()) return {};
+  round_->finite_global = std::make_shared<Model>(FEDAGG_TRY(global_->Copy()));
+  FEDAGG_CHECK(fixed_->Extract(*round_->finite_global).ok());
+  aggregator_->SetGlobal(round_->finite_global);
+  return {};
+}
+
+// Releases each update as soon as it is added, so that the next model can reuse its memory.
+void RoundAggregator::AddHeldUpdates() {
+  for (auto& held = round_->held; !held.empty(); held.erase(held.begin())) {
+    const auto& [client, update] = *held.begin();
+    aggregator_->Add(client, update.weight, update.model);
+    update.model->Evict();
+  }
+}
+
+RoundOutcome RoundAggregator::FinishOrRecover() {
+  if (adds_by_name_) AddHeldUpdates();
+  RoundOutcome outcome{aggregator_->Finish(), selector_->current()};
+  if (outcome.aggregate.ok()) return outcome;
+  switch (selector_->OnFailure(outcome.aggregate.error())) {
+    case Failover::kNotNeeded:
+      break;
+    case Failover::kImpossible:
+      outcome.recovery = RecoveryAction::kStop;
+      break;
+    case Failover::kUpdatesLost:
+      outcome.recovery = RecoveryAction::kRetry;
+      break;
+    case Failover::kMovedToCpu:
+      AddHeldUpdates();
+      return {aggregator_->Finish(), selector_->current()};
+  }
+  return outcome;
+}
+
+// A device may hold a mirror of `aggregate`, so `aggregate` must not change. The result reuses the
+// memory of the round's finite copy of the global model, which is no longer needed.
+SealedModel RoundAggregator::RestoreInfinities(const Model& aggregate) {
+  std::shared_ptr<Model> restored = std::move(round_->finite_global);
+  for (size_t i = 0; i < aggregate.schema().tensors().size(); ++i) {
+    std::ranges::copy(aggregate.tensor(i), restored->tensor(i).begin());
+  }
+  std::vector<FixedValues::Weighted> updates;
+  updates.reserve(round_->at_infinities.size());
+  for (auto& [client, update] : round_->at_infinities) updates.push_back(std::move(update));
+  // A mean or a median of values of one dtype always fits that dtype.
+  const Statistic statistic = aggregator_->runner().pipeline().StatisticForBuffers();
+  FEDAGG_CHECK(fixed_->Restore(updates, statistic, *restored).ok());
+  const bool kept_infinities =
+      std::ranges::all_of(updates, [](const auto& update) { return update.replaced.empty(); });
+  if (!kept_infinities) fixed_ = std::make_shared<FixedValues>(FixedValues::Of(*restored));
+  return restored;
 }
 
 }  // namespace fedagg

@@ -1,73 +1,92 @@
 #pragma once
 
-#include <filesystem>
-#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
-#include "core/aggregate/backend_selector.h"
 #include "core/update/upload_sink.h"
-#include "server/config/memory_budget.h"
+#include "server/aggregation/aggregation_setup.h"
 
 namespace fedagg {
 
-struct AggregationSetup {
-  Pipeline method;
-  Backends backends;
-  BackendSelector::Estimator estimate = MeasureCosts;
-  std::optional<MemoryBudget> budget;
-  bool deterministic = false;
-
-  // The runtime fills in these.
-  std::filesystem::path spill_folder;
-  std::function<void(const Error&)> on_no_room;
-  size_t expected_updates = 0;
+// What the caller should do about a round that failed.
+enum class RecoveryAction {
+  kNone,   // The updates caused the failure.
+  kRetry,  // The GPU or the optimiser's state caused the failure, and that cause has been removed.
+  kStop,   // The run cannot continue, for example because its only back end has failed.
 };
 
-// Takes each round's updates and makes the next model, for models of one layout. It owns the memory
-// for those, and the method's state. All calls come from one thread.
+struct RoundOutcome {
+  Result<RoundResult> aggregate;
+  std::string_view backend;
+  RecoveryAction recovery = RecoveryAction::kNone;
+};
+
+// Runs the server's rounds for models of one layout. It adds to an Aggregator what a long run
+// needs: a memory budget for the uploads, a fixed order under --deterministic, infinities in the
+// model, and recovery from a GPU failure. All calls come from one thread.
 class RoundAggregator {
  public:
-  // `model` is the one that the first round starts from, and `buffers` has a flag per tensor.
-  // `method` is used in place of the setup's. `setup` must outlive the result.
+  // `global` is the model that the first round starts from. `buffers` has one flag for each tensor.
+  // `pipeline` is used instead of the pipeline in `setup`. `setup` must outlive the result.
   static Result<std::unique_ptr<RoundAggregator>> Make(const AggregationSetup& setup,
-                                                       Pipeline method, const Model& model,
+                                                       Pipeline pipeline, SealedModel global,
                                                        std::vector<bool> buffers);
 
-  BackendSelector& dispatcher() { return *dispatcher_; }
+  // Use these to save or restore the pipeline's state, and to report the back end.
+  Aggregator& aggregator() { return *aggregator_; }
+  const BackendSelector& selector() const { return *selector_; }
+
   const std::vector<bool>& buffers() const { return buffers_; }
 
-  // For the updates of the next round.
+  // Where the updates of the next round must be uploaded to.
   UploadTarget target() const { return {store_, fixed_}; }
 
+  // Each client adds at most one update in a round.
   void Add(const std::string& client, double weight, Update update);
-  RoundOutcome Finish(const Model& global);
+
+  // Ends the round, even if it fails. On success the next round starts from the result.
+  RoundOutcome Finish();
+
+  // Ends the round without a result.
   void Discard();
 
  private:
-  struct Waiting {
+  struct HeldUpdate {
     double weight;
-    SealedModel update;
+    SealedModel model;
+  };
+
+  // The state of one round, from its first update to its end.
+  struct Round {
+    Status status;
+    size_t updates = 0;
+    // The updates that have yet to be added in order of name, or may have to be added again.
+    std::map<std::string, HeldUpdate> held;
+    // If the global model has infinities, this is a copy with zeros in their place.
+    std::shared_ptr<Model> finite_global;
+    std::map<std::string, FixedValues::Weighted> at_infinities;  // What each update had there.
   };
 
   RoundAggregator() = default;
 
-  void Dispatch(const std::string& client, double weight, const SealedModel& update);
-  RoundOutcome FinishAroundInfinities(const Model& global);
+  Status BeginRound();
+  void AddHeldUpdates();
+  RoundOutcome FinishOrRecover();
+  SealedModel RestoreInfinities(const Model& aggregate);
 
-  Pipeline method_;
   std::vector<bool> buffers_;
+  SealedModel global_;
   std::shared_ptr<UpdateStore> store_;
   std::shared_ptr<const FixedValues> fixed_;
-  Backends paged_;
-  std::optional<BackendSelector> dispatcher_;
-  bool folds_by_name_ = false;  // A sum's last bits depend on its order.
-
-  std::map<std::string, Waiting> waiting_;
-  std::map<std::string, FixedValues::Weighted> at_infinities_;
+  Backends paged_backends_;
+  std::unique_ptr<Aggregator> aggregator_;
+  std::optional<BackendSelector> selector_;
+  bool adds_by_name_ = false;  // The last bits of a streaming sum depend on the order of its terms.
+  std::optional<Round> round_;
 };
 
 }  // namespace fedagg

@@ -27,7 +27,7 @@ RunWriter::RunWriter(RunSetup& setup, EventQueue& events, const RunObservers& ob
       checkpoint_(std::move(setup.checkpoint)),
       metadata_(InitialMetadata(setup)),
       aggregation_setup_(std::move(setup.aggregation)) {
-  aggregation_setup_.on_no_room = [&events](const Error& error) {
+  aggregation_setup_.on_out_of_space = [&events](const Error& error) {
     events.Post({event::Aborted{error.message}});
   };
 }
@@ -87,8 +87,8 @@ void RunWriter::ReportCommit(TaskId task, CommitResult commit) {
   if (commit.save_seconds) observers_.Notify(&RunObserver::OnCheckpoint, *commit.save_seconds);
   if (!commit.model.ok()) {
     const Error& error = commit.model.error();
-    if (commit.recourse == RecoveryAction::kStop) AbortOnError(error);
-    const bool can_retry = commit.recourse == RecoveryAction::kAskAgain;
+    if (commit.recovery == RecoveryAction::kStop) AbortOnError(error);
+    const bool can_retry = commit.recovery == RecoveryAction::kRetry;
     return events_.Post({event::AggregationFailed{task, error.message, can_retry}});
   }
   events_.Post({.event = event::ModelCommitted{task, std::move(commit.rule),

@@ -10,28 +10,30 @@
 #include "tests/support/matchers.h"
 #include "tests/support/models.h"
 
-// What every back end must do. Each instantiates this suite with its own subjects.
+// The tests that every back end must pass. Each back end instantiates the suite with its own list
+// of BackendUnderTest.
 namespace fedagg {
 
 inline constexpr std::array kFloatTypes = {DType::kF16, DType::kBF16, DType::kF32, DType::kF64};
 
-struct Subject {
+struct BackendUnderTest {
   std::string name;
-  // Why it cannot be tested on this machine, or nothing. Failing to open is a failure.
-  std::function<std::string()> obstacle;
+  // Returns why the back end cannot be tested on this machine, or an empty string. If it can be
+  // tested, then a failure to open it fails the test.
+  std::function<std::string()> skip_reason;
   std::function<Result<std::unique_ptr<Backend>>()> open;
 };
 
-inline void PrintTo(const Subject& subject, std::ostream* out) { *out << subject.name; }
+inline void PrintTo(const BackendUnderTest& tested, std::ostream* out) { *out << tested.name; }
 
-class Conformance : public testing::TestWithParam<Subject> {
+class Conformance : public testing::TestWithParam<BackendUnderTest> {
  protected:
   void SetUp() override {
-    const Subject& subject = GetParam();
-    if (const std::string why = subject.obstacle ? subject.obstacle() : ""; !why.empty()) {
+    const BackendUnderTest& tested = GetParam();
+    if (const std::string why = tested.skip_reason ? tested.skip_reason() : ""; !why.empty()) {
       GTEST_SKIP() << why;
     }
-    auto opened = subject.open();
+    auto opened = tested.open();
     ASSERT_THAT(opened, IsOk());
     backend = *std::move(opened);
   }
@@ -40,12 +42,12 @@ class Conformance : public testing::TestWithParam<Subject> {
   Random random{1};
 };
 
-// What a back end with devices must do besides.
+// The additional tests for a back end that has devices.
 class OnDevices : public Conformance {};
 
 template <typename Check>
 void ForEachCase(Random& random, Check check) {
-  // Around every vector width, block, group and tile.
+  // The sizes lie around every vector width, and every size of a block, a group and a tile.
   constexpr auto kSizes = std::to_array<std::pair<size_t, size_t>>(
       {{1, 1},   {2, 0},    {2, 7},   {3, 5003}, {4, 64},   {5, 17},  {7, 1025},   {8, 33},
        {9, 130}, {16, 31},  {17, 65}, {24, 9},   {25, 40},  {31, 15}, {32, 2100},  {33, 70},
@@ -63,13 +65,13 @@ inline Result<std::unique_ptr<RunningSum>> NewSum(Backend& backend, DType dtype,
   return backend.NewRunningSum(std::array{ArrayType{dtype, columns}});
 }
 
-// In a single row.
+// Searches a single row.
 inline Result<std::optional<NotFiniteInSegment>> FindNotFinite(Backend& backend, const Rows& row) {
   return backend.accelerator()->FindNotFinite(std::array{RowSegment{row}});
 }
 
-// A matrix as a back end takes it. Rows end exactly where their allocations do, for the sanitizers,
-// and start at any byte.
+// A matrix in the form that a back end takes. Rows start at any alignment. Each row ends exactly
+// where its allocation ends, so that the sanitizers catch a read past it.
 class EncodedRows {
  public:
   EncodedRows(DType dtype, const Matrix& matrix) : dtype_(dtype), columns_(matrix.front().size()) {
@@ -91,7 +93,8 @@ class EncodedRows {
   std::vector<const std::byte*> data_;
 };
 
-// One row of output between two guards. It starts as NaN, so an unwritten value never passes.
+// One row of output between two guard regions. It starts as NaN, so a value that is never written
+// fails the test.
 class Output {
  public:
   Output(DType dtype, size_t columns)
@@ -116,8 +119,8 @@ class Output {
   std::vector<std::byte> bytes_;
 };
 
-// Holds if each value is the exact one rounded once to the dtype, give or take the error of a
-// float64 sum of values of about `size`.
+// Succeeds if each value is the exact value rounded once to the dtype. It also allows for the error
+// of a float64 sum whose terms are about `size`.
 inline testing::AssertionResult RoundedOnce(DType dtype, const Values& actual, const Values& exact,
                                             double size = 1) {
   if (actual.size() != exact.size()) return testing::AssertionFailure() << "the sizes differ";

@@ -1,4 +1,4 @@
-// Seeded property tests: every rule and pre-aggregator against its naive definition.
+// Seeded property tests that compare every rule and transform with its naive definition.
 
 #include <cmath>
 #include <numeric>
@@ -24,7 +24,8 @@ struct Case {
   size_t f;
 };
 
-// Honest rows of unequal spread about the global model, and f that are `far` off, among them.
+// Makes honest rows at different distances from the global model. Among them, at random positions,
+// are f rows that are `far` times further away.
 Case RandomCase(Random& random, DType dtype, size_t n, size_t columns, size_t f, double far) {
   Case made{dtype,
             {},
@@ -43,10 +44,10 @@ Case RandomCase(Random& random, DType dtype, size_t n, size_t columns, size_t f,
 struct Definition {
   const char* rule;
   std::function<Values(const Case&)> naive;
-  // Zero where the rule only chooses and averages, so that the result must be rounded just once.
+  // Zero if the rule only chooses and averages. The result must then be rounded only once.
   double tolerance = 0;
-  size_t most_rows = 1100;  // That the naive version can take.
-  size_t most_columns = 5000;
+  size_t max_rows = 1100;  // The most that the naive version can handle.
+  size_t max_columns = 5000;
   ScalarMap options;
   std::function<Values(const Case&)> other_side_of_a_tie;
 };
@@ -82,7 +83,7 @@ std::vector<Definition> Definitions() {
       {.rule = "caf",
        .naive = [](const Case& on) { return Caf(on.rows, on.f, -1e-3); },
        .tolerance = 1e-4,
-       .most_columns = 33,
+       .max_columns = 33,
        .other_side_of_a_tie = [](const Case& on) { return Caf(on.rows, on.f, 1e-3); }},
       {"geometric-median",
        [](const Case& on) { return GeometricMedian(on.rows, Values(on.rows.size(), 1)); }, 1e-5},
@@ -93,7 +94,7 @@ std::vector<Definition> Definitions() {
   };
 }
 
-Values Aggregate(Backend& backend, const Pipeline& method, const Case& on) {
+Values Aggregate(Backend& backend, const Pipeline& pipeline, const Case& on) {
   Matrix all = on.rows;
   all.push_back(on.global);
   const EncodedRows encoded(on.dtype, all);
@@ -102,27 +103,27 @@ Values Aggregate(Backend& backend, const Pipeline& method, const Case& on) {
   for (size_t i = 0; i < on.rows.size(); ++i) {
     round.updates.push_back({std::to_string(i), on.weights[i], {encoded.rows().data[i]}});
   }
-  PipelineRunner aggregation(method, backend);
+  PipelineRunner runner(pipeline, backend);
   Output out(on.dtype, on.global.size());
-  EXPECT_THAT(AggregateFinite(aggregation, round, std::array{out.data()}), IsOk());
+  EXPECT_THAT(AggregateFinite(runner, round, std::array{out.data()}), IsOk());
   return out.values();
 }
 
-// `given` goes to the method, and `seen` is what its rule should see after any pre-aggregators.
-// False if the case is outside the rule's bounds, or too large for the naive version.
+// The pipeline gets `given`. `seen` is what its rule should see after the transforms. Returns false
+// if the case is outside the rule's limits, or too large for the naive version.
 bool Check(Backend& backend, const Definition& definition, PipelineSpec spec, const Case& given,
            const Case& seen) {
   spec.rule = definition.rule;
   spec.byzantine = given.f;
   spec.options.insert(definition.options.begin(), definition.options.end());
-  const Result<Pipeline> method = Pipeline::Make(spec);
-  if (seen.rows.size() > definition.most_rows || seen.global.size() > definition.most_columns ||
-      !method->CheckCount(given.rows.size()).ok()) {
+  const Result<Pipeline> pipeline = Pipeline::Make(spec);
+  if (seen.rows.size() > definition.max_rows || seen.global.size() > definition.max_columns ||
+      !pipeline->CheckCount(given.rows.size()).ok()) {
     return false;
   }
   // Mixed rows are rounded to float32.
   const double tolerance = std::max(definition.tolerance, spec.pre.empty() ? 0 : 1e-6);
-  const Values actual = Aggregate(backend, *method, given);
+  const Values actual = Aggregate(backend, *pipeline, given);
   const auto matches = [&](const Values& expected) {
     const double size =
         std::max(1.0, std::sqrt(reference::SquaredDistance(expected, given.global)));
@@ -130,7 +131,7 @@ bool Check(Backend& backend, const Definition& definition, PipelineSpec spec, co
   };
   if (definition.other_side_of_a_tie && matches(definition.other_side_of_a_tie(seen))) return true;
   EXPECT_TRUE(matches(definition.naive(seen)))
-      << fmt::format("{} on {} rows of {} {}", method->Describe(), given.rows.size(),
+      << fmt::format("{} on {} rows of {} {}", pipeline->Describe(), given.rows.size(),
                      given.global.size(), NameOf(given.dtype));
   return true;
 }
@@ -176,7 +177,7 @@ TEST_P(Conformance, RulesMatchTheirDefinitions) {
 TEST_P(Conformance, RulesMatchTheirDefinitionsOnOverAThousandUpdates) {
   const Case on = RandomCase(random, DType::kF32, 1100, 13, 20, 3);
   for (const Definition& definition : Definitions()) {
-    EXPECT_EQ(Check(*backend, definition, {}, on, on), definition.most_rows == 1100);
+    EXPECT_EQ(Check(*backend, definition, {}, on, on), definition.max_rows == 1100);
   }
 }
 
@@ -192,7 +193,7 @@ TEST_P(Conformance, RulesMatchTheirDefinitionsBesideFarOutliers) {
         std::swap(on.rows.front(), *std::ranges::max_element(on.rows, {}, length));
       }
       for (const Definition& definition : Definitions()) {
-        // From an outlier all honest rows are equally far, to six digits.
+        // Seen from an outlier, all honest rows are equally far away, to six digits.
         if (definition.options.contains("trusted") && length(on.rows.front()) > 1) continue;
         EXPECT_TRUE(Check(*backend, definition, {}, on, on));
       }
@@ -200,7 +201,7 @@ TEST_P(Conformance, RulesMatchTheirDefinitionsBesideFarOutliers) {
   }
 }
 
-// Pairs, after the shuffle that the seed 7 gives in round one.
+// Averages pairs of rows, after the shuffle that seed 7 gives in round one.
 void Bucket(Case& on) {
   Random random = Random(7).Fork("bucketing").Fork(1);
   reference::Chosen order = Indices(on.rows.size());
@@ -229,7 +230,7 @@ TEST_P(Conformance, PreAggregatorsChainInAnyOrderBeforeAnyRule) {
   for (const auto& chain : chains) {
     const bool bucketed = std::ranges::count(chain, "bucketing") > 0;
     for (const Definition& definition : Definitions()) {
-      if (bucketed && definition.options.contains("trusted")) continue;  // Row 0 is another's.
+      if (bucketed && definition.options.contains("trusted")) continue;  // Bucketing moves row 0.
       const DType dtype = kFloatTypes[random.Below(kFloatTypes.size())];
       const Case given = RandomCase(random, dtype, bucketed ? 23 : 12, 17, 2, 4);
       PipelineSpec spec{.pre = chain, .seed = 7};
@@ -248,8 +249,8 @@ TEST_P(Conformance, PreAggregatorsChainInAnyOrderBeforeAnyRule) {
 
 TEST_P(Conformance, TheGeometricMedianCanBeWeighted) {
   const Case on = RandomCase(random, DType::kF32, 9, 40, 2, 5);
-  const Pipeline method = *Pipeline::Make({"geometric-median", {}, {{"weighted", true}}});
-  EXPECT_THAT(Aggregate(*backend, method, on),
+  const Pipeline pipeline = *Pipeline::Make({"geometric-median", {}, {{"weighted", true}}});
+  EXPECT_THAT(Aggregate(*backend, pipeline, on),
               Pointwise(DoubleNear(1e-5), reference::GeometricMedian(on.rows, on.weights)));
 }
 
@@ -263,8 +264,8 @@ TEST_P(Conformance, AnyRuleLeavesOutAValueThatIsNotFiniteWhereverItIs) {
       dirty.rows.push_back(clean.global);
       dirty.rows.back()[random.Below(clean.global.size())] = bad;
       dirty.weights.push_back(static_cast<double>(random.Below(2)));
-      const Pipeline method = *Pipeline::Make({definition.rule, 1, definition.options});
-      EXPECT_EQ(Aggregate(*backend, method, dirty), Aggregate(*backend, method, clean))
+      const Pipeline pipeline = *Pipeline::Make({definition.rule, 1, definition.options});
+      EXPECT_EQ(Aggregate(*backend, pipeline, dirty), Aggregate(*backend, pipeline, clean))
           << definition.rule;
     }
   }

@@ -1,4 +1,4 @@
-// Rows that stay on a device, against the same back end's answers for rows that stream.
+// Compares a back end's results for rows that stay on a device with its results for streamed rows.
 
 #include <cmath>
 
@@ -9,7 +9,8 @@
 namespace fedagg {
 namespace {
 
-// Once a row is on the device the host's is spoiled, so that reading it would show.
+// Mirrors every `step`-th row, and then overwrites the host's copy, so that reading it fails a
+// test.
 std::vector<std::unique_ptr<Mirror>> Move(Accelerator& gpu, const Rows& rows, size_t step) {
   std::vector<std::unique_ptr<Mirror>> mirrors;
   for (size_t i = 0; i < rows.count() && rows.columns > 0; i += step) {
@@ -21,20 +22,21 @@ std::vector<std::unique_ptr<Mirror>> Move(Accelerator& gpu, const Rows& rows, si
   return mirrors;
 }
 
-struct Answers {
+struct PrimitiveResults {
   Matrix rows;
   Values sums;
 };
 
-// For the columns from `first` on.
-Answers AskEverything(Backend& backend, const Rows& whole, size_t first, bool mirror_output) {
+// Runs the primitives on the columns from `first` to the end.
+PrimitiveResults RunAllPrimitives(Backend& backend, const Rows& whole, size_t first,
+                                  bool mirror_output) {
   const size_t offset = first * SizeOf(whole.dtype);
   std::vector<const std::byte*> data;
   for (const std::byte* row : whole.data) data.push_back(row + offset);
   const Rows rows{whole.dtype, data, whole.columns - first};
   const size_t n = rows.count();
 
-  Answers answers;
+  PrimitiveResults results;
   const auto write = [&](auto primitive) {
     Output out(rows.dtype, whole.columns);
     const Bytes bytes(out.data(), whole.columns * SizeOf(rows.dtype));
@@ -44,7 +46,7 @@ Answers AskEverything(Backend& backend, const Rows& whole, size_t first, bool mi
     EXPECT_THAT(primitive(out.data() + offset), IsOk());
     EXPECT_THAT(mirror != nullptr ? mirror->Download(out.data()) : Status(), IsOk());
     const Values values = out.values();
-    answers.rows.emplace_back(values.begin() + static_cast<ptrdiff_t>(first), values.end());
+    results.rows.emplace_back(values.begin() + static_cast<ptrdiff_t>(first), values.end());
   };
   const Mixing mixing{{{{0, 0.5}, {n - 1, 0.25}}, {{n / 2, 1}}}, {0, 1, 0}};
   write([&](std::byte* out) { return backend.Combine(rows, Values(n, 3), 7, out); });
@@ -54,11 +56,11 @@ Answers AskEverything(Backend& backend, const Rows& whole, size_t first, bool mi
   });
 
   SymmetricMatrix gram(n - 1);
-  answers.sums.resize(n - 1);
+  results.sums.resize(n - 1);
   EXPECT_THAT(backend.Gram(rows, gram), IsOk());
-  EXPECT_THAT(backend.Norms(rows, answers.sums), IsOk());
-  for (size_t i = 0; i < gram.size(); ++i) answers.sums.push_back(gram(i, i / 2));
-  return answers;
+  EXPECT_THAT(backend.Norms(rows, results.sums), IsOk());
+  for (size_t i = 0; i < gram.size(); ++i) results.sums.push_back(gram(i, i / 2));
+  return results;
 }
 
 TEST_P(OnDevices, MirroredRowsGiveWhatStreamedOnesDo) {
@@ -66,13 +68,13 @@ TEST_P(OnDevices, MirroredRowsGiveWhatStreamedOnesDo) {
     backend->accelerator()->ReleaseSpareMemory();
     const EncodedRows encoded(dtype, matrix);
     const Rows rows = encoded.rows();
-    const size_t first = random.Below(2) * rows.columns / 3;  // Seldom aligned, if it is not zero.
-    const Answers streamed = AskEverything(*backend, rows, first, false);
+    const size_t first = random.Below(2) * rows.columns / 3;  // Zero, or probably unaligned.
+    const PrimitiveResults streamed = RunAllPrimitives(*backend, rows, first, false);
     const auto mirrors = Move(*backend->accelerator(), rows, 1 + random.Below(2));
-    const Answers mirrored = AskEverything(*backend, rows, first, random.Below(2) == 0);
+    const PrimitiveResults mirrored = RunAllPrimitives(*backend, rows, first, random.Below(2) == 0);
     EXPECT_EQ(mirrored.rows, streamed.rows);
-    // Float32 runs start where a device's columns do. For part of a mirror, that is not where they
-    // would start for the same columns when streamed.
+    // A device sums runs of columns in float32, starting at its first column. For a part of a
+    // mirror, the runs start at other columns than when the same columns are streamed.
     const bool same_runs = first == 0 || backend->Describe().find("joined") == std::string::npos;
     const double rounding = (same_runs ? 1e-12 : 1e-6) * static_cast<double>(rows.columns);
     EXPECT_THAT(mirrored.sums, testing::Pointwise(testing::DoubleNear(rounding), streamed.sums));
@@ -111,33 +113,34 @@ TEST_P(OnDevices, TheFirstValueThatIsNotFiniteIsFound) {
   }
 }
 
-TEST_P(OnDevices, EveryKernelThatWritesTellsOfAValueThatIsNotFinite) {
+TEST_P(OnDevices, EveryKernelThatWritesReportsAValueThatIsNotFinite) {
   constexpr size_t kColumns = 77;
   Accelerator& gpu = *backend->accelerator();
   for (const DType dtype : kFloatTypes) {
-    for (const size_t spoiled : {size_t{3}, kColumns - 1, kColumns}) {
+    for (const size_t bad_index : {size_t{3}, kColumns - 1, kColumns}) {
       Matrix matrix = RandomMatrix(dtype, 130, kColumns, random);
-      if (spoiled < kColumns) matrix[0][spoiled] = -HUGE_VAL;
+      if (bad_index < kColumns) matrix[0][bad_index] = -HUGE_VAL;
       const EncodedRows encoded(dtype, matrix);
       const Rows many = encoded.rows();
       const Rows few{dtype, many.data.first(3), kColumns};
       Output out(dtype, kColumns);
-      const auto expect_told = [&](const Status& status) {
+      const auto expect_reported = [&](const Status& status) {
         EXPECT_THAT(status, IsOk());
-        EXPECT_EQ(gpu.TakeWroteNotFinite(), spoiled < kColumns) << NameOf(dtype) << " " << spoiled;
+        EXPECT_EQ(gpu.TakeWroteNotFinite(), bad_index < kColumns)
+            << NameOf(dtype) << " " << bad_index;
         EXPECT_FALSE(gpu.TakeWroteNotFinite());
       };
-      expect_told(backend->Combine(few, Values(3, 1), 3, out.data()));
-      expect_told(backend->OrderedMean(few, Window::Median(3), out.data()));
-      expect_told(backend->OrderedMean(few, Window::Trimmed(3, 0), out.data()));
-      expect_told(backend->OrderedMean(many, Window::Median(130), out.data()));
+      expect_reported(backend->Combine(few, Values(3, 1), 3, out.data()));
+      expect_reported(backend->OrderedMean(few, Window::Median(3), out.data()));
+      expect_reported(backend->OrderedMean(few, Window::Trimmed(3, 0), out.data()));
+      expect_reported(backend->OrderedMean(many, Window::Median(130), out.data()));
       const auto sum = *NewSum(*backend, dtype, kColumns);
       ASSERT_THAT(sum->Add(std::array{few.data[0]}, 1), IsOk());
-      expect_told(sum->Read(1, std::array{out.data()}));
+      expect_reported(sum->Read(1, std::array{out.data()}));
       MomentState state = *MomentState::Allocate(dtype, kColumns);
-      expect_told((*backend->NewMoments(std::array{&state}))
-                      ->Step({StepKind::kMomentum, 0.5, 0.5}, std::array{few.data[1]},
-                             std::array{out.data()}));
+      expect_reported((*backend->NewMoments(std::array{&state}))
+                          ->Step({StepKind::kMomentum, 0.5, 0.5}, std::array{few.data[1]},
+                                 std::array{out.data()}));
     }
     // Finite values whose sum is too large for the dtype.
     const EncodedRows largest(dtype, Matrix(2, Values(kColumns, LargestOf(dtype))));
@@ -167,7 +170,7 @@ TEST_P(OnDevices, ItWorksAgainAfterItWasClosed) {
     backend->accelerator()->Close();
     EXPECT_EQ(backend->Describe(), description);
     ASSERT_THAT(backend->accelerator()->Reopen(), IsOk());
-    EXPECT_EQ(backend->Describe(), description);  // NCCL has started again, if it did before.
+    EXPECT_EQ(backend->Describe(), description);  // NCCL is running again, if it was before.
     SymmetricMatrix gram(1);
     ASSERT_THAT(
         backend->Gram(EncodedRows(DType::kF32, {Values(200, 3), Values(200, 1)}).rows(), gram),

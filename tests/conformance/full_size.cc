@@ -1,4 +1,4 @@
-// Every rule on a real card against the CPU, at the sizes that people use.
+// Compares every rule on a real GPU with the CPU, at realistic sizes.
 
 #include <oneapi/tbb/blocked_range.h>
 #include <oneapi/tbb/parallel_reduce.h>
@@ -25,7 +25,7 @@ struct Case {
 
 void PrintTo(const Case& one, std::ostream* out) { *out << one.name; }
 
-std::vector<PipelineSpec> MethodsFor(size_t clients) {
+std::vector<PipelineSpec> PipelinesFor(size_t clients) {
   const size_t f = std::min<size_t>((clients - 3) / 4, 2);
   std::vector<PipelineSpec> specs = {{.optimizer = "fedadam"},
                                      {"median", f, {}, {"nnm"}},
@@ -43,7 +43,8 @@ std::vector<PipelineSpec> MethodsFor(size_t clients) {
   return specs;
 }
 
-// Of the values, in units of the dtype's spacing at the size of the model's weights.
+// The largest difference between the values, in units of the dtype's spacing at the typical size of
+// a weight.
 double LargestGap(DType dtype, Bytes a, Bytes b) {
   using Elements = tbb::blocked_range<size_t>;
   const auto gap_in = [&](const Elements& range, double largest) {
@@ -65,27 +66,28 @@ struct Outcome {
 };
 
 // The updates are not mirrored, so they stream through a GPU in tiles.
-Outcome FromHostMemory(Backend& backend, const Pipeline& method, const SyntheticUpdates& workload) {
-  auto model = std::make_shared<Model>(*Model::Allocate(workload.reference()->shared_schema()));
+Outcome FromHostMemory(Backend& backend, const Pipeline& pipeline,
+                       const SyntheticUpdates& synthetic) {
+  auto model = std::make_shared<Model>(*Model::Allocate(synthetic.reference()->shared_schema()));
   std::ranges::fill(model->tensor(0), std::byte{0xFF});
-  RawRound round = workload.round();
+  RawRound round = synthetic.round();
   round.explain = true;
-  PipelineRunner aggregation(method, backend);
-  const auto screened = AggregateFinite(aggregation, round, std::array{model->tensor(0).data()});
-  EXPECT_THAT(screened, IsOk());
-  Outcome outcome{model, {}, screened->verdict.scores};
-  for (const size_t i : screened->verdict.kept) outcome.kept.push_back(std::to_string(i));
+  PipelineRunner runner(pipeline, backend);
+  const auto filtered = AggregateFinite(runner, round, std::array{model->tensor(0).data()});
+  EXPECT_THAT(filtered, IsOk());
+  Outcome outcome{model, {}, filtered->ranking.scores};
+  for (const size_t i : filtered->ranking.kept) outcome.kept.push_back(std::to_string(i));
   return outcome;
 }
 
 // As in a server: each update goes from registered memory to a GPU as it arrives.
-Outcome AsTheyArrive(Backend& backend, const Pipeline& method, const SyntheticUpdates& workload) {
-  const auto aggregator =
-      *Aggregator::Make(method, backend, UpdateStore::Make(workload.reference()->shared_schema()));
-  for (size_t i = 0; i < workload.updates().size(); ++i) {
-    aggregator->Add(std::to_string(i), static_cast<double>(100 + i), workload.updates()[i]);
+Outcome AsTheyArrive(Backend& backend, const Pipeline& pipeline,
+                     const SyntheticUpdates& synthetic) {
+  const auto aggregator = *Aggregator::Make(pipeline, backend, synthetic.reference());
+  for (size_t i = 0; i < synthetic.updates().size(); ++i) {
+    aggregator->Add(std::to_string(i), static_cast<double>(100 + i), synthetic.updates()[i]);
   }
-  const auto aggregate = aggregator->Finish(*workload.reference());
+  const auto aggregate = aggregator->Finish();
   EXPECT_THAT(aggregate, IsOk());
   Outcome outcome{aggregate->model, aggregate->kept};
   for (const auto& [name, score] : aggregate->scores) outcome.scores.push_back(score);
@@ -119,24 +121,26 @@ TEST_P(FullSize, EveryRuleGivesWhatTheCpuDoes) {
   const auto& [name, dtype, clients, size, devices, limits] = GetParam();
   if (const std::string why = WhyNoGpu(0); !why.empty()) GTEST_SKIP() << why;
   const auto cpu = MakeCpuBackend();
-  const SyntheticUpdates workload = *SyntheticUpdates::Make(dtype, clients, size, 2);
-  // The first stages the updates. The second registers them, and then streams from there.
+  const SyntheticUpdates synthetic = *SyntheticUpdates::Make(dtype, clients, size, 2);
+  // The first back end stages the updates. The second registers their memory, and reads it
+  // directly.
   const auto staging = *OpenRealGpus(devices, limits);
   const auto registering = *OpenRealGpus(devices, limits);
-  const Buffer& first = workload.updates().front()->buffer();
+  const Buffer& first = synthetic.updates().front()->buffer();
   const Result<bool> registered = registering->accelerator()->Register(first);
   ASSERT_THAT(registered, IsOk());
   ASSERT_EQ(*registered, !first.own_pages().empty());
-  const auto check = [&](Backend& gpu, auto run, const Pipeline& method, const Outcome& expected) {
-    ExpectAlike(dtype, run(gpu, method, workload), expected);
+  const auto check = [&](Backend& gpu, auto run, const Pipeline& pipeline,
+                         const Outcome& expected) {
+    ExpectAlike(dtype, run(gpu, pipeline, synthetic), expected);
   };
-  for (const PipelineSpec& spec : MethodsFor(clients)) {
-    const Pipeline method = *Pipeline::Make(spec);
-    SCOPED_TRACE(method.Describe());
-    const Outcome streamed = FromHostMemory(*cpu, method, workload);
-    check(*staging, FromHostMemory, method, streamed);
-    check(*registering, AsTheyArrive, method, AsTheyArrive(*cpu, method, workload));
-    check(*registering, FromHostMemory, method, streamed);
+  for (const PipelineSpec& spec : PipelinesFor(clients)) {
+    const Pipeline pipeline = *Pipeline::Make(spec);
+    SCOPED_TRACE(pipeline.Describe());
+    const Outcome streamed = FromHostMemory(*cpu, pipeline, synthetic);
+    check(*staging, FromHostMemory, pipeline, streamed);
+    check(*registering, AsTheyArrive, pipeline, AsTheyArrive(*cpu, pipeline, synthetic));
+    check(*registering, FromHostMemory, pipeline, streamed);
   }
 }
 

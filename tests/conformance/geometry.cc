@@ -33,7 +33,7 @@ TEST_P(Conformance, DistancesHoldForCloseRowsBesideEnormousOnes) {
   for (const double far : {1e3, 1e10, 1e30, 3e38}) {
     SCOPED_TRACE(far);
     Matrix matrix = RandomMatrix(DType::kF32, 6, 3000, random, 0.05, 1e-4);
-    // Colluders: two the same, and one a single step away in a single column.
+    // Three colluding updates. Two are equal, and the third differs in the last bit of one column.
     matrix.insert(matrix.begin(), 3, RandomMatrix(DType::kF32, 1, 3000, random, 0, far).front());
     matrix.front()[7] += Spacing(DType::kF32, matrix.front()[7]);
     ExpectDistances(*backend, DType::kF32, matrix);

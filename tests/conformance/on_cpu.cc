@@ -10,14 +10,14 @@
 namespace fedagg {
 namespace {
 
-// Every instruction set in the build; those that this processor lacks are skipped.
-std::vector<Subject> InstructionSets() {
+// One back end for each instruction set in the build. Sets that this processor lacks are skipped.
+std::vector<BackendUnderTest> InstructionSets() {
   const int64_t supported = hwy::SupportedTargets();
-  std::vector<Subject> subjects;
+  std::vector<BackendUnderTest> backends;
   for (int64_t rest = HWY_TARGETS; rest != 0; rest &= rest - 1) {
     const int64_t target = rest & -rest;
     const std::string name = hwy::TargetName(target);
-    subjects.push_back({name,
+    backends.push_back({name,
                         [=] { return (supported & target) != 0 ? "" : "no " + name + " here"; },
                         [=]() -> Result<std::unique_ptr<Backend>> {
                           hwy::SetSupportedTargetsForTest(target);
@@ -26,7 +26,7 @@ std::vector<Subject> InstructionSets() {
                           return Fail("asked for {}, got {}", name, backend->Describe());
                         }});
   }
-  return subjects;
+  return backends;
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, Conformance, testing::ValuesIn(InstructionSets()),
@@ -44,7 +44,7 @@ TEST(CpuBackend, ProductsDoNotDependOnTheNumberOfThreads) {
   EXPECT_EQ(measure(1), measure(8));
 }
 
-// Where a float32 Gram product picks the wrong client.
+// With these values, a Gram matrix summed in float32 would pick the wrong client.
 TEST(CpuBackend, KrumRanksTenMillionNearlyEqualWeightsAsTheReferenceDoes) {
   constexpr size_t kColumns = 10'000'000;
   Random random(3);
@@ -52,9 +52,9 @@ TEST(CpuBackend, KrumRanksTenMillionNearlyEqualWeightsAsTheReferenceDoes) {
   const EncodedRows encoded(DType::kF32, matrix);
   Output out(DType::kF32, kColumns);
   const auto backend = MakeCpuBackend();
-  PipelineRunner aggregation(*Pipeline::Make({"multi-krum", 0}), *backend);
-  const auto verdict = aggregation.Propose({{{encoded.rows(), out.data()}}, Values(5, 1)});
-  EXPECT_EQ(verdict->kept, reference::KrumRanking(matrix, 0));
+  PipelineRunner runner(*Pipeline::Make({"multi-krum", 0}), *backend);
+  const auto ranking = runner.Propose({{{encoded.rows(), out.data()}}, Values(5, 1)});
+  EXPECT_EQ(ranking->kept, reference::KrumRanking(matrix, 0));
 }
 
 }  // namespace

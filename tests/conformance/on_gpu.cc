@@ -7,7 +7,7 @@
 namespace fedagg {
 namespace {
 
-Subject OnGpus(std::string name, const std::vector<int>& devices, TileLimits limits = {}) {
+BackendUnderTest OnGpus(std::string name, const std::vector<int>& devices, TileLimits limits = {}) {
   return {std::move(name), [=] { return WhyNoGpu(devices.back()); },
           [=] { return OpenRealGpus(devices, limits); }};
 }
@@ -25,7 +25,7 @@ class Learning : public testing::TestWithParam<BackendChoice> {};
 INSTANTIATE_TEST_SUITE_P(Gpu, Learning,
                          testing::Values(BackendChoice::kAuto, BackendChoice::kCuda));
 
-// Opening it compares it with the CPU.
+// Opening the GPU learner also compares its results with the CPU's.
 TEST_P(Learning, TheTrainerTakesTheGpu) {
   if (const std::string why = WhyNoGpu(0); !why.empty()) GTEST_SKIP() << why;
   const auto learner = ChooseGpuLearner(GetParam());

@@ -36,7 +36,7 @@ void ExpectProducts(Backend& backend, const MixedRows& rows, const Matrix& matri
   const size_t n = matrix.size() - 1;
   SymmetricMatrix gram(n);
   Values norms(n);
-  for (int twice = 0; twice < 2; ++twice) {  // They add to what is there.
+  for (int twice = 0; twice < 2; ++twice) {  // Both primitives add to their outputs.
     ASSERT_THAT(backend.Gram(rows, gram), IsOk());
     ASSERT_THAT(backend.Norms(rows, norms), IsOk());
   }
@@ -80,7 +80,7 @@ TEST_P(Conformance, EveryFiniteHalfSurvivesARoundTrip) {
 }
 
 TEST_P(Conformance, HalvesAreRoundedOnceToEven) {
-  // The first lies just above a tie, where rounding through float32 would lose it.
+  // The first result lies just above a tie. Rounding through float32 would turn it into a tie.
   EXPECT_THAT(Combine(*backend, DType::kF16, {{1, -1}}, {1 + 0x1p-11 + 0x1p-40}),
               ElementsAre(1 + 0x1p-10, -1 - 0x1p-10));
   EXPECT_THAT(Combine(*backend, DType::kBF16, {{1, -1}}, {1 + 0x1p-8 + 0x1p-40}),
@@ -144,7 +144,8 @@ TEST_P(Conformance, OrderedMeanFindsEveryWindowAmongTies) {
   }
 }
 
-// Around each count at which a GPU moves from registers to shared memory, and from that to scratch.
+// The counts lie around the points where a GPU moves from registers to shared memory, and from
+// shared memory to scratch memory.
 TEST_P(Conformance, OrderedMeanTakesLongColumns) {
   for (const DType dtype : {DType::kBF16, DType::kF32, DType::kF64}) {
     for (const size_t n : {127, 128, 160, 256, 257, 512, 513, 1024, 1025, 2048, 2100}) {
@@ -180,7 +181,7 @@ TEST_P(Conformance, ProductsMatchTheReference) {
   });
 }
 
-// Around each count at which a GPU divides the triangle differently.
+// The counts lie around the points where a GPU divides the triangular matrix differently.
 TEST_P(Conformance, ProductsTakeManyRows) {
   for (const size_t n : {34, 66, 130, 193, 194, 258, 400}) {
     const Matrix matrix = RandomMatrix(DType::kF32, n, 70, random);
@@ -188,7 +189,8 @@ TEST_P(Conformance, ProductsTakeManyRows) {
   }
 }
 
-// The same product again and again, as from updates of signs, rounds the same way each time.
+// Updates that consist of signs give the same product many times, and it rounds the same way each
+// time.
 TEST_P(Conformance, ProductsOfEqualStepsDoNotDrift) {
   for (const size_t n : {9, 70}) {
     Matrix matrix = RandomMatrix(DType::kF32, n, 1, random);
@@ -225,7 +227,7 @@ TEST_P(Conformance, RowsCanBeMixedOnTheWay) {
   }
 }
 
-// A GPU compares the bits of either 16-bit dtype in one way, so each pattern is tried.
+// A GPU uses one comparison of bits for both 16-bit dtypes, so this tries every bit pattern.
 TEST_P(Conformance, EveryHalfSortsInItsPlaceOrShows) {
   std::vector<uint16_t> bits(1 << 16);
   std::iota(bits.begin(), bits.end(), 0);
@@ -248,7 +250,7 @@ TEST_P(Conformance, EveryHalfSortsInItsPlaceOrShows) {
   }
 }
 
-// Screening relies on this.
+// AggregateFinite relies on this.
 TEST_P(Conformance, AValueThatIsNotFiniteAlwaysShows) {
   const auto is_finite = testing::Truly([](double value) { return std::isfinite(value); });
   for (const DType dtype : kFloatTypes) {
@@ -271,8 +273,8 @@ TEST_P(Conformance, AValueThatIsNotFiniteAlwaysShows) {
         Values norms(n - 1);
         ASSERT_THAT(backend->Gram(encoded.rows(), gram), IsOk());
         ASSERT_THAT(backend->Norms(encoded.rows(), norms), IsOk());
-        const size_t spoiled = row % (n - 1);
-        EXPECT_THAT((Values{gram(spoiled, spoiled), norms[spoiled]}),
+        const size_t bad_index = row % (n - 1);
+        EXPECT_THAT((Values{gram(bad_index, bad_index), norms[bad_index]}),
                     Each(testing::Not(is_finite)));
       }
     }

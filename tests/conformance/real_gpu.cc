@@ -11,7 +11,8 @@ constexpr bool kHaveModule = true;
 constexpr bool kHaveModule = false;
 #endif
 
-// Asks the driver, not the module: a module that fails on a real GPU must not pass as "no GPU".
+// Asks the driver and not the module. A module that fails on a real GPU must fail the tests, and
+// must not make them skip.
 std::string WhyNoGpu(int number) {
   if (!kHaveModule) return "built without the CUDA module";
   const auto driver = SharedLibrary::Load("libcuda.so.1");

@@ -8,10 +8,11 @@
 
 namespace fedagg {
 
-// Empty if there is a GPU of that number, and a module for it.
+// Returns an empty string if there is a GPU with that number, and the build has a CUDA module.
 std::string WhyNoGpu(int number);
 
-// The module is found as the program finds it, since both lie one folder below the build's top.
+// Finds the module as the program does. That works because the tests and the program are both one
+// folder below the top of the build.
 Result<std::unique_ptr<Backend>> OpenRealGpus(const std::vector<int>& devices,
                                               TileLimits limits = {});
 

@@ -1,4 +1,4 @@
-// All the arrays of a model in one call, against a call for each.
+// Compares one call for all the arrays of a model with a separate call for each array.
 
 #include <cmath>
 #include <deque>
@@ -27,7 +27,7 @@ class Arrays {
     return inputs;
   }
 
-  // Sets them to NaN again afterwards.
+  // Returns the outputs, and resets them to NaN.
   Matrix TakeResults() {
     Matrix results;
     for (const RowSegment& segment : segments_) {
@@ -37,7 +37,7 @@ class Arrays {
     return results;
   }
 
-  // On a device, some rows of some arrays.
+  // If the back end has devices, mirrors a random subset of the rows.
   std::vector<std::unique_ptr<Mirror>> MirrorSome(Backend& backend, Random& random) const {
     std::vector<std::unique_ptr<Mirror>> mirrors;
     for (const auto& [rows, out, on_device] : segments_) {
@@ -98,7 +98,7 @@ TEST_P(Conformance, AWholeModelGivesWhatItsArraysDo) {
 TEST_P(Conformance, SumsAndStepsOfAWholeModelGiveWhatItsArraysDo) {
   Arrays arrays(3, random);
   const auto mirrors = arrays.MirrorSome(*backend, random);
-  // The mean of two rows, and then two steps towards it from the third.
+  // Takes the mean of two rows. Then an optimiser takes two steps from the third row towards it.
   const auto run = [&](RowSegments some) {
     std::vector<ArrayType> types;
     std::array<std::vector<const std::byte*>, 3> rows;
@@ -117,7 +117,8 @@ TEST_P(Conformance, SumsAndStepsOfAWholeModelGiveWhatItsArraysDo) {
     ASSERT_THAT(sum->Add(rows[1], 2), IsOk());
     for (int step = 0; step < 2; ++step) {
       ASSERT_THAT(sum->Read(3, outs), IsOk());
-      // New each time, so that the second step starts from the host's copy of the moments.
+      // This is made again for each step, so the second step starts from the host's copy of the
+      // moments.
       const auto moments = *backend->NewMoments(pointers);
       ASSERT_THAT(moments->Step({StepKind::kAdam, 1, 0.9, 0.9, 1}, rows[2], outs), IsOk());
       for (MomentState& state : states) state.Commit();

@@ -1,4 +1,5 @@
-// What carries over from round to round: the optimisers' moments, and centered clipping's step.
+// Tests the state that is kept between rounds: the optimisers' moments, and centered clipping's
+// step.
 
 #include <cmath>
 
@@ -21,12 +22,11 @@ class Federation {
  public:
   Federation(Backend& backend, const PipelineSpec& spec, SealedModel initial)
       : global_(std::move(initial)),
-        aggregator_(*Aggregator::Make(*Pipeline::Make(spec), backend,
-                                      UpdateStore::Make(global_->shared_schema()))) {}
+        aggregator_(*Aggregator::Make(*Pipeline::Make(spec), backend, global_)) {}
 
   Status Round(const std::vector<SealedModel>& updates) {
     for (size_t i = 0; i < updates.size(); ++i) aggregator_->Add(std::to_string(i), 1, updates[i]);
-    global_ = FEDAGG_TRY(aggregator_->Finish(*global_)).model;
+    global_ = FEDAGG_TRY(aggregator_->Finish()).model;
     return {};
   }
 
@@ -58,7 +58,8 @@ TEST_P(Conformance, OptimizersFollowThePapers) {
   constexpr size_t kColumns = 2500;
   for (const std::string name : {"fedavgm", "fedadam", "fedyogi", "fedadagrad"}) {
     for (const DType dtype : kFloatTypes) {
-      const char* rule = random.Below(2) == 0 ? "fedavg" : "median";  // The same for equal updates.
+      // They agree on equal updates.
+      const char* rule = random.Below(2) == 0 ? "fedavg" : "median";
       Federation federation(*backend, {.rule = rule, .optimizer = name},
                             Vector(dtype, Values(kColumns)));
       std::vector<NaiveOptimizer> naive(kColumns, {name});

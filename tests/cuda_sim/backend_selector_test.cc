@@ -1,4 +1,4 @@
-// Choosing a back end, and going on when the GPU fails.
+// Tests the choice of a back end, and the recovery from a GPU failure.
 
 #include "core/aggregate/backend_selector.h"
 
@@ -6,6 +6,7 @@
 
 #include "core/backend/cpu/cpu_backend.h"
 #include "core/tensor/safetensors.h"
+#include "server/aggregation/round_aggregator.h"
 #include "server/server.h"
 #include "tests/cuda_sim/simulated.h"
 #include "tests/support/matchers.h"
@@ -19,7 +20,8 @@ using sim::Failure;
 using testing::ElementsAre;
 using testing::HasSubstr;
 
-// The simulator is never the faster, so these are made up: the GPU wins from so many updates.
+// The simulator is never faster than the CPU, so these costs are invented. The GPU wins if a round
+// has at least `least` updates.
 BackendSelector::Estimator GpuWinsFrom(size_t least) {
   return [=](const Pipeline&, const Schema&, size_t updates, Backend&, Backend&) -> Result<Costs> {
     return Costs{2, updates >= least ? 1.0 : 3.0, updates, 100};
@@ -35,17 +37,16 @@ Backends Open(BackendChoice choice) {
 class Federation {
  public:
   Federation(const PipelineSpec& spec, BackendChoice choice,
-             const BackendSelector::Estimator& estimate = GpuWinsFrom(0))
-      : backends_(Open(choice)),
-        dispatcher_(*BackendSelector::Make(*Pipeline::Make(spec), backends_,
-                                           UpdateStore::Make(global_->shared_schema()), 5,
-                                           estimate)) {}
+             const BackendSelector::Estimator& estimate = GpuWinsFrom(0), size_t size = 300)
+      : synthetic_(*SyntheticUpdates::Make(DType::kF32, 12, size, 1)),
+        setup_{.backends = Open(choice), .estimate = estimate, .expected_updates = 5},
+        rounds_(*RoundAggregator::Make(setup_, *Pipeline::Make(spec), global_, {false})) {}
 
   RoundOutcome Round(size_t updates = 5) {
     for (size_t i = 0; i < updates; ++i) {
-      dispatcher_.Add(std::to_string(i), 1, workload_.updates()[i]);
+      rounds_->Add(std::to_string(i), 1, {synthetic_.updates()[i]});
     }
-    RoundOutcome done = dispatcher_.Finish(*global_);
+    RoundOutcome done = rounds_->Finish();
     if (done.aggregate.ok()) global_ = done.aggregate->model;
     return done;
   }
@@ -53,10 +54,10 @@ class Federation {
   Values global() const { return ValuesOf(*global_, 0); }
 
  private:
-  SyntheticUpdates workload_ = *SyntheticUpdates::Make(DType::kF32, 12, 300, 1);
-  SealedModel global_ = workload_.reference();
-  Backends backends_;
-  BackendSelector dispatcher_;
+  SyntheticUpdates synthetic_;
+  SealedModel global_ = synthetic_.reference();
+  AggregationSetup setup_;
+  std::unique_ptr<RoundAggregator> rounds_;
 };
 
 template <typename Work>
@@ -86,18 +87,18 @@ TEST(BackendSelector, TriesAShortCopyOfTheModelWithItsBuffersAndIntegers) {
                                      {"mean", {DType::kF32, {3}}},
                                      {"none", {DType::kF32, {0}}},
                                      {"count", {DType::kI64, {}}}});
-  const SyntheticUpdates workload = *SyntheticUpdates::Like(*schema, 3, 2000);
-  const Schema& shortened = workload.reference()->schema();
+  const SyntheticUpdates synthetic = *SyntheticUpdates::Like(*schema, 3, 2000);
+  const Schema& shortened = synthetic.reference()->schema();
   EXPECT_THAT(shortened.byte_size(), testing::AllOf(testing::Gt(1000), testing::Le(2000)));
   EXPECT_EQ(shortened.tensors()[1].type, (TensorType{DType::kF32, {1}}));
   EXPECT_EQ(shortened.extent(2).size, 0);
 
   const Backends backends = Open(BackendChoice::kAuto);
   const auto launches = [&](const std::string& buffer) {
-    const Pipeline method =
+    const Pipeline pipeline =
         *Pipeline::Make({.rule = "krum", .byzantine = 0, .buffers = {{buffer}}});
     return sim::Growth(&sim::Counts::launches, [&] {
-      EXPECT_EQ(MeasureCosts(method, *schema, 3, *backends.cpu, *backends.gpu)->update_bytes,
+      EXPECT_EQ(MeasureCosts(pipeline, *schema, 3, *backends.cpu, *backends.gpu)->update_bytes,
                 schema->byte_size());
     });
   };
@@ -140,7 +141,7 @@ TEST(BackendSelector, StaysOnTheCpuIfTheGpuDoesNotOpenAgain) {
 }
 
 TEST(BackendSelector, ScalesUpOnlyTheCostPerByte) {
-  // In the trial the GPU is the slower, since it starts later. At the real size it is the faster.
+  // The GPU has a higher fixed cost, so it is slower in the trial but faster at the real size.
   EXPECT_DOUBLE_EQ(Extrapolate({10, 0.1}, {100, 1}, 1000), 10);
   EXPECT_DOUBLE_EQ(Extrapolate({10, 1.01}, {100, 1.1}, 1000), 2);
   EXPECT_EQ(Extrapolate({10, 1.2}, {100, 1.1}, 1000), 1.1);
@@ -151,7 +152,7 @@ TEST(BackendSelector, ARoundThatTheUpdatesSpoilIsNotBlamedOnTheGpu) {
   Federation federation({"krum", 1}, BackendChoice::kAuto);
   const RoundOutcome done = federation.Round(4);
   EXPECT_THAT(done.aggregate, FailsWith("needs 5"));
-  EXPECT_EQ(done.recourse, RecoveryAction::kNone);
+  EXPECT_EQ(done.recovery, RecoveryAction::kNone);
   EXPECT_EQ(federation.Round().backend, "cuda");
 }
 
@@ -170,7 +171,8 @@ TEST(BackendSelector, AFullGpuGivesTheRoundToTheCpuAndIsTriedAgain) {
   }
 }
 
-// Two rounds with a failure among them, and a third. Returns false if the failure never came.
+// Runs two rounds, in which the GPU fails after `calls` calls, and then a third round. Returns
+// false if the two rounds made too few calls to reach the failure.
 bool SurvivesFailure(const PipelineSpec& spec, size_t calls, Failure failure,
                      const Values& expected) {
   Federation federation(spec, BackendChoice::kAuto);
@@ -179,7 +181,7 @@ bool SurvivesFailure(const PipelineSpec& spec, size_t calls, Failure failure,
   const std::string log = LogOf([&] {
     for (int round = 0; round < 2; ++round) {
       RoundOutcome done = federation.Round();
-      if (done.recourse == RecoveryAction::kAskAgain && spec.rule == "fedavg")
+      if (done.recovery == RecoveryAction::kRetry && spec.rule == "fedavg")
         done = federation.Round();
       EXPECT_THAT(done.aggregate, IsOk());
       left_gpu |= done.backend == "cpu";
@@ -211,15 +213,30 @@ TEST(BackendSelector, AFailureAtAnyCallEndsInTheModelThatTheCpuAloneMakes) {
   }
 }
 
-// Answers every task at once, and the first of them faults the GPU as round two starts.
+TEST(BackendSelector, AFaultInAStreamingClipCostsOneAttempt) {
+  constexpr size_t kStreamingSize = 70'000;
+  const PipelineSpec spec{.options = {{"max_norm", 1.0}}, .pre = {"clip"}, .optimizer = "fedavgm"};
+  Federation unbroken(spec, BackendChoice::kCpu, GpuWinsFrom(0), kStreamingSize);
+  Federation federation(spec, BackendChoice::kAuto, GpuWinsFrom(0), kStreamingSize);
+  for (int round = 0; round < 2; ++round) unbroken.Round(2);
+  EXPECT_EQ(federation.Round(2).backend, "cuda");
+  sim::FailAfter(20, Failure::kForGood);
+  EXPECT_THAT(LogOf([&] { EXPECT_EQ(federation.Round(2).recovery, RecoveryAction::kRetry); }),
+              HasSubstr("the GPU lost this round's sum"));
+  EXPECT_EQ(federation.Round(2).backend, "cpu");
+  EXPECT_THAT(federation.global(),
+              testing::Pointwise(testing::DoubleNear(1e-6), unbroken.global()));
+}
+
+// A client that answers every task at once. Client 1 makes the GPU fail at the start of round two.
 class Client final : public ClientChannel {
  public:
   Client(TransportSink& sink, ConnectionId id) : sink_(sink), id_(id) {}
 
-  void SendTask(Task instruction) override {
-    if (instruction.kind == TaskKind::kFit && ++fits_ == 2 && id_ == ConnectionId{1})
+  void SendTask(Task task) override {
+    if (task.kind == TaskKind::kFit && ++fits_ == 2 && id_ == ConnectionId{1})
       sim::FailAfter(0, Failure::kForGood);
-    sink_.OnReply(id_, {instruction.task, TaskResponse{1}, {instruction.model.values}});
+    sink_.OnReply(id_, {task.task, TaskResponse{1}, {task.model.values}});
   }
   void SendRunEnd(Result<GlobalModel>) override { sink_.OnLeft({id_, "dismissed"}); }
   void Close(const std::string& reason) override { sink_.OnLeft({id_, reason}); }

@@ -12,15 +12,15 @@ namespace {
 using sim::Counts;
 using sim::Schedule;
 
-Subject Simulated(std::string name, Schedule schedule, const std::vector<int>& devices,
-                  TileLimits limits = sim::kSmallTiles) {
+BackendUnderTest Simulated(std::string name, Schedule schedule, const std::vector<int>& devices,
+                           TileLimits limits = sim::kSmallTiles) {
   return {std::move(name), nullptr, [=] {
             sim::Configure({schedule});
             return sim::Open(devices, limits);
           }};
 }
 
-auto Subjects() {
+auto SimulatedBackends() {
   return testing::Values(Simulated("LazyOnTwo", Schedule::kOnlyWhatIsAwaited, {0, 1}),
                          Simulated("OldestFirstOnOneTwice", Schedule::kOldestStreamFirst, {1, 1}),
                          Simulated("NewestFirstOnOne", Schedule::kNewestStreamFirst, {2}),
@@ -28,8 +28,10 @@ auto Subjects() {
                          Simulated("Shipped", Schedule::kOnlyWhatIsAwaited, {0}, {}));
 }
 
-INSTANTIATE_TEST_SUITE_P(Simulator, Conformance, Subjects(), testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(Simulator, OnDevices, Subjects(), testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Simulator, Conformance, SimulatedBackends(),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(Simulator, OnDevices, SimulatedBackends(),
+                         testing::PrintToStringParamName());
 
 // Rounds of nine updates, as the server runs them.
 class Rounds {
@@ -38,20 +40,15 @@ class Rounds {
   static constexpr size_t kRowBytes = 6400 * sizeof(float);
 
   Rounds(Backend& backend, const PipelineSpec& spec)
-      : aggregator_(*Aggregator::Make(*Pipeline::Make(spec), backend,
-                                      UpdateStore::Make(global_->shared_schema()))) {}
+      : aggregator_(*Aggregator::Make(*Pipeline::Make(spec), backend, synthetic_.reference())) {}
 
   void AddAll() {
     for (size_t i = 0; i < kUpdates; ++i) {
-      aggregator_->Add(std::to_string(i), 1, workload_.updates()[i]);
+      aggregator_->Add(std::to_string(i), 1, synthetic_.updates()[i]);
     }
   }
 
-  RoundResult Finish() {
-    RoundResult aggregate = *aggregator_->Finish(*global_);
-    global_ = aggregate.model;
-    return aggregate;
-  }
+  RoundResult Finish() { return *aggregator_->Finish(); }
 
   RoundResult Run() {
     AddAll();
@@ -59,14 +56,14 @@ class Rounds {
   }
 
  private:
-  SyntheticUpdates workload_ =
+  SyntheticUpdates synthetic_ =
       *SyntheticUpdates::Make(DType::kF32, kUpdates, kRowBytes / sizeof(float), 1);
-  SealedModel global_ = workload_.reference();
   std::unique_ptr<Aggregator> aggregator_;
 };
 
-std::vector<PipelineSpec> SomeMethods() {
+std::vector<PipelineSpec> SomePipelines() {
   return {{.optimizer = "fedadam"},
+          {.options = {{"max_norm", 1.0}}, .pre = {"clip"}},
           {.rule = "median", .optimizer = "fedyogi"},
           {.rule = "multi-krum", .byzantine = 1},
           {.rule = "bulyan", .byzantine = 1, .optimizer = "fedavgm"},
@@ -80,7 +77,7 @@ class CudaBackend : public testing::Test {
 
 TEST_F(CudaBackend, AfterTheLastUpdateNoRowGoesToTheDevice) {
   const auto backend = *sim::Open({0, 1}, {});
-  for (const PipelineSpec& spec : SomeMethods()) {
+  for (const PipelineSpec& spec : SomePipelines()) {
     SCOPED_TRACE(spec.rule);
     Rounds rounds(*backend, spec);
     rounds.Run();
@@ -92,7 +89,7 @@ TEST_F(CudaBackend, AfterTheLastUpdateNoRowGoesToTheDevice) {
 }
 
 TEST_F(CudaBackend, ASteadyRoundAllocatesNothing) {
-  for (const PipelineSpec& spec : SomeMethods()) {
+  for (const PipelineSpec& spec : SomePipelines()) {
     const auto backend = *sim::Open({0, 1});
     Rounds rounds(*backend, spec);
     rounds.Run();
@@ -117,7 +114,7 @@ TEST_F(CudaBackend, RowsThatDoNotFitAreStreamed) {
 }
 
 TEST_F(CudaBackend, SeveralDevicesGiveWhatOneDoes) {
-  for (const PipelineSpec& spec : SomeMethods()) {
+  for (const PipelineSpec& spec : SomePipelines()) {
     const RoundResult one = Rounds(**sim::Open({0}), spec).Run();
     for (const bool has_nccl : {false, true}) {
       sim::Configure({.has_nccl = has_nccl});
@@ -172,7 +169,7 @@ TEST_F(CudaBackend, ReachesColumnsPastFourBillion) {
   };
   const std::array<const std::byte*, 3> data = {row.data(), row.data(), row.data()};
   const Rows rows{DType::kF32, data, kColumns};
-  // The ends of the first tile and of the last.
+  // These are the last columns of the first tile and of the last tile.
   for (const size_t column : {(size_t{1} << 30) - 1, kColumns - 1}) {
     const auto result = [&] { return out.data<float>()[column]; };
     on_device([&] { return row.data<float>()[column] = 5; });

@@ -1,4 +1,4 @@
-// What crosses the bus, from which memory, and in how many calls.
+// Tests which bytes are copied to and from the GPU, from which memory, and in how many calls.
 
 #include <numeric>
 
@@ -22,8 +22,9 @@ class Transfers : public testing::Test {
 };
 
 TEST_F(Transfers, AStateDictTakesAFewLaunchesAndKrumTwoDownloads) {
-  constexpr size_t kValues = 200'000;  // Enough to have statistics, and for Krum to take a sample.
-  const SyntheticUpdates workload = *SyntheticUpdates::Make(DType::kF32, 7, kValues, 1);
+  // Large enough to have buffers, and for Krum to take a sample.
+  constexpr size_t kValues = 200'000;
+  const SyntheticUpdates synthetic = *SyntheticUpdates::Make(DType::kF32, 7, kValues, 1);
   const auto backend = *sim::Open({0}, {});
   std::vector<float> result(kValues);
   std::vector<std::unique_ptr<Mirror>> mirrors;
@@ -31,26 +32,27 @@ TEST_F(Transfers, AStateDictTakesAFewLaunchesAndKrumTwoDownloads) {
     mirrors.push_back(*backend->accelerator()->NewMirror(DType::kF32, row));
     ASSERT_THAT(mirrors.back()->Upload(), IsOk());
   };
-  for (const SealedModel& update : workload.updates()) mirror(update->tensor(0));
+  for (const SealedModel& update : synthetic.updates()) mirror(update->tensor(0));
   mirror(std::as_bytes(std::span(result)));
 
   const auto state_dict = *bench::StateDict::Make(DType::kF32, kValues);
-  RawRound round = state_dict.Cut(workload.round());
+  RawRound round = state_dict.Cut(synthetic.round());
   round.reference.clear();
   ASSERT_EQ(round.schema.tensors().size(), 102);
   const auto expect = [&](const PipelineSpec& spec, size_t launches, size_t downloads) {
-    PipelineRunner aggregation(*Pipeline::Make(spec), *backend);
+    PipelineRunner runner(*Pipeline::Make(spec), *backend);
     const Counts before = sim::counts();
-    ASSERT_THAT(AggregateFinite(aggregation, round,
-                                state_dict.Cut(reinterpret_cast<std::byte*>(result.data()))),
-                IsOk());
+    ASSERT_THAT(
+        AggregateFinite(runner, round, state_dict.Cut(reinterpret_cast<std::byte*>(result.data()))),
+        IsOk());
     EXPECT_EQ(sim::counts().launches - before.launches, launches) << spec.rule;
     EXPECT_EQ(sim::counts().downloads - before.downloads, downloads) << spec.rule;
   };
   // One launch for the weights, and one for BatchNorm's statistics.
   expect({}, 2, 0);
   expect({.rule = "median"}, 2, 0);
-  // The sample and the whole model each take the products, their adding, and a download.
+  // The sample and the whole model each need a launch for the products, a launch to add them up,
+  // and a download.
   expect({.rule = "krum", .byzantine = 1}, 6, 2);
 }
 
@@ -61,15 +63,15 @@ class Registered : public Transfers {
   static constexpr size_t kRowBytes = size_t{2} << 20;
 
   Values Round(Backend& backend, const PipelineSpec& spec) const {
-    const auto aggregator = *Aggregator::Make(
-        *Pipeline::Make(spec), backend, UpdateStore::Make(workload.reference()->shared_schema()));
+    const auto aggregator =
+        *Aggregator::Make(*Pipeline::Make(spec), backend, synthetic.reference());
     for (size_t i = 0; i < kUpdates; ++i) {
-      aggregator->Add(std::to_string(i), 1, workload.updates()[i]);
+      aggregator->Add(std::to_string(i), 1, synthetic.updates()[i]);
     }
-    return ValuesOf(*aggregator->Finish(*workload.reference())->model, 0);
+    return ValuesOf(*aggregator->Finish()->model, 0);
   }
 
-  SyntheticUpdates workload =
+  SyntheticUpdates synthetic =
       *SyntheticUpdates::Make(DType::kF64, kUpdates, kRowBytes / sizeof(double), 1);
 };
 
@@ -100,7 +102,7 @@ TEST_F(Registered, ARefusalLeavesTheUpdatesToBeStaged) {
   for (const std::string_view call : {"cudaHostRegister", "cudaHostGetDevicePointer"}) {
     const auto backend = *sim::Open({0}, {});
     sim::FailAfter(call == "cudaHostRegister" ? 1 : 2);
-    EXPECT_THAT(backend->accelerator()->Register(workload.updates()[0]->buffer()),
+    EXPECT_THAT(backend->accelerator()->Register(synthetic.updates()[0]->buffer()),
                 FailsWith("would not register more than 0"));
     ASSERT_EQ(sim::TakeFailure(), call);
     EXPECT_EQ(backend->accelerator()->TakeTrouble(), DeviceError::kNone);
@@ -112,10 +114,9 @@ TEST_F(Registered, ARefusalLeavesTheUpdatesToBeStaged) {
 TEST_F(Registered, ADiscardedUpdateIsNotFreedWhileItIsBeingCopied) {
   const auto backend = *sim::Open({0}, {});
   const auto aggregator =
-      *Aggregator::Make(*Pipeline::Make({.rule = "median"}), *backend,
-                        UpdateStore::Make(workload.reference()->shared_schema()));
+      *Aggregator::Make(*Pipeline::Make({.rule = "median"}), *backend, synthetic.reference());
   const size_t live = sim::LiveResources();
-  aggregator->Add("only", 1, std::make_shared<Model>(*workload.reference()->Copy()));
+  aggregator->Add("only", 1, std::make_shared<Model>(*synthetic.reference()->Copy()));
   EXPECT_EQ(sim::LiveResources(), live + 2);  // Its registration, and its mirror.
   aggregator->Discard();
   EXPECT_THAT(backend->accelerator()->WaitForDevices(), IsOk());

@@ -29,6 +29,19 @@ def test_a_median_over_rows_of_four_times_the_budget(federation, start_from_zero
     assert (server.model()[0] == expected).all()
 
 
+def test_a_clipped_mean_does_not_hold_its_updates(federation, start_from_zeros):
+    """The default budget would let the server hold all 33 updates."""
+    model = 8 * MIB
+    flags = ["--rounds=2", "--min-clients=33", "--pre=clip", "--backend=cpu"]
+    server = federation.serve(*flags, *start_from_zeros(model // 4))
+    server.wait_for_log("waiting for clients")
+    idle = server.status("VmRSS") << 10
+    swarm = federation.swarm(server, clients=33)
+    assert peak_bytes_after_a_round(server) < idle + 24 * model
+    assert swarm.wait() == server.wait() == 0
+    assert [len(record["scores"]) for record in server.rounds()] == [33, 33]
+
+
 @pytest.mark.parametrize("clients", [5, 50])
 @pytest.mark.parametrize("rule", ["fedavg", "median"])
 def test_flower_uploads_at_once_stay_in_the_budget(federation, start_from_zeros, clients, rule):

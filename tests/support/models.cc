@@ -26,12 +26,12 @@ double HalfValue(uint16_t bits) {
   return (bits & 0x8000) != 0 ? -size : size;
 }
 
-uint16_t BrainBits(double value) {
+uint16_t BFloat16Bits(double value) {
   const auto single = static_cast<float>(RoundTo(DType::kBF16, value));
   return static_cast<uint16_t>(std::bit_cast<uint32_t>(single) >> 16);
 }
 
-double BrainValue(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+double BFloat16Value(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
 template <typename Function>
 void WithStorage(DType dtype, Function function) {
@@ -64,7 +64,7 @@ std::vector<std::byte> Encode(DType dtype, const Values& values) {
   WithStorage(dtype, [&]<typename T>(T stored) {
     for (size_t i = 0; i < values.size(); ++i) {
       stored = static_cast<T>(dtype == DType::kF16    ? HalfBits(values[i])
-                              : dtype == DType::kBF16 ? BrainBits(values[i])
+                              : dtype == DType::kBF16 ? BFloat16Bits(values[i])
                                                       : values[i]);
       std::memcpy(&bytes[i * sizeof(T)], &stored, sizeof(T));
     }
@@ -78,7 +78,7 @@ Values Decode(DType dtype, Bytes bytes) {
     for (size_t i = 0; i < values.size(); ++i) {
       std::memcpy(&stored, &bytes[i * sizeof(T)], sizeof(T));
       values[i] = dtype == DType::kF16    ? HalfValue(static_cast<uint16_t>(stored))
-                  : dtype == DType::kBF16 ? BrainValue(static_cast<uint16_t>(stored))
+                  : dtype == DType::kBF16 ? BFloat16Value(static_cast<uint16_t>(stored))
                                           : static_cast<double>(stored);
     }
   });

@@ -8,31 +8,31 @@
 #include "core/math/random.h"
 #include "core/tensor/model.h"
 
-// Values of any dtype as doubles, converted by plain scalar code that shares nothing with a back
-// end.
+// Represents values of any dtype as doubles. The conversions are plain scalar code, and share
+// nothing with any back end.
 namespace fedagg {
 
 using Values = std::vector<double>;
 using Matrix = std::vector<Values>;  // A row per client.
 
-// The nearest value that a float dtype holds, ties to even.
+// Rounds to the nearest value of a float dtype. Ties round to even.
 double RoundTo(DType dtype, double value);
 
 // The gap between neighbouring values of a float dtype near `value`.
 double Spacing(DType dtype, double value);
 
-// For floats, int64 and bool.
+// These support the float dtypes, int64 and bool.
 std::vector<std::byte> Encode(DType dtype, const Values& values);
 Values Decode(DType dtype, Bytes bytes);
 
-// Values around `centre` that `dtype` holds exactly.
+// Returns random values around `centre`. `dtype` can represent each of them exactly.
 Matrix RandomMatrix(DType dtype, size_t rows, size_t columns, Random& random, double centre = 0,
                     double spread = 1);
 
 struct TensorValues {
   TensorType type;
   Values values;
-  std::string name;  // Its position, if empty.
+  std::string name;  // If empty, the tensor's position is its name.
 };
 
 SealedModel MakeModel(const std::vector<TensorValues>& tensors);

@@ -54,7 +54,7 @@ Values KrumScores(const Matrix& rows, size_t neighbors) {
   return scores;
 }
 
-// The first subset of n - f rows, in dictionary order, that costs least.
+// Returns the subset of n - f rows with the lowest cost. Ties go to the first in dictionary order.
 Chosen BestSubset(const Matrix& rows, size_t f, const std::function<double(const Matrix&)>& cost) {
   std::vector<int> left_out(rows.size() - f, 0);
   left_out.resize(rows.size(), 1);
@@ -89,7 +89,7 @@ Square Covariance(const Matrix& rows, const Values& weights) {
   return covariance;
 }
 
-// Squaring a matrix again and again leaves a multiple of u u^T, for its top eigenvector u.
+// Squaring a matrix repeatedly converges to a multiple of u u^T, where u is its top eigenvector.
 std::pair<double, Values> TopEigenpair(const Square& matrix) {
   const size_t size = matrix.size();
   Square power = matrix;

@@ -4,8 +4,9 @@
 
 #include "tests/support/models.h"
 
-// The rules as their papers state them, naively and in more than double precision. The back ends
-// share the real rules, so comparing them with each other could never find a rule's bug.
+// The rules as their papers state them, implemented naively and in more than double precision. All
+// back ends share one implementation of the real rules, so comparing back ends with each other
+// cannot find a bug in a rule.
 namespace fedagg::reference {
 
 using Chosen = std::vector<size_t>;
@@ -17,18 +18,19 @@ Values Median(const Matrix& rows);
 Values MeanNearestMedian(const Matrix& rows, size_t count);
 double SquaredDistance(const Values& a, const Values& b);
 
-// Every row, the best Krum score first.
+// Returns all rows, sorted from the best Krum score to the worst.
 Chosen KrumRanking(const Matrix& rows, size_t f);
 Values Bulyan(const Matrix& rows, size_t f);
 Chosen Nearest(const Matrix& rows, size_t to, size_t count);
 Values GeometricMedian(const Matrix& rows, const Values& weights);
 Values CenteredClipping(const Matrix& rows, Values centre, double tau, size_t iterations);
 
-// These three take time cubic in the number of columns, or exponential in that of rows.
+// The next three functions take time that is cubic in the number of columns, or exponential in the
+// number of rows.
 Chosen MinimumDiameterSubset(const Matrix& rows, size_t f);
 Chosen SmallestEigenvalueSubset(const Matrix& rows, size_t f);
-// CAF returns the step of least variance. `bias` favours later steps by that share, or earlier
-// ones.
+// CAF returns the mean of the iteration with the smallest variance. A positive `bias` favours later
+// iterations by that fraction, and a negative `bias` favours earlier iterations.
 Values Caf(const Matrix& rows, size_t f, double bias);
 
 Matrix NearestNeighborMixing(const Matrix& rows, size_t f);

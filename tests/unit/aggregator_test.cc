@@ -21,7 +21,7 @@ std::vector<const std::byte*> RowsOf(const std::vector<T>& column) {
   return rows;
 }
 
-// A rule over one column.
+// Applies a rule to updates that have one value each.
 template <typename T>
 T Apply(const PipelineSpec& spec, DType dtype, const std::vector<T>& column, Values weights = {}) {
   weights.resize(column.size(), 1);
@@ -33,7 +33,7 @@ T Apply(const PipelineSpec& spec, DType dtype, const std::vector<T>& column, Val
   return out;
 }
 
-// Each value comes twice, as a robust rule needs three updates.
+// Uses each value twice, because a robust rule needs at least three updates.
 template <typename T>
 T ApplyDoubled(const PipelineSpec& spec, DType dtype, const std::vector<T>& values,
                Values weights = {}) {
@@ -92,16 +92,16 @@ class Rounds : public testing::TestWithParam<const char*> {
   }
 
   Values Finish() {
-    const SealedModel model = aggregator->Finish(*global)->model;
+    const SealedModel model = aggregator->Finish()->model;
     return {ValuesOf(*model, 0).front(), ValuesOf(*model, 1).front()};
   }
 
-  Pipeline method = *Pipeline::Make({GetParam()});
+  Pipeline pipeline = *Pipeline::Make({GetParam()});
   std::unique_ptr<Backend> backend = MakeCpuBackend();
   std::shared_ptr<UpdateStore> store =
       UpdateStore::Make(*Schema::Make({{"0", {DType::kF32, {}}}, {"1", {DType::kI64, {}}}}));
-  std::unique_ptr<Aggregator> aggregator = *Aggregator::Make(method, *backend, store);
   SealedModel global = MakeModel({{{DType::kF32, {}}, {0}}, {{DType::kI64, {}}, {0}}});
+  std::unique_ptr<Aggregator> aggregator = *Aggregator::Make(pipeline, *backend, global, {}, store);
 };
 
 INSTANTIATE_TEST_SUITE_P(Aggregator, Rounds, testing::Values("fedavg", "median"));
@@ -109,12 +109,12 @@ INSTANTIATE_TEST_SUITE_P(Aggregator, Rounds, testing::Values("fedavg", "median")
 TEST_P(Rounds, LeaveNothingBehindHoweverTheyEnd) {
   Add("a", 1000);
   aggregator->Discard();
-  EXPECT_FALSE(aggregator->Finish(*global).ok());
+  EXPECT_FALSE(aggregator->Finish().ok());
   for (const double value : {10, 30}) {
     Add("a", value);
     Add("b", value + 10);
     Add("c", value + 5);
-    EXPECT_EQ(store->uploads_held(), method.IsLinear() ? 0 : 3);
+    EXPECT_EQ(store->uploads_held(), pipeline.streams ? 0 : 3);
     EXPECT_THAT(Finish(), ElementsAre(value + 5, value + 5));
     EXPECT_EQ(store->uploads_held(), 0);
   }
@@ -122,7 +122,7 @@ TEST_P(Rounds, LeaveNothingBehindHoweverTheyEnd) {
 
 TEST(UpdateStore, AFullBacklogHoldsUpUploadsButNotResults) {
   const auto store = UpdateStore::Make(*Schema::Make({{"0", {DType::kF32, {100}}}}),
-                                       {.upload_bytes = 600, .patience = 1h});
+                                       {.upload_bytes = 600, .wait_timeout = 1h});
   auto first = *store->ReserveUpload();
   const Model* const memory = first.get();
   auto second = std::async(std::launch::async, [&] { return *store->ReserveUpload(); });

@@ -16,10 +16,10 @@ using testing::HasSubstr;
 
 struct Outcome {
   Values model;
-  RuleScores verdict;
+  RuleScores ranking;
 };
 
-Outcome Propose(PipelineRunner& aggregation, const Matrix& matrix) {
+Outcome Propose(PipelineRunner& runner, const Matrix& matrix) {
   Outcome outcome{Values(matrix.front().size())};
   Batch batch{.weights = Values(matrix.size(), 1), .explain = true};
   std::vector<const std::byte*> rows;
@@ -29,14 +29,14 @@ Outcome Propose(PipelineRunner& aggregation, const Matrix& matrix) {
   }
   batch.blocks = {{{DType::kF64, rows, outcome.model.size()},
                    reinterpret_cast<std::byte*>(outcome.model.data())}};
-  outcome.verdict = *aggregation.Propose(batch);
+  outcome.ranking = *runner.Propose(batch);
   return outcome;
 }
 
 Outcome Apply(const PipelineSpec& spec, const Matrix& matrix) {
   const auto backend = MakeCpuBackend();
-  PipelineRunner aggregation(*Pipeline::Make(spec), *backend);
-  return Propose(aggregation, matrix);
+  PipelineRunner runner(*Pipeline::Make(spec), *backend);
+  return Propose(runner, matrix);
 }
 
 TEST(Pipeline, StatesItsBounds) {
@@ -64,6 +64,31 @@ TEST(Pipeline, StatesItsBounds) {
       FailsWith("bucketing with bucket_size=3, then krum with f=1 needs 13 updates"));
 }
 
+TEST(Pipeline, StreamsOnlyAMeanWhoseTransformsTakeOneUpdateAtATime) {
+  EXPECT_TRUE(Pipeline::Make({})->streams);
+  EXPECT_TRUE(Pipeline::Make({.pre = {"clip"}, .optimizer = "fedadam"})->streams);
+  EXPECT_FALSE(Pipeline::Make({.rule = "median", .pre = {"clip"}})->streams);
+  for (const char* other : {"arc", "nnm", "bucketing"}) {
+    EXPECT_FALSE(Pipeline::Make({.byzantine = 1, .pre = {"clip", other}})->streams) << other;
+  }
+}
+
+TEST(PipelineRunner, ListsTheStateOfItsStagesBlockByBlock) {
+  const auto backend = MakeCpuBackend();
+  PipelineRunner runner(
+      *Pipeline::Make(
+          {.rule = "centered-clipping", .options = {{"tau", 1.0}}, .optimizer = "fedadam"}),
+      *backend);
+  EXPECT_THAT(runner.State(), testing::IsEmpty());
+  const std::vector<Block> blocks = {
+      {{DType::kF16, {}, 3}}, {{DType::kI64, {}, 1}}, {{DType::kF64, {}, 2}}};
+  ASSERT_THAT(runner.Resume(blocks, 1), IsOk());
+  std::vector<std::string> names;
+  for (const StateTensor& tensor : runner.State()) names.push_back(tensor.Name());
+  EXPECT_THAT(names, ElementsAre("first_moment.0", "second_moment.0", "half_step.0",
+                                 "first_moment.1", "second_moment.1", "half_step.1"));
+}
+
 TEST(Pipeline, CombinatorialRulesStateTheirLimits) {
   EXPECT_THAT(Pipeline::Make({"smea", 9})->CheckCount(20), IsOk());
   EXPECT_THAT(Pipeline::Make({"smea", 9})->CheckCount(21), FailsWith("has a limit of 20 updates"));
@@ -80,9 +105,9 @@ TEST(Pipeline, ATrimShareIsRoundedDownButNeverToNothing) {
   std::fill_n(column.begin(), 29, Values{1e30});
   EXPECT_THAT(Apply({"trimmed-mean", {}, {{"beta", 0.29}}}, column).model, ElementsAre(1));
 
-  const auto method = Pipeline::Make({"trimmed-mean", {}, {{"beta", 0.1}}});
-  EXPECT_THAT(method->CheckCount(9), FailsWith("round down to nothing) needs 10 updates"));
-  EXPECT_THAT(method->CheckCount(10), IsOk());
+  const auto pipeline = Pipeline::Make({"trimmed-mean", {}, {{"beta", 0.1}}});
+  EXPECT_THAT(pipeline->CheckCount(9), FailsWith("round down to nothing) needs 10 updates"));
+  EXPECT_THAT(pipeline->CheckCount(10), IsOk());
   EXPECT_THAT(Pipeline::Make({"trimmed-mean", 0})->warnings,
               ElementsAre(HasSubstr("trims nothing")));
 }
@@ -145,7 +170,7 @@ TEST(Rules, BreakTiesAsTheirDefinitionsDo) {
     const size_t f = 1 + random.Below((n - 1) / 2);
     Matrix rows = RandomMatrix(DType::kF64, n, 1 + random.Below(4), random, 0, 3);
     for (Values& row : rows) std::ranges::transform(row, row.begin(), rint);
-    EXPECT_THAT(Apply({"mda", f}, rows).verdict.kept,
+    EXPECT_THAT(Apply({"mda", f}, rows).ranking.kept,
                 testing::UnorderedElementsAreArray(reference::MinimumDiameterSubset(rows, f)));
     const auto near = [](const Values& values) {
       return testing::Pointwise(testing::DoubleNear(1e-12), values);
@@ -159,7 +184,7 @@ TEST(Rules, MdaFindsTheHonestAmongHundreds) {
   Random random(6);
   Matrix rows = RandomMatrix(DType::kF64, 32, 50, random, 1);
   for (const Values& row : RandomMatrix(DType::kF64, 268, 50, random)) rows.push_back(row);
-  EXPECT_THAT(Apply({"mda", 32}, rows).verdict.kept,
+  EXPECT_THAT(Apply({"mda", 32}, rows).ranking.kept,
               testing::AllOf(testing::SizeIs(268), testing::Each(testing::Ge(32))));
 }
 
@@ -208,13 +233,13 @@ TEST(Pipeline, WarnsOfAModelThatDefeatsIt) {
               ElementsAre(HasSubstr("whole bucket")));
 }
 
-TEST(Verdicts, NameClientsWhateverCameBeforeTheRule) {
+TEST(Scores, NameClientsWhateverCameBeforeTheRule) {
   const Matrix rows = {{1}, {100}, {2}, {4}, {3}};
-  const RuleScores median = Apply({"median"}, rows).verdict;
+  const RuleScores median = Apply({"median"}, rows).ranking;
   EXPECT_THAT(median.kept, ElementsAre());
   EXPECT_THAT(median.scores, ElementsAre(4, 97 * 97, 1, 1, 0));
 
-  const RuleScores mixed = Apply({"krum", 1, {}, {"nnm"}}, rows).verdict;
+  const RuleScores mixed = Apply({"krum", 1, {}, {"nnm"}}, rows).ranking;
   EXPECT_THAT(mixed.kept, ElementsAre(2, 4, 0, 3));
   EXPECT_EQ(mixed.scores[1], 97.5 * 97.5);
 }
@@ -224,11 +249,11 @@ TEST(Bucketing, ShufflesAnewEachRoundAndRepeatsOnlyWithASeed) {
   for (int i = 0; i < 40; ++i) rows.push_back({std::sqrt(i)});
   const auto backend = MakeCpuBackend();
   const auto rounds = [&](std::optional<uint64_t> seed) {
-    PipelineRunner aggregation(
-        *Pipeline::Make({.rule = "median", .pre = {"bucketing"}, .seed = seed}), *backend);
+    PipelineRunner runner(*Pipeline::Make({.rule = "median", .pre = {"bucketing"}, .seed = seed}),
+                          *backend);
     Values medians;
-    for (int round = 0; round < 10; ++round, aggregation.Commit()) {
-      medians.push_back(Propose(aggregation, rows).model.front());
+    for (int round = 0; round < 10; ++round, runner.Commit()) {
+      medians.push_back(Propose(runner, rows).model.front());
     }
     return medians;
   };
@@ -247,7 +272,7 @@ TEST(Rules, MoNnaFollowsItsTrustedClientIntoABucket) {
                             .options = {{"trusted", "5"}},
                             .pre = {"bucketing"},
                             .seed = seed};
-    EXPECT_THAT(Apply(spec, rows).verdict.kept, testing::Contains(5));
+    EXPECT_THAT(Apply(spec, rows).ranking.kept, testing::Contains(5));
   }
 }
 

@@ -1,4 +1,4 @@
-// Whether an answer fits the model, and what becomes of its values.
+// Tests whether an answer is accepted for a model, and how its values are converted.
 
 #include "core/update/upload_sink.h"
 
@@ -22,7 +22,7 @@ using testing::IsEmpty;
 
 constexpr double kInf = std::numeric_limits<double>::infinity();
 
-// Unlike MakeModel, it takes any dtype and any value. Values of an opaque dtype are its bytes.
+// Unlike MakeModel, this takes any dtype and any value. For an opaque dtype, the values are bytes.
 Model Unchecked(const std::vector<TensorValues>& tensors, TensorOrder order = TensorOrder::kKnown) {
   std::vector<TensorSpec> specs;
   specs.reserve(tensors.size());
@@ -158,9 +158,10 @@ TEST(UploadSink, OneClientCannotStopTheRunWithAProposalTooLargeToStore) {
   const Model placeholder = Vector(kI64, {0});
   int stops = 0;
   UploadTarget target = TargetFor(placeholder);
-  target.store = UpdateStore::Make(
-      placeholder.shared_schema(),
-      {.upload_bytes = 0, .spill_folder = unusable, .on_no_room = [&](const Error&) { ++stops; }});
+  target.store = UpdateStore::Make(placeholder.shared_schema(),
+                                   {.upload_bytes = 0,
+                                    .spill_folder = unusable,
+                                    .on_out_of_space = [&](const Error&) { ++stops; }});
   target.takes_proposals = true;
   target.spill_folder = unusable;
 

@@ -1,5 +1,5 @@
-// The covariance-bound agnostic filter. A covariance has the eigenvalues of the weighted Gram
-// matrix, so the filter runs on n x n numbers.
+// The covariance-bound agnostic filter (CAF). The covariance of the updates has the same
+// eigenvalues as their weighted Gram matrix, so the filter works on an n x n matrix.
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +7,7 @@
 
 #include "core/aggregate/geometry.h"
 #include "core/aggregate/linear_algebra.h"
-#include "core/aggregate/rules/rules.h"
+#include "core/aggregate/rules/built_in.h"
 #include "core/math/indices.h"
 
 namespace fedagg {
@@ -19,7 +19,8 @@ double Sum(std::span<const double> values) {
 
 struct PrincipalAxis {
   double variance;
-  std::vector<double> offsets;  // Of each update from the mean, along the axis, to some scale.
+  // Each update's offset from the mean along the axis, up to a common factor.
+  std::vector<double> offsets;
 };
 
 PrincipalAxis FindPrincipalAxis(SymmetricMatrix gram, std::vector<double> shares) {
@@ -38,28 +39,29 @@ PrincipalAxis FindPrincipalAxis(SymmetricMatrix gram, std::vector<double> shares
   return {variance, Times(centred, direction)};
 }
 
-// The weights, of those that the filter passes through, that gave the least variance.
-std::vector<double> Filter(const SymmetricMatrix& gram, double least_total) {
-  // Updates that tie for the farthest must all go, whatever the rounding.
+// Runs the filter, and returns the weights of the iteration that had the smallest variance.
+std::vector<double> Filter(const SymmetricMatrix& gram, double min_total) {
+  // Updates that tie as the farthest must all be dropped, despite rounding errors.
   constexpr double kTie = 1e-6;
   std::vector<double> weights(gram.size(), 1);
-  std::vector<size_t> alive = Indices(gram.size());
+  std::vector<size_t> remaining = Indices(gram.size());
   std::vector<double> best;
-  double least_variance = std::numeric_limits<double>::infinity();
+  double min_variance = std::numeric_limits<double>::infinity();
   do {
-    std::vector<double> shares(alive.size());
-    std::ranges::transform(alive, shares.begin(), [&](size_t i) { return weights[i]; });
-    const auto [variance, offsets] = FindPrincipalAxis(Submatrix(gram, alive), std::move(shares));
-    if (variance < least_variance) std::tie(least_variance, best) = std::tie(variance, weights);
+    std::vector<double> shares(remaining.size());
+    std::ranges::transform(remaining, shares.begin(), [&](size_t i) { return weights[i]; });
+    const auto [variance, offsets] =
+        FindPrincipalAxis(Submatrix(gram, remaining), std::move(shares));
+    if (variance < min_variance) std::tie(min_variance, best) = std::tie(variance, weights);
 
     const double farthest = std::max(std::ranges::max(offsets), -std::ranges::min(offsets));
     if (farthest == 0) break;
-    for (size_t k = 0; k < alive.size(); ++k) {
+    for (size_t k = 0; k < remaining.size(); ++k) {
       const double left = 1 - std::pow(offsets[k] / farthest, 2);
-      weights[alive[k]] *= left < kTie ? 0 : left;
+      weights[remaining[k]] *= left < kTie ? 0 : left;
     }
-    std::erase_if(alive, [&](size_t i) { return weights[i] == 0; });
-  } while (Sum(weights) > least_total);
+    std::erase_if(remaining, [&](size_t i) { return weights[i] == 0; });
+  } while (Sum(weights) > min_total);
   return best;
 }
 
@@ -68,16 +70,16 @@ Result<RuleScores> Caf(const Updates& updates, size_t f) {
   if (f == 0) return KeepOnly(updates, Indices(n));
   const Geometry geometry = FEDAGG_TRY(MeasureGeometry(updates));
   const std::vector weights =
-      geometry.Spread(Filter(geometry.gram, static_cast<double>(n - 2 * f)), n);
+      geometry.PerUpdate(Filter(geometry.gram, static_cast<double>(n - 2 * f)), n);
   FEDAGG_TRY(updates.WriteWeightedMean(weights));
-  RuleScores verdict{Indices(n)};
-  std::erase_if(verdict.kept, [&](size_t i) { return weights[i] == 0; });
-  return verdict;
+  RuleScores ranking{Indices(n)};
+  std::erase_if(ranking.kept, [&](size_t i) { return weights[i] == 0; });
+  return ranking;
 }
 
 }  // namespace
 
-Result<Rule> MakeCaf(RuleContext& context) {
+Result<Rule> MakeCaf(StageContext& context) {
   const size_t f = FEDAGG_TRY(context.RequireByzantine());
   return Rule{context.Describe(), context.HonestMajority(), kMaxPairwiseUpdates,
               [=](const Updates& updates) { return Caf(updates, f); }};

@@ -1,17 +1,18 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/aggregate/rules/rules.h"
+#include "core/aggregate/rules/built_in.h"
 #include "core/math/indices.h"
 
 namespace fedagg {
 namespace {
 
-// Averages the same window of every sorted column. `window_for` takes the number of updates.
+// Makes a rule that sorts each column and averages the same window of it. `window_for` takes the
+// number of updates, and returns the window.
 template <typename WindowFor>
-Rule WindowRule(const std::string& description, size_t least_updates, WindowFor window_for) {
+Rule WindowRule(const std::string& description, size_t min_updates, WindowFor window_for) {
   return {.description = description,
-          .least_updates = least_updates,
+          .min_updates = min_updates,
           .apply = [=](const Updates& updates) -> Result<RuleScores> {
             const size_t n = updates.count();
             FEDAGG_TRY(updates.WriteOrderedMean(Indices(n), window_for(n)));
@@ -20,7 +21,8 @@ Rule WindowRule(const std::string& description, size_t least_updates, WindowFor 
           .is_coordinate_wise = true};
 }
 
-// Needs enough updates to trim one, or it would quietly be a plain mean.
+// The rule requires enough updates to trim at least one. Otherwise it would silently be a plain
+// mean.
 Rule TrimmedByShare(double share) {
   constexpr double kSlack = 1e-9;  // In floating point, 0.29 * 100 is just under 29.
   return WindowRule(
@@ -33,13 +35,13 @@ Rule TrimmedByShare(double share) {
 
 }  // namespace
 
-Result<Rule> MakeMedian(RuleContext& context) {
+Result<Rule> MakeMedian(StageContext& context) {
   Rule rule = WindowRule(context.Describe(), context.HonestMajority(), Window::Median);
   rule.is_median = true;
   return rule;
 }
 
-Result<Rule> MakeTrimmedMean(RuleContext& context) {
+Result<Rule> MakeTrimmedMean(StageContext& context) {
   constexpr Range kShare{1e-6, 0.5, "a number from 1e-6 to below 0.5"};
   if (const auto share = FEDAGG_TRY(context.options.Number("beta", kShare))) {
     if (!context.byzantine || context.byzantine_used) return TrimmedByShare(*share);
@@ -53,7 +55,7 @@ Result<Rule> MakeTrimmedMean(RuleContext& context) {
                     [=](size_t n) { return Window::Trimmed(n, f); });
 }
 
-Result<Rule> MakeMeaMed(RuleContext& context) {
+Result<Rule> MakeMeaMed(StageContext& context) {
   const size_t f = FEDAGG_TRY(context.RequireByzantine());
   return WindowRule(context.Describe(), context.HonestMajority(),
                     [=](size_t n) { return Window{Window::kNearestMedian, n - f}; });

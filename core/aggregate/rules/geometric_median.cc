@@ -1,5 +1,6 @@
-// Smoothed Weiszfeld steps. The estimate is always a mean of the updates, so the steps need only
-// their inner products: two passes over the data, for any number of steps.
+// The geometric median, by smoothed Weiszfeld steps. The estimate is always a weighted mean of the
+// updates, so the steps need only inner products. Any number of steps takes two passes over the
+// data.
 
 #include <algorithm>
 #include <cmath>
@@ -7,7 +8,7 @@
 
 #include "core/aggregate/geometry.h"
 #include "core/aggregate/linear_algebra.h"
-#include "core/aggregate/rules/rules.h"
+#include "core/aggregate/rules/built_in.h"
 
 namespace fedagg {
 namespace {
@@ -26,12 +27,12 @@ struct GeometricMedian {
     }
     weights = FEDAGG_TRY(MeanWeights::Of(weights)).each;
     FEDAGG_TRY(
-        updates.WriteWeightedMean(geometry.Spread(Shares(geometry, weights), updates.count())));
+        updates.WriteWeightedMean(geometry.PerUpdate(Shares(geometry, weights), updates.count())));
     return RuleScores{};
   }
 
-  // Weiszfeld's steps only creep away from an update, so the first is Vardi and Zhang's: it goes as
-  // far as the pull of the others exceeds the weight that sits on the medoid.
+  // Weiszfeld's steps move away from an update very slowly, so the first step is Vardi and Zhang's.
+  // Its length depends on how much the pull of the other updates exceeds the weight at the medoid.
   std::vector<double> LeaveMedoid(const Geometry& geometry, std::span<const double> weights) const {
     std::vector<double> shares(weights.size());
     double hold = 0;
@@ -51,7 +52,7 @@ struct GeometricMedian {
     return shares;
   }
 
-  // Each member's share in the median.
+  // Returns the weight of each member in the median. The weights sum to one.
   std::vector<double> Shares(const Geometry& geometry, std::span<const double> weights) const {
     const SymmetricMatrix& gram = geometry.gram;
     std::vector<double> shares = LeaveMedoid(geometry, weights);
@@ -71,7 +72,8 @@ struct GeometricMedian {
       const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
       for (size_t i = 0; i < shares.size(); ++i) step[i] -= shares[i] /= total;
 
-      // Steps are short beside an update, however far off the median is, so that sets the scale.
+      // Near an update the steps are short even if the median is far away. So the tolerance is
+      // relative to the distance from the nearest update.
       if (Dot(step, Times(gram, step)) <= std::pow(tolerance * nearest, 2)) break;
     }
     return shares;
@@ -80,7 +82,7 @@ struct GeometricMedian {
 
 }  // namespace
 
-Result<Rule> MakeGeometricMedian(RuleContext& context) {
+Result<Rule> MakeGeometricMedian(StageContext& context) {
   constexpr Range kSmoothing{1e-100, 1e100, "a number from 1e-100 to below 1e100"};
   Options& options = context.options;
   GeometricMedian median{};

@@ -1,8 +1,8 @@
-#include "core/aggregate/rules/rules.h"
+#include "core/aggregate/rules/built_in.h"
 
 namespace fedagg {
 
-Result<Rule> MakeFedAvg(RuleContext& context) {
+Result<Rule> MakeFedAvg(StageContext& context) {
   const auto given = FEDAGG_TRY(context.options.Number("max_weight", kPositive));
   const double cap = given.value_or(std::numeric_limits<double>::max());
   return Rule{.description = given ? fmt::format("fedavg with max_weight={}", cap) : "fedavg",

@@ -1,9 +1,9 @@
-// Means of an update's n - f nearest, itself included.
+// MoNNA takes the mean of the n - f updates nearest to a trusted client's update. The trusted
+// update is one of them.
 
 #include <algorithm>
 
-#include "core/aggregate/geometry.h"
-#include "core/aggregate/rules/rules.h"
+#include "core/aggregate/rules/built_in.h"
 #include "core/math/indices.h"
 
 namespace fedagg {
@@ -19,20 +19,9 @@ Result<RuleScores> MoNna(const Updates& updates, size_t f, std::string_view name
   return KeepOnly(updates, std::move(nearest));
 }
 
-Status MixWithNearest(Updates& updates, size_t f) {
-  const SymmetricMatrix distances = FEDAGG_TRY(MeasureDistances(updates));
-  std::vector<Mix> means;
-  for (size_t i = 0; i < updates.count(); ++i) {
-    const std::vector<size_t> nearest = NearestFirst(distances, i);
-    means.push_back(MeanOf(updates.vectors(), std::span(nearest).first(updates.count() - f)));
-  }
-  updates.Replace(std::move(means));
-  return {};
-}
-
 }  // namespace
 
-Result<Rule> MakeMoNna(RuleContext& context) {
+Result<Rule> MakeMoNna(StageContext& context) {
   const size_t f = FEDAGG_TRY(context.RequireByzantine());
   const std::optional<std::string> trusted = context.options.Text("trusted");
   if (!trusted) return Fail("monna needs the option trusted: a client that is known to be honest");
@@ -41,18 +30,9 @@ Result<Rule> MakeMoNna(RuleContext& context) {
         "after bucketing monna trusts a whole bucket, which may hold an attacker");
   }
   return Rule{.description = fmt::format("{}, trusted={}", context.Describe(), *trusted),
-              .least_updates = context.HonestMajority(),
+              .min_updates = context.HonestMajority(),
               .apply = [=](const Updates& updates) { return MoNna(updates, f, *trusted); },
               .needed_client = trusted};
-}
-
-Result<PreAggregator> MakeNnm(RuleContext& context) {
-  const size_t f = FEDAGG_TRY(context.RequireByzantine());
-  return PreAggregator{
-      .description = context.Describe(),
-      .least_updates = context.HonestMajority(),
-      .most_updates = kMaxPairwiseUpdates,
-      .apply = [=](Updates& updates, uint64_t) { return MixWithNearest(updates, f); }};
 }
 
 }  // namespace fedagg

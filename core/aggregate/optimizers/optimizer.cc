@@ -1,4 +1,4 @@
-#include "core/aggregate/optimizer.h"
+#include "core/aggregate/optimizers/optimizer.h"
 
 #include <algorithm>
 #include <array>
@@ -25,7 +25,7 @@ constexpr auto kOptimizers = std::to_array<OptimizerEntry>({
 
 Result<Optimizer> Configure(const OptimizerEntry& entry, Options& options) {
   Optimizer optimizer{.settings = entry.defaults};
-  StepSettings& with = optimizer.settings;
+  StepSettings& settings = optimizer.settings;
   std::vector<std::string> shown;
   const auto read = [&](std::string_view key, const Range& range, double& value) -> Status {
     value = FEDAGG_TRY(options.Number(key, range)).value_or(value);
@@ -33,17 +33,17 @@ Result<Optimizer> Configure(const OptimizerEntry& entry, Options& options) {
     return {};
   };
 
-  FEDAGG_TRY(read("learning_rate", kPositive, with.learning_rate));
-  if (with.kind == StepKind::kMomentum) {
-    FEDAGG_TRY(read("momentum", kFraction, with.beta_1));
+  FEDAGG_TRY(read("learning_rate", kPositive, settings.learning_rate));
+  if (settings.kind == StepKind::kMomentum) {
+    FEDAGG_TRY(read("momentum", kFraction, settings.beta_1));
   } else {
-    FEDAGG_TRY(read("beta_1", kFraction, with.beta_1));
-    if (with.kind != StepKind::kAdagrad) FEDAGG_TRY(read("beta_2", kFraction, with.beta_2));
-    FEDAGG_TRY(read("tau", kPositive, with.tau));
+    FEDAGG_TRY(read("beta_1", kFraction, settings.beta_1));
+    if (settings.kind != StepKind::kAdagrad) FEDAGG_TRY(read("beta_2", kFraction, settings.beta_2));
+    FEDAGG_TRY(read("tau", kPositive, settings.tau));
     const bool as_flower = FEDAGG_TRY(options.Switch("flower"));
     if (as_flower) shown.emplace_back("as in Flower");
-    with.initial_second_moment = as_flower ? 0 : with.tau * with.tau;
-    optimizer.corrects_bias = as_flower && with.kind == StepKind::kAdam;
+    settings.initial_second_moment = as_flower ? 0 : settings.tau * settings.tau;
+    optimizer.corrects_bias = as_flower && settings.kind == StepKind::kAdam;
   }
   optimizer.description = fmt::format("{} with {}", entry.name, fmt::join(shown, ", "));
   return optimizer;
@@ -52,13 +52,13 @@ Result<Optimizer> Configure(const OptimizerEntry& entry, Options& options) {
 }  // namespace
 
 StepSettings Optimizer::SettingsFor(uint64_t round) const {
-  StepSettings now = settings;
+  StepSettings scaled = settings;
   if (corrects_bias) {
     const auto power = static_cast<double>(round + 1);
-    now.learning_rate *=
-        std::sqrt(1 - std::pow(now.beta_2, power)) / (1 - std::pow(now.beta_1, power));
+    scaled.learning_rate *=
+        std::sqrt(1 - std::pow(scaled.beta_2, power)) / (1 - std::pow(scaled.beta_1, power));
   }
-  return now;
+  return scaled;
 }
 
 Result<std::optional<Optimizer>> MakeOptimizer(const std::string& name, const ScalarMap& options) {

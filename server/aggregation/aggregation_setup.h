@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+
+#include "core/aggregate/backend_selector.h"
+#include "server/config/memory_budget.h"
+
+namespace fedagg {
+
+// The settings and the back ends with which a run aggregates.
+struct AggregationSetup {
+  Pipeline method;
+  Backends backends;
+  BackendSelector::Estimator estimate = MeasureCosts;
+  std::optional<MemoryBudget> budget;
+  bool deterministic = false;
+
+  // The runtime fills in the other fields.
+  std::filesystem::path spill_folder;
+  std::function<void(const Error&)> on_out_of_space;  // See StoreLimits.
+  size_t expected_updates = 0;                        // In one round.
+};
+
+}  // namespace fedagg

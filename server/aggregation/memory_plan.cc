@@ -1,0 +1,102 @@
+#include "server/aggregation/memory_plan.h"
+
+#include <algorithm>
+
+#include "core/text/units.h"
+
+namespace fedagg {
+namespace {
+
+// When updates stream, receiving them faster than they are added to the sum only costs memory. So
+// they may wait in this much memory, or in the memory of one update if that is larger.
+constexpr size_t kStreamingBacklogBytes = size_t{64} << 20;
+// If an upload waits this long for memory, the cause is a slow client and not the summing.
+constexpr Duration kStreamingTimeout = std::chrono::seconds(2);
+
+// The memory for the global model, the next model, the pipeline's state and any streaming sum.
+size_t BytesBesidesUpdates(const Pipeline& pipeline, const Schema& schema, bool streams) {
+  size_t bytes = (pipeline.rule.uses_last_step ? 4 : 2) * schema.byte_size();
+  for (const auto& [dtype, offset, columns] : schema.segments()) {
+    if (!IsFloat(dtype)) continue;
+    if (streams) bytes += columns * sizeof(double);
+    if (!pipeline.optimizer) continue;
+    const size_t copies = pipeline.optimizer->settings.kind == StepKind::kMomentum ? 2 : 4;
+    bytes += copies * columns * SizeOf(RealOf(dtype));
+  }
+  return bytes;
+}
+
+// The machine's limit, unless the user has given a budget.
+const MemoryLimit* LimitOf(const AggregationSetup& setup) {
+  return setup.budget && setup.budget->limit ? &*setup.budget->limit : nullptr;
+}
+
+// Whether a mean with transforms should stream. It keeps `kept_bytes` of each update until the
+// round ends, and cannot spill them to disk. Holding whole updates is the better choice where it
+// costs little more, or where only spilling makes the round fit.
+bool ShouldStreamTransforms(const AggregationSetup& setup, const Pipeline& pipeline,
+                            const Schema& schema, size_t kept_bytes) {
+  if (setup.deterministic) return false;  // The updates must be held anyway, to fix their order.
+  if (kept_bytes > schema.byte_size() / 4) return false;
+  if (!setup.budget) return true;
+  const size_t kept_by_round = kept_bytes * setup.expected_updates;
+  if (LimitOf(setup) == nullptr) return kept_by_round <= setup.budget->total / 4;
+  const size_t needed = BytesBesidesUpdates(pipeline, schema, true) + kept_by_round;
+  return needed <= setup.budget->total;
+}
+
+Paging PagingFor(const AggregationSetup& setup) {
+  Paging paging{.always = setup.deterministic};
+  // The default budget differs between machines. It must not change the window, because the last
+  // bits of a sum depend on the window.
+  if (setup.budget && !setup.budget->limit) {
+    paging.window_bytes = std::min(paging.window_bytes, setup.budget->paging_window());
+  }
+  return paging;
+}
+
+StoreLimits StoreLimitsFor(const AggregationSetup& setup, size_t update_bytes, size_t other_bytes,
+                           bool streams) {
+  StoreLimits limits{.spill_folder = setup.spill_folder, .on_out_of_space = setup.on_out_of_space};
+  if (streams) {
+    limits.upload_bytes = std::max(kStreamingBacklogBytes, update_bytes);
+    if (!setup.deterministic) limits.wait_timeout = kStreamingTimeout;
+  }
+  if (setup.budget) {
+    size_t slots = setup.budget->slots(other_bytes, update_bytes, setup.expected_updates);
+    // The default budget has already counted the next model. That model reuses the memory of the
+    // last update, so one streaming update always fits.
+    if (setup.budget->limit && streams) slots = std::max(slots, update_bytes);
+    limits.upload_bytes = std::min(limits.upload_bytes, slots);
+  }
+  return limits;
+}
+
+}  // namespace
+
+Result<MemoryPlan> PlanMemory(const AggregationSetup& setup, const Pipeline& pipeline,
+                              const Schema& schema, const std::vector<bool>& buffers) {
+  bool streams = pipeline.streams;
+  size_t kept_by_round = 0;
+  if (streams && !pipeline.IsPlainMean()) {
+    const size_t kept_bytes = BytesKeptByTransformedMean(SplitByRole(schema, buffers));
+    streams = ShouldStreamTransforms(setup, pipeline, schema, kept_bytes);
+    if (streams) kept_by_round = kept_bytes * setup.expected_updates;
+  }
+
+  const size_t other_bytes = BytesBesidesUpdates(pipeline, schema, streams) + kept_by_round;
+  if (const MemoryLimit* limit = LimitOf(setup); limit != nullptr) {
+    const size_t program_bytes = limit->bytes - limit->usable_bytes;
+    if (const size_t needed = program_bytes + other_bytes; needed > limit->bytes) {
+      return Fail(
+          "out of memory: with a model of {}, {} needs {} before any update, which is over {}; "
+          "allow more, or give --memory-budget to try anyway",
+          FormatSize(schema.byte_size()), pipeline.DescribeWithOptimizer(), FormatSize(needed),
+          limit->Describe());
+    }
+  }
+  return MemoryPlan{streams, StoreLimitsFor(setup, schema.byte_size(), other_bytes, streams),
+                    PagingFor(setup)};
+}
+
+}  // namespace fedagg
