@@ -11,25 +11,27 @@ namespace {
 
 using Mix = std::array<double, kClasses>;
 
-// Squares of normal numbers are Gamma(0.5), and in proportion those are Dirichlet(0.5).
+// The square of a normal number has a Gamma(0.5) distribution. After normalisation, such numbers
+// have a Dirichlet(0.5) distribution.
 Mix DrawMix(Random& random) {
   Mix mix;
   for (double& weight : mix) {
-    const double wave = std::cos(random.Uniform(0, 2 * std::numbers::pi));
-    weight = 1e-9 - std::log1p(-random.Uniform(0, 1)) * wave * wave;
+    const double cosine = std::cos(random.Uniform(0, 2 * std::numbers::pi));
+    weight = 1e-9 - std::log1p(-random.Uniform(0, 1)) * cosine * cosine;
   }
   return mix;
 }
 
-// The examples that nobody has yet.
-class Heap {
+// The examples that no device has yet.
+class ExamplePool {
  public:
-  explicit Heap(const Dataset& all) : all_(all) {
+  explicit ExamplePool(const Dataset& all) : all_(all) {
     for (size_t i = 0; i < all.size(); ++i) by_class_.at(all.labels[i]).push_back(i);
   }
 
-  // One, of a class from `first`, in proportion to `mix` among those that are left.
-  void Deal(Mix mix, size_t first, Random& random, Dataset& to) {
+  // Moves one example to `to`. Its class is drawn in proportion to `mix`, among the classes from
+  // `first` up that still have examples.
+  void MoveOne(Mix mix, size_t first, Random& random, Dataset& to) {
     for (size_t k = 0; k < kClasses; ++k) {
       if (k < first || by_class_.at(k).empty()) mix.at(k) = 0;
     }
@@ -47,12 +49,13 @@ class Heap {
   std::array<std::vector<size_t>, kClasses> by_class_;
 };
 
-// Hardware tells speed to within half again. A tenth report none, and a twentieth claim the best.
-ScalarMap Claims(double seconds, Random& random) {
+// The reported hardware predicts the speed within a factor of 1.5. But 10% of the devices report no
+// hardware, and 5% claim the best hardware.
+ScalarMap ReportedProperties(double seconds, Random& random) {
   const uint64_t kind = random.Below(20);
   if (kind < 2) return {};
-  const double pace = (kind == 2 ? 10 : 100 / seconds) * std::pow(1.5, random.Uniform(-1, 1));
-  return {{"cpu_cores", std::ceil(pace * pace)}};
+  const double speed = (kind == 2 ? 10 : 100 / seconds) * std::pow(1.5, random.Uniform(-1, 1));
+  return {{"cpu_cores", std::ceil(speed * speed)}};
 }
 
 }  // namespace
@@ -63,19 +66,19 @@ std::vector<Device> MakeDevices(const Dataset& all, bool slow_hold_rare, Random 
   mixes.reserve(kDevices);
   for (size_t i = 0; i < kDevices; ++i) {
     devices[i].seconds = 10 * std::pow(10, static_cast<double>(i) / (kDevices - 1));
-    devices[i].properties = Claims(devices[i].seconds, random);
+    devices[i].properties = ReportedProperties(devices[i].seconds, random);
     mixes.push_back(DrawMix(random));
   }
-  Heap heap(all);
+  ExamplePool pool(all);
   const size_t each = all.size() / kDevices;
   for (size_t i = kDevices * 3 / 5; slow_hold_rare && i < kDevices; ++i) {
     while (devices[i].data.size() < each / 2)
-      heap.Deal(mixes[i], kFirstRareClass, random, devices[i].data);
+      pool.MoveOne(mixes[i], kFirstRareClass, random, devices[i].data);
   }
-  // In turns, so that a class runs out for all alike.
+  // The devices take turns, so that a class runs out for all of them at the same time.
   for (size_t turn = 1; turn <= each; ++turn) {
     for (size_t i = 0; i < kDevices; ++i) {
-      if (devices[i].data.size() < turn) heap.Deal(mixes[i], 0, random, devices[i].data);
+      if (devices[i].data.size() < turn) pool.MoveOne(mixes[i], 0, random, devices[i].data);
     }
   }
   return devices;

@@ -1,4 +1,5 @@
-// The real coordinator, FedAvg and reference trainer, among made-up devices on a virtual clock:
+// Runs the real coordinator, FedAvg and reference trainer with simulated devices and a virtual
+// clock:
 //
 //   simulated_fleet POLICY FAIR_SHARE mixed|rare SEED
 //
@@ -30,14 +31,14 @@ constexpr Duration kTimeAway = 60s;
 constexpr double kDropOut = 0.1;
 constexpr double kJitter = 0.15;
 
-class World {
+class Simulation {
  public:
-  World(const RunPlan& plan, std::vector<Device> devices, Dataset test)
+  Simulation(const RunPlan& plan, std::vector<Device> devices, Dataset test)
       : coordinator_(plan, now_),
         random_(plan.seed),
         devices_(std::move(devices)),
         test_(std::move(test)) {
-    // Ties go by name, so names must not tell speed.
+    // Ties are broken by name, so a name must not reveal the device's speed.
     for (size_t i = 0; i < devices_.size(); ++i) {
       devices_[i].properties["name"] = fmt::format("{:016x}", random_.Next());
       trainers_.push_back(MakeTrainer({.shard = {i, kDevices}}, {std::move(devices_[i].data), {}}));
@@ -46,18 +47,18 @@ class World {
     for (size_t i = 0; i < test_.size(); ++i)
       tests_.at(test_.labels[i] >= kFirstRareClass ? 1 : 0).push_back(i);
     for (Duration time = kTestInterval; time <= kRunTime; time += kTestInterval)
-      After(time, [this] { TaskResponse(); });
+      After(time, [this] { PrintAccuracy(); });
   }
 
   void Run() {
     while (now_ <= TimePoint(kRunTime)) {
       if (const auto wake_up = coordinator_.NextWakeUp();
-          wake_up && *wake_up < agenda_.begin()->first) {
+          wake_up && *wake_up < schedule_.begin()->first) {
         now_ = *wake_up;
         Step(event::TimePassed{});
         continue;
       }
-      const auto next = agenda_.extract(agenda_.begin());
+      const auto next = schedule_.extract(schedule_.begin());
       now_ = next.key();
       next.mapped()();
     }
@@ -65,7 +66,7 @@ class World {
 
  private:
   void After(Duration delay, std::function<void()> action) {
-    agenda_.emplace(now_ + delay, std::move(action));
+    schedule_.emplace(now_ + delay, std::move(action));
   }
 
   void Step(const Event& event) {
@@ -83,9 +84,9 @@ class World {
   void Do(const effect::Assign& assign) {
     const size_t device = device_of_[static_cast<size_t>(assign.connection)];
     if (assign.kind == TaskKind::kProperties) {
-      const event::Replied told{assign.connection, assign.task,
-                                fedagg::TaskResponse{.values = devices_[device].properties}};
-      return After(0s, [=, this] { Step(told); });
+      const event::Replied replied{assign.connection, assign.task,
+                                   TaskResponse{.values = devices_[device].properties}};
+      return After(0s, [=, this] { Step(replied); });
     }
     const double seconds = devices_[device].seconds * random_.Uniform(1 - kJitter, 1 + kJitter);
     const auto time = std::chrono::round<Duration>(seconds * 1s);
@@ -98,7 +99,7 @@ class World {
       FitResult result = *trainers_[device]->Fit(*CopyOfMlp(*global), assign.config);
       upload_ = *Seal(std::move(result.model));
       Step(event::Replied{assign.connection, assign.task,
-                          fedagg::TaskResponse{result.examples, {}, result.metrics}});
+                          TaskResponse{result.examples, {}, result.metrics}});
     });
   }
 
@@ -121,7 +122,7 @@ class World {
   void Do(const effect::SaveRound& save) {
     if (save.record.failure) return;
     rounds_ = save.record.round;
-    for (const auto& [name, contribution] : save.record.fit.accepted) {
+    for (const auto& [name, result] : save.record.fit.accepted) {
       ++accepted_;
       if (save.record.selection.chosen.at(name).reserved) ++reserved_;
     }
@@ -130,7 +131,7 @@ class World {
   void Do(const effect::Finish& finish) { FEDAGG_CHECK(finish.outcome.ok()); }
   void Do(const auto&) {}
 
-  void TaskResponse() {
+  void PrintAccuracy() {
     if (std::exchange(tested_, global_) != global_) {
       Model mlp = *CopyOfMlp(*global_);
       std::ranges::transform(tests_, correct_.begin(), [&](const std::vector<size_t>& order) {
@@ -147,10 +148,10 @@ class World {
   TimePoint now_;
   Coordinator coordinator_;
   Random random_;
-  std::multimap<TimePoint, std::function<void()>> agenda_;
+  std::multimap<TimePoint, std::function<void()>> schedule_;
   std::vector<Device> devices_;
   std::vector<std::unique_ptr<Client>> trainers_;
-  std::vector<size_t> device_of_;  // By connection.
+  std::vector<size_t> device_of_;  // The device of each connection.
 
   SealedModel global_ = *Seal(*UntrainedMlp());
   SealedModel upload_;
@@ -159,7 +160,7 @@ class World {
       *Pipeline::Make({}), *backend_, UpdateStore::Make(global_->shared_schema()));
 
   Dataset test_;
-  std::array<std::vector<size_t>, 2> tests_;  // Of the common classes, and of the rare.
+  std::array<std::vector<size_t>, 2> tests_;  // Test examples: common, then rare classes.
   std::array<double, 2> correct_{};
   SealedModel tested_;
   uint64_t rounds_ = 0;
@@ -189,5 +190,5 @@ int main(int argc, char** argv) {
   TrainerData data = *TrainerData::Load({});
   auto devices = bench::MakeDevices(data.train, argv[3] == std::string_view("rare"),
                                     Random(plan.seed).Fork("fleet"));
-  bench::World(plan, std::move(devices), std::move(data.test)).Run();
+  bench::Simulation(plan, std::move(devices), std::move(data.test)).Run();
 }

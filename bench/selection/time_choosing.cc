@@ -1,5 +1,5 @@
 // Prints each policy's name, and the median milliseconds that it takes to choose 1,000 of 100,000
-// clients, from the coordinator's fleet to the finished record of reasons.
+// clients. The time includes reading the client registry and recording a reason for each client.
 
 #include <algorithm>
 
@@ -14,7 +14,7 @@ constexpr size_t kClients = 100'000;
 constexpr size_t kCohort = 1000;
 constexpr size_t kRuns = 11;
 
-// Names join out of order, so that the fleet lies scattered in memory as a real one does.
+// The names join in random order, so that the records are scattered in memory as in a real run.
 void Populate(ClientRegistry& fleet, const SelectionPlan& plan) {
   Random random(1);
   for (size_t i = 0; i < kClients; ++i) {
@@ -51,7 +51,7 @@ double Milliseconds(const ClientRegistry& fleet, const SelectionPlan& plan) {
 }  // namespace fedagg
 
 int main() {
-  fedagg::KeepFreedMemory();  // As the server does.
+  fedagg::KeepFreedMemory();  // The server program does this too.
   fedagg::SelectionPlan plan{.require = *fedagg::Expression::Parse("ram_bytes >= 4GiB"),
                              .over_select = 1.3,
                              .fair_share = 0.1};

@@ -6,74 +6,67 @@
 
 namespace fedagg {
 
-ClientRegistry::ClientRegistry(FleetRecord history, ClientRecords retired)
-    : record_(std::move(history)), retired_(std::move(retired)) {
+ClientRegistry::ClientRegistry(FleetRecord history, ClientRecords retired,
+                               ReconnectGrace reconnects)
+    : record_(std::move(history)), retired_(std::move(retired)), reconnects_(reconnects) {
   for (const auto& [name, client] : record_.clients) {
-    roll_.push_back({name, TicketOf(name), &client});
+    sorted_index_.push_back({name, HashName(name), &client});
     retired_.erase(name);
   }
 }
 
 Connection& ClientRegistry::Add(ConnectionId id, std::string peer) {
   std::string name;
-  do {  // The history may be that of an earlier process.
-    name = fmt::format("{}{}", kUnnamed, ++joins_);
+  do {  // An earlier process of this run may have used some numbers.
+    name = fmt::format("{}{}", kUnnamed, ++last_unnamed_number_);
   } while (record_.clients.contains(name) || retired_.contains(name));
   Connection& connection = connections_[id] = {id, std::move(peer), name};
-  Enrol(connection);
+  Register(connection);
   History(name).note = "did not answer";
   return connection;
 }
 
 void ClientRegistry::Remove(const Connection& connection) {
-  PlaceOf(connection.name)->connection = nullptr;
-  // Nobody can come back to a name that we gave, so its history is kept only if it took part.
+  LowerBound(connection.name)->connection = nullptr;
+  // No client can return under a name that the server gave it. So keep the history of such a name
+  // only if the client took part.
   const bool took_part =
       History(connection.name).selected > 0 || record_.initial_parameters_from == connection.name;
   if (connection.name.starts_with(kUnnamed) && !took_part) Erase(connection.name);
   connections_.erase(ConnectionId{connection.id});
 }
 
-Result<std::optional<std::string>> ClientRegistry::ClaimedName(const ScalarMap& properties) {
-  const auto entry = properties.find("name");
-  if (entry == properties.end()) return std::nullopt;
-  if (std::holds_alternative<Blob>(entry->second)) return Fail("its name is bytes, not text");
-  std::string name = ToString(entry->second);
-  FEDAGG_TRY(CheckClientName(name));
-  return name;
-}
-
 void ClientRegistry::Rename(Connection& connection, const std::string& name) {
   Erase(connection.name);
   connection.name = name;
-  Enrol(connection);
+  Register(connection);
 }
 
-std::vector<ClientRegistry::Entry>::iterator ClientRegistry::PlaceOf(std::string_view name) {
-  return std::ranges::lower_bound(roll_, name, {}, &Entry::name);
+std::vector<ClientRegistry::Entry>::iterator ClientRegistry::LowerBound(std::string_view name) {
+  return std::ranges::lower_bound(sorted_index_, name, {}, &Entry::name);
 }
 
-void ClientRegistry::Enrol(Connection& connection) {
+void ClientRegistry::Register(Connection& connection) {
   const auto [client, is_new] = record_.clients.try_emplace(connection.name);
   if (auto earlier = retired_.extract(connection.name))
     client->second = std::move(earlier.mapped());
   ++client->second.joins;
-  auto entry = PlaceOf(connection.name);
+  auto entry = LowerBound(connection.name);
   if (is_new)
-    entry = roll_.insert(entry, {client->first, TicketOf(client->first), &client->second});
+    entry = sorted_index_.insert(entry, {client->first, HashName(client->first), &client->second});
   FEDAGG_CHECK(entry->connection == nullptr);
   entry->connection = &connection;
 }
 
 void ClientRegistry::Erase(const std::string& name) {
-  roll_.erase(PlaceOf(name));
+  sorted_index_.erase(LowerBound(name));
   record_.clients.erase(name);
 }
 
 ClientRecords ClientRegistry::Retire(const std::set<std::string>& kept) {
   ClientRecords batch;
-  if (roll_.size() - size() <= kMaxAbsent) return batch;
-  std::erase_if(roll_, [&](const Entry& entry) {
+  if (sorted_index_.size() - size() <= kMaxAbsent) return batch;
+  std::erase_if(sorted_index_, [&](const Entry& entry) {
     if (entry.connection != nullptr) return false;
     const std::string name(entry.name);
     if (kept.contains(name)) return false;
@@ -96,50 +89,58 @@ Connection* ClientRegistry::Find(ConnectionId id) {
 }
 
 Connection* ClientRegistry::Find(const std::string& name) {
-  const auto entry = PlaceOf(name);
-  return entry != roll_.end() && entry->name == name ? entry->connection : nullptr;
+  const auto entry = LowerBound(name);
+  return entry != sorted_index_.end() && entry->name == name ? entry->connection : nullptr;
 }
 
-ClientRegistry::ClientCounts ClientRegistry::Count() const {
-  ClientCounts census;
-  for (const auto& [name, ticket, history, connection] : roll_) {
+ClientRegistry::Counts ClientRegistry::Count() const {
+  Counts counts;
+  for (const auto& [name, name_hash, history, connection] : sorted_index_) {
     if (connection == nullptr || !connection->introduced) continue;
-    ++census.introduced;
+    ++counts.introduced;
     if (connection->profile.unmet || !history->trains) {
-      ++(connection->profile.unmet ? census.unmet : census.evaluators);
+      ++(connection->profile.unmet ? counts.unmet : counts.evaluators);
       continue;
     }
-    ++census.eligible;
-    if (!connection->task) ++census.free;
+    ++counts.eligible;
+    if (!connection->task) ++counts.free;
   }
-  return census;
+  return counts;
 }
 
 std::vector<Candidate> ClientRegistry::Candidates() const {
   std::vector<Candidate> candidates;
-  candidates.reserve(roll_.size());
-  for (const auto& [name, ticket, history, connection] : roll_) {
+  candidates.reserve(sorted_index_.size());
+  for (const auto& [name, name_hash, history, connection] : sorted_index_) {
     const Presence presence = connection == nullptr ? Presence::kAway
                               : connection->task    ? Presence::kBusy
                                                     : Presence::kFree;
-    const bool has_told = connection != nullptr && connection->introduced;
-    candidates.emplace_back(name, ticket, presence, has_told ? &connection->profile : nullptr,
+    const bool has_profile = connection != nullptr && connection->introduced;
+    candidates.emplace_back(name, name_hash, presence, has_profile ? &connection->profile : nullptr,
                             history->track, history->trains);
   }
   return candidates;
 }
 
+std::vector<std::string> ClientRegistry::Evaluators() const {
+  std::vector<std::string> names;
+  for (const Entry& entry : sorted_index_) {
+    if (entry.connection != nullptr && !entry.history->trains) names.emplace_back(entry.name);
+  }
+  return names;
+}
+
 std::vector<std::string> ClientRegistry::StrongestFirst() const {
   std::vector<const Connection*> order;
-  for (const Entry& entry : roll_) {
+  for (const Entry& entry : sorted_index_) {
     if (entry.connection != nullptr) order.push_back(entry.connection);
   }
-  std::ranges::stable_sort(order, std::greater(), [](const Connection* one) {
-    return std::pair(!one->profile.unmet, one->profile.strength);
+  std::ranges::stable_sort(order, std::greater(), [](const Connection* connection) {
+    return std::pair(!connection->profile.unmet, connection->profile.strength);
   });
   std::vector<std::string> names;
   names.reserve(order.size());
-  for (const Connection* one : order) names.push_back(one->name);
+  for (const Connection* connection : order) names.push_back(connection->name);
   return names;
 }
 

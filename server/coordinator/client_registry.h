@@ -8,108 +8,144 @@
 
 #include "core/base/clock.h"
 #include "server/coordinator/messages.h"
+#include "server/coordinator/reconnect_grace.h"
 #include "server/selection/candidate.h"
 
 namespace fedagg {
 
+// A task that a client has been given.
 struct OpenTask {
   TaskId id;
   TaskKind kind;
   TimePoint assigned;
-  bool outrun = false;         // An over-selected round closed without it, which is no fault.
-  std::optional<size_t> span;  // In the timeline of its attempt.
-  Duration fetch{};            // Once it is answered.
+  bool outrun = false;  // An over-selected round closed without it. That is not the client's fault.
+  size_t span = 0;      // Its index in the timeline of its TaskGroup, if it belongs to a group.
+  Duration fetch{};     // How long the answer took to arrive. Set when the task is answered.
 };
 
+// What the coordinator knows about one connected client.
 struct Connection {
   ConnectionId id;
   std::string peer;
   std::string name;
-  // Outlives its deadline: a client takes nothing new until it has answered, however late.
-  std::optional<OpenTask> task;
-  bool evaluates = true;
-  bool has_warned = false;  // Its first warning and its first conversion are logged.
-  bool has_converted = false;
-  bool introduced = false;  // It has answered the first request for its properties.
+  std::string proven_name;  // The name in event::Joined.
 
-  // Of the properties that it told last, for which round, and when.
-  Profile profile;
-  uint64_t told_for = 0;
-  TimePoint told_at;
-  std::string proven_name;  // As in event::Joined.
+  // The task stays here after its deadline. A client gets no new task until it has answered.
+  std::optional<OpenTask> task;
+
+  bool introduced = false;  // The client has answered the first request for its properties.
+  bool evaluates = true;    // False after the client has reported that it cannot evaluate.
+
+  // Only the first warning and the first conversion of a connection are logged.
+  bool logged_warning = false;
+  bool logged_conversion = false;
+
+  Profile profile;                // Made from the properties that the client reported last.
+  uint64_t properties_round = 0;  // The first round for which those properties were known.
+  TimePoint properties_time;
 };
 
-// Who is connected under which name, and the history of each name. No two connections share one.
+// An interface for a part that must know when clients join and leave.
+class ClientListener {
+ public:
+  virtual ~ClientListener() = default;
+
+  // The client has connected, and has been asked for its properties.
+  virtual void OnJoined(Connection&) {}
+
+  // The client has answered that request, and has its final name.
+  virtual void OnIntroduced(Connection&) {}
+
+  // The connection is about to be removed from the registry.
+  virtual void OnLeft(const Connection&, const std::string& /*reason*/) {}
+};
+
+// Records who is connected under which name, and the history of each name. No two connections have
+// the same name.
 //
-// The records of clients that have left are retired in batches. A retired record is kept for its
-// client's return, but no round reads, copies or saves it again.
+// The records of clients that have left are retired in batches. A retired record is kept in case
+// its client returns, but no round reads, copies or saves it again.
 class ClientRegistry {
  public:
-  // A fleet with this many absent clients or fewer retires none.
+  // Records are retired only when more clients than this are absent.
   static constexpr size_t kMaxAbsent = 16;
 
-  explicit ClientRegistry(FleetRecord history = {}, ClientRecords retired = {});
+  struct Counts {
+    size_t introduced = 0;  // The sum of the next three counts.
+    size_t unmet = 0;       // Clients that --require leaves out.
+    size_t evaluators = 0;  // Clients that only evaluate.
+    size_t eligible = 0;    // Clients that may train.
+    size_t free = 0;        // Eligible clients that can take a task now.
+  };
+
+  explicit ClientRegistry(FleetRecord history = {}, ClientRecords retired = {},
+                          ReconnectGrace reconnects = {});
   ClientRegistry(const ClientRegistry&) = delete;
 
   // The connection is called "unnamed-N" until it is renamed.
   Connection& Add(ConnectionId id, std::string peer);
   void Remove(const Connection& connection);
 
-  // The name that `properties` ask for, if any; an error if a client may not have it.
-  static Result<std::optional<std::string>> ClaimedName(const ScalarMap& properties);
-
-  // The connection takes over the history of `name`, which no other connection may hold.
+  // The connection takes over the history of `name`. No other connection may have that name.
   void Rename(Connection& connection, const std::string& name);
 
+  // Both return null if there is no such connection.
   Connection* Find(ConnectionId id);
   Connection* Find(const std::string& name);
+
   const std::map<ConnectionId, Connection>& connections() const { return connections_; }
   size_t size() const { return connections_.size(); }
-
-  struct ClientCounts {
-    size_t introduced = 0;
-    size_t unmet = 0;       // Of those, the ones that --require leaves out,
-    size_t evaluators = 0;  // the ones that only evaluate,
-    size_t eligible = 0;    // and the rest.
-    size_t free = 0;        // Of the eligible, the ones that can take a task now.
-  };
-  ClientCounts Count() const;
-
-  // Every name that is not retired, in order. Valid until the fleet changes.
-  std::vector<Candidate> Candidates() const;
-  // The names of all connections. Any that do not meet --require come last.
-  std::vector<std::string> StrongestFirst() const;
-
-  ClientRecord& History(const std::string& name) { return record_.clients.at(name); }
-  void NoteInitialParameters(const std::string& from) { record_.initial_parameters_from = from; }
-  const FleetRecord& record() const { return record_; }  // Without the retired.
-  FleetRecord WholeRecord() const;
   size_t absent() const { return record_.clients.size() + retired_.size() - size(); }
 
-  // Retires the absent clients that are not in `kept`, if there are many, and returns their
-  // records.
+  ReconnectGrace& reconnects() { return reconnects_; }
+  const ReconnectGrace& reconnects() const { return reconnects_; }
+  size_t ConnectedOrReconnecting() const { return size() + reconnects_.missing(); }
+
+  // Takes one pass over the clients that are not retired.
+  Counts Count() const;
+
+  // Every client that is not retired, sorted by name. Valid until the registry changes.
+  std::vector<Candidate> Candidates() const;
+
+  // The names of all connections. Clients that do not meet --require come last.
+  std::vector<std::string> StrongestFirst() const;
+
+  // The names of the connected clients that have no fit.
+  std::vector<std::string> Evaluators() const;
+
+  // The client must be known, and not retired.
+  ClientRecord& History(const std::string& name) { return record_.clients.at(name); }
+  void SetInitialParametersFrom(const std::string& name) { record_.initial_parameters_from = name; }
+
+  const FleetRecord& record() const { return record_; }  // Without the retired clients.
+  FleetRecord WholeRecord() const;
+
+  // If many clients are absent, retires those that are not in `kept`. Returns their records.
   ClientRecords Retire(const std::set<std::string>& kept);
 
  private:
   struct Entry {
     std::string_view name;
-    uint64_t ticket;
+    uint64_t name_hash;
     const ClientRecord* history;
     Connection* connection = nullptr;
   };
 
-  // Where `name` is, or would be.
-  std::vector<Entry>::iterator PlaceOf(std::string_view name);
-  void Enrol(Connection& connection);
+  // Where `name` is in sorted_index_, or where it would be inserted.
+  std::vector<Entry>::iterator LowerBound(std::string_view name);
+  void Register(Connection& connection);
   void Erase(const std::string& name);
 
   std::map<ConnectionId, Connection> connections_;
   FleetRecord record_;
-  ClientRecords retired_;  // No name is in both.
-  // Each name of the record, in order. Every round reads them all, which in a tree would be one
-  // cache miss after another.
-  std::vector<Entry> roll_;
-  size_t joins_ = 0;
+  ClientRecords retired_;  // No name is both here and in record_.
+
+  // One entry for each name in record_. Every round reads all names, and reading them from a tree
+  // would cause a cache miss for each.
+  std::vector<Entry> sorted_index_;
+
+  ReconnectGrace reconnects_;
+  size_t last_unnamed_number_ = 0;
 };
 
 }  // namespace fedagg

@@ -12,14 +12,16 @@
 namespace fedagg {
 namespace {
 
-// Cohorts of so many clients are fair samples of one fleet. Smaller ones differ mostly by chance.
+// Cohorts of at least this size count as fair samples of the fleet. Smaller cohorts differ from
+// each other mostly by chance.
 constexpr size_t kMinSampleSize = 5;
 constexpr long double kUnbounded = std::numeric_limits<long double>::infinity();
 
-// How much better a model is, at least and at most. No finite doubles overflow it.
+// Lower and upper bounds on how much better a model is. A difference of two finite doubles cannot
+// overflow a long double.
 struct Gain {
-  long double least;
-  long double most;
+  long double min;
+  long double max;
 };
 
 double MeanOf(std::span<const ClientFigure> figures) {
@@ -40,14 +42,15 @@ std::vector<ClientFigure> FiguresIn(const ClientFigures& clients) {
   return {figures.begin(), figures.end()};
 }
 
-// How a measurement compares with an earlier `value`, which `clients` made up.
+// Compares a measurement with an earlier `value`, which was computed from `clients`.
 Gain GainOver(double value, const ClientFigures& clients, const Measurement& now,
               const RunPlan& plan) {
   const auto gain = [&](long double before, long double after) {
     return plan.goal.maximize ? after - before : before - after;
   };
   const auto exactly = [](long double amount) { return Gain{amount, amount}; };
-  // A figure of the server's has no clients. Nor has one from version 0.1.0, which is their mean.
+  // A metric that the server computes has no clients. A value saved by version 0.1.0 has no clients
+  // either, and is always a mean.
   if (now.clients.empty()) return exactly(gain(value, now.value));
   if (clients.empty()) return exactly(gain(value, MeanOf(FiguresIn(now.clients))));
 
@@ -62,8 +65,9 @@ Gain GainOver(double value, const ClientFigures& clients, const Measurement& now
     gains.push_back(gain(earlier->second.value, figure.value));
   }
 
-  const size_t majority = 2 * plan.tolerated + 1;  // So many clients outvote the faulty ones.
-  // An earlier figure that a liar may have decided must not stand for the rest of the run.
+  const size_t majority = 2 * plan.tolerated + 1;  // Enough to outvote the faulty clients.
+  // A faulty client may have decided the earlier value. It must not stay the best for the whole
+  // run.
   if (clients.size() < majority && now.clients.size() >= majority) {
     return exactly(gains.size() > plan.tolerated ? std::ranges::max(gains) : kUnbounded);
   }
@@ -74,15 +78,16 @@ Gain GainOver(double value, const ClientFigures& clients, const Measurement& now
     return {gain(value, now.pessimistic_value), are_samples ? gain(value, now.value) : kUnbounded};
   }
   if (plan.tolerated == 0) return exactly(gain(MeanOf(common_before), MeanOf(common_now)));
-  // The median of the clients' own gains, since a liar can move the median of their values from one
-  // site's level to another's. With too few clients for that, all must agree.
+  // Use the median of the clients' own gains. The median of their values is not safe, because a
+  // faulty client can move it from one site's level to another's. If there are too few clients for
+  // a median, all of them must agree.
   if (gains.size() >= majority) return exactly(Median(std::span(gains)));
   if (gains.empty()) return {-kUnbounded, kUnbounded};
   return {std::ranges::min(gains), std::ranges::max(gains)};
 }
 
-// The value to record for a new best model. A client whose evaluation failed keeps its last figure,
-// so that its absence does not show as a gain.
+// The value to record for a new best model. A client whose evaluation failed keeps its earlier
+// value, so that its absence does not look like a gain.
 double ValueWithAbsent(const Measurement& now, const ClientFigures& before, const RunPlan& plan) {
   std::vector<ClientFigure> figures = FiguresIn(now.clients);
   for (const std::string& name : now.failed) {
@@ -134,33 +139,34 @@ std::vector<std::string> FiguresOf(const RoundRecord& record) {
   return figures;
 }
 
-Result<EarlyStoppingState> After(EarlyStoppingState standing, uint64_t round,
-                                 const Measurement& measurement, const RunPlan& plan) {
+Result<EarlyStoppingState> UpdateEarlyStopping(EarlyStoppingState state, uint64_t round,
+                                               const Measurement& measurement,
+                                               const RunPlan& plan) {
   if (measurement.failed.size() > measurement.clients.size())
     return Fail("most of its evaluations failed");
-  if (!standing.best) {
+  if (!state.best) {
     return EarlyStoppingState{Best{round, measurement.value}, measurement.value, 0,
                               measurement.clients, measurement.clients};
   }
-  const Gain over_best = GainOver(standing.best->value, standing.best_clients, measurement, plan);
-  const Gain over_bar = GainOver(*standing.bar, standing.bar_clients, measurement, plan);
-  if (over_best.least > 0) {
-    standing.best = {round, ValueWithAbsent(measurement, standing.best_clients, plan)};
-    standing.best_clients = measurement.clients;
+  const Gain over_best = GainOver(state.best->value, state.best_clients, measurement, plan);
+  const Gain over_threshold = GainOver(*state.bar, state.bar_clients, measurement, plan);
+  if (over_best.min > 0) {
+    state.best = {round, ValueWithAbsent(measurement, state.best_clients, plan)};
+    state.best_clients = measurement.clients;
   }
-  if (over_bar.least > plan.goal.min_delta) {
-    standing.bar = ValueWithAbsent(measurement, standing.bar_clients, plan);
-    standing.bar_clients = measurement.clients;
-    standing.stale = 0;
-  } else if (over_bar.most <= plan.goal.min_delta) {
-    ++standing.stale;
+  if (over_threshold.min > plan.goal.min_delta) {
+    state.bar = ValueWithAbsent(measurement, state.bar_clients, plan);
+    state.bar_clients = measurement.clients;
+    state.stale = 0;
+  } else if (over_threshold.max <= plan.goal.min_delta) {
+    ++state.stale;
   }
-  return standing;
+  return state;
 }
 
-bool IsComplete(const CoordinatorState& progress, const RunPlan& plan) {
-  return !progress.unevaluated &&
-         (progress.round >= plan.rounds || OutOfPatience(progress.standing, plan.goal));
+bool IsComplete(const CoordinatorState& state, const RunPlan& plan) {
+  return !state.unevaluated &&
+         (state.round >= plan.rounds || OutOfPatience(state.standing, plan.goal));
 }
 
 }  // namespace fedagg

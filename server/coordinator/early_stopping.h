@@ -6,35 +6,36 @@
 #include "server/coordinator/plan.h"
 #include "server/coordinator/records.h"
 
-// The best model, and early stopping.
+// Tracks the best model of a run, and decides when to stop early.
 namespace fedagg {
 
-// A round's number for the goal's figure.
+// The value of the monitored metric in one round.
 struct Measurement {
-  // The clients' mean, weighted by their examples; or their median if the rule is robust.
+  // The mean over the clients, weighted by their examples. Under a robust rule it is their median.
   double value;
-  // The same, had each client whose evaluation failed reported the worst of the others' numbers.
+  // The value if each client whose evaluation failed had reported the worst of the other values.
   double pessimistic_value;
-  ClientFigures clients;            // Empty for a figure of the server's.
+  ClientFigures clients;            // Empty if the server computes the metric.
   std::vector<std::string> failed;  // The clients whose evaluation failed.
 };
 
-// Nothing if the round has no finite number for the goal's figure.
+// Returns nothing if the round has no finite value for the monitored metric.
 std::optional<Measurement> Measure(const RoundRecord& record, const RunPlan& plan);
 
-// The figures that the round has a number for.
+// The names of all metrics of the round that could be monitored.
 std::vector<std::string> FiguresOf(const RoundRecord& record);
 
-// Compares two evaluations on the clients that both have, so that no absence makes a model look
-// better. A tie leaves the earlier model the best. The error says why nothing can be concluded.
-Result<EarlyStoppingState> After(EarlyStoppingState standing, uint64_t round,
-                                 const Measurement& measurement, const RunPlan& plan);
+// Returns the state after a new measurement. Two evaluations are compared on the clients that took
+// part in both, so that a missing client cannot make a model look better. In a tie, the earlier
+// model stays the best. An error says why the measurement cannot be used.
+Result<EarlyStoppingState> UpdateEarlyStopping(EarlyStoppingState state, uint64_t round,
+                                               const Measurement& measurement, const RunPlan& plan);
 
-inline bool OutOfPatience(const EarlyStoppingState& standing, const MonitoredMetric& goal) {
-  return goal.patience && standing.stale >= *goal.patience;
+inline bool OutOfPatience(const EarlyStoppingState& state, const MonitoredMetric& goal) {
+  return goal.patience && state.stale >= *goal.patience;
 }
 
-// Whether the plan asks for nothing more of a run that has come so far.
-bool IsComplete(const CoordinatorState& progress, const RunPlan& plan);
+// Whether a run in this state has done everything that the plan asks for.
+bool IsComplete(const CoordinatorState& state, const RunPlan& plan);
 
 }  // namespace fedagg

@@ -30,7 +30,7 @@ Result<InitialParameters::Choice> InitialParameters::Choose() const {
   const size_t without_offer = without_parameters_ + failures_;
   if (offers_.size() > tolerated_ || (!offers_.empty() && without_offer == 0)) {
     if (offers_.size() == 1) return Choice{offers_.begin()->first};
-    // One client should not pick the precision for the rest, if most of them share another.
+    // Compare dtypes first, so that one client cannot choose the precision against a majority.
     auto choice = ChooseByAgreement(CheckSameDTypesAndScale);
     return choice.ok() ? choice : ChooseByAgreement(CheckSameLayoutAndScale);
   }

@@ -11,32 +11,33 @@
 
 namespace fedagg {
 
-// The clients' answers to get_parameters, and the choice of the first model among them.
+// Collects the clients' answers to get_parameters, and chooses the first model among them.
 class InitialParameters {
  public:
   struct Choice {
-    std::optional<std::string> client;  // Nothing if round one is to start with no tensors.
+    std::optional<std::string> client;  // Nothing if round 1 should start with no tensors.
     std::vector<std::string> warnings;
   };
 
-  // `tolerated` is the number of faulty clients that the rule is set for.
+  // `tolerated` is the number of faulty clients that the rule is configured to tolerate.
   explicit InitialParameters(size_t tolerated) : tolerated_(tolerated) {}
 
-  // How many usable answers the choice should have, so that most of them are honest.
+  // How many usable answers to collect, so that most of them come from honest clients.
   size_t wanted() const { return 2 * tolerated_ + 1; }
   size_t usable() const { return offers_.size(); }
 
   bool WasAsked(const std::string& client) const;
-  // Clients are asked strongest first, and are preferred in that order.
+  // Choose prefers clients in the order in which they were asked.
   void OnAsked(const std::string& client) { asked_.push_back(client); }
   void OnOffered(const std::string& client, std::shared_ptr<const ModelSummary> summary);
-  void OnNone() { ++without_parameters_; }
+  void OnNotImplemented() { ++without_parameters_; }
   void OnFailed(const std::string& client, const std::string& reason);
-  // The client may be asked again.
+  // Allows the client to be asked again if it comes back.
   void OnDisconnected(const std::string& client) { std::erase(asked_, client); }
 
-  // The strongest client whose model agrees with most of those offered. Offers that could all be
-  // faulty are not taken if other clients were asked and gave none.
+  // Chooses the first client whose model agrees with most of the offered models. If there are so
+  // few offers that all could be faulty, and other clients were asked but gave none, no offer is
+  // taken.
   Result<Choice> Choose() const;
 
  private:

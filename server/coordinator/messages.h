@@ -15,12 +15,12 @@
 // The coordinator's whole interface: events go in, and effects come out.
 namespace fedagg {
 
-// None is ever reused within a run, so a stale message matches nothing.
+// No id is reused within a run, so an outdated message matches nothing.
 enum class ConnectionId : uint64_t {};
 enum class TaskId : uint64_t {};
 enum class CommandId : uint64_t {};
 
-// A step of a run that waits for commands. docs/control.md describes each.
+// An operator's command for a run with --wait-for-commands. docs/control.md describes each kind.
 struct Command {
   enum Kind { kStart, kTrain, kSync, kEval, kSave };
 
@@ -28,31 +28,32 @@ struct Command {
       std::to_array<std::string_view>({"start", "train", "sync", "eval", "save"});
 
   Kind kind;
-  std::optional<uint64_t> rounds;  // The most that kTrain is to add.
+  std::optional<uint64_t> rounds;  // For kTrain: the maximum number of rounds to add.
 };
 
-// How the run stands once an order has been carried out.
+// The state of the run after a command has been carried out.
 struct CommandResult {
   uint64_t round;
-  uint64_t trained;  // Rounds, for this order.
+  uint64_t trained;  // How many rounds this command added.
   bool complete;
-  size_t clients;  // Connected; or after kSync and kEval, those that answered.
+  size_t clients;  // How many are connected. After kSync and kEval: how many answered.
   std::optional<EvaluationRecord> evaluation;
 };
 
 struct ModelSummary;
 
-// An answer, without its tensors.
+// A client's answer to a task, without its tensors.
 struct TaskResponse {
   int64_t examples = 0;
   std::optional<double> loss;
   ScalarMap values;  // Properties or metrics.
 
-  // Each is logged once for a connection, unless it is empty.
-  std::string warning;     // From the client.
-  std::string conversion;  // As in Update.
+  // For each of these two, only a connection's first text that is not empty is logged.
+  std::string warning;     // A warning from the client.
+  std::string conversion;  // See Update.
 
-  // As in Update: for initial parameters, and for an update that proposes another layout.
+  // These two are set for initial parameters, and for an update that proposes another layout. See
+  // Update.
   std::shared_ptr<const ModelSummary> summary;
   std::string misfit;
 };
@@ -60,7 +61,7 @@ struct TaskResponse {
 // The client has no code for this kind of task.
 struct NotImplemented {};
 
-// An Error is the cause for which the answer is unusable.
+// An Error says why the answer is unusable.
 using Answer = std::variant<TaskResponse, NotImplemented, Error>;
 
 namespace event {
@@ -68,39 +69,41 @@ namespace event {
 struct Joined {
   ConnectionId connection;
   std::string peer;
-  std::string name;  // If it is not empty, it overrides the name in the client's properties.
+  // The name that the client has proved. If it is not empty, it overrides the name in the client's
+  // properties.
+  std::string name;
 };
 
 struct Left {
   ConnectionId connection;
   std::string reason;
-  bool redials = false;  // If it is alive, it will be back.
+  bool redials = false;  // The client will reconnect if it is still running.
 };
 
-// A client that was dismissed is still getting the final model.
+// A dismissed client is still downloading the final model.
 struct StillFetching {};
 
-// Tensors that came with it are valid. They are dropped after the step, unless an effect of that
-// step takes them.
+// A client has answered. Any tensors that came with the answer have been checked. They are dropped
+// after the step, unless an effect of that step takes them.
 struct Replied {
   ConnectionId connection;
   TaskId task;
   Answer answer;
-  Duration fetch{};  // Since the answer began to come.
+  Duration fetch{};  // How long the answer took to arrive, from its first byte.
 };
 
-// The model that `task` asked for is on disk, and is the one that tasks now carry.
+// The model that `task` asked for is on disk. From now on, tasks carry this model.
 struct ModelCommitted {
   TaskId task;
   RuleOutcome rule;
   double save_seconds = 0;
 };
 
-// The global model is as it was.
+// The model that `task` asked for could not be made. The global model has not changed.
 struct AggregationFailed {
   TaskId task;
   std::string reason;
-  bool excused = false;  // The cause has been removed, so this counts towards no limit.
+  bool excused = false;  // The cause is fixed, so this failure counts towards no limit.
 };
 
 struct ModelEvaluated {
@@ -108,19 +111,19 @@ struct ModelEvaluated {
   ServerEvaluation evaluation;
 };
 
-// The run cannot go on for now.
+// The run must end now. It can be resumed later.
 struct Aborted {
   std::string reason;
   RunState state = RunState::kFailed;
 };
 
-// Gets exactly one ReplyToCommand, unless the run has finished.
+// Each command gets exactly one ReplyToCommand, unless the run has finished.
 struct CommandReceived {
   CommandId id;
   Command order;
 };
 
-// The run is to end well, with the model that it has once the open round is over.
+// The run should end without an error, after the open round is over.
 struct StopRequested {};
 
 struct TimePassed {};
@@ -134,7 +137,7 @@ using Event =
 
 namespace effect {
 
-// A connection has one task at a time.
+// Send a task to a client. A connection has at most one task at a time.
 struct Assign {
   ConnectionId connection;
   TaskId task;
@@ -145,10 +148,10 @@ struct Assign {
 // Tell the client that the run is over.
 struct Dismiss {
   ConnectionId connection;
-  Status outcome;  // If it is good, the global model is the final one.
+  Status outcome;  // If it is not an error, the global model is the final model.
 };
 
-// Cut the connection, with an error for the client. The coordinator has already forgotten it.
+// Close the connection, with an error for the client. The coordinator has already removed it.
 struct Disconnect {
   ConnectionId connection;
   std::string reason;
@@ -159,9 +162,9 @@ struct HoldParameters {
   std::string client;
 };
 
-// Commit the first global model: the user's file, or the parameters of the client that the progress
-// names, or else a model with no tensors. In a run that resumes, only get ready to go on from the
-// model that is committed.
+// Commit the first global model. It is the user's file, or the parameters of the client that the
+// state names, or else a model with no tensors. A resumed run has a committed model already, so
+// only prepare to continue from that model.
 struct AdoptInitialModel {
   TaskId task;
   CoordinatorState progress;
@@ -173,8 +176,8 @@ struct AcceptUpdate {
   double weight;
 };
 
-// Make the next global model of the updates that the progress lists as accepted, and commit it
-// together with the progress, which holds if that succeeds.
+// Make the next global model from the updates that the state lists as accepted. Commit the model
+// together with the state. The state describes the run as it will be if the commit succeeds.
 struct Aggregate {
   TaskId task;
   CoordinatorState progress;
@@ -186,17 +189,19 @@ struct EvaluateModel {
   uint64_t round;
 };
 
+// Drop the updates that were accepted in this attempt.
 struct DiscardUpdates {};
 
+// Show the table of connected clients.
 struct ShowFleet {
   std::vector<std::pair<std::string, ClientRecord>> strongest_first;
 };
 
 struct SaveFleet {
-  FleetRecord record;  // Without the clients that are retired.
+  FleetRecord record;  // Without the retired clients.
 };
 
-// Store the record and the progress that follows from it, and only then announce it.
+// Store an attempt's record and the state after the attempt. Announce the attempt only after that.
 struct SaveRound {
   RoundRecord record;
   CoordinatorState progress;
@@ -206,17 +211,18 @@ struct SaveEvaluation {
   EvaluationRecord record;
 };
 
-// Keep the global model for good.
+// Keep a permanent copy of the global model.
 struct KeepModel {
   uint64_t round;
 };
 
-// Answer an order, once all before this is on disk.
+// Reply to a command, after all earlier effects are on disk.
 struct ReplyToCommand {
   CommandId id;
   Result<CommandResult> result;
 };
 
+// Write a line to the log.
 struct Say {
   LogLevel level;
   std::string text;
@@ -225,13 +231,13 @@ struct Say {
 // The last effect of a run.
 struct Finish {
   Status outcome;
-  bool all_left = true;  // If not, the run's next start should tell them again that it is over.
+  bool all_left = true;  // If false, a restart must tell the clients again that the run is over.
   RunState state = RunState::kComplete;
 };
 
 }  // namespace effect
 
-// To be carried out in order.
+// Effects must be carried out in order.
 using Effect =
     std::variant<effect::Assign, effect::Dismiss, effect::Disconnect, effect::HoldParameters,
                  effect::AdoptInitialModel, effect::AcceptUpdate, effect::Aggregate,

@@ -12,19 +12,23 @@
 
 namespace fedagg {
 
-// The figure by which models are compared.
+// The metric by which models are compared, for the best model and for early stopping.
 struct MonitoredMetric {
-  // "loss" or a metric of the clients' evaluation, or "server.NAME" for one of the server's.
+  // "loss", a metric of the clients' evaluation, or "server.NAME" for a metric of the server.
   std::string figure = "loss";
   bool maximize = false;
-  bool chosen = false;  // By the user, who would want to hear that it is missing.
+  bool chosen = false;  // The user named the metric.
   double min_delta = 0;
   std::optional<uint64_t> patience;
+
+  // Whether the user relies on the metric. Then a round that has no value for it causes a warning.
+  bool is_requested() const { return chosen || patience; }
 };
 
 inline constexpr std::string_view kServerFigure = "server.";
 
-// What a run is to do. docs/serve.md describes each field under its flag.
+// The settings of a run that the coordinator needs. docs/serve.md describes each field under its
+// flag.
 struct RunPlan {
   uint64_t rounds = 10;
   size_t min_clients = 2;
@@ -38,7 +42,7 @@ struct RunPlan {
   bool wait_for_commands = false;
   ScalarMap fit_config;
   ScalarMap evaluate_config;
-  std::vector<std::string> round_keys;  // Besides kRoundKey.
+  std::vector<std::string> round_keys;  // More keys for the round's number, besides kRoundKey.
   bool evaluate_on_all = false;
   MonitoredMetric goal;
   SelectionPlan selection;
@@ -48,13 +52,18 @@ struct RunPlan {
   Duration round_timeout = std::chrono::hours(1);
   Duration shutdown_timeout = std::chrono::seconds(30);
 
-  // All that the coordinator knows of the rule and the model.
-  std::string rule = "fedavg";  // For messages: "krum with f=1".
-  size_t rule_minimum = 1;
-  size_t tolerated = 0;              // Faulty clients; at least 1 if the rule is robust.
+  // The next fields are all that the coordinator knows about the rule and the model.
+  std::string rule = "fedavg";  // The name for messages, for example "krum with f=1".
+  size_t rule_minimum = 1;      // The rule needs at least this many updates.
+  size_t tolerated = 0;         // How many clients may be faulty. A robust rule has at least 1.
   std::optional<double> weight_cap;  // Set if the rule weighs updates by their examples.
   bool has_initial_model = false;
   bool server_evaluates = false;
+
+  // Whether clients evaluate the model of this round.
+  bool EvaluatesIn(uint64_t round) const {
+    return evaluate_every != 0 && round % evaluate_every == 0;
+  }
 };
 
 // The key under which fit and evaluate tasks carry the round's number.

@@ -1,44 +1,61 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <set>
 #include <string>
+
+#include <fmt/core.h>
 
 #include "server/coordinator/plan.h"
 
 namespace fedagg {
 
-// The fewest accepted updates that make a round. Unless the plan gives a number, it is a majority
-// of the cohort. It has a floor, so that it does not fall to one as clients leave: a majority of
-// --min-clients, without those that were never meant to train.
+// The minimum number of accepted updates that make a round. Unless the plan gives a number, it is a
+// majority of the cohort.
+//
+// The quorum has a floor, so that it does not fall to one as clients leave. The floor is a majority
+// of --min-clients, without the clients that were never expected to train.
 class Quorum {
  public:
-  // `plan` must outlive it.
-  explicit Quorum(const RunPlan& plan) : plan_(&plan) {}
+  // `plan` must outlive this object.
+  explicit Quorum(const RunPlan& plan) : plan_(plan) {}
 
-  // For the clients that a run starts with, and for any that trains later.
+  // Counts the client towards the floor. Call it for the clients that a run starts with, and for
+  // any client that trains later.
   void Expect(const std::string& client) { expected_.insert(client); }
-  // For one that --require leaves out from the start. False if it was not expected.
-  bool Excuse(const std::string& client) { return expected_.erase(client) > 0; }
 
-  // Starts an attempt, in which so many clients could train if none were busy. Counting only the
-  // free would let one fast client carry on alone whenever the others missed a deadline.
+  // Undoes Expect. Returns false if the client was not expected.
+  bool StopExpecting(const std::string& client) { return expected_.erase(client) > 0; }
+
+  // Sets how many clients could train in this attempt if none were busy. If only free clients
+  // counted, one fast client could continue alone whenever the others missed a deadline.
   void SetEligible(size_t clients) { eligible_ = clients; }
 
-  // One of those turns out only to evaluate.
+  // Call it when an eligible client turns out to have no fit.
   void OnEvaluatorFound(const std::string& client) {
-    Excuse(client);
+    StopExpecting(client);
     if (eligible_ > 0) --eligible_;
   }
 
   size_t needed() const {
-    const size_t clients = std::max(eligible_, std::min(expected_.size(), plan_->min_clients));
-    return plan_->quorum.value_or(
-        std::min(clients, plan_->clients_per_round.value_or(clients)) / 2 + 1);
+    const size_t clients = std::max(eligible_, std::min(expected_.size(), plan_.min_clients));
+    return plan_.quorum.value_or(std::min(clients, plan_.clients_per_round.value_or(clients)) / 2 +
+                                 1);
+  }
+
+  // Why `count` clients or updates are too few for the rule or the quorum. Nothing if they are
+  // enough.
+  std::optional<std::string> WhyTooFew(size_t count) const {
+    if (count < plan_.rule_minimum) {
+      return fmt::format("{} needs {}", plan_.rule, plan_.rule_minimum);
+    }
+    if (count < needed()) return fmt::format("the quorum is {}", needed());
+    return std::nullopt;
   }
 
  private:
-  const RunPlan* plan_;
+  const RunPlan& plan_;
   std::set<std::string> expected_;
   size_t eligible_ = 0;
 };

@@ -12,7 +12,7 @@
 #include "core/base/scalar.h"
 #include "server/selection/records.h"
 
-// What the coordinator has to say about clients and rounds. The run folder stores these.
+// The coordinator's records of clients and rounds. The run folder stores them.
 namespace fedagg {
 
 // kSync only delivers the global model.
@@ -23,9 +23,11 @@ inline constexpr auto kTaskNames = std::to_array<std::string_view>(
 
 inline std::string_view NameOf(TaskKind kind) { return kTaskNames.at(static_cast<size_t>(kind)); }
 
-inline bool CarriesModel(TaskKind kind) { return kind >= TaskKind::kFit; }
+inline bool CarriesModel(TaskKind kind) {
+  return kind == TaskKind::kFit || kind == TaskKind::kEvaluate || kind == TaskKind::kSync;
+}
 
-// How a task ended, as far as its round is concerned. docs/run-folder.md explains each.
+// How a task ended, from its round's point of view. docs/run-folder.md explains each value.
 enum class TaskEnd {
   kOpen,
   kAccepted,
@@ -44,30 +46,29 @@ inline constexpr auto kTaskEndNames =
 
 inline std::string_view NameOf(TaskEnd end) { return kTaskEndNames.at(static_cast<size_t>(end)); }
 
-// In seconds: from the start of the attempt to the task, from there to the start of its answer, and
-// from there until all of that was in.
+// One task in the timeline of an attempt. Times are in seconds.
 struct TaskSpan {
   std::string client;
   TaskKind kind;
-  double start = 0;
-  double execute = 0;
-  double fetch = 0;
+  double start = 0;    // From the start of the attempt until the task was sent.
+  double execute = 0;  // From then until the answer began to arrive.
+  double fetch = 0;    // From then until the whole answer had arrived.
   TaskEnd end = TaskEnd::kOpen;
 };
 
-// What is known of a name, over all the connections that have used it.
+// The history of one client name, over all the connections that have used it.
 struct ClientRecord {
   ScalarMap properties;
-  std::string note;  // Why there are no properties, or why its own name was not used.
+  std::string note;  // Why the client has no properties, or why its own name was not used.
   size_t joins = 0;
   size_t selected = 0;
   size_t accepted = 0;
   size_t rejected = 0;
   size_t late = 0;
   ClientStats track;
-  std::string hardware_class;  // Empty if it is of none.
-  std::string unmet;   // Why --require leaves it out, with its values. Empty if it does not.
-  bool trains = true;  // False once it has said that it has no fit.
+  std::string hardware_class;  // Empty if the client is in no class.
+  std::string unmet;           // Why the client fails --require, with its values. Otherwise empty.
+  bool trains = true;          // False after the client has reported that it has no fit.
 };
 
 using ClientRecords = std::map<std::string, ClientRecord>;
@@ -77,13 +78,13 @@ struct FleetRecord {
   ClientRecords clients;
 };
 
-// One client's answer to a fit or an evaluation, as it came.
+// One client's accepted answer to a fit or an evaluation.
 struct ClientResult {
   int64_t examples = 0;
   std::optional<double> loss;
   ScalarMap metrics;
   double seconds = 0;
-  std::optional<double> share;  // Of the round's weight, if the rule weighs updates.
+  std::optional<double> share;  // Its share of the round's weight, if the rule weighs updates.
 };
 
 struct Rejection {
@@ -95,19 +96,20 @@ struct Rejection {
 struct TaskResults {
   std::map<std::string, ClientResult> accepted;
   std::vector<Rejection> rejected;
-  // Means weighted by examples, each over the clients that sent a finite number for it.
+  // These means are weighted by examples. Each covers the clients that sent a finite value for it.
   std::optional<double> loss;
   std::map<std::string, double> metrics;
-  std::map<std::string, Numbers> lists;  // The same by element, for lists of the commonest length.
+  // The element-wise means of metrics that are lists. Only lists of the most common length count.
+  std::map<std::string, Numbers> lists;
 };
 
-// Whom the rule kept, best first, if it chooses; and a score for each, unless it is the plain mean.
+// What the rule reports about the clients of a round.
 struct RuleOutcome {
-  std::vector<std::string> kept;
-  std::map<std::string, double> scores;
+  std::vector<std::string> kept;         // Best first. Empty unless the rule chooses among updates.
+  std::map<std::string, double> scores;  // Empty if the rule is the plain mean.
 };
 
-// What the server's own evaluation made of a model.
+// The result of the server's own evaluation of a model.
 struct ServerEvaluation {
   ScalarMap metrics;
   std::optional<std::string> failure;
@@ -123,6 +125,7 @@ struct PhaseSeconds {
   double total() const { return wait + fit + aggregate + save + evaluate; }
 };
 
+// The round that made the best model, and its value of the monitored metric.
 struct Best {
   uint64_t round;
   double value;
@@ -131,7 +134,7 @@ struct Best {
 // One attempt at a round.
 struct RoundRecord {
   uint64_t round = 0;
-  uint64_t attempt = 0;  // From 1, within the round.
+  uint64_t attempt = 0;  // The first attempt at a round is number 1.
   std::optional<std::string> failure;
   std::vector<std::string> selected;
   Selection selection;
@@ -139,20 +142,20 @@ struct RoundRecord {
   RuleOutcome rule;
   TaskResults evaluation;
   std::optional<ServerEvaluation> server;
-  std::vector<std::string> late;  // Answered an earlier task during this attempt.
+  std::vector<std::string> late;  // Clients whose late answer came since the previous attempt.
   PhaseSeconds seconds;
-  std::vector<TaskSpan> timeline;  // In the order in which they were given.
-  std::optional<Best> best;        // So far.
+  std::vector<TaskSpan> timeline;  // In the order in which the tasks were sent.
+  std::optional<Best> best;        // The best model of the run so far.
 };
 
-// What came of giving the global model to all clients, between rounds.
+// The results of an evaluation of the global model by all clients, between two rounds.
 struct EvaluationRecord {
-  uint64_t round = 0;  // That made the model.
+  uint64_t round = 0;  // The round that made the model.
   TaskResults tally;
   std::optional<ServerEvaluation> server;
 };
 
-// kStopped is at someone's wish, before the run was complete.
+// kStopped means that someone stopped the run before it was complete.
 enum class RunState { kRunning, kComplete, kStopped, kFailed };
 
 inline constexpr auto kRunStateNames =
@@ -162,7 +165,7 @@ inline std::string_view NameOf(RunState state) {
   return kRunStateNames.at(static_cast<size_t>(state));
 }
 
-// What one client reported for the run's goal.
+// What one client reported for the monitored metric.
 struct ClientFigure {
   double value;
   double examples;
@@ -170,29 +173,31 @@ struct ClientFigure {
 
 using ClientFigures = std::map<std::string, ClientFigure>;
 
-// How models have compared by the run's goal.
+// How the models so far compare by the monitored metric.
 struct EarlyStoppingState {
   std::optional<Best> best;
-  std::optional<double> bar;  // The last value that improved by more than the least delta.
-  uint64_t stale = 0;         // Evaluations since.
-  // What made up those two values. Empty for a figure of the server's.
+  std::optional<double> bar;  // The last value that improved by more than min_delta.
+  uint64_t stale = 0;         // How many evaluations since then showed no such gain.
+  // The clients' values behind the two values above. Empty if the server computes the metric.
   ClientFigures best_clients;
   ClientFigures bar_clients;
 };
 
-// All that a coordinator needs to go on with a run. Cohorts are drawn from the seed and these
+// Everything that a coordinator needs to resume a run. Cohorts are drawn from the seed and these
 // numbers, so there is no other random state.
 struct CoordinatorState {
-  uint64_t round = 0;                      // That made the global model.
-  uint64_t failed_attempts = 0;            // At the next.
-  std::optional<RoundRecord> unevaluated;  // The record of `round`, until it is complete.
+  uint64_t round = 0;                      // The round that made the global model.
+  uint64_t failed_attempts = 0;            // How many attempts at the next round have failed.
+  std::optional<RoundRecord> unevaluated;  // The record of `round`, until its evaluation is over.
   EarlyStoppingState standing;
-  size_t connected = 0;           // Or expected back.
-  std::set<std::string> members;  // Of a deterministic run.
-  FleetRecord fleet;              // Without the clients that are retired.
-  double fair_credit = 0;         // Updates by which the fair share is ahead.
-  // The records that were retired since the last progress, which the store adds to those before. In
-  // the progress that a run resumes from, all of them. A record in `fleet` is newer.
+  size_t connected = 0;           // How many clients are connected or reconnecting.
+  std::set<std::string> members;  // The clients of a --deterministic run.
+  FleetRecord fleet;              // Without the retired clients.
+  double fair_credit = 0;         // By how many updates the fair share is ahead of its target.
+
+  // When saving: the records retired since the last save. The store adds them to the earlier
+  // records. When resuming: all retired records. If a name is also in `fleet`, the record in
+  // `fleet` is newer.
   ClientRecords retired;
 };
 

@@ -5,10 +5,11 @@
 
 #include "server/coordinator/records.h"
 
-// What a record says of single clients. The results refer to it.
+// Questions about single clients that a RoundRecord can answer. Views and pointers in the results
+// point into the record.
 namespace fedagg {
 
-// How each client's last task of that kind ended.
+// For each client, how its last task of this kind ended.
 inline std::map<std::string_view, TaskEnd> EndsOf(const RoundRecord& record, TaskKind kind) {
   std::map<std::string_view, TaskEnd> ends;
   for (const TaskSpan& span : record.timeline) {
@@ -24,14 +25,14 @@ inline std::vector<const Rejection*> FailedEvaluations(const RoundRecord& record
   const auto ends = EndsOf(record, TaskKind::kEvaluate);
   for (const Rejection& rejection : record.evaluation.rejected) {
     const auto end = ends.find(rejection.client);
-    const bool excused = end != ends.end() && (end->second == TaskEnd::kUnimplemented ||
-                                               end->second == TaskEnd::kStopped);
-    if (!excused) failed.push_back(&rejection);
+    const bool did_not_try = end != ends.end() && (end->second == TaskEnd::kUnimplemented ||
+                                                   end->second == TaskEnd::kStopped);
+    if (!did_not_try) failed.push_back(&rejection);
   }
   return failed;
 }
 
-// If the round's model was to be evaluated and every evaluation failed, the cause of the first.
+// If every evaluation of the round's model failed, returns the cause of the first failure.
 inline std::optional<std::string> WhyNoEvaluation(const RoundRecord& record) {
   if (record.evaluation.loss) return std::nullopt;
   if (const auto failed = FailedEvaluations(record); !failed.empty()) {
@@ -42,22 +43,23 @@ inline std::optional<std::string> WhyNoEvaluation(const RoundRecord& record) {
   return std::nullopt;
 }
 
-// The client that holds nearly all the weight of a round with several updates, and its share.
+// If a round has several updates and one client has nearly all the weight, returns that client and
+// its share.
 inline std::optional<std::pair<std::string, double>> DominantClient(const RoundRecord& record) {
   constexpr double kDominantShare = 0.9;
-  for (const auto& [name, contribution] : record.fit.accepted) {
-    if (contribution.share >= kDominantShare && record.fit.accepted.size() > 1) {
-      return std::pair(name, *contribution.share);
+  for (const auto& [name, result] : record.fit.accepted) {
+    if (result.share >= kDominantShare && record.fit.accepted.size() > 1) {
+      return std::pair(name, *result.share);
     }
   }
   return std::nullopt;
 }
 
-// Those whose update was accepted, and which a rule that chooses did not keep.
+// The clients whose update was accepted, but not kept by a rule that chooses among updates.
 inline std::vector<std::string_view> Excluded(const RoundRecord& record) {
   std::vector<std::string_view> excluded;
   const std::set<std::string_view> kept(record.rule.kept.begin(), record.rule.kept.end());
-  for (const auto& [name, contribution] : record.fit.accepted) {
+  for (const auto& [name, result] : record.fit.accepted) {
     if (!kept.empty() && !kept.contains(name)) excluded.push_back(name);
   }
   return excluded;

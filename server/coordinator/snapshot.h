@@ -8,23 +8,25 @@
 
 #include "server/coordinator/records.h"
 
-// What a coordinator is doing at one moment, for those who watch. The names are public.
+// What a coordinator is doing at one moment, for status requests and metrics. Users see the names
+// of the phases and the client states, so those names must not change.
 namespace fedagg {
 
-// In the order of a run; the five from kRefreshing repeat.
+// What a run is waiting for. Each phase belongs to one RunStage. The order has no meaning, except
+// that kPhaseNames has the same order.
 enum class Phase {
-  kIdle,        // Until a command comes.
-  kGathering,   // Until enough clients have joined.
-  kSurveying,   // Until they have told their properties.
-  kFetching,    // Until one has given the initial parameters.
-  kAdopting,    // Until those are on disk.
-  kRefreshing,  // Until those that are due have told their properties again.
-  kForming,     // Until enough clients are idle to make a quorum.
-  kFitting,
-  kAggregating,
-  kEvaluating,
-  kPolling,   // Until every client has answered the task of a command.
-  kDraining,  // Until the dismissed clients have gone.
+  kIdle,         // Waits for a command.
+  kGathering,    // Waits for enough clients to join.
+  kSurveying,    // Waits for their properties.
+  kFetching,     // Waits for the initial parameters.
+  kAdopting,     // Waits until the first model is on disk.
+  kRefreshing,   // Waits for fresh properties from the clients that are due.
+  kForming,      // Waits until enough clients are free to make a quorum.
+  kFitting,      // Waits for the cohort's updates.
+  kAggregating,  // Waits until the next model is made and on disk.
+  kEvaluating,   // Waits for the evaluations of that model.
+  kPolling,      // Waits for every client to answer the task of a command.
+  kDraining,     // Waits for the dismissed clients to leave.
   kFinished,
 };
 
@@ -33,17 +35,6 @@ inline constexpr auto kPhaseNames = std::to_array<std::string_view>(
      "aggregating", "evaluating", "polling", "draining", "finished"});
 
 inline std::string_view NameOf(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
-
-inline bool IsInAttempt(Phase phase) {
-  return phase >= Phase::kRefreshing && phase <= Phase::kEvaluating;
-}
-
-// Whether ending the run now would waste what clients or the worker are doing.
-inline bool HasOpenWork(Phase phase) {
-  using enum Phase;
-  return phase == kAdopting || phase == kFitting || phase == kAggregating || phase == kEvaluating ||
-         phase == kPolling;
-}
 
 enum class ClientState { kJoining, kIdle, kBusy, kIneligible, kAway };
 
@@ -54,13 +45,16 @@ inline std::string_view NameOf(ClientState state) {
   return kClientStateNames.at(static_cast<size_t>(state));
 }
 
-// Takes one pass over the connections, and copies nothing of theirs.
+// How many clients are in each ClientState.
+using ClientsByState = std::array<size_t, kClientStateNames.size()>;
+
+// The part of a snapshot that is cheap to take.
 struct RunGauges {
   Phase phase = Phase::kIdle;
   double phase_seconds = 0;
-  uint64_t round = 0;                                      // That made the global model.
-  std::array<size_t, kClientStateNames.size()> clients{};  // By state.
-  bool ending = false;                                     // Or ended.
+  uint64_t round = 0;  // The round that made the global model.
+  ClientsByState clients{};
+  bool ending = false;  // The run is ending, or has ended.
 };
 
 struct ClientStatus {
@@ -72,11 +66,11 @@ struct ClientStatus {
 struct RunSnapshot {
   RunGauges pulse;
   RunState state = RunState::kRunning;
-  std::optional<std::string> reason;       // For which the run is not completed.
-  std::optional<std::string> waiting_for;  // Nothing once it has finished.
-  std::optional<double> seconds_left;
-  std::optional<RoundRecord> open_attempt;  // With its times up to now.
-  FleetRecord fleet;
+  std::optional<std::string> reason;        // The error with which the run ends, if any.
+  std::optional<std::string> waiting_for;   // Nothing after the run has finished.
+  std::optional<double> seconds_left;       // Nothing if the wait has no deadline.
+  std::optional<RoundRecord> open_attempt;  // Its times are counted up to now.
+  FleetRecord fleet;                        // It includes the retired clients.
   std::map<std::string, ClientStatus> connected;
 };
 

@@ -38,62 +38,60 @@ std::string WhyUnusable(TaskKind kind, const Answer& answer) {
   return fmt::format("{} is not implemented", NameOf(kind));
 }
 
-Result<ClientResult> Examine(TaskKind kind, const Answer& answer, double seconds) {
-  // Flower's clients get the model as one to evaluate, and what they make of that does not matter.
+Result<ClientResult> ValidateAnswer(TaskKind kind, const Answer& answer, double seconds) {
+  // Flower's clients get a sync as an evaluation. The result of that evaluation does not matter.
   if (kind == TaskKind::kSync && !std::holds_alternative<Error>(answer)) {
     return ClientResult{.seconds = seconds};
   }
-  const auto* report = std::get_if<TaskResponse>(&answer);
-  if (report == nullptr) return Error{WhyUnusable(kind, answer)};
-  if (report->examples < 0) return Fail("num_examples is negative: {}", report->examples);
-  if (report->examples > kMaxExamples) {
-    return Fail("num_examples is over the limit of 2^53: {}", report->examples);
+  const auto* response = std::get_if<TaskResponse>(&answer);
+  if (response == nullptr) return Error{WhyUnusable(kind, answer)};
+  if (response->examples < 0) return Fail("num_examples is negative: {}", response->examples);
+  if (response->examples > kMaxExamples) {
+    return Fail("num_examples is over the limit of 2^53: {}", response->examples);
   }
   if (kind == TaskKind::kEvaluate) {
-    if (!report->loss) return Fail("the loss is missing");
-    if (std::isnan(*report->loss)) return Fail("the loss is NaN");
-    if (std::isinf(*report->loss)) return Fail("the loss is infinite");
+    if (!response->loss) return Fail("the loss is missing");
+    if (std::isnan(*response->loss)) return Fail("the loss is NaN");
+    if (std::isinf(*response->loss)) return Fail("the loss is infinite");
   }
-  return ClientResult{report->examples, report->loss, report->values, seconds};
+  return ClientResult{response->examples, response->loss, response->values, seconds};
 }
 
-bool HasExamples(const TaskResults& tally) {
-  return std::ranges::any_of(tally.accepted,
-                             [](const auto& one) { return one.second.examples > 0; });
+bool HasExamples(const TaskResults& results) {
+  return std::ranges::any_of(results.accepted,
+                             [](const auto& entry) { return entry.second.examples > 0; });
 }
 
-void Complete(TaskResults& tally) {
-  std::ranges::stable_sort(tally.rejected, {}, &Rejection::client);
+void ComputeMeans(TaskResults& results) {
+  std::ranges::stable_sort(results.rejected, {}, &Rejection::client);
   WeightedMean loss;
   std::map<std::string, WeightedMean> metrics;
   std::map<std::string, ListsByLength> lists;
-  for (const auto& [client, contribution] : tally.accepted) {
-    if (contribution.loss) loss.Add(*contribution.loss, contribution.examples);
-    for (const auto& [key, value] : contribution.metrics) {
-      if (const auto number = AsNumber(value)) metrics[key].Add(*number, contribution.examples);
-      if (const auto* list = std::get_if<Numbers>(&value);
-          list != nullptr && contribution.examples > 0) {
-        lists[key][list->size()].emplace_back(list, contribution.examples);
+  for (const auto& [client, result] : results.accepted) {
+    if (result.loss) loss.Add(*result.loss, result.examples);
+    for (const auto& [key, value] : result.metrics) {
+      if (const auto number = AsNumber(value)) metrics[key].Add(*number, result.examples);
+      if (const auto* list = std::get_if<Numbers>(&value); list != nullptr && result.examples > 0) {
+        lists[key][list->size()].emplace_back(list, result.examples);
       }
     }
   }
-  tally.loss = loss.value();
+  results.loss = loss.value();
   for (const auto& [key, mean] : metrics) {
-    if (const auto value = mean.value()) tally.metrics[key] = *value;
+    if (const auto value = mean.value()) results.metrics[key] = *value;
   }
   for (const auto& [key, by_length] : lists) {
-    if (!tally.metrics.contains(key)) tally.lists[key] = MeanOfCommonestLength(by_length);
+    if (!results.metrics.contains(key)) results.lists[key] = MeanOfCommonestLength(by_length);
   }
 }
 
-void NoteShares(TaskResults& tally, double weight_cap) {
-  const auto weight = [&](const ClientResult& one) {
-    return std::min(static_cast<double>(one.examples), weight_cap);
+void ComputeShares(TaskResults& results, double weight_cap) {
+  const auto weight = [&](const ClientResult& result) {
+    return std::min(static_cast<double>(result.examples), weight_cap);
   };
   double total = 0;
-  for (const auto& [client, contribution] : tally.accepted) total += weight(contribution);
-  for (auto& [client, contribution] : tally.accepted)
-    contribution.share = weight(contribution) / total;
+  for (const auto& [client, result] : results.accepted) total += weight(result);
+  for (auto& [client, result] : results.accepted) result.share = weight(result) / total;
 }
 
 }  // namespace fedagg

@@ -6,24 +6,26 @@
 
 namespace fedagg {
 
-// The most examples that one answer may claim; up to here a double counts exactly.
+// The maximum number of examples that one answer may claim. A double is exact up to this number.
 inline constexpr int64_t kMaxExamples = int64_t{1} << 53;
 
-// The contribution in an answer to a fit or evaluate task, or why it does not count.
-Result<ClientResult> Examine(TaskKind kind, const Answer& answer, double seconds);
+// Returns the result in an answer to a fit, evaluate or sync task, or why the answer is unusable.
+// `seconds` is how long the client took.
+Result<ClientResult> ValidateAnswer(TaskKind kind, const Answer& answer, double seconds);
 
-// Why an answer is no TaskResponse.
+// The reason to show for an answer that is an Error or NotImplemented.
 std::string WhyUnusable(TaskKind kind, const Answer& answer);
 
-// How a task ends whose answer does not count.
+// How a task ends if its answer is unusable.
 TaskEnd EndOfUnusable(const Answer& answer);
 
-bool HasExamples(const TaskResults& tally);
+// Whether any accepted result has more than 0 examples.
+bool HasExamples(const TaskResults& results);
 
-// Sorts the rejections and works out the means.
-void Complete(TaskResults& tally);
+// Computes the means of the accepted results, and sorts the rejections by name.
+void ComputeMeans(TaskResults& results);
 
-// Gives each accepted update its share of the weight. Some update must have examples.
-void NoteShares(TaskResults& tally, double weight_cap);
+// Gives each accepted update its share of the weight. HasExamples must be true.
+void ComputeShares(TaskResults& results, double weight_cap);
 
 }  // namespace fedagg

@@ -8,102 +8,108 @@
 namespace fedagg {
 namespace {
 
-struct Method {
+struct PolicyEntry {
   std::vector<Pick> (*pick)(Pool, size_t, const SelectionRequest&);
-  std::string_view why_not;
+  std::string_view why_not;  // The reason to record for a client that the policy does not choose.
 };
 
-// In the order of Policy.
-constexpr auto kMethods = std::to_array<Method>({{PickAtRandom, "not drawn"},
-                                                 {PickStrongest, "others are stronger"},
-                                                 {PickFastest, "slower, or not drawn"},
-                                                 {PickByOort, "of less utility, or not drawn"}});
+// The entries have the same order as the values of Policy.
+constexpr auto kPolicies =
+    std::to_array<PolicyEntry>({{PickAtRandom, "not drawn"},
+                                {PickStrongest, "others are stronger"},
+                                {PickFastest, "slower, or not drawn"},
+                                {PickByOort, "of less utility, or not drawn"}});
 
 constexpr uint64_t kMaxDoublings = 6;
 
-// A policy with favourites would otherwise choose a broken one for ever. After a first failure it
-// sits out the rest of that round; then one more round, three, seven, and so on.
-bool IsResting(const ClientStats& track, const SelectionRequest& occasion) {
-  if (!occasion.minds_failures || track.failures == 0) return false;
-  const uint64_t rest = uint64_t{1} << std::min(track.failures - 1, kMaxDoublings);
-  return occasion.round < track.last_selected + rest;
+// Without a back-off, a policy that ranks clients would choose a broken client for ever. After its
+// first failure, a client is skipped for the rest of that round. After more failures in a row, it
+// is also skipped for 1, 3, 7, ... more rounds.
+bool IsInBackoff(const ClientStats& stats, const SelectionRequest& request) {
+  if (!request.uses_failures || stats.failures == 0) return false;
+  const uint64_t backoff_rounds = uint64_t{1} << std::min(stats.failures - 1, kMaxDoublings);
+  return request.round < stats.last_selected + backoff_rounds;
 }
 
-std::vector<Pick> PickUpTo(size_t count, Pool pool, const Method& method,
-                           const SelectionRequest& occasion) {
+std::vector<Pick> PickUpTo(size_t count, Pool pool, const PolicyEntry& policy,
+                           const SelectionRequest& request) {
   if (count == 0) return {};
-  if (count < pool.size()) return method.pick(pool, count, occasion);
+  if (count < pool.size()) return policy.pick(pool, count, request);
   std::vector<Pick> picks;
   picks.reserve(pool.size());
-  for (const Candidate* one : pool) picks.push_back({one, "there was a place for each"});
+  for (const Candidate* candidate : pool)
+    picks.push_back({candidate, "there was a place for each"});
   return picks;
 }
 
-// Leaves out those whose reason is empty.
-auto NamesByReason(std::span<const Candidate> everyone, std::span<const std::string_view> reasons) {
-  constexpr size_t kLookAhead = 16;  // Names lie all over memory.
+// Groups the candidates' names by reason. It skips the candidates whose reason is empty.
+auto NamesByReason(std::span<const Candidate> candidates,
+                   std::span<const std::string_view> reasons) {
+  constexpr size_t kLookAhead = 16;  // The names are scattered in memory, so prefetch them.
   decltype(Selection::passed_over) groups;
   auto group = groups.end();
-  for (size_t i = 0; i < everyone.size(); ++i) {
-    if (i + kLookAhead < everyone.size()) __builtin_prefetch(everyone[i + kLookAhead].name.data());
+  for (size_t i = 0; i < candidates.size(); ++i) {
+    if (i + kLookAhead < candidates.size())
+      __builtin_prefetch(candidates[i + kLookAhead].name.data());
     if (reasons[i].empty()) continue;
     if (group == groups.end() || group->first != reasons[i]) {
       group = groups.try_emplace(std::string(reasons[i])).first;
     }
-    group->second.emplace_back(everyone[i].name);
+    group->second.emplace_back(candidates[i].name);
   }
   return groups;
 }
 
 }  // namespace
 
-Selection ChooseCohort(std::span<const Candidate> everyone, const SelectionPlan& plan,
-                       const SelectionRequest& occasion) {
-  const Method& method = kMethods.at(static_cast<size_t>(plan.policy()));
-  const bool has_favourites = plan.policy() != Policy::kRandom;
-  std::vector<const Candidate*> fresh;
-  std::vector<const Candidate*> resting;
-  std::vector<std::string_view> why_not;  // Empty once it is chosen.
-  why_not.reserve(everyone.size());
-  for (const Candidate& one : everyone) {
-    if (!one.trains) {
+Selection ChooseCohort(std::span<const Candidate> candidates, const SelectionPlan& plan,
+                       const SelectionRequest& request) {
+  const PolicyEntry& policy = kPolicies.at(static_cast<size_t>(plan.policy()));
+  const bool ranks_clients = plan.policy() != Policy::kRandom;
+  std::vector<const Candidate*> preferred;
+  std::vector<const Candidate*> in_backoff;
+  std::vector<std::string_view> why_not;  // One for each candidate. Empty for a chosen candidate.
+  why_not.reserve(candidates.size());
+  for (const Candidate& candidate : candidates) {
+    if (!candidate.trains) {
       why_not.emplace_back("only evaluates");
-    } else if (one.presence == Presence::kAway) {
+    } else if (candidate.presence == Presence::kAway) {
       why_not.emplace_back("not connected");
-    } else if (one.presence == Presence::kBusy) {
+    } else if (candidate.presence == Presence::kBusy) {
       why_not.emplace_back("busy");
-    } else if (!one.eligible) {
-      why_not.emplace_back(*one.profile->unmet);
+    } else if (!candidate.eligible) {
+      why_not.emplace_back(*candidate.profile->unmet);
     } else {
-      const bool rests = IsResting(one.track, occasion);
-      (rests ? resting : fresh).push_back(&one);
-      why_not.push_back(rests && has_favourites ? "resting after a failure" : method.why_not);
+      const bool backs_off = IsInBackoff(candidate.stats, request);
+      (backs_off ? in_backoff : preferred).push_back(&candidate);
+      why_not.push_back(backs_off && ranks_clients ? "resting after a failure" : policy.why_not);
     }
   }
 
   Selection selection{.policy = std::string(NameOf(plan.policy()))};
   const auto invite = [&](const std::vector<Pick>& picks, bool reserved) {
-    for (const auto& [one, reason, score] : picks) {
-      why_not[one - everyone.data()] = {};
+    for (const auto& [candidate, reason, score] : picks) {
+      why_not[candidate - candidates.data()] = {};
       selection.chosen.emplace(
-          one->name,
-          SelectedClient{std::string(reason), one->profile->hardware_class, score, reserved});
+          candidate->name,
+          SelectedClient{std::string(reason), candidate->profile->hardware_class, score, reserved});
     }
   };
-  invite(PickRarelyHeard(fresh, everyone, plan, occasion), true);
-  std::erase_if(fresh,
-                [&](const Candidate* one) { return why_not[one - everyone.data()].empty(); });
-  if (!has_favourites) {
-    fresh.insert(fresh.end(), resting.begin(), resting.end());
-    std::ranges::inplace_merge(fresh, fresh.end() - std::ssize(resting));
-    resting.clear();
+  invite(PickRarelyHeard(preferred, candidates, plan, request), true);
+  std::erase_if(preferred, [&](const Candidate* candidate) {
+    return why_not[candidate - candidates.data()].empty();
+  });
+  if (!ranks_clients) {
+    preferred.insert(preferred.end(), in_backoff.begin(), in_backoff.end());
+    std::ranges::inplace_merge(preferred, preferred.end() - std::ssize(in_backoff));
+    in_backoff.clear();
   }
-  for (const Pool pool : {Pool(fresh), Pool(resting)}) {
-    const size_t places = plan.Invitations(occasion.updates) - selection.chosen.size();
-    invite(PickUpTo(places, pool, method, occasion), false);
+  for (const Pool pool : {Pool(preferred), Pool(in_backoff)}) {
+    const size_t places = plan.Invitations(request.updates) - selection.chosen.size();
+    invite(PickUpTo(places, pool, policy, request), false);
   }
 
-  selection.passed_over = NamesByReason(everyone, why_not);
+  selection.passed_over = NamesByReason(candidates, why_not);
   return selection;
 }
 

@@ -6,8 +6,9 @@
 
 namespace fedagg {
 
-// Whom to invite, and why not the rest. `everyone` is sorted by name.
-Selection ChooseCohort(std::span<const Candidate> everyone, const SelectionPlan& plan,
-                       const SelectionRequest& occasion);
+// Chooses the clients to invite, and gives a reason for each client that is not invited.
+// `candidates` must be sorted by name.
+Selection ChooseCohort(std::span<const Candidate> candidates, const SelectionPlan& plan,
+                       const SelectionRequest& request);
 
 }  // namespace fedagg

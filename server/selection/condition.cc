@@ -10,7 +10,7 @@
 namespace fedagg {
 namespace {
 
-enum class Type { kNumber, kText, kSwitch, kOther };
+enum class Type { kNumber, kText, kBoolean, kOther };
 
 constexpr std::array kTypeNames = {"a number", "text", "true or false"};
 
@@ -32,10 +32,10 @@ bool IsConnective(const Token& token) { return IsOneOf(token.spelling, {"and", "
 Type TypeOf(const Scalar& value) {
   if (AsNumber(value)) return Type::kNumber;
   if (std::holds_alternative<std::string>(value)) return Type::kText;
-  return std::holds_alternative<bool>(value) ? Type::kSwitch : Type::kOther;
+  return std::holds_alternative<bool>(value) ? Type::kBoolean : Type::kOther;
 }
 
-// Of the properties that the manual lists. A user's own may be anything.
+// Knows only the properties that the manual lists. A user's own property may have any type.
 std::optional<Type> TypeOfKey(std::string_view key) {
   if (IsOneOf(key,
               {"cpu_cores", "cpu_limit", "cpu_mhz", "gpu_count", "gpu_index", "ram_bytes",
@@ -46,22 +46,22 @@ std::optional<Type> TypeOfKey(std::string_view key) {
                     "power_mode"})) {
     return Type::kText;
   }
-  return key == "vram_shared" ? std::optional(Type::kSwitch) : std::nullopt;
+  return key == "vram_shared" ? std::optional(Type::kBoolean) : std::nullopt;
 }
 
-// The key decides what a unit may be, or `examples > 4M` would be about minutes.
+// The key decides which units are allowed. Otherwise `examples > 4M` would be read as 4 minutes.
 Result<double> FactorOf(std::string_view unit, std::string_view key) {
   if (key.ends_with("_mhz")) {
     if (IsOneOf(unit, {"MHz", "GHz"})) return unit == "GHz" ? 1000 : 1;
     return Fail("{} takes MHz or GHz", key);
   }
-  const std::string one = fmt::format("1{}", unit);
+  const std::string one_unit = fmt::format("1{}", unit);
   if (key.ends_with("_seconds")) {
-    if (const auto time = ParseDuration(one); time.ok()) return Seconds(*time);
+    if (const auto time = ParseDuration(one_unit); time.ok()) return Seconds(*time);
     return Fail("{} takes ms, s, m, h or d", key);
   }
   if (TypeOfKey(key) && !key.ends_with("_bytes")) return Fail("{} takes no unit", key);
-  if (const auto size = ParseSize(one); size.ok()) return static_cast<double>(*size);
+  if (const auto size = ParseSize(one_unit); size.ok()) return static_cast<double>(*size);
   return Fail("expected a unit of size, such as MB or GiB");
 }
 
@@ -89,7 +89,7 @@ Result<Scalar> ParseValue(Tokens& tokens, std::string_view key) {
   return tokens.At(token, "expected a number, text in quotes, true or false");
 }
 
-// `source` is the token to blame if the value cannot be what the condition is about.
+// If the value has the wrong type for the condition, the error points at `source`.
 Status AddValue(Condition& condition, Scalar value, const Tokens& tokens, const Token& source) {
   const Type type = TypeOf(value);
   const auto expected =
@@ -155,7 +155,7 @@ Status Read(Tokens& tokens, Condition& condition) {
 }
 
 // A double would round a 64-bit integer.
-long double Exactly(const Scalar& number) {
+long double ToLongDouble(const Scalar& number) {
   if (const auto* whole = std::get_if<int64_t>(&number)) return static_cast<long double>(*whole);
   if (const auto* whole = std::get_if<uint64_t>(&number)) return static_cast<long double>(*whole);
   return std::get<double>(number);
@@ -163,16 +163,17 @@ long double Exactly(const Scalar& number) {
 
 bool Holds(const Scalar& left, Condition::Relation relation, const Scalar& right) {
   const auto equal = [&] {
-    return TypeOf(left) == Type::kNumber ? Exactly(left) == Exactly(right) : left == right;
+    return TypeOf(left) == Type::kNumber ? ToLongDouble(left) == ToLongDouble(right)
+                                         : left == right;
   };
   switch (relation) {
       // clang-format off
     case Condition::kIsAmong: return equal();
     case Condition::kDiffers: return !equal();
-    case Condition::kBelow:   return Exactly(left) < Exactly(right);
-    case Condition::kAtMost:  return Exactly(left) <= Exactly(right);
-    case Condition::kAbove:   return Exactly(left) > Exactly(right);
-    case Condition::kAtLeast: return Exactly(left) >= Exactly(right);
+    case Condition::kBelow:   return ToLongDouble(left) < ToLongDouble(right);
+    case Condition::kAtMost:  return ToLongDouble(left) <= ToLongDouble(right);
+    case Condition::kAbove:   return ToLongDouble(left) > ToLongDouble(right);
+    case Condition::kAtLeast: return ToLongDouble(left) >= ToLongDouble(right);
       // clang-format on
     default:
       return std::get<std::string>(left).find(std::get<std::string>(right)) != std::string::npos;

@@ -8,25 +8,25 @@
 
 namespace fedagg {
 
-// In this order, `and` is the lesser of two and `or` the greater.
+// With this order, `and` is the minimum of two values, and `or` is the maximum.
 enum class Truth { kFalse, kUnknown, kTrue };
 
-// One question about one property, such as `ram_bytes >= 4GiB`.
+// A test of one property, such as `ram_bytes >= 4GiB`.
 struct Condition {
   enum Relation { kIsAmong, kDiffers, kBelow, kAtMost, kAbove, kAtLeast, kContains, kExists };
 
   static Result<Condition> Parse(Tokens& tokens);
 
-  // Unknown if the property is absent, or of another type than the values.
+  // Returns kUnknown if the property is missing, or if its type differs from that of `values`.
   Truth For(const ScalarMap& properties) const;
 
   std::string text;
   std::string key;
   Relation relation = kIsAmong;
-  std::vector<Scalar> values;  // All of one type.
+  std::vector<Scalar> values;  // All values have the same type.
 };
 
-// Whether it is one of the probe's keys, and that holds text.
+// Whether `key` is a property that the hardware probe reports as text.
 bool IsTextKey(std::string_view key);
 
 }  // namespace fedagg

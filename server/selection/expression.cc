@@ -5,7 +5,8 @@
 
 namespace fedagg {
 
-// By the shunting yard, which no depth of parentheses can run out of stack.
+// This is the shunting-yard algorithm. It has no recursion, so deep nesting cannot overflow the
+// stack.
 Result<Expression> Expression::Parse(std::string_view text) {
   if (text.size() > kMaxExpressionBytes) {
     return Fail("the expression is over the limit of {}", FormatSize(kMaxExpressionBytes));
@@ -14,43 +15,44 @@ Result<Expression> Expression::Parse(std::string_view text) {
   Tokens tokens = FEDAGG_TRY(Tokens::Split(text));
   Expression expression;
   expression.text_ = text;
-  std::vector<Step> waiting;
-  const auto flush = [&](Step least) {
-    for (; !waiting.empty() && waiting.back() >= least; waiting.pop_back()) {
-      expression.steps_.push_back(waiting.back());
+  std::vector<Step> operators;
+  const auto flush = [&](Step weakest) {
+    for (; !operators.empty() && operators.back() >= weakest; operators.pop_back()) {
+      expression.steps_.push_back(operators.back());
     }
   };
   while (true) {
     while (tokens.Peek().spelling == "(" || tokens.Peek().spelling == "not") {
-      waiting.push_back(tokens.Take().spelling == "(" ? Step::kParenthesis : Step::kNot);
+      operators.push_back(tokens.Take().spelling == "(" ? Step::kParenthesis : Step::kNot);
     }
     expression.conditions_.push_back(FEDAGG_TRY(Condition::Parse(tokens)));
     expression.steps_.push_back(Step::kNextCondition);
     for (; tokens.Peek().spelling == ")"; tokens.Take()) {
       flush(Step::kComma);
-      if (waiting.empty()) return tokens.At(tokens.Peek(), "this closes nothing");
-      waiting.pop_back();
+      if (operators.empty()) return tokens.At(tokens.Peek(), "this closes nothing");
+      operators.pop_back();
     }
     if (tokens.Peek().kind == Token::kEnd) break;
-    const Step joint = tokens.TakeIf("and")  ? Step::kAnd
-                       : tokens.TakeIf("or") ? Step::kOr
-                       : tokens.TakeIf(",")  ? Step::kComma
-                                             : Step::kNextCondition;
-    if (joint == Step::kNextCondition) return tokens.At(tokens.Peek(), "expected 'and' or 'or'");
-    flush(joint);
-    waiting.push_back(joint);
+    const Step connective = tokens.TakeIf("and")  ? Step::kAnd
+                            : tokens.TakeIf("or") ? Step::kOr
+                            : tokens.TakeIf(",")  ? Step::kComma
+                                                  : Step::kNextCondition;
+    if (connective == Step::kNextCondition)
+      return tokens.At(tokens.Peek(), "expected 'and' or 'or'");
+    flush(connective);
+    operators.push_back(connective);
   }
   flush(Step::kComma);
-  if (!waiting.empty()) return tokens.At(tokens.Peek(), "expected )");
+  if (!operators.empty()) return tokens.At(tokens.Peek(), "expected )");
   return expression;
 }
 
 std::optional<std::string> Expression::WhyNot(const ScalarMap& properties) const {
-  struct Verdict {
+  struct Operand {
     Truth truth;
     const Condition* cause;
   };
-  std::vector<Verdict> stack;
+  std::vector<Operand> stack;
   const Condition* next = conditions_.data();
   for (const Step step : steps_) {
     if (step == Step::kNextCondition) {
@@ -60,9 +62,9 @@ std::optional<std::string> Expression::WhyNot(const ScalarMap& properties) const
       Truth& truth = stack.back().truth;
       if (truth != Truth::kUnknown) truth = truth == Truth::kTrue ? Truth::kFalse : Truth::kTrue;
     } else {
-      const Verdict right = stack.back();
+      const Operand right = stack.back();
       stack.pop_back();
-      Verdict& left = stack.back();
+      Operand& left = stack.back();
       if (step == Step::kOr ? right.truth > left.truth : right.truth < left.truth) left = right;
     }
   }

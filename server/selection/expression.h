@@ -10,21 +10,22 @@ namespace fedagg {
 
 inline constexpr size_t kMaxExpressionBytes = size_t{64} << 10;
 
-// Conditions on a client's properties, joined by `and`, `or` and `not`. docs/selection.md has the
-// language.
+// Conditions on a client's properties, joined by `and`, `or` and `not`. docs/selection.md
+// describes the language.
 class Expression {
  public:
-  // An error gives the position of the fault.
+  // An error message gives the position of the mistake in `text`.
   static Result<Expression> Parse(std::string_view text);
 
-  // Nothing if it is true of `properties`; else the condition that decided, and what came of it.
+  // Returns nothing if the expression is true for `properties`. Otherwise it names the condition
+  // that decided, and the value of that condition.
   std::optional<std::string> WhyNot(const ScalarMap& properties) const;
 
   const std::string& text() const { return text_; }
   const std::vector<Condition>& conditions() const { return conditions_; }
 
  private:
-  // From those that bind least.
+  // The operators are ordered from the lowest precedence to the highest.
   enum class Step { kParenthesis, kComma, kOr, kAnd, kNot, kNextCondition };
 
   Expression() = default;

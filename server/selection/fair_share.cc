@@ -7,49 +7,51 @@
 namespace fedagg {
 namespace {
 
-constexpr double kRounding = 1e-6;
+constexpr double kEpsilon = 1e-6;
 
-size_t PlacesToReserve(const SelectionPlan& plan, const SelectionRequest& occasion) {
+size_t PlacesToReserve(const SelectionPlan& plan, const SelectionRequest& request) {
   const auto owed_after = [&](size_t updates) {
-    return -CreditAfter(occasion.fair_credit, updates, 0, plan) - kRounding;
+    return -CreditAfter(request.fair_credit, updates, 0, plan) - kEpsilon;
   };
-  if (plan.fair_share == 0 || occasion.is_retry || owed_after(occasion.updates) <= 0) return 0;
-  const auto spare_among = [&](size_t places) {
-    return places - std::min(places, occasion.quorum);
-  };
+  if (plan.fair_share == 0 || request.is_retry || owed_after(request.updates) <= 0) return 0;
+  const auto spare_among = [&](size_t places) { return places - std::min(places, request.quorum); };
   const auto places_for = [](double updates) { return static_cast<size_t>(std::ceil(updates)); };
-  // While it waits for those, the round accepts whoever else answers.
-  const size_t invited = plan.Invitations(occasion.updates);
-  const size_t own_part = places_for(plan.fair_share * static_cast<double>(invited) - kRounding);
-  // Neither old debts nor a batch take more than the round can do without.
-  const size_t most = std::max(own_part, spare_among(invited));
-  const size_t batch = std::min(occasion.updates / 2, spare_among(occasion.updates));
-  return std::max(batch, places_for(std::min(owed_after(invited), static_cast<double>(most))));
+  // While the round waits for reserved clients, it accepts all other answers too. So compute the
+  // share from all invited clients.
+  const size_t invited = plan.Invitations(request.updates);
+  const size_t share_of_round =
+      places_for(plan.fair_share * static_cast<double>(invited) - kEpsilon);
+  // Places that catch up on earlier rounds, or that fill a batch, must not be needed for the
+  // quorum.
+  const size_t max_places = std::max(share_of_round, spare_among(invited));
+  const size_t batch = std::min(request.updates / 2, spare_among(request.updates));
+  return std::max(batch,
+                  places_for(std::min(owed_after(invited), static_cast<double>(max_places))));
 }
 
 }  // namespace
 
-std::vector<Pick> PickRarelyHeard(Pool pool, std::span<const Candidate> everyone,
-                                  const SelectionPlan& plan, const SelectionRequest& occasion) {
-  const size_t places = PlacesToReserve(plan, occasion);
+std::vector<Pick> PickRarelyHeard(Pool pool, std::span<const Candidate> candidates,
+                                  const SelectionPlan& plan, const SelectionRequest& request) {
+  const size_t places = PlacesToReserve(plan, request);
   if (places == 0) return {};
   uint64_t clients = 0;
   uint64_t updates = 0;
-  for (const Candidate& one : everyone) {
-    if (!one.eligible) continue;
+  for (const Candidate& candidate : candidates) {
+    if (!candidate.eligible) continue;
     ++clients;
-    updates += one.track.used;
+    updates += candidate.stats.used;
   }
-  const Random random = occasion.random.Fork(uint64_t{0});
+  const Random random = request.random.Fork(uint64_t{0});
   std::vector<std::tuple<uint64_t, uint64_t, const Candidate*>> queue;
-  for (const Candidate* one : pool) {
-    if (one->track.used * clients > updates) continue;
-    queue.emplace_back(one->track.last_used, one->Lot(random).Next(), one);
+  for (const Candidate* candidate : pool) {
+    if (candidate->stats.used * clients > updates) continue;
+    queue.emplace_back(candidate->stats.last_used, candidate->RandomFor(random).Next(), candidate);
   }
-  KeepLeast(queue, places);
+  KeepSmallest(queue, places);
   std::vector<Pick> picks;
   picks.reserve(queue.size());
-  for (const auto& [last, lot, one] : queue) picks.push_back({one, "rarely heard"});
+  for (const auto& [last, draw, candidate] : queue) picks.push_back({candidate, "rarely heard"});
   return picks;
 }
 

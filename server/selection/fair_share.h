@@ -5,15 +5,18 @@
 
 #include "server/selection/candidate.h"
 
-// The share is kept on the run's total, and paid ahead in batches: a round waits for its slowest
-// reserved client, so one wait had better serve several.
+// The fair share reserves places in cohorts for clients whose updates are rarely used. The share
+// applies to the total of the run, not to each round. Places are reserved ahead of time and in
+// batches, because a round waits for its slowest reserved client, and one wait can serve several.
 namespace fedagg {
 
-// Those of `pool` that get a reserved place. `everyone` sets the mean that they must not be above.
-std::vector<Pick> PickRarelyHeard(Pool pool, std::span<const Candidate> everyone,
-                                  const SelectionPlan& plan, const SelectionRequest& occasion);
+// Picks the clients of `pool` that get a reserved place. A client qualifies if its number of used
+// updates is not above the mean of the eligible `candidates`.
+std::vector<Pick> PickRarelyHeard(Pool pool, std::span<const Candidate> candidates,
+                                  const SelectionPlan& plan, const SelectionRequest& request);
 
-// After a round that made a model of `updates`, of which `reserved` came from those places.
+// Returns the fair share's credit after a round that used `updates` updates. `reserved` is how many
+// of them came from reserved places.
 double CreditAfter(double credit, size_t updates, size_t reserved, const SelectionPlan& plan);
 
 }  // namespace fedagg

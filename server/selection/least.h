@@ -6,16 +6,17 @@
 
 namespace fedagg {
 
-// Leaves the `count` least of `items`, in no order.
+// Keeps only the `count` smallest items, in no particular order.
 template <typename T>
-void KeepLeast(std::vector<T>& items, size_t count) {
+void KeepSmallest(std::vector<T>& items, size_t count) {
   if (count >= items.size()) return;
   const auto end = items.begin() + static_cast<ptrdiff_t>(count);
   std::nth_element(items.begin(), end, items.end());
   items.erase(end, items.end());
 }
 
-// The value that would be at `index` if they were sorted, or the last. There must be one.
+// Returns the value that would be at `index` after sorting, or the largest value if `index` is too
+// large. `values` must not be empty.
 inline double NthLeast(std::vector<double> values, size_t index) {
   const auto nth = values.begin() + static_cast<ptrdiff_t>(std::min(index, values.size() - 1));
   std::ranges::nth_element(values, nth);

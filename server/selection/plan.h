@@ -36,13 +36,15 @@ struct SelectionPlan {
   std::optional<RankKey> rank_by;
   double over_select = 1;
   double fair_share = 0;
-  std::vector<HardwareClass> classes;  // A client is of the first that fits it.
-  ScalarMap class_config;              // By "CLASS.KEY".
+  std::vector<HardwareClass> classes;  // A client belongs to the first class that matches.
+  ScalarMap class_config;              // The keys have the form "CLASS.KEY".
   uint64_t refresh_every = 0;
 
   Policy policy() const { return select.value_or(rank_by ? Policy::kStrongest : Policy::kRandom); }
 
-  // How many are invited to a round that wants `updates`. In binary, 1.1 times 10 is over 11.
+  // How many clients to invite to a round that wants `updates` updates. A small amount is
+  // subtracted before rounding up, because in floating point a product such as 1.1 * 10 can be
+  // slightly above its exact value.
   size_t Invitations(size_t updates) const {
     return static_cast<size_t>(std::ceil(over_select * static_cast<double>(updates) - 1e-6));
   }

@@ -19,11 +19,11 @@ bool Holds(const ScalarMap& properties, std::string_view key, const Scalar& valu
   return entry != properties.end() && entry->second == value;
 }
 
-// It only has to order clients until they are timed. Bounds keep a wild claim from counting for
-// more than a large machine.
-std::optional<double> GuessPace(const ScalarMap& properties) {
-  const auto bounded = [&](std::string_view key, double least, double usual, double most) {
-    return std::clamp(FindNumber(properties, key).value_or(usual), least, most);
+// The estimate only has to rank clients until they have been timed. Each value is clamped, so that
+// an absurd claim counts for no more than a large machine.
+std::optional<double> EstimateSpeed(const ScalarMap& properties) {
+  const auto bounded = [&](std::string_view key, double min, double fallback, double max) {
+    return std::clamp(FindNumber(properties, key).value_or(fallback), min, max);
   };
   const auto vram =
       FindNumber(properties, "vram_total_bytes") ? "vram_total_bytes" : "vram_free_bytes";
@@ -49,13 +49,14 @@ std::optional<double> RankOf(const ScalarMap& properties, const RankKey& rank) {
 }  // namespace
 
 Profile Profile::Of(const ScalarMap& properties, const SelectionPlan& plan) {
-  Profile profile{.pace = GuessPace(properties)};
+  Profile profile{.estimated_speed = EstimateSpeed(properties)};
   if (const auto why = plan.require ? plan.require->WhyNot(properties) : std::nullopt) {
     profile.unmet = "does not meet --require: " + *why;
   }
-  const auto fitting = std::ranges::find_if(
-      plan.classes, [&](const HardwareClass& one) { return !one.members.WhyNot(properties); });
-  if (fitting != plan.classes.end()) profile.hardware_class = fitting->name;
+  const auto match = std::ranges::find_if(plan.classes, [&](const HardwareClass& hardware_class) {
+    return !hardware_class.members.WhyNot(properties);
+  });
+  if (match != plan.classes.end()) profile.hardware_class = match->name;
 
   if (plan.rank_by) profile.strength[0] = RankOf(properties, *plan.rank_by).value_or(kUnknown);
   std::ranges::transform(kStrengthKeys, profile.strength.begin() + 1, [&](std::string_view key) {
@@ -108,7 +109,8 @@ std::vector<std::string> MissingKeys(std::span<const ScalarMap* const> fleet,
     for (const Condition& condition : expression.conditions()) uses.emplace(flag, condition.key);
   };
   if (plan.require) add("--require", *plan.require);
-  for (const HardwareClass& one : plan.classes) add("--class " + one.name, one.members);
+  for (const HardwareClass& hardware_class : plan.classes)
+    add("--class " + hardware_class.name, hardware_class.members);
   if (plan.rank_by) uses.emplace("--rank-by", plan.rank_by->key);
   if (uses.empty()) return {};
 

@@ -11,31 +11,32 @@
 
 namespace fedagg {
 
-// What a plan makes of a client's properties. It is worked out when they come, so that no round has
-// to read them.
+// What a client's properties mean under a selection plan. It is computed when the properties
+// arrive, so that no round has to read them.
 struct Profile {
   static constexpr double kUnknown = -std::numeric_limits<double>::infinity();
 
   static Profile Of(const ScalarMap& properties, const SelectionPlan& plan);
 
-  std::optional<std::string> unmet;  // Why --require leaves it out.
-  std::string hardware_class;        // Empty if it is of none.
-  // More is stronger: --rank-by, free VRAM, cores, clock and RAM.
+  std::optional<std::string> unmet;  // Why the client fails --require, if it does.
+  std::string hardware_class;        // Empty if the client is in no class.
+  // The --rank-by value, free VRAM, cores, clock speed and RAM. They are compared in this order,
+  // and larger is stronger.
   std::array<double, 5> strength = {kUnknown, kUnknown, kUnknown, kUnknown, kUnknown};
-  std::optional<double> pace;  // A guess at its speed, in no unit.
+  std::optional<double> estimated_speed;  // From the hardware. It has no unit.
 };
 
-// What the client has for the keys that --require asks about: " (cpu_cores is 1)", or nothing.
+// The client's values for the keys in --require, for example " (cpu_cores is 1)". It may be empty.
 std::string RequiredValues(const ScalarMap& properties, const SelectionPlan& plan);
 
-// `common`, under the settings of the client's class.
+// Returns `common` with the settings of the client's class added. The class's settings win.
 ScalarMap FitConfigFor(const Profile& profile, const SelectionPlan& plan, ScalarMap common);
 
-// The keys that should rank this client, but are not numbers.
+// The keys that are used for ranking, but whose values in `properties` are not numbers.
 std::vector<std::string_view> UnrankableKeys(const ScalarMap& properties,
                                              const SelectionPlan& plan);
 
-// A sentence for each key that the plan uses and none of these clients has.
+// Returns a warning for each key that the plan uses and no client in `fleet` has.
 std::vector<std::string> MissingKeys(std::span<const ScalarMap* const> fleet,
                                      const SelectionPlan& plan);
 

@@ -6,31 +6,31 @@
 #include <string>
 #include <vector>
 
-// What selection remembers and tells. The run folder stores these.
+// What selection remembers and reports. The run folder stores these records.
 namespace fedagg {
 
-// What has been learned of a client from its fits. Round 0 means never.
+// Statistics of one client's fits. In a field that holds a round, 0 means never.
 struct ClientStats {
-  uint64_t used = 0;  // Its updates that went into a model.
+  uint64_t used = 0;  // How many of its updates went into a model.
   uint64_t last_used = 0;
   uint64_t last_selected = 0;
-  uint64_t failures = 0;          // In a row.
-  std::optional<double> seconds;  // From task to answer, smoothed.
-  std::optional<double> utility;  // As Oort has it.
+  uint64_t failures = 0;          // How many of its latest fits failed in a row.
+  std::optional<double> seconds;  // The smoothed time from task to answer.
+  std::optional<double> utility;  // Oort's statistical utility: examples times loss.
 };
 
 struct SelectedClient {
   std::string reason;
   std::string hardware_class;
-  std::optional<double> score;  // By which the policy chose.
-  bool reserved = false;        // It holds a place of the fair share.
+  std::optional<double> score;  // The score by which the policy chose, if it has scores.
+  bool reserved = false;        // The client has a place that the fair share reserved.
 };
 
 // Why each client was or was not chosen for an attempt.
 struct Selection {
   std::string policy;
   std::map<std::string, SelectedClient> chosen;
-  std::map<std::string, std::vector<std::string>> passed_over;  // Names, by reason.
+  std::map<std::string, std::vector<std::string>> passed_over;  // For each reason, the names.
 };
 
 }  // namespace fedagg

@@ -18,7 +18,7 @@ size_t Skip(std::string_view text, size_t from, bool (*belongs)(char)) {
   return std::find_if_not(text.begin() + from, text.end(), belongs) - text.begin();
 }
 
-// The length of the number that `text` starts with, less any unit; 0 if there is none.
+// The length of the number at the start of `text`, without any unit. It is 0 if there is no number.
 size_t NumberLength(std::string_view text) {
   const size_t sign = text.starts_with('-') ? 1 : 0;
   const size_t digits = Skip(text, sign, IsInNumber);

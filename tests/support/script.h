@@ -9,8 +9,9 @@
 
 namespace fedagg {
 
-// Drives a coordinator. A transcript lists the effects of a step, less the log, whose wording is
-// free. Connections are numbered from 1, in the order they join.
+// Drives a coordinator. Each method returns a transcript, which lists the effects of its last step.
+// The transcript omits the log, so that log messages can be reworded. Connections are numbered from
+// 1, in the order in which they join.
 class Script : public testing::Test {
  protected:
   std::string Step(const Event& event) {
@@ -24,8 +25,11 @@ class Script : public testing::Test {
   }
 
   std::string Connect() { return Step(event::Joined{ConnectionId{++connections}, "peer"}); }
+  // After LoseConnection the coordinator expects the client to reconnect. After Leave it does not.
   std::string Leave(uint64_t id) { return Step(event::Left{ConnectionId{id}, "killed"}); }
-  std::string Cut(uint64_t id) { return Step(event::Left{ConnectionId{id}, "cut", true}); }
+  std::string LoseConnection(uint64_t id) {
+    return Step(event::Left{ConnectionId{id}, "cut", true});
+  }
   std::string Commit() { return Step(event::ModelCommitted{commit}); }
   std::string Wait(Duration time) {
     now += time;
@@ -40,7 +44,7 @@ class Script : public testing::Test {
     return Reply(connections, TaskResponse{.values = properties});
   }
 
-  // Up to the first fit, with clients a, b, c, ...
+  // Runs up to the first fit, with clients a, b, c, ...
   std::string Start(size_t clients) {
     plan.min_clients = clients;
     plan.has_initial_model = true;
@@ -78,7 +82,9 @@ class Script : public testing::Test {
               stored = e.progress;
               return fmt::format("round {} {}", record.round, record.failure ? "failed" : "ok");
             },
-            [&](const effect::SaveEvaluation& e) { return poll = e.record, "save evaluation"s; },
+            [&](const effect::SaveEvaluation& e) {
+              return evaluation_record = e.record, "save evaluation"s;
+            },
             [&](const effect::KeepModel& e) { return fmt::format("keep {}", e.round); },
             [&](const effect::ReplyToCommand& e) {
               return e.result.ok() ? fmt::format("obeyed at {}", e.result->round)
@@ -101,7 +107,7 @@ class Script : public testing::Test {
   TaskId evaluation{};
   std::optional<CoordinatorState> stored;
   RoundRecord record;
-  EvaluationRecord poll;
+  EvaluationRecord evaluation_record;
   FleetRecord fleet;
   std::vector<std::string> log;
   Status outcome;

@@ -1,4 +1,4 @@
-// Scripted runs, for how the coordinator uses selection.
+// Scripted runs that test how the coordinator uses selection.
 
 #include "tests/support/matchers.h"
 #include "tests/support/script.h"
@@ -17,7 +17,7 @@ class Cohorts : public Script {
  protected:
   Cohorts() { plan.rounds = 1000; }
 
-  // Up to the first fit, with clients a, b, c, ... that have so many cores.
+  // Runs up to the first fit, with clients a, b, c, ... that have these numbers of cores.
   std::string StartWith(const std::vector<int64_t>& cores) {
     plan.min_clients = cores.size();
     plan.has_initial_model = true;
@@ -25,12 +25,12 @@ class Cohorts : public Script {
     return Commit();
   }
 
-  std::string Tell(uint64_t id, ScalarMap properties) {
+  std::string ReportProperties(uint64_t id, ScalarMap properties) {
     return Reply(id, TaskResponse{.values = std::move(properties)});
   }
 
-  // Connection i takes seconds[i - 1] over each fit. Returns the records.
-  std::vector<RoundRecord> Play(size_t rounds, const std::vector<int>& seconds) {
+  // Connection i takes seconds[i - 1] for each fit. Returns the records of the successful rounds.
+  std::vector<RoundRecord> RunRounds(size_t rounds, const std::vector<int>& seconds) {
     std::vector<RoundRecord> records;
     while (records.size() < rounds) {
       for (const auto& [id, assign] : tasks) {
@@ -166,7 +166,7 @@ TEST_F(Cohorts, SpeedLearnsWhoIsFastWhateverTheyClaim) {
   plan.clients_per_round = 2;
   plan.selection.select = Policy::kSpeed;
   StartWith({64, 64, 2, 1});
-  const auto records = Play(9, {30, 20, 2, 3});
+  const auto records = RunRounds(9, {30, 20, 2, 3});
   EXPECT_THAT(records[0].selected, ElementsAre("a", "b"));
   for (size_t i = 3; i < 9; ++i) EXPECT_THAT(records[i].selected, ElementsAre("c", "d"));
 }
@@ -177,27 +177,28 @@ TEST_F(Cohorts, TheFairShareHoldsAfterEveryRoundThoughTheSlowWouldBeOutrun) {
   StartWith({8, 8, 8, 8, 8, 1, 1, 1, 1});
   double updates = 0;
   double reserved = 0;
-  for (const RoundRecord& round : Play(100, {1, 1, 1, 1, 1, 20, 30, 40, 50})) {
-    for (const auto& [name, contribution] : round.fit.accepted) {
+  for (const RoundRecord& round : RunRounds(100, {1, 1, 1, 1, 1, 20, 30, 40, 50})) {
+    for (const auto& [name, result] : round.fit.accepted) {
       ++updates;
       reserved += round.selection.chosen.at(name).reserved ? 1 : 0;
     }
     ASSERT_GE(reserved / updates, 0.15 - 1e-9) << "round " << round.round;
   }
   EXPECT_LT(reserved / updates, 0.16);
-  // They go in turn to the slow and to e, which is always outrun; but in round 1 to any two.
+  // The reserved places go in turn to the slow clients and to e, which is always outrun. Only in
+  // round 1 do they go to any two clients.
   const auto used = [&](const char* name) { return fleet.clients.at(name).track.used; };
   EXPECT_GE(used("e") + used("f") + used("g") + used("h") + used("i"), reserved - 2);
-  const auto [least, most] = std::minmax({used("f"), used("g"), used("h"), used("i")});
-  EXPECT_GE(least, (reserved - 2) / 5);
-  EXPECT_LE(most, least + 1);
+  const auto [min, max] = std::minmax({used("f"), used("g"), used("h"), used("i")});
+  EXPECT_GE(min, (reserved - 2) / 5);
+  EXPECT_LE(max, min + 1);
 }
 
 TEST_F(Cohorts, AShareThatABusyClientMissedIsMadeUp) {
   plan.clients_per_round = 3;
   plan.selection = {.over_select = 1.3, .fair_share = 0.1};
   StartWith({1, 1, 1, 1});
-  Play(300, {1, 1, 1, 20});
+  RunRounds(300, {1, 1, 1, 20});
   EXPECT_GE(fleet.clients.at("d").track.used, 85);
 }
 
@@ -214,7 +215,7 @@ TEST_F(Cohorts, SlowClientsThatMissEveryDeadlineEndNoRun) {
     plan.clients_per_round = cohort;
     plan.selection = selection;
     StartWith(cores);
-    EXPECT_LE(std::ranges::max(Play(20, seconds), {}, &RoundRecord::attempt).attempt, 2);
+    EXPECT_LE(std::ranges::max(RunRounds(20, seconds), {}, &RoundRecord::attempt).attempt, 2);
     EXPECT_EQ(record.round, 20);
   }
   EXPECT_THAT(log, Contains(HasSubstr("the --fair-share is a whole cohort behind")));
@@ -224,7 +225,7 @@ TEST_F(Cohorts, TheFairShareHoldsHoweverManyAreInvited) {
   plan.clients_per_round = 2;
   plan.selection = {.select = Policy::kStrongest, .over_select = 3, .fair_share = 0.5};
   StartWith({8, 8, 8, 1, 1, 1, 1, 1, 1, 1});
-  Play(30, {1, 1, 1, 9, 9, 9, 9, 9, 9, 9});
+  RunRounds(30, {1, 1, 1, 9, 9, 9, 9, 9, 9, 9});
   EXPECT_GE(stored->fair_credit, 0);
 }
 
@@ -250,8 +251,8 @@ TEST_F(Cohorts, PropertiesAreRefreshedButANameStays) {
   EXPECT_EQ(finish(), "round 1 ok; fit 1; fit 3");
   EXPECT_EQ(finish(),
             "round 2 ok; get_properties 1; get_properties 2; get_properties 3; get_properties 4");
-  Tell(1, {{"cpu_cores", 1.0}});
-  Tell(2, {{"cpu_cores", 8.0}, {"name", "a"s}});
+  ReportProperties(1, {{"cpu_cores", 1.0}});
+  ReportProperties(2, {{"cpu_cores", 8.0}, {"name", "a"s}});
   EXPECT_EQ(Reply(3, Error{"it failed"}), "");
   EXPECT_EQ(Wait(plan.properties_timeout), "fit 2; fit 3");
   Reply(2), Reply(3), Commit();
@@ -266,9 +267,9 @@ TEST_F(Cohorts, ARoundThatCannotFormAsksTheUnfitAgain) {
   EXPECT_EQ(coordinator->NextWakeUp(), now + 1s);
   EXPECT_EQ(Wait(1s), "get_properties 1");
   now += 20s;
-  EXPECT_EQ(Tell(1, {{"cpu_cores", 1.0}}), "");
+  EXPECT_EQ(ReportProperties(1, {{"cpu_cores", 1.0}}), "");
   EXPECT_EQ(Wait(10s), "round 1 failed; get_properties 1");
-  EXPECT_EQ(Tell(1, {{"cpu_cores", 4.0}}), "fit 1");
+  EXPECT_EQ(ReportProperties(1, {{"cpu_cores", 4.0}}), "fit 1");
 }
 
 TEST_F(Cohorts, ADeterministicRunStartsFromTheFirstThatIsFit) {

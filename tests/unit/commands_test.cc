@@ -1,4 +1,4 @@
-// Scripted runs, for commands and for what the coordinator tells of itself.
+// Scripted runs that test commands and snapshots.
 
 #include "tests/support/matchers.h"
 #include "tests/support/script.h"
@@ -11,97 +11,98 @@ using testing::ElementsAre;
 using testing::FieldsAre;
 using testing::HasSubstr;
 
-class Orders : public Script {
+class Commands : public Script {
  protected:
-  std::string Give(Command::Kind kind, std::optional<uint64_t> rounds = {}) {
+  std::string SendCommand(Command::Kind kind, std::optional<uint64_t> rounds = {}) {
     return Step(event::CommandReceived{CommandId{1}, {kind, rounds}});
   }
   std::string Stop() { return Step(event::StopRequested{}); }
   std::string Round() { return Reply(1), Reply(2), Commit(); }
-  RunSnapshot Look() const { return coordinator->Describe(now); }
+  RunSnapshot Snapshot() const { return coordinator->Describe(now); }
 
-  // Idle, with a model and the clients a and b.
+  // Runs until the coordinator is idle, with a model and the clients a and b.
   void Ready() {
     plan.wait_for_commands = plan.has_initial_model = true;
     Join("a");
     ASSERT_EQ(Join("b"), "");
-    ASSERT_EQ(Give(Command::kStart), "table; adopt");
+    ASSERT_EQ(SendCommand(Command::kStart), "table; adopt");
     ASSERT_EQ(Commit(), "obeyed at 0");
   }
 };
 
-TEST_F(Orders, EachStepWaitsForItsCommandAndIsAnsweredAfterItsRecord) {
+TEST_F(Commands, EachStepWaitsForItsCommandAndIsAnsweredAfterItsRecord) {
   plan.rounds = 3;
   Ready();
   EXPECT_EQ(coordinator->NextWakeUp(), std::nullopt);
-  EXPECT_EQ(Give(Command::kTrain, 1), "fit 1; fit 2");
-  EXPECT_EQ(Give(Command::kSave), "refused: the server is busy with 'train'");
+  EXPECT_EQ(SendCommand(Command::kTrain, 1), "fit 1; fit 2");
+  EXPECT_EQ(SendCommand(Command::kSave), "refused: the server is busy with 'train'");
   EXPECT_EQ(Round(), "round 1 ok; obeyed at 1");
-  EXPECT_EQ(Give(Command::kSave), "keep 1; obeyed at 1");
-  Give(Command::kTrain, 100);
+  EXPECT_EQ(SendCommand(Command::kSave), "keep 1; obeyed at 1");
+  SendCommand(Command::kTrain, 100);
   EXPECT_EQ(Round(), "round 2 ok; fit 1; fit 2");
   EXPECT_EQ(Round(), "round 3 ok; obeyed at 3");
-  EXPECT_EQ(Give(Command::kTrain), "obeyed at 3");
+  EXPECT_EQ(SendCommand(Command::kTrain), "obeyed at 3");
   EXPECT_EQ(Stop(), "dismiss 1; dismiss 2");
-  EXPECT_EQ(Give(Command::kEval), "refused: the run is ending");
-  EXPECT_EQ(Look().state, RunState::kComplete);
+  EXPECT_EQ(SendCommand(Command::kEval), "refused: the run is ending");
+  EXPECT_EQ(Snapshot().state, RunState::kComplete);
 }
 
-TEST_F(Orders, AStepStartsTheRunIfNeedBeAndHearsIfThatFails) {
+TEST_F(Commands, AStepStartsTheRunIfNeedBeAndHearsIfThatFails) {
   plan.wait_for_commands = true;
   Join("a");
   EXPECT_EQ(Wait(2 * plan.join_timeout), "");
-  EXPECT_EQ(Give(Command::kSync), "");
+  EXPECT_EQ(SendCommand(Command::kSync), "");
   EXPECT_THAT(Wait(plan.join_timeout), testing::StartsWith("refused: only 1 of 2 clients joined"));
 }
 
-TEST_F(Orders, StartWaitsForClientsAgainButKeepsTheModel) {
+TEST_F(Commands, StartWaitsForClientsAgainButKeepsTheModel) {
   Ready();
   Leave(2);
-  EXPECT_EQ(Give(Command::kStart), "");
+  EXPECT_EQ(SendCommand(Command::kStart), "");
   EXPECT_EQ(Join("b"), "table; obeyed at 0");
 }
 
-TEST_F(Orders, SyncWaitsForAStragglerAndNamesWhoMissedIt) {
+TEST_F(Commands, SyncWaitsForAStragglerAndNamesWhoMissedIt) {
   plan.quorum = 1;
   Ready();
-  Give(Command::kTrain, 1);
+  SendCommand(Command::kTrain, 1);
   Reply(1), Wait(60s), Commit();
-  EXPECT_EQ(Give(Command::kSync), "sync 1");
+  EXPECT_EQ(SendCommand(Command::kSync), "sync 1");
   EXPECT_EQ(Reply(1, NotImplemented{}), "");
-  EXPECT_EQ(Look().waiting_for, "b to finish an earlier task");
+  EXPECT_EQ(Snapshot().waiting_for, "b to finish an earlier task");
   EXPECT_EQ(Wait(60s), "refused: 1 of 2 clients did not take the model; b: still busy after 1m");
-  Give(Command::kSync), Reply(1);
+  SendCommand(Command::kSync), Reply(1);
   EXPECT_EQ(Reply(2), "sync 2");
   EXPECT_EQ(Reply(2), "obeyed at 1");
-  Give(Command::kSync), Reply(1);
+  SendCommand(Command::kSync), Reply(1);
   EXPECT_THAT(Leave(2), HasSubstr("b: disconnected"));
 }
 
-TEST_F(Orders, EvalWeighsAllClientsAndFailsWithoutAFigure) {
+TEST_F(Commands, EvalWeighsAllClientsAndFailsWithoutAFigure) {
   Ready();
-  EXPECT_EQ(Give(Command::kEval), "evaluate 1; evaluate 2");
+  EXPECT_EQ(SendCommand(Command::kEval), "evaluate 1; evaluate 2");
   Reply(1, TaskResponse{.examples = 10, .loss = 2});
   EXPECT_EQ(Reply(2, TaskResponse{.examples = 30, .loss = 6}), "save evaluation; obeyed at 0");
-  EXPECT_EQ(poll.tally.loss, 5);
-  Give(Command::kEval), Reply(1, NotImplemented{});
+  EXPECT_EQ(evaluation_record.tally.loss, 5);
+  SendCommand(Command::kEval), Reply(1, NotImplemented{});
   EXPECT_THAT(Reply(2, NotImplemented{}), HasSubstr("refused: no client gave a usable evaluation"));
-  EXPECT_THAT(Give(Command::kEval), HasSubstr("refused: no client that evaluates is connected"));
+  EXPECT_THAT(SendCommand(Command::kEval),
+              HasSubstr("refused: no client that evaluates is connected"));
 }
 
-TEST_F(Orders, StopLetsAnOrdinaryRunFinishItsRound) {
+TEST_F(Commands, StopLetsAnOrdinaryRunFinishItsRound) {
   Start(2);
-  EXPECT_THAT(Give(Command::kTrain), HasSubstr("without --wait-for-commands"));
+  EXPECT_THAT(SendCommand(Command::kTrain), HasSubstr("without --wait-for-commands"));
   EXPECT_EQ(Stop(), "");
   EXPECT_EQ(Round(), "round 1 ok; dismiss 1; dismiss 2");
   Leave(1);
   EXPECT_EQ(Leave(2), "done");
-  EXPECT_EQ(Look().state, RunState::kStopped);
+  EXPECT_EQ(Snapshot().state, RunState::kStopped);
 }
 
-TEST_F(Orders, StopAbandonsARoundThatOutlastsTheShutdownTimeout) {
+TEST_F(Commands, StopAbandonsARoundThatOutlastsTheShutdownTimeout) {
   Ready();
-  Give(Command::kTrain), Reply(1), Stop();
+  SendCommand(Command::kTrain), Reply(1), Stop();
   EXPECT_EQ(Wait(29s), "");
   EXPECT_EQ(coordinator->NextWakeUp(), now + 1s);
   EXPECT_EQ(Wait(1s), "discard; round 1 failed; refused: the run was stopped first; dismiss 1");
@@ -110,37 +111,37 @@ TEST_F(Orders, StopAbandonsARoundThatOutlastsTheShutdownTimeout) {
   EXPECT_EQ(Wait(30s), "dismiss 2; done");
 }
 
-TEST_F(Orders, AStopThatCutsAnEvaluationShortStillCountsItsModel) {
+TEST_F(Commands, AStopThatCutsAnEvaluationShortStillCountsItsModel) {
   plan.evaluate_every = 1;
   plan.goal.patience = 3;
   Ready();
-  Give(Command::kTrain), Round(), Stop();
-  EXPECT_TRUE(Look().pulse.ending);
-  EXPECT_EQ(Give(Command::kSave), "refused: the run is ending");
+  SendCommand(Command::kTrain), Round(), Stop();
+  EXPECT_TRUE(Snapshot().pulse.ending);
+  EXPECT_EQ(SendCommand(Command::kSave), "refused: the run is ending");
   Wait(30s);
-  EXPECT_EQ(Look().pulse.round, 1);
+  EXPECT_EQ(Snapshot().pulse.round, 1);
 }
 
-TEST_F(Orders, AResumedRunSavesWithoutClientsButTrainsOnlyWithThem) {
+TEST_F(Commands, AResumedRunSavesWithoutClientsButTrainsOnlyWithThem) {
   plan.wait_for_commands = true;
   stored = CoordinatorState{.round = 1};
-  EXPECT_EQ(Give(Command::kSave), "adopt");
+  EXPECT_EQ(SendCommand(Command::kSave), "adopt");
   EXPECT_EQ(Commit(), "keep 1; obeyed at 1");
   Join("a");
-  EXPECT_EQ(Give(Command::kTrain), "");
+  EXPECT_EQ(SendCommand(Command::kTrain), "");
   EXPECT_EQ(Join("b"), "table; fit 1; fit 2");
 }
 
-TEST_F(Orders, AnAnswerThatComesBetweenCommandsIsLateInTheNextRecord) {
+TEST_F(Commands, AnAnswerThatComesBetweenCommandsIsLateInTheNextRecord) {
   plan.quorum = 1;
   Ready();
-  Give(Command::kTrain, 1), Reply(1), Wait(60s), Commit();
+  SendCommand(Command::kTrain, 1), Reply(1), Wait(60s), Commit();
   Reply(2);
-  Give(Command::kTrain), Round();
+  SendCommand(Command::kTrain), Round();
   EXPECT_THAT(record.late, ElementsAre("b"));
 }
 
-TEST_F(Orders, TheTimelineHasEachTaskAndHowItEnded) {
+TEST_F(Commands, TheTimelineHasEachTaskAndHowItEnded) {
   using enum TaskEnd;
   plan.evaluate_every = 1;
   plan.quorum = 1;
@@ -150,11 +151,11 @@ TEST_F(Orders, TheTimelineHasEachTaskAndHowItEnded) {
   Reply(2, Error{"it failed", ErrorCode::kTaskFailed});
   Leave(3);
   now += 1s;
-  const RunSnapshot situation = Look();
-  EXPECT_EQ(situation.waiting_for, "fit from d");
-  EXPECT_EQ(situation.seconds_left, 54);
-  EXPECT_THAT(situation.pulse.clients, ElementsAre(0, 2, 1, 0, 1));
-  EXPECT_THAT(situation.open_attempt->timeline.back(),
+  const RunSnapshot snapshot = Snapshot();
+  EXPECT_EQ(snapshot.waiting_for, "fit from d");
+  EXPECT_EQ(snapshot.seconds_left, 54);
+  EXPECT_THAT(snapshot.pulse.clients, ElementsAre(0, 2, 1, 0, 1));
+  EXPECT_THAT(snapshot.open_attempt->timeline.back(),
               FieldsAre("d", TaskKind::kFit, 0, 6, 0, kOpen));
   Wait(54s), Commit(), Reply(1);
   Reply(2, TaskResponse{});

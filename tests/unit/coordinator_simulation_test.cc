@@ -1,4 +1,4 @@
-// Seeded runs among clients that crash, freeze, lie, rejoin and share names, over a network that
+// Seeded runs with clients that crash, freeze, lie, rejoin and share names, over a network that
 // repeats messages. The checks use only the effects, never the coordinator's own state.
 
 #include <map>
@@ -17,12 +17,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// How often each situation came up, so that the test can show it reached them.
-using ClientCounts = std::map<std::string, size_t>;
+// How often each case occurred, so that the test can show that it reached the case.
+using CaseCounts = std::map<std::string, size_t>;
 
-class World {
+class Simulation {
  public:
-  World(uint64_t seed, ClientCounts& census) : random_(seed), census_(census) {
+  Simulation(uint64_t seed, CaseCounts& counts) : random_(seed), counts_(counts) {
     plan_ = {.rounds = 1 + random_.Below(6),
              .min_clients = 1 + random_.Below(5),
              .max_clients = 9,
@@ -52,10 +52,10 @@ class World {
     for (size_t steps = 0; !finished_; ++steps) {
       ASSERT_LT(steps, 20'000) << "the run does not end";
       const auto wake_up = coordinator.NextWakeUp();
-      const RunSnapshot situation = coordinator.Describe(now_);
-      ASSERT_TRUE(wake_up || commit_ || (situation.pulse.phase == Phase::kIdle && !queue_.empty()))
+      const RunSnapshot snapshot = coordinator.Describe(now_);
+      ASSERT_TRUE(wake_up || commit_ || (snapshot.pulse.phase == Phase::kIdle && !queue_.empty()))
           << "it waits for clients without a deadline";
-      ASSERT_THAT(situation.waiting_for, testing::Optional(testing::Not(testing::IsEmpty())));
+      ASSERT_THAT(snapshot.waiting_for, testing::Optional(testing::Not(testing::IsEmpty())));
       current_ = event::TimePassed{};
       if (!queue_.empty() && (!wake_up || queue_.begin()->first <= *wake_up)) {
         std::tie(now_, current_) = *queue_.begin();
@@ -95,12 +95,14 @@ class World {
     if (plan_.clients_per_round && Chance(50)) selection.fair_share = random_.Uniform(0, 1);
   }
 
-  // At some moment within `most`.
-  void After(Duration most, const Event& event) {
-    queue_.emplace(now_ + Duration(random_.Below(most.count())), event);
+  // Delivers the event after a random delay.
+  void After(Duration max_delay, const Event& event) {
+    queue_.emplace(now_ + Duration(random_.Below(max_delay.count())), event);
   }
 
-  void Connect(Duration most) { After(most, event::Joined{ConnectionId{++connections_}, "peer"}); }
+  void Connect(Duration max_delay) {
+    After(max_delay, event::Joined{ConnectionId{++connections_}, "peer"});
+  }
 
   void Observe() {
     answered_.reset();
@@ -114,7 +116,7 @@ class World {
         answered_ = std::exchange(peer->second.task, std::nullopt);
       }
     } else if (std::holds_alternative<event::CommandReceived>(current_)) {
-      ++unanswered_orders_;
+      ++unanswered_commands_;
     } else if (const auto* done = std::get_if<event::ModelCommitted>(&current_)) {
       if (commit_ == done->task) on_disk_ = committing_round_, commit_.reset();
     } else if (const auto* failed = std::get_if<event::AggregationFailed>(&current_)) {
@@ -131,7 +133,7 @@ class World {
       EXPECT_EQ(on_disk_, assign.kind == TaskKind::kFit ? round - 1 : round);
     }
 
-    if (Chance(2)) return;  // Frozen for good.
+    if (Chance(2)) return;  // The client is frozen, and never answers.
     if (Chance(6)) {
       After(30s, event::Left{assign.connection, "crashed", Chance(50)});
       return Connect(60s);
@@ -155,7 +157,7 @@ class World {
   }
 
   void On(const effect::Disconnect& disconnect) {
-    ++census_["disconnected"];
+    ++counts_["disconnected"];
     EXPECT_EQ(peers_.erase(disconnect.connection), 1);
   }
 
@@ -193,36 +195,36 @@ class World {
 
   void On(const effect::DiscardUpdates&) { held_.clear(); }
 
-  void On(const effect::ReplyToCommand& acknowledge) {
-    --unanswered_orders_;
-    ++census_[acknowledge.result.ok() ? "obeyed" : "refused"];
-    EXPECT_TRUE(!acknowledge.result.ok() || acknowledge.result->round == on_disk_);
+  void On(const effect::ReplyToCommand& reply) {
+    --unanswered_commands_;
+    ++counts_[reply.result.ok() ? "obeyed" : "refused"];
+    EXPECT_TRUE(!reply.result.ok() || reply.result->round == on_disk_);
   }
 
   void On(const effect::SaveRound& save) {
     const RoundRecord& record = save.record;
     ++attempts_;
-    ++census_[record.failure ? "failed round" : "good round"];
-    census_["late"] += record.late.size();
+    ++counts_[record.failure ? "failed round" : "good round"];
+    counts_["late"] += record.late.size();
     EXPECT_THAT(held_, testing::IsEmpty()) << "updates outlive their attempt";
     EXPECT_EQ(record.round, completed_ + 1);
     EXPECT_EQ(on_disk_, record.failure ? completed_ : ++completed_);
-    EXPECT_LE(record.attempt, plan_.max_failed_rounds + excused_);
+    EXPECT_LE(record.attempt, plan_.max_failed_rounds + extra_attempts_);
     const auto has_no_fit = [](const auto& end) { return end.second == TaskEnd::kUnimplemented; };
     const size_t evaluators = std::ranges::count_if(EndsOf(record, TaskKind::kFit), has_no_fit);
-    excused_ = record.failure ? excused_ + std::min<size_t>(evaluators, 1) : 0;
+    extra_attempts_ = record.failure ? extra_attempts_ + std::min<size_t>(evaluators, 1) : 0;
     const size_t wanted = plan_.clients_per_round.value_or(plan_.max_clients);
     EXPECT_LE(record.selected.size(), plan_.selection.Invitations(wanted));
     EXPECT_TRUE(record.fit.accepted.size() <= wanted || plan_.selection.fair_share > 0);
     if (record.fit.accepted.size() == wanted && record.selected.size() > wanted)
-      ++census_["outrun"];
+      ++counts_["outrun"];
 
     EXPECT_EQ(std::ranges::count(record.timeline, TaskEnd::kOpen, &TaskSpan::end), 0);
     EXPECT_EQ(EndsOf(record, TaskKind::kFit).size(), record.selected.size());
 
     std::vector<std::string> accounted;
     accounted.reserve(record.selected.size());
-    for (const auto& [client, contribution] : record.fit.accepted) accounted.push_back(client);
+    for (const auto& [client, result] : record.fit.accepted) accounted.push_back(client);
     if (!record.failure) {
       EXPECT_THAT(accounted, testing::ElementsAreArray(aggregated_));
       const size_t trainers = record.selected.size() - evaluators;
@@ -234,19 +236,44 @@ class World {
 
   void On(const effect::Finish& finish) {
     finished_ = true;
-    ++census_[finish.outcome.ok() ? "good run" : "failed run"];
+    ++counts_[finish.outcome.ok() ? "good run" : "failed run"];
     EXPECT_TRUE(!finish.outcome.ok() || completed_ == plan_.rounds || stops_);
     EXPECT_EQ(finish.state == RunState::kComplete,
               finish.outcome.ok() && completed_ == plan_.rounds);
-    EXPECT_EQ(unanswered_orders_, 0);
+    EXPECT_EQ(unanswered_commands_, 0);
     EXPECT_EQ(on_disk_.value_or(0), completed_);
     for (const auto& [id, peer] : peers_) EXPECT_TRUE(peer.dismissed) << "a client was not told";
   }
 
-  void On(const auto&) {}
+  // There is no catch-all overload, so a new effect does not compile until it has a check here.
+
+  void On(const effect::EvaluateModel&) { ADD_FAILURE() << "no plan has a server evaluation"; }
+
+  void On(const effect::SaveEvaluation& save) {
+    EXPECT_GT(unanswered_commands_, 0) << "an evaluation without a command";
+    EXPECT_EQ(on_disk_, save.record.round);
+  }
+
+  void On(const effect::KeepModel& keep) {
+    EXPECT_GT(unanswered_commands_, 0) << "a model is kept without a command";
+    EXPECT_EQ(on_disk_, keep.round);
+  }
+
+  void On(const effect::ShowFleet& show) {
+    EXPECT_GE(show.strongest_first.size(), plan_.min_clients);
+    EXPECT_EQ(show.strongest_first.size(), peers_.size());
+  }
+
+  void On(const effect::SaveFleet& save) {
+    for (const auto& [name, client] : save.record.clients) {
+      EXPECT_EQ(client.accepted + client.rejected, client.selected) << name;
+    }
+  }
+
+  void On(const effect::Say& say) { EXPECT_THAT(say.text, testing::Not(testing::IsEmpty())); }
 
   Random random_;
-  ClientCounts& census_;
+  CaseCounts& counts_;
   RunPlan plan_;
   TimePoint now_;
   std::multimap<TimePoint, Event> queue_;
@@ -254,7 +281,7 @@ class World {
   uint64_t connections_ = 0;
 
   std::map<ConnectionId, Peer> peers_;
-  std::optional<Task> answered_;  // By the current event, for the first time.
+  std::optional<Task> answered_;  // The task that the current event answers, unless it is a repeat.
   std::set<std::string> offered_;
   std::set<std::string> held_;
   std::set<std::string> aggregated_;
@@ -262,22 +289,22 @@ class World {
   uint64_t committing_round_ = 0;
   std::optional<uint64_t> on_disk_;
   size_t attempts_ = 0;
-  size_t excused_ = 0;  // Attempts at this round that failed with a client that has no fit.
+  size_t extra_attempts_ = 0;  // Failed attempts at this round that found a client with no fit.
   uint64_t completed_ = 0;
-  int unanswered_orders_ = 0;
+  int unanswered_commands_ = 0;
   bool stops_ = false;
   bool finished_ = false;
 };
 
 TEST(CoordinatorSimulation, InvariantsHoldOverThousandsOfSeeds) {
-  ClientCounts census;
+  CaseCounts counts;
   for (uint64_t seed = 0; seed < 5000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    World(seed, census).Run();
+    Simulation(seed, counts).Run();
   }
-  for (const char* situation : {"good run", "failed run", "good round", "failed round", "late",
-                                "disconnected", "outrun", "obeyed", "refused"}) {
-    EXPECT_GT(census[situation], 200) << situation;
+  for (const char* name : {"good run", "failed run", "good round", "failed round", "late",
+                           "disconnected", "outrun", "obeyed", "refused"}) {
+    EXPECT_GT(counts[name], 200) << name;
   }
 }
 

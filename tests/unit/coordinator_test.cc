@@ -1,4 +1,4 @@
-// Scripted runs, for the phases and their failures.
+// Scripted runs that test the phases and their failures.
 
 #include "server/coordinator/coordinator.h"
 
@@ -316,6 +316,27 @@ TEST_F(Script, TheNewerOfTwoClaimsToANameWins) {
   EXPECT_EQ(Reply(2), "accept a; aggregate");
 }
 
+TEST_F(Script, AProvenNameOverridesTheNameInTheProperties) {
+  plan.min_clients = 1;
+  plan.has_initial_model = true;
+  Step(event::Joined{ConnectionId{1}, "peer", "proven"});
+  EXPECT_EQ(Reply(1, TaskResponse{.values = {{"name", "claimed"s}, {"cpu_cores", 2.0}}}),
+            "table; adopt");
+  ASSERT_THAT(fleet.clients, ElementsAre(testing::Key("proven")));
+  EXPECT_EQ(fleet.clients.at("proven").properties,
+            (ScalarMap{{"cpu_cores", 2.0}, {"name", "proven"s}}));
+}
+
+TEST_F(Script, AProvenNameHoldsWhenThePropertiesTaskFails) {
+  plan.has_initial_model = true;
+  Step(event::Joined{ConnectionId{1}, "peer", "a"});
+  Step(event::Joined{ConnectionId{2}, "peer", "b"});
+  Reply(1, Error{"it crashed"});
+  EXPECT_EQ(Reply(2, NotImplemented{}), "table; adopt");
+  EXPECT_THAT(fleet.clients, ElementsAre(testing::Key("a"), testing::Key("b")));
+  EXPECT_THAT(log, testing::Contains("no properties from a: it crashed"));
+}
+
 TEST_F(Script, AnUnusableNameIsReplaced) {
   plan.min_clients = 3;
   plan.has_initial_model = true;
@@ -336,7 +357,7 @@ TEST_F(Script, ClientsBeyondTheLimitAreTurnedAway) {
 
 TEST_F(Script, AfterAnOutageTheFirstClientBackDoesNotMakeARoundAlone) {
   Start(3);
-  for (const uint64_t id : {1, 2, 3}) Cut(id);
+  for (const uint64_t id : {1, 2, 3}) LoseConnection(id);
   Wait(40s);
   EXPECT_EQ(Join("a"), "");
   EXPECT_EQ(Wait(4s), "");
@@ -348,10 +369,10 @@ TEST_F(Script, ComingAndGoingHoldsUpARoundOnlyBriefly) {
   plan.quorum = 1;
   Start(3);
   for (const uint64_t id : {1, 2, 3}) Reply(id);
-  Cut(2);
-  Cut(3);
+  LoseConnection(2);
+  LoseConnection(3);
   EXPECT_EQ(Commit(), "round 1 ok");
-  Wait(ReconnectGrace::kPatience - 1s);
+  Wait(ReconnectGrace::kTimeout - 1s);
   EXPECT_EQ(Join("b"), "");
   EXPECT_EQ(coordinator->NextWakeUp(), now + 1s);
   EXPECT_EQ(Wait(1s), "fit 1; fit 4");
@@ -361,7 +382,7 @@ TEST_F(Script, AFullCohortWaitsForNobody) {
   plan.clients_per_round = 1;
   Start(2);
   const uint64_t chosen = tasks.at(1).kind == TaskKind::kFit ? 1 : 2;
-  Cut(3 - chosen);
+  LoseConnection(3 - chosen);
   Reply(chosen);
   EXPECT_THAT(Commit(), HasSubstr("fit"));
 }

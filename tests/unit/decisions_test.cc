@@ -1,4 +1,5 @@
-// No single client, and no absence, decides a run: the quorum, the first model and the best model.
+// Tests the quorum, the first model and the best model. No single client may decide them, either by
+// its answer or by its absence.
 
 #include <cmath>
 
@@ -92,7 +93,7 @@ class FirstModel : public Script {
     return {.examples = 1, .summary = std::make_shared<ModelSummary>(ModelSummary::Of(*model))};
   }
 
-  // The strongest joins first.
+  // Joins clients a, b, c, ..., from the strongest to the weakest.
   std::string JoinAll(size_t clients) {
     plan.min_clients = clients;
     std::string last;
@@ -102,7 +103,7 @@ class FirstModel : public Script {
     return last;
   }
 
-  // Whose parameters a robust run takes, of three clients that answer the weakest first.
+  // Returns the client whose parameters a robust run takes. The weakest client answers first.
   std::optional<std::string> Chosen(const Answer& a, const Answer& b, const Answer& c) {
     coordinator.reset();
     connections = 0;
@@ -163,7 +164,7 @@ TEST_F(FirstModel, WithoutParametersMostUpdatesOfRoundOneSettleTheLayout) {
 
 class BestModel : public testing::Test {
  protected:
-  using Losses = std::map<std::string, double>;  // A NaN is an evaluation that failed.
+  using Losses = std::map<std::string, double>;  // A NaN stands for a failed evaluation.
 
   void Evaluate(const Losses& losses, const std::map<std::string, int64_t>& examples = {}) {
     RoundRecord record{.round = ++round};
@@ -174,7 +175,7 @@ class BestModel : public testing::Test {
         record.evaluation.accepted[name] = {examples.contains(name) ? examples.at(name) : 1, loss};
       }
     }
-    if (auto after = After(standing, round, *Measure(record, plan), plan); after.ok())
+    if (auto after = UpdateEarlyStopping(standing, round, *Measure(record, plan), plan); after.ok())
       standing = *after;
   }
 

@@ -21,7 +21,7 @@ const ScalarMap kBoard = {{"cpu_arch", "aarch64"s},
                           {"battery", double{NAN}},
                           {"has", true}};
 
-std::string Verdict(std::string_view text) {
+std::string Evaluate(std::string_view text) {
   const auto expression = Expression::Parse(text);
   return expression.ok() ? expression->WhyNot(kBoard).value_or("true") : expression.error().message;
 }
@@ -34,26 +34,26 @@ TEST(Expression, ComparesNumbersWithUnitsTextAndSwitches) {
         "cpu_arch in ['armv7l', 'aarch64']", "gpu_name contains 'Orin'", "vram_shared",
         "vram_shared != false", "has(battery)", "not has(site)", "has", "`the site's floor` < -1",
         "serial > 18446744073709551614", "\tcpu_cores\r\n> 5 "}) {
-    EXPECT_EQ(Verdict(text), "true") << text;
+    EXPECT_EQ(Evaluate(text), "true") << text;
   }
 }
 
 TEST(Expression, NotBindsTightestThenAndThenOrThenAComma) {
-  EXPECT_EQ(Verdict("has or has and not has"), "true");
-  EXPECT_EQ(Verdict("(has or has) and not has"), "has is true");
-  EXPECT_EQ(Verdict("not has or has"), "true");
-  EXPECT_EQ(Verdict("not not has"), "true");
-  EXPECT_EQ(Verdict("has or has, not has"), "has is true");
-  EXPECT_EQ(Verdict(std::string(30'000, '(') + "has" + std::string(30'000, ')')), "true");
+  EXPECT_EQ(Evaluate("has or has and not has"), "true");
+  EXPECT_EQ(Evaluate("(has or has) and not has"), "has is true");
+  EXPECT_EQ(Evaluate("not has or has"), "true");
+  EXPECT_EQ(Evaluate("not not has"), "true");
+  EXPECT_EQ(Evaluate("has or has, not has"), "has is true");
+  EXPECT_EQ(Evaluate(std::string(30'000, '(') + "has" + std::string(30'000, ')')), "true");
 }
 
 TEST(Expression, WhatIsUnknownIsNotTrueEvenWhenNegated) {
-  EXPECT_EQ(Verdict("ram_bytes > 1"), "it has no ram_bytes");
-  EXPECT_EQ(Verdict("not ram_bytes > 1"), "it has no ram_bytes");
-  EXPECT_EQ(Verdict("battery != 1"), "its battery is of another type");
-  EXPECT_EQ(Verdict("serial == 'x'"), "its serial is of another type");
-  EXPECT_EQ(Verdict("ram_bytes > 1 or vram_shared"), "true");
-  EXPECT_EQ(Verdict("ram_bytes > 1 and cpu_cores > 8"), "cpu_cores > 8 is false");
+  EXPECT_EQ(Evaluate("ram_bytes > 1"), "it has no ram_bytes");
+  EXPECT_EQ(Evaluate("not ram_bytes > 1"), "it has no ram_bytes");
+  EXPECT_EQ(Evaluate("battery != 1"), "its battery is of another type");
+  EXPECT_EQ(Evaluate("serial == 'x'"), "its serial is of another type");
+  EXPECT_EQ(Evaluate("ram_bytes > 1 or vram_shared"), "true");
+  EXPECT_EQ(Evaluate("ram_bytes > 1 and cpu_cores > 8"), "cpu_cores > 8 is false");
 }
 
 TEST(Expression, AFaultIsReportedWithItsPosition) {

@@ -1,4 +1,4 @@
-// One choice at a time. cohort_test.cc has whole runs.
+// Tests single choices of a cohort. cohort_test.cc tests whole runs.
 
 #include <cmath>
 
@@ -19,29 +19,29 @@ class Choosing : public testing::Test {
  protected:
   struct Member {
     ScalarMap properties;
-    ClientStats track;
+    ClientStats stats;
     Presence presence = Presence::kFree;
     bool trains = true;
     Profile profile;
   };
 
   Selection Choose(size_t updates, uint64_t round = 11) {
-    std::vector<Candidate> everyone;
-    everyone.reserve(fleet.size());
-    for (auto& [name, one] : fleet) {
-      one.profile = Profile::Of(one.properties, plan);
-      everyone.emplace_back(name, TicketOf(name), one.presence, &one.profile, one.track,
-                            one.trains);
+    std::vector<Candidate> candidates;
+    candidates.reserve(fleet.size());
+    for (auto& [name, member] : fleet) {
+      member.profile = Profile::Of(member.properties, plan);
+      candidates.emplace_back(name, HashName(name), member.presence, &member.profile, member.stats,
+                              member.trains);
     }
     return ChooseCohort(
-        everyone, plan,
+        candidates, plan,
         {round, updates, updates / 2 + 1, credit, Random(1).Fork(++draws), true, is_retry});
   }
 
-  // The names, run together.
+  // Returns the chosen names, joined into one string.
   std::string Cohort(size_t updates, uint64_t round = 11) {
     std::string names;
-    for (const auto& [name, invitation] : Choose(updates, round).chosen) names += name;
+    for (const auto& [name, selected] : Choose(updates, round).chosen) names += name;
     return names;
   }
 
@@ -91,7 +91,7 @@ TEST_F(Choosing, AKeyOfTheUsersOwnComesBeforeHardwareAndUnknownIsLastEitherWay) 
 TEST_F(Choosing, RandomGivesEachTheSameChance) {
   fleet = {{"a", Cores(64)},
            {"b", {}},
-           {"c", {.track = {.last_selected = 11, .failures = 3}}},
+           {"c", {.stats = {.last_selected = 11, .failures = 3}}},
            {"d", {}}};
   const auto times = TimesChosenIn1000(2);
   for (const char name : {'a', 'b', 'c', 'd'}) EXPECT_NEAR(times.at(name), 500, 60);
@@ -108,7 +108,7 @@ TEST_F(Choosing, EveryClientGetsAReason) {
   fleet["h"].trains = false;
   fleet["e"].presence = Presence::kBusy;
   fleet["f"].presence = Presence::kAway;
-  fleet["g"].track = {.last_selected = 10, .failures = 2};
+  fleet["g"].stats = {.last_selected = 10, .failures = 2};
   const Selection selection = Choose(1);
   EXPECT_THAT(selection.chosen,
               ElementsAre(Pair(
@@ -152,7 +152,7 @@ TEST_F(Choosing, SpeedTriesTheUntimedEarlyAndTheSlowNowAndThen) {
   plan.select = Policy::kSpeed;
   fleet = {{"a", Cores(64, 1)}, {"b", Cores(4, 9)}, {"c", Cores(1)}};
   EXPECT_EQ(Cohort(1, 2), "c");
-  fleet["c"].track = {.last_selected = 2, .seconds = 5};
+  fleet["c"].stats = {.last_selected = 2, .seconds = 5};
   EXPECT_EQ(Cohort(1, 3), "a");
   EXPECT_EQ(Cohort(1, 10), "b");
 }
@@ -160,7 +160,7 @@ TEST_F(Choosing, SpeedTriesTheUntimedEarlyAndTheSlowNowAndThen) {
 TEST_F(Choosing, OortScoresByUtilityStalenessAndTime) {
   plan.select = Policy::kOort;
   const auto seen = [](uint64_t round, double seconds, double utility) {
-    return Member{.track = {.last_selected = round, .seconds = seconds, .utility = utility}};
+    return Member{.stats = {.last_selected = round, .seconds = seconds, .utility = utility}};
   };
   fleet = {{"a", seen(9, 1, 100)}, {"b", seen(4, 1, 200)},    {"c", seen(9, 1, 300)},
            {"d", seen(9, 1, 100)}, {"e", seen(9, 1.25, 1e9)}, {"f", seen(9, 10, 300)}};
@@ -174,7 +174,7 @@ TEST_F(Choosing, OortScoresByUtilityStalenessAndTime) {
 TEST_F(Choosing, OortExploresLessAsRoundsGoBy) {
   plan.select = Policy::kOort;
   for (char name = 'a'; name < 'k'; ++name) {
-    fleet[{name}] = {.track = {.last_selected = 1, .seconds = 1, .utility = name}};
+    fleet[{name}] = {.stats = {.last_selected = 1, .seconds = 1, .utility = name}};
     fleet[{name, '+'}] = {};
   }
   EXPECT_EQ(std::ranges::count(Cohort(10, 2), '+'), 9);
@@ -184,23 +184,23 @@ TEST_F(Choosing, OortExploresLessAsRoundsGoBy) {
 }
 
 TEST(Learning, SmoothsTimesAndTakesTheBestLossThatIsANumber) {
-  ClientStats track;
-  Learn(track, 8, 10, {{"train_loss", 2.0}, {"train_loss_rms", 3.0}});
-  EXPECT_EQ(track.utility, 30);
-  Learn(track, 4, 10, {{"train_loss", double{NAN}}});
-  EXPECT_EQ(track.seconds, 6);
-  EXPECT_EQ(track.utility, 10);
-  Learn(track, 4, int64_t{1} << 53, {{"loss", -1e308}});
-  EXPECT_TRUE(std::isfinite(*track.utility));
+  ClientStats stats;
+  UpdateStats(stats, 8, 10, {{"train_loss", 2.0}, {"train_loss_rms", 3.0}});
+  EXPECT_EQ(stats.utility, 30);
+  UpdateStats(stats, 4, 10, {{"train_loss", double{NAN}}});
+  EXPECT_EQ(stats.seconds, 6);
+  EXPECT_EQ(stats.utility, 10);
+  UpdateStats(stats, 4, int64_t{1} << 53, {{"loss", -1e308}});
+  EXPECT_TRUE(std::isfinite(*stats.utility));
 }
 
 TEST_F(Choosing, TheFairShareGoesInBatchesToThoseHeardLessThanTheMean) {
   plan = {.select = Policy::kStrongest, .fair_share = 0.1};
   for (char name = 'a'; name <= 'f'; ++name)
     fleet[{name}] = {{{"cpu_cores", 8.0}}, {.used = 9, .last_used = 2}};
-  fleet["x"].track = {.used = 1, .last_used = 9};
-  fleet["y"].track = {.used = 1, .last_used = 8};
-  fleet["z"].track = {};
+  fleet["x"].stats = {.used = 1, .last_used = 9};
+  fleet["y"].stats = {.used = 1, .last_used = 8};
+  fleet["z"].stats = {};
   EXPECT_EQ(Cohort(6), "abcdyz");
   fleet["y"].presence = fleet["z"].presence = Presence::kBusy;
   EXPECT_EQ(Cohort(6), "abcdex");

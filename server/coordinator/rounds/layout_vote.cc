@@ -1,4 +1,4 @@
-#include "server/coordinator/layout_vote.h"
+#include "server/coordinator/rounds/layout_vote.h"
 
 #include <algorithm>
 #include <functional>
@@ -8,8 +8,10 @@
 namespace fedagg {
 namespace {
 
-// Null if no layout has more than half of `voters`. This is Boyer and Moore's majority vote.
-const ModelSummary* FindMajority(const std::map<std::string, Proposal>& proposals, size_t voters) {
+// Returns null if no layout has more than half of `voters`. This is Boyer and Moore's majority
+// vote.
+const ModelSummary* FindMajority(const std::map<std::string, LayoutProposal>& proposals,
+                                 size_t voters) {
   if (proposals.empty()) return nullptr;
   std::reference_wrapper<const ModelSummary> leader = *proposals.begin()->second.summary;
   const auto agrees = [&](const auto& entry) {
@@ -27,26 +29,26 @@ const ModelSummary* FindMajority(const std::map<std::string, Proposal>& proposal
 }  // namespace
 
 std::vector<Rejection> VoteOnLayout(const TaskResults& fit,
-                                    const std::map<std::string, Proposal>& proposals) {
-  std::vector<Rejection> losers;
+                                    const std::map<std::string, LayoutProposal>& proposals) {
+  std::vector<Rejection> rejected;
   const ModelSummary* winner = FindMajority(proposals, fit.accepted.size());
   if (winner == nullptr) {
     for (const auto& [client, proposal] : proposals) {
-      losers.push_back({client, proposal.misfit.empty()
-                                    ? "no layout of tensors has a majority of the updates"
-                                    : proposal.misfit});
+      rejected.push_back({client, proposal.misfit.empty()
+                                      ? "no layout of tensors has a majority of the updates"
+                                      : proposal.misfit});
     }
-    return losers;
+    return rejected;
   }
-  for (const auto& [client, contribution] : fit.accepted) {
+  for (const auto& [client, result] : fit.accepted) {
     const auto proposal = proposals.find(client);
     const Status same = proposal == proposals.end()
                             ? Fail("it has integers where they have floats")
                             : CheckSameLayout(*winner, *proposal->second.summary);
     if (!same.ok())
-      losers.push_back({client, "it differs from most updates: " + same.error().message});
+      rejected.push_back({client, "it differs from most updates: " + same.error().message});
   }
-  return losers;
+  return rejected;
 }
 
 }  // namespace fedagg
