@@ -43,7 +43,7 @@ RoundRecord RunProgress::BeginAttempt() {
 
 RoundRecord RunProgress::ResumeAttempt() {
   has_attempted_ = true;
-  return *std::exchange(state_.unevaluated, std::nullopt);
+  return *state_.unevaluated;
 }
 
 void RunProgress::OnLateAnswer(const std::string& name) {
@@ -60,6 +60,7 @@ void RunProgress::WarnOfDominantClient(const RoundRecord& record) {
 }
 
 void RunProgress::EndAttempt(RoundRecord record, bool was_interrupted) {
+  state_.unevaluated.reset();
   for (const std::string& name : record.selected) {
     ClientRecord& history = clients_.History(name);
     ++(record.fit.accepted.contains(name) ? history.accepted : history.rejected);

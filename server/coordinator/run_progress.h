@@ -43,7 +43,8 @@ class RunProgress {
   // Whether the plan asks for no more rounds.
   bool IsComplete() const;
 
-  // Whether the run was resumed from a model that was committed but not evaluated.
+  // Whether the run was resumed from a model that was committed but not evaluated. It stays true
+  // until that attempt ends, so a run that is stopped before then is not complete.
   bool awaits_evaluation() const { return state_.unevaluated.has_value(); }
 
   // Both return the record of the attempt that starts now. ResumeAttempt is for a run that

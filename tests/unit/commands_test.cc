@@ -122,6 +122,19 @@ TEST_F(Commands, AStopThatCutsAnEvaluationShortStillCountsItsModel) {
   EXPECT_EQ(Snapshot().pulse.round, 1);
 }
 
+TEST_F(Commands, AResumedRunThatIsStoppedInItsLastEvaluationIsNotComplete) {
+  plan.rounds = plan.evaluate_every = 1;
+  plan.goal.patience = 3;
+  Start(1);
+  Reply(1);
+  coordinator.reset();
+  Join("a");
+  EXPECT_EQ(Commit(), "evaluate 2");
+  Stop();
+  EXPECT_EQ(Wait(plan.shutdown_timeout), "");
+  EXPECT_EQ(Snapshot().state, RunState::kStopped);
+}
+
 TEST_F(Commands, AResumedRunSavesWithoutClientsButTrainsOnlyWithThem) {
   plan.wait_for_commands = true;
   stored = CoordinatorState{.round = 1};
