@@ -10,10 +10,10 @@ fedagg_library(tensor
   PUBLIC fedagg::base
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
-# Apart from base, because the CUDA modules and Python's `_native` must not need libcurl.
+# This is not part of base, because the CUDA modules and Python's `_native` must not need libcurl.
 fedagg_library(net FOLDERS net PUBLIC fedagg::base PRIVATE CURL::libcurl)
 
-fedagg_library(tls
+fedagg_library(tls COLD
   FOLDERS net/tls
   PUBLIC fedagg::net
   PRIVATE OpenSSL::SSL OpenSSL::Crypto)
@@ -43,7 +43,7 @@ if(FEDAGG_PROGRAM)
     FOLDERS archive model_files
     PUBLIC fedagg::tensor
     PRIVATE nlohmann_json::nlohmann_json PkgConfig::libzip ZLIB::ZLIB)
-  fedagg_library(yaml FOLDERS yaml PUBLIC fedagg::base PRIVATE PkgConfig::libyaml)
+  fedagg_library(yaml COLD FOLDERS yaml PUBLIC fedagg::base PRIVATE PkgConfig::libyaml)
 endif()
 
 fedagg_library(backend

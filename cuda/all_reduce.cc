@@ -11,7 +11,7 @@ AllReduce::AllReduce(Devices& devices, Duration timeout) : devices_(devices) {
     FallBackToHost(status.error());
     (void)WaitForAll(devices_);  // A device that has faulted will also fail its next call.
   }
-  TakeTrouble();
+  TakeDeviceError();
 }
 
 Status AllReduce::Connect(Duration timeout) {

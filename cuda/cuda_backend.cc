@@ -113,7 +113,7 @@ class CudaBackend final : public Backend, public Accelerator {
     return engine_->mirrors.New(dtype, row);
   }
 
-  Result<size_t> Room() override { return engine_->mirrors.FreeBytes(); }
+  Result<size_t> FreeBytes() override { return engine_->mirrors.FreeBytes(); }
 
   void ReleaseSpareMemory() override { engine_->mirrors.ReleaseSpareMemory(); }
 
@@ -149,7 +149,7 @@ class CudaBackend final : public Backend, public Accelerator {
     return cuda::MeasureBandwidth(engine_->devices, bytes);
   }
 
-  DeviceError TakeTrouble() override { return cuda::TakeTrouble(); }
+  DeviceError TakeDeviceError() override { return cuda::TakeDeviceError(); }
 
  private:
   std::vector<int> ordinals_;
@@ -163,7 +163,8 @@ class CudaBackend final : public Backend, public Accelerator {
 Result<std::unique_ptr<Backend>> OpenCudaBackend(std::span<const int> devices, TileLimits limits) {
   auto backend = std::make_unique<CudaBackend>(devices, limits);
   const Status status = backend->Reopen();
-  TakeTrouble();  // Clears the error, because after a failure the caller has no back end to ask.
+  TakeDeviceError();  // Clears the error, because after a failure the caller has no back end to
+                      // ask.
   if (!status.ok()) return status.error();
   return backend;
 }

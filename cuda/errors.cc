@@ -22,6 +22,6 @@ Error RecordError(DeviceError kind, Error error) {
   return error;
 }
 
-DeviceError TakeTrouble() { return std::exchange(worst_error, DeviceError::kNone); }
+DeviceError TakeDeviceError() { return std::exchange(worst_error, DeviceError::kNone); }
 
 }  // namespace fedagg::cuda

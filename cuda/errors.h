@@ -8,14 +8,15 @@
 
 namespace fedagg::cuda {
 
-// Converts a CUDA error to a Status, and records a failure for TakeTrouble. `doing` completes the
-// message "CUDA failed while ...".
+// Converts a CUDA error to a Status, and records a failure for TakeDeviceError. `doing` completes
+// the message "CUDA failed while ...".
 Status Check(cudaError_t error, std::string_view doing);
 
-// Records `kind` for TakeTrouble, and returns `error`.
+// Records `kind` for TakeDeviceError, and returns `error`.
 Error RecordError(DeviceError kind, Error error);
 
-// Implements Accelerator::TakeTrouble. Like CUDA's own last error, the value is kept per thread.
-DeviceError TakeTrouble();
+// Implements Accelerator::TakeDeviceError. Like CUDA's own last error, the value is kept per
+// thread.
+DeviceError TakeDeviceError();
 
 }  // namespace fedagg::cuda

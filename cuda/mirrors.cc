@@ -46,7 +46,7 @@ Result<std::optional<ShardedRow>> Mirrors::TakeMemory(DType dtype, size_t column
   Result<ShardedRow> row = ShardedRow::Allocate(devices_, dtype, columns, "an update");
   if (row.ok()) return *std::move(row);
   // Free memory may be fragmented, or another process may just have taken it.
-  const DeviceError kind = TakeTrouble();
+  const DeviceError kind = TakeDeviceError();
   if (kind == DeviceError::kOutOfMemory) return std::nullopt;
   return RecordError(kind, row.error());
 }

@@ -1,4 +1,5 @@
 #include "experiment/cluster.h"
+#include "core/system/environment.h"
 
 #include <unistd.h>
 

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "core/json/json.h"
 #include "experiment/credentials.h"
 #include "experiment/staging.h"
-#include "server/store/json_values.h"
 
 // The Kubernetes objects of a trial. They all meet the `restricted` Pod Security standard.
 namespace fedagg::experiment {

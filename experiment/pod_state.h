@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "server/store/json_values.h"
+#include "core/json/json.h"
 
 namespace fedagg::experiment {
 

@@ -7,6 +7,7 @@
 #include <fmt/ranges.h>
 
 #include "core/net/url.h"
+#include "core/system/environment.h"
 #include "core/text/parse.h"
 #include "core/yaml/yaml.h"
 #include "server/control/control_client.h"
@@ -199,7 +200,7 @@ class SpecReader {
   }
 
   std::vector<Key> ExperimentKeys(Spec& spec) {
-    const auto step = OneOf(kSteps);
+    const auto step = OneOf(kCommandNames);
     return {{"name", Value(spec.name, FolderName)},
             {"image_name", Value(spec.image, NonEmptyText)},
             {"staging_dir", Path(spec.staging)},

@@ -14,16 +14,16 @@ namespace fs = std::filesystem;
 constexpr const char* kStagedDataFolder = "data";
 constexpr const char* kAggregatorFolder = "aggregator";
 
-Status CheckRun(const ServerConfig& options) {
-  const RunPlan& plan = options.plan;
-  const Pipeline method = FEDAGG_TRY(Pipeline::Make(options.method));
-  const size_t wanted =
-      std::max({method.MinUpdates(), plan.quorum.value_or(0), plan.clients_per_round.value_or(0)});
+Status CheckRun(const ServerConfig& config) {
+  const RunPlan& plan = config.plan;
+  const Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(config.pipeline));
+  const size_t wanted = std::max(
+      {pipeline.MinUpdates(), plan.quorum.value_or(0), plan.clients_per_round.value_or(0)});
   if (plan.min_clients > kMaxParties) return Fail("the limit is {} parties", kMaxParties);
   if (wanted > plan.min_clients) {
     return Fail("a round wants {} clients, but num_parties is {}", wanted, plan.min_clients);
   }
-  return CheckPlan(options, method);
+  return CheckPlan(config, pipeline);
 }
 
 Result<std::string> StagedModel(const fs::path& folder, const fs::path& given) {
@@ -55,17 +55,17 @@ Result<std::vector<fs::path>> FindData(const Spec& spec, size_t parties) {
 
 }  // namespace
 
-Result<Staging> Staging::Read(const Spec& spec, ServerConfig options) {
-  if (!options.broker.broker.empty())
+Result<Staging> Staging::Read(const Spec& spec, ServerConfig config) {
+  if (!config.broker.broker.empty())
     return Fail("{}: parties join over gRPC, not through --mqtt", kRunFile);
-  options.plan.min_clients = spec.parties.value_or(options.plan.min_clients);
-  FEDAGG_TRY(CheckRun(options).In((spec.staging / kRunFile).string()));
-  Staging staging{.parties = options.plan.min_clients,
-                  .first_seed = options.seed.value_or(1),
+  config.plan.min_clients = spec.parties.value_or(config.plan.min_clients);
+  FEDAGG_TRY(CheckRun(config).In((spec.staging / kRunFile).string()));
+  Staging staging{.parties = config.plan.min_clients,
+                  .first_seed = config.seed.value_or(1),
                   .aggregator_files = {kRunFile}};
-  if (options.initial_model) {
+  if (config.initial_model) {
     staging.aggregator_files.push_back(
-        FEDAGG_TRY(StagedModel(spec.staging, *options.initial_model)));
+        FEDAGG_TRY(StagedModel(spec.staging, *config.initial_model)));
   }
   if (Exists(spec.staging / kAggregatorFolder))
     staging.aggregator_files.emplace_back(kAggregatorFolder);

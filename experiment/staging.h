@@ -15,7 +15,7 @@ inline constexpr const char* kRunFile = "run.yaml";
 struct Staging {
   // Checks the folder, to find errors that would otherwise appear only in a pod. `options` holds
   // the settings from the folder's kRunFile.
-  static Result<Staging> Read(const Spec& spec, ServerConfig options);
+  static Result<Staging> Read(const Spec& spec, ServerConfig config);
 
   size_t parties = 0;
   uint64_t first_seed = 1;

@@ -4,8 +4,8 @@
 #include <fstream>
 #include <numeric>
 
+#include "core/json/json.h"
 #include "server/coordinator/plan.h"
-#include "server/store/json_values.h"
 #include "server/store/run_folder.h"
 
 namespace fedagg::experiment {
@@ -85,7 +85,7 @@ std::string SummaryAsJson(const std::string& name, const std::vector<TrialResult
                                  {"seed", seed},
                                  {"status", figures.ok() ? "ok" : "failed"},
                                  {"reason", figures.ok() ? Json() : Json(figures.error().message)},
-                                 {"figures", json::Encode(figures.ok() ? *figures : Figures())}});
+                                 {"figures", Json(figures.ok() ? *figures : Figures())}});
   }
   for (const auto& [figure, statistics] : StatisticsByFigure(trials)) {
     summary["figures"][figure] = {{"trials", statistics.count},

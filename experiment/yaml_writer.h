@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "server/store/json_values.h"
+#include "core/json/json.h"
 
 namespace fedagg::experiment {
 

@@ -164,14 +164,14 @@ class Aggregator {
     ScopedGpuLock gpu_lock(device);
     Backend& backend = *ValueOf<GpuError>(gpu_lock.Open(modules_).In("cannot use CUDA"));
     Accelerator& gpu = *backend.accelerator();
-    gpu.TakeTrouble();
+    gpu.TakeDeviceError();
     // The library that owns the arrays may still be writing to them, on any of its streams.
     if (memory.any_on_gpu()) ValueOf<GpuError>(gpu.WaitForDevices());
     ValueOf<GpuError>(memory.CopyInputsFrom(gpu));
     runner_->MoveTo(backend);
     gpu_ = device;
     Result<FilteredResult> result = AggregateFinite(*runner_, round, memory.out());
-    FilteredResult filtered = gpu.TakeTrouble() == DeviceError::kNone
+    FilteredResult filtered = gpu.TakeDeviceError() == DeviceError::kNone
                                   ? ValueOf(std::move(result))
                                   : ValueOf<GpuError>(std::move(result));
     // The round is already committed, so this must not raise a GpuError. After a GpuError the

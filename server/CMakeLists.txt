@@ -30,12 +30,12 @@ fedagg_embed(fedagg_status status_page/script.inc
 
 fedagg_library(config COLD
   FOLDERS config
-  PUBLIC fedagg::aggregate fedagg::model_files fedagg::store
+  PUBLIC fedagg::aggregate fedagg::model_files fedagg::net fedagg::store
   PRIVATE nlohmann_json::nlohmann_json)
 
 fedagg_library(control COLD
   FOLDERS control
-  PUBLIC fedagg::store
+  PUBLIC fedagg::net fedagg::store
   PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)
 
 fedagg_library(http
@@ -51,8 +51,7 @@ fedagg_library(mqtt_transport
   FOLDERS transport/mqtt
   PUBLIC fedagg::auth fedagg::config fedagg::mqtt fedagg::mqtt_protocol fedagg::sessions)
 
-fedagg_library(grpc_transport
-  FOLDERS transport/flower transport/grpc
-  PUBLIC fedagg::auth fedagg::config fedagg::flower_protocol fedagg::sessions)
-
-fedagg_library(transports COLD FOLDERS transport PUBLIC fedagg::grpc_transport fedagg::mqtt_transport)
+fedagg_library(transports
+  FOLDERS transport transport/flower transport/grpc
+  PUBLIC fedagg::auth fedagg::config fedagg::flower_protocol fedagg::mqtt_transport
+         fedagg::sessions)

@@ -41,8 +41,8 @@ Result<Pipeline> SettleConfig(ServerConfig& config) {
     config.seed = config.seed.value_or(0);
     if (config.backend.choice == BackendChoice::kAuto) config.backend = {BackendChoice::kCpu};
   }
-  config.method.seed = config.seed;
-  Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(config.method));
+  config.pipeline.seed = config.seed;
+  Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(config.pipeline));
   for (const std::string& warning : pipeline.warnings) Log(LogLevel::kWarning, warning);
   FEDAGG_TRY(CheckPlan(config, pipeline));
   return pipeline;
@@ -53,7 +53,8 @@ Result<std::unique_ptr<Authenticator>> MakeAuthenticator(const ServerConfig& con
   auto authenticator =
       FEDAGG_TRY(Authenticator::Make(security.roster, security.client_authority.has_value()));
   const std::optional<std::string>& token = config.http.admin_token;
-  if (token && !authenticator->allows_anonymous() && authenticator->Check({*token}, "").ok()) {
+  if (token && !authenticator->allows_anonymous() &&
+      authenticator->Authenticate({*token}, "").ok()) {
     return Fail("--admin-token-file holds a client's token: an admin needs one of its own");
   }
   return authenticator;
@@ -61,18 +62,18 @@ Result<std::unique_ptr<Authenticator>> MakeAuthenticator(const ServerConfig& con
 
 // Adds what the coordinator needs to know about the rule, the model and the evaluator.
 void CompletePlan(RunSetup& setup) {
-  const Pipeline& pipeline = setup.aggregation.method;
+  const Pipeline& pipeline = setup.aggregation.pipeline;
   RunPlan& plan = setup.plan;
   plan.rule = pipeline.Describe();
   plan.rule_minimum = pipeline.MinUpdates();
   plan.tolerated = pipeline.tolerated;
-  plan.weight_cap = pipeline.rule.linear_weight_cap;
+  plan.weight_cap = pipeline.rule.mean_weight_cap;
   plan.has_initial_model = setup.initial_model != nullptr;
   plan.server_evaluates = setup.evaluate != nullptr;
 }
 
 void LogSetup(const RunSetup& setup) {
-  const Pipeline& pipeline = setup.aggregation.method;
+  const Pipeline& pipeline = setup.aggregation.pipeline;
   const Backends& backends = setup.aggregation.backends;
   std::string where;
   for (const Backend* backend : {backends.cpu.get(), backends.gpu.get()}) {
@@ -188,8 +189,8 @@ class ServerImpl final : public Server {
     }
     RunSetup& setup =
         setup_.emplace(RunSetup{.plan = config_.plan,
-                                .rule_name = config_.method.rule,
-                                .aggregation = {.method = std::move(pipeline),
+                                .rule_name = config_.pipeline.rule,
+                                .aggregation = {.pipeline = std::move(pipeline),
                                                 .estimate = hooks_.estimate_costs,
                                                 .budget = config_.memory_budget,
                                                 .deterministic = config_.plan.deterministic,
@@ -230,7 +231,7 @@ class ServerImpl final : public Server {
 
   ServerConfig config_;
   const ServerHooks hooks_;
-  Metrics metrics_{config_.method.rule};
+  Metrics metrics_{config_.pipeline.rule};
   std::stop_source interrupted_;
 
   // Prepare sets these.

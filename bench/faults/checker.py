@@ -10,7 +10,7 @@ from pathlib import Path
 
 import workload
 from deadlines import check_deadlines
-from evidence import Evidence, Violation
+from evidence import SoakRecords, Violation
 from journal import filter_events
 from replay import check_replay
 from report import print_report
@@ -21,14 +21,14 @@ MAX_FAULTS_PER_COMMIT = 5
 FAULTS_FOR_EVERY_PHASE = 150
 
 
-def _stored_digests(evidence: Evidence) -> dict[int, str]:
+def _stored_digests(evidence: SoakRecords) -> dict[int, str]:
     """Returns the digests of the first model, and of each committed round with a checkpoint."""
     numbers = [0, *(record["round"] for record in evidence.committed)]
     models = ((number, evidence.checkpoint(number)) for number in numbers)
     return {number: workload.digest(model) for number, model in models if model is not None}
 
 
-def check_updates(evidence: Evidence, digests: dict[int, str]) -> Iterator[Violation]:
+def check_updates(evidence: SoakRecords, digests: dict[int, str]) -> Iterator[Violation]:
     """Checks that each accepted update is one fit of its client, on its round's starting model."""
     fits = {(fit["client"], fit["id"]): fit for fit in filter_events(evidence.clients, "fit")}
     used_in: dict[str, int] = {}
@@ -51,7 +51,7 @@ def check_updates(evidence: Evidence, digests: dict[int, str]) -> Iterator[Viola
                 yield Violation("counted once", f"{update} was trained on another model")
 
 
-def check_history(evidence: Evidence, digests: dict[int, str]) -> Iterator[Violation]:
+def check_history(evidence: SoakRecords, digests: dict[int, str]) -> Iterator[Violation]:
     """Checks that everything that was printed or sent to a client is still in the run folder."""
     last = 0
     for number in (record["round"] for record in evidence.committed):
@@ -73,7 +73,7 @@ def check_history(evidence: Evidence, digests: dict[int, str]) -> Iterator[Viola
             yield Violation("nothing lost", text)
 
 
-def check_progress(evidence: Evidence) -> Iterator[Violation]:
+def check_progress(evidence: SoakRecords) -> Iterator[Violation]:
     """Checks that the soak did its work, and that only faults ended a server or native client."""
     driver, planned = evidence.driver, evidence.settings["faults"]
     for entry in filter_events(driver, "gave_up"):
@@ -99,7 +99,7 @@ def check_progress(evidence: Evidence) -> Iterator[Violation]:
             yield Violation("progress", f"{entry['host']} exited with status {entry['status']}")
 
 
-def check(evidence: Evidence) -> list[Violation]:
+def check(evidence: SoakRecords) -> list[Violation]:
     digests = _stored_digests(evidence)
     return [
         *check_deadlines(evidence),
@@ -111,7 +111,7 @@ def check(evidence: Evidence) -> list[Violation]:
 
 
 def main(folder: Path) -> int:
-    evidence = Evidence(folder)
+    evidence = SoakRecords(folder)
     violations = check(evidence)
     print_report(evidence, violations)
     return 1 if violations else 0

@@ -7,7 +7,7 @@ and client faults give no extra time.
 
 from collections.abc import Iterator
 
-from evidence import Evidence, Violation
+from evidence import SoakRecords, Violation
 from journal import Entry, filter_events
 from workload import ROUND_TIMEOUT, SERVER
 
@@ -37,7 +37,7 @@ class Freezes:
         return [seen, *(start for start in starts if self.running_seconds(start, seen) < slack)]
 
 
-def _times_recorded(evidence: Evidence, index: int) -> list[float]:
+def _times_recorded(evidence: SoakRecords, index: int) -> list[float]:
     """Returns when an attempt's line was printed.
 
     If the attempt has no line, returns the times of the kills that may have prevented the line.
@@ -51,7 +51,7 @@ def _times_recorded(evidence: Evidence, index: int) -> list[float]:
     return [kill["time"] for kill in kills if after - 1 < kill["time"] < before]
 
 
-def phase_seconds(evidence: Evidence) -> Iterator[tuple[Entry, str, float]]:
+def phase_seconds(evidence: SoakRecords) -> Iterator[tuple[Entry, str, float]]:
     """Yields the length of each timed phase of each attempt, without the time frozen.
 
     A record has only durations, so an event that the driver saw places them on the driver's clock.
@@ -100,7 +100,7 @@ def _gaps_between_lines(driver: list[Entry]) -> Iterator[tuple[float, float]]:
             return
 
 
-def check_deadlines(evidence: Evidence) -> Iterator[Violation]:
+def check_deadlines(evidence: SoakRecords) -> Iterator[Violation]:
     slack = evidence.settings["slack"]
     for record, phase, seconds in phase_seconds(evidence):
         if seconds > ROUND_TIMEOUT + slack:

@@ -41,7 +41,7 @@ def _is_line_of(record: Entry, line: str) -> bool:
     return re.fullmatch(rf"round +{record['round']}/\d+  {ending}", line) is not None
 
 
-class Evidence:
+class SoakRecords:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.settings: Entry = json.loads((folder / "settings.json").read_text())

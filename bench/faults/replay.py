@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import workload
-from evidence import Evidence, Violation, read_model
+from evidence import SoakRecords, Violation, read_model
 from workload import Model
 
 
@@ -24,7 +24,7 @@ def _is_same(model: Model, other: Model | None) -> bool:
     return other is not None and model.tobytes() == other.tobytes()
 
 
-def check_replay(evidence: Evidence) -> Iterator[Violation]:
+def check_replay(evidence: SoakRecords) -> Iterator[Violation]:
     rule = evidence.settings["rule"]
     model = read_model(evidence.folder / "initial.safetensors")
     assert model is not None

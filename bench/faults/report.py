@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from deadlines import phase_seconds
-from evidence import Evidence, Violation
+from evidence import SoakRecords, Violation
 from journal import filter_events
 from schedule import KINDS, LENGTHS, PHASES
 from workload import ROLES, ROUND_TIMEOUT, role_of
@@ -18,7 +18,7 @@ def _print_row(label: str, cells: Sequence[object], columns: Sequence[str]) -> N
     print(f"{label:14}{''.join(padded)}")
 
 
-def _print_faults(evidence: Evidence) -> None:
+def _print_faults(evidence: SoakRecords) -> None:
     columns = ("total", *LENGTHS, *PHASES, "other")
     counts: Counter[tuple[str, str]] = Counter()
     for fault in filter_events(evidence.driver, "fault"):
@@ -29,7 +29,7 @@ def _print_faults(evidence: Evidence) -> None:
         _print_row(row, [counts[row, column] for column in columns], columns)
 
 
-def _print_rounds(evidence: Evidence) -> None:
+def _print_rounds(evidence: SoakRecords) -> None:
     attempts, committed = evidence.attempts, evidence.committed
     updates = sum(len(record["accepted"]) for record in committed)
     print(f"rounds: {len(committed)} committed, with {updates} updates;", end=" ")
@@ -42,7 +42,7 @@ def _print_rounds(evidence: Evidence) -> None:
     print(f"(deadline {ROUND_TIMEOUT} s, slack {evidence.settings['slack']} s)")
 
 
-def print_report(evidence: Evidence, violations: list[Violation]) -> None:
+def print_report(evidence: SoakRecords, violations: list[Violation]) -> None:
     seconds = evidence.driver[-1]["time"] - evidence.driver[0]["time"]
     print(f"seed {evidence.settings['seed']}, {evidence.settings['rule']}, {seconds:.0f} s\n")
     _print_faults(evidence)

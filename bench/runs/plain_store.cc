@@ -48,7 +48,7 @@ struct Store {
 void Main(std::span<char*> args) {
   FEDAGG_CHECK(args.size() == 6);
   const auto number = [&](size_t index) { return ParseNumber<size_t>(args[index]).value(); };
-  const Store store{*s3::Bucket::At(args[1], *s3::Access::Discover({})),
+  const Store store{*s3::Bucket::FromUrl(args[1], *s3::Access::Discover({})),
                     std::string(number(3), 'x'), std::string_view(args[5]) == "parts"};
   FEDAGG_CHECK(store.bucket.RefreshKeys({}).ok());
   for (size_t round = 0; round < number(4); ++round) {
@@ -64,7 +64,7 @@ void Main(std::span<char*> args) {
     }
     clients.clear();
     fmt::print("{}\n", Seconds(Clock::now() - start));
-    FEDAGG_CHECK(s3::Sweep(store.bucket, "plain/", "", std::chrono::minutes(1), {}).ok());
+    FEDAGG_CHECK(s3::RemovePrefix(store.bucket, "plain/", "", std::chrono::minutes(1), {}).ok());
   }
 }
 

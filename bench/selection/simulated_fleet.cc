@@ -114,7 +114,7 @@ class Simulation {
 
   void Do(const effect::Aggregate& aggregate) {
     After(kCommitTime, [this, task = aggregate.task] {
-      global_ = aggregator_->Finish(*global_)->model;
+      global_ = aggregator_->Finish()->model;
       Step(event::ModelCommitted{task});
     });
   }
@@ -156,8 +156,8 @@ class Simulation {
   SealedModel global_ = *Seal(*UntrainedMlp());
   SealedModel upload_;
   std::unique_ptr<Backend> backend_ = MakeCpuBackend();
-  std::unique_ptr<Aggregator> aggregator_ = *Aggregator::Make(
-      *Pipeline::Make({}), *backend_, UpdateStore::Make(global_->shared_schema()));
+  std::unique_ptr<Aggregator> aggregator_ =
+      *Aggregator::Make(*Pipeline::Make({}), *backend_, global_);
 
   Dataset test_;
   std::array<std::vector<size_t>, 2> tests_;  // Test examples: common, then rare classes.

@@ -26,7 +26,7 @@ void Populate(ClientRegistry& fleet, const SelectionPlan& plan) {
                           {"ram_bytes", random.Uniform(1e9, 64e9)}};
     if (i % 2 == 0) {
       const uint64_t round = 1 + random.Below(99);
-      history.track = {1, round, round, 0, random.Uniform(10, 100), random.Uniform(1, 1000)};
+      history.stats = {1, round, round, 0, random.Uniform(10, 100), random.Uniform(1, 1000)};
     }
     connection.introduced = true;
     connection.profile = Profile::Of(history.properties, plan);

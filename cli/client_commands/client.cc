@@ -5,8 +5,10 @@
 #include "cli/signal_watch.h"
 #include "client/trainer/gpu_learner.h"
 #include "client/trainer/trainer.h"
+#include "core/io/text_file.h"
 #include "core/log/log.h"
 #include "core/net/mqtt/connection.h"
+#include "core/system/environment.h"
 #include "proto/client_name.h"
 
 namespace fedagg::cli {

@@ -127,7 +127,7 @@ class AggregateCommand final : public Command {
       return {};
     }
     Accelerator* const gpu = backend.accelerator();
-    return gpu != nullptr && gpu->TakeTrouble() != DeviceError::kNone
+    return gpu != nullptr && gpu->TakeDeviceError() != DeviceError::kNone
                ? DeferGpuError(filtered.error())
                : filtered.error();
   }

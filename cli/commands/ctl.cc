@@ -4,8 +4,8 @@
 
 #include "cli/command.h"
 #include "cli/commands/location_flags.h"
+#include "core/json/json.h"
 #include "server/control/control_client.h"
-#include "server/store/json_values.h"
 
 namespace fedagg::cli {
 namespace {
@@ -19,7 +19,7 @@ class CtlCommand final : public Command {
             .summary = "Give a running server a command, and wait until it is done",
             .example = "fedagg ctl train run1 --rounds 5",
             .files = fmt::format("One of {}; then the run folder, or the URL of --http",
-                                 fmt::join(kSteps, ", ")),
+                                 fmt::join(kCommandNames, ", ")),
             .files_name = "STEP RUN"};
   }
 
@@ -37,8 +37,8 @@ class CtlCommand final : public Command {
   void SetFiles(const std::vector<std::string>& words) override { words_ = words; }
 
   Status Prepare() override {
-    if (words_.empty() || std::ranges::count(kSteps, words_.front()) == 0) {
-      return Fail("the first word is one of {}", fmt::join(kSteps, ", "));
+    if (words_.empty() || std::ranges::count(kCommandNames, words_.front()) == 0) {
+      return Fail("the first word is one of {}", fmt::join(kCommandNames, ", "));
     }
     const std::string& step = words_.front();
     if (words_.size() != 2)
@@ -67,7 +67,7 @@ class CtlCommand final : public Command {
   }
 
  private:
-  Result<std::string> Give() const { return FEDAGG_TRY(ControlClient::At(run_)).Post(path_); }
+  Result<std::string> Give() const { return FEDAGG_TRY(ControlClient::Create(run_)).Post(path_); }
 
   std::vector<std::string> words_;
   RunLocation run_;

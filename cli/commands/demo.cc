@@ -48,10 +48,10 @@ class DemoCommand final : public Command {
     options_.listen.address = {"127.0.0.1", 0};
     options_.http.address = options_.http.address.value_or(options_.listen.address);
     options_.plan.min_clients = options_.plan.max_clients = kClients;
-    options_.method.buffers = {{"none"}};
-    if (!options_.method.options.contains("beta")) options_.method.byzantine = attackers_;
-    const Pipeline method = FEDAGG_TRY(Pipeline::Make(options_.method));
-    FEDAGG_TRY(method.CheckCount(kClients).In("the demo has ten clients"));
+    options_.pipeline.buffers = {{"none"}};
+    if (!options_.pipeline.options.contains("beta")) options_.pipeline.byzantine = attackers_;
+    const Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(options_.pipeline));
+    FEDAGG_TRY(pipeline.CheckCount(kClients).In("the demo has ten clients"));
     // Check the data here, so that the user gets one error and not one from each client.
     FEDAGG_TRY(Dataset::Load(data_, "t10k", {}));
     process_ = FEDAGG_TRY(ServerProcess::Create(options_));

@@ -17,10 +17,10 @@ Result<Policy> ParsePolicy(std::string_view text) {
 }
 
 Result<RankKey> ParseRankKey(std::string_view text) {
-  const bool least_first = text.starts_with('-');
-  std::string key = FEDAGG_TRY(NonEmpty(text.substr(least_first ? 1 : 0)));
+  const bool smallest_first = text.starts_with('-');
+  std::string key = FEDAGG_TRY(NonEmpty(text.substr(smallest_first ? 1 : 0)));
   if (IsTextKey(key)) return Fail("{} is text, and only numbers have an order", key);
-  return RankKey{std::move(key), least_first};
+  return RankKey{std::move(key), smallest_first};
 }
 
 Result<std::optional<Expression>> ParseRequirement(std::string_view text) {

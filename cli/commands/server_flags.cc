@@ -66,13 +66,13 @@ Result<bool> ParseEvaluateOnAll(std::string_view text) {
   return text == "all";
 }
 
-Setter GoalSetter(MonitoredMetric& goal, bool maximize) {
-  return [&goal, maximize](std::string_view text) -> Status {
-    if (goal.chosen && goal.maximize != maximize)
+Setter MonitoredMetricSetter(MonitoredMetric& monitored, bool maximize) {
+  return [&monitored, maximize](std::string_view text) -> Status {
+    if (monitored.chosen && monitored.maximize != maximize)
       return Fail("give --minimize or --maximize, not both");
-    goal.figure = FEDAGG_TRY(NonEmpty(text));
-    goal.maximize = maximize;
-    goal.chosen = true;
+    monitored.figure = FEDAGG_TRY(NonEmpty(text));
+    monitored.maximize = maximize;
+    monitored.chosen = true;
     return {};
   };
 }
@@ -90,7 +90,7 @@ Flag TimeFlag(std::string name, std::string_view help, Duration& time) {
 
 std::vector<Flag> RunFlags(ServerConfig& options) {
   RunPlan& plan = options.plan;
-  PipelineSpec& method = options.method;
+  PipelineSpec& pipeline = options.pipeline;
   return {
       {"listen", "HOST:PORT",
        fmt::format("Where clients join; port 0 takes a free one [{}]",
@@ -106,16 +106,16 @@ std::vector<Flag> RunFlags(ServerConfig& options) {
        Into(plan.quorum, WholeNumber(1))},
       CountFlag("max-failed-rounds", "Failed rounds in a row that end the run",
                 plan.max_failed_rounds),
-      RuleFlag(method),
-      ByzantineFlag(method),
-      PreFlag(method),
-      RuleOptionFlag(method),
+      RuleFlag(pipeline),
+      ByzantineFlag(pipeline),
+      PreFlag(pipeline),
+      RuleOptionFlag(pipeline),
       {"optimizer", "NAME",
-       fmt::format("{} [{}]", fmt::join(OptimizerNames(), ", "), method.optimizer),
-       Into(method.optimizer, NonEmpty)},
+       fmt::format("{} [{}]", fmt::join(OptimizerNames(), ", "), pipeline.optimizer),
+       Into(pipeline.optimizer, NonEmpty)},
       PairsFlag("optimizer-option", "A parameter of the optimizer; may be repeated",
-                method.optimizer_options),
-      BuffersFlag(method),
+                pipeline.optimizer_options),
+      BuffersFlag(pipeline),
       BackendFlag(options.backend, "auto takes the faster, and falls back to the CPU"),
       DevicesFlag(options.backend),
       {"initial-model", "PATH",
@@ -135,7 +135,7 @@ std::vector<Flag> RunFlags(ServerConfig& options) {
 }
 
 std::vector<Flag> EvaluationFlags(ServerConfig& options) {
-  MonitoredMetric& goal = options.plan.goal;
+  MonitoredMetric& monitored = options.plan.monitored;
   return {
       CountFlag("evaluate-every", "Clients evaluate after every Nth round; 0 for never",
                 options.plan.evaluate_every, 0),
@@ -146,12 +146,13 @@ std::vector<Flag> EvaluationFlags(ServerConfig& options) {
       {"evaluate-command", "COMMAND", "A shell command that prints JSON metrics of $FEDAGG_MODEL",
        Into(options.evaluate_command, NonEmpty)},
       {"minimize", "FIGURE", "What makes a model the best: loss, a metric, or server.METRIC [loss]",
-       GoalSetter(goal, false)},
-      {"maximize", "FIGURE", "The same, where more is better", GoalSetter(goal, true)},
+       MonitoredMetricSetter(monitored, false)},
+      {"maximize", "FIGURE", "The same, where more is better",
+       MonitoredMetricSetter(monitored, true)},
       {"patience", "N", "Stop after so many evaluations without improvement [never]",
-       Into(goal.patience, WholeNumber(1))},
+       Into(monitored.patience, WholeNumber(1))},
       {"min-delta", "X", "An improvement must be more than this [0]",
-       Into(goal.min_delta, NumberFromZero)},
+       Into(monitored.min_delta, NumberFromZero)},
   };
 }
 

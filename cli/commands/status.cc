@@ -47,7 +47,7 @@ class StatusCommand final : public Command {
   }
 
   Status Run() override {
-    if (health_) return FEDAGG_TRY(ControlClient::At(run_)).CheckHealth();
+    if (health_) return FEDAGG_TRY(ControlClient::Create(run_)).CheckHealth();
     if (!run_.folder) FEDAGG_TRY(AskServer());
     const std::string text = FEDAGG_TRY(Render());
     if (out_ && std::freopen(out_->c_str(), "w", stdout) == nullptr) {
@@ -58,7 +58,7 @@ class StatusCommand final : public Command {
 
  private:
   Status AskServer() {
-    remote_ = FEDAGG_TRY(ControlClient::At(run_));
+    remote_ = FEDAGG_TRY(ControlClient::Create(run_));
     status_ = FEDAGG_TRY(remote_->Get(kStatusPath));
     return {};
   }
@@ -81,7 +81,7 @@ class StatusCommand final : public Command {
     if (json_) return status_;
     if (!html_) return StatusTable(status_);
     return SavedPage(status_, [this](size_t index) {
-      return history_ ? history_->Record(index)
+      return history_ ? history_->ReadRecord(index)
                       : remote_->Get(fmt::format("/api/attempts/{}", index));
     });
   }
@@ -95,7 +95,7 @@ class StatusCommand final : public Command {
 
   std::string status_;
   std::optional<ControlClient> remote_;
-  std::optional<History> history_;  // Set if no server answered.
+  std::optional<RoundHistory> history_;  // Set if no server answered.
 };
 
 }  // namespace

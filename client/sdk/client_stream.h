@@ -10,10 +10,10 @@
 namespace fedagg::sdk {
 
 // Why a stream ended.
-struct Hangup {
+struct StreamEnd {
   enum class Kind {
     // The cause may go away, so the client reconnects.
-    kPassing,
+    kTransient,
     // Like the above, but nobody answered. The reason says more than the caller's own timeout does.
     kUnanswered,
     // The two sides are configured differently, for example for TLS. This is final only if the
@@ -24,7 +24,7 @@ struct Hangup {
   };
 
   std::string reason;
-  Kind kind = Kind::kPassing;
+  Kind kind = Kind::kTransient;
 
   // True if no task was completed on this stream. The delay before the next attempt is then not
   // reset.
@@ -50,7 +50,7 @@ class ClientStream {
   virtual void Cancel() = 0;
 
   // Returns why the stream ended. Call this last, after a Read has failed.
-  virtual Hangup Finish() = 0;
+  virtual StreamEnd Finish() = 0;
 };
 
 // Makes a new stream that is not yet connected. It does not block.

@@ -13,7 +13,7 @@ namespace fedagg::sdk {
 namespace {
 
 using std::chrono::milliseconds;
-using enum Hangup::Kind;
+using enum StreamEnd::Kind;
 
 constexpr Duration kMinBackOff = milliseconds(100);
 constexpr Duration kMaxBackOff = std::chrono::seconds(5);
@@ -61,7 +61,7 @@ void Connection::DialLoop() {
   Duration timeout = options_.connect_timeout;
   std::string last_mismatch;
   for (Duration back_off = kMinBackOff;; back_off = std::min(2 * back_off, kMaxBackOff)) {
-    const Hangup end = RunStream(*dial_(), lost_at + timeout);
+    const StreamEnd end = RunStream(*dial_(), lost_at + timeout);
     Lock lock(mutex_);
     if (protocol_.has_left()) return;
     const TimePoint now = Clock::now();
@@ -93,7 +93,7 @@ void Connection::DialLoop() {
 
 // Runs one stream until it ends. On a dead network a read or a write can block forever. So other
 // threads read and write, and this thread cancels the stream when a deadline passes.
-Hangup Connection::RunStream(ClientStream& stream, TimePoint welcome_deadline) {
+StreamEnd Connection::RunStream(ClientStream& stream, TimePoint welcome_deadline) {
   Lock lock(mutex_);
   ended_ = false;
   stream_error_.reset();
@@ -113,9 +113,10 @@ Hangup Connection::RunStream(ClientStream& stream, TimePoint welcome_deadline) {
   if (error) stream.Cancel();
   reader.join();
   writer.join();
-  const Hangup end = stream.Finish();
-  return error && end.kind == kPassing ? Hangup{error->message, kPassing, end.made_no_progress}
-                                       : end;
+  const StreamEnd end = stream.Finish();
+  return error && end.kind == kTransient
+             ? StreamEnd{error->message, kTransient, end.made_no_progress}
+             : end;
 }
 
 void Connection::ReadLoop(ClientStream& stream) {

@@ -32,7 +32,7 @@ class Connection {
   using Lock = std::unique_lock<std::mutex>;
 
   void DialLoop();
-  Hangup RunStream(ClientStream& stream, TimePoint welcome_deadline);
+  StreamEnd RunStream(ClientStream& stream, TimePoint welcome_deadline);
   void ReadLoop(ClientStream& stream);
   void WriteLoop(ClientStream& stream);
   void NotifyAll();

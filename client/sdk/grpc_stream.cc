@@ -6,6 +6,7 @@
 
 #include <grpcpp/create_channel.h>
 
+#include "core/io/file.h"
 #include "core/net/address.h"
 #include "core/net/tls/diagnose.h"
 #include "core/text/text.h"
@@ -24,9 +25,8 @@ struct Route {
   std::string token;
 };
 
-bool IsPipe(const std::filesystem::path& path) {
-  std::error_code ignored;
-  return std::filesystem::is_fifo(path, ignored);
+bool CanBeReadAgain(const std::filesystem::path& path) {
+  return path.empty() || IsRegularFile(path);
 }
 
 // Each stream has its own channel, so that reconnecting follows our back-off and not gRPC's.
@@ -67,8 +67,8 @@ class GrpcStream final : public ClientStream {
 
   void Cancel() override { context_.TryCancel(); }
 
-  Hangup Finish() override {
-    using enum Hangup::Kind;
+  StreamEnd Finish() override {
+    using enum StreamEnd::Kind;
     const grpc::Status status = stream_->Finish();
     switch (status.error_code()) {
       case grpc::ABORTED:
@@ -120,8 +120,8 @@ Result<Dialer> MakeGrpcDialer(const ClientOptions& options) {
   // A certificate may be renewed during a long run, so each new stream reads the files again. If
   // they cannot be used, for example because they are half written, the last good files stay in
   // use. A pipe can be read only once.
-  const bool may_renew =
-      route.tls && !IsPipe(options.ca) && !IsPipe(options.certificate) && !IsPipe(options.key);
+  const bool may_renew = route.tls && CanBeReadAgain(options.ca) &&
+                         CanBeReadAgain(options.certificate) && CanBeReadAgain(options.key);
   return [route, read_tls, may_renew]() mutable {
     if (may_renew) {
       if (auto renewed = read_tls(); renewed.ok()) route.tls = *std::move(renewed);

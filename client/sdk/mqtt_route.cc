@@ -6,8 +6,8 @@ namespace fedagg::sdk {
 namespace {
 
 Result<mqtt::Account> AccountOf(const ClientOptions& options) {
-  auto account = FEDAGG_TRY(
-      mqtt::Account::At(options.server, mqtt::LevelOf(options.name)).In("the server's address"));
+  auto account = FEDAGG_TRY(mqtt::Account::FromUrl(options.server, mqtt::LevelOf(options.name))
+                                .In("the server's address"));
   if (options.name.empty() || options.run_id.empty()) {
     return Fail("through a broker, a client needs a name and the server's run id");
   }
@@ -49,7 +49,7 @@ Result<s3::Request> ChooseRequest(const StoreAccess& store, const std::string& m
                                   const v1::Link& link, const std::stop_token& stop) {
   const std::optional<s3::Bucket>& bucket = store.bucket;
   if (bucket && bucket->can_sign()) return SignWithOwnKeys(*bucket, method, link, stop);
-  if (!bucket || bucket->Holds(link.url())) return s3::Request{method, link.url(), store.ca};
+  if (!bucket || bucket->ContainsUrl(link.url())) return s3::Request{method, link.url(), store.ca};
   if (store.bucket_with_site_keys.ok()) {
     return SignWithOwnKeys(*store.bucket_with_site_keys, method, link, stop);
   }
@@ -61,7 +61,7 @@ Result<s3::Request> ChooseRequest(const StoreAccess& store, const std::string& m
 Result<s3::Bucket> BucketOf(const ClientOptions& options, s3::Access::Sources sources) {
   s3::Access access = FEDAGG_TRY(s3::Access::Discover(
       {.ca = options.s3_ca, .insecure = options.insecure, .sources = sources}));
-  return s3::Bucket::At(options.s3, std::move(access)).In("the store's address");
+  return s3::Bucket::FromUrl(options.s3, std::move(access)).In("the store's address");
 }
 
 // A site's default AWS profile is rarely meant for the run's store, so a client does not read it.

@@ -17,7 +17,7 @@
 namespace fedagg::sdk {
 namespace {
 
-using enum Hangup::Kind;
+using enum StreamEnd::Kind;
 
 constexpr Duration kKnockInterval = std::chrono::milliseconds(500);
 constexpr size_t kMaxQueued = 2;  // How many downloaded chunks may wait for Read.
@@ -98,7 +98,7 @@ class MqttStream final : public ClientStream {
     EndLocked({subscribed_ ? no_server : "no broker answers there", kUnanswered});
   }
 
-  Hangup Finish() override {
+  StreamEnd Finish() override {
     const Lock lock(mutex_);
     return {end_->reason, end_->kind, /*made_no_progress=*/!has_receipt_};
   }
@@ -128,8 +128,8 @@ class MqttStream final : public ClientStream {
       const v1::Hangup& hangup = down.hangup();
       return EndLocked(
           hangup.refused()
-              ? Hangup{"the server turned this client away: " + hangup.reason(), kRefusal}
-              : Hangup{hangup.reason()});
+              ? StreamEnd{"the server turned this client away: " + hangup.reason(), kRefusal}
+              : StreamEnd{hangup.reason()});
     }
     if (down.has_ticket()) return OnTicket(down);
     decoder_.Add(std::move(down));
@@ -138,7 +138,7 @@ class MqttStream final : public ClientStream {
 
   void OnRefused(const Error& error) {
     const Lock lock(mutex_);
-    Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing});
+    Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kTransient});
   }
 
   // These methods run on the transfer worker's thread.
@@ -163,7 +163,7 @@ class MqttStream final : public ClientStream {
     const Lock lock(mutex_);
     if (!notice_) {
       // The error's text may name the site's files, its proxy or its own address of the store.
-      return Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kPassing},
+      return Close({error.message, error.code == ErrorCode::kTurnedAway ? kRefusal : kTransient},
                    route_->share_errors ? error.message : kPrivateStoreFailure);
     }
     if (end_) return;
@@ -173,7 +173,7 @@ class MqttStream final : public ClientStream {
     Deliver(std::move(message));
   }
 
-  void End(Hangup end) {
+  void End(StreamEnd end) {
     const Lock lock(mutex_);
     EndLocked(std::move(end));
   }
@@ -188,7 +188,7 @@ class MqttStream final : public ClientStream {
     v1::Up will;
     will.set_gone(true);
     const auto on_lost = [this](const Error& error) {
-      End({error.message, error.code == ErrorCode::kTurnedAway ? kMismatch : kPassing});
+      End({error.message, error.code == ErrorCode::kTurnedAway ? kMismatch : kTransient});
     };
     broker_ = mqtt::Connection::Open(
         route_->account,
@@ -271,16 +271,16 @@ class MqttStream final : public ClientStream {
     for (std::string& payload : *payloads) broker_->Publish({topic_, std::move(payload)});
   }
 
-  void Close(const Hangup& end) { Close(end, end.reason); }
+  void Close(const StreamEnd& end) { Close(end, end.reason); }
 
-  void Close(Hangup end, const std::string& reason_for_server) {
+  void Close(StreamEnd end, const std::string& reason_for_server) {
     v1::Up up;
     up.set_close(native::ToText(reason_for_server));
     if (!notice_) Send(std::move(up));
     EndLocked(std::move(end));
   }
 
-  void EndLocked(Hangup end) {
+  void EndLocked(StreamEnd end) {
     if (!end_) end_ = std::move(end);
     changed_.notify_all();
   }
@@ -291,7 +291,7 @@ class MqttStream final : public ClientStream {
   std::condition_variable changed_;
   const std::shared_ptr<SharedState> route_;
   std::deque<v1::ServerMessage> inbox_;
-  std::optional<Hangup> end_;
+  std::optional<StreamEnd> end_;
 
   v1::Knock knock_;
   bool subscribed_ = false;

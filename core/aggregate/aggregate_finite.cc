@@ -121,7 +121,8 @@ Result<FilteredResult> AggregateFinite(PipelineRunner& runner, const RawRound& r
   std::vector<size_t> chosen = Indices(round.updates.size());
   if (prepared.faults().empty() && FEDAGG_TRY(HasNoHiddenFault(prepared.round(), accelerator))) {
     if (auto filtered = attempt.Run(chosen, false); filtered.ok()) return filtered;
-    if (accelerator != nullptr) accelerator->TakeTrouble();  // A permanent fault will show again.
+    if (accelerator != nullptr)
+      accelerator->TakeDeviceError();  // A permanent fault will show again.
   }
 
   Faults faults = FEDAGG_TRY(FindFaults(prepared, accelerator));

@@ -62,7 +62,7 @@ Result<Costs> MeasureCosts(const Pipeline& pipeline, const Schema& schema, size_
   const size_t count = pipeline.streams ? 2
                                         : std::clamp(std::min(updates, kMaxTrialUpdates),
                                                      pipeline.MinUpdates(), pipeline.MaxUpdates());
-  const auto free_bytes = static_cast<double>(FEDAGG_TRY(gpu.accelerator()->Room()));
+  const auto free_bytes = static_cast<double>(FEDAGG_TRY(gpu.accelerator()->FreeBytes()));
   const double held = pipeline.streams ? 0 : static_cast<double>(updates * schema.byte_size());
   const double streamed = held > free_bytes ? 1 - free_bytes / held : 0;
   const auto measure = [&](size_t max_bytes) -> Result<Costs> {

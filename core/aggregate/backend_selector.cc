@@ -66,7 +66,7 @@ void BackendSelector::Choose(size_t updates) {
   if (!costs.ok()) {
     preferred_reason_ = "the trial of cuda failed: " + costs.error().message;
     LogWarning("auto chose cpu, as {}", preferred_reason_);
-    if (gpu_->accelerator()->TakeTrouble() == DeviceError::kFault) GiveUpGpu(costs.error());
+    if (gpu_->accelerator()->TakeDeviceError() == DeviceError::kFault) GiveUpGpu(costs.error());
     return;
   }
   if (costs->gpu < costs->cpu) preferred_ = gpu_;
@@ -110,7 +110,7 @@ void BackendSelector::CloseUnusedGpu() {
 
 DeviceError BackendSelector::TakeDeviceError() {
   Accelerator* const accelerator = current_->accelerator();
-  return accelerator != nullptr ? accelerator->TakeTrouble() : DeviceError::kNone;
+  return accelerator != nullptr ? accelerator->TakeDeviceError() : DeviceError::kNone;
 }
 
 }  // namespace fedagg

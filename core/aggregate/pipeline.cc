@@ -70,7 +70,7 @@ Result<Pipeline> Pipeline::Make(const PipelineSpec& spec) {
   if (pipeline.IsRobust() && pipeline.rule.needs_majority) {
     pipeline.rule.min_updates = std::max(pipeline.rule.min_updates, kMinRobustUpdates);
   }
-  pipeline.streams = pipeline.rule.linear_weight_cap &&
+  pipeline.streams = pipeline.rule.mean_weight_cap &&
                      std::ranges::all_of(pipeline.transforms, &UpdateTransform::is_per_update);
   if (spec.single_round) pipeline.rule.uses_last_step = false;
   FEDAGG_TRY(context.options.CheckNoneUnknown());

@@ -58,10 +58,10 @@ struct Pipeline {
                                        const std::vector<bool>& is_buffer) const;
 
   // Whether the rule is meant to withstand faulty clients. No transform makes fedavg robust.
-  bool IsRobust() const { return !rule.linear_weight_cap; }
+  bool IsRobust() const { return !rule.mean_weight_cap; }
 
   // Whether the rule is the weighted mean, and there is no transform.
-  bool IsPlainMean() const { return transforms.empty() && rule.linear_weight_cap; }
+  bool IsPlainMean() const { return transforms.empty() && rule.mean_weight_cap; }
 
   // Whether a transform or the rule measures steps from the global model.
   bool MeasuresSteps() const;
@@ -74,7 +74,7 @@ struct Pipeline {
 
   // Applies the rule's limit, if any, to the weight that a client reports.
   double Capped(double weight) const {
-    return std::min(weight, rule.linear_weight_cap.value_or(weight));
+    return std::min(weight, rule.mean_weight_cap.value_or(weight));
   }
 
   std::vector<UpdateTransform> transforms;

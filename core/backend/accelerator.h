@@ -77,7 +77,7 @@ class Accelerator {
   virtual Result<std::unique_ptr<Mirror>> NewMirror(DType dtype, Bytes row) = 0;
 
   // How many more bytes of rows the devices could hold, or could read in place.
-  virtual Result<size_t> Room() = 0;
+  virtual Result<size_t> FreeBytes() = 0;
 
   // The memory of a destroyed mirror is kept for the next mirror of the same size. This frees that
   // memory.
@@ -104,12 +104,12 @@ class Accelerator {
 
   // Releases everything that this process holds on the devices, including its CUDA contexts. All
   // objects that the back end made must be destroyed first, and no other library in the process may
-  // be using the devices. Until Reopen succeeds, only Describe and TakeTrouble may be called.
+  // be using the devices. Until Reopen succeeds, only Describe and TakeDeviceError may be called.
   virtual void Close() = 0;
   virtual Status Reopen() = 0;  // Does nothing if the back end is open.
 
   // Returns the most severe error that made a call on this thread fail, and clears it.
-  virtual DeviceError TakeTrouble() = 0;
+  virtual DeviceError TakeDeviceError() = 0;
 
  protected:
   ~Accelerator() = default;

@@ -157,7 +157,7 @@ Result<std::string> File::ReadAll(const fs::path& path, size_t limit) {
   return Fail("{} is over the limit of {}", path.string(), FormatSize(limit));
 }
 
-bool File::HasLostItsPath() const {
+bool File::WasMovedOrDeleted() const {
   struct stat own{};
   struct stat named{};
   if (stat(path_.c_str(), &named) != 0) return errno == ENOENT || errno == ENOTDIR;

@@ -82,7 +82,7 @@ class File {
   static Result<std::string> ReadAll(const std::filesystem::path& path, size_t limit);
 
   // Whether the path that this file was opened by now leads to nothing, or to a different file.
-  bool HasLostItsPath() const;
+  bool WasMovedOrDeleted() const;
   std::filesystem::path PinnedPath() const { return descriptor_.PinnedPath(); }
 
  private:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
@@ -31,6 +32,13 @@ class HttpTransfer {
   ~HttpTransfer();
 
   void Set(CURLoption option, auto value) const { curl_easy_setopt(curl_, option, value); }
+
+  // Trusts only the CA in this file. Without the second option, libcurl would still trust the CAs
+  // in the system's folder.
+  void TrustOnly(const std::filesystem::path& ca) const {
+    Set(CURLOPT_CAINFO, ca.c_str());
+    Set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+  }
 
   // Sends the request, and blocks until the whole response has come.
   CURLcode Perform();

@@ -61,21 +61,21 @@ int Listen(Endpoint endpoint, ListeningSockets& listener) {
   const int off = 0;
   setsockopt(socket.number(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   if (family == AF_INET6) setsockopt(socket.number(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
-  endpoint.v4.sin_port = htons(listener.number);
+  endpoint.v4.sin_port = htons(listener.port);
   socklen_t size = family == AF_INET6 ? sizeof endpoint.v6 : sizeof endpoint.v4;
   if (bind(socket.number(), &endpoint.any, size) != 0 || listen(socket.number(), SOMAXCONN) != 0 ||
       getsockname(socket.number(), &endpoint.any, &size) != 0) {
     return errno;
   }
-  listener.number = ntohs(endpoint.v4.sin_port);
+  listener.port = ntohs(endpoint.v4.sin_port);
   listener.sockets.push_back(std::move(socket));
   return 0;
 }
 
 }  // namespace
 
-Result<ListeningSockets> ListeningSockets::Take(const Address& address) {
-  ListeningSockets listener{.number = address.port};
+Result<ListeningSockets> ListeningSockets::Bind(const Address& address) {
+  ListeningSockets listener{.port = address.port};
   int error = 0;
   for (const Endpoint& endpoint : FEDAGG_TRY(Resolve(address.host))) {
     error = Listen(endpoint, listener);

@@ -13,10 +13,10 @@ namespace fedagg {
 // same port.
 struct ListeningSockets {
   // If the address's port is 0, the system chooses a free port.
-  static Result<ListeningSockets> Take(const Address& address);
+  static Result<ListeningSockets> Bind(const Address& address);
 
   std::vector<Descriptor> sockets;
-  uint16_t number = 0;
+  uint16_t port = 0;
 };
 
 // Whether another machine could connect to a server that listens on this address. It resolves the

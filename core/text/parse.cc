@@ -2,7 +2,6 @@
 
 #include <cmath>
 
-#include "core/text/unicode.h"
 #include "core/text/units.h"
 
 namespace fedagg {
@@ -35,13 +34,6 @@ Result<Duration> PositiveDuration(std::string_view text) {
   const Duration duration = FEDAGG_TRY(ParseDuration(text));
   if (duration < std::chrono::milliseconds(1)) return Fail("'{}' is under the least, 1ms", text);
   return duration;
-}
-
-Result<std::string> ReadSecret(std::string_view path) {
-  const std::string text = FEDAGG_TRY(ReadText(path, 4096));
-  const std::string_view secret = TrimUnicodeSpaces(text);
-  if (secret.empty()) return Fail("{} is empty", path);
-  return std::string(secret);
 }
 
 }  // namespace fedagg

@@ -29,9 +29,6 @@ Result<bool> TrueOrFalse(std::string_view text);
 Result<double> NumberFromZero(std::string_view text);
 Result<Duration> PositiveDuration(std::string_view text);
 
-// Returns the text of a file, without the spaces and line ends around it. Fails if nothing is left.
-Result<std::string> ReadSecret(std::string_view path);
-
 // Returns a parser for a comma-separated list, which reads each entry with `parse`. Empty text
 // gives an empty list.
 template <typename Parser>

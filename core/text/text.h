@@ -29,9 +29,6 @@ bool IsVisibleAscii(std::string_view text);
 // Returns two lower-case hexadecimal digits for each byte.
 std::string Hex(std::string_view bytes);
 
-// Returns the value of an environment variable, or an empty string if the variable is not set.
-std::string Environment(const char* name);
-
 // Returns text such as "1 update" or "2 updates".
 std::string Pluralize(size_t count, std::string_view noun);
 

@@ -4,7 +4,6 @@
 #include <cstdlib>
 #include <memory>
 
-#include "core/io/file.h"
 #include "core/text/code_point.h"
 #include "core/text/text.h"
 
@@ -52,10 +51,6 @@ Result<std::string> DecodeText(std::string_view bytes) {
   if (valid_bytes == bytes.size()) return text;
   return Fail("line {} is not UTF-8: save the file as UTF-8, not as UTF-16 or in a code page",
               std::ranges::count(text, '\n') + 1);
-}
-
-Result<std::string> ReadText(const std::filesystem::path& path, size_t limit) {
-  return DecodeText(FEDAGG_TRY(File::ReadAll(path, limit))).In(path.string());
 }
 
 std::vector<std::string_view> SplitLines(std::string_view text) {

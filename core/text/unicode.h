@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,9 +13,6 @@ namespace fedagg {
 // Returns the text of a UTF-8 file, without a byte order mark, and with every kind of line end
 // changed to "\n". For any other encoding, the error gives the first line that is not UTF-8.
 Result<std::string> DecodeText(std::string_view bytes);
-
-// Reads a file of at most `limit` bytes, and decodes it with DecodeText. Errors name the file.
-Result<std::string> ReadText(const std::filesystem::path& path, size_t limit);
 
 // Splits decoded text into lines, without their line ends.
 std::vector<std::string_view> SplitLines(std::string_view text);

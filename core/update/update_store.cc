@@ -27,7 +27,7 @@ Result<std::shared_ptr<Model>> UpdateStore::FindSlot(TimePoint since) {
   return Spill();
 }
 
-bool UpdateStore::AwaitRoom(Duration timeout) {
+bool UpdateStore::AwaitFreeSlot(Duration timeout) {
   std::unique_lock lock(mutex_);
   return HasFreeSlotBy(Clock::now() + std::min(timeout, limits_.wait_timeout), lock);
 }

@@ -43,7 +43,7 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
 
   // Waits until a slot in memory is free, for at most `timeout` and at most the wait timeout.
   // Returns whether a slot is free. It is not reserved, so another thread may still take it.
-  bool AwaitRoom(Duration timeout);
+  bool AwaitFreeSlot(Duration timeout);
 
   // Returns a slot for a global model. The limits do not apply to it, so this never waits.
   Result<std::shared_ptr<Model>> ReserveResult();

@@ -40,7 +40,7 @@ Result<UploadSink> UploadSink::Open(UploadTarget target, std::shared_ptr<const S
     sink.positions_ = *std::move(positions);
     return sink;
   } else {
-    if (sink.target_.takes_proposals) {
+    if (sink.target_.accepts_proposals) {
       sink.own_layout_ = FEDAGG_TRY(ProposedLayout(sink.target_.store->schema(), sink.sent_));
     }
     if (sink.own_layout_ == nullptr) return positions.error();
@@ -124,7 +124,7 @@ Result<Update> UploadSink::Seal() && {
   const auto lock =
       model_->is_addressable() ? std::unique_lock<std::mutex>() : std::unique_lock(mapping);
   Model values = FEDAGG_TRY(model_->View());
-  Update update{.conversion = FirstConversion(), .misfit = mismatch_};
+  Update update{.conversion = FirstConversion(), .mismatch = mismatch_};
   if (own_layout_ == nullptr) {
     update.replaced = FEDAGG_TRY(target_.fixed->Extract(values));
     FEDAGG_TRY(values.CheckValues());

@@ -24,7 +24,7 @@ struct Update {
   // Set for initial parameters, and for an update that proposes another layout.
   std::shared_ptr<const ModelSummary> summary;
   // Why that proposal does not fit the global model. Empty if the global model has no tensors.
-  std::string misfit;
+  std::string mismatch;
 };
 
 // The model that the tensors of an answer must match, and the memory that they go to.
@@ -34,7 +34,7 @@ struct UploadTarget {
   std::shared_ptr<const FixedValues> fixed;
   // True in round one. An update may then have floats where the model has integers, because those
   // integers may be placeholders.
-  bool takes_proposals = false;
+  bool accepts_proposals = false;
   // The folder for answers that have their own layout. Without it they stay in memory.
   std::optional<std::filesystem::path> spill_folder;
   // The largest model that the server could work with. A larger layout is refused at once.

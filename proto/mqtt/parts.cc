@@ -10,7 +10,7 @@ constexpr size_t kPartOverheadBytes = 128;
 
 }  // namespace
 
-Result<std::vector<v1::Part>> CutIntoParts(std::string_view json, const PayloadLimit& limit) {
+Result<std::vector<v1::Part>> SplitIntoParts(std::string_view json, const PayloadLimit& limit) {
   const std::string message = fmt::format("a message of {}", FormatSize(json.size()));
   if (json.size() > kMaxEnvelopeJsonBytes) {
     return Fail("{} is over the limit of {}", message, FormatSize(kMaxEnvelopeJsonBytes));

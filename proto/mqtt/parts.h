@@ -26,7 +26,7 @@ struct PayloadLimit {
 
 // Splits an envelope's JSON into parts whose own envelopes are within the limit. Fails if that is
 // not possible.
-Result<std::vector<v1::Part>> CutIntoParts(std::string_view json, const PayloadLimit& limit);
+Result<std::vector<v1::Part>> SplitIntoParts(std::string_view json, const PayloadLimit& limit);
 
 // Turns the envelopes of one direction of a stream into payloads.
 template <typename Envelope>
@@ -50,7 +50,7 @@ class StreamEncoder {
       payloads.push_back(std::move(json));
       return payloads;
     }
-    std::vector<v1::Part> parts = FEDAGG_TRY(CutIntoParts(json, limit));
+    std::vector<v1::Part> parts = FEDAGG_TRY(SplitIntoParts(json, limit));
     for (v1::Part& part : parts) {
       Envelope carrier;
       carrier.set_sequence(++sent_);

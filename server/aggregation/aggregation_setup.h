@@ -11,7 +11,7 @@ namespace fedagg {
 
 // The settings and the back ends with which a run aggregates.
 struct AggregationSetup {
-  Pipeline method;
+  Pipeline pipeline;
   Backends backends;
   BackendSelector::Estimator estimate = MeasureCosts;
   std::optional<MemoryBudget> budget;

@@ -29,7 +29,7 @@ CommitResult AggregationWorker::Begin(SealedModel initial_model, CoordinatorStat
     initial_model = std::make_shared<const Model>(*std::move(copy));
   }
   if (const Model& model = *initial_model; !model.schema().tensors().empty()) {
-    auto buffers = setup_.method.ChooseBuffers(model.schema(), ReaderOf(model));
+    auto buffers = setup_.pipeline.ChooseBuffers(model.schema(), ReaderOf(model));
     const Status started =
         buffers.ok() ? StartFrom(initial_model, *std::move(buffers)) : buffers.error();
     if (!started.ok()) return {started.error()};
@@ -58,10 +58,11 @@ Status AggregationWorker::Restore(const Checkpoint& checkpoint) {
     }
   } else {
     stored = FEDAGG_TRY(FindBuffers(
-        manifest.settings.contains("buffers") ? setup_.method.buffers : std::nullopt, schema));
+        manifest.settings.contains("buffers") ? setup_.pipeline.buffers : std::nullopt, schema));
   }
   const std::vector<bool> buffers =
-      manifest.buffers ? stored : FEDAGG_TRY(setup_.method.ChooseBuffers(schema, ReaderOf(*model)));
+      manifest.buffers ? stored
+                       : FEDAGG_TRY(setup_.pipeline.ChooseBuffers(schema, ReaderOf(*model)));
   FEDAGG_TRY(StartFrom(model, buffers));
   FEDAGG_TRY(rounds_->aggregator().Resume(manifest.progress.round));
   return LoadState(state, stored, schema, rounds_->buffers(),
@@ -69,9 +70,9 @@ Status AggregationWorker::Restore(const Checkpoint& checkpoint) {
 }
 
 Status AggregationWorker::StartFrom(SealedModel model, std::vector<bool> buffers) {
-  LogModel(model->schema(), setup_.method, buffers);
+  LogModel(model->schema(), setup_.pipeline, buffers);
   rounds_ = FEDAGG_TRY(
-      RoundAggregator::Make(setup_, setup_.method, std::move(model), std::move(buffers)));
+      RoundAggregator::Make(setup_, setup_.pipeline, std::move(model), std::move(buffers)));
   backend_ = rounds_->selector().preferred();
   return {};
 }
@@ -109,7 +110,7 @@ RoundOutcome AggregationWorker::FinishInNewLayout(const Model& global) {
   if (change->round.aggregate.ok()) {
     rounds_ = std::move(change->rounds);
     LogInfo("the updates of round 1 settle the layout");
-    LogModel(change->round.aggregate->model->schema(), setup_.method, rounds_->buffers());
+    LogModel(change->round.aggregate->model->schema(), setup_.pipeline, rounds_->buffers());
   } else if (change->round.recovery == RecoveryAction::kRetry) {
     // The next attempt makes a new aggregator, which uses the same device again.
     change->round.recovery = RecoveryAction::kNone;
@@ -143,7 +144,7 @@ CommitResult AggregationWorker::Commit(SealedModel model, CoordinatorState progr
 
 UploadTarget AggregationWorker::TargetAfter(uint64_t round) const {
   UploadTarget target = rounds_ != nullptr ? rounds_->target() : UploadTarget();
-  target.takes_proposals = round == 0;
+  target.accepts_proposals = round == 0;
   // Proposals are held until the round ends, even under FedAvg, so they go to disk.
   target.spill_folder = setup_.spill_folder;
   return target;

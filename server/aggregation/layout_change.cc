@@ -52,21 +52,21 @@ Result<LayoutChange> RunRound(const AggregationSetup& setup, const Pipeline& pip
 // starts in the next round. `start` is any model in the new layout.
 Result<LayoutChange> RunWithoutStart(const AggregationSetup& setup, SealedModel start,
                                      const Proposed& updates) {
-  const auto buffers = FEDAGG_TRY(setup.method.ChooseBuffers(start->schema(), ReaderOf(*start)));
-  if (setup.method.MeasuresSteps()) {
+  const auto buffers = FEDAGG_TRY(setup.pipeline.ChooseBuffers(start->schema(), ReaderOf(*start)));
+  if (setup.pipeline.MeasuresSteps()) {
     Pipeline median = FEDAGG_TRY(Pipeline::Make({.rule = "median"}));
     median.rule.min_updates = 1;
     LayoutChange change = FEDAGG_TRY(RunRound(setup, median, start, buffers, updates));
     if (!change.round.aggregate.ok()) return change;
     start = change.round.aggregate->model;
   }
-  Pipeline without_optimizer = setup.method;
+  Pipeline without_optimizer = setup.pipeline;
   without_optimizer.optimizer.reset();
   LayoutChange change =
       FEDAGG_TRY(RunRound(setup, without_optimizer, std::move(start), buffers, updates));
-  if (!change.round.aggregate.ok() || !setup.method.optimizer) return change;
+  if (!change.round.aggregate.ok() || !setup.pipeline.optimizer) return change;
   change.rounds = FEDAGG_TRY(
-      RoundAggregator::Make(setup, setup.method, change.round.aggregate->model, buffers));
+      RoundAggregator::Make(setup, setup.pipeline, change.round.aggregate->model, buffers));
   FEDAGG_TRY(change.rounds->aggregator().Resume(1));
   FEDAGG_TRY(change.rounds->aggregator().runner().ResetState());
   return change;
@@ -90,7 +90,7 @@ Result<LayoutChange> ChangeLayout(const AggregationSetup& setup, const Model& gl
   for (size_t i = 0; i < tensors.size(); ++i) {
     if (IsInteger(tensors[i].type.dtype)) statistics[i] = true;
   }
-  return RunRound(setup, setup.method, FEDAGG_TRY(ConvertToLayout(layout, global)), statistics,
+  return RunRound(setup, setup.pipeline, FEDAGG_TRY(ConvertToLayout(layout, global)), statistics,
                   updates);
 }
 

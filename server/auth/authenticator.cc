@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/io/file.h"
 #include "core/log/log.h"
 #include "core/net/tls/crypto.h"
 #include "core/net/tls/pem.h"
@@ -50,8 +51,7 @@ Result<std::unique_ptr<Authenticator>> Authenticator::Make(
   authenticator->roster_ = WithWarningsLogged(std::move(parsed), *roster);
   // Only a regular file is reloaded. A pipe would be empty the second time, which must not revoke
   // anybody.
-  if (std::error_code ignored; !std::filesystem::is_regular_file(*roster, ignored))
-    return authenticator;
+  if (!IsRegularFile(*roster)) return authenticator;
   authenticator->ticker_.emplace(kReloadInterval, [self = authenticator.get()] {
     self->Reload();
     self->DisconnectRevoked();
@@ -59,8 +59,8 @@ Result<std::unique_ptr<Authenticator>> Authenticator::Make(
   return authenticator;
 }
 
-Result<Identity> Authenticator::Check(const Credentials& credentials,
-                                      const std::string& claimed_name) const {
+Result<Identity> Authenticator::Authenticate(const Credentials& credentials,
+                                             const std::string& claimed_name) const {
   Identity identity =
       allows_anonymous() ? Identity{claimed_name} : FEDAGG_TRY(Identify(credentials));
   if (!claimed_name.empty() && claimed_name != identity.name_) {

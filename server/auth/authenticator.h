@@ -48,7 +48,8 @@ class Authenticator {
 
   // Fails unless the client may join. If `claimed_name` is not empty, it must be the name that
   // belongs to the credential.
-  Result<Identity> Check(const Credentials& credentials, const std::string& claimed_name) const;
+  Result<Identity> Authenticate(const Credentials& credentials,
+                                const std::string& claimed_name) const;
 
   // Returns the client's name for PeerInfo, and will close `channel` if the credential is revoked.
   // The name is empty if the client is anonymous and claimed no name.

@@ -62,9 +62,9 @@ Result<InitialModel> InitialModel::Read(const fs::path& path) {
                        file.path.parent_path(),
                        std::move(companions)};
   if (file.path.filename() == kAdapterWeightsFile)
-    initial.publication.second_name = kAdapterWeightsFile;
+    initial.model_file.second_name = kAdapterWeightsFile;
   // Transformers 4 refuses a file whose metadata names no framework.
-  if (!initial.companions.empty()) initial.publication.metadata.try_emplace("format", "pt");
+  if (!initial.companions.empty()) initial.model_file.metadata.try_emplace("format", "pt");
   return initial;
 }
 
@@ -73,7 +73,7 @@ Status InitialModel::CopyCompanionsTo(const fs::path& run_folder) const {
     return Fail("{} already holds another {}: choose another --out", run_folder.string(),
                 name.string());
   };
-  if (const std::string& name = publication.second_name;
+  if (const std::string& name = model_file.second_name;
       !name.empty() && Exists(run_folder / name)) {
     return occupied(name);
   }

@@ -18,7 +18,7 @@ struct InitialModel {
   Status CopyCompanionsTo(const std::filesystem::path& run_folder) const;
 
   SealedModel model;
-  Publication publication;
+  ModelFileOptions model_file;
   std::filesystem::path folder;
   std::vector<std::filesystem::path> companions;  // Those other files, relative to `folder`.
 };

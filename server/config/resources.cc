@@ -24,15 +24,15 @@ size_t OpenFilesLimit() {
 
 }  // namespace
 
-void FitToMemory(ServerConfig& options, const MemoryLimit& limit) {
-  if (options.unlimited_memory || options.memory_budget) return;
-  options.memory_budget = MemoryBudget::Following(limit);
+void FitToMemory(ServerConfig& config, const MemoryLimit& limit) {
+  if (config.unlimited_memory || config.memory_budget) return;
+  config.memory_budget = MemoryBudget::Following(limit);
   LogInfo("the memory budget is {}, from {}; updates beyond it wait or spill to the run folder",
-          FormatSize(options.memory_budget->total), limit.Describe());
+          FormatSize(config.memory_budget->total), limit.Describe());
 }
 
-Result<size_t> FitToOpenFiles(ServerConfig& options) {
-  RunPlan& plan = options.plan;
+Result<size_t> FitToOpenFiles(ServerConfig& config) {
+  RunPlan& plan = config.plan;
   const size_t limit = OpenFilesLimit();
   const size_t for_clients = limit - std::min(kOwnFiles, limit / 2);
   // Under a limit on the address space, each spilled update keeps its file open.
@@ -42,7 +42,7 @@ Result<size_t> FitToOpenFiles(ServerConfig& options) {
       std::min(connections, plan.max_clients + std::max(plan.max_clients, kMaxHandshakes));
   LogInfo("up to {} fit, with a limit of {} open files",
           Pluralize(std::min(fit, plan.max_clients), "client"), limit);
-  if (!options.broker.broker.empty()) return max_connections;  // MQTT clients need no file.
+  if (!config.broker.broker.empty()) return max_connections;  // MQTT clients need no file.
   if (plan.min_clients > fit) {
     return Fail(
         "--min-clients is {}, but only {} fit: raise the limit of {} open files (ulimit -n)",

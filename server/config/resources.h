@@ -9,10 +9,10 @@ namespace fedagg {
 inline constexpr size_t kMaxHandshakes = 2048;
 
 // Gives the memory budget its default, unless the user chose a budget or none.
-void FitToMemory(ServerConfig& options, const MemoryLimit& limit);
+void FitToMemory(ServerConfig& config, const MemoryLimit& limit);
 
 // Lowers the plan's `max_clients` to what the limit on open files allows, and returns how many
 // connections may be open at once. Fails if `min_clients` do not fit.
-Result<size_t> FitToOpenFiles(ServerConfig& options);
+Result<size_t> FitToOpenFiles(ServerConfig& config);
 
 }  // namespace fedagg

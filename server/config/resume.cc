@@ -41,7 +41,7 @@ Settings SettingsOf(const SelectionPlan& plan) {
   const auto& rank = plan.rank_by;
   return {{"select", std::string(plan.policy() == Policy::kRandom ? "" : NameOf(plan.policy()))},
           {"require", plan.require ? plan.require->text() : ""},
-          {"rank-by", rank ? (rank->least_first ? "-" : "") + rank->key : ""},
+          {"rank-by", rank ? (rank->smallest_first ? "-" : "") + rank->key : ""},
           {"fair-share", plan.fair_share > 0 ? fmt::to_string(plan.fair_share) : ""},
           {"class", ToCanonicalString(classes)},
           {"class-config", ToCanonicalString(plan.class_config)}};
@@ -53,7 +53,7 @@ std::string AsFlag(const Settings& settings, const std::string& flag) {
   return entry->second == "true" ? "--" + flag : fmt::format("--{} {}", flag, entry->second);
 }
 
-void CopyGoal(const Settings& from, Settings& to) {
+void CopyMonitoredMetric(const Settings& from, Settings& to) {
   for (const char* flag : {kMaximize, kMinimize}) {
     to.erase(flag);
     if (const auto entry = from.find(flag); entry != from.end()) to.insert(*entry);
@@ -71,28 +71,28 @@ bool MayNameBuffersNow(const Checkpoint& checkpoint, const BufferList& list) {
 
 }  // namespace
 
-Settings SettingsOf(const ServerConfig& options, const Model* initial_model) {
-  const PipelineSpec& method = options.method;
-  const RunPlan& plan = options.plan;
-  Settings settings = {{"rule", method.rule},
-                       {"byzantine", ToCanonicalString(method.byzantine)},
-                       {"pre", ToCanonicalString(method.pre)},
-                       {"rule-option", ToCanonicalString(method.options)},
-                       {"optimizer", method.optimizer},
-                       {"optimizer-option", ToCanonicalString(method.optimizer_options)},
-                       {"buffers", method.buffers ? ToCanonicalString(*method.buffers) : ""},
-                       {plan.goal.maximize ? kMaximize : kMinimize, plan.goal.figure},
-                       {kSeed, ToCanonicalString(options.seed)}};
+Settings SettingsOf(const ServerConfig& config, const Model* initial_model) {
+  const PipelineSpec& pipeline = config.pipeline;
+  const RunPlan& plan = config.plan;
+  Settings settings = {{"rule", pipeline.rule},
+                       {"byzantine", ToCanonicalString(pipeline.byzantine)},
+                       {"pre", ToCanonicalString(pipeline.pre)},
+                       {"rule-option", ToCanonicalString(pipeline.options)},
+                       {"optimizer", pipeline.optimizer},
+                       {"optimizer-option", ToCanonicalString(pipeline.optimizer_options)},
+                       {"buffers", pipeline.buffers ? ToCanonicalString(*pipeline.buffers) : ""},
+                       {plan.monitored.maximize ? kMaximize : kMinimize, plan.monitored.figure},
+                       {kSeed, ToCanonicalString(config.seed)}};
   if (initial_model != nullptr) {
     settings[kInitialModel] = fmt::format("(checksum {:016x})", Digest(*initial_model));
   }
   if (plan.deterministic) {  // Also record every other setting that the model's bytes depend on.
     settings.merge(SettingsOf(plan.selection));
-    const auto& budget = options.memory_budget;
+    const auto& budget = config.memory_budget;
     settings.merge(
         Settings{{"deterministic", "true"},
-                 {"backend", options.backend.choice == BackendChoice::kCuda ? "cuda" : "cpu"},
-                 {"devices", fmt::to_string(fmt::join(options.backend.devices, ","))},
+                 {"backend", config.backend.choice == BackendChoice::kCuda ? "cuda" : "cpu"},
+                 {"devices", fmt::to_string(fmt::join(config.backend.devices, ","))},
                  {"min-clients", fmt::to_string(plan.min_clients)},
                  {"clients-per-round", ToCanonicalString(plan.clients_per_round)},
                  {"fit-config", ToCanonicalString(plan.fit_config)},
@@ -122,25 +122,25 @@ Status CheckSameSettings(const Settings& stored, const Settings& given) {
   return {};
 }
 
-Result<uint64_t> BeginOrResume(const ServerConfig& options, const InitialModel& initial,
+Result<uint64_t> BeginOrResume(const ServerConfig& config, const InitialModel& initial,
                                RunFolder& folder, std::optional<Checkpoint>& checkpoint) {
-  Settings settings = SettingsOf(options, initial.model.get());
+  Settings settings = SettingsOf(config, initial.model.get());
   // A run that never got a model has nothing to resume. Its records are set aside.
   if (checkpoint && checkpoint->model->schema().tensors().empty()) {
     FEDAGG_TRY(folder.Resume({}, {}));
     checkpoint.reset();
   }
   if (!checkpoint) {
-    const uint64_t seed = options.seed.value_or(std::random_device()());
+    const uint64_t seed = config.seed.value_or(std::random_device()());
     settings[kSeed] = fmt::to_string(seed);
     FEDAGG_TRY(initial.CopyCompanionsTo(folder.path()));
-    folder.Begin(std::move(settings), seed, initial.publication);
+    folder.Begin(std::move(settings), seed, initial.model_file);
     return seed;
   }
-  if (MayNameBuffersNow(*checkpoint, options.method.buffers)) settings.erase("buffers");
+  if (MayNameBuffersNow(*checkpoint, config.pipeline.buffers)) settings.erase("buffers");
   Manifest& manifest = checkpoint->manifest;
   // Until there is a best model, the user may correct the name of the metric that chooses it.
-  if (!manifest.progress.standing.best) CopyGoal(settings, manifest.settings);
+  if (!manifest.progress.early_stopping.best) CopyMonitoredMetric(settings, manifest.settings);
   FEDAGG_TRY(CheckSameSettings(manifest.settings, settings).In(folder.path().string()));
   LogInfo("resuming {} after round {}", folder.path().string(), manifest.progress.round);
   FEDAGG_TRY(folder.Resume(manifest, {.seed = manifest.seed}));

@@ -52,7 +52,7 @@ struct HttpOptions {
 
 struct ServerConfig {
   RunPlan plan;
-  PipelineSpec method;
+  PipelineSpec pipeline;
   BackendOptions backend;
   std::optional<uint64_t> seed;
   std::optional<std::filesystem::path> initial_model;

@@ -8,18 +8,18 @@
 namespace fedagg {
 namespace {
 
-Status CheckGoal(const ServerConfig& options) {
-  const MonitoredMetric& goal = options.plan.goal;
-  if (!goal.chosen && !goal.patience) return {};
-  if (goal.figure.starts_with(kServerFigure)) {
-    if (options.evaluate_command) return {};
-    return Fail("'{}' is a metric of the --evaluate-command, and there is none", goal.figure);
+Status CheckMonitoredMetric(const ServerConfig& config) {
+  const MonitoredMetric& monitored = config.plan.monitored;
+  if (!monitored.chosen && !monitored.patience) return {};
+  if (monitored.figure.starts_with(kServerFigure)) {
+    if (config.evaluate_command) return {};
+    return Fail("'{}' is a metric of the --evaluate-command, and there is none", monitored.figure);
   }
-  if (options.plan.evaluate_every != 0) return {};
+  if (config.plan.evaluate_every != 0) return {};
   return Fail(
       "'{}' comes from the clients' evaluation, which --evaluate-every 0 turns off; a metric "
       "of the --evaluate-command is called {}NAME",
-      goal.figure, kServerFigure);
+      monitored.figure, kServerFigure);
 }
 
 Status CheckClassConfig(const SelectionPlan& plan) {
@@ -76,38 +76,38 @@ Status CheckTlsFiles(const SecurityOptions& security) {
 
 }  // namespace
 
-Status CheckPlan(const ServerConfig& options, const Pipeline& method) {
-  const RunPlan& plan = options.plan;
-  FEDAGG_TRY(CheckGoal(options));
+Status CheckPlan(const ServerConfig& config, const Pipeline& pipeline) {
+  const RunPlan& plan = config.plan;
+  FEDAGG_TRY(CheckMonitoredMetric(config));
   FEDAGG_TRY(CheckSelection(plan));
-  if (options.http.admin_token && !options.http.address)
+  if (config.http.admin_token && !config.http.address)
     return Fail("--admin-token-file needs --http");
   FEDAGG_TRY(CheckTaskConfigs(plan));
-  FEDAGG_TRY(CheckTlsFiles(options.security.WithCertsFolder()));
+  FEDAGG_TRY(CheckTlsFiles(config.security.WithCertsFolder()));
   if (plan.min_clients > plan.max_clients) {
     return Fail("--min-clients {} is over --max-clients {}", plan.min_clients, plan.max_clients);
   }
   const bool sampled = plan.clients_per_round && *plan.clients_per_round <= plan.max_clients;
   const size_t cohort = sampled ? *plan.clients_per_round : plan.max_clients;
   const std::string_view bound = sampled ? "--clients-per-round" : "--max-clients";
-  if (method.MinUpdates() > cohort) {
-    return Fail("{} needs {} updates, but {} is {}", method.Describe(), method.MinUpdates(), bound,
-                cohort);
+  if (pipeline.MinUpdates() > cohort) {
+    return Fail("{} needs {} updates, but {} is {}", pipeline.Describe(), pipeline.MinUpdates(),
+                bound, cohort);
   }
   if (plan.quorum > cohort) return Fail("--quorum {} is over {} {}", *plan.quorum, bound, cohort);
-  const size_t wanted =
-      std::max({method.MinUpdates(), plan.quorum.value_or(0), plan.clients_per_round.value_or(0)});
+  const size_t wanted = std::max(
+      {pipeline.MinUpdates(), plan.quorum.value_or(0), plan.clients_per_round.value_or(0)});
   // A round that waits for its fair share accepts every update that comes meanwhile.
   const size_t most = plan.selection.fair_share > 0 ? plan.selection.Invitations(wanted) : wanted;
-  if (const Status fits = method.CheckCount(std::max(most, sampled ? 0 : plan.min_clients));
+  if (const Status fits = pipeline.CheckCount(std::max(most, sampled ? 0 : plan.min_clients));
       !fits.ok()) {
     return Fail("{}: lower --clients-per-round", fits.error().message);
   }
-  if (std::min(cohort, kMaxPairwiseUpdates) > method.MaxUpdates()) {
+  if (std::min(cohort, kMaxPairwiseUpdates) > pipeline.MaxUpdates()) {
     LogWarning(
         "{} has a limit of {} updates, so a round with more clients will fail; --clients-per-round "
         "prevents that",
-        method.Describe(), method.MaxUpdates());
+        pipeline.Describe(), pipeline.MaxUpdates());
   }
   if (wanted > plan.min_clients && plan.deterministic) {
     return Fail(

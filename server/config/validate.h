@@ -5,7 +5,7 @@
 namespace fedagg {
 
 // Fails for settings that contradict each other, and warns about settings that are likely mistakes.
-// `method` is the pipeline that was made from `options.method`.
-Status CheckPlan(const ServerConfig& options, const Pipeline& method);
+// `pipeline` is the pipeline that was made from `config.pipeline`.
+Status CheckPlan(const ServerConfig& config, const Pipeline& pipeline);
 
 }  // namespace fedagg

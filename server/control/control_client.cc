@@ -3,11 +3,12 @@
 #include <utility>
 
 #include "core/io/file.h"
+#include "core/json/json.h"
 #include "core/net/http_transfer.h"
 #include "core/net/url.h"
+#include "core/system/environment.h"
 #include "core/text/parse.h"
 #include "server/control/control_file.h"
-#include "server/store/json_values.h"
 
 namespace fedagg {
 namespace {
@@ -68,7 +69,7 @@ Status RunLocation::Resolve(const std::string& argument) {
       WithPasswordHidden(url));
 }
 
-Result<ControlClient> ControlClient::At(const RunLocation& location) {
+Result<ControlClient> ControlClient::Create(const RunLocation& location) {
   if (!location.folder) return ControlClient(location);
   const auto file = FEDAGG_TRY(http::ControlFile::Read(*location.folder));
   if (!file) return NoServerIn(*location.folder);
@@ -105,7 +106,7 @@ Result<ControlClient::Reply> ControlClient::Send(std::string_view path, bool pos
   post ? transfer.Set(CURLOPT_POSTFIELDS, "") : transfer.Set(CURLOPT_TIMEOUT, kReadSeconds);
   // The server of a run folder is on this machine, whichever address it listens on.
   if (location_.folder) transfer.Set(CURLOPT_NOPROXY, "*");
-  if (!location_.ca.empty()) transfer.Set(CURLOPT_CAINFO, location_.ca.c_str());
+  if (!location_.ca.empty()) transfer.TrustOnly(location_.ca);
   if (!location_.token.empty()) {
     transfer.Set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     transfer.Set(CURLOPT_XOAUTH2_BEARER, location_.token.c_str());

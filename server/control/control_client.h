@@ -11,7 +11,7 @@
 namespace fedagg {
 
 // The names of the commands that a server accepts.
-inline constexpr auto kSteps =
+inline constexpr auto kCommandNames =
     std::to_array<std::string_view>({"start", "train", "sync", "eval", "save", "stop"});
 
 // The run that `fedagg status` or `fedagg ctl` addresses. The user names either the run's folder or
@@ -35,7 +35,7 @@ struct RunLocation {
 class ControlClient {
  public:
   // For a folder, reads the server's URL and token from the folder's control file.
-  static Result<ControlClient> At(const RunLocation& location);
+  static Result<ControlClient> Create(const RunLocation& location);
 
   Result<std::string> Get(std::string_view path) const;
 

@@ -3,8 +3,9 @@
 #include <sys/stat.h>
 
 #include "core/io/file.h"
+#include "core/io/text_file.h"
+#include "core/json/json.h"
 #include "core/text/unicode.h"
-#include "server/store/json_values.h"
 #include "server/store/run_folder.h"
 
 namespace fedagg::http {

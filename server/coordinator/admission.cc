@@ -40,7 +40,7 @@ Connection* Admission::OnJoined(const event::Joined& joined) {
 
 void Admission::OnLeft(const Connection& connection, const event::Left& left,
                        ClientListener& listener) {
-  if (left.redials && connection.introduced) {
+  if (left.will_reconnect && connection.introduced) {
     clients_.reconnects().OnLost(step_.now(), connection.task.has_value());
   }
   listener.OnLeft(connection, left.reason);
@@ -94,7 +94,7 @@ void Admission::Introduce(Connection& connection, const Answer& answer, ClientLi
                  : claim.ok() ? ""
                               : claim.error().message;
   const bool faulty = !claim.ok() || std::holds_alternative<Error>(answer);
-  step_.Emit(effect::Say{
+  step_.Emit(effect::LogLine{
       faulty ? LogLevel::kWarning : LogLevel::kInfo,
       fmt::format("{} {} from {}{}{}", connection.name, history.joins > 1 ? "rejoined" : "joined",
                   connection.peer, history.note.empty() ? "" : "; ", history.note)});

@@ -18,7 +18,7 @@ ClientRegistry::ClientRegistry(FleetRecord history, ClientRecords retired,
 Connection& ClientRegistry::Add(ConnectionId id, std::string peer) {
   std::string name;
   do {  // An earlier process of this run may have used some numbers.
-    name = fmt::format("{}{}", kUnnamed, ++last_unnamed_number_);
+    name = fmt::format("{}{}", kUnnamedPrefix, ++last_unnamed_number_);
   } while (record_.clients.contains(name) || retired_.contains(name));
   Connection& connection = connections_[id] = {id, std::move(peer), name};
   Register(connection);
@@ -32,7 +32,7 @@ void ClientRegistry::Remove(const Connection& connection) {
   // only if the client took part.
   const bool took_part =
       History(connection.name).selected > 0 || record_.initial_parameters_from == connection.name;
-  if (connection.name.starts_with(kUnnamed) && !took_part) Erase(connection.name);
+  if (connection.name.starts_with(kUnnamedPrefix) && !took_part) Erase(connection.name);
   connections_.erase(ConnectionId{connection.id});
 }
 
@@ -117,7 +117,7 @@ std::vector<Candidate> ClientRegistry::Candidates() const {
                                                     : Presence::kFree;
     const bool has_profile = connection != nullptr && connection->introduced;
     candidates.emplace_back(name, name_hash, presence, has_profile ? &connection->profile : nullptr,
-                            history->track, history->trains);
+                            history->stats, history->trains);
   }
   return candidates;
 }

@@ -24,10 +24,10 @@ Status CheckEvaluation(const EvaluationRecord& record) {
   if (record.server && record.server->failure) {
     return Fail("the --evaluate-command failed: {}", *record.server->failure);
   }
-  if (record.server || record.tally.loss) return {};
-  if (!record.tally.accepted.empty()) return Fail("num_examples is 0 in every evaluation");
-  if (record.tally.rejected.empty()) return Fail("no client that evaluates is connected");
-  return WithFirstRejection("no client gave a usable evaluation", record.tally);
+  if (record.server || record.results.loss) return {};
+  if (!record.results.accepted.empty()) return Fail("num_examples is 0 in every evaluation");
+  if (record.results.rejected.empty()) return Fail("no client that evaluates is connected");
+  return WithFirstRejection("no client gave a usable evaluation", record.results);
 }
 
 }  // namespace
@@ -81,7 +81,7 @@ void CommandQueue::FinishEval(EvaluationRecord record) {
   step_.Emit(effect::SaveEvaluation{record});
   if (const Status usable = CheckEvaluation(record); !usable.ok()) return Reply(usable.error());
   CommandResult result = CurrentResult();
-  result.clients = record.tally.accepted.size();
+  result.clients = record.results.accepted.size();
   result.evaluation = std::move(record);
   Reply(std::move(result));
 }

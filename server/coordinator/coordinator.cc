@@ -212,8 +212,8 @@ RunGauges Coordinator::Gauges(TimePoint now) const {
           .ending = termination_.is_requested()};
 }
 
-RunSnapshot Coordinator::Describe(TimePoint now) const {
-  RunSnapshot snapshot{.pulse = Gauges(now),
+RunSnapshot Coordinator::Snapshot(TimePoint now) const {
+  RunSnapshot snapshot{.gauges = Gauges(now),
                        .fleet = clients_.WholeRecord(),
                        .connected = ClientStatuses(clients_, now)};
   if (const auto* shutdown = StageAs<ShutdownStage>()) snapshot.state = shutdown->state();

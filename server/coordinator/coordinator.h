@@ -44,7 +44,7 @@ class Coordinator {
 
   // Gauges takes one pass over the connections. Describe also copies every client's record.
   RunGauges Gauges(TimePoint now) const;
-  RunSnapshot Describe(TimePoint now) const;
+  RunSnapshot Snapshot(TimePoint now) const;
 
  private:
   void On(const event::Joined& joined);

@@ -46,7 +46,7 @@ std::vector<ClientFigure> FiguresIn(const ClientFigures& clients) {
 Gain GainOver(double value, const ClientFigures& clients, const Measurement& now,
               const RunPlan& plan) {
   const auto gain = [&](long double before, long double after) {
-    return plan.goal.maximize ? after - before : before - after;
+    return plan.monitored.maximize ? after - before : before - after;
   };
   const auto exactly = [](long double amount) { return Gain{amount, amount}; };
   // A metric that the server computes has no clients. A value saved by version 0.1.0 has no clients
@@ -99,9 +99,10 @@ double ValueWithAbsent(const Measurement& now, const ClientFigures& before, cons
 }  // namespace
 
 std::optional<Measurement> Measure(const RoundRecord& record, const RunPlan& plan) {
-  const MonitoredMetric& goal = plan.goal;
-  if (goal.figure.starts_with(kServerFigure) && record.server) {
-    const auto value = FindNumber(record.server->metrics, goal.figure.substr(kServerFigure.size()));
+  const MonitoredMetric& monitored = plan.monitored;
+  if (monitored.figure.starts_with(kServerFigure) && record.server) {
+    const auto value =
+        FindNumber(record.server->metrics, monitored.figure.substr(kServerFigure.size()));
     return value ? std::optional(Measurement{*value, *value}) : std::nullopt;
   }
   Measurement measurement{};
@@ -111,7 +112,7 @@ std::optional<Measurement> Measure(const RoundRecord& record, const RunPlan& pla
   double examples = 0;
   for (const auto& [name, answer] : record.evaluation.accepted) {
     const auto value =
-        goal.figure == "loss" ? answer.loss : FindNumber(answer.metrics, goal.figure);
+        monitored.figure == "loss" ? answer.loss : FindNumber(answer.metrics, monitored.figure);
     if (!value || answer.examples == 0) continue;
     figures.push_back({*value, static_cast<double>(answer.examples)});
     measurement.clients[name] = figures.back();
@@ -121,7 +122,7 @@ std::optional<Measurement> Measure(const RoundRecord& record, const RunPlan& pla
   measurement.value = Combine(figures, plan);
 
   const auto [lowest, highest] = std::ranges::minmax(figures, {}, &ClientFigure::value);
-  const ClientFigure absent{(goal.maximize ? lowest : highest).value,
+  const ClientFigure absent{(monitored.maximize ? lowest : highest).value,
                             examples / static_cast<double>(figures.size())};
   figures.insert(figures.end(), measurement.failed.size(), absent);
   measurement.pessimistic_value = Combine(figures, plan);
@@ -149,24 +150,25 @@ Result<EarlyStoppingState> UpdateEarlyStopping(EarlyStoppingState state, uint64_
                               measurement.clients, measurement.clients};
   }
   const Gain over_best = GainOver(state.best->value, state.best_clients, measurement, plan);
-  const Gain over_threshold = GainOver(*state.bar, state.bar_clients, measurement, plan);
+  const Gain over_threshold =
+      GainOver(*state.threshold, state.threshold_clients, measurement, plan);
   if (over_best.min > 0) {
     state.best = {round, ValueWithAbsent(measurement, state.best_clients, plan)};
     state.best_clients = measurement.clients;
   }
-  if (over_threshold.min > plan.goal.min_delta) {
-    state.bar = ValueWithAbsent(measurement, state.bar_clients, plan);
-    state.bar_clients = measurement.clients;
-    state.stale = 0;
-  } else if (over_threshold.max <= plan.goal.min_delta) {
-    ++state.stale;
+  if (over_threshold.min > plan.monitored.min_delta) {
+    state.threshold = ValueWithAbsent(measurement, state.threshold_clients, plan);
+    state.threshold_clients = measurement.clients;
+    state.evaluations_without_gain = 0;
+  } else if (over_threshold.max <= plan.monitored.min_delta) {
+    ++state.evaluations_without_gain;
   }
   return state;
 }
 
 bool IsComplete(const CoordinatorState& state, const RunPlan& plan) {
   return !state.unevaluated &&
-         (state.round >= plan.rounds || OutOfPatience(state.standing, plan.goal));
+         (state.round >= plan.rounds || OutOfPatience(state.early_stopping, plan.monitored));
 }
 
 }  // namespace fedagg

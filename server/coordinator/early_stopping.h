@@ -31,8 +31,8 @@ std::vector<std::string> FiguresOf(const RoundRecord& record);
 Result<EarlyStoppingState> UpdateEarlyStopping(EarlyStoppingState state, uint64_t round,
                                                const Measurement& measurement, const RunPlan& plan);
 
-inline bool OutOfPatience(const EarlyStoppingState& state, const MonitoredMetric& goal) {
-  return goal.patience && state.stale >= *goal.patience;
+inline bool OutOfPatience(const EarlyStoppingState& state, const MonitoredMetric& monitored) {
+  return monitored.patience && state.evaluations_without_gain >= *monitored.patience;
 }
 
 // Whether a run in this state has done everything that the plan asks for.

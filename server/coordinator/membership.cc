@@ -133,7 +133,7 @@ class FixedMembership final : public Membership {
       const ClientRecord& history = clients_.History(name);
       profiles.push_back(Profile::Of(history.properties, plan_.selection));
       candidates.emplace_back(name, HashName(name), Presence::kFree, &profiles.back(),
-                              history.track, history.trains);
+                              history.stats, history.trains);
     }
     SelectionRequest request =
         RequestFor(plan_, quorum(), {attempt.round, 1, attempt.fair_credit}, candidates.size());

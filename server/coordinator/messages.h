@@ -55,7 +55,7 @@ struct TaskResponse {
   // These two are set for initial parameters, and for an update that proposes another layout. See
   // Update.
   std::shared_ptr<const ModelSummary> summary;
-  std::string misfit;
+  std::string mismatch;
 };
 
 // The client has no code for this kind of task.
@@ -77,7 +77,7 @@ struct Joined {
 struct Left {
   ConnectionId connection;
   std::string reason;
-  bool redials = false;  // The client will reconnect if it is still running.
+  bool will_reconnect = false;  // The client will reconnect if it is still running.
 };
 
 // A dismissed client is still downloading the final model.
@@ -103,7 +103,7 @@ struct ModelCommitted {
 struct AggregationFailed {
   TaskId task;
   std::string reason;
-  bool excused = false;  // The cause is fixed, so this failure counts towards no limit.
+  bool is_transient = false;  // The cause is fixed, so this failure counts towards no limit.
 };
 
 struct ModelEvaluated {
@@ -120,7 +120,7 @@ struct Aborted {
 // Each command gets exactly one ReplyToCommand, unless the run has finished.
 struct CommandReceived {
   CommandId id;
-  Command order;
+  Command command;
 };
 
 // The run should end without an error, after the open round is over.
@@ -223,7 +223,7 @@ struct ReplyToCommand {
 };
 
 // Write a line to the log.
-struct Say {
+struct LogLine {
   LogLevel level;
   std::string text;
 };
@@ -243,6 +243,6 @@ using Effect =
                  effect::AdoptInitialModel, effect::AcceptUpdate, effect::Aggregate,
                  effect::EvaluateModel, effect::DiscardUpdates, effect::ShowFleet,
                  effect::SaveFleet, effect::SaveRound, effect::SaveEvaluation, effect::KeepModel,
-                 effect::ReplyToCommand, effect::Say, effect::Finish>;
+                 effect::ReplyToCommand, effect::LogLine, effect::Finish>;
 
 }  // namespace fedagg

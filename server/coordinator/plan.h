@@ -44,7 +44,7 @@ struct RunPlan {
   ScalarMap evaluate_config;
   std::vector<std::string> round_keys;  // More keys for the round's number, besides kRoundKey.
   bool evaluate_on_all = false;
-  MonitoredMetric goal;
+  MonitoredMetric monitored;
   SelectionPlan selection;
 
   Duration join_timeout = std::chrono::hours(24);

@@ -19,10 +19,10 @@ PollStage::PollStage(const RunPlan& plan, StepContext& step, ClientRegistry& cli
 void PollStage::AdvancePhase() {
   if (!evaluation_.Advance(timer().expired())) return;
   EvaluationRecord record{.round = spec_.round, .server = evaluation_.server()};
-  record.tally = std::move(evaluation_).collected().results;
-  ComputeMeans(record.tally);
+  record.results = std::move(evaluation_).collected().results;
+  ComputeMeans(record.results);
   if (spec_.kind == TaskKind::kSync) {
-    commands_.FinishSync(record.tally);
+    commands_.FinishSync(record.results);
   } else {
     commands_.FinishEval(std::move(record));
   }

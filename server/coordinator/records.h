@@ -65,7 +65,7 @@ struct ClientRecord {
   size_t accepted = 0;
   size_t rejected = 0;
   size_t late = 0;
-  ClientStats track;
+  ClientStats stats;
   std::string hardware_class;  // Empty if the client is in no class.
   std::string unmet;           // Why the client fails --require, with its values. Otherwise empty.
   bool trains = true;          // False after the client has reported that it has no fit.
@@ -151,7 +151,7 @@ struct RoundRecord {
 // The results of an evaluation of the global model by all clients, between two rounds.
 struct EvaluationRecord {
   uint64_t round = 0;  // The round that made the model.
-  TaskResults tally;
+  TaskResults results;
   std::optional<ServerEvaluation> server;
 };
 
@@ -176,11 +176,11 @@ using ClientFigures = std::map<std::string, ClientFigure>;
 // How the models so far compare by the monitored metric.
 struct EarlyStoppingState {
   std::optional<Best> best;
-  std::optional<double> bar;  // The last value that improved by more than min_delta.
-  uint64_t stale = 0;         // How many evaluations since then showed no such gain.
+  std::optional<double> threshold;        // The last value that improved by more than min_delta.
+  uint64_t evaluations_without_gain = 0;  // How many evaluations since then showed no such gain.
   // The clients' values behind the two values above. Empty if the server computes the metric.
   ClientFigures best_clients;
-  ClientFigures bar_clients;
+  ClientFigures threshold_clients;
 };
 
 // Everything that a coordinator needs to resume a run. Cohorts are drawn from the seed and these
@@ -189,7 +189,7 @@ struct CoordinatorState {
   uint64_t round = 0;                      // The round that made the global model.
   uint64_t failed_attempts = 0;            // How many attempts at the next round have failed.
   std::optional<RoundRecord> unevaluated;  // The record of `round`, until its evaluation is over.
-  EarlyStoppingState standing;
+  EarlyStoppingState early_stopping;
   size_t connected = 0;           // How many clients are connected or reconnecting.
   std::set<std::string> members;  // The clients of a --deterministic run.
   FleetRecord fleet;              // Without the retired clients.

@@ -73,7 +73,7 @@ void RunProgress::EndAttempt(RoundRecord record, bool was_interrupted) {
     CountUsedUpdates(record);
     UpdateBestModel(record, was_interrupted);
   }
-  record.best = state_.standing.best;
+  record.best = state_.early_stopping.best;
   ClientRecords retired = clients_.Retire(membership_.members());
   CoordinatorState state = StateToSave();
   state.retired = std::move(retired);
@@ -92,7 +92,7 @@ CoordinatorState RunProgress::StateToSave() const {
 void RunProgress::CountUsedUpdates(const RoundRecord& record) {
   size_t reserved = 0;
   for (const auto& [name, result] : record.fit.accepted) {
-    ClientStats& stats = clients_.History(name).track;
+    ClientStats& stats = clients_.History(name).stats;
     membership_.quorum().Expect(name);
     ++stats.used;
     stats.last_used = record.round;
@@ -110,19 +110,20 @@ void RunProgress::CountUsedUpdates(const RoundRecord& record) {
 }
 
 void RunProgress::UpdateBestModel(const RoundRecord& record, bool was_interrupted) {
-  const MonitoredMetric& metric = plan_.goal;
+  const MonitoredMetric& metric = plan_.monitored;
   if (const auto measurement = Measure(record, plan_)) {
-    auto updated = UpdateEarlyStopping(state_.standing, record.round, *measurement, plan_);
+    auto updated = UpdateEarlyStopping(state_.early_stopping, record.round, *measurement, plan_);
     if (!updated.ok()) {
       return step_.Warn("the model of round {} is not compared: {}", record.round,
                         updated.error().message);
     }
-    state_.standing = *std::move(updated);
-    if (!OutOfPatience(state_.standing, metric) || record.round == plan_.rounds) return;
-    const Best& best = *state_.standing.best;
+    state_.early_stopping = *std::move(updated);
+    if (!OutOfPatience(state_.early_stopping, metric) || record.round == plan_.rounds) return;
+    const Best& best = *state_.early_stopping.best;
     return step_.Info(
         "stopping early: {} has not improved in {}; the best is {:.6g}, from round {}",
-        metric.figure, Pluralize(state_.standing.stale, "evaluation"), best.value, best.round);
+        metric.figure, Pluralize(state_.early_stopping.evaluations_without_gain, "evaluation"),
+        best.value, best.round);
   }
   const bool was_due = metric.figure.starts_with(kServerFigure) || plan_.EvaluatesIn(record.round);
   if (was_due && !was_interrupted && metric.is_requested()) {

@@ -64,7 +64,7 @@ struct ClientStatus {
 };
 
 struct RunSnapshot {
-  RunGauges pulse;
+  RunGauges gauges;
   RunState state = RunState::kRunning;
   std::optional<std::string> reason;        // The error with which the run ends, if any.
   std::optional<std::string> waiting_for;   // Nothing after the run has finished.

@@ -23,12 +23,12 @@ class StepContext {
 
   template <typename... Args>
   void Info(fmt::format_string<Args...> format, Args&&... args) {
-    Emit(effect::Say{LogLevel::kInfo, fmt::format(format, std::forward<Args>(args)...)});
+    Emit(effect::LogLine{LogLevel::kInfo, fmt::format(format, std::forward<Args>(args)...)});
   }
 
   template <typename... Args>
   void Warn(fmt::format_string<Args...> format, Args&&... args) {
-    Emit(effect::Say{LogLevel::kWarning, fmt::format(format, std::forward<Args>(args)...)});
+    Emit(effect::LogLine{LogLevel::kWarning, fmt::format(format, std::forward<Args>(args)...)});
   }
 
   // Returns the effects since the last call, in the order in which they were emitted.

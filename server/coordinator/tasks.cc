@@ -48,10 +48,10 @@ void RecordLateAnswer(StepContext& step, const std::string& name, ClientRecord& 
   ++history.late;
   if (task.kind != TaskKind::kFit) return;
   const auto result = ValidateAnswer(task.kind, answer, Seconds(step.now() - task.assigned));
-  if (result.ok()) UpdateStats(history.track, result->seconds, result->examples, result->metrics);
+  if (result.ok()) UpdateStats(history.stats, result->seconds, result->examples, result->metrics);
 
   // The round counted an outrun fit neither as a failure nor as a success, so count it now.
-  if (task.outrun) history.track.failures = result.ok() ? 0 : history.track.failures + 1;
+  if (task.outrun) history.stats.failures = result.ok() ? 0 : history.stats.failures + 1;
 }
 
 std::string NoAnswerWithin(Duration timeout) {

@@ -20,8 +20,8 @@ Result<std::unique_ptr<AdminServer>> AdminServer::Open(const HttpOptions& option
                                                        Metrics& metrics) {
   Address address = options.address.value_or(Address{"127.0.0.1", 0});
   ListeningSockets sockets =
-      FEDAGG_TRY(ListeningSockets::Take(address).In("cannot serve HTTP on " + address.ToString()));
-  address.port = sockets.number;
+      FEDAGG_TRY(ListeningSockets::Bind(address).In("cannot serve HTTP on " + address.ToString()));
+  address.port = sockets.port;
 
   const std::string token = tls::RandomToken();
   Access access{{token}, options.address.has_value()};
@@ -47,8 +47,8 @@ Result<std::unique_ptr<AdminServer>> AdminServer::Open(const HttpOptions& option
 
 Status AdminServer::ServeMetrics(Address address) {
   ListeningSockets sockets = FEDAGG_TRY(
-      ListeningSockets::Take(address).In("cannot serve metrics on " + address.ToString()));
-  address.port = sockets.number;
+      ListeningSockets::Bind(address).In("cannot serve metrics on " + address.ToString()));
+  address.port = sockets.port;
   metrics_server_ =
       FEDAGG_TRY(HttpServer::Start(std::move(sockets), [this](const Request& request) {
         return routes_.HandlePublic(request);

@@ -53,8 +53,8 @@ std::string Describe(Command::Kind kind, const CommandResult& result,
       return fmt::format("sent the model of round {} to {}", result.round, clients);
     case Command::kEval:
       return fmt::format("round {}  evaluations {}/{}{}", result.round, result.clients,
-                         result.clients + result.evaluation->tally.rejected.size(),
-                         FormatFigures(result.evaluation->tally, result.evaluation->server));
+                         result.clients + result.evaluation->results.rejected.size(),
+                         FormatFigures(result.evaluation->results, result.evaluation->server));
     case Command::kSave:
       break;
   }
@@ -143,7 +143,8 @@ Response Routes::ReadAttempt(std::string_view index) {
   if (const Status read = history_.ReadNewLines(); !read.ok())
     return ErrorResponse(500, read.error().message);
   const auto number = ParseNumber<size_t>(index);
-  Result<std::string> record = number ? history_.Record(*number) : Fail("an attempt has a number");
+  Result<std::string> record =
+      number ? history_.ReadRecord(*number) : Fail("an attempt has a number");
   return record.ok() ? Response{200, kJson, *std::move(record)}
                      : ErrorResponse(404, record.error().message);
 }

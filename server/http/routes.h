@@ -53,7 +53,7 @@ class Routes {
   std::atomic<TimePoint> watched_at_;
 
   std::mutex mutex_;
-  History history_;  // Guarded by mutex_.
+  RoundHistory history_;  // Guarded by mutex_.
 };
 
 }  // namespace fedagg::http

@@ -179,7 +179,7 @@ void Metrics::OnAttempt(const RoundRecord& record) {
 
 std::string Metrics::Expose(const SampledMetrics& sample, MetricsScope scope) {
   Series& series = *series_;
-  const RunGauges& run = sample.pulse;
+  const RunGauges& run = sample.gauges;
   const auto set = [](Gauge& gauge, auto value) { gauge.Set(static_cast<double>(value)); };
   const std::lock_guard lock(series.mutex);
   set(series.round, run.round);

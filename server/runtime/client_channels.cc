@@ -37,7 +37,7 @@ void ClientChannels::SetModel(GlobalModel model) {
 
 Status ClientChannels::SendTask(effect::Assign assign, UploadTarget target) {
   Peer& peer = peers_.at(assign.connection);
-  Task task{.task = assign.task,
+  Task task{.id = assign.task,
             .kind = assign.kind,
             .config = std::move(assign.config),
             .target = std::move(target)};

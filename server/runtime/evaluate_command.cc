@@ -7,7 +7,7 @@
 
 #include "core/log/background_writer.h"
 #include "core/system/subprocess.h"
-#include "server/store/json.h"
+#include "server/store/evaluate_output.h"
 
 namespace fedagg {
 namespace {

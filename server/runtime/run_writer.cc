@@ -15,7 +15,7 @@ RunMetadata InitialMetadata(const RunSetup& setup) {
           .rounds = setup.plan.rounds,
           .seed = setup.plan.seed,
           .backend_reason = has_choice ? "both are timed once there is a model" : backends.why,
-          .figure = setup.plan.goal.figure};
+          .figure = setup.plan.monitored.figure};
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ GlobalModel TakeFirstModel(RunSetup& setup) {
 
 Runtime::Runtime(RunSetup setup)
     : plan_(setup.plan),
-      method_(setup.aggregation.method.DescribeWithOptimizer()),
+      method_(setup.aggregation.pipeline.DescribeWithOptimizer()),
       budget_(setup.aggregation.budget),
       device_bytes_(setup.aggregation.backends.device_bytes),
       evaluate_(std::move(setup.evaluate)),
@@ -143,11 +143,11 @@ RunGauges Runtime::Gauges() const {
 
 LiveStatus Runtime::GetStatus() const {
   const std::lock_guard lock(mutex_);
-  return {coordinator_.Describe(Clock::now()), writer_.metadata(), method_};
+  return {coordinator_.Snapshot(Clock::now()), writer_.metadata(), method_};
 }
 
 SampledMetrics Runtime::Sample() const {
-  SampledMetrics sample{.pulse = Gauges(),
+  SampledMetrics sample{.gauges = Gauges(),
                         .rounds = plan_.rounds,
                         .device_bytes = device_bytes_ != nullptr ? device_bytes_() : 0};
   if (const std::lock_guard lock(mutex_); target_.store != nullptr) {
@@ -171,7 +171,7 @@ void Runtime::OnReply(ConnectionId connection, Reply reply) {
     response->values.erase(kTokenProperty);
     response->conversion = reply.update.conversion;
     response->summary = reply.update.summary;
-    response->misfit = reply.update.misfit;
+    response->mismatch = reply.update.mismatch;
   }
   events_.Post({event::Replied{connection, reply.task, std::move(reply.answer), reply.fetch},
                 std::move(reply.update)});
@@ -279,7 +279,7 @@ void Runtime::Do(effect::SaveRound save) {
 }
 
 void Runtime::Do(effect::SaveEvaluation save) {
-  observers_.Notify(&RunObserver::OnEvaluation, save.record.tally);
+  observers_.Notify(&RunObserver::OnEvaluation, save.record.results);
   writer_.Write([save = std::move(save)](RunFolder& folder, const RunMetadata&) {
     return folder.SaveEvaluation(save.record);
   });
@@ -297,7 +297,7 @@ void Runtime::Do(effect::ReplyToCommand reply) {
   });
 }
 
-void Runtime::Do(const effect::Say& say) { Log(say.level, say.text); }
+void Runtime::Do(const effect::LogLine& line) { Log(line.level, line.text); }
 
 void Runtime::Do(effect::Finish finish) { finish_ = std::move(finish); }
 

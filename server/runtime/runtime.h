@@ -87,7 +87,7 @@ class Runtime final : public TransportSink {
   void Do(effect::SaveEvaluation save);
   void Do(effect::KeepModel keep);
   void Do(effect::ReplyToCommand reply);
-  void Do(const effect::Say& say);
+  void Do(const effect::LogLine& line);
   void Do(effect::Finish finish);
 
   // Any thread may use these.

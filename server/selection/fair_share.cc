@@ -2,7 +2,7 @@
 
 #include <tuple>
 
-#include "server/selection/least.h"
+#include "server/selection/smallest.h"
 
 namespace fedagg {
 namespace {

@@ -1,6 +1,6 @@
 #include "server/selection/fit_time_estimates.h"
 
-#include "server/selection/least.h"
+#include "server/selection/smallest.h"
 
 namespace fedagg {
 namespace {
@@ -31,7 +31,7 @@ FitTimeEstimates FitTimeEstimates::Of(Pool pool, size_t places) {
   }
   std::erase(work, 0);
   std::optional<double> median_work;
-  if (!work.empty()) median_work = NthLeast(work, work.size() / 2);
+  if (!work.empty()) median_work = NthSmallest(work, work.size() / 2);
   if (!estimates.in_seconds) median_work = 1;
 
   estimates.times.reserve(pool.size());
@@ -44,7 +44,7 @@ FitTimeEstimates FitTimeEstimates::Of(Pool pool, size_t places) {
   }
   std::vector<double> known = estimates.times;
   if (std::erase(known, 0) == 0) return estimates;
-  std::ranges::replace(estimates.times, 0, known.empty() ? 1 : NthLeast(known, places - 1));
+  std::ranges::replace(estimates.times, 0, known.empty() ? 1 : NthSmallest(known, places - 1));
   return estimates;
 }
 

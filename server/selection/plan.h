@@ -21,7 +21,7 @@ inline std::string_view NameOf(Policy policy) {
 
 struct RankKey {
   std::string key;
-  bool least_first = false;
+  bool smallest_first = false;
 };
 
 struct HardwareClass {

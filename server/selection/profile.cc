@@ -43,7 +43,7 @@ std::optional<double> RankOf(const ScalarMap& properties, const RankKey& rank) {
   if (entry == properties.end()) return std::nullopt;
   const auto* flag = std::get_if<bool>(&entry->second);
   const auto value = flag != nullptr ? (*flag ? 1.0 : 0.0) : AsNumber(entry->second);
-  return value && rank.least_first ? -*value : value;
+  return value && rank.smallest_first ? -*value : value;
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ constexpr size_t kMaxFileBytes = size_t{1} << 30;
 
 Json EncodeOrNull(std::optional<double> number) { return number ? Encode(*number) : Json(); }
 
-Json EncodeAttempts(const History& history, size_t from) {
+Json EncodeAttempts(const RoundHistory& history, size_t from) {
   Json list = Json::array();
   for (const AttemptSummary& attempt : history.attempts()) {
     if (attempt.index < from) continue;
@@ -32,7 +32,7 @@ Json EncodeAttempts(const History& history, size_t from) {
   return list;
 }
 
-void AddIncidents(const ClientIncidentCounts& counts, Json& client) {
+void AddIncidents(const ClientIncidents& counts, Json& client) {
   client["refused"] = counts.refused;
   client["excluded"] = counts.excluded;
   client["outlying"] = counts.outlying;
@@ -66,7 +66,7 @@ Map::mapped_type ValueOrDefault(const Map& map, const std::string& key) {
 
 // Encodes the status as it is for a folder. The caller sets the keys that differ for a live run.
 Json EncodeCommonKeys(const RunSnapshot& snapshot, const RunMetadata& metadata,
-                      const History& history, size_t from) {
+                      const RoundHistory& history, size_t from) {
   Json clients = Encode(snapshot.fleet.clients);
   for (auto& [name, client] : clients.get_ref<Json::object_t&>()) {
     AddConnectionState(ValueOrDefault(snapshot.connected, name), client);
@@ -77,9 +77,9 @@ Json EncodeCommonKeys(const RunSnapshot& snapshot, const RunMetadata& metadata,
                  {"state", NameOf(snapshot.state)},
                  {"reason", OrNull(snapshot.reason)},
                  {"warnings", history.warnings()},
-                 {"round", snapshot.pulse.round},
+                 {"round", snapshot.gauges.round},
                  {"rounds", metadata.rounds != 0 ? Json(metadata.rounds) : Json()},
-                 {"ending", snapshot.pulse.ending},
+                 {"ending", snapshot.gauges.ending},
                  {"phase", nullptr},
                  {"phase_seconds", nullptr},
                  {"waiting_for", OrNull(snapshot.waiting_for)},
@@ -125,26 +125,27 @@ Result<std::optional<T>> ReadIfExists(const std::filesystem::path& path,
 
 }  // namespace
 
-std::string LiveStatusJson(const LiveStatus& live, const History& history, size_t from) {
-  const RunSnapshot& snapshot = live.situation;
-  Json status = EncodeCommonKeys(snapshot, live.facts, history, from);
+std::string LiveStatusJson(const LiveStatus& live, const RoundHistory& history, size_t from) {
+  const RunSnapshot& snapshot = live.snapshot;
+  Json status = EncodeCommonKeys(snapshot, live.metadata, history, from);
   status["live"] = true;
-  status["phase"] = NameOf(snapshot.pulse.phase);
-  status["phase_seconds"] = json::RoundToMicrosecond(snapshot.pulse.phase_seconds);
+  status["phase"] = NameOf(snapshot.gauges.phase);
+  status["phase_seconds"] = json::RoundToMicrosecond(snapshot.gauges.phase_seconds);
   status["method"] = live.method;
   if (snapshot.open_attempt) status["open_attempt"] = EncodeOpenAttempt(*snapshot.open_attempt);
   return json::Dump(status, -1);
 }
 
-Result<std::string> FolderStatus(const std::filesystem::path& folder, History& history) {
+Result<std::string> FolderStatus(const std::filesystem::path& folder, RoundHistory& history) {
   FEDAGG_TRY(history.ReadNewLines());
   const auto summary = FEDAGG_TRY(ReadIfExists(folder / kSummaryFile, ParseSummary));
   const auto fleet = FEDAGG_TRY(ReadIfExists(folder / kClientsFile, ParseFleet));
   RunMetadata metadata = history.metadata();
-  RunSnapshot snapshot{.pulse = {.round = history.round()}, .fleet = fleet.value_or(FleetRecord{})};
+  RunSnapshot snapshot{.gauges = {.round = history.round()},
+                       .fleet = fleet.value_or(FleetRecord{})};
   if (summary) {
     metadata.rounds = summary->rounds;
-    snapshot.pulse.round = std::max(history.round(), summary->round);
+    snapshot.gauges.round = std::max(history.round(), summary->round);
     snapshot.state = summary->state;
     snapshot.reason = summary->reason;
   }

@@ -13,10 +13,10 @@ namespace fedagg {
 inline constexpr uint64_t kStatusVersion = 1;
 
 // The status of a running server. It lists the attempts whose index is `from` or higher.
-std::string LiveStatusJson(const LiveStatus& live, const History& history, size_t from);
+std::string LiveStatusJson(const LiveStatus& live, const RoundHistory& history, size_t from);
 
 // The status of a run folder for which no server answers. `history` must follow the folder's
 // rounds.jsonl. This call makes it read the new lines.
-Result<std::string> FolderStatus(const std::filesystem::path& folder, History& history);
+Result<std::string> FolderStatus(const std::filesystem::path& folder, RoundHistory& history);
 
 }  // namespace fedagg

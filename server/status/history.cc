@@ -8,7 +8,7 @@
 #include "core/text/text.h"
 #include "server/coordinator/round_queries.h"
 #include "server/observe/report.h"
-#include "server/selection/least.h"
+#include "server/selection/smallest.h"
 
 namespace fedagg {
 namespace {
@@ -16,7 +16,7 @@ namespace {
 // A metric that is named "loss" becomes "metrics.loss", because "loss" is the evaluation's loss.
 void AddFigures(std::string_view prefix, const std::map<std::string, double>& metrics,
                 std::map<std::string, double>& figures) {
-  for (const auto& [name, value] : WithShortestNames(metrics, History::kMaxFigures)) {
+  for (const auto& [name, value] : WithShortestNames(metrics, RoundHistory::kMaxFigures)) {
     const bool is_taken = prefix.empty() && name == "loss";
     figures.emplace(fmt::format("{}{}", is_taken ? "metrics." : prefix, name), value);
   }
@@ -37,7 +37,7 @@ double MedianScore(const std::map<std::string, double>& scores) {
   std::vector<double> values;
   values.reserve(scores.size());
   for (const auto& [name, score] : scores) values.push_back(std::isnan(score) ? INFINITY : score);
-  return scores.empty() ? 0 : NthLeast(std::move(values), (scores.size() - 1) / 2);
+  return scores.empty() ? 0 : NthSmallest(std::move(values), (scores.size() - 1) / 2);
 }
 
 bool IsClientsFault(TaskEnd end) {
@@ -59,7 +59,7 @@ std::vector<std::string> WarningsOf(const RoundRecord& record) {
 
 }  // namespace
 
-Status History::ReadNewLines() {
+Status RoundHistory::ReadNewLines() {
   if (!Exists(path_)) return {};
   std::ifstream file(path_, std::ios::binary);
   if (!file) return Fail("cannot open {}: {}", path_.string(), ErrnoText());
@@ -78,7 +78,7 @@ Status History::ReadNewLines() {
   return file.bad() ? Fail("cannot read {}", path_.string()) : Status();
 }
 
-void History::Add(StoredRound stored, uint64_t offset, size_t size) {
+void RoundHistory::Add(StoredRound stored, uint64_t offset, size_t size) {
   const RoundRecord& record = stored.record;
   CountIncidents(record);
   attempts_.push_back({this->size(), record.round, record.attempt, record.failure,
@@ -93,12 +93,12 @@ void History::Add(StoredRound stored, uint64_t offset, size_t size) {
   metadata_ = std::move(stored.metadata);
 }
 
-void History::CountIncidents(const RoundRecord& record) {
+void RoundHistory::CountIncidents(const RoundRecord& record) {
   const auto& scores = record.rule.scores;
   const auto add_incident = [&](std::string_view name, std::string_view kind,
                                 std::string reason) -> auto& {
     const auto score = scores.find(std::string(name));
-    ClientIncidentCounts& counts = incidents_[std::string(name)];
+    ClientIncidents& counts = incidents_[std::string(name)];
     counts.last = {size(), record.round, kind, std::move(reason),
                    score == scores.end() ? std::nullopt : std::optional(score->second)};
     return counts;
@@ -132,7 +132,7 @@ void History::CountIncidents(const RoundRecord& record) {
   }
 }
 
-Result<std::string> History::Record(size_t index) const {
+Result<std::string> RoundHistory::ReadRecord(size_t index) const {
   if (index >= size() || index < attempts_.front().index)
     return Fail("there is no attempt {}", index);
   const AttemptSummary& attempt = attempts_[index - attempts_.front().index];

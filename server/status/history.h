@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/store/json.h"
+#include "server/store/run_files.h"
 
 namespace fedagg {
 
@@ -38,7 +38,7 @@ struct Incident {
 };
 
 // What the records of all attempts say about one client.
-struct ClientIncidentCounts {
+struct ClientIncidents {
   size_t refused = 0;   // Fits and evaluations that had no usable answer, by the client's fault.
   size_t excluded = 0;  // Updates that the rule did not keep.
   size_t outlying = 0;  // Updates that were not excluded, but scored far above the others.
@@ -51,7 +51,7 @@ struct ClientIncidentCounts {
 // Reads and summarises a rounds.jsonl, while a server may be appending to it. The status of a live
 // run and of a finished run both come from this file, so a run that nobody watches does no extra
 // work. It is not thread-safe.
-class History {
+class RoundHistory {
  public:
   static constexpr size_t kMaxAttempts = 20'000;
   // The most metrics that a summary takes from each source: evaluation, server and fit.
@@ -59,7 +59,7 @@ class History {
   // An update is outlying if its relative score is at least this.
   static constexpr double kOutlierThreshold = 10;
 
-  explicit History(std::filesystem::path path) : path_(std::move(path)) {}
+  explicit RoundHistory(std::filesystem::path path) : path_(std::move(path)) {}
 
   // Reads the lines that were added since the last call, and fails at a damaged line. If the last
   // line has no newline and does not parse, the server is still writing it or died while writing
@@ -73,7 +73,7 @@ class History {
   const std::deque<AttemptSummary>& attempts() const { return attempts_; }
 
   // By client name.
-  const std::map<std::string, ClientIncidentCounts, std::less<>>& incidents() const {
+  const std::map<std::string, ClientIncidents, std::less<>>& incidents() const {
     return incidents_;
   }
 
@@ -89,7 +89,7 @@ class History {
   const RunMetadata& metadata() const { return metadata_; }
 
   // Reads the line of the attempt with this index. The attempt must be among attempts().
-  Result<std::string> Record(size_t index) const;
+  Result<std::string> ReadRecord(size_t index) const;
 
  private:
   void Add(StoredRound stored, uint64_t offset, size_t size);
@@ -99,7 +99,7 @@ class History {
   uint64_t offset_ = 0;  // How many bytes have been read.
   size_t lines_ = 0;     // How many lines have been read, including empty lines.
   std::deque<AttemptSummary> attempts_;
-  std::map<std::string, ClientIncidentCounts, std::less<>> incidents_;
+  std::map<std::string, ClientIncidents, std::less<>> incidents_;
   uint64_t round_ = 0;
   std::optional<Best> best_;
   std::vector<std::string> warnings_;

@@ -110,7 +110,7 @@ Status Checkpoints::Rewind(uint64_t round) {
     if (entry.round <= round && entry.suffix == kManifestSuffix) {
       const auto manifest = ReadManifest(entry.round);
       if (manifest.ok() && *manifest)
-        best_by_round_[entry.round] = (*manifest)->progress.standing.best;
+        best_by_round_[entry.round] = (*manifest)->progress.early_stopping.best;
     }
     if (entry.round <= round) continue;
     if (entry.suffix == kManifestSuffix) damaged = entry.round;
@@ -126,14 +126,14 @@ Status Checkpoints::Rewind(uint64_t round) {
 Status Checkpoints::Add(const Manifest& manifest, const Model& model, const TensorViews* state) {
   const uint64_t round = manifest.progress.round;
   if (best_by_round_.empty()) FEDAGG_TRY(File::CreateFolder(folder_));
-  FEDAGG_TRY(WriteSafetensors(ModelOf(round), model, round, manifest.publication.metadata));
+  FEDAGG_TRY(WriteSafetensors(ModelOf(round), model, round, manifest.model_file.metadata));
   if (state != nullptr) FEDAGG_TRY(WriteSafetensors(PathOf(round, kStateSuffix), *state));
   return ReplaceManifest(manifest);
 }
 
 Status Checkpoints::ReplaceManifest(const Manifest& manifest) {
   FEDAGG_TRY(File::Replace(PathOf(manifest.progress.round, kManifestSuffix), ToJson(manifest)));
-  best_by_round_[manifest.progress.round] = manifest.progress.standing.best;
+  best_by_round_[manifest.progress.round] = manifest.progress.early_stopping.best;
   return {};
 }
 

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/base/clock.h"
-#include "server/store/json.h"
+#include "server/store/run_files.h"
 
 namespace fedagg {
 

@@ -15,7 +15,7 @@ Result<LockedFolder> LockedFolder::Open(const std::filesystem::path& path) {
 }
 
 Status LockedFolder::CheckStillAtPath() const {
-  if (!lock_.HasLostItsPath()) return {};
+  if (!lock_.WasMovedOrDeleted()) return {};
   return Fail("the run folder {} was removed or replaced, so this server writes no more to it",
               path_.string());
 }

@@ -48,18 +48,18 @@ void ManifestFields(auto& io, json::MaybeConst<Manifest> auto& manifest) {
   io.Field("model_digest", manifest.model_digest, HexDigest());
   io.Field("state_digest", manifest.state_digest, HexDigest());
   io.Field("buffers", manifest.buffers);
-  io.Field("metadata", manifest.publication.metadata);
-  io.Field("second_name", manifest.publication.second_name);
+  io.Field("metadata", manifest.model_file.metadata);
+  io.Field("second_name", manifest.model_file.second_name);
   io.Field("records", manifest.records);
   io.Field("retired_bytes", manifest.retired_bytes);
   io.Field("failed_attempts", state.failed_attempts);
   io.Field("unevaluated", state.unevaluated);
-  io.ObjectOrNull("best", state.standing.best, [&](auto& nested, auto& best) {
+  io.ObjectOrNull("best", state.early_stopping.best, [&](auto& nested, auto& best) {
     Fields(nested, best);
-    nested.Field("bar", state.standing.bar);
-    nested.Field("stale", state.standing.stale);
-    nested.Field("clients", state.standing.best_clients, FigurePair());
-    nested.Field("bar_clients", state.standing.bar_clients, FigurePair());
+    nested.Field("bar", state.early_stopping.threshold);
+    nested.Field("stale", state.early_stopping.evaluations_without_gain);
+    nested.Field("clients", state.early_stopping.best_clients, FigurePair());
+    nested.Field("bar_clients", state.early_stopping.threshold_clients, FigurePair());
   });
   io.Field("connected", state.connected);
   io.Field("members", state.members);
@@ -81,8 +81,9 @@ Status CheckConsistent(const Manifest& manifest) {
     }
     if (record->round != state.round) return Fail("the unevaluated record is of another round");
   }
-  if (state.standing.best && !state.standing.bar) return Fail("the best model has no bar");
-  if (manifest.publication.second_name.find('/') != std::string::npos) {
+  if (state.early_stopping.best && !state.early_stopping.threshold)
+    return Fail("the best model has no bar");
+  if (manifest.model_file.second_name.find('/') != std::string::npos) {
     return Fail("the second_name is a path");
   }
   return {};

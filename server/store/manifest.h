@@ -15,7 +15,7 @@ namespace fedagg {
 using Settings = std::map<std::string, std::string>;
 
 // How the run writes its models, so that the code that loaded the initial model can load them too.
-struct Publication {
+struct ModelFileOptions {
   std::map<std::string, std::string> metadata;  // Goes into each model file, such as format=pt.
   std::string second_name;  // Another file name for model.safetensors, if the loader needs one.
 };
@@ -30,7 +30,7 @@ struct Manifest {
   CoordinatorState progress;
   // The positions of the tensors that are buffers. Nothing if release 0.1.0 wrote the checkpoint.
   std::optional<std::vector<size_t>> buffers;
-  Publication publication;
+  ModelFileOptions model_file;
   uint64_t retired_bytes = 0;  // How many bytes of retired.jsonl the checkpoint covers.
 };
 

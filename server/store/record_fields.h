@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "core/json/fields.h"
-#include "server/store/json.h"
+#include "server/store/run_files.h"
 
 // The one JSON shape of each record, as docs/run-folder.md describes it. The run folder, the
 // checkpoints and the status all use these lists. A key that release 0.1.0 did not write must be
@@ -50,12 +50,12 @@ void Fields(auto& io, MaybeConst<ClientRecord> auto& client) {
   io.Field("accepted", client.accepted);
   io.Field("rejected", client.rejected);
   io.Field("late", client.late);
-  io.Field("used", client.track.used);
-  io.Field("last_used", client.track.last_used);
-  io.Field("last_selected", client.track.last_selected);
-  io.Field("failures", client.track.failures);
-  io.Field("fit_seconds", client.track.seconds, NonNegative());
-  io.Field("utility", client.track.utility, NonNegative());
+  io.Field("used", client.stats.used);
+  io.Field("last_used", client.stats.last_used);
+  io.Field("last_selected", client.stats.last_selected);
+  io.Field("failures", client.stats.failures);
+  io.Field("fit_seconds", client.stats.seconds, NonNegative());
+  io.Field("utility", client.stats.utility, NonNegative());
   io.FieldIf(!client.hardware_class.empty(), "class", client.hardware_class);
   io.FieldIf(!client.unmet.empty(), "unmet", client.unmet);
   io.FieldIf(!client.trains, "trains", client.trains);
@@ -163,10 +163,10 @@ void Fields(auto& io, Record& record,
 
 void Fields(auto& io, MaybeConst<EvaluationRecord> auto& evaluation) {
   io.Field("round", evaluation.round);
-  io.Field("loss", evaluation.tally.loss);
-  io.Field("metrics", evaluation.tally, MetricMeans());
-  io.Field("clients", evaluation.tally.accepted);
-  io.Field("rejected", evaluation.tally.rejected);
+  io.Field("loss", evaluation.results.loss);
+  io.Field("metrics", evaluation.results, MetricMeans());
+  io.Field("clients", evaluation.results.accepted);
+  io.Field("rejected", evaluation.results.rejected);
   io.FieldIf(evaluation.server.has_value(), "server", evaluation.server);
 }
 

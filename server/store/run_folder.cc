@@ -71,9 +71,9 @@ Result<std::optional<Checkpoint>> RunFolder::Load() const {
   return newest;
 }
 
-void RunFolder::Begin(Settings settings, uint64_t seed, Publication publication) {
+void RunFolder::Begin(Settings settings, uint64_t seed, ModelFileOptions model_file) {
   published_round_.reset();
-  newest_ = {.settings = std::move(settings), .seed = seed, .publication = std::move(publication)};
+  newest_ = {.settings = std::move(settings), .seed = seed, .model_file = std::move(model_file)};
 }
 
 Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& metadata) {
@@ -84,7 +84,7 @@ Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& metadata) 
     FEDAGG_TRY(RewindRecords());
     FEDAGG_TRY(
         clients_.Resume(std::exchange(newest_.progress.retired, {}), manifest.retired_bytes));
-    if (!manifest.progress.standing.best) unlink(Pinned(kBestModelFile).c_str());
+    if (!manifest.progress.early_stopping.best) unlink(Pinned(kBestModelFile).c_str());
     FEDAGG_TRY(CopyModels());
     if (Exists(Pinned(kClientsFile)) && IsFinished()) return {};
     return clients_.UpdateList(manifest.progress.fleet, metadata);
@@ -94,9 +94,9 @@ Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& metadata) 
 Status RunFolder::Commit(const Model& model, uint64_t digest, const TensorViews* state,
                          CoordinatorState progress, std::vector<size_t> buffers) {
   FEDAGG_TRY(first_error_);
-  Manifest next{newest_.settings,   newest_.seed,        digest,
-                std::nullopt,       newest_.records,     std::move(progress),
-                std::move(buffers), newest_.publication, clients_.journal_bytes()};
+  Manifest next{newest_.settings,   newest_.seed,       digest,
+                std::nullopt,       newest_.records,    std::move(progress),
+                std::move(buffers), newest_.model_file, clients_.journal_bytes()};
   if (state != nullptr) next.state_digest = Digest(*state);
   return locked_->Write([&]() -> Status {
     FEDAGG_TRY(checkpoints_.Add(next, model, state));
@@ -211,12 +211,12 @@ Status RunFolder::RewindRecords() {
 Status RunFolder::CopyModels() {
   if (const uint64_t round = newest_.progress.round; published_round_ != round) {
     FEDAGG_TRY(File::ReplaceWithCopy(Pinned(kModelFile), checkpoints_.ModelOf(round)));
-    if (const std::string& name = newest_.publication.second_name; !name.empty()) {
+    if (const std::string& name = newest_.model_file.second_name; !name.empty()) {
       FEDAGG_TRY(File::ReplaceWithLink(Pinned(name), Pinned(kModelFile)));
     }
     published_round_ = round;
   }
-  const auto& best = newest_.progress.standing.best;
+  const auto& best = newest_.progress.early_stopping.best;
   // The user may have removed the best checkpoint, to free disk space.
   if (!best || published_best_ == best->round || !Exists(checkpoints_.ModelOf(best->round)))
     return {};

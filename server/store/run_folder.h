@@ -5,8 +5,8 @@
 
 #include "server/store/checkpoints.h"
 #include "server/store/client_history.h"
-#include "server/store/json.h"
 #include "server/store/locked_folder.h"
+#include "server/store/run_files.h"
 
 namespace fedagg {
 
@@ -46,7 +46,7 @@ class RunFolder {
   Result<std::optional<Checkpoint>> Load() const;
 
   // Call Begin for a new run, or Resume with the manifest from Load, before any other write.
-  void Begin(Settings settings, uint64_t seed, Publication publication = {});
+  void Begin(Settings settings, uint64_t seed, ModelFileOptions model_file = {});
   Status Resume(const Manifest& manifest, const RunMetadata& metadata);
 
   // Writes the checkpoint of `progress.round`. `digest` is the model's digest. `state` is null if

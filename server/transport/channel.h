@@ -23,7 +23,7 @@ using Encoding = std::any;
 using Encoder = Encoding (*)(const GlobalModel&);
 
 struct Task {
-  TaskId task;
+  TaskId id;
   TaskKind kind;
   ScalarMap config;
   GlobalModel model;    // Set if this kind of task carries a model.

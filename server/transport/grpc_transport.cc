@@ -128,8 +128,8 @@ class GrpcTransport final : public Transport {
   Status Start(const TransportContext& context) override {
     const ServerConfig& config = context.config;
     const std::string failure = "cannot listen on " + config.listen.address.ToString();
-    auto sockets = FEDAGG_TRY(ListeningSockets::Take(config.listen.address).In(failure));
-    address_ = {config.listen.address.host, sockets.number};
+    auto sockets = FEDAGG_TRY(ListeningSockets::Bind(config.listen.address).In(failure));
+    address_ = {config.listen.address.host, sockets.port};
     if (tls_) credentials_ = FEDAGG_TRY(RenewingCredentials::Make(*tls_));
     acceptor_.emplace(std::move(sockets), AcceptorLimits{tls_.has_value(), context.max_connections,
                                                          MaxHandshakes(config.memory_budget),

@@ -88,23 +88,23 @@ TEST(Authenticator, BindsTheNameAndDisconnectsRevokedClients) {
   const TemporaryFolder folder;
   const auto authenticator =
       *Authenticator::Make(folder.Write("roster", "version 1\ntoken " + kHash + " a"), false);
-  EXPECT_THAT(authenticator->Check({}, "a"), FailsWith("needs a token"));
-  EXPECT_THAT(authenticator->Check({kHash}, "a"), FailsWith("unknown"));
-  EXPECT_THAT(authenticator->Check({"secret"}, "b"), FailsWith("that of 'a', not of 'b'"));
-  const Identity identity = *authenticator->Check({"secret"}, "");
+  EXPECT_THAT(authenticator->Authenticate({}, "a"), FailsWith("needs a token"));
+  EXPECT_THAT(authenticator->Authenticate({kHash}, "a"), FailsWith("unknown"));
+  EXPECT_THAT(authenticator->Authenticate({"secret"}, "b"), FailsWith("that of 'a', not of 'b'"));
+  const Identity identity = *authenticator->Authenticate({"secret"}, "");
 
   const auto channel = std::make_shared<FakeChannel>();
   EXPECT_EQ(authenticator->Watch(identity, channel), "a");
   folder.Write("roster", "version 1\n");
   EXPECT_EQ(channel->closed.get_future().get(), "its credential has been revoked");
-  EXPECT_THAT(authenticator->Check({"secret"}, ""), FailsWith("revoked"));
+  EXPECT_THAT(authenticator->Authenticate({"secret"}, ""), FailsWith("revoked"));
 }
 
 TEST(Authenticator, WatchesTheChannelThatItOpens) {
   const TemporaryFolder folder;
   const auto authenticator =
       *Authenticator::Make(folder.Write("roster", "version 1\ntoken " + kHash + " a"), false);
-  const Identity identity = *authenticator->Check({"secret"}, "");
+  const Identity identity = *authenticator->Authenticate({"secret"}, "");
   using Opened = Result<std::shared_ptr<FakeChannel>>;
   EXPECT_THAT(authenticator->OpenAndWatch(identity,
                                           [](const std::string&) -> Opened { return Fail("no"); }),

@@ -19,11 +19,11 @@ namespace {
 class NetworkTransport final : public Transport {
  public:
   explicit NetworkTransport(Network& network) : network_(network) {}
-  ~NetworkTransport() override { network_.Plug(nullptr); }
+  ~NetworkTransport() override { network_.SetServer(nullptr); }
 
   Status Start(const TransportContext& context) override {
     sessions_.emplace(context.sink, *context.config.stall_timeout, 4 * native::kChunkBytes);
-    network_.Plug(&*sessions_);
+    network_.SetServer(&*sessions_);
     return {};
   }
 
@@ -71,7 +71,7 @@ void Cluster::StartSites() {
                           .keep_going = [this] { return !leaving_; }};
     if (site.outcome.valid()) continue;
     site.outcome = std::async(std::launch::async, [this, &site, options = std::move(options)] {
-      return sdk::Serve(options, network_.DialerWith(site.meddler), site);
+      return sdk::Serve(options, network_.DialerWith(site.interceptor), site);
     });
   }
 }
@@ -84,7 +84,7 @@ Status Cluster::Serve() {
     return Result<std::unique_ptr<Transport>>(std::make_unique<NetworkTransport>(network_));
   };
   const auto server = FEDAGG_TRY(Server::Create({.plan = plan,
-                                                 .method = method,
+                                                 .pipeline = pipeline,
                                                  .backend = {BackendChoice::kCpu},
                                                  .seed = 0,
                                                  .out = path(),

@@ -23,7 +23,7 @@ struct Site final : Client {
   float step = 1;
   size_t weights = 5;
   std::function<void(int64_t round, Model& trained)> after_fit;
-  Meddler meddler;
+  Interceptor interceptor;
 
   std::atomic<int> fits = 0;
   std::vector<uint64_t> models_seen;  // The round of each model. The final model has 1,000 added.
@@ -53,7 +53,7 @@ class Cluster {
   std::string Records() const { return Contents(path() / "rounds.jsonl"); }
 
   RunPlan plan{.rounds = 2};  // Serve waits for every site.
-  PipelineSpec method;
+  PipelineSpec pipeline;
   std::optional<MemoryBudget> budget;
   Duration stall_timeout = std::chrono::seconds(60);
   std::function<void(std::string_view)> print = [](std::string_view) {};

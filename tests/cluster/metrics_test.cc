@@ -60,9 +60,9 @@ TEST_F(Counting, EachModelIsPreparedOnceWhateverTasksCarryIt) {
 TEST_F(Counting, SlowTrainingShowsInTheExecutionsAndASlowUploadInTheFetches) {
   cluster.plan = {.rounds = 1, .evaluate_every = 0};
   a.after_fit = [](int64_t, Model&) { std::this_thread::sleep_for(300ms); };
-  b.meddler.up = [](v1::ClientMessage& message) {
+  b.interceptor.up = [](v1::ClientMessage& message) {
     if (message.has_chunk()) std::this_thread::sleep_for(200ms);
-    return Fate::kDeliver;
+    return MessageAction::kDeliver;
   };
   Serve();
   const double execute = Value(R"(task_execute_seconds_sum{task="fit"})");
@@ -74,7 +74,7 @@ TEST_F(Counting, SlowTrainingShowsInTheExecutionsAndASlowUploadInTheFetches) {
 
 TEST_F(Counting, UpdatesAreCountedByOutcomeAndReason) {
   cluster.plan = {.rounds = 1, .quorum = 3, .evaluate_every = 0};
-  cluster.method = {.rule = "krum", .byzantine = 0};
+  cluster.pipeline = {.rule = "krum", .byzantine = 0};
   cluster.Add(5).after_fit = [first = true](int64_t, Model&) mutable {
     if (std::exchange(first, false)) throw std::runtime_error("only once");
   };
@@ -106,7 +106,7 @@ TEST_F(Counting, AnotherThreadMayLookAtAnyTime) {
     if (round != 1) return;
     watcher = std::jthread([&](const std::stop_token& stop) {
       do {
-        EXPECT_EQ(cluster.server().GetStatus().situation.connected.size(), 2);
+        EXPECT_EQ(cluster.server().GetStatus().snapshot.connected.size(), 2);
         EXPECT_THAT(cluster.server().ExposeMetrics(), testing::HasSubstr("planned_rounds 20"));
         ++looks;
       } while (!stop.stop_requested());

@@ -10,13 +10,13 @@ namespace fedagg {
 // make.
 class Network::ServerEnd final : public native::ServerStream {
  public:
-  using Item = std::variant<v1::ServerMessage, sdk::Hangup>;
+  using Item = std::variant<v1::ServerMessage, sdk::StreamEnd>;
 
   void Write(v1::ServerMessage message) override { down.Post(std::move(message)); }
   void End(native::CloseReason close_reason, const std::string& reason) override {
-    using enum sdk::Hangup::Kind;
-    down.Post(
-        sdk::Hangup{reason, close_reason == native::CloseReason::kRefused ? kRefusal : kPassing});
+    using enum sdk::StreamEnd::Kind;
+    down.Post(sdk::StreamEnd{
+        reason, close_reason == native::CloseReason::kRefused ? kRefusal : kTransient});
   }
 
   BlockingQueue<Item> down;
@@ -24,14 +24,15 @@ class Network::ServerEnd final : public native::ServerStream {
 
 class Network::ClientStream final : public sdk::ClientStream {
  public:
-  ClientStream(Network& network, Meddler meddler)
-      : network_(network), meddler_(std::move(meddler)) {}
+  ClientStream(Network& network, Interceptor interceptor)
+      : network_(network), interceptor_(std::move(interceptor)) {}
 
   bool Write(const v1::ClientMessage& original) override {
     v1::ClientMessage message = original;
-    const Fate fate = meddler_.up ? meddler_.up(message) : Fate::kDeliver;
-    if (fate == Fate::kCut) Cancel();
-    if (cut_ || fate == Fate::kLose) return !cut_;
+    const MessageAction action =
+        interceptor_.up ? interceptor_.up(message) : MessageAction::kDeliver;
+    if (action == MessageAction::kDisconnect) Cancel();
+    if (disconnected_ || action == MessageAction::kDrop) return !disconnected_;
     const std::shared_lock lock(network_.mutex_);
     if (network_.sessions_ == nullptr) return Cancel(), false;
     if (message.has_hello()) {
@@ -44,44 +45,44 @@ class Network::ClientStream final : public sdk::ClientStream {
   }
 
   bool Read(v1::ServerMessage& message) override {
-    for (Fate fate = Fate::kLose; fate != Fate::kDeliver;) {
+    for (MessageAction action = MessageAction::kDrop; action != MessageAction::kDeliver;) {
       ServerEnd::Item item = *server_end_->down.Take();
-      if (auto* hangup = std::get_if<sdk::Hangup>(&item)) return hangup_ = *hangup, false;
+      if (auto* hangup = std::get_if<sdk::StreamEnd>(&item)) return end_ = *hangup, false;
       message = std::get<v1::ServerMessage>(std::move(item));
-      fate = meddler_.down ? meddler_.down(message) : Fate::kDeliver;
-      if (fate == Fate::kCut || cut_) return cut_ = true, false;
+      action = interceptor_.down ? interceptor_.down(message) : MessageAction::kDeliver;
+      if (action == MessageAction::kDisconnect || disconnected_) return disconnected_ = true, false;
       session_->OnWritten(*server_end_);
     }
     return true;
   }
 
   void Cancel() override {
-    cut_ = true;
+    disconnected_ = true;
     server_end_->End(native::CloseReason::kReconnect, "cut");
   }
 
-  sdk::Hangup Finish() override {
+  sdk::StreamEnd Finish() override {
     if (session_ != nullptr) session_->OnDisconnect(*server_end_);
-    return hangup_;
+    return end_;
   }
 
  private:
   Network& network_;
-  Meddler meddler_;
+  Interceptor interceptor_;
   std::shared_ptr<ServerEnd> server_end_ = std::make_shared<ServerEnd>();
   std::shared_ptr<native::Session> session_;
-  std::atomic<bool> cut_ = false;
-  sdk::Hangup hangup_{"cut"};
+  std::atomic<bool> disconnected_ = false;
+  sdk::StreamEnd end_{"cut"};
 };
 
-void Network::Plug(native::SessionManager* sessions) {
+void Network::SetServer(native::SessionManager* sessions) {
   const std::lock_guard lock(mutex_);
   sessions_ = sessions;
 }
 
-sdk::Dialer Network::DialerWith(Meddler meddler) {
-  return [this, meddler = std::move(meddler)] {
-    return std::make_unique<ClientStream>(*this, meddler);
+sdk::Dialer Network::DialerWith(Interceptor interceptor) {
+  return [this, interceptor = std::move(interceptor)] {
+    return std::make_unique<ClientStream>(*this, interceptor);
   };
 }
 

@@ -9,13 +9,13 @@
 
 namespace fedagg {
 
-enum class Fate { kDeliver, kLose, kCut };
+enum class MessageAction { kDeliver, kDrop, kDisconnect };
 
 // Functions that see each message of one client, and may change it, drop it or break the stream.
 // Either function may be empty.
-struct Meddler {
-  std::function<Fate(v1::ClientMessage&)> up;
-  std::function<Fate(v1::ServerMessage&)> down;
+struct Interceptor {
+  std::function<MessageAction(v1::ClientMessage&)> up;
+  std::function<MessageAction(v1::ServerMessage&)> down;
 };
 
 // Carries the native protocol's streams inside one process, without gRPC. ThreadSanitizer then sees
@@ -24,10 +24,10 @@ class Network {
  public:
   // Connects the network to a server, or to no server if `sessions` is null. It returns once no
   // client can reach the previous server through the network.
-  void Plug(native::SessionManager* sessions);
+  void SetServer(native::SessionManager* sessions);
 
   // The network must outlive the streams that the dialer opens.
-  sdk::Dialer DialerWith(Meddler meddler);
+  sdk::Dialer DialerWith(Interceptor interceptor);
 
  private:
   class ServerEnd;

@@ -35,9 +35,9 @@ class Protocol : public testing::Test {
 };
 
 TEST_F(Protocol, ARunFetchesEachModelOnceAndEndsWithTheFinalOne) {
-  b.meddler.down = [&](v1::ServerMessage& message) {
+  b.interceptor.down = [&](v1::ServerMessage& message) {
     chunks_down += message.has_chunk() ? 1 : 0;
-    return Fate::kDeliver;
+    return MessageAction::kDeliver;
   };
   ASSERT_THAT(cluster.Serve(), IsOk());
   ASSERT_TRUE(cluster.SitesSucceed());
@@ -53,10 +53,11 @@ TEST_F(Protocol, TransfersGoOnFromWhereTheyWereCut) {
   a.weights = b.weights = kManyWeights;
   const auto every_third = [](std::atomic<size_t>& count) {
     return [&count](auto& message) {
-      return message.has_chunk() && ++count % 3 == 0 ? Fate::kCut : Fate::kDeliver;
+      return message.has_chunk() && ++count % 3 == 0 ? MessageAction::kDisconnect
+                                                     : MessageAction::kDeliver;
     };
   };
-  b.meddler = {every_third(chunks_up), every_third(chunks_down)};
+  b.interceptor = {every_third(chunks_up), every_third(chunks_down)};
   ASSERT_THAT(cluster.Serve(), IsOk());
   ASSERT_TRUE(cluster.SitesSucceed());
   ExpectWeights(2);
@@ -72,10 +73,10 @@ TEST_F(Protocol, ADamagedChunkIsFetchedAgain) {
     return [&count](auto& message) {
       if (message.has_chunk() && ++count == 2)
         message.mutable_chunk()->mutable_data()->at(101) ^= 1;
-      return Fate::kDeliver;
+      return MessageAction::kDeliver;
     };
   };
-  b.meddler = {spoil_second(chunks_up), spoil_second(chunks_down)};
+  b.interceptor = {spoil_second(chunks_up), spoil_second(chunks_down)};
   ASSERT_THAT(cluster.Serve(), IsOk());
   ExpectWeights(4);
   EXPECT_GT(chunks_up, 2 * kChunks);
@@ -84,11 +85,13 @@ TEST_F(Protocol, ADamagedChunkIsFetchedAgain) {
 TEST_F(Protocol, ACutAtAnyMessageChangesNothing) {
   for (int cut = 1; cut <= 32; ++cut) {
     std::atomic<int> messages = 0;
-    const auto meddle = [&](auto&) { return ++messages == cut ? Fate::kCut : Fate::kDeliver; };
+    const auto intercept = [&](auto&) {
+      return ++messages == cut ? MessageAction::kDisconnect : MessageAction::kDeliver;
+    };
     Cluster once;
     once.plan = {.rounds = 2, .shutdown_timeout = 300ms};
     Site& site = once.Add(1);
-    site.meddler = {meddle, meddle};
+    site.interceptor = {intercept, intercept};
     ASSERT_THAT(once.Serve(), IsOk()) << cut;
     EXPECT_EQ(once.FinalModel()->values<float>(0)[0], 2) << cut;
     EXPECT_EQ(site.fits, 2) << cut;
@@ -107,8 +110,8 @@ TEST_F(Protocol, TrainingMayOutlastTheStallTimeout) {
 TEST_F(Protocol, AnUploadThatStandsStillLosesItsPlace) {
   cluster.plan = {.rounds = 1, .quorum = 1, .evaluate_every = 0, .shutdown_timeout = 1ms};
   cluster.stall_timeout = 2s;
-  b.meddler.up = [](v1::ClientMessage& message) {
-    return message.has_chunk() ? Fate::kLose : Fate::kDeliver;
+  b.interceptor.up = [](v1::ClientMessage& message) {
+    return message.has_chunk() ? MessageAction::kDrop : MessageAction::kDeliver;
   };
   ASSERT_THAT(cluster.Serve(), IsOk());
   ExpectWeights(1);
@@ -122,14 +125,14 @@ TEST_F(Protocol, ASlowUploadHoldsUpNoOther) {
   cluster.budget = {4 * kManyWeights * sizeof(float) - 1};  // Memory for one update.
   std::latch b_has_the_room(1);
   std::latch a_is_done(1);
-  b.meddler.up = [&](v1::ClientMessage& message) {
+  b.interceptor.up = [&](v1::ClientMessage& message) {
     if (message.has_chunk() && ++chunks_up == 1) b_has_the_room.count_down(), a_is_done.wait();
-    return Fate::kDeliver;
+    return MessageAction::kDeliver;
   };
   a.after_fit = [&](int64_t, Model&) { b_has_the_room.wait(); };
-  a.meddler.down = [&](v1::ServerMessage& message) {
+  a.interceptor.down = [&](v1::ServerMessage& message) {
     if (message.has_receipt() && a.fits == 1) a_is_done.count_down();
-    return Fate::kDeliver;
+    return MessageAction::kDeliver;
   };
   ASSERT_THAT(cluster.Serve(), IsOk());
   ASSERT_TRUE(cluster.SitesSucceed());
@@ -157,9 +160,9 @@ TEST_F(Protocol, ABadTaskCostsAClientOnlyThatTask) {
 }
 
 TEST_F(Protocol, AModelOnATaskThatTakesNoneIsIgnored) {
-  b.meddler.down = [](v1::ServerMessage& message) {
+  b.interceptor.down = [](v1::ServerMessage& message) {
     if (message.task().kind() == v1::Task::PROPERTIES) message.mutable_task()->mutable_model();
-    return Fate::kDeliver;
+    return MessageAction::kDeliver;
   };
   ASSERT_THAT(cluster.Serve(), IsOk());
   ASSERT_TRUE(cluster.SitesSucceed());
@@ -179,9 +182,9 @@ TEST_F(Protocol, AFailedRunTellsItsClientsWhy) {
 TEST_F(Protocol, TheFinalModelMayTakeLongerThanTheShutdownTimeout) {
   cluster.plan = {.rounds = 1, .evaluate_every = 0, .shutdown_timeout = 2s};
   a.weights = b.weights = kManyWeights;
-  b.meddler.down = [&](v1::ServerMessage& message) {
+  b.interceptor.down = [&](v1::ServerMessage& message) {
     if (message.has_chunk() && b.fits == 1) std::this_thread::sleep_for(500ms);
-    return Fate::kDeliver;
+    return MessageAction::kDeliver;
   };
   ASSERT_THAT(cluster.Serve(), IsOk());
   ASSERT_EQ(b.outcome.wait_for(60s), std::future_status::ready);
@@ -229,9 +232,9 @@ TEST(Spilling, ChangesNoRulesResult) {
     const auto run = [&](std::optional<MemoryBudget> budget) {
       Cluster cluster;
       cluster.plan.rounds = 1;
-      cluster.method = {.rule = std::string(rule), .byzantine = 1};
-      if (rule == "centered-clipping") cluster.method.options = {{"tau", 500.0}};
-      if (rule == "monna") cluster.method.options = {{"trusted", std::string("a")}};
+      cluster.pipeline = {.rule = std::string(rule), .byzantine = 1};
+      if (rule == "centered-clipping") cluster.pipeline.options = {{"tau", 500.0}};
+      if (rule == "monna") cluster.pipeline.options = {{"trusted", std::string("a")}};
       cluster.budget = budget;
       for (const float step : {1.0F, 1.5F, 1.75F, 2.5F, 3.5F, 5.0F, 99.0F}) {
         cluster.Add(step).weights = 10'001;

@@ -97,7 +97,7 @@ TEST(BackendSelector, TriesAShortCopyOfTheModelWithItsBuffersAndIntegers) {
   const auto launches = [&](const std::string& buffer) {
     const Pipeline pipeline =
         *Pipeline::Make({.rule = "krum", .byzantine = 0, .buffers = {{buffer}}});
-    return sim::Growth(&sim::Counts::launches, [&] {
+    return sim::CountIncrease(&sim::Counts::launches, [&] {
       EXPECT_EQ(MeasureCosts(pipeline, *schema, 3, *backends.cpu, *backends.gpu)->update_bytes,
                 schema->byte_size());
     });
@@ -190,7 +190,7 @@ bool SurvivesFailure(const PipelineSpec& spec, size_t calls, Failure failure,
   if (sim::TakeFailure().empty()) return false;
   EXPECT_EQ(left_gpu, log.find("so the CPU does") != std::string::npos) << log;
   const std::string_view last = federation.Round().backend;
-  EXPECT_TRUE(failure != Failure::kForGood || last == "cpu");
+  EXPECT_TRUE(failure != Failure::kPermanent || last == "cpu");
   EXPECT_THAT(federation.global(), testing::Pointwise(testing::DoubleNear(1e-6), expected));
   return true;
 }
@@ -202,7 +202,7 @@ TEST(BackendSelector, AFailureAtAnyCallEndsInTheModelThatTheCpuAloneMakes) {
         PipelineSpec{.rule = "centered-clipping", .options = {{"tau", 0.01}}}}) {
     Federation unbroken(spec, BackendChoice::kCpu);
     for (int round = 0; round < 3; ++round) unbroken.Round();
-    for (const Failure failure : {Failure::kOutOfMemory, Failure::kForGood}) {
+    for (const Failure failure : {Failure::kOutOfMemory, Failure::kPermanent}) {
       size_t calls = 0;
       while (SurvivesFailure(spec, calls, failure, unbroken.global())) {
         ASSERT_FALSE(HasFailure()) << spec.rule << ", call " << calls;
@@ -220,7 +220,7 @@ TEST(BackendSelector, AFaultInAStreamingClipCostsOneAttempt) {
   Federation federation(spec, BackendChoice::kAuto, GpuWinsFrom(0), kStreamingSize);
   for (int round = 0; round < 2; ++round) unbroken.Round(2);
   EXPECT_EQ(federation.Round(2).backend, "cuda");
-  sim::FailAfter(20, Failure::kForGood);
+  sim::FailAfter(20, Failure::kPermanent);
   EXPECT_THAT(LogOf([&] { EXPECT_EQ(federation.Round(2).recovery, RecoveryAction::kRetry); }),
               HasSubstr("the GPU lost this round's sum"));
   EXPECT_EQ(federation.Round(2).backend, "cpu");
@@ -235,8 +235,8 @@ class Client final : public ClientChannel {
 
   void SendTask(Task task) override {
     if (task.kind == TaskKind::kFit && ++fits_ == 2 && id_ == ConnectionId{1})
-      sim::FailAfter(0, Failure::kForGood);
-    sink_.OnReply(id_, {task.task, TaskResponse{1}, {task.model.values}});
+      sim::FailAfter(0, Failure::kPermanent);
+    sink_.OnReply(id_, {task.id, TaskResponse{1}, {task.model.values}});
   }
   void SendRunEnd(Result<GlobalModel>) override { sink_.OnLeft({id_, "dismissed"}); }
   void Close(const std::string& reason) override { sink_.OnLeft({id_, reason}); }
@@ -266,7 +266,7 @@ std::string Serve(const std::string& rule, BackendChoice choice) {
   };
   const auto server = *Server::Create(
       {.plan = {.rounds = 3, .min_clients = 3, .max_failed_rounds = 1, .evaluate_every = 0},
-       .method = {rule},
+       .pipeline = {rule},
        .backend = {choice},
        .initial_model = initial,
        .out = folder.path() / "run"},

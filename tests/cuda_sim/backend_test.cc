@@ -81,9 +81,9 @@ TEST_F(CudaBackend, AfterTheLastUpdateNoRowGoesToTheDevice) {
     SCOPED_TRACE(spec.rule);
     Rounds rounds(*backend, spec);
     rounds.Run();
-    EXPECT_GE(sim::Growth(&Counts::bytes_to_devices, [&] { rounds.AddAll(); }),
+    EXPECT_GE(sim::CountIncrease(&Counts::bytes_to_devices, [&] { rounds.AddAll(); }),
               Rounds::kUpdates * Rounds::kRowBytes);
-    EXPECT_LT(sim::Growth(&Counts::bytes_to_devices, [&] { rounds.Finish(); }),
+    EXPECT_LT(sim::CountIncrease(&Counts::bytes_to_devices, [&] { rounds.Finish(); }),
               Rounds::kRowBytes / 4);
   }
 }
@@ -94,7 +94,7 @@ TEST_F(CudaBackend, ASteadyRoundAllocatesNothing) {
     Rounds rounds(*backend, spec);
     rounds.Run();
     rounds.Run();
-    EXPECT_EQ(sim::Growth(&Counts::allocations, [&] { rounds.Run(); }), 0) << spec.rule;
+    EXPECT_EQ(sim::CountIncrease(&Counts::allocations, [&] { rounds.Run(); }), 0) << spec.rule;
   }
 }
 
@@ -103,10 +103,10 @@ TEST_F(CudaBackend, RowsThatDoNotFitAreStreamed) {
   const RoundResult expected = Rounds(**sim::Open({0}), spec).Run();
 
   const auto backend = *sim::Open({0});
-  const size_t room = *backend->accelerator()->Room();
+  const size_t room = *backend->accelerator()->FreeBytes();
   sim::Configure({.device_bytes = sim::Setup().device_bytes - room + 7 * Rounds::kRowBytes / 2});
   Rounds rounds(*backend, spec);
-  EXPECT_EQ(sim::Growth(&Counts::bytes_to_devices, [&] { rounds.AddAll(); }),
+  EXPECT_EQ(sim::CountIncrease(&Counts::bytes_to_devices, [&] { rounds.AddAll(); }),
             3 * Rounds::kRowBytes);
   const RoundResult actual = rounds.Finish();
   EXPECT_EQ(actual.kept, expected.kept);
@@ -131,7 +131,7 @@ TEST_F(CudaBackend, SeveralDevicesGiveWhatOneDoes) {
 TEST_F(CudaBackend, OnAJetsonTheHostSaysWhatMemoryIsFree) {
   for (const bool integrated : {false, true}) {
     sim::Configure({.device_bytes = size_t{100} << 20, .integrated = integrated});
-    EXPECT_EQ(*(*sim::Open({0}, {}))->accelerator()->Room() > 0, integrated);
+    EXPECT_EQ(*(*sim::Open({0}, {}))->accelerator()->FreeBytes() > 0, integrated);
   }
 }
 

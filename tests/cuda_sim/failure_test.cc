@@ -76,7 +76,8 @@ class Failures : public testing::TestWithParam<Failure> {
 };
 
 INSTANTIATE_TEST_SUITE_P(AtEachCall, Failures,
-                         testing::Values(Failure::kOnce, Failure::kOutOfMemory, Failure::kForGood));
+                         testing::Values(Failure::kOnce, Failure::kOutOfMemory,
+                                         Failure::kPermanent));
 
 TEST_P(Failures, AreReportedOrRecoveredFromAndLeakNothing) {
   std::set<std::string_view> failed_calls;
@@ -101,7 +102,7 @@ TEST_P(Failures, AreReportedOrRecoveredFromAndLeakNothing) {
     }
     ASSERT_THAT(result, FailsWith(" failed while "));
     if (!backend.ok()) continue;
-    const DeviceError error_kind = (*backend)->accelerator()->TakeTrouble();
+    const DeviceError error_kind = (*backend)->accelerator()->TakeDeviceError();
     const bool for_memory = GetParam() == Failure::kOutOfMemory
                                 ? !call.starts_with("nccl")
                                 : GetParam() == Failure::kOnce && call.starts_with("cudaMalloc");

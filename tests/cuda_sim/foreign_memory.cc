@@ -33,7 +33,7 @@ size_t SimulatorBytesOverTheBus() {
   return Machine::Get().counts.bytes_to_devices + Machine::Get().counts.bytes_to_host;
 }
 
-void SimulatorFault() { fedagg::sim::FailAfter(0, fedagg::sim::Failure::kForGood); }
+void SimulatorFault() { fedagg::sim::FailAfter(0, fedagg::sim::Failure::kPermanent); }
 
 // This also clears an earlier fault.
 void SimulatorRunOutOfMemory(bool out) {

@@ -69,7 +69,7 @@ TEST(CudaLearner, AFailureAtEachCallIsReportedAndLeavesTheWeightsAlone) {
   const std::vector<size_t> order = {1, 0};
   const std::vector<float> untrained = Untrained();
   std::set<std::string_view> failed_calls;
-  for (const auto failure : {sim::Failure::kOnce, sim::Failure::kForGood}) {
+  for (const auto failure : {sim::Failure::kOnce, sim::Failure::kPermanent}) {
     for (size_t calls = 0;; ++calls) {
       ASSERT_EQ(sim::LiveResources(), 0);
       sim::Configure({});
@@ -96,7 +96,7 @@ TEST(CudaLearner, AfterAFaultAutoGoesOnWithTheCpuAndCudaFailsTheTask) {
     sim::Configure({});
     const auto client = MakeTrainer({.backend = choice}, {RandomDataset(3), RandomDataset(1)},
                                     choice == BackendChoice::kCpu ? nullptr : *OpenLearner());
-    sim::FailAfter(20, sim::Failure::kForGood);
+    sim::FailAfter(20, sim::Failure::kPermanent);
     auto result = client->Fit(*client->Parameters(), {});
     sim::TakeFailure();
     return result;

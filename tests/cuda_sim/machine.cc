@@ -32,7 +32,7 @@ Machine& Machine::Get() {
 Machine::Machine() {
   if (const char* calls = std::getenv("SIMULATOR_FAULT_AFTER")) {
     calls_until_failure_ = std::strtoull(calls, nullptr, 10);
-    failure_ = Failure::kForGood;
+    failure_ = Failure::kPermanent;
   }
 }
 
@@ -125,11 +125,11 @@ cudaError_t Machine::InjectInRuntime(const char* call, cudaError_t usual) {
 }
 
 std::optional<Failure> Machine::NextFailure(const char* call) {
-  if (faulted_) return Failure::kForGood;
+  if (faulted_) return Failure::kPermanent;
   if (!calls_until_failure_ || (*calls_until_failure_)-- > 0) return std::nullopt;
   calls_until_failure_.reset();
   failed_call_ = call;
-  faulted_ = failure_ == Failure::kForGood;
+  faulted_ = failure_ == Failure::kPermanent;
   return failure_;
 }
 

@@ -71,7 +71,7 @@ TEST_F(Nccl, IsLoadedAndUsedOnlyForSeveralCards) {
     const size_t loads_before = sim::counts().nccl_loads;
     const auto backend = *sim::Open(ordinals);
     const auto measure = [&] { EXPECT_EQ(SquaredDistance(*backend), kColumns); };
-    EXPECT_EQ(sim::Growth(&Counts::all_reduces, measure), all_reduces);
+    EXPECT_EQ(sim::CountIncrease(&Counts::all_reduces, measure), all_reduces);
     EXPECT_EQ(sim::counts().nccl_loads - loads_before, loads);
     return backend->Describe();
   };
@@ -97,7 +97,7 @@ TEST_F(Nccl, TheHostAddsIfStartingOrTheTrialSumGoesWrong) {
     cuda::AllReduce all_reduce(devices, kShortTimeout);
     EXPECT_THAT(all_reduce.description(),
                 HasSubstr(fmt::format("joined by the host: NCCL {}", cause)));
-    EXPECT_EQ(cuda::TakeTrouble(), DeviceError::kNone);
+    EXPECT_EQ(cuda::TakeDeviceError(), DeviceError::kNone);
     ExpectTheRightSum(all_reduce);
   }
 }
@@ -121,7 +121,7 @@ TEST_F(Nccl, ALaterSumThatFailsOrNeverEndsIsAFaultAndThenTheHostAdds) {
     EXPECT_EQ(all_reduce.description(), "joined by NCCL");
     sim::Configure({.nccl_fault = fault});
     EXPECT_THAT(all_reduce.SumTotals(1), FailsWith(cause));
-    EXPECT_EQ(cuda::TakeTrouble(), DeviceError::kFault);
+    EXPECT_EQ(cuda::TakeDeviceError(), DeviceError::kFault);
     EXPECT_THAT(all_reduce.description(), HasSubstr("joined by the host"));
     ExpectTheRightSum(all_reduce);
   }
@@ -130,14 +130,14 @@ TEST_F(Nccl, ALaterSumThatFailsOrNeverEndsIsAFaultAndThenTheHostAdds) {
 TEST_F(Nccl, CommunicatorsAreAbortedOnlyIfTheyDoNotClose) {
   const auto aborts_under = [&](NcclFault fault) {
     sim::Configure({.nccl_fault = fault});
-    return sim::Growth(&Counts::nccl_aborts, [&] {
+    return sim::CountIncrease(&Counts::nccl_aborts, [&] {
       EXPECT_EQ(cuda::AllReduce(devices, kShortTimeout).description(), "joined by NCCL");
     });
   };
   EXPECT_EQ(aborts_under(NcclFault::kNone), 0);
   EXPECT_EQ(aborts_under(NcclFault::kClosingFails), 2);
   EXPECT_EQ(aborts_under(NcclFault::kClosingHangs), 2);
-  EXPECT_EQ(cuda::TakeTrouble(), DeviceError::kNone);
+  EXPECT_EQ(cuda::TakeDeviceError(), DeviceError::kNone);
 }
 
 TEST_F(Nccl, AFailureOfAnyCallFromStartToCloseLeavesTheSumRight) {
@@ -154,7 +154,7 @@ TEST_F(Nccl, AFailureOfAnyCallFromStartToCloseLeavesTheSumRight) {
   for (size_t calls = 0;; ++calls) {
     std::optional<cuda::AllReduce> all_reduce(std::in_place, devices);
     sim::FailAfter(calls);
-    const size_t aborts = sim::Growth(&Counts::nccl_aborts, [&] { all_reduce.reset(); });
+    const size_t aborts = sim::CountIncrease(&Counts::nccl_aborts, [&] { all_reduce.reset(); });
     const std::string_view call = sim::TakeFailure();
     if (call.empty()) break;
     failed_calls.insert(call);

@@ -21,7 +21,7 @@ inline Result<std::unique_ptr<Backend>> Open(const std::vector<int>& devices,
 
 // Returns how much a count increases while `work` runs.
 template <typename Work>
-size_t Growth(size_t Counts::* count, Work work) {
+size_t CountIncrease(size_t Counts::* count, Work work) {
   const size_t before = counts().*count;
   work();
   return counts().*count - before;

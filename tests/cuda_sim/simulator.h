@@ -54,7 +54,7 @@ void Configure(const Setup& setup);
 enum class Failure {
   kOnce,         // The call fails once, with its most common error.
   kOutOfMemory,  // The call fails once, with an out-of-memory error.
-  kForGood,      // This call and every later call fail, as after a fault in a kernel.
+  kPermanent,    // This call and every later call fail, as after a fault in a kernel.
 };
 
 // Counts the calls that can fail. The next `calls` of them succeed, and the following one fails.

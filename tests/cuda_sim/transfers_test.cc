@@ -79,9 +79,9 @@ TEST_F(Registered, UpdatesAndTheModelAreCopiedInPlace) {
   const auto backend = *sim::Open({0, 1}, {.input = 1 << 20});
   for (const PipelineSpec& spec : {PipelineSpec{}, PipelineSpec{.rule = "median"}}) {
     const Values expected = Round(*MakeCpuBackend(), spec);
-    EXPECT_EQ(
-        sim::Growth(&Counts::bytes_in_place, [&] { EXPECT_EQ(Round(*backend, spec), expected); }),
-        (kUpdates + 1) * kRowBytes);
+    EXPECT_EQ(sim::CountIncrease(&Counts::bytes_in_place,
+                                 [&] { EXPECT_EQ(Round(*backend, spec), expected); }),
+              (kUpdates + 1) * kRowBytes);
   }
 }
 
@@ -105,9 +105,10 @@ TEST_F(Registered, ARefusalLeavesTheUpdatesToBeStaged) {
     EXPECT_THAT(backend->accelerator()->Register(synthetic.updates()[0]->buffer()),
                 FailsWith("would not register more than 0"));
     ASSERT_EQ(sim::TakeFailure(), call);
-    EXPECT_EQ(backend->accelerator()->TakeTrouble(), DeviceError::kNone);
-    EXPECT_EQ(
-        sim::Growth(&Counts::bytes_in_place, [&] { EXPECT_EQ(Round(*backend, {}), expected); }), 0);
+    EXPECT_EQ(backend->accelerator()->TakeDeviceError(), DeviceError::kNone);
+    EXPECT_EQ(sim::CountIncrease(&Counts::bytes_in_place,
+                                 [&] { EXPECT_EQ(Round(*backend, {}), expected); }),
+              0);
   }
 }
 
@@ -158,7 +159,7 @@ TEST_F(Transfers, PiecesOfAnySizeGoThereAndBack) {
     done += size;
   }
   ASSERT_THAT(backend->accelerator()->CopyToDevice(there), IsOk());
-  const size_t downloads = sim::Growth(
+  const size_t downloads = sim::CountIncrease(
       &Counts::downloads, [&] { ASSERT_THAT(backend->accelerator()->CopyToHost(back), IsOk()); });
   EXPECT_EQ(received, sent);
   EXPECT_LT(downloads, back.size() / 10);

@@ -283,7 +283,7 @@ class Peer:
         self.channel.close()
 
 
-class Cutter:
+class CuttingProxy:
     """A TCP proxy that cuts connections.
 
     It forwards one connection to the server for each of `limits`. It cuts that connection when the
@@ -345,13 +345,15 @@ class Federation(ExitStack):
         """Starts a new server with the run folder and the port of a server that has ended."""
         return self.serve(*arguments, f"--listen={server.address}", out=server.path)
 
-    def way_to(self, server):
+    def client_options(self, server):
         """Returns the options with which a native client reaches `server`."""
         return {"server": server.address}
 
     def swarm(self, server, /, env=None, **options):
         self._swarms += 1
-        swarm = Swarm(self._folder / f"swarm-{self._swarms}", self.way_to(server) | options, env)
+        swarm = Swarm(
+            self._folder / f"swarm-{self._swarms}", self.client_options(server) | options, env
+        )
         self.callback(swarm.kill)
         return swarm
 
@@ -367,7 +369,7 @@ class Federation(ExitStack):
 
     def native(self, server, client, /, **options):
         """Starts a native Python client. Only suites that have the Python package can use this."""
-        return self.start(_run_native_client, client, self.way_to(server) | options)
+        return self.start(_run_native_client, client, self.client_options(server) | options)
 
     def peer(self, server):
         peer = Peer(server.address)

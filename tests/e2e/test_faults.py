@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from flwr.common import serde
 from flwr.proto.transport_pb2 import ClientMessage
-from harness import Constant, Cutter, exit_codes, fedagg, floats, free_port, wait_for
+from harness import Constant, CuttingProxy, exit_codes, fedagg, floats, free_port, wait_for
 
 
 def reasons(record):
@@ -138,7 +138,7 @@ def test_an_upload_cut_halfway_and_sent_again_counts_once(federation, start_from
     ones = np.ones(1 << 20, np.float32)
     server = federation.serve("--rounds=1", *start_from_zeros(ones.size))
     other = federation.peer(server).introduce("other")
-    cutter = Cutter(server.address, ones.nbytes // 2)
+    cutter = CuttingProxy(server.address, ones.nbytes // 2)
     federation.peer(cutter).introduce("site-a").fit(3 * ones)
     server.wait_for_log("site-a left")
 
@@ -238,7 +238,7 @@ def test_two_connections_from_one_port_are_not_confused(federation, start_from_z
     port, source_port = server.address.rpartition(":")[2], free_port()
     peers = []
     for host in ("127.0.0.1", "127.0.0.2"):
-        relay = Cutter(f"{host}:{port}", float("inf"), source_port=source_port)
+        relay = CuttingProxy(f"{host}:{port}", float("inf"), source_port=source_port)
         peers.append(federation.peer(relay).introduce(host))
     for peer in peers:
         peer.fit(np.ones(1000, np.float32))

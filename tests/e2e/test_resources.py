@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from harness import Constant, Cutter, floats, wait_for
+from harness import Constant, CuttingProxy, floats, wait_for
 
 
 class Large(Constant):
@@ -32,7 +32,7 @@ def test_memory_is_flat_when_a_client_dies_in_every_upload(federation, start_fro
     steady.expect("fit")
     resident = []
     for number in range(200):
-        cutter = Cutter(server.address, ones.nbytes // 2)
+        cutter = CuttingProxy(server.address, ones.nbytes // 2)
         faulty = federation.peer(cutter).introduce(f"doomed-{number}")
         server.wait_for_log(f"doomed-{number} joined")
         steady.send_update(ones)

@@ -13,7 +13,7 @@ import grpc
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from harness import DEADLINE, Constant, Cutter, exit_codes, fedagg, floats, wait_for
+from harness import DEADLINE, Constant, CuttingProxy, exit_codes, fedagg, floats, wait_for
 
 FLOWER_JOIN = "/flwr.proto.FlowerService/Join"
 NATIVE_JOIN = "/fedagg.v1.Federation/Join"
@@ -155,7 +155,7 @@ def test_each_fault_of_tls_is_named(federation, certs, tmp_path, monkeypatch):
 def test_a_cut_handshake_is_not_blamed_on_a_good_certificate(federation, certs):
     server = federation.serve(certs.flag, "--min-clients=1")
     diagnosis, whole = [float("inf")] * 2, float("inf")
-    cutter = Cutter(server.address, 1, *diagnosis, whole)
+    cutter = CuttingProxy(server.address, 1, *diagnosis, whole)
     swarm = federation.swarm(server, server=cutter.address, **certs.of("n0"))
     assert server.wait() == swarm.wait() == 0
     cutter.wait_for_cut()

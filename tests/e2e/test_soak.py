@@ -20,7 +20,7 @@ import checker
 import inject_faults
 import schedule
 import workload
-from evidence import Evidence
+from evidence import SoakRecords
 
 TIMEOUT = workload.ROUND_TIMEOUT
 NAMES = list(workload.CLIENTS)
@@ -133,7 +133,7 @@ class Records:
         return self.folder
 
     def violations(self):
-        return [f"{check}: {text}" for check, text in checker.check(Evidence(self.write()))]
+        return [f"{check}: {text}" for check, text in checker.check(SoakRecords(self.write()))]
 
 
 @pytest.fixture
@@ -352,7 +352,7 @@ def test_a_short_real_soak(tmp_path):
     flags = ["--faults=21", "--seed=0", "--slack=30", f"--out={tmp_path / 'soak'}"]
     run_to_the_end(sys.executable, inject_faults.__file__, f"--fedagg={FEDAGG}", *flags)
 
-    evidence = Evidence(tmp_path / "soak")
+    evidence = SoakRecords(tmp_path / "soak")
     faults = [entry for entry in evidence.driver if entry["event"] == "fault"]
     assert len({(fault["kind"], workload.role_of(fault["target"])) for fault in faults}) == 9
     assert "resuming" in (tmp_path / "soak/server.log").read_text()

@@ -104,7 +104,7 @@ class Faults : public testing::TestWithParam<bool> {
     cluster.plan = {.rounds = kRounds,
                     .deterministic = true,
                     .shutdown_timeout = std::chrono::milliseconds(200)};
-    cluster.method = {
+    cluster.pipeline = {
         .rule = "centered-clipping", .options = {{"tau", 2.0}}, .optimizer = "fedadam"};
     cluster.Add(1);
     cluster.Add(3);

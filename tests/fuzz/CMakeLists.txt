@@ -1,15 +1,13 @@
-# The parsers' own sources, without the kernels and gRPC services that their libraries would bring.
+# These parsers are compiled from their sources, because their libraries would also bring in the
+# CPU kernels and the gRPC services.
 set(parsers
-  cli/config_file.cc cli/flags.cc cli/typed_scalar.cc core/yaml/yaml.cc core/yaml/yaml_parser.cc
-  client/sdk/client_protocol.cc server/auth/roster.cc server/store/json.cc
-  server/store/json_values.cc server/store/manifest.cc server/transport/flower/translate.cc
-  server/transport/native/task_transfer.cc)
+  cli/config_file.cc cli/flags.cc cli/typed_scalar.cc client/sdk/client_protocol.cc
+  server/transport/flower/translate.cc)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 fedagg_library(parsers
   SOURCES ${parsers}
-  PUBLIC fedagg::coordinator fedagg::flower_protocol fedagg::model_files fedagg::mqtt_protocol
-         fedagg::update
-  PRIVATE nlohmann_json::nlohmann_json PkgConfig::libyaml)
+  PUBLIC fedagg::auth fedagg::flower_protocol fedagg::model_files fedagg::mqtt_protocol
+         fedagg::sessions fedagg::store fedagg::yaml)
 
 # They link only with Clang, in the fuzz preset; other builds know them for the sake of lint.
 add_custom_target(fuzzers)

@@ -1,5 +1,5 @@
-#include "server/store/json.h"
 #include "server/store/manifest.h"
+#include "server/store/run_files.h"
 #include "tests/fuzz/fuzz.h"
 
 // A record or a manifest that parses can be written and parsed again. A manifest then has the same

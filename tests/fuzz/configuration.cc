@@ -6,7 +6,7 @@
 #include "core/text/units.h"
 #include "server/auth/roster.h"
 #include "server/selection/expression.h"
-#include "server/store/json.h"
+#include "server/store/evaluate_output.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace fedagg::cli {

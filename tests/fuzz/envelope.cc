@@ -18,7 +18,7 @@ namespace {
 
 void ParseStoreText(const std::string& text) {
   namespace s3 = fedagg::s3;
-  if (const auto refusal = s3::ParseRefusal(text))
+  if (const auto refusal = s3::ParseErrorReply(text))
     FEDAGG_CHECK(refusal->region.find_first_of("./:@") == std::string::npos);
   for (const auto kind : {s3::ListKind::kObjects, s3::ListKind::kVersions, s3::ListKind::kUploads})
     (void)s3::ParseListPage(text, kind);

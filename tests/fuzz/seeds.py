@@ -52,7 +52,7 @@ def wire():
 
 SEEDS = {
     "checkpoint": [
-        *(path.read_bytes() for path in FIXTURES.glob("checkpoint-v1/checkpoints/*.json")),
+        *(path.read_bytes() for path in FIXTURES.glob("checkpoint-v*/checkpoints/*.json")),
         *(FIXTURES / "run-v1/rounds.jsonl").read_bytes().splitlines(),
     ],
     "configuration": [

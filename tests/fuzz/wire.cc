@@ -20,7 +20,8 @@ Task TaskOf(TaskKind kind) {
   const GlobalModel global{*Seal(std::move(model))};
   UploadTarget target;
   if (kind == TaskKind::kFit) {
-    target = {UpdateStore::Make(schema), std::make_shared<FixedValues>(), /*takes_proposals=*/true};
+    target = {UpdateStore::Make(schema), std::make_shared<FixedValues>(),
+              /*accepts_proposals=*/true};
   }
   return {TaskId{1}, kind, {}, global, target, native::Encode(global)};
 }

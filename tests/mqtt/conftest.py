@@ -22,7 +22,7 @@ class Brokered(Federation):
         options.setdefault("env", os.environ | KEYS)
         return super().serve(*flags, *arguments, **options)
 
-    def way_to(self, server):
+    def client_options(self, server):
         if server is not None:
             server.wait_for_log("through the broker")
         return {"server": self.broker.url, "run_id": self.run_id}

@@ -28,7 +28,7 @@ def test_fashion_mnist_gives_the_same_model_as_over_grpc(brokered):
             server.path / "model.safetensors"
         ).read_bytes()
 
-    accuracy, model = train(brokered.way_to)
+    accuracy, model = train(brokered.client_options)
     print("accuracy", accuracy)
     assert accuracy > 0.84
     assert (accuracy, model) == train(lambda server: {"server": server.address})

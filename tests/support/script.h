@@ -90,7 +90,7 @@ class Script : public testing::Test {
               return e.result.ok() ? fmt::format("obeyed at {}", e.result->round)
                                    : "refused: " + e.result.error().message;
             },
-            [&](const effect::Say& e) { return log.push_back(e.text), ""s; },
+            [&](const effect::LogLine& e) { return log.push_back(e.text), ""s; },
             [&](const effect::Finish& e) {
               outcome = e.outcome;
               return outcome.ok() ? "done"s : "fail"s;

@@ -56,7 +56,7 @@ rule-option: [keep=2]
   EXPECT_EQ(options->listen.address.host, "::1");
   EXPECT_EQ(options->plan.fit_config,
             (ScalarMap{{"lr", 1e-3}, {"version", "1.10"s}, {"nesterov", true}}));
-  EXPECT_EQ(options->method.options, (ScalarMap{{"keep", int64_t{2}}}));
+  EXPECT_EQ(options->pipeline.options, (ScalarMap{{"keep", int64_t{2}}}));
 }
 
 TEST(ConfigFile, KeepsClassesInOrderAndJoinsRequirements) {

@@ -148,8 +148,8 @@ TEST_F(Cohorts, OverSelectionClosesOnTheFirstAndLeavesTheRestToFinish) {
   EXPECT_EQ(Reply(4), "round 1 ok; fit 2; fit 3; fit 4");
   const std::string closed = "the round closed with 2 updates";
   EXPECT_THAT(record.fit.rejected, ElementsAre(FieldsAre("a", closed), FieldsAre("c", closed)));
-  EXPECT_EQ(fleet.clients.at("c").track.seconds, 7);
-  EXPECT_EQ(fleet.clients.at("a").track.failures, 0);
+  EXPECT_EQ(fleet.clients.at("c").stats.seconds, 7);
+  EXPECT_EQ(fleet.clients.at("a").stats.failures, 0);
   EXPECT_THAT(log, testing::Not(Contains(HasSubstr("too late"))));
 }
 
@@ -187,7 +187,7 @@ TEST_F(Cohorts, TheFairShareHoldsAfterEveryRoundThoughTheSlowWouldBeOutrun) {
   EXPECT_LT(reserved / updates, 0.16);
   // The reserved places go in turn to the slow clients and to e, which is always outrun. Only in
   // round 1 do they go to any two clients.
-  const auto used = [&](const char* name) { return fleet.clients.at(name).track.used; };
+  const auto used = [&](const char* name) { return fleet.clients.at(name).stats.used; };
   EXPECT_GE(used("e") + used("f") + used("g") + used("h") + used("i"), reserved - 2);
   const auto [min, max] = std::minmax({used("f"), used("g"), used("h"), used("i")});
   EXPECT_GE(min, (reserved - 2) / 5);
@@ -199,7 +199,7 @@ TEST_F(Cohorts, AShareThatABusyClientMissedIsMadeUp) {
   plan.selection = {.over_select = 1.3, .fair_share = 0.1};
   StartWith({1, 1, 1, 1});
   RunRounds(300, {1, 1, 1, 20});
-  EXPECT_GE(fleet.clients.at("d").track.used, 85);
+  EXPECT_GE(fleet.clients.at("d").stats.used, 85);
 }
 
 TEST_F(Cohorts, SlowClientsThatMissEveryDeadlineEndNoRun) {
@@ -237,10 +237,10 @@ TEST_F(Cohorts, AGoodAnswerThatIsOutrunEndsARunOfFailures) {
   Reply(2, Error{"out of memory"});
   win();
   win();
-  EXPECT_EQ(fleet.clients.at("b").track.failures, 1);
+  EXPECT_EQ(fleet.clients.at("b").stats.failures, 1);
   Reply(2);
   win();
-  EXPECT_EQ(fleet.clients.at("b").track.failures, 0);
+  EXPECT_EQ(fleet.clients.at("b").stats.failures, 0);
 }
 
 TEST_F(Cohorts, PropertiesAreRefreshedButANameStays) {

@@ -83,7 +83,7 @@ TEST_F(Commands, EvalWeighsAllClientsAndFailsWithoutAFigure) {
   EXPECT_EQ(SendCommand(Command::kEval), "evaluate 1; evaluate 2");
   Reply(1, TaskResponse{.examples = 10, .loss = 2});
   EXPECT_EQ(Reply(2, TaskResponse{.examples = 30, .loss = 6}), "save evaluation; obeyed at 0");
-  EXPECT_EQ(evaluation_record.tally.loss, 5);
+  EXPECT_EQ(evaluation_record.results.loss, 5);
   SendCommand(Command::kEval), Reply(1, NotImplemented{});
   EXPECT_THAT(Reply(2, NotImplemented{}), HasSubstr("refused: no client gave a usable evaluation"));
   EXPECT_THAT(SendCommand(Command::kEval),
@@ -113,18 +113,18 @@ TEST_F(Commands, StopAbandonsARoundThatOutlastsTheShutdownTimeout) {
 
 TEST_F(Commands, AStopThatCutsAnEvaluationShortStillCountsItsModel) {
   plan.evaluate_every = 1;
-  plan.goal.patience = 3;
+  plan.monitored.patience = 3;
   Ready();
   SendCommand(Command::kTrain), Round(), Stop();
-  EXPECT_TRUE(Snapshot().pulse.ending);
+  EXPECT_TRUE(Snapshot().gauges.ending);
   EXPECT_EQ(SendCommand(Command::kSave), "refused: the run is ending");
   Wait(30s);
-  EXPECT_EQ(Snapshot().pulse.round, 1);
+  EXPECT_EQ(Snapshot().gauges.round, 1);
 }
 
 TEST_F(Commands, AResumedRunThatIsStoppedInItsLastEvaluationIsNotComplete) {
   plan.rounds = plan.evaluate_every = 1;
-  plan.goal.patience = 3;
+  plan.monitored.patience = 3;
   Start(1);
   Reply(1);
   coordinator.reset();
@@ -167,7 +167,7 @@ TEST_F(Commands, TheTimelineHasEachTaskAndHowItEnded) {
   const RunSnapshot snapshot = Snapshot();
   EXPECT_EQ(snapshot.waiting_for, "fit from d");
   EXPECT_EQ(snapshot.seconds_left, 54);
-  EXPECT_THAT(snapshot.pulse.clients, ElementsAre(0, 2, 1, 0, 1));
+  EXPECT_THAT(snapshot.gauges.clients, ElementsAre(0, 2, 1, 0, 1));
   EXPECT_THAT(snapshot.open_attempt->timeline.back(),
               FieldsAre("d", TaskKind::kFit, 0, 6, 0, kOpen));
   Wait(54s), Commit(), Reply(1);

@@ -3,6 +3,7 @@
 #include "cli/commands/server_flags.h"
 #include "cli/config_file.h"
 #include "cli/typed_scalar.h"
+#include "core/io/text_file.h"
 #include "core/net/url.h"
 #include "proto/limits.h"
 #include "server/config/resume.h"
@@ -86,7 +87,7 @@ TEST(Yaml, AnUnclosedQuoteIsRefusedWhereItOpens) {
 }
 
 TEST(Yaml, EveryLineEndEndsAComment) {
-  EXPECT_EQ(Configure("# a\rrule: median\n")->method.rule, "median");
+  EXPECT_EQ(Configure("# a\rrule: median\n")->pipeline.rule, "median");
 }
 
 TEST(Yaml, TakesMergeKeysTagsAndAClosingMarker) {

@@ -144,7 +144,7 @@ TEST_F(TaskGroupTest, StoppingBlamesNoClient) {
   group.Send(Add("a"));
   group.Stop("stopped");
   EXPECT_THAT(group.results().rejected, ElementsAre(FieldsAre("a", "stopped")));
-  EXPECT_THAT(Take<effect::Say>(), IsEmpty());
+  EXPECT_THAT(Take<effect::LogLine>(), IsEmpty());
 }
 
 using ModelEvaluationTest = CoordinatorPart;

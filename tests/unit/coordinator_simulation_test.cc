@@ -52,8 +52,8 @@ class Simulation {
     for (size_t steps = 0; !finished_; ++steps) {
       ASSERT_LT(steps, 20'000) << "the run does not end";
       const auto wake_up = coordinator.NextWakeUp();
-      const RunSnapshot snapshot = coordinator.Describe(now_);
-      ASSERT_TRUE(wake_up || commit_ || (snapshot.pulse.phase == Phase::kIdle && !queue_.empty()))
+      const RunSnapshot snapshot = coordinator.Snapshot(now_);
+      ASSERT_TRUE(wake_up || commit_ || (snapshot.gauges.phase == Phase::kIdle && !queue_.empty()))
           << "it waits for clients without a deadline";
       ASSERT_THAT(snapshot.waiting_for, testing::Optional(testing::Not(testing::IsEmpty())));
       current_ = event::TimePassed{};
@@ -270,7 +270,7 @@ class Simulation {
     }
   }
 
-  void On(const effect::Say& say) { EXPECT_THAT(say.text, testing::Not(testing::IsEmpty())); }
+  void On(const effect::LogLine& say) { EXPECT_THAT(say.text, testing::Not(testing::IsEmpty())); }
 
   Random random_;
   CaseCounts& counts_;

@@ -58,7 +58,7 @@ TEST_F(Script, ADeterministicRunKeepsToItsMembersAndWaitsForThem) {
 TEST_F(Script, EarlyStoppingFollowsTheServersMetric) {
   plan.rounds = 9;
   plan.server_evaluates = true;
-  plan.goal = {.figure = "server.f1", .maximize = true, .min_delta = 0.1, .patience = 2};
+  plan.monitored = {.figure = "server.f1", .maximize = true, .min_delta = 0.1, .patience = 2};
   Start(1);
   const auto round = [&](ServerEvaluation result) {
     Reply(1);
@@ -69,7 +69,7 @@ TEST_F(Script, EarlyStoppingFollowsTheServersMetric) {
   EXPECT_EQ(round({{{"f1", 0.55}}}), "round 2 ok; fit 1");
   EXPECT_EQ(round({.failure = "crashed"}), "round 3 ok; fit 1");
   EXPECT_EQ(round({{{"f1", 0.4}}}), "round 4 ok; dismiss 1");
-  EXPECT_THAT(stored->standing.best, Optional(FieldsAre(2, 0.55)));
+  EXPECT_THAT(stored->early_stopping.best, Optional(FieldsAre(2, 0.55)));
   EXPECT_EQ(Leave(1), "done");
 }
 

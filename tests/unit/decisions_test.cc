@@ -175,46 +175,47 @@ class BestModel : public testing::Test {
         record.evaluation.accepted[name] = {examples.contains(name) ? examples.at(name) : 1, loss};
       }
     }
-    if (auto after = UpdateEarlyStopping(standing, round, *Measure(record, plan), plan); after.ok())
-      standing = *after;
+    if (auto after = UpdateEarlyStopping(early_stopping, round, *Measure(record, plan), plan);
+        after.ok())
+      early_stopping = *after;
   }
 
   RunPlan plan;
-  EarlyStoppingState standing;
+  EarlyStoppingState early_stopping;
   uint64_t round = 0;
 };
 
 TEST_F(BestModel, TheAbsenceOfTheWorstSiteMakesNoRoundLookBetter) {
   Evaluate({{"a", 1.0}, {"b", 2.0}, {"c", 9.0}});
   Evaluate({{"a", 0.9}, {"b", 1.9}, {"c", NAN}});
-  EXPECT_THAT(*standing.best, FieldsAre(2, testing::DoubleEq((0.9 + 1.9 + 9) / 3)));
+  EXPECT_THAT(*early_stopping.best, FieldsAre(2, testing::DoubleEq((0.9 + 1.9 + 9) / 3)));
   Evaluate({{"a", 0.8}, {"b", 1.8}, {"c", 8.8}});
-  EXPECT_THAT(*standing.best, FieldsAre(3, testing::DoubleEq(3.8)));
-  EXPECT_EQ(standing.stale, 0);
+  EXPECT_THAT(*early_stopping.best, FieldsAre(3, testing::DoubleEq(3.8)));
+  EXPECT_EQ(early_stopping.evaluations_without_gain, 0);
   Evaluate({{"a", 0.85}, {"b", 1.85}, {"c", NAN}});
-  EXPECT_EQ(standing.best->round, 3);
-  EXPECT_EQ(standing.stale, 1);
+  EXPECT_EQ(early_stopping.best->round, 3);
+  EXPECT_EQ(early_stopping.evaluations_without_gain, 1);
 }
 
 TEST_F(BestModel, IsNotAModelThatMostSitesCannotEvaluate) {
   Evaluate({{"a", 1}, {"b", 1}, {"c", 1}});
   Evaluate({{"a", 0.1}, {"b", NAN}, {"c", NAN}});
-  EXPECT_EQ(standing.best->round, 1);
+  EXPECT_EQ(early_stopping.best->round, 1);
 }
 
 TEST_F(BestModel, SmallCohortsWithNoCommonClientMayGiveTheBestModelButUseNoPatience) {
   Evaluate({{"a", 1}, {"b", 2}});
   Evaluate({{"c", 10}, {"d", 20}});
-  EXPECT_EQ(standing.stale, 0);
+  EXPECT_EQ(early_stopping.evaluations_without_gain, 0);
   Evaluate({{"e", 0.5}, {"f", 1}});
-  EXPECT_EQ(standing.best->round, 3);
+  EXPECT_EQ(early_stopping.best->round, 3);
 }
 
 TEST_F(BestModel, AFigureOfRelease010IsAMeanAndIsComparedWithOne) {
   plan.tolerated = 1;
-  standing = {Best{++round, 3.9}, 3.9};
+  early_stopping = {Best{++round, 3.9}, 3.9};
   Evaluate({{"a", 0.9}, {"b", 4.9}, {"c", 5.4}});
-  EXPECT_THAT(*standing.best, FieldsAre(2, 4.9));
+  EXPECT_THAT(*early_stopping.best, FieldsAre(2, 4.9));
 }
 
 TEST_F(BestModel, AFirstEvaluationThatALiarCouldDecideDoesNotStand) {
@@ -222,7 +223,7 @@ TEST_F(BestModel, AFirstEvaluationThatALiarCouldDecideDoesNotStand) {
   Evaluate({{"a", 1}, {"b", NAN}, {"liar", -9}});
   Evaluate({{"a", 0.9}, {"b", 1.9}, {"liar", 5}});
   Evaluate({{"a", 0.8}, {"b", 1.8}, {"liar", 6}});
-  EXPECT_EQ(standing.best->round, 3);
+  EXPECT_EQ(early_stopping.best->round, 3);
 }
 
 TEST_F(BestModel, LargeCohortsAreComparedAsSamplesWithFailuresAtTheirWorst) {
@@ -233,9 +234,9 @@ TEST_F(BestModel, LargeCohortsAreComparedAsSamplesWithFailuresAtTheirWorst) {
   };
   Evaluate(cohort('a', {1, 1, 1, 1, 6}));
   Evaluate(cohort('f', {1, 1, 1, 1, 5, NAN}));
-  EXPECT_EQ(standing.best->round, 1);
+  EXPECT_EQ(early_stopping.best->round, 1);
   Evaluate(cohort('m', {1, 1, 1, 1, 5}));
-  EXPECT_EQ(standing.best->round, 3);
+  EXPECT_EQ(early_stopping.best->round, 3);
 }
 
 TEST_F(BestModel, UnderARobustRuleALiarPicksNeitherTheBestNorTheEnd) {
@@ -244,9 +245,9 @@ TEST_F(BestModel, UnderARobustRuleALiarPicksNeitherTheBestNorTheEnd) {
     const double fall = 0.01 * static_cast<double>(round);
     Evaluate({{"a", 1 - fall}, {"b", 2 - fall}, {"c", 3 - fall}, {"d", 4 - fall}, {"liar", lie}},
              {{"liar", int64_t{1} << 53}});
-    EXPECT_EQ(standing.best->round, round);
-    EXPECT_EQ(standing.stale, 0);
-    EXPECT_THAT(standing.best->value, testing::AllOf(testing::Gt(1), testing::Lt(4)));
+    EXPECT_EQ(early_stopping.best->round, round);
+    EXPECT_EQ(early_stopping.evaluations_without_gain, 0);
+    EXPECT_THAT(early_stopping.best->value, testing::AllOf(testing::Gt(1), testing::Lt(4)));
   }
 }
 
@@ -255,8 +256,8 @@ TEST_F(BestModel, WithTooFewClientsToOutvoteALiarAllMustAgree) {
   Evaluate({{"a", 1}, {"liar", 1}});
   Evaluate({{"a", 2}, {"liar", -9}});
   Evaluate({{"a", 0.5}, {"liar", 9}});
-  EXPECT_EQ(standing.best->round, 1);
-  EXPECT_EQ(standing.stale, 0);
+  EXPECT_EQ(early_stopping.best->round, 1);
+  EXPECT_EQ(early_stopping.evaluations_without_gain, 0);
 }
 
 }  // namespace

@@ -49,7 +49,7 @@ TEST(Url, RefusesWithTheCauseAndQuotesNothing) {
 }
 
 TEST(Url, ABucketsNameIsNotAnIpAddress) {
-  EXPECT_EQ(s3::Bucket::At("s3://12345/p", {})->url(),
+  EXPECT_EQ(s3::Bucket::FromUrl("s3://12345/p", {})->url(),
             "https://12345.s3.us-east-1.amazonaws.com/p/");
 }
 
@@ -113,8 +113,8 @@ class HostProcessTest : public testing::Test {
   }
 
   const sighandler_t before = std::signal(SIGPIPE, SIG_DFL);
-  const ListeningSockets listener = *ListeningSockets::Take({"127.0.0.1", 0});
-  const Address address{"127.0.0.1", listener.number};
+  const ListeningSockets listener = *ListeningSockets::Bind({"127.0.0.1", 0});
+  const Address address{"127.0.0.1", listener.port};
 };
 
 TEST_F(HostProcessTest, AnHttpRequestLeavesSigpipeAlone) {
@@ -124,7 +124,7 @@ TEST_F(HostProcessTest, AnHttpRequestLeavesSigpipeAlone) {
     constexpr std::string_view kReply = "HTTP/1.1 503 Busy\r\nContent-Length: 4\r\n\r\nbusy";
     send(socket.number(), kReply.data(), kReply.size(), MSG_NOSIGNAL);
   });
-  EXPECT_THAT(ControlClient::At({.url = "http://" + address.ToString()})->CheckHealth(),
+  EXPECT_THAT(ControlClient::Create({.url = "http://" + address.ToString()})->CheckHealth(),
               FailsWith("answers 503: busy"));
 }
 

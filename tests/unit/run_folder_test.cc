@@ -71,7 +71,7 @@ void CommitRound(RunFolder& folder, uint64_t round, uint64_t best = 1) {
   const SealedModel model = ModelOf(static_cast<double>(round));
   ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
   if (round == 0) return;
-  const CoordinatorState progress{.round = round, .standing = {Best{best, 0.5}, 0.5}};
+  const CoordinatorState progress{.round = round, .early_stopping = {Best{best, 0.5}, 0.5}};
   ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kMetadata), IsOk());
 }
 
@@ -111,7 +111,7 @@ TEST(RunFolder, ACheckpointKeepsWhatSelectionHasLearned) {
   ASSERT_THAT(parsed, IsOk());
   const CoordinatorState& progress = (*parsed)->progress;
   EXPECT_EQ(progress.fair_credit, -0.1);
-  EXPECT_THAT(progress.fleet.clients.at("a").track, testing::FieldsAre(1, 1, 1, 0, 0.5, 10));
+  EXPECT_THAT(progress.fleet.clients.at("a").stats, testing::FieldsAre(1, 1, 1, 0, 0.5, 10));
   EXPECT_TRUE(progress.unevaluated->selection.chosen.at("c").reserved);
   EXPECT_EQ(ToJson(**parsed), ToJson(manifest));
 }

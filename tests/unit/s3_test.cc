@@ -15,7 +15,7 @@ using testing::Pair;
 
 Bucket BucketAt(std::string_view location, Access access = {}, Keys keys = {"a", "b"}) {
   access.credentials = std::make_shared<Credentials>(FixedKeys("a test", std::move(keys)));
-  Bucket bucket = *Bucket::At(location, std::move(access));
+  Bucket bucket = *Bucket::FromUrl(location, std::move(access));
   EXPECT_THAT(bucket.RefreshKeys({}), IsOk());
   return bucket;
 }
@@ -34,7 +34,7 @@ TEST(Bucket, TakesEachFormOfAddress) {
   const auto root = [](std::string_view location, const std::string& region = "eu-west-1") {
     const Bucket bucket = BucketAt(location, {.region = region});
     const std::string url = bucket.Sign({"GET", bucket.prefix()});
-    EXPECT_TRUE(bucket.Holds(url));
+    EXPECT_TRUE(bucket.ContainsUrl(url));
     return url.substr(0, url.find('?'));
   };
   EXPECT_EQ(root("s3://b/p/q/"), "https://b.s3.eu-west-1.amazonaws.com/p/q/");
@@ -76,9 +76,9 @@ TEST(Upload, KeepsToTenThousandPartsAndTakesNoMarkup) {
 }
 
 TEST(Replies, GiveNoRegionThatCouldChangeAHost) {
-  EXPECT_EQ(ParseRefusal("<Error><Region>eu-west-1</Region></Error>")->region, "eu-west-1");
-  EXPECT_EQ(ParseRefusal("<Error><Region>a.invalid/</Region></Error>")->region, "");
-  EXPECT_FALSE(ParseRefusal("<ListBucketResult><Code>a</Code></ListBucketResult>"));
+  EXPECT_EQ(ParseErrorReply("<Error><Region>eu-west-1</Region></Error>")->region, "eu-west-1");
+  EXPECT_EQ(ParseErrorReply("<Error><Region>a.invalid/</Region></Error>")->region, "");
+  EXPECT_FALSE(ParseErrorReply("<ListBucketResult><Code>a</Code></ListBucketResult>"));
 }
 
 TEST(Replies, ListVersionsAndMarkersAndSayWhereToGoOn) {

@@ -83,7 +83,7 @@ TEST_F(Choosing, AKeyOfTheUsersOwnComesBeforeHardwareAndUnknownIsLastEitherWay) 
   fleet = {{"a", Cores(64)}, {"b", {{{"cost", 3.5}}}}, {"c", {{{"cost", int64_t{-1}}}}}};
   plan.rank_by = {"cost"};
   EXPECT_EQ(Cohort(1), "b");
-  plan.rank_by->least_first = true;
+  plan.rank_by->smallest_first = true;
   EXPECT_EQ(Cohort(1), "c");
   EXPECT_EQ(Cohort(2), "bc");
 }

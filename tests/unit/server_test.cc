@@ -75,7 +75,7 @@ TEST_F(ServerLibrary, TwoServersInOneProcessAreIndependent) {
 
   first->Abort("the first failed");
   EXPECT_THAT(first->Run(), FailsWith("the first failed"));
-  EXPECT_EQ(second->GetStatus().situation.state, RunState::kRunning);
+  EXPECT_EQ(second->GetStatus().snapshot.state, RunState::kRunning);
   second->Interrupt("the second stopped");
   EXPECT_THAT(running.get(), FailsWith("the second stopped"));
 }

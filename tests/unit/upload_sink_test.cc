@@ -144,9 +144,9 @@ TEST(UploadSink, FloatsForIntegersAreOnlyAProposalOfRoundOne) {
   UploadTarget target = TargetFor(Unchecked({{{kF32, {1}}, {0}}, {{kI64, {}}, {0}}}));
   const Model sent = Unchecked({{{kF64, {1}}, {1}}, {{kF64, {}}, {2.5}}});
   EXPECT_THAT(Upload(target, sent), FailsWith("tensor 1: expected int64 (), got float64 ()"));
-  target.takes_proposals = true;
+  target.accepts_proposals = true;
   const Update update = *Upload(target, sent);
-  EXPECT_THAT(update.misfit, HasSubstr("expected int64"));
+  EXPECT_THAT(update.mismatch, HasSubstr("expected int64"));
   EXPECT_EQ(update.summary->schema->tensors()[0].type.dtype, kF32);
   EXPECT_THAT(NumbersOf(*update.model, 1), ElementsAre(2.5));
   EXPECT_THAT(Upload(target, Vector(kF32, {1})), FailsWith("expected 2 tensors"));
@@ -162,7 +162,7 @@ TEST(UploadSink, OneClientCannotStopTheRunWithAProposalTooLargeToStore) {
                                    {.upload_bytes = 0,
                                     .spill_folder = unusable,
                                     .on_out_of_space = [&](const Error&) { ++stops; }});
-  target.takes_proposals = true;
+  target.accepts_proposals = true;
   target.spill_folder = unusable;
 
   EXPECT_THAT(Upload(target, Vector(kF32, {1, 2})), FailsWith("cannot spill"));

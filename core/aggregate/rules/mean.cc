@@ -10,7 +10,7 @@ Result<Rule> MakeFedAvg(StageContext& context) {
                 FEDAGG_TRY(updates.WriteWeightedMean(updates.weights()));
                 return RuleScores{};
               },
-              .linear_weight_cap = cap,
+              .mean_weight_cap = cap,
               .is_coordinate_wise = true};
 }
 

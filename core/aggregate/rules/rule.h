@@ -23,7 +23,7 @@ struct Rule {
 
   // Set only for the weighted mean, which can take updates one at a time. It is the largest weight
   // that one update may have. A rule without it counts as robust.
-  std::optional<double> linear_weight_cap;
+  std::optional<double> mean_weight_cap;
   bool uses_last_step = false;  // Whether `apply` calls Updates::last_step.
   bool uses_reference = false;  // Whether `apply` calls Updates::reference.
   // False for a robust rule that limits each update separately, and so needs no honest majority.

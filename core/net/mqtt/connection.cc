@@ -306,7 +306,7 @@ size_t BrokerLimits::MaxPayloadBytes(std::string_view topic) const {
   return max_packet_bytes - std::min(max_packet_bytes, topic.size() + kPublishHeaderBytes);
 }
 
-Result<Account> Account::At(std::string_view url, const std::string& default_user) {
+Result<Account> Account::FromUrl(std::string_view url, const std::string& default_user) {
   const Url parts = FEDAGG_TRY(Url::Parse(url));
   if ((parts.scheme != "mqtt" && parts.scheme != "mqtts") || !parts.path.empty()) {
     return Fail("it is neither mqtt://HOST:PORT nor mqtts://HOST:PORT");

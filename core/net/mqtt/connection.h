@@ -24,7 +24,7 @@ inline constexpr size_t kMinPacketBytes = size_t{4} << 10;
 // A broker's address, and the credentials for connecting to it.
 struct Account {
   // Parses mqtt://[USER@]HOST[:PORT]. The scheme mqtts:// turns TLS on.
-  static Result<Account> At(std::string_view url, const std::string& default_user);
+  static Result<Account> FromUrl(std::string_view url, const std::string& default_user);
 
   // Reads the CA, certificate and key files, and reports what is wrong with them. Call it after
   // setting their paths.

@@ -4,6 +4,7 @@
 #include "core/net/s3/request.h"
 #include "core/net/tls/pem.h"
 #include "core/net/url.h"
+#include "core/system/environment.h"
 #include "core/text/text.h"
 
 namespace fedagg::s3 {

@@ -63,7 +63,7 @@ class Bucket::Region {
   std::string name_;  // Guarded by mutex_.
 };
 
-Result<Bucket> Bucket::At(std::string_view location, Access access) {
+Result<Bucket> Bucket::FromUrl(std::string_view location, Access access) {
   Bucket bucket;
   bucket.region_ = std::make_shared<Region>(std::move(access.region));
   bucket.credentials_ = std::move(access.credentials);

@@ -24,7 +24,7 @@ class Bucket {
  public:
   // Parses s3://BUCKET, http(s)://HOST/BUCKET or https://BUCKET.s3.HOST. Each form may end in
   // /PREFIX.
-  static Result<Bucket> At(std::string_view location, Access access);
+  static Result<Bucket> FromUrl(std::string_view location, Access access);
 
   const std::string& prefix() const { return prefix_; }  // Empty, or ends with a slash.
   std::string region() const;
@@ -40,7 +40,7 @@ class Bucket {
   std::optional<Bucket> InPathStyle() const;
 
   // Whether a URL that someone else signed points into this bucket and prefix.
-  bool Holds(std::string_view link) const { return link.starts_with(url()); }
+  bool ContainsUrl(std::string_view link) const { return link.starts_with(url()); }
 
   // Fetches the first keys, or newer keys if a refresh is due. It must succeed once before anything
   // is signed.

@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "core/io/file.h"
+#include "core/system/environment.h"
 #include "core/text/text.h"
 
 namespace fedagg::s3 {

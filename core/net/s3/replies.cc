@@ -75,7 +75,7 @@ bool ErrorReply::is_expired_key_error() const {
   return code == "ExpiredToken" || code == "TokenRefreshRequired";
 }
 
-std::optional<ErrorReply> ParseRefusal(std::string_view xml) {
+std::optional<ErrorReply> ParseErrorReply(std::string_view xml) {
   const pugi::xml_document document = Parse(xml);
   const pugi::xml_node wrapper = document.child("ErrorResponse");  // A token service adds this.
   const pugi::xml_node error = wrapper.empty() ? document.child("Error") : wrapper.child("Error");

@@ -26,7 +26,7 @@ struct ErrorReply {
 };
 
 // Returns nothing if the XML is not an error reply.
-std::optional<ErrorReply> ParseRefusal(std::string_view xml);
+std::optional<ErrorReply> ParseErrorReply(std::string_view xml);
 
 // Whether the text has the form of a region's name, and so is safe to put in a host name.
 bool IsRegion(std::string_view text);

@@ -9,6 +9,7 @@
 #include "core/concurrency/sleep.h"
 #include "core/net/http_transfer.h"
 #include "core/net/url.h"
+#include "core/system/environment.h"
 #include "core/text/text.h"
 
 namespace fedagg::s3 {
@@ -43,10 +44,7 @@ std::string_view Origin(std::string_view url) {
 
 // libcurl has a file and a folder of CAs built in, and ignores OpenSSL's variables for them.
 void SetTrustedCas(const HttpTransfer& transfer, const std::filesystem::path& ca) {
-  if (!ca.empty()) {
-    transfer.Set(CURLOPT_CAINFO, ca.c_str());
-    return transfer.Set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
-  }
+  if (!ca.empty()) return transfer.TrustOnly(ca);
   const std::string file = Environment("SSL_CERT_FILE");
   const std::string folder = Environment("SSL_CERT_DIR");
   if (!file.empty()) transfer.Set(CURLOPT_CAINFO, file.c_str());
@@ -142,7 +140,7 @@ class Attempt {
   // CompleteMultipartUpload can fail after the store has sent the status 200, so the body is
   // checked for an error too.
   Result<Request::Response> CheckResponse(long status, const std::string& region) {
-    error_reply_ = ParseRefusal(response_.body);
+    error_reply_ = ParseErrorReply(response_.body);
     if (status / 100 == 2 && !error_reply_) {
       if (!request_.range || MissingBytes() == 0) return std::move(response_);
       return Fail("the object is {} short", Pluralize(MissingBytes(), "byte"));

@@ -120,8 +120,8 @@ Status Remove(const Bucket& bucket, const std::string& key, const std::stop_toke
       "s3:DeleteObjectVersion and no object lock");
 }
 
-Status Sweep(const Bucket& bucket, const std::string& prefix, const std::string& kept,
-             Duration timeout, const std::stop_token& stop) {
+Status RemovePrefix(const Bucket& bucket, const std::string& prefix, const std::string& kept,
+                    Duration timeout, const std::stop_token& stop) {
   return PrefixRemover{bucket, prefix, kept, timeout, stop}.InEitherStyle(
       &PrefixRemover::RemoveAll);
 }

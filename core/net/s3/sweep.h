@@ -15,7 +15,7 @@ Status Remove(const Bucket& bucket, const std::string& key, const std::stop_toke
 // Removes every object and unfinished upload whose key starts with `prefix`, except the key `kept`.
 // Versions and delete markers are removed too. `prefix` must start with the bucket's own prefix.
 // Fails if a single request takes longer than `timeout`.
-Status Sweep(const Bucket& bucket, const std::string& prefix, const std::string& kept,
-             Duration timeout, const std::stop_token& stop);
+Status RemovePrefix(const Bucket& bucket, const std::string& prefix, const std::string& kept,
+                    Duration timeout, const std::stop_token& stop);
 
 }  // namespace fedagg::s3

@@ -22,7 +22,7 @@ CohortTraining::CohortTraining(const RunPlan& plan, StepContext& step, ClientReg
   for (const auto& [name, selected] : selection.chosen) {
     ClientRecord& history = clients.History(name);
     ++history.selected;
-    history.track.last_selected = round;
+    history.stats.last_selected = round;
     tasks_.Send(*clients.Find(name));
   }
 }
@@ -34,10 +34,10 @@ bool CohortTraining::OnAnswer(const Connection& connection, const OpenTask& task
   if (std::holds_alternative<NotImplemented>(answer)) OnNoFit(name);
   tasks_.OnAnswer(connection, task, answer, [&](const ClientResult& result) {
     if (const auto& response = std::get<TaskResponse>(answer); response.summary != nullptr) {
-      proposals_[name] = {response.summary, response.misfit};
+      proposals_[name] = {response.summary, response.mismatch};
     }
     step_.Emit(effect::AcceptUpdate{name, static_cast<double>(result.examples)});
-    UpdateStats(clients_.History(name).track, result.seconds, result.examples, result.metrics);
+    UpdateStats(clients_.History(name).stats, result.seconds, result.examples, result.metrics);
   });
   return true;
 }
@@ -94,7 +94,7 @@ void CohortTraining::CountFailures() {
   for (const auto& [name, selected] : selection_.chosen) {
     const Connection* connection = clients_.Find(name);
     if (connection != nullptr && connection->task && connection->task->outrun) continue;
-    uint64_t& failures = clients_.History(name).track.failures;
+    uint64_t& failures = clients_.History(name).stats.failures;
     failures = tasks_.results().accepted.contains(name) ? 0 : failures + 1;
   }
 }

@@ -34,9 +34,9 @@ std::vector<Rejection> VoteOnLayout(const TaskResults& fit,
   const ModelSummary* winner = FindMajority(proposals, fit.accepted.size());
   if (winner == nullptr) {
     for (const auto& [client, proposal] : proposals) {
-      rejected.push_back({client, proposal.misfit.empty()
+      rejected.push_back({client, proposal.mismatch.empty()
                                       ? "no layout of tensors has a majority of the updates"
-                                      : proposal.misfit});
+                                      : proposal.mismatch});
     }
     return rejected;
   }

@@ -13,7 +13,7 @@ namespace fedagg {
 // placeholder, so the update proposes its own layout.
 struct LayoutProposal {
   std::shared_ptr<const ModelSummary> summary;
-  std::string misfit;  // Why it does not match. Empty if the first model has no tensors.
+  std::string mismatch;  // Why it does not match. Empty if the first model has no tensors.
 };
 
 // A proposed layout replaces the model's only if more than half of the accepted updates have it.

@@ -141,7 +141,7 @@ void SyncRound::OnModelCommitted(const event::ModelCommitted& committed) {
 void SyncRound::OnAggregationFailed(const event::AggregationFailed& failed) {
   if (commit_ != failed.task) return;
   record_.seconds.aggregate = timer().seconds();
-  if (failed.excused) progress_.AllowExtraAttempt();
+  if (failed.is_transient) progress_.AllowExtraAttempt();
   EndAttempt(failed.reason);
 }
 
@@ -174,7 +174,7 @@ std::set<std::string> SyncRound::Evaluators() const {
 // True if every round must be evaluated. If the server stops during an evaluation, it repeats the
 // evaluation after the restart, and writes the round's record then.
 bool SyncRound::NeedsEveryEvaluation() const {
-  return plan_.goal.is_requested() || membership_.needs_every_evaluation();
+  return plan_.monitored.is_requested() || membership_.needs_every_evaluation();
 }
 
 void SyncRound::AdvanceEvaluating() {

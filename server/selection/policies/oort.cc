@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "server/selection/fit_time_estimates.h"
-#include "server/selection/least.h"
 #include "server/selection/policies.h"
+#include "server/selection/smallest.h"
 
 namespace fedagg {
 namespace {
@@ -23,7 +23,7 @@ struct Scored {
 };
 
 double Quantile(const std::vector<double>& values, double share) {
-  return NthLeast(values, static_cast<size_t>(share * static_cast<double>(values.size() - 1)));
+  return NthSmallest(values, static_cast<size_t>(share * static_cast<double>(values.size() - 1)));
 }
 
 // Multiplies each score by the sum of two terms: the client's utility, scaled to [0, 1], and a
@@ -50,7 +50,7 @@ void KeepNearTop(std::vector<Scored>& scored, size_t count) {
   std::vector<double> scores;
   scores.reserve(scored.size());
   for (const Scored& entry : scored) scores.push_back(entry.score);
-  const double threshold = kNearTop * NthLeast(scores, scores.size() - count);
+  const double threshold = kNearTop * NthSmallest(scores, scores.size() - count);
   std::erase_if(scored, [&](const Scored& entry) { return entry.score < threshold; });
 }
 
@@ -73,7 +73,8 @@ void Draw(const std::vector<Scored>& scored, size_t count, Pool pool, const Rand
 
 std::vector<Pick> PickByOort(Pool pool, size_t count, const SelectionRequest& request) {
   const std::vector<double> times = FitTimeEstimates::Of(pool, count).times;
-  const double target = std::max(Quantile(times, kTargetTimeQuantile), NthLeast(times, count - 1));
+  const double target =
+      std::max(Quantile(times, kTargetTimeQuantile), NthSmallest(times, count - 1));
   std::vector<Scored> explored;
   std::vector<Scored> unexplored;
   for (size_t i = 0; i < pool.size(); ++i) {

@@ -2,8 +2,8 @@
 
 #include <functional>
 
-#include "server/selection/least.h"
 #include "server/selection/policies.h"
+#include "server/selection/smallest.h"
 
 namespace fedagg {
 namespace {

@@ -1,8 +1,8 @@
 #include <tuple>
 
 #include "server/selection/fit_time_estimates.h"
-#include "server/selection/least.h"
 #include "server/selection/policies.h"
+#include "server/selection/smallest.h"
 
 namespace fedagg {
 namespace {
@@ -21,7 +21,7 @@ constexpr size_t kPlacesPerExploration = 10;
 
 std::vector<Pick> PickFastest(Pool pool, size_t count, const SelectionRequest& request) {
   const FitTimeEstimates estimates = FitTimeEstimates::Of(pool, count);
-  const double limit = kSlack * NthLeast(estimates.times, count - 1);
+  const double limit = kSlack * NthSmallest(estimates.times, count - 1);
   const bool explores_any = request.round % kExplorationPeriod == 0;
   const bool explores_new = request.round < kExplorationPeriod && estimates.in_seconds;
 

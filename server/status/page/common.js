@@ -51,4 +51,4 @@ function formatSize(bytes) {
 }
 
 const PHASES = ['wait', 'fit', 'aggregate', 'save', 'evaluate'];
-const OUTLIER_THRESHOLD = 10;  // Must equal History::kOutlierThreshold.
+const OUTLIER_THRESHOLD = 10;  // Must equal RoundHistory::kOutlierThreshold.

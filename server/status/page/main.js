@@ -2,7 +2,7 @@
 
 const POLL_MILLISECONDS = 1000;
 const REQUEST_TIMEOUT_MILLISECONDS = 15000;
-const MAX_ATTEMPTS = 20000;  // Must equal History::kMaxAttempts.
+const MAX_ATTEMPTS = 20000;  // Must equal RoundHistory::kMaxAttempts.
 // An attempt in progress is shown only after this time. A shorter attempt would end before anyone
 // could read its timeline.
 const OPEN_SECONDS_TO_SHOW = 2;

@@ -20,8 +20,8 @@ Result<Identity> AuthenticateByProperties(const Authenticator& authenticator,
   ScalarMap& values = std::get<TaskResponse>(properties).values;
   if (const auto token = values.extract(kTokenProperty))
     credentials.token = TokenIn(token.mapped());
-  Result<Identity> identity =
-      authenticator.Check(credentials, values.contains("name") ? ToString(values["name"]) : "");
+  Result<Identity> identity = authenticator.Authenticate(
+      credentials, values.contains("name") ? ToString(values["name"]) : "");
   if (identity.ok() || !credentials.token.empty()) return identity;
   return Fail("{}; a Flower client returns a token from get_properties, as '{}'",
               identity.error().message, kTokenProperty);

@@ -62,7 +62,7 @@ void FlowerStream::SendTask(Task task) {
   const std::lock_guard lock(mutex_);
   if (finished_) return;
   if (task.kind == TaskKind::kProperties && properties_) {
-    return context_.sink.OnReply(*connection_, {task.task, *std::exchange(properties_, {})});
+    return context_.sink.OnReply(*connection_, {task.id, *std::exchange(properties_, {})});
   }
   watchdog_.ExpectAnswer();
   Write(Serialize(task));
@@ -101,7 +101,7 @@ void FlowerStream::OnReadDone(bool ok) {
   }
   lock.unlock();
   // Decoding on gRPC's thread slows gRPC's reading, so that whole messages do not pile up.
-  if (task->target.store == nullptr || task->target.store->AwaitRoom(kBriefWait)) {
+  if (task->target.store == nullptr || task->target.store->AwaitFreeSlot(kBriefWait)) {
     return Deliver(*task, arrived);
   }
   shared_.upload_worker.Post([self = shared_from_this(), task = *std::move(task), arrived] {
@@ -159,7 +159,7 @@ std::optional<Reply> FlowerStream::Decode(const Task& task, TimePoint arrived) {
   std::vector<grpc::Slice> slices;
   const bool readable = incoming_.Dump(&slices).ok();
   incoming_.Clear();
-  if (!readable) return Reply{task.task, Fail("the message could not be read")};
+  if (!readable) return Reply{task.id, Fail("the message could not be read")};
   std::vector<Bytes> pieces;
   pieces.reserve(slices.size());
   for (const grpc::Slice& slice : slices) {

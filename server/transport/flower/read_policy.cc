@@ -9,7 +9,7 @@ namespace fedagg::flower {
 std::optional<size_t> ExpectedAnswerBytes(const Task& task) {
   const UploadTarget& target = task.target;
   if (target.store == nullptr) return std::nullopt;
-  if (target.takes_proposals && HasOnlyIntegers(target.store->schema())) return std::nullopt;
+  if (target.accepts_proposals && HasOnlyIntegers(target.store->schema())) return std::nullopt;
   return target.store->schema().byte_size();
 }
 

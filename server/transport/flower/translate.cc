@@ -56,7 +56,7 @@ Result<std::optional<Reply>> Decode(Rope bytes, const Task& task, size_t max_mes
   }
   const flwr::proto::Status* status = StatusOf(message.envelope, task.kind);
   if (status == nullptr) return std::nullopt;
-  if (status->code() != flwr::proto::OK) return Reply{task.task, NotImplemented{}};
+  if (status->code() != flwr::proto::OK) return Reply{task.id, NotImplemented{}};
 
   TaskResponse response;
   Update update;
@@ -66,7 +66,7 @@ Result<std::optional<Reply>> Decode(Rope bytes, const Task& task, size_t max_mes
           FromProto(message.envelope.get_properties_res().properties()).In("properties"));
       break;
     case TaskKind::kParameters:
-      if (message.tensors.empty()) return Reply{task.task, NotImplemented{}};
+      if (message.tensors.empty()) return Reply{task.id, NotImplemented{}};
       update = FEDAGG_TRY(Receive(message.tensors, task.target, since));
       FEDAGG_TRY(CheckModelFits(update.model, max_message_bytes));
       break;
@@ -83,7 +83,7 @@ Result<std::optional<Reply>> Decode(Rope bytes, const Task& task, size_t max_mes
           FEDAGG_TRY(FromProto(message.envelope.evaluate_res().metrics()).In("metrics"));
       break;
   }
-  return Reply{task.task, std::move(response), std::move(update)};
+  return Reply{task.id, std::move(response), std::move(update)};
 }
 
 }  // namespace
@@ -117,7 +117,7 @@ ServerMessage StopMessage() {
 std::optional<Reply> ToReply(Rope bytes, const Task& task, size_t max_message_bytes,
                              TimePoint since) {
   auto reply = Decode(bytes, task, max_message_bytes, since);
-  if (!reply.ok()) return Reply{task.task, reply.error()};
+  if (!reply.ok()) return Reply{task.id, reply.error()};
   return *std::move(reply);
 }
 

@@ -8,6 +8,7 @@
 #include <grpcpp/security/tls_certificate_provider.h>
 #include <grpcpp/security/tls_credentials_options.h>
 
+#include "core/io/file.h"
 #include "core/log/log.h"
 #include "core/net/tls/pem.h"
 
@@ -40,9 +41,8 @@ Result<TlsFiles::Contents> TlsFiles::Read() const {
 }
 
 bool TlsFiles::AreRegularFiles() const {
-  std::error_code ignored;
-  const auto is_regular = [&](const auto& path) { return is_regular_file(path, ignored); };
-  return is_regular(certificate) && is_regular(key) && is_regular(client_authority.value_or(key));
+  return IsRegularFile(certificate) && IsRegularFile(key) &&
+         IsRegularFile(client_authority.value_or(key));
 }
 
 RenewingCredentials::RenewingCredentials(TlsFiles files)

@@ -82,7 +82,7 @@ class GrpcServerStream final : public Reactor, public ServerStream {
   }
 
   std::optional<Identity> AuthenticateOrEnd(const std::string& claimed_name) {
-    Result<Identity> identity = authenticator_.Check(credentials_, claimed_name);
+    Result<Identity> identity = authenticator_.Authenticate(credentials_, claimed_name);
     if (identity.ok()) return *std::move(identity);
     EndWith(peer_.Reject(identity.error()));
     return std::nullopt;

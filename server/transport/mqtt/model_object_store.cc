@@ -46,8 +46,8 @@ Status ModelObjectStore::Probe(Duration timeout, const std::stop_token& stop) co
 }
 
 Status ModelObjectStore::DeleteAll(const std::stop_token& stop) const {
-  return s3::Sweep(bucket_, prefix_, "", kStartRequestTimeout,
-                   Deadline(kDeleteAllTimeout, stop).token());
+  return s3::RemovePrefix(bucket_, prefix_, "", kStartRequestTimeout,
+                          Deadline(kDeleteAllTimeout, stop).token());
 }
 
 void ModelObjectStore::StartRefreshingKeys() {
@@ -205,8 +205,9 @@ void ModelObjectStore::Close(const StoredObject* kept) {
   key_refresher_.reset();
   transfer_pool_.Finish();
   delete_worker_.Finish();
-  const Status deleted = s3::Sweep(bucket_, prefix_, kept != nullptr ? kept->upload.Get().key : "",
-                                   kCloseRequestTimeout, Deadline(kDeleteAllTimeout).token());
+  const Status deleted =
+      s3::RemovePrefix(bucket_, prefix_, kept != nullptr ? kept->upload.Get().key : "",
+                       kCloseRequestTimeout, Deadline(kDeleteAllTimeout).token());
   if (!deleted.ok())
     LogWarning("objects may be left under {}: {}", prefix_, deleted.error().message);
 }

@@ -1,5 +1,7 @@
 #include "server/transport/mqtt/mqtt_config.h"
 
+#include "core/io/text_file.h"
+#include "core/system/environment.h"
 #include "core/text/parse.h"
 
 namespace fedagg::mqtt {
@@ -10,7 +12,7 @@ Result<MqttConfig> MqttConfig::Resolve(const BrokerOptions& options, bool insecu
   if (broker.empty() || store.empty() || run_id.empty())
     return Fail("--mqtt, --s3 and --run-id are needed together");
   Topics topics = FEDAGG_TRY(Topics::Of(run_id));
-  Account account = FEDAGG_TRY(Account::At(broker, kServerUser).In("--mqtt"));
+  Account account = FEDAGG_TRY(Account::FromUrl(broker, kServerUser).In("--mqtt"));
   account.password = password_file.empty() ? Environment(kPasswordVariable)
                                            : FEDAGG_TRY(ReadSecret(password_file.string()));
   account.ca = broker_ca;
@@ -19,7 +21,7 @@ Result<MqttConfig> MqttConfig::Resolve(const BrokerOptions& options, bool insecu
   FEDAGG_TRY(account.CheckFiles());
   s3::Access access =
       FEDAGG_TRY(s3::Access::Discover({.ca = store_ca, .insecure = insecure}).In("--s3"));
-  s3::Bucket bucket = FEDAGG_TRY(s3::Bucket::At(store, std::move(access)).In("--s3"));
+  s3::Bucket bucket = FEDAGG_TRY(s3::Bucket::FromUrl(store, std::move(access)).In("--s3"));
   if (!insecure && (!account.is_private() || !bucket.is_private())) {
     return Fail(
         "{} is on another machine, and there is no TLS: use {}, or --insecure on a network that "

@@ -47,7 +47,8 @@ void StreamTable::DisconnectAll(const std::string& reason) {
 
 void StreamTable::OnKnock(const StreamId& id, const v1::Knock& knock) {
   const std::string& name = id.first;
-  const Result<Identity> identity = context_.authenticator.Check({.token = knock.token()}, name);
+  const Result<Identity> identity =
+      context_.authenticator.Authenticate({.token = knock.token()}, name);
   if (!identity.ok()) return Send(id, HangupFor(CloseReason::kRefused, identity.error().message));
   if (const std::string ticket = TicketFor(id); knock.ticket() != ticket) {
     v1::Down down;

@@ -191,11 +191,11 @@ void TaskTransfer::Refuse(Error error) {
 
 Reply TaskTransfer::TakeReply() && {
   FEDAGG_CHECK(stage_ == Stage::kComplete);
-  if (!upload_) return {task_.task, std::move(answer_)};
+  if (!upload_) return {task_.id, std::move(answer_)};
   upload_.reset();
   Result<Update> update = std::move(*std::exchange(sink_, nullptr)).Seal();
-  if (!update.ok()) return {task_.task, update.error()};
-  return {task_.task, std::move(answer_), *std::move(update)};
+  if (!update.ok()) return {task_.id, update.error()};
+  return {task_.id, std::move(answer_), *std::move(update)};
 }
 
 }  // namespace fedagg::native

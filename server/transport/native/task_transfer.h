@@ -29,7 +29,7 @@ class TaskTransfer {
   // Makes the FINISH task, which reports the end of the run and has no answer.
   explicit TaskTransfer(Result<GlobalModel> ending);
 
-  uint64_t id() const { return static_cast<uint64_t>(task_.task); }
+  uint64_t id() const { return static_cast<uint64_t>(task_.id); }
   v1::Task::Kind kind() const { return kind_; }
   Stage stage() const { return stage_; }
   TimePoint answered_at() const { return answered_at_; }

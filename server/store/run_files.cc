@@ -1,4 +1,4 @@
-#include "server/store/json.h"
+#include "server/store/run_files.h"
 
 #include "server/store/record_fields.h"
 

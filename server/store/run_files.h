@@ -6,7 +6,6 @@
 
 #include "core/base/result.h"
 #include "server/coordinator/records.h"
-#include "server/store/evaluate_output.h"
 
 // The text of the run folder's JSON files, as docs/run-folder.md describes them.
 namespace fedagg {

@@ -17,7 +17,7 @@ void KeepSmallest(std::vector<T>& items, size_t count) {
 
 // Returns the value that would be at `index` after sorting, or the largest value if `index` is too
 // large. `values` must not be empty.
-inline double NthLeast(std::vector<double> values, size_t index) {
+inline double NthSmallest(std::vector<double> values, size_t index) {
   const auto nth = values.begin() + static_cast<ptrdiff_t>(std::min(index, values.size() - 1));
   std::ranges::nth_element(values, nth);
   return *nth;
