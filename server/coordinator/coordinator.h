@@ -42,7 +42,7 @@ class Coordinator {
   // Step must be called by this time, with TimePassed if nothing else happens.
   std::optional<TimePoint> NextWakeUp() const;
 
-  // Gauges takes one pass over the connections. Describe also copies every client's record.
+  // Gauges takes one pass over the connections. Snapshot also copies every client's record.
   RunGauges Gauges(TimePoint now) const;
   RunSnapshot Snapshot(TimePoint now) const;
 

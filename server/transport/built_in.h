@@ -7,7 +7,8 @@
 // To register a transport, add a line with the name of its MakeTransport function.
 #define FEDAGG_TRANSPORTS(TRANSPORT) \
   TRANSPORT(MakeGrpcTransport)       \
-  TRANSPORT(MakeMqttTransport)
+  TRANSPORT(MakeMqttTransport)       \
+  /* Add new transports above this line. */
 
 namespace fedagg {
 
