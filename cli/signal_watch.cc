@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 
 namespace fedagg::cli {
 namespace {
@@ -41,6 +42,7 @@ void SignalWatch::DieOfLastSignal() {
   const int number = last_signal;
   std::signal(number, SIG_DFL);
   std::raise(number);
+  std::_Exit(128 + number);  // The kernel drops the signal if this is process 1 of a container.
 }
 
 SignalWatch::~SignalWatch() {

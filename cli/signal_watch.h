@@ -14,7 +14,7 @@ class SignalWatch {
   ~SignalWatch();
 
   // Ends the process as the last signal would have ended it without this watch.
-  static void DieOfLastSignal();
+  [[noreturn]] static void DieOfLastSignal();
 
  private:
   bool has_hangups_ = false;

@@ -119,7 +119,7 @@ class ServerImpl final : public Server {
   bool IsAlreadyComplete() const override {
     const RunPlan& plan = setup_->plan;
     if (plan.wait_for_commands || !setup_->checkpoint || !setup_->folder.IsFinished()) return false;
-    const CoordinatorState& state = setup_->checkpoint->manifest.progress;
+    const CoordinatorState& state = setup_->checkpoint->manifest.run_state;
     if (!IsComplete(state, plan)) return false;
     LogInfo("the run is complete already; a higher {} would go on with it",
             state.round >= plan.rounds ? "--rounds" : "--patience");
@@ -184,7 +184,7 @@ class ServerImpl final : public Server {
     FitToMemory(config_, memory_limit);
     config_.plan.seed = FEDAGG_TRY(BeginOrResume(config_, initial, folder, checkpoint));
     if (checkpoint) {
-      resumed_after_ = checkpoint->manifest.progress.round;
+      resumed_after_ = checkpoint->manifest.run_state.round;
       initial.model.reset();
     }
     RunSetup& setup =
@@ -210,8 +210,7 @@ class ServerImpl final : public Server {
     if (const auto& failure = runtime_->evaluation_failure(); failure && outcome.ok()) {
       LogWarning(
           "done, but every evaluation of the final model failed ({}); the model and the records "
-          "are "
-          "in {}",
+          "are in {}",
           *failure, folder_.string());
     } else if (runtime_->has_model()) {
       outcome.ok() ? LogInfo("done: the model and the records are in {}", folder_.string())

@@ -26,7 +26,8 @@ struct ServerHooks {
 // One federated run, from its settings to its last write. Call Create, then Start, then Run.
 //
 // A server changes nothing in its host process. It takes no signal, raises no limit, tunes no
-// allocator, and writes nothing to standard output. It logs through core/log.
+// allocator, and writes nothing to standard output. It logs through core/log. The evaluate
+// command's errors go to the process's standard error.
 class Server {
  public:
   // Checks the settings, reads the files that they name, and locks the run folder. If the folder
@@ -74,7 +75,7 @@ class Server {
   // In the text format of Prometheus.
   virtual std::string ExposeMetrics() = 0;
 
-  // Whether the event loop has been handling one event for that long.
+  // True if the event loop has spent longer than `time` on one event.
   virtual bool IsStuckFor(Duration time) const = 0;
 };
 

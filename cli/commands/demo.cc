@@ -34,7 +34,7 @@ class DemoCommand final : public Command {
                                                 "http",
                                                 "log-format",
                                                 "wait-for-commands"};
-    std::vector<Flag> flags = ServerFlags(options_);
+    std::vector<Flag> flags = ServerFlags(config_);
     std::erase_if(flags, [&](const Flag& flag) { return !offered.contains(flag.name); });
     flags.emplace_back("attackers", "N",
                        "Clients that send their step reversed and five times as long; also F [0]",
@@ -45,16 +45,16 @@ class DemoCommand final : public Command {
   }
 
   Status Prepare() override {
-    options_.listen.address = {"127.0.0.1", 0};
-    options_.http.address = options_.http.address.value_or(options_.listen.address);
-    options_.plan.min_clients = options_.plan.max_clients = kClients;
-    options_.pipeline.buffers = {{"none"}};
-    if (!options_.pipeline.options.contains("beta")) options_.pipeline.byzantine = attackers_;
-    const Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(options_.pipeline));
+    config_.listen.address = {"127.0.0.1", 0};
+    config_.http.address = config_.http.address.value_or(config_.listen.address);
+    config_.plan.min_clients = config_.plan.max_clients = kClients;
+    config_.pipeline.buffers = {{"none"}};
+    if (!config_.pipeline.options.contains("beta")) config_.pipeline.byzantine = attackers_;
+    const Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(config_.pipeline));
     FEDAGG_TRY(pipeline.CheckCount(kClients).In("the demo has ten clients"));
     // Check the data here, so that the user gets one error and not one from each client.
     FEDAGG_TRY(Dataset::Load(data_, "t10k", {}));
-    process_ = FEDAGG_TRY(ServerProcess::Create(options_));
+    process_ = FEDAGG_TRY(ServerProcess::Create(config_));
     return {};
   }
 
@@ -87,7 +87,7 @@ class DemoCommand final : public Command {
         });
   }
 
-  ServerConfig options_;
+  ServerConfig config_;
   size_t attackers_ = 0;
   std::filesystem::path data_ = TrainerOptions().data;
   std::unique_ptr<ServerProcess> process_;

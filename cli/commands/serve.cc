@@ -14,10 +14,10 @@ class ServeCommand final : public Command {
             ApplyConfigFile};
   }
 
-  std::vector<Flag> Flags() override { return ServerFlags(options_); }
+  std::vector<Flag> Flags() override { return ServerFlags(config_); }
 
   Status Prepare() override {
-    process_ = FEDAGG_TRY(ServerProcess::Create(options_));
+    process_ = FEDAGG_TRY(ServerProcess::Create(config_));
     return {};
   }
 
@@ -28,7 +28,7 @@ class ServeCommand final : public Command {
   }
 
  private:
-  ServerConfig options_;
+  ServerConfig config_;
   std::unique_ptr<ServerProcess> process_;
 };
 

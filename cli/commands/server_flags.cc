@@ -6,7 +6,7 @@
 
 #include <fmt/ranges.h>
 
-#include "cli/commands/method_flags.h"
+#include "cli/commands/pipeline_flags.h"
 #include "cli/commands/selection_flags.h"
 #include "core/text/units.h"
 #include "proto/limits.h"
@@ -25,21 +25,21 @@ Result<size_t> ParseMessageSize(std::string_view text) {
   return std::min<size_t>(size, flower::kMaxMessageBytes);
 }
 
-Status SetBudget(ServerConfig& options, std::string_view text) {
-  options.memory_budget.reset();
-  options.unlimited_memory = text == "none";
-  if (options.unlimited_memory) return {};
+Status SetBudget(ServerConfig& config, std::string_view text) {
+  config.memory_budget.reset();
+  config.unlimited_memory = text == "none";
+  if (config.unlimited_memory) return {};
   const uint64_t size = FEDAGG_TRY(ParseSize(text));
   if (size < MemoryBudget::kMin)
     return Fail("'{}' is under {}", text, FormatSize(MemoryBudget::kMin));
-  options.memory_budget = MemoryBudget{size};
+  config.memory_budget = MemoryBudget{size};
   return {};
 }
 
-Status SetStallTimeout(ServerConfig& options, std::string_view text) {
+Status SetStallTimeout(ServerConfig& config, std::string_view text) {
   const Duration timeout = FEDAGG_TRY(ParseDuration(text));
   if (timeout < std::chrono::seconds(1)) return Fail("'{}' is under 1s", text);
-  options.stall_timeout = timeout;
+  config.stall_timeout = timeout;
   return {};
 }
 
@@ -88,16 +88,16 @@ Flag TimeFlag(std::string name, std::string_view help, Duration& time) {
           Into(time, PositiveDuration)};
 }
 
-std::vector<Flag> RunFlags(ServerConfig& options) {
-  RunPlan& plan = options.plan;
-  PipelineSpec& pipeline = options.pipeline;
+std::vector<Flag> RunFlags(ServerConfig& config) {
+  RunPlan& plan = config.plan;
+  PipelineSpec& pipeline = config.pipeline;
   return {
       {"listen", "HOST:PORT",
        fmt::format("Where clients join; port 0 takes a free one [{}]",
-                   options.listen.address.ToString()),
-       Into(options.listen.address, Address::Parse)},
+                   config.listen.address.ToString()),
+       Into(config.listen.address, Address::Parse)},
       {"out", "DIR", "The run folder; a run that it holds is resumed [runs/DATE-TIME]",
-       Into(options.out, NonEmpty)},
+       Into(config.out, NonEmpty)},
       CountFlag("rounds", "Rounds to complete", plan.rounds),
       CountFlag("min-clients", "Clients that must join before round one", plan.min_clients),
       {"clients-per-round", "N", "Cohort size [every free client]",
@@ -116,35 +116,35 @@ std::vector<Flag> RunFlags(ServerConfig& options) {
       PairsFlag("optimizer-option", "A parameter of the optimizer; may be repeated",
                 pipeline.optimizer_options),
       BuffersFlag(pipeline),
-      BackendFlag(options.backend, "auto takes the faster, and falls back to the CPU"),
-      DevicesFlag(options.backend),
+      BackendFlag(config.backend, "auto takes the faster, and falls back to the CPU"),
+      DevicesFlag(config.backend),
       {"initial-model", "PATH",
        "A model file, a shard index or a pretrained folder [ask the strongest client]",
-       Into(options.initial_model, NonEmpty)},
+       Into(config.initial_model, NonEmpty)},
       TaskConfigFlag("fit-config", "Sent with each fit, typed as YAML; may be repeated",
                      plan.fit_config),
       {"round-key", "NAME,...", "More keys that carry the round's number, besides server_round",
        Into(plan.round_keys, ParseRoundKeys)},
       {"seed", "N", "The same seed and client names give the same cohorts [random]",
-       Into(options.seed, WholeNumber(0, std::numeric_limits<uint64_t>::max()))},
+       Into(config.seed, WholeNumber(0, std::numeric_limits<uint64_t>::max()))},
       {"deterministic", "", "The same seed and named clients give the same model, byte for byte",
        Into(plan.deterministic, TrueOrFalse)},
       CountFlag("keep-checkpoints", "How many of the last rounds' checkpoints to keep",
-                options.keep_checkpoints, 2),
+                config.keep_checkpoints, 2),
   };
 }
 
-std::vector<Flag> EvaluationFlags(ServerConfig& options) {
-  MonitoredMetric& monitored = options.plan.monitored;
+std::vector<Flag> EvaluationFlags(ServerConfig& config) {
+  MonitoredMetric& monitored = config.plan.monitored;
   return {
       CountFlag("evaluate-every", "Clients evaluate after every Nth round; 0 for never",
-                options.plan.evaluate_every, 0),
+                config.plan.evaluate_every, 0),
       {"evaluate-on", "WHO", "The clients that evaluate: the round's cohort, or all [cohort]",
-       Into(options.plan.evaluate_on_all, ParseEvaluateOnAll)},
+       Into(config.plan.evaluate_on_all, ParseEvaluateOnAll)},
       TaskConfigFlag("evaluate-config", "Sent with each evaluation, typed as YAML; may be repeated",
-                     options.plan.evaluate_config),
+                     config.plan.evaluate_config),
       {"evaluate-command", "COMMAND", "A shell command that prints JSON metrics of $FEDAGG_MODEL",
-       Into(options.evaluate_command, NonEmpty)},
+       Into(config.evaluate_command, NonEmpty)},
       {"minimize", "FIGURE", "What makes a model the best: loss, a metric, or server.METRIC [loss]",
        MonitoredMetricSetter(monitored, false)},
       {"maximize", "FIGURE", "The same, where more is better",
@@ -156,18 +156,18 @@ std::vector<Flag> EvaluationFlags(ServerConfig& options) {
   };
 }
 
-std::vector<Flag> OperatorFlags(ServerConfig& options) {
+std::vector<Flag> OperatorFlags(ServerConfig& config) {
   return {
       LogFormatFlag(),
       {"http", "HOST:PORT", "Serve the status page and /metrics there; port 0 takes a free one",
-       Into(options.http.address, Address::Parse)},
+       Into(config.http.address, Address::Parse)},
       {"metrics", "HOST:PORT",
        "Serve only /metrics and the probes there, with nothing of any client",
-       Into(options.http.metrics_address, Address::Parse)},
+       Into(config.http.metrics_address, Address::Parse)},
       {"wait-for-commands", "", "Take each step only when 'fedagg ctl' says so",
-       Into(options.plan.wait_for_commands, TrueOrFalse)},
+       Into(config.plan.wait_for_commands, TrueOrFalse)},
       {"admin-token-file", "FILE", "Holds a token for giving commands over --http",
-       Into(options.http.admin_token, http::ReadAdminToken)},
+       Into(config.http.admin_token, http::ReadAdminToken)},
   };
 }
 
@@ -188,29 +188,28 @@ std::vector<Flag> SecurityFlags(SecurityOptions& security) {
   };
 }
 
-std::vector<Flag> BrokerFlags(BrokerOptions& options) {
+std::vector<Flag> BrokerFlags(BrokerOptions& config) {
   return {
       {"mqtt", "URL", "Also take clients through this broker: mqtt://HOST:PORT, or mqtts://",
-       Into(options.broker, NonEmpty)},
+       Into(config.broker, NonEmpty)},
       {"s3", "URL", "And their models through this bucket, with keys as for Amazon's tools",
-       Into(options.store, NonEmpty)},
-      {"run-id", "NAME", "What this run is called at those two", Into(options.run_id, NonEmpty)},
+       Into(config.store, NonEmpty)},
+      {"run-id", "NAME", "What this run is called at those two", Into(config.run_id, NonEmpty)},
       {"mqtt-password-file", "FILE", "Holds the password at the broker [$FEDAGG_MQTT_PASSWORD]",
-       Into(options.password_file, NonEmpty)},
+       Into(config.password_file, NonEmpty)},
       {"mqtt-ca", "FILE", "The CA to trust for the broker [the system's]",
-       Into(options.broker_ca, NonEmpty)},
-      {"mqtt-cert", "FILE", "A certificate to show the broker",
-       Into(options.certificate, NonEmpty)},
-      {"mqtt-key", "FILE", "Its key", Into(options.key, NonEmpty)},
+       Into(config.broker_ca, NonEmpty)},
+      {"mqtt-cert", "FILE", "A certificate to show the broker", Into(config.certificate, NonEmpty)},
+      {"mqtt-key", "FILE", "Its key", Into(config.key, NonEmpty)},
       {"mqtt-trust-acl", "", "Do not test the broker's ACL at the start",
-       Into(options.trusts_acl, TrueOrFalse)},
+       Into(config.trusts_acl, TrueOrFalse)},
       {"s3-ca", "FILE", "The CA to trust for the store [$AWS_CA_BUNDLE, or the system's]",
-       Into(options.store_ca, NonEmpty)},
+       Into(config.store_ca, NonEmpty)},
   };
 }
 
-std::vector<Flag> LimitFlags(ServerConfig& options) {
-  RunPlan& plan = options.plan;
+std::vector<Flag> LimitFlags(ServerConfig& config) {
+  RunPlan& plan = config.plan;
   return {
       TimeFlag("round-timeout", "Deadline for a cohort to form, to fit, and to evaluate",
                plan.round_timeout),
@@ -222,26 +221,26 @@ std::vector<Flag> LimitFlags(ServerConfig& options) {
       {"stall-timeout", "T",
        fmt::format("How long a native client may be silent, or a transfer stand still [{}]",
                    FormatDuration(kDefaultStallTimeout)),
-       std::bind_front(SetStallTimeout, std::ref(options))},
+       std::bind_front(SetStallTimeout, std::ref(config))},
       TimeFlag("keepalive", "A peer that is silent for three times this is dropped",
-               options.listen.keepalive),
+               config.listen.keepalive),
       CountFlag("max-clients", "Most clients connected at once", plan.max_clients),
       {"max-message-size", "SIZE", "Largest message that a client may send [2GiB]",
-       Into(options.listen.max_message_bytes, ParseMessageSize)},
+       Into(config.listen.max_message_bytes, ParseMessageSize)},
       {"memory-budget", "SIZE",
        "Most bytes of updates in memory, or none [what the machine or container allows]",
-       std::bind_front(SetBudget, std::ref(options))},
+       std::bind_front(SetBudget, std::ref(config))},
   };
 }
 
 }  // namespace
 
-std::vector<Flag> ServerFlags(ServerConfig& options) {
+std::vector<Flag> ServerFlags(ServerConfig& config) {
   std::vector<Flag> flags;
   for (const auto& group :
-       {OperatorFlags(options), RunFlags(options), SelectionFlags(options.plan.selection),
-        EvaluationFlags(options), SecurityFlags(options.security), BrokerFlags(options.broker),
-        LimitFlags(options)}) {
+       {OperatorFlags(config), RunFlags(config), SelectionFlags(config.plan.selection),
+        EvaluationFlags(config), SecurityFlags(config.security), BrokerFlags(config.broker),
+        LimitFlags(config)}) {
     std::ranges::copy(group, std::back_inserter(flags));
   }
   return flags;

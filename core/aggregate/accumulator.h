@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/aggregate/apply_rule.h"
 #include "core/aggregate/model_ranges.h"
-#include "core/aggregate/pipeline_runner.h"
 
 namespace fedagg {
 
@@ -17,9 +17,9 @@ struct ClientScores {
   std::map<std::string, double> scores;
 };
 
-// Takes the updates of a round as they arrive, and produces their aggregate. It applies the
-// transforms and the rule of a pipeline, but not the optimiser. An accumulator stays on the back
-// end that its runner had when the accumulator was made, and is reused for each round there.
+// The stage that takes the updates of a round as they arrive, and produces their aggregate. It
+// applies the transforms and the rule of a pipeline. It keeps no state between rounds, and stays on
+// the back end that it was made for.
 class Accumulator {
  public:
   virtual ~Accumulator() = default;
@@ -27,33 +27,33 @@ class Accumulator {
   // Each client adds at most one update in a round. `global` is the model that the clients were
   // sent, and is the same for the whole round. After an error, call Reset.
   virtual Status Add(const std::string& client, double weight, SealedModel update,
-                     const SealedModel& global) = 0;
+                     const SealedModel& global, const RoundContext& round) = 0;
 
   // Writes the aggregate to the outputs of the blocks. There is one block for each range of the
   // model, with a reference but without rows. Call Reset afterwards.
-  virtual Result<ClientScores> Write(std::span<const Block> blocks) = 0;
+  virtual Result<ClientScores> Write(std::span<const Block> blocks, const RoundContext& round) = 0;
 
   // Forgets the updates of the round.
   virtual void Reset() = 0;
 };
 
-// For each of the following factories, `runner` and `ranges` must outlive the result.
+// For each of the following factories, `pipeline`, `backend` and `ranges` must outlive the result.
 
 // Holds every update until Write, so it works for any pipeline. Each update is also copied to the
 // back end's devices as it arrives, while they have free memory.
-std::unique_ptr<Accumulator> MakeBufferingAccumulator(PipelineRunner& runner,
+std::unique_ptr<Accumulator> MakeBufferingAccumulator(const Pipeline& pipeline, Backend& backend,
                                                       std::span<const ModelRange> ranges);
 
 // For the weighted mean without transforms. Adds each update to a sum and releases it at once.
 // Reports no scores.
-Result<std::unique_ptr<Accumulator>> MakeMeanAccumulator(PipelineRunner& runner,
+Result<std::unique_ptr<Accumulator>> MakeMeanAccumulator(const Pipeline& pipeline, Backend& backend,
                                                          std::span<const ModelRange> ranges);
 
 // For the weighted mean after transforms that work on one update at a time. Transforms each update,
 // adds it to a sum, and releases it at once. Of each update it keeps only the buffers and integers,
 // for their median, and a sketch, from which the update's score is estimated.
 Result<std::unique_ptr<Accumulator>> MakeTransformedMeanAccumulator(
-    PipelineRunner& runner, std::span<const ModelRange> ranges);
+    const Pipeline& pipeline, Backend& backend, std::span<const ModelRange> ranges);
 
 // How many bytes of each update the last of these accumulators keeps until the round ends.
 size_t BytesKeptByTransformedMean(std::span<const ModelRange> ranges);

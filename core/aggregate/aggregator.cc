@@ -25,7 +25,7 @@ Status Aggregator::MoveTo(Backend& backend) {
 void Aggregator::Add(const std::string& client, double weight, SealedModel update) {
   BeginRound();
   if (!round_status_->ok()) return;
-  round_status_ = accumulator_->Add(client, weight, std::move(update), global_);
+  round_status_ = accumulator_->Add(client, weight, std::move(update), global_, runner_.round());
 }
 
 Result<RoundResult> Aggregator::Finish() {
@@ -50,9 +50,11 @@ std::vector<Block> Aggregator::BlocksWithoutData() const {
 }
 
 Result<std::unique_ptr<Accumulator>> Aggregator::MakeAccumulator() {
-  if (!runner_.pipeline().streams) return MakeBufferingAccumulator(runner_, ranges_);
-  if (runner_.pipeline().IsPlainMean()) return MakeMeanAccumulator(runner_, ranges_);
-  return MakeTransformedMeanAccumulator(runner_, ranges_);
+  const Pipeline& pipeline = runner_.pipeline();
+  Backend& backend = runner_.backend();
+  if (!pipeline.streams) return MakeBufferingAccumulator(pipeline, backend, ranges_);
+  if (pipeline.IsPlainMean()) return MakeMeanAccumulator(pipeline, backend, ranges_);
+  return MakeTransformedMeanAccumulator(pipeline, backend, ranges_);
 }
 
 // The sum and the optimiser's moments must stay on a device, but updates need not. So the sum and
@@ -75,7 +77,7 @@ Result<RoundResult> Aggregator::MakeNextModel() {
     blocks[i].out = next->data(ranges_[i].segment);
     blocks[i].reference = global_->data(ranges_[i].segment);
   }
-  auto [kept, scores] = FEDAGG_TRY(accumulator_->Write(blocks));
+  auto [kept, scores] = FEDAGG_TRY(accumulator_->Write(blocks, runner_.round()));
   FEDAGG_TRY(runner_.Step(blocks));
   FEDAGG_TRY(mirrored.Download(*next));
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/aggregate/accumulator.h"
+#include "core/aggregate/pipeline_runner.h"
 #include "core/update/update_store.h"
 
 namespace fedagg {

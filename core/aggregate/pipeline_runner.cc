@@ -3,18 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/aggregate/statistics.h"
-
 namespace fedagg {
-namespace {
-
-Result<std::vector<double>> SquaredDistancesToOutput(Backend& backend, Batch batch) {
-  for (Block& block : batch.blocks) block.reference = block.out;
-  const Updates updates(backend, batch);
-  return updates.SquaredDistancesTo(updates.reference());
-}
-
-}  // namespace
 
 PipelineRunner::PipelineRunner(Pipeline pipeline, Backend& backend)
     : pipeline_(std::move(pipeline)), backend_(&backend) {
@@ -31,47 +20,22 @@ Status PipelineRunner::Reserve(std::span<const Block> blocks) {
   return optimizer_ ? optimizer_->Attach(*backend_) : Status();
 }
 
-Result<RuleScores> PipelineRunner::Propose(const Batch& batch) {
-  RuleScores ranking = FEDAGG_TRY(Aggregate(batch));
-  FEDAGG_TRY(Step(batch.blocks));
-  return ranking;
+RoundContext PipelineRunner::round() const {
+  RoundContext context{round_};
+  if (last_step_ && round_ > 1) context.half_steps = last_step_->HalfSteps();
+  return context;
 }
 
-Result<RuleScores> PipelineRunner::Aggregate(const Batch& batch) {
+Result<RuleScores> PipelineRunner::Propose(const Batch& batch) {
   FEDAGG_TRY(pipeline_.CheckCount(batch.count()));
-  Batch trained = batch;
-  trained.blocks = TrainedBlocks(batch.blocks);
-  for (double& weight : trained.weights) weight = pipeline_.Capped(weight);
-  if (optimizer_ && !trained.blocks.empty() && trained.blocks.front().reference == nullptr) {
+  const std::vector<Block> trained = TrainedBlocks(batch.blocks);
+  if (optimizer_ && !trained.empty() && trained.front().reference == nullptr) {
     return Fail("an optimizer needs the reference: the global model, which it moves");
   }
-  FEDAGG_TRY(Reserve(trained.blocks));
-
-  FEDAGG_TRY(AggregateStatistics(*backend_, batch.blocks, pipeline_.StatisticForBuffers(),
-                                 trained.weights));
-  if (trained.blocks.empty()) return RuleScores{};
-
-  std::vector<const std::byte*> half_steps;
-  if (last_step_ && round_ > 1) half_steps = last_step_->HalfSteps();
-  Updates updates(*backend_, trained, half_steps);
-  FEDAGG_TRY(Transform(updates));
-  RuleScores ranking = FEDAGG_TRY(pipeline_.rule.apply(updates));
-
-  // The rule saw the transformed updates, but the caller asks about the clients' own updates.
-  ranking.kept = updates.ClientsIn(ranking.kept);
-  if (!pipeline_.transforms.empty()) ranking.scores.clear();
-  if (trained.explain && ranking.scores.empty()) {
-    ranking.scores = FEDAGG_TRY(SquaredDistancesToOutput(*backend_, trained));
-    std::ranges::sort(ranking.kept, {}, [&](size_t i) { return std::pair(ranking.scores[i], i); });
-  }
+  FEDAGG_TRY(Reserve(trained));
+  RuleScores ranking = FEDAGG_TRY(ApplyRule(pipeline_, *backend_, round(), batch));
+  FEDAGG_TRY(Step(batch.blocks));
   return ranking;
-}
-
-Status PipelineRunner::Transform(Updates& updates) const {
-  for (const UpdateTransform& transform : pipeline_.transforms) {
-    FEDAGG_TRY(transform.apply(updates, round_));
-  }
-  return {};
 }
 
 Status PipelineRunner::Step(std::span<const Block> blocks) {

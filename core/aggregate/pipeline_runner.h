@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "core/aggregate/apply_rule.h"
 #include "core/aggregate/last_step.h"
 #include "core/aggregate/optimizers/optimizer_stage.h"
 #include "core/aggregate/pipeline.h"
@@ -26,21 +27,15 @@ class PipelineRunner {
   // failed.
   void MoveTo(Backend& backend);
 
-  // Takes the memory for the state of a model with these blocks. Their rows are not read. Aggregate
-  // does this too, so call it only to get the memory earlier, or if Aggregate is not used.
+  // Takes the memory for the state of a model with these blocks. Their rows are not read. Propose
+  // does this too, so call it only if an Accumulator makes the aggregate.
   Status Reserve(std::span<const Block> blocks);
 
-  // Runs Aggregate and then Step, so that the outputs of the blocks hold the next model.
+  // What the transforms and the rule may read in the coming round. Call Reserve first.
+  RoundContext round() const;
+
+  // Runs ApplyRule and then Step, so that the outputs of the blocks hold the next model.
   Result<RuleScores> Propose(const Batch& batch);
-
-  // Runs the transforms and the rule, and writes the aggregate to the outputs of the blocks.
-  //
-  // The scores are the rule's own if it has any and there is no transform. Otherwise, if
-  // `batch.explain` is set, a score is the squared distance of an update from the aggregate.
-  Result<RuleScores> Aggregate(const Batch& batch);
-
-  // Runs only the transforms.
-  Status Transform(Updates& updates) const;
 
   // Runs the stages that follow the rule. The outputs of the blocks hold the aggregate before the
   // call, and the next model after it. The blocks need no rows.

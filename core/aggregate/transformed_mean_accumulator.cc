@@ -38,15 +38,16 @@ struct RangesByRole {
 
 class TransformedMeanAccumulator final : public Accumulator {
  public:
-  TransformedMeanAccumulator(PipelineRunner& runner, RangesByRole ranges, ModelSum sum)
-      : runner_(runner),
+  TransformedMeanAccumulator(const Pipeline& pipeline, Backend& backend, RangesByRole ranges,
+                             ModelSum sum)
+      : pipeline_(pipeline),
+        backend_(backend),
         ranges_(std::move(ranges)),
         sum_(std::move(sum)),
-        sketcher_(ranges_.trained_columns,
-                  SeededOrUnpredictable(runner.pipeline().seed).Fork("sketch")) {}
+        sketcher_(ranges_.trained_columns, SeededOrUnpredictable(pipeline.seed).Fork("sketch")) {}
 
   Status Add(const std::string& client, double weight, SealedModel update,
-             const SealedModel& global) override {
+             const SealedModel& global, const RoundContext& round) override {
     if (!global_) global_ = FEDAGG_TRY(CopyToDevices(global));
     // The back end reads the update twice, so a GPU gets a copy. The host works while it is sent.
     const MirroredModel mirrored = FEDAGG_TRY(CopyToDevices(update));
@@ -54,9 +55,9 @@ class TransformedMeanAccumulator final : public Accumulator {
     retained.statistics = FEDAGG_TRY(CopyStatistics(*update));
     retained.sketch = FEDAGG_TRY(SketchOf(*update));
 
-    weight = runner_.pipeline().Capped(weight);
+    weight = pipeline_.Capped(weight);
     total_weight_ += weight;
-    for (const auto [row, share] : FEDAGG_TRY(Transformed(client, *update, *global))) {
+    for (const auto [row, share] : FEDAGG_TRY(Transformed(client, *update, *global, round))) {
       (row == 0 ? retained.weight : global_weight_) += weight * share;
     }
     const Model addressable = FEDAGG_TRY(update->View());
@@ -68,8 +69,9 @@ class TransformedMeanAccumulator final : public Accumulator {
     return {};
   }
 
-  Result<ClientScores> Write(std::span<const Block> blocks) override {
-    FEDAGG_TRY(runner_.pipeline().CheckCount(retained_.size()));
+  Result<ClientScores> Write(std::span<const Block> blocks,
+                             const RoundContext& /*round*/) override {
+    FEDAGG_TRY(pipeline_.CheckCount(retained_.size()));
     FEDAGG_TRY(WriteStatistics(blocks));
     if (ranges_.trained.empty()) return ClientScores{};
     if (total_weight_ == 0) return NoWeight();
@@ -96,7 +98,7 @@ class TransformedMeanAccumulator final : public Accumulator {
 
   Result<MirroredModel> CopyToDevices(SealedModel model) const {
     MirroredModel mirrored =
-        FEDAGG_TRY(MirroredModel::Make(runner_.backend(), ranges_.trained, std::move(model)));
+        FEDAGG_TRY(MirroredModel::Make(backend_, ranges_.trained, std::move(model)));
     FEDAGG_TRY(mirrored.Upload());
     return mirrored;
   }
@@ -106,7 +108,7 @@ class TransformedMeanAccumulator final : public Accumulator {
   Status ReadOnHost(const Model& model, std::span<const ModelRange> ranges, Read read) const {
     for (const auto& [segment, buffer] : ranges) {
       const std::byte* const start = model.data(segment);
-      FEDAGG_TRY(runner_.backend().ReadOnHost(
+      FEDAGG_TRY(backend_.ReadOnHost(
           {segment.dtype, {&start, 1}, segment.columns}, [&](const Rows& part, size_t /*offset*/) {
             read(part.dtype, Bytes(part.data.front(), part.columns * SizeOf(part.dtype)));
           }));
@@ -134,8 +136,8 @@ class TransformedMeanAccumulator final : public Accumulator {
   }
 
   // Runs the transforms on one update. In the result, row 0 is the update and row 1 is `global`.
-  Result<Mix> Transformed(const std::string& client, const Model& update,
-                          const Model& global) const {
+  Result<Mix> Transformed(const std::string& client, const Model& update, const Model& global,
+                          const RoundContext& round) const {
     if (ranges_.trained.empty()) return Mix{};
     Batch batch{.weights = {1}, .names = {client}};
     std::vector<const std::byte*> rows(ranges_.trained.size());
@@ -145,8 +147,8 @@ class TransformedMeanAccumulator final : public Accumulator {
       batch.blocks.push_back(
           {{segment.dtype, {&rows[i], 1}, segment.columns}, nullptr, global.data(segment)});
     }
-    Updates updates(runner_.backend(), batch);
-    FEDAGG_TRY(runner_.Transform(updates));
+    Updates updates(backend_, batch);
+    FEDAGG_TRY(ApplyTransforms(pipeline_, round, updates));
     return updates.vectors().front();
   }
 
@@ -159,7 +161,7 @@ class TransformedMeanAccumulator final : public Accumulator {
       with_rows[i].rows.data = rows[i];
       offset += blocks[i].rows.columns * SizeOf(blocks[i].rows.dtype);
     }
-    return AggregateStatistics(runner_.backend(), with_rows, Statistic::kMedian,
+    return AggregateStatistics(backend_, with_rows, Statistic::kMedian,
                                std::vector<double>(retained_.size(), 1));
   }
 
@@ -179,7 +181,8 @@ class TransformedMeanAccumulator final : public Accumulator {
     return named;
   }
 
-  PipelineRunner& runner_;
+  const Pipeline& pipeline_;
+  Backend& backend_;
   RangesByRole ranges_;
   ModelSum sum_;  // Of the trained ranges only.
   Sketcher sketcher_;
@@ -195,10 +198,11 @@ class TransformedMeanAccumulator final : public Accumulator {
 }  // namespace
 
 Result<std::unique_ptr<Accumulator>> MakeTransformedMeanAccumulator(
-    PipelineRunner& runner, std::span<const ModelRange> ranges) {
+    const Pipeline& pipeline, Backend& backend, std::span<const ModelRange> ranges) {
   RangesByRole by_role(ranges);
-  ModelSum sum = FEDAGG_TRY(ModelSum::Make(runner.backend(), by_role.trained));
-  return std::make_unique<TransformedMeanAccumulator>(runner, std::move(by_role), std::move(sum));
+  ModelSum sum = FEDAGG_TRY(ModelSum::Make(backend, by_role.trained));
+  return std::make_unique<TransformedMeanAccumulator>(pipeline, backend, std::move(by_role),
+                                                      std::move(sum));
 }
 
 size_t BytesKeptByTransformedMean(std::span<const ModelRange> ranges) {

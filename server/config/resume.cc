@@ -140,11 +140,11 @@ Result<uint64_t> BeginOrResume(const ServerConfig& config, const InitialModel& i
   if (MayNameBuffersNow(*checkpoint, config.pipeline.buffers)) settings.erase("buffers");
   Manifest& manifest = checkpoint->manifest;
   // Until there is a best model, the user may correct the name of the metric that chooses it.
-  if (!manifest.progress.early_stopping.best) CopyMonitoredMetric(settings, manifest.settings);
+  if (!manifest.run_state.early_stopping.best) CopyMonitoredMetric(settings, manifest.settings);
   FEDAGG_TRY(CheckSameSettings(manifest.settings, settings).In(folder.path().string()));
-  LogInfo("resuming {} after round {}", folder.path().string(), manifest.progress.round);
+  LogInfo("resuming {} after round {}", folder.path().string(), manifest.run_state.round);
   FEDAGG_TRY(folder.Resume(manifest, {.seed = manifest.seed}));
-  if (folder.IsFinished()) manifest.progress.connected = 0;  // The clients were told to leave.
+  if (folder.IsFinished()) manifest.run_state.connected = 0;  // The clients were told to leave.
   return manifest.seed;
 }
 

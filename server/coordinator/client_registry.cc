@@ -122,7 +122,7 @@ std::vector<Candidate> ClientRegistry::Candidates() const {
   return candidates;
 }
 
-std::vector<std::string> ClientRegistry::Evaluators() const {
+std::vector<std::string> ClientRegistry::EvaluateOnlyClients() const {
   std::vector<std::string> names;
   for (const Entry& entry : sorted_index_) {
     if (entry.connection != nullptr && !entry.history->trains) names.emplace_back(entry.name);

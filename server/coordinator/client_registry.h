@@ -111,7 +111,7 @@ class ClientRegistry {
   std::vector<std::string> StrongestFirst() const;
 
   // The names of the connected clients that have no fit.
-  std::vector<std::string> Evaluators() const;
+  std::vector<std::string> EvaluateOnlyClients() const;
 
   // The client must be known, and not retired.
   ClientRecord& History(const std::string& name) { return record_.clients.at(name); }

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "core/base/clock.h"
+#include "server/coordinator/active_command.h"
 #include "server/coordinator/admission.h"
 #include "server/coordinator/client_registry.h"
-#include "server/coordinator/command_queue.h"
 #include "server/coordinator/membership.h"
 #include "server/coordinator/messages.h"
 #include "server/coordinator/plan.h"
@@ -82,7 +82,7 @@ class Coordinator {
   const std::unique_ptr<Membership> membership_;
   Admission admission_;
   RunProgress progress_;
-  CommandQueue commands_;
+  ActiveCommand commands_;
   Termination termination_;
   std::unique_ptr<RunStage> stage_;
 };

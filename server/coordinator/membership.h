@@ -63,8 +63,8 @@ class Membership {
   // If CheckCohort has just returned nothing, every chosen client is connected and free.
   virtual Selection DrawCohort(const Attempt& attempt) const = 0;
 
-  // If a round needs an answer from every client of its cohort, this is the reason that it gives
-  // when an answer is missing. Such a round also waits for a client that disconnects to come back.
+  // Set if a round needs an answer from its whole cohort. The text is the round's error when an
+  // answer is missing. Such a round also waits for a client that disconnects to come back.
   virtual std::optional<std::string_view> whole_cohort_rule() const = 0;
 
   // Whether a round that is interrupted must be evaluated after a restart.

@@ -48,7 +48,7 @@ struct TaskResponse {
   std::optional<double> loss;
   ScalarMap values;  // Properties or metrics.
 
-  // For each of these two, only a connection's first text that is not empty is logged.
+  // The log shows only the first non-empty `warning` and `conversion` of each connection.
   std::string warning;     // A warning from the client.
   std::string conversion;  // See Update.
 
@@ -167,7 +167,7 @@ struct HoldParameters {
 // only prepare to continue from that model.
 struct AdoptInitialModel {
   TaskId task;
-  CoordinatorState progress;
+  CoordinatorState run_state;
 };
 
 // Add this step's tensors to the round.
@@ -180,7 +180,7 @@ struct AcceptUpdate {
 // together with the state. The state describes the run as it will be if the commit succeeds.
 struct Aggregate {
   TaskId task;
-  CoordinatorState progress;
+  CoordinatorState run_state;
 };
 
 // Have the server evaluate the global model.
@@ -204,7 +204,7 @@ struct SaveFleet {
 // Store an attempt's record and the state after the attempt. Announce the attempt only after that.
 struct SaveRound {
   RoundRecord record;
-  CoordinatorState progress;
+  CoordinatorState run_state;
 };
 
 struct SaveEvaluation {

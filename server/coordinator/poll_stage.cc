@@ -7,7 +7,7 @@
 namespace fedagg {
 
 PollStage::PollStage(const RunPlan& plan, StepContext& step, ClientRegistry& clients,
-                     CommandQueue& commands, uint64_t round)
+                     ActiveCommand& commands, uint64_t round)
     : RunStage(step, Phase::kPolling, plan.round_timeout),
       commands_(commands),
       spec_{commands.current() == Command::kEval ? TaskKind::kEvaluate : TaskKind::kSync, round,

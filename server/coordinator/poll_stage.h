@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "server/coordinator/command_queue.h"
+#include "server/coordinator/active_command.h"
 #include "server/coordinator/model_evaluation.h"
 #include "server/coordinator/run_stage.h"
 
@@ -13,8 +13,8 @@ namespace fedagg {
 class PollStage final : public RunStage {
  public:
   // `round` is the round that made the global model.
-  PollStage(const RunPlan& plan, StepContext& step, ClientRegistry& clients, CommandQueue& commands,
-            uint64_t round);
+  PollStage(const RunPlan& plan, StepContext& step, ClientRegistry& clients,
+            ActiveCommand& commands, uint64_t round);
 
   std::string WaitingFor() const override { return evaluation_.WaitingFor(); }
   bool HasOpenWork() const override { return true; }
@@ -32,7 +32,7 @@ class PollStage final : public RunStage {
  private:
   void AdvancePhase() override;
 
-  CommandQueue& commands_;
+  ActiveCommand& commands_;
   const TaskGroup::Spec spec_;
   ModelEvaluation evaluation_;
 };

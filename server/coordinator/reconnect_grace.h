@@ -22,7 +22,8 @@ class ReconnectGrace {
   // When a wait that starts now should end.
   TimePoint deadline() const { return last_change_ + kTimeout; }
 
-  // The run has already waited for a client that had a task, so that client starts no new wait.
+  // If the client had a task, the run has already waited for it. Losing that client starts no new
+  // wait.
   void OnLost(TimePoint now, bool had_task) {
     ++missing_;
     if (!had_task) last_change_ = now;

@@ -35,7 +35,7 @@ Result<ScalarMap> RunEvaluateCommand(ChildProcess::Launch launch, BackgroundWrit
 
 }  // namespace
 
-Evaluator EvaluateWith(std::string command) {
+ServerEvaluator EvaluateWith(std::string command) {
   return [command = std::move(command), log = std::make_shared<BackgroundWriter>(STDERR_FILENO)](
              const std::filesystem::path& model, uint64_t round, const std::stop_token& stop) {
     std::error_code ignored;

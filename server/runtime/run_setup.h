@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/aggregation/aggregation_worker.h"
+#include "server/aggregation/model_committer.h"
 #include "server/coordinator/plan.h"
 #include "server/observe/observer.h"
 #include "server/runtime/evaluate_command.h"
@@ -20,7 +20,7 @@ struct RunSetup {
   SealedModel initial_model;  // Null to ask the strongest client, and for a resumed run.
   RunFolder folder;           // It has been begun, or resumed from `checkpoint`.
   std::optional<Checkpoint> checkpoint;
-  Evaluator evaluate;                   // May be empty.
+  ServerEvaluator evaluate;             // May be empty.
   std::vector<RunObserver*> observers;  // They must outlive the runtime.
 };
 

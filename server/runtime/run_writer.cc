@@ -36,25 +36,25 @@ void RunWriter::Adopt(effect::AdoptInitialModel adopt, SealedModel model, size_t
   thread_.Post([this, adopt = std::move(adopt), model = std::move(model), cohort] {
     aggregation_setup_.expected_updates = cohort;
     const auto checkpoint = std::exchange(checkpoint_, std::nullopt);
-    ReportCommit(adopt.task, checkpoint ? aggregation_.Resume(*checkpoint)
-                                        : aggregation_.Begin(model, adopt.progress));
+    ReportCommit(adopt.task, checkpoint ? committer_.Resume(*checkpoint)
+                                        : committer_.Begin(model, adopt.run_state));
   });
 }
 
 void RunWriter::Accept(effect::AcceptUpdate accept, Update update) {
   thread_.Post([this, accept = std::move(accept), update = std::move(update)] {
-    aggregation_.Add(accept.client, accept.weight, update);
+    committer_.Add(accept.client, accept.weight, update);
   });
 }
 
 void RunWriter::Aggregate(effect::Aggregate aggregate, SealedModel global) {
   thread_.Post([this, aggregate = std::move(aggregate), global = std::move(global)] {
-    ReportCommit(aggregate.task, aggregation_.Finish(*global, aggregate.progress));
+    ReportCommit(aggregate.task, committer_.Finish(*global, aggregate.run_state));
   });
 }
 
 void RunWriter::DiscardUpdates() {
-  thread_.Post([this] { aggregation_.Discard(); });
+  thread_.Post([this] { committer_.Discard(); });
 }
 
 void RunWriter::Write(std::function<Status(RunFolder&, const RunMetadata&)> write) {
@@ -76,10 +76,10 @@ RunMetadata RunWriter::metadata() const {
 }
 
 void RunWriter::ReportCommit(TaskId task, CommitResult commit) {
-  if (!aggregation_.backend().empty()) {
+  if (!committer_.backend().empty()) {
     const std::lock_guard lock(mutex_);
-    metadata_.backend = aggregation_.backend();
-    metadata_.backend_reason = aggregation_.backend_reason();
+    metadata_.backend = committer_.backend();
+    metadata_.backend_reason = committer_.backend_reason();
   }
   if (const auto seconds = commit.aggregate_seconds) {
     observers_.Notify(&RunObserver::OnAggregated, metadata_.rule, metadata_.backend, *seconds);

@@ -53,7 +53,7 @@ class RunWriter {
   mutable std::mutex mutex_;  // Guards metadata_, which only the writer's thread changes.
   RunMetadata metadata_;
   AggregationSetup aggregation_setup_;
-  AggregationWorker aggregation_{aggregation_setup_, folder_};
+  ModelCommitter committer_{aggregation_setup_, folder_};
   Status first_error_;
 
   ThreadPool thread_;  // It is the last member, so that it stops first.

@@ -14,13 +14,13 @@ constexpr Duration kFolderCheckInterval = std::chrono::milliseconds(500);
 
 std::optional<CoordinatorState> SavedState(const RunSetup& setup) {
   if (!setup.checkpoint) return std::nullopt;
-  return setup.checkpoint->manifest.progress;
+  return setup.checkpoint->manifest.run_state;
 }
 
 GlobalModel TakeFirstModel(RunSetup& setup) {
   if (!setup.checkpoint) return {std::move(setup.initial_model)};
   const Manifest& manifest = setup.checkpoint->manifest;
-  return {setup.checkpoint->model, {manifest.progress.round, manifest.model_digest}};
+  return {setup.checkpoint->model, {manifest.run_state.round, manifest.model_digest}};
 }
 
 }  // namespace
@@ -222,7 +222,7 @@ void Runtime::Do(effect::HoldParameters hold) {
 
 void Runtime::Do(effect::AdoptInitialModel adopt) {
   if (channels_.model().values == nullptr) {
-    const auto& client = adopt.progress.fleet.initial_parameters_from;
+    const auto& client = adopt.run_state.fleet.initial_parameters_from;
     channels_.SetModel(
         {client ? offered_.at(*client) : *Seal(*Model::Allocate(*Schema::Make({})))});
     offered_.clear();
@@ -272,7 +272,7 @@ void Runtime::Do(effect::SaveFleet save) {
 void Runtime::Do(effect::SaveRound save) {
   if (!save.record.failure) evaluation_failure_ = WhyNoEvaluation(save.record);
   writer_.Write([this, save = std::move(save)](RunFolder& folder, const RunMetadata& metadata) {
-    Status saved = folder.SaveRound(save.record, save.progress, metadata);
+    Status saved = folder.SaveRound(save.record, save.run_state, metadata);
     if (saved.ok()) observers_.Notify(&RunObserver::OnAttempt, save.record);
     return saved;
   });

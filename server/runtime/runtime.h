@@ -47,8 +47,8 @@ class Runtime final : public TransportSink {
   Result<CommandResult> Execute(Command command);
   Status Stop();
 
-  // Whether the loop has been handling one event for that long. A log that nobody reads can do
-  // that.
+  // True if the loop has spent longer than `time` on one event. This can happen if nobody reads the
+  // log.
   bool IsStuckFor(Duration time) const { return busy_since_.load() < Clock::now() - time; }
 
   RunGauges Gauges() const;
@@ -95,7 +95,7 @@ class Runtime final : public TransportSink {
   const std::string method_;
   const std::optional<MemoryBudget> budget_;
   size_t (*const device_bytes_)();
-  const Evaluator evaluate_;
+  const ServerEvaluator evaluate_;
   const RunObservers observers_;
   EventQueue events_;
   PendingCommands commands_;

@@ -50,7 +50,7 @@ struct SelectionRequest {
   double fair_credit;  // By how many updates the fair share is ahead of its target.
   Random random;
   bool uses_failures = true;  // Set it to false to ignore past failures, which depend on timing.
-  bool is_retry = false;      // A retry risks no place on a client that may be slow.
+  bool is_retry = false;      // In a retry, no place goes to a client that may be slow.
 };
 
 // The candidates that a policy may choose from.

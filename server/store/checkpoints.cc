@@ -64,14 +64,14 @@ Result<std::optional<Manifest>> Checkpoints::ReadManifest(uint64_t round) const 
   const fs::path path = PathOf(round, kManifestSuffix);
   const MappedFile file = FEDAGG_TRY(MappedFile::Open(path));
   auto manifest = FEDAGG_TRY(ParseManifest(AsText(file.bytes())).In(path.string()));
-  if (manifest && manifest->progress.round != round) {
-    return Fail("{} is that of round {}", path.string(), manifest->progress.round);
+  if (manifest && manifest->run_state.round != round) {
+    return Fail("{} is that of round {}", path.string(), manifest->run_state.round);
   }
   return manifest;
 }
 
 Result<Checkpoint> Checkpoints::Load(Manifest manifest) const {
-  const uint64_t round = manifest.progress.round;
+  const uint64_t round = manifest.run_state.round;
   const MappedFile file = FEDAGG_TRY(MappedFile::Open(ModelOf(round)));
   const TensorViews model = FEDAGG_TRY(ParseChecked(file, ModelOf(round), manifest.model_digest));
   Checkpoint checkpoint{std::move(manifest), FEDAGG_TRY(ToModel(model))};
@@ -110,7 +110,7 @@ Status Checkpoints::Rewind(uint64_t round) {
     if (entry.round <= round && entry.suffix == kManifestSuffix) {
       const auto manifest = ReadManifest(entry.round);
       if (manifest.ok() && *manifest)
-        best_by_round_[entry.round] = (*manifest)->progress.early_stopping.best;
+        best_by_round_[entry.round] = (*manifest)->run_state.early_stopping.best;
     }
     if (entry.round <= round) continue;
     if (entry.suffix == kManifestSuffix) damaged = entry.round;
@@ -124,7 +124,7 @@ Status Checkpoints::Rewind(uint64_t round) {
 }
 
 Status Checkpoints::Add(const Manifest& manifest, const Model& model, const TensorViews* state) {
-  const uint64_t round = manifest.progress.round;
+  const uint64_t round = manifest.run_state.round;
   if (best_by_round_.empty()) FEDAGG_TRY(File::CreateFolder(folder_));
   FEDAGG_TRY(WriteSafetensors(ModelOf(round), model, round, manifest.model_file.metadata));
   if (state != nullptr) FEDAGG_TRY(WriteSafetensors(PathOf(round, kStateSuffix), *state));
@@ -132,8 +132,8 @@ Status Checkpoints::Add(const Manifest& manifest, const Model& model, const Tens
 }
 
 Status Checkpoints::ReplaceManifest(const Manifest& manifest) {
-  FEDAGG_TRY(File::Replace(PathOf(manifest.progress.round, kManifestSuffix), ToJson(manifest)));
-  best_by_round_[manifest.progress.round] = manifest.progress.early_stopping.best;
+  FEDAGG_TRY(File::Replace(PathOf(manifest.run_state.round, kManifestSuffix), ToJson(manifest)));
+  best_by_round_[manifest.run_state.round] = manifest.run_state.early_stopping.best;
   return {};
 }
 

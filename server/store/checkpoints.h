@@ -15,10 +15,10 @@ struct Checkpoint {
   Manifest manifest;
   SealedModel model;
   std::optional<MappedFile> state_file;
-  TensorViews state;  // Points into `state_file`. Empty if the method keeps no state.
+  TensorViews state;  // Points into `state_file`. Empty if the pipeline keeps no state.
 };
 
-// The folder that holds a run's last few checkpoints. A checkpoint is a model, the method's state
+// The folder that holds a run's last few checkpoints. A checkpoint is a model, the pipeline's state
 // if there is any, and a manifest, which is written last. The files are named after the round.
 class Checkpoints {
  public:

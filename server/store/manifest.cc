@@ -40,7 +40,7 @@ struct FigurePair {
 };
 
 void ManifestFields(auto& io, json::MaybeConst<Manifest> auto& manifest) {
-  auto& state = manifest.progress;
+  auto& state = manifest.run_state;
   io.Derived("version", kManifestVersion);
   io.Field("round", state.round);
   io.Field("settings", manifest.settings);
@@ -69,7 +69,7 @@ void ManifestFields(auto& io, json::MaybeConst<Manifest> auto& manifest) {
 
 // Checks what the rest of the server relies on, and the field list cannot express.
 Status CheckConsistent(const Manifest& manifest) {
-  const CoordinatorState& state = manifest.progress;
+  const CoordinatorState& state = manifest.run_state;
   const auto all_known = [&](const auto& names) {
     return std::ranges::all_of(
         names, [&](const std::string& name) { return state.fleet.clients.contains(name); });

@@ -25,9 +25,9 @@ struct Manifest {
   Settings settings;
   uint64_t seed = 0;
   uint64_t model_digest = 0;
-  std::optional<uint64_t> state_digest;  // Nothing if the method keeps no state between rounds.
+  std::optional<uint64_t> state_digest;  // Nothing if the pipeline keeps no state between rounds.
   uint64_t records = 0;                  // How many lines of rounds.jsonl the checkpoint covers.
-  CoordinatorState progress;
+  CoordinatorState run_state;
   // The positions of the tensors that are buffers. Nothing if release 0.1.0 wrote the checkpoint.
   std::optional<std::vector<size_t>> buffers;
   ModelFileOptions model_file;

@@ -65,7 +65,7 @@ Result<std::optional<Checkpoint>> RunFolder::Load() const {
   }
   if (newest) {
     Manifest& manifest = newest->manifest;
-    manifest.progress.retired = FEDAGG_TRY(
+    manifest.run_state.retired = FEDAGG_TRY(
         ClientHistory::Load(path_ / kCheckpointsFolder / kRetiredFile, manifest.retired_bytes));
   }
   return newest;
@@ -80,22 +80,22 @@ Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& metadata) 
   newest_ = manifest;
   has_checkpoint_ = true;
   return locked_->Write([&]() -> Status {
-    FEDAGG_TRY(checkpoints_.Rewind(manifest.progress.round));
+    FEDAGG_TRY(checkpoints_.Rewind(manifest.run_state.round));
     FEDAGG_TRY(RewindRecords());
     FEDAGG_TRY(
-        clients_.Resume(std::exchange(newest_.progress.retired, {}), manifest.retired_bytes));
-    if (!manifest.progress.early_stopping.best) unlink(Pinned(kBestModelFile).c_str());
+        clients_.Resume(std::exchange(newest_.run_state.retired, {}), manifest.retired_bytes));
+    if (!manifest.run_state.early_stopping.best) unlink(Pinned(kBestModelFile).c_str());
     FEDAGG_TRY(CopyModels());
     if (Exists(Pinned(kClientsFile)) && IsFinished()) return {};
-    return clients_.UpdateList(manifest.progress.fleet, metadata);
+    return clients_.UpdateList(manifest.run_state.fleet, metadata);
   });
 }
 
 Status RunFolder::Commit(const Model& model, uint64_t digest, const TensorViews* state,
-                         CoordinatorState progress, std::vector<size_t> buffers) {
+                         CoordinatorState run_state, std::vector<size_t> buffers) {
   FEDAGG_TRY(first_error_);
   Manifest next{newest_.settings,   newest_.seed,       digest,
-                std::nullopt,       newest_.records,    std::move(progress),
+                std::nullopt,       newest_.records,    std::move(run_state),
                 std::move(buffers), newest_.model_file, clients_.journal_bytes()};
   if (state != nullptr) next.state_digest = Digest(*state);
   return locked_->Write([&]() -> Status {
@@ -112,23 +112,23 @@ Status RunFolder::Publish() {
   return first_error_;
 }
 
-Status RunFolder::SaveRound(const RoundRecord& record, CoordinatorState progress,
+Status RunFolder::SaveRound(const RoundRecord& record, CoordinatorState run_state,
                             const RunMetadata& metadata) {
   if (first_error_.ok()) {
     first_error_ =
-        locked_->Write([&] { return WriteRound(record, std::move(progress), metadata); });
+        locked_->Write([&] { return WriteRound(record, std::move(run_state), metadata); });
   }
   return first_error_;
 }
 
-Status RunFolder::WriteRound(const RoundRecord& record, CoordinatorState progress,
+Status RunFolder::WriteRound(const RoundRecord& record, CoordinatorState run_state,
                              const RunMetadata& metadata) {
-  FEDAGG_CHECK(has_checkpoint_ && progress.round == newest_.progress.round);
+  FEDAGG_CHECK(has_checkpoint_ && run_state.round == newest_.run_state.round);
   FEDAGG_TRY(File::Append(Pinned(kRoundsFile), AsBytes(ToJson(record, metadata))));
   ++newest_.records;
-  FEDAGG_TRY(clients_.Retire(std::exchange(progress.retired, {})));
+  FEDAGG_TRY(clients_.Retire(std::exchange(run_state.retired, {})));
   newest_.retired_bytes = clients_.journal_bytes();
-  newest_.progress = std::move(progress);
+  newest_.run_state = std::move(run_state);
   FEDAGG_TRY(checkpoints_.ReplaceManifest(newest_));
   return CopyModels();
 }
@@ -166,14 +166,14 @@ Status RunFolder::KeepModel(uint64_t round) const {
 
 bool RunFolder::IsFinished() const {
   const auto text = File::ReadAll(checkpoints_.folder() / kFinishedFile, 32);
-  return text.ok() && *text == fmt::format("{}\n", newest_.progress.round);
+  return text.ok() && *text == fmt::format("{}\n", newest_.run_state.round);
 }
 
 Status RunFolder::MarkFinished() const {
   if (!has_checkpoint_) return {};
   return locked_->Write([this] {
     return File::Replace(checkpoints_.folder() / kFinishedFile,
-                         fmt::format("{}\n", newest_.progress.round));
+                         fmt::format("{}\n", newest_.run_state.round));
   });
 }
 
@@ -209,14 +209,14 @@ Status RunFolder::RewindRecords() {
 // The user's models are copies and not hard links, so that writing to them cannot damage a
 // checkpoint.
 Status RunFolder::CopyModels() {
-  if (const uint64_t round = newest_.progress.round; published_round_ != round) {
+  if (const uint64_t round = newest_.run_state.round; published_round_ != round) {
     FEDAGG_TRY(File::ReplaceWithCopy(Pinned(kModelFile), checkpoints_.ModelOf(round)));
     if (const std::string& name = newest_.model_file.second_name; !name.empty()) {
       FEDAGG_TRY(File::ReplaceWithLink(Pinned(name), Pinned(kModelFile)));
     }
     published_round_ = round;
   }
-  const auto& best = newest_.progress.early_stopping.best;
+  const auto& best = newest_.run_state.early_stopping.best;
   // The user may have removed the best checkpoint, to free disk space.
   if (!best || published_best_ == best->round || !Exists(checkpoints_.ModelOf(best->round)))
     return {};

@@ -50,16 +50,16 @@ class RunFolder {
   Status Resume(const Manifest& manifest, const RunMetadata& metadata);
 
   // Writes the checkpoint of `progress.round`. `digest` is the model's digest. `state` is null if
-  // the method keeps no state between rounds.
+  // the pipeline keeps no state between rounds.
   Status Commit(const Model& model, uint64_t digest, const TensorViews* state,
-                CoordinatorState progress, std::vector<size_t> buffers = {});
+                CoordinatorState run_state, std::vector<size_t> buffers = {});
 
   // Updates model.safetensors and best.safetensors, which are the user's copies.
   Status Publish();
 
   // Appends the record to rounds.jsonl, stores `progress` in the newest checkpoint, and then does
   // what Publish does.
-  Status SaveRound(const RoundRecord& record, CoordinatorState progress,
+  Status SaveRound(const RoundRecord& record, CoordinatorState run_state,
                    const RunMetadata& metadata);
 
   // Writes clients.json. If there are many retired clients, the write may wait for a later call or
@@ -89,7 +89,7 @@ class RunFolder {
   }
 
   // Call these three only within LockedFolder::Write.
-  Status WriteRound(const RoundRecord& record, CoordinatorState progress,
+  Status WriteRound(const RoundRecord& record, CoordinatorState run_state,
                     const RunMetadata& metadata);
   Status RewindRecords();
   Status CopyModels();

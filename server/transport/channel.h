@@ -82,6 +82,8 @@ class TransportSink {
  public:
   virtual ~TransportSink() = default;
 
+  // The server may call the channel before this returns. So hold the channel's mutex until you have
+  // stored the id.
   virtual ConnectionId OnJoined(std::shared_ptr<ClientChannel> channel, PeerInfo peer) = 0;
   virtual void OnReply(ConnectionId connection, Reply reply) = 0;
   virtual void OnLeft(event::Left left) = 0;

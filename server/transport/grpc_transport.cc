@@ -21,8 +21,8 @@ namespace {
 // How long the last messages may take to be sent, before the remaining calls are cancelled.
 constexpr auto kShutdownGrace = std::chrono::seconds(1);
 constexpr int kStreamsPerConnection = 32;
-// Many proxies and load balancers close a connection that is idle for a minute, and some after 30
-// s.
+// Many proxies and load balancers close a connection that is idle for a minute. Some close it after
+// 30 seconds.
 constexpr Duration kMaxPingInterval = std::chrono::seconds(20);
 
 // The memory for one handshake: what a stranger may send, and as much again for the state of gRPC

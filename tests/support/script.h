@@ -67,11 +67,11 @@ class Script : public testing::Test {
             [&](const effect::Disconnect& e) { return on("disconnect", e.connection); },
             [&](const effect::HoldParameters&) { return ""s; },
             [&](const effect::AdoptInitialModel& e) {
-              return commit = e.task, fleet = e.progress.fleet, "adopt"s;
+              return commit = e.task, fleet = e.run_state.fleet, "adopt"s;
             },
             [&](const effect::AcceptUpdate& e) { return "accept " + e.client; },
             [&](const effect::Aggregate& e) {
-              return commit = e.task, stored = e.progress, "aggregate"s;
+              return commit = e.task, stored = e.run_state, "aggregate"s;
             },
             [&](const effect::EvaluateModel& e) { return evaluation = e.task, "run command"s; },
             [&](const effect::DiscardUpdates&) { return "discard"s; },
@@ -79,7 +79,7 @@ class Script : public testing::Test {
             [&](const effect::SaveFleet& e) { return fleet = e.record, ""s; },
             [&](const effect::SaveRound& e) {
               record = e.record;
-              stored = e.progress;
+              stored = e.run_state;
               return fmt::format("round {} {}", record.round, record.failure ? "failed" : "ok");
             },
             [&](const effect::SaveEvaluation& e) {

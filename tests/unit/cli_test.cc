@@ -14,9 +14,9 @@ using namespace std::string_literals;
 
 Result<ServerConfig> Configure(std::string_view yaml) {
   const TemporaryFolder folder;
-  ServerConfig options;
-  FEDAGG_TRY(ApplyConfigFile(folder.Write("run.yaml", yaml), ServerFlags(options)));
-  return options;
+  ServerConfig config;
+  FEDAGG_TRY(ApplyConfigFile(folder.Write("run.yaml", yaml), ServerFlags(config)));
+  return config;
 }
 
 TEST(TypedScalar, FollowsYaml) {
@@ -41,7 +41,7 @@ TEST(TypedScalar, FollowsYaml) {
 }
 
 TEST(ConfigFile, SetsFlagsUnderEitherSpelling) {
-  const auto options = Configure(R"(
+  const auto config = Configure(R"(
 rounds: 3
 round_timeout: 90s
 min-clients: "4"
@@ -49,18 +49,18 @@ listen: "[::1]:9"
 fit_config: {lr: 1e-3, version: "1.10", nesterov: true}
 rule-option: [keep=2]
 )");
-  ASSERT_THAT(options, IsOk());
-  EXPECT_EQ(options->plan.rounds, 3);
-  EXPECT_EQ(options->plan.round_timeout, 90s);
-  EXPECT_EQ(options->plan.min_clients, 4);
-  EXPECT_EQ(options->listen.address.host, "::1");
-  EXPECT_EQ(options->plan.fit_config,
+  ASSERT_THAT(config, IsOk());
+  EXPECT_EQ(config->plan.rounds, 3);
+  EXPECT_EQ(config->plan.round_timeout, 90s);
+  EXPECT_EQ(config->plan.min_clients, 4);
+  EXPECT_EQ(config->listen.address.host, "::1");
+  EXPECT_EQ(config->plan.fit_config,
             (ScalarMap{{"lr", 1e-3}, {"version", "1.10"s}, {"nesterov", true}}));
-  EXPECT_EQ(options->pipeline.options, (ScalarMap{{"keep", int64_t{2}}}));
+  EXPECT_EQ(config->pipeline.options, (ScalarMap{{"keep", int64_t{2}}}));
 }
 
 TEST(ConfigFile, KeepsClassesInOrderAndJoinsRequirements) {
-  const auto options = Configure(R"(
+  const auto config = Configure(R"(
 require: [has(site), 'cpu_cores in [2, 4]']
 class:
   tiny: ram_bytes < 2GiB
@@ -70,8 +70,8 @@ class_config:
   board.note: "8"
 fair_share: 10%
 )");
-  ASSERT_THAT(options, IsOk());
-  const SelectionPlan& plan = options->plan.selection;
+  ASSERT_THAT(config, IsOk());
+  const SelectionPlan& plan = config->plan.selection;
   EXPECT_EQ(plan.require->WhyNot({{"site", true}, {"cpu_cores", 3.0}}),
             "cpu_cores in [2, 4] is false");
   EXPECT_EQ(plan.classes.at(0).name + plan.classes.at(1).name, "tinyboard");
@@ -88,10 +88,10 @@ TEST(ConfigFile, ReadsTheSameHoweverItWasSaved) {
   for (const std::string& yaml :
        {"rounds: 3\nout: café"s, "\xEF\xBB\xBFrounds: 3\r\nout: café\r\n"s, utf16,
         "---\n# A comment.\nrounds: 3  \n\nout: 'café'\n...\n"s, "rounds: 3\rout: café\r"s}) {
-    const auto options = Configure(yaml);
-    ASSERT_THAT(options, IsOk()) << yaml;
-    EXPECT_EQ(options->plan.rounds, 3);
-    EXPECT_EQ(options->out, "café");
+    const auto config = Configure(yaml);
+    ASSERT_THAT(config, IsOk()) << yaml;
+    EXPECT_EQ(config->plan.rounds, 3);
+    EXPECT_EQ(config->out, "café");
   }
   EXPECT_THAT(Configure(""), IsOk());
 }

@@ -18,7 +18,7 @@ class Commands : public Script {
   }
   std::string Stop() { return Step(event::StopRequested{}); }
   std::string Round() { return Reply(1), Reply(2), Commit(); }
-  RunSnapshot Snapshot() const { return coordinator->Describe(now); }
+  RunSnapshot Snapshot() const { return coordinator->Snapshot(now); }
 
   // Runs until the coordinator is idle, with a model and the clients a and b.
   void Ready() {

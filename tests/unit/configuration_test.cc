@@ -18,10 +18,10 @@ using namespace std::string_literals;
 using testing::AllOf;
 
 Result<ServerConfig> Configure(std::string_view yaml) {
-  ServerConfig options;
-  FEDAGG_TRY(ApplyConfig(yaml, "run.yaml", ServerFlags(options)));
-  FEDAGG_TRY(CheckTaskConfigs(options.plan));
-  return options;
+  ServerConfig config;
+  FEDAGG_TRY(ApplyConfig(yaml, "run.yaml", ServerFlags(config)));
+  FEDAGG_TRY(CheckTaskConfigs(config.plan));
+  return config;
 }
 
 std::string AsUtf16(std::string_view ascii) {
@@ -91,7 +91,7 @@ TEST(Yaml, EveryLineEndEndsAComment) {
 }
 
 TEST(Yaml, TakesMergeKeysTagsAndAClosingMarker) {
-  const auto options = Configure(R"(
+  const auto config = Configure(R"(
 memory_budget: 1Gi
 fit_config: &base {lr: !!float 1, batch: 64, tag: !!str 7}
 evaluate_config:
@@ -99,9 +99,9 @@ evaluate_config:
   <<: [*base, {lr: 2, steps: 5}]
 ---
 )");
-  ASSERT_THAT(options, IsOk());
-  EXPECT_EQ(options->memory_budget->total, size_t{1} << 30);
-  EXPECT_EQ(options->plan.evaluate_config,
+  ASSERT_THAT(config, IsOk());
+  EXPECT_EQ(config->memory_budget->total, size_t{1} << 30);
+  EXPECT_EQ(config->plan.evaluate_config,
             (ScalarMap{{"lr", 1.0}, {"batch", int64_t{8}}, {"tag", "7"s}, {"steps", int64_t{5}}}));
 }
 
@@ -134,9 +134,9 @@ TEST(Yaml, AliasesCannotStandForGigabytes) {
 }
 
 TEST(TaskConfig, TakesRoundKeysAndWhoEvaluates) {
-  const auto options = Configure("round_key: [step, server_round, epoch, step]\nevaluate_on: all");
-  EXPECT_THAT(options->plan.round_keys, testing::ElementsAre("epoch", "step"));
-  EXPECT_TRUE(options->plan.evaluate_on_all);
+  const auto config = Configure("round_key: [step, server_round, epoch, step]\nevaluate_on: all");
+  EXPECT_THAT(config->plan.round_keys, testing::ElementsAre("epoch", "step"));
+  EXPECT_TRUE(config->plan.evaluate_on_all);
   EXPECT_FALSE(Configure("evaluate_on: cohort")->plan.evaluate_on_all);
 }
 

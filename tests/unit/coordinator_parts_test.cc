@@ -1,7 +1,7 @@
 // Tests each part of the coordinator without a Coordinator.
 
+#include "server/coordinator/active_command.h"
 #include "server/coordinator/admission.h"
-#include "server/coordinator/command_queue.h"
 #include "server/coordinator/model_evaluation.h"
 #include "server/coordinator/rounds/sync_round.h"
 #include "server/coordinator/shutdown_stage.h"
@@ -68,7 +68,7 @@ TEST_F(ClientRegistryTest, CountsEachIntroducedClientOnce) {
   clients.History(Add("evaluator").name).trains = false;
   clients.Add(ConnectionId{99}, "peer");
   EXPECT_THAT(clients.Count(), FieldsAre(4, 1, 1, 2, 1));
-  EXPECT_THAT(clients.Evaluators(), ElementsAre("evaluator"));
+  EXPECT_THAT(clients.EvaluateOnlyClients(), ElementsAre("evaluator"));
 }
 
 TEST_F(ClientRegistryTest, RetiresAbsentClientsInBatchesAndRestoresOneThatReturns) {
@@ -283,7 +283,7 @@ TEST_F(StartupTest, GathersFetchesAndAdopts) {
   EXPECT_TRUE(Reply(startup, first));
   startup.Advance();
   const auto adopt = Take<effect::AdoptInitialModel>().at(0);
-  EXPECT_EQ(adopt.progress.fleet.initial_parameters_from, "a");
+  EXPECT_EQ(adopt.run_state.fleet.initial_parameters_from, "a");
   startup.Interrupt("stopped", false);
   EXPECT_FALSE(startup.end());
   startup.OnModelCommitted({adopt.task});
@@ -332,7 +332,7 @@ using CommandQueueTest = RunPart;
 
 TEST_F(CommandQueueTest, RepliesToEachCommandOnce) {
   plan.wait_for_commands = true;
-  CommandQueue commands(plan, step, clients, progress);
+  ActiveCommand commands(plan, step, clients, progress);
   EXPECT_TRUE(commands.Open({CommandId{1}, {Command::kTrain, 1}}, false));
   EXPECT_FALSE(commands.Open({CommandId{2}, {Command::kSave}}, false));
   commands.ReplyIfDone();

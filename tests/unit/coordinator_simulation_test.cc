@@ -177,7 +177,7 @@ class Simulation {
 
   void On(const effect::AdoptInitialModel& adopt) {
     EXPECT_FALSE(on_disk_ || commit_);
-    const auto& source = adopt.progress.fleet.initial_parameters_from;
+    const auto& source = adopt.run_state.fleet.initial_parameters_from;
     EXPECT_TRUE(source ? offered_.contains(*source) : offered_.size() <= plan_.tolerated);
     commit_ = adopt.task;
     After(1s, event::ModelCommitted{adopt.task});
@@ -185,10 +185,10 @@ class Simulation {
 
   void On(const effect::Aggregate& aggregate) {
     EXPECT_GE(held_.size(), std::max(plan_.rule_minimum, plan_.quorum.value_or(1)));
-    EXPECT_EQ(aggregate.progress.round, *on_disk_ + 1);
+    EXPECT_EQ(aggregate.run_state.round, *on_disk_ + 1);
     aggregated_ = std::exchange(held_, {});
     commit_ = aggregate.task;
-    committing_round_ = aggregate.progress.round;
+    committing_round_ = aggregate.run_state.round;
     After(5s, Chance(5) ? Event(event::AggregationFailed{aggregate.task, "fault"})
                         : event::ModelCommitted{aggregate.task});
   }

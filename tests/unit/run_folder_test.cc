@@ -71,8 +71,8 @@ void CommitRound(RunFolder& folder, uint64_t round, uint64_t best = 1) {
   const SealedModel model = ModelOf(static_cast<double>(round));
   ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
   if (round == 0) return;
-  const CoordinatorState progress{.round = round, .early_stopping = {Best{best, 0.5}, 0.5}};
-  ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kMetadata), IsOk());
+  const CoordinatorState run_state{.round = round, .early_stopping = {Best{best, 0.5}, 0.5}};
+  ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, run_state, kMetadata), IsOk());
 }
 
 std::set<std::string> FilesIn(const std::filesystem::path& folder) {
@@ -104,15 +104,15 @@ TEST(RunFolder, WritesFormatVersionOne) {
 
 TEST(RunFolder, ACheckpointKeepsWhatSelectionHasLearned) {
   Manifest manifest{
-      .progress = {
+      .run_state = {
           .round = 1, .unevaluated = GoodRound(), .fleet = SomeFleet(), .fair_credit = -0.1}};
-  manifest.progress.fleet.clients.insert({{"b", {}}, {"c", {}}});
+  manifest.run_state.fleet.clients.insert({{"b", {}}, {"c", {}}});
   const auto parsed = ParseManifest(ToJson(manifest));
   ASSERT_THAT(parsed, IsOk());
-  const CoordinatorState& progress = (*parsed)->progress;
-  EXPECT_EQ(progress.fair_credit, -0.1);
-  EXPECT_THAT(progress.fleet.clients.at("a").stats, testing::FieldsAre(1, 1, 1, 0, 0.5, 10));
-  EXPECT_TRUE(progress.unevaluated->selection.chosen.at("c").reserved);
+  const CoordinatorState& run_state = (*parsed)->run_state;
+  EXPECT_EQ(run_state.fair_credit, -0.1);
+  EXPECT_THAT(run_state.fleet.clients.at("a").stats, testing::FieldsAre(1, 1, 1, 0, 0.5, 10));
+  EXPECT_TRUE(run_state.unevaluated->selection.chosen.at("c").reserved);
   EXPECT_EQ(ToJson(**parsed), ToJson(manifest));
 }
 
@@ -170,9 +170,9 @@ void CommitWithRetirements(RunFolder& folder) {
   for (const uint64_t round : {1, 2}) {
     const SealedModel model = ModelOf(1);
     ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
-    const CoordinatorState progress{
+    const CoordinatorState run_state{
         .round = round, .retired = {{"both", {.joins = round}}, {std::to_string(round), {}}}};
-    ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, progress, kMetadata), IsOk());
+    ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, run_state, kMetadata), IsOk());
   }
 }
 
@@ -180,14 +180,14 @@ TEST(RunFolder, RetiredClientsAreAsTheCheckpointInUseLeftThem) {
   const TemporaryFolder path;
   RunFolder folder = *RunFolder::Open(path.path());
   CommitWithRetirements(folder);
-  const auto retired = [&] { return (**folder.Load()).manifest.progress.retired; };
+  const auto retired = [&] { return (**folder.Load()).manifest.run_state.retired; };
   EXPECT_THAT(retired(), ElementsAre(Key("1"), Key("2"), Key("both")));
   EXPECT_EQ(retired().at("both").joins, 2);
 
   path.Write("checkpoints/000002.json", "damaged");
   ASSERT_THAT(folder.Resume((**folder.Load()).manifest, kMetadata), IsOk());
-  const CoordinatorState progress{.round = 1, .retired = {{"3", {}}}};
-  ASSERT_THAT(folder.SaveRound({.round = 2, .failure = "no quorum"}, progress, kMetadata), IsOk());
+  const CoordinatorState run_state{.round = 1, .retired = {{"3", {}}}};
+  ASSERT_THAT(folder.SaveRound({.round = 2, .failure = "no quorum"}, run_state, kMetadata), IsOk());
   EXPECT_THAT(retired(), ElementsAre(Key("1"), Key("3"), Key("both")));
   EXPECT_EQ(retired().at("both").joins, 1);
 }
@@ -198,7 +198,7 @@ TEST(RunFolder, ADamagedLineOfRetiredClientsCostsOnlyThatClient) {
   CommitWithRetirements(folder);
   path.Write("checkpoints/retired.jsonl",
              Contents(path.path() / "checkpoints/retired.jsonl").replace(0, 1, "?"));
-  EXPECT_THAT((**folder.Load()).manifest.progress.retired, ElementsAre(Key("2"), Key("both")));
+  EXPECT_THAT((**folder.Load()).manifest.run_state.retired, ElementsAre(Key("2"), Key("both")));
 }
 
 TEST(RunFolder, ResumingReplacesTheHardLinksOfRelease010) {
@@ -237,7 +237,8 @@ TEST(Manifest, KeepsAllOfARunsProgress) {
   const Manifest read = **ParseManifest(ToJson(manifest));
   EXPECT_EQ(ToJson(read), ToJson(manifest));
   EXPECT_EQ(read.seed, UINT64_MAX);
-  EXPECT_EQ(read.progress.fleet.clients.at("a").properties, SomeFleet().clients.at("a").properties);
+  EXPECT_EQ(read.run_state.fleet.clients.at("a").properties,
+            SomeFleet().clients.at("a").properties);
 }
 
 // Users keep these files. A change here needs a new format version, and a migration.
@@ -245,7 +246,7 @@ TEST(Manifest, WritesFormatVersionTwo) {
   const std::string text = Contents(FIXTURES "/checkpoint-v2/checkpoints/000002.json");
   const auto manifest = ParseManifest(text);
   ASSERT_THAT(manifest, IsOk());
-  ASSERT_TRUE((*manifest)->progress.unevaluated);
+  ASSERT_TRUE((*manifest)->run_state.unevaluated);
   EXPECT_EQ(ToJson(**manifest), text);
 }
 
@@ -253,7 +254,7 @@ TEST(Manifest, VersionOneIsMigratedWithItsUnevaluatedRound) {
   const auto manifest = ParseManifest(Contents(FIXTURES "/checkpoint-v1/checkpoints/000002.json"));
   ASSERT_THAT(manifest, IsOk());
   EXPECT_EQ((*manifest)->buffers, std::nullopt);
-  const RoundRecord& record = *(*manifest)->progress.unevaluated;
+  const RoundRecord& record = *(*manifest)->run_state.unevaluated;
   EXPECT_EQ(record.round, 2);
   EXPECT_THAT(record.fit.accepted, ElementsAre(Key("n0"), Key("n1")));
   EXPECT_EQ(record.fit.accepted.at("n1").examples, 2);

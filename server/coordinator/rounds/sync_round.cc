@@ -151,12 +151,12 @@ void SyncRound::BeginEvaluation() {
   evaluation_.emplace(plan_, step_, clients_,
                       TaskGroup::Spec{TaskKind::kEvaluate, record_.round, start_});
   if (!plan_.EvaluatesIn(record_.round)) return;
-  for (const std::string& name : Evaluators()) {
+  for (const std::string& name : ClientsToEvaluate()) {
     if (Connection* connection = clients_.Find(name)) evaluation_->AskIfFree(*connection);
   }
 }
 
-std::set<std::string> SyncRound::Evaluators() const {
+std::set<std::string> SyncRound::ClientsToEvaluate() const {
   std::set<std::string> names;
   if (plan_.evaluate_on_all) {
     for (const auto& [id, connection] : clients_.connections()) names.insert(connection.name);
@@ -167,7 +167,7 @@ std::set<std::string> SyncRound::Evaluators() const {
   for (const std::string& name : record_.selected) {
     if (plan_.selection.over_select <= 1 || record_.fit.accepted.contains(name)) names.insert(name);
   }
-  for (std::string& name : clients_.Evaluators()) names.insert(std::move(name));
+  for (std::string& name : clients_.EvaluateOnlyClients()) names.insert(std::move(name));
   return names;
 }
 

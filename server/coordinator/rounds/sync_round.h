@@ -58,7 +58,7 @@ class SyncRound final : public RunStage {
   void EndTraining();
   void BeginAggregation();
   void BeginEvaluation();
-  std::set<std::string> Evaluators() const;
+  std::set<std::string> ClientsToEvaluate() const;
   bool NeedsEveryEvaluation() const;
   void EndAttempt(std::optional<std::string> failure);
   std::optional<Error> WhyGiveUp() const;

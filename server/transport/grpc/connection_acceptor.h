@@ -66,8 +66,8 @@ class ConnectionAcceptor {
   const AcceptorLimits& limits() const { return limits_; }
 
  private:
-  // A connection is silent until its first byte arrives. Then it is queued until gRPC may have
-  // another stranger.
+  // A connection is silent until its first byte arrives. It is then queued until gRPC has fewer
+  // than `max_handshakes` strangers.
   enum class Stage { kSilent, kQueued, kHandedOver };
 
   struct TrackedSocket {
@@ -91,7 +91,8 @@ class ConnectionAcceptor {
   void Accept(const Descriptor& listening);
   void CheckProtocolAndQueue(const std::string& peer);
   void HandOverQueued(size_t handshakes);
-  // Evicts the strangers that are over a limit. Returns how many of the others gRPC has.
+  // Evicts the strangers that are over a limit. Returns how many of the remaining strangers have
+  // been handed to gRPC.
   size_t CheckStrangers();
   // Lists the strangers at `stage` that a newer one may evict. Evict from the end of the list.
   std::vector<std::string> EvictionCandidates(Stage stage) const;

@@ -234,7 +234,8 @@ void Session::End(CloseReason close_reason, const std::string& reason) {
   if (std::exchange(ended_, true)) return;
   CloseStream(close_reason, reason);
   SetTransfer(std::nullopt);
-  context_.sink.OnLeft({*connection_, reason, /*redials=*/close_reason == CloseReason::kReconnect});
+  context_.sink.OnLeft(
+      {*connection_, reason, /*will_reconnect=*/close_reason == CloseReason::kReconnect});
 }
 
 }  // namespace fedagg::native

@@ -1,4 +1,4 @@
-#include "server/aggregation/aggregation_worker.h"
+#include "server/aggregation/model_committer.h"
 
 #include <algorithm>
 
@@ -22,7 +22,7 @@ void LogModel(const Schema& schema, const Pipeline& pipeline, const std::vector<
 
 }  // namespace
 
-CommitResult AggregationWorker::Begin(SealedModel initial_model, CoordinatorState progress) {
+CommitResult ModelCommitter::Begin(SealedModel initial_model, CoordinatorState run_state) {
   if (!initial_model->is_addressable()) {
     Result<Model> copy = initial_model->Copy();
     if (!copy.ok()) return {copy.error()};
@@ -34,19 +34,19 @@ CommitResult AggregationWorker::Begin(SealedModel initial_model, CoordinatorStat
         buffers.ok() ? StartFrom(initial_model, *std::move(buffers)) : buffers.error();
     if (!started.ok()) return {started.error()};
   }
-  return Commit(std::move(initial_model), std::move(progress));
+  return Commit(std::move(initial_model), std::move(run_state));
 }
 
-CommitResult AggregationWorker::Resume(const Checkpoint& checkpoint) {
+CommitResult ModelCommitter::Resume(const Checkpoint& checkpoint) {
   if (const Status restored = Restore(checkpoint); !restored.ok()) return {restored.error()};
-  const uint64_t round = checkpoint.manifest.progress.round;
+  const uint64_t round = checkpoint.manifest.run_state.round;
   return {GlobalModel{checkpoint.model, {round, checkpoint.manifest.model_digest}},
           TargetAfter(round)};
 }
 
 // Release 0.1.0 did not list the buffers in a checkpoint. It chose them only by name and by
 // --buffers, so that choice is repeated here to find the layout of the stored state.
-Status AggregationWorker::Restore(const Checkpoint& checkpoint) {
+Status ModelCommitter::Restore(const Checkpoint& checkpoint) {
   const auto& [manifest, model, state_file, state] = checkpoint;
   const Schema& schema = model->schema();
   std::vector<bool> stored(schema.tensors().size());
@@ -64,12 +64,12 @@ Status AggregationWorker::Restore(const Checkpoint& checkpoint) {
       manifest.buffers ? stored
                        : FEDAGG_TRY(setup_.pipeline.ChooseBuffers(schema, ReaderOf(*model)));
   FEDAGG_TRY(StartFrom(model, buffers));
-  FEDAGG_TRY(rounds_->aggregator().Resume(manifest.progress.round));
+  FEDAGG_TRY(rounds_->aggregator().Resume(manifest.run_state.round));
   return LoadState(state, stored, schema, rounds_->buffers(),
                    rounds_->aggregator().runner().State());
 }
 
-Status AggregationWorker::StartFrom(SealedModel model, std::vector<bool> buffers) {
+Status ModelCommitter::StartFrom(SealedModel model, std::vector<bool> buffers) {
   LogModel(model->schema(), setup_.pipeline, buffers);
   rounds_ = FEDAGG_TRY(
       RoundAggregator::Make(setup_, setup_.pipeline, std::move(model), std::move(buffers)));
@@ -77,15 +77,15 @@ Status AggregationWorker::StartFrom(SealedModel model, std::vector<bool> buffers
   return {};
 }
 
-void AggregationWorker::Add(const std::string& client, double weight, Update update) {
+void ModelCommitter::Add(const std::string& client, double weight, Update update) {
   if (update.summary == nullptr) return rounds_->Add(client, weight, std::move(update));
   proposed_.emplace(client, ProposedUpdate{weight, std::move(update)});
 }
 
-CommitResult AggregationWorker::Finish(const Model& global, CoordinatorState progress) {
+CommitResult ModelCommitter::Finish(const Model& global, CoordinatorState run_state) {
   const TimePoint start = Clock::now();
   std::erase_if(proposed_, [&](const auto& entry) {
-    return !progress.unevaluated->fit.accepted.contains(entry.first);
+    return !run_state.unevaluated->fit.accepted.contains(entry.first);
   });
   auto [result, backend, recovery] =
       proposed_.empty() ? rounds_->Finish() : FinishInNewLayout(global);
@@ -93,15 +93,15 @@ CommitResult AggregationWorker::Finish(const Model& global, CoordinatorState pro
   if (!result.ok()) return {.model = result.error(), .recovery = recovery};
 
   const RuleOutcome rule{std::move(result->kept), std::move(result->scores)};
-  progress.unevaluated->rule = rule;
-  const double seconds = progress.unevaluated->seconds.aggregate = Seconds(Clock::now() - start);
-  CommitResult commit = Commit(std::move(result->model), std::move(progress));
+  run_state.unevaluated->rule = rule;
+  const double seconds = run_state.unevaluated->seconds.aggregate = Seconds(Clock::now() - start);
+  CommitResult commit = Commit(std::move(result->model), std::move(run_state));
   commit.rule = rule;
   commit.aggregate_seconds = seconds;
   return commit;
 }
 
-RoundOutcome AggregationWorker::FinishInNewLayout(const Model& global) {
+RoundOutcome ModelCommitter::FinishInNewLayout(const Model& global) {
   const auto updates = std::exchange(proposed_, {});
   Discard();
   auto change = ChangeLayout(
@@ -118,20 +118,20 @@ RoundOutcome AggregationWorker::FinishInNewLayout(const Model& global) {
   return std::move(change->round);
 }
 
-void AggregationWorker::Discard() {
+void ModelCommitter::Discard() {
   proposed_.clear();
   if (rounds_ != nullptr) rounds_->Discard();
 }
 
-CommitResult AggregationWorker::Commit(SealedModel model, CoordinatorState progress) {
+CommitResult ModelCommitter::Commit(SealedModel model, CoordinatorState run_state) {
   const TimePoint start = Clock::now();
-  const ModelVersion version{progress.round, Digest(*model)};
+  const ModelVersion version{run_state.round, Digest(*model)};
   const auto save = [&]() -> Status {
     if (rounds_ == nullptr)
-      return folder_.Commit(*model, version.digest, nullptr, std::move(progress));
+      return folder_.Commit(*model, version.digest, nullptr, std::move(run_state));
     const std::optional<TensorViews> state =
         FEDAGG_TRY(ToViews(rounds_->aggregator().runner().State()));
-    return folder_.Commit(*model, version.digest, state ? &*state : nullptr, std::move(progress),
+    return folder_.Commit(*model, version.digest, state ? &*state : nullptr, std::move(run_state),
                           PositionsOf(rounds_->buffers()));
   };
   if (const Status saved = save(); !saved.ok()) {
@@ -142,7 +142,7 @@ CommitResult AggregationWorker::Commit(SealedModel model, CoordinatorState progr
           .save_seconds = Seconds(Clock::now() - start)};
 }
 
-UploadTarget AggregationWorker::TargetAfter(uint64_t round) const {
+UploadTarget ModelCommitter::TargetAfter(uint64_t round) const {
   UploadTarget target = rounds_ != nullptr ? rounds_->target() : UploadTarget();
   target.accepts_proposals = round == 0;
   // Proposals are held until the round ends, even under FedAvg, so they go to disk.

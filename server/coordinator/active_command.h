@@ -11,11 +11,11 @@ namespace fedagg {
 
 // Holds the operator's command from its arrival to its reply, and makes sure that each command gets
 // exactly one reply. It holds at most one command, and refuses others until it has replied.
-class CommandQueue {
+class ActiveCommand {
  public:
   // All arguments must outlive this object.
-  CommandQueue(const RunPlan& plan, StepContext& step, const ClientRegistry& clients,
-               const RunProgress& progress)
+  ActiveCommand(const RunPlan& plan, StepContext& step, const ClientRegistry& clients,
+                const RunProgress& progress)
       : plan_(plan), step_(step), clients_(clients), progress_(progress) {}
 
   // Opens the command. Returns false, and replies with the reason, if the command is refused.

@@ -1,4 +1,4 @@
-#include "server/coordinator/command_queue.h"
+#include "server/coordinator/active_command.h"
 
 #include <utility>
 
@@ -32,7 +32,7 @@ Status CheckEvaluation(const EvaluationRecord& record) {
 
 }  // namespace
 
-bool CommandQueue::Open(const event::CommandReceived& received, bool run_is_ending) {
+bool ActiveCommand::Open(const event::CommandReceived& received, bool run_is_ending) {
   const auto& [id, command] = received;
   if (auto refusal = WhyRefused(run_is_ending)) {
     step_.Emit(effect::ReplyToCommand{id, *std::move(refusal)});
@@ -44,7 +44,7 @@ bool CommandQueue::Open(const event::CommandReceived& received, bool run_is_endi
   return true;
 }
 
-std::optional<Error> CommandQueue::WhyRefused(bool run_is_ending) const {
+std::optional<Error> ActiveCommand::WhyRefused(bool run_is_ending) const {
   if (!plan_.wait_for_commands) {
     return Fail("the server was started without --wait-for-commands, so it takes only 'stop'");
   }
@@ -53,11 +53,11 @@ std::optional<Error> CommandQueue::WhyRefused(bool run_is_ending) const {
   return std::nullopt;
 }
 
-std::optional<Command::Kind> CommandQueue::current() const {
+std::optional<Command::Kind> ActiveCommand::current() const {
   return open_ ? std::optional(open_->kind) : std::nullopt;
 }
 
-void CommandQueue::ReplyIfDone() {
+void ActiveCommand::ReplyIfDone() {
   if (!open_) return;
   const bool has_trained = progress_.IsComplete() || progress_.round() >= open_->last_round;
   if (open_->kind == Command::kStart || (open_->kind == Command::kTrain && has_trained)) {
@@ -65,19 +65,19 @@ void CommandQueue::ReplyIfDone() {
   }
 }
 
-void CommandQueue::FinishSave() {
+void ActiveCommand::FinishSave() {
   step_.Emit(effect::KeepModel{progress_.round()});
   Reply(CurrentResult());
 }
 
-void CommandQueue::FinishSync(const TaskResults& results) {
+void ActiveCommand::FinishSync(const TaskResults& results) {
   if (const Status synced = CheckSync(results); !synced.ok()) return Reply(synced.error());
   CommandResult result = CurrentResult();
   result.clients = results.accepted.size();
   Reply(std::move(result));
 }
 
-void CommandQueue::FinishEval(EvaluationRecord record) {
+void ActiveCommand::FinishEval(EvaluationRecord record) {
   step_.Emit(effect::SaveEvaluation{record});
   if (const Status usable = CheckEvaluation(record); !usable.ok()) return Reply(usable.error());
   CommandResult result = CurrentResult();
@@ -86,18 +86,18 @@ void CommandQueue::FinishEval(EvaluationRecord record) {
   Reply(std::move(result));
 }
 
-void CommandQueue::OnRunEnded(const Status& outcome) {
+void ActiveCommand::OnRunEnded(const Status& outcome) {
   if (open_) Reply(outcome.ok() ? Fail("the run was stopped first") : outcome.error());
 }
 
-CommandResult CommandQueue::CurrentResult() const {
+CommandResult ActiveCommand::CurrentResult() const {
   return {.round = progress_.round(),
           .trained = progress_.round() - open_->start_round,
           .complete = progress_.IsComplete(),
           .clients = clients_.size()};
 }
 
-void CommandQueue::Reply(Result<CommandResult> result) {
+void ActiveCommand::Reply(Result<CommandResult> result) {
   step_.Emit(effect::ReplyToCommand{std::exchange(open_, std::nullopt)->id, std::move(result)});
 }
 

@@ -24,10 +24,10 @@ struct CommitResult {
 
 // Turns the updates of each round into the next model, and commits that model to the run folder
 // together with the pipeline's state. All calls come from one thread.
-class AggregationWorker {
+class ModelCommitter {
  public:
   // `setup` and `folder` must outlive this object.
-  AggregationWorker(const AggregationSetup& setup, RunFolder& folder)
+  ModelCommitter(const AggregationSetup& setup, RunFolder& folder)
       : setup_(setup), folder_(folder) {}
 
   // The back end that aggregated the last round, and the reason. Both are empty while the model has
@@ -38,14 +38,14 @@ class AggregationWorker {
   }
 
   // Call one of these two methods first, and only once.
-  CommitResult Begin(SealedModel initial_model, CoordinatorState progress);
+  CommitResult Begin(SealedModel initial_model, CoordinatorState run_state);
   CommitResult Resume(const Checkpoint& checkpoint);
 
   // Each client adds at most one update in a round.
   void Add(const std::string& client, double weight, Update update);
 
   // Ends the round. `global` is the model that was committed last.
-  CommitResult Finish(const Model& global, CoordinatorState progress);
+  CommitResult Finish(const Model& global, CoordinatorState run_state);
 
   // Ends the round without a result.
   void Discard();
@@ -54,7 +54,7 @@ class AggregationWorker {
   Status Restore(const Checkpoint& checkpoint);
   Status StartFrom(SealedModel model, std::vector<bool> buffers);
   RoundOutcome FinishInNewLayout(const Model& global);
-  CommitResult Commit(SealedModel model, CoordinatorState progress);
+  CommitResult Commit(SealedModel model, CoordinatorState run_state);
   UploadTarget TargetAfter(uint64_t round) const;
 
   const AggregationSetup& setup_;

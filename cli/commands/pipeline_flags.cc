@@ -1,4 +1,4 @@
-#include "cli/commands/method_flags.h"
+#include "cli/commands/pipeline_flags.h"
 
 #include <fmt/ranges.h>
 
