@@ -4,7 +4,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
-  array_reader.cc gpu_turn.cc model_view.cc native.cc round_memory.cc)
+  array_reader.cc gpu_lock.cc model_view.cc native.cc round_memory.cc)
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_native PRIVATE fedagg::aggregate fedagg::probe)
 

@@ -96,11 +96,11 @@ class ServerImpl final : public Server {
   // Everything that can be checked without the run folder is checked before the folder is touched.
   Status Prepare(const std::vector<TransportFactory>& factories) {
     Pipeline pipeline = FEDAGG_TRY(SettleConfig(config_));
-    authenticator_ = FEDAGG_TRY(MakeAuthenticator(config_));
     for (const TransportFactory& make : factories) {
-      auto transport = FEDAGG_TRY(make(config_, *authenticator_));
+      auto transport = FEDAGG_TRY(make(config_));
       if (transport != nullptr) transports_.push_back(std::move(transport));
     }
+    authenticator_ = FEDAGG_TRY(MakeAuthenticator(config_));
     // The limit is measured before any model is loaded, because the budget counts the models
     // itself.
     const MemoryLimit memory_limit = MemoryLimit::Tightest();

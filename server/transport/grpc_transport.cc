@@ -175,14 +175,15 @@ class GrpcTransport final : public Transport {
 
 }  // namespace
 
-Result<std::unique_ptr<Transport>> MakeGrpcTransport(const ServerConfig& config,
-                                                     const Authenticator& authenticator) {
+Result<std::unique_ptr<Transport>> MakeGrpcTransport(const ServerConfig& config) {
   std::optional<TlsFiles> tls;
-  if (const SecurityOptions security = config.security.WithCertsFolder(); security.key) {
+  const SecurityOptions security = config.security.WithCertsFolder();
+  if (security.key) {
     tls = {*security.certificate, *security.key, security.client_authority};
     tls->at_start = FEDAGG_TRY(tls->Read());
   }
-  FEDAGG_TRY(CheckExposure(config, tls.has_value(), authenticator.allows_anonymous()));
+  const bool allows_anonymous = !security.roster && !security.client_authority;
+  FEDAGG_TRY(CheckExposure(config, tls.has_value(), allows_anonymous));
   return std::make_unique<GrpcTransport>(std::move(tls));
 }
 

@@ -48,8 +48,7 @@ class Transport {
 
 // Checks a transport's settings and reads its files, but opens no connection. It runs before the
 // run folder is touched. Returns null if the settings do not ask for this transport.
-using MakeTransport = Result<std::unique_ptr<Transport>>(const ServerConfig& config,
-                                                         const Authenticator& authenticator);
+using MakeTransport = Result<std::unique_ptr<Transport>>(const ServerConfig& config);
 using TransportFactory = std::function<MakeTransport>;
 
 }  // namespace fedagg

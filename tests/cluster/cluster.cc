@@ -80,7 +80,7 @@ Status Cluster::Serve() {
   plan.join_timeout = plan.round_timeout = std::chrono::seconds(60);
   plan.min_clients = sites_.size();
   ConsoleObserver console(plan.rounds, print);
-  const auto make_transport = [this](const ServerConfig&, const Authenticator&) {
+  const auto make_transport = [this](const ServerConfig&) {
     return Result<std::unique_ptr<Transport>>(std::make_unique<NetworkTransport>(network_));
   };
   const auto server = FEDAGG_TRY(Server::Create({.plan = plan,

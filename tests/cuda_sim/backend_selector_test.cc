@@ -261,7 +261,7 @@ std::string Serve(const std::string& rule, BackendChoice choice) {
   const TemporaryFolder folder;
   const std::filesystem::path initial = folder.path() / "initial.safetensors";
   EXPECT_THAT(WriteSafetensors(initial, *MakeModel({{{DType::kF32, {2}}, {1, 2}}}), 0), IsOk());
-  const auto make_transport = [](const ServerConfig&, const Authenticator&) {
+  const auto make_transport = [](const ServerConfig&) {
     return Result<std::unique_ptr<Transport>>(std::make_unique<ThreeClients>());
   };
   const auto server = *Server::Create(

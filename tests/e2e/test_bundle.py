@@ -300,11 +300,11 @@ def test_the_shapes_are_those_of_resnet_18(checks):
 
 
 def test_the_federation_sees_only_the_chosen_cards(checks, monkeypatch):
-    only_these = checks("federation").only_these
+    restrict_devices = checks("federation").restrict_devices
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    assert only_these("5,2,5") == ("5,2", "0,1,0")
+    assert restrict_devices("5,2,5") == ("5,2", "0,1,0")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "GPU-a,GPU-b")
-    assert only_these("1") == ("GPU-b", "0")
+    assert restrict_devices("1") == ("GPU-b", "0")
 
 
 def timings(share=0.9, in_tensors=1.1e-3, last_update=4e-3):

@@ -170,8 +170,7 @@ class MqttTransport final : public Transport {
 
 namespace fedagg {
 
-Result<std::unique_ptr<Transport>> MakeMqttTransport(const ServerConfig& config,
-                                                     const Authenticator& /*authenticator*/) {
+Result<std::unique_ptr<Transport>> MakeMqttTransport(const ServerConfig& config) {
   if (config.broker == BrokerOptions()) return std::unique_ptr<Transport>();
   const SecurityOptions security = config.security.WithCertsFolder();
   auto resolved = FEDAGG_TRY(mqtt::MqttConfig::Resolve(config.broker, security.insecure));
