@@ -8,7 +8,6 @@
 namespace fedagg::cli {
 namespace {
 
-using bench::BenchCase;
 using bench::BenchReport;
 
 Result<DType> ParseFloatType(std::string_view text) {

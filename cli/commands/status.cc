@@ -6,6 +6,7 @@
 #include "server/status/document.h"
 #include "server/status/page.h"
 #include "server/status/table.h"
+#include "server/store/run_folder.h"
 
 namespace fedagg::cli {
 namespace {

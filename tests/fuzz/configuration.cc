@@ -7,6 +7,7 @@
 #include "server/auth/roster.h"
 #include "server/selection/expression.h"
 #include "server/store/evaluate_output.h"
+#include "server/store/run_files.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace fedagg::cli {
