@@ -208,6 +208,7 @@ TEST_F(Protocol, AnEventThatIsHeldUpIsNoticed) {
     return is_stuck;
   });
   b.after_fit = [&](int64_t, Model&) { EXPECT_FALSE(cluster.server().IsStuckFor(50s)); };
+  a.after_fit = [&](int64_t, Model&) { noticed.wait(); };  // The server must outlive the watcher.
   cluster.on_started = [&] { started.count_down(), locked.wait(); };
   ASSERT_THAT(cluster.Serve(), IsOk());
   EXPECT_TRUE(noticed.get());
