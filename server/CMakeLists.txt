@@ -16,8 +16,6 @@ fedagg_library(aggregation FOLDERS aggregation PUBLIC fedagg::aggregate fedagg::
 
 fedagg_library(runtime FOLDERS runtime PUBLIC fedagg::aggregation fedagg::observe)
 
-fedagg_library(auth COLD FOLDERS auth PUBLIC fedagg::tls)
-
 fedagg_library(status
   FOLDERS status
   PUBLIC fedagg::observe fedagg::store
@@ -32,6 +30,8 @@ fedagg_library(config COLD
   FOLDERS config
   PUBLIC fedagg::aggregate fedagg::model_files fedagg::net fedagg::store
   PRIVATE nlohmann_json::nlohmann_json)
+
+fedagg_library(auth COLD FOLDERS auth PUBLIC fedagg::config fedagg::tls)
 
 fedagg_library(control COLD
   FOLDERS control

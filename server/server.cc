@@ -42,6 +42,7 @@ Result<Pipeline> SettleConfig(ServerConfig& config) {
     if (config.backend.choice == BackendChoice::kAuto) config.backend = {BackendChoice::kCpu};
   }
   config.pipeline.seed = config.seed;
+  config.security.FillFromCertsFolder();
   Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(config.pipeline));
   for (const std::string& warning : pipeline.warnings) Log(LogLevel::kWarning, warning);
   FEDAGG_TRY(CheckPlan(config, pipeline));
@@ -49,9 +50,7 @@ Result<Pipeline> SettleConfig(ServerConfig& config) {
 }
 
 Result<std::unique_ptr<Authenticator>> MakeAuthenticator(const ServerConfig& config) {
-  const SecurityOptions security = config.security.WithCertsFolder();
-  auto authenticator =
-      FEDAGG_TRY(Authenticator::Make(security.roster, security.client_authority.has_value()));
+  auto authenticator = FEDAGG_TRY(Authenticator::Make(config.security));
   const std::optional<std::string>& token = config.http.admin_token;
   if (token && !authenticator->allows_anonymous() &&
       authenticator->Authenticate({*token}, "").ok()) {

@@ -62,7 +62,7 @@ class RoundAggregator {
 
   // The state of one round, from its first update to its end.
   struct Round {
-    Status status;
+    Status status;  // The result of BeginRound. The aggregator keeps the errors that come later.
     size_t updates = 0;
     // The updates that have yet to be added in order of name, or may have to be added again.
     std::map<std::string, HeldUpdate> held;
@@ -79,7 +79,7 @@ class RoundAggregator {
   SealedModel RestoreInfinities(const Model& aggregate);
 
   std::vector<bool> buffers_;
-  SealedModel global_;
+  SealedModel global_;  // With its infinities. The aggregator sees only a finite copy.
   std::shared_ptr<UpdateStore> store_;
   std::shared_ptr<const FixedValues> fixed_;
   Backends paged_backends_;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <filesystem>
 #include <utility>
 #include <vector>
 
@@ -39,11 +40,9 @@ Roster WithWarningsLogged(ParsedRoster parsed, const std::filesystem::path& path
 
 }  // namespace
 
-Result<std::unique_ptr<Authenticator>> Authenticator::Make(
-    const std::optional<std::filesystem::path>& roster, bool accepts_certificates) {
-  std::unique_ptr<Authenticator> authenticator(new Authenticator);
-  authenticator->path_ = roster;
-  authenticator->accepts_certificates_ = accepts_certificates;
+Result<std::unique_ptr<Authenticator>> Authenticator::Make(const SecurityOptions& security) {
+  std::unique_ptr<Authenticator> authenticator(new Authenticator(security));
+  const SecurityOptions::Path& roster = security.roster;
   if (!roster) return authenticator;
   authenticator->last_handled_ = FEDAGG_TRY(ReadRosterText(*roster));
   ParsedRoster parsed = ParseRoster(authenticator->last_handled_);
@@ -74,13 +73,13 @@ Result<Identity> Authenticator::Authenticate(const Credentials& credentials,
 // The lookup uses a hash of the token, so its timing reveals nothing about the token.
 Result<Identity> Authenticator::Identify(const Credentials& credentials) const {
   const bool has_certificate = !credentials.certificate.empty();
-  if (!path_) {
+  if (!security_.roster) {
     if (has_certificate) return Identity{credentials.common_name};
     return Fail("this server needs a client certificate");
   }
   if (!has_certificate && credentials.token.empty()) {
     return Fail("this server needs a token{}",
-                accepts_certificates_ ? " or a client certificate" : "");
+                security_.client_authority ? " or a client certificate" : "");
   }
   const Fingerprint key =
       has_certificate ? Fingerprint{Fingerprint::Kind::kCertificate,
@@ -101,14 +100,15 @@ std::string Authenticator::Watch(const Identity& identity, std::weak_ptr<ClientC
 }
 
 void Authenticator::Reload() {
-  const Result<std::string> text = ReadRosterText(*path_);
+  const std::filesystem::path& path = *security_.roster;
+  const Result<std::string> text = ReadRosterText(path);
   absence_ = text.ok() && !text->empty() ? Duration() : absence_ + kReloadInterval;
   if (absence_ > Duration() && absence_ < kAbsenceGrace) return;
   if (!IsNewAndStable(text.ok() ? *text : text.error().message)) return;
   Roster roster;
   if (text.ok()) {
-    roster = WithWarningsLogged(ParseRoster(*text), *path_);
-  } else if (IsUnreadable(*path_)) {
+    roster = WithWarningsLogged(ParseRoster(*text), path);
+  } else if (IsUnreadable(path)) {
     LogWarning("nobody is admitted until the roster can be read: {}", text.error().message);
   } else {
     return LogWarning("keeping the roster until it can be read again: {}", text.error().message);

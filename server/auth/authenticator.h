@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,6 +10,7 @@
 
 #include "core/concurrency/ticker.h"
 #include "server/auth/roster.h"
+#include "server/config/security.h"
 #include "server/transport/channel.h"
 
 namespace fedagg {
@@ -39,12 +39,11 @@ class Identity {
 // deleted, or that the server may not read, lists nobody. Thread-safe.
 class Authenticator {
  public:
-  // With a roster, only the clients in it may join. Otherwise, with `accepts_certificates`, any
-  // client with a certificate may join under its common name. With neither, anybody may join.
-  static Result<std::unique_ptr<Authenticator>> Make(
-      const std::optional<std::filesystem::path>& roster, bool accepts_certificates);
+  // With a roster, only the clients in it may join. Otherwise, with a CA for clients, any client
+  // with a certificate may join under its common name. With neither, anybody may join.
+  static Result<std::unique_ptr<Authenticator>> Make(const SecurityOptions& security);
 
-  bool allows_anonymous() const { return !path_ && !accepts_certificates_; }
+  bool allows_anonymous() const { return security_.allows_anonymous(); }
 
   // Fails unless the client may join. If `claimed_name` is not empty, it must be the name that
   // belongs to the credential.
@@ -65,15 +64,14 @@ class Authenticator {
   }
 
  private:
-  Authenticator() = default;
+  explicit Authenticator(SecurityOptions security) : security_(std::move(security)) {}
 
   Result<Identity> Identify(const Credentials& credentials) const;
   void Reload();
   bool IsNewAndStable(const std::string& seen);
   void DisconnectRevoked();
 
-  std::optional<std::filesystem::path> path_;
-  bool accepts_certificates_ = false;
+  const SecurityOptions security_;
 
   // Only the ticker's thread uses these. Each string is the file's text, or an error message.
   std::string last_seen_;

@@ -2,14 +2,12 @@
 
 namespace fedagg {
 
-SecurityOptions SecurityOptions::WithCertsFolder() const {
-  if (!certs) return *this;
-  return {.certs = certs,
-          .certificate = certificate.value_or(CertificateIn(*certs, kServerStem)),
-          .key = key.value_or(KeyIn(*certs, kServerStem)),
-          .client_authority = client_authority.value_or(CertificateIn(*certs, kAuthorityStem)),
-          .roster = roster.value_or(*certs / kRosterFile),
-          .insecure = insecure};
+void SecurityOptions::FillFromCertsFolder() {
+  if (!certs) return;
+  if (!certificate) certificate = CertificateIn(*certs, kServerStem);
+  if (!key) key = KeyIn(*certs, kServerStem);
+  if (!client_authority) client_authority = CertificateIn(*certs, kAuthorityStem);
+  if (!roster) roster = *certs / kRosterFile;
 }
 
 }  // namespace fedagg

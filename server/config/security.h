@@ -26,8 +26,12 @@ inline std::filesystem::path KeyIn(const std::filesystem::path& folder, std::str
 struct SecurityOptions {
   using Path = std::optional<std::filesystem::path>;
 
-  // Returns these options with each missing file taken from the `certs` folder, if there is one.
-  SecurityOptions WithCertsFolder() const;
+  // Takes each missing file from the `certs` folder, if there is one. Server::Create calls this
+  // before anything else reads the options.
+  void FillFromCertsFolder();
+
+  // Whether a client may join without a token or a certificate.
+  bool allows_anonymous() const { return !roster && !client_authority; }
 
   Path certs;
   Path certificate;

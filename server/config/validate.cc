@@ -83,7 +83,7 @@ Status CheckPlan(const ServerConfig& config, const Pipeline& pipeline) {
   if (config.http.admin_token && !config.http.address)
     return Fail("--admin-token-file needs --http");
   FEDAGG_TRY(CheckTaskConfigs(plan));
-  FEDAGG_TRY(CheckTlsFiles(config.security.WithCertsFolder()));
+  FEDAGG_TRY(CheckTlsFiles(config.security));
   if (plan.min_clients > plan.max_clients) {
     return Fail("--min-clients {} is over --max-clients {}", plan.min_clients, plan.max_clients);
   }

@@ -61,6 +61,10 @@ void RunWriter::Write(std::function<Status(RunFolder&, const RunMetadata&)> writ
   thread_.Post([this, write = std::move(write)] { AbortOnError(write(folder_, metadata_)); });
 }
 
+void RunWriter::FailRun(Error error) {
+  thread_.Post([this, error = std::move(error)] { AbortOnError(error); });
+}
+
 void RunWriter::AfterWrites(std::function<void(const Status&)> job) {
   thread_.Post([this, job = std::move(job)] { job(first_error_); });
 }

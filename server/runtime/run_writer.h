@@ -27,6 +27,9 @@ class RunWriter {
   // `write` gets the folder, and what the records should say about the run.
   void Write(std::function<Status(RunFolder&, const RunMetadata&)> write);
 
+  // Aborts the run as a failed write does, after the work that is already queued.
+  void FailRun(Error error);
+
   // Calls `job` when everything queued before it is done. It gets the first failure so far, if any.
   void AfterWrites(std::function<void(const Status&)> job);
 

@@ -43,9 +43,8 @@ Status Runtime::Run() {
   });
   // A waiting run saves nothing, so without this check it would not notice that its folder is gone.
   std::optional<Ticker> folder_check(std::in_place, kFolderCheckInterval, [this] {
-    const Status ours = writer_.folder().CheckIsOurs();
-    if (ours.ok()) return;
-    writer_.Write([error = ours.error()](RunFolder&, const RunMetadata&) { return Status(error); });
+    if (const Status ours = writer_.folder().CheckIsOurs(); !ours.ok())
+      writer_.FailRun(ours.error());
   });
   while (!finish_) Handle(events_.Take(coordinator_.NextWakeUp()).value_or(QueuedEvent{}));
   evaluation_.request_stop();

@@ -63,7 +63,8 @@ StreamLimits StreamLimitsOf(const ServerConfig& config) {
 }
 
 // A port that other machines can reach needs both TLS and authentication, or else --insecure.
-Status CheckExposure(const ServerConfig& config, bool has_tls, bool allows_anonymous) {
+Status CheckExposure(const ServerConfig& config, bool has_tls) {
+  const bool allows_anonymous = config.security.allows_anonymous();
   if ((has_tls && !allows_anonymous) || !ReachesNetwork(config.listen.address)) return {};
   const std::string_view missing = has_tls            ? "authentication"
                                    : allows_anonymous ? "TLS or authentication"
@@ -177,13 +178,12 @@ class GrpcTransport final : public Transport {
 
 Result<std::unique_ptr<Transport>> MakeGrpcTransport(const ServerConfig& config) {
   std::optional<TlsFiles> tls;
-  const SecurityOptions security = config.security.WithCertsFolder();
+  const SecurityOptions& security = config.security;
   if (security.key) {
     tls = {*security.certificate, *security.key, security.client_authority};
     tls->at_start = FEDAGG_TRY(tls->Read());
   }
-  const bool allows_anonymous = !security.roster && !security.client_authority;
-  FEDAGG_TRY(CheckExposure(config, tls.has_value(), allows_anonymous));
+  FEDAGG_TRY(CheckExposure(config, tls.has_value()));
   return std::make_unique<GrpcTransport>(std::move(tls));
 }
 

@@ -87,7 +87,7 @@ struct FakeChannel final : ClientChannel {
 TEST(Authenticator, BindsTheNameAndDisconnectsRevokedClients) {
   const TemporaryFolder folder;
   const auto authenticator =
-      *Authenticator::Make(folder.Write("roster", "version 1\ntoken " + kHash + " a"), false);
+      *Authenticator::Make({.roster = folder.Write("roster", "version 1\ntoken " + kHash + " a")});
   EXPECT_THAT(authenticator->Authenticate({}, "a"), FailsWith("needs a token"));
   EXPECT_THAT(authenticator->Authenticate({kHash}, "a"), FailsWith("unknown"));
   EXPECT_THAT(authenticator->Authenticate({"secret"}, "b"), FailsWith("that of 'a', not of 'b'"));
@@ -103,7 +103,7 @@ TEST(Authenticator, BindsTheNameAndDisconnectsRevokedClients) {
 TEST(Authenticator, WatchesTheChannelThatItOpens) {
   const TemporaryFolder folder;
   const auto authenticator =
-      *Authenticator::Make(folder.Write("roster", "version 1\ntoken " + kHash + " a"), false);
+      *Authenticator::Make({.roster = folder.Write("roster", "version 1\ntoken " + kHash + " a")});
   const Identity identity = *authenticator->Authenticate({"secret"}, "");
   using Opened = Result<std::shared_ptr<FakeChannel>>;
   EXPECT_THAT(authenticator->OpenAndWatch(identity,

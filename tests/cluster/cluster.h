@@ -42,7 +42,6 @@ class Cluster {
   Status Serve();
   void Abort() { server_.load()->Abort("stopped"); }
 
-  bool has_served() const { return server_ != nullptr; }
   Server& server() { return *server_; }  // Valid only during Serve.
 
   // Whether every site ends well.

@@ -202,7 +202,7 @@ TEST_F(Protocol, AnEventThatIsHeldUpIsNoticed) {
     bool is_stuck = false;
     for (const TimePoint end = Clock::now() + 50s; !is_stuck && Clock::now() < end;) {
       std::this_thread::sleep_for(10ms);
-      is_stuck = cluster.has_served() && cluster.server().IsStuckFor(200ms);
+      is_stuck = cluster.server().IsStuckFor(200ms);
     }
     funlockfile(stderr);
     return is_stuck;

@@ -175,7 +175,7 @@ TEST(FlowerLimits, AModelOverTwoGibibytesIsRefusedWithAdvice) {
 TEST(FlowerAuthentication, TakesTheTokenOutOfTheProperties) {
   const TemporaryFolder folder;
   const auto authenticator = *Authenticator::Make(
-      folder.Write("roster", "version 1\ntoken " + tls::Sha256("secret") + " a"), false);
+      {.roster = folder.Write("roster", "version 1\ntoken " + tls::Sha256("secret") + " a")});
   const auto authenticate = [&](Answer properties) -> Result<ScalarMap> {
     FEDAGG_TRY(AuthenticateByProperties(*authenticator, {}, properties));
     return std::get<TaskResponse>(properties).values;

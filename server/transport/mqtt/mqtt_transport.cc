@@ -172,7 +172,7 @@ namespace fedagg {
 
 Result<std::unique_ptr<Transport>> MakeMqttTransport(const ServerConfig& config) {
   if (config.broker == BrokerOptions()) return std::unique_ptr<Transport>();
-  const SecurityOptions security = config.security.WithCertsFolder();
+  const SecurityOptions& security = config.security;
   auto resolved = FEDAGG_TRY(mqtt::MqttConfig::Resolve(config.broker, security.insecure));
   if (security.client_authority && !security.roster) {
     return Fail(
