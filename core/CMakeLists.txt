@@ -60,5 +60,6 @@ fedagg_library(update
 
 fedagg_library(aggregate
   FOLDERS aggregate aggregate/optimizers aggregate/rules aggregate/transforms
+  SOURCES aggregate/sketch_kernel.cc
   PUBLIC fedagg::backend fedagg::update
-  PRIVATE Eigen3::Eigen TBB::tbb)
+  PRIVATE fedagg_simd Eigen3::Eigen TBB::tbb)

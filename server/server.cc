@@ -34,6 +34,11 @@ std::optional<size_t> BytesOf(const SealedModel& model) {
   return model->schema().byte_size();
 }
 
+size_t MaxUpdates(const RunPlan& plan) {
+  if (!plan.clients_per_round) return plan.max_clients;
+  return plan.selection.Invitations(*plan.clients_per_round);
+}
+
 // Fills in the defaults that depend on other settings, checks the settings, and makes the pipeline.
 Result<Pipeline> SettleConfig(ServerConfig& config) {
   FEDAGG_TRY(CheckDevices(config.backend));
@@ -193,6 +198,7 @@ class ServerImpl final : public Server {
                                                 .estimate = hooks_.estimate_costs,
                                                 .budget = config_.memory_budget,
                                                 .deterministic = config_.plan.deterministic,
+                                                .max_updates = MaxUpdates(config_.plan),
                                                 .spill_folder = folder_},
                                 .initial_model = std::move(initial.model),
                                 .folder = std::move(folder),

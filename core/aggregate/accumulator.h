@@ -17,9 +17,9 @@ struct ClientScores {
   std::map<std::string, double> scores;
 };
 
-// The stage that takes the updates of a round as they arrive, and produces their aggregate. It
-// applies the transforms and the rule of a pipeline. It keeps no state between rounds, and stays on
-// the back end that it was made for.
+// Takes the updates of a round as they arrive, and produces their aggregate. It applies the
+// transforms and the rule of a pipeline. It keeps no state between rounds, and stays on the back
+// end that it was made for.
 class Accumulator {
  public:
   virtual ~Accumulator() = default;
@@ -55,7 +55,7 @@ Result<std::unique_ptr<Accumulator>> MakeMeanAccumulator(const Pipeline& pipelin
 Result<std::unique_ptr<Accumulator>> MakeTransformedMeanAccumulator(
     const Pipeline& pipeline, Backend& backend, std::span<const ModelRange> ranges);
 
-// How many bytes of each update the last of these accumulators keeps until the round ends.
+// The bytes of each update that MakeTransformedMeanAccumulator's result keeps until the round ends.
 size_t BytesKeptByTransformedMean(std::span<const ModelRange> ranges);
 
 }  // namespace fedagg

@@ -22,6 +22,7 @@ struct Block {
 
   // Integers and buffers are statistics. Distances, clipping and optimisers ignore them.
   bool IsTrained() const { return IsFloat(rows.dtype) && !buffer; }
+  bool IsStatistic() const { return !IsTrained() && !IsOpaque(rows.dtype); }
 };
 
 inline std::vector<Block> TrainedBlocks(std::span<const Block> blocks) {

@@ -14,6 +14,7 @@ namespace fedagg {
 struct ModelRange {
   // As in Block.
   bool IsTrained() const { return IsFloat(segment.dtype) && !buffer; }
+  bool IsStatistic() const { return !IsTrained() && !IsOpaque(segment.dtype); }
 
   Segment segment;
   bool buffer;

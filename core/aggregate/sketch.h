@@ -31,8 +31,10 @@ class Sketcher {
   // Returns the sketch of the zero vector.
   Sketch Zero() const { return Sketch(size_); }
 
-  // Adds a part of a vector to its sketch. `values` are floats, and start at column `first`.
-  void Add(DType dtype, Bytes values, size_t first, Sketch& sketch) const;
+  // Adds a part of the vector `values` - `origin` to its sketch. Both hold floats, and start at
+  // column `first`. Subtracting first keeps a huge constant, such as a mask, from hiding the other
+  // values in its sum.
+  void Add(DType dtype, Bytes values, Bytes origin, size_t first, Sketch& sketch) const;
 
   // Estimates the squared distance between two vectors. Returns +Inf if float64 overflows.
   static double SquaredDistance(const Sketch& a, const Sketch& b);
@@ -40,7 +42,9 @@ class Sketcher {
  private:
   size_t size_;
   Random random_;
-  std::vector<float> signs_;  // Each kMaxSize columns take their signs from a random offset here.
+  // Each kMaxSize columns take their signs from a random offset in a random half of this table. The
+  // second half is the negation of the first.
+  std::vector<float> signs_;
 };
 
 }  // namespace fedagg

@@ -37,7 +37,7 @@ Status AggregateStatistics(Backend& backend, std::span<const Block> blocks, Stat
   std::vector<RowSegment> floats;
   std::vector<RowSegment> integers;
   for (const Block& block : blocks) {
-    if (block.IsTrained() || IsOpaque(block.rows.dtype)) continue;
+    if (!block.IsStatistic()) continue;
     (IsFloat(block.rows.dtype) ? floats : integers)
         .push_back({block.rows, block.out, block.on_device});
   }

@@ -1,8 +1,9 @@
-// A transform of one update turns the update x into a * x + b * g, where g is the global model. So
-// the weighted sum of the transformed updates is the sum of w * a * x, plus g times the sum of
-// w * b. Each x is added when it arrives, and g is added once, at the end.
+// A transform of one update turns the update x into a * x + b * g, where g is the global model and
+// a + b = 1. So the weighted sum of the transformed updates is the sum of w * a * x, plus g times
+// the sum of w * b. Each x is added when it arrives, and g is added once, at the end.
 
 #include <algorithm>
+#include <array>
 #include <optional>
 #include <utility>
 
@@ -15,6 +16,10 @@
 namespace fedagg {
 namespace {
 
+// Every weight is multiplied by this, so that the sum of a float64 model's largest values does not
+// overflow. It is a power of two, so it changes no digit of the mean.
+constexpr double kWeightScale = 0x1p-80;
+
 // The ranges of a model, by how this accumulator treats them. Opaque ranges are in neither list.
 struct RangesByRole {
   explicit RangesByRole(std::span<const ModelRange> ranges) {
@@ -23,7 +28,7 @@ struct RangesByRole {
       if (range.IsTrained()) {
         trained.push_back(range);
         trained_columns += segment.columns;
-      } else if (!IsOpaque(segment.dtype)) {
+      } else if (range.IsStatistic()) {
         statistics.push_back(range);
         statistic_bytes += segment.columns * SizeOf(segment.dtype);
       }
@@ -35,6 +40,10 @@ struct RangesByRole {
   size_t trained_columns = 0;
   size_t statistic_bytes = 0;
 };
+
+Bytes RowOf(const Rows& rows, size_t row) {
+  return {rows.data[row], rows.columns * SizeOf(rows.dtype)};
+}
 
 class TransformedMeanAccumulator final : public Accumulator {
  public:
@@ -49,20 +58,20 @@ class TransformedMeanAccumulator final : public Accumulator {
   Status Add(const std::string& client, double weight, SealedModel update,
              const SealedModel& global, const RoundContext& round) override {
     if (!global_) global_ = FEDAGG_TRY(CopyToDevices(global));
-    // The back end reads the update twice, so a GPU gets a copy. The host works while it is sent.
+    // The back end reads the update twice, so the update is copied to the GPU. The host makes the
+    // sketch during that copy.
     const MirroredModel mirrored = FEDAGG_TRY(CopyToDevices(update));
     Retained retained;
     retained.statistics = FEDAGG_TRY(CopyStatistics(*update));
-    retained.sketch = FEDAGG_TRY(SketchOf(*update));
+    retained.sketch = FEDAGG_TRY(SketchOfStep(*update, *global));
 
-    weight = pipeline_.Capped(weight);
+    weight = pipeline_.Capped(weight) * kWeightScale;
     total_weight_ += weight;
     for (const auto [row, share] : FEDAGG_TRY(Transformed(client, *update, *global, round))) {
       (row == 0 ? retained.weight : global_weight_) += weight * share;
     }
     const Model addressable = FEDAGG_TRY(update->View());
     FEDAGG_TRY(sum_.Add(addressable, retained.weight));
-    if (global_weight_ != 0 && !global_sketch_) global_sketch_ = FEDAGG_TRY(SketchOf(*global));
 
     const bool is_new = retained_.try_emplace(client, std::move(retained)).second;
     FEDAGG_CHECK(is_new);
@@ -84,7 +93,6 @@ class TransformedMeanAccumulator final : public Accumulator {
     sum_.Reset();
     retained_.clear();
     global_.reset();
-    global_sketch_.reset();
     total_weight_ = global_weight_ = 0;
   }
 
@@ -92,7 +100,7 @@ class TransformedMeanAccumulator final : public Accumulator {
   // What is kept of an update until the round ends.
   struct Retained {
     std::vector<std::byte> statistics;  // The values of `ranges_.statistics`, without gaps.
-    Sketch sketch;                      // Of the trained values, before any transform.
+    Sketch sketch;                      // Of x - g, before any transform.
     double weight = 0;                  // The update's factor in `sum_`.
   };
 
@@ -103,35 +111,32 @@ class TransformedMeanAccumulator final : public Accumulator {
     return mirrored;
   }
 
-  // Calls read(dtype, values) for consecutive parts of the ranges. The model may be spilled.
-  template <typename Read>
-  Status ReadOnHost(const Model& model, std::span<const ModelRange> ranges, Read read) const {
-    for (const auto& [segment, buffer] : ranges) {
-      const std::byte* const start = model.data(segment);
-      FEDAGG_TRY(backend_.ReadOnHost(
-          {segment.dtype, {&start, 1}, segment.columns}, [&](const Rows& part, size_t /*offset*/) {
-            read(part.dtype, Bytes(part.data.front(), part.columns * SizeOf(part.dtype)));
-          }));
-    }
-    return {};
-  }
-
+  // This and SketchOfStep read through the back end, because the update may be spilled.
   Result<std::vector<std::byte>> CopyStatistics(const Model& update) const {
     std::vector<std::byte> copy;
     copy.reserve(ranges_.statistic_bytes);
-    FEDAGG_TRY(ReadOnHost(update, ranges_.statistics, [&](DType, Bytes values) {
-      copy.insert(copy.end(), values.begin(), values.end());
-    }));
+    for (const auto& [segment, buffer] : ranges_.statistics) {
+      const std::array rows = {update.data(segment)};
+      FEDAGG_TRY(backend_.ReadOnHost({segment.dtype, rows, segment.columns},
+                                     [&](const Rows& part, size_t /*offset*/) {
+                                       const Bytes values = RowOf(part, 0);
+                                       copy.insert(copy.end(), values.begin(), values.end());
+                                     }));
+    }
     return copy;
   }
 
-  Result<Sketch> SketchOf(const Model& model) const {
+  Result<Sketch> SketchOfStep(const Model& update, const Model& global) const {
     Sketch sketch = sketcher_.Zero();
     size_t column = 0;
-    FEDAGG_TRY(ReadOnHost(model, ranges_.trained, [&](DType dtype, Bytes values) {
-      sketcher_.Add(dtype, values, column, sketch);
-      column += values.size() / SizeOf(dtype);
-    }));
+    for (const auto& [segment, buffer] : ranges_.trained) {
+      const std::array rows = {update.data(segment), global.data(segment)};
+      FEDAGG_TRY(backend_.ReadOnHost(
+          {segment.dtype, rows, segment.columns}, [&](const Rows& part, size_t /*offset*/) {
+            sketcher_.Add(part.dtype, RowOf(part, 0), RowOf(part, 1), column, sketch);
+            column += part.columns;
+          }));
+    }
     return sketch;
   }
 
@@ -156,7 +161,7 @@ class TransformedMeanAccumulator final : public Accumulator {
     std::vector<Block> with_rows(blocks.begin(), blocks.end());
     std::vector<std::vector<const std::byte*>> rows(blocks.size());
     for (size_t i = 0, offset = 0; i < blocks.size(); ++i) {
-      if (blocks[i].IsTrained() || IsOpaque(blocks[i].rows.dtype)) continue;
+      if (!blocks[i].IsStatistic()) continue;
       for (const auto& [client, update] : retained_) rows[i].push_back(&update.statistics[offset]);
       with_rows[i].rows.data = rows[i];
       offset += blocks[i].rows.columns * SizeOf(blocks[i].rows.dtype);
@@ -169,7 +174,6 @@ class TransformedMeanAccumulator final : public Accumulator {
   // from the other sketches, so no model is read here.
   ClientScores EstimateScores() const {
     Sketch aggregate = sketcher_.Zero();
-    if (global_sketch_) aggregate += *global_sketch_ * global_weight_;
     for (const auto& [client, update] : retained_) {
       if (update.weight != 0) aggregate += update.sketch * update.weight;  // 0 * Inf would be NaN.
     }
@@ -190,7 +194,6 @@ class TransformedMeanAccumulator final : public Accumulator {
   // The other members belong to the current round.
   std::map<std::string, Retained> retained_;
   std::optional<MirroredModel> global_;
-  std::optional<Sketch> global_sketch_;  // Made when the global model first gets a weight.
   double total_weight_ = 0;
   double global_weight_ = 0;
 };

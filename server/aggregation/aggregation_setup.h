@@ -16,6 +16,7 @@ struct AggregationSetup {
   BackendSelector::Estimator estimate = MeasureCosts;
   std::optional<MemoryBudget> budget;
   bool deterministic = false;
+  size_t max_updates = 0;  // The most that one round can have, however many clients join.
 
   // The runtime fills in the other fields.
   std::filesystem::path spill_folder;

@@ -12,14 +12,23 @@ namespace {
 constexpr size_t kStreamingBacklogBytes = size_t{64} << 20;
 // If an upload waits this long for memory, the cause is a slow client and not the summing.
 constexpr Duration kStreamingTimeout = std::chrono::seconds(2);
+// A kept part of up to this size is no larger than what the client's connection takes anyway.
+constexpr size_t kSmallKeptBytes = size_t{1} << 20;
+
+size_t BytesOfStreamingSum(const Schema& schema) {
+  size_t bytes = 0;
+  for (const auto& [dtype, offset, columns] : schema.segments()) {
+    if (IsFloat(dtype)) bytes += columns * sizeof(double);
+  }
+  return bytes;
+}
 
 // The memory for the global model, the next model, the pipeline's state and any streaming sum.
 size_t BytesBesidesUpdates(const Pipeline& pipeline, const Schema& schema, bool streams) {
   size_t bytes = (pipeline.rule.uses_last_step ? 4 : 2) * schema.byte_size();
+  if (streams) bytes += BytesOfStreamingSum(schema);
   for (const auto& [dtype, offset, columns] : schema.segments()) {
-    if (!IsFloat(dtype)) continue;
-    if (streams) bytes += columns * sizeof(double);
-    if (!pipeline.optimizer) continue;
+    if (!IsFloat(dtype) || !pipeline.optimizer) continue;
     const size_t copies = pipeline.optimizer->settings.kind == StepKind::kMomentum ? 2 : 4;
     bytes += copies * columns * SizeOf(RealOf(dtype));
   }
@@ -31,18 +40,26 @@ const MemoryLimit* LimitOf(const AggregationSetup& setup) {
   return setup.budget && setup.budget->limit ? &*setup.budget->limit : nullptr;
 }
 
+// The most memory that a streaming mean with transforms keeps until a round ends. If the part kept
+// of each update is large, this allows for clients that join later.
+size_t BytesKeptByRound(const AggregationSetup& setup, size_t kept_bytes) {
+  return kept_bytes * (kept_bytes <= kSmallKeptBytes ? setup.expected_updates : setup.max_updates);
+}
+
 // Whether a mean with transforms should stream. It keeps `kept_bytes` of each update until the
-// round ends, and cannot spill them to disk. Holding whole updates is the better choice where it
-// costs little more, or where only spilling makes the round fit.
+// round ends, and can spill neither them nor its sum to disk. Holding whole updates is the better
+// choice where it costs little more, or where only spilling makes the round fit.
 bool ShouldStreamTransforms(const AggregationSetup& setup, const Pipeline& pipeline,
                             const Schema& schema, size_t kept_bytes) {
   if (setup.deterministic) return false;  // The updates must be held anyway, to fix their order.
   if (kept_bytes > schema.byte_size() / 4) return false;
   if (!setup.budget) return true;
-  const size_t kept_by_round = kept_bytes * setup.expected_updates;
-  if (LimitOf(setup) == nullptr) return kept_by_round <= setup.budget->total / 4;
-  const size_t needed = BytesBesidesUpdates(pipeline, schema, true) + kept_by_round;
-  return needed <= setup.budget->total;
+  const size_t budget = setup.budget->total;
+  const size_t kept_by_round = BytesKeptByRound(setup, kept_bytes);
+  if (LimitOf(setup) == nullptr) {
+    return kept_by_round <= budget / 4 && BytesOfStreamingSum(schema) <= budget;
+  }
+  return BytesBesidesUpdates(pipeline, schema, true) + kept_by_round <= budget;
 }
 
 Paging PagingFor(const AggregationSetup& setup) {
@@ -81,7 +98,7 @@ Result<MemoryPlan> PlanMemory(const AggregationSetup& setup, const Pipeline& pip
   if (streams && !pipeline.IsPlainMean()) {
     const size_t kept_bytes = BytesKeptByTransformedMean(SplitByRole(schema, buffers));
     streams = ShouldStreamTransforms(setup, pipeline, schema, kept_bytes);
-    if (streams) kept_by_round = kept_bytes * setup.expected_updates;
+    if (streams) kept_by_round = BytesKeptByRound(setup, kept_bytes);
   }
 
   const size_t other_bytes = BytesBesidesUpdates(pipeline, schema, streams) + kept_by_round;

@@ -81,7 +81,8 @@ void RoundAggregator::Discard() {
 // infinities are set to zero in a copy.
 Status RoundAggregator::BeginRound() {
   selector_->BeginRound();
-  aggregator_->SetGlobal(global_);
+  aggregator_->SetGlobal(
+      global_);  // This also frees the last round's copy before the next is made.
   if (!fixed_->has_infinities()) return {};
   round_->finite_global = std::make_shared<Model>(FEDAGG_TRY(global_->Copy()));
   FEDAGG_CHECK(fixed_->Extract(*round_->finite_global).ok());

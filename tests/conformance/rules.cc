@@ -183,6 +183,19 @@ TEST_P(Conformance, AStreamingClipTakesAnUpdateOfInfiniteLengthToTheGlobalModel)
   EXPECT_NEAR(aggregate->scores.at(Name(1)), 4.0 / 9, 1e-12);
 }
 
+TEST_P(Conformance, AStreamingClipKeepsAHugeConstant) {
+  const auto model = [](double weight) {
+    return MakeModel({{{DType::kF64, {2}}, {-0x1p1023, weight}}});
+  };
+  const auto aggregator = *Aggregator::Make(*Pipeline::Make({.pre = {"clip"}}), *backend, model(0));
+  aggregator->Add(Name(0), 1000, model(0.25));
+  aggregator->Add(Name(1), 1000, model(0.75));
+  const auto aggregate = aggregator->Finish();
+  ASSERT_THAT(aggregate, IsOk());
+  EXPECT_THAT(ValuesOf(*aggregate->model, 0), ElementsAre(-0x1p1023, 0.5));
+  EXPECT_EQ(aggregate->scores.at(Name(0)), 0.0625);
+}
+
 TEST_P(Conformance, AnOverflowingMeanFailsTheRound) {
   EXPECT_THAT(RunRound(*backend, {}, Models(DType::kF64, {{DBL_MAX}, {DBL_MAX}})),
               FailsWith("overflowed: tensor 0: element 0 is infinite"));

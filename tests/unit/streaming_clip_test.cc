@@ -1,5 +1,6 @@
 // `--pre clip` with `fedavg`, as the server runs it.
 
+#include <cfloat>
 #include <cmath>
 
 #include "core/aggregate/sketch.h"
@@ -24,6 +25,7 @@ TEST(Sketcher, EstimatesADistanceWhateverThePatternOfTheValues) {
   patterns.emplace_back(kColumns, 0.25);
   patterns.emplace_back(kColumns);
   for (size_t i = 0; i < kColumns; i += 10) patterns.back()[i] = i < kColumns / 50 ? 100 : 1;
+  const std::vector<std::byte> zeros(kColumns * sizeof(float));
   for (const Values& values : patterns) {
     const std::vector<std::byte> bytes = Encode(DType::kF32, values);
     const double exact = reference::SquaredDistance(values, Values(kColumns));
@@ -33,23 +35,24 @@ TEST(Sketcher, EstimatesADistanceWhateverThePatternOfTheValues) {
       const Sketcher sketcher(kColumns, Random(seed));
       Sketch sketch = sketcher.Zero();
       const size_t cut = random.Below(kColumns);
-      sketcher.Add(DType::kF32, Bytes(bytes).first(cut * sizeof(float)), 0, sketch);
-      sketcher.Add(DType::kF32, Bytes(bytes).subspan(cut * sizeof(float)), cut, sketch);
+      sketcher.Add(DType::kF32, Bytes(bytes).first(cut * sizeof(float)), zeros, 0, sketch);
+      sketcher.Add(DType::kF32, Bytes(bytes).subspan(cut * sizeof(float)), zeros, cut, sketch);
       squared_errors += std::pow(Sketcher::SquaredDistance(sketch, sketcher.Zero()) / exact - 1, 2);
     }
     EXPECT_LT(std::sqrt(squared_errors / kSeeds), 0.025);
   }
 }
 
-// A model with weights, a buffer, a counter and an infinity.
+// A model with weights, a buffer, a counter, an infinity, and a mask of one huge constant.
 Model StreamingModel(Random& random, double spread) {
   const SealedModel finite =
-      MakeModel({{{DType::kF32, {kStreamingColumns}},
-                  RandomMatrix(DType::kF32, 1, kStreamingColumns, random, 0, spread).front()},
+      MakeModel({{{DType::kF64, {kStreamingColumns}},
+                  RandomMatrix(DType::kF64, 1, kStreamingColumns, random, 0, spread).front()},
                  {{DType::kF32, {4}}, RandomMatrix(DType::kF32, 1, 4, random, 2).front()},
-                 {{DType::kI64, {}}, {static_cast<double>(random.Below(100))}}});
+                 {{DType::kI64, {}}, {static_cast<double>(random.Below(100))}},
+                 {{DType::kF32, {4}}, Values(4, -FLT_MAX)}});
   Model model = *finite->Copy();
-  model.values<float>(0)[7] = -INFINITY;
+  model.values<double>(0)[7] = -INFINITY;
   return model;
 }
 
@@ -63,7 +66,8 @@ class StreamingClip : public testing::Test {
   Run TwoRounds() const {
     Random random(2);
     const auto global = std::make_shared<const Model>(StreamingModel(random, 1e-3));
-    const auto rounds = *RoundAggregator::Make(setup, pipeline, global, {false, true, false});
+    const auto rounds =
+        *RoundAggregator::Make(setup, pipeline, global, {false, true, false, false});
     Run run;
     for (int round = 0; round < 2; ++round) {
       for (size_t i = 0; i < kStreamingClients; ++i) {
@@ -85,6 +89,7 @@ class StreamingClip : public testing::Test {
 
   TemporaryFolder folder;
   AggregationSetup setup{.backends = {MakeCpuBackend()},
+                         .max_updates = kStreamingClients,
                          .spill_folder = folder.path(),
                          .expected_updates = kStreamingClients};
   Pipeline pipeline = *Pipeline::Make({.pre = {"clip"}, .optimizer = "fedavgm", .seed = 1});
@@ -92,7 +97,7 @@ class StreamingClip : public testing::Test {
 
 TEST_F(StreamingClip, HoldsNoUpdateAndGivesWhatBufferingDoes) {
   const Run in_memory = TwoRounds();
-  setup.budget = MemoryBudget{size_t{2} << 20};  // No update fits, so each is spilled.
+  setup.budget = MemoryBudget{size_t{3} << 20};  // No update fits, so each is spilled.
   const Run spilled = TwoRounds();
   pipeline.streams = false;
   const Run buffered = TwoRounds();
@@ -100,7 +105,7 @@ TEST_F(StreamingClip, HoldsNoUpdateAndGivesWhatBufferingDoes) {
 
   for (const Run& streamed : {in_memory, spilled}) {
     EXPECT_EQ(streamed.max_held, 0);
-    for (size_t tensor = 0; tensor < 3; ++tensor) {
+    for (size_t tensor = 0; tensor < 4; ++tensor) {
       EXPECT_THAT(
           ValuesOf(*streamed.result.model, tensor),
           testing::Pointwise(testing::DoubleNear(1e-8), ValuesOf(*buffered.result.model, tensor)));
@@ -121,6 +126,7 @@ TEST_F(StreamingClip, BuffersWhereStreamingWouldSaveLittleOrWouldNotFit) {
 
   setup.budget = MemoryBudget{size_t{16} << 20};
   EXPECT_TRUE(Streams(kMillion));
+  EXPECT_FALSE(Streams(3 * kMillion));  // The sum would take more than the budget.
   setup.expected_updates = 100;
   EXPECT_FALSE(Streams(kMillion));
 
@@ -132,6 +138,13 @@ TEST_F(StreamingClip, BuffersWhereStreamingWouldSaveLittleOrWouldNotFit) {
   EXPECT_TRUE(Streams(10 * kMillion));
   setup.budget = with_limit(200 * kMillion);
   EXPECT_FALSE(Streams(10 * kMillion));
+
+  // Each update leaves 2 MB of integers behind, and more clients may join.
+  setup.budget = with_limit(800 * kMillion);
+  EXPECT_TRUE(Streams(10 * kMillion, kMillion / 2));
+  setup.max_updates = 10'000;
+  EXPECT_FALSE(Streams(10 * kMillion, kMillion / 2));
+  EXPECT_TRUE(Streams(10 * kMillion));
 
   setup.deterministic = true;
   EXPECT_FALSE(Streams(kMillion));
