@@ -17,7 +17,7 @@ namespace fedagg::cli {
 // takes the signals, and prints the run's progress to standard output.
 class ServerProcess final : private RunObserver {
  public:
-  // Call it before the process starts other threads.
+  // Call it before the server starts its threads.
   static Result<std::unique_ptr<ServerProcess>> Create(const ServerConfig& config);
 
   Server& server() { return *server_; }

@@ -34,8 +34,8 @@ SignalWatch::SignalWatch(std::function<void(std::string_view)> on_signal) {
     }
   });
   SetHandler(Handle);
-  has_hangups_ = std::signal(SIGHUP, SIG_IGN) != SIG_IGN;
-  if (has_hangups_) std::signal(SIGHUP, Handle);
+  handles_sighup_ = std::signal(SIGHUP, SIG_IGN) != SIG_IGN;
+  if (handles_sighup_) std::signal(SIGHUP, Handle);
 }
 
 void SignalWatch::DieOfLastSignal() {
@@ -46,7 +46,7 @@ void SignalWatch::DieOfLastSignal() {
 }
 
 SignalWatch::~SignalWatch() {
-  if (has_hangups_) std::signal(SIGHUP, SIG_DFL);
+  if (handles_sighup_) std::signal(SIGHUP, SIG_DFL);
   SetHandler(SIG_DFL);
   thread_.request_stop();
   sem_post(&wake_up);

@@ -17,7 +17,7 @@ class SignalWatch {
   [[noreturn]] static void DieOfLastSignal();
 
  private:
-  bool has_hangups_ = false;
+  bool handles_sighup_ = false;
   std::jthread thread_;
 };
 

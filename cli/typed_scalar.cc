@@ -4,6 +4,7 @@
 #include <cctype>
 #include <limits>
 
+#include "core/text/parse.h"
 #include "core/text/text.h"
 #include "core/text/unicode.h"
 
@@ -15,8 +16,6 @@ using Words = std::initializer_list<std::string_view>;
 constexpr std::string_view kDigits = "0123456789";
 constexpr std::string_view kMinusSign = "\u2212";
 constexpr std::string_view kEnDash = "\u2013";
-
-bool IsOneOf(std::string_view text, Words words) { return std::ranges::count(words, text) > 0; }
 
 bool StartsWithOneOf(std::string_view text, Words words) {
   return std::ranges::any_of(words, [&](std::string_view word) { return text.starts_with(word); });
@@ -93,8 +92,7 @@ bool HasAnotherPair(std::string_view text) {
 
 // Fails if the user probably did not mean this value as plain text.
 Status CheckIsMeantAsText(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  std::string lower = LowerCase(text);
   if (IsOneOf(lower, {"yes", "no", "on", "off", "true", "false"})) {
     return Fail("is not a boolean here: write true or false");
   }
@@ -114,8 +112,7 @@ Status CheckIsMeantAsText(std::string_view text) {
 // The message of an error starts with a verb. The caller puts the value in front of it.
 Result<Scalar> TypeUnquoted(std::string_view text) {
   using Limits = std::numeric_limits<double>;
-  if (IsOneOf(text, {"true", "True", "TRUE"})) return true;
-  if (IsOneOf(text, {"false", "False", "FALSE"})) return false;
+  if (const Result<bool> boolean = TrueOrFalse(text); boolean.ok()) return *boolean;
   if (IsOneOf(text, {".nan", ".NaN", ".NAN"})) return Limits::quiet_NaN();
   if (IsOneOf(text, {".inf", ".Inf", ".INF", "+.inf", "+.Inf", "+.INF"})) return Limits::infinity();
   if (IsOneOf(text, {"-.inf", "-.Inf", "-.INF"})) return -Limits::infinity();

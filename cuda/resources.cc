@@ -40,8 +40,12 @@ Status Memory<kKind>::Reserve(size_t bytes, std::string_view purpose) {
 
 template <MemoryKind kKind>
 void Memory<kKind>::Free::operator()(void* block) const {
-  if (kKind == MemoryKind::kDevice) device_bytes -= bytes;
-  kKind == MemoryKind::kDevice ? cudaFree(block) : cudaFreeHost(block);
+  if constexpr (kKind == MemoryKind::kDevice) {
+    device_bytes -= bytes;
+    cudaFree(block);
+  } else {
+    cudaFreeHost(block);
+  }
 }
 
 template class Memory<MemoryKind::kDevice>;

@@ -6,7 +6,7 @@ namespace fedagg::experiment {
 
 namespace fs = std::filesystem;
 
-Status Stage(Pod& pod, Duration timeout, const std::stop_token& stop) {
+Status CopyFilesToPod(Pod& pod, Duration timeout, const std::stop_token& stop) {
   Argv pack = {"tar",
                "--create",
                "--dereference",

@@ -23,7 +23,7 @@ struct Pod {
 };
 
 // Copies the pod's files to its stager, and then lets the main container start.
-Status Stage(Pod& pod, Duration timeout, const std::stop_token& stop);
+Status CopyFilesToPod(Pod& pod, Duration timeout, const std::stop_token& stop);
 
 // Saves the main container's log as ROLE.out in `folder`. With `with_description`, also saves the
 // output of `kubectl describe` as ROLE.pod.

@@ -48,7 +48,6 @@ Host HostOfRoute(const Parsed& route) {
 
 Host AwaitHost(const TrialManifests& trial, const Cluster& server_cluster, const Argv& what,
                Host (*find)(const Parsed&), const std::stop_token& stop) {
-  if (!trial.spec.host.empty() && find != HostOfRoute) return trial.spec.host;
   const TimePoint deadline = Clock::now() + trial.spec.start_timeout;
   while (Clock::now() < deadline) {
     std::string host = FEDAGG_TRY(server_cluster.Get(what, stop, find));
@@ -83,15 +82,19 @@ Result<ServerEndpoint> ServerEndpoint::Open(const TrialManifests& trial, Cluster
     return ServerEndpoint{{host, kPort}, {host, spec.at("ports").at(0).value("nodePort", kPort)}};
   };
   ServerEndpoint endpoint = FEDAGG_TRY(server_cluster.Get({"service", name}, stop, addresses));
+  const std::string& given = trial.spec.host;
   Host host = endpoint.inside.host;
   switch (exposure) {
     case Exposure::kNone:
       break;
     case Exposure::kNodePort:
-      host = AwaitHost(trial, server_cluster, {"nodes"}, HostOfANode, stop);
+      host =
+          !given.empty() ? given : AwaitHost(trial, server_cluster, {"nodes"}, HostOfANode, stop);
       break;
     case Exposure::kLoadBalancer:
-      host = AwaitHost(trial, server_cluster, {"service", name}, HostOfBalancer, stop);
+      host = !given.empty()
+                 ? given
+                 : AwaitHost(trial, server_cluster, {"service", name}, HostOfBalancer, stop);
       endpoint.outside.port = kPort;
       break;
     case Exposure::kRoute:

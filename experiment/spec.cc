@@ -1,7 +1,6 @@
 #include "experiment/spec.h"
 
 #include <algorithm>
-#include <cctype>
 #include <set>
 
 #include <fmt/ranges.h>
@@ -9,6 +8,7 @@
 #include "core/net/url.h"
 #include "core/system/environment.h"
 #include "core/text/parse.h"
+#include "core/text/text.h"
 #include "core/yaml/yaml.h"
 #include "server/control/control_client.h"
 
@@ -55,9 +55,8 @@ Read Values(std::vector<std::string>& target, Parser parse) {
 // Accepts one of `choices` in upper or lower case, and returns it as `choices` spells it.
 auto OneOf(Choices choices) {
   return [choices](std::string_view text) -> Result<std::string> {
-    const auto lower = [](unsigned char letter) { return std::tolower(letter); };
     for (const std::string_view word : choices) {
-      if (std::ranges::equal(word, text, {}, lower, lower)) return std::string(word);
+      if (LowerCase(word) == LowerCase(text)) return std::string(word);
     }
     return Fail("'{}' is not one of {}", text, fmt::join(choices, ", "));
   };

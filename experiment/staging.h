@@ -13,7 +13,7 @@ inline constexpr const char* kRunFile = "run.yaml";
 
 // The contents of an experiment's staging folder.
 struct Staging {
-  // Checks the folder, to find errors that would otherwise appear only in a pod. `options` holds
+  // Checks the folder, to find errors that would otherwise appear only in a pod. `config` holds
   // the settings from the folder's kRunFile.
   static Result<Staging> Read(const Spec& spec, ServerConfig config);
 

@@ -106,7 +106,7 @@ class Trial {
       const TimePoint before = Clock::now();
       for (Pod& pod : pods_) {
         if (pod.state.phase == PodState::kStaging && !pod.files.empty())
-          FEDAGG_TRY(Stage(pod, spec_.command_timeout, stop_));
+          FEDAGG_TRY(CopyFilesToPod(pod, spec_.command_timeout, stop_));
       }
       deadline += Clock::now() - before;
       const auto lagging =
@@ -129,13 +129,13 @@ class Trial {
         return {};
       }
       const std::string& message = answer.error().message;
-      const size_t ctl_error =
-          // `fedagg ctl` puts the step's name before its own errors.
-          message.find(fmt::format(" {}: ", step));
+      // `fedagg ctl` puts the step's name before its own errors.
+      const size_t ctl_error_start = message.find(fmt::format(" {}: ", step));
       const bool is_busy = message.find("the server is busy") != std::string::npos;
       const Status pods = CheckPods();
       if (stopping_ && pods_.front().state.phase == PodState::kDone) return {};
-      if (ctl_error != std::string::npos && !is_busy) return Error{message.substr(ctl_error + 1)};
+      if (ctl_error_start != std::string::npos && !is_busy)
+        return Error{message.substr(ctl_error_start + 1)};
       FEDAGG_TRY(Status(pods).In("during " + step));
       if (!is_busy && !stop_.stop_requested())
         Report(fmt::format("{}: {}", step, message), LogLevel::kWarning);

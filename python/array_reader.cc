@@ -92,8 +92,8 @@ std::optional<ArrayView> ViewOf(const dlpack::Tensor& tensor) {
                    *dtype, shape, on_gpu ? std::optional(tensor.device_id) : std::nullopt};
 }
 
-std::optional<ArrayView> ReadBuffer(nb::handle array, BufferViews& buffer_views) {
-  const Py_buffer* buffer = buffer_views.KeepBuffer(array, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
+std::optional<ArrayView> ReadBuffer(nb::handle array, KeptArrays& kept_arrays) {
+  const Py_buffer* buffer = kept_arrays.KeepBuffer(array, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT);
   if (buffer == nullptr) return DeclineArray();
   const std::optional<TypeCode> code = CodeOf(buffer->format);
   const std::optional<DType> dtype = code ? DTypeOf(*code, 8 * buffer->itemsize) : std::nullopt;
@@ -105,11 +105,11 @@ std::optional<ArrayView> ReadBuffer(nb::handle array, BufferViews& buffer_views)
 
 }  // namespace
 
-BufferViews::~BufferViews() {
+KeptArrays::~KeptArrays() {
   for (Py_buffer& buffer : buffers_) PyBuffer_Release(&buffer);
 }
 
-const Py_buffer* BufferViews::KeepBuffer(nb::handle array, int flags) {
+const Py_buffer* KeptArrays::KeepBuffer(nb::handle array, int flags) {
   if (PyObject_GetBuffer(array.ptr(), &buffers_.emplace_back(), flags) == 0)
     return &buffers_.back();
   buffers_.pop_back();
@@ -136,37 +136,36 @@ ArrayReader ArrayReader::ForCupy(nb::callable to_capsule) {
 }
 
 std::optional<ArrayView> ArrayReader::Read(nb::handle array, std::optional<int> gpu,
-                                           BufferViews& buffer_views) const {
-  if (library_ == Library::kNumpy) return ReadBuffer(array, buffer_views);
+                                           KeptArrays& kept_arrays) const {
+  if (library_ == Library::kNumpy) return ReadBuffer(array, kept_arrays);
   if (library_ == Library::kTorch) {
-    const std::optional<ArrayView> view = ReadTorch(array, buffer_views);
+    const std::optional<ArrayView> view = ReadTorch(array, kept_arrays);
     // A complex tensor may be lazily conjugated, and DLPack does not show that.
     const bool is_usable = view && !IsComplex(view->dtype) && (!view->gpu || view->gpu == gpu);
     return is_usable ? view : std::nullopt;
   }
-  const std::optional<ArrayView> view =
-      gpu ? ReadThroughCapsule(array, buffer_views) : std::nullopt;
+  const std::optional<ArrayView> view = gpu ? ReadThroughCapsule(array, kept_arrays) : std::nullopt;
   return view && view->gpu == gpu ? view : std::nullopt;
 }
 
-std::optional<ArrayView> ArrayReader::ReadTorch(nb::handle array, BufferViews& buffer_views) const {
+std::optional<ArrayView> ArrayReader::ReadTorch(nb::handle array, KeptArrays& kept_arrays) const {
   const nb::object is_negated = Call(is_negated_, array);
   if (!is_negated.is_valid()) return DeclineArray();
   if (!is_negated.is(Py_False)) return std::nullopt;
-  if (describe_ == nullptr) return ReadThroughCapsule(array, buffer_views);
+  if (describe_ == nullptr) return ReadThroughCapsule(array, kept_arrays);
   dlpack::Tensor tensor;
   if (describe_(array.ptr(), &tensor) != 0) return DeclineArray();
   // Holding the Python object is enough. PyTorch's owning export would hold the same tensor, and is
   // slower.
-  buffer_views.Keep(nb::borrow(array));
+  kept_arrays.Keep(nb::borrow(array));
   return ViewOf(tensor);
 }
 
 std::optional<ArrayView> ArrayReader::ReadThroughCapsule(nb::handle array,
-                                                         BufferViews& buffer_views) const {
+                                                         KeptArrays& kept_arrays) const {
   const nb::object capsule = Call(to_capsule_, array);
   if (!capsule.is_valid()) return DeclineArray();
-  buffer_views.Keep(capsule);
+  kept_arrays.Keep(capsule);
   return ReadCapsule(capsule);
 }
 

@@ -24,12 +24,12 @@ struct ArrayView {
 };
 
 // Keeps arrays alive, so that their memory can be used without the GIL.
-class BufferViews {
+class KeptArrays {
  public:
-  explicit BufferViews(size_t expected) { objects_.reserve(expected); }
-  BufferViews(const BufferViews&) = delete;
-  BufferViews& operator=(const BufferViews&) = delete;
-  ~BufferViews();
+  explicit KeptArrays(size_t expected) { objects_.reserve(expected); }
+  KeptArrays(const KeptArrays&) = delete;
+  KeptArrays& operator=(const KeptArrays&) = delete;
+  ~KeptArrays();
 
   void Keep(nb::object owner) { objects_.push_back(std::move(owner)); }
 
@@ -57,17 +57,17 @@ class ArrayReader {
   static ArrayReader ForCupy(nb::callable to_capsule);
 
   // Returns nothing if the array's memory is not laid out as ArrayView requires, or if it is on a
-  // device other than the host or `gpu`. `buffer_views` keeps the memory alive.
+  // device other than the host or `gpu`. `kept_arrays` keeps the memory alive.
   std::optional<ArrayView> Read(nb::handle array, std::optional<int> gpu,
-                                BufferViews& buffer_views) const;
+                                KeptArrays& kept_arrays) const;
 
  private:
   enum class Library { kNumpy, kTorch, kCupy };
 
   explicit ArrayReader(Library library) : library_(library) {}
 
-  std::optional<ArrayView> ReadTorch(nb::handle array, BufferViews& buffer_views) const;
-  std::optional<ArrayView> ReadThroughCapsule(nb::handle array, BufferViews& buffer_views) const;
+  std::optional<ArrayView> ReadTorch(nb::handle array, KeptArrays& kept_arrays) const;
+  std::optional<ArrayView> ReadThroughCapsule(nb::handle array, KeptArrays& kept_arrays) const;
 
   Library library_;
   dlpack::DescribeFunction describe_ = nullptr;

@@ -39,14 +39,14 @@ class ReaderCache {
 
 ModelView::ModelView(nb::handle arrays, const nb::list& keys, std::optional<int> gpu,
                      const nb::callable& reader_for, const nb::callable& convert)
-    : buffer_views_(keys.size()) {
+    : kept_arrays_(keys.size()) {
   arrays_.reserve(keys.size());
   shapes_.reserve(3 * keys.size());
   ReaderCache readers(reader_for);
   for (const nb::handle key : keys) {
     const nb::object array = arrays[key];
     const ArrayReader* reader = readers.Find(array.type());
-    const auto view = reader == nullptr ? std::nullopt : reader->Read(array, gpu, buffer_views_);
+    const auto view = reader == nullptr ? std::nullopt : reader->Read(array, gpu, kept_arrays_);
     if (view) {
       Add(*view);
     } else {
@@ -70,7 +70,7 @@ size_t ModelView::Add(const ArrayView& view) {
 void ModelView::AddConverted(nb::handle key, nb::handle converted, std::optional<int> gpu) {
   const nb::object values = converted[0];
   if (PyCapsule_CheckExact(values.ptr())) {
-    buffer_views_.Keep(values);
+    kept_arrays_.Keep(values);
     const std::optional<ArrayView> view = ReadCapsule(values);
     if (!view || (view->gpu && view->gpu != gpu)) {
       throw std::invalid_argument("an array is not in C order on the GPU that is in use");
@@ -81,7 +81,7 @@ void ModelView::AddConverted(nb::handle key, nb::handle converted, std::optional
   const DType dtype = ValueOf(ToDType(nb::cast<std::string>(converted[1]))
                                   .In(fmt::format("tensor {}", nb::repr(key).c_str())));
   const auto shape = nb::cast<std::vector<int64_t>>(converted[2]);
-  const Py_buffer* buffer = buffer_views_.KeepBuffer(values, PyBUF_SIMPLE);
+  const Py_buffer* buffer = kept_arrays_.KeepBuffer(values, PyBUF_SIMPLE);
   if (buffer == nullptr) throw nb::python_error();
   if (Add({static_cast<std::byte*>(buffer->buf), dtype, shape}) !=
       static_cast<size_t>(buffer->len)) {

@@ -48,7 +48,7 @@ class ModelView {
   size_t Add(const ArrayView& view);
   void AddConverted(nb::handle key, nb::handle converted, std::optional<int> gpu);
 
-  BufferViews buffer_views_;
+  KeptArrays kept_arrays_;
   std::vector<Array> arrays_;
   std::vector<int64_t> shapes_;  // For each array, its rank and then its lengths.
   std::optional<int> gpu_;

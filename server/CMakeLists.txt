@@ -36,7 +36,7 @@ fedagg_library(auth COLD FOLDERS auth PUBLIC fedagg::config fedagg::tls)
 fedagg_library(control COLD
   FOLDERS control
   PUBLIC fedagg::net fedagg::store
-  PRIVATE CURL::libcurl nlohmann_json::nlohmann_json)
+  PRIVATE fedagg::status CURL::libcurl nlohmann_json::nlohmann_json)
 
 fedagg_library(http
   FOLDERS http

@@ -11,7 +11,7 @@
 #include <fmt/format.h>
 
 #include "core/base/clock.h"
-#include "core/net/s3/sweep.h"
+#include "core/net/s3/remove.h"
 #include "core/net/s3/upload.h"
 #include "core/text/text.h"
 

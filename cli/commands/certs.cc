@@ -56,9 +56,10 @@ class CertsCommand final : public Command {
          Into(folder_, NonEmpty)},
         {"hosts", "HOST,...", "The server's names and addresses, beside loopback's",
          Into(hosts_, ListOf(NonEmpty))},
-        {"clients", "NAME,...", "Those who get a certificate", Into(certified_, ListOf(ParseName))},
+        {"clients", "NAME,...", "Those who get a certificate",
+         Into(certificate_names_, ListOf(ParseName))},
         {"tokens", "NAME,...", "Those who get a token, which is printed and not kept",
-         Into(tokened_, ListOf(ParseName))},
+         Into(token_names_, ListOf(ParseName))},
         {"revoke", "NAME,...", "Those whose present credentials are to end",
          Into(revoked_, ListOf(NonEmpty))},
         {"days", "N", fmt::format("How long the new certificates last [{}]", days_),
@@ -71,9 +72,9 @@ class CertsCommand final : public Command {
     if (Exists(folder_)) lock_.emplace(FEDAGG_TRY(File::LockFolder(folder_)));
     FEDAGG_TRY(ReadRosterAndRevoke());
     FEDAGG_TRY(MakeCertificates());
-    for (const std::string& name : tokened_) {
+    for (const std::string& name : token_names_) {
       const std::string token = tls::RandomToken();
-      FEDAGG_TRY(Enrol({Kind::kToken, tls::Sha256(token)}, name));
+      FEDAGG_TRY(AddToRoster({Kind::kToken, tls::Sha256(token)}, name));
       tokens_ += fmt::format("{} {}\n", name, token);
     }
     return {};
@@ -119,7 +120,7 @@ class CertsCommand final : public Command {
   Status MakeCertificates() {
     const bool for_server =
         !hosts_.empty() || (revoked_.empty() && !Exists(CertificateIn(folder_, kServerStem)));
-    if (!for_server && certified_.empty()) return {};
+    if (!for_server && certificate_names_.empty()) return {};
     const tls::KeyPair authority = FEDAGG_TRY(Authority());
     const Duration lifetime = std::chrono::days(days_);
     if (for_server) {
@@ -129,10 +130,10 @@ class CertsCommand final : public Command {
       auto pair = FEDAGG_TRY(tls::IssueToServer(authority, hosts_, lifetime).In("--hosts"));
       made_.push_back({folder_, std::string(kServerStem), std::move(pair)});
     }
-    for (const std::string& name : certified_) {
+    for (const std::string& name : certificate_names_) {
       auto pair = FEDAGG_TRY(tls::IssueToClient(authority, name, lifetime));
       const std::string sha256 = FEDAGG_TRY(tls::Fingerprint(pair.certificate));
-      FEDAGG_TRY(Enrol({Kind::kCertificate, sha256}, name));
+      FEDAGG_TRY(AddToRoster({Kind::kCertificate, sha256}, name));
       made_.push_back({folder_ / kClientsFolder, name, std::move(pair)});
     }
     return {};
@@ -151,7 +152,7 @@ class CertsCommand final : public Command {
     return pair;
   }
 
-  Status Enrol(const Fingerprint& fingerprint, const std::string& name) {
+  Status AddToRoster(const Fingerprint& fingerprint, const std::string& name) {
     for (const auto& [listed, owner] : roster_) {
       if (owner != name || listed.kind != fingerprint.kind) continue;
       return Fail("{0} has a {1} already; with --revoke {0} the new one replaces it", name,
@@ -163,8 +164,8 @@ class CertsCommand final : public Command {
 
   fs::path folder_ = "certs";
   std::vector<std::string> hosts_;
-  std::vector<std::string> certified_;
-  std::vector<std::string> tokened_;
+  std::vector<std::string> certificate_names_;
+  std::vector<std::string> token_names_;
   std::vector<std::string> revoked_;
   uint64_t days_ = 365;
 

@@ -53,11 +53,11 @@ class CtlCommand final : public Command {
 
   Status Run() override {
     const TimePoint deadline = Clock::now() + connect_timeout_;
-    Result<std::string> reply = Give();
+    Result<std::string> reply = SendCommand();
     while (!reply.ok() && reply.error().code == ErrorCode::kUnreachable &&
            Clock::now() < deadline) {
       std::this_thread::sleep_for(kRetryInterval);
-      reply = Give();
+      reply = SendCommand();
     }
     const std::string body = FEDAGG_TRY(std::move(reply).In(words_.front()));
     const auto message_in = [](const json::Parsed& json) -> Result<std::string> {
@@ -67,7 +67,9 @@ class CtlCommand final : public Command {
   }
 
  private:
-  Result<std::string> Give() const { return FEDAGG_TRY(ControlClient::Create(run_)).Post(path_); }
+  Result<std::string> SendCommand() const {
+    return FEDAGG_TRY(ControlClient::Create(run_)).Post(path_);
+  }
 
   std::vector<std::string> words_;
   RunLocation run_;

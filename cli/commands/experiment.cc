@@ -96,15 +96,14 @@ class ExperimentCommand final : public Command {
     });
     std::atomic<size_t> next = 0;
     std::atomic<size_t> succeeded = 0;
-    const auto take_turns = [&] {
-      for (size_t turn = next++; turn < experiments_.size() && !stop.stop_requested();
-           turn = next++) {
-        if (experiments_[turn].Run({stop.get_token(), stop_collecting.get_token()}, Print).ok())
+    const auto run_experiments = [&] {
+      for (size_t i = next++; i < experiments_.size() && !stop.stop_requested(); i = next++) {
+        if (experiments_[i].Run({stop.get_token(), stop_collecting.get_token()}, Print).ok())
           ++succeeded;
       }
     };
     std::vector<std::jthread> threads(at_once_);
-    for (std::jthread& thread : threads) thread = std::jthread(take_turns);
+    for (std::jthread& thread : threads) thread = std::jthread(run_experiments);
     threads.clear();  // Waits for the threads to end.
     if (succeeded == experiments_.size()) return {};
     return Fail("{} of {} did not complete", experiments_.size() - succeeded,

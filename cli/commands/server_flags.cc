@@ -78,9 +78,8 @@ Setter MonitoredMetricSetter(MonitoredMetric& monitored, bool maximize) {
 }
 
 template <typename T>
-Flag CountFlag(std::string name, std::string_view help, T& count, uint64_t least = 1) {
-  return {std::move(name), "N", fmt::format("{} [{}]", help, count),
-          Into(count, WholeNumber(least))};
+Flag CountFlag(std::string name, std::string_view help, T& count, uint64_t min = 1) {
+  return {std::move(name), "N", fmt::format("{} [{}]", help, count), Into(count, WholeNumber(min))};
 }
 
 Flag TimeFlag(std::string name, std::string_view help, Duration& time) {

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <cctype>
 
 #include "client/probe/parts.h"
 #include "core/system/proc_file.h"
+#include "core/text/text.h"
 
 namespace fedagg::probe {
 namespace {
@@ -57,9 +57,7 @@ std::optional<double> Temperature(const std::filesystem::path& root) {
   for (int zone = 0;; ++zone) {
     const auto folder = root / fmt::format("sys/class/thermal/thermal_zone{}", zone);
     if (!Exists(folder)) return hottest;
-    std::string type(ProcFile(folder / "type").text());
-    for (char& letter : type)
-      letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    const std::string type = LowerCase(ProcFile(folder / "type").text());
     const auto names = {"cpu", "gpu", "soc", "core", "tj-", "x86_pkg"};
     if (std::ranges::none_of(names, [&](const char* name) { return Has(type, name); })) continue;
     const auto thousandths = ParseNumber<int>(ProcFile(folder / "temp").text());

@@ -65,7 +65,11 @@ Status ClientProtocol::OnTask(const Task& task) {
   TaskKey& key = open_task_->key;
   key.config = FEDAGG_TRY(native::FromProto(task.config()));
   if (key.kind == Task::PROPERTIES) {
-    busy() && properties_ ? QueueAnswer(*properties_) : MarkReady();
+    if (busy() && properties_) {
+      QueueAnswer(*properties_);
+    } else {
+      MarkReady();
+    }
     return {};
   }
 

@@ -21,7 +21,7 @@ constexpr int kMaxMessageBytes = 64 << 20;
 
 struct Route {
   Address server;
-  std::optional<tls::ClientSide> tls;
+  std::optional<tls::ClientSettings> tls;
   std::string token;
 };
 
@@ -106,7 +106,7 @@ Result<Dialer> MakeGrpcDialer(const ClientOptions& options) {
   Route route;
   route.server = FEDAGG_TRY(Address::Parse(options.server));
   const auto read_tls = [ca = options.ca, certificate = options.certificate, key = options.key] {
-    return tls::ClientSide::Read(ca, certificate, key);
+    return tls::ClientSettings::Read(ca, certificate, key);
   };
   const auto side = FEDAGG_TRY(read_tls());
   if (options.tls || !options.ca.empty() || !options.key.empty()) route.tls = side;

@@ -77,7 +77,11 @@ class MqttStream final : public ClientStream {
     while (!changed_.wait_for(lock, kKnockInterval, is_ready)) {
       if (welcomed_ || !subscribed_) continue;
       notice_ = route_->notices.Due(Clock::now());
-      notice_ ? FollowNotice() : SendKnock();
+      if (notice_) {
+        FollowNotice();
+      } else {
+        SendKnock();
+      }
     }
     if (inbox_.empty()) return false;
     message = std::move(inbox_.front());

@@ -64,15 +64,15 @@ Result<Costs> MeasureCosts(const Pipeline& pipeline, const Schema& schema, size_
                                                      pipeline.MinUpdates(), pipeline.MaxUpdates());
   const auto free_bytes = static_cast<double>(FEDAGG_TRY(gpu.accelerator()->FreeBytes()));
   const double held = pipeline.streams ? 0 : static_cast<double>(updates * schema.byte_size());
-  const double streamed = held > free_bytes ? 1 - free_bytes / held : 0;
+  const double share_not_on_gpu = held > free_bytes ? 1 - free_bytes / held : 0;
   const auto measure = [&](size_t max_bytes) -> Result<Costs> {
     const SyntheticUpdates synthetic = FEDAGG_TRY(SyntheticUpdates::Like(schema, count, max_bytes));
     const RoundSeconds on_cpu = FEDAGG_TRY(BestOfSeveralRuns(pipeline, cpu, synthetic));
     const Result<RoundSeconds> on_gpu = BestOfSeveralRuns(pipeline, gpu, synthetic);
     gpu.accelerator()->ReleaseSpareMemory();
     if (!on_gpu.ok()) return on_gpu.error();
-    return Costs{on_cpu.after_last, std::lerp(on_gpu->after_last, on_gpu->whole, streamed), count,
-                 synthetic.reference()->schema().byte_size()};
+    return Costs{on_cpu.after_last, std::lerp(on_gpu->after_last, on_gpu->whole, share_not_on_gpu),
+                 count, synthetic.reference()->schema().byte_size()};
   };
 
   const size_t max_bytes = kMaxTrialBytes / (count + 2);

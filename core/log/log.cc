@@ -32,7 +32,11 @@ class StderrSink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
   void SetInBackground(bool in_background) {
     const std::lock_guard lock(mutex_);
-    in_background ? (void)background_.emplace(STDERR_FILENO) : background_.reset();
+    if (in_background) {
+      background_.emplace(STDERR_FILENO);
+    } else {
+      background_.reset();
+    }
   }
 
  private:
@@ -90,8 +94,11 @@ std::string EscapeForJson(std::string_view text) {
 
 void SetLogFormat(LogFormat format) {
   in_json = format == LogFormat::kJson;
-  in_json ? Logger().set_pattern(kJsonPattern, spdlog::pattern_time_type::utc)
-          : Logger().set_pattern(kTextPattern);
+  if (in_json) {
+    Logger().set_pattern(kJsonPattern, spdlog::pattern_time_type::utc);
+  } else {
+    Logger().set_pattern(kTextPattern);
+  }
 }
 
 BackgroundLogging::BackgroundLogging() { Sink().SetInBackground(true); }

@@ -5,7 +5,8 @@
 // for every page.
 namespace fedagg {
 
-// Makes malloc keep freed memory. This affects the whole process. Call it before any thread starts.
+// Makes malloc keep freed memory. This affects the whole process. Call it before the server starts
+// its threads.
 void KeepFreedMemory();
 
 // Gives the freed memory that malloc holds now back to the system. Memory that is freed later is

@@ -8,6 +8,7 @@
 
 #include "core/io/file.h"
 #include "core/text/text.h"
+#include "core/text/unicode.h"
 
 namespace fedagg {
 
@@ -23,12 +24,8 @@ class ProcFile {
 
   // Returns the lines, without the spaces around them.
   std::vector<std::string_view> Lines() const {
-    std::vector<std::string_view> lines;
-    for (std::string_view rest = text_; !rest.empty();) {
-      const size_t length = std::min(rest.find('\n'), rest.size() - 1) + 1;
-      lines.push_back(Trim(rest.substr(0, length)));
-      rest.remove_prefix(length);
-    }
+    std::vector<std::string_view> lines = SplitLines(text_);
+    for (std::string_view& line : lines) line = Trim(line);
     return lines;
   }
 

@@ -2,16 +2,10 @@
 
 #include <cmath>
 
+#include "core/text/text.h"
 #include "core/text/units.h"
 
 namespace fedagg {
-namespace {
-
-bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> spellings) {
-  return std::ranges::count(spellings, text) > 0;
-}
-
-}  // namespace
 
 Result<std::string> NonEmpty(std::string_view text) {
   if (text.empty()) return Fail("the value is empty");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <charconv>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -19,6 +20,11 @@ std::string Truncate(std::string_view text, size_t limit);
 bool IsUtf8(std::string_view text);
 size_t CountCharacters(std::string_view utf8);
 std::string_view Trim(std::string_view text);
+
+// Changes only ASCII letters.
+std::string LowerCase(std::string_view text);
+
+bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> words);
 
 // Removes the byte order mark that some editors put at the start of a UTF-8 file.
 std::string_view WithoutByteOrderMark(std::string_view text);

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <memory>
 
+#include "core/base/releaser.h"
 #include "core/text/code_point.h"
 #include "core/text/text.h"
 
@@ -12,10 +13,6 @@ namespace {
 
 // This character stands for each byte that is not valid UTF-8.
 constexpr CodePoint kReplacement = {0xFFFD, 1};
-
-struct Free {
-  void operator()(void* memory) const { std::free(memory); }
-};
 
 bool IsZeroWidthSpace(utf8proc_int32_t code) {
   return code == 0x200B || code == 0x2060 || code == 0xFEFF;
@@ -45,7 +42,7 @@ Result<std::string> DecodeText(std::string_view bytes) {
   const utf8proc_ssize_t size =
       utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(bytes.data()),
                    static_cast<utf8proc_ssize_t>(valid_bytes), &output, UTF8PROC_NLF2LF);
-  const std::unique_ptr<utf8proc_uint8_t, Free> owner(output);
+  const std::unique_ptr<utf8proc_uint8_t, Releaser<std::free>> owner(output);
   if (size < 0) return Fail("{}", utf8proc_errmsg(size));
   std::string text(output, output + size);
   if (valid_bytes == bytes.size()) return text;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cmath>
 #include <optional>
 #include <span>
@@ -26,11 +25,6 @@ constexpr auto kDecimalUnits =
 constexpr auto kKubernetesUnits =
     std::to_array<Unit>({{"Ki", 0x1p10}, {"Mi", 0x1p20}, {"Gi", 0x1p30}, {"Ti", 0x1p40}});
 
-bool EqualIgnoringCase(std::string_view a, std::string_view b) {
-  return std::ranges::equal(
-      a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
-}
-
 std::optional<double> ParseQuantity(std::string_view text, std::span<const Unit> units) {
   text = Trim(text);
   const size_t split = std::min(text.find_first_not_of("0123456789."), text.size());
@@ -38,7 +32,7 @@ std::optional<double> ParseQuantity(std::string_view text, std::span<const Unit>
   const std::string_view suffix = Trim(text.substr(split));
   if (!number || suffix.empty()) return number;
   for (const Unit& unit : units) {
-    if (EqualIgnoringCase(unit.name, suffix)) return *number * unit.factor;
+    if (LowerCase(unit.name) == LowerCase(suffix)) return *number * unit.factor;
   }
   return std::nullopt;
 }

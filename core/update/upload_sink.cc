@@ -11,8 +11,8 @@
 namespace fedagg {
 namespace {
 
-// Returns the layout that `sent` proposes instead of the model's, or null if it is no valid
-// proposal.
+// Returns the layout that `sent` proposes instead of the model's, or null if `sent` is not a
+// valid proposal.
 Result<std::shared_ptr<const Schema>> ProposedLayout(const Schema& model,
                                                      const std::shared_ptr<const Schema>& sent) {
   const auto positions = MatchTensors(model, *sent, [](DType theirs, DType own) {

@@ -80,11 +80,12 @@ StoreLimits StoreLimitsFor(const AggregationSetup& setup, size_t update_bytes, s
     if (!setup.deterministic) limits.wait_timeout = kStreamingTimeout;
   }
   if (setup.budget) {
-    size_t slots = setup.budget->slots(other_bytes, update_bytes, setup.expected_updates);
+    size_t allowed =
+        setup.budget->bytes_for_updates(other_bytes, update_bytes, setup.expected_updates);
     // The default budget has already counted the next model. That model reuses the memory of the
     // last update, so one streaming update always fits.
-    if (setup.budget->limit && streams) slots = std::max(slots, update_bytes);
-    limits.upload_bytes = std::min(limits.upload_bytes, slots);
+    if (setup.budget->limit && streams) allowed = std::max(allowed, update_bytes);
+    limits.upload_bytes = std::min(limits.upload_bytes, allowed);
   }
   return limits;
 }

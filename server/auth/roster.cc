@@ -65,9 +65,8 @@ bool IsHeading(std::string_view content) { return content.starts_with("version")
 struct Fields {
   explicit Fields(std::string_view content) : kind(TakeUntil(content, kBlanks)) {
     content = Trim(content);
-    digits = TakeUntil(content, kBlanks);
+    digits = LowerCase(TakeUntil(content, kBlanks));
     std::erase(digits, ':');  // OpenSSL prints fingerprints with colons.
-    for (char& digit : digits) digit = static_cast<char>(std::tolower(static_cast<uint8_t>(digit)));
     name = TrimUnicodeSpaces(content);
   }
 

@@ -13,7 +13,8 @@ namespace fedagg {
 // table.
 struct MemoryBudget {
   static constexpr size_t kMin = size_t{16} << 20;
-  static constexpr size_t kPerWideWindow = size_t{16} << 20;
+  // The budget that each client needs before its gRPC stream gets a large flow-control window.
+  static constexpr size_t kBytesPerWideWindow = size_t{16} << 20;
   static constexpr size_t kMaxNetworkBytes = size_t{32} << 20;
 
   // Returns the default budget. It also covers the models, the sum and the optimiser's state, which
@@ -24,9 +25,9 @@ struct MemoryBudget {
 
   // Returns the bytes that are left for complete updates, in a round of `cohort` clients.
   // `other_bytes` is everything that the server holds besides updates.
-  size_t slots(size_t other_bytes, size_t update_bytes, size_t cohort) const {
+  size_t bytes_for_updates(size_t other_bytes, size_t update_bytes, size_t cohort) const {
     if (!limit) return total / 2;
-    const size_t streams = std::min(cohort * kPerWideWindow / 2, total / 4);
+    const size_t streams = std::min(cohort * kBytesPerWideWindow / 2, total / 4);
     const size_t messages = std::min(cohort * update_bytes, flower_messages());
     return total - std::min(total, other_bytes + messages + network() + streams);
   }

@@ -45,7 +45,8 @@ struct BrokerOptions {
 
 // For the status page, the metrics and the operator's commands.
 struct HttpOptions {
-  std::optional<Address> address;          // Without it, only an admin on this machine gets in.
+  // If not set, the server listens on loopback, and every request needs the admin token.
+  std::optional<Address> address;
   std::optional<Address> metrics_address;  // Serves only the probes and the public metrics.
   std::optional<std::string> admin_token;  // Accepted in addition to the run folder's own token.
 };

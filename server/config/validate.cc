@@ -10,7 +10,7 @@ namespace {
 
 Status CheckMonitoredMetric(const ServerConfig& config) {
   const MonitoredMetric& monitored = config.plan.monitored;
-  if (!monitored.chosen && !monitored.patience) return {};
+  if (!monitored.is_requested()) return {};
   if (monitored.figure.starts_with(kServerFigure)) {
     if (config.evaluate_command) return {};
     return Fail("'{}' is a metric of the --evaluate-command, and there is none", monitored.figure);

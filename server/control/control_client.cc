@@ -9,6 +9,7 @@
 #include "core/system/environment.h"
 #include "core/text/parse.h"
 #include "server/control/control_file.h"
+#include "server/status/document.h"
 
 namespace fedagg {
 namespace {
@@ -32,7 +33,7 @@ Result<std::string> CheckReply(long status, std::string body, const std::string&
   const Status understood = json::Read(body, [&](const json::Parsed& json) -> Status {
     if (status != 200) {
       answer = Error{json.at("error").get<std::string>()};
-    } else if (json::CountOf(json.at("version")) > 1) {
+    } else if (json::CountOf(json.at("version")) > kStatusVersion) {
       answer = Fail("{} is a newer fedagg", url);
     }
     return {};
@@ -103,7 +104,11 @@ Result<ControlClient::Reply> ControlClient::Send(std::string_view path, bool pos
     return true;
   });
   transfer.Set(CURLOPT_TCP_KEEPALIVE, 1L);
-  post ? transfer.Set(CURLOPT_POSTFIELDS, "") : transfer.Set(CURLOPT_TIMEOUT, kReadSeconds);
+  if (post) {
+    transfer.Set(CURLOPT_POSTFIELDS, "");
+  } else {
+    transfer.Set(CURLOPT_TIMEOUT, kReadSeconds);
+  }
   // The server of a run folder is on this machine, whichever address it listens on.
   if (location_.folder) transfer.Set(CURLOPT_NOPROXY, "*");
   if (!location_.ca.empty()) transfer.TrustOnly(location_.ca);

@@ -108,7 +108,11 @@ void Coordinator::On(const event::Replied& replied) {
     const std::string& name = connection->name;
     RecordLateAnswer(step_, name, clients_.History(name), *task, replied.answer);
     auto* round = StageAs<SyncRound>();
-    round != nullptr ? round->OnLateAnswer(name) : progress_.OnLateAnswer(name);
+    if (round != nullptr) {
+      round->OnLateAnswer(name);
+    } else {
+      progress_.OnLateAnswer(name);
+    }
   }
 }
 

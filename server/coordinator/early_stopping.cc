@@ -129,7 +129,7 @@ std::optional<Measurement> Measure(const RoundRecord& record, const RunPlan& pla
   return measurement;
 }
 
-std::vector<std::string> FiguresOf(const RoundRecord& record) {
+std::vector<std::string> FigureNames(const RoundRecord& record) {
   std::vector<std::string> figures;
   if (record.evaluation.loss) figures.emplace_back("loss");
   for (const auto& [name, mean] : record.evaluation.metrics) figures.push_back(name);

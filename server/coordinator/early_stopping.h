@@ -23,7 +23,7 @@ struct Measurement {
 std::optional<Measurement> Measure(const RoundRecord& record, const RunPlan& plan);
 
 // The names of all metrics of the round that could be monitored.
-std::vector<std::string> FiguresOf(const RoundRecord& record);
+std::vector<std::string> FigureNames(const RoundRecord& record);
 
 // Returns the state after a new measurement. Two evaluations are compared on the clients that took
 // part in both, so that a missing client cannot make a model look better. In a tie, the earlier

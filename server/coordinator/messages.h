@@ -103,7 +103,8 @@ struct ModelCommitted {
 struct AggregationFailed {
   TaskId task;
   std::string reason;
-  bool is_transient = false;  // The cause is fixed, so this failure counts towards no limit.
+  // The cause has been removed, so this failure does not count towards `max_failed_rounds`.
+  bool is_transient = false;
 };
 
 struct ModelEvaluated {

@@ -20,7 +20,7 @@ void PollStage::AdvancePhase() {
   if (!evaluation_.Advance(timer().expired())) return;
   EvaluationRecord record{.round = spec_.round, .server = evaluation_.server()};
   record.results = std::move(evaluation_).collected().results;
-  ComputeMeans(record.results);
+  FinishResults(record.results);
   if (spec_.kind == TaskKind::kSync) {
     commands_.FinishSync(record.results);
   } else {

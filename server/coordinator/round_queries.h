@@ -18,6 +18,10 @@ inline std::map<std::string_view, TaskEnd> EndsOf(const RoundRecord& record, Tas
   return ends;
 }
 
+inline bool IsClientsFault(TaskEnd end) {
+  return end != TaskEnd::kUnimplemented && end != TaskEnd::kOutrun && end != TaskEnd::kStopped;
+}
+
 // The clients that tried to evaluate the round's model and gave no usable loss.
 inline std::vector<const Rejection*> FailedEvaluations(const RoundRecord& record) {
   std::vector<const Rejection*> failed;
@@ -25,9 +29,7 @@ inline std::vector<const Rejection*> FailedEvaluations(const RoundRecord& record
   const auto ends = EndsOf(record, TaskKind::kEvaluate);
   for (const Rejection& rejection : record.evaluation.rejected) {
     const auto end = ends.find(rejection.client);
-    const bool did_not_try = end != ends.end() && (end->second == TaskEnd::kUnimplemented ||
-                                                   end->second == TaskEnd::kStopped);
-    if (!did_not_try) failed.push_back(&rejection);
+    if (end == ends.end() || IsClientsFault(end->second)) failed.push_back(&rejection);
   }
   return failed;
 }

@@ -127,7 +127,7 @@ void RunProgress::UpdateBestModel(const RoundRecord& record, bool was_interrupte
   }
   const bool was_due = metric.figure.starts_with(kServerFigure) || plan_.EvaluatesIn(record.round);
   if (was_due && !was_interrupted && metric.is_requested()) {
-    const std::vector<std::string> others = FiguresOf(record);
+    const std::vector<std::string> others = FigureNames(record);
     step_.Warn("round {} has no number for '{}', so its model is not compared{}{}", record.round,
                metric.figure, others.empty() ? "" : "; it has ",
                Truncate(fmt::to_string(fmt::join(others, ", ")), 200));

@@ -13,8 +13,9 @@ namespace fedagg {
 // coordinator has exactly one stage at a time. It makes the stage at its start and destroys it at
 // its end, so no state of one stage leaks into the next.
 //
-// A stage goes through one or more phases. Events only record what happened, and Advance then acts
-// on it. The objects that a stage's constructor takes by reference must outlive the stage.
+// A stage goes through one or more phases. A client's answer is usually only recorded, and Advance
+// then acts on it. The result of a commit, or an interrupt, may change the phase or end the stage
+// at once. The objects that a stage's constructor takes by reference must outlive the stage.
 class RunStage : public ClientListener {
  public:
   struct End {

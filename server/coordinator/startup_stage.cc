@@ -98,9 +98,13 @@ void StartupStage::AdvanceFetching() {
 // Asks the first clients in the membership's order, and one more for each client that gives nothing
 // usable. Each request gets a whole --round-timeout. Returns true if it skipped a busy client.
 bool StartupStage::AskForParameters() {
+  const auto has_enough = [this] {
+    return parameters_.usable() + awaited_.size() >= parameters_.wanted();
+  };
+  if (has_enough()) return false;  // This saves sorting the clients.
   bool skipped_busy_client = false;
   for (const std::string& name : membership_.ParameterSources()) {
-    if (parameters_.usable() + awaited_.size() >= parameters_.wanted()) break;
+    if (has_enough()) break;
     if (parameters_.WasAsked(name)) continue;
     Connection& connection = *clients_.Find(name);
     if (connection.task) {

@@ -11,7 +11,7 @@
 
 namespace fedagg {
 
-// Sends one task that carries the model to many clients, and collects what comes of it. Every task
+// Sends one task that carries the model to many clients, and collects their answers. Every task
 // that it sends ends as either an accepted result or a rejection.
 class TaskGroup {
  public:
@@ -22,7 +22,7 @@ class TaskGroup {
   };
 
   struct Collected {
-    TaskResults results;  // Without the means. See ComputeMeans.
+    TaskResults results;  // Without the means. See FinishResults.
     std::vector<TaskSpan> timeline;
   };
 

@@ -62,7 +62,7 @@ bool HasExamples(const TaskResults& results) {
                              [](const auto& entry) { return entry.second.examples > 0; });
 }
 
-void ComputeMeans(TaskResults& results) {
+void FinishResults(TaskResults& results) {
   std::ranges::stable_sort(results.rejected, {}, &Rejection::client);
   WeightedMean loss;
   std::map<std::string, WeightedMean> metrics;

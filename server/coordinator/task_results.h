@@ -23,7 +23,7 @@ TaskEnd EndOfUnusable(const Answer& answer);
 bool HasExamples(const TaskResults& results);
 
 // Computes the means of the accepted results, and sorts the rejections by name.
-void ComputeMeans(TaskResults& results);
+void FinishResults(TaskResults& results);
 
 // Gives each accepted update its share of the weight. HasExamples must be true.
 void ComputeShares(TaskResults& results, double weight_cap);

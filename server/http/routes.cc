@@ -158,7 +158,7 @@ Response Routes::RunCommand(std::string_view step, const Request& request) {
   if (limit && (step != "train" || rounds < 1U || rounds > kMaxRounds)) {
     return ErrorResponse(400, "only 'train' takes 'rounds', a whole number from 1");
   }
-  Json reply = {{"version", 1}, {"step", step}};
+  Json reply = {{"version", kStatusVersion}, {"step", step}};
   if (step == "stop") {
     if (const Status ended = runtime_.Stop(); !ended.ok())
       return ErrorResponse(409, ended.error().message);

@@ -10,7 +10,7 @@
 
 namespace fedagg {
 
-// Is told what happens in a run, and cannot change it. The calls come from several threads, and
+// Receives the events of a run, and cannot change the run. The calls come from several threads, and
 // each must return quickly. The default of each method does nothing.
 class RunObserver {
  public:

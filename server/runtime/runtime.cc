@@ -43,8 +43,9 @@ Status Runtime::Run() {
   });
   // A waiting run saves nothing, so without this check it would not notice that its folder is gone.
   std::optional<Ticker> folder_check(std::in_place, kFolderCheckInterval, [this] {
-    if (const Status ours = writer_.folder().CheckIsOurs(); !ours.ok())
-      writer_.FailRun(ours.error());
+    if (const Status found = writer_.folder().CheckStillAtPath(); !found.ok()) {
+      writer_.FailRun(found.error());
+    }
   });
   while (!finish_) Handle(events_.Take(coordinator_.NextWakeUp()).value_or(QueuedEvent{}));
   evaluation_.request_stop();
@@ -113,7 +114,7 @@ Status Runtime::End() {
 }
 
 bool Runtime::has_model() const {
-  return writer_.folder().has_checkpoint() && writer_.folder().CheckIsOurs().ok();
+  return writer_.folder().has_checkpoint() && writer_.folder().CheckStillAtPath().ok();
 }
 
 void Runtime::Release(Status outcome) {

@@ -23,10 +23,6 @@ constexpr auto kRelations = std::to_array<std::pair<std::string_view, Condition:
      {">=", Condition::kAtLeast},
      {"contains", Condition::kContains}});
 
-bool IsOneOf(std::string_view word, std::initializer_list<std::string_view> words) {
-  return std::ranges::count(words, word) > 0;
-}
-
 bool IsConnective(const Token& token) { return IsOneOf(token.spelling, {"and", "or", "not"}); }
 
 Type TypeOf(const Scalar& value) {

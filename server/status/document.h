@@ -10,6 +10,7 @@
 // docs/monitoring.md describes it.
 namespace fedagg {
 
+// The replies to commands carry the same version.
 inline constexpr uint64_t kStatusVersion = 1;
 
 // The status of a running server. It lists the attempts whose index is `from` or higher.

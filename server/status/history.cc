@@ -40,10 +40,6 @@ double MedianScore(const std::map<std::string, double>& scores) {
   return scores.empty() ? 0 : NthSmallest(std::move(values), (scores.size() - 1) / 2);
 }
 
-bool IsClientsFault(TaskEnd end) {
-  return end != TaskEnd::kUnimplemented && end != TaskEnd::kOutrun && end != TaskEnd::kStopped;
-}
-
 std::vector<std::string> WarningsOf(const RoundRecord& record) {
   std::vector<std::string> warnings;
   if (const auto why = WhyNoEvaluation(record)) {

@@ -24,7 +24,13 @@ constexpr std::string_view kScript =
 std::string EscapeForScript(std::string_view json) {
   std::string text;
   text.reserve(json.size());
-  for (const char character : json) character == '<' ? text += "\\u003c" : text += character;
+  for (const char character : json) {
+    if (character == '<') {
+      text += "\\u003c";
+    } else {
+      text += character;
+    }
+  }
   return text;
 }
 

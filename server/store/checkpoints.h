@@ -33,8 +33,8 @@ class Checkpoints {
   // nothing if there are no checkpoints. Fails if all are damaged, or at one of a later format.
   Result<std::optional<Checkpoint>> LoadNewest() const;
 
-  // Makes the checkpoint of `round` the newest. Later checkpoints must be damaged, and their files
-  // are renamed to NAME.damaged.
+  // Makes the checkpoint of `round` the newest. Call it only if all later checkpoints are damaged.
+  // Their files are renamed to NAME.damaged.
   Status Rewind(uint64_t round);
 
   // `state` is null if the manifest has no state_digest.

@@ -39,7 +39,7 @@ class RunFolder {
 
   // Fails if the path no longer leads to the folder that was locked. Any thread may call it, until
   // Unlock.
-  Status CheckIsOurs() const { return locked_->CheckStillAtPath(); }
+  Status CheckStillAtPath() const { return locked_->CheckStillAtPath(); }
 
   // Reads the newest usable checkpoint, and changes no file. Returns nothing for a new run. Fails
   // if the folder has a run's files but no checkpoint.
@@ -49,7 +49,7 @@ class RunFolder {
   void Begin(Settings settings, uint64_t seed, ModelFileOptions model_file = {});
   Status Resume(const Manifest& manifest, const RunMetadata& metadata);
 
-  // Writes the checkpoint of `progress.round`. `digest` is the model's digest. `state` is null if
+  // Writes the checkpoint of `run_state.round`. `digest` is the model's digest. `state` is null if
   // the pipeline keeps no state between rounds.
   Status Commit(const Model& model, uint64_t digest, const TensorViews* state,
                 CoordinatorState run_state, std::vector<size_t> buffers = {});
@@ -57,7 +57,7 @@ class RunFolder {
   // Updates model.safetensors and best.safetensors, which are the user's copies.
   Status Publish();
 
-  // Appends the record to rounds.jsonl, stores `progress` in the newest checkpoint, and then does
+  // Appends the record to rounds.jsonl, stores `run_state` in the newest checkpoint, and then does
   // what Publish does.
   Status SaveRound(const RoundRecord& record, CoordinatorState run_state,
                    const RunMetadata& metadata);

@@ -42,7 +42,7 @@ bool CanAffordWideWindows(const TransportContext& context) {
   const ServerConfig& config = context.config;
   if (!config.memory_budget) return true;
   // A stream's window holds at most one update, and windows get a quarter of the budget.
-  const size_t per_client = std::min(MemoryBudget::kPerWideWindow,
+  const size_t per_client = std::min(MemoryBudget::kBytesPerWideWindow,
                                      context.model_bytes ? 4 * *context.model_bytes : SIZE_MAX);
   const size_t needed =
       config.plan.clients_per_round.value_or(config.plan.min_clients) * per_client;

@@ -26,7 +26,7 @@ struct TransportContext {
   // Fails the run for this reason. The run can be resumed.
   std::function<void(std::string reason)> abort_run;
 
-  // Is set when the run is interrupted. A transport's own waits should end then.
+  // A stop is requested when the run is interrupted. A transport's own waits should end then.
   std::stop_token interrupted;
 };
 

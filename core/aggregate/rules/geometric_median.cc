@@ -32,23 +32,25 @@ struct GeometricMedian {
   }
 
   // Weiszfeld's steps move away from an update very slowly, so the first step is Vardi and Zhang's.
-  // Its length depends on how much the pull of the other updates exceeds the weight at the medoid.
+  // Its length depends on how much the gradient's norm exceeds the weight at the medoid.
   std::vector<double> LeaveMedoid(const Geometry& geometry, std::span<const double> weights) const {
     std::vector<double> shares(weights.size());
-    double hold = 0;
+    double weight_at_medoid = 0;
     for (size_t i = 0; i < shares.size(); ++i) {
       const double distance = std::sqrt(std::max(geometry.gram(i, i), 0.0));
       if (distance > smoothing) {
         shares[i] = weights[i] / distance;
       } else {
-        hold += weights[i];
+        weight_at_medoid += weights[i];
       }
     }
-    const double pull = std::sqrt(std::max(Dot(shares, Times(geometry.gram, shares)), 0.0));
-    const double staying = pull > hold ? hold / pull : 1;
+    const double gradient_norm =
+        std::sqrt(std::max(Dot(shares, Times(geometry.gram, shares)), 0.0));
+    const double medoid_share =
+        gradient_norm > weight_at_medoid ? weight_at_medoid / gradient_norm : 1;
     const double total = std::accumulate(shares.begin(), shares.end(), 0.0);
-    for (double& share : shares) share = staying < 1 ? (1 - staying) * share / total : 0;
-    shares[geometry.medoid] = staying;
+    for (double& share : shares) share = medoid_share < 1 ? (1 - medoid_share) * share / total : 0;
+    shares[geometry.medoid] = medoid_share;
     return shares;
   }
 

@@ -36,8 +36,8 @@ constexpr Duration kFlushTimeout = std::chrono::seconds(3);
 // packet id and expiry.
 constexpr size_t kPublishHeaderBytes = 16;
 
-Result<tls::ClientSide> ReadTls(const Account& account) {
-  return tls::ClientSide::Read(account.ca, account.certificate, account.key);
+Result<tls::ClientSettings> ReadTls(const Account& account) {
+  return tls::ClientSettings::Read(account.ca, account.certificate, account.key);
 }
 
 BrokerLimits ReadLimits(const mosquitto_property* connack) {

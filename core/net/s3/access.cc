@@ -45,11 +45,15 @@ std::string CaBundleOf(const Profile& profile) {
   return FirstNonEmpty({Variable("AWS_CA_BUNDLE"), profile.Get("ca_bundle")});
 }
 
+std::string TokenFileOf(const Profile& profile) {
+  return FirstNonEmpty(
+      {Variable("AWS_WEB_IDENTITY_TOKEN_FILE"), profile.Get("web_identity_token_file")});
+}
+
 Result<WebIdentity> WebIdentityOf(const Profile& profile, const Access& access, bool insecure) {
   const std::string endpoint = EndpointOf("AWS_ENDPOINT_URL_STS", profile);
   WebIdentity identity{
-      .token_file = FirstNonEmpty(
-          {Variable("AWS_WEB_IDENTITY_TOKEN_FILE"), profile.Get("web_identity_token_file")}),
+      .token_file = TokenFileOf(profile),
       .role = FirstNonEmpty({Variable("AWS_ROLE_ARN"), profile.Get("role_arn")}),
       .session_name = FirstNonEmpty(
           {Variable("AWS_ROLE_SESSION_NAME"), profile.Get("role_session_name"), "fedagg"}),
@@ -72,9 +76,7 @@ Result<std::unique_ptr<KeyProvider>> ChooseProvider(const Profile& profile, cons
     return FixedKeys("the environment", std::move(keys));
   }
   if (options.sources == Access::Sources::kVariables) return std::unique_ptr<KeyProvider>();
-  if (!FirstNonEmpty(
-           {Variable("AWS_WEB_IDENTITY_TOKEN_FILE"), profile.Get("web_identity_token_file")})
-           .empty()) {
+  if (!TokenFileOf(profile).empty()) {
     return WebIdentityKeys(FEDAGG_TRY(WebIdentityOf(profile, access, options.insecure)));
   }
   for (const char* key : {"role_arn", "sso_session", "sso_start_url"}) {

@@ -1,6 +1,5 @@
 #include "core/net/s3/profile.h"
 
-#include <cctype>
 #include <sstream>
 
 #include "core/io/file.h"
@@ -29,12 +28,6 @@ std::string SectionName(std::string_view line) {
   const size_t space = name.find_first_of(" \t");
   if (space == std::string::npos) return name;
   return fmt::format("{} {}", name.substr(0, space), Trim(name.substr(space)));
-}
-
-std::string LowerCase(std::string_view text) {
-  std::string lower(text);
-  for (char& letter : lower) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return lower;
 }
 
 }  // namespace

@@ -29,7 +29,9 @@ class FunctionProvider final : public KeyProvider {
 };
 
 Result<Keys> ReadProfileKeys(const std::string& name) {
-  Keys keys = KeysOf(FEDAGG_TRY(Profile::Read(name)));
+  const Profile profile = FEDAGG_TRY(Profile::Read(name));
+  Keys keys{profile.Get("aws_access_key_id"), profile.Get("aws_secret_access_key"),
+            profile.Get("aws_session_token")};
   if (!keys.is_complete()) return Fail("it lacks aws_access_key_id or aws_secret_access_key");
   return keys;
 }
@@ -68,11 +70,6 @@ Result<Keys> AssumeRole(const WebIdentity& identity, const std::stop_token& stop
 std::unique_ptr<KeyProvider> FixedKeys(std::string name, Keys keys) {
   return std::make_unique<FunctionProvider>(
       std::move(name), [keys = std::move(keys)](const std::stop_token&) { return keys; });
-}
-
-Keys KeysOf(const Profile& profile) {
-  return {profile.Get("aws_access_key_id"), profile.Get("aws_secret_access_key"),
-          profile.Get("aws_session_token")};
 }
 
 std::unique_ptr<KeyProvider> ProfileKeys(std::string profile) {

@@ -13,9 +13,6 @@ namespace fedagg::s3 {
 // Returns a provider that always gives the same keys.
 std::unique_ptr<KeyProvider> FixedKeys(std::string name, Keys keys);
 
-// Returns the keys that are written in the profile itself. They may be incomplete.
-Keys KeysOf(const Profile& profile);
-
 // This provider reads the profile's files at every fetch, because another program may have written
 // new keys there.
 std::unique_ptr<KeyProvider> ProfileKeys(std::string profile);

@@ -6,7 +6,7 @@
 #include <pugixml.hpp>
 
 #include "core/base/buffer.h"
-#include "core/net/s3/sweep.h"
+#include "core/net/s3/remove.h"
 #include "core/net/url.h"
 
 namespace fedagg::s3 {

@@ -1,7 +1,6 @@
 #include "core/net/tls/diagnose.h"
 
 #include <openssl/err.h>
-#include <openssl/pem.h>
 #include <openssl/ssl.h>
 #include <sys/socket.h>
 
@@ -18,14 +17,10 @@ namespace {
 
 using Context = Owned<SSL_CTX, SSL_CTX_free>;
 
-std::vector<Certificate> CertificatesIn(const std::string& pem) {
-  const Bio text(BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())));
-  std::vector<Certificate> all;
-  while (Certificate certificate{PEM_read_bio_X509(text.get(), nullptr, nullptr, nullptr)}) {
-    all.push_back(std::move(certificate));
-  }
-  ERR_clear_error();
-  return all;
+// The files were checked when they were read, so only empty text gives no certificates.
+std::vector<Certificate> CertificatesIn(std::string_view pem) {
+  auto certificates = ParseCertificates(pem);
+  return certificates.ok() ? *std::move(certificates) : std::vector<Certificate>();
 }
 
 Context NewContext(const std::string& authority) {
@@ -50,8 +45,8 @@ void UseClientCertificate(SSL_CTX* context, const KeyPair& own) {
   }
 }
 
-// The client's side of a TLS connection. It does its own socket I/O, because OpenSSL's writes could
-// raise SIGPIPE in the host program.
+// The client's side of a TLS connection. It does its own socket I/O, because OpenSSL's writes
+// could raise SIGPIPE in the host program.
 class Session {
  public:
   Session(SSL_CTX* context, const std::string& host, Descriptor socket)
@@ -129,44 +124,47 @@ HandshakeResult TryHandshake(const Address& server, const std::string& authority
 
 // gRPC refuses a certificate by closing the connection without a TLS alert. A second handshake,
 // without the certificate, distinguishes that from a server that is shutting down.
-bool IsCertificateRefused(const Address& server, const ClientSide& side) {
-  return side.own && TryHandshake(server, side.authority, side.own) == HandshakeResult::kDropped &&
-         TryHandshake(server, side.authority, std::nullopt) == HandshakeResult::kAccepted;
+bool IsCertificateRefused(const Address& server, const ClientSettings& settings) {
+  return settings.own &&
+         TryHandshake(server, settings.authority, settings.own) == HandshakeResult::kDropped &&
+         TryHandshake(server, settings.authority, std::nullopt) == HandshakeResult::kAccepted;
 }
 
 }  // namespace
 
-Result<ClientSide> ClientSide::Read(const std::filesystem::path& ca,
-                                    const std::filesystem::path& certificate,
-                                    const std::filesystem::path& key) {
+Result<ClientSettings> ClientSettings::Read(const std::filesystem::path& ca,
+                                            const std::filesystem::path& certificate,
+                                            const std::filesystem::path& key) {
   for (const auto* path : {&ca, &certificate, &key}) {
     if (path->native().find("-----BEGIN") == std::string::npos) continue;
     return Fail("a certificate or key is given by its file's path, not by its contents");
   }
   if (certificate.empty() != key.empty())
     return Fail("a client certificate and its key are needed together");
-  ClientSide side;
-  if (!ca.empty()) side.authority = FEDAGG_TRY(ReadAuthority(ca));
-  if (key.empty()) return side;
-  side.own = FEDAGG_TRY(ReadKeyPair(certificate, key));
-  FEDAGG_TRY(CheckIsForClient(side.own->certificate).In(certificate.string()));
-  return side;
+  ClientSettings settings;
+  if (!ca.empty()) settings.authority = FEDAGG_TRY(ReadAuthority(ca));
+  if (key.empty()) return settings;
+  settings.own = FEDAGG_TRY(ReadKeyPair(certificate, key));
+  FEDAGG_TRY(CheckIsForClient(settings.own->certificate).In(certificate.string()));
+  return settings;
 }
 
-std::optional<Error> Diagnose(const Address& server, const std::optional<ClientSide>& side) {
+std::optional<Error> Diagnose(const Address& server,
+                              const std::optional<ClientSettings>& settings) {
   Result<Descriptor> socket = Dial(server);
   if (!socket.ok()) return std::nullopt;
-  const Context context = NewContext(side ? side->authority : "");
+  const Context context = NewContext(settings ? settings->authority : "");
   Session session(context.get(), server.host, *std::move(socket));
   const bool connected = session.Handshake();
   const int reason = ERR_GET_REASON(ERR_peek_error());
   ERR_clear_error();
   const std::string where = server.ToString();
   if (!connected) {
-    if (!side || reason != SSL_R_WRONG_VERSION_NUMBER) return std::nullopt;
+    if (!settings || reason != SSL_R_WRONG_VERSION_NUMBER) return std::nullopt;
     return Fail("the server at {} does not use TLS, but this client does", where);
   }
-  if (!side) return Fail("the server at {} uses TLS: this client needs its CA certificate", where);
+  if (!settings)
+    return Fail("the server at {} uses TLS: this client needs its CA certificate", where);
   if (const long result = session.verify_result(); result != X509_V_OK) {
     const bool unknown = result == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
                          result == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY;
@@ -174,7 +172,7 @@ std::optional<Error> Diagnose(const Address& server, const std::optional<ClientS
                 X509_verify_cert_error_string(result),
                 unknown ? "; give the CA that signed it" : "");
   }
-  if (IsCertificateRefused(server, *side)) {
+  if (IsCertificateRefused(server, *settings)) {
     return Fail(
         "the server at {} does not trust the CA of this client's certificate, or has the wrong "
         "date",

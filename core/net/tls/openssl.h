@@ -6,6 +6,7 @@
 
 #include <memory>
 #include <string_view>
+#include <vector>
 
 #include "core/base/releaser.h"
 #include "core/base/result.h"
@@ -19,6 +20,9 @@ using Owned = std::unique_ptr<T, Releaser<kFree>>;
 using Bio = Owned<BIO, BIO_free>;
 using Certificate = Owned<X509, X509_free>;
 using Key = Owned<EVP_PKEY, EVP_PKEY_free>;
+
+// Returns every certificate in PEM text. Fails if there is none, or if any certificate is damaged.
+Result<std::vector<Certificate>> ParseCertificates(std::string_view pem);
 
 // These return the first certificate, or the first private key, in PEM text.
 Result<Certificate> ParseCertificate(std::string_view pem);

@@ -77,7 +77,8 @@ Error WithEncodingError(std::string_view failure, std::string_view bytes) {
   return encoding.ok() ? Fail("{}", failure) : Fail("{}; {}", failure, encoding.error().message);
 }
 
-// Returns every certificate in PEM text. Fails if there is none, or if any certificate is damaged.
+}  // namespace
+
 Result<std::vector<Certificate>> ParseCertificates(std::string_view pem) {
   const Bio input = MemoryBio(pem);
   std::vector<Certificate> certificates;
@@ -91,8 +92,6 @@ Result<std::vector<Certificate>> ParseCertificates(std::string_view pem) {
   return WithEncodingError(fmt::format("its certificate {} is damaged", certificates.size() + 1),
                            pem);
 }
-
-}  // namespace
 
 Result<Certificate> ParseCertificate(std::string_view pem) {
   Certificate certificate(PEM_read_bio_X509(MemoryBio(pem).get(), nullptr, NoPassword, nullptr));

@@ -74,7 +74,11 @@ void SyncRound::AdvanceForming() {
   if (!timer().ShouldEnd(ready, clients_.reconnects())) return;
   record_.seconds.wait += timer().seconds();
   record_.selection = membership_.DrawCohort(attempt);
-  ready ? BeginTraining(counts) : FailWithoutCohort();
+  if (ready) {
+    BeginTraining(counts);
+  } else {
+    FailWithoutCohort();
+  }
 }
 
 void SyncRound::FailWithoutCohort() {
@@ -191,11 +195,15 @@ void SyncRound::AdvanceEvaluating() {
 
 void SyncRound::EndAttempt(std::optional<std::string> failure) {
   record_.failure = std::move(failure);
-  ComputeMeans(record_.fit);
-  ComputeMeans(record_.evaluation);
+  FinishResults(record_.fit);
+  FinishResults(record_.evaluation);
   const auto give_up = record_.failure && !interrupted_ ? WhyGiveUp() : std::nullopt;
   progress_.EndAttempt(std::move(record_), interrupted_);
-  give_up ? EndRun(*give_up) : Finish();
+  if (give_up) {
+    EndRun(*give_up);
+  } else {
+    Finish();
+  }
 }
 
 // Why the run should not try again after this failed attempt. Nothing if it should try again.

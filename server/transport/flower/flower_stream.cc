@@ -49,7 +49,11 @@ Reactor* FlowerStream::Start() {
 void FlowerStream::Tick() {
   const std::lock_guard lock(mutex_);
   if (done_ || !connection_) return;
-  !open_task_&& outbox_.empty() ? CheckBetweenTasks() : CheckTransfer();
+  if (!open_task_ && outbox_.empty()) {
+    CheckBetweenTasks();
+  } else {
+    CheckTransfer();
+  }
 }
 
 Status FlowerStream::CheckFits(const SealedModel& model) const {
@@ -200,7 +204,12 @@ void FlowerStream::CheckTransfer() {
   if (!violation) return;
   End(violation->status);
   // gRPC would send the status only after the message that is stuck.
-  if (violation->is_stuck_download) peer_.IsShared() ? call_.TryCancel() : peer_.Disconnect();
+  if (!violation->is_stuck_download) return;
+  if (peer_.IsShared()) {
+    call_.TryCancel();
+  } else {
+    peer_.Disconnect();
+  }
 }
 
 bool FlowerStream::MayReadBetweenTasks() const {
@@ -227,7 +236,11 @@ void FlowerStream::RequestPermit() {
   ReadLimiter::Permit permit = shared_.limiter->TryAcquire(request);
   const bool is_granted = permit != nullptr;
   reads_.Hold(std::move(permit));
-  is_granted ? Read() : shared_.limiter->Enqueue(std::move(request));
+  if (is_granted) {
+    Read();
+  } else {
+    shared_.limiter->Enqueue(std::move(request));
+  }
 }
 
 void FlowerStream::Read() {

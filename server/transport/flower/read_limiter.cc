@@ -19,9 +19,9 @@ ReadLimiter::Permit ReadLimiter::TryAcquire(const Request& request) {
 
 ReadLimiter::Permit ReadLimiter::TryAcquire(const Request& request, bool is_speculative) {
   const size_t bytes = request.bytes.value_or(std::min(capacity_ / 2, kGuessedBytes));
-  // Answers of unknown size may all be too small to notice. A client that hangs while it holds the
-  // speculative permit must not keep them unread. So one more speculative permit is allowed each
-  // time their wait doubles.
+  // Answers of unknown size may all be too small for the byte counters to show. A client that hangs
+  // while it holds the speculative permit must not keep them unread. So one more speculative permit
+  // is allowed each time their wait doubles.
   const auto waits = static_cast<uint64_t>((Clock::now() - request.since) / kFirstExtraPermit);
   const size_t capacity = capacity_ + (request.bytes ? 0 : 2 * bytes * std::bit_width(waits));
 

@@ -16,8 +16,8 @@ namespace fedagg::flower {
 //
 // A permit is speculative if it is given before the update has begun to arrive. That saves the
 // client a wait, but the memory is unused while the client trains. So speculative permits take at
-// most half of the memory. One speculative permit is allowed whatever its size, because an answer
-// that is too small to notice must be read too.
+// most half of the memory. One speculative permit is allowed whatever its size, because the
+// socket's byte counters do not show a very small answer, which must be read too.
 class ReadLimiter {
  public:
   // Hold it until the message has been freed. It must not outlive the limiter.

@@ -27,7 +27,7 @@ class GrpcPeer {
   // Logs a failed authentication, and returns the status that the call must end with.
   grpc::Status Reject(const Error& error) const;
 
-  // ConnectionAcceptor describes these four.
+  // These call the ConnectionAcceptor for this connection.
   ConnectionAcceptor::AuthenticatedGuard MarkAuthenticated() const {
     return acceptor_.MarkAuthenticated(address_);
   }

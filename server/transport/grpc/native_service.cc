@@ -65,7 +65,11 @@ class GrpcServerStream final : public Reactor, public ServerStream {
       if (session != nullptr) session->OnDisconnect(*this);
       return End(CloseReason::kReconnect, "the stream was cut");
     }
-    session != nullptr ? session->OnMessage(*this, incoming_) : OnHello(incoming_.hello());
+    if (session != nullptr) {
+      session->OnMessage(*this, incoming_);
+    } else {
+      OnHello(incoming_.hello());
+    }
     incoming_.Clear();
     Read();
   }

@@ -4,7 +4,7 @@
 #include "core/concurrency/deadline.h"
 #include "core/concurrency/sleep.h"
 #include "core/log/log.h"
-#include "core/net/s3/sweep.h"
+#include "core/net/s3/remove.h"
 #include "core/net/tls/crypto.h"
 #include "core/text/text.h"
 #include "proto/mqtt/object.h"
@@ -16,11 +16,10 @@ namespace {
 constexpr Duration kVerificationInterval = std::chrono::seconds(10);
 constexpr Duration kKeyRefreshInterval = std::chrono::milliseconds(500);
 
-// The first two limit each request of DeleteAll and of Close. The third limits all requests
-// together.
-constexpr Duration kStartRequestTimeout = std::chrono::seconds(15);
-constexpr Duration kCloseRequestTimeout = std::chrono::seconds(5);
-constexpr Duration kDeleteAllTimeout = std::chrono::minutes(5);
+constexpr Duration kStartRequestTimeout =
+    std::chrono::seconds(15);                                       // For one request of DeleteAll.
+constexpr Duration kCloseRequestTimeout = std::chrono::seconds(5);  // For one request of Close.
+constexpr Duration kDeleteAllTimeout = std::chrono::minutes(5);     // For all requests together.
 
 }  // namespace
 
@@ -89,11 +88,15 @@ void ModelObjectStore::UploadOnce(const GlobalModel& model,
     return Put(values, object->upload, stop);
   };
   RunAsync({}, put, [this, key, object](const Status& stored) {
-    if (!stored.ok() && stored.error().code == ErrorCode::kTurnedAway)
+    if (stored.ok()) {
+      cache_[key].object = object;
+      if (key.first >= newest_round_) {
+        newest_ = object;
+        newest_round_ = key.first;
+      }
+    } else if (stored.error().code == ErrorCode::kTurnedAway) {
       ReportFailure(stored.error());
-    if (stored.ok()) cache_[key].object = object;
-    if (stored.ok() && key.first >= newest_round_)
-      std::tie(newest_, newest_round_) = std::pair(object, key.first);
+    }
     for (const auto& callback : std::exchange(cache_[key].waiting, {})) {
       callback(stored.ok() ? UploadResult(object) : stored.error());
     }

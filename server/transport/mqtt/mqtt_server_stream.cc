@@ -41,9 +41,11 @@ void MqttServerStream::OnEnvelope(v1::Up up) {
   if (up.has_gone()) return session_->OnLastWill(*this);
   if (up.has_close()) {
     LogWarning("{} cut its stream: {}", name_, Truncate(up.close(), 500));
-    transfers_ && transfers_->model != nullptr
-        ? context_.objects.VerifyOrInvalidate(transfers_->model)
-        : context_.objects.CheckKeys();
+    if (transfers_ && transfers_->model != nullptr) {
+      context_.objects.VerifyOrInvalidate(transfers_->model);
+    } else {
+      context_.objects.CheckKeys();
+    }
     return Disconnect("as it asked");
   }
   decoder_.Add(std::move(up));
@@ -52,7 +54,11 @@ void MqttServerStream::OnEnvelope(v1::Up up) {
     if (!taken.ok()) return DisconnectWithError(taken.error());
     const std::optional<v1::Up>& next = *taken;
     if (!next) return;
-    next->has_stored() ? OnStored(next->stored()) : OnMessage(*next);
+    if (next->has_stored()) {
+      OnStored(next->stored());
+    } else {
+      OnMessage(*next);
+    }
   }
 }
 

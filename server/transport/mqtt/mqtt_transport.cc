@@ -95,7 +95,11 @@ class MqttServer {
   // These run on the loop.
 
   void OnReady() {
-    is_serving_ ? LogInfo("reached the broker again") : duplicate_check_.AnnounceServer();
+    if (is_serving_) {
+      LogInfo("reached the broker again");
+    } else {
+      duplicate_check_.AnnounceServer();
+    }
   }
 
   void OnMessage(const Message& message) {

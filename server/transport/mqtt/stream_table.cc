@@ -36,8 +36,11 @@ void StreamTable::OnMessage(const Message& message) {
 void StreamTable::OnRefused(const std::string& topic, const Error& error) {
   for (const auto& [id, stream] : std::map(streams_)) {
     if (context_.topics.To(id.first) != topic) continue;
-    error.code == ErrorCode::kTurnedAway ? stream->Refuse(error)
-                                         : stream->Disconnect(error.message);
+    if (error.code == ErrorCode::kTurnedAway) {
+      stream->Refuse(error);
+    } else {
+      stream->Disconnect(error.message);
+    }
   }
 }
 

@@ -220,7 +220,11 @@ void Session::SetTransfer(std::optional<TaskTransfer> transfer) {
 void Session::UpdateUploadCount() {
   const bool uploading = transfer_ && transfer_->stage() == Stage::kUploading;
   if (std::exchange(is_counted_as_upload_, uploading) == uploading) return;
-  uploading ? ++context_.active_uploads : --context_.active_uploads;
+  if (uploading) {
+    ++context_.active_uploads;
+  } else {
+    --context_.active_uploads;
+  }
 }
 
 void Session::CloseStream(CloseReason close_reason, const std::string& reason) {

@@ -7,7 +7,7 @@
 namespace fedagg::native {
 
 SessionManager::SessionManager(TransportSink& sink, Duration stall_timeout, size_t window_bytes)
-    : context_{sink, *upload_worker_, stall_timeout, window_bytes} {
+    : context_{sink, upload_worker_, stall_timeout, window_bytes} {
   const Duration interval = stall_timeout / kHeartbeatsPerStall / 2;
   ticker_.emplace(std::min<Duration>(interval, std::chrono::milliseconds(250)), [this] { Tick(); });
 }
@@ -15,7 +15,7 @@ SessionManager::SessionManager(TransportSink& sink, Duration stall_timeout, size
 SessionManager::~SessionManager() {
   ticker_.reset();
   for (const auto& [key, session] : sessions_) session->Suspend();
-  upload_worker_.reset();
+  upload_worker_.Finish();
 }
 
 Result<std::shared_ptr<Session>> SessionManager::Open(const v1::Hello& hello,

@@ -29,7 +29,7 @@ class SessionManager {
  private:
   void Tick();
 
-  std::optional<ThreadPool> upload_worker_{std::in_place};
+  ThreadPool upload_worker_;
   SessionContext context_;
 
   std::mutex mutex_;

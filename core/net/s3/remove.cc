@@ -1,4 +1,4 @@
-#include "core/net/s3/sweep.h"
+#include "core/net/s3/remove.h"
 
 #include <set>
 
