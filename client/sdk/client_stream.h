@@ -26,8 +26,7 @@ struct StreamEnd {
   std::string reason;
   Kind kind = Kind::kTransient;
 
-  // True if no task was completed on this stream. The delay before the next attempt is then not
-  // reset.
+  // True if the stream did no useful work. The delay before the next attempt is then not reset.
   bool made_no_progress = false;
 };
 

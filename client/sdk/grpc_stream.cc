@@ -62,6 +62,8 @@ class GrpcStream final : public ClientStream {
   bool Read(v1::ServerMessage& message) override {
     const bool read = stream_->Read(&message);
     has_received_ |= read;
+    // A server that is stopping welcomes a new session, and then ends it at once.
+    has_progressed_ |= read && (!message.has_welcome() || message.welcome().resumed());
     return read;
   }
 
@@ -89,7 +91,8 @@ class GrpcStream final : public ClientStream {
       default:
         break;
     }
-    return {status.ok() ? "it ended the stream" : status.error_message()};
+    return {status.ok() ? "it ended the stream" : status.error_message(), kTransient,
+            /*made_no_progress=*/!has_progressed_};
   }
 
  private:
@@ -98,6 +101,7 @@ class GrpcStream final : public ClientStream {
   grpc::ClientContext context_;
   std::unique_ptr<grpc::ClientReaderWriter<v1::ClientMessage, v1::ServerMessage>> stream_;
   bool has_received_ = false;
+  bool has_progressed_ = false;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@ import resource
 import shutil
 import signal
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -38,6 +39,17 @@ def test_sigterm_stops_cleanly_and_clients_wait_for_the_next_start(federation):
     assert [r["round"] for r in second.rounds() if r["status"] == "ok"] == list(range(1, 21))
     assert second.fleet()["clients"]["n1"]["accepted"] == 20
     assert model_bytes(second) == model_bytes(finish(federation, *flags))
+
+
+def test_clients_back_off_while_a_stopped_server_waits_for_a_fit(federation, start_from_zeros):
+    server = federation.serve("--min-clients=2", "--shutdown-timeout=5m", *start_from_zeros(4))
+    swarm = federation.swarm(server, clients=1)
+    federation.peer(server).introduce("busy").expect("fit")
+    stopped = time.monotonic()
+    server.process.send_signal(signal.SIGTERM)
+    wait_for(lambda: swarm.log().count("lost the server") >= 6)
+    # The five waits double from 0.1 s, and each may be shortened by half.
+    assert time.monotonic() - stopped > 1.5
 
 
 def test_a_finished_run_is_left_alone_or_taken_further(federation):
