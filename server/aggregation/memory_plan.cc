@@ -72,11 +72,13 @@ Paging PagingFor(const AggregationSetup& setup) {
   return paging;
 }
 
-StoreLimits StoreLimitsFor(const AggregationSetup& setup, size_t update_bytes, size_t other_bytes,
-                           bool streams) {
+StoreLimits StoreLimitsFor(const AggregationSetup& setup, const Pipeline& pipeline,
+                           size_t update_bytes, size_t other_bytes, bool streams) {
   StoreLimits limits{.spill_folder = setup.spill_folder, .on_out_of_space = setup.on_out_of_space};
   if (streams) {
-    limits.upload_bytes = std::max(kStreamingBacklogBytes, update_bytes);
+    // A transform reads an update several times, so the next update should arrive meanwhile.
+    const size_t min_updates = pipeline.IsPlainMean() ? 1 : 2;
+    limits.upload_bytes = std::max(kStreamingBacklogBytes, min_updates * update_bytes);
     if (!setup.deterministic) limits.wait_timeout = kStreamingTimeout;
   }
   if (setup.budget) {
@@ -113,7 +115,8 @@ Result<MemoryPlan> PlanMemory(const AggregationSetup& setup, const Pipeline& pip
           limit->Describe());
     }
   }
-  return MemoryPlan{streams, StoreLimitsFor(setup, schema.byte_size(), other_bytes, streams),
+  return MemoryPlan{streams,
+                    StoreLimitsFor(setup, pipeline, schema.byte_size(), other_bytes, streams),
                     PagingFor(setup)};
 }
 
