@@ -52,7 +52,7 @@ Model StreamingModel(Random& random, double spread) {
                  {{DType::kI64, {}}, {static_cast<double>(random.Below(100))}},
                  {{DType::kF32, {4}}, Values(4, -FLT_MAX)}});
   Model model = *finite->Copy();
-  model.values<double>(0)[7] = -INFINITY;
+  model.values<double>(0)[7] = -HUGE_VAL;
   return model;
 }
 
@@ -110,7 +110,7 @@ TEST_F(StreamingClip, HoldsNoUpdateAndGivesWhatBufferingDoes) {
           ValuesOf(*streamed.result.model, tensor),
           testing::Pointwise(testing::DoubleNear(1e-8), ValuesOf(*buffered.result.model, tensor)));
     }
-    EXPECT_EQ(ValuesOf(*streamed.result.model, 0)[7], -INFINITY);
+    EXPECT_EQ(ValuesOf(*streamed.result.model, 0)[7], -HUGE_VAL);
     ASSERT_EQ(streamed.result.scores.size(), kStreamingClients);
     for (const auto& [client, score] : buffered.result.scores) {
       EXPECT_NEAR(streamed.result.scores.at(client), score, 0.06 * score) << client;
