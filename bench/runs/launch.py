@@ -1,9 +1,11 @@
 """A server and native clients on loopback, for the benchmarks of whole runs."""
 
+import ctypes
 import json
 import re
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -28,6 +30,14 @@ def running(*command: object, log: IO[bytes] | None = None) -> Iterator[subproce
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
+
+
+def cpu_seconds_of(pid: int) -> float:
+    """Returns a process's CPU time so far. Its CPU clock is far finer than the ticks in /proc."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) != 0:
+        raise ProcessLookupError(pid)
+    return time.clock_gettime(clock.value)
 
 
 class Run(ExitStack):
@@ -58,6 +68,11 @@ class Run(ExitStack):
             f"{k}={v}" for k, v in ({"server": f"127.0.0.1:{port or self.port}"} | options).items()
         ]
         self.enter_context(running(BUILD / "tests/swarm", *args, log=self._log))
+
+    def join_from_python(self, *args: object) -> None:
+        """Starts idle_client.py. `args` are its arguments after the server's address."""
+        command = [sys.executable, Path(__file__).with_name("idle_client.py")]
+        self.enter_context(running(*command, f"127.0.0.1:{self.port}", *args, log=self._log))
 
     def join_and_leave(self, names: int) -> None:
         """Lets `names` clients join, send their properties, and leave."""
@@ -94,6 +109,9 @@ class Run(ExitStack):
                     raise RuntimeError(f"a round failed:\n{self.log()[-2000:]}")
                 records = records or stack.enter_context((self._folder / "run/rounds.jsonl").open())
                 yield json.loads(records.readline())
+
+    def cpu_seconds(self) -> float:
+        return cpu_seconds_of(self._server.pid)
 
     def memory(self, key: str) -> int:
         """Returns the server's memory in bytes. `key` is VmRSS for now, or VmHWM for the peak."""

@@ -96,6 +96,7 @@ def simulated(bundle):
 def checks(monkeypatch):
     """Imports one of the bundle's modules by name."""
     monkeypatch.syspath_prepend(ROOT / "bench/gpu")
+    monkeypatch.syspath_prepend(ROOT / "bench/models")
     return importlib.import_module
 
 

@@ -229,6 +229,7 @@ def test_pytorch_tensors_pass_through_dlpack(simulator, monkeypatch, dtype):
 
 def test_the_benchmarks_pytorch_code_computes_our_rules(monkeypatch, capsys):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench/gpu")
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "bench/models")
     import pytorch_peer
 
     rows = torch.rand(8, 100, generator=torch.Generator().manual_seed(1))
