@@ -1,8 +1,12 @@
 fedagg_library(base
   FOLDERS base concurrency io json log math system text
+  SOURCES base/xxh3_avx2.cc
   PUBLIC fmt::fmt Threads::Threads
   PRIVATE spdlog::spdlog Utf8proc::Utf8proc ${CMAKE_DL_LIBS})
 target_include_directories(fedagg_base SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set_source_files_properties(base/xxh3_avx2.cc PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()
 target_compile_definitions(fedagg_base PUBLIC FEDAGG_VERSION="${PROJECT_VERSION}")
 
 fedagg_library(tensor

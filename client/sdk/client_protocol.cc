@@ -30,8 +30,9 @@ Outcome Failure(const Error& error) {
   return outcome;
 }
 
-Status ClientProtocol::OnMessage(const v1::ServerMessage& message) {
+Status ClientProtocol::OnMessage(const native::ServerFrame& frame) {
   if (left_) return {};
+  const v1::ServerMessage& message = frame.message;
   if (message.has_welcome()) {
     OnWelcome(message.welcome());
   } else if (message.has_task()) {
@@ -40,7 +41,7 @@ Status ClientProtocol::OnMessage(const v1::ServerMessage& message) {
     LogWarning("cannot take a task: {}", accepted.error().message);
     QueueAnswer(Failure(accepted.error()));
   } else if (message.has_chunk() && IsOpen(message.chunk().task())) {
-    return OnChunk(message.chunk());
+    return OnChunk(message.chunk(), frame.chunk_data.rope());
   } else if (message.has_fetch() && IsOpen(message.fetch().task())) {
     if (!open_task_->answer || open_task_->answer->model == nullptr)
       return Fail("there is nothing to fetch");
@@ -103,9 +104,9 @@ Status ClientProtocol::FetchModel(const v1::GlobalModel& model) {
   return {};
 }
 
-Status ClientProtocol::OnChunk(const v1::Chunk& chunk) {
+Status ClientProtocol::OnChunk(const v1::Chunk& chunk, Rope data) {
   if (!download_ || version_ != open_task_->key.version) return Fail("a chunk came unasked");
-  FEDAGG_TRY(download_->receiver.Take(chunk));
+  FEDAGG_TRY(download_->receiver.Take(chunk, data));
   if (!download_->receiver.done()) return {};
   QueueFetch(download_->receiver.received());
   MarkReady();
@@ -170,22 +171,28 @@ void ClientProtocol::QueueAnswer(const Outcome& outcome) {
   if (outcome.model != nullptr) native::ToProto(outcome.model->schema(), *answer.mutable_tensors());
 }
 
-bool ClientProtocol::Next(v1::ClientMessage& message) {
-  if (!outbox_.empty()) {
-    message = std::move(outbox_.front());
-    outbox_.pop_front();
-    return true;
-  }
+bool ClientProtocol::has_message() const {
+  if (!outbox_.empty()) return true;
   if (left_ || !open_task_ || !open_task_->upload) return false;
-  if (open_task_->upload->done() || open_task_->upload->sent() >= open_task_->credit) return false;
-  open_task_->upload->Next(*message.mutable_chunk());
-  return true;
+  return !open_task_->upload->done() && open_task_->upload->sent() < open_task_->credit;
 }
 
-v1::ClientMessage ClientProtocol::Heartbeat() const {
-  v1::ClientMessage message;
-  message.mutable_heartbeat()->set_received(download_ ? download_->receiver.received() : 0);
-  return message;
+std::optional<native::ClientFrame> ClientProtocol::Next() {
+  if (!has_message()) return std::nullopt;
+  native::ClientFrame frame;
+  if (!outbox_.empty()) {
+    frame.message = std::move(outbox_.front());
+    outbox_.pop_front();
+  } else {
+    frame.chunk_data = open_task_->upload->Next(*frame.message.mutable_chunk());
+  }
+  return frame;
+}
+
+native::ClientFrame ClientProtocol::Heartbeat() const {
+  native::ClientFrame frame;
+  frame.message.mutable_heartbeat()->set_received(download_ ? download_->receiver.received() : 0);
+  return frame;
 }
 
 }  // namespace fedagg::sdk

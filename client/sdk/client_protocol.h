@@ -6,6 +6,7 @@
 
 #include "core/base/scalar.h"
 #include "core/tensor/digest.h"
+#include "proto/native/frame.h"
 #include "proto/native/transfer.h"
 
 namespace fedagg::sdk {
@@ -45,11 +46,11 @@ class ClientProtocol {
   explicit ClientProtocol(bool wants_final_model) : wants_final_model_(wants_final_model) {}
 
   // Handles one message. After an error, the caller must replace the stream.
-  Status OnMessage(const v1::ServerMessage& message);
+  Status OnMessage(const native::ServerFrame& frame);
 
-  // Fills `message` with the next message to send. Returns false if there is none.
-  bool Next(v1::ClientMessage& message);
-  v1::ClientMessage Heartbeat() const;
+  // Returns the next frame to send, if there is one.
+  std::optional<native::ClientFrame> Next();
+  native::ClientFrame Heartbeat() const;
 
   // Returns the next job for the user's code, if there is a job. Call Complete after each job,
   // except a job of kind FINISH, which is the end of the run.
@@ -59,6 +60,7 @@ class ClientProtocol {
   // Queues a goodbye. Next returns no other message after this call.
   void Leave();
 
+  bool has_message() const;  // Whether Next would return a frame.
   bool has_job() const { return open_task_ && open_task_->ready; }
   std::shared_ptr<const Model> answered_model() const {
     return open_task_ && open_task_->answer ? open_task_->answer->model : nullptr;
@@ -91,7 +93,7 @@ class ClientProtocol {
   void OnWelcome(const v1::Welcome& welcome);
   Status OnTask(const v1::Task& task);
   Status FetchModel(const v1::GlobalModel& model);
-  Status OnChunk(const v1::Chunk& chunk);
+  Status OnChunk(const v1::Chunk& chunk, Rope data);
   void OnReceipt(const v1::Receipt& receipt);
   void MarkReady();
   void QueueFetch(uint64_t offset);

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/tensor/model.h"
-#include "proto/native/federation.pb.h"
+#include "proto/native/frame.h"
 
 namespace fedagg::sdk {
 
@@ -38,8 +38,8 @@ class ClientStream {
 
   // Write and Read block, and return false once the stream has ended. The first call must be a
   // Write, which opens the connection.
-  virtual bool Write(const v1::ClientMessage& message) = 0;
-  virtual bool Read(v1::ServerMessage& message) = 0;
+  virtual bool Write(const native::ClientFrame& frame) = 0;
+  virtual bool Read(native::ServerFrame& frame) = 0;
 
   // Called before the Write of an answer that has tensors. It is for a stream that uploads the
   // model by itself, not in chunks.

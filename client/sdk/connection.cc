@@ -120,8 +120,9 @@ StreamEnd Connection::RunStream(ClientStream& stream, TimePoint welcome_deadline
 }
 
 void Connection::ReadLoop(ClientStream& stream) {
-  stream.Write(hello_);  // If this write fails, the read below fails too.
-  for (v1::ServerMessage message; stream.Read(message);) {
+  stream.Write({hello_});  // If this write fails, the read below fails too.
+  for (native::ServerFrame frame; stream.Read(frame); frame = {}) {
+    const v1::ServerMessage& message = frame.message;
     const Lock lock(mutex_);
     last_received_ = Clock::now();
     if (message.has_welcome()) {
@@ -131,12 +132,12 @@ void Connection::ReadLoop(ClientStream& stream) {
       wake_dialer_.notify_one();
     }
     if (stream_error_) continue;
-    const Status handled = welcomed_ ? protocol_.OnMessage(message) : Fail("it sent no welcome");
+    const Status handled = welcomed_ ? protocol_.OnMessage(frame) : Fail("it sent no welcome");
     if (!handled.ok()) {
       stream_error_ = handled.error();
       wake_dialer_.notify_one();
     }
-    wake_writer_.notify_one();
+    if (message.has_welcome() || protocol_.has_message()) wake_writer_.notify_one();
     if (protocol_.has_job()) wake_user_.notify_one();
   }
   const Lock lock(mutex_);
@@ -147,16 +148,15 @@ void Connection::ReadLoop(ClientStream& stream) {
 void Connection::WriteLoop(ClientStream& stream) {
   Lock lock(mutex_);
   wake_writer_.wait(lock, [this] { return welcomed_ || ended_; });
-  for (v1::ClientMessage message; !ended_;) {
-    const auto is_ready = [&] { return ended_ || protocol_.Next(message); };
-    if (!wake_writer_.wait_for(lock, stall_timeout_ / native::kHeartbeatsPerStall, is_ready)) {
-      message = protocol_.Heartbeat();
-    }
+  while (!ended_) {
+    wake_writer_.wait_for(lock, stall_timeout_ / native::kHeartbeatsPerStall,
+                          [this] { return ended_ || protocol_.has_message(); });
     if (ended_) return;
-    auto attachment = message.has_answer() ? protocol_.answered_model() : nullptr;
+    const native::ClientFrame frame = protocol_.Next().value_or(protocol_.Heartbeat());
+    auto attachment = frame.message.has_answer() ? protocol_.answered_model() : nullptr;
     lock.unlock();
     if (attachment != nullptr) stream.AttachModel(std::exchange(attachment, nullptr));
-    if (!stream.Write(message)) return;
+    if (!stream.Write(frame)) return;
     lock.lock();
   }
 }

@@ -11,7 +11,7 @@
 #include "core/net/tls/diagnose.h"
 #include "core/text/text.h"
 #include "proto/native/codec.h"
-#include "proto/native/federation.grpc.pb.h"
+#include "proto/native/grpc_frame.h"
 
 namespace fedagg::sdk {
 namespace {
@@ -45,26 +45,44 @@ std::shared_ptr<grpc::Channel> NewChannel(const Route& route) {
   return grpc::CreateCustomChannel(route.server.ToString(), credentials, arguments);
 }
 
+using RawStream = grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
+
+// This does what the generated stub does, but for raw bytes. gRPC's public stub for raw bytes has no
+// blocking calls.
+std::unique_ptr<RawStream> Join(grpc::Channel& channel, grpc::ClientContext& context) {
+  using grpc::internal::RpcMethod;
+  using Factory = grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
+  const RpcMethod method("/fedagg.v1.Federation/Join", RpcMethod::BIDI_STREAMING);
+  return std::unique_ptr<RawStream>(Factory::Create(&channel, method, &context));
+}
+
 class GrpcStream final : public ClientStream {
  public:
   explicit GrpcStream(Route route)
-      : route_(std::move(route)), stub_(v1::Federation::NewStub(NewChannel(route_))) {
+      : route_(std::move(route)), channel_(NewChannel(route_)) {
     if (!route_.token.empty()) {
       context_.AddMetadata(native::kAuthorizationKey, std::string(native::kBearer) + route_.token);
     }
   }
 
-  bool Write(const v1::ClientMessage& message) override {
-    if (stream_ == nullptr) stream_ = stub_->Join(&context_);
-    return stream_->Write(message);
+  bool Write(const native::ClientFrame& frame) override {
+    if (stream_ == nullptr) stream_ = Join(*channel_, context_);
+    return stream_->Write(native::EncodeFrame(frame));
   }
 
-  bool Read(v1::ServerMessage& message) override {
-    const bool read = stream_->Read(&message);
-    has_received_ |= read;
+  bool Read(native::ServerFrame& frame) override {
+    grpc::ByteBuffer encoded;
+    if (!stream_->Read(&encoded)) return false;
+    auto parsed = native::TakeFrame<v1::ServerMessage>(encoded);
+    if (!parsed) {
+      Cancel();  // Otherwise Finish would wait for the server to end the stream.
+      return false;
+    }
+    frame = *std::move(parsed);
+    has_received_ = true;
     // A server that is stopping welcomes a new session, and then ends it at once.
-    has_progressed_ |= read && (!message.has_welcome() || message.welcome().resumed());
-    return read;
+    has_progressed_ |= !frame.message.has_welcome() || frame.message.welcome().resumed();
+    return true;
   }
 
   void Cancel() override { context_.TryCancel(); }
@@ -97,9 +115,9 @@ class GrpcStream final : public ClientStream {
 
  private:
   const Route route_;
-  std::unique_ptr<v1::Federation::Stub> stub_;
+  std::shared_ptr<grpc::Channel> channel_;
   grpc::ClientContext context_;
-  std::unique_ptr<grpc::ClientReaderWriter<v1::ClientMessage, v1::ServerMessage>> stream_;
+  std::unique_ptr<RawStream> stream_;
   bool has_received_ = false;
   bool has_progressed_ = false;
 };

@@ -47,7 +47,8 @@ class MqttStream final : public ClientStream {
     broker_.reset();
   }
 
-  bool Write(const v1::ClientMessage& message) override {
+  bool Write(const native::ClientFrame& frame) override {
+    const v1::ClientMessage& message = frame.message;
     const Lock lock(mutex_);
     if (end_) return false;
     if (message.has_hello()) {
@@ -71,7 +72,7 @@ class MqttStream final : public ClientStream {
     if (!end_) transfers_->SetModel(model);
   }
 
-  bool Read(v1::ServerMessage& message) override {
+  bool Read(native::ServerFrame& frame) override {
     Lock lock(mutex_);
     const auto is_ready = [this] { return !inbox_.empty() || end_; };
     while (!changed_.wait_for(lock, kKnockInterval, is_ready)) {
@@ -84,7 +85,7 @@ class MqttStream final : public ClientStream {
       }
     }
     if (inbox_.empty()) return false;
-    message = std::move(inbox_.front());
+    frame = native::ServerFrame::Of(std::move(inbox_.front()));
     inbox_.pop_front();
     changed_.notify_all();
     return true;

@@ -9,6 +9,7 @@
 
 #include "client/probe/probe.h"
 #include "client/sdk/connection.h"
+#include "core/base/buffer_cache.h"
 #include "core/base/releaser.h"
 #include "core/log/log.h"
 #include "core/text/text.h"
@@ -124,6 +125,7 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
     return {};
   };
 
+  const BufferCache reused_models;
   Connection connection(options, std::move(dial));
   while (keep_going()) {
     std::optional<Job> job = FEDAGG_TRY(connection.WaitForJob(Clock::now() + poll));

@@ -7,11 +7,6 @@
 
 namespace fedagg {
 
-// The dtype in which kernels see a tensor. For a complex tensor it is the dtype of the two parts.
-inline DType ComponentAt(const Schema& schema, size_t tensor) {
-  return ComponentOf(schema.tensors()[tensor].type.dtype);
-}
-
 // An inner Error describes the first invalid value, in the words of Model::CheckValues. It is
 // absent if all values are valid. An outer error means that the search itself failed.
 using FiniteCheck = Result<std::optional<Error>>;

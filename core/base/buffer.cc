@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "core/base/buffer_cache.h"
 #include "core/io/file.h"
 #include "core/system/heap.h"
 #include "core/system/memory_limit.h"
@@ -19,14 +20,14 @@ namespace fedagg {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
+constexpr size_t kMaxStartOffset = size_t{128} << 10;
 
 // Kernels read the same column of many buffers at once. If every buffer started at a page boundary,
 // those reads would compete for one cache set. So each new buffer starts at a different offset.
 size_t NextStartOffset() {
   constexpr size_t kStep = 33 * Buffer::kAlignment;
-  constexpr size_t kPeriod = size_t{128} << 10;
   static std::atomic<size_t> count = 0;
-  return count++ * kStep % kPeriod;
+  return count++ * kStep % kMaxStartOffset;
 }
 
 // Returns a range of addresses that no other buffer has. It is far above any address that the
@@ -57,6 +58,9 @@ Result<Buffer> Buffer::Allocate(size_t size) {
     void* block = std::aligned_alloc(kAlignment, RoundUp(size + 1, kAlignment));
     if (block != nullptr)
       return Buffer(Block(static_cast<std::byte*>(block), {Kind::kHeap}), 0, size);
+  } else if (const auto kept = BufferCache::Take(size, size + kMaxStartOffset); !kept.empty()) {
+    const size_t offset = (kept.size() - size) / kAlignment * kAlignment;
+    return Buffer(Block(kept.data(), {Kind::kMappedMemory, kept.size()}), offset, size);
   } else {
     const size_t offset = NextStartOffset();
     const size_t mapped = offset + size;
@@ -140,6 +144,8 @@ void Buffer::Release::operator()(std::byte* block) const {
     std::free(block);
   } else if (kind == Kind::kUnmappedFile) {
     close(descriptor);
+  } else if (kind == Kind::kMappedMemory) {
+    BufferCache::KeepOrUnmap({block, mapped_size});
   } else {
     munmap(block, mapped_size);
   }

@@ -6,8 +6,10 @@
 
 namespace fedagg {
 
-// Returns the 64-bit XXH3 hash. It detects accidental damage, but not forgery. For data in several
-// pieces, pass the result for each piece as the seed of the next piece.
+// Returns the 64-bit XXH3 hash. It detects accidental damage, but not forgery.
 uint64_t Checksum(Bytes bytes, uint64_t seed = 0);
+
+// Returns the same hash as if the rope's pieces were joined.
+uint64_t Checksum(Rope bytes, uint64_t seed);
 
 }  // namespace fedagg

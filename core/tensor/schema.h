@@ -99,4 +99,9 @@ class Schema {
   bool named_ = false;
 };
 
+// The dtype in which kernels see a tensor. For a complex tensor it is the dtype of the two parts.
+inline DType ComponentAt(const Schema& schema, size_t tensor) {
+  return ComponentOf(schema.tensors()[tensor].type.dtype);
+}
+
 }  // namespace fedagg

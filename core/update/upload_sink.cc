@@ -4,12 +4,16 @@
 #include <mutex>
 
 #include "core/tensor/safetensors.h"
+#include "core/tensor/values.h"
 #include "core/text/units.h"
 #include "core/update/convert.h"
 #include "core/update/match.h"
 
 namespace fedagg {
 namespace {
+
+// Values are written and checked in steps of this size, so that the check finds them in the cache.
+constexpr size_t kWriteStepBytes = size_t{256} << 10;
 
 // Returns the layout that `sent` proposes instead of the model's, or null if `sent` is not a
 // valid proposal.
@@ -63,46 +67,57 @@ Result<std::shared_ptr<Model>> UploadSink::Reserve(TimePoint since) const {
 }
 
 template <typename Fill>
-void UploadSink::WriteThroughView(Bytes target, Fill fill) {
+void UploadSink::FillAndCheck(size_t position, size_t offset, size_t size, Fill fill) {
   if (!written_.ok()) return;
+  const DType dtype = ComponentAt(model_->schema(), position);
+  const size_t lead = offset % SizeOf(dtype);  // The earlier bytes of a value that was split.
+  const Bytes target = model_->tensor(position).subspan(offset - lead, lead + size);
   Result<Buffer> view = model_->View(target);
-  written_ = view.ok() ? fill(view->bytes()) : view.error();
+  written_ = view.ok() ? fill(view->bytes().subspan(lead)) : view.error();
+  if (written_.ok() && are_values_valid_) are_values_valid_ = CheckValues(dtype, view->bytes()).ok();
   model_->Evict(target);
 }
 
-void UploadSink::Write(size_t tensor, size_t offset, Bytes bytes) {
+void UploadSink::Write(size_t tensor, size_t offset, Rope bytes) {
   const size_t position = positions_[tensor];
-  const DType sent = sent_->tensors()[tensor].type.dtype;
-  if (!NeedsConversion(sent, model_->schema().tensors()[position].type.dtype)) {
-    return WriteThroughView(model_->tensor(position).subspan(offset, bytes.size()),
-                            [&](std::span<std::byte> out) {
-                              std::ranges::copy(bytes, out.begin());
-                              return Status();
-                            });
+  const bool converts = NeedsConversion(sent_->tensors()[tensor].type.dtype,
+                                        model_->schema().tensors()[position].type.dtype);
+  for (const size_t end = offset + bytes.size(); !bytes.empty();) {
+    const size_t begin = end - bytes.size();
+    if (converts) {
+      ConvertPiece(tensor, begin, bytes.TakePiece());
+      continue;
+    }
+    const Rope step = bytes.Take(std::min(bytes.size(), kWriteStepBytes));
+    FillAndCheck(position, begin, step.size(), [&](std::span<std::byte> out) {
+      step.CopyTo(out);
+      return Status();
+    });
   }
+}
 
-  const size_t size = SizeOf(ComponentOf(sent));
+void UploadSink::ConvertPiece(size_t tensor, size_t offset, Bytes bytes) {
+  const size_t size = SizeOf(ComponentAt(*sent_, tensor));
   if (!partial_value_.empty()) {
     const Bytes rest = bytes.first(std::min(bytes.size(), size - partial_value_.size()));
     partial_value_.insert(partial_value_.end(), rest.begin(), rest.end());
     if (partial_value_.size() < size) return;
     offset += rest.size();
     bytes = bytes.subspan(rest.size());
-    WriteConverted(tensor, offset - size, partial_value_);
+    ConvertWholeValues(tensor, offset - size, partial_value_);
   }
   const size_t whole = bytes.size() - bytes.size() % size;
-  WriteConverted(tensor, offset, bytes.first(whole));
+  ConvertWholeValues(tensor, offset, bytes.first(whole));
   partial_value_.assign(bytes.subspan(whole).begin(), bytes.subspan(whole).end());
 }
 
-void UploadSink::WriteConverted(size_t tensor, size_t offset, Bytes bytes) {
+void UploadSink::ConvertWholeValues(size_t tensor, size_t offset, Bytes bytes) {
   const size_t position = positions_[tensor];
-  const DType from = ComponentOf(sent_->tensors()[tensor].type.dtype);
-  const DType to = ComponentOf(model_->schema().tensors()[position].type.dtype);
+  const DType from = ComponentAt(*sent_, tensor);
+  const DType to = ComponentAt(model_->schema(), position);
   const size_t first = offset / SizeOf(from);
-  const std::span<std::byte> target = model_->tensor(position).subspan(
-      first * SizeOf(to), bytes.size() / SizeOf(from) * SizeOf(to));
-  WriteThroughView(target, [&](std::span<std::byte> out) {
+  const size_t count = bytes.size() / SizeOf(from);
+  FillAndCheck(position, first * SizeOf(to), count * SizeOf(to), [&](std::span<std::byte> out) {
     Status converted = ConvertFloats(from, bytes, to, out, first);
     return converted.ok() ? converted : std::move(converted).In(model_->schema().Label(position));
   });
@@ -124,12 +139,13 @@ Result<Update> UploadSink::Seal() && {
   const auto lock =
       model_->is_addressable() ? std::unique_lock<std::mutex>() : std::unique_lock(mapping);
   Model values = FEDAGG_TRY(model_->View());
+  values.buffer().ExpectReading();
   Update update{.conversion = FirstConversion(), .mismatch = mismatch_};
   if (own_layout_ == nullptr) {
     update.replaced = FEDAGG_TRY(target_.fixed->Extract(values));
-    FEDAGG_TRY(values.CheckValues());
+    if (!are_values_valid_) FEDAGG_TRY(values.CheckValues());
   } else {
-    FEDAGG_TRY(values.CheckValues(Infinities::kAllowed));
+    if (!are_values_valid_) FEDAGG_TRY(values.CheckValues(Infinities::kAllowed));
     update.summary = std::make_shared<ModelSummary>(ModelSummary::Of(values));
   }
   update.model = std::move(model_);
@@ -141,7 +157,8 @@ Result<Update> Upload(UploadTarget target, const Model& sent) {
   sink.Begin(FEDAGG_TRY(sink.Reserve(Clock::now())));
   for (size_t i = 0; i < sent.schema().tensors().size(); ++i) {
     const Buffer values = FEDAGG_TRY(sent.View(sent.tensor(i)));
-    sink.Write(i, 0, values.bytes());
+    const Bytes bytes = values.bytes();
+    sink.Write(i, 0, Rope({&bytes, 1}));
     sent.Evict(sent.tensor(i));
   }
   return std::move(sink).Seal();

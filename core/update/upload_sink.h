@@ -41,8 +41,8 @@ struct UploadTarget {
   size_t max_model_bytes = std::numeric_limits<size_t>::max();
 };
 
-// Receives the tensors of one answer, from any transport. It matches them to the model, converts
-// floats as their bytes arrive, and checks the values. An upload is a transaction: call Open, then
+// Receives the tensors of one answer, from any transport. It matches them to the model, and it
+// converts and checks the values as their bytes arrive. An upload is a transaction: call Open, then
 // Begin with the result of Reserve, then Write, then Seal. Destroying the sink at any stage frees
 // its memory.
 class UploadSink {
@@ -60,20 +60,22 @@ class UploadSink {
 
   // Writes bytes of the tensor at position `tensor` in sent(). The bytes of a tensor must come in
   // order, but may be split anywhere, even within a value.
-  void Write(size_t tensor, size_t offset, Bytes bytes);
+  void Write(size_t tensor, size_t offset, Rope bytes);
 
-  // Call this after every byte is written. It reads every value to check it, so it takes time.
+  // Call this after every byte is written. If a value was not finite, it reads every value again,
+  // which takes time.
   Result<Update> Seal() &&;
 
  private:
   UploadSink(UploadTarget target, std::shared_ptr<const Schema> sent)
       : target_(std::move(target)), sent_(std::move(sent)) {}
 
-  // Calls `fill` with an addressable view of `target`, which is a part of `model_`. Does nothing if
-  // an earlier write has failed.
+  // Calls `fill` with an addressable view of `size` bytes of the tensor at `position` in `model_`,
+  // and checks the values that those bytes complete. Does nothing if an earlier write has failed.
   template <typename Fill>
-  void WriteThroughView(Bytes target, Fill fill);
-  void WriteConverted(size_t tensor, size_t offset, Bytes bytes);
+  void FillAndCheck(size_t position, size_t offset, size_t size, Fill fill);
+  void ConvertPiece(size_t tensor, size_t offset, Bytes bytes);
+  void ConvertWholeValues(size_t tensor, size_t offset, Bytes bytes);
   std::string FirstConversion() const;
 
   UploadTarget target_;
@@ -85,6 +87,7 @@ class UploadSink {
   // The start of a value whose other bytes are still to come.
   std::vector<std::byte> partial_value_;
   Status written_;  // The first failure to convert or store a value.
+  bool are_values_valid_ = true;  // False once a value would fail CheckValues.
 };
 
 // Runs all the steps of an UploadSink for a model that is already complete.

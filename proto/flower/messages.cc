@@ -3,7 +3,7 @@
 #include "core/tensor/schema.h"
 #include "core/text/units.h"
 #include "proto/flower/limits.h"
-#include "proto/flower/wire.h"
+#include "core/io/protobuf_wire.h"
 
 namespace fedagg::flower {
 namespace {

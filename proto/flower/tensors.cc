@@ -4,7 +4,7 @@
 #include "core/text/units.h"
 #include "proto/flower/limits.h"
 #include "proto/flower/transport.pb.h"
-#include "proto/flower/wire.h"
+#include "core/io/protobuf_wire.h"
 
 namespace fedagg::flower {
 

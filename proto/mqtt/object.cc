@@ -32,29 +32,12 @@ Result<std::string> Header(const std::shared_ptr<const Schema>& schema, std::str
                            layout);
 }
 
-// Returns the next `size` bytes of the model, and moves the cursor past them.
-std::vector<Bytes> Pieces(const Model& model, native::Cursor& cursor, uint64_t size) {
-  std::vector<Bytes> pieces;
-  for (; size > 0; size -= pieces.back().size()) {
-    const native::Cursor::Step step = cursor.Advance(size);
-    pieces.push_back(model.tensor(step.tensor).subspan(step.offset, step.size));
-  }
-  return pieces;
-}
-
 std::string Checksums(const Model& model) {
   std::string digits;
-  std::string joined;
   for (native::Cursor cursor(model.schema()); cursor.left() > 0;) {
     const uint64_t offset = cursor.offset();
-    const std::vector<Bytes> pieces =
-        Pieces(model, cursor, std::min(kMaxChunkBytes, cursor.left()));
-    joined.clear();
-    if (pieces.size() > 1) {
-      for (const Bytes piece : pieces) joined += AsText(piece);
-    }
-    digits +=
-        fmt::format("{:016x}", Checksum(joined.empty() ? pieces.front() : AsBytes(joined), offset));
+    const std::vector<Bytes> pieces = cursor.Read(model, std::min(kMaxChunkBytes, cursor.left()));
+    digits += fmt::format("{:016x}", Checksum(Rope(pieces), offset));
   }
   return digits;
 }
@@ -139,9 +122,9 @@ uint64_t Object::size() const { return header_.size() + WireSize(model_->schema(
 std::vector<Bytes> Object::Slice(s3::Range range) const {
   const uint64_t values = header_.size();
   native::Cursor cursor(model_->schema());
-  Pieces(*model_, cursor, std::max(range.begin, values) - values);
+  cursor.Read(*model_, std::max(range.begin, values) - values);
   std::vector<Bytes> pieces =
-      Pieces(*model_, cursor, std::max(range.end, values) - std::max(range.begin, values));
+      cursor.Read(*model_, std::max(range.end, values) - std::max(range.begin, values));
   if (range.begin < values) {
     pieces.insert(pieces.begin(),
                   AsBytes(header_).first(std::min(range.end, values)).subspan(range.begin));

@@ -5,6 +5,12 @@
 #include "core/base/checksum.h"
 
 namespace fedagg::native {
+namespace {
+
+// A chunk that spans many small tensors is cheaper to copy than to send piece by piece.
+constexpr size_t kMaxPiecesPerChunk = 16;
+
+}  // namespace
 
 uint64_t WireSize(const Schema& schema) {
   uint64_t size = 0;
@@ -21,8 +27,26 @@ Cursor::Step Cursor::Advance(uint64_t max_bytes) {
   return step;
 }
 
-Result<Sender> Sender::For(const v1::Fetch& fetch, std::shared_ptr<const Model> model) {
+std::vector<Bytes> Cursor::Read(const Model& model, uint64_t size) {
+  std::vector<Bytes> pieces;
+  for (const uint64_t end = offset_ + size; offset_ < end;) {
+    const Step step = Advance(end - offset_);
+    pieces.push_back(model.tensor(step.tensor).subspan(step.offset, step.size));
+  }
+  return pieces;
+}
+
+uint64_t ChunkChecksums::Of(uint64_t offset, Rope data) {
+  if (offset % kChunkBytes != 0) return Checksum(data, offset);
+  std::atomic<uint64_t>& known = known_[offset / kChunkBytes];
+  if (known == 0) known = Checksum(data, offset);
+  return known;
+}
+
+Result<Sender> Sender::For(const v1::Fetch& fetch, std::shared_ptr<const Model> model,
+                           std::shared_ptr<ChunkChecksums> checksums) {
   Sender sender(fetch.task(), std::move(model));
+  sender.checksums_ = std::move(checksums);
   Cursor& cursor = sender.cursor_;
   if (fetch.offset() > cursor.left()) {
     return Fail("a fetch starts at byte {} of {}", fetch.offset(), cursor.left());
@@ -31,27 +55,23 @@ Result<Sender> Sender::For(const v1::Fetch& fetch, std::shared_ptr<const Model> 
   return sender;
 }
 
-void Sender::Next(v1::Chunk& chunk) {
+SharedBytes Sender::Next(v1::Chunk& chunk) {
+  const uint64_t offset = cursor_.offset();
+  SharedBytes data{cursor_.Read(*model_, std::min(kChunkBytes, cursor_.left())), model_};
+  if (data.pieces.size() > kMaxPiecesPerChunk) data = SharedBytes::Of(data.rope().ToString());
   chunk.set_task(task_);
-  chunk.set_offset(cursor_.offset());
-  const size_t size = std::min(kChunkBytes, cursor_.left());
-  std::string& data = *chunk.mutable_data();
-  data.clear();
-  data.reserve(size);
-  while (data.size() < size) {
-    const Cursor::Step step = cursor_.Advance(size - data.size());
-    data += AsText(model_->tensor(step.tensor).subspan(step.offset, step.size));
-  }
-  chunk.set_checksum(Checksum(AsBytes(data), chunk.offset()));
+  chunk.set_offset(offset);
+  chunk.set_checksum(checksums_ != nullptr ? checksums_->Of(offset, data.rope())
+                                           : Checksum(data.rope(), offset));
+  return data;
 }
 
 Receiver::Receiver(const std::shared_ptr<Model>& model)
-    : Receiver(model->shared_schema(), [model](size_t tensor, size_t offset, Bytes bytes) {
-        std::ranges::copy(bytes, model->tensor(tensor).subspan(offset).begin());
+    : Receiver(model->shared_schema(), [model](size_t tensor, size_t offset, Rope bytes) {
+        bytes.CopyTo(model->tensor(tensor).subspan(offset, bytes.size()));
       }) {}
 
-Status Receiver::Take(const v1::Chunk& chunk) {
-  Bytes data = AsBytes(chunk.data());
+Status Receiver::Take(const v1::Chunk& chunk, Rope data) {
   if (chunk.offset() != received()) {
     return Fail("a chunk starts at byte {}, not at {}", chunk.offset(), received());
   }
@@ -64,8 +84,7 @@ Status Receiver::Take(const v1::Chunk& chunk) {
   }
   while (!data.empty()) {
     const Cursor::Step step = cursor_.Advance(data.size());
-    write_(step.tensor, step.offset, data.first(step.size));
-    data = data.subspan(step.size);
+    write_(step.tensor, step.offset, data.Take(step.size));
   }
   return {};
 }

@@ -1,8 +1,11 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
+#include <vector>
 
+#include "core/base/shared_bytes.h"
 #include "core/tensor/model.h"
 #include "proto/native/federation.pb.h"
 
@@ -10,7 +13,7 @@
 namespace fedagg::native {
 
 // Chunks are small because each stream holds a few at once, and because a chunk should stay in the
-// CPU cache between its copy and its checksum.
+// CPU cache between its checksum and its copy.
 inline constexpr size_t kChunkBytes = size_t{128} << 10;
 inline constexpr size_t kMaxChunkBytes = size_t{1} << 20;
 
@@ -35,6 +38,9 @@ class Cursor {
   // be at the end.
   Step Advance(uint64_t max_bytes);
 
+  // Advances by exactly `size` bytes, and returns where those bytes are in `model`.
+  std::vector<Bytes> Read(const Model& model, uint64_t size);
+
  private:
   const Schema* schema_;
   uint64_t size_;
@@ -43,15 +49,31 @@ class Cursor {
   size_t within_ = 0;
 };
 
+// Remembers the checksums of one model's chunks, so that they are computed once for all the clients
+// that download the model. Thread-safe.
+class ChunkChecksums {
+ public:
+  explicit ChunkChecksums(const Schema& schema) : known_(CeilDiv(WireSize(schema), kChunkBytes)) {}
+
+  // `data` is the chunk that a Sender makes at `offset`.
+  uint64_t Of(uint64_t offset, Rope data);
+
+ private:
+  std::vector<std::atomic<uint64_t>> known_;  // Zero means that the checksum is not known.
+};
+
 // Makes the chunks that answer a Fetch.
 class Sender {
  public:
-  // Fails if the fetch starts past the end.
-  static Result<Sender> For(const v1::Fetch& fetch, std::shared_ptr<const Model> model);
+  // Fails if the fetch starts past the end. `checksums` belongs to `model`, or is null.
+  static Result<Sender> For(const v1::Fetch& fetch, std::shared_ptr<const Model> model,
+                            std::shared_ptr<ChunkChecksums> checksums = nullptr);
 
   uint64_t sent() const { return cursor_.offset(); }
   bool done() const { return cursor_.left() == 0; }
-  void Next(v1::Chunk& chunk);
+
+  // Fills in the next chunk, and returns its data. The data may keep the whole model alive.
+  SharedBytes Next(v1::Chunk& chunk);
 
  private:
   Sender(uint64_t task, std::shared_ptr<const Model> model)
@@ -59,6 +81,7 @@ class Sender {
 
   uint64_t task_;
   std::shared_ptr<const Model> model_;
+  std::shared_ptr<ChunkChecksums> checksums_;
   Cursor cursor_;
 };
 
@@ -66,7 +89,7 @@ class Sender {
 class Receiver {
  public:
   // Receives the next bytes of a tensor, which start at `offset` within that tensor.
-  using Writer = std::function<void(size_t tensor, size_t offset, Bytes bytes)>;
+  using Writer = std::function<void(size_t tensor, size_t offset, Rope bytes)>;
 
   Receiver(std::shared_ptr<const Schema> schema, Writer write)
       : schema_(std::move(schema)), write_(std::move(write)), cursor_(*schema_) {}
@@ -80,7 +103,7 @@ class Receiver {
 
   // Fails for a chunk that is damaged or out of order. That changes nothing, so the chunk can be
   // fetched again.
-  Status Take(const v1::Chunk& chunk);
+  Status Take(const v1::Chunk& chunk, Rope data);
 
  private:
   std::shared_ptr<const Schema> schema_;

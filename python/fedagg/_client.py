@@ -182,8 +182,9 @@ def _serve(session: "Session", adapter: "_Adapter") -> None:
 def _answer_next_call(session: "Session", adapter: "_Adapter") -> None:
     """This is a separate function so that each model is freed when its call ends."""
     if call := session.next_call():
-        method, arguments = call
-        session.answer(getattr(adapter, method)(*arguments))
+        answer = getattr(adapter, call[0])(*call[1])
+        del call  # The session copies the answer, and can now use the received model's memory.
+        session.answer(answer)
 
 
 def _catch_errors(

@@ -5,6 +5,17 @@
 #include "core/concurrency/blocking_queue.h"
 
 namespace fedagg {
+namespace {
+
+// Returns the message that a peer would read from the wire.
+template <typename Message>
+Message Received(const native::Frame<Message>& frame) {
+  Message message;
+  FEDAGG_CHECK(message.ParseFromString(frame.EncodeHeader() + frame.chunk_data.rope().ToString()));
+  return message;
+}
+
+}  // namespace
 
 // The server's end of a stream. The client's own threads make the calls that gRPC's threads would
 // make.
@@ -12,7 +23,7 @@ class Network::ServerEnd final : public native::ServerStream {
  public:
   using Item = std::variant<v1::ServerMessage, sdk::StreamEnd>;
 
-  void Write(v1::ServerMessage message) override { down.Post(std::move(message)); }
+  void Write(native::ServerFrame frame) override { down.Post(Received(frame)); }
   void End(native::CloseReason close_reason, const std::string& reason) override {
     using enum sdk::StreamEnd::Kind;
     down.Post(sdk::StreamEnd{
@@ -27,8 +38,8 @@ class Network::ClientStream final : public sdk::ClientStream {
   ClientStream(Network& network, Interceptor interceptor)
       : network_(network), interceptor_(std::move(interceptor)) {}
 
-  bool Write(const v1::ClientMessage& original) override {
-    v1::ClientMessage message = original;
+  bool Write(const native::ClientFrame& frame) override {
+    v1::ClientMessage message = Received(frame);
     const MessageAction action =
         interceptor_.up ? interceptor_.up(message) : MessageAction::kDeliver;
     if (action == MessageAction::kDisconnect) Cancel();
@@ -39,12 +50,13 @@ class Network::ClientStream final : public sdk::ClientStream {
       session_ =
           *network_.sessions_->Open(message.hello(), message.hello().name(), "wire", server_end_);
     } else {
-      session_->OnMessage(*server_end_, message);
+      session_->OnMessage(*server_end_, native::ClientFrame::Of(std::move(message)));
     }
     return true;
   }
 
-  bool Read(v1::ServerMessage& message) override {
+  bool Read(native::ServerFrame& frame) override {
+    v1::ServerMessage message;
     for (MessageAction action = MessageAction::kDrop; action != MessageAction::kDeliver;) {
       ServerEnd::Item item = *server_end_->down.Take();
       if (auto* hangup = std::get_if<sdk::StreamEnd>(&item)) return end_ = *hangup, false;
@@ -53,6 +65,7 @@ class Network::ClientStream final : public sdk::ClientStream {
       if (action == MessageAction::kDisconnect || disconnected_) return disconnected_ = true, false;
       session_->OnWritten(*server_end_);
     }
+    frame = native::ServerFrame::Of(std::move(message));
     return true;
   }
 

@@ -28,16 +28,23 @@ Task TaskOf(TaskKind kind) {
 
 // A chunk without a checksum gets the correct checksum, which a fuzzer would never find.
 template <typename Message>
-std::optional<Message> TakeMessage(Bytes& input) {
+std::optional<native::Frame<Message>> TakeFrame(Bytes& input) {
   if (input.empty()) return std::nullopt;
   const size_t size = std::min(std::to_integer<size_t>(input[0]), input.size() - 1);
-  Message message;
-  if (!message.ParseFromArray(input.data() + 1, static_cast<int>(size))) return std::nullopt;
+  const Bytes encoded = input.subspan(1, size);
   input = input.subspan(1 + size);
-  if (const v1::Chunk& chunk = message.chunk(); message.has_chunk() && chunk.checksum() == 0) {
-    message.mutable_chunk()->set_checksum(Checksum(AsBytes(chunk.data()), chunk.offset()));
+  auto frame =
+      native::Frame<Message>::ParseChunk({{encoded.first(size / 3), encoded.subspan(size / 3)}});
+  if (!frame) {
+    Message message;
+    if (!message.ParseFromArray(encoded.data(), static_cast<int>(size))) return std::nullopt;
+    frame = native::Frame<Message>::Of(std::move(message));
   }
-  return message;
+  Message& message = frame->message;
+  if (const v1::Chunk& chunk = message.chunk(); message.has_chunk() && chunk.checksum() == 0) {
+    message.mutable_chunk()->set_checksum(Checksum(frame->chunk_data.rope(), chunk.offset()));
+  }
+  return frame;
 }
 
 void CheckReply(const Reply& reply) {
@@ -56,28 +63,29 @@ void ReadAsFlowerServer(Bytes input, TaskKind kind) {
 void ReadAsNativeServer(Bytes input, TaskKind kind) {
   using Stage = native::TaskTransfer::Stage;
   native::TaskTransfer transfer(TaskOf(kind));
-  while (const auto message = TakeMessage<v1::ClientMessage>(input)) {
-    if (message->has_heartbeat()) transfer.OnHeartbeat(message->heartbeat(), {});
-    if (message->has_answer()) transfer.OnAnswer(message->answer(), {});
-    if ((message->has_fetch() && !transfer.OnFetch(message->fetch(), {}).ok()) ||
-        (message->has_chunk() && !transfer.OnChunk(message->chunk(), {}).ok())) {
+  while (const auto frame = TakeFrame<v1::ClientMessage>(input)) {
+    const v1::ClientMessage& message = frame->message;
+    if (message.has_heartbeat()) transfer.OnHeartbeat(message.heartbeat(), {});
+    if (message.has_answer()) transfer.OnAnswer(message.answer(), {});
+    if ((message.has_fetch() && !transfer.OnFetch(message.fetch(), {}).ok()) ||
+        (message.has_chunk() && !transfer.OnChunk(message.chunk(), frame->chunk_data.rope(), {}).ok())) {
       transfer.Restart();
     }
     if (transfer.stage() == Stage::kAwaitingSlot)
       transfer.OnSlotReserved(transfer.sink()->Reserve(Clock::now()), {});
     if (transfer.stage() == Stage::kComplete) return CheckReply(std::move(transfer).TakeReply());
-    for (v1::ServerMessage sent; transfer.Next(native::kChunkBytes, sent);) sent.Clear();
+    while (const auto sent = transfer.Next(native::kChunkBytes)) sent->EncodeHeader();
   }
 }
 
 void ReadAsNativeClient(Bytes input) {
   sdk::ClientProtocol protocol(true);
   std::optional<sdk::Job> job;
-  while (const auto message = TakeMessage<v1::ServerMessage>(input)) {
-    if (!protocol.OnMessage(*message).ok()) return;
+  while (const auto frame = TakeFrame<v1::ServerMessage>(input)) {
+    if (!protocol.OnMessage(*frame).ok()) return;
     if (job) protocol.Complete({.model = std::exchange(job, std::nullopt)->model});
     job = protocol.TakeJob();
-    for (v1::ClientMessage sent; protocol.Next(sent);) sent.Clear();
+    while (const auto sent = protocol.Next()) sent->EncodeHeader();
   }
 }
 

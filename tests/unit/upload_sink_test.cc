@@ -72,7 +72,8 @@ TEST(UploadSink, ConvertsFloatsOfAnyWidthWhereverTheBytesAreCut) {
         sink.Begin(*sink.Reserve(Clock::now()));
         const Bytes bytes = sent.tensor(0);
         for (size_t at = 0; at < bytes.size(); at += piece) {
-          sink.Write(0, at, bytes.subspan(at, std::min(piece, bytes.size() - at)));
+          const Bytes part = bytes.subspan(at, std::min(piece, bytes.size() - at));
+          sink.Write(0, at, Rope({&part, 1}));
         }
         const Update update = *std::move(sink).Seal();
         EXPECT_EQ(NumbersOf(*update.model), expected) << NameOf(from) << " to " << NameOf(to);

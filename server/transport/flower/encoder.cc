@@ -1,9 +1,8 @@
 #include "server/transport/flower/encoder.h"
 
-#include <vector>
-
 #include "proto/flower/messages.h"
 #include "proto/flower/tensors.h"
+#include "proto/grpc_buffer.h"
 #include "server/transport/flower/translate.h"
 
 namespace fedagg::flower {
@@ -13,21 +12,15 @@ Encoding Encode(const GlobalModel& model) {
 }
 
 grpc::ByteBuffer Serialize(const flwr::proto::ServerMessage& message) {
-  const grpc::Slice slice(message.SerializeAsString());
-  return {&slice, 1};
+  return ToGrpcBuffer(message.SerializeAsString());
 }
 
 grpc::ByteBuffer Serialize(const Task& task) {
   if (!task.encoding.has_value()) return Serialize(ToMessage(task));
-  using Owner = std::shared_ptr<const EncodedModel>;
-  const Owner encoded = std::any_cast<Owner>(task.encoding);
-  std::vector<grpc::Slice> slices = {SerializeUpToParameters(ToMessage(task), encoded->size())};
-  for (const Bytes piece : encoded->pieces()) {
-    slices.emplace_back(
-        const_cast<std::byte*>(piece.data()), piece.size(),
-        [](void* owner) { delete static_cast<Owner*>(owner); }, new Owner(encoded));
-  }
-  return {slices.data(), slices.size()};
+  const auto encoded = std::any_cast<std::shared_ptr<const EncodedModel>>(task.encoding);
+  const auto pieces = encoded->pieces();
+  return ToGrpcBuffer(SerializeUpToParameters(ToMessage(task), encoded->size()),
+                      {{pieces.begin(), pieces.end()}, encoded});
 }
 
 }  // namespace fedagg::flower

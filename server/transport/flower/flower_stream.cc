@@ -1,10 +1,10 @@
 #include "server/transport/flower/flower_stream.h"
 
 #include <utility>
-#include <vector>
 
 #include "core/text/units.h"
 #include "proto/flower/tensors.h"
+#include "proto/grpc_buffer.h"
 #include "server/transport/flower/authentication.h"
 #include "server/transport/flower/encoder.h"
 #include "server/transport/flower/translate.h"
@@ -160,16 +160,10 @@ void FlowerStream::Deliver(const Task& task, TimePoint arrived) {
 }
 
 std::optional<Reply> FlowerStream::Decode(const Task& task, TimePoint arrived) {
-  std::vector<grpc::Slice> slices;
-  const bool readable = incoming_.Dump(&slices).ok();
+  const std::optional<SharedBytes> message = FromGrpcBuffer(incoming_);
   incoming_.Clear();
-  if (!readable) return Reply{task.id, Fail("the message could not be read")};
-  std::vector<Bytes> pieces;
-  pieces.reserve(slices.size());
-  for (const grpc::Slice& slice : slices) {
-    pieces.push_back(std::as_bytes(std::span(slice.begin(), slice.size())));
-  }
-  return ToReply(Rope(pieces), task, max_message_bytes_, arrived);
+  if (!message) return Reply{task.id, Fail("the message could not be read")};
+  return ToReply(message->rope(), task, max_message_bytes_, arrived);
 }
 
 void FlowerStream::AuthenticateAndJoin(Answer properties) {

@@ -30,12 +30,10 @@ Status Write(const NpyArray& array, size_t tensor, UploadSink& sink) {
   if (array.big_endian || array.fortran_order) {
     Buffer plain = FEDAGG_TRY(Buffer::Allocate(array.data.size()));
     FEDAGG_TRY(array.CopyTo(plain.bytes()));
-    sink.Write(tensor, 0, plain.bytes());
-    return {};
-  }
-  for (Rope rest = array.data; !rest.empty();) {
-    const size_t offset = array.data.size() - rest.size();
-    sink.Write(tensor, offset, rest.TakePiece());
+    const Bytes bytes = plain.bytes();
+    sink.Write(tensor, 0, Rope({&bytes, 1}));
+  } else {
+    sink.Write(tensor, 0, array.data);
   }
   return {};
 }

@@ -3,15 +3,17 @@
 #include <mutex>
 #include <utility>
 
+#include <grpcpp/alarm.h>
+
 #include "proto/native/codec.h"
-#include "proto/native/federation.grpc.pb.h"
+#include "proto/native/grpc_frame.h"
 #include "server/transport/grpc/grpc_peer.h"
 #include "server/transport/native/session_manager.h"
 
 namespace fedagg::native {
 namespace {
 
-using Reactor = grpc::ServerBidiReactor<v1::ClientMessage, v1::ServerMessage>;
+using Reactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
 
 // The call's certificate, and the bearer token in its metadata.
 Credentials CredentialsOf(const GrpcPeer& peer, const grpc::CallbackServerContext& call) {
@@ -28,7 +30,7 @@ Credentials CredentialsOf(const GrpcPeer& peer, const grpc::CallbackServerContex
 class GrpcServerStream final : public Reactor, public ServerStream {
  public:
   static Reactor* Start(const ServiceContext& context, SessionManager& sessions,
-                        const grpc::CallbackServerContext& call) {
+                        grpc::CallbackServerContext& call) {
     auto stream = std::make_shared<GrpcServerStream>(context, sessions, call);
     stream->self_ = stream;
     // The server reads nothing from a client whose credentials are not valid.
@@ -40,16 +42,19 @@ class GrpcServerStream final : public Reactor, public ServerStream {
   }
 
   GrpcServerStream(const ServiceContext& context, SessionManager& sessions,
-                   const grpc::CallbackServerContext& call)
+                   grpc::CallbackServerContext& call)
       : authenticator_(context.authenticator),
+        stall_timeout_(context.limits.stall_timeout),
         sessions_(sessions),
         peer_(context.acceptor, call),
-        credentials_(CredentialsOf(peer_, call)) {}
+        credentials_(CredentialsOf(peer_, call)),
+        call_(&call) {}
 
-  void Write(v1::ServerMessage message) override {
+  void Write(ServerFrame frame) override {
     const std::lock_guard lock(mutex_);
     if (finished_) return;
-    outgoing_ = std::move(message);
+    outgoing_ = EncodeFrame(frame);
+    is_sending_chunk_ = frame.message.has_chunk();
     StartWrite(&outgoing_);
   }
 
@@ -61,25 +66,35 @@ class GrpcServerStream final : public Reactor, public ServerStream {
  private:
   void OnReadDone(bool ok) override {
     const std::shared_ptr<Session> session = CurrentSession();
-    if (!ok) {
+    const std::optional<ClientFrame> frame =
+        ok ? TakeFrame<v1::ClientMessage>(incoming_) : std::nullopt;
+    if (!frame) {
       if (session != nullptr) session->OnDisconnect(*this);
       return End(CloseReason::kReconnect, "the stream was cut");
     }
     if (session != nullptr) {
-      session->OnMessage(*this, incoming_);
+      session->OnMessage(*this, *frame);
     } else {
-      OnHello(incoming_.hello());
+      OnHello(frame->message.hello());
     }
-    incoming_.Clear();
     Read();
   }
 
   void OnWriteDone(bool ok) override {
+    {
+      const std::lock_guard lock(mutex_);
+      outgoing_.Clear();  // A chunk must not keep its model alive after it is sent.
+      is_sending_chunk_ = false;
+    }
     if (const auto session = CurrentSession(); ok && session != nullptr) session->OnWritten(*this);
   }
 
   // This is the last call that gRPC makes. All its other calls have returned.
   void OnDone() override {
+    {
+      const std::lock_guard lock(mutex_);
+      call_ = nullptr;
+    }
     authenticated_.reset();
     session_.reset();
     self_.reset();
@@ -116,26 +131,44 @@ class GrpcServerStream final : public Reactor, public ServerStream {
 
   void EndWith(const grpc::Status& status) {
     const std::lock_guard lock(mutex_);
-    if (!std::exchange(finished_, true)) Finish(status);
+    if (std::exchange(finished_, true)) return;
+    if (is_sending_chunk_) CancelIfStuck();
+    Finish(status);
+  }
+
+  // gRPC sends the status only after the last chunk, and that chunk keeps a whole model alive. So a
+  // client that has stopped reading must not keep the call open. The caller must hold mutex_.
+  void CancelIfStuck() {
+    const auto cancel = [weak = std::weak_ptr(self_)](bool is_due) {
+      const auto self = is_due ? weak.lock() : nullptr;
+      if (self == nullptr) return;
+      const std::lock_guard lock(self->mutex_);
+      if (self->call_ != nullptr) self->call_->TryCancel();
+    };
+    cancel_alarm_.emplace().Set(std::chrono::system_clock::now() + stall_timeout_, cancel);
   }
 
   Authenticator& authenticator_;
+  const Duration stall_timeout_;
   SessionManager& sessions_;
   const GrpcPeer peer_;
   const Credentials credentials_;
   std::shared_ptr<GrpcServerStream> self_;
   ConnectionAcceptor::AuthenticatedGuard authenticated_;
-  v1::ClientMessage incoming_;
+  grpc::ByteBuffer incoming_;
 
   std::mutex session_mutex_;  // Lock order: this mutex, the session's mutex, mutex_.
   std::shared_ptr<Session> session_;
 
   std::mutex mutex_;  // Guards the rest.
-  v1::ServerMessage outgoing_;
+  grpc::CallbackServerContext* call_;  // Null once gRPC is done with the call.
+  grpc::ByteBuffer outgoing_;
+  bool is_sending_chunk_ = false;
+  std::optional<grpc::Alarm> cancel_alarm_;
   bool finished_ = false;
 };
 
-class Service final : public v1::Federation::CallbackService {
+class Service final : public v1::Federation::WithRawCallbackMethod_Join<v1::Federation::Service> {
  public:
   explicit Service(const ServiceContext& context)
       : context_(context),

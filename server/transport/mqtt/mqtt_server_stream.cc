@@ -8,8 +8,9 @@ namespace fedagg::mqtt {
 
 using native::CloseReason;
 
-void MqttServerStream::Write(v1::ServerMessage message) {
-  context_.loop.Post([self = shared_from_this(), message = std::move(message)]() mutable {
+// The session never sends a chunk here, because it is never given a Fetch that needs one.
+void MqttServerStream::Write(native::ServerFrame frame) {
+  context_.loop.Post([self = shared_from_this(), message = std::move(frame.message)]() mutable {
     self->OnWrite(std::move(message));
   });
 }
@@ -78,7 +79,7 @@ void MqttServerStream::OnMessage(const v1::Up& up) {
     if (const auto schema = native::FromProto(message.answer().tensors()); schema.ok())
       transfers_->answer_schema = *schema;
   }
-  session_->OnMessage(*this, message);
+  session_->OnMessage(*this, {message});
   // The upload to the store starts even if the server has no free slot, so clients do not wait for
   // each other.
   if (message.has_answer() && session_->WantsUpload(transfers_->task)) BeginUpload();
@@ -182,10 +183,12 @@ void MqttServerStream::ReadUpdateIfReady() {
                             update_object = transfers_->update_object,
                             fetch = *transfers_->fetch](const std::stop_token& stop) -> Status {
     const auto forward = [&](v1::Chunk& chunk) {
-      v1::ClientMessage message;
-      message.mutable_chunk()->Swap(&chunk);
-      session->OnMessage(*self, message);
-      message.mutable_chunk()->Swap(&chunk);  // The next chunk reuses the memory.
+      native::ClientFrame frame{.chunk_data = {{AsBytes(chunk.data())}}};
+      v1::Chunk& header = *frame.message.mutable_chunk();
+      header.set_task(chunk.task());
+      header.set_offset(chunk.offset());
+      header.set_checksum(chunk.checksum());
+      session->OnMessage(*self, frame);  // The session is done with the data when this returns.
       return Status();
     };
     return self->context_.objects.Read(*update_object, fetch, forward, stop);

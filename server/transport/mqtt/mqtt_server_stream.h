@@ -39,7 +39,7 @@ class MqttServerStream final : public native::ServerStream,
   // Ends the stream and its session, and tells the client not to reconnect.
   void Refuse(const Error& error);
 
-  void Write(v1::ServerMessage message) override;
+  void Write(native::ServerFrame frame) override;
   void End(native::CloseReason close_reason, const std::string& reason) override;
 
  private:

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "proto/native/federation.pb.h"
+#include "proto/native/frame.h"
 
 namespace fedagg::native {
 
@@ -16,7 +16,7 @@ class ServerStream {
   virtual ~ServerStream() = default;
 
   // The session does not write again until the stream has called Session::OnWritten.
-  virtual void Write(v1::ServerMessage message) = 0;
+  virtual void Write(ServerFrame frame) = 0;
   virtual void End(CloseReason close_reason, const std::string& reason) = 0;
 };
 

@@ -36,13 +36,13 @@ bool Session::Attach(std::shared_ptr<ServerStream> stream, const std::string& pe
   return true;
 }
 
-void Session::OnMessage(const ServerStream& stream, const v1::ClientMessage& message) {
+void Session::OnMessage(const ServerStream& stream, const ClientFrame& frame) {
   Lock lock(mutex_);
   if (&stream != stream_.get()) return;
   last_received_ = Clock::now();
-  context_.sink.OnMessage(Direction::kReceived, message.ByteSizeLong());
-  if (message.has_goodbye()) return End(CloseReason::kDone, "it said goodbye");
-  if (const Status handled = Handle(message, last_received_); !handled.ok()) {
+  context_.sink.OnMessage(Direction::kReceived, frame.EncodedSize());
+  if (frame.message.has_goodbye()) return End(CloseReason::kDone, "it said goodbye");
+  if (const Status handled = Handle(frame, last_received_); !handled.ok()) {
     LogWarning("cutting the stream from {}: {}", name_.empty() ? peer_ : name_,
                handled.error().message);
     CloseStream(CloseReason::kReconnect, handled.error().message);
@@ -51,15 +51,16 @@ void Session::OnMessage(const ServerStream& stream, const v1::ClientMessage& mes
 }
 
 // A message about any task but the open one is late, and is ignored.
-Status Session::Handle(const v1::ClientMessage& message, TimePoint now) {
+Status Session::Handle(const ClientFrame& frame, TimePoint now) {
   if (!transfer_) return {};
+  const v1::ClientMessage& message = frame.message;
   const uint64_t task = transfer_->id();
   if (message.has_heartbeat()) transfer_->OnHeartbeat(message.heartbeat(), now);
   if (message.has_fetch() && message.fetch().task() == task) {
     return transfer_->OnFetch(message.fetch(), now);
   }
   if (message.has_chunk() && message.chunk().task() == task) {
-    return transfer_->OnChunk(message.chunk(), now);
+    return transfer_->OnChunk(message.chunk(), frame.chunk_data.rope(), now);
   }
   if (message.has_answer() && message.answer().task() == task) {
     const bool first = transfer_->stage() == Stage::kUnanswered;
@@ -197,18 +198,19 @@ void Session::Deliver(Lock& lock) {
 
 void Session::SendNext() {
   if (stream_ == nullptr || writing_) return;
-  v1::ServerMessage message;
-  if (outbox_.empty()) {
-    const size_t share = context_.window_bytes / std::max<size_t>(context_.active_uploads, 1);
-    if (!transfer_ || !transfer_->Next(std::max(share, kChunkBytes), message)) return;
-  } else {
-    message = std::move(outbox_.front());
+  std::optional<ServerFrame> frame;
+  if (!outbox_.empty()) {
+    frame = {std::move(outbox_.front())};
     outbox_.pop_front();
+  } else if (transfer_) {
+    const size_t share = context_.window_bytes / std::max<size_t>(context_.active_uploads, 1);
+    frame = transfer_->Next(std::max(share, kChunkBytes));
   }
+  if (!frame) return;
   writing_ = true;
   last_written_ = Clock::now();
-  context_.sink.OnMessage(Direction::kSent, message.ByteSizeLong());
-  stream_->Write(std::move(message));
+  context_.sink.OnMessage(Direction::kSent, frame->EncodedSize());
+  stream_->Write(*std::move(frame));
 }
 
 void Session::SetTransfer(std::optional<TaskTransfer> transfer) {

@@ -36,7 +36,7 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
   // Replaces the session's stream, and welcomes the client. Returns false if the session has ended.
   bool Attach(std::shared_ptr<ServerStream> stream, const std::string& peer);
 
-  void OnMessage(const ServerStream& stream, const v1::ClientMessage& message);
+  void OnMessage(const ServerStream& stream, const ClientFrame& frame);
   void OnWritten(const ServerStream& stream);
 
   // The stream has broken. The session stays for a while, so that the client can reconnect.
@@ -71,7 +71,7 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
   using Lock = std::unique_lock<std::mutex>;
 
   // These need mutex_. The methods with a `lock` parameter release it while they check an update.
-  Status Handle(const v1::ClientMessage& message, TimePoint now);
+  Status Handle(const ClientFrame& frame, TimePoint now);
   void ReserveSlot(TimePoint now);
   // Delivers the answer if it is complete, and then sends the next message.
   void DeliverAndSend(Lock& lock);

@@ -13,6 +13,16 @@ namespace {
 
 constexpr size_t kMaxFailureBytes = 1024;
 
+// What all the native clients of one global model share.
+struct SharedModel {
+  v1::GlobalModel description;
+  std::shared_ptr<ChunkChecksums> checksums;
+};
+
+const SharedModel& SharedModelOf(const Task& task) {
+  return *std::any_cast<const std::shared_ptr<const SharedModel>&>(task.encoding);
+}
+
 v1::Task::Kind KindOf(TaskKind kind) {
   constexpr std::array kKinds = {v1::Task::PROPERTIES, v1::Task::PARAMETERS, v1::Task::FIT,
                                  v1::Task::EVALUATE, v1::Task::SYNC};
@@ -27,12 +37,13 @@ std::shared_ptr<const Schema> SchemaOf(const GlobalModel& model) {
 
 Encoding Encode(const GlobalModel& model) {
   if (model.values == nullptr) return {};
-  auto encoded = std::make_shared<v1::GlobalModel>();
-  encoded->set_round(model.version.round);
-  encoded->set_digest(model.version.digest);
-  encoded->set_unordered(!model.values->schema().ordered());
-  ToProto(model.values->schema(), *encoded->mutable_tensors());
-  return std::shared_ptr<const v1::GlobalModel>(std::move(encoded));
+  const Schema& schema = model.values->schema();
+  SharedModel shared{.checksums = std::make_shared<ChunkChecksums>(schema)};
+  shared.description.set_round(model.version.round);
+  shared.description.set_digest(model.version.digest);
+  shared.description.set_unordered(!schema.ordered());
+  ToProto(schema, *shared.description.mutable_tensors());
+  return std::make_shared<const SharedModel>(std::move(shared));
 }
 
 std::string FailureText(const Error& error) {
@@ -62,28 +73,30 @@ void TaskTransfer::Restart() {
   credit_.reset();
 }
 
-bool TaskTransfer::Next(uint64_t window, v1::ServerMessage& message) {
+std::optional<ServerFrame> TaskTransfer::Next(uint64_t window) {
+  ServerFrame frame;
+  v1::ServerMessage& message = frame.message;
   if (!std::exchange(task_sent_, true)) {
     FillTask(*message.mutable_task());
-    return true;
+    return frame;
   }
   if (download_ && !download_->done()) {
-    download_->Next(*message.mutable_chunk());
-    return true;
+    frame.chunk_data = download_->Next(*message.mutable_chunk());
+    return frame;
   }
-  if (stage_ != Stage::kUploading || !answered_on_this_stream_) return false;
+  if (stage_ != Stage::kUploading || !answered_on_this_stream_) return std::nullopt;
   const uint64_t received = upload_->received();
   if (!credit_) {
     credit_ = received;
     message.mutable_fetch()->set_task(id());
     message.mutable_fetch()->set_offset(received);
-    return true;
+    return frame;
   }
-  if (*credit_ >= std::min(upload_->size(), received + window - window / 8)) return false;
+  if (*credit_ >= std::min(upload_->size(), received + window - window / 8)) return std::nullopt;
   credit_ = received + window;
   message.mutable_credit()->set_task(id());
   message.mutable_credit()->set_until(*credit_);
-  return true;
+  return frame;
 }
 
 void TaskTransfer::FillTask(v1::Task& task) const {
@@ -91,9 +104,7 @@ void TaskTransfer::FillTask(v1::Task& task) const {
   task.set_kind(kind_);
   task.set_failure(run_failure_);
   ToProto(task_.config, *task.mutable_config());
-  if (task_.encoding.has_value()) {
-    *task.mutable_model() = *std::any_cast<std::shared_ptr<const v1::GlobalModel>>(task_.encoding);
-  }
+  if (task_.encoding.has_value()) *task.mutable_model() = SharedModelOf(task_).description;
 }
 
 std::optional<Error> TaskTransfer::CheckStall(TimePoint now, Duration limit) const {
@@ -108,7 +119,7 @@ Status TaskTransfer::OnFetch(const v1::Fetch& fetch, TimePoint now) {
     return {};
   }
   if (task_.model.values == nullptr) return Fail("it fetched a model that is not on offer");
-  download_ = FEDAGG_TRY(Sender::For(fetch, task_.model.values));
+  download_ = FEDAGG_TRY(Sender::For(fetch, task_.model.values, SharedModelOf(task_).checksums));
   if (downloaded_ < fetch.offset()) {
     downloaded_ = fetch.offset();
     last_progress_ = now;
@@ -171,11 +182,11 @@ void TaskTransfer::OnSlotReserved(Result<std::shared_ptr<Model>> slot, TimePoint
   stage_ = upload_->done() ? Stage::kComplete : Stage::kUploading;
 }
 
-Status TaskTransfer::OnChunk(const v1::Chunk& chunk, TimePoint now) {
+Status TaskTransfer::OnChunk(const v1::Chunk& chunk, Rope data, TimePoint now) {
   if (stage_ != Stage::kUploading || chunk.offset() >= credit_.value_or(0)) {
     return Fail("it sent a chunk that nobody asked for");
   }
-  FEDAGG_TRY(upload_->Take(chunk));
+  FEDAGG_TRY(upload_->Take(chunk, data));
   last_progress_ = now;
   if (upload_->done()) stage_ = Stage::kComplete;
   return {};

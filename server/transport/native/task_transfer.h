@@ -3,13 +3,14 @@
 #include <memory>
 #include <optional>
 
+#include "proto/native/frame.h"
 #include "proto/native/transfer.h"
 #include "server/transport/channel.h"
 
 namespace fedagg::native {
 
-// Encodes the model's version and list of tensors. The values are not copied here: each chunk is
-// made when it is sent.
+// Encodes the model's version and list of tensors. The values are not copied: each chunk points into
+// the model.
 Encoding Encode(const GlobalModel& model);
 
 // Returns the run's error in the form that a FINISH task carries: UTF-8 of a limited length.
@@ -41,16 +42,16 @@ class TaskTransfer {
   // Call when the client has a new stream. Each side then repeats what it has and what it needs.
   void Restart();
 
-  // Fills `message` and returns true if there is something to send. The client may have up to
-  // `window` bytes of its upload in flight.
-  bool Next(uint64_t window, v1::ServerMessage& message);
+  // Returns the next frame to send, if there is one. The client may have up to `window` bytes of its
+  // upload in flight.
+  std::optional<ServerFrame> Next(uint64_t window);
 
   // Returns an error if a download or an upload has made no progress for `limit`.
   std::optional<Error> CheckStall(TimePoint now, Duration limit) const;
 
   // Each method handles a message about this task. A call that fails changes nothing.
   Status OnFetch(const v1::Fetch& fetch, TimePoint now);
-  Status OnChunk(const v1::Chunk& chunk, TimePoint now);
+  Status OnChunk(const v1::Chunk& chunk, Rope data, TimePoint now);
   void OnAnswer(const v1::Answer& answer, TimePoint now);
   void OnHeartbeat(const v1::Heartbeat& heartbeat, TimePoint now);
   void OnProgress(TimePoint now) { last_progress_ = now; }

@@ -1,4 +1,4 @@
-#include "proto/flower/wire.h"
+#include "core/io/protobuf_wire.h"
 
 namespace fedagg::wire {
 namespace {
