@@ -7,6 +7,7 @@
 #include "core/system/heap.h"
 #include "core/text/text.h"
 #include "server/transport/built_in.h"
+#include "server/transport/grpc/read_buffers.h"
 
 namespace fedagg::cli {
 namespace {
@@ -22,6 +23,7 @@ void RaiseOpenFilesLimit() {
 
 Result<std::unique_ptr<ServerProcess>> ServerProcess::Create(const ServerConfig& config) {
   KeepFreedMemory();
+  MakeGrpcObeyReadBufferLimit();
   ReportOutOfMemory();
   RaiseOpenFilesLimit();
   std::unique_ptr<ServerProcess> process(new ServerProcess(config.plan.rounds));

@@ -58,7 +58,7 @@ fedagg_library(backend
 
 fedagg_library(update
   FOLDERS update
-  SOURCES update/convert_kernel.cc
+  SOURCES update/convert_kernel.cc update/copy_kernel.cc
   PUBLIC fedagg::tensor
   PRIVATE fedagg_simd)
 

@@ -15,16 +15,11 @@ class CudaRunningSum final : public RunningSum {
   CudaRunningSum(Engine& engine, std::span<const ArrayType> arrays, std::vector<ShardedRow> sums)
       : engine_(engine), arrays_(arrays.begin(), arrays.end()), sums_(std::move(sums)) {}
 
-  Status Add(std::span<const std::byte* const> rows, double weight) override {
-    if (weight == 0) return {};
-    std::vector<RowSegment> segments;
-    segments.reserve(arrays_.size());
-    for (const auto& [dtype, columns] : arrays_) {
-      segments.push_back({{dtype, rows.subspan(segments.size(), 1), columns}});
+  Status AddAll(std::span<const Addend> models) override {
+    for (const Addend& model : models) {
+      if (model.weight != 0) FEDAGG_TRY(AddOne(model.rows, model.weight));
     }
-    return RunWithSums(segments, [&](const TileWork& tile_work) {
-      return Check(Accumulate(tile_work.stream(), tile_work.tile, weight), "adding an update");
-    });
+    return {};
   }
 
   Status Read(double divisor, std::span<std::byte* const> outs) override {
@@ -42,6 +37,17 @@ class CudaRunningSum final : public RunningSum {
   void Reset() override { stale_ = true; }
 
  private:
+  Status AddOne(std::span<const std::byte* const> rows, double weight) {
+    std::vector<RowSegment> segments;
+    segments.reserve(arrays_.size());
+    for (const auto& [dtype, columns] : arrays_) {
+      segments.push_back({{dtype, rows.subspan(segments.size(), 1), columns}});
+    }
+    return RunWithSums(segments, [&](const TileWork& tile_work) {
+      return Check(Accumulate(tile_work.stream(), tile_work.tile, weight), "adding an update");
+    });
+  }
+
   Status RunWithSums(RowSegments segments, std::function<Status(const TileWork&)> work) {
     const bool stale = std::exchange(stale_, false);
     std::vector<const ShardedRow*> state;

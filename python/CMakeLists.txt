@@ -8,7 +8,7 @@ nanobind_add_module(_native NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(_native PRIVATE fedagg::aggregate fedagg::probe)
 
-nanobind_add_module(_session NB_STATIC NB_SUPPRESS_WARNINGS client_thread.cc session.cc)
+nanobind_add_module(_session NB_STATIC NB_SUPPRESS_WARNINGS NOMINSIZE client_thread.cc session.cc)
 target_link_libraries(_session PRIVATE fedagg::client)
 
 install(TARGETS _native _session LIBRARY DESTINATION fedagg)

@@ -12,9 +12,8 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <cstring>
-
 #include "client/client.h"
+#include "core/base/large_copy.h"
 #include "core/base/overloaded.h"
 #include "core/tensor/safetensors.h"
 #include "core/text/text.h"
@@ -58,7 +57,8 @@ Result<Model> FromPython(const Tensors& tensors) {
     const std::span<std::byte> destination = model.tensor(i);
     if (arrays.at(i).size() != destination.size())
       return Fail("tensor {} is not of its shape's size", i);
-    if (!destination.empty()) std::memcpy(destination.data(), arrays[i].data(), destination.size());
+    const Bytes values = std::as_bytes(std::span(arrays[i].data(), arrays[i].size()));
+    CopyPart(Rope({&values, 1}), destination, schema->byte_size());
   }
   return model;
 }

@@ -12,6 +12,7 @@
 #include "core/base/buffer_cache.h"
 #include "core/base/releaser.h"
 #include "core/log/log.h"
+#include "core/system/heap.h"
 #include "core/text/text.h"
 #include "core/text/units.h"
 #include "proto/limits.h"
@@ -125,6 +126,7 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
     return {};
   };
 
+  KeepSomeFreedMemory();
   const BufferCache reused_models;
   Connection connection(options, std::move(dial));
   while (keep_going()) {

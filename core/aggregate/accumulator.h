@@ -44,10 +44,12 @@ class Accumulator {
 std::unique_ptr<Accumulator> MakeBufferingAccumulator(const Pipeline& pipeline, Backend& backend,
                                                       std::span<const ModelRange> ranges);
 
-// For the weighted mean without transforms. Adds each update to a sum and releases it at once.
-// Reports no scores.
+// For the weighted mean without transforms. Adds each update to a sum and releases it. If
+// `may_hold_one` is set, an update may wait for the next one, because the CPU adds two updates
+// almost as fast as one. Reports no scores.
 Result<std::unique_ptr<Accumulator>> MakeMeanAccumulator(const Pipeline& pipeline, Backend& backend,
-                                                         std::span<const ModelRange> ranges);
+                                                         std::span<const ModelRange> ranges,
+                                                         bool may_hold_one);
 
 // For the weighted mean after transforms that work on one update at a time. Transforms each update,
 // adds it to a sum, and releases it at once. Of each update it keeps only the buffers and integers,

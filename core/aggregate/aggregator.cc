@@ -53,7 +53,9 @@ Result<std::unique_ptr<Accumulator>> Aggregator::MakeAccumulator() {
   const Pipeline& pipeline = runner_.pipeline();
   Backend& backend = runner_.backend();
   if (!pipeline.streams) return MakeBufferingAccumulator(pipeline, backend, ranges_);
-  if (pipeline.IsPlainMean()) return MakeMeanAccumulator(pipeline, backend, ranges_);
+  if (pipeline.IsPlainMean()) {
+    return MakeMeanAccumulator(pipeline, backend, ranges_, store_->max_uploads() >= 2);
+  }
   return MakeTransformedMeanAccumulator(pipeline, backend, ranges_);
 }
 

@@ -15,14 +15,19 @@ Result<ModelSum> ModelSum::Make(Backend& backend, std::span<const ModelRange> ra
   return sum;
 }
 
-Status ModelSum::Add(const Model& model, double weight) {
-  std::vector<const std::byte*> floats;
-  for (size_t i = 0; i < ranges_.size(); ++i) {
-    const Segment& segment = ranges_[i].segment;
-    if (IsFloat(segment.dtype)) floats.push_back(model.data(segment));
-    if (integers_[i] != nullptr) integers_[i]->Add(model.data(segment), weight);
+Status ModelSum::AddAll(std::span<const Addend> models) {
+  std::vector<std::vector<const std::byte*>> rows(models.size());
+  std::vector<RunningSum::Addend> floats;
+  for (const auto& [model, weight] : models) {
+    std::vector<const std::byte*>& own_rows = rows[floats.size()];
+    for (size_t i = 0; i < ranges_.size(); ++i) {
+      const Segment& segment = ranges_[i].segment;
+      if (IsFloat(segment.dtype)) own_rows.push_back(model->data(segment));
+      if (integers_[i] != nullptr) integers_[i]->Add(model->data(segment), weight);
+    }
+    floats.push_back({own_rows, weight});
   }
-  return floats_->Add(floats, weight);
+  return floats_->AddAll(floats);
 }
 
 Status ModelSum::ReadMean(double total_weight, std::span<const Block> blocks) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <vector>
@@ -17,7 +18,13 @@ class ModelSum {
   // `backend` must outlive the sum.
   static Result<ModelSum> Make(Backend& backend, std::span<const ModelRange> ranges);
 
-  Status Add(const Model& model, double weight);
+  struct Addend {
+    const Model* model;
+    double weight;
+  };
+
+  Status AddAll(std::span<const Addend> models);
+  Status Add(const Model& model, double weight) { return AddAll(std::array{Addend{&model, weight}}); }
 
   // Writes sum / total_weight to the outputs of the blocks. There is one block for each range.
   Status ReadMean(double total_weight, std::span<const Block> blocks);

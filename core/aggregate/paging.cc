@@ -34,9 +34,15 @@ class PagedSum final : public RunningSum {
   PagedSum(std::vector<Part> parts, const UpdateStore& store)
       : parts_(std::move(parts)), store_(store) {}
 
-  Status Add(std::span<const std::byte* const> rows, double weight) override {
+  Status AddAll(std::span<const Addend> models) override {
+    std::vector<std::vector<const std::byte*>> rows(models.size());
+    std::vector<Addend> addends(models.size());
     for (const Part& part : parts_) {
-      FEDAGG_TRY(part.sum->Add(part.Of(rows), weight));
+      for (size_t i = 0; i < models.size(); ++i) {
+        rows[i] = part.Of(models[i].rows);
+        addends[i] = {rows[i], models[i].weight};
+      }
+      FEDAGG_TRY(part.sum->AddAll(addends));
       store_.Evict();
     }
     return {};

@@ -29,9 +29,20 @@ class RunningSum {
  public:
   virtual ~RunningSum() = default;
 
-  // Adds weight * row to the sum. `rows` has one row for each array. The rows are not needed after
-  // the call, and are not read if `weight` is zero.
-  virtual Status Add(std::span<const std::byte* const> rows, double weight) = 0;
+  // One model of the sum. `rows` has one row for each array.
+  struct Addend {
+    std::span<const std::byte* const> rows;
+    double weight;
+  };
+
+  // Adds weight * row of each model, in order. One call with two models gives the same bits as two
+  // calls, but may be faster. The rows are not needed after the call, and are not read if their
+  // weight is zero.
+  virtual Status AddAll(std::span<const Addend> models) = 0;
+
+  Status Add(std::span<const std::byte* const> rows, double weight) {
+    return AddAll(std::array{Addend{rows, weight}});
+  }
 
   // Writes sum / divisor for each array, rounded once to its dtype.
   virtual Status Read(double divisor, std::span<std::byte* const> outs) = 0;

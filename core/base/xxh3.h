@@ -2,6 +2,7 @@
 
 // This gives each source file its own copy of xxHash, for the instruction set of that file.
 #define XXH_INLINE_ALL
+#define XXH_PREFETCH_DIST 2048  // The data is often not in the cache.
 #include <xxhash.h>
 
 namespace fedagg {

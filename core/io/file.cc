@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <random>
@@ -177,12 +178,18 @@ Status File::SyncFolderOf(const fs::path& path) {
 }
 
 Status File::Write(std::span<const Bytes> pieces) const {
+  // After each step the disk starts on the new bytes, while the next step is copied to the cache.
+  constexpr size_t kStep = size_t{4} << 20;
+  size_t unstarted = 0;
   for (Bytes piece : pieces) {
     while (!piece.empty()) {
-      const ssize_t count =
-          TEMP_FAILURE_RETRY(write(descriptor_.number(), piece.data(), piece.size()));
+      const size_t size = std::min(piece.size(), kStep - unstarted);
+      const ssize_t count = TEMP_FAILURE_RETRY(write(descriptor_.number(), piece.data(), size));
       if (count < 0) return Failure("write");
       piece = piece.subspan(count);
+      unstarted = (unstarted + count) % kStep;
+      // This is only a hint. If the disk fails, Sync reports it.
+      if (unstarted == 0) sync_file_range(descriptor_.number(), 0, 0, SYNC_FILE_RANGE_WRITE);
     }
   }
   return {};

@@ -10,6 +10,11 @@ void KeepFreedMemory() {
   mallopt(M_TRIM_THRESHOLD, 1 << 30);
 }
 
+void KeepSomeFreedMemory() {
+  void* volatile block = malloc(size_t{8} << 20);  // Without volatile, the compiler removes it.
+  free(block);
+}
+
 void ReturnFreedMemory() { malloc_trim(0); }
 
 }  // namespace fedagg

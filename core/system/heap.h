@@ -9,6 +9,10 @@ namespace fedagg {
 // its threads.
 void KeepFreedMemory();
 
+// For a library, which must not change malloc's settings. glibc keeps up to twice as much freed
+// memory as the largest block that was freed, so this allocates and frees one block of 8 MiB.
+void KeepSomeFreedMemory();
+
 // Gives the freed memory that malloc holds now back to the system. Memory that is freed later is
 // kept as before.
 void ReturnFreedMemory();

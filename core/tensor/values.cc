@@ -18,40 +18,21 @@ Bits LoadBits(Bytes values, size_t index) {
 }
 
 // A float is NaN or infinite if its exponent bits are all ones. Only in that case does adding one
-// to the exponent carry into the sign bit. The loop has no branch, so the compiler vectorises it.
-template <typename Bits, int kFractionBits>
-[[gnu::always_inline]] inline bool AreFinite(Bytes values) {
-  constexpr Bits kSign = Bits{1} << (sizeof(Bits) * 8 - 1);
-  constexpr Bits kOne = Bits{1} << kFractionBits;
-  Bits carries = 0;
-  for (size_t i = 0; i < values.size() / sizeof(Bits); ++i) {
-    carries |= static_cast<Bits>((LoadBits<Bits>(values, i) & (kSign - kOne)) + kOne);
-  }
-  return (carries & kSign) == 0;
-}
-
-#ifdef __x86_64__
-template <typename Bits, int kFractionBits>
-[[gnu::target("avx2")]] bool AreFiniteWithAvx2(Bytes values) {
-  return AreFinite<Bits, kFractionBits>(values);
-}
-#endif
-
-template <typename Bits, int kFractionBits>
-bool AreAllFinite(Bytes values) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) return AreFiniteWithAvx2<Bits, kFractionBits>(values);
-#endif
-  return AreFinite<Bits, kFractionBits>(values);
-}
-
+// to the exponent carry into the sign bit. The first loop has no branch, so it runs at the speed of
+// memory.
 template <typename Bits, int kFractionBits>
 Status CheckFloats(Bytes values, size_t first, bool allow_infinity) {
+  constexpr Bits kSign = Bits{1} << (sizeof(Bits) * 8 - 1);
   constexpr Bits kOne = Bits{1} << kFractionBits;
-  if (AreAllFinite<Bits, kFractionBits>(values)) return {};
+  const auto carry = [&](size_t i) {
+    return static_cast<Bits>((LoadBits<Bits>(values, i) & (kSign - kOne)) + kOne);
+  };
+  Bits carries = 0;
+  for (size_t i = 0; i < values.size() / sizeof(Bits); ++i) carries |= carry(i);
+  if ((carries & kSign) == 0) return {};
 
   for (size_t i = 0; i < values.size() / sizeof(Bits); ++i) {
-    if (AreFinite<Bits, kFractionBits>(values.subspan(i * sizeof(Bits), sizeof(Bits)))) continue;
+    if ((carry(i) & kSign) == 0) continue;
     const bool is_nan = (LoadBits<Bits>(values, i) & (kOne - 1)) != 0;
     if (is_nan || !allow_infinity) return NotFinite{first + i, is_nan}.AsError();
   }

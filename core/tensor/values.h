@@ -18,7 +18,6 @@ struct NotFinite {
 
 // Succeeds if every float is finite and every bool is 0 or 1. Otherwise the error names the first
 // bad element. Elements are numbered from `first`, and a complex number counts as two elements.
-// An incomplete value at the end is ignored.
 Status CheckValues(DType dtype, Bytes values, size_t first = 0);
 
 // Like CheckValues, but allows infinities, which a model's masks may hold.

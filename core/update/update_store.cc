@@ -22,7 +22,10 @@ Result<std::shared_ptr<Model>> UpdateStore::ReserveUpload(TimePoint since) {
 
 Result<std::shared_ptr<Model>> UpdateStore::FindSlot(TimePoint since) {
   std::unique_lock lock(mutex_);
-  if (HasFreeSlotBy(since + limits_.wait_timeout, lock)) return TakeMemory(true);
+  for (bool waits = true; waits; waits = last_fast_upload_end_ > since) {
+    since = std::max(since, last_fast_upload_end_);
+    if (HasFreeSlotBy(since + limits_.wait_timeout, lock)) return TakeMemory(true);
+  }
   lock.unlock();
   return Spill();
 }
@@ -72,10 +75,15 @@ Result<std::shared_ptr<Model>> UpdateStore::TakeMemory(bool upload) {
   Model* const slot = free_.back().release();
   free_.pop_back();
   if (upload) ++uploads_;
-  return std::shared_ptr<Model>(slot, [store = shared_from_this(), upload](Model* used) {
+  const TimePoint taken = Clock::now();
+  return std::shared_ptr<Model>(slot, [store = shared_from_this(), upload, taken](Model* used) {
     const std::lock_guard lock(store->mutex_);
     store->free_.emplace_back(used);
-    if (upload) --store->uploads_;
+    if (upload) {
+      --store->uploads_;
+      const TimePoint now = Clock::now();
+      if (now - taken < store->limits_.fast_upload) store->last_fast_upload_end_ = now;
+    }
     store->slot_freed_.notify_all();
   });
 }

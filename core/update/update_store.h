@@ -23,6 +23,9 @@ struct StoreLimits {
   // Called if an upload fits neither in memory nor on disk, before ReserveUpload returns the error.
   // The client is not at fault in that case.
   std::function<void(const Error&)> on_out_of_space;
+  // Every wait starts again when an upload frees its memory within this time. The queue is then
+  // moving faster than spilling would.
+  Duration fast_upload{};
 };
 
 // Provides the memory for models of one schema, in slots of one model each. It is thread-safe.
@@ -37,8 +40,8 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
 
   const Schema& schema() const { return *schema_; }
 
-  // Returns a slot in memory, if there is a free slot before `since` plus the wait timeout.
-  // Otherwise returns a slot that is spilled to disk.
+  // Returns a slot in memory, if there is a free slot before a wait that began at `since`
+  // times out. Otherwise returns a slot that is spilled to disk.
   Result<std::shared_ptr<Model>> ReserveUpload(TimePoint since = Clock::now());
 
   // Waits until a slot in memory is free, for at most `timeout` and at most the wait timeout.
@@ -48,6 +51,7 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
   // Returns a slot for a global model. The limits do not apply to it, so this never waits.
   Result<std::shared_ptr<Model>> ReserveResult();
 
+  size_t max_uploads() const { return max_uploads_; }  // How many uploads fit in memory.
   size_t uploads_held() const;  // The number of uploads in memory.
   size_t uploads_spilled() const;
 
@@ -73,6 +77,7 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
   std::condition_variable slot_freed_;
   std::vector<std::unique_ptr<Model>> free_;
   size_t uploads_ = 0;
+  TimePoint last_fast_upload_end_;
   std::map<const std::byte*, const Model*> spilled_;  // Keyed by the model's first address.
 };
 

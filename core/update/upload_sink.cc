@@ -2,18 +2,20 @@
 
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "core/tensor/safetensors.h"
 #include "core/tensor/values.h"
 #include "core/text/units.h"
 #include "core/update/convert.h"
+#include "core/update/copy_kernel.h"
 #include "core/update/match.h"
 
 namespace fedagg {
 namespace {
 
-// Values are written and checked in steps of this size, so that the check finds them in the cache.
-constexpr size_t kWriteStepBytes = size_t{256} << 10;
+// At most this much of a spilled update is in memory while it is written.
+constexpr size_t kWriteStepBytes = size_t{1} << 20;
 
 // Returns the layout that `sent` proposes instead of the model's, or null if `sent` is not a
 // valid proposal.
@@ -66,61 +68,60 @@ Result<std::shared_ptr<Model>> UploadSink::Reserve(TimePoint since) const {
       FEDAGG_TRY(folder ? Model::Spilled(own_layout_, *folder) : Model::Allocate(own_layout_)));
 }
 
-template <typename Fill>
-void UploadSink::FillAndCheck(size_t position, size_t offset, size_t size, Fill fill) {
-  if (!written_.ok()) return;
-  const DType dtype = ComponentAt(model_->schema(), position);
-  const size_t lead = offset % SizeOf(dtype);  // The earlier bytes of a value that was split.
-  const Bytes target = model_->tensor(position).subspan(offset - lead, lead + size);
-  Result<Buffer> view = model_->View(target);
-  written_ = view.ok() ? fill(view->bytes().subspan(lead)) : view.error();
-  if (written_.ok() && are_values_valid_) are_values_valid_ = CheckValues(dtype, view->bytes()).ok();
-  model_->Evict(target);
-}
-
 void UploadSink::Write(size_t tensor, size_t offset, Rope bytes) {
-  const size_t position = positions_[tensor];
-  const bool converts = NeedsConversion(sent_->tensors()[tensor].type.dtype,
-                                        model_->schema().tensors()[position].type.dtype);
-  for (const size_t end = offset + bytes.size(); !bytes.empty();) {
-    const size_t begin = end - bytes.size();
-    if (converts) {
-      ConvertPiece(tensor, begin, bytes.TakePiece());
-      continue;
-    }
+  for (; written_.ok() && !bytes.empty(); offset += kWriteStepBytes) {
     const Rope step = bytes.Take(std::min(bytes.size(), kWriteStepBytes));
-    FillAndCheck(position, begin, step.size(), [&](std::span<std::byte> out) {
-      step.CopyTo(out);
-      return Status();
-    });
+    written_ = WriteThroughView(tensor, offset, step);
   }
 }
 
-void UploadSink::ConvertPiece(size_t tensor, size_t offset, Bytes bytes) {
-  const size_t size = SizeOf(ComponentAt(*sent_, tensor));
-  if (!partial_value_.empty()) {
-    const Bytes rest = bytes.first(std::min(bytes.size(), size - partial_value_.size()));
-    partial_value_.insert(partial_value_.end(), rest.begin(), rest.end());
-    if (partial_value_.size() < size) return;
-    offset += rest.size();
-    bytes = bytes.subspan(rest.size());
-    ConvertWholeValues(tensor, offset - size, partial_value_);
-  }
-  const size_t whole = bytes.size() - bytes.size() % size;
-  ConvertWholeValues(tensor, offset, bytes.first(whole));
-  partial_value_.assign(bytes.subspan(whole).begin(), bytes.subspan(whole).end());
-}
-
-void UploadSink::ConvertWholeValues(size_t tensor, size_t offset, Bytes bytes) {
+// Stores the values that `bytes` completes, and keeps the start of the next value.
+Status UploadSink::WriteThroughView(size_t tensor, size_t offset, Rope bytes) {
   const size_t position = positions_[tensor];
-  const DType from = ComponentAt(*sent_, tensor);
-  const DType to = ComponentAt(model_->schema(), position);
-  const size_t first = offset / SizeOf(from);
-  const size_t count = bytes.size() / SizeOf(from);
-  FillAndCheck(position, first * SizeOf(to), count * SizeOf(to), [&](std::span<std::byte> out) {
-    Status converted = ConvertFloats(from, bytes, to, out, first);
-    return converted.ok() ? converted : std::move(converted).In(model_->schema().Label(position));
-  });
+  const size_t sent_size = SizeOf(ComponentAt(*sent_, tensor));
+  const size_t own_size = SizeOf(ComponentAt(model_->schema(), position));
+  const size_t first = offset / sent_size;
+  const size_t end = (offset + bytes.size()) / sent_size;
+  const Bytes target = model_->tensor(position).subspan(first * own_size, (end - first) * own_size);
+  Buffer view = FEDAGG_TRY(model_->View(target));
+
+  size_t stored = 0;
+  const auto store = [&](Bytes values) {
+    const size_t count = values.size() / sent_size;
+    const size_t before = std::exchange(stored, stored + count);
+    return Store(tensor, first + before, values,
+                 view.bytes().subspan(before * own_size, count * own_size));
+  };
+  while (!bytes.empty()) {
+    if (partial_value_.empty()) {
+      const Bytes piece = bytes.TakePiece();
+      const Bytes rest = piece.last(piece.size() % sent_size);
+      FEDAGG_TRY(store(piece.first(piece.size() - rest.size())));
+      partial_value_.assign(rest.begin(), rest.end());
+    } else {
+      partial_value_.push_back(bytes.TakeByte());
+      if (partial_value_.size() < sent_size) continue;
+      FEDAGG_TRY(store(partial_value_));
+      partial_value_.clear();
+    }
+  }
+  model_->Evict(target);
+  return {};
+}
+
+// `values` are whole values of a sent tensor, and start at its element `first`.
+Status UploadSink::Store(size_t tensor, size_t first, Bytes values, std::span<std::byte> out) {
+  const size_t position = positions_[tensor];
+  const DType sent = sent_->tensors()[tensor].type.dtype;
+  const DType own = model_->schema().tensors()[position].type.dtype;
+  if (!NeedsConversion(sent, own)) {
+    are_values_valid_ &= cpu::CopyAndCheck(ComponentOf(own), values, out.data());
+    return {};
+  }
+  Status converted = ConvertFloats(ComponentOf(sent), values, ComponentOf(own), out, first);
+  if (!converted.ok()) return std::move(converted).In(model_->schema().Label(position));
+  are_values_valid_ &= CheckValues(ComponentOf(own), out).ok();
+  return {};
 }
 
 std::string UploadSink::FirstConversion() const {

@@ -70,12 +70,8 @@ class UploadSink {
   UploadSink(UploadTarget target, std::shared_ptr<const Schema> sent)
       : target_(std::move(target)), sent_(std::move(sent)) {}
 
-  // Calls `fill` with an addressable view of `size` bytes of the tensor at `position` in `model_`,
-  // and checks the values that those bytes complete. Does nothing if an earlier write has failed.
-  template <typename Fill>
-  void FillAndCheck(size_t position, size_t offset, size_t size, Fill fill);
-  void ConvertPiece(size_t tensor, size_t offset, Bytes bytes);
-  void ConvertWholeValues(size_t tensor, size_t offset, Bytes bytes);
+  Status WriteThroughView(size_t tensor, size_t offset, Rope bytes);
+  Status Store(size_t tensor, size_t first, Bytes values, std::span<std::byte> out);
   std::string FirstConversion() const;
 
   UploadTarget target_;

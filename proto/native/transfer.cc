@@ -1,8 +1,10 @@
 #include "proto/native/transfer.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "core/base/checksum.h"
+#include "core/base/large_copy.h"
 
 namespace fedagg::native {
 namespace {
@@ -16,6 +18,14 @@ uint64_t WireSize(const Schema& schema) {
   uint64_t size = 0;
   for (const Segment& segment : schema.segments()) size += segment.columns * SizeOf(segment.dtype);
   return size;
+}
+
+size_t ChunkBytes(const Schema& schema) {
+  constexpr size_t kMinChunksOfLargeModel = 64;
+  // A larger chunk would leave the CPU cache between its checksum and its copy.
+  constexpr size_t kLargeChunkBytes = size_t{512} << 10;
+  return std::clamp<size_t>(std::bit_floor(WireSize(schema) / kMinChunksOfLargeModel),
+                            kMinChunkBytes, kLargeChunkBytes);
 }
 
 Cursor::Step Cursor::Advance(uint64_t max_bytes) {
@@ -37,8 +47,8 @@ std::vector<Bytes> Cursor::Read(const Model& model, uint64_t size) {
 }
 
 uint64_t ChunkChecksums::Of(uint64_t offset, Rope data) {
-  if (offset % kChunkBytes != 0) return Checksum(data, offset);
-  std::atomic<uint64_t>& known = known_[offset / kChunkBytes];
+  if (offset % chunk_bytes_ != 0) return Checksum(data, offset);
+  std::atomic<uint64_t>& known = known_[offset / chunk_bytes_];
   if (known == 0) known = Checksum(data, offset);
   return known;
 }
@@ -57,7 +67,8 @@ Result<Sender> Sender::For(const v1::Fetch& fetch, std::shared_ptr<const Model> 
 
 SharedBytes Sender::Next(v1::Chunk& chunk) {
   const uint64_t offset = cursor_.offset();
-  SharedBytes data{cursor_.Read(*model_, std::min(kChunkBytes, cursor_.left())), model_};
+  const size_t size = std::min(ChunkBytes(model_->schema()), cursor_.left());
+  SharedBytes data{cursor_.Read(*model_, size), model_};
   if (data.pieces.size() > kMaxPiecesPerChunk) data = SharedBytes::Of(data.rope().ToString());
   chunk.set_task(task_);
   chunk.set_offset(offset);
@@ -68,7 +79,7 @@ SharedBytes Sender::Next(v1::Chunk& chunk) {
 
 Receiver::Receiver(const std::shared_ptr<Model>& model)
     : Receiver(model->shared_schema(), [model](size_t tensor, size_t offset, Rope bytes) {
-        bytes.CopyTo(model->tensor(tensor).subspan(offset, bytes.size()));
+        CopyPart(bytes, model->tensor(tensor).subspan(offset, bytes.size()), model->bytes().size());
       }) {}
 
 Status Receiver::Take(const v1::Chunk& chunk, Rope data) {

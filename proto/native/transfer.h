@@ -12,13 +12,15 @@
 // Sends and receives a model's bytes as chunks with checksums. The server and clients both use it.
 namespace fedagg::native {
 
-// Chunks are small because each stream holds a few at once, and because a chunk should stay in the
-// CPU cache between its checksum and its copy.
-inline constexpr size_t kChunkBytes = size_t{128} << 10;
-inline constexpr size_t kMaxChunkBytes = size_t{1} << 20;
+inline constexpr size_t kMinChunkBytes = size_t{128} << 10;  // Only a last chunk is sent smaller.
+inline constexpr size_t kMaxChunkBytes = size_t{1} << 20;    // No larger chunk is accepted.
 
 // The total size of the tensors, without the padding that they have in memory.
 uint64_t WireSize(const Schema& schema);
+
+// The size of the chunks in which this model is sent. Large chunks take less CPU time. But progress
+// is seen only chunk by chunk, so a slow link needs small ones. A large model needs a fast link.
+size_t ChunkBytes(const Schema& schema);
 
 // A position in a model's bytes as they are sent.
 class Cursor {
@@ -53,12 +55,14 @@ class Cursor {
 // that download the model. Thread-safe.
 class ChunkChecksums {
  public:
-  explicit ChunkChecksums(const Schema& schema) : known_(CeilDiv(WireSize(schema), kChunkBytes)) {}
+  explicit ChunkChecksums(const Schema& schema)
+      : chunk_bytes_(ChunkBytes(schema)), known_(CeilDiv(WireSize(schema), chunk_bytes_)) {}
 
   // `data` is the chunk that a Sender makes at `offset`.
   uint64_t Of(uint64_t offset, Rope data);
 
  private:
+  size_t chunk_bytes_;
   std::vector<std::atomic<uint64_t>> known_;  // Zero means that the checksum is not known.
 };
 

@@ -9,9 +9,11 @@ namespace {
 
 // When updates stream, receiving them faster than they are added to the sum only costs memory. So
 // they may wait in this much memory, or in the memory of one update if that is larger.
-constexpr size_t kStreamingBacklogBytes = size_t{64} << 20;
-// If an upload waits this long for memory, the cause is a slow client and not the summing.
-constexpr Duration kStreamingTimeout = std::chrono::seconds(2);
+constexpr size_t kStreamingBacklogBytes = size_t{96} << 20;
+// An upload waits for memory as long as the uploads before it move at least at this rate, which is
+// about what spilling achieves. It also waits for a short time behind a slow client.
+constexpr double kSpillBytesPerSecond = 250e6;
+constexpr Duration kMinStreamingTimeout = std::chrono::seconds(2);
 // A kept part of up to this size is no larger than what the client's connection takes anyway.
 constexpr size_t kSmallKeptBytes = size_t{1} << 20;
 
@@ -79,7 +81,6 @@ StoreLimits StoreLimitsFor(const AggregationSetup& setup, const Pipeline& pipeli
     // A transform reads an update several times, so the next update should arrive meanwhile.
     const size_t min_updates = pipeline.IsPlainMean() ? 1 : 2;
     limits.upload_bytes = std::max(kStreamingBacklogBytes, min_updates * update_bytes);
-    if (!setup.deterministic) limits.wait_timeout = kStreamingTimeout;
   }
   if (setup.budget) {
     size_t allowed =
@@ -88,6 +89,11 @@ StoreLimits StoreLimitsFor(const AggregationSetup& setup, const Pipeline& pipeli
     // last update, so one streaming update always fits.
     if (setup.budget->limit && streams) allowed = std::max(allowed, update_bytes);
     limits.upload_bytes = std::min(limits.upload_bytes, allowed);
+  }
+  if (streams && !setup.deterministic) {
+    limits.fast_upload = std::chrono::duration_cast<Duration>(std::chrono::duration<double>(
+        static_cast<double>(limits.upload_bytes) / kSpillBytesPerSecond));
+    limits.wait_timeout = std::max(kMinStreamingTimeout, limits.fast_upload);
   }
   return limits;
 }

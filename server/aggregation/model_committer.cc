@@ -125,20 +125,18 @@ void ModelCommitter::Discard() {
 
 CommitResult ModelCommitter::Commit(SealedModel model, CoordinatorState run_state) {
   const TimePoint start = Clock::now();
-  const ModelVersion version{run_state.round, Digest(*model)};
-  const auto save = [&]() -> Status {
-    if (rounds_ == nullptr)
-      return folder_.Commit(*model, version.digest, nullptr, std::move(run_state));
+  const uint64_t round = run_state.round;
+  const auto save = [&]() -> Result<uint64_t> {
+    if (rounds_ == nullptr) return folder_.Commit(*model, nullptr, std::move(run_state));
     const std::optional<TensorViews> state =
         FEDAGG_TRY(ToViews(rounds_->aggregator().runner().State()));
-    return folder_.Commit(*model, version.digest, state ? &*state : nullptr, std::move(run_state),
+    return folder_.Commit(*model, state ? &*state : nullptr, std::move(run_state),
                           PositionsOf(rounds_->buffers()));
   };
-  if (const Status saved = save(); !saved.ok()) {
-    return {.model = saved.error(), .recovery = RecoveryAction::kStop};
-  }
-  return {.model = GlobalModel{std::move(model), version},
-          .target = TargetAfter(version.round),
+  const Result<uint64_t> digest = save();
+  if (!digest.ok()) return {.model = digest.error(), .recovery = RecoveryAction::kStop};
+  return {.model = GlobalModel{std::move(model), {round, *digest}},
+          .target = TargetAfter(round),
           .save_seconds = Seconds(Clock::now() - start)};
 }
 

@@ -48,8 +48,10 @@ void RunWriter::Accept(effect::AcceptUpdate accept, Update update) {
 }
 
 void RunWriter::Aggregate(effect::Aggregate aggregate, SealedModel global) {
-  thread_.Post([this, aggregate = std::move(aggregate), global = std::move(global)] {
-    ReportCommit(aggregate.task, committer_.Finish(*global, aggregate.run_state));
+  thread_.Post([this, aggregate = std::move(aggregate), global = std::move(global)]() mutable {
+    CommitResult commit = committer_.Finish(*global, aggregate.run_state);
+    global.reset();  // The first upload of the next round needs this memory.
+    ReportCommit(aggregate.task, std::move(commit));
   });
 }
 

@@ -1,6 +1,7 @@
 #include "server/store/checkpoints.h"
 
 #include <algorithm>
+#include <future>
 #include <vector>
 
 #include "core/io/file.h"
@@ -123,11 +124,17 @@ Status Checkpoints::Rewind(uint64_t round) {
   return {};
 }
 
-Status Checkpoints::Add(const Manifest& manifest, const Model& model, const TensorViews* state) {
+Status Checkpoints::Add(Manifest& manifest, const Model& model, const TensorViews* state) {
   const uint64_t round = manifest.run_state.round;
   if (best_by_round_.empty()) FEDAGG_TRY(File::CreateFolder(folder_));
+  // Writing mostly waits for the disk, so another thread computes the digests meanwhile.
+  std::future<void> digests = std::async(std::launch::async, [&] {
+    manifest.model_digest = Digest(model);
+    if (state != nullptr) manifest.state_digest = Digest(*state);
+  });
   FEDAGG_TRY(WriteSafetensors(ModelOf(round), model, round, manifest.model_file.metadata));
   if (state != nullptr) FEDAGG_TRY(WriteSafetensors(PathOf(round, kStateSuffix), *state));
+  digests.get();
   return ReplaceManifest(manifest);
 }
 

@@ -37,8 +37,8 @@ class Checkpoints {
   // Their files are renamed to NAME.damaged.
   Status Rewind(uint64_t round);
 
-  // `state` is null if the manifest has no state_digest.
-  Status Add(const Manifest& manifest, const Model& model, const TensorViews* state);
+  // Writes a checkpoint, and fills in the digests of `manifest`. `state` may be null.
+  Status Add(Manifest& manifest, const Model& model, const TensorViews* state);
 
   // Replaces the manifest of the newest checkpoint.
   Status ReplaceManifest(const Manifest& manifest);

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "core/tensor/digest.h"
-
 namespace fedagg {
 namespace {
 
@@ -91,24 +89,32 @@ Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& metadata) 
   });
 }
 
-Status RunFolder::Commit(const Model& model, uint64_t digest, const TensorViews* state,
-                         CoordinatorState run_state, std::vector<size_t> buffers) {
+Result<uint64_t> RunFolder::Commit(const Model& model, const TensorViews* state,
+                                   CoordinatorState run_state, std::vector<size_t> buffers) {
   FEDAGG_TRY(first_error_);
-  Manifest next{newest_.settings,   newest_.seed,       digest,
-                std::nullopt,       newest_.records,    std::move(run_state),
-                std::move(buffers), newest_.model_file, clients_.journal_bytes()};
-  if (state != nullptr) next.state_digest = Digest(*state);
-  return locked_->Write([&]() -> Status {
+  Manifest next{.settings = newest_.settings,
+                .seed = newest_.seed,
+                .records = newest_.records,
+                .run_state = std::move(run_state),
+                .buffers = std::move(buffers),
+                .model_file = newest_.model_file,
+                .retired_bytes = clients_.journal_bytes()};
+  const Status written = locked_->Write([&]() -> Status {
     FEDAGG_TRY(checkpoints_.Add(next, model, state));
     newest_ = std::move(next);
     has_checkpoint_ = true;
-    checkpoints_.Prune();
     return {};
   });
+  if (!written.ok()) return written.error();
+  return newest_.model_digest;
 }
 
 Status RunFolder::Publish() {
-  if (first_error_.ok()) first_error_ = locked_->Write([this] { return CopyModels(); });
+  if (!first_error_.ok()) return first_error_;
+  first_error_ = locked_->Write([this] {
+    checkpoints_.Prune();
+    return CopyModels();
+  });
   return first_error_;
 }
 

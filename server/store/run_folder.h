@@ -49,16 +49,17 @@ class RunFolder {
   void Begin(Settings settings, uint64_t seed, ModelFileOptions model_file = {});
   Status Resume(const Manifest& manifest, const RunMetadata& metadata);
 
-  // Writes the checkpoint of `run_state.round`. `digest` is the model's digest. `state` is null if
+  // Writes the checkpoint of `run_state.round`, and returns the model's digest. `state` is null if
   // the pipeline keeps no state between rounds.
-  Status Commit(const Model& model, uint64_t digest, const TensorViews* state,
-                CoordinatorState run_state, std::vector<size_t> buffers = {});
+  Result<uint64_t> Commit(const Model& model, const TensorViews* state, CoordinatorState run_state,
+                          std::vector<size_t> buffers = {});
 
-  // Updates model.safetensors and best.safetensors, which are the user's copies.
+  // Does the work that clients need not wait for after a commit. It removes old checkpoints, and
+  // updates model.safetensors and best.safetensors, which are the user's copies.
   Status Publish();
 
-  // Appends the record to rounds.jsonl, stores `run_state` in the newest checkpoint, and then does
-  // what Publish does.
+  // Appends the record to rounds.jsonl, stores `run_state` in the newest checkpoint, and then updates
+  // the user's copies.
   Status SaveRound(const RoundRecord& record, CoordinatorState run_state,
                    const RunMetadata& metadata);
 

@@ -14,6 +14,7 @@
 #include "server/transport/flower/service.h"
 #include "server/transport/grpc/credentials.h"
 #include "server/transport/grpc/native_service.h"
+#include "server/transport/grpc/read_buffers.h"
 
 namespace fedagg {
 namespace {
@@ -101,6 +102,7 @@ void Configure(const TransportContext& context, grpc::ServerBuilder& builder) {
   builder.AddChannelArgument("grpc.http2.ping_timeout_ms", timeout);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);  // Clients may ping freely.
+  builder.AddChannelArgument(GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, kMaxReadBufferBytes);
   if (!context.authenticator.allows_anonymous())
     builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kStreamsPerConnection);
   if (!CanAffordWideWindows(context)) builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);

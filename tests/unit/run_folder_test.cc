@@ -69,7 +69,8 @@ SealedModel ModelOf(double value) { return MakeModel({{{DType::kF32, {2}}, {valu
 // Commits and records a round as a run does. The model of round `best` is the best so far.
 void CommitRound(RunFolder& folder, uint64_t round, uint64_t best = 1) {
   const SealedModel model = ModelOf(static_cast<double>(round));
-  ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
+  ASSERT_EQ(*folder.Commit(*model, nullptr, {.round = round}), Digest(*model));
+  ASSERT_THAT(folder.Publish(), IsOk());
   if (round == 0) return;
   const CoordinatorState run_state{.round = round, .early_stopping = {Best{best, 0.5}, 0.5}};
   ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, run_state, kMetadata), IsOk());
@@ -169,7 +170,7 @@ void CommitWithRetirements(RunFolder& folder) {
   CommitRound(folder, 0);
   for (const uint64_t round : {1, 2}) {
     const SealedModel model = ModelOf(1);
-    ASSERT_THAT(folder.Commit(*model, Digest(*model), nullptr, {.round = round}), IsOk());
+    ASSERT_THAT(folder.Commit(*model, nullptr, {.round = round}), IsOk());
     const CoordinatorState run_state{
         .round = round, .retired = {{"both", {.joins = round}}, {std::to_string(round), {}}}};
     ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, run_state, kMetadata), IsOk());

@@ -94,17 +94,22 @@ class CpuRunningSum final : public RunningSum {
   CpuRunningSum(const Kernels& kernels, std::vector<Array> arrays)
       : kernels_(kernels), arrays_(std::move(arrays)) {}
 
-  Status Add(std::span<const std::byte* const> rows, double weight) override {
-    if (weight == 0) return {};
+  Status AddAll(std::span<const Addend> models) override {
+    std::vector<double> weights;
+    std::vector<std::vector<const std::byte*>> rows_by_array(arrays_.size());
+    for (const Addend& model : models) {
+      if (model.weight == 0) continue;
+      weights.push_back(model.weight);
+      for (size_t i = 0; i < arrays_.size(); ++i) rows_by_array[i].push_back(model.rows[i]);
+    }
+    if (weights.empty()) return {};
     const bool stale = std::exchange(stale_, false);
-    const Mix mix = {{0, weight}};
     for (size_t i = 0; i < arrays_.size(); ++i) {
       const std::span<double> sums = arrays_[i].sums.as<double>();
-      ForEachSlice(Rows{arrays_[i].dtype, rows.subspan(i, 1), sums.size()},
+      ForEachSlice(Rows{arrays_[i].dtype, rows_by_array[i], sums.size()},
                    [&](const ColumnSlice& slice) {
-                     const auto part = sums.subspan(slice.begin(), slice.columns());
-                     if (stale) std::ranges::fill(part, 0.0);
-                     kernels_.accumulate(slice.rows(), mix, part);
+                     kernels_.accumulate(slice.rows(), weights, stale,
+                                         sums.subspan(slice.begin(), slice.columns()));
                    });
     }
     return {};

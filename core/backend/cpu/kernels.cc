@@ -7,6 +7,7 @@
 
 #include "core/backend/cpu/gram-inl.h"
 #include "core/backend/cpu/order-inl.h"
+#include "core/backend/cpu/running_sum-inl.h"
 #include "core/backend/cpu/step-inl.h"
 #include "core/backend/cpu/sums-inl.h"
 
@@ -16,10 +17,6 @@ namespace {
 
 void Combine(const Rows& rows, const Mix& mix, double divisor, std::byte* out) {
   WriteMix(rows, mix, divisor, 0, rows.columns, rows.dtype, out);
-}
-
-void Accumulate(const Rows& rows, const Mix& mix, std::span<double> sums) {
-  AddMix(rows, mix, 0, sums);
 }
 
 void Gram(const MixedRows& rows, SymmetricMatrix& sums) {
@@ -43,7 +40,7 @@ void Step(const Rows& reference, const StepSettings& settings, MomentRows<std::b
 
 Kernels KernelsOfTarget() {
   return {
-      hwy::TargetName(HWY_TARGET), Combine, Accumulate, NarrowRow, Gram, Norms, OrderedMean, Step};
+      hwy::TargetName(HWY_TARGET), Combine, AddToRunningSum, NarrowRow, Gram, Norms, OrderedMean, Step};
 }
 
 }  // namespace

@@ -14,8 +14,10 @@ struct Kernels {
 
   void (*combine)(const Rows& rows, const Mix& mix, double divisor, std::byte* out);
 
-  // `accumulate` computes sums += mix, and `divide` computes out = sums / divisor.
-  void (*accumulate)(const Rows& rows, const Mix& mix, std::span<double> sums);
+  // `accumulate` computes sums += weights[i] * row i, for at least one row. If `from_zero` is set,
+  // it does not read the old sums. `divide` computes out = sums / divisor.
+  void (*accumulate)(const Rows& rows, std::span<const double> weights, bool from_zero,
+                     std::span<double> sums);
   void (*divide)(std::span<const double> sums, double divisor, DType dtype, std::byte* out);
 
   void (*gram)(const MixedRows& rows, SymmetricMatrix& sums);

@@ -204,7 +204,7 @@ void Session::SendNext() {
     outbox_.pop_front();
   } else if (transfer_) {
     const size_t share = context_.window_bytes / std::max<size_t>(context_.active_uploads, 1);
-    frame = transfer_->Next(std::max(share, kChunkBytes));
+    frame = transfer_->Next(std::max(share, kMinChunkBytes));
   }
   if (!frame) return;
   writing_ = true;
