@@ -45,6 +45,8 @@ class BenchCommand final : public Command {
         {"backend", "NAME,...", "cpu, cuda or both; auto adds cuda if it can be had [auto]",
          Into(choices_, ListOf(ParseBackendChoice))},
         DevicesFlag(backend_),
+        {"instruction-set", "NAME", "Time the CPU with this one, such as AVX2 [the best]",
+         Into(instruction_set_, NonEmpty)},
         {"repeat", "N", fmt::format("Runs, of which the best counts [{}]", repeats_),
          Into(repeats_, WholeNumber(1))},
         {"json", "", "Print a line of JSON for each size", Into(json_, TrueOrFalse)},
@@ -57,6 +59,7 @@ class BenchCommand final : public Command {
                       : Chosen(BackendChoice::kAuto) ? BackendChoice::kAuto
                                                      : BackendChoice::kCpu;
     FEDAGG_TRY(CheckDevices(backend_));
+    if (instruction_set_) FEDAGG_TRY(UseInstructionSet(*instruction_set_).In("--instruction-set"));
 
     const size_t count = std::max(clients_.size(), sizes_.size());
     for (std::vector<uint64_t>* list : {&clients_, &sizes_}) {
@@ -131,6 +134,7 @@ class BenchCommand final : public Command {
   PipelineSpec common_{.single_round = true};
   std::vector<BackendChoice> choices_ = {BackendChoice::kAuto};
   BackendOptions backend_;
+  std::optional<std::string> instruction_set_;
   size_t repeats_ = 5;
   bool json_ = false;
 

@@ -8,6 +8,9 @@
 #include <algorithm>
 #include <valarray>
 
+#include <fmt/ranges.h>
+#include <hwy/targets.h>
+
 #include "core/backend/cpu/kernels.h"
 #include "core/base/buffer.h"
 #include "core/text/text.h"
@@ -234,5 +237,17 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 std::unique_ptr<Backend> MakeCpuBackend() { return std::make_unique<CpuBackend>(); }
+
+Status UseInstructionSet(std::string_view name) {
+  std::vector<std::string_view> names;
+  for (const int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    names.emplace_back(hwy::TargetName(target));
+    if (names.back() != name) continue;
+    hwy::DisableTargets(target - 1);  // A better instruction set has a lower bit.
+    return {};
+  }
+  return Fail("'{}' is not among this processor's instruction sets: {}", name,
+              fmt::join(names, ", "));
+}
 
 }  // namespace fedagg

@@ -10,4 +10,8 @@ namespace fedagg {
 // number of cores.
 std::unique_ptr<Backend> MakeCpuBackend();
 
+// For benchmarks: makes all SIMD code of this process use one instruction set, such as "AVX2". It
+// affects only the back ends that are made afterwards. Fails if the processor lacks that set.
+Status UseInstructionSet(std::string_view name);
+
 }  // namespace fedagg

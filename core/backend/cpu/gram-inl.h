@@ -19,6 +19,8 @@ constexpr bool kHas32Registers = HWY_ARCH_X86 ? HWY_TARGET <= HWY_AVX3 : HWY_ARC
 constexpr size_t kBandRows = kHas32Registers ? 8 : 4;
 // The number of vectors in each row of a tile. A band and three more rows fit in the L1 cache.
 constexpr size_t kGramSteps = kLanes<float> > 8 ? 40 : 96;
+// The loops over a row take this many vectors at a time.
+constexpr size_t kVectorsPerStep = 4;
 
 template <typename T>
 using Four = std::array<T, 4>;
@@ -52,21 +54,28 @@ HWY_INLINE Four<R> Totals(const Four<Vector<R>>& sums) {
 }
 
 // The slow path, for rows so far from the centre that their product overflows float.
-template <typename R>
-HWY_NOINLINE double ProductAsDouble(const Tile<R>& tile, size_t i, size_t j) {
+HWY_NOINLINE inline double ProductAsDouble(const Tile& tile, size_t i, size_t j) {
   const Doubles d;
-  const auto rows = tile.rows();
+  const std::array rows = {i, j, tile.rows().size() - 1};
+  HWY_ALIGN std::array<std::array<double, 256>, 3> wide;
   auto sum = hn::Zero(d);
-  for (size_t column = 0; column < tile.columns(); column += kLanes<double>) {
-    const auto centre = Widen(d, rows.back() + column);
-    sum = hn::MulAdd(hn::Sub(Widen(d, rows[i] + column), centre),
-                     hn::Sub(Widen(d, rows[j] + column), centre), sum);
+  for (size_t begin = 0; begin < tile.columns(); begin += wide[0].size()) {
+    const size_t columns = std::min(wide[0].size(), tile.columns() - begin);
+    for (size_t k = 0; k < rows.size(); ++k) {
+      const DType dtype = tile.DTypeOf(rows[k]);
+      WidenRow(dtype, tile.rows()[rows[k]] + begin * SizeOf(dtype), columns, wide[k].data());
+    }
+    for (size_t column = 0; column < columns; column += kLanes<double>) {
+      const auto centre = hn::Load(d, &wide[2][column]);
+      sum = hn::MulAdd(hn::Sub(hn::Load(d, &wide[0][column]), centre),
+                       hn::Sub(hn::Load(d, &wide[1][column]), centre), sum);
+    }
   }
   return hn::GetLane(hn::SumOfLanes(d, sum));
 }
 
 template <typename R>
-HWY_INLINE double Checked(R product, const Tile<R>& tile, size_t i, size_t j) {
+HWY_INLINE double Checked(R product, const Tile& tile, size_t i, size_t j) {
   return HWY_LIKELY(std::isfinite(product)) ? product : ProductAsDouble(tile, i, j);
 }
 
@@ -80,53 +89,55 @@ HWY_INLINE V InRegister(V vector) {
   return vector;
 }
 
-// Prefetches the next tile during the passes over the current tile, so that memory access overlaps
-// arithmetic. Each pass prefetches one part, and calls Step for each vector of columns.
+// Prefetches the next tile while the current tile is in use, so that memory access overlaps
+// arithmetic. The prefetches are spread evenly, because a burst of them would stall the processor.
 template <typename R>
 class ReadAhead {
  public:
-  struct Pass {
-    HWY_INLINE void Step() { PrefetchToL2(std::exchange(address, address + stride)); }
+  explicit ReadAhead(const Tile& tile) : tile_(tile) {}
 
-    uintptr_t address;
-    size_t stride;
-  };
-
-  explicit ReadAhead(const Rows& source)
-      : rows_(source.count()), vector_bytes_(kLanes<R> * SizeOf(source.dtype)) {}
-
-  // Call for each new tile. It assumes that the tile takes as many passes as the previous tile.
-  void Restart() {
-    passes_per_row_ = std::max<size_t>((row_ * passes_per_row_ + part_) / rows_, 1);
-    stride_ = CeilDiv(vector_bytes_, passes_per_row_);
-    row_ = part_ = 0;
+  // Call for each new tile. It assumes that the tile takes as many steps as the previous tile.
+  void Restart(const Rows& source) {
+    row_bytes_ = kGramSteps * kLanes<R> * SizeOf(source.dtype);
+    const size_t prefetches = std::max<size_t>(std::exchange(steps_, 0) * kPrefetchesPerStep, 1);
+    // The last steps are left over, so that the last lines arrive in time.
+    stride_ = std::min(row_bytes_ * source.count() * 9 / 8 / prefetches + 1, Buffer::kAlignment);
+    rows_left_ = source.count();
+    address_ = end_ = 0;
   }
 
-  HWY_INLINE Pass NextPass(const Tile<R>& tile) {
-    const Pass pass{tile.NextTileAddress(row_) + part_ * kGramSteps * stride_, stride_};
-    if (++part_ == passes_per_row_) {
-      part_ = 0;
-      ++row_;
+  // Call once for every kVectorsPerStep vectors of a row that are multiplied.
+  HWY_INLINE void Step() {
+    ++steps_;
+    if (HWY_UNLIKELY(address_ >= end_)) {
+      if (rows_left_ == 0) return;
+      address_ = tile_.NextTileAddress(--rows_left_);  // The last rows are needed first.
+      end_ = address_ + row_bytes_;
     }
-    return pass;
+    HWY_UNROLL(4)
+    for (size_t k = 0; k < kPrefetchesPerStep; ++k, address_ += stride_) PrefetchToL2(address_);
   }
 
  private:
-  size_t rows_;
-  size_t vector_bytes_;
-  size_t passes_per_row_ = 1;
+  static constexpr size_t kPrefetchesPerStep =
+      CeilDiv(kVectorsPerStep * sizeof(Vector<R>), Buffer::kAlignment);
+
+  const Tile& tile_;
+  size_t row_bytes_ = 0;
   size_t stride_ = 0;
-  size_t row_ = 0;
-  size_t part_ = 0;
+  size_t steps_ = 0;
+  size_t rows_left_ = 0;
+  uintptr_t address_ = 0;
+  uintptr_t end_ = 0;
 };
 
-// Returns four rows, starting at `first`. Rows past the end are replaced by the centre, which adds
-// nothing to the sums.
-template <typename R>
-HWY_INLINE Four<const R*> FourRows(const Tile<R>& tile, size_t first) {
-  const auto rows = tile.rows();
-  Four<const R*> four;
-  for (size_t k = 0; k < 4; ++k) four[k] = rows[std::min(first + k, rows.size() - 1)];
+// Returns four rows, starting at `first`. Rows past the end are replaced by the last row.
+template <typename T>
+HWY_INLINE Four<const T*> FourRows(std::span<const std::byte* const> rows, size_t first) {
+  Four<const T*> four;
+  for (size_t k = 0; k < 4; ++k) {
+    four[k] = reinterpret_cast<const T*>(rows[std::min(first + k, rows.size() - 1)]);
+  }
   return four;
 }
 
@@ -136,18 +147,22 @@ template <typename R>
 class GramKernel {
  public:
   GramKernel(const MixedRows& rows, SymmetricMatrix& sums)
-      : tile_(rows, kWidth),
-        read_ahead_(rows.source),
+      : source_(rows.source),
+        dtype_(Tile::CommonDType(rows, rows.count())),
+        tile_(rows, dtype_, kWidth, kStep),
+        read_ahead_(tile_),
         centred_(AllocateScratch<R>(RoundUp(sums.size(), kBandRows) * kPitch)),
         sums_(sums) {}
 
   void Run() {
     const size_t n = sums_.size();
     while (tile_.Advance()) {
-      read_ahead_.Restart();
+      read_ahead_.Restart(source_);
       for (size_t end = RoundUp(n, kBandRows); end > 0; end -= kBandRows) {
         const size_t band = end - kBandRows;
-        for (size_t row = band; row < std::min(end, n); row += 4) Centre(row);
+        WithElementTypeOf<R>(dtype_, [&]<typename T>(T) HWY_ATTR {
+          for (size_t row = band; row < std::min(end, n); row += 4) Centre<T>(row);
+        });
         size_t row = band;
         if (kBandRows == 8) Multiply<4, 1>(std::exchange(row, row + 4), band);
         for (; row + 3 == n || row + 4 < n; row += 3) Multiply<3, kBandRows / 4>(row, band);
@@ -158,20 +173,23 @@ class GramKernel {
 
  private:
   static constexpr size_t kWidth = kGramSteps * kLanes<R>;
+  static constexpr size_t kStep = kVectorsPerStep * kLanes<R>;
   static constexpr size_t kPitch = kWidth + Buffer::kAlignment / sizeof(R);
 
+  template <typename T>
   HWY_NOINLINE void Centre(size_t first) {
     const hn::ScalableTag<R> d;
-    const auto from = FourRows(tile_, first);
-    const R* const centre = tile_.rows().back();
+    const auto from = FourRows<T>(tile_.rows(), first);
+    const auto* const centre = reinterpret_cast<const T*>(tile_.rows().back());
     R* HWY_RESTRICT const to = centred_.get() + first * kPitch;
-    auto ahead = read_ahead_.NextPass(tile_);
-    for (size_t column = 0, end = tile_.columns(); column < end; column += kLanes<R>) {
-      ahead.Step();
-      const auto origin = hn::LoadU(d, centre + column);
+    for (size_t column = 0, end = RoundUp(tile_.columns(), kStep); column < end;
+         column += 2 * kLanes<R>) {
+      const auto origin = WidenTwoInAnyOrder<R>(centre + column);
       HWY_UNROLL(4)
       for (size_t i = 0; i < 4; ++i) {
-        hn::Store(hn::Sub(hn::LoadU(d, from[i] + column), origin), d, to + i * kPitch + column);
+        const auto values = WidenTwoInAnyOrder<R>(from[i] + column);
+        hn::Store(hn::Sub(values[0], origin[0]), d, to + i * kPitch + column);
+        hn::Store(hn::Sub(values[1], origin[1]), d, to + i * kPitch + column + kLanes<R>);
       }
     }
   }
@@ -182,7 +200,6 @@ class GramKernel {
     const hn::ScalableTag<R> d;
     const R* const a = centred_.get() + top * kPitch;
     const R* const b = centred_.get() + band * kPitch;
-    auto ahead = read_ahead_.NextPass(tile_);
     for (size_t i = top; i < std::min(top + kRows, sums_.size()); ++i) {
       Prefetch(Address(sums_.row(i)) + band * sizeof(double));
       Prefetch(Address(sums_.row(i)) + (band + 4 * kFours - 1) * sizeof(double));
@@ -190,8 +207,7 @@ class GramKernel {
     std::array<Four<Vector<R>>, kRows * kFours> sums;
     HWY_UNROLL(8)
     for (auto& four : sums) four.fill(hn::Zero(d));
-    for (size_t column = 0, end = tile_.columns(); column < end; column += kLanes<R>) {
-      ahead.Step();
+    const auto add_products = [&](size_t column) HWY_ATTR __attribute__((always_inline)) {
       std::array<Vector<R>, kRows> values;
       HWY_UNROLL(4)
       for (size_t i = 0; i < kRows; ++i) values[i] = hn::Load(d, a + i * kPitch + column);
@@ -204,6 +220,11 @@ class GramKernel {
           sum = hn::MulAdd(value, values[i], sum);
         }
       }
+    };
+    for (size_t column = 0, end = tile_.columns(); column < end; column += kStep) {
+      read_ahead_.Step();
+      HWY_UNROLL(4)
+      for (size_t k = 0; k < kVectorsPerStep; ++k) add_products(column + k * kLanes<R>);
     }
     std::array<Four<R>, kRows * kFours> totals;
     HWY_UNROLL(8)
@@ -232,28 +253,33 @@ class GramKernel {
     }
   }
 
-  Tile<R> tile_;
+  Rows source_;
+  DType dtype_;
+  Tile tile_;
   ReadAhead<R> read_ahead_;
   Scratch<R> centred_;
   SymmetricMatrix& sums_;
 };
 
-template <typename R>
-void AddNorms(const MixedRows& rows, std::span<double> norms) {
+// All rows but the centre have the type T, whose dtype is `dtype`.
+template <typename R, typename T>
+void AddNorms(const MixedRows& rows, DType dtype, std::span<double> norms) {
+  constexpr size_t kWidth = 128 * kLanes<R>;
   const hn::ScalableTag<R> d;
-  for (Tile<R> tile(rows, 128 * kLanes<R>); tile.Advance();) {
-    const R* const centre = tile.rows().back();
+  HWY_ALIGN std::array<R, kWidth> centre;
+  for (Tile tile(rows, dtype, kWidth, kLanes<R>); tile.Advance();) {
+    WidenRow(tile.DTypeOf(norms.size()), tile.rows().back(), tile.columns(), centre.data());
     for (size_t top = 0; top < norms.size(); top += 4) {
-      const auto from = FourRows(tile, top);
-      const auto next = FourRows(tile, top + 4);
+      const auto from = FourRows<T>(tile.rows().first(norms.size()), top);
+      const auto next = FourRows<T>(tile.rows().first(norms.size()), top + 4);
       Four<Vector<R>> sums;
       sums.fill(hn::Zero(d));
       for (size_t column = 0; column < tile.columns(); column += kLanes<R>) {
-        const auto origin = hn::LoadU(d, centre + column);
+        const auto origin = hn::Load(d, &centre[column]);
         HWY_UNROLL(4)
         for (size_t i = 0; i < 4; ++i) {
           Prefetch(Address(next[i] + column));
-          const auto difference = hn::Sub(hn::LoadU(d, from[i] + column), origin);
+          const auto difference = hn::Sub(Widen(d, from[i] + column), origin);
           sums[i] = hn::MulAdd(difference, difference, sums[i]);
         }
       }

@@ -23,12 +23,17 @@ void Gram(const MixedRows& rows, SymmetricMatrix& sums) {
   WithRealType(rows.source.dtype, [&]<typename R>(R) { GramKernel<R>(rows, sums).Run(); });
 }
 
+// Often only the centre is mixed. The other rows then need not be widened before they are read.
 void Norms(const MixedRows& rows, std::span<double> sums) {
-  WithRealType(rows.source.dtype, [&]<typename R>(R) { AddNorms<R>(rows, sums); });
+  const DType dtype = Tile::CommonDType(rows, sums.size());
+  WithRealType(dtype, [&]<typename R>(R) {
+    WithElementTypeOf<R>(dtype, [&]<typename T>(T) { AddNorms<R, T>(rows, dtype, sums); });
+  });
 }
 
 void OrderedMean(const MixedRows& rows, const OrderPlan& plan, std::byte* out) {
-  WithRealType(rows.source.dtype, [&]<typename R>(R) { WriteOrderedMeans<R>(rows, plan, out); });
+  const DType dtype = Tile::CommonDType(rows, rows.count());
+  WithElementType(dtype, [&]<typename T>(T) { WriteOrderedMeans<T>(rows, dtype, plan, out); });
 }
 
 void Step(const Rows& reference, const StepSettings& settings, MomentRows<std::byte> before,

@@ -51,6 +51,16 @@ void WithRealType(DType dtype, Function function) {
   function(float{});
 }
 
+// Like WithElementType, for the dtypes whose real type is R.
+template <typename R, typename Function>
+HWY_INLINE void WithElementTypeOf(DType dtype, Function function) {
+  if constexpr (std::is_same_v<R, float>) {
+    if (dtype == DType::kF16) return function(hwy::float16_t{});
+    if (dtype == DType::kBF16) return function(hwy::bfloat16_t{});
+  }
+  function(R{});
+}
+
 // Loads `count` values of T into a vector of D's type, which is at least as wide as T. The other
 // lanes are zero, so the last columns of a row can use the same code as the rest.
 template <typename D, typename T>
@@ -75,6 +85,21 @@ HWY_INLINE hn::Vec<D> Widen(D d, const T* from, size_t count = hn::MaxLanes(D())
     }
   } else {
     return hn::PromoteTo(d, Widen(hn::Rebind<float, D>(), from));
+  }
+}
+
+// Loads two vectors of R. Each value gets a lane that depends only on its column, but the lanes may
+// not be in the order of the columns.
+template <typename R, typename T>
+HWY_INLINE std::array<Vector<R>, 2> WidenTwoInAnyOrder(const T* from) {
+  const hn::ScalableTag<R> d;
+  if constexpr (std::is_same_v<T, hwy::bfloat16_t>) {
+    const hn::RebindToUnsigned<decltype(d)> bits;
+    const auto pairs = hn::BitCast(bits, hn::LoadU(d, reinterpret_cast<const R*>(from)));
+    return {hn::BitCast(d, hn::ShiftLeft<16>(pairs)),
+            hn::BitCast(d, hn::And(pairs, hn::Set(bits, 0xFFFF'0000)))};
+  } else {
+    return {Widen(d, from), Widen(d, from + kLanes<R>)};
   }
 }
 
@@ -165,9 +190,11 @@ HWY_NOINLINE void WidenRow(DType dtype, const std::byte* from, size_t columns, R
 // out = values / divisor.
 HWY_NOINLINE inline void NarrowRow(std::span<const double> values, double divisor, DType dtype,
                                    std::byte* out) {
+  constexpr size_t kColumnsAhead = 2048;  // The next call often writes these.
   WithElementType(dtype, [&]<typename T>(T) HWY_ATTR {
     const Doubles d;
     ForEachVector<kLanes<double>>(values.size(), [&](size_t column, auto count) HWY_ATTR {
+      PrefetchToL2(Address(out) + (kColumnsAhead + column) * sizeof(T));
       auto quotient = Widen(d, &values[column], count);
       if (divisor != 1) quotient = hn::Div(quotient, hn::Set(d, divisor));
       Narrow(quotient, reinterpret_cast<T*>(out) + column, count);

@@ -48,15 +48,15 @@ HWY_INLINE void MiddleOfHalves(const SortedRun<R>& a, const SortedRun<R>& b, R* 
 // while the value that would enter is nearer to the median than the value that would leave. The
 // entering value overwrites the leaving value.
 template <typename R>
-HWY_INLINE void GatherNearestMedian(const SortedRun<R>& run, size_t count) {
-  const auto lower_middle = run[(run.size() - 1) / 2];
-  const auto upper_middle = run[run.size() / 2];
-  for (size_t leaving = 0, slot = 0; leaving + count < run.size(); ++leaving) {
-    const auto entering = run[leaving + count];
-    const auto slides =
-        hn::Lt(hn::Sub(entering, upper_middle), hn::Sub(lower_middle, run[leaving]));
-    hn::Store(hn::IfThenElse(slides, entering, run[slot]), hn::ScalableTag<R>(),
-              run.AddressOf(slot));
+HWY_INLINE void GatherNearestMedian(R* sorted, size_t size, size_t count) {
+  const hn::ScalableTag<R> d;
+  const auto at = [&](size_t rank) HWY_ATTR { return hn::Load(d, sorted + rank * kLanes<R>); };
+  const auto lower_middle = at((size - 1) / 2);
+  const auto upper_middle = at(size / 2);
+  for (size_t leaving = 0, slot = 0; leaving + count < size; ++leaving) {
+    const auto entering = at(leaving + count);
+    const auto slides = hn::Lt(hn::Sub(entering, upper_middle), hn::Sub(lower_middle, at(leaving)));
+    hn::Store(hn::IfThenElse(slides, entering, at(slot)), d, sorted + slot * kLanes<R>);
     if (++slot == count) slot = 0;
   }
 }
@@ -65,14 +65,24 @@ HWY_INLINE void GatherNearestMedian(const SortedRun<R>& run, size_t count) {
 HWY_INLINE void WriteMean(const float* values, size_t count, const float* check, double* out) {
   const Doubles d;
   constexpr size_t kStep = kLanes<float>;
-  for (size_t lane = 0; lane < kStep; lane += kLanes<double>) {
-    auto even = Widen(d, check + lane);
-    auto odd = count % 2 == 1 ? Widen(d, values + (count - 1) * kStep + lane) : hn::Zero(d);
-    for (size_t i = 0; i + 1 < count; i += 2) {
-      even = hn::Add(even, Widen(d, values + i * kStep + lane));
-      odd = hn::Add(odd, Widen(d, values + (i + 1) * kStep + lane));
+  constexpr size_t kParts = kStep / kLanes<double>;
+  const auto load = [&](size_t i, size_t part)
+                        HWY_ATTR { return Widen(d, values + i * kStep + part * kLanes<double>); };
+  std::array<Vector<double>, kParts> even;
+  std::array<Vector<double>, kParts> odd;
+  for (size_t part = 0; part < kParts; ++part) {
+    even[part] = Widen(d, check + part * kLanes<double>);
+    odd[part] = count % 2 == 1 ? load(count - 1, part) : hn::Zero(d);
+  }
+  for (size_t i = 0; i + 1 < count; i += 2) {
+    for (size_t part = 0; part < kParts; ++part) {
+      even[part] = hn::Add(even[part], load(i, part));
+      odd[part] = hn::Add(odd[part], load(i + 1, part));
     }
-    hn::Store(hn::Div(hn::Add(even, odd), hn::Set(d, static_cast<double>(count))), d, out + lane);
+  }
+  for (size_t part = 0; part < kParts; ++part) {
+    hn::Store(hn::Div(hn::Add(even[part], odd[part]), hn::Set(d, static_cast<double>(count))), d,
+              out + part * kLanes<double>);
   }
 }
 
@@ -94,41 +104,84 @@ HWY_INLINE void WriteMean(const double* values, size_t count, const double* chec
   hn::Store(hn::Add(hn::Clamp(mean, lowest, highest), hn::Load(d, check)), d, out);
 }
 
+// Some consecutive vectors in memory.
 template <typename R>
-void WriteOrderedMeans(const MixedRows& rows, const OrderPlan& plan, std::byte* out) {
-  constexpr size_t kWidth = 64 * kLanes<R>;
+struct Vectors {
+  R* data;
+  size_t count;
+};
+
+// Returns the keys of the window. For the values nearest to the median, returns all keys in order.
+template <typename Key>
+HWY_INLINE Vectors<Key> Candidates(const OrderPlan& plan, const SortedRun<Key>& a,
+                                   const SortedRun<Key>& b, Key* scratch) {
+  const size_t count = plan.window.count;
+  const size_t trimmed = (a.size() + b.size() - count) / 2;
+  switch (plan.finish) {
+    case OrderPlan::kTrimHalves:
+      TrimHalves(a, b, trimmed, scratch);
+      return {scratch, count};
+    case OrderPlan::kMiddleOfHalves:
+      MiddleOfHalves(a, b, scratch);
+      return {scratch, count};
+    case OrderPlan::kTrimWhole:
+      return {a.AddressOf(trimmed), count};
+    case OrderPlan::kNearestMedian:
+      break;
+  }
+  return {a.AddressOf(0), a.size()};
+}
+
+template <typename R>
+HWY_INLINE void WriteWindowMean(Vectors<R> candidates, size_t count, const R* check, double* out) {
+  if (candidates.count > count) GatherNearestMedian(candidates.data, candidates.count, count);
+  WriteMean(candidates.data, count, check, out);
+}
+
+// The same for the keys of the 16-bit type T. `scratch` has a float for each key and each check.
+template <typename T>
+HWY_INLINE void WriteWindowMeanOfKeys(Vectors<int16_t> candidates, size_t count,
+                                      const int16_t* check, float* scratch, double* out) {
+  const hn::ScalableTag<int16_t> d;
+  const size_t pitch = (candidates.count + 1) * kLanes<float>;
+  for (size_t i = 0; i < candidates.count; ++i) {
+    StoreKeysAsFloats<T>(hn::Load(d, candidates.data + i * kLanes<int16_t>),
+                         scratch + (i + 1) * kLanes<float>, pitch);
+  }
+  const auto is_not_finite = hn::Gt(hn::Load(d, check), hn::Set(d, kLargestKey<T>));
+  constexpr int16_t kNaN = 0x7FFF;
+  StoreKeysAsFloats<T>(hn::IfThenElseZero(is_not_finite, hn::Set(d, kNaN)), scratch, pitch);
+  for (size_t lane = 0; lane < kLanes<int16_t>; lane += kLanes<float>, scratch += pitch) {
+    WriteWindowMean<float>({scratch + kLanes<float>, candidates.count}, count, scratch, out + lane);
+  }
+}
+
+// T is the type of `tile_dtype`, which all the rows of a tile have.
+template <typename T>
+void WriteOrderedMeans(const MixedRows& rows, DType tile_dtype, const OrderPlan& plan, std::byte* out) {
+  using Key = KeyOf<T>;
+  constexpr size_t kWidth = 64 * kLanes<Key>;
   const DType dtype = rows.source.dtype;
   const size_t count = plan.window.count;
-  const size_t trimmed = (rows.count() - count) / 2;
-  SortedRun<R> a(plan.runs[0], kWidth);
-  SortedRun<R> b(plan.runs[1], kWidth);
-  const auto gathered = AllocateScratch<R>((count + 1) * kLanes<R>);
+  SortedRun<Key> a(plan.runs[0], kWidth, kLargestKey<T>);
+  SortedRun<Key> b(plan.runs[1], kWidth, kLargestKey<T>);
+  const auto keys = AllocateScratch<Key>((count + 1) * kLanes<Key>);
+  const auto floats = AllocateScratch<float>((rows.count() + 1) * kLanes<Key>);
   HWY_ALIGN std::array<double, kWidth> means;
 
-  for (Tile<R> tile(rows, kWidth); tile.Advance();) {
+  for (Tile tile(rows, tile_dtype, kWidth, kLanes<Key>); tile.Advance();) {
     a.SetRows(tile.rows());
     b.SetRows(tile.rows());
-    for (size_t column = 0; column < tile.columns(); column += kLanes<R>) {
-      HWY_ALIGN std::array<R, kLanes<R>> check{};
+    for (size_t column = 0; column < tile.columns(); column += kLanes<Key>) {
+      HWY_ALIGN std::array<Key, kLanes<Key>> check{};
       a.SortColumns(column, check.data());
       b.SortColumns(column, check.data());
-      const R* window = gathered.get();
-      switch (plan.finish) {
-        case OrderPlan::kTrimHalves:
-          TrimHalves(a, b, trimmed, gathered.get());
-          break;
-        case OrderPlan::kMiddleOfHalves:
-          MiddleOfHalves(a, b, gathered.get());
-          break;
-        case OrderPlan::kTrimWhole:
-          window = a.AddressOf(trimmed);
-          break;
-        case OrderPlan::kNearestMedian:
-          GatherNearestMedian(a, count);
-          window = a.AddressOf(0);
-          break;
+      const Vectors<Key> candidates = Candidates(plan, a, b, keys.get());
+      if constexpr (std::is_integral_v<Key>) {
+        WriteWindowMeanOfKeys<T>(candidates, count, check.data(), floats.get(), &means[column]);
+      } else {
+        WriteWindowMean(candidates, count, check.data(), &means[column]);
       }
-      WriteMean(window, count, check.data(), &means[column]);
     }
     NarrowRow(std::span(means).first(tile.columns()), 1, dtype, out + tile.begin() * SizeOf(dtype));
   }

@@ -4,11 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <span>
 #include <vector>
 
-#include "core/backend/cpu/lanes-inl.h"
+#include "core/backend/cpu/keys-inl.h"
 #include "core/backend/cpu/order_plan.h"
 #include "core/base/buffer.h"
 
@@ -27,40 +26,47 @@ HWY_INLINE void Sort(std::array<V, kSize>& values, Between between) {
   for (size_t step = 0; step < kNetwork.size(); ++step) {
     between(step);
     const auto [low, high] = kNetwork[step];
-    const V smaller = hn::Min(values[low], values[high]);
-    values[high] = hn::Max(values[low], values[high]);
-    values[low] = smaller;
+    Order(values[low], values[high]);
   }
 }
 
-// Sorts kRows rows, and multiplies `check` by every value. A sorting network can lose a NaN, but
-// `check` stays zero only if all the values are finite.
+// Sorts kRows rows, and updates `check`, which starts at zero.
+//
+// A network of float comparisons can lose a NaN. So for floats, `check` is multiplied by every value,
+// and stays zero only if all are finite. For integer keys, it becomes the largest magnitude's key.
 template <size_t kRows, typename R>
-HWY_NOINLINE void SortGroup(const R* const* rows, size_t column, R* HWY_RESTRICT sorted,
+HWY_NOINLINE void SortGroup(const std::byte* const* rows, size_t column, R* HWY_RESTRICT sorted,
                             R* HWY_RESTRICT check) {
   const hn::ScalableTag<R> d;
   std::array<Vector<R>, kRows> values;
-  std::array<Vector<R>, 2> products = {hn::Zero(d), hn::Load(d, check)};
   HWY_UNROLL(32)
   for (size_t k = 0; k < kRows; ++k) {
-    values[k] = hn::LoadU(d, rows[k] + column);
-    products[k % 2] = hn::Mul(products[k % 2], values[k]);
+    values[k] = LoadKeys(reinterpret_cast<const R*>(rows[k]) + column);
   }
-  hn::Store(hn::Add(products[0], products[1]), d, check);
+  if constexpr (std::is_floating_point_v<R>) {
+    std::array<Vector<R>, 2> products = {hn::Zero(d), hn::Load(d, check)};
+    HWY_UNROLL(32)
+    for (size_t k = 0; k < kRows; ++k) products[k % 2] = hn::Mul(products[k % 2], values[k]);
+    hn::Store(hn::Add(products[0], products[1]), d, check);
+  }
 
   // The rows take turns to prefetch a cache line, and the prefetches are spread among the
   // comparisons. Issued all at once, they would fill the processor's queue and stall it. The lambda
   // must be inlined, because GCC removes a call that only prefetches.
   constexpr size_t kTurns = std::min(Buffer::kAlignment / sizeof(Vector<R>), kBlockRows);
   constexpr size_t kSpacing = kSortingNetwork<kRows>.size() / (kRows / kTurns);
-  const R* const* const rows_to_prefetch = rows + column / kLanes<R> % kTurns;
+  const std::byte* const* const rows_to_prefetch = rows + column / kLanes<R> % kTurns;
   Sort<1>(values, [&](size_t step) __attribute__((always_inline)) {
     const size_t row = step / kSpacing * kTurns;
     if (step % kSpacing == 0 && row < kRows)
-      Prefetch(Address(rows_to_prefetch[row] + column) + kPrefetchBytes);
+      Prefetch(Address(rows_to_prefetch[row]) + column * sizeof(R) + kPrefetchBytes);
   });
   HWY_UNROLL(32)
   for (size_t k = 0; k < kRows; ++k) hn::Store(values[k], d, sorted + k * kLanes<R>);
+  if constexpr (std::is_integral_v<R>) {
+    const auto magnitude = hn::Max(values.back(), hn::Not(values.front()));
+    hn::Store(hn::Max(hn::Load(d, check), magnitude), d, check);
+  }
 }
 
 template <typename R>
@@ -77,22 +83,22 @@ HWY_INLINE void MergeBlocks(R* low, R* high) {
   for (size_t k = 0; k < values.size(); ++k) hn::Store(values[k], d, address_of(k));
 }
 
-// Sorts a range of a tile's rows, and holds their values in ascending order. Filler rows with the
+// Sorts a range of a tile's rows, and holds their keys in ascending order. Filler rows with the
 // largest finite value pad the range to whole blocks.
 template <typename R>
 class SortedRun {
  public:
-  SortedRun(const SortPlan& plan, size_t width)
+  SortedRun(const SortPlan& plan, size_t width, R largest)
       : plan_(plan),
-        filler_(width, std::numeric_limits<R>::max()),
-        rows_(RoundUp(plan.rows, kBlockRows), filler_.data()),
+        filler_(width, largest),
+        rows_(RoundUp(plan.rows, kBlockRows), reinterpret_cast<const std::byte*>(filler_.data())),
         sorted_(AllocateScratch<R>((rows_.size() + 1) * kLanes<R>)) {}
 
-  void SetRows(std::span<const R* const> tile) {
+  void SetRows(std::span<const std::byte* const> tile) {
     std::ranges::copy(tile.subspan(plan_.first_row, plan_.rows), rows_.begin());
   }
 
-  // Sorts one vector of columns. Sets `check` to NaN in each lane that has a non-finite value.
+  // Sorts one vector of columns. Updates `check` as SortGroup does.
   HWY_INLINE void SortColumns(size_t column, R* check) {
     static_assert(kGroupRows == 4 * kBlockRows);
     constexpr std::array kSortBlocks = {SortGroup<8, R>, SortGroup<16, R>, SortGroup<24, R>,
@@ -115,7 +121,7 @@ class SortedRun {
  private:
   const SortPlan& plan_;
   std::vector<R> filler_;
-  std::vector<const R*> rows_;
+  std::vector<const std::byte*> rows_;
   Scratch<R> sorted_;
 };
 
