@@ -64,6 +64,6 @@ fedagg_library(update
 
 fedagg_library(aggregate
   FOLDERS aggregate aggregate/optimizers aggregate/rules aggregate/transforms
-  SOURCES aggregate/sketch_kernel.cc
+  SOURCES aggregate/matrix_kernel.cc aggregate/sketch_kernel.cc
   PUBLIC fedagg::backend fedagg::update
   PRIVATE fedagg_simd Eigen3::Eigen TBB::tbb)

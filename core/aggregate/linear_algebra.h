@@ -1,31 +1,37 @@
 #pragma once
 
-#include <limits>
 #include <span>
 #include <vector>
 
 #include "core/backend/symmetric_matrix.h"
 
-// Linear algebra on n x n matrices. Eigen is slow to compile, so only the .cc file includes it.
+// Linear algebra on n x n matrices.
 namespace fedagg {
 
 double Dot(std::span<const double> a, std::span<const double> b);
+std::vector<double> ElementwiseProduct(std::span<const double> a, std::span<const double> b);
+
+// Uses all cores for a large matrix. The result does not depend on their number.
 std::vector<double> Times(const SymmetricMatrix& matrix, std::span<const double> vector);
+
+// The entries of a positive semidefinite matrix, each rounded to seven digits. That is as accurate
+// as a measured Gram matrix, and a large matrix of half the size multiplies twice as fast.
+class RoundedMatrix {
+ public:
+  explicit RoundedMatrix(const SymmetricMatrix& matrix);
+
+  std::vector<double> Times(std::span<const double> vector) const;
+
+ private:
+  // Entry (i, j) is stored divided by scales_[i] * scales_[j], so that it fits a float.
+  std::vector<double> scales_;
+  std::vector<float> lower_;
+};
+
 SymmetricMatrix Submatrix(const SymmetricMatrix& matrix, std::span<const size_t> indices);
 
 // Converts inner products around any origin to inner products around the weighted mean. `shares`
 // are the weights, and sum to one.
 SymmetricMatrix AboutMean(SymmetricMatrix gram, std::span<const double> shares);
-
-struct Eigenpair {
-  double value;
-  std::vector<double> vector;
-};
-
-// Returns the largest eigenvalue of a positive semidefinite matrix, to about twelve digits, and its
-// eigenvector. The search stops early once the eigenvalue is known to be at least `threshold`. The
-// value is then only a lower bound, which is itself at least `threshold`.
-Eigenpair TopEigenpair(const SymmetricMatrix& matrix,
-                       double threshold = std::numeric_limits<double>::infinity());
 
 }  // namespace fedagg

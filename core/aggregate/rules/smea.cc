@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/aggregate/eigenpair.h"
 #include "core/aggregate/geometry.h"
 #include "core/aggregate/linear_algebra.h"
 #include "core/aggregate/rules/built_in.h"

@@ -152,17 +152,20 @@ class GramKernel {
         tile_(rows, dtype_, kWidth, kStep),
         read_ahead_(tile_),
         centred_(AllocateScratch<R>(RoundUp(sums.size(), kBandRows) * kPitch)),
-        sums_(sums) {}
+        sums_(sums) {
+    // These rows fill the last band. Their products are not used.
+    const size_t n = sums.size();
+    std::fill_n(centred_.get() + n * kPitch, (RoundUp(n, kBandRows) - n) * kPitch, R{0});
+  }
 
   void Run() {
     const size_t n = sums_.size();
     while (tile_.Advance()) {
       read_ahead_.Restart(source_);
+      uncentred_ = n;
       for (size_t end = RoundUp(n, kBandRows); end > 0; end -= kBandRows) {
         const size_t band = end - kBandRows;
-        WithElementTypeOf<R>(dtype_, [&]<typename T>(T) HWY_ATTR {
-          for (size_t row = band; row < std::min(end, n); row += 4) Centre<T>(row);
-        });
+        while (uncentred_ > band) Centre(TakeUncentredRow());
         size_t row = band;
         if (kBandRows == 8) Multiply<4, 1>(std::exchange(row, row + 4), band);
         for (; row + 3 == n || row + 4 < n; row += 3) Multiply<3, kBandRows / 4>(row, band);
@@ -176,25 +179,42 @@ class GramKernel {
   static constexpr size_t kStep = kVectorsPerStep * kLanes<R>;
   static constexpr size_t kPitch = kWidth + Buffer::kAlignment / sizeof(R);
 
-  template <typename T>
-  HWY_NOINLINE void Centre(size_t first) {
-    const hn::ScalableTag<R> d;
-    const auto from = FourRows<T>(tile_.rows(), first);
-    const auto* const centre = reinterpret_cast<const T*>(tile_.rows().back());
-    R* HWY_RESTRICT const to = centred_.get() + first * kPitch;
-    for (size_t column = 0, end = RoundUp(tile_.columns(), kStep); column < end;
-         column += 2 * kLanes<R>) {
-      const auto origin = WidenTwoInAnyOrder<R>(centre + column);
-      HWY_UNROLL(4)
-      for (size_t i = 0; i < 4; ++i) {
-        const auto values = WidenTwoInAnyOrder<R>(from[i] + column);
-        hn::Store(hn::Sub(values[0], origin[0]), d, to + i * kPitch + column);
-        hn::Store(hn::Sub(values[1], origin[1]), d, to + i * kPitch + column + kLanes<R>);
+  // Where to read a row and the centre, and where to write their difference.
+  struct RowToCentre {
+    const std::byte* values;
+    const std::byte* centre;
+    R* out;
+  };
+
+  RowToCentre TakeUncentredRow() {
+    const size_t row = --uncentred_;
+    return {tile_.rows()[row], tile_.rows().back(), centred_.get() + row * kPitch};
+  }
+
+  // Centres kStep columns.
+  static HWY_INLINE void CentreStep(DType dtype, const RowToCentre& row, size_t first) {
+    WithElementTypeOf<R>(dtype, [&]<typename T>(T) HWY_ATTR __attribute__((always_inline)) {
+      const hn::ScalableTag<R> d;
+      HWY_UNROLL(2)
+      for (size_t k = 0; k < kVectorsPerStep; k += 2) {
+        const size_t column = first + k * kLanes<R>;
+        const auto values = WidenTwoInAnyOrder<R>(reinterpret_cast<const T*>(row.values) + column);
+        const auto centre = WidenTwoInAnyOrder<R>(reinterpret_cast<const T*>(row.centre) + column);
+        hn::Store(hn::Sub(values[0], centre[0]), d, row.out + column);
+        hn::Store(hn::Sub(values[1], centre[1]), d, row.out + column + kLanes<R>);
       }
+    });
+  }
+
+  HWY_NOINLINE void Centre(RowToCentre row) const {
+    const DType dtype = dtype_;
+    for (size_t column = 0, end = tile_.columns(); column < end; column += kStep) {
+      CentreStep(dtype, row, column);
     }
   }
 
-  // Multiplies kRows rows, starting at `top`, by 4 * kFours rows, starting at `band`.
+  // Multiplies kRows rows, starting at `top`, by 4 * kFours rows, starting at `band`. It also centres
+  // a row of a later band, because that work waits for the cache while this work does not.
   template <size_t kRows, size_t kFours>
   HWY_NOINLINE void Multiply(size_t top, size_t band) {
     const hn::ScalableTag<R> d;
@@ -221,8 +241,11 @@ class GramKernel {
         }
       }
     };
+    const DType dtype = dtype_;
+    const RowToCentre later = uncentred_ > 0 ? TakeUncentredRow() : RowToCentre{};
     for (size_t column = 0, end = tile_.columns(); column < end; column += kStep) {
       read_ahead_.Step();
+      if (later.out != nullptr) CentreStep(dtype, later, column);
       HWY_UNROLL(4)
       for (size_t k = 0; k < kVectorsPerStep; ++k) add_products(column + k * kLanes<R>);
     }
@@ -258,6 +281,7 @@ class GramKernel {
   Tile tile_;
   ReadAhead<R> read_ahead_;
   Scratch<R> centred_;
+  size_t uncentred_ = 0;  // The rows before this one are not yet in `centred_`.
   SymmetricMatrix& sums_;
 };
 

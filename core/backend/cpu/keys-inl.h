@@ -53,19 +53,5 @@ HWY_INLINE void Order(V& low, V& high) {
   low = smaller;
 }
 
-// Converts one vector of keys to floats, and stores each vector of floats `pitch` values after the
-// previous vector.
-template <typename T>
-HWY_INLINE void StoreKeysAsFloats(Vector<int16_t> keys, float* out, size_t pitch) {
-  const hn::ScalableTag<float> d;
-  HWY_ALIGN std::array<int16_t, kLanes<int16_t>> bits;
-  hn::Store(FlipNegatives(keys), hn::ScalableTag<int16_t>(), bits.data());
-  for (size_t lane = 0; lane < bits.size(); lane += kLanes<float>, out += pitch) {
-    std::array<T, kLanes<float>> values;
-    std::memcpy(static_cast<void*>(values.data()), &bits[lane], sizeof(values));
-    hn::Store(Widen(d, values.data()), d, out);
-  }
-}
-
 }  // namespace fedagg::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -193,12 +193,24 @@ HWY_NOINLINE inline void NarrowRow(std::span<const double> values, double diviso
   constexpr size_t kColumnsAhead = 2048;  // The next call often writes these.
   WithElementType(dtype, [&]<typename T>(T) HWY_ATTR {
     const Doubles d;
-    ForEachVector<kLanes<double>>(values.size(), [&](size_t column, auto count) HWY_ATTR {
-      PrefetchToL2(Address(out) + (kColumnsAhead + column) * sizeof(T));
-      auto quotient = Widen(d, &values[column], count);
-      if (divisor != 1) quotient = hn::Div(quotient, hn::Set(d, divisor));
-      Narrow(quotient, reinterpret_cast<T*>(out) + column, count);
-    });
+    const auto narrow = [&](auto divide) HWY_ATTR {
+      ForEachVector<kLanes<double>>(values.size(), [&](size_t column, auto count) HWY_ATTR {
+        PrefetchToL2(Address(out) + (kColumnsAhead + column) * sizeof(T));
+        Narrow(divide(Widen(d, &values[column], count)), reinterpret_cast<T*>(out) + column, count);
+      });
+    };
+    const auto by = hn::Set(d, divisor);
+    if (divisor == 1) return narrow([](Vector<double> value) HWY_ATTR { return value; });
+    // Dividing is slow. Multiplying by the inverse and correcting once with fused operations gives
+    // the same bits, unless a step underflows or overflows. Such a value is outside float's range.
+    if (HWY_NATIVE_FMA && sizeof(T) < sizeof(double) && divisor > 0x1p-200 && divisor < 0x1p200) {
+      const auto inverse = hn::Set(d, 1 / divisor);
+      return narrow([&](Vector<double> value) HWY_ATTR {
+        const auto estimate = hn::Mul(value, inverse);
+        return hn::MulAdd(hn::NegMulAdd(estimate, by, value), inverse, estimate);
+      });
+    }
+    narrow([&](Vector<double> value) HWY_ATTR { return hn::Div(value, by); });
   });
 }
 

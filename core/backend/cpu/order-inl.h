@@ -61,8 +61,8 @@ HWY_INLINE void GatherNearestMedian(R* sorted, size_t size, size_t count) {
   }
 }
 
-// Writes the mean of `count` vectors. It also adds `check`, which is zero or NaN.
-HWY_INLINE void WriteMean(const float* values, size_t count, const float* check, double* out) {
+// Writes the sum of `count` vectors. It also adds `check`, which is zero or NaN.
+HWY_INLINE void WriteSum(const float* values, size_t count, const float* check, double* out) {
   const Doubles d;
   constexpr size_t kStep = kLanes<float>;
   constexpr size_t kParts = kStep / kLanes<double>;
@@ -81,12 +81,11 @@ HWY_INLINE void WriteMean(const float* values, size_t count, const float* check,
     }
   }
   for (size_t part = 0; part < kParts; ++part) {
-    hn::Store(hn::Div(hn::Add(even[part], odd[part]), hn::Set(d, static_cast<double>(count))), d,
-              out + part * kLanes<double>);
+    hn::Store(hn::Add(even[part], odd[part]), d, out + part * kLanes<double>);
   }
 }
 
-// There is no wider type in which to sum doubles. Scaling by a power of two prevents overflow, and
+// Like WriteSum, but writes the mean. There is no wider type in which to sum doubles. Scaling by a power of two prevents overflow, and
 // clamping keeps the rounded mean between the lowest and the highest value.
 HWY_INLINE void WriteMean(const double* values, size_t count, const double* check, double* out) {
   const Doubles d;
@@ -132,27 +131,42 @@ HWY_INLINE Vectors<Key> Candidates(const OrderPlan& plan, const SortedRun<Key>& 
   return {a.AddressOf(0), a.size()};
 }
 
+// Writes the sum of the window, or for doubles its mean.
 template <typename R>
-HWY_INLINE void WriteWindowMean(Vectors<R> candidates, size_t count, const R* check, double* out) {
+HWY_INLINE void WriteWindow(Vectors<R> candidates, size_t count, const R* check, double* out) {
   if (candidates.count > count) GatherNearestMedian(candidates.data, candidates.count, count);
-  WriteMean(candidates.data, count, check, out);
+  if constexpr (std::is_same_v<R, double>) {
+    WriteMean(candidates.data, count, check, out);
+  } else {
+    WriteSum(candidates.data, count, check, out);
+  }
 }
 
-// The same for the keys of the 16-bit type T. `scratch` has a float for each key and each check.
+// The same for the keys of the 16-bit type T, which are overwritten. `scratch` holds one vector more
+// than there are candidates.
 template <typename T>
-HWY_INLINE void WriteWindowMeanOfKeys(Vectors<int16_t> candidates, size_t count,
-                                      const int16_t* check, float* scratch, double* out) {
+HWY_INLINE void WriteWindowOfKeys(Vectors<int16_t> candidates, size_t count, int16_t* check,
+                                  float* scratch, double* out) {
+  constexpr int16_t kNaN = 0x7FFF;
   const hn::ScalableTag<int16_t> d;
-  const size_t pitch = (candidates.count + 1) * kLanes<float>;
+  const hn::ScalableTag<float> floats;
   for (size_t i = 0; i < candidates.count; ++i) {
-    StoreKeysAsFloats<T>(hn::Load(d, candidates.data + i * kLanes<int16_t>),
-                         scratch + (i + 1) * kLanes<float>, pitch);
+    int16_t* const keys = candidates.data + i * kLanes<int16_t>;
+    hn::Store(FlipNegatives(hn::Load(d, keys)), d, keys);
   }
   const auto is_not_finite = hn::Gt(hn::Load(d, check), hn::Set(d, kLargestKey<T>));
-  constexpr int16_t kNaN = 0x7FFF;
-  StoreKeysAsFloats<T>(hn::IfThenElseZero(is_not_finite, hn::Set(d, kNaN)), scratch, pitch);
-  for (size_t lane = 0; lane < kLanes<int16_t>; lane += kLanes<float>, scratch += pitch) {
-    WriteWindowMean<float>({scratch + kLanes<float>, candidates.count}, count, scratch, out + lane);
+  hn::Store(hn::IfThenElseZero(is_not_finite, hn::Set(d, kNaN)), d, check);
+
+  const auto widen = [&](const int16_t* bits, float* to) HWY_ATTR {
+    hn::Store(Widen(floats, reinterpret_cast<const T*>(bits)), floats, to);
+  };
+  float* const values = scratch + kLanes<float>;
+  for (size_t lane = 0; lane < kLanes<int16_t>; lane += kLanes<float>) {
+    widen(check + lane, scratch);
+    for (size_t i = 0; i < candidates.count; ++i) {
+      widen(candidates.data + i * kLanes<int16_t> + lane, values + i * kLanes<float>);
+    }
+    WriteWindow<float>({values, candidates.count}, count, scratch, out + lane);
   }
 }
 
@@ -166,8 +180,9 @@ void WriteOrderedMeans(const MixedRows& rows, DType tile_dtype, const OrderPlan&
   SortedRun<Key> a(plan.runs[0], kWidth, kLargestKey<T>);
   SortedRun<Key> b(plan.runs[1], kWidth, kLargestKey<T>);
   const auto keys = AllocateScratch<Key>((count + 1) * kLanes<Key>);
-  const auto floats = AllocateScratch<float>((rows.count() + 1) * kLanes<Key>);
-  HWY_ALIGN std::array<double, kWidth> means;
+  const auto floats = AllocateScratch<float>((rows.count() + 1) * kLanes<float>);
+  HWY_ALIGN std::array<double, kWidth> results;
+  const double divisor = std::is_same_v<T, double> ? 1 : static_cast<double>(count);
 
   for (Tile tile(rows, tile_dtype, kWidth, kLanes<Key>); tile.Advance();) {
     a.SetRows(tile.rows());
@@ -178,12 +193,12 @@ void WriteOrderedMeans(const MixedRows& rows, DType tile_dtype, const OrderPlan&
       b.SortColumns(column, check.data());
       const Vectors<Key> candidates = Candidates(plan, a, b, keys.get());
       if constexpr (std::is_integral_v<Key>) {
-        WriteWindowMeanOfKeys<T>(candidates, count, check.data(), floats.get(), &means[column]);
+        WriteWindowOfKeys<T>(candidates, count, check.data(), floats.get(), &results[column]);
       } else {
-        WriteWindowMean(candidates, count, check.data(), &means[column]);
+        WriteWindow(candidates, count, check.data(), &results[column]);
       }
     }
-    NarrowRow(std::span(means).first(tile.columns()), 1, dtype, out + tile.begin() * SizeOf(dtype));
+    NarrowRow(std::span(results).first(tile.columns()), divisor, dtype, out + tile.begin() * SizeOf(dtype));
   }
 }
 
