@@ -1,6 +1,6 @@
 """Runs the same Flower clients against Flower's server and fedagg, and compares the servers' costs.
 
-Exits 1 if fedagg takes more than a tenth of Flower's CPU time or a sixth of its peak memory.
+Exits 1 if fedagg takes more than 1/15 of Flower's CPU time or 1/8 of its peak memory.
 """
 
 import argparse
@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import IO
 
 PEERS = [sys.executable, str(Path(__file__).with_name("peers.py"))]
-CPU_TARGET = 10
-MEMORY_TARGET = 6
+CPU_TARGET = 15
+MEMORY_TARGET = 8
 
 # Flower spends most of its CPU time in the kernel, which supplies memory that malloc has just
 # released. These settings stop malloc from releasing it.

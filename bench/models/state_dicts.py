@@ -1,5 +1,6 @@
 """The models that the benchmarks move and aggregate, with random values."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -13,10 +14,9 @@ StateDict = dict[str, NDArray[Any]]
 
 
 def _small_values(shape: tuple[int, ...], dtype: Any, random: np.random.Generator) -> NDArray[Any]:
-    values = random.random(shape, np.float32)
-    values -= 0.5
-    values *= 0.1
-    return values.astype(dtype, copy=False)
+    """The values repeat after a prime number of them, because drawing a GiB takes many seconds."""
+    count = min(math.prod(shape), 100_003)
+    return np.resize(random.uniform(-0.05, 0.05, count).astype(dtype), shape)
 
 
 def resnet_18(seed: int) -> StateDict:

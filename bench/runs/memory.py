@@ -4,7 +4,7 @@ import sys
 
 from launch import MIB, Run
 
-FEDAVG_TARGET = 6
+FEDAVG_TARGET = 4.5
 
 
 def peak(clients: int, model: int, rounds: int, *flags: str) -> int:
@@ -25,13 +25,13 @@ def peak(clients: int, model: int, rounds: int, *flags: str) -> int:
 
 def main() -> int:
     model, budget = 128 * MIB, 512 * MIB
-    met = [peak(clients, model, 3) < FEDAVG_TARGET * model for clients in (5, 20, 50)]
+    met = [peak(clients, model, 3) <= FEDAVG_TARGET * model for clients in (5, 20, 50)]
     # The budget covers only updates. The server also holds this round's model and the next model.
     flags = ["--rule=median", f"--memory-budget={budget // MIB}MiB"]
     met.append(peak(4 * budget // model, model, 2, *flags) < budget + 2 * model)
     if "--skip-large" not in sys.argv:  # It needs 20 GiB of memory, and as much disk.
         large = 3072 * MIB
-        met.append(peak(2, large, 2, "--memory-budget=1GiB") < FEDAVG_TARGET * large)
+        met.append(peak(2, large, 2, "--memory-budget=1GiB") <= FEDAVG_TARGET * large)
     print(f"targets: {'met' if all(met) else 'MISSED'}")
     return 0 if all(met) else 1
 

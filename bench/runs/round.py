@@ -19,13 +19,13 @@ from state_dicts import MODELS
 WALL_TARGET = 3
 CPU_TARGET = 2.5
 WARM_UP_ROUNDS = 2
-TURNS = 3  # The floor and fedagg take turns, so that a busy moment of the host affects both.
 
 
 @dataclass(frozen=True)
 class Workload:
     model: str
     clients: int
+    turns: int  # The floor and fedagg take turns, so that a busy moment of the host affects both.
     rounds: int  # The number of rounds that are measured in each turn.
     has_targets: bool
 
@@ -38,7 +38,7 @@ class Cost:
     cpu_seconds: float
 
 
-WORKLOADS = (Workload("resnet-18", 8, 10, True), Workload("language-model", 3, 2, False))
+WORKLOADS = (Workload("resnet-18", 8, 4, 10, True), Workload("language-model", 3, 1, 4, False))
 
 
 def floor_costs(workload: Workload, model_bytes: int, certs: Path | None) -> list[Cost]:
@@ -79,7 +79,7 @@ def compare(workload: Workload, certs: Path | None, flags: list[str]) -> bool:
     """Prints one row of the table, and returns whether it is within the targets."""
     model_bytes = sum(tensor.nbytes for tensor in MODELS[workload.model](0).values())
     floors, rounds, peak = [], [], 0
-    for _ in range(TURNS):
+    for _ in range(workload.turns):
         floors += floor_costs(workload, model_bytes, certs)
         costs, peak_of_turn = our_costs(workload, certs, flags)
         rounds += costs

@@ -57,5 +57,23 @@ TEST(CpuBackend, KrumRanksTenMillionNearlyEqualWeightsAsTheReferenceDoes) {
   EXPECT_EQ(ranking->kept, reference::KrumRanking(matrix, 0));
 }
 
+// With this many updates, the filter multiplies a rounded matrix on several cores.
+TEST(CpuBackend, CafOfManyUpdatesMatchesTheReference) {
+  constexpr size_t kUpdates = 601;
+  constexpr size_t kAttackers = 60;
+  Random random(4);
+  Matrix matrix = RandomMatrix(DType::kF32, kUpdates - kAttackers, 6, random);
+  for (size_t i = 0; i < kAttackers; ++i) {
+    matrix.push_back(RandomMatrix(DType::kF32, 1, 6, random, 3, i < 3 ? 1e30 : 20).front());
+  }
+  const EncodedRows encoded(DType::kF32, matrix);
+  Output out(DType::kF32, 6);
+  const auto backend = MakeCpuBackend();
+  PipelineRunner runner(*Pipeline::Make({"caf", kAttackers}), *backend);
+  ASSERT_THAT(runner.Propose({{{encoded.rows(), out.data()}}, Values(kUpdates, 1)}), IsOk());
+  EXPECT_THAT(out.values(),
+              testing::Pointwise(testing::DoubleNear(1e-4), reference::Caf(matrix, kAttackers, 0)));
+}
+
 }  // namespace
 }  // namespace fedagg

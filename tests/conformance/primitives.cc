@@ -111,6 +111,43 @@ TEST_P(Conformance, RunningSumMatchesTheReferenceAndCanBeReused) {
   });
 }
 
+TEST_P(Conformance, RunningSumGivesTheSameBitsForModelsInOneCall) {
+  for (const DType dtype : kFloatTypes) {
+    const EncodedRows encoded(dtype, RandomMatrix(dtype, 6, 1237, random));
+    const Rows rows = encoded.rows();
+    const auto singly = *NewSum(*backend, dtype, rows.columns);
+    const auto together = *NewSum(*backend, dtype, rows.columns);
+    std::vector<RunningSum::Addend> models;
+    for (const double weight : {0.1, 0.0, 0.3, 7.0, 1e-3, 2.0}) {
+      models.push_back({rows.data.subspan(models.size(), 1), weight});
+      ASSERT_THAT(singly->Add(models.back().rows, weight), IsOk());
+    }
+    ASSERT_THAT(together->AddAll(models), IsOk());
+    Output expected(dtype, rows.columns);
+    Output actual(dtype, rows.columns);
+    ASSERT_THAT(singly->Read(3, std::array{expected.data()}), IsOk());
+    ASSERT_THAT(together->Read(3, std::array{actual.data()}), IsOk());
+    EXPECT_EQ(actual.values(), expected.values());
+  }
+}
+
+// Each mean lies exactly halfway between two neighbouring values, so the least error in the division
+// would round it the wrong way.
+TEST_P(Conformance, DivisionKeepsExactTies) {
+  for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) {
+    const Values low = RandomMatrix(dtype, 1, 200, random, 100, 10).front();
+    Values high;
+    Values expected;
+    for (const double value : low) {
+      high.push_back(value + Spacing(dtype, value));
+      expected.push_back(RoundTo(dtype, (value + high.back()) / 2));
+    }
+    for (const double weight : {3, 7, 49, 75, 99, 12'345, 1'000'003}) {
+      EXPECT_EQ(Combine(*backend, dtype, {low, high}, {weight, weight}, 2 * weight), expected);
+    }
+  }
+}
+
 TEST_P(Conformance, RunningSumStartsAtZero) {
   Output out(DType::kF32, 100);
   ASSERT_THAT((*NewSum(*backend, DType::kF32, 100))->Read(1, std::array{out.data()}), IsOk());
@@ -139,6 +176,31 @@ TEST_P(Conformance, OrderedMeanFindsEveryWindowAmongTies) {
         ASSERT_TRUE(RoundedOnce(DType::kF32, OrderedMean(*backend, DType::kF32, matrix, window),
                                 WindowMean(matrix, window)))
             << count << " of " << n << ", kind " << window.kind;
+      }
+    }
+  }
+}
+
+// Random bits give both signs, subnormal values and every exponent.
+TEST_P(Conformance, HalvesOfAnyBitsAreSortedByValue) {
+  for (const DType dtype : {DType::kF16, DType::kBF16}) {
+    for (const size_t n : {5, 19, 33, 71}) {
+      Matrix matrix;
+      while (matrix.size() < n) {
+        std::vector<uint16_t> bits(3000);
+        for (uint16_t& value : bits) value = static_cast<uint16_t>(random.Next());
+        matrix.push_back(Decode(dtype, std::as_bytes(std::span(bits))));
+      }
+      const Values medians = OrderedMean(*backend, dtype, matrix, Window::Median(n));
+      for (size_t column = 0; column < medians.size(); ++column) {
+        Values values;
+        for (const Values& row : matrix) values.push_back(row[column]);
+        if (!std::ranges::all_of(values, [](double value) { return std::isfinite(value); })) {
+          ASSERT_FALSE(std::isfinite(medians[column])) << column;
+          continue;
+        }
+        std::ranges::sort(values);
+        ASSERT_EQ(medians[column], values[n / 2]) << column;
       }
     }
   }

@@ -132,6 +132,57 @@ TEST(UpdateStore, AFullBacklogHoldsUpUploadsButNotResults) {
   EXPECT_EQ(second.get().get(), memory);
 }
 
+TEST(UpdateStore, SpillsNothingWhileTheQueueMovesFast) {
+  const TemporaryFolder folder;
+  const auto schema = *Schema::Make({{"w", {DType::kF32, {4}}}});
+  const auto store = UpdateStore::Make(schema, {.upload_bytes = schema->byte_size(),
+                                                .wait_timeout = 1h,
+                                                .spill_folder = folder.path(),
+                                                .fast_upload = 1h});
+  const TimePoint long_ago = Clock::now() - 2h;
+  auto slot = *store->ReserveUpload();
+  const auto spilled = *store->ReserveUpload(long_ago);
+  EXPECT_EQ(store->uploads_spilled(), 1);
+
+  slot.reset();
+  slot = *store->ReserveUpload();
+  auto waiting = std::async(std::launch::async, [&] { return *store->ReserveUpload(long_ago); });
+  EXPECT_EQ(waiting.wait_for(50ms), std::future_status::timeout);
+  slot.reset();
+  slot = waiting.get();
+  EXPECT_EQ(store->uploads_spilled(), 1);
+}
+
+// Only updates of several megabytes are added in pairs.
+TEST(Aggregator, AddingInPairsChangesNoBitAndHoldsOnlyASpareSlot) {
+  constexpr size_t kColumns = 600'001;
+  Random random(4);
+  const Matrix rows = RandomMatrix(DType::kF32, 3, kColumns, random);
+  const auto model_of = [&](size_t i) {
+    return MakeModel({{{DType::kF32, {kColumns}}, rows[i]}, {{DType::kI64, {}}, {10 * static_cast<double>(i)}}});
+  };
+  const auto backend = MakeCpuBackend();
+  const auto mean_with = [&](size_t slots) {
+    const SealedModel global = model_of(0);
+    const auto store = UpdateStore::Make(global->shared_schema(),
+                                         {.upload_bytes = slots * global->schema().byte_size()});
+    const auto aggregator = *Aggregator::Make(*Pipeline::Make({}), *backend, global, {}, store);
+    aggregator->Add("discarded", 5, model_of(1));
+    aggregator->Discard();
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const SealedModel update = model_of(i);
+      aggregator->Add(std::to_string(i), static_cast<double>(1 + 2 * i), update);
+      EXPECT_EQ(update.use_count() > 1, slots > 1 && i % 2 == 0) << i;
+    }
+    const SealedModel mean = aggregator->Finish()->model;
+    EXPECT_THAT(ValuesOf(*mean, 1), ElementsAre(14));
+    return ValuesOf(*mean, 0);
+  };
+  const Values in_pairs = mean_with(2);
+  EXPECT_TRUE(in_pairs == mean_with(1));
+  EXPECT_NEAR(in_pairs.back(), (rows[0].back() + 3 * rows[1].back() + 5 * rows[2].back()) / 9, 1e-6);
+}
+
 TEST(UpdateStore, SpillsWhatHasWaitedLongEnoughAndLeavesNoFile) {
   const TemporaryFolder folder;
   const auto schema = *Schema::Make({{"0", {DType::kF32, {100'000}}}});

@@ -4,6 +4,9 @@
 #include <thread>
 
 #include "core/base/buffer.h"
+#include "core/base/buffer_cache.h"
+#include "core/base/checksum.h"
+#include "core/base/large_copy.h"
 #include "core/base/rope.h"
 #include "core/concurrency/blocking_queue.h"
 #include "core/io/file.h"
@@ -76,6 +79,49 @@ TEST(Rope, TakesAcrossPiecesAndEmptyOnes) {
   EXPECT_EQ(rope.Take(0).ToString(), "");
   EXPECT_EQ(rope.Take(3).ToString(), "bcd");
   EXPECT_EQ(rope.ToString(), "e");
+}
+
+std::string RandomText(size_t size) {
+  std::string text(size, '\0');
+  for (Random random(size); char& letter : text) letter = static_cast<char>(random.Next());
+  return text;
+}
+
+TEST(Checksum, IsXxh3) { EXPECT_EQ(Checksum(AsBytes("")), 0x2D06800538D394C2); }
+
+TEST(Checksum, DoesNotDependOnWhereTheBytesAreCut) {
+  for (size_t size = 0; size < 5000; size += 1 + size / 50) {
+    const std::string text = RandomText(size);
+    const Bytes bytes = AsBytes(text);
+    const std::array pieces = {bytes.first(size / 7), Bytes(), bytes.subspan(size / 7)};
+    for (const uint64_t seed : {0, 1 << 17}) {
+      ASSERT_EQ(Checksum(Rope(pieces), seed), Checksum(bytes, seed)) << size;
+    }
+  }
+}
+
+TEST(CopyPart, CopiesExactlyItsBytesAtAnyAlignment) {
+  const std::string text = RandomText(1000);
+  const Bytes bytes = AsBytes(text);
+  for (size_t skew = 0; skew < 70; ++skew) {
+    const std::array pieces = {bytes.first(3 * skew), bytes.subspan(3 * skew)};
+    std::string out(1100, '.');
+    CopyPart(Rope(pieces), std::as_writable_bytes(std::span(out)).subspan(skew, 1000), 1 << 30);
+    ASSERT_EQ(out, std::string(skew, '.') + text + std::string(100 - skew, '.'));
+  }
+}
+
+TEST(BufferCache, ReusesMemoryForOneBufferAtATime) {
+  constexpr size_t kSize = 3'000'001;
+  const BufferCache cache;
+  const std::byte* const freed = Buffer::Allocate(kSize)->bytes().data();
+  Buffer first = *Buffer::Allocate(kSize);
+  Buffer second = *Buffer::Allocate(kSize);
+  // A new mapping would start at another offset in its page.
+  EXPECT_EQ(first.bytes().data(), freed);
+  std::ranges::fill(first.bytes(), std::byte{1});
+  std::ranges::fill(second.bytes(), std::byte{2});
+  EXPECT_EQ(std::ranges::count(first.bytes(), std::byte{1}), kSize);
 }
 
 TEST(Buffer, AnImpossibleSizeIsAnError) {

@@ -3,6 +3,7 @@
 #include <future>
 #include <thread>
 
+#include "core/concurrency/blocking_queue.h"
 #include "server/transport/flower/read_limiter.h"
 #include "server/transport/flower/read_policy.h"
 #include "server/transport/flower/transfer_watch.h"
@@ -109,6 +110,29 @@ Task TaskOfSize(uint64_t bytes, TaskKind kind = TaskKind::kFit) {
 }
 
 constexpr size_t kMiB = size_t{1} << 20;
+
+TEST(ReadLimiter, LargeMessagesTakeTurnsAtFirstButNotForLong) {
+  std::vector<ReadLimiter::Permit> permits;
+  BlockingQueue<ReadLimiter::Permit> granted;
+  ReadLimiter limiter(10'000 * kMiB);
+  EXPECT_FALSE(limiter.HasMemoryForAll(2, 50 * kMiB));
+  permits.push_back(limiter.TryAcquire({50 * kMiB}));
+  EXPECT_NE(permits.front(), nullptr);
+  EXPECT_EQ(limiter.TryAcquire({50 * kMiB}), nullptr);
+
+  const auto stream = std::make_shared<int>();
+  const TimePoint start = Clock::now();
+  for (int i = 0; i < 4; ++i) {
+    limiter.Enqueue({50 * kMiB, [] { return true; },
+                     [&](ReadLimiter::Permit permit) { granted.Post(std::move(permit)); }, stream});
+  }
+  for (const int min_wait : {0, 2000, 2000, 2000}) {
+    permits.push_back(*granted.Take());
+    EXPECT_GE(Clock::now() - start, std::chrono::milliseconds(min_wait));
+    EXPECT_FALSE(limiter.IsContested());  // That would hold slow uploads to a minimum pace.
+  }
+  permits.clear();
+}
 
 TEST(ReadPolicy, AllowsEveryReadWithoutABudget) {
   const StreamLimits limits;

@@ -83,6 +83,31 @@ TEST(UploadSink, ConvertsFloatsOfAnyWidthWhereverTheBytesAreCut) {
   }
 }
 
+TEST(UploadSink, FindsABadValueAtAnyPlaceWhereverTheBytesAreCut) {
+  for (const DType dtype : {kF16, kBF16, kF32, kF64}) {
+    const UploadTarget target = TargetFor(Vector(dtype, Values(150, 0)));
+    for (size_t bad = 0; bad < 150; ++bad) {
+      Values values(150, -LargestOf(dtype));
+      values[bad] = bad % 2 == 0 ? NAN : -kInf;
+      const Model sent = Vector(dtype, values);
+      for (const size_t size : {1, 7, 131, 10'000}) {
+        std::vector<Bytes> pieces;
+        for (Bytes rest = sent.tensor(0); !rest.empty(); rest = rest.subspan(pieces.back().size())) {
+          pieces.push_back(rest.first(std::min(size, rest.size())));
+        }
+        UploadSink sink = *UploadSink::Open(target, sent.shared_schema());
+        sink.Begin(*sink.Reserve(Clock::now()));
+        Rope bytes(pieces);
+        sink.Write(0, 0, bytes.Take(201));
+        sink.Write(0, 201, bytes);
+        ASSERT_THAT(std::move(sink).Seal(), FailsWith(fmt::format("element {} is", bad)));
+      }
+    }
+  }
+  EXPECT_THAT(Upload(TargetFor(Vector(kBool, {0, 0})), Vector(kBool, {1, 2})),
+              FailsWith("element 1 is a bool"));
+}
+
 TEST(UploadSink, RefusesAValueThatTheModelsDtypeCannotHold) {
   const UploadTarget target = TargetFor(Vector(kF16, {0, 0}));
   EXPECT_THAT(Upload(target, Vector(kF64, {1, 1e5})),

@@ -53,5 +53,20 @@ HWY_INLINE void Order(V& low, V& high) {
   low = smaller;
 }
 
+// Converts the bits of the 16-bit type T to floats. The second vector of floats, if there is one, is
+// stored `pitch` values after the first.
+template <typename T>
+HWY_INLINE void StoreAsFloats(Vector<int16_t> bits, float* out, [[maybe_unused]] size_t pitch) {
+  const hn::ScalableTag<float> d;
+  const hn::Rebind<T, decltype(d)> narrow;
+#if HWY_TARGET == HWY_SCALAR
+  hn::Store(Promote(d, hn::BitCast(narrow, bits)), d, out);
+#else
+  const hn::RebindToSigned<decltype(narrow)> half;
+  hn::Store(Promote(d, hn::BitCast(narrow, hn::LowerHalf(half, bits))), d, out);
+  hn::Store(Promote(d, hn::BitCast(narrow, hn::UpperHalf(half, bits))), d, out + pitch);
+#endif
+}
+
 }  // namespace fedagg::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -61,6 +61,19 @@ HWY_INLINE void WithElementTypeOf(DType dtype, Function function) {
   function(R{});
 }
 
+// Converts floats to the type of twice their width.
+template <typename D, typename V>
+HWY_INLINE hn::Vec<D> Promote(D d, V narrow) {
+  const auto wide = hn::PromoteTo(d, narrow);
+  if constexpr (std::is_same_v<hn::TFromV<V>, hwy::float16_t> && HWY_TARGET > HWY_AVX2) {
+    // Highway's software conversion turns NaN and infinities into large finite numbers.
+    const auto special = hn::Gt(hn::Abs(wide), hn::Set(d, 65504));
+    return hn::IfThenElse(special, hn::NaN(d), wide);
+  } else {
+    return wide;
+  }
+}
+
 // Loads `count` values of T into a vector of D's type, which is at least as wide as T. The other
 // lanes are zero, so the last columns of a row can use the same code as the rest.
 template <typename D, typename T>
@@ -75,14 +88,7 @@ HWY_INLINE hn::Vec<D> Widen(D d, const T* from, size_t count = hn::MaxLanes(D())
   if constexpr (sizeof(T) == sizeof(hn::TFromD<D>)) {
     return loaded;
   } else if constexpr (2 * sizeof(T) == sizeof(hn::TFromD<D>)) {
-    const auto wide = hn::PromoteTo(d, loaded);
-    if constexpr (std::is_same_v<T, hwy::float16_t> && HWY_TARGET > HWY_AVX2) {
-      // Highway's software conversion turns NaN and infinities into large finite numbers.
-      const auto special = hn::Gt(hn::Abs(wide), hn::Set(d, 65504));
-      return hn::IfThenElse(special, hn::NaN(d), wide);
-    } else {
-      return wide;
-    }
+    return Promote(d, loaded);
   } else {
     return hn::PromoteTo(d, Widen(hn::Rebind<float, D>(), from));
   }

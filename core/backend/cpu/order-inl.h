@@ -16,31 +16,31 @@ namespace fedagg::cpu::HWY_NAMESPACE {
 // pairs a[i] with b[k - 1 - i] for i < k. The smaller values of these pairs are the k smallest of
 // all. The same holds for the largest values at the other end.
 template <typename R>
-HWY_INLINE void TrimHalves(const SortedRun<R>& a, const SortedRun<R>& b, size_t k,
+HWY_INLINE void TrimHalves(Vectors<R> a, Vectors<R> b, size_t k,
                            R* HWY_RESTRICT kept) {
   const hn::ScalableTag<R> d;
   const auto keep = [&](Vector<R> value)
                         HWY_ATTR { hn::Store(value, d, std::exchange(kept, kept + kLanes<R>)); };
   for (size_t i = 0; i < k; ++i) {
     keep(hn::Max(a[i], b[k - 1 - i]));
-    keep(hn::Min(a[a.size() - 1 - i], b[b.size() - k + i]));
+    keep(hn::Min(a[a.size - 1 - i], b[b.size - k + i]));
   }
-  for (size_t i = k; i + k < a.size(); ++i) keep(a[i]);
-  for (size_t i = k; i + k < b.size(); ++i) keep(b[i]);
+  for (size_t i = k; i + k < a.size; ++i) keep(a[i]);
+  for (size_t i = k; i + k < b.size; ++i) keep(b[i]);
 }
 
 // Finds the middle values of two sorted runs. The pairing of TrimHalves splits all values into a
 // lower and an upper half. `a` must be as long as `b`, or longer by one.
 template <typename R>
-HWY_INLINE void MiddleOfHalves(const SortedRun<R>& a, const SortedRun<R>& b, R* HWY_RESTRICT kept) {
+HWY_INLINE void MiddleOfHalves(Vectors<R> a, Vectors<R> b, R* HWY_RESTRICT kept) {
   const hn::ScalableTag<R> d;
-  auto below = hn::Min(a[0], b[b.size() - 1]);
-  auto above = hn::Max(a[0], b[b.size() - 1]);
-  for (size_t i = 1; i < b.size(); ++i) {
-    below = hn::Max(below, hn::Min(a[i], b[b.size() - 1 - i]));
-    above = hn::Min(above, hn::Max(a[i], b[b.size() - 1 - i]));
+  auto below = hn::Min(a[0], b[b.size - 1]);
+  auto above = hn::Max(a[0], b[b.size - 1]);
+  for (size_t i = 1; i < b.size; ++i) {
+    below = hn::Max(below, hn::Min(a[i], b[b.size - 1 - i]));
+    above = hn::Min(above, hn::Max(a[i], b[b.size - 1 - i]));
   }
-  hn::Store(a.size() > b.size() ? hn::Min(above, a[b.size()]) : above, d, kept);
+  hn::Store(a.size > b.size ? hn::Min(above, a[b.size]) : above, d, kept);
   hn::Store(below, d, kept + kLanes<R>);
 }
 
@@ -48,15 +48,15 @@ HWY_INLINE void MiddleOfHalves(const SortedRun<R>& a, const SortedRun<R>& b, R* 
 // while the value that would enter is nearer to the median than the value that would leave. The
 // entering value overwrites the leaving value.
 template <typename R>
-HWY_INLINE void GatherNearestMedian(R* sorted, size_t size, size_t count) {
-  const hn::ScalableTag<R> d;
-  const auto at = [&](size_t rank) HWY_ATTR { return hn::Load(d, sorted + rank * kLanes<R>); };
-  const auto lower_middle = at((size - 1) / 2);
-  const auto upper_middle = at(size / 2);
-  for (size_t leaving = 0, slot = 0; leaving + count < size; ++leaving) {
-    const auto entering = at(leaving + count);
-    const auto slides = hn::Lt(hn::Sub(entering, upper_middle), hn::Sub(lower_middle, at(leaving)));
-    hn::Store(hn::IfThenElse(slides, entering, at(slot)), d, sorted + slot * kLanes<R>);
+HWY_INLINE void GatherNearestMedian(Vectors<R> run, size_t count) {
+  const auto lower_middle = run[(run.size - 1) / 2];
+  const auto upper_middle = run[run.size / 2];
+  for (size_t leaving = 0, slot = 0; leaving + count < run.size; ++leaving) {
+    const auto entering = run[leaving + count];
+    const auto slides =
+        hn::Lt(hn::Sub(entering, upper_middle), hn::Sub(lower_middle, run[leaving]));
+    hn::Store(hn::IfThenElse(slides, entering, run[slot]), hn::ScalableTag<R>(),
+              run.AddressOf(slot));
     if (++slot == count) slot = 0;
   }
 }
@@ -103,19 +103,11 @@ HWY_INLINE void WriteMean(const double* values, size_t count, const double* chec
   hn::Store(hn::Add(hn::Clamp(mean, lowest, highest), hn::Load(d, check)), d, out);
 }
 
-// Some consecutive vectors in memory.
-template <typename R>
-struct Vectors {
-  R* data;
-  size_t count;
-};
-
 // Returns the keys of the window. For the values nearest to the median, returns all keys in order.
 template <typename Key>
-HWY_INLINE Vectors<Key> Candidates(const OrderPlan& plan, const SortedRun<Key>& a,
-                                   const SortedRun<Key>& b, Key* scratch) {
+HWY_INLINE Vectors<Key> Candidates(const OrderPlan& plan, Vectors<Key> a, Vectors<Key> b, Key* scratch) {
   const size_t count = plan.window.count;
-  const size_t trimmed = (a.size() + b.size() - count) / 2;
+  const size_t trimmed = (a.size + b.size - count) / 2;
   switch (plan.finish) {
     case OrderPlan::kTrimHalves:
       TrimHalves(a, b, trimmed, scratch);
@@ -128,13 +120,13 @@ HWY_INLINE Vectors<Key> Candidates(const OrderPlan& plan, const SortedRun<Key>& 
     case OrderPlan::kNearestMedian:
       break;
   }
-  return {a.AddressOf(0), a.size()};
+  return a;
 }
 
 // Writes the sum of the window, or for doubles its mean.
 template <typename R>
 HWY_INLINE void WriteWindow(Vectors<R> candidates, size_t count, const R* check, double* out) {
-  if (candidates.count > count) GatherNearestMedian(candidates.data, candidates.count, count);
+  if (candidates.size > count) GatherNearestMedian(candidates, count);
   if constexpr (std::is_same_v<R, double>) {
     WriteMean(candidates.data, count, check, out);
   } else {
@@ -142,31 +134,22 @@ HWY_INLINE void WriteWindow(Vectors<R> candidates, size_t count, const R* check,
   }
 }
 
-// The same for the keys of the 16-bit type T, which are overwritten. `scratch` holds one vector more
-// than there are candidates.
+// The same for the keys of the 16-bit type T. `scratch` has a float for each key and each check.
 template <typename T>
-HWY_INLINE void WriteWindowOfKeys(Vectors<int16_t> candidates, size_t count, int16_t* check,
-                                  float* scratch, double* out) {
+HWY_INLINE void WriteWindowOfKeys(Vectors<int16_t> candidates, size_t count, const int16_t* check,
+                                  float* HWY_RESTRICT scratch, double* out) {
   constexpr int16_t kNaN = 0x7FFF;
   const hn::ScalableTag<int16_t> d;
-  const hn::ScalableTag<float> floats;
-  for (size_t i = 0; i < candidates.count; ++i) {
-    int16_t* const keys = candidates.data + i * kLanes<int16_t>;
-    hn::Store(FlipNegatives(hn::Load(d, keys)), d, keys);
-  }
+  const size_t pitch = (candidates.size + 1) * kLanes<float>;
   const auto is_not_finite = hn::Gt(hn::Load(d, check), hn::Set(d, kLargestKey<T>));
-  hn::Store(hn::IfThenElseZero(is_not_finite, hn::Set(d, kNaN)), d, check);
-
-  const auto widen = [&](const int16_t* bits, float* to) HWY_ATTR {
-    hn::Store(Widen(floats, reinterpret_cast<const T*>(bits)), floats, to);
-  };
-  float* const values = scratch + kLanes<float>;
-  for (size_t lane = 0; lane < kLanes<int16_t>; lane += kLanes<float>) {
-    widen(check + lane, scratch);
-    for (size_t i = 0; i < candidates.count; ++i) {
-      widen(candidates.data + i * kLanes<int16_t> + lane, values + i * kLanes<float>);
-    }
-    WriteWindow<float>({values, candidates.count}, count, scratch, out + lane);
+  StoreAsFloats<T>(hn::IfThenElseZero(is_not_finite, hn::Set(d, kNaN)), scratch, pitch);
+  HWY_UNROLL(2)
+  for (size_t i = 0; i < candidates.size; ++i) {
+    StoreAsFloats<T>(FlipNegatives(candidates[i]),
+                     scratch + (i + 1) * kLanes<float>, pitch);
+  }
+  for (size_t lane = 0; lane < kLanes<int16_t>; lane += kLanes<float>, scratch += pitch) {
+    WriteWindow<float>({scratch + kLanes<float>, candidates.size}, count, scratch, out + lane);
   }
 }
 
@@ -180,7 +163,7 @@ void WriteOrderedMeans(const MixedRows& rows, DType tile_dtype, const OrderPlan&
   SortedRun<Key> a(plan.runs[0], kWidth, kLargestKey<T>);
   SortedRun<Key> b(plan.runs[1], kWidth, kLargestKey<T>);
   const auto keys = AllocateScratch<Key>((count + 1) * kLanes<Key>);
-  const auto floats = AllocateScratch<float>((rows.count() + 1) * kLanes<float>);
+  const auto floats = AllocateScratch<float>((rows.count() + 1) * kLanes<Key>);
   HWY_ALIGN std::array<double, kWidth> results;
   const double divisor = std::is_same_v<T, double> ? 1 : static_cast<double>(count);
 
@@ -191,7 +174,7 @@ void WriteOrderedMeans(const MixedRows& rows, DType tile_dtype, const OrderPlan&
       HWY_ALIGN std::array<Key, kLanes<Key>> check{};
       a.SortColumns(column, check.data());
       b.SortColumns(column, check.data());
-      const Vectors<Key> candidates = Candidates(plan, a, b, keys.get());
+      const Vectors<Key> candidates = Candidates(plan, a.sorted(), b.sorted(), keys.get());
       if constexpr (std::is_integral_v<Key>) {
         WriteWindowOfKeys<T>(candidates, count, check.data(), floats.get(), &results[column]);
       } else {

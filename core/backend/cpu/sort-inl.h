@@ -83,6 +83,19 @@ HWY_INLINE void MergeBlocks(R* low, R* high) {
   for (size_t k = 0; k < values.size(); ++k) hn::Store(values[k], d, address_of(k));
 }
 
+// Some consecutive vectors in memory. Loops take this by value, because a store to a vector could
+// change any object that they reach by reference, and the compiler would read that object again.
+template <typename R>
+struct Vectors {
+  R* AddressOf(size_t i) const { return data + i * kLanes<R>; }
+  HWY_INLINE Vector<R> operator[](size_t i) const {
+    return hn::Load(hn::ScalableTag<R>(), AddressOf(i));
+  }
+
+  R* data;
+  size_t size;
+};
+
 // Sorts a range of a tile's rows, and holds their keys in ascending order. Filler rows with the
 // largest finite value pad the range to whole blocks.
 template <typename R>
@@ -112,13 +125,11 @@ class SortedRun {
     }
   }
 
-  size_t size() const { return plan_.rows; }
-  R* AddressOf(size_t rank) const { return sorted_.get() + rank * kLanes<R>; }
-  HWY_INLINE Vector<R> operator[](size_t rank) const {
-    return hn::Load(hn::ScalableTag<R>(), AddressOf(rank));
-  }
+  Vectors<R> sorted() const { return {sorted_.get(), plan_.rows}; }
 
  private:
+  R* AddressOf(size_t rank) const { return sorted().AddressOf(rank); }
+
   const SortPlan& plan_;
   std::vector<R> filler_;
   std::vector<const std::byte*> rows_;

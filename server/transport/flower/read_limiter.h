@@ -18,6 +18,11 @@ namespace fedagg::flower {
 // client a wait, but the memory is unused while the client trains. So speculative permits take at
 // most half of the memory. One speculative permit is allowed whatever its size, because the
 // socket's byte counters do not show a very small answer, which must be read too.
+//
+// Large messages also take turns when the budget has space for them all. Messages that share a link
+// finish together, so they would all be in memory at once, and would arrive no sooner. So two are
+// read at a time. A message waits at most two seconds for its turn, because slow clients must not
+// wait for each other.
 class ReadLimiter {
  public:
   // Hold it until the message has been freed. It must not outlive the limiter.
@@ -30,6 +35,7 @@ class ReadLimiter {
     std::function<void(Permit)> on_permit;
     std::weak_ptr<void> stream;  // The request is dropped when this expires.
     TimePoint since = Clock::now();
+    std::optional<TimePoint> arriving_since;  // The limiter sets this.
   };
 
   // Two permits are allowed however large the messages are, so that one client cannot block all
@@ -37,9 +43,7 @@ class ReadLimiter {
   explicit ReadLimiter(size_t bytes) : capacity_(bytes) {}
 
   // Whether that many streams could all hold a speculative permit at once.
-  bool HasMemoryForAll(size_t streams, size_t bytes_each) const {
-    return streams * bytes_each <= capacity_ / 2;
-  }
+  bool HasMemoryForAll(size_t streams, size_t bytes_each) const;
 
   // Returns a speculative permit, or null if none is available.
   Permit TryAcquire(const Request& request);
@@ -53,6 +57,8 @@ class ReadLimiter {
  private:
   void GrantWaiting();
 
+  // Whether a message that has begun to arrive must wait for its turn.
+  bool AwaitsTurn(const Request& request) const;
   Permit TryAcquire(const Request& request, bool is_speculative);
 
   const size_t capacity_;
