@@ -8,6 +8,8 @@ from matplotlib.figure import Figure
 
 STYLES = {
     OURS: ("#0b57d0", "o"),
+    f"{OURS}, AVX-512": ("#0b57d0", "o"),
+    f"{OURS}, AVX2": ("#60a5fa", "P"),
     HAND_WRITTEN: ("#6b7280", "D"),
     "ByzFL": ("#c2410c", "s"),
     "Flower": ("#ca8a04", "^"),

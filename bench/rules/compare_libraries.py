@@ -51,13 +51,17 @@ def best_times(implementations: list[Implementation], repeat: int) -> dict[str, 
         by_source[implementation.source] = min(
             seconds, by_source.get(implementation.source, seconds)
         )
-        name = f"{implementation.source:<14}{implementation.variant:<10}"
+        name = f"{implementation.source:<18}{implementation.variant:<10}"
         print(f"  {name}{seconds * 1e3:10.0f} ms   differs by {errors[implementation]:.0e}")
     return by_source
 
 
 def meets_targets(seconds: dict[str, float]) -> bool:
-    ratios = {source: time / seconds[OURS] for source, time in seconds.items() if source != OURS}
+    """The other sources use the best instruction set, so they are compared with fedagg's best."""
+    ours = min(time for source, time in seconds.items() if source.startswith(OURS))
+    ratios = {
+        source: time / ours for source, time in seconds.items() if not source.startswith(OURS)
+    }
     over_hand = ratios.pop(HAND_WRITTEN)
     over_libraries = min(ratios.values())
     print(f"  speed-up: {over_libraries:.1f} on libraries, {over_hand:.1f} by hand", flush=True)

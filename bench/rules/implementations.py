@@ -8,6 +8,7 @@ from typing import Any
 
 import byzfl
 import hand_written
+import instruction_sets
 import numpy as np
 import torch
 from flwr.app import Array, ArrayRecord, MetricRecord, RecordDict
@@ -20,7 +21,7 @@ import fedagg
 
 Rows = NDArray[np.float32]
 
-OURS, HAND_WRITTEN = "fedagg", "hand-written"
+OURS, HAND_WRITTEN = "fedagg", "hand-written"  # The sources of fedagg all start with OURS.
 RULES = ("fedavg", "median", "trimmed-mean", "krum", "multi-krum", "geometric-median", "bulyan")
 
 
@@ -33,12 +34,13 @@ class Implementation:
 
 
 def all_implementations(rows: Rows, f: int) -> Iterator[Implementation]:
-    """Yields all the implementations. For each rule, fedagg's comes first."""
+    """Yields all the implementations. For each rule, fedagg's fastest comes first."""
     for rule in RULES:
         byzantine = None if rule == "fedavg" else f
-        yield Implementation(
-            rule, OURS, "", partial(fedagg.aggregate, rows, rule=rule, byzantine=byzantine)
-        )
+        aggregate = partial(fedagg.aggregate, rows, rule=rule, byzantine=byzantine)
+        for name in instruction_sets.available():
+            run = partial(instruction_sets.run_with, name, aggregate)
+            yield Implementation(rule, f"{OURS}, {name}" if name else OURS, "", run)
     yield from by_hand(rows, f)
     yield from libraries(rows, f)
 

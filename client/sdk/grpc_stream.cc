@@ -47,8 +47,8 @@ std::shared_ptr<grpc::Channel> NewChannel(const Route& route) {
 
 using RawStream = grpc::ClientReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer>;
 
-// This does what the generated stub does, but for raw bytes. gRPC's public stub for raw bytes has no
-// blocking calls.
+// This does what the generated stub does, but for raw bytes. gRPC's public stub for raw bytes has
+// no blocking calls.
 std::unique_ptr<RawStream> Join(grpc::Channel& channel, grpc::ClientContext& context) {
   using grpc::internal::RpcMethod;
   using Factory = grpc::internal::ClientReaderWriterFactory<grpc::ByteBuffer, grpc::ByteBuffer>;
@@ -58,8 +58,7 @@ std::unique_ptr<RawStream> Join(grpc::Channel& channel, grpc::ClientContext& con
 
 class GrpcStream final : public ClientStream {
  public:
-  explicit GrpcStream(Route route)
-      : route_(std::move(route)), channel_(NewChannel(route_)) {
+  explicit GrpcStream(Route route) : route_(std::move(route)), channel_(NewChannel(route_)) {
     if (!route_.token.empty()) {
       context_.AddMetadata(native::kAuthorizationKey, std::string(native::kBearer) + route_.token);
     }

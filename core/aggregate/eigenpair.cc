@@ -1,6 +1,6 @@
 // Uses Lanczos's method, which reduces the matrix to a tridiagonal one, a row at each step. It is
-// exact after n steps, and seldom needs a hundred for one eigenvalue. A full decomposition would take
-// seconds for a thousand updates, and rules call this many times.
+// exact after n steps, and seldom needs a hundred for one eigenvalue. A full decomposition would
+// take seconds for a thousand updates, and rules call this many times.
 
 #include "core/aggregate/eigenpair.h"
 
@@ -89,7 +89,8 @@ Eigenpair TopEigenpair(const LinearMap& matrix, double threshold) {
     const auto [value, weights] = reduced.TopEigenpair();
     const double residual = reduced.beside.back() * weights.back();
     if (!exhausted && residual > kMaxResidual * value && value * scale < threshold) continue;
-    const Eigen::VectorXd vector = known * Eigen::Map<const Eigen::VectorXd>(weights.data(), last + 1);
+    const Eigen::VectorXd vector =
+        known * Eigen::Map<const Eigen::VectorXd>(weights.data(), last + 1);
     return {value * scale, {vector.begin(), vector.end()}};
   }
 }

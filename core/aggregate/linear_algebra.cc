@@ -20,7 +20,8 @@ std::vector<double> TimesLowerTriangle(const T* lower, std::span<const double> v
   constexpr size_t kMaxParts = 4;
   constexpr size_t kRowStep = 8;  // The kernel is fastest from a multiple of its vector's length.
   const size_t size = vector.size();
-  const size_t parts = std::clamp<size_t>(std::bit_floor(size * size / 2 / kEntriesPerPart), 1, kMaxParts);
+  const size_t parts =
+      std::clamp<size_t>(std::bit_floor(size * size / 2 / kEntriesPerPart), 1, kMaxParts);
   std::vector<double> product(size);
   if (parts == 1) {
     cpu::AddProductOfRows(lower, 0, size, vector.data(), product.data());

@@ -64,10 +64,11 @@ class MeanAccumulator final : public Accumulator {
 }  // namespace
 
 Result<std::unique_ptr<Accumulator>> MakeMeanAccumulator(const Pipeline& pipeline, Backend& backend,
-                                                         std::span<const ModelRange> ranges, bool may_hold_one) {
+                                                         std::span<const ModelRange> ranges,
+                                                         bool may_hold_one) {
   FEDAGG_CHECK(pipeline.IsPlainMean());
-  return std::make_unique<MeanAccumulator>(pipeline, backend,
-                                           FEDAGG_TRY(ModelSum::Make(backend, ranges)), may_hold_one);
+  return std::make_unique<MeanAccumulator>(
+      pipeline, backend, FEDAGG_TRY(ModelSum::Make(backend, ranges)), may_hold_one);
 }
 
 }  // namespace fedagg

@@ -24,7 +24,9 @@ class ModelSum {
   };
 
   Status AddAll(std::span<const Addend> models);
-  Status Add(const Model& model, double weight) { return AddAll(std::array{Addend{&model, weight}}); }
+  Status Add(const Model& model, double weight) {
+    return AddAll(std::array{Addend{&model, weight}});
+  }
 
   // Writes sum / total_weight to the outputs of the blocks. There is one block for each range.
   Status ReadMean(double total_weight, std::span<const Block> blocks);

@@ -6,9 +6,9 @@
 namespace fedagg {
 
 // While an object of this class exists, the process keeps the memory of the last two large buffers
-// that it freed, and Buffer::Allocate uses that memory again for a buffer of the same size. A client
-// makes a new model for every task, and the system takes longer to supply fresh pages than the
-// client takes to fill them.
+// that it freed, and Buffer::Allocate uses that memory again for a buffer of the same size. A
+// client makes a new model for every task, and the system takes longer to supply fresh pages than
+// the client takes to fill them.
 //
 // The system may take the kept pages back whenever it needs memory. Thread-safe.
 class BufferCache {

@@ -52,7 +52,7 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
   Result<std::shared_ptr<Model>> ReserveResult();
 
   size_t max_uploads() const { return max_uploads_; }  // How many uploads fit in memory.
-  size_t uploads_held() const;  // The number of uploads in memory.
+  size_t uploads_held() const;                         // The number of uploads in memory.
   size_t uploads_spilled() const;
 
   // Evicts every spilled slot.

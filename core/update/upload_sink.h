@@ -82,7 +82,7 @@ class UploadSink {
   std::shared_ptr<Model> model_;
   // The start of a value whose other bytes are still to come.
   std::vector<std::byte> partial_value_;
-  Status written_;  // The first failure to convert or store a value.
+  Status written_;                // The first failure to convert or store a value.
   bool are_values_valid_ = true;  // False once a value would fail CheckValues.
 };
 

@@ -1,9 +1,9 @@
 #include "proto/flower/messages.h"
 
+#include "core/io/protobuf_wire.h"
 #include "core/tensor/schema.h"
 #include "core/text/units.h"
 #include "proto/flower/limits.h"
-#include "core/io/protobuf_wire.h"
 
 namespace fedagg::flower {
 namespace {

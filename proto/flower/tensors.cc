@@ -1,10 +1,10 @@
 #include "proto/flower/tensors.h"
 
+#include "core/io/protobuf_wire.h"
 #include "core/tensor/npy.h"
 #include "core/text/units.h"
 #include "proto/flower/limits.h"
 #include "proto/flower/transport.pb.h"
-#include "core/io/protobuf_wire.h"
 
 namespace fedagg::flower {
 

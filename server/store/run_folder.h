@@ -58,8 +58,8 @@ class RunFolder {
   // updates model.safetensors and best.safetensors, which are the user's copies.
   Status Publish();
 
-  // Appends the record to rounds.jsonl, stores `run_state` in the newest checkpoint, and then updates
-  // the user's copies.
+  // Appends the record to rounds.jsonl, stores `run_state` in the newest checkpoint, and then
+  // updates the user's copies.
   Status SaveRound(const RoundRecord& record, CoordinatorState run_state,
                    const RunMetadata& metadata);
 

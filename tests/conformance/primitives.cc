@@ -131,8 +131,8 @@ TEST_P(Conformance, RunningSumGivesTheSameBitsForModelsInOneCall) {
   }
 }
 
-// Each mean lies exactly halfway between two neighbouring values, so the least error in the division
-// would round it the wrong way.
+// Each mean lies exactly halfway between two neighbouring values, so the least error in the
+// division would round it the wrong way.
 TEST_P(Conformance, DivisionKeepsExactTies) {
   for (const DType dtype : {DType::kF16, DType::kBF16, DType::kF32}) {
     const Values low = RandomMatrix(dtype, 1, 200, random, 100, 10).front();

@@ -68,7 +68,8 @@ void ReadAsNativeServer(Bytes input, TaskKind kind) {
     if (message.has_heartbeat()) transfer.OnHeartbeat(message.heartbeat(), {});
     if (message.has_answer()) transfer.OnAnswer(message.answer(), {});
     if ((message.has_fetch() && !transfer.OnFetch(message.fetch(), {}).ok()) ||
-        (message.has_chunk() && !transfer.OnChunk(message.chunk(), frame->chunk_data.rope(), {}).ok())) {
+        (message.has_chunk() &&
+         !transfer.OnChunk(message.chunk(), frame->chunk_data.rope(), {}).ok())) {
       transfer.Restart();
     }
     if (transfer.stage() == Stage::kAwaitingSlot)

@@ -159,7 +159,8 @@ TEST(Aggregator, AddingInPairsChangesNoBitAndHoldsOnlyASpareSlot) {
   Random random(4);
   const Matrix rows = RandomMatrix(DType::kF32, 3, kColumns, random);
   const auto model_of = [&](size_t i) {
-    return MakeModel({{{DType::kF32, {kColumns}}, rows[i]}, {{DType::kI64, {}}, {10 * static_cast<double>(i)}}});
+    return MakeModel(
+        {{{DType::kF32, {kColumns}}, rows[i]}, {{DType::kI64, {}}, {10 * static_cast<double>(i)}}});
   };
   const auto backend = MakeCpuBackend();
   const auto mean_with = [&](size_t slots) {
@@ -180,7 +181,8 @@ TEST(Aggregator, AddingInPairsChangesNoBitAndHoldsOnlyASpareSlot) {
   };
   const Values in_pairs = mean_with(2);
   EXPECT_TRUE(in_pairs == mean_with(1));
-  EXPECT_NEAR(in_pairs.back(), (rows[0].back() + 3 * rows[1].back() + 5 * rows[2].back()) / 9, 1e-6);
+  EXPECT_NEAR(in_pairs.back(), (rows[0].back() + 3 * rows[1].back() + 5 * rows[2].back()) / 9,
+              1e-6);
 }
 
 TEST(UpdateStore, SpillsWhatHasWaitedLongEnoughAndLeavesNoFile) {

@@ -92,7 +92,8 @@ TEST(UploadSink, FindsABadValueAtAnyPlaceWhereverTheBytesAreCut) {
       const Model sent = Vector(dtype, values);
       for (const size_t size : {1, 7, 131, 10'000}) {
         std::vector<Bytes> pieces;
-        for (Bytes rest = sent.tensor(0); !rest.empty(); rest = rest.subspan(pieces.back().size())) {
+        for (Bytes rest = sent.tensor(0); !rest.empty();
+             rest = rest.subspan(pieces.back().size())) {
           pieces.push_back(rest.first(std::min(size, rest.size())));
         }
         UploadSink sink = *UploadSink::Open(target, sent.shared_schema());

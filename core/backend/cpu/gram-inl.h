@@ -213,8 +213,8 @@ class GramKernel {
     }
   }
 
-  // Multiplies kRows rows, starting at `top`, by 4 * kFours rows, starting at `band`. It also centres
-  // a row of a later band, because that work waits for the cache while this work does not.
+  // Multiplies kRows rows, starting at `top`, by 4 * kFours rows, starting at `band`. It also
+  // centres a row of a later band, because that work waits for the cache while this work does not.
   template <size_t kRows, size_t kFours>
   HWY_NOINLINE void Multiply(size_t top, size_t band) {
     const hn::ScalableTag<R> d;

@@ -44,8 +44,14 @@ void Step(const Rows& reference, const StepSettings& settings, MomentRows<std::b
 }
 
 Kernels KernelsOfTarget() {
-  return {
-      hwy::TargetName(HWY_TARGET), Combine, AddToRunningSum, NarrowRow, Gram, Norms, OrderedMean, Step};
+  return {hwy::TargetName(HWY_TARGET),
+          Combine,
+          AddToRunningSum,
+          NarrowRow,
+          Gram,
+          Norms,
+          OrderedMean,
+          Step};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
-// The values that a sorting network compares. float32 and float64 are compared as they are. A 16-bit
-// float is compared as a 16-bit integer with the same order, so a vector holds twice as many.
+// The values that a sorting network compares. float32 and float64 are compared as they are. A
+// 16-bit float is compared as a 16-bit integer with the same order, so a vector holds twice as
+// many.
 //
 // sort-inl.h includes this once per instruction set, so it has no include guard.
 
@@ -53,8 +54,8 @@ HWY_INLINE void Order(V& low, V& high) {
   low = smaller;
 }
 
-// Converts the bits of the 16-bit type T to floats. The second vector of floats, if there is one, is
-// stored `pitch` values after the first.
+// Converts the bits of the 16-bit type T to floats. The second vector of floats, if there is one,
+// is stored `pitch` values after the first.
 template <typename T>
 HWY_INLINE void StoreAsFloats(Vector<int16_t> bits, float* out, [[maybe_unused]] size_t pitch) {
   const hn::ScalableTag<float> d;

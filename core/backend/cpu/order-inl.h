@@ -16,8 +16,7 @@ namespace fedagg::cpu::HWY_NAMESPACE {
 // pairs a[i] with b[k - 1 - i] for i < k. The smaller values of these pairs are the k smallest of
 // all. The same holds for the largest values at the other end.
 template <typename R>
-HWY_INLINE void TrimHalves(Vectors<R> a, Vectors<R> b, size_t k,
-                           R* HWY_RESTRICT kept) {
+HWY_INLINE void TrimHalves(Vectors<R> a, Vectors<R> b, size_t k, R* HWY_RESTRICT kept) {
   const hn::ScalableTag<R> d;
   const auto keep = [&](Vector<R> value)
                         HWY_ATTR { hn::Store(value, d, std::exchange(kept, kept + kLanes<R>)); };
@@ -85,8 +84,9 @@ HWY_INLINE void WriteSum(const float* values, size_t count, const float* check, 
   }
 }
 
-// Like WriteSum, but writes the mean. There is no wider type in which to sum doubles. Scaling by a power of two prevents overflow, and
-// clamping keeps the rounded mean between the lowest and the highest value.
+// Like WriteSum, but writes the mean. There is no wider type in which to sum doubles. Scaling by a
+// power of two prevents overflow, and clamping keeps the rounded mean between the lowest and the
+// highest value.
 HWY_INLINE void WriteMean(const double* values, size_t count, const double* check, double* out) {
   const Doubles d;
   const double scale = 1.0 / static_cast<double>(std::bit_ceil(count));
@@ -105,7 +105,8 @@ HWY_INLINE void WriteMean(const double* values, size_t count, const double* chec
 
 // Returns the keys of the window. For the values nearest to the median, returns all keys in order.
 template <typename Key>
-HWY_INLINE Vectors<Key> Candidates(const OrderPlan& plan, Vectors<Key> a, Vectors<Key> b, Key* scratch) {
+HWY_INLINE Vectors<Key> Candidates(const OrderPlan& plan, Vectors<Key> a, Vectors<Key> b,
+                                   Key* scratch) {
   const size_t count = plan.window.count;
   const size_t trimmed = (a.size + b.size - count) / 2;
   switch (plan.finish) {
@@ -145,8 +146,7 @@ HWY_INLINE void WriteWindowOfKeys(Vectors<int16_t> candidates, size_t count, con
   StoreAsFloats<T>(hn::IfThenElseZero(is_not_finite, hn::Set(d, kNaN)), scratch, pitch);
   HWY_UNROLL(2)
   for (size_t i = 0; i < candidates.size; ++i) {
-    StoreAsFloats<T>(FlipNegatives(candidates[i]),
-                     scratch + (i + 1) * kLanes<float>, pitch);
+    StoreAsFloats<T>(FlipNegatives(candidates[i]), scratch + (i + 1) * kLanes<float>, pitch);
   }
   for (size_t lane = 0; lane < kLanes<int16_t>; lane += kLanes<float>, scratch += pitch) {
     WriteWindow<float>({scratch + kLanes<float>, candidates.size}, count, scratch, out + lane);
@@ -155,7 +155,8 @@ HWY_INLINE void WriteWindowOfKeys(Vectors<int16_t> candidates, size_t count, con
 
 // T is the type of `tile_dtype`, which all the rows of a tile have.
 template <typename T>
-void WriteOrderedMeans(const MixedRows& rows, DType tile_dtype, const OrderPlan& plan, std::byte* out) {
+void WriteOrderedMeans(const MixedRows& rows, DType tile_dtype, const OrderPlan& plan,
+                       std::byte* out) {
   using Key = KeyOf<T>;
   constexpr size_t kWidth = 64 * kLanes<Key>;
   const DType dtype = rows.source.dtype;
@@ -181,7 +182,8 @@ void WriteOrderedMeans(const MixedRows& rows, DType tile_dtype, const OrderPlan&
         WriteWindow(candidates, count, check.data(), &results[column]);
       }
     }
-    NarrowRow(std::span(results).first(tile.columns()), divisor, dtype, out + tile.begin() * SizeOf(dtype));
+    NarrowRow(std::span(results).first(tile.columns()), divisor, dtype,
+              out + tile.begin() * SizeOf(dtype));
   }
 }
 

@@ -32,8 +32,9 @@ HWY_INLINE void Sort(std::array<V, kSize>& values, Between between) {
 
 // Sorts kRows rows, and updates `check`, which starts at zero.
 //
-// A network of float comparisons can lose a NaN. So for floats, `check` is multiplied by every value,
-// and stays zero only if all are finite. For integer keys, it becomes the largest magnitude's key.
+// A network of float comparisons can lose a NaN. So for floats, `check` is multiplied by every
+// value, and stays zero only if all are finite. For integer keys, it becomes the largest
+// magnitude's key.
 template <size_t kRows, typename R>
 HWY_NOINLINE void SortGroup(const std::byte* const* rows, size_t column, R* HWY_RESTRICT sorted,
                             R* HWY_RESTRICT check) {

@@ -160,7 +160,7 @@ class GrpcServerStream final : public Reactor, public ServerStream {
   std::mutex session_mutex_;  // Lock order: this mutex, the session's mutex, mutex_.
   std::shared_ptr<Session> session_;
 
-  std::mutex mutex_;  // Guards the rest.
+  std::mutex mutex_;                   // Guards the rest.
   grpc::CallbackServerContext* call_;  // Null once gRPC is done with the call.
   grpc::ByteBuffer outgoing_;
   bool is_sending_chunk_ = false;

@@ -6,9 +6,9 @@ namespace fedagg {
 // the unused rest of its last buffer.
 inline constexpr int kMaxReadBufferBytes = 128 << 10;
 
-// gRPC 1.51 ignores that limit, and keeps about 4 MiB for each client, unless one of its experiments
-// is switched off. This switches it off for the whole process. Call it before any other use of
-// gRPC, while no other thread reads the environment.
+// gRPC 1.51 ignores that limit, and keeps about 4 MiB for each client, unless one of its
+// experiments is switched off. This switches it off for the whole process. Call it before any other
+// use of gRPC, while no other thread reads the environment.
 void MakeGrpcObeyReadBufferLimit();
 
 }  // namespace fedagg

@@ -9,8 +9,8 @@
 
 namespace fedagg::native {
 
-// Encodes the model's version and list of tensors. The values are not copied: each chunk points into
-// the model.
+// Encodes the model's version and list of tensors. The values are not copied: each chunk points
+// into the model.
 Encoding Encode(const GlobalModel& model);
 
 // Returns the run's error in the form that a FINISH task carries: UTF-8 of a limited length.
@@ -42,8 +42,8 @@ class TaskTransfer {
   // Call when the client has a new stream. Each side then repeats what it has and what it needs.
   void Restart();
 
-  // Returns the next frame to send, if there is one. The client may have up to `window` bytes of its
-  // upload in flight.
+  // Returns the next frame to send, if there is one. The client may have up to `window` bytes of
+  // its upload in flight.
   std::optional<ServerFrame> Next(uint64_t window);
 
   // Returns an error if a download or an upload has made no progress for `limit`.
