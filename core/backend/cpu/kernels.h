@@ -15,7 +15,8 @@ struct Kernels {
   void (*combine)(const Rows& rows, const Mix& mix, double divisor, std::byte* out);
 
   // `accumulate` computes sums += weights[i] * row i, for at least one row. If `from_zero` is set,
-  // it does not read the old sums. `divide` computes out = sums / divisor.
+  // it does not read the old sums. The sums start at a cache line. `divide` computes out = sums /
+  // divisor.
   void (*accumulate)(const Rows& rows, std::span<const double> weights, bool from_zero,
                      std::span<double> sums);
   void (*divide)(std::span<const double> sums, double divisor, DType dtype, std::byte* out);

@@ -6,6 +6,8 @@
 #include <array>
 #include <span>
 
+#include <hwy/cache_control.h>
+
 #include "core/backend/cpu/lanes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -31,6 +33,8 @@ HWY_NOINLINE void AddInOnePass(const std::byte* const* rows, const double* weigh
     for (size_t k = 0; k < kRows; ++k) {
       sum = hn::MulAdd(factors[k], Widen(d, from[k] + column, count), sum);
     }
+    // An ordinary store would first read the old sums from memory.
+    if (from_zero && count == kStep) return hn::Stream(sum, d, to + column);
     Narrow(sum, to + column, count);
   };
   const size_t part = sums.size() / (kParts * kStep) * kStep;
@@ -41,6 +45,7 @@ HWY_NOINLINE void AddInOnePass(const std::byte* const* rows, const double* weigh
   for (size_t column = kParts * part; column < sums.size(); column += kStep) {
     add(column, std::min(kStep, sums.size() - column));
   }
+  if (from_zero) hwy::FlushStream();
 }
 
 inline void AddToRunningSum(const Rows& rows, std::span<const double> weights, bool from_zero,
