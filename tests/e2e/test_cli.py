@@ -86,6 +86,7 @@ def test_help_shows_an_example_and_the_manual_has_every_flag(command, page):
         ("certs --hosts=a:8080", "without a port"),
         ("certs --revoke=a", "lists no 'a'"),
         ("client --ca=absent", "cannot open absent"),
+        ("bench --instruction-set=MMX", "'MMX' is not among this processor's"),
         ("bench --rule=bulyan --byzantine=8", "needs 35 updates"),
         ("bench --clients=100000 --size=1000000000", "do not fit"),
         ("client --data=absent", "dataset-fashion-mnist"),

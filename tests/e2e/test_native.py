@@ -1,5 +1,6 @@
 """Native clients over real gRPC, alone and together with Flower clients."""
 
+import queue
 import signal
 
 import grpc
@@ -34,6 +35,26 @@ def test_a_dead_or_frozen_client_costs_only_the_stall_timeout(federation, number
     faulty.process.send_signal(number)
     assert steady.wait() == server.wait() == 0
     assert reason in server.rounds()[0]["rejected"][0]["reason"]
+
+
+def test_a_client_that_stops_reading_its_download_is_cut_off(federation, start_from_zeros):
+    """A chunk that waits to be sent keeps its whole model in the server's memory."""
+    flags = ["--min-clients=1", "--stall-timeout=2s"]
+    server = federation.serve(*flags, *start_from_zeros(16 << 20))
+    hello = b"\x0a\x12\x0a\x10" + bytes(16)
+    outbox = queue.SimpleQueue()
+    outbox.put(hello)
+    with grpc.insecure_channel(server.address, [("grpc.http2.bdp_probe", 0)]) as channel:
+        call = channel.stream_stream("/fedagg.v1.Federation/Join")(iter(outbox.get, None))
+        tasks = (message for message in call if message.startswith(b"\x2a"))
+        for reply in (b"\x2a\x02", b"\x1a\x02"):  # An answer for properties, then a fetch.
+            task_id = next(tasks)[2:4]
+            outbox.put(reply + task_id)
+        server.wait_for_log("was silent")
+        server.wait_for_log("waiting for clients for round 1")  # This comes 5 s later.
+        outbox.put(None)
+        with pytest.raises(grpc.RpcError, match="CANCELLED"):
+            list(call)
 
 
 def test_the_older_of_two_with_one_name_does_not_fight_back(federation):
