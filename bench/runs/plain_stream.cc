@@ -20,8 +20,8 @@ namespace {
 template <typename Message>
 void Send(auto& stream, size_t bytes) {
   Message message;
-  message.mutable_chunk()->mutable_data()->resize(native::kMinChunkBytes);
-  for (size_t sent = 0; sent < bytes && stream.Write(message);) sent += native::kMinChunkBytes;
+  message.mutable_chunk()->mutable_data()->resize(native::kChunkBytes);
+  for (size_t sent = 0; sent < bytes && stream.Write(message);) sent += native::kChunkBytes;
 }
 
 template <typename Message>

@@ -59,7 +59,8 @@ struct Tridiagonal {
 }  // namespace
 
 Eigenpair TopEigenpair(const LinearMap& matrix, double threshold) {
-  // The eigenvalue's error is about the square of the residual, so this gives it twelve digits.
+  // With a relative gap g to the next eigenvalue, the eigenvector's error is about kMaxResidual /
+  // g. The eigenvalue's error is kMaxResidual times smaller still.
   constexpr double kMaxResidual = 1e-9;
   constexpr double kNegligible = 1e-12;
   constexpr size_t kStepsPerCheck = 4;

@@ -15,7 +15,7 @@ std::vector<double> ElementwiseProduct(std::span<const double> a, std::span<cons
 std::vector<double> Times(const SymmetricMatrix& matrix, std::span<const double> vector);
 
 // The entries of a positive semidefinite matrix, each rounded to seven digits. That is as accurate
-// as a measured Gram matrix, and a large matrix of half the size multiplies twice as fast.
+// as the Gram matrix of float32 updates. A large matrix of half the size multiplies twice as fast.
 class RoundedMatrix {
  public:
   explicit RoundedMatrix(const SymmetricMatrix& matrix);

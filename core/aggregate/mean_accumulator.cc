@@ -45,11 +45,11 @@ class MeanAccumulator final : public Accumulator {
   }
 
  private:
-  // Only a large update in memory has pages of its own. The sum of small updates is in the cache,
-  // and a spilled update must be evicted.
+  // An update is held only on the CPU, and only if it is large and in memory. The sum of small
+  // updates is in the cache anyway, and a spilled update must be evicted at once.
   bool ShouldHold(const Model& update) const {
-    return may_hold_one_ && backend_.accelerator() == nullptr &&
-           !update.buffer().own_pages().empty();
+    const bool is_large_and_in_memory = !update.buffer().own_pages().empty();
+    return may_hold_one_ && backend_.accelerator() == nullptr && is_large_and_in_memory;
   }
 
   const Pipeline& pipeline_;

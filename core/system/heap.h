@@ -9,8 +9,9 @@ namespace fedagg {
 // its threads.
 void KeepFreedMemory();
 
-// For a library, which must not change malloc's settings. glibc keeps up to twice as much freed
-// memory as the largest block that was freed, so this allocates and frees one block of 8 MiB.
+// A milder form for the SDK. It allocates and frees one block of 8 MiB, as any training code may
+// do. glibc then takes blocks up to that size from the heap, and keeps up to twice that much freed
+// memory, for the rest of the process. It has no effect if the program has set malloc's thresholds.
 void KeepSomeFreedMemory();
 
 // Gives the freed memory that malloc holds now back to the system. Memory that is freed later is

@@ -22,10 +22,10 @@ Result<std::shared_ptr<Model>> UpdateStore::ReserveUpload(TimePoint since) {
 
 Result<std::shared_ptr<Model>> UpdateStore::FindSlot(TimePoint since) {
   std::unique_lock lock(mutex_);
-  for (bool waits = true; waits; waits = last_fast_upload_end_ > since) {
+  do {
     since = std::max(since, last_fast_upload_end_);
     if (HasFreeSlotBy(since + limits_.wait_timeout, lock)) return TakeMemory(true);
-  }
+  } while (last_fast_upload_end_ > since);
   lock.unlock();
   return Spill();
 }

@@ -1,7 +1,6 @@
 #include "proto/native/transfer.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/base/checksum.h"
 #include "core/base/large_copy.h"
@@ -18,14 +17,6 @@ uint64_t WireSize(const Schema& schema) {
   uint64_t size = 0;
   for (const Segment& segment : schema.segments()) size += segment.columns * SizeOf(segment.dtype);
   return size;
-}
-
-size_t ChunkBytes(const Schema& schema) {
-  constexpr size_t kMinChunksOfLargeModel = 64;
-  // A larger chunk would leave the CPU cache between its checksum and its copy.
-  constexpr size_t kLargeChunkBytes = size_t{512} << 10;
-  return std::clamp<size_t>(std::bit_floor(WireSize(schema) / kMinChunksOfLargeModel),
-                            kMinChunkBytes, kLargeChunkBytes);
 }
 
 Cursor::Step Cursor::Advance(uint64_t max_bytes) {
@@ -47,15 +38,17 @@ std::vector<Bytes> Cursor::Read(const Model& model, uint64_t size) {
 }
 
 uint64_t ChunkChecksums::Of(uint64_t offset, Rope data) {
-  if (offset % chunk_bytes_ != 0) return Checksum(data, offset);
-  std::atomic<uint64_t>& known = known_[offset / chunk_bytes_];
+  const bool is_large = data.size() > kChunkBytes;
+  const size_t step = is_large ? kLargeChunkBytes : kChunkBytes;
+  if (offset % step != 0) return Checksum(data, offset);
+  std::atomic<uint64_t>& known = (is_large ? of_large_ : of_small_)[offset / step];
   if (known == 0) known = Checksum(data, offset);
   return known;
 }
 
 Result<Sender> Sender::For(const v1::Fetch& fetch, std::shared_ptr<const Model> model,
                            std::shared_ptr<ChunkChecksums> checksums) {
-  Sender sender(fetch.task(), std::move(model));
+  Sender sender(fetch, std::move(model));
   sender.checksums_ = std::move(checksums);
   Cursor& cursor = sender.cursor_;
   if (fetch.offset() > cursor.left()) {
@@ -67,7 +60,7 @@ Result<Sender> Sender::For(const v1::Fetch& fetch, std::shared_ptr<const Model> 
 
 SharedBytes Sender::Next(v1::Chunk& chunk) {
   const uint64_t offset = cursor_.offset();
-  const size_t size = std::min(ChunkBytes(model_->schema()), cursor_.left());
+  const size_t size = std::min(chunk_bytes_, cursor_.left());
   SharedBytes data{cursor_.Read(*model_, size), model_};
   if (data.pieces.size() > kMaxPiecesPerChunk) data = SharedBytes::Of(data.rope().ToString());
   chunk.set_task(task_);

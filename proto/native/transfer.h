@@ -12,15 +12,14 @@
 // Sends and receives a model's bytes as chunks with checksums. The server and clients both use it.
 namespace fedagg::native {
 
-inline constexpr size_t kMinChunkBytes = size_t{128} << 10;  // Only a last chunk is sent smaller.
-inline constexpr size_t kMaxChunkBytes = size_t{1} << 20;    // No larger chunk is accepted.
+inline constexpr size_t kChunkBytes = size_t{128} << 10;
+// For a fast link. A still larger chunk would leave the CPU cache between its checksum and its
+// copy.
+inline constexpr size_t kLargeChunkBytes = size_t{512} << 10;
+inline constexpr size_t kMaxChunkBytes = size_t{1} << 20;  // No larger chunk is accepted.
 
 // The total size of the tensors, without the padding that they have in memory.
 uint64_t WireSize(const Schema& schema);
-
-// The size of the chunks in which this model is sent. Large chunks take less CPU time. But progress
-// is seen only chunk by chunk, so a slow link needs small ones. A large model needs a fast link.
-size_t ChunkBytes(const Schema& schema);
 
 // A position in a model's bytes as they are sent.
 class Cursor {
@@ -56,14 +55,16 @@ class Cursor {
 class ChunkChecksums {
  public:
   explicit ChunkChecksums(const Schema& schema)
-      : chunk_bytes_(ChunkBytes(schema)), known_(CeilDiv(WireSize(schema), chunk_bytes_)) {}
+      : of_small_(CeilDiv(WireSize(schema), kChunkBytes)),
+        of_large_(CeilDiv(WireSize(schema), kLargeChunkBytes)) {}
 
   // `data` is the chunk that a Sender makes at `offset`.
   uint64_t Of(uint64_t offset, Rope data);
 
  private:
-  size_t chunk_bytes_;
-  std::vector<std::atomic<uint64_t>> known_;  // Zero means that the checksum is not known.
+  // Zero means that the checksum is not known.
+  std::vector<std::atomic<uint64_t>> of_small_;
+  std::vector<std::atomic<uint64_t>> of_large_;
 };
 
 // Makes the chunks that answer a Fetch.
@@ -80,10 +81,14 @@ class Sender {
   SharedBytes Next(v1::Chunk& chunk);
 
  private:
-  Sender(uint64_t task, std::shared_ptr<const Model> model)
-      : task_(task), model_(std::move(model)), cursor_(model_->schema()) {}
+  Sender(const v1::Fetch& fetch, std::shared_ptr<const Model> model)
+      : task_(fetch.task()),
+        chunk_bytes_(fetch.large_chunks() ? kLargeChunkBytes : kChunkBytes),
+        model_(std::move(model)),
+        cursor_(model_->schema()) {}
 
   uint64_t task_;
+  size_t chunk_bytes_;
   std::shared_ptr<const Model> model_;
   std::shared_ptr<ChunkChecksums> checksums_;
   Cursor cursor_;

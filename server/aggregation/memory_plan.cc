@@ -11,7 +11,8 @@ namespace {
 // they may wait in this much memory, or in the memory of one update if that is larger.
 constexpr size_t kStreamingBacklogBytes = size_t{96} << 20;
 // An upload waits for memory as long as the uploads before it move at least at this rate, which is
-// about what spilling achieves. It also waits for a short time behind a slow client.
+// about what spilling achieves. Behind a slower upload, it waits for the time that an upload takes
+// at this rate, but at least for kMinStreamingTimeout.
 constexpr double kSpillBytesPerSecond = 250e6;
 constexpr Duration kMinStreamingTimeout = std::chrono::seconds(2);
 // A kept part of up to this size is no larger than what the client's connection takes anyway.

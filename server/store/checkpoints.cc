@@ -127,8 +127,9 @@ Status Checkpoints::Rewind(uint64_t round) {
 Status Checkpoints::Add(Manifest& manifest, const Model& model, const TensorViews* state) {
   const uint64_t round = manifest.run_state.round;
   if (best_by_round_.empty()) FEDAGG_TRY(File::CreateFolder(folder_));
-  // Writing mostly waits for the disk, so another thread computes the digests meanwhile.
-  std::future<void> digests = std::async(std::launch::async, [&] {
+  // Writing mostly waits for the disk, so another thread computes the digests meanwhile. If no
+  // thread can start, `get` computes them.
+  std::future<void> digests = std::async([&] {
     manifest.model_digest = Digest(model);
     if (state != nullptr) manifest.state_digest = Digest(*state);
   });

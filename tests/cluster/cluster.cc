@@ -22,7 +22,7 @@ class NetworkTransport final : public Transport {
   ~NetworkTransport() override { network_.SetServer(nullptr); }
 
   Status Start(const TransportContext& context) override {
-    sessions_.emplace(context.sink, *context.config.stall_timeout, 4 * native::kMinChunkBytes);
+    sessions_.emplace(context.sink, *context.config.stall_timeout, 4 * native::kChunkBytes);
     network_.SetServer(&*sessions_);
     return {};
   }

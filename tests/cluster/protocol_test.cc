@@ -16,7 +16,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 constexpr size_t kChunks = 6;
-constexpr size_t kManyWeights = kChunks * native::kMinChunkBytes / sizeof(float) - 2;
+constexpr size_t kManyWeights = kChunks * native::kChunkBytes / sizeof(float) - 2;
 
 class Protocol : public testing::Test {
  protected:

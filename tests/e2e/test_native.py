@@ -2,6 +2,7 @@
 
 import queue
 import signal
+import time
 
 import grpc
 import pytest
@@ -37,20 +38,32 @@ def test_a_dead_or_frozen_client_costs_only_the_stall_timeout(federation, number
     assert reason in server.rounds()[0]["rejected"][0]["reason"]
 
 
-def test_a_client_that_stops_reading_its_download_is_cut_off(federation, start_from_zeros):
+@pytest.mark.parametrize("keeps_sending", [False, True])
+def test_a_client_that_stops_reading_its_download_is_cut_off(
+    federation, start_from_zeros, keeps_sending
+):
     """A chunk that waits to be sent keeps its whole model in the server's memory."""
-    flags = ["--min-clients=1", "--stall-timeout=2s"]
-    server = federation.serve(*flags, *start_from_zeros(16 << 20))
-    hello = b"\x0a\x12\x0a\x10" + bytes(16)
+    server = federation.serve("--min-clients=1", "--stall-timeout=2s", *start_from_zeros(16 << 20))
+    # The starts of encoded messages. An answer and a fetch go on with the field of the task's id.
+    hello, heartbeat, fetch, answer = b"\x0a\x12\x0a\x10", b"\x12\x00", b"\x1a\x02", b"\x2a\x02"
     outbox = queue.SimpleQueue()
-    outbox.put(hello)
+    outbox.put(hello + bytes(16))
+
+    def has_left():
+        if keeps_sending:
+            outbox.put(heartbeat)
+        return " left: " in server.log()
+
     with grpc.insecure_channel(server.address, [("grpc.http2.bdp_probe", 0)]) as channel:
         call = channel.stream_stream("/fedagg.v1.Federation/Join")(iter(outbox.get, None))
-        tasks = (message for message in call if message.startswith(b"\x2a"))
-        for reply in (b"\x2a\x02", b"\x1a\x02"):  # An answer for properties, then a fetch.
-            task_id = next(tasks)[2:4]
-            outbox.put(reply + task_id)
-        server.wait_for_log("was silent")
+        task_ids = (message[2:4] for message in call if message.startswith(b"\x2a"))
+        outbox.put(answer + next(task_ids))
+        fit = next(task_ids)
+        outbox.put(fetch + fit)
+        if keeps_sending:
+            time.sleep(0.5)  # The download fills the stream's window.
+            outbox.put(answer + fit)
+        wait_for(has_left)
         server.wait_for_log("waiting for clients for round 1")  # This comes 5 s later.
         outbox.put(None)
         with pytest.raises(grpc.RpcError, match="CANCELLED"):

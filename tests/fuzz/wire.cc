@@ -75,7 +75,7 @@ void ReadAsNativeServer(Bytes input, TaskKind kind) {
     if (transfer.stage() == Stage::kAwaitingSlot)
       transfer.OnSlotReserved(transfer.sink()->Reserve(Clock::now()), {});
     if (transfer.stage() == Stage::kComplete) return CheckReply(std::move(transfer).TakeReply());
-    while (const auto sent = transfer.Next(native::kMinChunkBytes)) sent->EncodeHeader();
+    while (const auto sent = transfer.Next(native::kChunkBytes)) sent->EncodeHeader();
   }
 }
 

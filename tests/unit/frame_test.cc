@@ -4,6 +4,7 @@
 
 #include "core/base/checksum.h"
 #include "proto/native/transfer.h"
+#include "server/transport/native/chunk_sizer.h"
 #include "tests/support/matchers.h"
 #include "tests/support/models.h"
 
@@ -55,7 +56,7 @@ TEST(Sender, SharedChecksumsAreRightFromAnyOffset) {
   Random random(1);
   std::vector<TensorValues> tensors;
   for (size_t i = 0; i < 40; ++i) {
-    const size_t size = i == 30 ? 100'000 : i;
+    const size_t size = i == 30 ? 300'000 : i;
     const DType dtype = i % 3 == 0 ? DType::kF32 : DType::kF16;
     tensors.push_back({{dtype, {size}}, RandomMatrix(dtype, 1, size, random).front()});
   }
@@ -64,8 +65,10 @@ TEST(Sender, SharedChecksumsAreRightFromAnyOffset) {
   for (size_t i = 0; i < tensors.size(); ++i) whole += AsText(model->tensor(i));
 
   const auto checksums = std::make_shared<ChunkChecksums>(model->schema());
-  for (const size_t offset : {size_t{5}, size_t{0}, kMinChunkBytes, kMinChunkBytes + 5}) {
+  for (size_t i = 0; i < 8; ++i) {
+    const size_t offset = std::array<size_t, 4>{5, 0, kChunkBytes, kChunkBytes + 5}[i / 2];
     v1::Fetch fetch;
+    fetch.set_large_chunks(i % 2 == 1);
     fetch.set_offset(offset);
     std::string sent;
     for (Sender sender = *Sender::For(fetch, model, checksums); !sender.done();) {
@@ -76,6 +79,24 @@ TEST(Sender, SharedChecksumsAreRightFromAnyOffset) {
     }
     EXPECT_TRUE(sent == whole.substr(offset)) << offset;
   }
+}
+
+TEST(ChunkSizer, AllowsLargeChunksOnlyAfterAFastDownload) {
+  ChunkSizer sizer(std::chrono::seconds(30));
+  TimePoint now;
+  uint64_t task = 0;
+  const auto download = [&](uint64_t megabytes, int seconds) {
+    v1::Fetch fetch;
+    fetch.set_task(++task);
+    sizer.OnFetch(fetch, now);
+    fetch.set_offset(megabytes * 1'000'000);
+    sizer.OnFetch(fetch, now += std::chrono::seconds(seconds));
+    return sizer.allows_large_chunks();
+  };
+  EXPECT_FALSE(download(1, 0));
+  EXPECT_FALSE(download(50, 50));
+  EXPECT_TRUE(download(50, 5));
+  EXPECT_FALSE(download(50, 500));
 }
 
 }  // namespace

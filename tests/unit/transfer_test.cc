@@ -123,7 +123,8 @@ TEST(ReadLimiter, LargeMessagesTakeTurnsAtFirstButNotForLong) {
   const auto stream = std::make_shared<int>();
   const TimePoint start = Clock::now();
   for (int i = 0; i < 4; ++i) {
-    limiter.Enqueue({50 * kMiB, [] { return true; },
+    limiter.Enqueue({50 * kMiB,
+                     [i] { return i < 2; },  // A very small answer is not seen to arrive.
                      [&](ReadLimiter::Permit permit) { granted.Post(std::move(permit)); }, stream});
   }
   for (const int min_wait : {0, 2000, 2000, 2000}) {

@@ -12,7 +12,6 @@ constexpr size_t kGuessedBytes = size_t{256} << 20;
 constexpr Duration kFirstExtraPermit = std::chrono::seconds(5);
 
 constexpr size_t kLargeMessageBytes = size_t{16} << 20;
-constexpr size_t kLargeMessagesAtOnce = 2;
 constexpr Duration kMaxWaitForTurn = std::chrono::seconds(2);
 
 }  // namespace
@@ -21,13 +20,15 @@ bool ReadLimiter::HasMemoryForAll(size_t streams, size_t bytes_each) const {
   return streams * bytes_each <= capacity_ / 2 && (bytes_each < kLargeMessageBytes || streams == 1);
 }
 
-bool ReadLimiter::AwaitsTurn(const Request& request) const {
+// There are two turns. The second is only for a message that has begun to arrive.
+bool ReadLimiter::AwaitsTurn(const Request& request, bool is_speculative) const {
+  if (request.bytes.value_or(0) < kLargeMessageBytes) return false;
   const std::lock_guard lock(mutex_);
-  return request.bytes >= kLargeMessageBytes && permits_ >= kLargeMessagesAtOnce &&
-         request.arriving_since > Clock::now() - kMaxWaitForTurn;
+  return permits_ >= (is_speculative ? 1U : 2U) && Clock::now() - request.since < kMaxWaitForTurn;
 }
 
 ReadLimiter::Permit ReadLimiter::TryAcquire(const Request& request) {
+  if (AwaitsTurn(request, /*is_speculative=*/true)) return nullptr;
   return TryAcquire(request, /*is_speculative=*/true);
 }
 
@@ -41,9 +42,8 @@ ReadLimiter::Permit ReadLimiter::TryAcquire(const Request& request, bool is_spec
 
   const std::lock_guard lock(mutex_);
   if (permits_ >= 2 && bytes_ + bytes > capacity) return nullptr;
-  const bool must_be_only_speculative =
-      request.bytes >= kLargeMessageBytes || speculative_bytes_ + bytes > capacity / 2;
-  if (is_speculative && (is_contested_ || (speculative_bytes_ > 0 && must_be_only_speculative))) {
+  if (is_speculative &&
+      (is_contested_ || (speculative_bytes_ > 0 && speculative_bytes_ + bytes > capacity / 2))) {
     return nullptr;
   }
   const size_t speculative_bytes = is_speculative ? bytes : 0;
@@ -82,10 +82,9 @@ void ReadLimiter::GrantWaiting() {
     return true;
   };
   bool is_contested = false;
-  requests.remove_if([&](Request& request) {
+  requests.remove_if([&](const Request& request) {
     if (is_contested || !request.is_arriving()) return false;
-    if (!request.arriving_since) request.arriving_since = Clock::now();
-    if (AwaitsTurn(request)) return false;
+    if (AwaitsTurn(request, /*is_speculative=*/false)) return false;
     is_contested = !grant(request, /*is_speculative=*/false);
     return !is_contested;
   });
@@ -93,7 +92,7 @@ void ReadLimiter::GrantWaiting() {
   is_contested_ = is_contested;
   lock.unlock();
   requests.remove_if([&](const Request& request) {
-    return !AwaitsTurn(request) && grant(request, /*is_speculative=*/true);
+    return !AwaitsTurn(request, /*is_speculative=*/true) && grant(request, /*is_speculative=*/true);
   });
 
   lock.lock();

@@ -19,10 +19,9 @@ namespace fedagg::flower {
 // most half of the memory. One speculative permit is allowed whatever its size, because the
 // socket's byte counters do not show a very small answer, which must be read too.
 //
-// Large messages also take turns when the budget has space for them all. Messages that share a link
-// finish together, so they would all be in memory at once, and would arrive no sooner. So two are
-// read at a time. A message waits at most two seconds for its turn, because slow clients must not
-// wait for each other.
+// If clients need little time for a fit, their messages arrive together, and would all be in memory
+// at once. So for two seconds after a download, large messages take turns even if the budget has
+// space for them all. After that time only the budget counts, so a slow client delays no other.
 class ReadLimiter {
  public:
   // Hold it until the message has been freed. It must not outlive the limiter.
@@ -35,7 +34,6 @@ class ReadLimiter {
     std::function<void(Permit)> on_permit;
     std::weak_ptr<void> stream;  // The request is dropped when this expires.
     TimePoint since = Clock::now();
-    std::optional<TimePoint> arriving_since;  // The limiter sets this.
   };
 
   // Two permits are allowed however large the messages are, so that one client cannot block all
@@ -57,8 +55,8 @@ class ReadLimiter {
  private:
   void GrantWaiting();
 
-  // Whether a message that has begun to arrive must wait for its turn.
-  bool AwaitsTurn(const Request& request) const;
+  // Whether the request must wait for its turn, although the budget may have space for it.
+  bool AwaitsTurn(const Request& request, bool is_speculative) const;
   Permit TryAcquire(const Request& request, bool is_speculative);
 
   const size_t capacity_;

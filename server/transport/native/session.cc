@@ -23,6 +23,7 @@ bool Session::Attach(std::shared_ptr<ServerStream> stream, const std::string& pe
   if (ended_) return false;
   CloseStream(CloseReason::kReconnect, "a newer stream took over");
   stream_ = std::move(stream);
+  chunk_sizer_ = ChunkSizer(context_.stall_timeout);
   peer_ = peer;
   got_last_will_ = false;
   last_received_ = Clock::now();
@@ -57,7 +58,10 @@ Status Session::Handle(const ClientFrame& frame, TimePoint now) {
   const uint64_t task = transfer_->id();
   if (message.has_heartbeat()) transfer_->OnHeartbeat(message.heartbeat(), now);
   if (message.has_fetch() && message.fetch().task() == task) {
-    return transfer_->OnFetch(message.fetch(), now);
+    v1::Fetch fetch = message.fetch();
+    chunk_sizer_.OnFetch(fetch, now);
+    fetch.set_large_chunks(chunk_sizer_.allows_large_chunks());
+    return transfer_->OnFetch(fetch, now);
   }
   if (message.has_chunk() && message.chunk().task() == task) {
     return transfer_->OnChunk(message.chunk(), frame.chunk_data.rope(), now);
@@ -141,6 +145,11 @@ bool Session::Tick(TimePoint now) {
         "it was silent for the --stall-timeout of " + FormatDuration(limit));
   } else if (auto stall = transfer_ ? transfer_->CheckStall(now, limit) : std::nullopt) {
     End(CloseReason::kReconnect, stall->message);
+  } else if (writing_ && now - last_written_ >= limit &&
+             !(transfer_ && transfer_->is_downloading())) {
+    // The message may be a chunk of an earlier task, which keeps that task's model in memory.
+    End(CloseReason::kReconnect,
+        "it read nothing for the --stall-timeout of " + FormatDuration(limit));
   } else if (stream_ != nullptr && !writing_ &&
              now - last_written_ >= limit / kHeartbeatsPerStall) {
     outbox_.emplace_back().mutable_heartbeat();
@@ -204,7 +213,7 @@ void Session::SendNext() {
     outbox_.pop_front();
   } else if (transfer_) {
     const size_t share = context_.window_bytes / std::max<size_t>(context_.active_uploads, 1);
-    frame = transfer_->Next(std::max(share, kMinChunkBytes));
+    frame = transfer_->Next(std::max(share, kChunkBytes), chunk_sizer_.allows_large_chunks());
   }
   if (!frame) return;
   writing_ = true;

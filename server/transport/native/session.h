@@ -9,6 +9,7 @@
 
 #include "core/concurrency/thread_pool.h"
 #include "server/transport/channel.h"
+#include "server/transport/native/chunk_sizer.h"
 #include "server/transport/native/server_stream.h"
 #include "server/transport/native/task_transfer.h"
 
@@ -94,6 +95,7 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
   bool ended_ = false;
 
   std::shared_ptr<ServerStream> stream_;
+  ChunkSizer chunk_sizer_{context_.stall_timeout};
   bool writing_ = false;
   std::deque<v1::ServerMessage> outbox_;
   // When the session last received a message, wrote a message, and lost a stream.

@@ -73,7 +73,7 @@ void TaskTransfer::Restart() {
   credit_.reset();
 }
 
-std::optional<ServerFrame> TaskTransfer::Next(uint64_t window) {
+std::optional<ServerFrame> TaskTransfer::Next(uint64_t window, bool large_chunks) {
   ServerFrame frame;
   v1::ServerMessage& message = frame.message;
   if (!std::exchange(task_sent_, true)) {
@@ -90,6 +90,7 @@ std::optional<ServerFrame> TaskTransfer::Next(uint64_t window) {
     credit_ = received;
     message.mutable_fetch()->set_task(id());
     message.mutable_fetch()->set_offset(received);
+    message.mutable_fetch()->set_large_chunks(large_chunks && window >= kLargeChunkBytes);
     return frame;
   }
   if (*credit_ >= std::min(upload_->size(), received + window - window / 8)) return std::nullopt;

@@ -35,6 +35,7 @@ class TaskTransfer {
   Stage stage() const { return stage_; }
   TimePoint answered_at() const { return answered_at_; }
   bool is_fetching_final_model() const { return kind_ == v1::Task::FINISH && downloaded_; }
+  bool is_downloading() const { return downloaded_.has_value(); }
   const GlobalModel& model() const { return task_.model; }
   // In Stage::kAwaitingSlot, the caller reserves the slot through this sink.
   std::shared_ptr<const UploadSink> sink() const { return sink_; }
@@ -44,7 +45,7 @@ class TaskTransfer {
 
   // Returns the next frame to send, if there is one. The client may have up to `window` bytes of
   // its upload in flight.
-  std::optional<ServerFrame> Next(uint64_t window);
+  std::optional<ServerFrame> Next(uint64_t window, bool large_chunks = false);
 
   // Returns an error if a download or an upload has made no progress for `limit`.
   std::optional<Error> CheckStall(TimePoint now, Duration limit) const;

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "core/base/clock.h"
+#include "proto/native/transfer.h"
+
+namespace fedagg::native {
+
+// Chooses the size of the chunks on one stream. Large chunks take less CPU time. But both sides see
+// progress only chunk by chunk, so on a slow link a large chunk would look like a stall. So chunks
+// are small until a download has shown that the link is far faster than it needs to be.
+class ChunkSizer {
+ public:
+  explicit ChunkSizer(Duration stall_timeout) : stall_timeout_(stall_timeout) {}
+
+  // Call for each Fetch from the client. A download begins with one Fetch and ends with another.
+  void OnFetch(const v1::Fetch& fetch, TimePoint now) {
+    constexpr uint64_t kMinMeasuredBytes = 16 * kLargeChunkBytes;
+    constexpr double kMinBytesPerTimeout = 64 * kLargeChunkBytes;
+    if (last_ && last_->task == fetch.task() &&
+        fetch.offset() >= last_->offset + kMinMeasuredBytes) {
+      const auto bytes = static_cast<double>(fetch.offset() - last_->offset);
+      is_fast_ =
+          bytes * Seconds(stall_timeout_) >= kMinBytesPerTimeout * Seconds(now - last_->time);
+    }
+    last_ = {fetch.task(), fetch.offset(), now};
+  }
+
+  bool allows_large_chunks() const { return is_fast_; }
+
+ private:
+  struct Position {
+    uint64_t task;
+    uint64_t offset;
+    TimePoint time;
+  };
+
+  Duration stall_timeout_;
+  std::optional<Position> last_;
+  bool is_fast_ = false;
+};
+
+}  // namespace fedagg::native
