@@ -53,6 +53,7 @@ def draw(results: dict[str, dict[str, float]], title: str, path: Path) -> None:
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "left", "right"]].set_visible(False)
     axes.set_title(f"Time to aggregate {title}", loc="left")
-    figure.legend(loc="outside lower center", ncols=len(STYLES), frameon=False)
+    spacing = {"columnspacing": 1, "handletextpad": 0}
+    figure.legend(loc="outside lower center", ncols=len(STYLES), frameon=False, **spacing)
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "fedagg"}):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
