@@ -3,7 +3,11 @@
 // This gives each source file its own copy of xxHash, for the instruction set of that file.
 #define XXH_INLINE_ALL
 #define XXH_PREFETCH_DIST 2048  // The data is often not in the cache.
+// xxHash prefetches past the end of its state. That is harmless, but GCC warns about it on Arm.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Warray-bounds"
 #include <xxhash.h>
+#pragma GCC diagnostic pop
 
 namespace fedagg {
 
