@@ -66,8 +66,7 @@ void EndNotices::AddModel(const GlobalModel& model, v1::Notice& notice,
   if (!object.ok())
     return LogWarning("the final model is not in the store: {}", object.error().message);
   final_model_ = *object;
-  *notice.mutable_task()->mutable_model() =
-      *std::any_cast<std::shared_ptr<const v1::GlobalModel>>(native::Encode(model));
+  *notice.mutable_task()->mutable_model() = native::Describe(model);
   *notice.mutable_download() = context_.objects.DownloadOf(*final_model_, kNoticeLifetime);
 }
 

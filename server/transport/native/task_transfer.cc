@@ -35,15 +35,19 @@ std::shared_ptr<const Schema> SchemaOf(const GlobalModel& model) {
 
 }  // namespace
 
+v1::GlobalModel Describe(const GlobalModel& model) {
+  v1::GlobalModel description;
+  description.set_round(model.version.round);
+  description.set_digest(model.version.digest);
+  description.set_unordered(!model.values->schema().ordered());
+  ToProto(model.values->schema(), *description.mutable_tensors());
+  return description;
+}
+
 Encoding Encode(const GlobalModel& model) {
   if (model.values == nullptr) return {};
-  const Schema& schema = model.values->schema();
-  SharedModel shared{.checksums = std::make_shared<ChunkChecksums>(schema)};
-  shared.description.set_round(model.version.round);
-  shared.description.set_digest(model.version.digest);
-  shared.description.set_unordered(!schema.ordered());
-  ToProto(schema, *shared.description.mutable_tensors());
-  return std::make_shared<const SharedModel>(std::move(shared));
+  return std::make_shared<const SharedModel>(
+      SharedModel{Describe(model), std::make_shared<ChunkChecksums>(model.values->schema())});
 }
 
 std::string FailureText(const Error& error) {

@@ -9,6 +9,9 @@
 
 namespace fedagg::native {
 
+// Returns the model's version and list of tensors. The model must have values.
+v1::GlobalModel Describe(const GlobalModel& model);
+
 // Encodes the model's version and list of tensors. The values are not copied: each chunk points
 // into the model.
 Encoding Encode(const GlobalModel& model);
