@@ -152,7 +152,8 @@ void Connection::WriteLoop(ClientStream& stream) {
     wake_writer_.wait_for(lock, stall_timeout_ / native::kHeartbeatsPerStall,
                           [this] { return ended_ || protocol_.has_message(); });
     if (ended_) return;
-    const native::ClientFrame frame = protocol_.Next().value_or(protocol_.Heartbeat());
+    std::optional<native::ClientFrame> next = protocol_.Next();
+    const native::ClientFrame frame = next ? *std::move(next) : protocol_.Heartbeat();
     auto attachment = frame.message.has_answer() ? protocol_.answered_model() : nullptr;
     lock.unlock();
     if (attachment != nullptr) stream.AttachModel(std::exchange(attachment, nullptr));

@@ -19,6 +19,12 @@ namespace {
 // A task's message describes every tensor, and a model may have very many tensors.
 constexpr int kMaxMessageBytes = 64 << 20;
 
+// Cancelling a stream does not end a write that is stuck in a dead connection. So the kernel must
+// end a connection whose bytes are not accepted for this long. The client then reconnects before
+// the server's default stall timeout has passed.
+constexpr int kSendTimeoutMilliseconds = 15'000;
+constexpr int kDayMilliseconds = 86'400'000;
+
 struct Route {
   Address server;
   std::optional<tls::ClientSettings> tls;
@@ -35,6 +41,9 @@ std::shared_ptr<grpc::Channel> NewChannel(const Route& route) {
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  // gRPC passes this timeout to the kernel, but only if pings are on. The client needs no pings.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kSendTimeoutMilliseconds);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kDayMilliseconds);
   // By default, gRPC sends even traffic for this machine to $http_proxy.
   if (route.server.IsThisMachine()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   auto credentials = grpc::InsecureChannelCredentials();

@@ -1,5 +1,5 @@
 // Uses Lanczos's method, which reduces the matrix to a tridiagonal one, a row at each step. It is
-// exact after n steps, and seldom needs a hundred for one eigenvalue. A full decomposition would
+// exact after n steps, and usually needs far fewer for one eigenvalue. A full decomposition would
 // take seconds for a thousand updates, and rules call this many times.
 
 #include "core/aggregate/eigenpair.h"

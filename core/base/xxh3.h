@@ -20,7 +20,7 @@ struct Xxh3 {
 // A constant is private to its source file, so this is the including file's own copy.
 constexpr Xxh3 kXxh3 = {XXH3_64bits_withSeed, XXH3_64bits_update};
 
-// The copy that is compiled with AVX2 on x86. It is more than twice as fast as SSE2.
+// The copy that is compiled with AVX2 on x86.
 extern const Xxh3 kXxh3ForAvx2;
 
 }  // namespace fedagg

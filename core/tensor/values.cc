@@ -7,6 +7,8 @@
 #include <cstdint>
 #include <cstring>
 
+#include "core/tensor/float_layout.h"
+
 namespace fedagg {
 namespace {
 
@@ -17,23 +19,21 @@ Bits LoadBits(Bytes values, size_t index) {
   return bits;
 }
 
-// A float is NaN or infinite if its exponent bits are all ones. Only in that case does adding one
-// to the exponent carry into the sign bit. The first loop has no branch, so it runs at the speed of
-// memory.
-template <typename Bits, int kFractionBits>
+// The first loop has no branch, so it runs at the speed of memory.
+template <typename Layout>
 Status CheckFloats(Bytes values, size_t first, bool allow_infinity) {
-  constexpr Bits kSign = Bits{1} << (sizeof(Bits) * 8 - 1);
-  constexpr Bits kOne = Bits{1} << kFractionBits;
+  using Bits = typename Layout::Bits;
   const auto carry = [&](size_t i) {
-    return static_cast<Bits>((LoadBits<Bits>(values, i) & (kSign - kOne)) + kOne);
+    return static_cast<Bits>((LoadBits<Bits>(values, i) & Layout::kMagnitude) +
+                             Layout::kExponentOne);
   };
   Bits carries = 0;
   for (size_t i = 0; i < values.size() / sizeof(Bits); ++i) carries |= carry(i);
-  if ((carries & kSign) == 0) return {};
+  if ((carries & Layout::kSign) == 0) return {};
 
   for (size_t i = 0; i < values.size() / sizeof(Bits); ++i) {
-    if ((carry(i) & kSign) == 0) continue;
-    const bool is_nan = (LoadBits<Bits>(values, i) & (kOne - 1)) != 0;
+    if ((carry(i) & Layout::kSign) == 0) continue;
+    const bool is_nan = (LoadBits<Bits>(values, i) & Layout::kFraction) != 0;
     if (is_nan || !allow_infinity) return NotFinite{first + i, is_nan}.AsError();
   }
   return {};
@@ -46,20 +46,11 @@ Status CheckBooleans(Bytes values, size_t first) {
 }
 
 Status Check(DType dtype, Bytes values, size_t first, bool allow_infinity) {
-  switch (ComponentOf(dtype)) {
-    case DType::kF16:
-      return CheckFloats<uint16_t, 10>(values, first, allow_infinity);
-    case DType::kBF16:
-      return CheckFloats<uint16_t, 7>(values, first, allow_infinity);
-    case DType::kF32:
-      return CheckFloats<uint32_t, 23>(values, first, allow_infinity);
-    case DType::kF64:
-      return CheckFloats<uint64_t, 52>(values, first, allow_infinity);
-    case DType::kBool:
-      return CheckBooleans(values, first);
-    default:
-      return {};
-  }
+  if (dtype == DType::kBool) return CheckBooleans(values, first);
+  if (!IsFloat(ComponentOf(dtype))) return {};
+  return VisitFloatLayout(ComponentOf(dtype), [&]<typename Layout>(Layout) {
+    return CheckFloats<Layout>(values, first, allow_infinity);
+  });
 }
 
 double FromHalf(uint16_t bits) {
@@ -69,12 +60,6 @@ double FromHalf(uint16_t bits) {
       exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(fraction + 1024, exponent - 25);
   if (exponent == 0x1F) size = fraction == 0 ? HUGE_VAL : std::nan("");
   return (bits & 0x8000) != 0 ? -size : size;
-}
-
-template <typename Bits>
-void StoreBits(Bits bits, bool negative, std::span<std::byte> values, size_t index) {
-  if (negative) bits |= Bits{1} << (sizeof(Bits) * 8 - 1);
-  std::memcpy(values.data() + index * sizeof(Bits), &bits, sizeof(Bits));
 }
 
 }  // namespace
@@ -119,10 +104,10 @@ std::vector<double> LoadNumbers(DType dtype, Bytes values) {
 
 void StoreInfinity(DType dtype, bool negative, std::span<std::byte> values, size_t index) {
   FEDAGG_CHECK(IsFloat(dtype));
-  if (dtype == DType::kF16) return StoreBits<uint16_t>(0x7C00, negative, values, index);
-  if (dtype == DType::kBF16) return StoreBits<uint16_t>(0x7F80, negative, values, index);
-  if (dtype == DType::kF32) return StoreBits<uint32_t>(0x7F80'0000, negative, values, index);
-  StoreBits<uint64_t>(0x7FF0'0000'0000'0000, negative, values, index);
+  VisitFloatLayout(dtype, [&]<typename Layout>(Layout) {
+    const typename Layout::Bits bits = Layout::kInfinity | (negative ? Layout::kSign : 0);
+    std::memcpy(values.data() + index * sizeof(bits), &bits, sizeof(bits));
+  });
 }
 
 double LargestOf(DType dtype) {

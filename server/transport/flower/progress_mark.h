@@ -3,12 +3,9 @@
 #include <cstdint>
 
 #include "core/base/clock.h"
+#include "server/transport/traffic.h"
 
 namespace fedagg::flower {
-
-// Fewer bytes than this do not count as progress. It is half of HTTP/2's initial window, which a
-// client may send without a read by the server, and far more than pings take.
-inline constexpr uint64_t kProgressBytes = uint64_t{32} << 10;
 
 // The value that a connection's byte counter had at some moment, and the time that has passed
 // since.

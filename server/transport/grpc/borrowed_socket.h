@@ -2,17 +2,11 @@
 
 #include <sys/types.h>
 
-#include <cstdint>
 #include <optional>
 
-namespace fedagg {
+#include "server/transport/traffic.h"
 
-// The kernel's byte counters for one TCP connection.
-struct Traffic {
-  uint64_t received = 0;
-  uint64_t delivered = 0;   // Sent, and acknowledged by the peer.
-  bool has_unread = false;  // This process has not yet read all the bytes that were received.
-};
+namespace fedagg {
 
 // Refers to a socket that its owner may close at any time, after which the descriptor's number may
 // belong to another file. This class holds no descriptor, and never acts on the wrong file.

@@ -63,6 +63,10 @@ class GrpcServerStream final : public Reactor, public ServerStream {
     EndWith({close_reason == CloseReason::kRefused ? grpc::ABORTED : grpc::UNAVAILABLE, reason});
   }
 
+  std::optional<Traffic> ReadTraffic() const override {
+    return peer_.IsShared() ? std::nullopt : peer_.ReadTraffic();
+  }
+
  private:
   void OnReadDone(bool ok) override {
     const std::shared_ptr<Session> session = CurrentSession();

@@ -7,9 +7,9 @@
 
 namespace fedagg::native {
 
-// Chooses the size of the chunks on one stream. Large chunks take less CPU time. But both sides see
-// progress only chunk by chunk, so on a slow link a large chunk would look like a stall. So chunks
-// are small until a download has shown that the link is far faster than it needs to be.
+// Chooses the size of the chunks on one stream. Large chunks take less CPU time. But a client sees
+// progress only chunk by chunk, so on a slow link it would reconnect again and again. So chunks are
+// small until a download has shown that the link is far faster than it needs to be.
 class ChunkSizer {
  public:
   explicit ChunkSizer(Duration stall_timeout) : stall_timeout_(stall_timeout) {}

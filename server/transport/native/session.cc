@@ -27,6 +27,8 @@ bool Session::Attach(std::shared_ptr<ServerStream> stream, const std::string& pe
   peer_ = peer;
   got_last_will_ = false;
   last_received_ = Clock::now();
+  traffic_watch_ =
+      TrafficWatch(*stream_, context_.stall_timeout / kHeartbeatsPerStall, last_received_);
   v1::Welcome& welcome = *outbox_.emplace_back().mutable_welcome();
   welcome.set_resumed(connection_.has_value());
   welcome.set_stall_milliseconds(
@@ -60,7 +62,7 @@ Status Session::Handle(const ClientFrame& frame, TimePoint now) {
   if (message.has_fetch() && message.fetch().task() == task) {
     v1::Fetch fetch = message.fetch();
     chunk_sizer_.OnFetch(fetch, now);
-    fetch.set_large_chunks(chunk_sizer_.allows_large_chunks());
+    fetch.set_large_chunks(allows_large_chunks());
     return transfer_->OnFetch(fetch, now);
   }
   if (message.has_chunk() && message.chunk().task() == task) {
@@ -133,6 +135,7 @@ void Session::OnStall(const ServerStream& stream) {
 bool Session::Tick(TimePoint now) {
   Lock lock(mutex_);
   if (ended_ || delivering_) return !ended_;
+  CountTrafficAsProgress(now);
   const Duration limit = context_.stall_timeout;
   const bool idle = !transfer_ || transfer_->kind() == v1::Task::PROPERTIES;
   if (got_last_will_ && now - disconnected_at_ >= kReconnectGrace) {
@@ -145,9 +148,7 @@ bool Session::Tick(TimePoint now) {
         "it was silent for the --stall-timeout of " + FormatDuration(limit));
   } else if (auto stall = transfer_ ? transfer_->CheckStall(now, limit) : std::nullopt) {
     End(CloseReason::kReconnect, stall->message);
-  } else if (writing_ && now - last_written_ >= limit &&
-             !(transfer_ && transfer_->is_downloading())) {
-    // The message may be a chunk of an earlier task, which keeps that task's model in memory.
+  } else if (IsWriteStalled(now)) {
     End(CloseReason::kReconnect,
         "it read nothing for the --stall-timeout of " + FormatDuration(limit));
   } else if (stream_ != nullptr && !writing_ &&
@@ -157,6 +158,29 @@ bool Session::Tick(TimePoint now) {
   }
   if (transfer_ && transfer_->is_fetching_final_model()) context_.sink.OnStillFetching();
   return !ended_;
+}
+
+void Session::CountTrafficAsProgress(TimePoint now) {
+  if (stream_ == nullptr) return;
+  const auto [received, delivered] = traffic_watch_.Poll(*stream_, now);
+  if (received) last_received_ = std::max(last_received_, *received);
+  if (delivered && writing_) last_written_ = std::max(last_written_, *delivered);
+  // With small chunks, only whole chunks count. A link that cannot carry them would never finish.
+  if (!transfer_ || !allows_large_chunks()) return;
+  if (received && transfer_->stage() == Stage::kUploading) transfer_->OnProgress(*received);
+  if (delivered && transfer_->is_downloading()) transfer_->OnProgress(*delivered);
+}
+
+// The message may be a chunk of an earlier task, which keeps that task's model in memory. Without
+// byte counters, a client that reads slowly cannot be told from a client that does not read.
+bool Session::IsWriteStalled(TimePoint now) const {
+  return writing_ && now - last_written_ >= context_.stall_timeout &&
+         traffic_watch_.has_counters() && !(transfer_ && transfer_->is_downloading());
+}
+
+// If the link becomes slow, only the byte counters show that a large chunk is still moving.
+bool Session::allows_large_chunks() const {
+  return chunk_sizer_.allows_large_chunks() && traffic_watch_.has_counters();
 }
 
 void Session::SendTask(Task task) {
@@ -213,7 +237,7 @@ void Session::SendNext() {
     outbox_.pop_front();
   } else if (transfer_) {
     const size_t share = context_.window_bytes / std::max<size_t>(context_.active_uploads, 1);
-    frame = transfer_->Next(std::max(share, kChunkBytes), chunk_sizer_.allows_large_chunks());
+    frame = transfer_->Next(std::max(share, kChunkBytes), allows_large_chunks());
   }
   if (!frame) return;
   writing_ = true;

@@ -12,6 +12,7 @@
 #include "server/transport/native/chunk_sizer.h"
 #include "server/transport/native/server_stream.h"
 #include "server/transport/native/task_transfer.h"
+#include "server/transport/native/traffic_watch.h"
 
 namespace fedagg::native {
 
@@ -73,6 +74,9 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
 
   // These need mutex_. The methods with a `lock` parameter release it while they check an update.
   Status Handle(const ClientFrame& frame, TimePoint now);
+  void CountTrafficAsProgress(TimePoint now);
+  bool IsWriteStalled(TimePoint now) const;
+  bool allows_large_chunks() const;
   void ReserveSlot(TimePoint now);
   // Delivers the answer if it is complete, and then sends the next message.
   void DeliverAndSend(Lock& lock);
@@ -96,9 +100,10 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
 
   std::shared_ptr<ServerStream> stream_;
   ChunkSizer chunk_sizer_{context_.stall_timeout};
+  TrafficWatch traffic_watch_;
   bool writing_ = false;
   std::deque<v1::ServerMessage> outbox_;
-  // When the session last received a message, wrote a message, and lost a stream.
+  // When the session last made progress in receiving and in writing, and when it lost a stream.
   TimePoint last_received_;
   TimePoint last_written_;
   TimePoint disconnected_at_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 
@@ -37,7 +38,7 @@ class TaskTransfer {
   v1::Task::Kind kind() const { return kind_; }
   Stage stage() const { return stage_; }
   TimePoint answered_at() const { return answered_at_; }
-  bool is_fetching_final_model() const { return kind_ == v1::Task::FINISH && downloaded_; }
+  bool is_fetching_final_model() const { return kind_ == v1::Task::FINISH && is_downloading(); }
   bool is_downloading() const { return downloaded_.has_value(); }
   const GlobalModel& model() const { return task_.model; }
   // In Stage::kAwaitingSlot, the caller reserves the slot through this sink.
@@ -58,7 +59,7 @@ class TaskTransfer {
   Status OnChunk(const v1::Chunk& chunk, Rope data, TimePoint now);
   void OnAnswer(const v1::Answer& answer, TimePoint now);
   void OnHeartbeat(const v1::Heartbeat& heartbeat, TimePoint now);
-  void OnProgress(TimePoint now) { last_progress_ = now; }
+  void OnProgress(TimePoint time) { last_progress_ = std::max(last_progress_, time); }
 
   // Ends Stage::kAwaitingSlot. An error becomes the task's answer.
   void OnSlotReserved(Result<std::shared_ptr<Model>> slot, TimePoint now);
