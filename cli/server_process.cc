@@ -7,7 +7,7 @@
 #include "core/system/heap.h"
 #include "core/text/text.h"
 #include "server/transport/built_in.h"
-#include "server/transport/grpc/read_buffers.h"
+#include "server/transport/grpc/process_setup.h"
 
 namespace fedagg::cli {
 namespace {
@@ -29,6 +29,7 @@ Result<std::unique_ptr<ServerProcess>> ServerProcess::Create(const ServerConfig&
   std::unique_ptr<ServerProcess> process(new ServerProcess(config.plan.rounds));
   ServerHooks hooks{.observers = {process.get(), &process->console_}};
   process->server_ = FEDAGG_TRY(Server::Create(config, std::move(hooks), BuiltInTransports()));
+  KeepGrpcRunning();
   return process;
 }
 

@@ -14,7 +14,7 @@
 #include "server/transport/flower/service.h"
 #include "server/transport/grpc/credentials.h"
 #include "server/transport/grpc/native_service.h"
-#include "server/transport/grpc/read_buffers.h"
+#include "server/transport/grpc/process_setup.h"
 
 namespace fedagg {
 namespace {

@@ -1,4 +1,4 @@
-#include "server/transport/grpc/read_buffers.h"
+#include "server/transport/grpc/process_setup.h"
 
 #include <cstdlib>
 
@@ -18,5 +18,7 @@ void MakeGrpcObeyReadBufferLimit() {
   unsetenv(kVariable);
 }
 // NOLINTEND(concurrency-mt-unsafe)
+
+void KeepGrpcRunning() { grpc_init(); }
 
 }  // namespace fedagg

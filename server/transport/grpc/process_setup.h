@@ -1,5 +1,6 @@
 #pragma once
 
+// Changes gRPC for the whole process. So only a program may call these functions, not a library.
 namespace fedagg {
 
 // The largest buffer that gRPC should take for one read from a socket. Each idle connection keeps
@@ -10,5 +11,9 @@ inline constexpr int kMaxReadBufferBytes = 128 << 10;
 // experiments is switched off. This switches it off for the whole process. Call it before any other
 // use of gRPC, while no other thread reads the environment.
 void MakeGrpcObeyReadBufferLimit();
+
+// Keeps gRPC from shutting down before the process exits. After a write has filled a socket's
+// buffer, that shutdown can wait 10 seconds for one of gRPC's own threads.
+void KeepGrpcRunning();
 
 }  // namespace fedagg
