@@ -8,6 +8,9 @@ namespace fedagg {
 namespace {
 
 constexpr size_t kColumnStep = 4096;
+// A running sum reads few rows at a time, so a small window costs no speed. Its result does not
+// depend on the window.
+constexpr size_t kMaxSumWindowBytes = size_t{4} << 20;
 
 size_t ColumnsIn(size_t window_bytes, size_t rows, DType dtype) {
   return std::max<size_t>(window_bytes / (rows * SizeOf(dtype)) / kColumnStep, 1) * kColumnStep;
@@ -86,7 +89,7 @@ class PagedBackend final : public Backend {
     }
     for (size_t i = 0; i < arrays.size(); ++i) {
       const auto [dtype, columns] = arrays[i];
-      const size_t step = ColumnsIn(paging_.window_bytes, 1, dtype);
+      const size_t step = ColumnsIn(std::min(paging_.window_bytes, kMaxSumWindowBytes), 1, dtype);
       for (size_t done = 0; done < columns; done += step) {
         const ArrayType window{dtype, std::min(step, columns - done)};
         parts.push_back(
