@@ -23,7 +23,7 @@ constexpr int kMaxMessageBytes = 64 << 20;
 // end a connection whose bytes are not accepted for this long. The client then reconnects before
 // the server's default stall timeout has passed.
 constexpr int kSendTimeoutMilliseconds = 15'000;
-constexpr int kDayMilliseconds = 86'400'000;
+constexpr int kPingIntervalMilliseconds = 86'400'000;
 
 struct Route {
   Address server;
@@ -41,9 +41,9 @@ std::shared_ptr<grpc::Channel> NewChannel(const Route& route) {
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  // gRPC passes this timeout to the kernel, but only if pings are on. The client needs no pings.
+  // gRPC sets TCP_USER_TIMEOUT to this timeout, but only if pings are on. So they are on, but rare.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kSendTimeoutMilliseconds);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kDayMilliseconds);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kPingIntervalMilliseconds);
   // By default, gRPC sends even traffic for this machine to $http_proxy.
   if (route.server.IsThisMachine()) arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   auto credentials = grpc::InsecureChannelCredentials();

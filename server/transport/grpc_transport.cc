@@ -7,6 +7,7 @@
 #include <grpcpp/grpcpp.h>
 #include <grpcpp/impl/service_type.h>
 
+#include "core/concurrency/ticker.h"
 #include "core/log/log.h"
 #include "core/text/units.h"
 #include "server/config/resources.h"
@@ -125,6 +126,9 @@ class GrpcTransport final : public Transport {
     if (server_ == nullptr) return;
     acceptor_->StopListening();
     server_->GetHealthCheckService()->Shutdown();
+    // Cancelling a call does not end a write that is stuck in its socket, and Shutdown waits for
+    // it.
+    const Ticker disconnect(2 * kShutdownGrace, [this] { acceptor_->DisconnectAll(); });
     server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   }
 

@@ -64,10 +64,13 @@ def test_a_client_that_stops_reading_its_download_is_cut_off(
             time.sleep(0.5)  # The download fills the stream's window.
             outbox.put(answer + fit)
         wait_for(has_left)
+        assert ("it read nothing" if keeps_sending else "it was silent") in server.log()
         server.wait_for_log("waiting for clients for round 1")  # This comes 5 s later.
         outbox.put(None)
-        with pytest.raises(grpc.RpcError, match="CANCELLED"):
+        with pytest.raises(grpc.RpcError, match="UNAVAILABLE") as cut:
             list(call)
+        # A call that had stayed open would end with the server's reason.
+        assert "--stall-timeout" not in cut.value.details()
 
 
 def test_the_older_of_two_with_one_name_does_not_fight_back(federation):

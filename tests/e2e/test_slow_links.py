@@ -58,12 +58,15 @@ class SlowingProxy(ExitStack):
         with suppress(OSError):
             while data := source.recv(1 << 14):
                 if direction == self._direction:
-                    self._delay(len(data))
+                    self._delay(source, len(data))
                 sink.sendall(data)
-        self._close(source)
-        self._close(sink)
+        self._on_end(source, sink)
 
-    def _delay(self, size):
+    def _on_end(self, *ends):
+        for end in ends:
+            self._close(end)
+
+    def _delay(self, source, size):
         self._fast_bytes -= size
         if self._fast_bytes < 0:
             self.slow_until = self.slow_until or time.monotonic() + SLOW_SECONDS
@@ -72,18 +75,27 @@ class SlowingProxy(ExitStack):
 
 
 class StoppingProxy(SlowingProxy):
-    """Stops reading one upload after `after` bytes, and never closes that connection."""
+    """Stops forwarding one direction of one connection after `after` bytes, and never closes it.
 
-    def __init__(self, server, after):
-        super().__init__(server, "upload", after)
+    With `discards`, it still reads the bytes, so that the sender notices nothing.
+    """
+
+    def __init__(self, server, direction, after, discards=False):
+        self._discards = discards
         self._ended = threading.Event()
+        super().__init__(server, direction, after)
         self.callback(self._ended.set)
 
-    def _delay(self, size):
+    def _delay(self, source, size):
         self._fast_bytes -= size
         if self._fast_bytes < 0:
             self._fast_bytes = float("inf")
+            while self._discards and source.recv(1 << 16):
+                pass
             self._ended.wait()
+
+    def _on_end(self, *ends):
+        pass
 
 
 @pytest.fixture
@@ -125,8 +137,24 @@ def test_a_client_reconnects_although_its_write_is_stuck_in_a_dead_connection(
     federation, start_from_zeros
 ):
     server = federation.serve("--rounds=2", "--min-clients=1", *start_from_zeros(MODEL_BYTES // 4))
-    with StoppingProxy(server, after=MODEL_BYTES + 2 * MIB) as proxy:
+    with StoppingProxy(server, "upload", after=MODEL_BYTES + 2 * MIB) as proxy:
         client = federation.swarm(proxy)
         assert client.wait() == server.wait() == 0
     assert "reached the server again" in client.log()
+    assert "--stall-timeout" not in server.log()
+
+
+def test_a_client_is_told_to_reconnect_when_its_upload_stops_arriving(federation, serve):
+    server = serve("--rounds=2", "--min-clients=1")
+    with StoppingProxy(server, "upload", after=MODEL_BYTES + 2 * MIB, discards=True) as proxy:
+        client = federation.swarm(proxy)
+        assert client.wait() == server.wait() == 0
+    assert "upload stopped arriving" in client.log()
+    assert "--stall-timeout" not in server.log()
+
+
+def test_the_server_exits_although_a_download_is_stuck_in_a_dead_connection(federation, serve):
+    server = serve("--rounds=2", "--min-clients=1")
+    with StoppingProxy(server, "download", after=MODEL_BYTES + 2 * MIB) as proxy:
+        assert federation.swarm(proxy).wait() == server.wait() == 0
     assert "--stall-timeout" not in server.log()

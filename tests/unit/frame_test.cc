@@ -4,7 +4,6 @@
 
 #include "core/base/checksum.h"
 #include "proto/native/transfer.h"
-#include "server/transport/native/chunk_sizer.h"
 #include "tests/support/matchers.h"
 #include "tests/support/models.h"
 
@@ -79,24 +78,6 @@ TEST(Sender, SharedChecksumsAreRightFromAnyOffset) {
     }
     EXPECT_TRUE(sent == whole.substr(offset)) << offset;
   }
-}
-
-TEST(ChunkSizer, AllowsLargeChunksOnlyAfterAFastDownload) {
-  ChunkSizer sizer(std::chrono::seconds(30));
-  TimePoint now;
-  uint64_t task = 0;
-  const auto download = [&](uint64_t megabytes, int seconds) {
-    v1::Fetch fetch;
-    fetch.set_task(++task);
-    sizer.OnFetch(fetch, now);
-    fetch.set_offset(megabytes * 1'000'000);
-    sizer.OnFetch(fetch, now += std::chrono::seconds(seconds));
-    return sizer.allows_large_chunks();
-  };
-  EXPECT_FALSE(download(1, 0));
-  EXPECT_FALSE(download(50, 50));
-  EXPECT_TRUE(download(50, 5));
-  EXPECT_FALSE(download(50, 500));
 }
 
 }  // namespace

@@ -258,6 +258,12 @@ void ConnectionAcceptor::Disconnect(const std::string& peer) const {
     entry->second->socket.Shutdown(BorrowedSocket::Mode::kReset);
 }
 
+void ConnectionAcceptor::DisconnectAll() const {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [peer, connection] : connections_)
+    connection->socket.Shutdown(BorrowedSocket::Mode::kReset);
+}
+
 void ConnectionAcceptor::LogRejection(std::string_view peer, std::string_view reason) {
   const std::lock_guard lock(log_mutex_);
   if (const TimePoint now = Clock::now(); now >= log_period_end_) {

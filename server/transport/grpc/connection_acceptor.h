@@ -59,6 +59,7 @@ class ConnectionAcceptor {
   bool IsShared(const std::string& peer) const;
 
   void Disconnect(const std::string& peer) const;
+  void DisconnectAll() const;
 
   // Logs why a peer was rejected. The number of lines per minute is limited.
   void LogRejection(std::string_view peer, std::string_view reason);

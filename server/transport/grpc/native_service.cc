@@ -147,7 +147,9 @@ class GrpcServerStream final : public Reactor, public ServerStream {
       const auto self = is_due ? weak.lock() : nullptr;
       if (self == nullptr) return;
       const std::lock_guard lock(self->mutex_);
-      if (self->call_ != nullptr) self->call_->TryCancel();
+      if (self->call_ == nullptr) return;
+      if (self->peer_.IsShared()) return self->call_->TryCancel();
+      self->peer_.Disconnect();  // Cancelling does not end a write that is stuck in the socket.
     };
     cancel_alarm_.emplace().Set(std::chrono::system_clock::now() + stall_timeout_, cancel);
   }

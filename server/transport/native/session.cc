@@ -16,6 +16,10 @@ using Stage = TaskTransfer::Stage;
 // because there is no work to save, and the client might be selected while it is away.
 constexpr Duration kReconnectGrace = std::chrono::seconds(2);
 
+// Without byte counters, the server cannot see that a client is slowly reading the chunks before a
+// waiting write. So that write gets this many stall timeouts.
+constexpr int kTimeoutsPerUnseenWrite = 10;
+
 }  // namespace
 
 bool Session::Attach(std::shared_ptr<ServerStream> stream, const std::string& peer) {
@@ -23,6 +27,8 @@ bool Session::Attach(std::shared_ptr<ServerStream> stream, const std::string& pe
   if (ended_) return false;
   CloseStream(CloseReason::kReconnect, "a newer stream took over");
   stream_ = std::move(stream);
+  // The client may have reconnected to give up on a large chunk. It needs time for a small one.
+  if (transfer_ && chunk_sizer_.allows_large_chunks()) transfer_->OnTraffic(Clock::now());
   chunk_sizer_ = ChunkSizer(context_.stall_timeout);
   peer_ = peer;
   got_last_will_ = false;
@@ -151,6 +157,8 @@ bool Session::Tick(TimePoint now) {
   } else if (IsWriteStalled(now)) {
     End(CloseReason::kReconnect,
         "it read nothing for the --stall-timeout of " + FormatDuration(limit));
+  } else if (HasUploadStopped(now)) {
+    CloseStream(CloseReason::kReconnect, "this client's upload stopped arriving");
   } else if (stream_ != nullptr && !writing_ &&
              now - last_written_ >= limit / kHeartbeatsPerStall) {
     outbox_.emplace_back().mutable_heartbeat();
@@ -165,17 +173,24 @@ void Session::CountTrafficAsProgress(TimePoint now) {
   const auto [received, delivered] = traffic_watch_.Poll(*stream_, now);
   if (received) last_received_ = std::max(last_received_, *received);
   if (delivered && writing_) last_written_ = std::max(last_written_, *delivered);
-  // With small chunks, only whole chunks count. A link that cannot carry them would never finish.
+  // A link that is too slow for small chunks has stalled, even if bytes are moving.
   if (!transfer_ || !allows_large_chunks()) return;
-  if (received && transfer_->stage() == Stage::kUploading) transfer_->OnProgress(*received);
-  if (delivered && transfer_->is_downloading()) transfer_->OnProgress(*delivered);
+  if (received && is_uploading()) transfer_->OnTraffic(*received);
+  if (delivered && transfer_->is_downloading()) transfer_->OnTraffic(*delivered);
 }
 
-// The message may be a chunk of an earlier task, which keeps that task's model in memory. Without
-// byte counters, a client that reads slowly cannot be told from a client that does not read.
+// A stalled write may be a chunk of an earlier task, which keeps that task's model in memory.
 bool Session::IsWriteStalled(TimePoint now) const {
-  return writing_ && now - last_written_ >= context_.stall_timeout &&
-         traffic_watch_.has_counters() && !(transfer_ && transfer_->is_downloading());
+  if (!writing_ || (transfer_ && transfer_->is_downloading())) return false;
+  const int timeouts = traffic_watch_.has_counters() ? 1 : kTimeoutsPerUnseenWrite;
+  return now - last_written_ >= timeouts * context_.stall_timeout;
+}
+
+// A proxy may lose the client's bytes while the server's heartbeats still reach the client. The
+// client then sees no reason to reconnect.
+bool Session::HasUploadStopped(TimePoint now) const {
+  return stream_ != nullptr && is_uploading() && traffic_watch_.has_counters() &&
+         now - last_received_ >= context_.stall_timeout / 2;
 }
 
 // If the link becomes slow, only the byte counters show that a large chunk is still moving.
@@ -253,7 +268,7 @@ void Session::SetTransfer(std::optional<TaskTransfer> transfer) {
 }
 
 void Session::UpdateUploadCount() {
-  const bool uploading = transfer_ && transfer_->stage() == Stage::kUploading;
+  const bool uploading = is_uploading();
   if (std::exchange(is_counted_as_upload_, uploading) == uploading) return;
   if (uploading) {
     ++context_.active_uploads;

@@ -76,7 +76,11 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
   Status Handle(const ClientFrame& frame, TimePoint now);
   void CountTrafficAsProgress(TimePoint now);
   bool IsWriteStalled(TimePoint now) const;
+  bool HasUploadStopped(TimePoint now) const;
   bool allows_large_chunks() const;
+  bool is_uploading() const {
+    return transfer_ && transfer_->stage() == TaskTransfer::Stage::kUploading;
+  }
   void ReserveSlot(TimePoint now);
   // Delivers the answer if it is complete, and then sends the next message.
   void DeliverAndSend(Lock& lock);

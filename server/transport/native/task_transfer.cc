@@ -12,6 +12,9 @@ namespace fedagg::native {
 namespace {
 
 constexpr size_t kMaxFailureBytes = 1024;
+// A link must carry 256 KiB in each stall timeout, so a large chunk may take two. The third timeout
+// allows for a reconnect.
+constexpr int kTimeoutsPerLargeChunk = 3;
 
 // What all the native clients of one global model share.
 struct SharedModel {
@@ -114,7 +117,10 @@ void TaskTransfer::FillTask(v1::Task& task) const {
 
 std::optional<Error> TaskTransfer::CheckStall(TimePoint now, Duration limit) const {
   const bool uploading = stage_ == Stage::kUploading;
-  if ((!uploading && !downloaded_) || now - last_progress_ < limit) return std::nullopt;
+  if (!uploading && !is_downloading()) return std::nullopt;
+  if (now - last_progress_ < limit) return std::nullopt;
+  if (now - last_traffic_ < limit && now - last_progress_ < kTimeoutsPerLargeChunk * limit)
+    return std::nullopt;
   return NoProgress(uploading ? "upload" : "download", limit);
 }
 

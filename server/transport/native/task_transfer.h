@@ -59,7 +59,9 @@ class TaskTransfer {
   Status OnChunk(const v1::Chunk& chunk, Rope data, TimePoint now);
   void OnAnswer(const v1::Answer& answer, TimePoint now);
   void OnHeartbeat(const v1::Heartbeat& heartbeat, TimePoint now);
-  void OnProgress(TimePoint time) { last_progress_ = std::max(last_progress_, time); }
+  void OnProgress(TimePoint now) { last_progress_ = now; }
+  // Reports that a large chunk was still moving at `time`. That delays a stall, but not forever.
+  void OnTraffic(TimePoint time) { last_traffic_ = std::max(last_traffic_, time); }
 
   // Ends Stage::kAwaitingSlot. An error becomes the task's answer.
   void OnSlotReserved(Result<std::shared_ptr<Model>> slot, TimePoint now);
@@ -80,6 +82,7 @@ class TaskTransfer {
   std::string run_failure_;
   bool task_sent_ = false;
   TimePoint last_progress_;
+  TimePoint last_traffic_;
 
   std::optional<Sender> download_;
   // The bytes that the client has reported. Set during a download.
