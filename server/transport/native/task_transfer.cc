@@ -12,8 +12,8 @@ namespace fedagg::native {
 namespace {
 
 constexpr size_t kMaxFailureBytes = 1024;
-// A link must carry 256 KiB in each stall timeout, so a large chunk may take two. The third timeout
-// allows for a reconnect.
+// A link must carry two small chunks in each stall timeout, so a large chunk may take two timeouts.
+// The third timeout allows for a reconnect.
 constexpr int kTimeoutsPerLargeChunk = 3;
 
 // What all the native clients of one global model share.
