@@ -48,6 +48,12 @@ def wait_for(condition):
     return result
 
 
+def freeze(process):
+    """Stops a child process, and waits until all its threads have finished their system calls."""
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+
+
 def fedagg(*arguments, program=FEDAGG, **options):
     command = [program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=DEADLINE, **options)

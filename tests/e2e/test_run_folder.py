@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from harness import STEERED, floats, wait_for
+from harness import STEERED, floats, freeze, wait_for
 
 
 def files_of(path):
@@ -36,7 +36,7 @@ def test_an_old_server_leaves_a_new_run_of_the_same_name_alone(
     if is_training:
         peer = federation.peer(old).introduce("a")
         peer.expect("fit")
-    old.process.send_signal(signal.SIGSTOP)
+    freeze(old.process)
     shutil.rmtree(old.path)
 
     new = federation.serve(*STEERED, out=old.path)

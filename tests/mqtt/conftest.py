@@ -4,7 +4,7 @@ import signal
 from contextlib import contextmanager
 
 import pytest
-from harness import Federation
+from harness import Federation, freeze
 from services import KEYS, Broker, Listener, Store
 
 RUNS = itertools.count()
@@ -35,7 +35,7 @@ class Brokered(Federation):
     @contextmanager
     def away(self, swarm):
         """Pauses the swarm's process, so that its clients receive nothing inside the block."""
-        swarm.process.send_signal(signal.SIGSTOP)
+        freeze(swarm.process)
         yield
         swarm.process.send_signal(signal.SIGCONT)
 

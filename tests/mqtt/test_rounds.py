@@ -6,7 +6,7 @@ from contextlib import ExitStack
 
 import pytest
 import safetensors.numpy
-from harness import DEADLINE, FEDAGG, Constant, exit_codes, floats, running, wait_for
+from harness import DEADLINE, FEDAGG, Constant, exit_codes, floats, freeze, running, wait_for
 from services import Gateway, Listener
 
 LARGE = 9_000_001  # A model of this many floats is uploaded in three parts.
@@ -115,7 +115,7 @@ def test_the_server_waits_for_a_goodbye(brokered):
     server = brokered.serve("--wait-for-commands", "--min-clients=1")
     swarm = brokered.swarm(server)
     server.ctl("start")
-    swarm.process.send_signal(signal.SIGSTOP)
+    freeze(swarm.process)
     with running(FEDAGG, "ctl", "stop", server.path) as stop:
         wait_for(lambda: wire.tasks("FINISH"))
         beats = len(wire.heard)
