@@ -126,8 +126,7 @@ class GrpcTransport final : public Transport {
     if (server_ == nullptr) return;
     acceptor_->StopListening();
     server_->GetHealthCheckService()->Shutdown();
-    // Cancelling a call does not end a write that is stuck in its socket, and Shutdown waits for
-    // it.
+    // Shutdown waits for a write that is stuck in its socket. Only a disconnect ends that write.
     const Ticker disconnect(2 * kShutdownGrace, [this] { acceptor_->DisconnectAll(); });
     server_->Shutdown(std::chrono::system_clock::now() + kShutdownGrace);
   }

@@ -38,9 +38,11 @@ def test_a_dead_or_frozen_client_costs_only_the_stall_timeout(federation, number
     assert reason in server.rounds()[0]["rejected"][0]["reason"]
 
 
-@pytest.mark.parametrize("keeps_sending", [False, True])
+@pytest.mark.parametrize(
+    ("keeps_sending", "is_shared"), [(False, False), (True, False), (True, True)]
+)
 def test_a_client_that_stops_reading_its_download_is_cut_off(
-    federation, start_from_zeros, keeps_sending
+    federation, start_from_zeros, keeps_sending, is_shared
 ):
     """A chunk that waits to be sent keeps its whole model in the server's memory."""
     server = federation.serve("--min-clients=1", "--stall-timeout=2s", *start_from_zeros(16 << 20))
@@ -55,7 +57,10 @@ def test_a_client_that_stops_reading_its_download_is_cut_off(
         return " left: " in server.log()
 
     with grpc.insecure_channel(server.address, [("grpc.http2.bdp_probe", 0)]) as channel:
-        call = channel.stream_stream("/fedagg.v1.Federation/Join")(iter(outbox.get, None))
+        join = channel.stream_stream("/fedagg.v1.Federation/Join")
+        neighbour_outbox = queue.SimpleQueue()
+        neighbour = join(iter(neighbour_outbox.get, None)) if is_shared else None
+        call = join(iter(outbox.get, None))
         task_ids = (message[2:4] for message in call if message.startswith(b"\x2a"))
         outbox.put(answer + next(task_ids))
         fit = next(task_ids)
@@ -67,10 +72,13 @@ def test_a_client_that_stops_reading_its_download_is_cut_off(
         assert ("it read nothing" if keeps_sending else "it was silent") in server.log()
         server.wait_for_log("waiting for clients for round 1")  # This comes 5 s later.
         outbox.put(None)
-        with pytest.raises(grpc.RpcError, match="UNAVAILABLE") as cut:
+        with pytest.raises(grpc.RpcError, match="CANCELLED" if is_shared else "UNAVAILABLE") as cut:
             list(call)
         # A call that had stayed open would end with the server's reason.
         assert "--stall-timeout" not in cut.value.details()
+        if is_shared:
+            assert neighbour.is_active()
+            neighbour_outbox.put(None)
 
 
 def test_the_older_of_two_with_one_name_does_not_fight_back(federation):

@@ -144,17 +144,16 @@ def test_a_client_reconnects_although_its_write_is_stuck_in_a_dead_connection(
     assert "--stall-timeout" not in server.log()
 
 
-def test_a_client_is_told_to_reconnect_when_its_upload_stops_arriving(federation, serve):
+@pytest.mark.parametrize(
+    ("direction", "discards", "reason"),
+    [("upload", True, "upload stopped arriving"), ("download", False, "it is silent")],
+)
+def test_a_transfer_that_stops_in_a_proxy_resumes_and_the_server_exits(
+    federation, serve, direction, discards, reason
+):
     server = serve("--rounds=2", "--min-clients=1")
-    with StoppingProxy(server, "upload", after=MODEL_BYTES + 2 * MIB, discards=True) as proxy:
+    with StoppingProxy(server, direction, MODEL_BYTES + 2 * MIB, discards) as proxy:
         client = federation.swarm(proxy)
         assert client.wait() == server.wait() == 0
-    assert "upload stopped arriving" in client.log()
-    assert "--stall-timeout" not in server.log()
-
-
-def test_the_server_exits_although_a_download_is_stuck_in_a_dead_connection(federation, serve):
-    server = serve("--rounds=2", "--min-clients=1")
-    with StoppingProxy(server, "download", after=MODEL_BYTES + 2 * MIB) as proxy:
-        assert federation.swarm(proxy).wait() == server.wait() == 0
+    assert reason in client.log()
     assert "--stall-timeout" not in server.log()

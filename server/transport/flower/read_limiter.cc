@@ -28,11 +28,11 @@ bool ReadLimiter::AwaitsTurn(const Request& request, bool is_speculative) const 
 }
 
 ReadLimiter::Permit ReadLimiter::TryAcquire(const Request& request) {
+  if (AwaitsTurn(request, /*is_speculative=*/true)) return nullptr;
   return TryAcquire(request, /*is_speculative=*/true);
 }
 
 ReadLimiter::Permit ReadLimiter::TryAcquire(const Request& request, bool is_speculative) {
-  if (AwaitsTurn(request, is_speculative)) return nullptr;
   const size_t bytes = request.bytes.value_or(std::min(capacity_ / 2, kGuessedBytes));
   // Answers of unknown size may all be too small for the byte counters to show. A client that hangs
   // while it holds the speculative permit must not keep them unread. So one more speculative permit
@@ -92,8 +92,9 @@ void ReadLimiter::GrantWaiting() {
   lock.lock();
   is_contested_ = is_contested;
   lock.unlock();
-  requests.remove_if(
-      [&](const Request& request) { return grant(request, /*is_speculative=*/true); });
+  requests.remove_if([&](const Request& request) {
+    return !AwaitsTurn(request, /*is_speculative=*/true) && grant(request, /*is_speculative=*/true);
+  });
 
   lock.lock();
   waiting_.splice(waiting_.begin(), requests);

@@ -1,6 +1,6 @@
 #pragma once
 
-// Changes gRPC for the whole process. So only a program may call these functions, not a library.
+// These functions change gRPC for the whole process, so a library must not call them.
 namespace fedagg {
 
 // The largest buffer that gRPC should take for one read from a socket. Each idle connection keeps

@@ -18,7 +18,7 @@ constexpr Duration kReconnectGrace = std::chrono::seconds(2);
 
 // Without byte counters, the server cannot see that a client is slowly reading the chunks before a
 // waiting write. So that write gets this many stall timeouts.
-constexpr int kTimeoutsPerUnseenWrite = 10;
+constexpr int kWriteTimeoutsWithoutCounters = 10;
 
 }  // namespace
 
@@ -182,7 +182,7 @@ void Session::CountTrafficAsProgress(TimePoint now) {
 // A stalled write may be a chunk of an earlier task, which keeps that task's model in memory.
 bool Session::IsWriteStalled(TimePoint now) const {
   if (!writing_ || (transfer_ && transfer_->is_downloading())) return false;
-  const int timeouts = traffic_watch_.has_counters() ? 1 : kTimeoutsPerUnseenWrite;
+  const int timeouts = traffic_watch_.has_counters() ? 1 : kWriteTimeoutsWithoutCounters;
   return now - last_written_ >= timeouts * context_.stall_timeout;
 }
 
