@@ -8,6 +8,7 @@
 #include "core/log/log.h"
 #include "server/config/resources.h"
 #include "server/config/resume.h"
+#include "server/config/settings.h"
 #include "server/config/validate.h"
 #include "server/coordinator/early_stopping.h"
 #include "server/http/admin_server.h"
@@ -194,6 +195,7 @@ class ServerImpl final : public Server {
     RunSetup& setup =
         setup_.emplace(RunSetup{.plan = config_.plan,
                                 .rule_name = config_.pipeline.rule,
+                                .settings = DescribeRun(config_, folder.settings()),
                                 .aggregation = {.pipeline = std::move(pipeline),
                                                 .estimate = hooks_.estimate_costs,
                                                 .budget = config_.memory_budget,

@@ -5,9 +5,6 @@
 
 namespace fedagg {
 
-// The settings that a checkpoint records, by the names of their flags.
-Settings SettingsOf(const ServerConfig& config, const Model* initial_model);
-
 // A resumed run may leave out the seed and the initial model. All other settings must be the same.
 Status CheckSameSettings(const Settings& stored, const Settings& given);
 

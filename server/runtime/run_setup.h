@@ -16,6 +16,7 @@ namespace fedagg {
 struct RunSetup {
   RunPlan plan;
   std::string rule_name;
+  Settings settings;  // For run.json.
   AggregationSetup aggregation;
   SealedModel initial_model;  // Null to ask the strongest client, and for a resumed run.
   RunFolder folder;           // It has been begun, or resumed from `checkpoint`.

@@ -28,6 +28,7 @@ GlobalModel TakeFirstModel(RunSetup& setup) {
 Runtime::Runtime(RunSetup setup)
     : plan_(setup.plan),
       method_(setup.aggregation.pipeline.DescribeWithOptimizer()),
+      settings_(setup.settings),
       budget_(setup.aggregation.budget),
       device_bytes_(setup.aggregation.backends.device_bytes),
       evaluate_(std::move(setup.evaluate)),
@@ -93,7 +94,8 @@ RunSummary Runtime::Summary(RunState state) const {
   return {.state = state,
           .rounds = plan_.rounds,
           .method = method_,
-          .round = channels_.model().version.round};
+          .round = channels_.model().version.round,
+          .settings = settings_};
 }
 
 Status Runtime::End() {

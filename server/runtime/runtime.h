@@ -93,6 +93,7 @@ class Runtime final : public TransportSink {
   // Any thread may use these.
   const RunPlan plan_;
   const std::string method_;
+  const Settings settings_;
   const std::optional<MemoryBudget> budget_;
   size_t (*const device_bytes_)();
   const ServerEvaluator evaluate_;

@@ -11,7 +11,7 @@
 
 namespace fedagg {
 
-// The flags that must not change during a run, each with its value as text.
+// Settings by the names of their flags, each with its value as text.
 using Settings = std::map<std::string, std::string>;
 
 // How the run writes its models, so that the code that loaded the initial model can load them too.
@@ -22,7 +22,7 @@ struct ModelFileOptions {
 
 // The JSON file of a checkpoint. The checkpoint's other files count only once this file exists.
 struct Manifest {
-  Settings settings;
+  Settings settings;  // Those that must not change during a run.
   uint64_t seed = 0;
   uint64_t model_digest = 0;
   std::optional<uint64_t> state_digest;  // Nothing if the pipeline keeps no state between rounds.

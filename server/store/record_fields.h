@@ -176,6 +176,7 @@ void Fields(auto& io, MaybeConst<RunSummary> auto& summary) {
   io.Field("round", summary.round);
   io.Field("rounds", summary.rounds);
   io.Field("method", summary.method);
+  io.FieldIf(!summary.settings.empty(), "settings", summary.settings);
 }
 
 }  // namespace fedagg::json

@@ -6,6 +6,7 @@
 
 #include "core/base/result.h"
 #include "server/coordinator/records.h"
+#include "server/store/manifest.h"
 
 // The text of the run folder's JSON files, as docs/run-folder.md describes them.
 namespace fedagg {
@@ -27,6 +28,7 @@ struct RunSummary {
   uint64_t rounds = 0;  // How many rounds the run is to have.
   std::string method;
   uint64_t round = 0;  // The round that made the global model.
+  Settings settings;   // Empty if release 0.1.0 wrote the file.
 };
 
 // The contents of one line of rounds.jsonl.

@@ -49,6 +49,9 @@ class RunFolder {
   void Begin(Settings settings, uint64_t seed, ModelFileOptions model_file = {});
   Status Resume(const Manifest& manifest, const RunMetadata& metadata);
 
+  // The settings that the run began with.
+  const Settings& settings() const { return newest_.settings; }
+
   // Writes the checkpoint of `run_state.round`, and returns the model's digest. `state` is null if
   // the pipeline keeps no state between rounds.
   Result<uint64_t> Commit(const Model& model, const TensorViews* state, CoordinatorState run_state,

@@ -7,6 +7,7 @@
 #include "core/net/url.h"
 #include "proto/limits.h"
 #include "server/config/resume.h"
+#include "server/config/settings.h"
 #include "server/config/task_config.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_folder.h"

@@ -1,0 +1,109 @@
+#include "server/config/settings.h"
+
+#include <fmt/ranges.h>
+
+#include "core/tensor/digest.h"
+#include "core/text/units.h"
+
+namespace fedagg {
+namespace {
+
+// Numbers are written in their shortest exact form, so 1 and 1.0 give the same text.
+std::string ToCanonicalString(const ScalarMap& pairs) {
+  std::vector<std::string> words;
+  for (const auto& [key, value] : pairs) {
+    const auto number = AsNumber(value);
+    words.push_back(fmt::format("{}={}", key, number ? fmt::to_string(*number) : ToString(value)));
+  }
+  return fmt::to_string(fmt::join(words, " "));
+}
+
+std::string ToCanonicalString(const std::vector<std::string>& list) {
+  return fmt::to_string(fmt::join(list, ","));
+}
+
+template <typename T>
+std::string ToCanonicalString(const std::optional<T>& number) {
+  return number ? fmt::to_string(*number) : "";
+}
+
+template <typename T>
+std::string UnlessDefault(T number, T by_default) {
+  return number == by_default ? "" : fmt::to_string(number);
+}
+
+Settings WithoutEmpty(Settings settings) {
+  std::erase_if(settings, [](const auto& entry) { return entry.second.empty(); });
+  return settings;
+}
+
+// The settings that decide which clients take part, and what they are asked to do.
+Settings SettingsOfCohorts(const RunPlan& plan) {
+  const SelectionPlan& selection = plan.selection;
+  std::vector<std::string> classes;
+  classes.reserve(selection.classes.size());
+  for (const auto& [name, members] : selection.classes) {
+    classes.push_back(name + '=' + members.text());
+  }
+  const Policy policy = selection.policy();
+  const auto& rank = selection.rank_by;
+  return {{"select", std::string(policy == Policy::kRandom ? "" : NameOf(policy))},
+          {"require", selection.require ? selection.require->text() : ""},
+          {"rank-by", rank ? (rank->smallest_first ? "-" : "") + rank->key : ""},
+          {"fair-share", UnlessDefault(selection.fair_share, 0.0)},
+          {"class", ToCanonicalString(classes)},
+          {"class-config", ToCanonicalString(selection.class_config)},
+          {"min-clients", fmt::to_string(plan.min_clients)},
+          {"clients-per-round", ToCanonicalString(plan.clients_per_round)},
+          {"fit-config", ToCanonicalString(plan.fit_config)},
+          {"evaluate-config", ToCanonicalString(plan.evaluate_config)},
+          {"evaluate-on", plan.evaluate_on_all ? "all" : ""},
+          {"round-key", ToCanonicalString(plan.round_keys)}};
+}
+
+}  // namespace
+
+Settings SettingsOf(const ServerConfig& config, const Model* initial_model) {
+  const PipelineSpec& pipeline = config.pipeline;
+  const RunPlan& plan = config.plan;
+  Settings settings = {{"rule", pipeline.rule},
+                       {"byzantine", ToCanonicalString(pipeline.byzantine)},
+                       {"pre", ToCanonicalString(pipeline.pre)},
+                       {"rule-option", ToCanonicalString(pipeline.options)},
+                       {"optimizer", pipeline.optimizer},
+                       {"optimizer-option", ToCanonicalString(pipeline.optimizer_options)},
+                       {"buffers", pipeline.buffers ? ToCanonicalString(*pipeline.buffers) : ""},
+                       {plan.monitored.maximize ? "maximize" : "minimize", plan.monitored.figure},
+                       {kSeedSetting, ToCanonicalString(config.seed)}};
+  if (initial_model != nullptr) {
+    settings[kInitialModelSetting] = fmt::format("(checksum {:016x})", Digest(*initial_model));
+  }
+  if (plan.deterministic) {  // Also record every other setting that the model's bytes depend on.
+    settings.merge(SettingsOfCohorts(plan));
+    const auto& budget = config.memory_budget;
+    settings.merge(
+        Settings{{"deterministic", "true"},
+                 {"backend", config.backend.choice == BackendChoice::kCuda ? "cuda" : "cpu"},
+                 {"devices", fmt::to_string(fmt::join(config.backend.devices, ","))},
+                 {"memory-budget", budget && !budget->limit ? fmt::to_string(budget->total) : ""}});
+  }
+  return WithoutEmpty(std::move(settings));
+}
+
+Settings DescribeRun(const ServerConfig& config, Settings of_checkpoint) {
+  const RunPlan& plan = config.plan;
+  const RunPlan defaults;
+  of_checkpoint.merge(SettingsOfCohorts(plan));
+  of_checkpoint.merge(Settings{
+      {"rounds", fmt::to_string(plan.rounds)},
+      {"quorum", ToCanonicalString(plan.quorum)},
+      {"over-select", UnlessDefault(plan.selection.over_select, defaults.selection.over_select)},
+      {"evaluate-every", UnlessDefault(plan.evaluate_every, defaults.evaluate_every)},
+      {"patience", ToCanonicalString(plan.monitored.patience)},
+      {"min-delta", UnlessDefault(plan.monitored.min_delta, defaults.monitored.min_delta)},
+      {"round-timeout",
+       plan.round_timeout == defaults.round_timeout ? "" : FormatDuration(plan.round_timeout)}});
+  return WithoutEmpty(std::move(of_checkpoint));
+}
+
+}  // namespace fedagg
