@@ -1,18 +1,21 @@
+fedagg_library(flags COLD SOURCES flags.cc typed_scalar.cc PUBLIC fedagg::base)
+
 fedagg_library(client_cli COLD
   FOLDERS client_commands
-  SOURCES flags.cc program.cc signal_watch.cc typed_scalar.cc
-  PUBLIC fedagg::trainer
+  SOURCES program.cc signal_watch.cc
+  PUBLIC fedagg::flags fedagg::trainer
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 if(FEDAGG_CLIENT_ONLY)
   add_executable(fedagg client_main.cc)
   target_link_libraries(fedagg PRIVATE fedagg::client_cli)
 else()
+  fedagg_library(settings COLD FOLDERS settings PUBLIC fedagg::flags fedagg::server fedagg::yaml)
+
   fedagg_library(cli COLD
     FOLDERS commands
-    SOURCES config_file.cc out_of_memory.cc server_process.cc
-    PUBLIC fedagg::client_cli fedagg::bench fedagg::experiment fedagg::server fedagg::transports
-           fedagg::yaml
+    SOURCES out_of_memory.cc server_process.cc
+    PUBLIC fedagg::client_cli fedagg::bench fedagg::experiment fedagg::settings fedagg::transports
     PRIVATE nlohmann_json::nlohmann_json TBB::tbb)
 
   add_executable(fedagg main.cc)

@@ -37,11 +37,15 @@ Status Flag::SetList(std::span<const std::string> entries) const {
   return set(fmt::to_string(fmt::join(entries, ",")));
 }
 
+Result<LogFormat> ParseLogFormat(std::string_view text) {
+  if (text != "text" && text != "json") return Fail("'{}' is not text or json", text);
+  return text == "json" ? LogFormat::kJson : LogFormat::kText;
+}
+
 Flag LogFormatFlag() {
   return {"log-format", "NAME", "text, or json for an object on each line [text]",
           [](std::string_view text) -> Status {
-            if (text != "text" && text != "json") return Fail("'{}' is not text or json", text);
-            SetLogFormat(text == "json" ? LogFormat::kJson : LogFormat::kText);
+            SetLogFormat(FEDAGG_TRY(ParseLogFormat(text)));
             return {};
           }};
 }

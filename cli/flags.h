@@ -10,6 +10,7 @@
 #include "core/base/clock.h"
 #include "core/base/result.h"
 #include "core/base/scalar.h"
+#include "core/log/log.h"
 #include "core/text/parse.h"
 
 namespace fedagg::cli {
@@ -45,6 +46,8 @@ Flag PairsFlag(std::string name, std::string help, ScalarMap& pairs,
 
 // Fails for a key that is empty, is not UTF-8, or has a space that only looks like a plain one.
 Status CheckKeyText(std::string_view key);
+
+Result<LogFormat> ParseLogFormat(std::string_view text);
 
 // This flag takes effect as soon as it is set, so it should be first in a list of flags.
 Flag LogFormatFlag();

@@ -45,7 +45,8 @@ ServerProcess::ServerProcess(uint64_t rounds)
 Status ServerProcess::Start() {
   signals_.emplace([this](std::string_view signal) {
     // While a back end is being opened, there is nothing to save yet.
-    if (!server_->Interrupt(fmt::format("stopped by {}", signal))) SignalWatch::DieOfLastSignal();
+    if (!server_->Interrupt(fmt::format("stopped by {}", signal), RunState::kStopped))
+      SignalWatch::DieOfLastSignal();
   });
   return server_->Start();
 }

@@ -37,7 +37,7 @@ class ClientThread::ProxyClient final : public Client {
     return Evaluation{response.loss, response.examples, std::move(response.values)};
   }
 
-  // The adapter in _client.py has already removed what must stay at the site.
+  // The adapter in _adapter.py has already removed what must stay at the site.
   bool MayShare(const Error& /*error*/) const override { return true; }
 
   void Run(ClientOptions options, bool wants_models) {

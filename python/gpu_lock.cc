@@ -8,7 +8,7 @@
 namespace fedagg::python {
 
 struct ScopedGpuLock::DeviceState {
-  std::mutex mutex;
+  std::recursive_mutex mutex;        // A user's rule may itself call fedagg.aggregate.
   std::unique_ptr<Backend> backend;  // Guarded by mutex.
 };
 

@@ -28,7 +28,7 @@ class ScopedGpuLock {
 
   int device_;
   DeviceState& state_;
-  std::lock_guard<std::mutex> lock_;
+  std::lock_guard<std::recursive_mutex> lock_;
   int (*set_context_)(void*) = nullptr;
   void* context_ = nullptr;
 };

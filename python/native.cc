@@ -7,6 +7,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -18,11 +19,14 @@
 #include "core/backend/cpu/cpu_backend.h"
 #include "core/backend/loader.h"
 #include "core/base/overloaded.h"
+#include "core/tensor/safetensors.h"
 #include "core/update/match.h"
+#include "python/direct_rule.h"
 #include "python/gil.h"
 #include "python/gpu_lock.h"
 #include "python/model_view.h"
 #include "python/round_memory.h"
+#include "python/saved_state.h"
 #include "python/values.h"
 
 namespace fedagg::python {
@@ -87,20 +91,25 @@ void CheckUsable(const ModelView* view, const ModelView& model, std::optional<in
 // thread may call it, and rounds run one at a time.
 class Aggregator {
  public:
-  Aggregator(std::string rule, std::optional<size_t> byzantine, const Values& options,
-             std::vector<std::string> pre, std::string optimizer, const Values& optimizer_options,
-             BufferList buffers, bool single_round, const std::string& backend, std::string modules)
+  // If `is_own_rule`, then `rule` is only a name, and each call of Run gives the function.
+  Aggregator(std::string rule, bool is_own_rule, std::optional<size_t> byzantine,
+             const Values& options, std::vector<std::string> pre, std::string optimizer,
+             const Values& optimizer_options, BufferList buffers, bool single_round,
+             const std::string& backend, std::string modules)
       : modules_(std::move(modules)) {
-    Pipeline pipeline = ValueOf(Pipeline::Make({.rule = std::move(rule),
-                                                .byzantine = byzantine,
-                                                .options = ToScalars(options),
-                                                .pre = std::move(pre),
-                                                .optimizer = std::move(optimizer),
-                                                .optimizer_options = ToScalars(optimizer_options),
-                                                .buffers = std::move(buffers),
-                                                .single_round = single_round,
-                                                .byzantine_spelling = "byzantine=F",
-                                                .buffers_spelling = "buffers=\"{}\""}));
+    const auto call_rule = [this](const auto& updates) { return (*own_rule_)(updates); };
+    Pipeline pipeline = ValueOf(
+        Pipeline::Make({.rule = std::move(rule),
+                        .byzantine = byzantine,
+                        .options = ToScalars(options),
+                        .pre = std::move(pre),
+                        .optimizer = std::move(optimizer),
+                        .optimizer_options = ToScalars(optimizer_options),
+                        .buffers = std::move(buffers),
+                        .single_round = single_round,
+                        .byzantine_spelling = "byzantine=F",
+                        .buffers_spelling = "buffers=\"{}\"",
+                        .make_rule = is_own_rule ? OwnRuleFactory(call_rule, false) : nullptr}));
     if (ValueOf(ParseBackendChoice(backend).In("backend")) == BackendChoice::kCuda) {
       ValueOf<GpuError>(FindCudaModule(modules_).In("cannot use CUDA"));
     }
@@ -115,7 +124,7 @@ class Aggregator {
   nb::tuple Run(const std::vector<std::string_view>& tensor_names,
                 const std::vector<const ModelView*>& updates, std::vector<std::string> names,
                 const std::vector<double>& weights, const ModelView* reference, bool are_steps,
-                const ModelView& out, bool explain, std::optional<int> gpu) {
+                const ModelView& out, bool explain, std::optional<int> gpu, nb::handle own_rule) {
     if (updates.empty() || updates.front() == nullptr) throw std::invalid_argument("no updates");
     const ModelView& model = reference != nullptr ? *reference : *updates.front();
     const std::shared_ptr<const Schema> schema = SchemaOf(model, tensor_names);
@@ -132,6 +141,7 @@ class Aggregator {
       const GilRelease unlocked;
       const RoundMemory memory(updates, reference, out, round);
       const std::lock_guard lock(mutex_);
+      own_rule_.emplace(own_rule);
       if (schema_ != nullptr &&
           (schema_ == schema || std::ranges::equal(schema_->tensors(), schema->tensors()))) {
         round.buffers = buffers_;
@@ -145,7 +155,45 @@ class Aggregator {
                           pipeline().WarningsFor(*schema, buffers));
   }
 
+  // Returns the state as plain values, which Restore takes.
+  nb::tuple Save() {
+    SavedState saved;
+    Layout layout;
+    std::vector<bool> buffers;
+    {
+      const GilRelease unlocked;
+      const std::lock_guard lock(mutex_);
+      saved = SavedState::Of(*runner_);
+      if (schema_ != nullptr) layout = ToLayout(*schema_);
+      buffers = buffers_;
+    }
+    nb::list tensors;
+    for (const std::string& bytes : saved.tensors)
+      tensors.append(nb::bytes(bytes.data(), bytes.size()));
+    return nb::make_tuple(saved.rounds, saved.blocks, tensors, layout, buffers);
+  }
+
+  // Call it before any other thread has this object.
+  void Restore(uint64_t rounds, decltype(SavedState::blocks) blocks,
+               const std::vector<nb::bytes>& tensors, const Layout& layout,
+               std::vector<bool> buffers) {
+    if (rounds == 0) return;
+    if (buffers.size() != layout.size()) throw std::invalid_argument("the saved state is damaged");
+    SavedState saved{rounds, std::move(blocks)};
+    for (const nb::bytes& bytes : tensors) saved.tensors.emplace_back(bytes.c_str(), bytes.size());
+    ValueOf(saved.RestoreTo(*runner_));
+    schema_ = ValueOf(ToSchema(layout));
+    buffers_ = std::move(buffers);
+  }
+
  private:
+  // Throws what a user's rule raised.
+  Result<FilteredResult> Aggregate(const RawRound& round, const RoundMemory& memory) {
+    Result<FilteredResult> result = AggregateFinite(*runner_, round, memory.out());
+    std::exchange(own_rule_, std::nullopt)->Rethrow();
+    return result;
+  }
+
   // Freeing an optimiser's memory makes its GPU the current device, so it needs that GPU's lock.
   void LeaveGpu() {
     std::optional<ScopedGpuLock> gpu_lock;
@@ -156,7 +204,7 @@ class Aggregator {
 
   FilteredResult RunOnCpu(const RawRound& round, const RoundMemory& memory) {
     LeaveGpu();
-    return ValueOf(AggregateFinite(*runner_, round, memory.out()));
+    return ValueOf(Aggregate(round, memory));
   }
 
   FilteredResult RunOnGpu(int device, const RawRound& round, const RoundMemory& memory) {
@@ -170,7 +218,7 @@ class Aggregator {
     ValueOf<GpuError>(memory.CopyInputsFrom(gpu));
     runner_->MoveTo(backend);
     gpu_ = device;
-    Result<FilteredResult> result = AggregateFinite(*runner_, round, memory.out());
+    Result<FilteredResult> result = Aggregate(round, memory);
     FilteredResult filtered = gpu.TakeDeviceError() == DeviceError::kNone
                                   ? ValueOf(std::move(result))
                                   : ValueOf<GpuError>(std::move(result));
@@ -185,6 +233,7 @@ class Aggregator {
   std::mutex mutex_;
   std::optional<PipelineRunner> runner_;  // Guarded by mutex_, except for its constant pipeline.
   std::optional<int> gpu_;                // The GPU that `runner_` is on. Guarded by mutex_.
+  std::optional<DirectRuleCaller> own_rule_;  // Set during a round. Guarded by mutex_.
   // The last round's schema, and the buffers that were recognised in it. Guarded by mutex_.
   std::shared_ptr<const Schema> schema_;
   std::vector<bool> buffers_;
@@ -205,6 +254,7 @@ Values HardwareProperties() {
 void Bind(nb::module_& module) {
   nb::set_leak_warnings(false);  // Objects that a daemon thread holds at exit are never freed.
   module.attr("VERSION") = FEDAGG_VERSION;
+  module.attr("ORDER_ADVICE") = std::string(kOrderAdvice);
   module.def("hardware_properties", HardwareProperties, nb::call_guard<GilRelease>());
   module.def("may_stand_for", MayStandForByName);
   const nb::exception<GpuError> gpu_error(module, "GpuError", PyExc_RuntimeError);
@@ -220,19 +270,23 @@ void Bind(nb::module_& module) {
       .def("fits", &ModelView::Fits)
       .def("other_dtypes", &ModelView::OtherDTypes);
   nb::class_<Aggregator>(module, "Aggregator")
-      .def(
-          nb::init<std::string, std::optional<size_t>, const Values&, std::vector<std::string>,
-                   std::string, const Values&, BufferList, bool, const std::string&, std::string>(),
-          nb::arg("rule"), nb::arg("byzantine").none(), nb::arg("options"), nb::arg("pre"),
-          nb::arg("optimizer"), nb::arg("optimizer_options"), nb::arg("buffers").none(),
-          nb::arg("single_round"), nb::arg("backend"), nb::arg("modules"))
+      .def(nb::init<std::string, bool, std::optional<size_t>, const Values&,
+                    std::vector<std::string>, std::string, const Values&, BufferList, bool,
+                    const std::string&, std::string>(),
+           nb::arg("rule"), nb::arg("is_own_rule"), nb::arg("byzantine").none(), nb::arg("options"),
+           nb::arg("pre"), nb::arg("optimizer"), nb::arg("optimizer_options"),
+           nb::arg("buffers").none(), nb::arg("single_round"), nb::arg("backend"),
+           nb::arg("modules"))
       .def_prop_ro("description", [](const Aggregator& self) { return self.pipeline().Describe(); })
       .def_prop_ro("warnings", [](const Aggregator& self) { return self.pipeline().warnings; })
       .def_prop_ro("least_updates",
                    [](const Aggregator& self) { return self.pipeline().MinUpdates(); })
       .def("run", &Aggregator::Run, nb::arg("tensor_names"), nb::arg("updates"), nb::arg("names"),
            nb::arg("weights"), nb::arg("reference").none(), nb::arg("are_steps"), nb::arg("out"),
-           nb::arg("explain"), nb::arg("gpu").none());
+           nb::arg("explain"), nb::arg("gpu").none(), nb::arg("own_rule").none())
+      .def("save", &Aggregator::Save)
+      .def("restore", &Aggregator::Restore);
+  BindRuleUpdates(module);
 }
 
 }  // namespace

@@ -26,6 +26,14 @@ inline Result<DType> ToDType(const std::string& name) {
   return Fail("{} is not supported: use floats, complex numbers, integers or bool", name);
 }
 
+inline Layout ToLayout(const Schema& schema) {
+  Layout layout;
+  for (const auto& [name, type] : schema.tensors()) {
+    layout.emplace_back(name, NameOf(type.dtype), type.shape);
+  }
+  return layout;
+}
+
 inline Result<std::shared_ptr<const Schema>> ToSchema(const Layout& layout) {
   std::vector<TensorSpec> tensors;
   for (const auto& [name, dtype, shape] : layout) {

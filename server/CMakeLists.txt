@@ -45,6 +45,8 @@ fedagg_library(http
 
 fedagg_library(server COLD FOLDERS . PUBLIC fedagg::auth fedagg::config fedagg::http)
 
+fedagg_library(simulation FOLDERS simulation PUBLIC fedagg::server)
+
 fedagg_library(sessions FOLDERS transport/native PUBLIC fedagg::update fedagg::native_protocol)
 
 fedagg_library(mqtt_transport

@@ -13,7 +13,9 @@
 #include "server/coordinator/early_stopping.h"
 #include "server/http/admin_server.h"
 #include "server/observe/metrics.h"
+#include "server/runtime/evaluate_command.h"
 #include "server/runtime/runtime.h"
+#include "server/store/memory_store.h"
 
 namespace fedagg {
 namespace {
@@ -40,12 +42,21 @@ size_t MaxUpdates(const RunPlan& plan) {
   return plan.selection.Invitations(*plan.clients_per_round);
 }
 
+// Whether the same updates must give the same bytes, on any machine and in any order.
+bool IsRepeatable(const ServerConfig& config) {
+  return config.plan.deterministic || config.is_simulation;
+}
+
 // Fills in the defaults that depend on other settings, checks the settings, and makes the pipeline.
 Result<Pipeline> SettleConfig(ServerConfig& config) {
   FEDAGG_TRY(CheckDevices(config.backend));
-  if (config.plan.deterministic) {
+  config.plan.selection.by_hook = config.hooks.select != nullptr;
+  if (IsRepeatable(config)) {
     config.seed = config.seed.value_or(0);
-    if (config.backend.choice == BackendChoice::kAuto) config.backend = {BackendChoice::kCpu};
+    if (config.backend.choice == BackendChoice::kAuto) {
+      config.backend.choice = BackendChoice::kCpu;
+      config.backend.devices.clear();
+    }
   }
   config.pipeline.seed = config.seed;
   config.security.FillFromCertsFolder();
@@ -53,6 +64,12 @@ Result<Pipeline> SettleConfig(ServerConfig& config) {
   for (const std::string& warning : pipeline.warnings) Log(LogLevel::kWarning, warning);
   FEDAGG_TRY(CheckPlan(config, pipeline));
   return pipeline;
+}
+
+// The result has no model if the settings name none.
+Result<InitialModel> InitialModelOf(const ServerConfig& config) {
+  if (config.initial_parameters != nullptr) return InitialModel::Of(config.initial_parameters);
+  return config.initial_model ? InitialModel::Read(*config.initial_model) : InitialModel();
 }
 
 Result<std::unique_ptr<Authenticator>> MakeAuthenticator(const ServerConfig& config) {
@@ -65,7 +82,7 @@ Result<std::unique_ptr<Authenticator>> MakeAuthenticator(const ServerConfig& con
   return authenticator;
 }
 
-// Adds what the coordinator needs to know about the rule, the model and the evaluator.
+// Adds what the coordinator needs to know about the rule and the model.
 void CompletePlan(RunSetup& setup) {
   const Pipeline& pipeline = setup.aggregation.pipeline;
   RunPlan& plan = setup.plan;
@@ -74,7 +91,6 @@ void CompletePlan(RunSetup& setup) {
   plan.tolerated = pipeline.tolerated;
   plan.weight_cap = pipeline.rule.mean_weight_cap;
   plan.has_initial_model = setup.initial_model != nullptr;
-  plan.server_evaluates = setup.evaluate != nullptr;
 }
 
 void LogSetup(const RunSetup& setup) {
@@ -86,8 +102,9 @@ void LogSetup(const RunSetup& setup) {
     where +=
         fmt::format("{}{} ({})", where.empty() ? "" : " or ", backend->name(), backend->Describe());
   }
-  LogInfo("rule {}, on {}; run folder {}", pipeline.Describe(), where,
-          setup.folder.path().string());
+  const std::filesystem::path& folder = setup.store->path();
+  LogInfo("rule {}, on {}{}", pipeline.Describe(), where,
+          folder.empty() ? "" : "; run folder " + folder.string());
   if (pipeline.optimizer) LogInfo("optimizer {}", pipeline.optimizer->description);
 }
 
@@ -109,13 +126,17 @@ class ServerImpl final : public Server {
     // The limit is measured before any model is loaded, because the budget counts the models
     // itself.
     const MemoryLimit memory_limit = MemoryLimit::Tightest();
-    InitialModel initial;
-    if (config_.initial_model) {
-      initial = FEDAGG_TRY(InitialModel::Read(*config_.initial_model));
+    InitialModel initial = FEDAGG_TRY(InitialModelOf(config_));
+    config_.initial_parameters.reset();
+    if (initial.model != nullptr) {
       FEDAGG_TRY(pipeline.ChooseBuffers(initial.model->schema(), ReaderOf(*initial.model)));
     }
-    max_connections_ = FEDAGG_TRY(FitToOpenFiles(config_));
-    return OpenFolder(std::move(pipeline), std::move(initial), memory_limit);
+    if (!config_.is_simulation) max_connections_ = FEDAGG_TRY(FitToOpenFiles(config_));
+    FitToMemory(config_, memory_limit);
+    const bool has_folder = config_.out || !config_.is_simulation;
+    OpenStore store = has_folder ? FEDAGG_TRY(OpenFolder(initial)) : KeepInMemory();
+    MakeSetup(std::move(pipeline), std::move(initial.model), std::move(store));
+    return {};
   }
 
   const std::filesystem::path& folder() const override { return folder_; }
@@ -123,7 +144,7 @@ class ServerImpl final : public Server {
 
   bool IsAlreadyComplete() const override {
     const RunPlan& plan = setup_->plan;
-    if (plan.wait_for_commands || !setup_->checkpoint || !setup_->folder.IsFinished()) return false;
+    if (plan.wait_for_commands || !setup_->checkpoint || !was_finished_) return false;
     const CoordinatorState& state = setup_->checkpoint->manifest.run_state;
     if (!IsComplete(state, plan)) return false;
     LogInfo("the run is complete already; a higher {} would go on with it",
@@ -137,8 +158,10 @@ class ServerImpl final : public Server {
     runtime_.emplace(*std::move(setup_));
     setup_.reset();
     has_runtime_ = true;
-    admin_ = FEDAGG_TRY(http::AdminServer::Open(config_.http, *runtime_, metrics_));
-    url_ = admin_->url();
+    if (!config_.is_simulation || config_.http.address) {
+      admin_ = FEDAGG_TRY(http::AdminServer::Open(config_.http, *runtime_, metrics_));
+      url_ = admin_->url();
+    }
     context_.emplace(
         config_, *runtime_, *authenticator_, max_connections_, model_bytes_,
         [this](std::string reason) { Abort(std::move(reason)); }, interrupted_.get_token());
@@ -162,9 +185,18 @@ class ServerImpl final : public Server {
     return outcome;
   }
 
-  bool Interrupt(std::string reason) override {
+  SealedModel model() const override {
+    if (runtime_) return runtime_->model().values;
+    return setup_->checkpoint ? setup_->checkpoint->model : setup_->initial_model;
+  }
+
+  Result<std::string> ReadRounds() const override {
+    return runtime_ ? runtime_->store().ReadRounds() : setup_->store->ReadRounds();
+  }
+
+  bool Interrupt(std::string reason, RunState state) override {
     if (!has_runtime_) return false;
-    runtime_->Abort(std::move(reason), RunState::kStopped);
+    runtime_->Abort(std::move(reason), state);
     interrupted_.request_stop();
     return true;
   }
@@ -180,45 +212,67 @@ class ServerImpl final : public Server {
   }
 
  private:
-  Status OpenFolder(Pipeline pipeline, InitialModel initial, const MemoryLimit& memory_limit) {
-    RunFolder folder = FEDAGG_TRY(
-        RunFolder::Open(config_.out.value_or(NewFolderName()), config_.keep_checkpoints));
-    folder_ = folder.path();
-    std::optional<Checkpoint> checkpoint = FEDAGG_TRY(folder.Load());
-    model_bytes_ = BytesOf(checkpoint ? checkpoint->model : initial.model);
-    FitToMemory(config_, memory_limit);
-    config_.plan.seed = FEDAGG_TRY(BeginOrResume(config_, initial, folder, checkpoint));
-    if (checkpoint) {
-      resumed_after_ = checkpoint->manifest.run_state.round;
-      initial.model.reset();
+  struct OpenStore {
+    std::unique_ptr<RunStore> store;
+    std::optional<Checkpoint> checkpoint;
+    Settings settings;  // Those that the run began with.
+    std::filesystem::path spill_folder;
+  };
+
+  Result<OpenStore> OpenFolder(const InitialModel& initial) {
+    auto folder = std::make_unique<RunFolder>(FEDAGG_TRY(
+        RunFolder::Open(config_.out.value_or(NewFolderName()), config_.keep_checkpoints)));
+    folder_ = folder->path();
+    std::optional<Checkpoint> checkpoint = FEDAGG_TRY(folder->Load());
+    config_.plan.seed = FEDAGG_TRY(BeginOrResume(config_, initial, *folder, checkpoint));
+    was_finished_ = folder->IsFinished();
+    Settings settings = folder->settings();
+    return OpenStore{std::move(folder), std::move(checkpoint), std::move(settings), folder_};
+  }
+
+  OpenStore KeepInMemory() {
+    config_.plan.seed = *config_.seed;
+    std::error_code ignored;  // If there is no such folder, only a spill fails.
+    return {.store = std::make_unique<MemoryStore>(),
+            .spill_folder = std::filesystem::temp_directory_path(ignored)};
+  }
+
+  void MakeSetup(Pipeline pipeline, SealedModel initial_model, OpenStore open) {
+    model_bytes_ = BytesOf(open.checkpoint ? open.checkpoint->model : initial_model);
+    if (open.checkpoint) {
+      resumed_after_ = open.checkpoint->manifest.run_state.round;
+      initial_model.reset();
     }
     RunSetup& setup =
         setup_.emplace(RunSetup{.plan = config_.plan,
                                 .rule_name = config_.pipeline.rule,
-                                .settings = DescribeRun(config_, folder.settings()),
+                                .settings = DescribeRun(config_, std::move(open.settings)),
                                 .aggregation = {.pipeline = std::move(pipeline),
                                                 .estimate = hooks_.estimate_costs,
                                                 .budget = config_.memory_budget,
-                                                .deterministic = config_.plan.deterministic,
+                                                .deterministic = IsRepeatable(config_),
                                                 .max_updates = MaxUpdates(config_.plan),
-                                                .spill_folder = folder_},
-                                .initial_model = std::move(initial.model),
-                                .folder = std::move(folder),
-                                .checkpoint = std::move(checkpoint),
-                                .observers = hooks_.observers});
+                                                .spill_folder = std::move(open.spill_folder)},
+                                .initial_model = std::move(initial_model),
+                                .store = std::move(open.store),
+                                .checkpoint = std::move(open.checkpoint),
+                                .hooks = config_.hooks,
+                                .observers = hooks_.observers,
+                                .clock = hooks_.clock != nullptr ? hooks_.clock : &real_clock_});
     // The metrics come first, so that they include a round before anyone else announces it.
     setup.observers.insert(setup.observers.begin(), &metrics_);
-    if (config_.evaluate_command) setup.evaluate = EvaluateWith(*config_.evaluate_command);
+    if (config_.hooks.evaluate) setup.plan.evaluator = Evaluator::kHook;
+    if (config_.evaluate_command) {
+      setup.hooks.evaluate = EvaluateWith(*config_.evaluate_command, folder_);
+      setup.plan.evaluator = Evaluator::kCommand;
+    }
     CompletePlan(setup);
-    return {};
   }
 
   void LogOutcome(const Status& outcome) const {
     if (const auto& failure = runtime_->evaluation_failure(); failure && outcome.ok()) {
-      LogWarning(
-          "done, but every evaluation of the final model failed ({}); the model and the records "
-          "are in {}",
-          *failure, folder_.string());
+      LogWarning("done, but every evaluation of the final model failed ({}){}", *failure,
+                 folder_.empty() ? "" : "; the model and the records are in " + folder_.string());
     } else if (runtime_->has_model()) {
       outcome.ok() ? LogInfo("done: the model and the records are in {}", folder_.string())
                    : LogInfo("to resume, give --out {}", folder_.string());
@@ -238,6 +292,7 @@ class ServerImpl final : public Server {
   ServerConfig config_;
   const ServerHooks hooks_;
   Metrics metrics_{config_.pipeline.rule};
+  RealClock real_clock_;
   std::stop_source interrupted_;
 
   // Prepare sets these.
@@ -246,6 +301,7 @@ class ServerImpl final : public Server {
   std::optional<size_t> model_bytes_;
   std::filesystem::path folder_;
   std::optional<uint64_t> resumed_after_;
+  bool was_finished_ = false;      // The clients were told that the folder's run is over.
   std::optional<RunSetup> setup_;  // Start makes the runtime from it.
 
   // Start sets these.

@@ -11,6 +11,7 @@
 #include "server/config/server_config.h"
 #include "server/observe/live_status.h"
 #include "server/observe/observer.h"
+#include "server/runtime/run_clock.h"
 #include "server/transport/transport.h"
 
 namespace fedagg {
@@ -18,6 +19,7 @@ namespace fedagg {
 // What the program that hosts a server may add to it, or replace in it.
 struct ServerHooks {
   std::vector<RunObserver*> observers;  // They must outlive the server.
+  RunClock* clock = nullptr;            // Null for real time. It must outlive the server.
 
   std::function<Result<Backends>(const BackendOptions&)> open_backends = OpenBackends;
   BackendSelector::Estimator estimate_costs = MeasureCosts;
@@ -38,6 +40,7 @@ class Server {
 
   virtual ~Server() = default;
 
+  // Empty for a simulation that writes no files.
   virtual const std::filesystem::path& folder() const = 0;
 
   // The round after which the run resumes, or nothing for a new run.
@@ -54,20 +57,24 @@ class Server {
   // folder.
   virtual Status Run() = 0;
 
-  // Stops the run so that it can be resumed. A second call ends the wait for clients to leave. Any
-  // thread may call it at any time. It returns false, and does nothing, until Start has opened the
-  // back ends.
-  virtual bool Interrupt(std::string reason) = 0;
+  // The newest model, and the text of rounds.jsonl. Call them after Run, or in place of Start.
+  virtual SealedModel model() const = 0;
+  virtual Result<std::string> ReadRounds() const = 0;
+
+  // Stops the run so that it can be resumed, and records it as kStopped or kFailed. A second call
+  // ends the wait for clients to leave. Any thread may call it at any time. It returns false, and
+  // does nothing, until Start has opened the back ends.
+  virtual bool Interrupt(std::string reason, RunState state) = 0;
 
   // The other methods need a started server. Any thread may call them.
 
-  // Like Interrupt, but the run is recorded as failed.
+  // Like Interrupt with kFailed, but a transport may finish what it is waiting for.
   virtual void Abort(std::string reason) = 0;
 
   // Where the first transport that has a port listens.
   virtual std::optional<Address> address() const = 0;
 
-  // The HTTP server's URL, as this machine reaches it.
+  // The HTTP server's URL, as this machine reaches it. Empty if there is no HTTP server.
   virtual const std::string& url() const = 0;
 
   virtual LiveStatus GetStatus() const = 0;

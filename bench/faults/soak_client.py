@@ -15,7 +15,7 @@ import fedagg
 
 # Both libraries import these modules on first use. Importing them here saves each forked client
 # that time.
-for _module in ("fedagg._session", "flwr.compat.client.app", "numpy.random"):
+for _module in ("fedagg._federation", "flwr.compat.client.app", "numpy.random"):
     importlib.import_module(_module)
 
 

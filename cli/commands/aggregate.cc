@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "cli/command.h"
-#include "cli/commands/pipeline_flags.h"
+#include "cli/settings/pipeline_flags.h"
 #include "core/aggregate/aggregate_finite.h"
 #include "core/log/log.h"
 #include "core/model_files/model_file.h"

@@ -2,7 +2,7 @@
 
 #include "bench/lib/report.h"
 #include "cli/command.h"
-#include "cli/commands/pipeline_flags.h"
+#include "cli/settings/pipeline_flags.h"
 #include "core/backend/cpu/cpu_backend.h"
 
 namespace fedagg::cli {

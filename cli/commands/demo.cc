@@ -1,8 +1,8 @@
 #include <set>
 
 #include "cli/command.h"
-#include "cli/commands/server_flags.h"
 #include "cli/server_process.h"
+#include "cli/settings/server_flags.h"
 #include "client/trainer/trainer.h"
 #include "core/io/file.h"
 #include "core/log/log.h"

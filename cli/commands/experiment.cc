@@ -4,8 +4,8 @@
 #include <thread>
 
 #include "cli/command.h"
-#include "cli/commands/server_flags.h"
-#include "cli/config_file.h"
+#include "cli/settings/config_file.h"
+#include "cli/settings/server_flags.h"
 #include "cli/signal_watch.h"
 #include "core/log/log.h"
 #include "experiment/cluster.h"

@@ -1,7 +1,7 @@
 #include "cli/command.h"
-#include "cli/commands/server_flags.h"
-#include "cli/config_file.h"
 #include "cli/server_process.h"
+#include "cli/settings/config_file.h"
+#include "cli/settings/server_flags.h"
 
 namespace fedagg::cli {
 namespace {

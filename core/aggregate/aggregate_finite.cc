@@ -120,7 +120,8 @@ Result<FilteredResult> AggregateFinite(PipelineRunner& runner, const RawRound& r
 
   std::vector<size_t> chosen = Indices(round.updates.size());
   if (prepared.faults().empty() && FEDAGG_TRY(HasNoHiddenFault(prepared.round(), accelerator))) {
-    if (auto filtered = attempt.Run(chosen, false); filtered.ok()) return filtered;
+    auto filtered = attempt.Run(chosen, false);
+    if (filtered.ok() || filtered.error().code == ErrorCode::kHookFailed) return filtered;
     if (accelerator != nullptr)
       accelerator->TakeDeviceError();  // A permanent fault will show again.
   }

@@ -12,6 +12,7 @@ BackendSelector::BackendSelector(Aggregator& aggregator, const Backends& backend
                                  size_t expected_updates, Estimator estimate)
     : aggregator_(aggregator),
       streams_(aggregator.runner().pipeline().streams),
+      shares_gpu_(backends.shares_gpu),
       estimate_(std::move(estimate)),
       cpu_(backends.cpu.get()),
       gpu_(backends.gpu.get()),
@@ -104,7 +105,9 @@ void BackendSelector::GiveUpGpu(const Error& error) {
 
 void BackendSelector::CloseUnusedGpu() {
   if (open_gpu_ != nullptr && current_ == cpu_ && preferred_ == cpu_) {
-    std::exchange(open_gpu_, nullptr)->Close();
+    Accelerator& gpu = *std::exchange(open_gpu_, nullptr);
+    // Closing would destroy the context, and with it the memory of the other libraries.
+    shares_gpu_ ? gpu.ReleaseSpareMemory() : gpu.Close();
   }
 }
 

@@ -67,6 +67,7 @@ class BackendSelector {
 
   Aggregator& aggregator_;
   bool streams_;
+  bool shares_gpu_;
   Estimator estimate_;
 
   Backend* cpu_;

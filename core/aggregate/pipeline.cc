@@ -65,7 +65,9 @@ Result<Pipeline> Pipeline::Make(const PipelineSpec& spec) {
     pipeline.transforms.push_back(
         FEDAGG_TRY(MakeNamed(kTransforms, "pre-aggregator", name, context)));
   }
-  pipeline.rule = FEDAGG_TRY(MakeNamed(kRules, "rule", spec.rule, context));
+  context.name = spec.rule;
+  pipeline.rule = FEDAGG_TRY(spec.make_rule ? spec.make_rule(context)
+                                            : MakeNamed(kRules, "rule", spec.rule, context));
   if (pipeline.IsRobust()) pipeline.tolerated = std::max<size_t>(spec.byzantine.value_or(0), 1);
   if (pipeline.IsRobust() && pipeline.rule.needs_majority) {
     pipeline.rule.min_updates = std::max(pipeline.rule.min_updates, kMinRobustUpdates);

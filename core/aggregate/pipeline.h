@@ -28,6 +28,8 @@ struct PipelineSpec {
   // How the caller's user writes these two settings. Error messages quote them.
   std::string_view byzantine_spelling = "--byzantine F";
   std::string_view buffers_spelling = "--buffers {}";
+  // Makes a rule that is not built in. `rule` is then only its name.
+  std::function<RuleFactory> make_rule;
 };
 
 // The stages that turn the updates of a round into the next model: any transforms, one rule, and an

@@ -52,6 +52,10 @@ class PipelineRunner {
   // The committed state of all stages, in the order of a checkpoint. Empty before the first commit.
   std::vector<StateTensor> State();
 
+  // How many rounds have been committed, and the trained blocks for which they keep state.
+  uint64_t rounds() const { return round_ - 1; }
+  std::span<const ArrayType> state_layout() const { return state_layout_; }
+
   // Continues as if `rounds` rounds with these blocks had been committed. Call it instead of a
   // first round. Then fill in State(), or call ResetState.
   Status Resume(std::span<const Block> blocks, uint64_t rounds);

@@ -1,6 +1,7 @@
 #include "core/aggregate/updates.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -9,6 +10,7 @@
 
 #include "core/base/buffer.h"
 #include "core/math/indices.h"
+#include "core/update/convert.h"
 
 namespace fedagg {
 namespace {
@@ -65,6 +67,19 @@ Updates::Updates(Backend& backend, const Batch& batch, std::span<const std::byte
 size_t Updates::columns() const {
   return std::transform_reduce(parts_.begin(), parts_.end(), size_t{0}, std::plus(),
                                [](const Part& part) { return part.columns; });
+}
+
+std::vector<std::string> Updates::Names() const {
+  std::vector<std::string> names(count());
+  for (size_t client = 0; client < batch_->count(); ++client) {
+    std::string& name = names[vector_of_client_[client]];
+    name += (name.empty() ? "" : "+") + batch_->names[client];
+  }
+  return names;
+}
+
+DType Updates::CommonDType() const {
+  return std::ranges::count(parts_, DType::kF64, &Part::dtype) > 0 ? DType::kF64 : DType::kF32;
 }
 
 Mix Updates::reference() const {
@@ -186,15 +201,57 @@ Result<std::vector<double>> Updates::SquaredDistancesTo(const Mix& centre) const
   return squares;
 }
 
-Status Updates::Write(const Mix& mix, double divisor) const {
+std::vector<double> Updates::RowWeights(const Mix& mix) const {
   std::vector<double> weights(batch_->count() + 2);
   for (const auto [row, weight] : mix) weights[row] = weight;
+  return weights;
+}
+
+// A back end keeps the dtype, so a block of another dtype goes through a buffer.
+Status Updates::Read(const Mix& mix, std::span<std::byte> out) const {
+  const DType dtype = CommonDType();
+  FEDAGG_CHECK(out.size() == columns() * SizeOf(dtype));
+  if (mix.empty()) return std::ranges::fill(out, std::byte{0}), Status();
+  const std::vector<double> weights = RowWeights(mix);
+  std::vector<std::byte> narrow;
+  for (const Part& part : parts_) {
+    const std::span<std::byte> place = out.first(part.columns * SizeOf(dtype));
+    out = out.subspan(place.size());
+    const bool converts = part.dtype != dtype;
+    if (converts) narrow.resize(part.columns * SizeOf(part.dtype));
+    FEDAGG_TRY(backend_->Combine({part.dtype, part.rows, part.columns}, weights, 1,
+                                 converts ? narrow.data() : place.data()));
+    if (converts) FEDAGG_TRY(ConvertFloats(part.dtype, narrow, dtype, place));
+  }
+  return {};
+}
+
+// The back end makes the copy, because the output may be on a device.
+Status Updates::WriteValues(DType dtype, Bytes values) const {
+  FEDAGG_CHECK(values.size() == columns() * SizeOf(dtype));
+  std::vector<std::byte> converted;
+  for (const Part& part : parts_) {
+    Bytes own = values.first(part.columns * SizeOf(dtype));
+    values = values.subspan(own.size());
+    if (part.dtype != dtype) {
+      converted.resize(part.columns * SizeOf(part.dtype));
+      FEDAGG_TRY(ConvertFloats(dtype, own, part.dtype, converted));
+      own = converted;
+    }
+    const std::byte* const row = own.data();
+    FEDAGG_TRY(
+        backend_->Combine({part.dtype, {&row, 1}, part.columns}, std::array{1.0}, 1, part.out));
+  }
+  return {};
+}
+
+Status Updates::Write(const Mix& mix, double divisor) const {
   std::vector<RowSegment> segments;
   segments.reserve(parts_.size());
   for (const Part& part : parts_) {
     segments.push_back({{part.dtype, part.rows, part.columns}, part.out, part.on_device});
   }
-  return backend_->Combine(segments, weights, divisor);
+  return backend_->Combine(segments, RowWeights(mix), divisor);
 }
 
 Status Updates::WriteWeightedMean(std::span<const double> weights) const {

@@ -24,6 +24,18 @@ class Updates {
   std::span<const Mix> vectors() const { return vectors_; }
   std::span<const double> weights() const { return weights_; }
 
+  // Whether every value is known to be finite. If not, Gram and SquaredDistancesTo find out.
+  bool is_checked() const { return batch_->checked; }
+
+  // For each vector, its client's name. The names of merged vectors are joined with "+".
+  std::vector<std::string> Names() const;
+
+  // The dtype that holds the values of every block exactly: float32 or float64.
+  DType CommonDType() const;
+
+  // Copies all the values of a vector to `out` in host memory, as CommonDType().
+  Status Read(const Mix& mix, std::span<std::byte> out) const;
+
   // The global model, and the rule's step in the last round. Each is zero if it does not exist.
   Mix reference() const;
   Mix last_step() const;
@@ -56,6 +68,7 @@ class Updates {
   Status WriteWeightedMean(std::span<const double> weights) const;
   Status WriteMean(std::span<const size_t> chosen) const;
   Status WriteOrderedMean(std::span<const size_t> chosen, Window window) const;
+  Status WriteValues(DType dtype, Bytes values) const;  // In the order in which Read gives them.
 
  private:
   // A block, with the reference and the half step as rows n and n + 1.
@@ -67,6 +80,7 @@ class Updates {
     bool on_device;  // Always false if there is a half step, which is in host memory.
   };
 
+  std::vector<double> RowWeights(const Mix& mix) const;
   std::vector<const Mix*> Pick(std::span<const size_t> chosen) const;
   template <typename Work>
   Status WithSegments(std::span<const Mix* const> vectors, bool writes, Work work) const;

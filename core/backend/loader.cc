@@ -20,17 +20,17 @@ Status CheckDevices(const BackendOptions& options) {
 }
 
 Result<Backends> OpenBackends(const BackendOptions& options) {
-  Backends backends{.why = "chosen with --backend"};
+  Backends backends{.why = "chosen with --backend", .shares_gpu = options.shares_gpu};
   if (options.choice != BackendChoice::kCuda) backends.cpu = MakeCpuBackend();
   if (options.choice == BackendChoice::kCpu) return backends;
 
-  const Result<const BackendModule*> module = FindCudaModule();
+  const Result<const BackendModule*> module = FindCudaModule(options.modules);
   auto gpu = module.ok() ? OpenChecked(**module, options.devices) : module.error();
   if (gpu.ok()) {
     backends.gpu = *std::move(gpu);
     backends.device_bytes = (*module)->allocated_bytes;
   } else if (options.choice == BackendChoice::kAuto) {
-    if (module.ok()) (*module)->release(OrFirst(options.devices));
+    if (module.ok() && !options.shares_gpu) (*module)->release(OrFirst(options.devices));
     // A user who names devices expects them to be used, so that case gets a warning.
     backends.why = "not using CUDA: " + gpu.error().message;
     Log(options.devices.empty() ? LogLevel::kInfo : LogLevel::kWarning, backends.why);

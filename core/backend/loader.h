@@ -13,13 +13,18 @@ namespace fedagg {
 struct BackendOptions {
   BackendChoice choice = BackendChoice::kAuto;
   std::vector<int> devices;  // CUDA's device numbers. If empty, device 0 is used.
+
+  // A program that loads the server as a library sets these two.
+  std::filesystem::path modules;  // See LocateCudaModule.
+  bool shares_gpu = false;        // Other libraries may use the GPU, so its context must stay.
 };
 
 // The back ends that a run may use. At least one is not null.
 struct Backends {
   std::unique_ptr<Backend> cpu;
   std::unique_ptr<Backend> gpu;
-  std::string why;  // If there is only one back end, the reason for that.
+  std::string why;          // If there is only one back end, the reason for that.
+  bool shares_gpu = false;  // As in BackendOptions.
 
   // This is BackendModule::allocated_bytes. It stays valid after the back ends are destroyed.
   size_t (*device_bytes)() = nullptr;

@@ -22,6 +22,7 @@ enum class ErrorCode {
   kRunFailed,      // The server ended the run without completing it.
   kTaskFailed,     // A client reports that it could not do a task.
   kTryAgain,       // The cause has been removed, so the same work may now succeed.
+  kHookFailed,     // A function of the program that hosts the server has failed.
 };
 
 // A failure that a peer, a file, a disk or a device caused. The message is for the user, and names

@@ -42,6 +42,11 @@ class BlockingQueue {
     return TakeOldest();
   }
 
+  bool empty() const {
+    const std::lock_guard lock(mutex_);
+    return items_.empty();
+  }
+
  private:
   // The caller must hold mutex_.
   std::optional<T> TakeOldest() {
@@ -51,7 +56,7 @@ class BlockingQueue {
     return item;
   }
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
   std::condition_variable_any posted_;
   std::deque<T> items_;  // Guarded by mutex_.
 };

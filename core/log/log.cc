@@ -21,6 +21,7 @@ constexpr const char* kJsonPattern =
     R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":"%v"})";
 
 std::atomic<bool> in_json = false;
+std::atomic<LogSink> host_sink = nullptr;
 
 spdlog::level::level_enum ToSpdlog(LogLevel level) {
   if (level == LogLevel::kInfo) return spdlog::level::info;
@@ -101,6 +102,8 @@ void SetLogFormat(LogFormat format) {
   }
 }
 
+void SetLogSink(LogSink sink) { host_sink = sink; }
+
 BackgroundLogging::BackgroundLogging() { Sink().SetInBackground(true); }
 
 BackgroundLogging::~BackgroundLogging() { Sink().SetInBackground(false); }
@@ -108,7 +111,8 @@ BackgroundLogging::~BackgroundLogging() { Sink().SetInBackground(false); }
 LogFormat GetLogFormat() { return in_json ? LogFormat::kJson : LogFormat::kText; }
 
 void Log(LogLevel level, std::string_view message) {
-  const std::string text = EscapeControl(message);
+  std::string text = EscapeControl(message);
+  if (const LogSink sink = host_sink) return sink(level, std::move(text));
   Logger().log(ToSpdlog(level), spdlog::string_view_t(in_json ? EscapeForJson(text) : text));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -14,6 +15,11 @@ enum class LogFormat { kText, kJson };
 // The format applies to the whole process.
 void SetLogFormat(LogFormat format);
 LogFormat GetLogFormat();
+
+// Sends the messages of this process to `sink`, or to standard error again if it is null. Control
+// characters are escaped. Any thread may call the sink.
+using LogSink = void (*)(LogLevel level, std::string message);
+void SetLogSink(LogSink sink);
 
 // While an object of this class exists, a slow reader of standard error cannot block logging. See
 // BackgroundWriter.

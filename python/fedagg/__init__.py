@@ -3,19 +3,36 @@
 import importlib
 from types import ModuleType
 
-from fedagg import _native
+from fedagg import _native, attacks
+from fedagg._adapter import GlobalModel
 from fedagg._aggregate import AggregationWarning, Aggregator, Outcome, aggregate
-from fedagg._client import GlobalModel, RunFailedError, TurnedAwayError, start_client
+from fedagg._client import TurnedAwayError, start_client
+from fedagg._errors import RunFailedError
+from fedagg._hooks import ClientInfo
+from fedagg._host import Run
+from fedagg._partition import partition
+from fedagg._rule import Updates
+from fedagg._serve import serve
+from fedagg._simulation.fleet import Device
+from fedagg._simulation.simulate import simulate
 
 __all__ = [
     "AggregationWarning",
     "Aggregator",
+    "ClientInfo",
+    "Device",
     "GlobalModel",
     "Outcome",
+    "Run",
     "RunFailedError",
     "TurnedAwayError",
+    "Updates",
     "aggregate",
+    "attacks",
     "hardware_properties",
+    "partition",
+    "serve",
+    "simulate",
     "start_client",
 ]
 __version__ = _native.VERSION

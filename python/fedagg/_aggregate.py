@@ -10,9 +10,12 @@ from typing import Any, Generic, Literal, TypeVar
 from fedagg import _arguments, _native
 from fedagg._arguments import Option
 from fedagg._layout import Layout, first_gpu, split
+from fedagg._rule import Rule, apply_rule
 
 Model = TypeVar("Model")
 Result = TypeVar("Result")
+
+_MODULES = os.path.dirname(_native.__file__)
 
 
 class AggregationWarning(UserWarning):
@@ -48,7 +51,8 @@ class Aggregator:
     The arguments are those of `fedagg.aggregate`, plus `optimizer` and `optimizer_options`.
     `optimizer` is none, fedavgm, fedadam, fedyogi or fedadagrad.
 
-    Threads may share an Aggregator. Their calls run one at a time.
+    Threads may share an Aggregator. Their calls run one at a time. An Aggregator can be pickled,
+    with its state.
     """
 
     _single_round = False
@@ -57,7 +61,7 @@ class Aggregator:
     def __init__(
         self,
         *,
-        rule: str = "fedavg",
+        rule: str | Rule = "fedavg",
         byzantine: int | None = None,
         pre: str | Sequence[str] = (),
         options: Mapping[str, Option] | None = None,
@@ -66,23 +70,33 @@ class Aggregator:
         buffers: str | Sequence[str | int] | None = None,
         backend: str = "auto",
     ) -> None:
-        self._native = _native.Aggregator(
-            rule=_arguments.name("rule", rule),
-            byzantine=None if byzantine is None else _arguments.count("byzantine", byzantine),
-            options=_arguments.options("options", options),
-            pre=_arguments.names("pre", () if pre is None else pre),
-            optimizer=_arguments.name("optimizer", optimizer),
-            optimizer_options=_arguments.options("optimizer_options", optimizer_options),
-            buffers=None if buffers is None else _arguments.names("buffers", buffers),
-            single_round=self._single_round,
-            backend=_arguments.name("backend", backend),
-            modules=os.path.dirname(_native.__file__),
-        )
+        self._own_rule = rule if callable(rule) else None
+        self._settings: dict[str, Any] = {
+            "rule": _arguments.name_of(rule) if callable(rule) else _arguments.name("rule", rule),
+            "is_own_rule": callable(rule),
+            "byzantine": None if byzantine is None else _arguments.count("byzantine", byzantine),
+            "options": _arguments.options("options", options),
+            "pre": _arguments.names("pre", () if pre is None else pre),
+            "optimizer": _arguments.name("optimizer", optimizer),
+            "optimizer_options": _arguments.options("optimizer_options", optimizer_options),
+            "buffers": None if buffers is None else _arguments.names("buffers", buffers),
+            "single_round": self._single_round,
+            "backend": _arguments.name("backend", backend),
+        }
+        self._native = _native.Aggregator(**self._settings, modules=_MODULES)
         self._backend = backend
         # The state is stored by position, so every round must use this order of keys.
         self._order: list[Hashable] = []
         for warning in self._native.warnings:
             warnings.warn(warning, AggregationWarning, stacklevel=self._warning_depth)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_native": self._native.save()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._native = _native.Aggregator(**self._settings, modules=_MODULES)
+        self._native.restore(*state["_native"])
 
     def __repr__(self) -> str:
         return f"<fedagg.Aggregator: {self.description}>"
@@ -171,8 +185,10 @@ class Aggregator:
 
         out, finish = layout.allocate()
         tensor_names = list(map(str, layout.order))
+        own = self._own_rule
+        rule = None if own is None else partial(apply_rule, own, reference is not None)
         kept, scored, rejected, advice = self._native.run(
-            tensor_names, views, labels, weights, start, are_steps, out, bool(scores), gpu
+            tensor_names, views, labels, weights, start, are_steps, out, bool(scores), gpu, rule
         )
         messages = [] if self._order else advice
         messages += [
@@ -190,7 +206,7 @@ class _OneRound(Aggregator):
 def aggregate(
     updates: Iterable[Model],
     *,
-    rule: str = "fedavg",
+    rule: str | Rule = "fedavg",
     byzantine: int | None = None,
     weights: Iterable[float] | None = None,
     pre: str | Sequence[str] = (),
@@ -208,7 +224,8 @@ def aggregate(
             client. An entry is an array, a list of arrays or a dict of arrays. The arrays may come
             from NumPy, PyTorch or CuPy.
         rule: fedavg, median, trimmed-mean, krum, multi-krum, bulyan, geometric-median,
-            centered-clipping, meamed, mda, monna, caf or smea.
+            centered-clipping, meamed, mda, monna, caf or smea. Or a function of your own, which
+            takes a `fedagg.Updates`.
         byzantine: The maximum number of faulty updates. It is required by the rules that use it.
         weights: One weight for each update, such as its number of examples. Robust rules ignore
             the weights.

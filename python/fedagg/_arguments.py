@@ -1,6 +1,7 @@
 """Checks the types of users' arguments. Their values are checked by the server's own C++ code."""
 
 from collections.abc import Iterable, Mapping, Set
+from functools import partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -8,11 +9,21 @@ import numpy as np
 
 Option = bool | int | float | str
 
+YEAR = 365 * 86_400.0
+
 
 def name(what: str, value: object) -> str:
     if not isinstance(value, str):
         raise ValueError(f"{what} must be a name, not {value!r}")
     return value
+
+
+def name_of(function: object) -> str:
+    """Returns a name for a user's function that is the same in every process."""
+    if isinstance(function, partial):
+        plain = (v for v in function.keywords.items() if isinstance(v[1], Option))
+        return f"{name_of(function.func)}({', '.join(f'{key}={value}' for key, value in plain)})"
+    return str(getattr(function, "__name__", type(function).__name__))
 
 
 def names(what: str, value: object) -> list[str]:
@@ -24,10 +35,17 @@ def names(what: str, value: object) -> list[str]:
     return [str(entry) for entry in value]
 
 
-def count(what: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or not 0 <= int(value) < 2**63:
-        raise ValueError(f"{what} must be a whole number from 0, not {value!r}")
-    return int(value)
+def count(what: str, value: object, least: int = 0) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) < 2**63:
+        return int(value)
+    raise ValueError(f"{what} must be a whole number from {least}, not {value!r}")
+
+
+def seconds(what: str, value: object) -> float:
+    """A time of more than a year counts as a year."""
+    if not isinstance(value, Real) or not float(value) > 0:
+        raise ValueError(f"{what} must be a positive number of seconds, not {value!r}")
+    return min(float(value), YEAR)
 
 
 def options(what: str, values: object) -> dict[str, Option]:

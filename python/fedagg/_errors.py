@@ -1,4 +1,10 @@
-"""What the server is told when a client's task raises an exception."""
+"""The errors of a run, and what the server is told when a client's task raises an exception."""
+
+
+class RunFailedError(RuntimeError):
+    """The server ended the run without completing it."""
+
+    __module__ = "fedagg"
 
 
 class ShareableError(ValueError):

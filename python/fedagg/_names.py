@@ -86,7 +86,7 @@ def _warn_of_unused(names: list[str]) -> None:
     )
 
 
-def _is_numbered(model: Arrays) -> bool:
+def is_numbered(model: Arrays) -> bool:
     return all(name == str(position) for position, name in enumerate(model))
 
 
@@ -95,7 +95,7 @@ class KeyMap:
 
     def __init__(self, own: Mapping[str, Any], model: Arrays, is_checkpoint: bool) -> None:
         """Raises ValueError if `own` and `model` are not the same model."""
-        if _is_numbered(model) and len(own) == len(model):
+        if is_numbered(model) and len(own) == len(model):
             matches = dict(zip(own, model, strict=True))
         elif is_checkpoint and not own.keys() <= model.keys():
             matches = _match_checkpoint(list(own), list(model))
@@ -211,7 +211,7 @@ class Translator:
 
     def by_name(self, model: Arrays, ordered: bool) -> Arrays:
         """Returns the model with the client's own keys and order, if the client has keys."""
-        if _is_numbered(model) and not self._named:
+        if is_numbered(model) and not self._named:
             return model
         key_map = self._key_map(model, ordered)
         return key_map.to_client(model) if key_map else model
@@ -229,7 +229,7 @@ class Translator:
     def to_server(self, trained: Any, model: Arrays, ordered: bool) -> Any:
         """Converts the client's update. `model` is the server's model that the client trained."""
         is_dict = isinstance(trained, Mapping)
-        if _is_numbered(model) and not is_dict:
+        if is_numbered(model) and not is_dict:
             return trained
         key_map = self._key_map(model, ordered)
         if not is_dict:
@@ -238,7 +238,7 @@ class Translator:
                 return trained
             return key_map.to_server(dict(zip(key_map.keys, trained, strict=True)), model)
         trained = {str(key): array for key, array in trained.items()}
-        if key_map is None and self._named and not _is_numbered(model):
+        if key_map is None and self._named and not is_numbered(model):
             return _align_with_model(trained, model, not ordered)
         if key_map is None:
             _refuse_swapped(trained, model)

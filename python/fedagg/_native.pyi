@@ -1,7 +1,10 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from fedagg._rule import NativeUpdates
+
 VERSION: str
+ORDER_ADVICE: str
 
 def hardware_properties() -> dict[str, bool | int | float | str]: ...
 def may_stand_for(sent_dtype: str, own_dtype: str, /) -> bool: ...
@@ -36,6 +39,7 @@ class Aggregator:
     def __init__(
         self,
         rule: str,
+        is_own_rule: bool,
         byzantine: int | None,
         options: dict[str, bool | int | float | str],
         pre: Sequence[str],
@@ -63,4 +67,7 @@ class Aggregator:
         out: ModelView,
         explain: bool,
         gpu: int | None,
+        own_rule: Callable[[NativeUpdates], None] | None,
     ) -> tuple[list[int], list[float], dict[int, str], list[str]]: ...
+    def save(self) -> tuple[object, ...]: ...
+    def restore(self, *saved: object) -> None: ...

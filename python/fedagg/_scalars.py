@@ -1,4 +1,4 @@
-"""Checks the values that a client returns with its tensors: counts, metrics and properties."""
+"""Checks the values that travel with tensors: counts, configs, metrics and properties."""
 
 import logging
 import operator
@@ -49,6 +49,21 @@ def _checked(key: object, value: Any) -> Value:
 
 def properties(values: Mapping[str, Any]) -> dict[str, Value]:
     return {key: _checked(key, value) for key, value in values.items()}
+
+
+def config(values: Any) -> dict[str, Scalar]:
+    """Checks a task's config. It has no lists, because Flower's protocol has none."""
+    if not isinstance(values, Mapping):
+        raise TypeError(f"expected a dict, not a {type(values).__name__}")
+    scalars: dict[str, Scalar] = {}
+    for key, value in values.items():
+        if not isinstance(plain := _to_builtin(value), Scalar):
+            raise TypeError(
+                f"{key!r} is a {type(value).__name__}: use a number, bool, string or bytes"
+            )
+        _checked(key, plain)
+        scalars[key] = plain
+    return scalars
 
 
 def metrics(values: Mapping[str, Any]) -> dict[str, Value]:

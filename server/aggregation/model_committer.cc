@@ -104,8 +104,7 @@ CommitResult ModelCommitter::Finish(const Model& global, CoordinatorState run_st
 RoundOutcome ModelCommitter::FinishInNewLayout(const Model& global) {
   const auto updates = std::exchange(proposed_, {});
   Discard();
-  auto change = ChangeLayout(
-      setup_, global, rounds_ != nullptr ? rounds_->buffers() : std::vector<bool>(), updates);
+  auto change = ChangeLayout(setup_, global, buffers(), updates);
   if (!change.ok()) return {change.error(), backend_, RecoveryAction::kStop};
   if (change->round.aggregate.ok()) {
     rounds_ = std::move(change->rounds);
@@ -127,11 +126,11 @@ CommitResult ModelCommitter::Commit(SealedModel model, CoordinatorState run_stat
   const TimePoint start = Clock::now();
   const uint64_t round = run_state.round;
   const auto save = [&]() -> Result<uint64_t> {
-    if (rounds_ == nullptr) return folder_.Commit(*model, nullptr, std::move(run_state));
+    if (rounds_ == nullptr) return store_.Commit(*model, nullptr, std::move(run_state), {});
     const std::optional<TensorViews> state =
         FEDAGG_TRY(ToViews(rounds_->aggregator().runner().State()));
-    return folder_.Commit(*model, state ? &*state : nullptr, std::move(run_state),
-                          PositionsOf(rounds_->buffers()));
+    return store_.Commit(*model, state ? &*state : nullptr, std::move(run_state),
+                         PositionsOf(rounds_->buffers()));
   };
   const Result<uint64_t> digest = save();
   if (!digest.ok()) return {.model = digest.error(), .recovery = RecoveryAction::kStop};

@@ -7,7 +7,8 @@
 
 #include "server/aggregation/layout_change.h"
 #include "server/aggregation/round_aggregator.h"
-#include "server/store/run_folder.h"
+#include "server/store/checkpoints.h"
+#include "server/store/run_store.h"
 #include "server/transport/channel.h"
 
 namespace fedagg {
@@ -22,19 +23,23 @@ struct CommitResult {
   RecoveryAction recovery = RecoveryAction::kNone;  // A failed write also gives kStop.
 };
 
-// Turns the updates of each round into the next model, and commits that model to the run folder
+// Turns the updates of each round into the next model, and commits that model to the store
 // together with the pipeline's state. All calls come from one thread.
 class ModelCommitter {
  public:
-  // `setup` and `folder` must outlive this object.
-  ModelCommitter(const AggregationSetup& setup, RunFolder& folder)
-      : setup_(setup), folder_(folder) {}
+  // `setup` and `store` must outlive this object.
+  ModelCommitter(const AggregationSetup& setup, RunStore& store) : setup_(setup), store_(store) {}
 
   // The back end that aggregated the last round, and the reason. Both are empty while the model has
   // no tensors.
   std::string_view backend() const { return backend_; }
   std::string backend_reason() const {
     return rounds_ != nullptr ? rounds_->selector().reason() : "";
+  }
+
+  // For each tensor of the model, whether it is a buffer.
+  std::vector<bool> buffers() const {
+    return rounds_ != nullptr ? rounds_->buffers() : std::vector<bool>();
   }
 
   // Call one of these two methods first, and only once.
@@ -58,7 +63,7 @@ class ModelCommitter {
   UploadTarget TargetAfter(uint64_t round) const;
 
   const AggregationSetup& setup_;
-  RunFolder& folder_;
+  RunStore& store_;
   std::unique_ptr<RoundAggregator> rounds_;  // Null while the model has no tensors.
   std::string_view backend_;
   // This round's updates that propose another layout.

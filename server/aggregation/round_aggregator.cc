@@ -21,8 +21,8 @@ Result<std::unique_ptr<RoundAggregator>> RoundAggregator::Make(const Aggregation
   const auto paged = [&](const std::unique_ptr<Backend>& backend) {
     return backend != nullptr ? Paged(*backend, made->store_, plan.paging) : nullptr;
   };
-  made->paged_backends_ = {paged(setup.backends.cpu), paged(setup.backends.gpu),
-                           setup.backends.why};
+  made->paged_backends_ = {paged(setup.backends.cpu), paged(setup.backends.gpu), setup.backends.why,
+                           setup.backends.shares_gpu};
   made->aggregator_ = FEDAGG_TRY(
       Aggregator::Make(std::move(pipeline), BackendSelector::InitialBackend(made->paged_backends_),
                        global, buffers, made->store_));
@@ -64,6 +64,8 @@ RoundOutcome RoundAggregator::Finish() {
     global_ = result->model;
   } else if (result.error().code == ErrorCode::kTryAgain) {
     outcome.recovery = RecoveryAction::kRetry;
+  } else if (result.error().code == ErrorCode::kHookFailed) {
+    outcome.recovery = RecoveryAction::kStop;
   }
   const std::optional<size_t> updates = result.ok() ? std::optional(round_->updates) : std::nullopt;
   round_.reset();

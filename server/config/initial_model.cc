@@ -68,6 +68,11 @@ Result<InitialModel> InitialModel::Read(const fs::path& path) {
   return initial;
 }
 
+Result<InitialModel> InitialModel::Of(SealedModel model) {
+  FEDAGG_TRY(CheckSafetensorsNames(model->schema()).In("--initial-model"));
+  return InitialModel{std::move(model)};
+}
+
 Status InitialModel::CopyCompanionsTo(const fs::path& run_folder) const {
   const auto occupied = [&](const fs::path& name) {
     return Fail("{} already holds another {}: choose another --out", run_folder.string(),

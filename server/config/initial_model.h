@@ -11,6 +11,7 @@ namespace fedagg {
 // What --initial-model names: a file, an index of shards, or a folder that save_pretrained wrote.
 struct InitialModel {
   static Result<InitialModel> Read(const std::filesystem::path& path);
+  static Result<InitialModel> Of(SealedModel model);
 
   // Copies the other files of a pretrained folder, so that from_pretrained can load the run's
   // folder. It never replaces a file that has other contents, and it changes nothing unless all

@@ -9,6 +9,7 @@
 #include "core/net/address.h"
 #include "proto/flower/limits.h"
 #include "server/config/memory_budget.h"
+#include "server/config/run_hooks.h"
 #include "server/config/security.h"
 #include "server/coordinator/plan.h"
 #include "server/store/run_folder.h"
@@ -71,6 +72,19 @@ struct ServerConfig {
   HttpOptions http;
   SecurityOptions security;
   std::optional<Duration> stall_timeout;  // If not set, each protocol has its own default.
+
+  // The other fields have no flag. Only a program that hosts a server sets them.
+
+  SealedModel initial_parameters;  // An initial model from memory, in place of `initial_model`.
+  RunHooks hooks;
+
+  // The host's own settings, for run.json. A resumed run must have the same `fixed_settings`.
+  Settings fixed_settings;
+  Settings other_settings;
+
+  // If true, the clients are in this process. The server then opens no socket and writes no file,
+  // unless the settings ask for it, and its arithmetic is repeatable even without `deterministic`.
+  bool is_simulation = false;
 };
 
 }  // namespace fedagg

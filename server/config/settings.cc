@@ -87,12 +87,14 @@ Settings SettingsOf(const ServerConfig& config, const Model* initial_model) {
                  {"devices", fmt::to_string(fmt::join(config.backend.devices, ","))},
                  {"memory-budget", budget && !budget->limit ? fmt::to_string(budget->total) : ""}});
   }
+  settings.insert(config.fixed_settings.begin(), config.fixed_settings.end());
   return WithoutEmpty(std::move(settings));
 }
 
 Settings DescribeRun(const ServerConfig& config, Settings of_checkpoint) {
   const RunPlan& plan = config.plan;
   const RunPlan defaults;
+  of_checkpoint.insert(config.other_settings.begin(), config.other_settings.end());
   of_checkpoint.merge(SettingsOfCohorts(plan));
   of_checkpoint.merge(Settings{
       {"rounds", fmt::to_string(plan.rounds)},

@@ -44,6 +44,18 @@ Status CheckKeySize(std::string_view key) {
   return Fail("the key '{}' is over the limit of {} bytes", Truncate(key, 32), kMaxKeyBytes);
 }
 
+Status CheckHookConfig(TaskKind kind, ScalarMap config, const RunPlan& plan) {
+  // A hook may return the round's number, as Flower's examples do. The server sets it anyway.
+  config.erase(std::string(kRoundKey));
+  for (const std::string& key : plan.round_keys) config.erase(key);
+  if (kind != TaskKind::kFit) return CheckConfig("--evaluate-config", std::move(config), plan);
+  for (const HardwareClass& hardware_class : plan.selection.classes) {
+    const Profile member{.hardware_class = hardware_class.name};
+    FEDAGG_TRY(CheckConfig("--fit-config", FitConfigFor(member, plan.selection, config), plan));
+  }
+  return CheckConfig("--fit-config", std::move(config), plan);
+}
+
 Status CheckTaskConfigs(const RunPlan& plan) {
   FEDAGG_TRY(CheckConfig("--round-key", {}, plan));
   FEDAGG_TRY(CheckConfig("--fit-config", plan.fit_config, plan));

@@ -12,7 +12,7 @@ Status CheckMonitoredMetric(const ServerConfig& config) {
   const MonitoredMetric& monitored = config.plan.monitored;
   if (!monitored.is_requested()) return {};
   if (monitored.figure.starts_with(kServerFigure)) {
-    if (config.evaluate_command) return {};
+    if (config.evaluate_command || config.hooks.evaluate) return {};
     return Fail("'{}' is a metric of the --evaluate-command, and there is none", monitored.figure);
   }
   if (config.plan.evaluate_every != 0) return {};
@@ -36,20 +36,15 @@ Status CheckClassConfig(const SelectionPlan& plan) {
   return {};
 }
 
-// Returns a flag that makes the cohorts depend on timing, or empty text if there is none.
-std::string TimedFlag(const SelectionPlan& plan) {
-  if (plan.policy() == Policy::kSpeed || plan.policy() == Policy::kOort) {
-    return fmt::format("--select {}", NameOf(plan.policy()));
-  }
-  if (plan.over_select > 1) return "--over-select";
-  return plan.refresh_every > 0 ? "--refresh-properties" : "";
-}
-
 Status CheckSelection(const RunPlan& plan) {
   const SelectionPlan& selection = plan.selection;
   FEDAGG_TRY(CheckClassConfig(selection));
   if (const std::string flag = TimedFlag(selection); plan.deterministic && !flag.empty()) {
     return Fail("{} depends on timing, so a --deterministic run cannot have it", flag);
+  }
+  if (selection.by_hook && (selection.fair_share > 0 || selection.select)) {
+    return Fail("{} cannot choose clients beside a select hook",
+                selection.select ? "--select" : "--fair-share");
   }
   if (plan.clients_per_round) return {};
   if (selection.over_select > 1 || selection.fair_share > 0) {
@@ -74,11 +69,32 @@ Status CheckTlsFiles(const SecurityOptions& security) {
   return {};
 }
 
+Status CheckHostSettings(const ServerConfig& config) {
+  if (config.evaluate_command && config.hooks.evaluate) {
+    return Fail("give --evaluate-command or an evaluate hook, not both");
+  }
+  if (!config.is_simulation) return {};
+  if (config.plan.wait_for_commands) return Fail("a simulation cannot have --wait-for-commands");
+  if (config.out) return {};
+  if (config.evaluate_command) return Fail("--evaluate-command needs --out, to read the model");
+  if (config.http.address) return Fail("--http needs --out, from which the status page is read");
+  return {};
+}
+
 }  // namespace
+
+std::string TimedFlag(const SelectionPlan& plan) {
+  if (plan.policy() == Policy::kSpeed || plan.policy() == Policy::kOort) {
+    return fmt::format("--select {}", NameOf(plan.policy()));
+  }
+  if (plan.over_select > 1) return "--over-select";
+  return plan.refresh_every > 0 ? "--refresh-properties" : "";
+}
 
 Status CheckPlan(const ServerConfig& config, const Pipeline& pipeline) {
   const RunPlan& plan = config.plan;
   FEDAGG_TRY(CheckMonitoredMetric(config));
+  FEDAGG_TRY(CheckHostSettings(config));
   FEDAGG_TRY(CheckSelection(plan));
   if (config.http.admin_token && !config.http.address)
     return Fail("--admin-token-file needs --http");

@@ -22,7 +22,7 @@ Status CheckSync(const TaskResults& results) {
 
 Status CheckEvaluation(const EvaluationRecord& record) {
   if (record.server && record.server->failure) {
-    return Fail("the --evaluate-command failed: {}", *record.server->failure);
+    return Fail("the evaluation on the server failed: {}", *record.server->failure);
   }
   if (record.server || record.results.loss) return {};
   if (!record.results.accepted.empty()) return Fail("num_examples is 0 in every evaluation");

@@ -11,6 +11,7 @@ ClientRegistry::ClientRegistry(FleetRecord history, ClientRecords retired,
     : record_(std::move(history)), retired_(std::move(retired)), reconnects_(reconnects) {
   for (const auto& [name, client] : record_.clients) {
     sorted_index_.push_back({name, HashName(name), &client});
+    unsaved_.insert(name);
     retired_.erase(name);
   }
 }
@@ -27,11 +28,11 @@ Connection& ClientRegistry::Add(ConnectionId id, std::string peer) {
 }
 
 void ClientRegistry::Remove(const Connection& connection) {
-  LowerBound(connection.name)->connection = nullptr;
+  FindEntry(connection.name)->connection = nullptr;
   // No client can return under a name that the server gave it. So keep the history of such a name
   // only if the client took part.
-  const bool took_part =
-      History(connection.name).selected > 0 || record_.initial_parameters_from == connection.name;
+  const bool took_part = ReadHistory(connection.name).selected > 0 ||
+                         record_.initial_parameters_from == connection.name;
   if (connection.name.starts_with(kUnnamedPrefix) && !took_part) Erase(connection.name);
   connections_.erase(ConnectionId{connection.id});
 }
@@ -46,35 +47,78 @@ std::vector<ClientRegistry::Entry>::iterator ClientRegistry::LowerBound(std::str
   return std::ranges::lower_bound(sorted_index_, name, {}, &Entry::name);
 }
 
+ClientRegistry::Entry* ClientRegistry::FindEntry(std::string_view name) {
+  if (const auto entry = new_entries_.find(name); entry != new_entries_.end())
+    return &entry->second;
+  const auto entry = LowerBound(name);
+  return entry != sorted_index_.end() && entry->name == name ? &*entry : nullptr;
+}
+
+std::vector<ClientRegistry::Entry>& ClientRegistry::SortedIndex() const {
+  for (const auto& [name, entry] : new_entries_) sorted_index_.push_back(entry);
+  std::ranges::inplace_merge(sorted_index_, sorted_index_.end() - std::ssize(new_entries_), {},
+                             &Entry::name);
+  new_entries_.clear();
+  return sorted_index_;
+}
+
+void ClientRegistry::Restore(const std::string& name) {
+  const auto [client, is_new] = record_.clients.try_emplace(name);
+  if (!is_new) return;
+  if (auto earlier = retired_.extract(name)) client->second = std::move(earlier.mapped());
+  new_entries_.emplace(client->first, Entry{client->first, HashName(name), &client->second});
+}
+
 void ClientRegistry::Register(Connection& connection) {
-  const auto [client, is_new] = record_.clients.try_emplace(connection.name);
-  if (auto earlier = retired_.extract(connection.name))
-    client->second = std::move(earlier.mapped());
-  ++client->second.joins;
-  auto entry = LowerBound(connection.name);
-  if (is_new)
-    entry = sorted_index_.insert(entry, {client->first, HashName(client->first), &client->second});
-  FEDAGG_CHECK(entry->connection == nullptr);
-  entry->connection = &connection;
+  Restore(connection.name);
+  ++History(connection.name).joins;
+  Entry& entry = *FindEntry(connection.name);
+  FEDAGG_CHECK(entry.connection == nullptr);
+  entry.connection = &connection;
 }
 
 void ClientRegistry::Erase(const std::string& name) {
-  sorted_index_.erase(LowerBound(name));
+  if (new_entries_.erase(name) == 0) sorted_index_.erase(LowerBound(name));
+  unsaved_.erase(name);
   record_.clients.erase(name);
 }
 
-ClientRecords ClientRegistry::Retire(const std::set<std::string>& kept) {
-  ClientRecords batch;
-  if (sorted_index_.size() - size() <= kMaxAbsent) return batch;
-  std::erase_if(sorted_index_, [&](const Entry& entry) {
+ClientRecord& ClientRegistry::History(const std::string& name) {
+  ClientRecord& history = record_.clients.at(name);
+  unsaved_.insert(name);
+  return history;
+}
+
+void ClientRegistry::RetireAbsent(const std::set<std::string>& kept, ClientRecords& batch) {
+  std::erase_if(SortedIndex(), [&](const Entry& entry) {
     if (entry.connection != nullptr) return false;
     const std::string name(entry.name);
     if (kept.contains(name)) return false;
+    unsaved_.erase(name);
     batch.insert(record_.clients.extract(name));
     return true;
   });
   retired_.insert(batch.begin(), batch.end());
+}
+
+ClientRecords ClientRegistry::TakeJournalBatch(const std::set<std::string>& kept, size_t cohort) {
+  // With this factor, a fleet that takes part in most rounds never fills the journal.
+  constexpr size_t kCohortsInBatch = 4;
+  ClientRecords batch;
+  if (record_.clients.size() - size() > kMaxAbsent) RetireAbsent(kept, batch);
+  if (unsaved_.size() > std::max(kMaxUnsaved, kCohortsInBatch * cohort)) {
+    batch.merge(UnsavedRecord().clients);
+    unsaved_.clear();
+  }
   return batch;
+}
+
+FleetRecord ClientRegistry::UnsavedRecord() const {
+  FleetRecord unsaved{record_.initial_parameters_from};
+  for (const std::string& name : unsaved_) {
+    unsaved.clients.emplace_hint(unsaved.clients.end(), name, ReadHistory(name));
+  }
+  return unsaved;
 }
 
 FleetRecord ClientRegistry::WholeRecord() const {
@@ -89,13 +133,13 @@ Connection* ClientRegistry::Find(ConnectionId id) {
 }
 
 Connection* ClientRegistry::Find(const std::string& name) {
-  const auto entry = LowerBound(name);
-  return entry != sorted_index_.end() && entry->name == name ? entry->connection : nullptr;
+  const Entry* entry = FindEntry(name);
+  return entry != nullptr ? entry->connection : nullptr;
 }
 
 ClientRegistry::Counts ClientRegistry::Count() const {
   Counts counts;
-  for (const auto& [name, name_hash, history, connection] : sorted_index_) {
+  for (const auto& [name, name_hash, history, connection] : SortedIndex()) {
     if (connection == nullptr || !connection->introduced) continue;
     ++counts.introduced;
     if (connection->profile.unmet || !history->trains) {
@@ -110,8 +154,8 @@ ClientRegistry::Counts ClientRegistry::Count() const {
 
 std::vector<Candidate> ClientRegistry::Candidates() const {
   std::vector<Candidate> candidates;
-  candidates.reserve(sorted_index_.size());
-  for (const auto& [name, name_hash, history, connection] : sorted_index_) {
+  candidates.reserve(record_.clients.size());
+  for (const auto& [name, name_hash, history, connection] : SortedIndex()) {
     const Presence presence = connection == nullptr ? Presence::kAway
                               : connection->task    ? Presence::kBusy
                                                     : Presence::kFree;
@@ -124,7 +168,7 @@ std::vector<Candidate> ClientRegistry::Candidates() const {
 
 std::vector<std::string> ClientRegistry::EvaluateOnlyClients() const {
   std::vector<std::string> names;
-  for (const Entry& entry : sorted_index_) {
+  for (const Entry& entry : SortedIndex()) {
     if (entry.connection != nullptr && !entry.history->trains) names.emplace_back(entry.name);
   }
   return names;
@@ -132,7 +176,7 @@ std::vector<std::string> ClientRegistry::EvaluateOnlyClients() const {
 
 std::vector<std::string> ClientRegistry::StrongestFirst() const {
   std::vector<const Connection*> order;
-  for (const Entry& entry : sorted_index_) {
+  for (const Entry& entry : SortedIndex()) {
     if (entry.connection != nullptr) order.push_back(entry.connection);
   }
   std::ranges::stable_sort(order, std::greater(), [](const Connection* connection) {

@@ -64,11 +64,15 @@ class ClientListener {
 // the same name.
 //
 // The records of clients that have left are retired in batches. A retired record is kept in case
-// its client returns, but no round reads, copies or saves it again.
+// its client returns, but no round reads, copies or saves it again. In a large fleet, the records
+// of connected clients are also saved in batches, and are not saved again until they change.
 class ClientRegistry {
  public:
   // Records are retired only when more clients than this are absent.
   static constexpr size_t kMaxAbsent = 16;
+
+  // Up to this many records are saved with every round, however small the cohort is.
+  static constexpr size_t kMaxUnsaved = 1024;
 
   struct Counts {
     size_t introduced = 0;  // The sum of the next three counts.
@@ -93,6 +97,9 @@ class ClientRegistry {
   Connection* Find(ConnectionId id);
   Connection* Find(const std::string& name);
 
+  // Makes the record of `name` available to History, even if it is retired or was lost.
+  void Restore(const std::string& name);
+
   const std::map<ConnectionId, Connection>& connections() const { return connections_; }
   size_t size() const { return connections_.size(); }
   size_t absent() const { return record_.clients.size() + retired_.size() - size(); }
@@ -113,15 +120,24 @@ class ClientRegistry {
   // The names of the connected clients that have no fit.
   std::vector<std::string> EvaluateOnlyClients() const;
 
-  // The client must be known, and not retired.
-  ClientRecord& History(const std::string& name) { return record_.clients.at(name); }
+  // The client must be known, and not retired. Use History only to change a record, because the
+  // record must then be saved again. A record keeps its address until it is retired.
+  ClientRecord& History(const std::string& name);
+  const ClientRecord& ReadHistory(const std::string& name) const {
+    return record_.clients.at(name);
+  }
   void SetInitialParametersFrom(const std::string& name) { record_.initial_parameters_from = name; }
 
   const FleetRecord& record() const { return record_; }  // Without the retired clients.
   FleetRecord WholeRecord() const;
 
-  // If many clients are absent, retires those that are not in `kept`. Returns their records.
-  ClientRecords Retire(const std::set<std::string>& kept);
+  // The records that TakeJournalBatch has not returned in their present form.
+  FleetRecord UnsavedRecord() const;
+
+  // Returns the records to append to the journal after an attempt with `cohort` clients. If many
+  // clients are absent, it retires and returns those that are not in `kept`. If far more records
+  // are unsaved than a cohort changes, it returns all of those too.
+  ClientRecords TakeJournalBatch(const std::set<std::string>& kept, size_t cohort);
 
  private:
   struct Entry {
@@ -131,8 +147,10 @@ class ClientRegistry {
     Connection* connection = nullptr;
   };
 
-  // Where `name` is in sorted_index_, or where it would be inserted.
   std::vector<Entry>::iterator LowerBound(std::string_view name);
+  Entry* FindEntry(std::string_view name);
+  std::vector<Entry>& SortedIndex() const;
+  void RetireAbsent(const std::set<std::string>& kept, ClientRecords& batch);
   void Register(Connection& connection);
   void Erase(const std::string& name);
 
@@ -140,9 +158,13 @@ class ClientRegistry {
   FleetRecord record_;
   ClientRecords retired_;  // No name is both here and in record_.
 
-  // One entry for each name in record_. Every round reads all names, and reading them from a tree
-  // would cause a cache miss for each.
-  std::vector<Entry> sorted_index_;
+  std::set<std::string> unsaved_;  // Names in record_. See UnsavedRecord.
+
+  // Each name in record_ has an entry in one of these two. Every round reads all names, and reading
+  // them from a tree would cause a cache miss for each. But an insertion into the vector is slow,
+  // so new names wait in the tree until SortedIndex merges them.
+  mutable std::vector<Entry> sorted_index_;
+  mutable std::map<std::string_view, Entry> new_entries_;
 
   ReconnectGrace reconnects_;
   size_t last_unnamed_number_ = 0;

@@ -208,6 +208,11 @@ std::string Coordinator::WaitingFor() const {
   return Pluralize(clients_.reconnects().missing(), "client") + " to dial again";
 }
 
+NamedClient Coordinator::ClientOf(ConnectionId connection) const {
+  const std::string& name = clients_.connections().at(connection).name;
+  return {name, clients_.ReadHistory(name)};
+}
+
 RunGauges Coordinator::Gauges(TimePoint now) const {
   return {.phase = stage_->phase(),
           .phase_seconds = stage_->timer().SecondsAt(now),

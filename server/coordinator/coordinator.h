@@ -46,6 +46,9 @@ class Coordinator {
   RunGauges Gauges(TimePoint now) const;
   RunSnapshot Snapshot(TimePoint now) const;
 
+  // The client of a connection that has a task.
+  NamedClient ClientOf(ConnectionId connection) const;
+
  private:
   void On(const event::Joined& joined);
   void On(const event::Left& left);
@@ -54,6 +57,7 @@ class Coordinator {
   void On(const event::ModelCommitted& committed) { stage_->OnModelCommitted(committed); }
   void On(const event::AggregationFailed& failed) { stage_->OnAggregationFailed(failed); }
   void On(const event::ModelEvaluated& evaluated) { stage_->OnModelEvaluated(evaluated); }
+  void On(const event::CohortSelected& selected) { stage_->OnCohortSelected(selected); }
   void On(const event::Aborted& aborted);
   void On(const event::CommandReceived& received);
   void On(const event::StopRequested&);

@@ -1,7 +1,6 @@
 #include "server/coordinator/membership.h"
 
 #include <algorithm>
-#include <deque>
 #include <utility>
 
 #include "core/text/text.h"
@@ -13,12 +12,13 @@ namespace {
 // `candidates` is how many clients there are to choose from.
 SelectionRequest RequestFor(const RunPlan& plan, const Quorum& quorum,
                             const Membership::Attempt& attempt, size_t candidates) {
-  return {.round = attempt.round,
-          .updates = plan.clients_per_round.value_or(candidates),
-          .quorum = std::max(quorum.needed(), plan.rule_minimum),
-          .fair_credit = attempt.fair_credit,
-          .random = Random(plan.seed).Fork(attempt.round).Fork(attempt.number),
-          .is_retry = attempt.number > 1};
+  return {
+      .round = attempt.round,
+      .updates = plan.selection.by_hook ? candidates : plan.clients_per_round.value_or(candidates),
+      .quorum = std::max(quorum.needed(), plan.rule_minimum),
+      .fair_credit = attempt.fair_credit,
+      .random = Random(plan.seed).Fork(attempt.round).Fork(attempt.number),
+      .is_retry = attempt.number > 1};
 }
 
 class OpenMembership final : public Membership {
@@ -26,7 +26,7 @@ class OpenMembership final : public Membership {
   OpenMembership(const RunPlan& plan, const ClientRegistry& clients)
       : Membership(plan), plan_(plan), clients_(clients) {}
 
-  std::set<std::string> members() const override { return {}; }
+  const std::set<std::string>& members() const override { return no_members_; }
 
   std::optional<std::string> WhyNotAdmitted(const ClaimedName&) const override {
     return std::nullopt;
@@ -59,6 +59,7 @@ class OpenMembership final : public Membership {
  private:
   const RunPlan& plan_;
   const ClientRegistry& clients_;
+  const std::set<std::string> no_members_;
 };
 
 class FixedMembership final : public Membership {
@@ -69,16 +70,16 @@ class FixedMembership final : public Membership {
         plan_(plan),
         clients_(clients),
         is_resumed_(saved.has_value()),
-        members_(std::move(saved).value_or(std::set<std::string>())) {}
+        members_(std::move(saved).value_or(std::set<std::string>())) {
+    ReadProfiles();
+  }
 
-  std::set<std::string> members() const override { return members_; }
+  const std::set<std::string>& members() const override { return members_; }
 
   std::optional<std::string> WhyNotAdmitted(const ClaimedName& name) const override {
     if (!name.ok()) return name.error().message;
     if (!*name) return "--deterministic needs every client to have a name";
-    const bool has_place = members_.empty() ? clients_.Count().introduced <= plan_.min_clients
-                                            : members_.contains(**name);
-    if (has_place) return std::nullopt;
+    if (members_.empty() ? !HasTooManyClients() : members_.contains(**name)) return std::nullopt;
     return fmt::format("a --deterministic run keeps to its first {}, and {} is not among them",
                        Pluralize(plan_.min_clients, "client"), **name);
   }
@@ -98,6 +99,7 @@ class FixedMembership final : public Membership {
     for (const auto& [id, connection] : clients_.connections()) {
       if (connection.introduced) members_.insert(connection.name);
     }
+    ReadProfiles();
     return {};
   }
 
@@ -112,9 +114,8 @@ class FixedMembership final : public Membership {
 
   std::optional<std::string> CheckCohort(const Attempt& attempt,
                                          const ClientRegistry::Counts&) override {
-    quorum().SetEligible(std::ranges::count_if(members_, [&](const std::string& name) {
-      const ClientRecord& history = clients_.History(name);
-      return history.trains && !Profile::Of(history.properties, plan_.selection).unmet;
+    quorum().SetEligible(std::ranges::count_if(profiles_, [](const Member& member) {
+      return member.history->trains && !member.profile.unmet;
     }));
     const Selection selection = DrawCohort(attempt);
     for (const auto& [name, selected] : selection.chosen) {
@@ -128,12 +129,10 @@ class FixedMembership final : public Membership {
   // first attempt did.
   Selection DrawCohort(const Attempt& attempt) const override {
     std::vector<Candidate> candidates;
-    std::deque<Profile> profiles;
-    for (const std::string& name : members_) {
-      const ClientRecord& history = clients_.History(name);
-      profiles.push_back(Profile::Of(history.properties, plan_.selection));
-      candidates.emplace_back(name, HashName(name), Presence::kFree, &profiles.back(),
-                              history.stats, history.trains);
+    candidates.reserve(profiles_.size());
+    for (const auto& [name, name_hash, profile, history] : profiles_) {
+      candidates.emplace_back(name, name_hash, Presence::kFree, &profile, history->stats,
+                              history->trains);
     }
     SelectionRequest request =
         RequestFor(plan_, quorum(), {attempt.round, 1, attempt.fair_credit}, candidates.size());
@@ -148,10 +147,33 @@ class FixedMembership final : public Membership {
   bool needs_every_evaluation() const override { return true; }
 
  private:
+  struct Member {
+    std::string name;
+    uint64_t name_hash;
+    Profile profile;
+    const ClientRecord* history;
+  };
+
+  // The first comparison avoids a pass over all clients in the usual case.
+  bool HasTooManyClients() const {
+    return clients_.size() > plan_.min_clients && clients_.Count().introduced > plan_.min_clients;
+  }
+
+  void ReadProfiles() {
+    profiles_.clear();
+    for (const std::string& name : members_) {
+      clients_.Restore(name);
+      const ClientRecord& history = clients_.ReadHistory(name);
+      profiles_.push_back(
+          {name, HashName(name), Profile::Of(history.properties, plan_.selection), &history});
+    }
+  }
+
   const RunPlan& plan_;
   ClientRegistry& clients_;
   const bool is_resumed_;
   std::set<std::string> members_;  // Empty until the first clients have reported their names.
+  std::vector<Member> profiles_;   // One for each member, in the same order.
 };
 
 }  // namespace

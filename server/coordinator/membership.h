@@ -40,7 +40,7 @@ class Membership {
   const Quorum& quorum() const { return quorum_; }
 
   // The clients whose names a checkpoint must store, and whose records are never retired.
-  virtual std::set<std::string> members() const = 0;
+  virtual const std::set<std::string>& members() const = 0;
 
   // Why a client that has just reported its name may not take part. Nothing if it may.
   virtual std::optional<std::string> WhyNotAdmitted(const ClaimedName& name) const = 0;
@@ -60,7 +60,8 @@ class Membership {
   virtual std::optional<std::string> CheckCohort(const Attempt& attempt,
                                                  const ClientRegistry::Counts& counts) = 0;
 
-  // If CheckCohort has just returned nothing, every chosen client is connected and free.
+  // If CheckCohort has just returned nothing, every chosen client is connected and free. If a hook
+  // selects the cohort, this chooses all clients that the hook may select.
   virtual Selection DrawCohort(const Attempt& attempt) const = 0;
 
   // Set if a round needs an answer from its whole cohort. The text is the round's error when an

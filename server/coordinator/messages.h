@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 
@@ -112,6 +113,12 @@ struct ModelEvaluated {
   ServerEvaluation evaluation;
 };
 
+// The hook has selected these clients. Names that it was not offered are ignored.
+struct CohortSelected {
+  TaskId task;
+  std::set<std::string> names;
+};
+
 // The run must end now. It can be resumed later.
 struct Aborted {
   std::string reason;
@@ -131,10 +138,10 @@ struct TimePassed {};
 
 }  // namespace event
 
-using Event =
-    std::variant<event::Joined, event::Left, event::StillFetching, event::Replied,
-                 event::ModelCommitted, event::AggregationFailed, event::ModelEvaluated,
-                 event::Aborted, event::CommandReceived, event::StopRequested, event::TimePassed>;
+using Event = std::variant<event::Joined, event::Left, event::StillFetching, event::Replied,
+                           event::ModelCommitted, event::AggregationFailed, event::ModelEvaluated,
+                           event::CohortSelected, event::Aborted, event::CommandReceived,
+                           event::StopRequested, event::TimePassed>;
 
 namespace effect {
 
@@ -190,6 +197,14 @@ struct EvaluateModel {
   uint64_t round;
 };
 
+// Have the host program's hook select a cohort among these clients. The host limits the hook's
+// time, and aborts the run if the hook fails.
+struct SelectCohort {
+  TaskId task;
+  uint64_t round;
+  std::vector<NamedClient> clients;
+};
+
 // Drop the updates that were accepted in this attempt.
 struct DiscardUpdates {};
 
@@ -199,7 +214,7 @@ struct ShowFleet {
 };
 
 struct SaveFleet {
-  FleetRecord record;  // Without the retired clients.
+  FleetRecord record;  // Without the records that are current in the journal.
 };
 
 // Store an attempt's record and the state after the attempt. Announce the attempt only after that.
@@ -242,8 +257,8 @@ struct Finish {
 using Effect =
     std::variant<effect::Assign, effect::Dismiss, effect::Disconnect, effect::HoldParameters,
                  effect::AdoptInitialModel, effect::AcceptUpdate, effect::Aggregate,
-                 effect::EvaluateModel, effect::DiscardUpdates, effect::ShowFleet,
-                 effect::SaveFleet, effect::SaveRound, effect::SaveEvaluation, effect::KeepModel,
-                 effect::ReplyToCommand, effect::LogLine, effect::Finish>;
+                 effect::EvaluateModel, effect::SelectCohort, effect::DiscardUpdates,
+                 effect::ShowFleet, effect::SaveFleet, effect::SaveRound, effect::SaveEvaluation,
+                 effect::KeepModel, effect::ReplyToCommand, effect::LogLine, effect::Finish>;
 
 }  // namespace fedagg

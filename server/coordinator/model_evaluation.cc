@@ -9,7 +9,7 @@ namespace fedagg {
 ModelEvaluation::ModelEvaluation(const RunPlan& plan, StepContext& step, ClientRegistry& clients,
                                  TaskGroup::Spec spec)
     : plan_(plan), step_(step), clients_(clients), spec_(spec), tasks_(plan, step, clients, spec) {
-  if (spec.kind != TaskKind::kEvaluate || !plan.server_evaluates) return;
+  if (spec.kind != TaskKind::kEvaluate || !plan.evaluator) return;
   server_task_ = step.NewTaskId();
   step.Emit(effect::EvaluateModel{*server_task_, spec.round});
 }
@@ -41,7 +41,7 @@ void ModelEvaluation::OnModelEvaluated(const event::ModelEvaluated& evaluated) {
   server_task_.reset();
   server_ = evaluated.evaluation;
   if (server_->failure) {
-    step_.Warn("round {}: the --evaluate-command failed: {}", spec_.round, *server_->failure);
+    step_.Warn("round {}: {} failed: {}", spec_.round, NameOf(*plan_.evaluator), *server_->failure);
   }
 }
 
@@ -60,7 +60,7 @@ void ModelEvaluation::Stop(const std::string& reason) {
 
 std::string ModelEvaluation::WaitingFor() const {
   if (!tasks_.awaited().empty()) return ListOpenTasks(tasks_.awaited(), clients_);
-  if (server_task_) return "the --evaluate-command";
+  if (server_task_) return std::string(NameOf(*plan_.evaluator));
   return ListNames(tasks_.queued(), clients_) + " to finish an earlier task";
 }
 

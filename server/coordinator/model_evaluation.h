@@ -7,7 +7,7 @@
 
 namespace fedagg {
 
-// One evaluation of the global model, by clients and by the server's --evaluate-command. A round
+// One evaluation of the global model, by clients and by the server's command or hook. A round
 // and the `eval` command both use it. The `sync` command uses it too, only to deliver the model.
 class ModelEvaluation {
  public:

@@ -27,6 +27,13 @@ struct MonitoredMetric {
 
 inline constexpr std::string_view kServerFigure = "server.";
 
+// What evaluates each model on the server.
+enum class Evaluator { kCommand, kHook };
+
+inline std::string_view NameOf(Evaluator evaluator) {
+  return evaluator == Evaluator::kCommand ? "the --evaluate-command" : "the evaluate hook";
+}
+
 // The settings of a run that the coordinator needs. docs/serve.md describes each field under its
 // flag.
 struct RunPlan {
@@ -58,7 +65,7 @@ struct RunPlan {
   size_t tolerated = 0;         // How many clients may be faulty. A robust rule has at least 1.
   std::optional<double> weight_cap;  // Set if the rule weighs updates by their examples.
   bool has_initial_model = false;
-  bool server_evaluates = false;
+  std::optional<Evaluator> evaluator;  // Nothing if the server does not evaluate its models.
 
   // Whether clients evaluate the model of this round.
   bool EvaluatesIn(uint64_t round) const {

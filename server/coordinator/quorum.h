@@ -30,7 +30,13 @@ class Quorum {
 
   // Sets how many clients could train in this attempt if none were busy. If only free clients
   // counted, one fast client could continue alone whenever the others missed a deadline.
-  void SetEligible(size_t clients) { eligible_ = clients; }
+  void SetEligible(size_t clients) {
+    eligible_ = clients;
+    cohort_size_ = plan_.clients_per_round.value_or(SIZE_MAX);
+  }
+
+  // Call it after SetEligible if a hook has selected this many clients for the attempt.
+  void LimitCohortSize(size_t clients) { cohort_size_ = std::min(cohort_size_, clients); }
 
   // Call it when an eligible client turns out to have no fit.
   void OnEvaluatorFound(const std::string& client) {
@@ -40,8 +46,7 @@ class Quorum {
 
   size_t needed() const {
     const size_t clients = std::max(eligible_, std::min(expected_.size(), plan_.min_clients));
-    return plan_.quorum.value_or(std::min(clients, plan_.clients_per_round.value_or(clients)) / 2 +
-                                 1);
+    return plan_.quorum.value_or(std::min(clients, cohort_size_) / 2 + 1);
   }
 
   // Why `count` clients or updates are too few for the rule or the quorum. Nothing if they are
@@ -58,6 +63,7 @@ class Quorum {
   const RunPlan& plan_;
   std::set<std::string> expected_;
   size_t eligible_ = 0;
+  size_t cohort_size_ = plan_.clients_per_round.value_or(SIZE_MAX);
 };
 
 }  // namespace fedagg

@@ -73,6 +73,12 @@ struct ClientRecord {
 
 using ClientRecords = std::map<std::string, ClientRecord>;
 
+// A client as a user's hook sees it.
+struct NamedClient {
+  std::string name;
+  ClientRecord record;
+};
+
 struct FleetRecord {
   std::optional<std::string> initial_parameters_from;
   ClientRecords clients;
@@ -192,12 +198,12 @@ struct CoordinatorState {
   EarlyStoppingState early_stopping;
   size_t connected = 0;           // How many clients are connected or reconnecting.
   std::set<std::string> members;  // The clients of a --deterministic run.
-  FleetRecord fleet;              // Without the retired clients.
+  FleetRecord fleet;              // Without the records that are current in the journal.
   double fair_credit = 0;         // By how many updates the fair share is ahead of its target.
 
-  // When saving: the records retired since the last save. The store adds them to the earlier
-  // records. When resuming: all retired records. If a name is also in `fleet`, the record in
-  // `fleet` is newer.
+  // The journal: the records of retired clients, and most records of a large fleet. When saving,
+  // these are only the new entries, which the store appends. When resuming, they are all entries.
+  // If a name is also in `fleet`, the record in `fleet` is newer.
   ClientRecords retired;
 };
 

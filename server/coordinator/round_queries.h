@@ -40,8 +40,7 @@ inline std::optional<std::string> WhyNoEvaluation(const RoundRecord& record) {
   if (const auto failed = FailedEvaluations(record); !failed.empty()) {
     return failed.front()->client + ": " + failed.front()->reason;
   }
-  if (record.server && record.server->failure)
-    return "the --evaluate-command: " + *record.server->failure;
+  if (record.server && record.server->failure) return "on the server: " + *record.server->failure;
   return std::nullopt;
 }
 

@@ -74,18 +74,18 @@ void RunProgress::EndAttempt(RoundRecord record, bool was_interrupted) {
     UpdateBestModel(record, was_interrupted);
   }
   record.best = state_.early_stopping.best;
-  ClientRecords retired = clients_.Retire(membership_.members());
+  ClientRecords retired = clients_.TakeJournalBatch(membership_.members(), record.selected.size());
   CoordinatorState state = StateToSave();
   state.retired = std::move(retired);
   step_.Emit(effect::SaveRound{std::move(record), std::move(state)});
-  step_.Emit(effect::SaveFleet{clients_.record()});
+  step_.Emit(effect::SaveFleet{clients_.UnsavedRecord()});
 }
 
 CoordinatorState RunProgress::StateToSave() const {
   CoordinatorState state = state_;
   state.connected = clients_.ConnectedOrReconnecting();
   state.members = membership_.members();
-  state.fleet = clients_.record();
+  state.fleet = clients_.UnsavedRecord();
   return state;
 }
 

@@ -58,6 +58,7 @@ class RunStage : public ClientListener {
   virtual void OnModelCommitted(const event::ModelCommitted&) {}
   virtual void OnAggregationFailed(const event::AggregationFailed&) {}
   virtual void OnModelEvaluated(const event::ModelEvaluated&) {}
+  virtual void OnCohortSelected(const event::CohortSelected&) {}
 
  protected:
   RunStage(const StepContext& step, Phase first, std::optional<Duration> timeout)

@@ -34,7 +34,7 @@ void ShutdownStage::AdvancePhase() {
     }
   }
   timer().Enter(Phase::kFinished, std::nullopt);
-  if (ending_.saves_fleet) step_.Emit(effect::SaveFleet{clients_.record()});
+  if (ending_.saves_fleet) step_.Emit(effect::SaveFleet{clients_.UnsavedRecord()});
   step_.Emit(effect::Finish{ending_.outcome, all_left, ending_.state});
 }
 

@@ -22,6 +22,7 @@ enum class Phase {
   kAdopting,     // Waits until the first model is on disk.
   kRefreshing,   // Waits for fresh properties from the clients that are due.
   kForming,      // Waits until enough clients are free to make a quorum.
+  kSelecting,    // Waits for a hook to select the cohort.
   kFitting,      // Waits for the cohort's updates.
   kAggregating,  // Waits until the next model is made and on disk.
   kEvaluating,   // Waits for the evaluations of that model.
@@ -31,8 +32,8 @@ enum class Phase {
 };
 
 inline constexpr auto kPhaseNames = std::to_array<std::string_view>(
-    {"idle", "gathering", "surveying", "fetching", "adopting", "refreshing", "forming", "fitting",
-     "aggregating", "evaluating", "polling", "draining", "finished"});
+    {"idle", "gathering", "surveying", "fetching", "adopting", "refreshing", "forming", "selecting",
+     "fitting", "aggregating", "evaluating", "polling", "draining", "finished"});
 
 inline std::string_view NameOf(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
 

@@ -54,7 +54,7 @@ void StartupStage::AdvanceSurveying() {
   AnnounceFleet();
   awaited_.clear();
   for (const auto& [id, connection] : clients_.connections()) {
-    if (!connection.profile.unmet && clients_.History(connection.name).trains) {
+    if (!connection.profile.unmet && clients_.ReadHistory(connection.name).trains) {
       membership_.quorum().Expect(connection.name);
     }
   }
@@ -144,7 +144,7 @@ void StartupStage::AdoptInitialModel() {
   timer().Enter(Phase::kAdopting, std::nullopt);
   commit_ = step_.NewTaskId();
   step_.Emit(effect::AdoptInitialModel{*commit_, progress_.StateToSave()});
-  step_.Emit(effect::SaveFleet{clients_.record()});
+  step_.Emit(effect::SaveFleet{clients_.UnsavedRecord()});
 }
 
 void StartupStage::OnJoined(Connection& connection) {

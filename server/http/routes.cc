@@ -172,7 +172,7 @@ Response Routes::RunCommand(std::string_view step, const Request& request) {
   if (!result.ok()) return ErrorResponse(409, result.error().message);
   std::error_code ignored;
   const std::string saved_path =
-      std::filesystem::absolute(runtime_.KeptModelOf(result->round), ignored);
+      std::filesystem::absolute(KeptModelPath(runtime_.folder(), result->round), ignored);
   reply["round"] = result->round;
   reply["message"] = Describe(kind, *result, saved_path);
   reply["clients"] = result->clients;

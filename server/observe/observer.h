@@ -19,6 +19,9 @@ class RunObserver {
   // The clients have reported their hardware, before the first round.
   virtual void OnFleet(std::span<const std::pair<std::string, ClientRecord>> /*strongest_first*/) {}
 
+  // The run has a new global model, or has loaded one. `buffers` has a flag for each tensor.
+  virtual void OnModel(const GlobalModel& /*model*/, const std::vector<bool>& /*buffers*/) {}
+
   // An attempt at a round is over, and its record is on disk.
   virtual void OnAttempt(const RoundRecord& /*record*/) {}
 

@@ -35,7 +35,7 @@ void ClientChannels::SetModel(GlobalModel model) {
   for (const auto& [id, peer] : peers_) CloseIfModelDoesNotFit(peer);
 }
 
-Status ClientChannels::SendTask(effect::Assign assign, UploadTarget target) {
+Result<Task> ClientChannels::MakeTask(effect::Assign assign, UploadTarget target) {
   Peer& peer = peers_.at(assign.connection);
   Task task{.id = assign.task,
             .kind = assign.kind,
@@ -47,8 +47,7 @@ Status ClientChannels::SendTask(effect::Assign assign, UploadTarget target) {
     task.encoding = EncodingFor(*peer.channel, assign.kind);
   }
   peer.task = {assign.task, assign.kind, Clock::now()};
-  peer.channel->SendTask(std::move(task));
-  return {};
+  return task;
 }
 
 void ClientChannels::OnReplied(const event::Replied& replied) {

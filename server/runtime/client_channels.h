@@ -31,8 +31,9 @@ class ClientChannels {
   // If the new model has another layout, closes each channel that cannot carry it.
   void SetModel(GlobalModel model);
 
-  // Fails, and sends nothing, if the client could not match the model's tensors.
-  Status SendTask(effect::Assign assign, UploadTarget target);
+  // Returns the task for the caller to send. Fails if the client could not match the model's
+  // tensors.
+  Result<Task> MakeTask(effect::Assign assign, UploadTarget target);
 
   // Reports to the observers how long the client took.
   void OnReplied(const event::Replied& replied);

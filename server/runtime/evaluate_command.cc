@@ -8,6 +8,7 @@
 #include "core/log/background_writer.h"
 #include "core/system/subprocess.h"
 #include "server/store/evaluate_output.h"
+#include "server/store/run_folder.h"
 
 namespace fedagg {
 namespace {
@@ -35,9 +36,12 @@ Result<ScalarMap> RunEvaluateCommand(ChildProcess::Launch launch, BackgroundWrit
 
 }  // namespace
 
-ServerEvaluator EvaluateWith(std::string command) {
-  return [command = std::move(command), log = std::make_shared<BackgroundWriter>(STDERR_FILENO)](
-             const std::filesystem::path& model, uint64_t round, const std::stop_token& stop) {
+ServerEvaluator EvaluateWith(std::string command, std::filesystem::path folder) {
+  return [command = std::move(command), folder = std::move(folder),
+          log = std::make_shared<BackgroundWriter>(STDERR_FILENO)](const GlobalModel& global,
+                                                                   const std::stop_token& stop) {
+    const uint64_t round = global.version.round;
+    const std::filesystem::path model = CheckpointModelPath(folder, round);
     std::error_code ignored;
     return RunEvaluateCommand(
         {.arguments = {"/bin/sh", "-c", command},

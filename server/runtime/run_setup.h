@@ -5,10 +5,11 @@
 #include <vector>
 
 #include "server/aggregation/model_committer.h"
+#include "server/config/run_hooks.h"
 #include "server/coordinator/plan.h"
 #include "server/observe/observer.h"
-#include "server/runtime/evaluate_command.h"
-#include "server/store/run_folder.h"
+#include "server/runtime/run_clock.h"
+#include "server/store/run_store.h"
 
 namespace fedagg {
 
@@ -18,11 +19,12 @@ struct RunSetup {
   std::string rule_name;
   Settings settings;  // For run.json.
   AggregationSetup aggregation;
-  SealedModel initial_model;  // Null to ask the strongest client, and for a resumed run.
-  RunFolder folder;           // It has been begun, or resumed from `checkpoint`.
+  SealedModel initial_model;        // Null to ask the strongest client, and for a resumed run.
+  std::unique_ptr<RunStore> store;  // It has been begun, or resumed from `checkpoint`.
   std::optional<Checkpoint> checkpoint;
-  ServerEvaluator evaluate;             // May be empty.
-  std::vector<RunObserver*> observers;  // They must outlive the runtime.
+  RunHooks hooks;
+  std::vector<RunObserver*> observers;  // They must outlive the runtime, and so must the clock.
+  RunClock* clock;
 };
 
 }  // namespace fedagg

@@ -23,7 +23,7 @@ RunMetadata InitialMetadata(const RunSetup& setup) {
 RunWriter::RunWriter(RunSetup& setup, EventQueue& events, const RunObservers& observers)
     : events_(events),
       observers_(observers),
-      folder_(std::move(setup.folder)),
+      store_(std::move(setup.store)),
       checkpoint_(std::move(setup.checkpoint)),
       metadata_(InitialMetadata(setup)),
       aggregation_setup_(std::move(setup.aggregation)) {
@@ -59,8 +59,8 @@ void RunWriter::DiscardUpdates() {
   thread_.Post([this] { committer_.Discard(); });
 }
 
-void RunWriter::Write(std::function<Status(RunFolder&, const RunMetadata&)> write) {
-  thread_.Post([this, write = std::move(write)] { AbortOnError(write(folder_, metadata_)); });
+void RunWriter::Write(std::function<Status(RunStore&, const RunMetadata&)> write) {
+  thread_.Post([this, write = std::move(write)] { AbortOnError(write(*store_, metadata_)); });
 }
 
 void RunWriter::FailRun(Error error) {
@@ -97,11 +97,12 @@ void RunWriter::ReportCommit(TaskId task, CommitResult commit) {
     const bool can_retry = commit.recovery == RecoveryAction::kRetry;
     return events_.Post({event::AggregationFailed{task, error.message, can_retry}});
   }
+  observers_.Notify(&RunObserver::OnModel, *commit.model, committer_.buffers());
   events_.Post({.event = event::ModelCommitted{task, std::move(commit.rule),
                                                commit.save_seconds.value_or(0)},
                 .committed = *std::move(commit.model),
                 .target = std::move(commit.target)});
-  AbortOnError(folder_.Publish());  // Meanwhile, the clients already fetch the model.
+  AbortOnError(store_->Publish());  // Meanwhile, the clients already fetch the model.
 }
 
 void RunWriter::AbortOnError(const Status& status) {

@@ -14,7 +14,7 @@ namespace fedagg {
 // only queues its work, and results come back as events. The first failure aborts the run.
 class RunWriter {
  public:
-  // Takes the folder, the checkpoint and the aggregation's settings from `setup`. `events` and
+  // Takes the store, the checkpoint and the aggregation's settings from `setup`. `events` and
   // `observers` must outlive this object.
   RunWriter(RunSetup& setup, EventQueue& events, const RunObservers& observers);
 
@@ -24,8 +24,8 @@ class RunWriter {
   void Aggregate(effect::Aggregate aggregate, SealedModel global);
   void DiscardUpdates();
 
-  // `write` gets the folder, and what the records should say about the run.
-  void Write(std::function<Status(RunFolder&, const RunMetadata&)> write);
+  // `write` gets the store, and what the records should say about the run.
+  void Write(std::function<Status(RunStore&, const RunMetadata&)> write);
 
   // Aborts the run as a failed write does, after the work that is already queued.
   void FailRun(Error error);
@@ -33,13 +33,13 @@ class RunWriter {
   // Calls `job` when everything queued before it is done. It gets the first failure so far, if any.
   void AfterWrites(std::function<void(const Status&)> job);
 
-  // Waits for the queued work, and stops the thread. Afterwards the caller may use the folder.
+  // Waits for the queued work, and stops the thread. Afterwards the caller may use the store.
   // Returns the first failure.
   Status Finish();
 
-  // Until Finish returns, other threads may call only those of the folder's methods that allow it.
-  RunFolder& folder() { return folder_; }
-  const RunFolder& folder() const { return folder_; }
+  // Until Finish returns, other threads may call only those of the store's methods that allow it.
+  RunStore& store() { return *store_; }
+  const RunStore& store() const { return *store_; }
 
   // Any thread may call it.
   RunMetadata metadata() const;
@@ -51,12 +51,12 @@ class RunWriter {
 
   EventQueue& events_;
   const RunObservers& observers_;
-  RunFolder folder_;
+  const std::unique_ptr<RunStore> store_;
   std::optional<Checkpoint> checkpoint_;  // Held until the run has resumed from it.
   mutable std::mutex mutex_;  // Guards metadata_, which only the writer's thread changes.
   RunMetadata metadata_;
   AggregationSetup aggregation_setup_;
-  ModelCommitter committer_{aggregation_setup_, folder_};
+  ModelCommitter committer_{aggregation_setup_, *store_};
   Status first_error_;
 
   ThreadPool thread_;  // It is the last member, so that it stops first.

@@ -1,6 +1,7 @@
 #include "server/runtime/runtime.h"
 
 #include <algorithm>
+#include <future>
 #include <utility>
 
 #include "core/concurrency/ticker.h"
@@ -31,26 +32,26 @@ Runtime::Runtime(RunSetup setup)
       settings_(setup.settings),
       budget_(setup.aggregation.budget),
       device_bytes_(setup.aggregation.backends.device_bytes),
-      evaluate_(std::move(setup.evaluate)),
+      clock_(*setup.clock),
       observers_(std::move(setup.observers)),
-      coordinator_(plan_, Clock::now(), SavedState(setup)),
+      coordinator_(plan_, clock_.Now(), SavedState(setup)),
       channels_(TakeFirstModel(setup), observers_),
+      hooks_(std::move(setup.hooks), events_),
       writer_(setup, events_, observers_) {}
 
 Status Runtime::Run() {
-  if (evaluate_) evaluator_.emplace();
-  writer_.Write([summary = Summary(RunState::kRunning)](RunFolder& folder, const RunMetadata&) {
-    return folder.SaveSummary(summary);
+  writer_.Write([summary = Summary(RunState::kRunning)](RunStore& store, const RunMetadata&) {
+    return store.SaveSummary(summary);
   });
   // A waiting run saves nothing, so without this check it would not notice that its folder is gone.
   std::optional<Ticker> folder_check(std::in_place, kFolderCheckInterval, [this] {
-    if (const Status found = writer_.folder().CheckStillAtPath(); !found.ok()) {
+    if (const Status found = writer_.store().CheckStillAtPath(); !found.ok()) {
       writer_.FailRun(found.error());
     }
   });
-  while (!finish_) Handle(events_.Take(coordinator_.NextWakeUp()).value_or(QueuedEvent{}));
+  const std::function<void()> finish_work = [this] { FinishWork(); };
+  while (!finish_) Handle(clock_.NextEvent(events_, coordinator_.NextWakeUp(), finish_work));
   evaluation_.request_stop();
-  evaluator_.reset();
   folder_check.reset();
   return End();
 }
@@ -87,7 +88,7 @@ void Runtime::TakeAttachments(QueuedEvent& queued) {
 
 std::vector<Effect> Runtime::Step(const Event& event) {
   const std::lock_guard lock(mutex_);
-  return coordinator_.Step(Clock::now(), event);
+  return coordinator_.Step(clock_.Now(), event);
 }
 
 RunSummary Runtime::Summary(RunState state) const {
@@ -98,29 +99,38 @@ RunSummary Runtime::Summary(RunState state) const {
           .settings = settings_};
 }
 
+// The writer queues calls for the hooks, so the wait goes through both threads in that order.
+void Runtime::FinishWork() {
+  const auto done = std::make_shared<std::promise<void>>();
+  writer_.AfterWrites(
+      [this, done](const Status&) { hooks_.AfterHooks([done] { done->set_value(); }); });
+  done->get_future().wait();
+}
+
 Status Runtime::End() {
-  writer_.Write(&RunFolder::FlushFleet);
+  writer_.Write(&RunStore::FlushFleet);
   const Status written = writer_.Finish();
+  hooks_.Finish();
   channels_.Clear();
   const Status& finished = finish_->outcome;
   if (!channels_.is_suspended() && written.ok()) {
     ending_ = finished.ok() ? Result<GlobalModel>(channels_.model()) : finished.error();
   }
   Status outcome = finished.ok() ? written : finished;
-  if (outcome.ok() && finish_->all_left) outcome = writer_.folder().MarkFinished();
+  if (outcome.ok() && finish_->all_left) outcome = writer_.store().MarkFinished();
   RunSummary summary = Summary(finish_->state);
   if (!outcome.ok()) summary.reason = outcome.error().message;
   if (!outcome.ok() && finished.ok()) summary.state = RunState::kFailed;
-  const Status saved = writer_.folder().SaveSummary(summary);
+  const Status saved = writer_.store().SaveSummary(summary);
   return outcome.ok() ? saved : outcome;
 }
 
 bool Runtime::has_model() const {
-  return writer_.folder().has_checkpoint() && writer_.folder().CheckStillAtPath().ok();
+  return writer_.store().has_checkpoint() && writer_.store().CheckStillAtPath().ok();
 }
 
 void Runtime::Release(Status outcome) {
-  writer_.folder().Unlock();
+  writer_.store().Unlock();
   commands_.Close(std::move(outcome));
 }
 
@@ -141,12 +151,12 @@ Status Runtime::Stop() {
 
 RunGauges Runtime::Gauges() const {
   const std::lock_guard lock(mutex_);
-  return coordinator_.Gauges(Clock::now());
+  return coordinator_.Gauges(clock_.Now());
 }
 
 LiveStatus Runtime::GetStatus() const {
   const std::lock_guard lock(mutex_);
-  return {coordinator_.Snapshot(Clock::now()), writer_.metadata(), method_};
+  return {coordinator_.Snapshot(clock_.Now()), writer_.metadata(), method_};
 }
 
 SampledMetrics Runtime::Sample() const {
@@ -197,10 +207,16 @@ void Runtime::Do(effect::Assign assign) {
     if (assign.kind == TaskKind::kParameters && plan_.tolerated > 0) target.spill_folder = folder();
   }
   const ConnectionId connection = assign.connection;
-  const TaskId task = assign.task;
-  if (const Status sent = channels_.SendTask(std::move(assign), std::move(target)); !sent.ok()) {
-    events_.Post({event::Replied{connection, task, sent.error()}});
-  }
+  const TaskId id = assign.task;
+  Result<Task> task = channels_.MakeTask(std::move(assign), std::move(target));
+  if (!task.ok()) return events_.Post({event::Replied{connection, id, task.error()}});
+  const std::shared_ptr<ClientChannel>& channel = channels_.at(connection);
+  if (!hooks_.RunsBefore(task->kind)) return channel->SendTask(*std::move(task));
+  // The hooks must see the last attempt's record first, and they get it from the writer.
+  writer_.AfterWrites([this, client = coordinator_.ClientOf(connection), connection, channel,
+                       task = *std::move(task)](const Status&) mutable {
+    hooks_.SendTask(std::move(client), connection, channel, std::move(task));
+  });
 }
 
 // The client is told only after the last write. If it left first and the write then failed, the
@@ -245,16 +261,12 @@ void Runtime::Do(effect::Aggregate aggregate) {
 
 void Runtime::Do(effect::EvaluateModel evaluate) {
   std::exchange(evaluation_, {}).request_stop();  // The last evaluation may still be running.
-  evaluator_->Post([this, evaluate, model = writer_.folder().ModelOf(evaluate.round),
-                    stop = evaluation_.get_token()] {
-    Result<ScalarMap> metrics = evaluate_(model, evaluate.round, stop);
-    ServerEvaluation evaluation;
-    if (metrics.ok()) {
-      evaluation.metrics = *std::move(metrics);
-    } else {
-      evaluation.failure = metrics.error().message;
-    }
-    events_.Post({event::ModelEvaluated{evaluate.task, std::move(evaluation)}});
+  hooks_.Evaluate(evaluate.task, channels_.model(), evaluation_.get_token());
+}
+
+void Runtime::Do(effect::SelectCohort request) {
+  writer_.AfterWrites([this, request = std::move(request)](const Status&) mutable {
+    hooks_.Select(std::move(request));
   });
 }
 
@@ -267,34 +279,37 @@ void Runtime::Do(effect::ShowFleet show) {
 }
 
 void Runtime::Do(effect::SaveFleet save) {
-  writer_.Write([save = std::move(save)](RunFolder& folder, const RunMetadata& metadata) {
-    return folder.SaveFleet(save.record, metadata);
+  writer_.Write([save = std::move(save)](RunStore& store, const RunMetadata& metadata) mutable {
+    return store.SaveFleet(std::move(save.record), metadata);
   });
 }
 
 void Runtime::Do(effect::SaveRound save) {
+  evaluation_.request_stop();  // An evaluation that is overdue must not delay the hooks.
   if (!save.record.failure) evaluation_failure_ = WhyNoEvaluation(save.record);
-  writer_.Write([this, save = std::move(save)](RunFolder& folder, const RunMetadata& metadata) {
-    Status saved = folder.SaveRound(save.record, save.run_state, metadata);
-    if (saved.ok()) observers_.Notify(&RunObserver::OnAttempt, save.record);
-    return saved;
+  writer_.Write([this, save = std::move(save)](RunStore& store,
+                                               const RunMetadata& metadata) mutable -> Status {
+    FEDAGG_TRY(store.SaveRound(save.record, std::move(save.run_state), metadata));
+    observers_.Notify(&RunObserver::OnAttempt, save.record);
+    if (hooks_.hooks().on_round) hooks_.ReportRound(ToJson(save.record, metadata));
+    return {};
   });
 }
 
 void Runtime::Do(effect::SaveEvaluation save) {
   observers_.Notify(&RunObserver::OnEvaluation, save.record.results);
-  writer_.Write([save = std::move(save)](RunFolder& folder, const RunMetadata&) {
-    return folder.SaveEvaluation(save.record);
+  writer_.Write([save = std::move(save)](RunStore& store, const RunMetadata&) {
+    return store.SaveEvaluation(save.record);
   });
 }
 
 void Runtime::Do(effect::KeepModel keep) {
   writer_.Write(
-      [keep](RunFolder& folder, const RunMetadata&) { return folder.KeepModel(keep.round); });
+      [keep](RunStore& store, const RunMetadata&) { return store.KeepModel(keep.round); });
 }
 
 void Runtime::Do(effect::ReplyToCommand reply) {
-  writer_.Write(&RunFolder::FlushFleet);
+  writer_.Write(&RunStore::FlushFleet);
   writer_.AfterWrites([this, reply = std::move(reply)](const Status& written) {
     commands_.Answer(reply.id, written.ok() ? reply.result : written.error());
   });

@@ -10,6 +10,7 @@
 #include "server/coordinator/coordinator.h"
 #include "server/observe/live_status.h"
 #include "server/runtime/client_channels.h"
+#include "server/runtime/hook_runner.h"
 #include "server/runtime/pending_commands.h"
 #include "server/runtime/run_writer.h"
 
@@ -25,9 +26,11 @@ class Runtime final : public TransportSink {
   // disk. The transports must be stopped before the runtime is destroyed.
   Status Run();
 
-  // The next four methods may be called only when Run is not running.
+  // The next six methods may be called only when Run is not running.
 
   bool has_model() const;
+  const GlobalModel& model() const { return channels_.model(); }
+  const RunStore& store() const { return writer_.store(); }
 
   // If every evaluation of the last round's model failed, this is the reason.
   const std::optional<std::string>& evaluation_failure() const { return evaluation_failure_; }
@@ -54,10 +57,7 @@ class Runtime final : public TransportSink {
   RunGauges Gauges() const;
   LiveStatus GetStatus() const;
   SampledMetrics Sample() const;
-  const std::filesystem::path& folder() const { return writer_.folder().path(); }
-  std::filesystem::path KeptModelOf(uint64_t round) const {
-    return writer_.folder().KeptModelOf(round);
-  }
+  const std::filesystem::path& folder() const { return writer_.store().path(); }
 
   ConnectionId OnJoined(std::shared_ptr<ClientChannel> channel, PeerInfo peer) override;
   void OnReply(ConnectionId connection, Reply reply) override;
@@ -70,6 +70,7 @@ class Runtime final : public TransportSink {
   void TakeAttachments(QueuedEvent& queued);
   std::vector<Effect> Step(const Event& event);
   RunSummary Summary(RunState state) const;
+  void FinishWork();
   Status End();
 
   void Do(effect::Assign assign);
@@ -80,6 +81,7 @@ class Runtime final : public TransportSink {
   void Do(effect::AcceptUpdate accept);
   void Do(effect::Aggregate aggregate);
   void Do(effect::EvaluateModel evaluate);
+  void Do(effect::SelectCohort request);
   void Do(effect::DiscardUpdates);
   void Do(effect::ShowFleet show);
   void Do(effect::SaveFleet save);
@@ -96,7 +98,7 @@ class Runtime final : public TransportSink {
   const Settings settings_;
   const std::optional<MemoryBudget> budget_;
   size_t (*const device_bytes_)();
-  const ServerEvaluator evaluate_;
+  RunClock& clock_;
   const RunObservers observers_;
   EventQueue events_;
   PendingCommands commands_;
@@ -118,8 +120,8 @@ class Runtime final : public TransportSink {
   std::optional<Result<GlobalModel>> ending_;
 
   // These have threads. They are the last members, so that they stop first.
-  RunWriter writer_;
-  std::optional<ThreadPool> evaluator_;
+  HookRunner hooks_;
+  RunWriter writer_;  // It queues calls for hooks_.
 };
 
 }  // namespace fedagg

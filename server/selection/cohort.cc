@@ -113,4 +113,21 @@ Selection ChooseCohort(std::span<const Candidate> candidates, const SelectionPla
   return selection;
 }
 
+void PassOver(Selection& selection, const std::string& reason,
+              const std::function<bool(const std::string&)>& should_drop) {
+  std::erase_if(selection.chosen, [&](const auto& entry) {
+    if (!should_drop(entry.first)) return false;
+    selection.passed_over[reason].push_back(entry.first);
+    return true;
+  });
+}
+
+void ShortenLists(Selection& selection) {
+  std::erase_if(selection.passed_over, [&](const auto& entry) {
+    if (entry.second.size() <= kMaxPassedOverNames) return false;
+    selection.unlisted[entry.first] = entry.second.size();
+    return true;
+  });
+}
+
 }  // namespace fedagg

@@ -31,6 +31,7 @@ struct Selection {
   std::string policy;
   std::map<std::string, SelectedClient> chosen;
   std::map<std::string, std::vector<std::string>> passed_over;  // For each reason, the names.
+  std::map<std::string, size_t> unlisted;  // For each reason that has too many names, their number.
 };
 
 }  // namespace fedagg

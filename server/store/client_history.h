@@ -11,8 +11,8 @@ namespace fedagg {
 // Writes the two files that hold retired clients, so that the cost of a round does not grow with
 // their number.
 //
-// - The journal, retired.jsonl, is part of the checkpoints. A record is appended to it once, when
-//   the client is retired.
+// - The journal, retired.jsonl, is part of the checkpoints. A record is appended to it when the
+//   client is retired. In a large fleet, the records of connected clients are appended too.
 // - The list, clients.json, has every client and is for people to read. The more retired clients
 //   there are, the less often it is rewritten.
 //

@@ -74,7 +74,8 @@ Status CheckConsistent(const Manifest& manifest) {
     return std::ranges::all_of(
         names, [&](const std::string& name) { return state.fleet.clients.contains(name); });
   };
-  if (!all_known(state.members)) return Fail("a client is missing");
+  // In a large fleet, most records are only in the journal.
+  if (manifest.retired_bytes == 0 && !all_known(state.members)) return Fail("a client is missing");
   if (const auto& record = state.unevaluated) {
     if (!all_known(record->selected) || !all_known(std::views::keys(record->fit.accepted))) {
       return Fail("a client is missing");

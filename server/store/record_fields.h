@@ -77,6 +77,7 @@ void Fields(auto& io, MaybeConst<Selection> auto& selection) {
   io.Field("policy", selection.policy);
   io.Field("chosen", selection.chosen);
   io.Field("passed_over", selection.passed_over);
+  io.FieldIf(!selection.unlisted.empty(), "unlisted", selection.unlisted);
 }
 
 void Fields(auto& io, MaybeConst<ClientResult> auto& result) {

@@ -34,6 +34,14 @@ void RemovePartialFiles(const fs::path& folder, bool all) {
 
 }  // namespace
 
+fs::path CheckpointModelPath(const fs::path& folder, uint64_t round) {
+  return Checkpoints(folder / kCheckpointsFolder, 0).ModelOf(round);
+}
+
+fs::path KeptModelPath(const fs::path& folder, uint64_t round) {
+  return folder / kSavedFolder / fmt::format("{:06}.safetensors", round);
+}
+
 RunFolder::RunFolder(fs::path path, LockedFolder locked, size_t keep)
     : path_(std::move(path)),
       locked_(std::move(locked)),
@@ -46,10 +54,6 @@ Result<RunFolder> RunFolder::Open(const fs::path& path, size_t keep) {
   RemovePartialFiles(path / kCheckpointsFolder, true);
   RemovePartialFiles(path / kSavedFolder, true);
   return RunFolder(path, std::move(locked), keep);
-}
-
-fs::path RunFolder::ModelOf(uint64_t round) const {
-  return path_ / kCheckpointsFolder / checkpoints_.ModelOf(round).filename();
 }
 
 // This reads through the user's path and not the pinned path, because warnings print the path.
@@ -139,6 +143,11 @@ Status RunFolder::WriteRound(const RoundRecord& record, CoordinatorState run_sta
   return CopyModels();
 }
 
+Result<std::string> RunFolder::ReadRounds() const {
+  if (newest_.records == 0) return std::string();
+  return File::ReadAll(path_ / kRoundsFile, SIZE_MAX / 2);
+}
+
 Status RunFolder::SaveFleet(FleetRecord fleet, const RunMetadata& metadata) {
   // Load refuses a folder that has clients.json but no checkpoint.
   if (!has_checkpoint_) return {};
@@ -158,14 +167,10 @@ Status RunFolder::SaveSummary(const RunSummary& summary) const {
   return locked_->Write([&] { return File::Replace(Pinned(kSummaryFile), ToJson(summary)); });
 }
 
-fs::path RunFolder::KeptModelOf(uint64_t round) const {
-  return path_ / kSavedFolder / fmt::format("{:06}.safetensors", round);
-}
-
 Status RunFolder::KeepModel(uint64_t round) const {
   return locked_->Write([&]() -> Status {
     FEDAGG_TRY(File::CreateFolder(Pinned(kSavedFolder)));
-    return File::ReplaceWithCopy(Pinned(kSavedFolder) / KeptModelOf(round).filename(),
+    return File::ReplaceWithCopy(KeptModelPath(locked_->pinned_path(), round),
                                  checkpoints_.ModelOf(round));
   });
 }

@@ -6,7 +6,7 @@
 #include "server/store/checkpoints.h"
 #include "server/store/client_history.h"
 #include "server/store/locked_folder.h"
-#include "server/store/run_files.h"
+#include "server/store/run_store.h"
 
 namespace fedagg {
 
@@ -19,27 +19,21 @@ inline constexpr const char* kClientsFile = "clients.json";
 inline constexpr const char* kSummaryFile = "run.json";
 inline constexpr const char* kControlFile = "control.json";
 
+// The path of the model in the checkpoint of `round`, and of the copy that `fedagg ctl save` makes.
+std::filesystem::path CheckpointModelPath(const std::filesystem::path& folder, uint64_t round);
+std::filesystem::path KeptModelPath(const std::filesystem::path& folder, uint64_t round);
+
 // Writes the files of one run. The checkpoints decide what the state of the run is: after a crash
 // or a failed write, Resume makes the other files agree with the newest checkpoint.
 //
 // When a method that writes returns success, the data is on disk. If the folder has been removed or
-// replaced, every write fails. Only one thread at a time may write.
-class RunFolder {
+// replaced, every write fails.
+class RunFolder final : public RunStore {
  public:
   // Creates the folder if it does not exist, locks it, and removes temporary files that a crash
   // left. `keep` is the number of checkpoints to keep.
   static Result<RunFolder> Open(const std::filesystem::path& path,
                                 size_t keep = kDefaultCheckpoints);
-
-  const std::filesystem::path& path() const { return path_; }
-  bool has_checkpoint() const { return has_checkpoint_; }
-
-  // The path of the model in the checkpoint of `round`.
-  std::filesystem::path ModelOf(uint64_t round) const;
-
-  // Fails if the path no longer leads to the folder that was locked. Any thread may call it, until
-  // Unlock.
-  Status CheckStillAtPath() const { return locked_->CheckStillAtPath(); }
 
   // Reads the newest usable checkpoint, and changes no file. Returns nothing for a new run. Fails
   // if the folder has a run's files but no checkpoint.
@@ -52,38 +46,35 @@ class RunFolder {
   // The settings that the run began with.
   const Settings& settings() const { return newest_.settings; }
 
-  // Writes the checkpoint of `run_state.round`, and returns the model's digest. `state` is null if
-  // the pipeline keeps no state between rounds.
-  Result<uint64_t> Commit(const Model& model, const TensorViews* state, CoordinatorState run_state,
-                          std::vector<size_t> buffers = {});
+  // Whether the clients were told that the run ended with the newest checkpoint's model.
+  bool IsFinished() const;
 
-  // Does the work that clients need not wait for after a commit. It removes old checkpoints, and
-  // updates model.safetensors and best.safetensors, which are the user's copies.
-  Status Publish();
+  const std::filesystem::path& path() const override { return path_; }
+  bool has_checkpoint() const override { return has_checkpoint_; }
+  Status CheckStillAtPath() const override { return locked_->CheckStillAtPath(); }
+
+  Result<uint64_t> Commit(const Model& model, const TensorViews* state, CoordinatorState run_state,
+                          std::vector<size_t> buffers) override;
+
+  // Removes old checkpoints, and updates model.safetensors and best.safetensors, which are the
+  // user's copies.
+  Status Publish() override;
 
   // Appends the record to rounds.jsonl, stores `run_state` in the newest checkpoint, and then
   // updates the user's copies.
   Status SaveRound(const RoundRecord& record, CoordinatorState run_state,
-                   const RunMetadata& metadata);
+                   const RunMetadata& metadata) override;
+  Result<std::string> ReadRounds() const override;
 
-  // Writes clients.json. If there are many retired clients, the write may wait for a later call or
-  // for FlushFleet.
-  Status SaveFleet(FleetRecord fleet, const RunMetadata& metadata);
-  Status FlushFleet(const RunMetadata& metadata);
+  Status SaveFleet(FleetRecord fleet, const RunMetadata& metadata) override;
+  Status FlushFleet(const RunMetadata& metadata) override;
+  Status SaveEvaluation(const EvaluationRecord& record) const override;
+  Status SaveSummary(const RunSummary& summary) const override;
+  Status KeepModel(uint64_t round) const override;
+  Status MarkFinished() const override;
 
-  Status SaveEvaluation(const EvaluationRecord& record) const;
-  Status SaveSummary(const RunSummary& summary) const;
-
-  // KeepModel copies the model of a checkpoint to KeptModelOf(round), where it is never pruned.
-  std::filesystem::path KeptModelOf(uint64_t round) const;
-  Status KeepModel(uint64_t round) const;
-
-  // Whether the clients were told that the run ended with the newest checkpoint's model.
-  bool IsFinished() const;
-  Status MarkFinished() const;
-
-  // Removes control.json, and lets another server lock the folder. No write may follow.
-  void Unlock();
+  // Also removes control.json.
+  void Unlock() override;
 
  private:
   RunFolder(std::filesystem::path path, LockedFolder locked, size_t keep);

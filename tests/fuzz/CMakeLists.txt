@@ -1,7 +1,7 @@
 # These parsers are compiled from their sources, because their libraries would also bring in the
 # CPU kernels and the gRPC services.
 set(parsers
-  cli/config_file.cc cli/flags.cc cli/typed_scalar.cc client/sdk/client_protocol.cc
+  cli/settings/config_file.cc cli/flags.cc cli/typed_scalar.cc client/sdk/client_protocol.cc
   server/transport/flower/translate.cc)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 fedagg_library(parsers

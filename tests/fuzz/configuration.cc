@@ -1,7 +1,7 @@
 // All that an operator writes: the YAML file with a flag of each kind, an expression, a roster,
 // and metrics.
 
-#include "cli/config_file.h"
+#include "cli/settings/config_file.h"
 #include "core/net/address.h"
 #include "core/text/units.h"
 #include "server/auth/roster.h"

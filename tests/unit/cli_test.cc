@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "cli/commands/server_flags.h"
-#include "cli/config_file.h"
+#include "cli/settings/config_file.h"
+#include "cli/settings/server_flags.h"
 #include "cli/typed_scalar.h"
 #include "tests/support/matchers.h"
 #include "tests/support/temporary_folder.h"

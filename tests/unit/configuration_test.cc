@@ -1,7 +1,7 @@
 // A setting means what was typed, or is refused with its line and the cause.
 
-#include "cli/commands/server_flags.h"
-#include "cli/config_file.h"
+#include "cli/settings/config_file.h"
+#include "cli/settings/server_flags.h"
 #include "cli/typed_scalar.h"
 #include "core/io/text_file.h"
 #include "core/net/url.h"

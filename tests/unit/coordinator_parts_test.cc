@@ -74,9 +74,9 @@ TEST_F(ClientRegistryTest, CountsEachIntroducedClientOnce) {
 TEST_F(ClientRegistryTest, RetiresAbsentClientsInBatchesAndRestoresOneThatReturns) {
   clients.Remove(Add("kept"));
   for (size_t i = 1; i < ClientRegistry::kMaxAbsent; ++i) clients.Remove(Add(std::to_string(i)));
-  EXPECT_THAT(clients.Retire({"kept"}), IsEmpty());
+  EXPECT_THAT(clients.TakeJournalBatch({"kept"}, 0), IsEmpty());
   clients.Remove(Add("last"));
-  EXPECT_THAT(clients.Retire({"kept"}), SizeIs(ClientRegistry::kMaxAbsent));
+  EXPECT_THAT(clients.TakeJournalBatch({"kept"}, 0), SizeIs(ClientRegistry::kMaxAbsent));
   EXPECT_THAT(clients.record().clients, ElementsAre(Key("kept")));
   EXPECT_THAT(clients.WholeRecord().clients, SizeIs(ClientRegistry::kMaxAbsent + 1));
   EXPECT_EQ(clients.History(Add("last").name).joins, 2);
@@ -150,7 +150,7 @@ TEST_F(TaskGroupTest, StoppingBlamesNoClient) {
 using ModelEvaluationTest = CoordinatorPart;
 
 TEST_F(ModelEvaluationTest, WaitsForTheServerAsWellAsTheClients) {
-  plan.server_evaluates = true;
+  plan.evaluator = Evaluator::kCommand;
   ModelEvaluation evaluation(plan, step, clients, {TaskKind::kEvaluate, 1, step.now()});
   const TaskId task = Take<effect::EvaluateModel>().at(0).task;
   Connection& client = Add("a");
@@ -166,7 +166,7 @@ TEST_F(ModelEvaluationTest, WaitsForTheServerAsWellAsTheClients) {
 }
 
 TEST_F(ModelEvaluationTest, ASyncReachesEvenAClientThatCannotEvaluate) {
-  plan.server_evaluates = true;
+  plan.evaluator = Evaluator::kCommand;
   ModelEvaluation sync(plan, step, clients, {TaskKind::kSync, 1, step.now()});
   Connection& client = Add("a");
   client.evaluates = false;

@@ -36,6 +36,7 @@ class Simulation {
     if (Chance(50)) plan_.clients_per_round = 3 + random_.Below(3);
     if (Chance(30)) plan_.quorum = 1 + random_.Below(3);
     if (Chance(60)) PlanSelection();
+    plan_.selection.by_hook = seed % 8 == 0 && !plan_.clients_per_round;
     for (uint64_t i = 3 + random_.Below(8); i > 0; --i) Connect(40s);
     if (Chance(10)) After(400s, event::Aborted{"stopped"});
     plan_.wait_for_commands = Chance(25);
@@ -53,7 +54,9 @@ class Simulation {
       ASSERT_LT(steps, 20'000) << "the run does not end";
       const auto wake_up = coordinator.NextWakeUp();
       const RunSnapshot snapshot = coordinator.Snapshot(now_);
-      ASSERT_TRUE(wake_up || commit_ || (snapshot.gauges.phase == Phase::kIdle && !queue_.empty()))
+      const bool waits_for_host =
+          snapshot.gauges.phase == Phase::kIdle || snapshot.gauges.phase == Phase::kSelecting;
+      ASSERT_TRUE(wake_up || commit_ || (waits_for_host && !queue_.empty()))
           << "it waits for clients without a deadline";
       ASSERT_THAT(snapshot.waiting_for, testing::Optional(testing::Not(testing::IsEmpty())));
       current_ = event::TimePassed{};
@@ -246,6 +249,16 @@ class Simulation {
   }
 
   // There is no catch-all overload, so a new effect does not compile until it has a check here.
+
+  // The hook selects about half of the clients, and answers late.
+  void On(const effect::SelectCohort& request) {
+    ++counts_["selected by a hook"];
+    event::CohortSelected selected{request.task};
+    for (const NamedClient& client : request.clients) {
+      if (Chance(60)) selected.names.insert(client.name);
+    }
+    After(20s, selected);
+  }
 
   void On(const effect::EvaluateModel&) { ADD_FAILURE() << "no plan has a server evaluation"; }
 

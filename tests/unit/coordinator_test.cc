@@ -57,7 +57,7 @@ TEST_F(Script, ADeterministicRunKeepsToItsMembersAndWaitsForThem) {
 
 TEST_F(Script, EarlyStoppingFollowsTheServersMetric) {
   plan.rounds = 9;
-  plan.server_evaluates = true;
+  plan.evaluator = Evaluator::kCommand;
   plan.monitored = {.figure = "server.f1", .maximize = true, .min_delta = 0.1, .patience = 2};
   Start(1);
   const auto round = [&](ServerEvaluation result) {

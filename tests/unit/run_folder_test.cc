@@ -69,7 +69,7 @@ SealedModel ModelOf(double value) { return MakeModel({{{DType::kF32, {2}}, {valu
 // Commits and records a round as a run does. The model of round `best` is the best so far.
 void CommitRound(RunFolder& folder, uint64_t round, uint64_t best = 1) {
   const SealedModel model = ModelOf(static_cast<double>(round));
-  ASSERT_EQ(*folder.Commit(*model, nullptr, {.round = round}), Digest(*model));
+  ASSERT_EQ(*folder.Commit(*model, nullptr, {.round = round}, {}), Digest(*model));
   ASSERT_THAT(folder.Publish(), IsOk());
   if (round == 0) return;
   const CoordinatorState run_state{.round = round, .early_stopping = {Best{best, 0.5}, 0.5}};
@@ -137,8 +137,10 @@ TEST(RunFolder, KeepsTheLastFewCheckpointsAndTheBestModel) {
       FilesIn(path.path() / "checkpoints"),
       testing::ElementsAre("000001.model.safetensors", "000004.json", "000004.model.safetensors",
                            "000005.json", "000005.model.safetensors"));
-  EXPECT_EQ(Contents(path.path() / "best.safetensors"), Contents(folder.ModelOf(1)));
-  EXPECT_EQ(Contents(path.path() / "model.safetensors"), Contents(folder.ModelOf(5)));
+  EXPECT_EQ(Contents(path.path() / "best.safetensors"),
+            Contents(CheckpointModelPath(folder.path(), 1)));
+  EXPECT_EQ(Contents(path.path() / "model.safetensors"),
+            Contents(CheckpointModelPath(folder.path(), 5)));
 }
 
 TEST(RunFolder, ADamagedCheckpointIsKeptAndTheOneBeforeIsUsed) {
@@ -157,7 +159,8 @@ TEST(RunFolder, ADamagedCheckpointIsKeptAndTheOneBeforeIsUsed) {
       const Checkpoint older = **folder.Load();
       EXPECT_EQ(ValuesOf(*older.model, 0), (Values{1, 1}));
       ASSERT_THAT(folder.Resume(older.manifest, kMetadata), IsOk());
-      EXPECT_EQ(Contents(path.path() / "model.safetensors"), Contents(folder.ModelOf(1)));
+      EXPECT_EQ(Contents(path.path() / "model.safetensors"),
+                Contents(CheckpointModelPath(folder.path(), 1)));
       EXPECT_EQ(std::ranges::count(Contents(path.path() / "rounds.jsonl"), '\n'), 1);
       EXPECT_THAT(Contents(path.path() / "rounds.undone.jsonl"), testing::HasSubstr("\"round\":2"));
       EXPECT_EQ(Contents(path.path() / (name + std::string(".damaged"))), text);
@@ -170,7 +173,7 @@ void CommitWithRetirements(RunFolder& folder) {
   CommitRound(folder, 0);
   for (const uint64_t round : {1, 2}) {
     const SealedModel model = ModelOf(1);
-    ASSERT_THAT(folder.Commit(*model, nullptr, {.round = round}), IsOk());
+    ASSERT_THAT(folder.Commit(*model, nullptr, {.round = round}, {}), IsOk());
     const CoordinatorState run_state{
         .round = round, .retired = {{"both", {.joins = round}}, {std::to_string(round), {}}}};
     ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, run_state, kMetadata), IsOk());
@@ -208,12 +211,13 @@ TEST(RunFolder, ResumingReplacesTheHardLinksOfRelease010) {
   for (const uint64_t round : {0, 1}) CommitRound(folder, round);
   folder.Unlock();
   for (const char* name : {"model.safetensors", "best.safetensors"}) {
-    ASSERT_THAT(File::ReplaceWithLink(path.path() / name, folder.ModelOf(1)), IsOk());
+    ASSERT_THAT(File::ReplaceWithLink(path.path() / name, CheckpointModelPath(folder.path(), 1)),
+                IsOk());
   }
-  ASSERT_EQ(std::filesystem::hard_link_count(folder.ModelOf(1)), 3);
+  ASSERT_EQ(std::filesystem::hard_link_count(CheckpointModelPath(folder.path(), 1)), 3);
   RunFolder resumed = *RunFolder::Open(path.path());
   ASSERT_THAT(resumed.Resume((**resumed.Load()).manifest, kMetadata), IsOk());
-  EXPECT_EQ(std::filesystem::hard_link_count(folder.ModelOf(1)), 1);
+  EXPECT_EQ(std::filesystem::hard_link_count(CheckpointModelPath(folder.path(), 1)), 1);
 }
 
 TEST(RunFolder, ALaterFormatIsRefusedNotSkipped) {

@@ -56,7 +56,7 @@ TEST_F(ServerLibrary, LeavesSignalsLimitsAndStandardOutputAlone) {
   const auto server = *Create(Config("run"));
   EXPECT_THAT(server->Start(), IsOk());
   EXPECT_EQ(SignalHandlers(), handlers);
-  EXPECT_TRUE(server->Interrupt("enough"));
+  EXPECT_TRUE(server->Interrupt("enough", RunState::kStopped));
   EXPECT_THAT(server->Run(), FailsWith("enough"));
 
   EXPECT_EQ(testing::internal::GetCapturedStdout(), "");
@@ -76,7 +76,7 @@ TEST_F(ServerLibrary, TwoServersInOneProcessAreIndependent) {
   first->Abort("the first failed");
   EXPECT_THAT(first->Run(), FailsWith("the first failed"));
   EXPECT_EQ(second->GetStatus().snapshot.state, RunState::kRunning);
-  second->Interrupt("the second stopped");
+  second->Interrupt("the second stopped", RunState::kStopped);
   EXPECT_THAT(running.get(), FailsWith("the second stopped"));
 }
 
@@ -89,7 +89,7 @@ TEST_F(ServerLibrary, RefusesAnOpenPortWithoutTlsBeforeItMakesTheFolder) {
 
 TEST_F(ServerLibrary, AServerThatNeverStartsIgnoresAnInterruptAndFreesItsFolder) {
   auto server = *Create(Config("run"));
-  EXPECT_FALSE(server->Interrupt("too early"));
+  EXPECT_FALSE(server->Interrupt("too early", RunState::kStopped));
   EXPECT_FALSE(Create(Config("run")).ok());
   server.reset();
   EXPECT_THAT(Create(Config("run")), IsOk());

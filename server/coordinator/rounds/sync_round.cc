@@ -9,6 +9,7 @@
 #include "server/coordinator/fleet_status.h"
 #include "server/coordinator/task_results.h"
 #include "server/coordinator/tasks.h"
+#include "server/selection/cohort.h"
 
 namespace fedagg {
 namespace {
@@ -74,29 +75,70 @@ void SyncRound::AdvanceForming() {
   if (!timer().ShouldEnd(ready, clients_.reconnects())) return;
   record_.seconds.wait += timer().seconds();
   record_.selection = membership_.DrawCohort(attempt);
-  if (ready) {
-    BeginTraining(counts);
-  } else {
-    FailWithoutCohort();
+  if (!ready) {
+    return FailWithoutCohort(fmt::format("no cohort after {}: {}; {}",
+                                         FormatDuration(plan_.round_timeout), *why_no_cohort_,
+                                         DescribeFleet(clients_, plan_.selection)));
+  }
+  if (plan_.selection.by_hook) return AskHookForCohort();
+  WarnOfSmallCohort(counts);
+  BeginTraining();
+}
+
+void SyncRound::AskHookForCohort() {
+  timer().Enter(Phase::kSelecting, std::nullopt);
+  selection_ = step_.NewTaskId();
+  effect::SelectCohort request{*selection_, record_.round};
+  record_.selection.policy = "hook";
+  for (auto& [name, selected] : record_.selection.chosen) {
+    selected.reason = "selected by the hook";
+    request.clients.push_back({name, clients_.ReadHistory(name)});
+  }
+  step_.Emit(std::move(request));
+}
+
+void SyncRound::OnCohortSelected(const event::CohortSelected& selected) {
+  if (selection_ != selected.task) return;
+  selection_.reset();
+  record_.seconds.wait += timer().seconds();
+  Selection& selection = record_.selection;
+  PassOver(selection, "not selected by the hook",
+           [&](const std::string& name) { return !selected.names.contains(name); });
+  const size_t wanted = selection.chosen.size();
+  PassOver(selection, "left while the hook ran", [&](const std::string& name) {
+    const Connection* connection = clients_.Find(name);
+    return connection == nullptr || connection->task || connection->profile.unmet;
+  });
+  if (selection.chosen.size() < wanted && membership_.whole_cohort_rule()) {
+    return timer().Enter(Phase::kForming, plan_.round_timeout);
+  }
+  membership_.quorum().LimitCohortSize(wanted);
+  if (const auto too_few = membership_.quorum().WhyTooFew(selection.chosen.size())) {
+    return FailWithoutCohort(fmt::format("the select hook gave {}, but {}",
+                                         Pluralize(selection.chosen.size(), "client"), *too_few));
+  }
+  BeginTraining();
+}
+
+void SyncRound::FailWithoutCohort(std::string reason) {
+  PassOver(record_.selection, "too few for a round", [](const std::string&) { return true; });
+  ShortenLists(record_.selection);
+  EndAttempt(std::move(reason));
+}
+
+void SyncRound::WarnOfSmallCohort(const ClientRegistry::Counts& counts) {
+  const size_t chosen = record_.selection.chosen.size();
+  const size_t expected = std::min(plan_.min_clients, plan_.clients_per_round.value_or(SIZE_MAX));
+  if (chosen + counts.unmet + counts.evaluators < expected) {
+    step_.Warn("round {} has only {}", record_.round, Pluralize(chosen, "client"));
   }
 }
 
-void SyncRound::FailWithoutCohort() {
-  for (const auto& [name, selected] : std::exchange(record_.selection.chosen, {})) {
-    record_.selection.passed_over["too few for a round"].push_back(name);
-  }
-  EndAttempt(fmt::format("no cohort after {}: {}; {}", FormatDuration(plan_.round_timeout),
-                         *why_no_cohort_, DescribeFleet(clients_, plan_.selection)));
-}
-
-void SyncRound::BeginTraining(const ClientRegistry::Counts& counts) {
+void SyncRound::BeginTraining() {
   timer().Enter(Phase::kFitting, plan_.round_timeout);
+  ShortenLists(record_.selection);
   for (const auto& [name, selected] : record_.selection.chosen) record_.selected.push_back(name);
   training_.emplace(plan_, step_, clients_, membership_, record_.selection, record_.round, start_);
-  const size_t expected = std::min(plan_.min_clients, plan_.clients_per_round.value_or(SIZE_MAX));
-  if (record_.selected.size() + counts.unmet + counts.evaluators < expected) {
-    step_.Warn("round {} has only {}", record_.round, Pluralize(record_.selected.size(), "client"));
-  }
 }
 
 void SyncRound::AdvanceFitting() {
@@ -178,7 +220,8 @@ std::set<std::string> SyncRound::ClientsToEvaluate() const {
 // True if every round must be evaluated. If the server stops during an evaluation, it repeats the
 // evaluation after the restart, and writes the round's record then.
 bool SyncRound::NeedsEveryEvaluation() const {
-  return plan_.monitored.is_requested() || membership_.needs_every_evaluation();
+  return plan_.monitored.is_requested() || plan_.evaluator == Evaluator::kHook ||
+         membership_.needs_every_evaluation();
 }
 
 void SyncRound::AdvanceEvaluating() {
@@ -270,6 +313,7 @@ void SyncRound::OnModelEvaluated(const event::ModelEvaluated& evaluated) {
 std::string SyncRound::WaitingFor() const {
   if (training_) return training_->WaitingFor();
   if (evaluation_) return evaluation_->WaitingFor();
+  if (selection_) return fmt::format("the hook to select the cohort of round {}", record_.round);
   if (commit_) return fmt::format("the model of round {} to be made and saved", record_.round);
   if (!refresh_.awaited().empty()) return ListOpenTasks(refresh_.awaited(), clients_);
   return fmt::format("clients for round {}: {}; {}", record_.round, why_no_cohort_.value_or(""),

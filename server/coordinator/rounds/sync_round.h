@@ -12,9 +12,9 @@
 
 namespace fedagg {
 
-// The stage of one attempt at a synchronous round. Its phases are refreshing, forming, fitting,
-// aggregating and evaluating. At its end it gives its record to RunProgress. If it fails, the retry
-// is a new SyncRound.
+// The stage of one attempt at a synchronous round. Its phases are refreshing, forming, selecting,
+// fitting, aggregating and evaluating. At its end it gives its record to RunProgress. If it fails,
+// the retry is a new SyncRound.
 class SyncRound final : public RunStage {
  public:
   // Call either Begin or Resume next.
@@ -45,6 +45,7 @@ class SyncRound final : public RunStage {
   void OnModelCommitted(const event::ModelCommitted& committed) override;
   void OnAggregationFailed(const event::AggregationFailed& failed) override;
   void OnModelEvaluated(const event::ModelEvaluated& evaluated) override;
+  void OnCohortSelected(const event::CohortSelected& selected) override;
 
  private:
   void AdvancePhase() override;
@@ -53,8 +54,10 @@ class SyncRound final : public RunStage {
   void AdvanceFitting();
   void AdvanceEvaluating();
 
-  void FailWithoutCohort();
-  void BeginTraining(const ClientRegistry::Counts& counts);
+  void AskHookForCohort();
+  void FailWithoutCohort(std::string reason);
+  void WarnOfSmallCohort(const ClientRegistry::Counts& counts);
+  void BeginTraining();
   void EndTraining();
   void BeginAggregation();
   void BeginEvaluation();
@@ -79,7 +82,8 @@ class SyncRound final : public RunStage {
 
   std::optional<std::string> why_no_cohort_;  // The result of the last check while forming.
 
-  // Each of these is set only during its own phase: fitting, aggregating or evaluating.
+  // Each of these is set only during its own phase: selecting, fitting, aggregating or evaluating.
+  std::optional<TaskId> selection_;
   std::optional<CohortTraining> training_;
   std::optional<TaskId> commit_;
   std::optional<ModelEvaluation> evaluation_;

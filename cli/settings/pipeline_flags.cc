@@ -1,4 +1,4 @@
-#include "cli/commands/pipeline_flags.h"
+#include "cli/settings/pipeline_flags.h"
 
 #include <fmt/ranges.h>
 

@@ -1,4 +1,4 @@
-#include "cli/commands/server_flags.h"
+#include "cli/settings/server_flags.h"
 
 #include <algorithm>
 #include <functional>
@@ -6,8 +6,8 @@
 
 #include <fmt/ranges.h>
 
-#include "cli/commands/pipeline_flags.h"
-#include "cli/commands/selection_flags.h"
+#include "cli/settings/pipeline_flags.h"
+#include "cli/settings/selection_flags.h"
 #include "core/text/units.h"
 #include "proto/limits.h"
 #include "server/config/task_config.h"

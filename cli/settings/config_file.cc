@@ -1,4 +1,4 @@
-#include "cli/config_file.h"
+#include "cli/settings/config_file.h"
 
 #include <set>
 

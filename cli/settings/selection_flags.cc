@@ -1,4 +1,4 @@
-#include "cli/commands/selection_flags.h"
+#include "cli/settings/selection_flags.h"
 
 #include <algorithm>
 #include <cctype>

@@ -1,0 +1,1 @@
+"""The Python half of `fedagg.simulate`: it makes the clients, and runs their tasks."""

@@ -1,0 +1,202 @@
+#include "server/simulation/simulator.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/math/random.h"
+
+namespace fedagg {
+namespace {
+
+Duration Scaled(Duration time, double factor) {
+  return std::chrono::round<Duration>(time * factor);
+}
+
+// Removes the first task, and all others that have its kind and its model.
+std::vector<ClientTask> TakeBatch(std::map<size_t, Task>& tasks) {
+  const TaskKind kind = tasks.begin()->second.kind;
+  const SealedModel model = tasks.begin()->second.model.values;
+  std::vector<ClientTask> batch;
+  for (auto entry = tasks.begin(); entry != tasks.end();) {
+    if (entry->second.kind != kind || entry->second.model.values != model) {
+      ++entry;
+      continue;
+    }
+    batch.push_back({entry->first, std::move(entry->second)});
+    entry = tasks.erase(entry);
+  }
+  return batch;
+}
+
+}  // namespace
+
+class Simulator::Channel final : public ClientChannel {
+ public:
+  Channel(Simulator& simulator, size_t client) : simulator_(simulator), client_(client) {}
+
+  bool takes_names() const override { return true; }
+  void SendTask(Task task) override { simulator_.OnTask(client_, std::move(task)); }
+  void SendRunEnd(Result<GlobalModel> /*ending*/) override { simulator_.OnClose(client_); }
+  void Suspend() override { simulator_.OnClose(client_); }
+  void Close(const std::string& /*reason*/) override { simulator_.OnClose(client_); }
+
+ private:
+  Simulator& simulator_;
+  size_t client_;
+};
+
+class Simulator::VirtualTransport final : public Transport {
+ public:
+  explicit VirtualTransport(Simulator& simulator) : simulator_(simulator) {}
+
+  Status Start(const TransportContext& context) override {
+    simulator_.sink_ = &context.sink;
+    return {};
+  }
+
+ private:
+  Simulator& simulator_;
+};
+
+Simulator::Simulator(SimulationSpec spec) : spec_(std::move(spec)), clients_(spec_.devices.size()) {
+  if (spec_.duration) stop_at_ = Now() + *spec_.duration;
+  for (size_t client = 0; client < clients_.size(); ++client) Schedule(client, Action::kJoin, {});
+}
+
+TransportFactory Simulator::transport() {
+  return [this](const ServerConfig&) -> Result<std::unique_ptr<Transport>> {
+    return std::make_unique<VirtualTransport>(*this);
+  };
+}
+
+QueuedEvent Simulator::NextEvent(EventQueue& events, std::optional<TimePoint> wake_up,
+                                 const std::function<void()>& finish_work) {
+  if (events.empty()) finish_work();
+  if (events.empty()) {
+    if (const Status ran = RunPendingTasks(); !ran.ok())
+      return {event::Aborted{ran.error().message}};
+  }
+  if (events.empty()) {
+    const TimePoint next_action = NextActionTime().value_or(TimePoint::max());
+    const TimePoint next = std::min(
+        {next_action, wake_up.value_or(TimePoint::max()), stop_at_.value_or(TimePoint::max())});
+    FEDAGG_CHECK(next != TimePoint::max());  // Every wait for clients has a deadline.
+    now_ = std::max(Now(), next);
+    if (next == stop_at_) {
+      stop_at_.reset();
+      return {event::StopRequested{}};
+    }
+    if (next != next_action) return {event::TimePassed{}};
+    PerformDueActions();
+  }
+  QueuedEvent queued = *events.Take();
+  // Saving takes real time, which has no place among the virtual times of a record.
+  if (auto* committed = std::get_if<event::ModelCommitted>(&queued.event)) {
+    committed->save_seconds = 0;
+  }
+  return queued;
+}
+
+void Simulator::OnTask(size_t client, Task task) {
+  const std::lock_guard lock(mutex_);
+  Client& state = clients_[client];
+  if (state.due || !state.connection) return;  // The client is leaving, or has left.
+  const VirtualDevice& device = spec_.devices[client];
+  Duration time{};
+  if (CarriesModel(task.kind)) {
+    const bool is_fit = task.kind == TaskKind::kFit;
+    Random random = Random(spec_.seed).Fork("fleet").Fork(client).Fork(++state.tasks);
+    time = Scaled(is_fit ? device.fit_time : device.evaluate_time,
+                  random.Uniform(1 - device.jitter, 1 + device.jitter));
+    if (is_fit && random.Uniform(0, 1) < device.drop_out) {
+      return Schedule(client, Action::kDropOut, Scaled(time, random.Uniform(0, 1)));
+    }
+  }
+  Schedule(client, Action::kReply, time);
+  if (task.kind == TaskKind::kProperties && !spec_.asks_for_properties) {
+    KeepReply(client, task.kind, {task.id, TaskResponse{}});
+  } else {
+    pending_.emplace(client, std::move(task));
+  }
+}
+
+void Simulator::OnClose(size_t client) {
+  const std::lock_guard lock(mutex_);
+  if (!clients_[client].connection) return;
+  pending_.erase(client);
+  clients_[client].reply.reset();
+  Schedule(client, Action::kLeave, {});
+}
+
+// Replaces any action that the client has scheduled. The caller must hold mutex_.
+void Simulator::Schedule(size_t client, Action action, Duration delay) {
+  Client& state = clients_[client];
+  if (state.due) schedule_.erase({*state.due, client});
+  state.action = action;
+  state.due = Now() + delay;
+  schedule_.emplace(*state.due, client);
+}
+
+// The server's other threads are idle now, so no channel is called until this returns.
+Status Simulator::RunPendingTasks() {
+  const std::lock_guard lock(mutex_);
+  while (!pending_.empty()) {
+    std::vector<ClientTask> batch = TakeBatch(pending_);
+    const TaskKind kind = batch.front().task.kind;
+    std::vector<size_t> clients(batch.size());
+    std::ranges::transform(batch, clients.begin(), &ClientTask::client);
+    std::vector<Reply> replies = FEDAGG_TRY(spec_.run_tasks(std::move(batch)));
+    for (size_t i = 0; i < clients.size(); ++i) {
+      KeepReply(clients[i], kind, std::move(replies.at(i)));
+    }
+  }
+  return {};
+}
+
+// A client's own properties override its device's, as they override the hardware probe's. The
+// caller must hold mutex_.
+void Simulator::KeepReply(size_t client, TaskKind kind, Reply reply) {
+  if (auto* response = std::get_if<TaskResponse>(&reply.answer);
+      response != nullptr && kind == TaskKind::kProperties) {
+    const ScalarMap& hardware = spec_.devices[client].properties;
+    response->values.insert(hardware.begin(), hardware.end());
+  }
+  clients_[client].reply = std::make_unique<Reply>(std::move(reply));
+}
+
+std::optional<TimePoint> Simulator::NextActionTime() {
+  const std::lock_guard lock(mutex_);
+  return schedule_.empty() ? std::nullopt : std::optional(schedule_.begin()->first);
+}
+
+void Simulator::PerformDueActions() {
+  const std::lock_guard lock(mutex_);
+  while (!schedule_.empty() && schedule_.begin()->first <= Now()) {
+    const size_t client = schedule_.extract(schedule_.begin()).value().second;
+    clients_[client].due.reset();
+    Perform(client);
+  }
+}
+
+// The caller must hold mutex_.
+void Simulator::Perform(size_t client) {
+  Client& state = clients_[client];
+  switch (state.action) {
+    case Action::kJoin:
+      state.connection = sink_->OnJoined(std::make_shared<Channel>(*this, client),
+                                         {"the simulator", std::to_string(client)});
+      break;
+    case Action::kReply:
+      sink_->OnReply(*state.connection, std::move(*std::exchange(state.reply, nullptr)));
+      break;
+    case Action::kDropOut:
+      sink_->OnLeft({*std::exchange(state.connection, std::nullopt), "it dropped out"});
+      Schedule(client, Action::kJoin, spec_.devices[client].time_away);
+      break;
+    case Action::kLeave:
+      sink_->OnLeft({*std::exchange(state.connection, std::nullopt), "the run is over"});
+      break;
+  }
+}
+
+}  // namespace fedagg
