@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -48,6 +49,7 @@ std::unique_ptr<Command> MakeProbeCommand();
 std::unique_ptr<Command> MakeAggregateCommand();
 std::unique_ptr<Command> MakeBenchCommand();
 std::unique_ptr<Command> MakeStatusCommand();
+std::unique_ptr<Command> MakeCompareCommand();
 std::unique_ptr<Command> MakeCtlCommand();
 std::unique_ptr<Command> MakeCertsCommand();
 std::unique_ptr<Command> MakeExperimentCommand();
@@ -57,6 +59,14 @@ inline Status PrintOrFail(std::string_view text) {
   const bool whole = std::fwrite(text.data(), 1, text.size(), stdout) == text.size();
   if (std::fflush(stdout) == 0 && whole) return {};
   return Fail("cannot write to standard output: {}", ErrnoText());
+}
+
+// Writes a result to the file `out`, or to standard output if there is none.
+inline Status PrintTo(const std::optional<std::filesystem::path>& out, std::string_view text) {
+  if (out && std::freopen(out->c_str(), "w", stdout) == nullptr) {
+    return Fail("cannot write to {}: {}", out->string(), ErrnoText());
+  }
+  return PrintOrFail(text);
 }
 
 // Prints progress, and ignores errors. A closed pipe is no reason to stop a run.

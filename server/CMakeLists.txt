@@ -20,11 +20,15 @@ fedagg_library(status
   FOLDERS status
   PUBLIC fedagg::observe fedagg::store
   PRIVATE fedagg::tls nlohmann_json::nlohmann_json)
-fedagg_embed(fedagg_status status_page/body.inc status/page/body.html)
 fedagg_embed(fedagg_status status_page/style.inc status/page/style.css)
-fedagg_embed(fedagg_status status_page/script.inc
-  status/page/common.js status/page/summary.js status/page/charts.js status/page/timeline.js
+fedagg_embed(fedagg_status status_page/shared_script.inc
+  status/page/common.js status/page/scale.js status/page/plot.js status/page/overlay.js)
+fedagg_embed(fedagg_status status_page/status_body.inc status/page/body.html)
+fedagg_embed(fedagg_status status_page/status_script.inc
+  status/page/summary.js status/page/charts.js status/page/client_curves.js status/page/timeline.js
   status/page/tables.js status/page/main.js)
+fedagg_embed(fedagg_status status_page/compare_body.inc status/page/compare.html)
+fedagg_embed(fedagg_status status_page/compare_script.inc status/page/compare.js)
 
 fedagg_library(config COLD
   FOLDERS config

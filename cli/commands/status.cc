@@ -1,9 +1,9 @@
 #include "cli/command.h"
 #include "cli/commands/location_flags.h"
-#include "core/io/file.h"
 #include "core/log/log.h"
 #include "server/control/control_client.h"
 #include "server/status/document.h"
+#include "server/status/folder_files.h"
 #include "server/status/page.h"
 #include "server/status/table.h"
 #include "server/store/run_folder.h"
@@ -51,10 +51,7 @@ class StatusCommand final : public Command {
     if (health_) return FEDAGG_TRY(ControlClient::Create(run_)).CheckHealth();
     if (!run_.folder) FEDAGG_TRY(AskServer());
     const std::string text = FEDAGG_TRY(Render());
-    if (out_ && std::freopen(out_->c_str(), "w", stdout) == nullptr) {
-      return Fail("cannot write to {}: {}", out_->string(), ErrnoText());
-    }
-    return PrintOrFail(text);
+    return PrintTo(out_, text);
   }
 
  private:
@@ -67,10 +64,7 @@ class StatusCommand final : public Command {
   Status ReadFolder(const std::filesystem::path& folder) {
     const Status asked = AskServer();
     if (asked.ok()) return {};
-    const auto has = [&](const char* name) { return Exists(folder / name); };
-    if (!has(kSummaryFile) && !has(kRoundsFile) && !has(kClientsFile)) {
-      return Fail("{} is not a run folder", folder.string());
-    }
+    FEDAGG_TRY(CheckIsRunFolder(folder));
     if (asked.error().code == ErrorCode::kOther) {
       LogWarning("showing only what is on disk: {}", asked.error().message);
     }

@@ -1,6 +1,7 @@
 #include "server/status/document.h"
 
-#include "core/io/file.h"
+#include "server/status/curve_json.h"
+#include "server/status/folder_files.h"
 #include "server/store/json_values.h"
 #include "server/store/run_folder.h"
 
@@ -10,8 +11,6 @@ namespace {
 using json::Encode;
 using json::Json;
 using json::OrNull;
-
-constexpr size_t kMaxFileBytes = size_t{1} << 30;
 
 Json EncodeOrNull(std::optional<double> number) { return number ? Encode(*number) : Json(); }
 
@@ -30,6 +29,20 @@ Json EncodeAttempts(const RoundHistory& history, size_t from) {
                     {"figures", Encode(attempt.figures)}});
   }
   return list;
+}
+
+// Lists only the points from the attempt with index `from` on, and only the curves that have any.
+Json EncodeClientCurves(const ClientCurves& curves, size_t from) {
+  Json figures = Json::object();
+  for (const auto& [figure, by_client] : curves.curves()) {
+    for (const auto& [client, curve] : by_client) {
+      if (curve.points().back().index < from) continue;
+      figures[figure][client] = {{"step", curve.step()}, {"points", EncodePoints(curve, from)}};
+    }
+  }
+  return {{"clients_left_out", curves.has_left_out_clients()},
+          {"metrics_left_out", curves.has_left_out_metrics()},
+          {"figures", std::move(figures)}};
 }
 
 void AddIncidents(const ClientIncidents& counts, Json& client) {
@@ -95,9 +108,10 @@ Json EncodeCommonKeys(const RunSnapshot& snapshot, const RunMetadata& metadata,
     status["best"] = {
         {"figure", history.metadata().figure}, {"round", best->round}, {"value", best->value}};
   }
-  // An object copies its values when it grows, so make space before adding the two large ones.
-  status.get_ref<Json::object_t&>().reserve(status.size() + 2);
+  // An object copies its values when it grows, so make space before adding the three large ones.
+  status.get_ref<Json::object_t&>().reserve(status.size() + 3);
   status["attempts"] = EncodeAttempts(history, from);
+  status["client_curves"] = EncodeClientCurves(history.client_curves(), from);
   status["clients"] = std::move(clients);
   return status;
 }
@@ -112,15 +126,6 @@ Json EncodeOpenAttempt(const RoundRecord& record) {
     drawn.emplace_back(key, std::move(all_keys.at(key)));
   }
   return drawn;
-}
-
-// Returns nothing if there is no such file.
-template <typename T>
-Result<std::optional<T>> ReadIfExists(const std::filesystem::path& path,
-                                      Result<T> (*parse)(std::string_view)) {
-  if (!Exists(path)) return std::nullopt;
-  const std::string text = FEDAGG_TRY(File::ReadAll(path, kMaxFileBytes));
-  return FEDAGG_TRY(parse(text).In(path.string()));
 }
 
 }  // namespace

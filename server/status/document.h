@@ -13,7 +13,8 @@ namespace fedagg {
 // The replies to commands carry the same version.
 inline constexpr uint64_t kStatusVersion = 1;
 
-// The status of a running server. It lists the attempts whose index is `from` or higher.
+// The status of a running server. It lists the attempts whose index is `from` or higher, and
+// the points that those attempts added to the clients' curves.
 std::string LiveStatusJson(const LiveStatus& live, const RoundHistory& history, size_t from);
 
 // The status of a run folder for which no server answers. `history` must follow the folder's

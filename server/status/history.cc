@@ -4,32 +4,13 @@
 #include <cmath>
 #include <fstream>
 
-#include "core/io/file.h"
-#include "core/text/text.h"
 #include "server/coordinator/round_queries.h"
 #include "server/observe/report.h"
 #include "server/selection/smallest.h"
+#include "server/status/figures.h"
 
 namespace fedagg {
 namespace {
-
-// A metric that is named "loss" becomes "metrics.loss", because "loss" is the evaluation's loss.
-void AddFigures(std::string_view prefix, const std::map<std::string, double>& metrics,
-                std::map<std::string, double>& figures) {
-  for (const auto& [name, value] : WithShortestNames(metrics, RoundHistory::kMaxFigures)) {
-    const bool is_taken = prefix.empty() && name == "loss";
-    figures.emplace(fmt::format("{}{}", is_taken ? "metrics." : prefix, name), value);
-  }
-}
-
-std::map<std::string, double> FiguresIn(const RoundRecord& record) {
-  std::map<std::string, double> figures;
-  if (record.evaluation.loss) figures["loss"] = *record.evaluation.loss;
-  AddFigures("", record.evaluation.metrics, figures);
-  AddFigures("fit.", record.fit.metrics, figures);
-  if (record.server) AddFigures("", ServerFigures(*record.server), figures);
-  return figures;
-}
 
 // For an even count this is the lower middle score, so that one attacker among two clients still
 // stands out.
@@ -56,30 +37,16 @@ std::vector<std::string> WarningsOf(const RoundRecord& record) {
 }  // namespace
 
 Status RoundHistory::ReadNewLines() {
-  if (!Exists(path_)) return {};
-  std::ifstream file(path_, std::ios::binary);
-  if (!file) return Fail("cannot open {}: {}", path_.string(), ErrnoText());
-  file.seekg(static_cast<std::streamoff>(offset_));
-  for (std::string line; std::getline(file, line);) {
-    if (const std::string_view text = WithoutByteOrderMark(line); !Trim(text).empty()) {
-      Result<StoredRound> stored = ParseRound(text);
-      if (!stored.ok() && file.eof()) break;
-      if (!stored.ok())
-        return Fail("{}:{}: {}", path_.string(), lines_ + 1, stored.error().message);
-      Add(*std::move(stored), offset_ + line.size() - text.size(), text.size());
-    }
-    offset_ += line.size() + (file.eof() ? 0 : 1);
-    lines_ += file.eof() ? 0 : 1;
-  }
-  return file.bad() ? Fail("cannot read {}", path_.string()) : Status();
+  return reader_.ReadNewLines(std::bind_front(&RoundHistory::Add, this));
 }
 
 void RoundHistory::Add(StoredRound stored, uint64_t offset, size_t size) {
   const RoundRecord& record = stored.record;
   CountIncidents(record);
+  client_curves_.Add(record, this->size());
   attempts_.push_back({this->size(), record.round, record.attempt, record.failure,
                        record.selected.size(), record.fit.accepted.size(), record.seconds,
-                       FiguresIn(record), offset, size});
+                       FiguresIn(record, kMaxFigures), offset, size});
   if (attempts_.size() > kMaxAttempts) attempts_.pop_front();
   if (!record.failure) {
     round_ = record.round;
@@ -133,9 +100,10 @@ Result<std::string> RoundHistory::ReadRecord(size_t index) const {
     return Fail("there is no attempt {}", index);
   const AttemptSummary& attempt = attempts_[index - attempts_.front().index];
   std::string line(attempt.size, 0);
-  std::ifstream file(path_, std::ios::binary);
+  std::ifstream file(reader_.path(), std::ios::binary);
   file.seekg(static_cast<std::streamoff>(attempt.offset));
-  if (!file.read(line.data(), std::ssize(line))) return Fail("cannot read {}", path_.string());
+  if (!file.read(line.data(), std::ssize(line)))
+    return Fail("cannot read {}", reader_.path().string());
   return line;
 }
 

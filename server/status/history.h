@@ -8,7 +8,8 @@
 #include <string_view>
 #include <vector>
 
-#include "server/store/run_files.h"
+#include "server/status/client_curves.h"
+#include "server/status/round_reader.h"
 
 namespace fedagg {
 
@@ -59,11 +60,9 @@ class RoundHistory {
   // An update is outlying if its relative score is at least this.
   static constexpr double kOutlierThreshold = 10;
 
-  explicit RoundHistory(std::filesystem::path path) : path_(std::move(path)) {}
+  explicit RoundHistory(std::filesystem::path path) : reader_(std::move(path)) {}
 
-  // Reads the lines that were added since the last call, and fails at a damaged line. If the last
-  // line has no newline and does not parse, the server is still writing it or died while writing
-  // it. That line is left for the next call.
+  // Reads the lines that were added since the last call, as RoundReader does.
   Status ReadNewLines();
 
   // The number of records that have been read.
@@ -76,6 +75,8 @@ class RoundHistory {
   const std::map<std::string, ClientIncidents, std::less<>>& incidents() const {
     return incidents_;
   }
+
+  const ClientCurves& client_curves() const { return client_curves_; }
 
   // The last round that succeeded.
   uint64_t round() const { return round_; }
@@ -95,9 +96,8 @@ class RoundHistory {
   void Add(StoredRound stored, uint64_t offset, size_t size);
   void CountIncidents(const RoundRecord& record);
 
-  std::filesystem::path path_;
-  uint64_t offset_ = 0;  // How many bytes have been read.
-  size_t lines_ = 0;     // How many lines have been read, including empty lines.
+  RoundReader reader_;
+  ClientCurves client_curves_;
   std::deque<AttemptSummary> attempts_;
   std::map<std::string, ClientIncidents, std::less<>> incidents_;
   uint64_t round_ = 0;

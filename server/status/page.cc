@@ -9,14 +9,23 @@ namespace fedagg {
 namespace {
 
 // The build generates these includes from the files in page/.
-constexpr std::string_view kBody =
-#include "status_page/body.inc"
-    ;
 constexpr std::string_view kStyle =
 #include "status_page/style.inc"
     ;
-constexpr std::string_view kScript =
-#include "status_page/script.inc"
+constexpr std::string_view kSharedScript =
+#include "status_page/shared_script.inc"
+    ;
+constexpr std::string_view kStatusBody =
+#include "status_page/status_body.inc"
+    ;
+constexpr std::string_view kStatusScript =
+#include "status_page/status_script.inc"
+    ;
+constexpr std::string_view kCompareBody =
+#include "status_page/compare_body.inc"
+    ;
+constexpr std::string_view kCompareScript =
+#include "status_page/compare_script.inc"
     ;
 
 // Escapes each <, so that the JSON cannot end its <script> element. In JSON a < can occur only in a
@@ -34,7 +43,7 @@ std::string EscapeForScript(std::string_view json) {
   return text;
 }
 
-std::string Page(std::string_view saved) {
+std::string Page(std::string_view body, std::string_view script, std::string_view saved) {
   return fmt::format(
       R"(<!doctype html>
 <html lang="en">
@@ -46,15 +55,20 @@ std::string Page(std::string_view saved) {
 <link rel="icon" href="data:,">
 <style nonce="{0}">{1}</style>
 {2}<script type="application/json" id="saved">{3}</script>
-<script type="module" nonce="{0}">{4}</script>
+<script type="module" nonce="{0}">{4}{5}</script>
 </html>
 )",
-      tls::Sha256(tls::RandomBytes(16)), kStyle, kBody, EscapeForScript(saved), kScript);
+      tls::Sha256(tls::RandomBytes(16)), kStyle, body, EscapeForScript(saved), kSharedScript,
+      script);
 }
 
 }  // namespace
 
-std::string LivePage() { return Page("null"); }
+std::string LivePage() { return Page(kStatusBody, kStatusScript, "null"); }
+
+std::string ComparisonPage(std::string_view comparison) {
+  return Page(kCompareBody, kCompareScript, comparison);
+}
 
 Result<std::string> SavedPage(std::string_view status,
                               const std::function<Result<std::string>(size_t)>& record) {
@@ -72,7 +86,8 @@ Result<std::string> SavedPage(std::string_view status,
     if (records.size() + line.size() > kMaxRecordBytesInPage) break;
     records += fmt::format(R"({}"{}":{})", records.empty() ? "" : ",", indices.back(), line);
   }
-  return Page(fmt::format(R"({{"status":{},"records":{{{}}}}})", status, records));
+  return Page(kStatusBody, kStatusScript,
+              fmt::format(R"({{"status":{},"records":{{{}}}}})", status, records));
 }
 
 }  // namespace fedagg

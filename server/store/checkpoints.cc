@@ -104,6 +104,18 @@ Result<std::optional<Checkpoint>> Checkpoints::LoadNewest() const {
               folder_.string());
 }
 
+std::optional<Manifest> Checkpoints::ReadNewestManifest() const {
+  auto entries = ListFiles(folder_);
+  if (!entries.ok()) return std::nullopt;
+  std::ranges::reverse(*entries);
+  for (const auto& [round, suffix] : *entries) {
+    if (suffix != kManifestSuffix) continue;
+    if (auto manifest = ReadManifest(round); manifest.ok() && *manifest)
+      return *std::move(manifest);
+  }
+  return std::nullopt;
+}
+
 Status Checkpoints::Rewind(uint64_t round) {
   std::optional<uint64_t> damaged;
   for (const CheckpointFile& entry : FEDAGG_TRY(ListFiles(folder_))) {

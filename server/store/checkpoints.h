@@ -10,6 +10,9 @@
 
 namespace fedagg {
 
+// The name of the checkpoints' folder within a run folder.
+inline constexpr const char* kCheckpointsFolder = "checkpoints";
+
 // A checkpoint that has been read, and whose checksums match.
 struct Checkpoint {
   Manifest manifest;
@@ -32,6 +35,9 @@ class Checkpoints {
   // Loads the newest checkpoint that is not damaged, and logs a warning for each newer one. Returns
   // nothing if there are no checkpoints. Fails if all are damaged, or at one of a later format.
   Result<std::optional<Checkpoint>> LoadNewest() const;
+
+  // Returns the newest manifest that can be read, if there is one. It opens no model.
+  std::optional<Manifest> ReadNewestManifest() const;
 
   // Makes the checkpoint of `round` the newest. Call it only if all later checkpoints are damaged.
   // Their files are renamed to NAME.damaged.

@@ -11,7 +11,6 @@ constexpr const char* kModelFile = "model.safetensors";
 constexpr const char* kBestModelFile = "best.safetensors";
 constexpr const char* kUndoneFile = "rounds.undone.jsonl";
 constexpr const char* kSavedFolder = "saved";
-constexpr const char* kCheckpointsFolder = "checkpoints";
 constexpr const char* kFinishedFile = "finished";
 constexpr const char* kRetiredFile = "retired.jsonl";
 

@@ -20,6 +20,7 @@ from harness import ROOT, fedagg
         ("bench", "benchmarks"),
         ("certs", "security"),
         ("status", "monitoring"),
+        ("compare", "results"),
         ("experiment", "experiments"),
     ],
 )

@@ -6,7 +6,8 @@ import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from harness import FEDAGG, ROOT, STEERED, Constant, fedagg, floats, wait_for
+from harness import FEDAGG, ROOT, STEERED, Constant, fedagg, floats, request, wait_for
+from synthetic_runs import record, write_run
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -119,6 +120,62 @@ def test_under_krum_the_worst_of_the_excluded_comes_first(federation):
     ]
     server = federation.run(clients, "--rule=krum", "--byzantine=1")
     assert fedagg("status", server.path).stdout.split("INCIDENT")[1].split()[0] == "z"
+
+
+class Measuring(Constant):
+    def fit(self, parameters, config):
+        return self.tensors, 1, {"loss": 7.0, "note": "text"}
+
+    def evaluate(self, parameters, config):
+        return float(self.tensors[0][0]) / config["server_round"], 1, {"loss": 0.5}
+
+
+def test_a_poll_has_only_the_new_points_of_the_clients_curves(federation):
+    server = federation.serve(*STEERED, "--rounds=3")
+    for name, value in (("a", 2), ("b", 6)):
+        federation.flower(server, Measuring(name, [floats(value)]))
+    server.ctl("train", "--rounds=2")
+
+    def figures_from(index):
+        status = json.loads(request(f"{server.url}api/status?from={index}")[1])
+        return status["client_curves"]["figures"]
+
+    figures = figures_from(0)
+    assert figures["loss"] == {
+        "a": {"step": 1, "points": [[1, 2], [2, 1]]},
+        "b": {"step": 1, "points": [[1, 6], [2, 3]]},
+    }
+    assert set(figures) == {"loss", "metrics.loss", "fit.loss"}
+    assert figures["fit.loss"]["a"]["points"] == [[1, 7], [2, 7]]
+    assert figures_from(1)["loss"]["b"]["points"] == [[2, 3]]
+    assert figures_from(2) == {}
+    server.ctl("stop")
+    after = status_of(server.path)["client_curves"]
+    assert after == {"clients_left_out": False, "metrics_left_out": False, "figures": figures}
+
+
+def test_a_long_curve_is_thinned_evenly_and_keeps_both_ends(tmp_path):
+    lines = [record(n, {"a": n} | ({"rare": n} if n % 5000 == 1 else {})) for n in range(1, 20_001)]
+    lines.append(record(20_001, {"a": 0}, status="failed", reason="no quorum"))
+    curves = status_of(write_run(tmp_path, lines))["client_curves"]["figures"]["loss"]
+    rounds = [1, *range(127, 20_000, 128), 20_000]
+    assert curves["a"] == {"step": 128, "points": [[n, n] for n in rounds]}
+    assert [n for n, _ in curves["rare"]["points"]] == [1, 5001, 10_001, 15_001]
+
+
+def test_a_large_fleet_has_curves_for_its_first_clients_and_a_few_with_a_high_loss(tmp_path):
+    losses = {f"n{i:04}": 1 for i in range(10_000)}
+    metrics = {"accuracy": 1} | {f"accuracy_{i}": 1 for i in range(5)}
+    lines = [
+        record(1, losses | {"n9999": 1e30}, metrics),
+        record(2, losses | {f"n{i}": 50 for i in range(5000, 6000)}, {"late": 1}),
+    ]
+    curves = status_of(write_run(tmp_path, lines))["client_curves"]
+    assert (curves["clients_left_out"], curves["metrics_left_out"]) == (True, True)
+    assert set(curves["figures"]) == {"loss", "accuracy", "accuracy_0", "accuracy_1", "accuracy_2"}
+    expected = [*range(40), *range(5000, 5009), 9999]
+    assert list(curves["figures"]["loss"]) == [f"n{i:04}" for i in expected]
+    assert curves["figures"]["loss"]["n9999"]["points"] == [[1, 1e30], [2, 1]]
 
 
 def test_each_line_of_a_json_log_is_one_object(federation):

@@ -1,4 +1,4 @@
-// Helpers for the other scripts. The build joins the scripts of this folder into one. No script
+// Helpers for the other scripts. The build joins the scripts of a page into one. No script
 // parses a string as HTML, so text from a client cannot become markup.
 
 const find = (selector, within = document) => within.querySelector(selector);
@@ -52,3 +52,9 @@ function formatSize(bytes) {
 
 const PHASES = ['wait', 'fit', 'aggregate', 'save', 'evaluate'];
 const OUTLIER_THRESHOLD = 10;  // Must equal RoundHistory::kOutlierThreshold.
+
+const STATE_TONES = {
+  running: 'active',
+  complete: 'good',
+  failed: 'bad'
+};

@@ -74,6 +74,7 @@ function draw() {
   if (!view.status) return;
   drawSummary(view.status, view.attempts);
   drawCurves(view.attempts);
+  clientCurves.draw(view.status);
   drawRounds();
   drawTables();
 }
@@ -86,6 +87,7 @@ async function poll(from) {
     const status = await get(`api/status?from=${from}&watch=1`);
     if (from === 0) Object.assign(view, {attempts: [], fetched: null});
     view.attempts = view.attempts.concat(status.attempts).slice(-MAX_ATTEMPTS);
+    clientCurves.merge(status.client_curves, from === 0);
     view.status = status;
     from = status.attempt_count < from ? 0 : status.attempt_count;
     find('#notice').textContent = '';
@@ -102,6 +104,7 @@ async function poll(from) {
       poll, Math.max(POLL_MILLISECONDS, 4 * Math.min(performance.now() - start, 1000)), from);
 }
 
+const clientCurves = new ClientCurves(find('#client-curves'));
 const fleetTable = makeFleetTable(saved?.status.live ?? true);
 const troubleTable = makeTroubleTable(choose);
 find('#round-legend')
@@ -117,6 +120,7 @@ addEventListener('resize', draw);
 
 if (saved) {
   Object.assign(view, {status: saved.status, attempts: saved.status.attempts});
+  clientCurves.merge(saved.status.client_curves, true);
   if (saved.status.live) find('#notice').textContent = 'Saved during the run; it does not update.';
   draw();
 } else {

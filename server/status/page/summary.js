@@ -1,11 +1,5 @@
 // Draws the top of the page: the run's progress, and what the run is waiting for.
 
-const STATE_TONES = {
-  running: 'active',
-  complete: 'good',
-  failed: 'bad'
-};
-
 function fact(name, value, detail) {
   return make(
       'div', '', make('dt', '', name),
