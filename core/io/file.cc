@@ -68,6 +68,8 @@ Result<File> File::LockFolder(const fs::path& path) {
   return folder;
 }
 
+void File::Unlock() const { flock(descriptor_.number(), LOCK_UN); }
+
 Status File::Replace(const fs::path& path, std::span<const Bytes> pieces) {
   return Replace(path, [&](const fs::path& partial) -> Status {
     return FEDAGG_TRY(Open(partial, O_WRONLY | O_CREAT | O_TRUNC)).Write(pieces);

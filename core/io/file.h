@@ -48,6 +48,9 @@ class File {
   // dies.
   static Result<File> LockFolder(const std::filesystem::path& path);
 
+  // Ends that lock, even if a child of a fork still has the descriptor.
+  void Unlock() const;
+
   // Replaces the file atomically. After a crash at any point, the file holds either the old bytes
   // or the new bytes. When this returns success, the new bytes are on disk.
   static Status Replace(const std::filesystem::path& path, std::span<const Bytes> pieces);

@@ -76,7 +76,10 @@ class Adapter:
         self._client = client
         self._on_model = on_model
         self._named = named
-        self._translator = Translator(self._own_parameters, named, _native.ORDER_ADVICE)
+        # The translator must not refer to this object. A cycle would keep the client in memory.
+        self._translator = Translator(
+            functools.partial(_own_parameters, client), named, _native.ORDER_ADVICE
+        )
         self._early_properties: dict[str, Value] | str | None = None
 
     def token_in_properties(self) -> str:
@@ -90,13 +93,13 @@ class Adapter:
         early, self._early_properties = self._early_properties, None
         if early is not None:
             return early
-        if not self._has("get_properties"):
+        if not _has(self._client, "get_properties"):
             return {}
         return _scalars.properties(self._client.get_properties(config={}))
 
     @_catch_errors
     def parameters(self) -> Sent | None:
-        if not self._has("get_parameters"):
+        if not _has(self._client, "get_parameters"):
             return None
         return encode_model(self._client.get_parameters(config={}))
 
@@ -104,7 +107,7 @@ class Adapter:
     def fit(
         self, received: Received, config: dict[str, Scalar]
     ) -> tuple[Sent, int, dict[str, Value]] | None:
-        if not self._has("fit"):
+        if not _has(self._client, "fit"):
             return None
         model, ordered = decode_model(received)
         result = self._client.fit(self._translator.to_client(model, ordered), config)
@@ -115,7 +118,7 @@ class Adapter:
     def evaluate(
         self, received: Received, config: dict[str, Scalar]
     ) -> tuple[float, int, dict[str, Value]] | None:
-        if not self._has("evaluate"):
+        if not _has(self._client, "evaluate"):
             return None
         parameters = self._translator.to_client(*decode_model(received))
         loss, examples, metrics = _unpack_result(self._client.evaluate(parameters, config), "loss")
@@ -131,22 +134,24 @@ class Adapter:
 
         return on_model(self) if is_final else _catch_errors(on_model)(self)
 
-    def _own_parameters(self) -> Any:
-        """Returns the client's own parameters, only to learn their names.
 
-        A server that already has a model does not ask for parameters. So the client need not
-        provide them, and the result may be None.
-        """
-        try:
-            return self._client.get_parameters(config={}) if self._has("get_parameters") else None
-        except Exception:
-            logging.getLogger("fedagg").exception("get_parameters failed, so it names no tensors")
-            return None
+def _own_parameters(client: Any) -> Any:
+    """Returns the client's own parameters, only to learn their names.
 
-    def _has(self, method: str) -> bool:
-        """Flower's base class has a default for each method, and a default does not count."""
-        function = getattr(self._client, method, None)
-        return function is not None and not _is_from_flower(function)
+    A server that already has a model does not ask for parameters. So the client need not
+    provide them, and the result may be None.
+    """
+    try:
+        return client.get_parameters(config={}) if _has(client, "get_parameters") else None
+    except Exception:
+        logging.getLogger("fedagg").exception("get_parameters failed, so it names no tensors")
+        return None
+
+
+def _has(client: Any, method: str) -> bool:
+    """Flower's base class has a default for each method, and a default does not count."""
+    function = getattr(client, method, None)
+    return function is not None and not _is_from_flower(function)
 
 
 def _is_from_flower(value: object) -> bool:

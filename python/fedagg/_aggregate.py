@@ -15,8 +15,6 @@ from fedagg._rule import Rule, apply_rule
 Model = TypeVar("Model")
 Result = TypeVar("Result")
 
-_MODULES = os.path.dirname(_native.__file__)
-
 
 class AggregationWarning(UserWarning):
     """Warns that an update was left out, the CPU replaced a GPU, or a setting looks wrong."""
@@ -83,19 +81,22 @@ class Aggregator:
             "single_round": self._single_round,
             "backend": _arguments.name("backend", backend),
         }
-        self._native = _native.Aggregator(**self._settings, modules=_MODULES)
+        self._native = self._make_native()
         self._backend = backend
         # The state is stored by position, so every round must use this order of keys.
         self._order: list[Hashable] = []
         for warning in self._native.warnings:
             warnings.warn(warning, AggregationWarning, stacklevel=self._warning_depth)
 
+    def _make_native(self) -> _native.Aggregator:
+        return _native.Aggregator(**self._settings, modules=os.path.dirname(_native.__file__))
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_native": self._native.save()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._native = _native.Aggregator(**self._settings, modules=_MODULES)
+        self._native = self._make_native()
         self._native.restore(*state["_native"])
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedagg import _native
 from fedagg._errors import RunFailedError
 from fedagg._hooks import HookCaller, HookEnvironment, HookThread
 from fedagg._keywords import Keywords
@@ -63,8 +64,9 @@ class _Supervisor:
         self._take_log = _federation.take_log
         self._translate = keywords.translate
         self._host = host
+        modules = os.path.dirname(_native.__file__)
         try:
-            self.server: Server = _federation.Server(keywords.settings, os.path.dirname(__file__))
+            self.server: Server = _federation.Server(keywords.settings, modules)
         except ValueError as error:
             raise ValueError(self._translate(str(error))) from None
         finally:

@@ -8,6 +8,9 @@
 namespace fedagg {
 namespace {
 
+// A whole population may act at the same time. Its events would take far more memory than it does.
+constexpr size_t kMaxActionsAtOnce = 1024;
+
 Duration Scaled(Duration time, double factor) {
   return std::chrono::round<Duration>(time * factor);
 }
@@ -113,9 +116,9 @@ void Simulator::OnTask(size_t client, Task task) {
     }
   }
   Schedule(client, Action::kReply, time);
-  if (task.kind == TaskKind::kProperties && !spec_.asks_for_properties) {
-    KeepReply(client, task.kind, {task.id, TaskResponse{}});
-  } else {
+  state.task = task.id;
+  state.kind = task.kind;
+  if (task.kind != TaskKind::kProperties || spec_.asks_for_properties) {
     pending_.emplace(client, std::move(task));
   }
 }
@@ -131,10 +134,10 @@ void Simulator::OnClose(size_t client) {
 // Replaces any action that the client has scheduled. The caller must hold mutex_.
 void Simulator::Schedule(size_t client, Action action, Duration delay) {
   Client& state = clients_[client];
-  if (state.due) schedule_.erase({*state.due, client});
+  if (state.due) schedule_.erase({*state.due, state.action, client});
   state.action = action;
   state.due = Now() + delay;
-  schedule_.emplace(*state.due, client);
+  schedule_.emplace(*state.due, action, client);
 }
 
 // The server's other threads are idle now, so no channel is called until this returns.
@@ -142,12 +145,11 @@ Status Simulator::RunPendingTasks() {
   const std::lock_guard lock(mutex_);
   while (!pending_.empty()) {
     std::vector<ClientTask> batch = TakeBatch(pending_);
-    const TaskKind kind = batch.front().task.kind;
     std::vector<size_t> clients(batch.size());
     std::ranges::transform(batch, clients.begin(), &ClientTask::client);
     std::vector<Reply> replies = FEDAGG_TRY(spec_.run_tasks(std::move(batch)));
     for (size_t i = 0; i < clients.size(); ++i) {
-      KeepReply(clients[i], kind, std::move(replies.at(i)));
+      clients_[clients[i]].reply = std::make_unique<Reply>(std::move(replies.at(i)));
     }
   }
   return {};
@@ -155,24 +157,29 @@ Status Simulator::RunPendingTasks() {
 
 // A client's own properties override its device's, as they override the hardware probe's. The
 // caller must hold mutex_.
-void Simulator::KeepReply(size_t client, TaskKind kind, Reply reply) {
+Reply Simulator::TakeReply(size_t client) {
+  Client& state = clients_[client];
+  const std::unique_ptr<Reply> kept = std::move(state.reply);
+  Reply reply = kept != nullptr ? std::move(*kept) : Reply{state.task, TaskResponse{}};
   if (auto* response = std::get_if<TaskResponse>(&reply.answer);
-      response != nullptr && kind == TaskKind::kProperties) {
+      response != nullptr && state.kind == TaskKind::kProperties) {
     const ScalarMap& hardware = spec_.devices[client].properties;
     response->values.insert(hardware.begin(), hardware.end());
   }
-  clients_[client].reply = std::make_unique<Reply>(std::move(reply));
+  return reply;
 }
 
 std::optional<TimePoint> Simulator::NextActionTime() {
   const std::lock_guard lock(mutex_);
-  return schedule_.empty() ? std::nullopt : std::optional(schedule_.begin()->first);
+  return schedule_.empty() ? std::nullopt : std::optional(std::get<TimePoint>(*schedule_.begin()));
 }
 
 void Simulator::PerformDueActions() {
   const std::lock_guard lock(mutex_);
-  while (!schedule_.empty() && schedule_.begin()->first <= Now()) {
-    const size_t client = schedule_.extract(schedule_.begin()).value().second;
+  for (size_t done = 0; done < kMaxActionsAtOnce && !schedule_.empty(); ++done) {
+    const auto [due, action, client] = *schedule_.begin();
+    if (due > Now()) return;
+    schedule_.erase(schedule_.begin());
     clients_[client].due.reset();
     Perform(client);
   }
@@ -187,7 +194,7 @@ void Simulator::Perform(size_t client) {
                                          {"the simulator", std::to_string(client)});
       break;
     case Action::kReply:
-      sink_->OnReply(*state.connection, std::move(*std::exchange(state.reply, nullptr)));
+      sink_->OnReply(*state.connection, TakeReply(client));
       break;
     case Action::kDropOut:
       sink_->OnLeft({*std::exchange(state.connection, std::nullopt), "it dropped out"});

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include "server/runtime/run_clock.h"
@@ -52,15 +53,18 @@ class Simulator final : public RunClock {
   class Channel;
   class VirtualTransport;
 
-  // What a client does next. kDropOut is followed by kJoin, and kLeave is final.
+  // What a client does next. kDropOut is followed by kJoin, and kLeave is final. Actions at the
+  // same time happen in this order.
   enum class Action { kJoin, kReply, kDropOut, kLeave };
 
   struct Client {
     std::optional<ConnectionId> connection;
     std::optional<TimePoint> due;  // The time of `action`. Nothing if the client is waiting.
     Action action = Action::kJoin;
-    uint64_t tasks = 0;            // How many tasks with a model it has been sent.
-    std::unique_ptr<Reply> reply;  // For kReply, once the task has been run.
+    uint64_t tasks = 0;  // How many tasks with a model it has been sent.
+    TaskId task{};
+    TaskKind kind{};
+    std::unique_ptr<Reply> reply;  // Null until the task has run, or if it does not need to run.
   };
 
   // The channels call these, on any thread.
@@ -69,7 +73,7 @@ class Simulator final : public RunClock {
 
   void Schedule(size_t client, Action action, Duration delay);
   Status RunPendingTasks();
-  void KeepReply(size_t client, TaskKind kind, Reply reply);
+  Reply TakeReply(size_t client);
   std::optional<TimePoint> NextActionTime();
   void PerformDueActions();
   void Perform(size_t client);
@@ -81,8 +85,8 @@ class Simulator final : public RunClock {
 
   std::mutex mutex_;  // Guards the members below.
   std::vector<Client> clients_;
-  std::set<std::pair<TimePoint, size_t>> schedule_;  // Each client's `due`, with its index.
-  std::map<size_t, Task> pending_;                   // By client: the tasks that have not run yet.
+  std::set<std::tuple<TimePoint, Action, size_t>> schedule_;  // What each client does next.
+  std::map<size_t, Task> pending_;  // By client: the tasks that have not run yet.
 };
 
 }  // namespace fedagg

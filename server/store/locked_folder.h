@@ -24,6 +24,9 @@ class LockedFolder {
   // replaced by the path that the user gave.
   Status Write(const std::function<Status()>& write) const;
 
+  // No write may follow.
+  void Unlock() const { lock_.Unlock(); }
+
  private:
   LockedFolder(std::filesystem::path path, File lock)
       : path_(std::move(path)), lock_(std::move(lock)), pinned_path_(lock_.PinnedPath()) {}

@@ -188,7 +188,9 @@ Status RunFolder::MarkFinished() const {
 }
 
 void RunFolder::Unlock() {
-  if (locked_) unlink(Pinned(kControlFile).c_str());
+  if (!locked_) return;
+  unlink(Pinned(kControlFile).c_str());
+  locked_->Unlock();
   locked_.reset();
 }
 

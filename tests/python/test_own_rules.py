@@ -55,7 +55,9 @@ def test_a_function_gives_what_the_built_in_rule_gives(rng, dtype, pre, own, bui
     if not pre:
         assert_same(*results)
     for name, array in results[1].items():
-        assert results[0][name].astype(float) == pytest.approx(array.astype(float), abs=1e-6)
+        # A mixed value is rounded once more in the built-in median.
+        close = pytest.approx(array.astype(float), rel=float(ml_dtypes.finfo(dtype).eps), abs=1e-6)
+        assert results[0][name].astype(float) == close
 
 
 def test_what_a_rule_sees(rng):

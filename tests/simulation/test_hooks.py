@@ -111,7 +111,7 @@ def test_hooks_run_in_order_on_one_thread_that_is_not_the_callers(run):
 
 def test_a_rule_of_ones_own_gives_the_bytes_of_the_built_in_rule(run):
     settings = {"byzantine": 1, "optimizer": "fedadam", "pre": ["clip"], "deterministic": True}
-    settings["rule_option"] = {"clip": 2}
+    settings["rule_option"] = {"max_norm": 2}
     own = run(Learner, 6, rule=multi_krum, **settings)
     built_in = run(Learner, 6, rule="multi-krum", **settings)
     assert model_bytes(own) == model_bytes(built_in)

@@ -11,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import DEADLINE, RunFolder, fedagg as command, free_port
+from harness import DEADLINE, PROCESSES, Constant, RunFolder, floats, free_port, start_client
+from harness import fedagg as command
 from jupyter_client.manager import run_kernel
 from toy import read_until, script, serve
 
@@ -106,8 +107,9 @@ def test_a_failed_run_and_its_log_name_keywords(caplog):
 
 def test_a_port_that_is_taken_is_an_error_and_frees_the_folder():
     with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
         with pytest.raises(fedagg.RunFailedError, match="cannot listen on"):
-            serve(out="run", listen=f"127.0.0.1:{taken.getsockname()[1]}")
+            serve(out="run", listen=address)
     assert len(serve(out="run").rounds) == 3
 
 
@@ -118,19 +120,18 @@ def test_a_named_initial_model_comes_back_as_a_dict():
     assert run.model["w"].tolist() == [7, 7, 7]
 
 
-def test_flowers_own_clients_can_join(federation):
-    from harness import PROCESSES, Site, start_client
-
+def test_flowers_own_clients_can_join():
     clients = []
 
     def start(address):
-        arguments = {"server_address": address, "client": Site().to_client(), "insecure": True}
-        clients.append(PROCESSES.Process(target=start_client, kwargs=arguments))
+        client = Constant("a", [floats(1, 2)]).to_client()
+        arguments = {"server_address": address, "client": client, "insecure": True}
+        clients.append(PROCESSES.Process(target=start_client, kwargs=arguments, daemon=True))
         clients[0].start()
 
-    run = fedagg.serve(listen="127.0.0.1:0", min_clients=1, rounds=2, on_listen=start)
+    run = fedagg.serve(listen="127.0.0.1:0", min_clients=1, join_timeout=DEADLINE, on_listen=start)
     clients[0].join(DEADLINE)
-    assert [record["status"] for record in run.rounds] == ["ok", "ok"]
+    assert run.model[0].tolist() == [1, 2]
     assert clients[0].exitcode == 0
 
 
@@ -190,7 +191,7 @@ def test_a_child_that_a_hook_has_forked_keeps_neither_the_port_nor_the_folder():
 import os, time
 def fork(round, model):
     if os.fork() == 0:
-        time.sleep(999)
+        os.close(1), os.close(2), time.sleep(999)
 keywords = dict(out="run", listen="127.0.0.1:{free_port()}", progress=False)
 toy.serve(rounds=1, evaluate=fork, **keywords)
 print("rounds", len(toy.serve(rounds=2, **keywords).rounds))

@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -66,7 +67,11 @@ class Careless(Learner):
 @pytest.mark.parametrize(
     "settings",
     [
-        {"select": lambda round, clients: random.sample(clients, 9 + clients[0].properties["size"])},
+        {
+            "select": lambda round, clients: random.sample(
+                clients, 9 + clients[0].properties["size"]
+            )
+        },
         {"attack": "gaussian", "attackers": 5, "rule": "median", "clients_per_round": 20},
         {
             "fleet": lambda i: fedagg.Device(seconds=1 + i, jitter=0.3, drop_out=0.1),
@@ -122,7 +127,33 @@ class Counter(Adder):
 def test_state_is_kept_and_other_attributes_get_a_warning(workers, caplog):
     run = simulate(Counter, workers=workers)
     assert run.rounds[-1]["fit"]["metrics"] == {"kept": 3, "forgotten": 1}
-    assert caplog.text.count("fit sets self.forgotten, but each task gets a new client") == 1
+    assert caplog.text.count("fit changes self.forgotten, but each task gets a new client") == 1
+
+
+def test_an_array_that_fit_changes_in_place_gets_the_warning_too(caplog):
+    class Moving(Adder):
+        def __init__(self, index):
+            super().__init__(index)
+            self.momentum, self.cycle = np.zeros(3), self
+
+        def fit(self, model, config):
+            self.momentum += 1
+            return super().fit(model, config)
+
+    simulate(Moving)
+    assert "fit changes self.momentum" in caplog.text
+
+
+def test_a_client_is_freed_when_its_task_is_done():
+    alive, counts = weakref.WeakSet(), []
+
+    def make_client(index):
+        counts.append(len(alive))
+        alive.add(client := Learner(index))
+        return client
+
+    simulate(make_client, 50)
+    assert max(counts) == 0
 
 
 def test_clients_that_the_caller_keeps_get_no_warning(caplog):
@@ -250,7 +281,9 @@ def test_the_checkpoints_of_a_large_fleet_follow_the_cohort_and_lose_no_history(
     clients = RunFolder(Path("run")).fleet()["clients"]
     assert len(clients) == 3000
     used = [name for record in run.rounds for name in record["accepted"]]
-    assert {n: c["used"] for n, c in clients.items() if c["used"]} == {n: used.count(n) for n in used}
+    assert {n: c["used"] for n, c in clients.items() if c["used"]} == {
+        n: used.count(n) for n in used
+    }
 
 
 def test_partition_gives_every_example_to_one_client():

@@ -93,7 +93,7 @@ class Population:
                 self._report_once(
                     "lost attribute",
                     logging.WARNING,
-                    f"fit sets self.{result.lost_attribute}, but each task gets a new client; "
+                    f"fit changes self.{result.lost_attribute}, but each task gets a new client; "
                     "only self.state is kept from one task to the next",
                 )
             yield result.answer

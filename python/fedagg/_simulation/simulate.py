@@ -164,7 +164,8 @@ def simulate(
     hook_timeout = _arguments.seconds("hook_timeout", hook_timeout)
 
     seed = settings.seed or 0
-    factory = ClientFactory(make_client, named, seed, _arguments.count("threads", threads, least=1))
+    threads = _arguments.count("threads", threads, least=1)
+    factory = ClientFactory(make_client, named, seed, threads, workers is not None)
     with ExitStack() as stack:
         stack.enter_context(restoring_global_generators())
         pool = stack.enter_context(closing(_open_workers(factory, workers, client_resources)))

@@ -3,7 +3,6 @@
 import pickle
 import sys
 import traceback
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple, cast
 from fedagg._adapter import Adapter
 from fedagg._models import Received
 from fedagg._scalars import Scalar
+from fedagg._simulation.lost_state import AttributeWatch
 from fedagg._simulation.repeatable import limiting_threads, seed_global_generators
 
 
@@ -29,7 +29,7 @@ class TaskResult:
     lost_attribute: str | None = None  # One that `fit` has set, and that no later task will see.
 
 
-@dataclass(frozen=True)
+@dataclass
 class ClientFactory:
     """Makes a new client for each task, so that no result depends on which worker has the task."""
 
@@ -37,18 +37,15 @@ class ClientFactory:
     named: bool
     seed: int
     threads: int
+    has_other_workers: bool
+    has_watched_fit: bool = False  # Watching is slow, so each process does it only once.
 
-    def run(
-        self, kind: str, model: Received | None, tasks: Sequence[Task], is_shared: bool
-    ) -> Iterator[TaskResult]:
-        """Yields each task's result. Use or copy it before you take the next.
-
-        `is_shared` is true if other workers run tasks too.
-        """
+    def run(self, kind: str, model: Received | None, tasks: Sequence[Task]) -> Iterator[TaskResult]:
+        """Yields each task's result. Use or copy it before you take the next."""
         with ExitStack() as stack:
             stack.enter_context(limiting_threads(self.threads))
             for task in tasks:
-                yield self._run(kind, model, task, is_shared, stack)
+                yield self._run(kind, model, task, stack)
 
     def _make(self, index: int, stack: ExitStack) -> Any:
         had_torch = "torch" in sys.modules
@@ -60,24 +57,22 @@ class ClientFactory:
         stack.enter_context(limiting_threads(self.threads))
         return self._make(index, stack)
 
-    def _run(
-        self, kind: str, model: Received | None, task: Task, is_shared: bool, stack: ExitStack
-    ) -> TaskResult:
+    def _run(self, kind: str, model: Received | None, task: Task, stack: ExitStack) -> TaskResult:
         client = self._make(task.client, stack)
         if task.state is not None:
             client.state = pickle.loads(task.state)
-        before = dict(getattr(client, "__dict__", {}))
+        watch = AttributeWatch(client) if kind == "fit" and not self.has_watched_fit else None
         seed_global_generators(self.seed, kind, task.client, task.config.get("server_round"))
         result = self._call(client, kind, model, task)
         if hasattr(client, "state") and not callable(client.state):
             import cloudpickle
 
             result.state = cloudpickle.dumps(client.state)
-        if kind == "fit" and (changed := _changed_attribute(client, before)):
-            alive = weakref.ref(client)
+        if watch is not None:
+            self.has_watched_fit = True
+            watch.compare(client)
             del client
-            # A make_client that returns the same object each time keeps it in only one process.
-            result.lost_attribute = changed if is_shared or alive() is None else None
+            result.lost_attribute = watch.lost_attribute(self.has_other_workers)
         return result
 
     def _call(self, client: Any, kind: str, model: Received | None, task: Task) -> TaskResult:
@@ -104,10 +99,3 @@ def _copy(model: Received) -> Received:
     """A client may change or keep the model that it gets."""
     tensors, ordered = model
     return [(name, dtype, shape, raw.copy()) for name, dtype, shape, raw in tensors], ordered
-
-
-def _changed_attribute(client: Any, before: dict[str, Any]) -> str | None:
-    for name, value in getattr(client, "__dict__", {}).items():
-        if name != "state" and (name not in before or before[name] is not value):
-            return str(name)
-    return None

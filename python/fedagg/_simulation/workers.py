@@ -37,7 +37,7 @@ class ThisProcess:
 
     def run(self, kind: str, model: Received | None, tasks: Sequence[Task]) -> Iterator[TaskResult]:
         with restoring_global_generators():
-            yield from self._factory.run(kind, model, tasks, is_shared=False)
+            yield from self._factory.run(kind, model, tasks)
 
     def close(self) -> None:
         pass
@@ -56,7 +56,7 @@ def run_chunk(
     factory: ClientFactory, kind: str, model: Received | None, tasks: Sequence[Task]
 ) -> list[TaskResult]:
     """The results are copied, because clients often return views of one network that they share."""
-    return [copy.deepcopy(result) for result in factory.run(kind, model, tasks, is_shared=True)]
+    return [copy.deepcopy(result) for result in factory.run(kind, model, tasks)]
 
 
 def run_in_chunks(

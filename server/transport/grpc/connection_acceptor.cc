@@ -60,6 +60,8 @@ void ConnectionAcceptor::Start(HandOver hand_over) {
 
 void ConnectionAcceptor::StopListening() {
   thread_ = {};
+  // Closing would not free the port if a child of a fork has the descriptors too.
+  for (const Descriptor& socket : listening_.sockets) shutdown(socket.number(), SHUT_RDWR);
   listening_.sockets.clear();
 }
 
