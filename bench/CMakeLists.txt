@@ -7,8 +7,5 @@ target_link_libraries(plain_stream PRIVATE fedagg::native_protocol)
 add_executable(plain_tcp runs/plain_tcp.cc)
 target_link_libraries(plain_tcp PRIVATE fedagg::base OpenSSL::SSL)
 
-add_executable(simulated_fleet selection/devices.cc selection/simulated_fleet.cc)
-target_link_libraries(simulated_fleet PRIVATE fedagg::aggregate fedagg::coordinator fedagg::trainer)
-
 add_executable(time_choosing selection/time_choosing.cc)
 target_link_libraries(time_choosing PRIVATE fedagg::coordinator)

@@ -251,6 +251,7 @@ class ServerImpl final : public Server {
                                                 .estimate = hooks_.estimate_costs,
                                                 .budget = config_.memory_budget,
                                                 .deterministic = IsRepeatable(config_),
+                                                .arrive_together = config_.is_simulation,
                                                 .max_updates = MaxUpdates(config_.plan),
                                                 .spill_folder = std::move(open.spill_folder)},
                                 .initial_model = std::move(initial_model),

@@ -66,6 +66,7 @@ fedagg_library(cluster
 # These are also run under ThreadSanitizer.
 fedagg_test(thread_tests SUITE unit
   SOURCES cluster/metrics_test.cc cluster/protocol_test.cc cluster/auth_test.cc
+          cluster/simulation_test.cc
   LIBRARIES fedagg::auth fedagg::cluster fedagg::simulation)
 target_compile_definitions(thread_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 

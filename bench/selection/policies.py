@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -42,13 +42,10 @@ def time_choosing(programs: Path) -> Iterator[str]:
             yield f"{policy} does not choose in under {MAX_MILLISECONDS} ms"
 
 
-def simulate(programs: Path) -> dict[Scenario, Curves]:
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+def simulate() -> dict[Scenario, Curves]:
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         runs = {
-            scenario: [
-                pool.submit(scenario.run, programs / "simulated_fleet", seed) for seed in SEEDS
-            ]
-            for scenario in SCENARIOS
+            scenario: [pool.submit(scenario.run, seed) for seed in SEEDS] for scenario in SCENARIOS
         }
         return {
             scenario: np.stack([run.result() for run in seeds]) for scenario, seeds in runs.items()
@@ -92,7 +89,7 @@ def main() -> int:
     arguments = parser.parse_args()
 
     missed = list(time_choosing(arguments.programs))
-    results = simulate(arguments.programs)
+    results = simulate()
     show(results)
     if arguments.chart:
         from curves import draw  # Only this needs Matplotlib.

@@ -1,12 +1,17 @@
 """Runs the simulated fleet, and computes figures from its accuracy curves."""
 
-import subprocess
+import logging
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
+import perceptron
+from devices import DEVICES, make_devices, split_data
 from numpy.typing import NDArray
+from recorder import TEST_INTERVAL, Recorder
 
+import fedagg
+
+RUN_SECONDS = 3 * 3600
 TARGET_ACCURACY = 0.80
 SEEDS = (1, 2, 3)
 SECONDS, ROUNDS, ACCURACY, RARE_ACCURACY, RESERVED = range(5)
@@ -25,9 +30,33 @@ class Scenario:
     def label(self) -> str:
         return f"{self.policy}, {self.share:.0%} share" if self.share else self.policy
 
-    def run(self, program: Path, seed: int) -> NDArray[np.float64]:
-        command = [str(program), self.policy, str(self.share), self.fleet, str(seed)]
-        return np.loadtxt(subprocess.check_output(command, text=True).splitlines())
+    def run(self, seed: int) -> NDArray[np.float64]:
+        logging.getLogger("fedagg").setLevel(logging.ERROR)  # Drop-outs are expected.
+        random = np.random.default_rng(seed)
+        devices = make_devices(random)
+        parts = split_data(perceptron.load()[0][1], devices, self.fleet == "rare", random)
+        model = perceptron.untrained()
+        recorder = Recorder(model)
+        fedagg.simulate(
+            lambda index: perceptron.Client(parts[index], index),
+            DEVICES,
+            fleet=devices,
+            duration=RUN_SECONDS,
+            rounds=10**9,
+            seed=seed,
+            select=self.policy,
+            fair_share=self.share,
+            clients_per_round=10,
+            over_select=1.3,
+            round_timeout=120,
+            max_failed_rounds=10,
+            initial_model=model,
+            evaluate_every=0,
+            evaluate=recorder.evaluate,
+            on_round=recorder.on_round,
+            progress=False,
+        )
+        return np.array(recorder.rows[: RUN_SECONDS // TEST_INTERVAL])
 
 
 def minutes_to_target(curves: Curves) -> float:

@@ -16,6 +16,8 @@ struct AggregationSetup {
   BackendSelector::Estimator estimate = MeasureCosts;
   std::optional<MemoryBudget> budget;
   bool deterministic = false;
+  // All updates of a round may be complete before the first is added, as in a simulation.
+  bool arrive_together = false;
   size_t max_updates = 0;  // The most that one round can have, however many clients join.
 
   // The runtime fills in the other fields.

@@ -78,7 +78,7 @@ Paging PagingFor(const AggregationSetup& setup) {
 StoreLimits StoreLimitsFor(const AggregationSetup& setup, const Pipeline& pipeline,
                            size_t update_bytes, size_t other_bytes, bool streams) {
   StoreLimits limits{.spill_folder = setup.spill_folder, .on_out_of_space = setup.on_out_of_space};
-  if (streams) {
+  if (streams && !setup.arrive_together) {
     // A transform reads an update several times, so the next update should arrive meanwhile.
     const size_t min_updates = pipeline.IsPlainMean() ? 1 : 2;
     limits.upload_bytes = std::max(kStreamingBacklogBytes, min_updates * update_bytes);

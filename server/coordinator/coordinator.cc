@@ -25,6 +25,11 @@ ClientRegistry TakeClients(std::optional<CoordinatorState>& saved, TimePoint now
                         {saved->connected, now});
 }
 
+std::optional<std::set<std::string>> MembersOf(const std::optional<CoordinatorState>& saved) {
+  if (!saved) return std::nullopt;
+  return std::set(saved->members.begin(), saved->members.end());
+}
+
 }  // namespace
 
 template <typename NewStage, typename... Args>
@@ -42,8 +47,7 @@ Coordinator::Coordinator(RunPlan plan, TimePoint now, std::optional<CoordinatorS
     : plan_(std::move(plan)),
       step_(now),
       clients_(TakeClients(saved, now)),
-      membership_(
-          Membership::Make(plan_, clients_, saved ? std::optional(saved->members) : std::nullopt)),
+      membership_(Membership::Make(plan_, clients_, MembersOf(saved))),
       admission_(plan_, step_, clients_, *membership_),
       progress_(plan_, step_, clients_, *membership_, std::move(saved)),
       commands_(plan_, step_, clients_, progress_) {

@@ -153,9 +153,9 @@ struct Assign {
   ScalarMap config;
 };
 
-// Tell the client that the run is over.
+// Tell these clients that the run is over.
 struct Dismiss {
-  ConnectionId connection;
+  std::vector<ConnectionId> connections;
   Status outcome;  // If it is not an error, the global model is the final model.
 };
 

@@ -196,10 +196,10 @@ struct CoordinatorState {
   uint64_t failed_attempts = 0;            // How many attempts at the next round have failed.
   std::optional<RoundRecord> unevaluated;  // The record of `round`, until its evaluation is over.
   EarlyStoppingState early_stopping;
-  size_t connected = 0;           // How many clients are connected or reconnecting.
-  std::set<std::string> members;  // The clients of a --deterministic run.
-  FleetRecord fleet;              // Without the records that are current in the journal.
-  double fair_credit = 0;         // By how many updates the fair share is ahead of its target.
+  size_t connected = 0;              // How many clients are connected or reconnecting.
+  std::vector<std::string> members;  // The clients of a --deterministic run.
+  FleetRecord fleet;                 // Without the records that are current in the journal.
+  double fair_credit = 0;            // By how many updates the fair share is ahead of its target.
 
   // The journal: the records of retired clients, and most records of a large fleet. When saving,
   // these are only the new entries, which the store appends. When resuming, they are all entries.

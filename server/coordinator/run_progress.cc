@@ -84,7 +84,7 @@ void RunProgress::EndAttempt(RoundRecord record, bool was_interrupted) {
 CoordinatorState RunProgress::StateToSave() const {
   CoordinatorState state = state_;
   state.connected = clients_.ConnectedOrReconnecting();
-  state.members = membership_.members();
+  state.members.assign(membership_.members().begin(), membership_.members().end());
   state.fleet = clients_.UnsavedRecord();
   return state;
 }

@@ -13,9 +13,11 @@ ShutdownStage::ShutdownStage(const RunPlan& plan, StepContext& step, ClientRegis
       step_(step),
       clients_(clients),
       ending_(std::move(ending)) {
+  std::vector<ConnectionId> idle;
   for (const auto& [id, connection] : clients_.connections()) {
-    if (!connection.task) Dismiss(id);
+    if (!connection.task) idle.push_back(id);
   }
+  if (!idle.empty()) step_.Emit(effect::Dismiss{std::move(idle), ending_.outcome});
 }
 
 void ShutdownStage::AdvancePhase() {

@@ -38,7 +38,7 @@ class ShutdownStage final : public RunStage {
 
  private:
   void AdvancePhase() override;
-  void Dismiss(ConnectionId id) { step_.Emit(effect::Dismiss{id, ending_.outcome}); }
+  void Dismiss(ConnectionId id) { step_.Emit(effect::Dismiss{{id}, ending_.outcome}); }
 
   const RunPlan& plan_;
   StepContext& step_;

@@ -80,7 +80,12 @@ void Runtime::TakeAttachments(QueuedEvent& queued) {
     channels_.SetModel(std::move(queued.committed));
     const std::lock_guard lock(mutex_);
     target_ = std::move(queued.target);
-  } else if (std::holds_alternative<event::Aborted>(queued.event)) {
+  } else if (const auto* aborted = std::get_if<event::Aborted>(&queued.event)) {
+    // Stopping a run makes its hooks fail too. That must not end the wait for clients to leave.
+    if (channels_.is_suspended() && aborted->state == RunState::kFailed) {
+      queued.event = event::TimePassed{};
+      return;
+    }
     evaluation_.request_stop();
     channels_.SuspendAll();
   }
@@ -224,11 +229,16 @@ void Runtime::Do(effect::Assign assign) {
 void Runtime::Do(const effect::Dismiss& dismiss) {
   auto ending =
       dismiss.outcome.ok() ? Result<GlobalModel>(channels_.model()) : dismiss.outcome.error();
-  writer_.AfterWrites([channel = channels_.at(dismiss.connection),
-                       ending = std::move(ending)](const Status& written) {
-    if (!written.ok()) channel->Suspend();
-    channel->SendRunEnd(ending);
-  });
+  std::vector<std::shared_ptr<ClientChannel>> channels;
+  channels.reserve(dismiss.connections.size());
+  for (const ConnectionId id : dismiss.connections) channels.push_back(channels_.at(id));
+  writer_.AfterWrites(
+      [channels = std::move(channels), ending = std::move(ending)](const Status& written) {
+        for (const auto& channel : channels) {
+          if (!written.ok()) channel->Suspend();
+          channel->SendRunEnd(ending);
+        }
+      });
 }
 
 void Runtime::Do(const effect::Disconnect& disconnect) {

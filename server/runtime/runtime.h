@@ -43,7 +43,8 @@ class Runtime final : public TransportSink {
 
   // The other methods may be called by any thread, at any time.
 
-  // Stops the run so that it can be resumed. A second call ends the wait for clients to leave.
+  // Stops the run so that it can be resumed. A later call with kStopped ends the wait for clients
+  // to leave.
   void Abort(std::string reason, RunState state = RunState::kFailed);
 
   // Both return when the step is done and on disk.

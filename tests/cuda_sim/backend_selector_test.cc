@@ -131,6 +131,18 @@ TEST(BackendSelector, HoldsNothingOnTheGpuWhileItPrefersTheCpu) {
   EXPECT_EQ(sim::counts().resets - resets, 2);
 }
 
+TEST(BackendSelector, NeverResetsAGpuThatOtherLibrariesShare) {
+  const SyntheticUpdates synthetic = *SyntheticUpdates::Make(DType::kF32, 3, 300, 1);
+  AggregationSetup setup{
+      .backends = Open(BackendChoice::kAuto), .estimate = GpuWinsFrom(8), .expected_updates = 3};
+  setup.backends.shares_gpu = true;
+  const size_t resets = sim::counts().resets;
+  const auto rounds = *RoundAggregator::Make(setup, *Pipeline::Make({.rule = "median"}),
+                                             synthetic.reference(), {false});
+  EXPECT_EQ(rounds->selector().preferred(), "cpu");
+  EXPECT_EQ(sim::counts().resets, resets);
+}
+
 TEST(BackendSelector, StaysOnTheCpuIfTheGpuDoesNotOpenAgain) {
   Federation federation({.rule = "median"}, BackendChoice::kAuto, GpuWinsFrom(8));
   federation.Round(12);

@@ -15,7 +15,7 @@ DEMO = "fedagg demo --rounds 2 --out run"
 NO_GPU = "fedagg serve --backend cuda --out unused 2>&1 || true"
 
 PYTHON_CLIENT = """
-import fedagg, numpy as np
+import fedagg, fedagg.track, numpy as np
 
 class Client:
     def get_parameters(self, config):
@@ -25,6 +25,7 @@ class Client:
         return [fedagg.aggregate(np.array([[1.0], [2], [90]]), rule="median")], 1, {}
 
 fedagg.start_client("127.0.0.1:PORT", Client())
+assert fedagg.simulate(lambda index: Client(), 3, workers=2).model == [2]
 """
 
 
@@ -92,7 +93,7 @@ def test_the_wheel_carries_all_but_nvidias_libraries(root):
     root.give(wheel)
     root.give(DATA, to="usr/share/datasets")
     root.install("python3-venv")
-    download = ["download", "--quiet", "--only-binary=:all:", "--python-version=3.11", "numpy"]
+    download = ["download", "--quiet", "--only-binary=:all:", "--python-version=3.11", wheel]
     run_to_the_end(sys.executable, "-m", "pip", *download, f"--dest={root.path / 'opt'}")
     root.sh("python3 -m venv /venv && /venv/bin/pip install --no-index --find-links /opt fedagg")
 

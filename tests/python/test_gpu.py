@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import pickle
 import shutil
 import sys
 from pathlib import Path
@@ -58,6 +59,54 @@ def test_arrays_on_a_gpu_never_visit_the_host(simulator, rng, rule, dtype):
     np.testing.assert_allclose(
         simcupy.asnumpy(result), expected, atol=4 * np.finfo(dtype).eps + 1e-6
     )
+
+
+OWN_RULES = {
+    "krum": lambda u: u.weighted_mean(
+        np.eye(len(u))[np.sort(u.distances())[:, 1 : len(u) - 2].sum(axis=1).argmin()]
+    ),
+    "trimmed-mean": lambda u: u.trimmed_mean(1),
+    "median": lambda u: np.median(u.array(), axis=0),
+}
+
+
+@pytest.mark.parametrize("rule", OWN_RULES)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+def test_a_rule_of_ones_own_runs_on_the_gpu(simulator, rng, rule, dtype):
+    rows = rng.normal(size=(7, 50, 200)).astype(dtype)
+    updates = [simcupy.asarray(row, gpu=1) for row in rows]
+    fedagg.aggregate(updates[:1])
+    moved = simulator.SimulatorBytesOverTheBus()
+    result = fedagg.aggregate(updates, rule=OWN_RULES[rule])
+    moved = simulator.SimulatorBytesOverTheBus() - moved
+    assert moved > rows.nbytes if rule == "median" else moved < rows[0].nbytes / 10
+    assert result.gpu == 1
+    expected = fedagg.aggregate(rows, **settings(rule))
+    np.testing.assert_allclose(simcupy.asnumpy(result), expected, atol=4 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("rule", OWN_RULES)
+def test_a_simulation_runs_a_rule_of_ones_own_on_the_gpu(simulator, rule):
+    class Noisy:
+        def fit(self, model, config):
+            return [model[0] + np.random.normal(size=300)], 1, {}
+
+    def simulate(**keywords):
+        start = [np.zeros(300, np.float32)]
+        return fedagg.simulate(lambda i: Noisy(), 7, rounds=2, initial_model=start, **keywords)
+
+    run = simulate(rule=OWN_RULES[rule], backend="cuda")
+    assert [record["backend"] for record in run.rounds] == ["cuda", "cuda"]
+    np.testing.assert_allclose(run.model[0], simulate(**settings(rule)).model[0], atol=1e-6)
+
+
+def test_an_aggregator_whose_optimiser_is_on_a_gpu_can_be_pickled(simulator, rng):
+    rows = rng.normal(size=(3, 300)).astype(np.float32)
+    original = fedagg.Aggregator(optimizer="fedadam", backend="cuda")
+    original.aggregate(rows, reference=rows[0])
+    both = original, pickle.loads(pickle.dumps(original))
+    first, second = (each.aggregate(-rows, reference=rows[0]).model for each in both)
+    assert first.tolist() == second.tolist()
 
 
 @pytest.fixture

@@ -8,10 +8,18 @@ import signal
 import socket
 from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from harness import DEADLINE, PROCESSES, Constant, RunFolder, floats, free_port, start_client
+from harness import (
+    DEADLINE,
+    Constant,
+    RunFolder,
+    exit_codes,
+    floats,
+    free_port,
+)
 from harness import fedagg as command
 from jupyter_client.manager import run_kernel
 from toy import read_until, script, serve
@@ -120,19 +128,16 @@ def test_a_named_initial_model_comes_back_as_a_dict():
     assert run.model["w"].tolist() == [7, 7, 7]
 
 
-def test_flowers_own_clients_can_join():
+def test_flowers_own_clients_can_join(federation):
     clients = []
 
     def start(address):
-        client = Constant("a", [floats(1, 2)]).to_client()
-        arguments = {"server_address": address, "client": client, "insecure": True}
-        clients.append(PROCESSES.Process(target=start_client, kwargs=arguments, daemon=True))
-        clients[0].start()
+        server = SimpleNamespace(address=address)
+        clients.append(federation.flower(server, Constant("a", [floats(1, 2)])))
 
     run = fedagg.serve(listen="127.0.0.1:0", min_clients=1, join_timeout=DEADLINE, on_listen=start)
-    clients[0].join(DEADLINE)
     assert run.model[0].tolist() == [1, 2]
-    assert clients[0].exitcode == 0
+    assert exit_codes(clients) == [0]
 
 
 def test_without_logging_the_log_is_shown_and_the_process_is_left_as_it_was():

@@ -63,7 +63,13 @@ class Script : public testing::Test {
               tasks.insert_or_assign(static_cast<uint64_t>(e.connection), e);
               return on(NameOf(e.kind), e.connection);
             },
-            [&](const effect::Dismiss& e) { return on("dismiss", e.connection); },
+            [&](const effect::Dismiss& e) {
+              std::string words;
+              for (const ConnectionId id : e.connections) {
+                words += (words.empty() ? "" : "; ") + on("dismiss", id);
+              }
+              return words;
+            },
             [&](const effect::Disconnect& e) { return on("disconnect", e.connection); },
             [&](const effect::HoldParameters&) { return ""s; },
             [&](const effect::AdoptInitialModel& e) {

@@ -82,6 +82,17 @@ TEST_F(ClientRegistryTest, RetiresAbsentClientsInBatchesAndRestoresOneThatReturn
   EXPECT_EQ(clients.History(Add("last").name).joins, 2);
 }
 
+TEST_F(ClientRegistryTest, ALargeFleetIsSavedOnceAndThenOnlyWhereItChanges) {
+  constexpr size_t kClients = ClientRegistry::kMaxUnsaved + 1;
+  for (size_t i = 0; i < kClients; ++i) Add(std::to_string(i));
+  EXPECT_THAT(clients.TakeJournalBatch({}, kClients), IsEmpty());
+  EXPECT_THAT(clients.TakeJournalBatch({}, 10), SizeIs(kClients));
+  ++clients.History("7").selected;
+  EXPECT_THAT(clients.UnsavedRecord().clients, ElementsAre(Key("7")));
+  EXPECT_THAT(clients.TakeJournalBatch({}, 10), IsEmpty());
+  EXPECT_TRUE(std::ranges::is_sorted(clients.Candidates(), {}, &Candidate::name));
+}
+
 using PhaseTimerTest = CoordinatorPart;
 
 TEST_F(PhaseTimerTest, ClientsThatComeAndGoDoNotExtendTheWaitForReconnects) {
@@ -355,9 +366,9 @@ TEST_F(ShutdownTest, DismissesABusyClientOnlyAfterItAnswers) {
   Connection& busy = Add("busy");
   SendTask(step, busy, TaskKind::kFit);
   ShutdownStage shutdown(plan, step, clients, {{}, RunState::kComplete, false});
-  EXPECT_EQ(Take<effect::Dismiss>().size(), 1);
+  EXPECT_EQ(Take<effect::Dismiss>().at(0).connections.size(), 1);
   Reply(shutdown, busy);
-  EXPECT_EQ(Take<effect::Dismiss>().at(0).connection, busy.id);
+  EXPECT_EQ(Take<effect::Dismiss>().at(0).connections, std::vector{busy.id});
   shutdown.Advance();
   EXPECT_EQ(shutdown.phase(), Phase::kDraining);
   Wait(plan.shutdown_timeout);

@@ -155,8 +155,10 @@ class Simulation {
   }
 
   void On(const effect::Dismiss& dismiss) {
-    EXPECT_FALSE(std::exchange(peers_.at(dismiss.connection).dismissed, true));
-    if (Chance(95)) After(1s, event::Left{dismiss.connection, "done", Chance(10)});
+    for (const ConnectionId connection : dismiss.connections) {
+      EXPECT_FALSE(std::exchange(peers_.at(connection).dismissed, true));
+      if (Chance(95)) After(1s, event::Left{connection, "done", Chance(10)});
+    }
   }
 
   void On(const effect::Disconnect& disconnect) {

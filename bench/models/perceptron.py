@@ -59,6 +59,10 @@ def is_correct(model: Model, images: NDArray[Any], labels: NDArray[Any]) -> NDAr
     return correct
 
 
+def accuracy(model: Model) -> float:
+    return float(is_correct(model, *load()[1]).mean())
+
+
 class Client:
     """Trains for one epoch on some rows of the training set, as the demo's clients do."""
 
@@ -72,3 +76,8 @@ class Client:
         batches = (order[i : i + BATCH_SIZE] for i in range(0, len(order), BATCH_SIZE))
         losses = np.concatenate([step(model, images[rows], labels[rows], 0.1) for rows in batches])
         return model, len(order), {"train_loss_rms": float(np.sqrt(np.mean(losses**2)))}
+
+
+def numbered_client(index: int) -> Client:
+    """Returns a client with a thousandth of the training set."""
+    return Client(np.arange(60) + index % 1000 * 60, seed=index)
