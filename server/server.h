@@ -61,9 +61,9 @@ class Server {
   virtual SealedModel model() const = 0;
   virtual Result<std::string> ReadRounds() const = 0;
 
-  // Stops the run so that it can be resumed, and records it as kStopped or kFailed. A second call
-  // ends the wait for clients to leave. Any thread may call it at any time. It returns false, and
-  // does nothing, until Start has opened the back ends.
+  // Stops the run so that it can be resumed, and records it as kStopped or kFailed. A later call
+  // with kStopped ends the wait for clients to leave. Any thread may call it at any time. It
+  // returns false, and does nothing, until Start has opened the back ends.
   virtual bool Interrupt(std::string reason, RunState state) = 0;
 
   // The other methods need a started server. Any thread may call them.
