@@ -80,7 +80,7 @@ class Script : public testing::Test {
               return commit = e.task, stored = e.run_state, "aggregate"s;
             },
             [&](const effect::EvaluateModel& e) { return evaluation = e.task, "run command"s; },
-            [&](const effect::SelectCohort& e) { return selection = e, "select"s; },
+            [&](const effect::SelectCohort& e) { return cohort_request = e, "select"s; },
             [&](const effect::DiscardUpdates&) { return "discard"s; },
             [&](const effect::ShowFleet&) { return "table"s; },
             [&](const effect::SaveFleet& e) { return fleet = e.record, ""s; },
@@ -112,7 +112,7 @@ class Script : public testing::Test {
   std::map<uint64_t, effect::Assign> tasks;
   TaskId commit{};
   TaskId evaluation{};
-  effect::SelectCohort selection{};
+  effect::SelectCohort cohort_request{};
   std::optional<CoordinatorState> stored;
   RoundRecord record;
   EvaluationRecord evaluation_record;

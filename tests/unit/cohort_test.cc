@@ -289,5 +289,27 @@ TEST_F(Cohorts, ADeterministicRunKeepsItsMembersFirstProperties) {
   EXPECT_EQ(Commit(), "round 1 ok; fit 2");
 }
 
+TEST_F(Cohorts, AHooksCohortSetsTheQuorumAndLosesAClientThatLeftMeanwhile) {
+  plan.selection.by_hook = true;
+  EXPECT_EQ(StartWith({1, 1, 1, 1, 1, 1, 1}), "select");
+  EXPECT_EQ(cohort_request.clients.size(), 7);
+  Leave(2);
+  EXPECT_EQ(Step(event::CohortSelected{TaskId{999}, {"a"}}), "");
+  EXPECT_EQ(Step(event::CohortSelected{cohort_request.task, {"a", "b", "c", "z"}}), "fit 1; fit 3");
+  Reply(1);
+  Reply(3);
+  EXPECT_EQ(Commit(), "round 1 ok; select");
+  EXPECT_THAT(record.selection.passed_over.at("left while the hook ran"), ElementsAre("b"));
+}
+
+TEST_F(Cohorts, ADeterministicRunAsksTheHookAgainWhenItsClientIsBack) {
+  plan.deterministic = plan.selection.by_hook = true;
+  StartWith({1, 1});
+  Leave(2);
+  EXPECT_EQ(Step(event::CohortSelected{cohort_request.task, {"b"}}), "");
+  EXPECT_EQ(Join("b"), "select");
+  EXPECT_EQ(Step(event::CohortSelected{cohort_request.task, {"b"}}), "fit 3");
+}
+
 }  // namespace
 }  // namespace fedagg

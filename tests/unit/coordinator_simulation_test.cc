@@ -318,7 +318,7 @@ TEST(CoordinatorSimulation, InvariantsHoldOverThousandsOfSeeds) {
     Simulation(seed, counts).Run();
   }
   for (const char* name : {"good run", "failed run", "good round", "failed round", "late",
-                           "disconnected", "outrun", "obeyed", "refused"}) {
+                           "disconnected", "outrun", "obeyed", "refused", "selected by a hook"}) {
     EXPECT_GT(counts[name], 200) << name;
   }
 }
