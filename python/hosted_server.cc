@@ -5,6 +5,7 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <unistd.h>
 
+#include <sstream>
 #include <thread>
 
 #include "core/text/text.h"
@@ -19,6 +20,27 @@
 
 namespace fedagg::python {
 namespace {
+
+// The server uses these paths throughout the run, and the program may change its working directory.
+void MakePathsAbsolute(ServerConfig& config) {
+  if (!config.out && !config.is_simulation) config.out = NewRunFolderName();
+  SecurityOptions& security = config.security;
+  for (auto* path : {&config.out, &security.certs, &security.certificate, &security.key,
+                     &security.client_authority, &security.roster}) {
+    if (*path) *path = std::filesystem::absolute(**path);
+  }
+}
+
+// Returns the sum of the times in the text of rounds.jsonl.
+Duration TimeOfRounds(const std::string& records) {
+  double seconds = 0;
+  std::istringstream lines(records);
+  for (std::string line; std::getline(lines, line);) {
+    if (const auto stored = ParseRound(line); stored.ok())
+      seconds += stored->record.seconds.total();
+  }
+  return std::chrono::round<Duration>(std::chrono::duration<double>(seconds));
+}
 
 // Passes a run's progress on to the Python thread that started it.
 class ProgressObserver final : public RunObserver {
@@ -62,6 +84,7 @@ class HostedServer {
     ServerConfig config = settings.config;
     settings.config.initial_parameters.reset();
     config.backend.modules = modules;
+    MakePathsAbsolute(config);
     ServerHooks hooks{.observers = {&progress_}};
     AddPythonHooks(settings.hooks, hook_calls_, config, hooks);
     std::vector<TransportFactory> transports = BuiltInTransports();
@@ -73,6 +96,7 @@ class HostedServer {
       transports = {simulator_->transport()};
     }
     server_ = ValueOf(Server::Create(std::move(config), std::move(hooks), transports));
+    if (simulator_) simulator_->DeductFromDuration(TimeOfRounds(ValueOf(server_->ReadRounds())));
   }
 
   HostedServer(const HostedServer&) = delete;

@@ -20,18 +20,6 @@
 namespace fedagg {
 namespace {
 
-std::filesystem::path NewFolderName() {
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
-  const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", local);
-  std::string name = stem;
-  for (int copy = 2; Exists(name); ++copy) {
-    name = fmt::format("{}-{}", stem, copy);
-  }
-  return name;
-}
-
 std::optional<size_t> BytesOf(const SealedModel& model) {
   if (model == nullptr || model->schema().tensors().empty()) return std::nullopt;
   return model->schema().byte_size();
@@ -117,6 +105,7 @@ class ServerImpl final : public Server {
 
   // Everything that can be checked without the run folder is checked before the folder is touched.
   Status Prepare(const std::vector<TransportFactory>& factories) {
+    needs_cpu_ = IsRepeatable(config_) && config_.backend.choice == BackendChoice::kAuto;
     Pipeline pipeline = FEDAGG_TRY(SettleConfig(config_));
     for (const TransportFactory& make : factories) {
       auto transport = FEDAGG_TRY(make(config_));
@@ -154,6 +143,7 @@ class ServerImpl final : public Server {
 
   Status Start() override {
     setup_->aggregation.backends = FEDAGG_TRY(hooks_.open_backends(config_.backend));
+    if (needs_cpu_) setup_->aggregation.backends.why = "auto takes the CPU for a repeatable run";
     LogSetup(*setup_);
     runtime_.emplace(*std::move(setup_));
     setup_.reset();
@@ -221,7 +211,7 @@ class ServerImpl final : public Server {
 
   Result<OpenStore> OpenFolder(const InitialModel& initial) {
     auto folder = std::make_unique<RunFolder>(FEDAGG_TRY(
-        RunFolder::Open(config_.out.value_or(NewFolderName()), config_.keep_checkpoints)));
+        RunFolder::Open(config_.out.value_or(NewRunFolderName()), config_.keep_checkpoints)));
     folder_ = folder->path();
     std::optional<Checkpoint> checkpoint = FEDAGG_TRY(folder->Load());
     config_.plan.seed = FEDAGG_TRY(BeginOrResume(config_, initial, *folder, checkpoint));
@@ -298,6 +288,7 @@ class ServerImpl final : public Server {
 
   // Prepare sets these.
   std::unique_ptr<Authenticator> authenticator_;
+  bool needs_cpu_ = false;  // The user chose no back end, and the run must be repeatable.
   size_t max_connections_ = 0;
   std::optional<size_t> model_bytes_;
   std::filesystem::path folder_;
@@ -317,6 +308,18 @@ class ServerImpl final : public Server {
 };
 
 }  // namespace
+
+std::filesystem::path NewRunFolderName() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  const std::string stem = fmt::format("runs/{:%Y%m%d-%H%M%S}", local);
+  std::string name = stem;
+  for (int copy = 2; Exists(name); ++copy) {
+    name = fmt::format("{}-{}", stem, copy);
+  }
+  return name;
+}
 
 Result<std::unique_ptr<Server>> Server::Create(ServerConfig config, ServerHooks hooks,
                                                const std::vector<TransportFactory>& transports) {

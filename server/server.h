@@ -25,6 +25,9 @@ struct ServerHooks {
   BackendSelector::Estimator estimate_costs = MeasureCosts;
 };
 
+// Returns runs/DATE-TIME, or a name like it that does not exist yet.
+std::filesystem::path NewRunFolderName();
+
 // One federated run, from its settings to its last write. Call Create, then Start, then Run.
 //
 // A server changes nothing in its host process. It takes no signal, raises no limit, tunes no

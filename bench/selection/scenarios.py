@@ -42,7 +42,6 @@ class Scenario:
             DEVICES,
             fleet=devices,
             duration=RUN_SECONDS,
-            rounds=10**9,
             seed=seed,
             select=self.policy,
             fair_share=self.share,

@@ -20,7 +20,7 @@ void Populate(ClientRegistry& fleet, const SelectionPlan& plan) {
   for (size_t i = 0; i < kClients; ++i) {
     Connection& connection = fleet.Add(ConnectionId{i}, "192.0.2.1:40000");
     fleet.Rename(connection, fmt::format("site-{:016x}", random.Next()));
-    ClientRecord& history = fleet.History(connection.name);
+    ClientRecord& history = fleet.ChangeHistory(connection.name);
     history.properties = {{"cpu_cores", random.Uniform(1, 64)},
                           {"cpu_mhz", random.Uniform(1000, 4000)},
                           {"ram_bytes", random.Uniform(1e9, 64e9)}};

@@ -1,10 +1,15 @@
 """The errors of a run, and what the server is told when a client's task raises an exception."""
 
+from typing import Any
+
 
 class RunFailedError(RuntimeError):
     """The server ended the run without completing it."""
 
     __module__ = "fedagg"
+
+    run: Any = None
+    """From `serve` and `simulate`: the `fedagg.Run` as far as it came."""
 
 
 class ShareableError(ValueError):

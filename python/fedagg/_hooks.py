@@ -1,10 +1,12 @@
 """Calls the user's hooks for the server, on a thread of their own."""
 
 import contextvars
+import ctypes
 import json
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -23,6 +25,14 @@ _HISTORY_KEYS = (
     *("failures", "fit_seconds", "utility", "class"),
 )
 Described = tuple[str, dict[str, Value], tuple[Any, ...]]
+
+
+# How long a run that has ended waits for a hook that is inside a library's call.
+_STOP_SECONDS = 3
+
+
+class _RunEnded(BaseException):
+    """Is raised in a hook that is still running when its run has ended."""
 
 
 class ClientInfo:
@@ -132,6 +142,7 @@ class HookThread:
         self._timeout = timeout
         self._translate = translate
         self._running: tuple[str, float] | None = None  # The hook, and the time when it began.
+        self._is_finished = False
         context = contextvars.copy_context()
         self._thread = threading.Thread(
             target=context.run, args=(self._serve,), name="fedagg hooks", daemon=True
@@ -140,10 +151,20 @@ class HookThread:
     def start(self) -> None:
         self._thread.start()
 
-    def join_if_idle(self) -> None:
-        """Call it after the run has ended."""
-        if self._running is None and self._thread.is_alive():
-            self._thread.join(self._timeout)
+    def finish(self) -> str | None:
+        """Call it after the run has ended. Returns the name of a hook that has not stopped.
+
+        A hook that is still running gets an exception when it next runs Python code. Otherwise
+        it could run beside the hooks of the next run, or while the process exits.
+        """
+        self._is_finished = True
+        if self._running is not None:
+            thread = ctypes.c_ulong(self._thread.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(_RunEnded))
+        if self._thread.is_alive():
+            self._thread.join(_STOP_SECONDS)
+        running = self._running
+        return running[0] if running is not None and self._thread.is_alive() else None
 
     def check_deadline(self) -> None:
         """Another thread must call this regularly."""
@@ -153,8 +174,9 @@ class HookThread:
             self._fail(TimeoutError(f"{reason}; hook_timeout allows more"), reason)
 
     def _serve(self) -> None:
-        while self.error is None and not self._server.has_ended:
-            self._answer(self._server.next_hook_call())
+        with suppress(_RunEnded):
+            while self.error is None and not self._server.has_ended:
+                self._answer(self._server.next_hook_call())
 
     def _answer(self, call: "Call | None") -> None:
         if call is None:
@@ -173,6 +195,6 @@ class HookThread:
             self._fail(error, f"the {call.method} hook raised {type(error).__name__}")
 
     def _fail(self, error: BaseException, reason: str) -> None:
-        if self.error is None:
+        if self.error is None and not self._is_finished:
             self.error = error
             self._server.stop(reason, not isinstance(error, KeyboardInterrupt))

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import sys
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -88,7 +89,11 @@ class _Supervisor:
         except BaseException as error:
             self._stop_for(error)
             raise
-        self._hooks.join_if_idle()
+        finally:
+            if hook := self._hooks.finish():
+                self._host.log(
+                    logging.WARNING, f"the {hook} hook is still running, and is left behind"
+                )
         if self._hooks.error is not None:
             raise self._hooks.error
         if failure is not None:
@@ -119,6 +124,12 @@ class _Supervisor:
             self.pass_on_log()
 
 
+def _result(server: "Server", out: Path | None) -> Run:
+    model = server.copy_model()
+    arrays = None if model is None else as_list_or_dict(model)
+    return Run(arrays, _parse_rounds(server.read_rounds()), out)
+
+
 def run_server(keywords: Keywords, host: Host, hook_timeout: float) -> Run:
     supervisor = _Supervisor(keywords, host, hook_timeout)
     server = supervisor.server
@@ -130,12 +141,13 @@ def run_server(keywords: Keywords, host: Host, hook_timeout: float) -> Run:
             host.log(logging.WARNING, f"nothing was run: {out} holds a complete run")
         else:
             supervisor.run()
-        model = server.copy_model()
-        arrays = None if model is None else as_list_or_dict(model)
-        return Run(arrays, _parse_rounds(server.read_rounds()), out)
+        return _result(server, out)
     except BaseException as error:
+        if isinstance(error, RunFailedError) and error.run is None and server.has_ended:
+            with suppress(RuntimeError, ValueError):  # The folder itself may be what has failed.
+                error.run = _result(server, out)
         if out is not None and (out / "model.safetensors").exists():
-            error.add_note(f"To resume the run, give out={str(out)!r}.")
+            error.add_note(f"The run is saved. To continue with it, give out={str(out)!r}.")
         raise
     finally:
         server.close()

@@ -88,7 +88,7 @@ void Admission::Introduce(Connection& connection, const Answer& answer, ClientLi
   const bool was_expected = quorum.StopExpecting(connection.name);
   if (named) clients_.Rename(connection, **claim);
 
-  ClientRecord& history = clients_.History(connection.name);
+  ClientRecord& history = clients_.ChangeHistory(connection.name);
   history.note = !std::holds_alternative<TaskResponse>(answer)
                      ? WhyUnusable(TaskKind::kProperties, answer)
                  : claim.ok() ? ""
@@ -111,7 +111,7 @@ void Admission::Introduce(Connection& connection, const Answer& answer, ClientLi
 // properties if it reports no new properties.
 void Admission::Refresh(Connection& connection, const Answer& answer) {
   ScalarMap fresh = PropertiesIn(answer);
-  ScalarMap old = clients_.History(connection.name).properties;
+  ScalarMap old = clients_.ChangeHistory(connection.name).properties;
   fresh.erase("name");
   if (fresh.empty()) return SetProperties(connection, std::move(old));
   fresh.insert(old.extract("name"));
@@ -122,7 +122,7 @@ void Admission::SetProperties(Connection& connection, ScalarMap properties) {
   const Profile before =
       std::exchange(connection.profile, Profile::Of(properties, plan_.selection));
   const Profile& profile = connection.profile;
-  ClientRecord& history = clients_.History(connection.name);
+  ClientRecord& history = clients_.ChangeHistory(connection.name);
   history.hardware_class = profile.hardware_class;
   history.unmet = profile.unmet ? *profile.unmet + RequiredValues(properties, plan_.selection) : "";
   history.properties = std::move(properties);

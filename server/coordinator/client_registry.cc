@@ -10,7 +10,7 @@ ClientRegistry::ClientRegistry(FleetRecord history, ClientRecords retired,
                                ReconnectGrace reconnects)
     : record_(std::move(history)), retired_(std::move(retired)), reconnects_(reconnects) {
   for (const auto& [name, client] : record_.clients) {
-    sorted_index_.push_back({name, HashName(name), &client});
+    index_.Insert({name, HashName(name), &client});
     unsaved_.insert(name);
     retired_.erase(name);
   }
@@ -23,16 +23,16 @@ Connection& ClientRegistry::Add(ConnectionId id, std::string peer) {
   } while (record_.clients.contains(name) || retired_.contains(name));
   Connection& connection = connections_[id] = {id, std::move(peer), name};
   Register(connection);
-  History(name).note = "did not answer";
+  ChangeHistory(name).note = "did not answer";
   return connection;
 }
 
 void ClientRegistry::Remove(const Connection& connection) {
-  FindEntry(connection.name)->connection = nullptr;
+  index_.Find(connection.name)->connection = nullptr;
   // No client can return under a name that the server gave it. So keep the history of such a name
   // only if the client took part.
-  const bool took_part = ReadHistory(connection.name).selected > 0 ||
-                         record_.initial_parameters_from == connection.name;
+  const bool took_part =
+      History(connection.name).selected > 0 || record_.initial_parameters_from == connection.name;
   if (connection.name.starts_with(kUnnamedPrefix) && !took_part) Erase(connection.name);
   connections_.erase(ConnectionId{connection.id});
 }
@@ -43,54 +43,35 @@ void ClientRegistry::Rename(Connection& connection, const std::string& name) {
   Register(connection);
 }
 
-std::vector<ClientRegistry::Entry>::iterator ClientRegistry::LowerBound(std::string_view name) {
-  return std::ranges::lower_bound(sorted_index_, name, {}, &Entry::name);
-}
-
-ClientRegistry::Entry* ClientRegistry::FindEntry(std::string_view name) {
-  if (const auto entry = new_entries_.find(name); entry != new_entries_.end())
-    return &entry->second;
-  const auto entry = LowerBound(name);
-  return entry != sorted_index_.end() && entry->name == name ? &*entry : nullptr;
-}
-
-std::vector<ClientRegistry::Entry>& ClientRegistry::SortedIndex() const {
-  for (const auto& [name, entry] : new_entries_) sorted_index_.push_back(entry);
-  std::ranges::inplace_merge(sorted_index_, sorted_index_.end() - std::ssize(new_entries_), {},
-                             &Entry::name);
-  new_entries_.clear();
-  return sorted_index_;
-}
-
 void ClientRegistry::Restore(const std::string& name) {
   const auto [client, is_new] = record_.clients.try_emplace(name);
   if (!is_new) return;
   if (auto earlier = retired_.extract(name)) client->second = std::move(earlier.mapped());
-  new_entries_.emplace(client->first, Entry{client->first, HashName(name), &client->second});
+  index_.Insert({client->first, HashName(name), &client->second});
 }
 
 void ClientRegistry::Register(Connection& connection) {
   Restore(connection.name);
-  ++History(connection.name).joins;
-  Entry& entry = *FindEntry(connection.name);
+  ++ChangeHistory(connection.name).joins;
+  Entry& entry = *index_.Find(connection.name);
   FEDAGG_CHECK(entry.connection == nullptr);
   entry.connection = &connection;
 }
 
 void ClientRegistry::Erase(const std::string& name) {
-  if (new_entries_.erase(name) == 0) sorted_index_.erase(LowerBound(name));
+  index_.Erase(name);
   unsaved_.erase(name);
   record_.clients.erase(name);
 }
 
-ClientRecord& ClientRegistry::History(const std::string& name) {
+ClientRecord& ClientRegistry::ChangeHistory(const std::string& name) {
   ClientRecord& history = record_.clients.at(name);
   unsaved_.insert(name);
   return history;
 }
 
 void ClientRegistry::RetireAbsent(const std::set<std::string>& kept, ClientRecords& batch) {
-  std::erase_if(SortedIndex(), [&](const Entry& entry) {
+  index_.EraseIf([&](const Entry& entry) {
     if (entry.connection != nullptr) return false;
     const std::string name(entry.name);
     if (kept.contains(name)) return false;
@@ -116,7 +97,7 @@ ClientRecords ClientRegistry::TakeJournalBatch(const std::set<std::string>& kept
 FleetRecord ClientRegistry::UnsavedRecord() const {
   FleetRecord unsaved{record_.initial_parameters_from};
   for (const std::string& name : unsaved_) {
-    unsaved.clients.emplace_hint(unsaved.clients.end(), name, ReadHistory(name));
+    unsaved.clients.emplace_hint(unsaved.clients.end(), name, History(name));
   }
   return unsaved;
 }
@@ -133,13 +114,13 @@ Connection* ClientRegistry::Find(ConnectionId id) {
 }
 
 Connection* ClientRegistry::Find(const std::string& name) {
-  const Entry* entry = FindEntry(name);
+  const Entry* entry = index_.Find(name);
   return entry != nullptr ? entry->connection : nullptr;
 }
 
 ClientRegistry::Counts ClientRegistry::Count() const {
   Counts counts;
-  for (const auto& [name, name_hash, history, connection] : SortedIndex()) {
+  for (const auto& [name, name_hash, history, connection] : index_.Sorted()) {
     if (connection == nullptr || !connection->introduced) continue;
     ++counts.introduced;
     if (connection->profile.unmet || !history->trains) {
@@ -155,7 +136,7 @@ ClientRegistry::Counts ClientRegistry::Count() const {
 std::vector<Candidate> ClientRegistry::Candidates() const {
   std::vector<Candidate> candidates;
   candidates.reserve(record_.clients.size());
-  for (const auto& [name, name_hash, history, connection] : SortedIndex()) {
+  for (const auto& [name, name_hash, history, connection] : index_.Sorted()) {
     const Presence presence = connection == nullptr ? Presence::kAway
                               : connection->task    ? Presence::kBusy
                                                     : Presence::kFree;
@@ -168,7 +149,7 @@ std::vector<Candidate> ClientRegistry::Candidates() const {
 
 std::vector<std::string> ClientRegistry::EvaluateOnlyClients() const {
   std::vector<std::string> names;
-  for (const Entry& entry : SortedIndex()) {
+  for (const Entry& entry : index_.Sorted()) {
     if (entry.connection != nullptr && !entry.history->trains) names.emplace_back(entry.name);
   }
   return names;
@@ -176,7 +157,7 @@ std::vector<std::string> ClientRegistry::EvaluateOnlyClients() const {
 
 std::vector<std::string> ClientRegistry::StrongestFirst() const {
   std::vector<const Connection*> order;
-  for (const Entry& entry : SortedIndex()) {
+  for (const Entry& entry : index_.Sorted()) {
     if (entry.connection != nullptr) order.push_back(entry.connection);
   }
   std::ranges::stable_sort(order, std::greater(), [](const Connection* connection) {

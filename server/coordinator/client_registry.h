@@ -8,6 +8,7 @@
 
 #include "core/base/clock.h"
 #include "server/coordinator/messages.h"
+#include "server/coordinator/name_index.h"
 #include "server/coordinator/reconnect_grace.h"
 #include "server/selection/candidate.h"
 
@@ -97,7 +98,7 @@ class ClientRegistry {
   Connection* Find(ConnectionId id);
   Connection* Find(const std::string& name);
 
-  // Makes the record of `name` available to History, even if it is retired or was lost.
+  // Makes the record of `name` available, even if it is retired or was lost.
   void Restore(const std::string& name);
 
   const std::map<ConnectionId, Connection>& connections() const { return connections_; }
@@ -120,12 +121,10 @@ class ClientRegistry {
   // The names of the connected clients that have no fit.
   std::vector<std::string> EvaluateOnlyClients() const;
 
-  // The client must be known, and not retired. Use History only to change a record, because the
-  // record must then be saved again. A record keeps its address until it is retired.
-  ClientRecord& History(const std::string& name);
-  const ClientRecord& ReadHistory(const std::string& name) const {
-    return record_.clients.at(name);
-  }
+  // The client must be known, and not retired. A record keeps its address until it is retired.
+  // ChangeHistory also marks the record as unsaved.
+  const ClientRecord& History(const std::string& name) const { return record_.clients.at(name); }
+  ClientRecord& ChangeHistory(const std::string& name);
   void SetInitialParametersFrom(const std::string& name) { record_.initial_parameters_from = name; }
 
   const FleetRecord& record() const { return record_; }  // Without the retired clients.
@@ -147,9 +146,6 @@ class ClientRegistry {
     Connection* connection = nullptr;
   };
 
-  std::vector<Entry>::iterator LowerBound(std::string_view name);
-  Entry* FindEntry(std::string_view name);
-  std::vector<Entry>& SortedIndex() const;
   void RetireAbsent(const std::set<std::string>& kept, ClientRecords& batch);
   void Register(Connection& connection);
   void Erase(const std::string& name);
@@ -159,12 +155,7 @@ class ClientRegistry {
   ClientRecords retired_;  // No name is both here and in record_.
 
   std::set<std::string> unsaved_;  // Names in record_. See UnsavedRecord.
-
-  // Each name in record_ has an entry in one of these two. Every round reads all names, and reading
-  // them from a tree would cause a cache miss for each. But an insertion into the vector is slow,
-  // so new names wait in the tree until SortedIndex merges them.
-  mutable std::vector<Entry> sorted_index_;
-  mutable std::map<std::string_view, Entry> new_entries_;
+  NameIndex<Entry> index_;         // One entry for each name in record_.
 
   ReconnectGrace reconnects_;
   size_t last_unnamed_number_ = 0;

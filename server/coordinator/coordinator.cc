@@ -21,7 +21,7 @@ constexpr Duration kJoinReminderDelay = std::chrono::milliseconds(500);
 
 ClientRegistry TakeClients(std::optional<CoordinatorState>& saved, TimePoint now) {
   if (!saved) return ClientRegistry({}, {}, {0, now});
-  return ClientRegistry(std::move(saved->fleet), std::move(saved->retired),
+  return ClientRegistry(std::move(saved->fleet), std::move(saved->journal),
                         {saved->connected, now});
 }
 
@@ -110,7 +110,7 @@ void Coordinator::On(const event::Replied& replied) {
     admission_.OnProperties(*connection, replied.answer, progress_.round() + 1, *stage_);
   } else if (!was_awaited) {
     const std::string& name = connection->name;
-    RecordLateAnswer(step_, name, clients_.History(name), *task, replied.answer);
+    RecordLateAnswer(step_, name, clients_.ChangeHistory(name), *task, replied.answer);
     auto* round = StageAs<SyncRound>();
     if (round != nullptr) {
       round->OnLateAnswer(name);
@@ -214,7 +214,7 @@ std::string Coordinator::WaitingFor() const {
 
 NamedClient Coordinator::ClientOf(ConnectionId connection) const {
   const std::string& name = clients_.connections().at(connection).name;
-  return {name, clients_.ReadHistory(name)};
+  return {name, clients_.History(name)};
 }
 
 RunGauges Coordinator::Gauges(TimePoint now) const {

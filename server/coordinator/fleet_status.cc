@@ -35,8 +35,7 @@ std::map<std::string, ClientStatus> ClientStatuses(const ClientRegistry& clients
 effect::ShowFleet ListFleet(ClientRegistry& clients) {
   effect::ShowFleet table;
   for (const std::string& name : clients.StrongestFirst()) {
-    std::string& note =
-        table.strongest_first.emplace_back(name, clients.ReadHistory(name)).second.note;
+    std::string& note = table.strongest_first.emplace_back(name, clients.History(name)).second.note;
     const Profile& profile = clients.Find(name)->profile;
     if (note.empty() && profile.unmet) note = "left out by --require";
     if (note.empty() && !profile.hardware_class.empty()) note = "class " + profile.hardware_class;

@@ -163,7 +163,7 @@ class FixedMembership final : public Membership {
     profiles_.clear();
     for (const std::string& name : members_) {
       clients_.Restore(name);
-      const ClientRecord& history = clients_.ReadHistory(name);
+      const ClientRecord& history = clients_.History(name);
       profiles_.push_back(
           {name, HashName(name), Profile::Of(history.properties, plan_.selection), &history});
     }

@@ -204,7 +204,7 @@ struct CoordinatorState {
   // The journal: the records of retired clients, and most records of a large fleet. When saving,
   // these are only the new entries, which the store appends. When resuming, they are all entries.
   // If a name is also in `fleet`, the record in `fleet` is newer.
-  ClientRecords retired;
+  ClientRecords journal;
 };
 
 }  // namespace fedagg

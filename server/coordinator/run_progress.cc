@@ -23,7 +23,7 @@ RunProgress::RunProgress(const RunPlan& plan, StepContext& step, ClientRegistry&
       // An operator who restarts a run wants it to try again, so earlier failures do not count.
       extra_attempts_(state_.failed_attempts) {
   state_.fleet = {};
-  state_.retired.clear();
+  state_.journal.clear();
   state_.members.clear();
 }
 
@@ -61,10 +61,6 @@ void RunProgress::WarnOfDominantClient(const RoundRecord& record) {
 
 void RunProgress::EndAttempt(RoundRecord record, bool was_interrupted) {
   state_.unevaluated.reset();
-  for (const std::string& name : record.selected) {
-    ClientRecord& history = clients_.History(name);
-    ++(record.fit.accepted.contains(name) ? history.accepted : history.rejected);
-  }
   if (record.failure) {
     state_.failed_attempts = record.attempt;
   } else {
@@ -74,9 +70,9 @@ void RunProgress::EndAttempt(RoundRecord record, bool was_interrupted) {
     UpdateBestModel(record, was_interrupted);
   }
   record.best = state_.early_stopping.best;
-  ClientRecords retired = clients_.TakeJournalBatch(membership_.members(), record.selected.size());
+  ClientRecords batch = clients_.TakeJournalBatch(membership_.members(), record.selected.size());
   CoordinatorState state = StateToSave();
-  state.retired = std::move(retired);
+  state.journal = std::move(batch);
   step_.Emit(effect::SaveRound{std::move(record), std::move(state)});
   step_.Emit(effect::SaveFleet{clients_.UnsavedRecord()});
 }
@@ -92,7 +88,7 @@ CoordinatorState RunProgress::StateToSave() const {
 void RunProgress::CountUsedUpdates(const RoundRecord& record) {
   size_t reserved = 0;
   for (const auto& [name, result] : record.fit.accepted) {
-    ClientStats& stats = clients_.History(name).stats;
+    ClientStats& stats = clients_.ChangeHistory(name).stats;
     membership_.quorum().Expect(name);
     ++stats.used;
     stats.last_used = record.round;

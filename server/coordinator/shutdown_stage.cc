@@ -47,7 +47,7 @@ void ShutdownStage::OnJoined(Connection& connection) {
 
 bool ShutdownStage::OnAnswer(Connection& connection, const OpenTask& task, const Answer&) {
   if (!std::exchange(connection.introduced, true)) clients_.reconnects().OnJoined(step_.now());
-  if (task.kind != TaskKind::kProperties) ++clients_.History(connection.name).late;
+  if (task.kind != TaskKind::kProperties) ++clients_.ChangeHistory(connection.name).late;
   Dismiss(connection.id);
   return true;
 }

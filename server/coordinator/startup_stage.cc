@@ -54,7 +54,7 @@ void StartupStage::AdvanceSurveying() {
   AnnounceFleet();
   awaited_.clear();
   for (const auto& [id, connection] : clients_.connections()) {
-    if (!connection.profile.unmet && clients_.ReadHistory(connection.name).trains) {
+    if (!connection.profile.unmet && clients_.History(connection.name).trains) {
       membership_.quorum().Expect(connection.name);
     }
   }

@@ -45,6 +45,11 @@ class Simulator final : public RunClock {
 
   TransportFactory transport();
 
+  // Call it before a resumed run starts, with the virtual time of the run so far.
+  void DeductFromDuration(Duration elapsed) {
+    if (stop_at_) *stop_at_ -= elapsed;
+  }
+
   TimePoint Now() const override { return now_; }
   QueuedEvent NextEvent(EventQueue& events, std::optional<TimePoint> wake_up,
                         const std::function<void()>& finish_work) override;

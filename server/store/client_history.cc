@@ -44,7 +44,7 @@ Result<ClientRecords> ClientHistory::Load(const std::filesystem::path& journal, 
   }
   if (file.bad()) return Fail("cannot read {}", journal.string());
   if (usable_bytes < bytes) {
-    LogWarning("{} is damaged or incomplete, so some clients that have left start a new history",
+    LogWarning("{} is damaged or incomplete, so some clients start a new history",
                journal.string());
   }
   return records;
@@ -60,7 +60,7 @@ Status ClientHistory::Resume(ClientRecords retired, uint64_t bytes) {
   return error ? Fail("cannot rewind {}: {}", journal_.string(), error.message()) : Status();
 }
 
-Status ClientHistory::Retire(ClientRecords records) {
+Status ClientHistory::Append(ClientRecords records) {
   if (records.empty()) return {};
   std::string lines;
   for (const auto& [name, record] : records) lines += ToLine(name, record);

@@ -30,7 +30,7 @@ class ClientHistory {
   Status Resume(ClientRecords retired, uint64_t bytes);
 
   // Appends the records to the journal.
-  Status Retire(ClientRecords records);
+  Status Append(ClientRecords records);
   uint64_t journal_bytes() const { return journal_bytes_; }
 
   // Writes the list, or delays that until a later call or FlushList. `fleet` has the clients that

@@ -66,7 +66,7 @@ Result<std::optional<Checkpoint>> RunFolder::Load() const {
   }
   if (newest) {
     Manifest& manifest = newest->manifest;
-    manifest.run_state.retired = FEDAGG_TRY(
+    manifest.run_state.journal = FEDAGG_TRY(
         ClientHistory::Load(path_ / kCheckpointsFolder / kRetiredFile, manifest.retired_bytes));
   }
   return newest;
@@ -84,7 +84,7 @@ Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& metadata) 
     FEDAGG_TRY(checkpoints_.Rewind(manifest.run_state.round));
     FEDAGG_TRY(RewindRecords());
     FEDAGG_TRY(
-        clients_.Resume(std::exchange(newest_.run_state.retired, {}), manifest.retired_bytes));
+        clients_.Resume(std::exchange(newest_.run_state.journal, {}), manifest.retired_bytes));
     if (!manifest.run_state.early_stopping.best) unlink(Pinned(kBestModelFile).c_str());
     FEDAGG_TRY(CopyModels());
     if (Exists(Pinned(kClientsFile)) && IsFinished()) return {};
@@ -135,7 +135,7 @@ Status RunFolder::WriteRound(const RoundRecord& record, CoordinatorState run_sta
   FEDAGG_CHECK(has_checkpoint_ && run_state.round == newest_.run_state.round);
   FEDAGG_TRY(File::Append(Pinned(kRoundsFile), AsBytes(ToJson(record, metadata))));
   ++newest_.records;
-  FEDAGG_TRY(clients_.Retire(std::exchange(run_state.retired, {})));
+  FEDAGG_TRY(clients_.Append(std::exchange(run_state.journal, {})));
   newest_.retired_bytes = clients_.journal_bytes();
   newest_.run_state = std::move(run_state);
   FEDAGG_TRY(checkpoints_.ReplaceManifest(newest_));

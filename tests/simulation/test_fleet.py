@@ -53,9 +53,11 @@ def test_drop_outs_and_jitter_have_the_given_rates():
     assert dropped & set(third["selected"])
 
 
-def test_no_round_starts_after_the_duration():
-    run = simulate(fleet=[Device(seconds=40)] * 3, duration=100, rounds=1000)
-    assert len(succeeded(run)) == len(run.rounds) == 3
+def test_no_round_starts_after_the_duration_also_of_a_resumed_run():
+    for duration, rounds in [(500, 13), (500, 13), (600, 15)]:
+        run = simulate(fleet=[Device(seconds=40)] * 3, duration=duration, rounds=None, out="run")
+        assert len(succeeded(run)) == len(run.rounds) == rounds
+        assert run.model[0][0] == 2 * rounds
 
 
 def test_a_deterministic_fleet_waits_for_its_drop_outs():

@@ -1,7 +1,9 @@
 """What hooks see and decide, and how a run ends when one fails: in serve and in simulate."""
 
 import json
+import os
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -150,7 +152,9 @@ def failing_hooks(is_broken):
 def test_an_exception_reaches_the_caller_and_the_run_resumes(run, hook):
     with pytest.raises(ZeroDivisionError, match="a secret") as raised:
         run(out="run", **failing_hooks(lambda name: name == hook))
-    assert raised.value.__notes__ == ["To resume the run, give out='run'."]
+    assert raised.value.__notes__ == [
+        f"The run is saved. To continue with it, give out='{Path.cwd() / 'run'}'."
+    ]
     summary = json.loads(Path("run/run.json").read_text())
     assert summary["state"] == "failed"
     assert summary["reason"] == f"the {hook} hook raised ZeroDivisionError"
@@ -163,7 +167,8 @@ def test_an_exception_reaches_the_caller_and_the_run_resumes(run, hook):
 
 
 @pytest.mark.parametrize("hook", failing_hooks(None))
-def test_a_hook_that_never_returns_ends_the_run(run, hook):
+def test_a_hook_that_never_returns_ends_the_run(run, hook, monkeypatch, caplog):
+    monkeypatch.setattr(fedagg._hooks, "_STOP_SECONDS", 0.1)
     released = threading.Event()
     try:
         with pytest.raises(TimeoutError, match=f"the {hook} hook did not return within 0.3 s"):
@@ -171,6 +176,41 @@ def test_a_hook_that_never_returns_ends_the_run(run, hook):
     finally:
         released.set()
     assert json.loads(Path("run/run.json").read_text())["state"] == "failed"
+    assert f"the {hook} hook is still running" in caplog.text
+
+
+def test_a_hook_that_is_running_python_code_is_stopped_with_the_run(run, caplog):
+    ended = []
+
+    def evaluate(round, model):
+        try:
+            while True:
+                time.sleep(0.01)
+        finally:
+            ended.append(round)
+
+    with pytest.raises(TimeoutError):
+        run(evaluate=evaluate, hook_timeout=0.3)
+    assert ended == [1]
+    assert "still running" not in caplog.text
+
+
+def test_an_attempt_that_is_cut_short_does_not_change_later_cohorts(run):
+    def least_selected(round, clients):
+        return sorted(clients, key=lambda client: client.history["selected"])[:1]
+
+    with pytest.raises(ZeroDivisionError):
+        run(
+            out="run",
+            select=least_selected,
+            fit_config=lambda round, client: {"x": 1 / (round - 2)},
+        )
+    result = run(out="run", select=least_selected)
+    assert [record["selected"] for record in succeeded(result)] == [["0"], ["1"], ["2"]]
+
+
+def test_a_hook_may_change_the_working_directory(run, tmp_path):
+    assert run(out="run", on_round=lambda record: os.chdir("/")).out == tmp_path / "run"
 
 
 @pytest.mark.parametrize(

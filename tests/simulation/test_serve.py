@@ -30,7 +30,7 @@ import fedagg
 def test_a_run_returns_its_model_and_records_and_has_a_folder(capsys):
     run = serve()
     assert run.model[0].tolist() == [6, 6, 6]
-    assert run.out.parent == Path("runs")
+    assert run.out.parent == Path.cwd() / "runs"
     assert run.rounds == RunFolder(run.out).rounds()
     assert RunFolder(run.out).model()[0].tolist() == [6, 6, 6]
     assert "round 3/3  updates 3/3  loss 6" in capsys.readouterr().out
@@ -41,7 +41,7 @@ def test_a_complete_run_is_returned_with_a_warning(caplog):
     again = serve(out="run")
     assert again.rounds == first.rounds
     assert again.model[0].tolist() == [6, 6, 6]
-    assert "nothing was run: run holds a complete run" in caplog.text
+    assert f"nothing was run: {first.out} holds a complete run" in caplog.text
 
 
 def test_every_flag_is_a_keyword():

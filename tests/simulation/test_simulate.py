@@ -1,5 +1,6 @@
 """fedagg.simulate: repeatable bytes, clients' state, workers, and large populations."""
 
+import copy
 import json
 import os
 import random
@@ -130,18 +131,56 @@ def test_state_is_kept_and_other_attributes_get_a_warning(workers, caplog):
     assert caplog.text.count("fit changes self.forgotten, but each task gets a new client") == 1
 
 
-def test_an_array_that_fit_changes_in_place_gets_the_warning_too(caplog):
+@pytest.mark.parametrize("memory", [np.zeros((1, 3)), [np.zeros(3)], {0: 0}])
+def test_a_container_that_fit_changes_in_place_gets_the_warning_too(memory, caplog):
     class Moving(Adder):
         def __init__(self, index):
             super().__init__(index)
-            self.momentum, self.cycle = np.zeros(3), self
+            self.memory, self.cycle = copy.deepcopy(memory), self
 
         def fit(self, model, config):
-            self.momentum += 1
+            self.memory[0] += 1
             return super().fit(model, config)
 
     simulate(Moving)
-    assert "fit changes self.momentum" in caplog.text
+    assert "fit changes self.memory" in caplog.text
+
+
+@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
+def test_a_clients_own_generator_goes_on_as_it_does_over_grpc(kind, caplog):
+    class Drawing(Adder):
+        def __init__(self, index):
+            self.generator = kind(index)
+
+        def fit(self, model, config):
+            return [model[0] + self.generator.random()], 1, {}
+
+    assert model_bytes(simulate(Drawing, workers=2)) == model_bytes(
+        serve(Drawing, deterministic=True)
+    )
+    assert "fit changes" not in caplog.text
+
+
+def test_a_state_that_shares_an_object_with_an_attribute_is_refused():
+    class Aliased(Learner):
+        def __init__(self, index):
+            super().__init__(index)
+            self.momentum = self.state["momentum"]
+
+    with pytest.raises(ValueError, match=r"self\.momentum is also part of self\.state"):
+        simulate(Aliased, initial_model=[np.zeros(50, np.float32), np.zeros((), np.int64)])
+
+
+def test_a_failed_run_keeps_what_it_has():
+    with pytest.raises(fedagg.RunFailedError) as raised:
+        simulate(fit_config=lambda round, client: {"rate": np.nan if round == 3 else 1})
+    assert raised.value.run.model[0].tolist() == [4, 4, 4]
+    assert [r["status"] for r in raised.value.run.rounds] == ["ok"] * 2 + ["failed"] * 3
+
+
+def test_two_simulations_cannot_share_a_process():
+    with pytest.raises(RuntimeError, match="another simulation is running"):
+        simulate(on_round=lambda record: simulate())
 
 
 def test_a_client_is_freed_when_its_task_is_done():
@@ -176,7 +215,7 @@ def test_a_resumed_simulation_gives_the_same_bytes_and_keeps_its_settings(caplog
 def test_a_resumed_simulation_says_that_the_clients_state_is_new(caplog):
     simulate(Learner, out="run", rounds=1)
     simulate(Learner, out="run", rounds=2)
-    assert caplog.text.count("the clients' state starts afresh") == 1
+    assert caplog.text.count("the clients' state and generators start afresh") == 1
 
 
 class Faulty(Adder):
@@ -219,6 +258,7 @@ def test_a_worker_that_dies_ends_the_run():
         ({"workers": "spark"}, 'a number of processes or "ray"'),
         ({"clients_per_round": 4}, "clients_per_round=4 is over clients=3"),
         ({"rule": "krum", "byzantine": 1}, "needs 5 updates, but `clients` is 3"),
+        ({"attack": "ipm"}, "an attack needs attackers"),
         ({"attackers": 1}, "attackers need an attack"),
         ({"attack": "flip", "attackers": 1}, "unknown attack 'flip': choose from sign-flip"),
         ({"attack": "ipm", "attackers": 4}, "attackers must be among the 3 clients"),

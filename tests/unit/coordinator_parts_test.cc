@@ -65,7 +65,7 @@ TEST_F(ClientRegistryTest, CountsEachIntroducedClientOnce) {
   Add("free");
   SendTask(step, Add("busy"), TaskKind::kFit);
   Add("unmet").profile.unmet = "too slow";
-  clients.History(Add("evaluator").name).trains = false;
+  clients.ChangeHistory(Add("evaluator").name).trains = false;
   clients.Add(ConnectionId{99}, "peer");
   EXPECT_THAT(clients.Count(), FieldsAre(4, 1, 1, 2, 1));
   EXPECT_THAT(clients.EvaluateOnlyClients(), ElementsAre("evaluator"));
@@ -79,7 +79,7 @@ TEST_F(ClientRegistryTest, RetiresAbsentClientsInBatchesAndRestoresOneThatReturn
   EXPECT_THAT(clients.TakeJournalBatch({"kept"}, 0), SizeIs(ClientRegistry::kMaxAbsent));
   EXPECT_THAT(clients.record().clients, ElementsAre(Key("kept")));
   EXPECT_THAT(clients.WholeRecord().clients, SizeIs(ClientRegistry::kMaxAbsent + 1));
-  EXPECT_EQ(clients.History(Add("last").name).joins, 2);
+  EXPECT_EQ(clients.ChangeHistory(Add("last").name).joins, 2);
 }
 
 TEST_F(ClientRegistryTest, ALargeFleetIsSavedOnceAndThenOnlyWhereItChanges) {
@@ -87,7 +87,7 @@ TEST_F(ClientRegistryTest, ALargeFleetIsSavedOnceAndThenOnlyWhereItChanges) {
   for (size_t i = 0; i < kClients; ++i) Add(std::to_string(i));
   EXPECT_THAT(clients.TakeJournalBatch({}, kClients), IsEmpty());
   EXPECT_THAT(clients.TakeJournalBatch({}, 10), SizeIs(kClients));
-  ++clients.History("7").selected;
+  ++clients.ChangeHistory("7").selected;
   EXPECT_THAT(clients.UnsavedRecord().clients, ElementsAre(Key("7")));
   EXPECT_THAT(clients.TakeJournalBatch({}, 10), IsEmpty());
   EXPECT_TRUE(std::ranges::is_sorted(clients.Candidates(), {}, &Candidate::name));

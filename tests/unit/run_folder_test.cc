@@ -175,7 +175,7 @@ void CommitWithRetirements(RunFolder& folder) {
     const SealedModel model = ModelOf(1);
     ASSERT_THAT(folder.Commit(*model, nullptr, {.round = round}, {}), IsOk());
     const CoordinatorState run_state{
-        .round = round, .retired = {{"both", {.joins = round}}, {std::to_string(round), {}}}};
+        .round = round, .journal = {{"both", {.joins = round}}, {std::to_string(round), {}}}};
     ASSERT_THAT(folder.SaveRound({.round = round, .attempt = 1}, run_state, kMetadata), IsOk());
   }
 }
@@ -184,13 +184,13 @@ TEST(RunFolder, RetiredClientsAreAsTheCheckpointInUseLeftThem) {
   const TemporaryFolder path;
   RunFolder folder = *RunFolder::Open(path.path());
   CommitWithRetirements(folder);
-  const auto retired = [&] { return (**folder.Load()).manifest.run_state.retired; };
+  const auto retired = [&] { return (**folder.Load()).manifest.run_state.journal; };
   EXPECT_THAT(retired(), ElementsAre(Key("1"), Key("2"), Key("both")));
   EXPECT_EQ(retired().at("both").joins, 2);
 
   path.Write("checkpoints/000002.json", "damaged");
   ASSERT_THAT(folder.Resume((**folder.Load()).manifest, kMetadata), IsOk());
-  const CoordinatorState run_state{.round = 1, .retired = {{"3", {}}}};
+  const CoordinatorState run_state{.round = 1, .journal = {{"3", {}}}};
   ASSERT_THAT(folder.SaveRound({.round = 2, .failure = "no quorum"}, run_state, kMetadata), IsOk());
   EXPECT_THAT(retired(), ElementsAre(Key("1"), Key("3"), Key("both")));
   EXPECT_EQ(retired().at("both").joins, 1);
@@ -202,7 +202,7 @@ TEST(RunFolder, ADamagedLineOfRetiredClientsCostsOnlyThatClient) {
   CommitWithRetirements(folder);
   path.Write("checkpoints/retired.jsonl",
              Contents(path.path() / "checkpoints/retired.jsonl").replace(0, 1, "?"));
-  EXPECT_THAT((**folder.Load()).manifest.run_state.retired, ElementsAre(Key("2"), Key("both")));
+  EXPECT_THAT((**folder.Load()).manifest.run_state.journal, ElementsAre(Key("2"), Key("both")));
 }
 
 TEST(RunFolder, ResumingReplacesTheHardLinksOfRelease010) {

@@ -23,8 +23,14 @@ class Attackers:
     clients: frozenset[int]
 
     @staticmethod
-    def of(attack: object, attackers: int | Iterable[int], clients: int) -> "Attackers | None":
+    def of(
+        attack: object, attackers: int | Iterable[int] | None, clients: int
+    ) -> "Attackers | None":
         """Checks the arguments of `simulate`. Returns None if no client attacks."""
+        if attackers is None:
+            if attack is not None:
+                raise ValueError("an attack needs attackers: how many clients make it")
+            return None
         if isinstance(attackers, Integral) or not isinstance(attackers, Iterable):
             indices = frozenset(range(clients - _arguments.count("attackers", attackers), clients))
         else:

@@ -104,7 +104,7 @@ class Population:
             self._report_once(
                 "state",
                 logging.WARNING,
-                "the clients' state starts afresh, because a checkpoint does not hold it",
+                "the clients' state and generators start afresh, because checkpoints lack them",
             )
 
     def _report_once(self, topic: str, level: int, message: str) -> None:

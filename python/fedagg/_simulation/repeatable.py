@@ -7,6 +7,7 @@ order in which a sum is added.
 import hashlib
 import random
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import lru_cache
@@ -14,18 +15,45 @@ from typing import Any
 
 import numpy as np
 
+_SIMULATING = threading.Lock()
+
 
 def derive_seed(*labels: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(labels).encode(), digest_size=4).digest())
 
 
 def seed_global_generators(*labels: object) -> None:
-    """Seeds the generators of `random`, NumPy and, if it has been imported, PyTorch."""
+    """Seeds the generators of `random`, NumPy, and the frameworks that have been imported."""
     seed = derive_seed(*labels)
     random.seed(seed)
     np.random.seed(seed)
     if torch := sys.modules.get("torch"):
         torch.manual_seed(seed)
+    seed_tensorflow(*labels)
+
+
+def seed_tensorflow(*labels: object) -> None:
+    if tensorflow := sys.modules.get("tensorflow"):
+        tensorflow.random.set_seed(derive_seed(*labels))
+
+
+def imported_frameworks() -> list[str]:
+    return [name for name in ("torch", "tensorflow") if name in sys.modules]
+
+
+@contextmanager
+def using_global_generators() -> Iterator[None]:
+    """Lets one simulation at a time seed the generators, and restores them after it."""
+    if not _SIMULATING.acquire(blocking=False):
+        raise RuntimeError(
+            "another simulation is running in this process, and both would use the same global "
+            "random generators: run them in separate processes"
+        )
+    try:
+        with restoring_global_generators():
+            yield
+    finally:
+        _SIMULATING.release()
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from fedagg._simulation.attackers import Attackers
 from fedagg._simulation.fleet import Fleet, checksum, list_devices
 from fedagg._simulation.population import Population
 from fedagg._simulation.progress import Progress
-from fedagg._simulation.repeatable import restoring_global_generators, seed_global_generators
+from fedagg._simulation.repeatable import seed_global_generators, using_global_generators
 from fedagg._simulation.tasks import ClientFactory
 from fedagg._simulation.workers import LocalProcesses, ThisProcess, Workers
 from fedagg.attacks import Attack
@@ -26,6 +26,7 @@ _NETWORK_KEYWORDS = (
     *("run_id", "keepalive", "stall_timeout", "max_message_size", "max_clients", "metrics"),
 )
 _HOUR = 3600.0
+_MAX_ROUNDS = 10**9
 
 
 class _SimulationHost(Host):
@@ -61,7 +62,9 @@ class _SimulationHost(Host):
         return reported | self._population.properties_of(int(name)) | {"name": name}
 
 
-def _collect(keywords: Mapping[str, Any], clients: int, has_fleet: bool) -> Keywords:
+def _collect(
+    keywords: Mapping[str, Any], clients: int, has_fleet: bool, has_duration: bool
+) -> Keywords:
     for name, value in keywords.items():
         if value is not None and name.startswith(_NETWORK_KEYWORDS):
             raise TypeError(f"simulate() has no keyword {name!r}, because it uses no network")
@@ -69,6 +72,7 @@ def _collect(keywords: Mapping[str, Any], clients: int, has_fleet: bool) -> Keyw
     collected.show_as("max-clients", "clients")
     # Waiting for a slow client at the end takes no real time.
     collected.apply({"min_clients": clients, "shutdown_timeout": _arguments.YEAR})
+    collected.apply({"rounds": _MAX_ROUNDS if has_duration else None})
     collected.apply(keywords)
     settings = collected.settings
     for name in ("min_clients", "clients_per_round"):
@@ -105,7 +109,7 @@ def simulate(
     *,
     workers: int | Literal["ray"] | None = None,
     attack: str | Attack | None = None,
-    attackers: int | Iterable[int] = 0,
+    attackers: int | Iterable[int] | None = None,
     fleet: Fleet | None = None,
     duration: float | None = None,
     named: bool = False,
@@ -131,7 +135,8 @@ def simulate(
         attackers: How many of the last clients attack, or a list of their indices.
         fleet: A `fedagg.Device` for each client, or a function from its index to one. Without it,
             every task takes no virtual time.
-        duration: With `fleet`, no round starts after this many virtual seconds.
+        duration: With `fleet`, no round starts after this many virtual seconds. `rounds` then has
+            no default.
         named: Models reach the clients as dicts of arrays, not as lists.
         threads: How many threads NumPy and PyTorch may use for one client.
         client_resources: On Ray, what one client takes: `num_cpus` and `num_gpus`. The default is
@@ -153,7 +158,7 @@ def simulate(
         if fleet is None:
             raise ValueError("duration needs a fleet, because no virtual time passes without one")
         duration = _arguments.seconds("duration", duration)
-    collected = _collect(keywords, clients, fleet is not None)
+    collected = _collect(keywords, clients, fleet is not None, duration is not None)
     settings = collected.settings
     described = {"clients": str(clients)} | (hostile.describe() if hostile else {})
     if devices:
@@ -167,9 +172,9 @@ def simulate(
     threads = _arguments.count("threads", threads, least=1)
     factory = ClientFactory(make_client, named, seed, threads, workers is not None)
     with ExitStack() as stack:
-        stack.enter_context(restoring_global_generators())
+        stack.enter_context(using_global_generators())
         pool = stack.enter_context(closing(_open_workers(factory, workers, client_resources)))
-        rounds = settings.rounds if duration is None else None
+        rounds = None if settings.rounds == _MAX_ROUNDS else settings.rounds
         shown = stack.enter_context(closing(Progress(rounds, settings.log_format, progress)))
         population = Population(pool, hostile, seed, shown.log)
         return run_server(collected, _SimulationHost(population, shown, collected), hook_timeout)

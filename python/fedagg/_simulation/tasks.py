@@ -1,7 +1,5 @@
 """Runs the tasks of simulated clients. This code runs in whichever process is the worker."""
 
-import pickle
-import sys
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -11,14 +9,19 @@ from typing import Any, NamedTuple, cast
 from fedagg._adapter import Adapter
 from fedagg._models import Received
 from fedagg._scalars import Scalar
-from fedagg._simulation.lost_state import AttributeWatch
-from fedagg._simulation.repeatable import limiting_threads, seed_global_generators
+from fedagg._simulation import client_state, lost_state
+from fedagg._simulation.repeatable import (
+    imported_frameworks,
+    limiting_threads,
+    seed_global_generators,
+    seed_tensorflow,
+)
 
 
 class Task(NamedTuple):
     client: int
     config: dict[str, Scalar]
-    state: bytes | None  # The client's `state` after its last task, pickled.
+    state: bytes | None  # What the client has kept from its last task.
 
 
 @dataclass
@@ -47,29 +50,32 @@ class ClientFactory:
             for task in tasks:
                 yield self._run(kind, model, task, stack)
 
-    def _make(self, index: int, stack: ExitStack) -> Any:
-        had_torch = "torch" in sys.modules
+    def _make(self, index: int, labels: tuple[object, ...], stack: ExitStack) -> Any:
+        frameworks = imported_frameworks()
         seed_global_generators(self.seed, "make_client", index)
+        # A tf.data pipeline keeps its first seed, and must shuffle differently in each task.
+        seed_tensorflow(*labels)
         client = self.make_client(index)
-        if had_torch or "torch" not in sys.modules:
+        if frameworks == imported_frameworks():
             return getattr(client, "numpy_client", client)
-        # make_client has imported PyTorch, which was neither seeded nor limited.
+        # make_client has imported a framework, which was neither seeded nor limited.
         stack.enter_context(limiting_threads(self.threads))
-        return self._make(index, stack)
+        return self._make(index, labels, stack)
 
     def _run(self, kind: str, model: Received | None, task: Task, stack: ExitStack) -> TaskResult:
-        client = self._make(task.client, stack)
+        labels = self.seed, kind, task.client, task.config.get("server_round")
+        client = self._make(task.client, labels, stack)
         if task.state is not None:
-            client.state = pickle.loads(task.state)
-        watch = AttributeWatch(client) if kind == "fit" and not self.has_watched_fit else None
-        seed_global_generators(self.seed, kind, task.client, task.config.get("server_round"))
+            client_state.restore(client, task.state)
+        is_watched = kind == "fit" and not self.has_watched_fit
+        watch = lost_state.AttributeWatch(client) if is_watched else None
+        seed_global_generators(*labels)
         result = self._call(client, kind, model, task)
-        if hasattr(client, "state") and not callable(client.state):
-            import cloudpickle
-
-            result.state = cloudpickle.dumps(client.state)
+        result.state = client_state.save(client)
         if watch is not None:
             self.has_watched_fit = True
+            lost_state.check_state_is_complete(client)
+            lost_state.check_state_is_separate(client)
             watch.compare(client)
             del client
             result.lost_attribute = watch.lost_attribute(self.has_other_workers)

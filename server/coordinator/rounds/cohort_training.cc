@@ -20,7 +20,7 @@ CohortTraining::CohortTraining(const RunPlan& plan, StepContext& step, ClientReg
       selection_(selection),
       tasks_(plan, step, clients, {TaskKind::kFit, round, origin}) {
   for (const auto& [name, selected] : selection.chosen) {
-    ClientRecord& history = clients.History(name);
+    ClientRecord& history = clients.ChangeHistory(name);
     ++history.selected;
     history.stats.last_selected = round;
     tasks_.Send(*clients.Find(name));
@@ -37,14 +37,15 @@ bool CohortTraining::OnAnswer(const Connection& connection, const OpenTask& task
       proposals_[name] = {response.summary, response.mismatch};
     }
     step_.Emit(effect::AcceptUpdate{name, static_cast<double>(result.examples)});
-    UpdateStats(clients_.History(name).stats, result.seconds, result.examples, result.metrics);
+    UpdateStats(clients_.ChangeHistory(name).stats, result.seconds, result.examples,
+                result.metrics);
   });
   return true;
 }
 
 void CohortTraining::OnNoFit(const std::string& name) {
   step_.Info("{} has no fit, so it only evaluates, and is outside the quorum", name);
-  clients_.History(name).trains = false;
+  clients_.ChangeHistory(name).trains = false;
   membership_.quorum().OnEvaluatorFound(name);
   found_evaluator_ = true;
 }
@@ -94,7 +95,7 @@ void CohortTraining::CountFailures() {
   for (const auto& [name, selected] : selection_.chosen) {
     const Connection* connection = clients_.Find(name);
     if (connection != nullptr && connection->task && connection->task->outrun) continue;
-    uint64_t& failures = clients_.History(name).stats.failures;
+    uint64_t& failures = clients_.ChangeHistory(name).stats.failures;
     failures = tasks_.results().accepted.contains(name) ? 0 : failures + 1;
   }
 }

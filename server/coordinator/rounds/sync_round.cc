@@ -92,7 +92,7 @@ void SyncRound::AskHookForCohort() {
   record_.selection.policy = "hook";
   for (auto& [name, selected] : record_.selection.chosen) {
     selected.reason = "selected by the hook";
-    request.clients.push_back({name, clients_.ReadHistory(name)});
+    request.clients.push_back({name, clients_.History(name)});
   }
   step_.Emit(std::move(request));
 }
@@ -137,7 +137,10 @@ void SyncRound::WarnOfSmallCohort(const ClientRegistry::Counts& counts) {
 void SyncRound::BeginTraining() {
   timer().Enter(Phase::kFitting, plan_.round_timeout);
   ShortenLists(record_.selection);
-  for (const auto& [name, selected] : record_.selection.chosen) record_.selected.push_back(name);
+  for (const auto& [name, selected] : record_.selection.chosen) {
+    record_.selected.push_back(name);
+    stats_before_[name] = clients_.History(name).stats;
+  }
   training_.emplace(plan_, step_, clients_, membership_, record_.selection, record_.round, start_);
 }
 
@@ -240,12 +243,27 @@ void SyncRound::EndAttempt(std::optional<std::string> failure) {
   record_.failure = std::move(failure);
   FinishResults(record_.fit);
   FinishResults(record_.evaluation);
+  UpdateHistories();
   const auto give_up = record_.failure && !interrupted_ ? WhyGiveUp() : std::nullopt;
   progress_.EndAttempt(std::move(record_), interrupted_);
   if (give_up) {
     EndRun(*give_up);
   } else {
     Finish();
+  }
+}
+
+// An attempt that is cut short leaves no trace, so that a resumed run chooses the cohorts that it
+// would have chosen without the interruption.
+void SyncRound::UpdateHistories() {
+  for (const std::string& name : record_.selected) {
+    ClientRecord& history = clients_.ChangeHistory(name);
+    if (interrupted_ && record_.failure) {
+      --history.selected;
+      history.stats = stats_before_.at(name);
+    } else {
+      ++(record_.fit.accepted.contains(name) ? history.accepted : history.rejected);
+    }
   }
 }
 

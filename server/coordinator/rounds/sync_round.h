@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -64,6 +65,7 @@ class SyncRound final : public RunStage {
   std::set<std::string> ClientsToEvaluate() const;
   bool NeedsEveryEvaluation() const;
   void EndAttempt(std::optional<std::string> failure);
+  void UpdateHistories();
   std::optional<Error> WhyGiveUp() const;
 
   const RunPlan& plan_;
@@ -73,6 +75,7 @@ class SyncRound final : public RunStage {
   RunProgress& progress_;
 
   RoundRecord record_;  // The results of training_ and evaluation_ are added when they end.
+  std::map<std::string, ClientStats> stats_before_;  // The cohort's, from before its fits.
   TimePoint start_;
   bool interrupted_ = false;
   bool found_evaluator_ = false;  // A client of the cohort turned out to have no fit.
