@@ -19,6 +19,7 @@ SavedState SavedState::Of(PipelineRunner& runner) {
 
 Status SavedState::RestoreTo(PipelineRunner& runner) const {
   std::vector<Block> layout;
+  layout.reserve(blocks.size());
   for (const auto& [dtype, columns] : blocks) {
     layout.push_back({{FEDAGG_TRY(ToDType(dtype)), {}, columns}, nullptr});
   }

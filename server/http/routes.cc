@@ -5,6 +5,7 @@
 #include "server/observe/report.h"
 #include "server/status/document.h"
 #include "server/status/page.h"
+#include "server/store/run_folder.h"
 
 namespace fedagg::http {
 namespace {

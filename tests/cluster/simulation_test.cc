@@ -26,7 +26,7 @@ Result<std::vector<Reply>> AddIndex(const std::vector<ClientTask>& tasks) {
 
 class Simulated : public testing::Test {
  protected:
-  Status Run() {
+  Status Simulate() {
     Simulator simulator(spec);
     const auto server =
         FEDAGG_TRY(Server::Create(config, {.clock = &simulator}, {simulator.transport()}));
@@ -47,7 +47,7 @@ class Simulated : public testing::Test {
 };
 
 TEST_F(Simulated, ARoundTakesTheVirtualTimeOfItsSlowestClient) {
-  EXPECT_THAT(Run(), IsOk());
+  EXPECT_THAT(Simulate(), IsOk());
   EXPECT_EQ(model, 2);
   EXPECT_EQ(elapsed, 1h);
 }
@@ -68,7 +68,7 @@ TEST_F(Simulated, HooksSteerEachRoundInOrder) {
         return ScalarMap();
       },
       .on_round = [&](const std::string&) { return calls.emplace_back("record"), Status(); }};
-  EXPECT_THAT(Run(), IsOk());
+  EXPECT_THAT(Simulate(), IsOk());
   EXPECT_THAT(calls, ElementsAre("select", "configure 1", "evaluate 10", "record", "select",
                                  "configure 2", "evaluate 50", "record"));
 }
@@ -79,7 +79,7 @@ TEST_F(Simulated, AfterAHookFailsNoClientWorksAndNoHookIsCalled) {
     ++records;
     return Error{"it raised", ErrorCode::kHookFailed};
   };
-  EXPECT_THAT(Run(), FailsWith("it raised"));
+  EXPECT_THAT(Simulate(), FailsWith("it raised"));
   EXPECT_EQ(records, 1);
   EXPECT_EQ(model, 1);
   EXPECT_EQ(elapsed, 30min);
@@ -87,7 +87,7 @@ TEST_F(Simulated, AfterAHookFailsNoClientWorksAndNoHookIsCalled) {
 
 TEST_F(Simulated, AFailureOfTheClientsHostEndsTheRun) {
   spec.run_tasks = [](const auto&) -> Result<std::vector<Reply>> { return Fail("a worker died"); };
-  EXPECT_THAT(Run(), FailsWith("a worker died"));
+  EXPECT_THAT(Simulate(), FailsWith("a worker died"));
   EXPECT_EQ(elapsed, 0s);
 }
 

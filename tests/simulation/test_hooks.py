@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import RunFolder
 from toy import Adder, Learner, model_bytes, multi_krum, succeeded
 
 import fedagg
@@ -63,6 +64,21 @@ def test_select_sees_properties_and_history_and_may_choose_a_small_cohort(run):
     assert seen[2] == {"0": (20, 1), "1": (21, 1), "2": (22, 0), "3": (23, 0), "4": (24, 0)}
     passed_over = result.rounds[0]["selection"]["passed_over"]
     assert passed_over == {"not selected by the hook": ["1", "2", "3", "4"]}
+
+
+def test_a_history_has_the_values_of_clients_json(run):
+    seen = {}
+
+    def evaluate_config(round, client):
+        seen[client.name] = client.history
+        return {}
+
+    result = run(Learner, out="run", class_={"all": "size > 0"}, evaluate_config=evaluate_config)
+    stored = RunFolder(result.out).fleet()["clients"]["1"]
+    # The last round was not over when the hook ran.
+    stored |= {"accepted": 2, "used": 2, "last_used": 2}
+    assert seen["1"] == {key: stored[key] for key in seen["1"]}
+    assert len(seen["1"]) == 12
 
 
 def test_a_cohort_that_is_too_small_for_the_rule_fails_the_run(run):
