@@ -225,7 +225,7 @@ def test_other_threads_run_meanwhile(rng):
             if seen.is_set():
                 break
             inside[0] = True
-            aggregator.run(["0"], updates, names, weights, None, False, out, False, None)
+            aggregator.run(["0"], updates, names, weights, None, False, out, False, None, None)
             inside[0] = False
 
     interval = sys.getswitchinterval()

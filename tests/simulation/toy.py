@@ -103,6 +103,8 @@ def script(text, **options):
     from harness import running
 
     start = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r}); import fedagg, toy\n"
+    # A shell's background job inherits an ignored SIGINT, and Python then leaves it ignored.
+    start += "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with running(sys.executable, "-uc", start + text, **pipes, **options) as process:
         yield process
