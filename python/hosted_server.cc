@@ -96,7 +96,9 @@ class HostedServer {
       transports = {simulator_->transport()};
     }
     server_ = ValueOf(Server::Create(std::move(config), std::move(hooks), transports));
-    if (simulator_) simulator_->DeductFromDuration(TimeOfRounds(ValueOf(server_->ReadRounds())));
+    if (const auto round = server_->resumed_after(); round && simulator_) {
+      simulator_->Resume(*round, TimeOfRounds(ValueOf(server_->ReadRounds())));
+    }
   }
 
   HostedServer(const HostedServer&) = delete;
@@ -196,6 +198,8 @@ void BindServer(nb::module_& module) {
       .def(nb::init<ServerSettings&, const std::filesystem::path&>(), unlocked)
       .def_prop_ro("folder", [](Self& self) { return self.server().folder().string(); })
       .def_prop_ro("resumed_after", [](Self& self) { return self.server().resumed_after(); })
+      .def_prop_ro("resumes_at_evaluation",
+                   [](Self& self) { return self.server().resumes_at_evaluation(); })
       .def("is_already_complete", [](Self& self) { return self.server().IsAlreadyComplete(); })
       .def_prop_ro("has_ended", &Self::has_ended)
       .def("start", &Self::Start)

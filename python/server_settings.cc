@@ -96,6 +96,7 @@ void BindGetters(nb::class_<ServerSettings>& type) {
       .def_ro("log_format", &ServerSettings::log_format)
       .def_prop_ro("rounds", [](Self& self) { return self.config.plan.rounds; })
       .def_prop_ro("seed", [](Self& self) { return self.config.seed; })
+      .def_prop_ro("keep_checkpoints", [](Self& self) { return self.config.keep_checkpoints; })
       .def_prop_ro("min_clients", [](Self& self) { return self.config.plan.min_clients; })
       .def_prop_ro("clients_per_round",
                    [](Self& self) { return self.config.plan.clients_per_round; })

@@ -35,16 +35,19 @@ bool IsRepeatable(const ServerConfig& config) {
   return config.plan.deterministic || config.is_simulation;
 }
 
+// Whether the user chose no back end for a run that must be repeatable.
+bool NeedsCpu(const ServerConfig& config) {
+  return IsRepeatable(config) && config.backend.choice == BackendChoice::kAuto;
+}
+
 // Fills in the defaults that depend on other settings, checks the settings, and makes the pipeline.
 Result<Pipeline> SettleConfig(ServerConfig& config) {
   FEDAGG_TRY(CheckDevices(config.backend));
   config.plan.selection.by_hook = config.hooks.select != nullptr;
-  if (IsRepeatable(config)) {
-    config.seed = config.seed.value_or(0);
-    if (config.backend.choice == BackendChoice::kAuto) {
-      config.backend.choice = BackendChoice::kCpu;
-      config.backend.devices.clear();
-    }
+  if (IsRepeatable(config)) config.seed = config.seed.value_or(0);
+  if (NeedsCpu(config)) {
+    config.backend.choice = BackendChoice::kCpu;
+    config.backend.devices.clear();
   }
   config.pipeline.seed = config.seed;
   config.security.FillFromCertsFolder();
@@ -105,7 +108,6 @@ class ServerImpl final : public Server {
 
   // Everything that can be checked without the run folder is checked before the folder is touched.
   Status Prepare(const std::vector<TransportFactory>& factories) {
-    needs_cpu_ = IsRepeatable(config_) && config_.backend.choice == BackendChoice::kAuto;
     Pipeline pipeline = FEDAGG_TRY(SettleConfig(config_));
     for (const TransportFactory& make : factories) {
       auto transport = FEDAGG_TRY(make(config_));
@@ -130,6 +132,7 @@ class ServerImpl final : public Server {
 
   const std::filesystem::path& folder() const override { return folder_; }
   std::optional<uint64_t> resumed_after() const override { return resumed_after_; }
+  bool resumes_at_evaluation() const override { return resumes_at_evaluation_; }
 
   bool IsAlreadyComplete() const override {
     const RunPlan& plan = setup_->plan;
@@ -154,7 +157,8 @@ class ServerImpl final : public Server {
     }
     context_.emplace(
         config_, *runtime_, *authenticator_, max_connections_, model_bytes_,
-        [this](std::string reason) { Abort(std::move(reason)); }, interrupted_.get_token());
+        [this](std::string reason) { runtime_->Abort(std::move(reason)); },
+        interrupted_.get_token());
     for (const auto& transport : transports_) {
       FEDAGG_TRY(transport->Start(*context_));
       if (!address_) address_ = transport->address();
@@ -191,7 +195,6 @@ class ServerImpl final : public Server {
     return true;
   }
 
-  void Abort(std::string reason) override { runtime_->Abort(std::move(reason)); }
   std::optional<Address> address() const override { return address_; }
   const std::string& url() const override { return url_; }
   LiveStatus GetStatus() const override { return runtime_->GetStatus(); }
@@ -230,7 +233,9 @@ class ServerImpl final : public Server {
   void MakeSetup(Pipeline pipeline, SealedModel initial_model, OpenStore open) {
     model_bytes_ = BytesOf(open.checkpoint ? open.checkpoint->model : initial_model);
     if (open.checkpoint) {
-      resumed_after_ = open.checkpoint->manifest.run_state.round;
+      const CoordinatorState& state = open.checkpoint->manifest.run_state;
+      resumed_after_ = state.round;
+      resumes_at_evaluation_ = state.unevaluated.has_value();
       initial_model.reset();
     }
     RunSetup& setup =
@@ -281,6 +286,7 @@ class ServerImpl final : public Server {
   }
 
   ServerConfig config_;
+  const bool needs_cpu_ = NeedsCpu(config_);
   const ServerHooks hooks_;
   Metrics metrics_{config_.pipeline.rule};
   RealClock real_clock_;
@@ -288,11 +294,11 @@ class ServerImpl final : public Server {
 
   // Prepare sets these.
   std::unique_ptr<Authenticator> authenticator_;
-  bool needs_cpu_ = false;  // The user chose no back end, and the run must be repeatable.
   size_t max_connections_ = 0;
   std::optional<size_t> model_bytes_;
   std::filesystem::path folder_;
   std::optional<uint64_t> resumed_after_;
+  bool resumes_at_evaluation_ = false;
   bool was_finished_ = false;      // The clients were told that the folder's run is over.
   std::optional<RunSetup> setup_;  // Start makes the runtime from it.
 

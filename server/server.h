@@ -49,6 +49,9 @@ class Server {
   // The round after which the run resumes, or nothing for a new run.
   virtual std::optional<uint64_t> resumed_after() const = 0;
 
+  // Whether that round's evaluation had not ended, so that the run begins with it.
+  virtual bool resumes_at_evaluation() const = 0;
+
   // Whether the folder's run is complete and its clients know that. Then there is no need to start
   // it. Call this before Start.
   virtual bool IsAlreadyComplete() const = 0;
@@ -70,9 +73,6 @@ class Server {
   virtual bool Interrupt(std::string reason, RunState state) = 0;
 
   // The other methods need a started server. Any thread may call them.
-
-  // Like Interrupt with kFailed, but a transport may finish what it is waiting for.
-  virtual void Abort(std::string reason) = 0;
 
   // Where the first transport that has a port listens.
   virtual std::optional<Address> address() const = 0;

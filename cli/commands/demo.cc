@@ -83,7 +83,8 @@ class DemoCommand final : public Command {
           "--backend=cpu", "--connect-timeout=20s", "--reconnect-timeout=20s",
           GetLogFormat() == LogFormat::kJson ? "--log-format=json" : "--log-format=text"}},
         [this, name](const Status& end) {
-          if (!end.ok()) process_->server().Abort(name + " " + end.error().message);
+          if (end.ok()) return;
+          process_->server().Interrupt(name + " " + end.error().message, RunState::kFailed);
         });
   }
 

@@ -53,6 +53,7 @@ class Settings:
     log_format: str | None
     rounds: int
     seed: int | None
+    keep_checkpoints: int
     min_clients: int
     clients_per_round: int | None
     max_cohort: int
@@ -79,6 +80,7 @@ class Settings:
 class Server:
     folder: str
     resumed_after: int | None
+    resumes_at_evaluation: bool
     has_ended: bool
     def __init__(self, settings: Settings, modules: str, /) -> None: ...
     def is_already_complete(self) -> bool: ...

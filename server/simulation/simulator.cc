@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/math/random.h"
-
 namespace fedagg {
 namespace {
 
@@ -72,6 +70,12 @@ TransportFactory Simulator::transport() {
   };
 }
 
+void Simulator::Resume(uint64_t round, Duration elapsed) {
+  if (stop_at_) *stop_at_ -= elapsed;
+  // Otherwise the times and drop-outs of the first rounds would come again after each resume.
+  if (round > 0) random_ = random_.Fork("resumed").Fork(round);
+}
+
 QueuedEvent Simulator::NextEvent(EventQueue& events, std::optional<TimePoint> wake_up,
                                  const std::function<void()>& finish_work) {
   if (events.empty()) finish_work();
@@ -108,7 +112,7 @@ void Simulator::OnTask(size_t client, Task task) {
   Duration time{};
   if (CarriesModel(task.kind)) {
     const bool is_fit = task.kind == TaskKind::kFit;
-    Random random = Random(spec_.seed).Fork("fleet").Fork(client).Fork(++state.tasks);
+    Random random = random_.Fork(client).Fork(++state.tasks);
     time = Scaled(is_fit ? device.fit_time : device.evaluate_time,
                   random.Uniform(1 - device.jitter, 1 + device.jitter));
     if (is_fit && random.Uniform(0, 1) < device.drop_out) {

@@ -9,6 +9,7 @@
 #include <tuple>
 #include <vector>
 
+#include "core/math/random.h"
 #include "server/runtime/run_clock.h"
 #include "server/simulation/virtual_device.h"
 #include "server/transport/transport.h"
@@ -45,10 +46,8 @@ class Simulator final : public RunClock {
 
   TransportFactory transport();
 
-  // Call it before a resumed run starts, with the virtual time of the run so far.
-  void DeductFromDuration(Duration elapsed) {
-    if (stop_at_) *stop_at_ -= elapsed;
-  }
+  // Call it before a run that resumes after `round` starts. `elapsed` is its virtual time so far.
+  void Resume(uint64_t round, Duration elapsed);
 
   TimePoint Now() const override { return now_; }
   QueuedEvent NextEvent(EventQueue& events, std::optional<TimePoint> wake_up,
@@ -87,6 +86,7 @@ class Simulator final : public RunClock {
   TransportSink* sink_ = nullptr;  // Set when the transport starts.
   std::atomic<TimePoint> now_{};
   std::optional<TimePoint> stop_at_;
+  Random random_ = Random(spec_.seed).Fork("fleet");  // Each task draws from a fork of it.
 
   std::mutex mutex_;  // Guards the members below.
   std::vector<Client> clients_;

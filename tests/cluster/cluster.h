@@ -40,7 +40,7 @@ class Cluster {
 
   // Runs a server to its end, resuming what the folder holds.
   Status Serve();
-  void Abort() { server_.load()->Abort("stopped"); }
+  void Abort() { server_.load()->Interrupt("stopped", RunState::kFailed); }
 
   Server& server() { return *server_; }  // Valid only during Serve.
 

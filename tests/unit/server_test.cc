@@ -73,7 +73,7 @@ TEST_F(ServerLibrary, TwoServersInOneProcessAreIndependent) {
   EXPECT_NE(first->address()->port, second->address()->port);
   auto running = std::async(std::launch::async, [&] { return second->Run(); });
 
-  first->Abort("the first failed");
+  first->Interrupt("the first failed", RunState::kFailed);
   EXPECT_THAT(first->Run(), FailsWith("the first failed"));
   EXPECT_EQ(second->GetStatus().snapshot.state, RunState::kRunning);
   second->Interrupt("the second stopped", RunState::kStopped);
