@@ -32,6 +32,11 @@ class GlobalModel:
     """True for the final model of a completed run."""
 
 
+def unwrap(client: Any) -> Any:
+    """Returns the NumPyClient within the result of Flower's `to_client`, or else the client."""
+    return getattr(client, "numpy_client", client)
+
+
 def _log_failure(method: str, error: Exception) -> None:
     logging.getLogger("fedagg").error("the client's %s failed", method, exc_info=error)
 
@@ -66,7 +71,7 @@ class Adapter:
         share_errors: bool,
         report_failure: Callable[[str, Exception], None] = _log_failure,
     ) -> None:
-        client = getattr(client, "numpy_client", client)
+        client = unwrap(client)
         bases = {base.__name__ for base in type(client).__mro__ if _is_from_flower(base)}
         has_task = hasattr(client, "fit") or hasattr(client, "evaluate")
         if isinstance(client, type) or not has_task or "Client" in bases:

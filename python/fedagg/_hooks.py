@@ -175,7 +175,7 @@ class HookThread:
 
     def _serve(self) -> None:
         with suppress(_RunEnded):
-            while self.error is None and not self._server.has_ended:
+            while self.error is None and not (self._is_finished or self._server.has_ended):
                 self._answer(self._server.next_hook_call())
 
     def _answer(self, call: "Call | None") -> None:

@@ -34,13 +34,22 @@ class Run:
     """The run folder, or None for a simulation that has none."""
 
 
+@dataclass(frozen=True)
+class Start:
+    """Where a run starts."""
+
+    out: Path | None
+    resumed_after: int | None  # The round of its checkpoint, or None for a new run.
+    is_at_evaluation: bool  # That round's evaluation had not ended, so it comes first.
+
+
 class Host(HookEnvironment):
     """Has a method for each call that the server makes to the calling thread."""
 
     def log(self, level: int, message: str) -> None:
         raise NotImplementedError
 
-    def on_start(self, resumed_after: int | None) -> None: ...
+    def on_start(self, start: Start) -> None: ...
     def on_listen(self, address: str) -> None: ...
     def on_fleet(self, table: str) -> None: ...
     def on_attempt(self, rounds_done: int, line: str, figures: str) -> None: ...
@@ -81,7 +90,6 @@ class _Supervisor:
 
     def run(self) -> None:
         """Returns when the server has ended. Raises what has stopped it."""
-        self._host.on_start(self.server.resumed_after)
         self.server.start()
         try:
             self._hooks.start()
@@ -136,17 +144,20 @@ def run_server(keywords: Keywords, host: Host, hook_timeout: float) -> Run:
     out = Path(server.folder) if server.folder else None
     # On a daemon thread, the server must end before the process destroys its libraries.
     atexit.register(server.close)
+    has_started = False
     try:
         if server.is_already_complete():
             host.log(logging.WARNING, f"nothing was run: {out} holds a complete run")
         else:
+            host.on_start(Start(out, server.resumed_after, server.resumes_at_evaluation))
+            has_started = True
             supervisor.run()
         return _result(server, out)
     except BaseException as error:
         if isinstance(error, RunFailedError) and error.run is None and server.has_ended:
             with suppress(RuntimeError, ValueError):  # The folder itself may be what has failed.
                 error.run = _result(server, out)
-        if out is not None and (out / "model.safetensors").exists():
+        if has_started and out is not None and (out / "model.safetensors").exists():
             error.add_note(f"The run is saved. To continue with it, give out={str(out)!r}.")
         raise
     finally:

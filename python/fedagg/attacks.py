@@ -2,7 +2,7 @@
 
 A step is an update minus the global model, as one vector of all trained values. An attack is any
 function that takes a `HonestSteps`. It returns one step that every attacker sends, or one row for
-each attacker.
+each attacker. If it has an attribute `state`, a resumed simulation restores that.
 """
 
 from collections.abc import Callable
@@ -90,14 +90,15 @@ class Mimic:
     most. They choose it in round one, and again in any round that it misses.
     """
 
-    _target: str | None = field(default=None, init=False, repr=False, compare=False)
+    state: str | None = field(default=None, init=False, repr=False, compare=False)
+    """The name of the client that they copy."""
 
     def __call__(self, honest: HonestSteps) -> Steps:
-        if honest.round == 1 or self._target not in honest.names:
+        if honest.round == 1 or self.state not in honest.names:
             # The top eigenvector of the products holds each step's position on that direction.
             positions = np.linalg.eigh(_products(_centered(honest.steps)))[1][:, -1]
-            self._target = honest.names[np.abs(positions).argmax()]
-        return np.asarray(honest.steps[honest.names.index(self._target)])
+            self.state = honest.names[np.abs(positions).argmax()]
+        return np.asarray(honest.steps[honest.names.index(self.state)])
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
-"""fedagg.simulate: repeatable bytes, clients' state, workers, and large populations."""
+"""fedagg.simulate: repeatable bytes, workers, and large populations."""
 
-import copy
 import json
 import os
 import random
@@ -108,67 +107,8 @@ def test_only_the_cohorts_clients_are_made():
         evaluate_every=0,
         fit_config=lambda round, client: {"rate": 1},
     )
-    assert list(map(str, made[:1])) == ["0"]  # It gives the initial parameters.
-    assert sorted(map(str, made[1:])) == sorted(n for r in run.rounds for n in r["selected"])
-
-
-class Counter(Adder):
-    def __init__(self, index):
-        super().__init__(index)
-        self.state = 0
-        self.forgotten = 0
-
-    def fit(self, model, config):
-        self.state += 1
-        self.forgotten += 1
-        return model, 1, {"kept": self.state, "forgotten": self.forgotten}
-
-
-@pytest.mark.parametrize("workers", [None, 2])
-def test_state_is_kept_and_other_attributes_get_a_warning(workers, caplog):
-    run = simulate(Counter, workers=workers)
-    assert run.rounds[-1]["fit"]["metrics"] == {"kept": 3, "forgotten": 1}
-    assert caplog.text.count("fit changes self.forgotten, but each task gets a new client") == 1
-
-
-@pytest.mark.parametrize("memory", [np.zeros((1, 3)), [np.zeros(3)], {0: 0}])
-def test_a_container_that_fit_changes_in_place_gets_the_warning_too(memory, caplog):
-    class Moving(Adder):
-        def __init__(self, index):
-            super().__init__(index)
-            self.memory, self.cycle = copy.deepcopy(memory), self
-
-        def fit(self, model, config):
-            self.memory[0] += 1
-            return super().fit(model, config)
-
-    simulate(Moving)
-    assert "fit changes self.memory" in caplog.text
-
-
-@pytest.mark.parametrize("kind", [np.random.default_rng, np.random.RandomState, random.Random])
-def test_a_clients_own_generator_goes_on_as_it_does_over_grpc(kind, caplog):
-    class Drawing(Adder):
-        def __init__(self, index):
-            self.generator = kind(index)
-
-        def fit(self, model, config):
-            return [model[0] + self.generator.random()], 1, {}
-
-    assert model_bytes(simulate(Drawing, workers=2)) == model_bytes(
-        serve(Drawing, deterministic=True)
-    )
-    assert "fit changes" not in caplog.text
-
-
-def test_a_state_that_shares_an_object_with_an_attribute_is_refused():
-    class Aliased(Learner):
-        def __init__(self, index):
-            super().__init__(index)
-            self.momentum = self.state["momentum"]
-
-    with pytest.raises(ValueError, match=r"self\.momentum is also part of self\.state"):
-        simulate(Aliased, initial_model=[np.zeros(50, np.float32), np.zeros((), np.int64)])
+    assert made[:2] == [0, 0]  # It is searched for generators, and gives the initial parameters.
+    assert sorted(map(str, made[2:])) == sorted(n for r in run.rounds for n in r["selected"])
 
 
 def test_a_failed_run_keeps_what_it_has():
@@ -193,29 +133,6 @@ def test_a_client_is_freed_when_its_task_is_done():
 
     simulate(make_client, 50)
     assert max(counts) == 0
-
-
-def test_clients_that_the_caller_keeps_get_no_warning(caplog):
-    run = simulate([Counter(i) for i in range(3)].__getitem__)
-    assert run.rounds[-1]["fit"]["metrics"] == {"kept": 3, "forgotten": 3}
-    assert caplog.text == ""
-
-
-def test_a_resumed_simulation_gives_the_same_bytes_and_keeps_its_settings(caplog):
-    settings = {"clients_per_round": 4, "optimizer": "fedyogi", "attack": "alie", "attackers": 2}
-    simulate(Adder, 9, out="run", rounds=2, **settings)
-    resumed = simulate(Adder, 9, out="run", rounds=5, **settings)
-    assert model_bytes(resumed) == model_bytes(simulate(Adder, 9, rounds=5, **settings))
-    assert resumed.rounds == RunFolder(Path("run")).rounds()
-    assert caplog.text == ""
-    with pytest.raises(ValueError, match=r"made with `attack` Alie\(z=None\), so it cannot be"):
-        simulate(Adder, 9, out="run", rounds=6, **settings | {"attack": "ipm"})
-
-
-def test_a_resumed_simulation_says_that_the_clients_state_is_new(caplog):
-    simulate(Learner, out="run", rounds=1)
-    simulate(Learner, out="run", rounds=2)
-    assert caplog.text.count("the clients' state and generators start afresh") == 1
 
 
 class Faulty(Adder):

@@ -1,10 +1,12 @@
 """Small clients, and a way to run them against fedagg.serve over gRPC."""
 
+import random
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -52,6 +54,37 @@ class Learner:
 
     def evaluate(self, model, config):
         return float(np.mean(self.error(model[0]) ** 2)), len(self.inputs), {}
+
+
+class Drawer(Adder):
+    """Adds the number that `draw` takes from what the client holds."""
+
+    def __init__(self, held, draw):
+        self.held, self.draw = held, draw
+
+    def fit(self, model, config):
+        number = self.draw(self.held)
+        return [model[0] + np.float32(number)], 1, {"draw": number}
+
+
+class Remembering(Adder):
+    """Its updates depend on every task that it has had, through its state and its generator."""
+
+    def __init__(self, index):
+        self.index, self.state = index, 0
+        self.sampler = SimpleNamespace(generator=random.Random(index))
+
+    def get_parameters(self, config):
+        return [np.full(3, self.sampler.generator.random(), np.float32)]
+
+    def fit(self, model, config):
+        self.state += 1
+        step = [self.state * self.sampler.generator.random() for _ in range(3)]
+        return [model[0] + np.float32(step)], 1, {}
+
+    def evaluate(self, model, config):
+        self.state += 1
+        return self.sampler.generator.random(), 1, {}
 
 
 def multi_krum(updates):

@@ -1,66 +1,38 @@
-"""What a simulated client keeps from one task to the next.
+"""What a simulated client keeps from one task to the next. An attack keeps the same.
 
 That is its attribute `state`, and the positions of the random generators that it holds. A generator
 that started again with each task would give every round the same batches or the same dropout.
 """
 
+import inspect
 import pickle
-import random
-import sys
-from collections.abc import Callable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
+from fedagg._simulation import plain_pickle
+from fedagg._simulation.generators import Generators, find_generators
 
 
-class _Generator(NamedTuple):
-    get_state: Callable[[], Any]
-    set_state: Callable[[Any], object]
+class SavedState(NamedTuple):
+    pickled: bytes
+    is_trusted: bool  # False for a run folder's bytes, unless the user has allowed any pickle.
 
 
-def _generators_in(value: Any) -> Iterator[_Generator]:
-    torch, keras = sys.modules.get("torch"), sys.modules.get("keras")
-    if isinstance(value, np.random.Generator):
-        bits = value.bit_generator
-        yield _Generator(partial(getattr, bits, "state"), partial(setattr, bits, "state"))
-    elif isinstance(value, random.Random) and not isinstance(value, random.SystemRandom):
-        yield _Generator(value.getstate, value.setstate)
-    elif isinstance(value, np.random.RandomState) or (torch and isinstance(value, torch.Generator)):
-        yield _Generator(value.get_state, value.set_state)
-    elif keras and isinstance(value, keras.Layer):
-        for variable in value.variables:
-            if variable.name == "seed_generator_state":
-                yield _Generator(variable.numpy, variable.assign)
-    elif torch and isinstance(value, torch.utils.data.DataLoader):
-        yield from _generators_in(value.generator)
+def save(client: Any, generators: Generators) -> bytes | None:
+    """Returns None if there is nothing to keep.
 
-
-def _generators_of(client: Any) -> dict[tuple[str, int], _Generator]:
-    return {
-        (name, position): generator
-        for name, value in getattr(client, "__dict__", {}).items()
-        if name != "state"
-        for position, generator in enumerate(_generators_in(value))
-    }
-
-
-def save(client: Any) -> bytes | None:
-    """Returns None if the client has nothing to keep."""
-    saved: dict[Any, Any] = {key: each.get_state() for key, each in _generators_of(client).items()}
-    if hasattr(client, "state") and not callable(client.state):
+    `generators` must have been found before the task, because the next client has those paths.
+    """
+    now = find_generators(client) if generators else {}  # The task may have replaced a generator.
+    saved = {path: now.get(path, first).get_state() for path, first in generators.items()}
+    if hasattr(client, "state") and not inspect.isroutine(client.state):
         saved["state"] = client.state
-    if not saved:
-        return None
-    import cloudpickle
-
-    return bytes(cloudpickle.dumps(saved))
+    return plain_pickle.dumps(saved) if saved else None
 
 
-def restore(client: Any, pickled: bytes) -> None:
-    saved = pickle.loads(pickled)
+def restore(client: Any, generators: Generators, state: SavedState) -> None:
+    saved = (pickle.loads if state.is_trusted else plain_pickle.loads)(state.pickled)
     if "state" in saved:
         client.state = saved["state"]
-    for key, generator in _generators_of(client).items():
-        if key in saved:
-            generator.set_state(saved[key])
+    for path, generator in generators.items():
+        if path in saved:
+            generator.set_state(saved[path])

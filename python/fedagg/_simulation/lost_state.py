@@ -1,96 +1,130 @@
 """Notices a client that relies on something that will not last until its next task."""
 
 import gc
+import io
+import itertools
 import sys
+import types
 import weakref
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fedagg import _tensors
+from fedagg._simulation.generators import is_generator
+from fedagg._simulation.object_search import CONTAINERS, package_of, search
 
-_MAX_DEPTH = 4
-
-
-def _leaves(value: Any, depth: int = 0) -> Iterator[Any]:
-    """Yields the value, or what it holds if it is a plain container."""
-    if isinstance(value, list | tuple | set | dict) and depth < _MAX_DEPTH:
-        for entry in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(entry, depth + 1)
-    else:
-        yield value
+# These limit the time that a data set costs. Only so much of a container or an array is compared.
+_MAX_ENTRIES = 256
+_MAX_BYTES = 1 << 24
 
 
-def _fingerprint(leaf: Any) -> object:
-    torch = sys.modules.get("torch")
-    if type(leaf) is np.ndarray or (torch and type(leaf) is torch.Tensor and not leaf.is_sparse):
-        values = np.asarray(_tensors.view(leaf, None).values)
-        return (
-            None if values.dtype.hasobject else zlib.crc32(values.reshape(-1).view(np.uint8).data)
-        )
-    return repr(leaf) if isinstance(leaf, int | float | str | np.generic) else id(leaf)
-
-
-def _fingerprints(client: Any) -> dict[str, list[object]]:
-    attributes = getattr(client, "__dict__", {})
-    return {
-        name: list(map(_fingerprint, _leaves(value)))
-        for name, value in attributes.items()
-        if name != "state"
-    }
+class LostAttribute(NamedTuple):
+    path: str  # Such as "self.sampler.position".
+    is_client_kept: bool  # make_client keeps the client, so only a resumed run loses the attribute.
 
 
 class AttributeWatch:
     """Compares a client's attributes before and after a fit."""
 
     def __init__(self, client: Any) -> None:
-        self._before = _fingerprints(client)
+        self._values = search(client, _is_compared_whole)  # Kept, so that no id is used again.
+        self._before = _fingerprints(client, self._values)
         self._changed: str | None = None
         self._client: weakref.ref[Any] | None = None
 
     def compare(self, client: Any) -> None:
-        for name, fingerprint in _fingerprints(client).items():
-            if self._before.get(name) != fingerprint:
-                self._changed, self._client = name, weakref.ref(client)
-                return
+        after = _fingerprints(client, search(client, _is_compared_whole))
+        changed = (
+            path for path in after | self._before if self._before.get(path) != after.get(path)
+        )
+        self._changed = next(changed, None)
+        self._values.clear()
+        if type(client).__weakrefoffset__:
+            self._client = weakref.ref(client)
 
-    def lost_attribute(self, has_other_workers: bool) -> str | None:
-        """Call it after you have dropped the client.
-
-        Nothing is lost if make_client keeps its clients, and all tasks run in one process.
-        """
+    def lost_attribute(self, has_other_workers: bool) -> LostAttribute | None:
+        """Call it after you have dropped the client."""
+        if self._changed is None:
+            return None
         if self._client is None or has_other_workers:
-            return self._changed
+            return LostAttribute(self._changed, False)
         gc.collect()
-        return self._changed if self._client() is None else None
+        return LostAttribute(self._changed, self._client() is not None)
 
 
-def check_state_is_complete(client: Any) -> None:
-    """Refuses a PyTorch optimiser without its network. Its copy would train nothing."""
-    if not (torch := sys.modules.get("torch")):
-        return
-    leaves = list(_leaves(getattr(client, "state", None)))
-    networks = [leaf for leaf in leaves if isinstance(leaf, torch.nn.Module)]
-    held = {*map(id, leaves), *(id(each) for net in networks for each in net.parameters())}
-    for optimizer in (leaf for leaf in leaves if isinstance(leaf, torch.optim.Optimizer)):
-        trained = {id(each) for group in optimizer.param_groups for each in group["params"]}
-        if not trained <= held:
-            raise ValueError(
-                "a client's state holds an optimiser, whose copy would not train the next task's "
-                "network: keep optimizer.state_dict() there, and load it in fit"
-            )
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Imports nothing. If the module has not been imported, the value cannot be of its class."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def check_state_is_separate(client: Any) -> None:
-    """Refuses a state that shares an object with another attribute, because its copy would not."""
-    immutable = int | float | str | bytes | np.generic | None
-    state = getattr(client, "state", None)
-    held = {id(leaf) for leaf in _leaves(state) if not isinstance(leaf, immutable)}
-    for name, value in getattr(client, "__dict__", {}).items():
-        if name != "state" and id(value) in held:
-            raise ValueError(
-                f"self.{name} is also part of self.state, but only the state is restored for the "
-                "next task: reach that object only through self.state"
-            )
+def _is_compared_whole(value: Any) -> bool:
+    """The watch looks into short containers and the user's own objects, except for networks.
+
+    A network gets its weights with each task, and libraries' objects change their caches.
+    """
+    if isinstance(value, CONTAINERS):
+        return len(value) > _MAX_ENTRIES
+    if isinstance(value, types.SimpleNamespace):
+        return False
+    kind = type(value)
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
+    is_from_library = package_of(kind) in sys.stdlib_module_names or "-packages/" in file
+    is_network = _is_instance(value, "torch.nn", "Module")
+    is_optimizer = _is_instance(value, "torch.optim", "Optimizer")
+    return is_from_library or is_network or is_optimizer or is_generator(value)
+
+
+def _fingerprints(client: Any, values: dict[str, Any]) -> dict[str, object]:
+    """A client that has a `state` is assumed to keep its optimisers' progress there."""
+    fingerprints = {path: _fingerprint(value) for path, value in values.items()}
+    if not hasattr(client, "state"):
+        for path, value in values.items():
+            if _is_instance(value, "keras", "Model"):
+                fingerprints[f"{path}.optimizer"] = _progress_of(getattr(value, "optimizer", None))
+            elif progress := _progress_of(value):
+                fingerprints[path] = fingerprints[path], progress
+    return fingerprints
+
+
+def _progress_of(optimizer: Any) -> int:
+    """Returns a number that training changes, if the optimiser or scheduler has a memory."""
+    if _is_instance(optimizer, "torch.optim", "Optimizer"):
+        return len(optimizer.state)
+    if _is_instance(optimizer, "torch.optim.lr_scheduler", "LRScheduler"):
+        return int(getattr(optimizer, "last_epoch", 0))
+    # Every optimiser of Keras has two variables: its number of steps and its rate.
+    if _is_instance(optimizer, "keras.optimizers", "Optimizer") and len(optimizer.variables) > 2:
+        return int(optimizer.iterations.numpy())
+    return 0
+
+
+def _fingerprint(value: Any, is_entry: bool = False) -> object:
+    if isinstance(value, int | float | str | np.generic):
+        return repr(value)
+    if is_entry:
+        return id(value)
+    if is_generator(value):
+        return "kept"
+    if isinstance(value, (*CONTAINERS, set)):
+        entries = value.values() if isinstance(value, dict) else value
+        return len(value), [_fingerprint(e, True) for e in itertools.islice(entries, _MAX_ENTRIES)]
+    if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
+        return object()  # Its position cannot be read, so it always counts as changed.
+    return _checksum(value) if _has_values(value) else id(value)
+
+
+def _has_values(value: Any) -> bool:
+    if (torch := sys.modules.get("torch")) and type(value) is torch.Tensor:
+        return value.layout == torch.strided and not (value.is_meta or value.is_quantized)
+    return type(value) is np.ndarray and not value.dtype.hasobject
+
+
+def _checksum(array: Any) -> int:
+    if array.nbytes > _MAX_BYTES:
+        array = array[:: array.nbytes // _MAX_BYTES]
+    if not isinstance(array, np.ndarray):
+        array = np.asarray(_tensors.view(array, None).values)
+    return zlib.crc32(array.tobytes())

@@ -8,8 +8,12 @@ import numpy as np
 
 from fedagg._models import Received
 from fedagg._scalars import Scalar, Value
+from fedagg._simulation import client_state
 from fedagg._simulation.attackers import Attackers, ObservedRound
+from fedagg._simulation.generators import find_generators
+from fedagg._simulation.lost_state import LostAttribute
 from fedagg._simulation.repeatable import derive_seed, seed_global_generators
+from fedagg._simulation.state_store import ATTACK, StateStore, stage_of
 from fedagg._simulation.tasks import Task
 from fedagg._simulation.workers import Workers
 
@@ -19,32 +23,41 @@ if TYPE_CHECKING:
 Request = tuple[int, dict[str, Scalar]]  # A client, and the config of its task.
 
 
+def _round_of(requests: Sequence[Request]) -> int:
+    return int(requests[0][1]["server_round"])
+
+
 class Population:
     def __init__(
         self,
         workers: Workers,
         attackers: Attackers | None,
+        states: StateStore,
         seed: int,
         log: Callable[[int, str], None],
     ) -> None:
-        self.is_resumed = False
         self._workers = workers
         self._attackers = attackers
         self._seed = seed
         self._log = log
-        self._states: dict[int, bytes] = {}
+        self._states = states
         self._properties: dict[int, dict[str, Value]] = {}
         self._reported: set[str] = set()
+        if attackers is not None and (state := states.load(ATTACK)):
+            client_state.restore(attackers.attack, find_generators(attackers.attack), state)
 
     def run_tasks(self, batch: "TaskBatch") -> None:
         requests, model = batch.tasks(), batch.copy_model()
+        if batch.kind in ("fit", "evaluate"):
+            self._states.enter_stage(stage_of(_round_of(requests), batch.kind == "evaluate"))
         attackers = self._attackers
         is_attacked = attackers is not None and any(c in attackers.clients for c, _ in requests)
         if attackers is not None and is_attacked and batch.kind == "fit" and model and model[0]:
             self._run_attacked_fits(batch, model, requests, attackers)
-            return
-        for position, answer in enumerate(self._answers(batch.kind, model, requests)):
-            batch.answer(position, answer)
+        else:
+            for position, answer in enumerate(self._answers(batch.kind, model, requests)):
+                batch.answer(position, answer)
+        self._states.commit()
 
     def properties_of(self, client: int) -> dict[str, Value]:
         """Makes the client to ask it, but only once."""
@@ -69,20 +82,22 @@ class Population:
                 break
         else:
             return
-        round = int(requests[0][1]["server_round"])
+        round = _round_of(requests)
         seed_global_generators(self._seed, "attack", round)
         random = np.random.default_rng(derive_seed(self._seed, "attack", round))
         forged = observed.forge(attackers.attack, len(hostile), round, random)
         for position, answer in zip(hostile, forged, strict=True):
             batch.answer(position, answer)
+        if state := client_state.save(attackers.attack, find_generators(attackers.attack)):
+            self._states.save(ATTACK, state)
 
     def _answers(
         self, kind: str, model: Received | None, requests: Sequence[Request]
     ) -> Iterator[Any]:
-        tasks = [Task(client, config, self._states.get(client)) for client, config in requests]
+        tasks = [Task(client, config, self._states.load(client)) for client, config in requests]
         for task, result in zip(tasks, self._workers.run(kind, model, tasks), strict=True):
-            if result.state is not None:
-                self._keep_state(task.client, result.state)
+            if result.state and not (task.state and task.state.pickled == result.state):
+                self._states.save(task.client, result.state)
             if result.traceback is not None:
                 self._report_once(
                     f"{kind} {str(result.answer).partition(':')[0]}",
@@ -90,22 +105,17 @@ class Population:
                     f"{kind} of client {task.client} failed:\n{result.traceback.rstrip()}",
                 )
             if result.lost_attribute is not None:
-                self._report_once(
-                    "lost attribute",
-                    logging.WARNING,
-                    f"fit changes self.{result.lost_attribute}, but each task gets a new client; "
-                    "only self.state is kept from one task to the next",
-                )
+                self._warn_of(result.lost_attribute)
             yield result.answer
 
-    def _keep_state(self, client: int, state: bytes) -> None:
-        self._states[client] = state
-        if self.is_resumed:
-            self._report_once(
-                "state",
-                logging.WARNING,
-                "the clients' state and generators start afresh, because checkpoints lack them",
-            )
+    def _warn_of(self, lost: LostAttribute) -> None:
+        if not lost.is_client_kept:
+            why = "each task gets a new client; only self.state is kept from one task to the next"
+        elif self._states.is_resumed:
+            why = "a resumed simulation restores only self.state"
+        else:
+            return
+        self._report_once("lost attribute", logging.WARNING, f"fit changes {lost.path}, but {why}")
 
     def _report_once(self, topic: str, level: int, message: str) -> None:
         if topic not in self._reported:

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any, Literal
 
 from fedagg import _arguments
-from fedagg._host import Host, Run, run_server
+from fedagg._host import Host, Run, Start, run_server
 from fedagg._keywords import Keywords
 from fedagg._scalars import Value
 from fedagg._simulation.attackers import Attackers
@@ -13,6 +13,7 @@ from fedagg._simulation.fleet import Fleet, checksum, list_devices
 from fedagg._simulation.population import Population
 from fedagg._simulation.progress import Progress
 from fedagg._simulation.repeatable import seed_global_generators, using_global_generators
+from fedagg._simulation.state_store import StateStore
 from fedagg._simulation.tasks import ClientFactory
 from fedagg._simulation.workers import LocalProcesses, ThisProcess, Workers
 from fedagg.attacks import Attack
@@ -30,8 +31,10 @@ _MAX_ROUNDS = 10**9
 
 
 class _SimulationHost(Host):
-    def __init__(self, population: Population, progress: Progress, keywords: Keywords) -> None:
-        self._population = population
+    def __init__(
+        self, open_population: Callable[[Start], Population], progress: Progress, keywords: Keywords
+    ) -> None:
+        self._open_population = open_population
         self._progress = progress
         self._seed = keywords.settings.seed or 0
         self._server_has_properties = keywords.settings.reads_properties
@@ -40,9 +43,9 @@ class _SimulationHost(Host):
     def log(self, level: int, message: str) -> None:
         self._progress.log(level, message)
 
-    def on_start(self, resumed_after: int | None) -> None:
-        self._rounds_done = resumed_after or 0
-        self._population.is_resumed = self._rounds_done > 0
+    def on_start(self, start: Start) -> None:
+        self._rounds_done = start.resumed_after or 0
+        self._population = self._open_population(start)
         self._progress.start(self._rounds_done)
 
     def on_attempt(self, rounds_done: int, line: str, figures: str) -> None:
@@ -116,6 +119,7 @@ def simulate(
     threads: int = 1,
     client_resources: Mapping[str, float] | None = None,
     hook_timeout: float | None = None,
+    allow_pickle: bool = False,
     progress: bool = True,
     **keywords: Any,
 ) -> Run:
@@ -126,7 +130,8 @@ def simulate(
 
     Args:
         make_client: `make_client(i)` returns client i, as `start_client` takes it. Its name is
-            `str(i)`. It is made again for each task, and only its attribute `state` is kept.
+            `str(i)`. It is made again for each task. Only its attribute `state` and its random
+            generators are kept.
         clients: The number of clients.
         workers: None runs the clients on this thread. A number runs them in that many processes.
             "ray" runs them on the Ray cluster that this process is connected to, or can find.
@@ -143,6 +148,8 @@ def simulate(
             a CPU for each thread, and one GPU if the cluster has any.
         hook_timeout: How many real seconds one call of a hook may take. The default is an hour
             with `fleet`, and otherwise `round_timeout`.
+        allow_pickle: Lets a resumed simulation load states that are more than plain data, such as
+            objects of your own classes. That can run code from the folder `out`.
         progress: Shows a progress bar on standard error.
 
     Raises:
@@ -170,11 +177,17 @@ def simulate(
 
     seed = settings.seed or 0
     threads = _arguments.count("threads", threads, least=1)
-    factory = ClientFactory(make_client, named, seed, threads, workers is not None)
+    factory = ClientFactory(make_client, clients, named, seed, threads, workers is not None)
     with ExitStack() as stack:
         stack.enter_context(using_global_generators())
         pool = stack.enter_context(closing(_open_workers(factory, workers, client_resources)))
         rounds = None if settings.rounds == _MAX_ROUNDS else settings.rounds
         shown = stack.enter_context(closing(Progress(rounds, settings.log_format, progress)))
-        population = Population(pool, hostile, seed, shown.log)
-        return run_server(collected, _SimulationHost(population, shown, collected), hook_timeout)
+
+        def open_population(start: Start) -> Population:
+            states = StateStore(start, settings.keep_checkpoints, allow_pickle)
+            stack.callback(states.close)
+            return Population(pool, hostile, states, seed, shown.log)
+
+        host = _SimulationHost(open_population, shown, collected)
+        return run_server(collected, host, hook_timeout)

@@ -6,22 +6,25 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
-from fedagg._adapter import Adapter
+from fedagg._adapter import Adapter, unwrap
 from fedagg._models import Received
 from fedagg._scalars import Scalar
-from fedagg._simulation import client_state, lost_state
+from fedagg._simulation import client_state, state_checks
+from fedagg._simulation.generators import find_generators
+from fedagg._simulation.lost_state import AttributeWatch, LostAttribute
 from fedagg._simulation.repeatable import (
     imported_frameworks,
     limiting_threads,
     seed_global_generators,
     seed_tensorflow,
 )
+from fedagg._simulation.shared_generators import SharedGenerators
 
 
 class Task(NamedTuple):
     client: int
     config: dict[str, Scalar]
-    state: bytes | None  # What the client has kept from its last task.
+    state: client_state.SavedState | None  # What the client has kept from its last task.
 
 
 @dataclass
@@ -29,7 +32,7 @@ class TaskResult:
     answer: Any = None  # As an Adapter gives it. It may share memory with the client.
     state: bytes | None = None
     traceback: str | None = None  # Set if the client raised an exception.
-    lost_attribute: str | None = None  # One that `fit` has set, and that no later task will see.
+    lost_attribute: LostAttribute | None = None
 
 
 @dataclass
@@ -37,18 +40,28 @@ class ClientFactory:
     """Makes a new client for each task, so that no result depends on which worker has the task."""
 
     make_client: Callable[[int], Any]
+    clients: int
     named: bool
     seed: int
     threads: int
     has_other_workers: bool
     has_watched_fit: bool = False  # Watching is slow, so each process does it only once.
+    shared: SharedGenerators | None = None  # Each process finds them before its first task.
 
     def run(self, kind: str, model: Received | None, tasks: Sequence[Task]) -> Iterator[TaskResult]:
         """Yields each task's result. Use or copy it before you take the next."""
         with ExitStack() as stack:
             stack.enter_context(limiting_threads(self.threads))
+            shared = self.shared = self.shared or self._find_shared_generators(stack)
+            stack.enter_context(shared.restoring())
             for task in tasks:
-                yield self._run(kind, model, task, stack)
+                yield self._run(kind, model, task, shared, stack)
+
+    def _find_shared_generators(self, stack: ExitStack) -> SharedGenerators:
+        """Compares the same two clients in every process, so that all find the same generators."""
+        first = find_generators(self._make(0, (), stack))
+        second = find_generators(self._make(1, (), stack)) if first and self.clients > 1 else {}
+        return SharedGenerators(first, second)
 
     def _make(self, index: int, labels: tuple[object, ...], stack: ExitStack) -> Any:
         frameworks = imported_frameworks()
@@ -57,25 +70,35 @@ class ClientFactory:
         seed_tensorflow(*labels)
         client = self.make_client(index)
         if frameworks == imported_frameworks():
-            return getattr(client, "numpy_client", client)
+            return unwrap(client)
         # make_client has imported a framework, which was neither seeded nor limited.
         stack.enter_context(limiting_threads(self.threads))
         return self._make(index, labels, stack)
 
-    def _run(self, kind: str, model: Received | None, task: Task, stack: ExitStack) -> TaskResult:
+    def _run(
+        self,
+        kind: str,
+        model: Received | None,
+        task: Task,
+        shared: SharedGenerators,
+        stack: ExitStack,
+    ) -> TaskResult:
         labels = self.seed, kind, task.client, task.config.get("server_round")
+        shared.seed(self.seed, "make_client", task.client)
         client = self._make(task.client, labels, stack)
+        generators = shared.own_generators(task.client, find_generators(client))
         if task.state is not None:
-            client_state.restore(client, task.state)
+            client_state.restore(client, generators, task.state)
         is_watched = kind == "fit" and not self.has_watched_fit
-        watch = lost_state.AttributeWatch(client) if is_watched else None
+        watch = AttributeWatch(client) if is_watched else None
         seed_global_generators(*labels)
+        shared.seed(*labels)
         result = self._call(client, kind, model, task)
-        result.state = client_state.save(client)
+        result.state = client_state.save(client, generators)
         if watch is not None:
             self.has_watched_fit = True
-            lost_state.check_state_is_complete(client)
-            lost_state.check_state_is_separate(client)
+            state_checks.check_state_is_complete(client)
+            state_checks.check_state_is_separate(client)
             watch.compare(client)
             del client
             result.lost_attribute = watch.lost_attribute(self.has_other_workers)
