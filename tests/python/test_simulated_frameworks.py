@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import fedagg
+from fedagg._simulation import pickling
 
 
 class TorchClient:
@@ -105,8 +106,62 @@ def test_an_optimiser_gets_a_warning_if_it_loses_something(momentum, is_schedule
     assert re.findall(r"fit changes (\S+),", caplog.text) == lost
 
 
+class PersonalHead:
+    def __init__(self, keep, is_loaded=False):
+        self.net = torch.nn.Sequential(torch.nn.Identity(), torch.nn.Linear(1, 1))
+        torch.nn.init.zeros_(self.net[1].bias)
+        self.state, self.is_loaded = keep(self.net[1]), is_loaded
+
+    def get_parameters(self, config):
+        return [torch.zeros(1)]
+
+    def fit(self, model, config):
+        if self.is_loaded:
+            self.net[1].load_state_dict(self.state)
+        self.net[1].bias.data += 1
+        if self.is_loaded:
+            self.state = self.net[1].state_dict()
+        return model, 1, {"bias": self.net[1].bias.item()}
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [lambda head: {"head": head}, torch.nn.Linear.state_dict, lambda head: [*head.parameters()]],
+)
+@pytest.mark.parametrize("initial_model", [None, [torch.zeros(1)]])
+def test_a_state_that_is_part_of_the_network_is_refused(keep, initial_model):
+    with pytest.raises(ValueError, match=r"shares an object with self\.net"):
+        fedagg.simulate(lambda i: PersonalHead(keep), 2, initial_model=initial_model)
+
+
+def test_a_layer_that_fit_loads_and_stores_stays_with_its_client():
+    run = fedagg.simulate(lambda i: PersonalHead(torch.nn.Linear.state_dict, True), 2, rounds=3)
+    assert [record["fit"]["metrics"]["bias"] for record in run.rounds] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "tensor",
+    [
+        torch.arange(1e6)[5:50:5],
+        torch.rand(2, 3, 4, 5).to(memory_format=torch.channels_last),
+        torch.tensor(1.5, dtype=torch.bfloat16),
+        torch.tensor([7], dtype=torch.uint16),
+        torch.tensor([1j]).conj(),
+        torch.ones(0, 3, dtype=torch.bool),
+        torch.nn.Parameter(torch.rand(2)),
+    ],
+)
+def test_a_tensor_is_plain_data_and_takes_only_its_own_bytes(tensor):
+    pickled = pickling.dumps(tensor)
+    loaded = pickling.load_plain_data(pickled)
+    for describe in (type, torch.Tensor.tolist, torch.Tensor.size, lambda t: t.clone().stride()):
+        assert describe(loaded) == describe(tensor)
+    assert (loaded.dtype, loaded.requires_grad) == (tensor.dtype, tensor.requires_grad)
+    assert len(pickled) < tensor.nbytes + 500
+
+
 KERAS = """
-import json, fedagg, keras, numpy as np, tensorflow as tf
+import json, fedagg, jax, keras, numpy as np, tensorflow as tf
 
 def make_model():
     return keras.Sequential([keras.Input((64,)), keras.layers.Dropout(0.5)])
@@ -115,10 +170,13 @@ class Client:
     def __init__(self, index, shared=None):
         self.parts = {"model": shared or make_model()}
         self.data = tf.data.Dataset.range(20).shuffle(20)
+        self.state = jax.random.key(index)
 
     def fit(self, model, config):
         mask = np.asarray(self.parts["model"](np.ones((1, 64)), training=True))
-        return model, 1, {"mask": str(mask), "order": str([int(i) for i in self.data])}
+        self.state, key = jax.random.split(self.state)
+        drawn = mask, [int(i) for i in self.data], jax.random.bits(key), keras.random.normal([2])
+        return model, 1, dict(zip(["mask", "order", "key", "noise"], map(str, drawn)))
 
 def simulate(make_client, rounds, out=None):
     run = fedagg.simulate(make_client, 2, rounds=rounds, out=out, initial_model=[np.zeros(1)])
@@ -138,4 +196,5 @@ def test_keras_gets_new_dropout_and_a_new_order_in_each_task_and_resumes(backend
     whole, resumed, with_one_model = json.loads(output)
     assert resumed == whole
     for tasks in (whole, with_one_model):
-        assert len({each["mask"] for each in tasks}) == len({each["order"] for each in tasks}) == 6
+        for name in ("mask", "order", "key", "noise"):
+            assert len({each[name] for each in tasks}) == 6

@@ -54,7 +54,7 @@ def test_a_state_that_shares_an_object_with_an_attribute_is_refused():
             super().__init__(index)
             self.momentum = self.state["momentum"]
 
-    with pytest.raises(ValueError, match=r"self\.momentum is also part of self\.state"):
+    with pytest.raises(ValueError, match=r"self\.state shares an object with self\.momentum"):
         simulate(Aliased, initial_model=[np.zeros(50, np.float32), np.zeros((), np.int64)])
 
 
@@ -95,6 +95,32 @@ def test_a_change_within_an_object_gets_the_warning(helper, change, path, caplog
 
     simulate(Changing)
     assert f"fit changes {path}, but" in caplog.text
+
+
+def test_the_warning_names_every_attribute_and_sees_into_flowers_records(caplog):
+    from flwr.app import ConfigRecord, RecordDict
+
+    class Recording(Counter):
+        def __init__(self, index):
+            super().__init__(index)
+            self.records = RecordDict({"counts": ConfigRecord({"fits": 0})})
+
+        def fit(self, model, config):
+            self.records["counts"]["fits"] += 1
+            return super().fit(model, config)
+
+    simulate(Recording)
+    assert "fit changes self.forgotten, self.records" in caplog.text
+
+
+def test_a_state_that_is_a_view_of_a_nested_attribute_is_refused():
+    class Viewing(Adder):
+        def __init__(self, index):
+            self.index, self.helper = index, Sampler(np.zeros(4))
+            self.state = {"tail": self.helper.inner[2:]}
+
+    with pytest.raises(ValueError, match=r"shares an object with self\.helper\.inner"):
+        simulate(Viewing)
 
 
 def test_a_state_that_can_be_called_is_kept():
@@ -180,6 +206,37 @@ def test_a_generator_that_all_clients_share_never_repeats_a_draw(kind):
     first = run(1, None)
     assert run(1, 2) == first
     assert len({*first, *run(2, None)}) == 48
+
+
+def test_generators_that_are_made_once_give_the_same_run_each_time():
+    generators = [rng(index) for index in range(3)]
+    runs = [
+        draws(simulate(lambda i: Drawer(generators[i], lambda held: held.random()), workers=n))
+        for n in (None, None, 2)
+    ]
+    assert runs[0] == runs[1] == runs[2]
+    assert len(set(runs[0])) == 9
+
+
+def test_a_hook_that_draws_from_a_shared_generator_does_not_change_the_clients_draws():
+    def run(workers):
+        shared = rng(0)
+        return simulate(
+            lambda i: Drawer(shared, lambda held: held.random()),
+            fit_config=lambda round, client: {"draw": hook_draws.append(shared.random()) or 0},
+            initial_model=[np.zeros(1)],
+            workers=workers,
+        )
+
+    hook_draws = []
+    assert draws(run(None)) == draws(run(1))
+    assert hook_draws == 2 * rng(0).random(9).tolist()
+
+
+@pytest.mark.parametrize("function", [random.random, random.gauss, np.random.normal])
+def test_a_function_of_a_global_generator_gives_the_same_draws_in_workers(function):
+    runs = [simulate(lambda i: Drawer(None, lambda _: function()), workers=n) for n in (None, 2)]
+    assert draws(runs[0]) == draws(runs[1])
 
 
 def test_a_generator_that_some_clients_share_is_refused():

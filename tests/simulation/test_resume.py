@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from harness import DEADLINE, RunFolder
-from toy import Adder, Learner, Remembering, model_bytes, script, simulate
+from toy import Adder, Drawer, Learner, Remembering, model_bytes, script, simulate
 
 import fedagg
 from fedagg._simulation import state_store
@@ -191,6 +191,12 @@ def test_clients_that_the_caller_keeps_are_told_what_a_resumed_run_lacks(caplog)
         assert caplog.text == ""
         simulate([Counting(i) for i in range(3)].__getitem__, out="run", rounds=rounds)
     assert "fit changes self.index, but a resumed simulation restores only" in caplog.text
+
+
+def test_a_generator_that_has_moved_gets_a_warning(caplog):
+    simulate(lambda i: Drawer(random.Random(i), lambda held: 0.0), out="run", rounds=1)
+    simulate(lambda i: Drawer([random.Random(i)], lambda held: 0.0), out="run")
+    assert caplog.text.count("client 0 no longer has the random generator self.held;") == 1
 
 
 def test_a_resumed_fleet_does_not_repeat_its_first_rounds():

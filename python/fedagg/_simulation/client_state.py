@@ -8,7 +8,7 @@ import inspect
 import pickle
 from typing import Any, NamedTuple
 
-from fedagg._simulation import plain_pickle
+from fedagg._simulation import pickling
 from fedagg._simulation.generators import Generators, find_generators
 
 
@@ -26,13 +26,14 @@ def save(client: Any, generators: Generators) -> bytes | None:
     saved = {path: now.get(path, first).get_state() for path, first in generators.items()}
     if hasattr(client, "state") and not inspect.isroutine(client.state):
         saved["state"] = client.state
-    return plain_pickle.dumps(saved) if saved else None
+    return pickling.dumps(saved) if saved else None
 
 
-def restore(client: Any, generators: Generators, state: SavedState) -> None:
-    saved = (pickle.loads if state.is_trusted else plain_pickle.loads)(state.pickled)
+def restore(client: Any, generators: Generators, state: SavedState) -> list[str]:
+    """Returns the paths of the saved generators that the client does not have."""
+    saved = (pickle.loads if state.is_trusted else pickling.load_plain_data)(state.pickled)
     if "state" in saved:
-        client.state = saved["state"]
-    for path, generator in generators.items():
-        if path in saved:
-            generator.set_state(saved[path])
+        client.state = saved.pop("state")
+    for path in saved.keys() & generators.keys():
+        generators[path].set_state(saved[path])
+    return [path for path in saved if path not in generators]

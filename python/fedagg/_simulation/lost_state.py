@@ -3,6 +3,7 @@
 import gc
 import io
 import itertools
+import re
 import sys
 import types
 import weakref
@@ -13,68 +14,66 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fedagg import _tensors
-from fedagg._simulation.generators import is_generator
-from fedagg._simulation.object_search import CONTAINERS, package_of, search
+from fedagg._simulation.generators import may_hold_generators
+from fedagg._simulation.object_search import CONTAINERS, is_instance, package_of, search_client
 
 # These limit the time that a data set costs. Only so much of a container or an array is compared.
 _MAX_ENTRIES = 256
 _MAX_BYTES = 1 << 24
 
 
-class LostAttribute(NamedTuple):
-    path: str  # Such as "self.sampler.position".
-    is_client_kept: bool  # make_client keeps the client, so only a resumed run loses the attribute.
+class LostAttributes(NamedTuple):
+    paths: list[str]  # The first changed value in each attribute, such as "self.sampler.position".
+    is_client_kept: bool  # make_client keeps the client, so only a resumed run loses them.
 
 
 class AttributeWatch:
     """Compares a client's attributes before and after a fit."""
 
     def __init__(self, client: Any) -> None:
-        self._values = search(client, _is_compared_whole)  # Kept, so that no id is used again.
+        self._values = search_client(
+            client, _is_compared_whole
+        )  # Kept, so that no id is used again.
         self._before = _fingerprints(client, self._values)
-        self._changed: str | None = None
+        self._changed: list[str] = []
         self._client: weakref.ref[Any] | None = None
 
     def compare(self, client: Any) -> None:
-        after = _fingerprints(client, search(client, _is_compared_whole))
-        changed = (
-            path for path in after | self._before if self._before.get(path) != after.get(path)
-        )
-        self._changed = next(changed, None)
+        after = _fingerprints(client, search_client(client, _is_compared_whole))
+        by_attribute: dict[str, str] = {}
+        for path in after | self._before:
+            if self._before.get(path) != after.get(path):
+                by_attribute.setdefault(re.split(r"[.\[]", path)[1], path)
+        self._changed = list(by_attribute.values())
         self._values.clear()
         if type(client).__weakrefoffset__:
             self._client = weakref.ref(client)
 
-    def lost_attribute(self, has_other_workers: bool) -> LostAttribute | None:
+    def lost_attributes(self, has_other_workers: bool) -> LostAttributes | None:
         """Call it after you have dropped the client."""
-        if self._changed is None:
+        if not self._changed:
             return None
         if self._client is None or has_other_workers:
-            return LostAttribute(self._changed, False)
+            return LostAttributes(self._changed, False)
         gc.collect()
-        return LostAttribute(self._changed, self._client() is not None)
-
-
-def _is_instance(value: Any, module: str, name: str) -> bool:
-    """Imports nothing. If the module has not been imported, the value cannot be of its class."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+        return LostAttributes(self._changed, self._client() is not None)
 
 
 def _is_compared_whole(value: Any) -> bool:
-    """The watch looks into short containers and the user's own objects, except for networks.
+    """False for what the watch looks into: short containers and the user's or Flower's objects.
 
-    A network gets its weights with each task, and libraries' objects change their caches.
+    A network gets its weights with each task, and other libraries' objects change their caches.
     """
     if isinstance(value, CONTAINERS):
         return len(value) > _MAX_ENTRIES
-    if isinstance(value, types.SimpleNamespace):
-        return False
     kind = type(value)
+    if kind is types.SimpleNamespace or package_of(kind) == "flwr":
+        return False
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
     is_from_library = package_of(kind) in sys.stdlib_module_names or "-packages/" in file
-    is_network = _is_instance(value, "torch.nn", "Module")
-    is_optimizer = _is_instance(value, "torch.optim", "Optimizer")
-    return is_from_library or is_network or is_optimizer or is_generator(value)
+    is_network = is_instance(value, "torch.nn", "Module")
+    is_optimizer = is_instance(value, "torch.optim", "Optimizer")
+    return is_from_library or is_network or is_optimizer or may_hold_generators(value)
 
 
 def _fingerprints(client: Any, values: dict[str, Any]) -> dict[str, object]:
@@ -82,7 +81,7 @@ def _fingerprints(client: Any, values: dict[str, Any]) -> dict[str, object]:
     fingerprints = {path: _fingerprint(value) for path, value in values.items()}
     if not hasattr(client, "state"):
         for path, value in values.items():
-            if _is_instance(value, "keras", "Model"):
+            if is_instance(value, "keras", "Model"):
                 fingerprints[f"{path}.optimizer"] = _progress_of(getattr(value, "optimizer", None))
             elif progress := _progress_of(value):
                 fingerprints[path] = fingerprints[path], progress
@@ -90,13 +89,13 @@ def _fingerprints(client: Any, values: dict[str, Any]) -> dict[str, object]:
 
 
 def _progress_of(optimizer: Any) -> int:
-    """Returns a number that training changes, if the optimiser or scheduler has a memory."""
-    if _is_instance(optimizer, "torch.optim", "Optimizer"):
+    """Returns a number that training changes, or 0 if there is no progress to lose."""
+    if is_instance(optimizer, "torch.optim", "Optimizer"):
         return len(optimizer.state)
-    if _is_instance(optimizer, "torch.optim.lr_scheduler", "LRScheduler"):
+    if is_instance(optimizer, "torch.optim.lr_scheduler", "LRScheduler"):
         return int(getattr(optimizer, "last_epoch", 0))
     # Every optimiser of Keras has two variables: its number of steps and its rate.
-    if _is_instance(optimizer, "keras.optimizers", "Optimizer") and len(optimizer.variables) > 2:
+    if is_instance(optimizer, "keras.optimizers", "Optimizer") and len(optimizer.variables) > 2:
         return int(optimizer.iterations.numpy())
     return 0
 
@@ -106,8 +105,8 @@ def _fingerprint(value: Any, is_entry: bool = False) -> object:
         return repr(value)
     if is_entry:
         return id(value)
-    if is_generator(value):
-        return "kept"
+    if may_hold_generators(value):
+        return "a generator"  # Its position is kept, so a change of it does not count.
     if isinstance(value, (*CONTAINERS, set)):
         entries = value.values() if isinstance(value, dict) else value
         return len(value), [_fingerprint(e, True) for e in itertools.islice(entries, _MAX_ENTRIES)]

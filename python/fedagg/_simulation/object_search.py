@@ -1,8 +1,9 @@
 """Searches the objects that a client holds, at any depth."""
 
 import functools
+import sys
 import types
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -11,17 +12,18 @@ import numpy as np
 
 CONTAINERS = (list, tuple, deque, dict)
 
+_PLAIN_CONTAINERS = {list, tuple, set, dict, OrderedDict}
 _NOT_SEARCHED = (str, bytes, int, float, types.NoneType, np.ndarray, type, types.ModuleType)
 # The objects of these packages refer to much of the process, and hold nothing of a client's.
 _PACKAGES_NOT_SEARCHED = {"logging", "threading", "ray", "tensorflow", "jax", "jaxlib"}
 
-# A long container is usually a data set. If its first entries hold nothing, the others are skipped.
+# If the first entries of what looks like a data set hold nothing, the others are skipped.
 _LONG_CONTAINER = 64
 _FIRST_ENTRIES = 8
 _MAX_DEPTH = 100
 
 
-def search(client: Any, is_wanted: Callable[[Any], bool]) -> dict[str, Any]:
+def search_client(client: Any, is_wanted: Callable[[Any], bool]) -> dict[str, Any]:
     """Returns the wanted values by their paths, such as "self.loaders[0].generator".
 
     It looks neither into a wanted value nor into the attribute `state`.
@@ -31,6 +33,18 @@ def search(client: Any, is_wanted: Callable[[Any], bool]) -> dict[str, Any]:
         if name != "state":
             searcher.visit(attribute, "self", f".{name}", 0)
     return searcher.found
+
+
+def search_value(value: Any, is_wanted: Callable[[Any], bool]) -> dict[str, Any]:
+    """Like search_client, but the value itself may be wanted. Its path is empty."""
+    searcher = _Searcher(None, is_wanted)
+    searcher.visit(value, "", "", 0)
+    return searcher.found
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Imports nothing. If the module has not been imported, the value cannot be of its class."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def package_of(kind: type) -> str:
@@ -47,6 +61,8 @@ class _Searcher:
         kind: type = type(value)
         if self._is_wanted(value):
             self.found[_extend(parent, step)] = value
+        elif kind in _PLAIN_CONTAINERS and not value:
+            return  # Each layer of a PyTorch network has a dozen of these.
         elif _is_searched(kind) and id(value) not in self._visited and depth < _MAX_DEPTH:
             self._visited[id(value)] = value
             path = _extend(parent, step)
@@ -57,11 +73,17 @@ class _Searcher:
 
     def _visit_entries(self, container: Any, path: str, depth: int) -> None:
         found_before = len(self.found)
-        is_long = len(container) > _LONG_CONTAINER
         for position, (step, entry) in enumerate(_entries(container)):
-            if is_long and position == _FIRST_ENTRIES and len(self.found) == found_before:
+            has_found_nothing = position == _FIRST_ENTRIES and len(self.found) == found_before
+            if has_found_nothing and _looks_like_data(container):
                 return
             self.visit(entry, path, step, depth)
+
+
+def _looks_like_data(container: Any) -> bool:
+    if len(container) > _LONG_CONTAINER:
+        return True
+    return type(container) is list and set(map(type, container)) <= {int, float, list, tuple}
 
 
 def _extend(path: str, step: str | int) -> str:

@@ -11,7 +11,7 @@ from fedagg._scalars import Scalar, Value
 from fedagg._simulation import client_state
 from fedagg._simulation.attackers import Attackers, ObservedRound
 from fedagg._simulation.generators import find_generators
-from fedagg._simulation.lost_state import LostAttribute
+from fedagg._simulation.lost_state import LostAttributes
 from fedagg._simulation.repeatable import derive_seed, seed_global_generators
 from fedagg._simulation.state_store import ATTACK, StateStore, stage_of
 from fedagg._simulation.tasks import Task
@@ -43,6 +43,8 @@ class Population:
         self._states = states
         self._properties: dict[int, dict[str, Value]] = {}
         self._reported: set[str] = set()
+        # Without any task, this process only finds the shared generators. No hook has drawn yet.
+        list(workers.run("get_properties", None, []))
         if attackers is not None and (state := states.load(ATTACK)):
             client_state.restore(attackers.attack, find_generators(attackers.attack), state)
 
@@ -104,18 +106,26 @@ class Population:
                     logging.ERROR,
                     f"{kind} of client {task.client} failed:\n{result.traceback.rstrip()}",
                 )
-            if result.lost_attribute is not None:
-                self._warn_of(result.lost_attribute)
+            if result.lost_attributes is not None:
+                self._warn_of(result.lost_attributes)
+            if result.missing_generators:
+                self._report_once(
+                    "missing generator",
+                    logging.WARNING,
+                    f"client {task.client} no longer has the random generator "
+                    f"{result.missing_generators[0]}; if it was moved, it starts again",
+                )
             yield result.answer
 
-    def _warn_of(self, lost: LostAttribute) -> None:
+    def _warn_of(self, lost: LostAttributes) -> None:
         if not lost.is_client_kept:
             why = "each task gets a new client; only self.state is kept from one task to the next"
-        elif self._states.is_resumed:
+        elif self._states.has_earlier_rounds:
             why = "a resumed simulation restores only self.state"
         else:
             return
-        self._report_once("lost attribute", logging.WARNING, f"fit changes {lost.path}, but {why}")
+        message = f"fit changes {', '.join(lost.paths)}, but {why}"
+        self._report_once("lost attributes", logging.WARNING, message)
 
     def _report_once(self, topic: str, level: int, message: str) -> None:
         if topic not in self._reported:

@@ -22,9 +22,19 @@ def derive_seed(*labels: object) -> int:
     return int.from_bytes(hashlib.blake2b(repr(labels).encode(), digest_size=4).digest())
 
 
+def global_generators() -> dict[str, Any]:
+    """Returns the objects behind functions such as `random.gauss`, by their libraries."""
+    generators = {"random": vars(random)["_inst"], "numpy": np.random.mtrand._rand}
+    if torch := sys.modules.get("torch"):
+        generators["torch"] = torch.default_generator
+    return generators
+
+
 def seed_global_generators(*labels: object) -> None:
     """Seeds the generators of `random`, NumPy, and the frameworks that have been imported."""
     seed = derive_seed(*labels)
+    if keras := sys.modules.get("keras"):
+        keras.utils.set_random_seed(seed)
     random.seed(seed)
     np.random.seed(seed)
     if torch := sys.modules.get("torch"):
@@ -38,7 +48,7 @@ def seed_tensorflow(*labels: object) -> None:
 
 
 def imported_frameworks() -> list[str]:
-    return [name for name in ("torch", "tensorflow") if name in sys.modules]
+    return [name for name in ("torch", "tensorflow", "keras") if name in sys.modules]
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Tells a client's own random generators from those that all clients share.
+"""Separates a client's own random generators from those that all clients share.
 
 A shared generator cannot be kept for each client, because one client would then repeat the draws of
 another. So it is seeded before each task, as the libraries' global generators are.
@@ -6,15 +6,15 @@ another. So it is seeded before each task, as the libraries' global generators a
 
 import json
 from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 
-from fedagg._simulation.generators import Generator, Generators
+from fedagg._simulation.generators import Generators, Handle
 from fedagg._simulation.repeatable import derive_seed
 
+# A generator that only some clients share is noticed only among this many recent generators. If it
+# is not noticed, each of those clients has a copy of it, as clients in separate processes would.
 _MAX_REMEMBERED = 1024
 
 
@@ -34,13 +34,8 @@ class SharedGenerators:
         for generator, first_state in self._shared.values():
             generator.seed(derive_seed(first_state, *labels))
 
-    @contextmanager
-    def restoring(self) -> Iterator[None]:
-        """Leaves the generators as they were, because the user's other code may draw from them."""
-        with ExitStack() as stack:
-            for generator, _ in self._shared.values():
-                stack.callback(generator.set_state, generator.get_state())
-            yield
+    def handles(self) -> list[Handle]:
+        return [handle for handle, _ in self._shared.values()]
 
     def own_generators(self, client: int, generators: Generators) -> Generators:
         """Leaves out the shared generators. Refuses one that only some clients share."""
@@ -50,13 +45,13 @@ class SharedGenerators:
             if owner != client:
                 raise ValueError(
                     f"clients {owner} and {client} share the random generator in "
-                    f"{path.partition('#')[0]}, but not all clients do: give each client its own"
+                    f"{path}, but not all clients do: give each client its own"
                 )
         while len(self._owners) > _MAX_REMEMBERED:
             self._owners.popitem(last=False)
         return own
 
 
-def _checksum(path: str, generator: Generator) -> int:
+def _checksum(path: str, generator: Handle) -> int:
     state = json.dumps(generator.get_state(), default=lambda array: np.asarray(array).tolist())
     return derive_seed(path, state)

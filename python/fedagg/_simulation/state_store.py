@@ -40,13 +40,14 @@ class StateStore:
     def __init__(self, start: Start, keep_checkpoints: int, allow_pickle: bool) -> None:
         """Without a run folder, the states that do not fit the cache go to a nameless file."""
         self._path = start.out and start.out / "checkpoints" / "simulation.sqlite"
+        # During the fits of round r, the oldest checkpoint is that of round r - keep_checkpoints.
         self._kept_stages = 2 * keep_checkpoints - 1 if start.out else 0
         self._allow_pickle = allow_pickle
         round = start.resumed_after
-        self.is_resumed = bool(round)
+        self.has_earlier_rounds = bool(round)
         self._resumed_stage = -1 if round is None else stage_of(round, not start.is_at_evaluation)
         self._stage = self._resumed_stage + 1
-        with self._naming_errors(), ExitStack() as on_error:
+        with self._explaining_errors(), ExitStack() as on_error:
             if self._path and round is None:
                 self._path.parent.mkdir(exist_ok=True)
                 self._path.unlink(missing_ok=True)
@@ -65,7 +66,7 @@ class StateStore:
         self._stage = max(self._stage, stage)
 
     def load(self, owner: int) -> SavedState | None:
-        with self._naming_errors():
+        with self._explaining_errors():
             rows = self._database.execute(
                 "SELECT stage, crc32, bytes FROM states WHERE owner = :owner AND stage = "
                 "(SELECT max(stage) FROM states WHERE owner = :owner) ORDER BY part",
@@ -82,7 +83,7 @@ class StateStore:
     def save(self, owner: int, pickled: bytes) -> None:
         """Also drops the owner's older states that no checkpoint needs."""
         values = {"owner": owner, "stage": self._stage, "oldest": self._oldest_stage()}
-        with self._naming_errors():
+        with self._explaining_errors():
             execute = self._database.execute
             execute("DELETE FROM states WHERE owner = :owner AND stage = :stage", values)
             for part, start in enumerate(range(0, len(pickled), _PART_BYTES)):
@@ -97,7 +98,7 @@ class StateStore:
 
     def commit(self) -> None:
         """When it returns, the states that were saved are on disk."""
-        with self._naming_errors():
+        with self._explaining_errors():
             self._database.execute(
                 "UPDATE stages SET oldest = max(oldest, ?), newest = ?",
                 [self._oldest_stage(), self._stage],
@@ -129,7 +130,7 @@ class StateStore:
         )
 
     @contextmanager
-    def _naming_errors(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:

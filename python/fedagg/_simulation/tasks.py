@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, cast
 from fedagg._adapter import Adapter, unwrap
 from fedagg._models import Received
 from fedagg._scalars import Scalar
-from fedagg._simulation import client_state, state_checks
-from fedagg._simulation.generators import find_generators
-from fedagg._simulation.lost_state import AttributeWatch, LostAttribute
+from fedagg._simulation import client_state
+from fedagg._simulation.generators import find_generators, restoring_generators
+from fedagg._simulation.lost_state import AttributeWatch, LostAttributes
 from fedagg._simulation.repeatable import (
     imported_frameworks,
     limiting_threads,
@@ -19,6 +19,7 @@ from fedagg._simulation.repeatable import (
     seed_tensorflow,
 )
 from fedagg._simulation.shared_generators import SharedGenerators
+from fedagg._simulation.state_checks import StateCheck
 
 
 class Task(NamedTuple):
@@ -32,7 +33,8 @@ class TaskResult:
     answer: Any = None  # As an Adapter gives it. It may share memory with the client.
     state: bytes | None = None
     traceback: str | None = None  # Set if the client raised an exception.
-    lost_attribute: LostAttribute | None = None
+    lost_attributes: LostAttributes | None = None
+    missing_generators: Sequence[str] = ()  # The paths of saved generators that the client lacks.
 
 
 @dataclass
@@ -53,7 +55,7 @@ class ClientFactory:
         with ExitStack() as stack:
             stack.enter_context(limiting_threads(self.threads))
             shared = self.shared = self.shared or self._find_shared_generators(stack)
-            stack.enter_context(shared.restoring())
+            stack.enter_context(restoring_generators(shared.handles()))
             for task in tasks:
                 yield self._run(kind, model, task, shared, stack)
 
@@ -87,21 +89,25 @@ class ClientFactory:
         shared.seed(self.seed, "make_client", task.client)
         client = self._make(task.client, labels, stack)
         generators = shared.own_generators(task.client, find_generators(client))
-        if task.state is not None:
-            client_state.restore(client, generators, task.state)
         is_watched = kind == "fit" and not self.has_watched_fit
-        watch = AttributeWatch(client) if is_watched else None
-        seed_global_generators(*labels)
-        shared.seed(*labels)
-        result = self._call(client, kind, model, task)
-        result.state = client_state.save(client, generators)
-        if watch is not None:
+        check = StateCheck(client) if is_watched else None
+        # make_client may keep a generator and give it out again, also in a later simulation.
+        with restoring_generators(generators.values()):
+            missing = client_state.restore(client, generators, task.state) if task.state else []
+            if check is not None:
+                check.before_fit(client)
+                watch = AttributeWatch(client)
+            seed_global_generators(*labels)
+            shared.seed(*labels)
+            result = self._call(client, kind, model, task)
+            result.state = client_state.save(client, generators)
+        result.missing_generators = missing
+        if check is not None:
             self.has_watched_fit = True
-            state_checks.check_state_is_complete(client)
-            state_checks.check_state_is_separate(client)
+            check.after_fit(client)
             watch.compare(client)
-            del client
-            result.lost_attribute = watch.lost_attribute(self.has_other_workers)
+            del client, check
+            result.lost_attributes = watch.lost_attributes(self.has_other_workers)
         return result
 
     def _call(self, client: Any, kind: str, model: Received | None, task: Task) -> TaskResult:

@@ -12,6 +12,7 @@ from concurrent.futures import Future
 from typing import Protocol
 
 from fedagg._models import Received
+from fedagg._simulation import pickling
 from fedagg._simulation.repeatable import restoring_global_generators
 from fedagg._simulation.tasks import ClientFactory, Task, TaskResult
 
@@ -44,10 +45,8 @@ class ThisProcess:
 
 
 def pickle_factory(factory: ClientFactory) -> bytes:
-    import cloudpickle
-
     try:
-        return bytes(cloudpickle.dumps(factory))
+        return pickling.dumps(factory)
     except (pickle.PicklingError, TypeError) as error:
         raise ValueError(f"make_client cannot be sent to workers: {error}") from error
 
