@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <ctime>
+#include <mutex>
 
 #include <fmt/chrono.h>
 
@@ -104,7 +105,11 @@ class ServerImpl final : public Server {
   ServerImpl(ServerConfig config, ServerHooks hooks)
       : config_(std::move(config)), hooks_(std::move(hooks)) {}
 
-  ~ServerImpl() override { Close(Fail("the server did not start")); }
+  ~ServerImpl() override {
+    Close(Fail("the server did not start"));
+    // Run may return before the call of Interrupt that has ended it does, so wait for that call.
+    const std::lock_guard lock(interrupt_mutex_);
+  }
 
   // Everything that can be checked without the run folder is checked before the folder is touched.
   Status Prepare(const std::vector<TransportFactory>& factories) {
@@ -190,6 +195,7 @@ class ServerImpl final : public Server {
 
   bool Interrupt(std::string reason, RunState state) override {
     if (!has_runtime_) return false;
+    const std::lock_guard lock(interrupt_mutex_);
     runtime_->Abort(std::move(reason), state);
     interrupted_.request_stop();
     return true;
@@ -290,6 +296,7 @@ class ServerImpl final : public Server {
   const ServerHooks hooks_;
   Metrics metrics_{config_.pipeline.rule};
   RealClock real_clock_;
+  std::mutex interrupt_mutex_;
   std::stop_source interrupted_;
 
   // Prepare sets these.
