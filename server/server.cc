@@ -292,7 +292,7 @@ class ServerImpl final : public Server {
   }
 
   ServerConfig config_;
-  const bool needs_cpu_ = NeedsCpu(config_);
+  const bool needs_cpu_ = NeedsCpu(config_);  // Set before SettleConfig replaces the choice.
   const ServerHooks hooks_;
   Metrics metrics_{config_.pipeline.rule};
   RealClock real_clock_;

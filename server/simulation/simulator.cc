@@ -72,7 +72,7 @@ TransportFactory Simulator::transport() {
 
 void Simulator::Resume(uint64_t round, Duration elapsed) {
   if (stop_at_) *stop_at_ -= elapsed;
-  // Otherwise the times and drop-outs of the first rounds would come again after each resume.
+  // A resumed run draws new numbers, so that it does not repeat its first times and drop-outs.
   if (round > 0) random_ = random_.Fork("resumed").Fork(round);
 }
 

@@ -15,7 +15,14 @@ import numpy as np
 
 from fedagg import _tensors
 from fedagg._simulation.generators import may_hold_generators
-from fedagg._simulation.object_search import CONTAINERS, is_instance, package_of, search_client
+from fedagg._simulation.library_types import (
+    is_instance,
+    is_plain_tensor,
+    is_torch_network,
+    is_torch_optimizer,
+    package_of,
+)
+from fedagg._simulation.object_search import CONTAINERS, search_client
 
 # These limit the time that a data set costs. Only so much of a container or an array is compared.
 _MAX_ENTRIES = 256
@@ -31,9 +38,8 @@ class AttributeWatch:
     """Compares a client's attributes before and after a fit."""
 
     def __init__(self, client: Any) -> None:
-        self._values = search_client(
-            client, _is_compared_whole
-        )  # Kept, so that no id is used again.
+        # The watch holds the values, so that the fit cannot make another value with the same id.
+        self._values = search_client(client, _is_compared_whole)
         self._before = _fingerprints(client, self._values)
         self._changed: list[str] = []
         self._client: weakref.ref[Any] | None = None
@@ -71,9 +77,8 @@ def _is_compared_whole(value: Any) -> bool:
         return False
     file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
     is_from_library = package_of(kind) in sys.stdlib_module_names or "-packages/" in file
-    is_network = is_instance(value, "torch.nn", "Module")
-    is_optimizer = is_instance(value, "torch.optim", "Optimizer")
-    return is_from_library or is_network or is_optimizer or may_hold_generators(value)
+    is_torch_object = is_torch_network(value) or is_torch_optimizer(value)
+    return is_from_library or is_torch_object or may_hold_generators(value)
 
 
 def _fingerprints(client: Any, values: dict[str, Any]) -> dict[str, object]:
@@ -90,7 +95,7 @@ def _fingerprints(client: Any, values: dict[str, Any]) -> dict[str, object]:
 
 def _progress_of(optimizer: Any) -> int:
     """Returns a number that training changes, or 0 if there is no progress to lose."""
-    if is_instance(optimizer, "torch.optim", "Optimizer"):
+    if is_torch_optimizer(optimizer):
         return len(optimizer.state)
     if is_instance(optimizer, "torch.optim.lr_scheduler", "LRScheduler"):
         return int(getattr(optimizer, "last_epoch", 0))
@@ -100,25 +105,23 @@ def _progress_of(optimizer: Any) -> int:
     return 0
 
 
-def _fingerprint(value: Any, is_entry: bool = False) -> object:
-    if isinstance(value, int | float | str | np.generic):
-        return repr(value)
-    if is_entry:
-        return id(value)
+def _shallow_fingerprint(value: Any) -> object:
+    return repr(value) if isinstance(value, int | float | str | np.generic) else id(value)
+
+
+def _fingerprint(value: Any) -> object:
     if may_hold_generators(value):
         return "a generator"  # Its position is kept, so a change of it does not count.
     if isinstance(value, (*CONTAINERS, set)):
         entries = value.values() if isinstance(value, dict) else value
-        return len(value), [_fingerprint(e, True) for e in itertools.islice(entries, _MAX_ENTRIES)]
+        return len(value), list(map(_shallow_fingerprint, itertools.islice(entries, _MAX_ENTRIES)))
     if isinstance(value, Iterator) and not isinstance(value, io.IOBase):
         return object()  # Its position cannot be read, so it always counts as changed.
-    return _checksum(value) if _has_values(value) else id(value)
+    return _checksum(value) if _has_values(value) else _shallow_fingerprint(value)
 
 
 def _has_values(value: Any) -> bool:
-    if (torch := sys.modules.get("torch")) and type(value) is torch.Tensor:
-        return value.layout == torch.strided and not (value.is_meta or value.is_quantized)
-    return type(value) is np.ndarray and not value.dtype.hasobject
+    return is_plain_tensor(value) or (type(value) is np.ndarray and not value.dtype.hasobject)
 
 
 def _checksum(array: Any) -> int:

@@ -1,7 +1,6 @@
 """Searches the objects that a client holds, at any depth."""
 
 import functools
-import sys
 import types
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator
@@ -9,6 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+
+from fedagg._simulation.library_types import package_of
 
 CONTAINERS = (list, tuple, deque, dict)
 
@@ -42,15 +43,6 @@ def search_value(value: Any, is_wanted: Callable[[Any], bool]) -> dict[str, Any]
     return searcher.found
 
 
-def is_instance(value: Any, module: str, name: str) -> bool:
-    """Imports nothing. If the module has not been imported, the value cannot be of its class."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
-def package_of(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]
-
-
 class _Searcher:
     def __init__(self, client: Any, is_wanted: Callable[[Any], bool]) -> None:
         self.found: dict[str, Any] = {}
@@ -62,7 +54,7 @@ class _Searcher:
         if self._is_wanted(value):
             self.found[_extend(parent, step)] = value
         elif kind in _PLAIN_CONTAINERS and not value:
-            return  # Each layer of a PyTorch network has a dozen of these.
+            return  # This saves time, because a PyTorch layer has a dozen empty containers.
         elif _is_searched(kind) and id(value) not in self._visited and depth < _MAX_DEPTH:
             self._visited[id(value)] = value
             path = _extend(parent, step)
@@ -74,8 +66,8 @@ class _Searcher:
     def _visit_entries(self, container: Any, path: str, depth: int) -> None:
         found_before = len(self.found)
         for position, (step, entry) in enumerate(_entries(container)):
-            has_found_nothing = position == _FIRST_ENTRIES and len(self.found) == found_before
-            if has_found_nothing and _looks_like_data(container):
+            may_stop = position == _FIRST_ENTRIES and len(self.found) == found_before
+            if may_stop and _looks_like_data(container):
                 return
             self.visit(entry, path, step, depth)
 

@@ -1,6 +1,7 @@
 """Pickles states and `make_client`, and loads a state without running code from it.
 
-Run folders refer to the functions `rebuild_tensor` and `rebuild_jax_key` by their module and name.
+Do not move or rename `rebuild_tensor`, `rebuild_jax_key` or `_global_generator`. The pickles in run
+folders refer to those functions by their module and name.
 """
 
 import io
@@ -11,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from fedagg import _gpu
+from fedagg._simulation.library_types import is_plain_tensor
 from fedagg._simulation.repeatable import global_generators
 
 # For each module, the names that plain data may use.
@@ -74,18 +77,10 @@ def _bytes_of(tensor: Any) -> Any:
     return tensor.as_strided([tensor.numel()], [1]).view(sys.modules["torch"].uint8).numpy()
 
 
-def _is_plain_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")
-    if torch is None or type(value) is not torch.Tensor or vars(value):
-        return False
-    is_special = value.is_quantized or value.is_meta or value.is_nested
-    return value.layout == torch.strided and not is_special
-
-
 def _reduce_tensor(tensor: Any) -> Any:
     """PyTorch's own pickle of a view has the whole storage, and cannot be loaded safely."""
     dense = tensor.detach().to("cpu", copy=True)
-    layout = str(dense.dtype).removeprefix("torch."), tuple(dense.shape), dense.stride()
+    layout = _gpu.dtype_name(dense), tuple(dense.shape), dense.stride()
     return rebuild_tensor, (_bytes_of(dense), *layout, str(tensor.device), tensor.requires_grad)
 
 
@@ -103,7 +98,7 @@ def _pickler_class() -> Any:
 
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, value: Any) -> Any:
-            if _is_plain_tensor(value):
+            if is_plain_tensor(value) and not vars(value):
                 return _reduce_tensor(value)
             if _is_jax_key(value):
                 keys = sys.modules["jax"].random

@@ -43,7 +43,8 @@ class Population:
         self._states = states
         self._properties: dict[int, dict[str, Value]] = {}
         self._reported: set[str] = set()
-        # Without any task, this process only finds the shared generators. No hook has drawn yet.
+        # If clients run in this process, an empty batch finds their shared generators. That must
+        # happen now, before a hook can draw from one and so change its seeds.
         list(workers.run("get_properties", None, []))
         if attackers is not None and (state := states.load(ATTACK)):
             client_state.restore(attackers.attack, find_generators(attackers.attack), state)

@@ -31,8 +31,8 @@ class SharedGenerators:
 
     def seed(self, *labels: object) -> None:
         """Each generator's first state is part of its seed, so the user's own seed still counts."""
-        for generator, first_state in self._shared.values():
-            generator.seed(derive_seed(first_state, *labels))
+        for generator, checksum in self._shared.values():
+            generator.seed(derive_seed(checksum, *labels))
 
     def handles(self) -> list[Handle]:
         return [handle for handle, _ in self._shared.values()]

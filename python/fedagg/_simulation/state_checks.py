@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fedagg._simulation.object_search import CONTAINERS, is_instance, search_client, search_value
+from fedagg import _gpu
+from fedagg._simulation.library_types import is_torch_network, is_torch_optimizer
+from fedagg._simulation.object_search import CONTAINERS, search_client, search_value
 
 _IMMUTABLE = int | float | str | bytes | np.generic | None
 
@@ -41,7 +43,7 @@ def _shared_objects(client: Any) -> dict[str, str]:
     """Maps each part of the state that is also an attribute, or in a network, to that path."""
     attributes = getattr(client, "__dict__", {})
     owners = {id(value): f"self.{name}" for name, value in attributes.items() if name != "state"}
-    for path, network in search_client(client, _is_network).items():
+    for path, network in search_client(client, is_torch_network).items():
         owners |= dict.fromkeys(map(id, [*network.modules(), *network.parameters()]), path)
     parts = _parts_of_state(client)
     return {path: owners[id(part)] for path, part in parts.items() if id(part) in owners}
@@ -63,9 +65,9 @@ def _shared_memory(client: Any) -> dict[str, str]:
 
 def _check_optimizers(parts: list[Any]) -> None:
     """Refuses a PyTorch optimiser without its network. Its copy would train nothing."""
-    networks = filter(_is_network, parts)
+    networks = filter(is_torch_network, parts)
     held = {*map(id, parts), *(id(each) for net in networks for each in net.parameters())}
-    for optimizer in (part for part in parts if is_instance(part, "torch.optim", "Optimizer")):
+    for optimizer in filter(is_torch_optimizer, parts):
         trained = {id(each) for group in optimizer.param_groups for each in group["params"]}
         if not trained <= held:
             raise ValueError(
@@ -80,12 +82,8 @@ def _parts_of_state(client: Any) -> dict[str, Any]:
     return search_value(state, lambda part: not isinstance(part, (*CONTAINERS, _IMMUTABLE)))
 
 
-def _is_network(value: Any) -> bool:
-    return is_instance(value, "torch.nn", "Module")
-
-
 def _is_array(value: Any) -> bool:
-    if is_instance(value, "torch", "Tensor"):
+    if _gpu.is_torch(value):
         torch = sys.modules["torch"]
         is_plain = type(value) in (torch.Tensor, torch.nn.Parameter)
         return (
@@ -95,11 +93,11 @@ def _is_array(value: Any) -> bool:
 
 
 def _holds_values(value: Any) -> bool:
-    return _is_array(value) or _is_network(value)
+    return _is_array(value) or is_torch_network(value)
 
 
 def _arrays_in(value: Any) -> Iterator[Any]:
-    arrays = [*value.parameters(), *value.buffers()] if _is_network(value) else [value]
+    arrays = [*value.parameters(), *value.buffers()] if is_torch_network(value) else [value]
     return filter(_is_array, arrays)
 
 
