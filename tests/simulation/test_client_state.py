@@ -163,6 +163,14 @@ PLACES = {
         lambda held: next(iter(held.values())).random(),
     ),
     "long list": (lambda i: [rng([i, k]) for k in range(100)], lambda held: held[-1].random()),
+    "last of ten steps": (
+        lambda i: [*[("scale", 2.0)] * 9, ("noise", rng(i))],
+        lambda held: held[-1][1].random(),
+    ),
+    "long config": (
+        lambda i: {f"option {k}": k for k in range(100)} | {"rng": rng(i)},
+        lambda held: held["rng"].random(),
+    ),
     "closure": (lambda i: in_closure(rng(i)), lambda held: held().random()),
     "method": (lambda i: rng(i).random, lambda held: held()),
     "partial": (lambda i: functools.partial(random.Random(i).random), lambda held: held()),

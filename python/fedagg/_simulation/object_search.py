@@ -73,9 +73,10 @@ class _Searcher:
 
 
 def _looks_like_data(container: Any) -> bool:
-    if len(container) > _LONG_CONTAINER:
-        return True
-    return type(container) is list and set(map(type, container)) <= {int, float, list, tuple}
+    """A long dict with values of several types is more likely to be a configuration."""
+    if len(container) <= _LONG_CONTAINER:
+        return type(container) is list and set(map(type, container)) <= {int, float}
+    return not isinstance(container, dict) or len(set(map(type, container.values()))) == 1
 
 
 def _extend(path: str, step: str | int) -> str:
