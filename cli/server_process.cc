@@ -26,15 +26,15 @@ Result<std::unique_ptr<ServerProcess>> ServerProcess::Create(const ServerConfig&
   MakeGrpcObeyReadBufferLimit();
   ReportOutOfMemory();
   RaiseOpenFilesLimit();
-  std::unique_ptr<ServerProcess> process(new ServerProcess(config.plan.rounds));
+  std::unique_ptr<ServerProcess> process(new ServerProcess());
   ServerHooks hooks{.observers = {process.get(), &process->console_}};
   process->server_ = FEDAGG_TRY(Server::Create(config, std::move(hooks), BuiltInTransports()));
   KeepGrpcRunning();
   return process;
 }
 
-ServerProcess::ServerProcess(uint64_t rounds)
-    : console_(rounds, [this](std::string_view text) {
+ServerProcess::ServerProcess()
+    : console_([this](std::string_view text) {
         if (const size_t dropped = output_.TakeDropped(); dropped > 0) {
           LogWarning("dropped {}, as nobody read standard output",
                      Pluralize(dropped, "progress line"));

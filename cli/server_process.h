@@ -26,7 +26,7 @@ class ServerProcess final : private RunObserver {
   Status Start();
 
  private:
-  explicit ServerProcess(uint64_t rounds);
+  ServerProcess();
 
   void OnClientLeft() override { has_client_left_ = true; }
   void OnAttempt(const RoundRecord& record) override;

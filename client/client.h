@@ -26,6 +26,7 @@ struct Evaluation {
   double loss;
   int64_t examples;
   ScalarMap metrics;
+  bool has_loss = true;  // Set it to false if the evaluation has only metrics.
 };
 
 // Return this error from a method of Client if the client does not do that kind of task.
@@ -60,6 +61,15 @@ class Client {
 
   // Called with the error that has just failed a task. Return true to send its text to the server.
   virtual bool MayShare(const Error& /*error*/) const { return false; }
+
+  // The last two methods are for a client that runs a Flower app. docs/protocol.md describes their
+  // values.
+
+  // Called before each task with the app's settings. They are empty if the server has no app.
+  virtual void OnAppSettings(const ScalarMap& /*settings*/) {}
+
+  // Returns the plan of the app's ServerApp.
+  virtual Result<ScalarMap> Plan() { return Unimplemented(); }
 };
 
 // Describes a global model that is passed to `on_model`.

@@ -34,8 +34,9 @@ if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
   find_package(PkgConfig REQUIRED)
   pkg_check_modules(libyaml REQUIRED IMPORTED_TARGET yaml-0.1>=0.2.5)
   pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
-  pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
+  pkg_check_modules(microhttpd REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.73)
   pkg_check_modules(prometheus REQUIRED IMPORTED_TARGET prometheus-cpp-core)
+  find_package(tomlplusplus 3.3 REQUIRED)
 endif()
 
 # Highway, without the targets that our kernels do not use. The kernels keep vectors in arrays,

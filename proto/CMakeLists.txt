@@ -43,4 +43,6 @@ target_link_libraries(fedagg_mqtt_protocol
 
 if(FEDAGG_PROGRAM AND NOT FEDAGG_CLIENT_ONLY)
   fedagg_protocol(flower_protocol SCHEMA flower/transport)
+  fedagg_protocol(fleet_protocol SCHEMA fleet/fleet)
+  target_link_libraries(fedagg_fleet_protocol PUBLIC fedagg::tls PRIVATE nlohmann_json::nlohmann_json)
 endif()

@@ -19,6 +19,12 @@ class ClientThread::ProxyClient final : public Client {
     return FEDAGG_TRY(PostAndWait({Request::Kind::kProperties})).values;
   }
 
+  void OnAppSettings(const ScalarMap& settings) override { app_settings_ = settings; }
+
+  Result<ScalarMap> Plan() override {
+    return FEDAGG_TRY(PostAndWait({Request::Kind::kPlan})).values;
+  }
+
   Result<Model> Parameters() override {
     Response response = FEDAGG_TRY(PostAndWait({Request::Kind::kParameters}));
     return *std::move(response.model);
@@ -34,7 +40,8 @@ class ClientThread::ProxyClient final : public Client {
     Model copy = FEDAGG_TRY(model.Copy());
     Response response =
         FEDAGG_TRY(PostAndWait({Request::Kind::kEvaluate, std::move(copy), config}));
-    return Evaluation{response.loss, response.examples, std::move(response.values)};
+    return Evaluation{response.loss.value_or(0), response.examples, std::move(response.values),
+                      response.loss.has_value()};
   }
 
   // The adapter in _adapter.py has already removed what must stay at the site.
@@ -88,6 +95,7 @@ class ClientThread::ProxyClient final : public Client {
   }
 
   Result<Response> PostAndWait(Request request) {
+    request.app_settings = app_settings_;
     std::unique_lock lock(mutex_);
     if (!closed_) request_ = std::move(request);
     changed_.notify_all();
@@ -95,6 +103,8 @@ class ClientThread::ProxyClient final : public Client {
     if (closed_) return Fail("it was interrupted");
     return *std::exchange(response_, std::nullopt);
   }
+
+  ScalarMap app_settings_;  // Only the thread of RunClient uses it.
 
   mutable std::mutex mutex_;  // Guards the members below.
   std::condition_variable changed_;

@@ -11,18 +11,19 @@ namespace fedagg::python {
 
 // A call that the SDK needs to make on the user's client.
 struct Request {
-  enum class Kind { kProperties, kParameters, kFit, kEvaluate, kOnModel };
+  enum class Kind { kProperties, kPlan, kParameters, kFit, kEvaluate, kOnModel };
 
   Kind kind;
   std::optional<Model> model;
   ScalarMap config;
   ModelInfo info{};
+  ScalarMap app_settings;
 };
 
 // The result of a Request. Each kind of request uses only some of the members.
 struct Response {
   std::optional<Model> model;
-  double loss = 0;
+  std::optional<double> loss;
   int64_t examples = 0;
   ScalarMap values;
 };

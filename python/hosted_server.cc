@@ -45,7 +45,9 @@ Duration TimeOfRounds(const std::string& records) {
 // Passes a run's progress on to the Python thread that started it.
 class ProgressObserver final : public RunObserver {
  public:
-  ProgressObserver(CallQueue& queue, uint64_t rounds) : queue_(queue), rounds_(rounds) {}
+  explicit ProgressObserver(CallQueue& queue) : queue_(queue) {}
+
+  void OnPlan(const RunPlan& plan) override { rounds_ = plan.rounds; }
 
   void OnFleet(std::span<const std::pair<std::string, ClientRecord>> strongest_first) override {
     queue_.Notify("on_fleet",
@@ -69,7 +71,7 @@ class ProgressObserver final : public RunObserver {
 
  private:
   CallQueue& queue_;
-  uint64_t rounds_;
+  uint64_t rounds_ = 0;
   std::vector<bool> buffers_;
 };
 
@@ -80,7 +82,7 @@ class HostedServer {
  public:
   // Throws invalid_argument if the settings are wrong.
   HostedServer(ServerSettings& settings, const std::filesystem::path& modules)
-      : progress_(host_calls_, settings.config.plan.rounds) {
+      : progress_(host_calls_) {
     ServerConfig config = settings.config;
     settings.config.initial_parameters.reset();
     config.backend.modules = modules;

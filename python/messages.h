@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
@@ -25,7 +26,7 @@ using Tensors = std::tuple<Layout, std::vector<RawArray>>;
 
 // A client's answers to a fit and to an evaluation. Each has num_examples and the metrics.
 using FitAnswer = std::tuple<Tensors, int64_t, Values>;
-using EvaluationAnswer = std::tuple<double, int64_t, Values>;
+using EvaluationAnswer = std::tuple<std::optional<double>, int64_t, Values>;
 
 Scalar FromPython(const Value& value);
 ScalarMap FromPython(const Values& values);

@@ -7,6 +7,7 @@
 #include "cli/settings/server_flags.h"
 #include "python/messages.h"
 #include "server/config/validate.h"
+#include "server/flower_app/app.h"
 
 namespace fedagg::python {
 namespace {
@@ -31,6 +32,7 @@ std::map<std::string, std::tuple<std::string, bool>> DescribeFlags(const ServerS
 void AddHook(ServerSettings& settings, const std::string& keyword, const std::string& function) {
   ServerConfig& config = settings.config;
   settings.hooks.insert(keyword);
+  config.given_flags.insert(keyword);
   if (keyword == "rule") config.pipeline.rule = function;
   if (keyword == "select") config.plan.selection.select.reset();
   if (keyword == "fit-config") config.plan.fit_config.clear();
@@ -87,12 +89,16 @@ void BindSetters(nb::class_<ServerSettings>& type) {
            })
       .def("add_hook", AddHook)
       .def("set_initial_model", SetInitialModel)
+      .def("set_flower_plan",
+           [](Self& self, const std::string& plan) { self.config.flower.plan = plan; })
       .def("simulate", Simulate, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 
 void BindGetters(nb::class_<ServerSettings>& type) {
   using Self = const ServerSettings;
   type.def("flags", DescribeFlags)
+      .def("read_run_config",
+           [](Self& self) { return ToPython(ValueOf(FlowerApp::Read(self.config)).run_config); })
       .def_ro("log_format", &ServerSettings::log_format)
       .def_prop_ro("rounds", [](Self& self) { return self.config.plan.rounds; })
       .def_prop_ro("seed", [](Self& self) { return self.config.seed; })

@@ -16,6 +16,7 @@ namespace {
 // Returns the name of the adapter's method to call, and its arguments.
 nb::tuple ToCall(Request request) {
   using enum Request::Kind;
+  if (request.kind == kPlan) return nb::make_tuple("plan", nb::tuple());
   if (!request.model) {
     return nb::make_tuple(request.kind == kProperties ? "properties" : "parameters", nb::tuple());
   }
@@ -34,7 +35,7 @@ Result<Response> ToResponse(Request::Kind kind, nb::handle answer) {
   using enum Request::Kind;
   if (answer.is_none()) return Unimplemented();
   if (nb::isinstance<nb::str>(answer)) return Error{nb::cast<std::string>(answer)};
-  if (kind == kProperties)
+  if (kind == kProperties || kind == kPlan)
     return Response{.values = FromPython(FEDAGG_TRY(CastAnswer<Values>(answer)))};
   if (kind == kParameters) {
     const Tensors tensors = FEDAGG_TRY(CastAnswer<Tensors>(answer));
@@ -74,6 +75,7 @@ class Session {
     }();
     if (!request) return std::nullopt;
     kind_ = request->kind;
+    app_settings_ = std::move(request->app_settings);
     return ToCall(*std::move(request));
   }
 
@@ -84,6 +86,7 @@ class Session {
     thread_.Close();
   }
 
+  Values app_settings() const { return ToPython(app_settings_); }
   bool ended() const { return thread_.outcome().has_value(); }
 
   std::optional<Error> error() const {
@@ -94,6 +97,7 @@ class Session {
  private:
   ClientThread thread_;
   Request::Kind kind_ = Request::Kind::kProperties;  // The kind of the latest call.
+  ScalarMap app_settings_;                           // The settings that came with it.
 };
 
 }  // namespace
@@ -127,6 +131,7 @@ void BindSession(nb::module_& module) {
       .def("next_call", &Session::NextCall)
       .def("answer", &Session::Answer, nb::arg().none())
       .def("close", &Session::Close)
+      .def_prop_ro("app_settings", &Session::app_settings)
       .def_prop_ro("ended", &Session::ended)
       .def_prop_ro("error", &Session::error);
 }

@@ -47,7 +47,17 @@ fedagg_library(http
   PUBLIC fedagg::control fedagg::runtime fedagg::status fedagg::tls
   PRIVATE nlohmann_json::nlohmann_json PkgConfig::microhttpd)
 
-fedagg_library(server COLD FOLDERS . PUBLIC fedagg::auth fedagg::config fedagg::http)
+fedagg_library(flower_app COLD
+  FOLDERS flower_app
+  PUBLIC fedagg::config fedagg::runtime
+  PRIVATE fedagg::tls nlohmann_json::nlohmann_json tomlplusplus::tomlplusplus)
+foreach(module node plan server_app site strategies)
+  fedagg_embed(fedagg_flower_app agent/${module}.inc ../python/fedagg/flower/_agent/${module}.py)
+endforeach()
+
+fedagg_library(server COLD
+  FOLDERS .
+  PUBLIC fedagg::auth fedagg::config fedagg::flower_app fedagg::http)
 
 fedagg_library(simulation FOLDERS simulation PUBLIC fedagg::server)
 
@@ -57,7 +67,14 @@ fedagg_library(mqtt_transport
   FOLDERS transport/mqtt
   PUBLIC fedagg::auth fedagg::config fedagg::mqtt fedagg::mqtt_protocol fedagg::sessions)
 
+fedagg_library(tcp_transport FOLDERS transport/tcp PUBLIC fedagg::auth fedagg::config)
+
+fedagg_library(supernode_transport
+  FOLDERS transport/supernode
+  PUBLIC fedagg::fleet_protocol fedagg::flower_app fedagg::tcp_transport
+  PRIVATE nlohmann_json::nlohmann_json PkgConfig::microhttpd)
+
 fedagg_library(transports
   FOLDERS transport transport/flower transport/grpc
   PUBLIC fedagg::auth fedagg::config fedagg::flower_protocol fedagg::mqtt_transport
-         fedagg::sessions)
+         fedagg::sessions fedagg::supernode_transport fedagg::tcp_transport)

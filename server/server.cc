@@ -10,8 +10,9 @@
 #include "server/config/resources.h"
 #include "server/config/resume.h"
 #include "server/config/settings.h"
-#include "server/config/validate.h"
+#include "server/config/settle.h"
 #include "server/coordinator/early_stopping.h"
+#include "server/flower_app/app_planner.h"
 #include "server/http/admin_server.h"
 #include "server/observe/metrics.h"
 #include "server/runtime/evaluate_command.h"
@@ -31,33 +32,6 @@ size_t MaxUpdates(const RunPlan& plan) {
   return plan.selection.Invitations(*plan.clients_per_round);
 }
 
-// Whether the same updates must give the same bytes, on any machine and in any order.
-bool IsRepeatable(const ServerConfig& config) {
-  return config.plan.deterministic || config.is_simulation;
-}
-
-// Whether the user chose no back end for a run that must be repeatable.
-bool NeedsCpu(const ServerConfig& config) {
-  return IsRepeatable(config) && config.backend.choice == BackendChoice::kAuto;
-}
-
-// Fills in the defaults that depend on other settings, checks the settings, and makes the pipeline.
-Result<Pipeline> SettleConfig(ServerConfig& config) {
-  FEDAGG_TRY(CheckDevices(config.backend));
-  config.plan.selection.by_hook = config.hooks.select != nullptr;
-  if (IsRepeatable(config)) config.seed = config.seed.value_or(0);
-  if (NeedsCpu(config)) {
-    config.backend.choice = BackendChoice::kCpu;
-    config.backend.devices.clear();
-  }
-  config.pipeline.seed = config.seed;
-  config.security.FillFromCertsFolder();
-  Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(config.pipeline));
-  for (const std::string& warning : pipeline.warnings) Log(LogLevel::kWarning, warning);
-  FEDAGG_TRY(CheckPlan(config, pipeline));
-  return pipeline;
-}
-
 // The result has no model if the settings name none.
 Result<InitialModel> InitialModelOf(const ServerConfig& config) {
   if (config.initial_parameters != nullptr) return InitialModel::Of(config.initial_parameters);
@@ -74,17 +48,6 @@ Result<std::unique_ptr<Authenticator>> MakeAuthenticator(const ServerConfig& con
   return authenticator;
 }
 
-// Adds what the coordinator needs to know about the rule and the model.
-void CompletePlan(RunSetup& setup) {
-  const Pipeline& pipeline = setup.aggregation.pipeline;
-  RunPlan& plan = setup.plan;
-  plan.rule = pipeline.Describe();
-  plan.rule_minimum = pipeline.MinUpdates();
-  plan.tolerated = pipeline.tolerated;
-  plan.weight_cap = pipeline.rule.mean_weight_cap;
-  plan.has_initial_model = setup.initial_model != nullptr;
-}
-
 void LogSetup(const RunSetup& setup) {
   const Pipeline& pipeline = setup.aggregation.pipeline;
   const Backends& backends = setup.aggregation.backends;
@@ -95,7 +58,8 @@ void LogSetup(const RunSetup& setup) {
         fmt::format("{}{} ({})", where.empty() ? "" : " or ", backend->name(), backend->Describe());
   }
   const std::filesystem::path& folder = setup.store->path();
-  LogInfo("rule {}, on {}{}", pipeline.Describe(), where,
+  LogInfo("rule {}, on {}{}",
+          setup.plan.asks_for_plan ? "to come from the app" : pipeline.Describe(), where,
           folder.empty() ? "" : "; run folder " + folder.string());
   if (pipeline.optimizer) LogInfo("optimizer {}", pipeline.optimizer->description);
 }
@@ -113,6 +77,7 @@ class ServerImpl final : public Server {
 
   // Everything that can be checked without the run folder is checked before the folder is touched.
   Status Prepare(const std::vector<TransportFactory>& factories) {
+    if (config_.flower.app) planner_ = FEDAGG_TRY(AppPlanner::Open(config_));
     Pipeline pipeline = FEDAGG_TRY(SettleConfig(config_));
     for (const TransportFactory& make : factories) {
       auto transport = FEDAGG_TRY(make(config_));
@@ -130,7 +95,7 @@ class ServerImpl final : public Server {
     if (!config_.is_simulation) max_connections_ = FEDAGG_TRY(FitToOpenFiles(config_));
     FitToMemory(config_, memory_limit);
     const bool has_folder = config_.out || !config_.is_simulation;
-    OpenStore store = has_folder ? FEDAGG_TRY(OpenFolder(initial)) : KeepInMemory();
+    OpenStore store = has_folder ? FEDAGG_TRY(OpenFolder(initial, pipeline)) : KeepInMemory();
     MakeSetup(std::move(pipeline), std::move(initial.model), std::move(store));
     return {};
   }
@@ -163,7 +128,7 @@ class ServerImpl final : public Server {
     context_.emplace(
         config_, *runtime_, *authenticator_, max_connections_, model_bytes_,
         [this](std::string reason) { runtime_->Abort(std::move(reason)); },
-        interrupted_.get_token());
+        interrupted_.get_token(), folder_, planner_ != nullptr ? &planner_->app() : nullptr);
     for (const auto& transport : transports_) {
       FEDAGG_TRY(transport->Start(*context_));
       if (!address_) address_ = transport->address();
@@ -218,12 +183,17 @@ class ServerImpl final : public Server {
     std::filesystem::path spill_folder;
   };
 
-  Result<OpenStore> OpenFolder(const InitialModel& initial) {
+  // Replaces `pipeline` if the folder holds the plan of a Flower app.
+  Result<OpenStore> OpenFolder(const InitialModel& initial, Pipeline& pipeline) {
     auto folder = std::make_unique<RunFolder>(FEDAGG_TRY(
         RunFolder::Open(config_.out.value_or(NewRunFolderName()), config_.keep_checkpoints)));
     folder_ = folder->path();
     std::optional<Checkpoint> checkpoint = FEDAGG_TRY(folder->Load());
+    if (planner_ != nullptr && checkpoint && FEDAGG_TRY(planner_->Resume(*checkpoint, config_))) {
+      pipeline = FEDAGG_TRY(SettleConfig(config_));
+    }
     config_.plan.seed = FEDAGG_TRY(BeginOrResume(config_, initial, *folder, checkpoint));
+    if (planner_ != nullptr) folder->SetPlan({}, planner_->record());
     was_finished_ = folder->IsFinished();
     Settings settings = folder->settings();
     return OpenStore{std::move(folder), std::move(checkpoint), std::move(settings), folder_};
@@ -244,6 +214,7 @@ class ServerImpl final : public Server {
       resumes_at_evaluation_ = state.unevaluated.has_value();
       initial_model.reset();
     }
+    config_.plan.has_initial_model = initial_model != nullptr;
     RunSetup& setup =
         setup_.emplace(RunSetup{.plan = config_.plan,
                                 .rule_name = config_.pipeline.rule,
@@ -263,12 +234,11 @@ class ServerImpl final : public Server {
                                 .clock = hooks_.clock != nullptr ? hooks_.clock : &real_clock_});
     // The metrics come first, so that they include a round before anyone else announces it.
     setup.observers.insert(setup.observers.begin(), &metrics_);
-    if (config_.hooks.evaluate) setup.plan.evaluator = Evaluator::kHook;
     if (config_.evaluate_command) {
       setup.hooks.evaluate = EvaluateWith(*config_.evaluate_command, folder_);
-      setup.plan.evaluator = Evaluator::kCommand;
     }
-    CompletePlan(setup);
+    setup.planner = planner_.get();
+    if (planner_ != nullptr) planner_->SetBase(config_, setup.settings);
   }
 
   void LogOutcome(const Status& outcome) const {
@@ -300,6 +270,7 @@ class ServerImpl final : public Server {
   std::stop_source interrupted_;
 
   // Prepare sets these.
+  std::unique_ptr<AppPlanner> planner_;  // Null without a Flower app.
   std::unique_ptr<Authenticator> authenticator_;
   size_t max_connections_ = 0;
   std::optional<size_t> model_bytes_;

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
+os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 pytest.register_assert_rewrite("harness")
 
 
 @pytest.fixture
 def federation(tmp_path):
-    from harness import Federation  # Flower reads the variable above when it is imported.
+    from harness import Federation  # Flower reads the variables above when it is imported.
 
     with Federation(tmp_path) as federation:
         yield federation

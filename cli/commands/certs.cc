@@ -7,6 +7,7 @@
 #include "core/log/log.h"
 #include "core/net/tls/crypto.h"
 #include "core/net/tls/issue.h"
+#include "core/net/tls/public_key.h"
 #include "proto/client_name.h"
 #include "server/auth/roster.h"
 #include "server/config/security.h"
@@ -32,6 +33,21 @@ Result<std::string> ParseName(std::string_view text) {
   }
   FEDAGG_TRY(CheckClientName(text));
   return std::string(text);
+}
+
+struct NodeKey {
+  std::string name;
+  std::string fingerprint;
+};
+
+Result<NodeKey> ReadNodeKey(std::string_view text) {
+  constexpr size_t kMaxKeyFileBytes = 16 << 10;
+  const size_t equals = text.find('=');
+  if (equals == std::string_view::npos) return Fail("'{}' is not NAME=FILE", text);
+  const fs::path path = text.substr(equals + 1);
+  const std::string line = FEDAGG_TRY(File::ReadAll(path, kMaxKeyFileBytes));
+  return NodeKey{FEDAGG_TRY(ParseName(text.substr(0, equals))),
+                 FEDAGG_TRY(tls::FingerprintOfOpenSshKey(line).In(path.string()))};
 }
 
 Status Save(const tls::KeyPair& pair, const fs::path& folder, std::string_view stem) {
@@ -60,6 +76,8 @@ class CertsCommand final : public Command {
          Into(certificate_names_, ListOf(ParseName))},
         {"tokens", "NAME,...", "Those who get a token, which is printed and not kept",
          Into(token_names_, ListOf(ParseName))},
+        {"supernodes", "NAME=FILE,...", "SuperNodes, each with the file of its public OpenSSH key",
+         Into(node_keys_, ListOf(ReadNodeKey))},
         {"revoke", "NAME,...", "Those whose present credentials are to end",
          Into(revoked_, ListOf(NonEmpty))},
         {"days", "N", fmt::format("How long the new certificates last [{}]", days_),
@@ -72,6 +90,9 @@ class CertsCommand final : public Command {
     if (Exists(folder_)) lock_.emplace(FEDAGG_TRY(File::LockFolder(folder_)));
     FEDAGG_TRY(ReadRosterAndRevoke());
     FEDAGG_TRY(MakeCertificates());
+    for (const auto& [name, fingerprint] : node_keys_) {
+      FEDAGG_TRY(AddToRoster({Kind::kKey, fingerprint}, name));
+    }
     for (const std::string& name : token_names_) {
       const std::string token = tls::RandomToken();
       FEDAGG_TRY(AddToRoster({Kind::kToken, tls::Sha256(token)}, name));
@@ -156,7 +177,11 @@ class CertsCommand final : public Command {
     for (const auto& [listed, owner] : roster_) {
       if (owner != name || listed.kind != fingerprint.kind) continue;
       return Fail("{0} has a {1} already; with --revoke {0} the new one replaces it", name,
-                  listed.kind == Kind::kToken ? "token" : "certificate");
+                  NameOf(listed.kind));
+    }
+    if (const auto entry = roster_.find(fingerprint); entry != roster_.end()) {
+      return Fail("the {} of {} belongs to {} already", NameOf(fingerprint.kind), name,
+                  entry->second);
     }
     roster_[fingerprint] = added_[fingerprint] = name;
     return {};
@@ -166,6 +191,7 @@ class CertsCommand final : public Command {
   std::vector<std::string> hosts_;
   std::vector<std::string> certificate_names_;
   std::vector<std::string> token_names_;
+  std::vector<NodeKey> node_keys_;
   std::vector<std::string> revoked_;
   uint64_t days_ = 365;
 

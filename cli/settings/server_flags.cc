@@ -207,13 +207,57 @@ std::vector<Flag> BrokerFlags(BrokerOptions& config) {
   };
 }
 
+// Splits text such as `a=1 b="two words"` at its spaces, as `flwr run` does. If a part is not a
+// pair, the whole text is one pair whose value has spaces.
+std::vector<std::string_view> SplitPairs(std::string_view text) {
+  std::vector<std::string_view> pairs;
+  char quote = 0;
+  for (size_t begin = 0, end = 0; end <= text.size(); ++end) {
+    const char letter = end < text.size() ? text[end] : ' ';
+    if (letter == quote) {
+      quote = 0;
+    } else if (quote == 0 && (letter == '"' || letter == '\'')) {
+      quote = letter;
+    } else if (quote == 0 && letter == ' ') {
+      if (end > begin) pairs.push_back(text.substr(begin, end - begin));
+      begin = end + 1;
+    }
+  }
+  const auto is_pair = [](std::string_view part) { return part.find('=') != part.npos; };
+  if (quote != 0 || pairs.empty() || !std::ranges::all_of(pairs, is_pair)) return {text};
+  return pairs;
+}
+
+std::vector<Flag> FlowerFlags(FlowerOptions& flower) {
+  Flag run_config = PairsFlag("run-config", "Overrides the app's configuration; may be repeated",
+                              flower.run_config);
+  run_config.set = [set_one = run_config.set](std::string_view text) -> Status {
+    for (const std::string_view pair : SplitPairs(text)) FEDAGG_TRY(set_one(pair));
+    return {};
+  };
+  return {
+      {"flower-app", "PATH", "A Flower app's folder or .fab; its ServerApp gives the defaults",
+       Into(flower.app, NonEmpty)},
+      run_config,
+      {"supernodes", "HOST:PORT", "Where flower-supernode joins; port 0 takes a free one",
+       Into(flower.supernodes, Address::Parse)},
+  };
+}
+
 std::vector<Flag> LimitFlags(ServerConfig& config) {
   RunPlan& plan = config.plan;
   return {
       TimeFlag("round-timeout", "Deadline for a cohort to form, to fit, and to evaluate",
                plan.round_timeout),
-      TimeFlag("properties-timeout", "Deadline for properties before a round",
-               plan.properties_timeout),
+      {"properties-timeout", "T",
+       fmt::format("Deadline for properties before a round [{}; with --supernodes, {}]",
+                   FormatDuration(plan.properties_timeout),
+                   FormatDuration(kSuperNodePropertiesTimeout)),
+       [&config](std::string_view text) -> Status {
+         config.plan.properties_timeout = FEDAGG_TRY(PositiveDuration(text));
+         config.listen.stranger_timeout = config.plan.properties_timeout;
+         return {};
+       }},
       TimeFlag("join-timeout", "Deadline for --min-clients to join", plan.join_timeout),
       TimeFlag("shutdown-timeout", "Deadline for busy clients to finish at the end",
                plan.shutdown_timeout),
@@ -238,9 +282,15 @@ std::vector<Flag> ServerFlags(ServerConfig& config) {
   std::vector<Flag> flags;
   for (const auto& group :
        {OperatorFlags(config), RunFlags(config), SelectionFlags(config.plan.selection),
-        EvaluationFlags(config), SecurityFlags(config.security), BrokerFlags(config.broker),
-        LimitFlags(config)}) {
+        EvaluationFlags(config), FlowerFlags(config.flower), SecurityFlags(config.security),
+        BrokerFlags(config.broker), LimitFlags(config)}) {
     std::ranges::copy(group, std::back_inserter(flags));
+  }
+  for (Flag& flag : flags) {
+    flag.set = [&config, name = flag.name, set = flag.set](std::string_view text) {
+      config.given_flags.insert(name);
+      return set(text);
+    };
   }
   return flags;
 }

@@ -20,7 +20,7 @@ bool TaskKey::operator==(const TaskKey& other) const {
     return a.first == b.first && (a.second == b.second || (is_nan(a.second) && is_nan(b.second)));
   };
   return kind == other.kind && version == other.version && run_failure == other.run_failure &&
-         std::ranges::equal(config, other.config, same);
+         std::ranges::equal(config, other.config, same) && std::ranges::equal(app, other.app, same);
 }
 
 Outcome Failure(const Error& error) {
@@ -65,6 +65,7 @@ Status ClientProtocol::OnTask(const Task& task) {
   open_task_ = OpenTask{task.id(), {.kind = task.kind(), .run_failure = task.failure()}};
   TaskKey& key = open_task_->key;
   key.config = FEDAGG_TRY(native::FromProto(task.config()));
+  key.app = FEDAGG_TRY(native::FromProto(task.app()));
   if (key.kind == Task::PROPERTIES) {
     if (busy() && properties_) {
       QueueAnswer(*properties_);

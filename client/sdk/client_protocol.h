@@ -17,6 +17,7 @@ struct TaskKey {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misrea
   v1::Task::Kind kind = v1::Task::UNKNOWN;
   ScalarMap config;
   std::optional<ModelVersion> version;
+  ScalarMap app;
   std::string run_failure;  // For FINISH: why the run failed, or empty if it completed.
 
   // Here a NaN in the configuration equals a NaN, unlike in a comparison of doubles.

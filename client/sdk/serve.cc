@@ -64,8 +64,11 @@ Result<Outcome> RunJob(const Job& job, Client& client) {
   Outcome outcome;
   v1::Answer& answer = outcome.answer;
   ScalarMap values;
+  client.OnAppSettings(job.key.app);
   if (job.key.kind == Task::PROPERTIES) {
     values = PropertiesOf(client);
+  } else if (job.key.kind == Task::PLAN) {
+    values = FEDAGG_TRY(client.Plan());
   } else if (job.key.kind == Task::PARAMETERS) {
     outcome.model = std::make_shared<Model>(FEDAGG_TRY(client.Parameters()));
   } else if (job.key.kind == Task::FIT) {
@@ -76,6 +79,7 @@ Result<Outcome> RunJob(const Job& job, Client& client) {
   } else if (job.key.kind == Task::EVALUATE) {
     Evaluation result = FEDAGG_TRY(client.Evaluate(*job.model, job.key.config));
     answer.set_loss(result.loss);
+    answer.set_without_loss(!result.has_loss);
     answer.set_examples(result.examples);
     values = std::move(result.metrics);
   } else if (job.key.kind != Task::SYNC) {

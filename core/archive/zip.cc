@@ -169,6 +169,28 @@ Result<Bytes> ZipReader::Read(size_t index, std::vector<Buffer>& storage) const 
   return contents;
 }
 
+Result<std::string> ZipInMemory(std::span<const ZipMember> members) {
+  const Error failure = Fail("cannot make a zip archive in memory");
+  const std::unique_ptr<zip_source_t, Releaser<zip_source_free>> source(
+      zip_source_buffer_create(nullptr, 0, 0, nullptr));
+  std::unique_ptr<zip, DiscardZip> archive(
+      zip_open_from_source(source.get(), ZIP_TRUNCATE, nullptr));
+  if (archive == nullptr) return failure;
+  zip_source_keep(source.get());  // The archive now owns one reference.
+  const auto add = [&](const ZipMember& member) { return AddMember(archive.get(), member, true); };
+  if (!std::ranges::all_of(members, add) || zip_close(archive.get()) != 0) return failure;
+  [[maybe_unused]] const zip* freed_by_closing = archive.release();
+
+  zip_stat_t info;
+  if (zip_source_stat(source.get(), &info) != 0 || zip_source_open(source.get()) != 0) {
+    return failure;
+  }
+  std::string bytes(info.size, 0);
+  if (zip_source_read(source.get(), bytes.data(), bytes.size()) != std::ssize(bytes))
+    return failure;
+  return bytes;
+}
+
 Status WriteZip(const std::filesystem::path& path, std::span<const ZipMember> members,
                 bool compress) {
   return File::Replace(path, [&](const std::filesystem::path& partial) -> Status {

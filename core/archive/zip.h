@@ -50,6 +50,9 @@ struct ZipMember {
   std::vector<Bytes> pieces;
 };
 
+// Returns a compressed archive. There must be at least one member.
+Result<std::string> ZipInMemory(std::span<const ZipMember> members);
+
 // Replaces `path` atomically. The same members always give the same bytes.
 Status WriteZip(const std::filesystem::path& path, std::span<const ZipMember> members,
                 bool compress);

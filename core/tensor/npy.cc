@@ -177,8 +177,14 @@ Result<NpyArray> ParseStart(Rope file, uint64_t unread) {
 
 Result<NpyArray> NpyArray::Parse(Rope file) { return ParseStart(file, 0); }
 
+Result<NpyArray> NpyArray::ParseHeader(Bytes start, uint64_t file_size) {
+  NpyArray array = FEDAGG_TRY(ParseStart(Rope({&start, 1}), file_size - start.size()));
+  array.data = {};
+  return array;
+}
+
 Result<TensorType> ReadNpyType(Bytes start, uint64_t file_size) {
-  return FEDAGG_TRY(ParseStart(Rope({&start, 1}), file_size - start.size())).type;
+  return FEDAGG_TRY(NpyArray::ParseHeader(start, file_size)).type;
 }
 
 Status NpyArray::CopyTo(std::span<std::byte> out) const {

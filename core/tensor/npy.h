@@ -21,6 +21,9 @@ struct NpyArray {
   // Reads format versions 1 to 3.
   static Result<NpyArray> Parse(Rope file);
 
+  // Reads only the start of a file, as ReadNpyType does, and leaves `data` empty.
+  static Result<NpyArray> ParseHeader(Bytes start, uint64_t file_size);
+
   // Writes the values little-endian and in C order. `out` must have data.size() bytes.
   Status CopyTo(std::span<std::byte> out) const;
 };

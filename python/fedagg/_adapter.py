@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, TypeVar
@@ -14,6 +15,7 @@ from fedagg._scalars import Scalar, Value
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_A = TypeVar("_A", bound="Adapter")
 
 _TOKEN = "fedagg_token"
 
@@ -32,22 +34,44 @@ class GlobalModel:
     """True for the final model of a completed run."""
 
 
-def unwrap(client: Any) -> Any:
-    """Returns the NumPyClient within the result of Flower's `to_client`, or else the client."""
+def unwrap(client: Any, node_config: dict[str, Any] | None = None) -> Any:
+    """Returns the NumPyClient within the result of Flower's `to_client`, or else the client.
+
+    A ClientApp is put into an AppClient with `node_config`.
+    """
+    if any(base.__name__ == "ClientApp" and _is_from_flower(base) for base in type(client).__mro__):
+        from fedagg.flower import AppClient
+
+        return AppClient(client, node_config)
     return getattr(client, "numpy_client", client)
+
+
+def adapt(client: Any, *arguments: Any) -> "Adapter":
+    """Makes the adapter that suits the client. `arguments` are those of `Adapter`."""
+    client = unwrap(client)
+    apps = sys.modules.get("fedagg.flower._app_client")  # Importing it would need Flower.
+    if apps is not None and isinstance(client, apps.AppClient):
+        from fedagg.flower._app_adapter import AppAdapter
+
+        return AppAdapter(client, *arguments)
+    bases = {base.__name__ for base in type(client).__mro__ if _is_from_flower(base)}
+    has_task = hasattr(client, "fit") or hasattr(client, "evaluate")
+    if isinstance(client, type) or not has_task or "Client" in bases:
+        raise ValueError(f"expected a NumPyClient or a ClientApp, got {client!r}")
+    return Adapter(client, *arguments)
 
 
 def _log_failure(method: str, error: Exception) -> None:
     logging.getLogger("fedagg").error("the client's %s failed", method, exc_info=error)
 
 
-def _catch_errors(
-    method: Callable[Concatenate["Adapter", _P], _T],
-) -> Callable[Concatenate["Adapter", _P], _T | str]:
+def catch_errors(
+    method: Callable[Concatenate[_A, _P], _T],
+) -> Callable[Concatenate[_A, _P], _T | str]:
     """Makes a method report its exception in full, and return the text that the server may see."""
 
     @functools.wraps(method)
-    def guarded(adapter: "Adapter", /, *arguments: _P.args, **keywords: _P.kwargs) -> _T | str:
+    def guarded(adapter: _A, /, *arguments: _P.args, **keywords: _P.kwargs) -> _T | str:
         try:
             return method(adapter, *arguments, **keywords)
         except Exception as error:
@@ -71,11 +95,7 @@ class Adapter:
         share_errors: bool,
         report_failure: Callable[[str, Exception], None] = _log_failure,
     ) -> None:
-        client = unwrap(client)
-        bases = {base.__name__ for base in type(client).__mro__ if _is_from_flower(base)}
-        has_task = hasattr(client, "fit") or hasattr(client, "evaluate")
-        if isinstance(client, type) or not has_task or "Client" in bases:
-            raise ValueError(f"expected a NumPyClient, got {client!r}")
+        self.app_settings: dict[str, Value] = {}  # From a server that runs a Flower app.
         self.share_errors = share_errors
         self.report_failure = report_failure
         self._client = client
@@ -93,7 +113,7 @@ class Adapter:
         token = properties.get(_TOKEN, "") if isinstance(properties, dict) else ""
         return token.decode(errors="replace") if isinstance(token, bytes) else str(token)
 
-    @_catch_errors
+    @catch_errors
     def properties(self) -> dict[str, Value] | str:
         early, self._early_properties = self._early_properties, None
         if early is not None:
@@ -102,13 +122,17 @@ class Adapter:
             return {}
         return _scalars.properties(self._client.get_properties(config={}))
 
-    @_catch_errors
+    @catch_errors
+    def plan(self) -> dict[str, Value] | None:
+        return None
+
+    @catch_errors
     def parameters(self) -> Sent | None:
         if not _has(self._client, "get_parameters"):
             return None
         return encode_model(self._client.get_parameters(config={}))
 
-    @_catch_errors
+    @catch_errors
     def fit(
         self, received: Received, config: dict[str, Scalar]
     ) -> tuple[Sent, int, dict[str, Value]] | None:
@@ -119,10 +143,10 @@ class Adapter:
         trained, examples, metrics = _unpack_result(result, "parameters")
         return encode_model(self._translator.to_server(trained, model, ordered)), examples, metrics
 
-    @_catch_errors
+    @catch_errors
     def evaluate(
         self, received: Received, config: dict[str, Scalar]
-    ) -> tuple[float, int, dict[str, Value]] | None:
+    ) -> tuple[float | None, int, dict[str, Value]] | None:
         if not _has(self._client, "evaluate"):
             return None
         parameters = self._translator.to_client(*decode_model(received))
@@ -137,7 +161,7 @@ class Adapter:
                 self._on_model(GlobalModel(parameters, list(arrays), round, is_final))
             return True
 
-        return on_model(self) if is_final else _catch_errors(on_model)(self)
+        return on_model(self) if is_final else catch_errors(on_model)(self)
 
 
 def _own_parameters(client: Any) -> Any:

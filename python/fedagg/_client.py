@@ -1,4 +1,4 @@
-"""Runs a Flower NumPyClient over the native protocol."""
+"""Runs a Flower NumPyClient or ClientApp over the native protocol."""
 
 import atexit
 import os
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from fedagg import _arguments
-from fedagg._adapter import Adapter, GlobalModel
+from fedagg._adapter import Adapter, GlobalModel, adapt
 from fedagg._errors import RunFailedError
 
 if TYPE_CHECKING:
@@ -49,7 +49,8 @@ def start_client(
     Args:
         server: The server's "HOST:PORT". For a broker, "mqtt://HOST:PORT" or "mqtts://HOST:PORT".
         client: A Flower `NumPyClient`, or any object with the same methods. If `get_parameters`
-            returns a dict, each model arrives with that dict's keys and order.
+            returns a dict, each model arrives with that dict's keys and order. Or a Flower
+            `ClientApp`, alone or in a `fedagg.flower.AppClient`.
         name: This client's name. The default is the name of its credential, or its `name`
             property, or a name that the server chooses.
         named: Models arrive as dicts of arrays, not as lists.
@@ -80,7 +81,7 @@ def start_client(
 
     if not isinstance(share_errors, bool):  # The string "false" would count as true.
         raise ValueError(f"share_errors must be True or False, not {share_errors!r}")
-    adapter = Adapter(client, on_model, named, share_errors)
+    adapter = adapt(client, on_model, named, share_errors)
     options = _federation.Options()
     options.server, options.name = _text("server", server), _text("name", name or "")
     options.tls, options.insecure, options.share_errors = tls, insecure, share_errors
@@ -132,6 +133,7 @@ def _serve(session: "Session", adapter: Adapter) -> None:
 def _answer_next_call(session: "Session", adapter: Adapter) -> None:
     """This is a separate function so that each model is freed when its call ends."""
     if call := session.next_call():
+        adapter.app_settings = session.app_settings
         answer = getattr(adapter, call[0])(*call[1])
         del call  # The session copies the answer, and can now use the received model's memory.
         session.answer(answer)

@@ -5,18 +5,29 @@ from collections.abc import Callable
 from typing import Any
 
 from fedagg import _arguments
-from fedagg._host import Host, Run, run_server
+from fedagg._host import Host, Run, Start, run_server
 from fedagg._keywords import Keywords
 from fedagg._log import ServerLog
+
+_OWN_KEYWORDS = ("on_listen", "hook_timeout", "progress")  # These are not settings of the server.
 
 
 class _Console(Host):
     def __init__(
-        self, log: ServerLog, progress: bool, on_listen: Callable[[str], object] | None
+        self,
+        log: ServerLog,
+        progress: bool,
+        on_listen: Callable[[str], object] | None,
+        on_new_run: Callable[[], None] | None,
     ) -> None:
         self._log = log
         self._progress = progress
         self._on_listen = on_listen
+        self._on_new_run = on_new_run
+
+    def on_start(self, start: Start) -> None:
+        if self._on_new_run is not None and start.resumed_after is None:
+            self._on_new_run()
 
     def log(self, level: int, message: str) -> None:
         self._log.emit(level, message)
@@ -69,10 +80,31 @@ def serve(
         RunFailedError: The run could not be completed.
         TimeoutError: A hook missed its deadline.
     """
-    collected = Keywords("serve")
-    collected.apply(keywords)
+    own = {"on_listen": on_listen, "hook_timeout": hook_timeout, "progress": progress}
+    return serve_with("serve", keywords | own)
+
+
+def collect(function: str, keywords: dict[str, Any]) -> Keywords:
+    """Checks the keywords of `serve`, for a function of this name."""
+    collected = Keywords(function)
+    collected.apply({key: value for key, value in keywords.items() if key not in _OWN_KEYWORDS})
+    return collected
+
+
+def serve_with(
+    function: str,
+    keywords: dict[str, Any],
+    flower_plan: str | None = None,
+    on_new_run: Callable[[], None] | None = None,
+) -> Run:
+    """Does what `serve` does. `on_new_run` is called before a run that does not resume."""
+    collected = collect(function, keywords)
     settings = collected.settings
-    timeout = settings.round_timeout if hook_timeout is None else hook_timeout
+    if flower_plan is not None:
+        settings.set_flower_plan(flower_plan)
+    if (timeout := keywords.get("hook_timeout")) is None:
+        timeout = settings.round_timeout
+    progress = keywords.get("progress", True)
     log = ServerLog(settings.log_format, logging.INFO if progress else logging.WARNING)
-    console = _Console(log, progress, on_listen)
+    console = _Console(log, progress, keywords.get("on_listen"), on_new_run)
     return run_server(collected, console, _arguments.seconds("hook_timeout", timeout))

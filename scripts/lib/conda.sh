@@ -38,6 +38,6 @@ use_mqtt_services() {
 use_recent_libraries() {
   FEDAGG_CONDA=$(conda_prefix gxx_linux-64=14 libgrpc=1.83 libprotobuf cli11 eigen libcurl libhwy \
     libmicrohttpd libutf8proc libzip mosquitto nlohmann_json openssl prometheus-cpp pugixml spdlog \
-    tbb-devel xxhash yaml zlib) || return
+    tbb-devel tomlplusplus xxhash yaml zlib) || return
   export FEDAGG_CONDA
 }

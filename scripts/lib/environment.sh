@@ -6,7 +6,7 @@
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 FEDAGG_CACHE=${FEDAGG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/fedagg}
-export FEDAGG_CACHE FLWR_TELEMETRY_ENABLED=0
+export FEDAGG_CACHE FLWR_TELEMETRY_ENABLED=0 FLWR_DISABLE_UPDATE_CHECK=1
 
 TOOL_PACKAGES=(g++ cmake ninja-build pkg-config ccache)
 CLIENT_PACKAGES=(
@@ -15,7 +15,8 @@ CLIENT_PACKAGES=(
   libpugixml-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
 )
 SERVER_PACKAGES=(
-  libeigen3-dev libmicrohttpd-dev libtbb-dev libyaml-dev libzip-dev prometheus-cpp-dev
+  libeigen3-dev libmicrohttpd-dev libtbb-dev libtomlplusplus-dev libyaml-dev libzip-dev
+  prometheus-cpp-dev
 )
 BUILD_PACKAGES=("${TOOL_PACKAGES[@]}" "${CLIENT_PACKAGES[@]}" "${SERVER_PACKAGES[@]}")
 DATA_PACKAGES=(dataset-fashion-mnist)

@@ -72,6 +72,11 @@ Result<Identity> Authenticator::Authenticate(const Credentials& credentials,
 
 // The lookup uses a hash of the token, so its timing reveals nothing about the token.
 Result<Identity> Authenticator::Identify(const Credentials& credentials) const {
+  if (!credentials.node_key.empty()) {
+    const Fingerprint key{Fingerprint::Kind::kKey, credentials.node_key};
+    if (std::optional<Identity> identity = FindInRoster(key)) return *std::move(identity);
+    return Fail("its key is unknown or revoked: {}", key.sha256);
+  }
   const bool has_certificate = !credentials.certificate.empty();
   if (!security_.roster) {
     if (has_certificate) return Identity{credentials.common_name};
@@ -85,10 +90,14 @@ Result<Identity> Authenticator::Identify(const Credentials& credentials) const {
       has_certificate ? Fingerprint{Fingerprint::Kind::kCertificate,
                                     FEDAGG_TRY(tls::Fingerprint(credentials.certificate))}
                       : Fingerprint{Fingerprint::Kind::kToken, tls::Sha256(credentials.token)};
+  if (std::optional<Identity> identity = FindInRoster(key)) return *std::move(identity);
+  return Fail("its {} is unknown or revoked", NameOf(key.kind));
+}
+
+std::optional<Identity> Authenticator::FindInRoster(const Fingerprint& key) const {
   const std::lock_guard lock(mutex_);
-  if (const auto entry = roster_.find(key); entry != roster_.end())
-    return Identity{entry->second, key};
-  return Fail("its {} is unknown or revoked", has_certificate ? "certificate" : "token");
+  const auto entry = roster_.find(key);
+  return entry != roster_.end() ? std::optional(Identity{entry->second, key}) : std::nullopt;
 }
 
 std::string Authenticator::Watch(const Identity& identity, std::weak_ptr<ClientChannel> channel) {

@@ -20,6 +20,7 @@ struct Credentials {
   std::string token;
   std::string certificate;  // In PEM format, and already verified against the clients' CA.
   std::string common_name;  // The common name in that certificate.
+  std::string node_key;     // The fingerprint of a SuperNode's public key.
 };
 
 // Proof that a client has authenticated. Only Authenticator::Watch and OpenAndWatch reveal the
@@ -67,6 +68,7 @@ class Authenticator {
   explicit Authenticator(SecurityOptions security) : security_(std::move(security)) {}
 
   Result<Identity> Identify(const Credentials& credentials) const;
+  std::optional<Identity> FindInRoster(const Fingerprint& key) const;
   void Reload();
   bool IsNewAndStable(const std::string& seen);
   void DisconnectRevoked();

@@ -1,6 +1,7 @@
 #include "server/auth/roster.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <functional>
 #include <set>
@@ -21,9 +22,8 @@ using Kind = Fingerprint::Kind;
 constexpr size_t kDigits = 64;
 constexpr size_t kMaxWarnings = 10;
 constexpr std::string_view kHeading = "version 1";
+constexpr auto kKindNames = std::to_array<std::string_view>({"token", "certificate", "key"});
 constexpr std::string_view kBlanks = " \t";
-
-std::string_view NameOf(Kind kind) { return kind == Kind::kToken ? "token" : "certificate"; }
 
 // Removes and returns the text before the first character that is in `ends`. That character is
 // removed too.
@@ -72,15 +72,16 @@ struct Fields {
 
   Result<Fingerprint> Validate() const {
     FEDAGG_TRY(CheckSpacesArePlain(kind));
-    if (kind != NameOf(Kind::kToken) && kind != NameOf(Kind::kCertificate)) {
-      return Fail("expected 'token' or 'certificate', a SHA-256 and a name");
+    const auto* const known = std::ranges::find(kKindNames, kind);
+    if (known == kKindNames.end()) {
+      return Fail("expected 'token', 'certificate' or 'key', a SHA-256 and a name");
     }
     FEDAGG_TRY(CheckSpacesArePlain(digits));
     if (digits.size() != kDigits || digits.find_first_not_of("0123456789abcdef") != digits.npos) {
       return Fail("a SHA-256 is {} hexadecimal digits", kDigits);
     }
     FEDAGG_TRY(CheckClientName(name));
-    return Fingerprint{kind == NameOf(Kind::kToken) ? Kind::kToken : Kind::kCertificate, digits};
+    return Fingerprint{static_cast<Kind>(known - kKindNames.begin()), digits};
   }
 
   std::string_view kind;
@@ -143,6 +144,8 @@ class RosterParser {
 };
 
 }  // namespace
+
+std::string_view NameOf(Kind kind) { return kKindNames.at(static_cast<size_t>(kind)); }
 
 Result<std::string> ReadRosterText(const std::filesystem::path& path) {
   return File::ReadAll(path, kMaxRosterBytes);

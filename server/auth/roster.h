@@ -13,13 +13,16 @@ namespace fedagg {
 
 // Identifies a credential by its hash, and holds no secret.
 struct Fingerprint {
-  enum class Kind { kToken, kCertificate };
+  enum class Kind { kToken, kCertificate, kKey };  // kKey is the public key of a SuperNode.
 
   Kind kind;
   std::string sha256;  // In lower-case hexadecimal.
 
   auto operator<=>(const Fingerprint&) const = default;
 };
+
+// The kind's word in the roster.
+std::string_view NameOf(Fingerprint::Kind kind);
 
 // Maps each credential that may join to its client's name. docs/security.md describes the file's
 // format.

@@ -15,6 +15,8 @@ namespace {
 constexpr size_t kOwnFiles = 224;
 // Even a full server must accept a connection, to refuse it or to replace a dead connection.
 constexpr size_t kSpareConnections = 16;
+// A SuperNode moves two objects at once, and sends its heartbeats meanwhile.
+constexpr size_t kConnectionsPerSuperNode = 3;
 
 size_t OpenFilesLimit() {
   rlimit files{};
@@ -36,10 +38,13 @@ Result<size_t> FitToOpenFiles(ServerConfig& config) {
   const size_t limit = OpenFilesLimit();
   const size_t for_clients = limit - std::min(kOwnFiles, limit / 2);
   // Under a limit on the address space, each spilled update keeps its file open.
-  const size_t connections = IsAddressSpaceLimited() ? for_clients / 2 : for_clients;
-  const size_t fit = connections - std::min(connections / 2, kSpareConnections);
-  const size_t max_connections =
-      std::min(connections, plan.max_clients + std::max(plan.max_clients, kMaxHandshakes));
+  size_t connections = IsAddressSpaceLimited() ? for_clients / 2 : for_clients;
+  // With SuperNodes, each of the two ports gets a third, and so do the files of the nodes' uploads.
+  if (config.flower.supernodes) connections /= 3;
+  const size_t per_client = config.flower.supernodes ? kConnectionsPerSuperNode : 1;
+  const size_t fit = (connections - std::min(connections / 2, kSpareConnections)) / per_client;
+  const size_t max_connections = std::min(
+      connections, per_client * plan.max_clients + std::max(plan.max_clients, kMaxHandshakes));
   LogInfo("up to {} fit, with a limit of {} open files",
           Pluralize(std::min(fit, plan.max_clients), "client"), limit);
   if (!config.broker.broker.empty()) return max_connections;  // MQTT clients need no file.

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "core/aggregate/pipeline.h"
@@ -18,6 +19,8 @@
 namespace fedagg {
 
 inline constexpr Duration kDefaultStallTimeout = std::chrono::seconds(30);
+// A SuperNode starts a Python process for each task, which is slow on a small or busy machine.
+inline constexpr Duration kSuperNodePropertiesTimeout = std::chrono::minutes(2);
 
 // For clients that join over gRPC.
 struct ListenOptions {
@@ -27,6 +30,9 @@ struct ListenOptions {
   // A peer that is silent for three times this long is dropped. gRPC answers pings by itself, so a
   // client may train for any length of time.
   Duration keepalive = std::chrono::minutes(1);
+
+  // How long a connection may take to authenticate. --properties-timeout sets it too.
+  Duration stranger_timeout = RunPlan().properties_timeout;
 };
 
 // For clients that join through an MQTT broker, and move their models through an S3 store.
@@ -52,7 +58,20 @@ struct HttpOptions {
   std::optional<std::string> admin_token;  // Accepted in addition to the run folder's own token.
 };
 
+// For a run whose plan comes from a Flower app.
+struct FlowerOptions {
+  std::optional<std::filesystem::path> app;
+  ScalarMap run_config;               // Overrides of the app's configuration.
+  std::optional<Address> supernodes;  // Where SuperNodes join.
+
+  // The app's plan, if the host program runs the ServerApp itself. Otherwise clients are asked.
+  std::optional<std::string> plan;
+};
+
 struct ServerConfig {
+  // Whether the user has set this flag. A Flower app's plan sets only the other flags.
+  bool IsGiven(std::string_view flag) const { return given_flags.contains(flag); }
+
   RunPlan plan;
   PipelineSpec pipeline;
   BackendOptions backend;
@@ -69,6 +88,7 @@ struct ServerConfig {
 
   ListenOptions listen;
   BrokerOptions broker;
+  FlowerOptions flower;
   HttpOptions http;
   SecurityOptions security;
   std::optional<Duration> stall_timeout;  // If not set, each protocol has its own default.
@@ -77,6 +97,7 @@ struct ServerConfig {
 
   SealedModel initial_parameters;  // An initial model from memory, in place of `initial_model`.
   RunHooks hooks;
+  std::set<std::string, std::less<>> given_flags;
 
   // The host's own settings, for run.json. A resumed run must have the same `fixed_settings`.
   Settings fixed_settings;

@@ -6,9 +6,7 @@
 #include "core/text/units.h"
 
 namespace fedagg {
-namespace {
 
-// Numbers are written in their shortest exact form, so 1 and 1.0 give the same text.
 std::string ToCanonicalString(const ScalarMap& pairs) {
   std::vector<std::string> words;
   for (const auto& [key, value] : pairs) {
@@ -17,6 +15,10 @@ std::string ToCanonicalString(const ScalarMap& pairs) {
   }
   return fmt::to_string(fmt::join(words, " "));
 }
+
+namespace {
+
+using fedagg::ToCanonicalString;
 
 std::string ToCanonicalString(const std::vector<std::string>& list) {
   return fmt::to_string(fmt::join(list, ","));
@@ -75,7 +77,8 @@ Settings SettingsOf(const ServerConfig& config, const Model* initial_model) {
                        {"buffers", pipeline.buffers ? ToCanonicalString(*pipeline.buffers) : ""},
                        {plan.monitored.maximize ? "maximize" : "minimize", plan.monitored.figure},
                        {kSeedSetting, ToCanonicalString(config.seed)}};
-  if (initial_model != nullptr) {
+  // A ServerApp makes another random model at each start, so its model cannot identify a run.
+  if (initial_model != nullptr && (config.initial_model || !config.flower.plan)) {
     settings[kInitialModelSetting] = fmt::format("(checksum {:016x})", Digest(*initial_model));
   }
   if (plan.deterministic) {  // Also record every other setting that the model's bytes depend on.

@@ -8,6 +8,9 @@ namespace fedagg {
 inline constexpr const char* kSeedSetting = "seed";
 inline constexpr const char* kInitialModelSetting = "initial-model";
 
+// Numbers are written in their shortest exact form, so 1 and 1.0 give the same text.
+std::string ToCanonicalString(const ScalarMap& pairs);
+
 // The settings that a checkpoint records, and that must not change during a run.
 Settings SettingsOf(const ServerConfig& config, const Model* initial_model);
 

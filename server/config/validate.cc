@@ -74,10 +74,23 @@ Status CheckHostSettings(const ServerConfig& config) {
     return Fail("give --evaluate-command or an evaluate hook, not both");
   }
   if (!config.is_simulation) return {};
+  if (config.flower.app) return Fail("a simulation cannot have --flower-app");
   if (config.plan.wait_for_commands) return Fail("a simulation cannot have --wait-for-commands");
   if (config.out) return {};
   if (config.evaluate_command) return Fail("--evaluate-command needs --out, to read the model");
   if (config.http.address) return Fail("--http needs --out, from which the status page is read");
+  return {};
+}
+
+Status CheckFlowerOptions(const ServerConfig& config) {
+  const FlowerOptions& flower = config.flower;
+  if (!flower.app && flower.supernodes) {
+    return Fail("--supernodes needs --flower-app, which is the code that the nodes are sent");
+  }
+  if (!flower.app && !flower.run_config.empty()) return Fail("--run-config needs --flower-app");
+  if (config.plan.asks_for_plan && config.plan.deterministic && !config.IsGiven("min-clients")) {
+    return Fail("--deterministic with --flower-app needs --min-clients, to know whom it keeps to");
+  }
   return {};
 }
 
@@ -95,6 +108,7 @@ Status CheckPlan(const ServerConfig& config, const Pipeline& pipeline) {
   const RunPlan& plan = config.plan;
   FEDAGG_TRY(CheckMonitoredMetric(config));
   FEDAGG_TRY(CheckHostSettings(config));
+  FEDAGG_TRY(CheckFlowerOptions(config));
   FEDAGG_TRY(CheckSelection(plan));
   if (config.http.admin_token && !config.http.address)
     return Fail("--admin-token-file needs --http");

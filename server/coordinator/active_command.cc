@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/text/text.h"
+#include "server/coordinator/task_results.h"
 
 namespace fedagg {
 namespace {
@@ -24,7 +25,7 @@ Status CheckEvaluation(const EvaluationRecord& record) {
   if (record.server && record.server->failure) {
     return Fail("the evaluation on the server failed: {}", *record.server->failure);
   }
-  if (record.server || record.results.loss) return {};
+  if (record.server || HasExamples(record.results)) return {};
   if (!record.results.accepted.empty()) return Fail("num_examples is 0 in every evaluation");
   if (record.results.rejected.empty()) return Fail("no client that evaluates is connected");
   return WithFirstRejection("no client gave a usable evaluation", record.results);
@@ -40,7 +41,7 @@ bool ActiveCommand::Open(const event::CommandReceived& received, bool run_is_end
   }
   step_.Info("command: {}", Command::kNames.at(command.kind));
   const uint64_t round = progress_.round();
-  open_ = {id, command.kind, round, command.rounds ? round + *command.rounds : plan_.rounds};
+  open_ = {id, command.kind, round, command.rounds ? round + *command.rounds : UINT64_MAX};
   return true;
 }
 

@@ -58,6 +58,7 @@ class Coordinator {
   void On(const event::AggregationFailed& failed) { stage_->OnAggregationFailed(failed); }
   void On(const event::ModelEvaluated& evaluated) { stage_->OnModelEvaluated(evaluated); }
   void On(const event::CohortSelected& selected) { stage_->OnCohortSelected(selected); }
+  void On(const event::PlanAdopted& adopted) { plan_ = *adopted.plan; }
   void On(const event::Aborted& aborted);
   void On(const event::CommandReceived& received);
   void On(const event::StopRequested&);
@@ -80,7 +81,7 @@ class Coordinator {
   std::string WaitingFor() const;
 
   // A part may refer only to the parts above it.
-  const RunPlan plan_;
+  RunPlan plan_;  // It changes only before the first model, and only if it asks for a plan.
   StepContext step_;
   ClientRegistry clients_;
   const std::unique_ptr<Membership> membership_;

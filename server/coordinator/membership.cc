@@ -12,13 +12,14 @@ namespace {
 // `candidates` is how many clients there are to choose from.
 SelectionRequest RequestFor(const RunPlan& plan, const Quorum& quorum,
                             const Membership::Attempt& attempt, size_t candidates) {
-  return {
-      .round = attempt.round,
-      .updates = plan.selection.by_hook ? candidates : plan.clients_per_round.value_or(candidates),
-      .quorum = std::max(quorum.needed(), plan.rule_minimum),
-      .fair_credit = attempt.fair_credit,
-      .random = Random(plan.seed).Fork(attempt.round).Fork(attempt.number),
-      .is_retry = attempt.number > 1};
+  return {.round = attempt.round,
+          .updates = plan.selection.by_hook
+                         ? candidates
+                         : plan.CohortSize(quorum.eligible()).value_or(candidates),
+          .quorum = std::max(quorum.needed(), plan.rule_minimum),
+          .fair_credit = attempt.fair_credit,
+          .random = Random(plan.seed).Fork(attempt.round).Fork(attempt.number),
+          .is_retry = attempt.number > 1};
 }
 
 class OpenMembership final : public Membership {

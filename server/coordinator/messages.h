@@ -11,6 +11,7 @@
 #include "core/base/result.h"
 #include "core/base/scalar.h"
 #include "core/log/log.h"
+#include "server/coordinator/plan.h"
 #include "server/coordinator/records.h"
 
 // The coordinator's whole interface: events go in, and effects come out.
@@ -43,11 +44,18 @@ struct CommandResult {
 
 struct ModelSummary;
 
+// A client's answer to kPlan. The coordinator compares plans, but does not read them.
+struct OfferedPlan {
+  std::string text;
+  std::string essence;   // The parts of the text that every honest client gives alike.
+  size_t tolerated = 0;  // How many clients may be faulty under this plan's rule.
+};
+
 // A client's answer to a task, without its tensors.
 struct TaskResponse {
   int64_t examples = 0;
-  std::optional<double> loss;
-  ScalarMap values;  // Properties or metrics.
+  std::optional<double> loss;  // The evaluation of a Flower app may have none.
+  ScalarMap values;            // Properties or metrics.
 
   // The log shows only the first non-empty `warning` and `conversion` of each connection.
   std::string warning;     // A warning from the client.
@@ -57,6 +65,8 @@ struct TaskResponse {
   // Update.
   std::shared_ptr<const ModelSummary> summary;
   std::string mismatch;
+
+  std::shared_ptr<const OfferedPlan> plan;  // Set for kPlan.
 };
 
 // The client has no code for this kind of task.
@@ -119,6 +129,11 @@ struct CohortSelected {
   std::set<std::string> names;
 };
 
+// The plan that AdoptPlan named is valid, and the run follows `plan` from now on.
+struct PlanAdopted {
+  std::shared_ptr<const RunPlan> plan;
+};
+
 // The run must end now. It can be resumed later.
 struct Aborted {
   std::string reason;
@@ -140,8 +155,8 @@ struct TimePassed {};
 
 using Event = std::variant<event::Joined, event::Left, event::StillFetching, event::Replied,
                            event::ModelCommitted, event::AggregationFailed, event::ModelEvaluated,
-                           event::CohortSelected, event::Aborted, event::CommandReceived,
-                           event::StopRequested, event::TimePassed>;
+                           event::CohortSelected, event::PlanAdopted, event::Aborted,
+                           event::CommandReceived, event::StopRequested, event::TimePassed>;
 
 namespace effect {
 
@@ -163,6 +178,11 @@ struct Dismiss {
 struct Disconnect {
   ConnectionId connection;
   std::string reason;
+};
+
+// Make the run follow this OfferedPlan's text, or else abort the run.
+struct AdoptPlan {
+  std::string text;
 };
 
 // Keep this step's tensors until the first model is chosen.
@@ -254,11 +274,11 @@ struct Finish {
 }  // namespace effect
 
 // Effects must be carried out in order.
-using Effect =
-    std::variant<effect::Assign, effect::Dismiss, effect::Disconnect, effect::HoldParameters,
-                 effect::AdoptInitialModel, effect::AcceptUpdate, effect::Aggregate,
-                 effect::EvaluateModel, effect::SelectCohort, effect::DiscardUpdates,
-                 effect::ShowFleet, effect::SaveFleet, effect::SaveRound, effect::SaveEvaluation,
-                 effect::KeepModel, effect::ReplyToCommand, effect::LogLine, effect::Finish>;
+using Effect = std::variant<effect::Assign, effect::Dismiss, effect::Disconnect, effect::AdoptPlan,
+                            effect::HoldParameters, effect::AdoptInitialModel, effect::AcceptUpdate,
+                            effect::Aggregate, effect::EvaluateModel, effect::SelectCohort,
+                            effect::DiscardUpdates, effect::ShowFleet, effect::SaveFleet,
+                            effect::SaveRound, effect::SaveEvaluation, effect::KeepModel,
+                            effect::ReplyToCommand, effect::LogLine, effect::Finish>;
 
 }  // namespace fedagg

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <optional>
@@ -34,6 +35,16 @@ inline std::string_view NameOf(Evaluator evaluator) {
   return evaluator == Evaluator::kCommand ? "the --evaluate-command" : "the evaluate hook";
 }
 
+// A number of clients that follows the size of the fleet, as in Flower's strategies.
+struct FleetShare {
+  double fraction;
+  size_t minimum;
+
+  size_t Of(size_t clients) const {
+    return std::max(static_cast<size_t>(static_cast<double>(clients) * fraction), minimum);
+  }
+};
+
 // The settings of a run that the coordinator needs. docs/serve.md describes each field under its
 // flag.
 struct RunPlan {
@@ -59,6 +70,11 @@ struct RunPlan {
   Duration round_timeout = std::chrono::hours(1);
   Duration shutdown_timeout = std::chrono::seconds(30);
 
+  // Only a Flower app sets the next fields.
+  bool asks_for_plan = false;  // Clients must first be asked for the plan that replaces this one.
+  std::optional<FleetShare> cohort_share;      // It applies if there is no `clients_per_round`.
+  std::optional<FleetShare> evaluation_share;  // Under `evaluate_on_all`, only a sample evaluates.
+
   // The next fields are all that the coordinator knows about the rule and the model.
   std::string rule = "fedavg";  // The name for messages, for example "krum with f=1".
   size_t rule_minimum = 1;      // The rule needs at least this many updates.
@@ -66,6 +82,11 @@ struct RunPlan {
   std::optional<double> weight_cap;  // Set if the rule weighs updates by their examples.
   bool has_initial_model = false;
   std::optional<Evaluator> evaluator;  // Nothing if the server does not evaluate its models.
+
+  // The size of a cohort that is drawn from `eligible` clients. Nothing if all of them train.
+  std::optional<size_t> CohortSize(size_t eligible) const {
+    return clients_per_round || !cohort_share ? clients_per_round : cohort_share->Of(eligible);
+  }
 
   // Whether clients evaluate the model of this round.
   bool EvaluatesIn(uint64_t round) const {

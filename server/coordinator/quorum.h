@@ -32,7 +32,7 @@ class Quorum {
   // counted, one fast client could continue alone whenever the others missed a deadline.
   void SetEligible(size_t clients) {
     eligible_ = clients;
-    cohort_size_ = plan_.clients_per_round.value_or(SIZE_MAX);
+    cohort_size_ = plan_.CohortSize(clients).value_or(SIZE_MAX);
   }
 
   // Call it after SetEligible if a hook has selected this many clients for the attempt.
@@ -43,6 +43,8 @@ class Quorum {
     StopExpecting(client);
     if (eligible_ > 0) --eligible_;
   }
+
+  size_t eligible() const { return eligible_; }
 
   size_t needed() const {
     const size_t clients = std::max(eligible_, std::min(expected_.size(), plan_.min_clients));

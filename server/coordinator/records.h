@@ -15,11 +15,11 @@
 // The coordinator's records of clients and rounds. The run folder stores them.
 namespace fedagg {
 
-// kSync only delivers the global model.
-enum class TaskKind { kProperties, kParameters, kFit, kEvaluate, kSync };
+// kSync only delivers the global model. kPlan asks for the plan of a Flower app.
+enum class TaskKind { kProperties, kParameters, kFit, kEvaluate, kSync, kPlan };
 
 inline constexpr auto kTaskNames = std::to_array<std::string_view>(
-    {"get_properties", "get_parameters", "fit", "evaluate", "sync"});
+    {"get_properties", "get_parameters", "fit", "evaluate", "sync", "get_plan"});
 
 inline std::string_view NameOf(TaskKind kind) { return kTaskNames.at(static_cast<size_t>(kind)); }
 

@@ -18,6 +18,7 @@ enum class Phase {
   kIdle,         // Waits for a command.
   kGathering,    // Waits for enough clients to join.
   kSurveying,    // Waits for their properties.
+  kPlanning,     // Waits for the plan of a Flower app.
   kFetching,     // Waits for the initial parameters.
   kAdopting,     // Waits until the first model is on disk.
   kRefreshing,   // Waits for fresh properties from the clients that are due.
@@ -32,8 +33,8 @@ enum class Phase {
 };
 
 inline constexpr auto kPhaseNames = std::to_array<std::string_view>(
-    {"idle", "gathering", "surveying", "fetching", "adopting", "refreshing", "forming", "selecting",
-     "fitting", "aggregating", "evaluating", "polling", "draining", "finished"});
+    {"idle", "gathering", "surveying", "planning", "fetching", "adopting", "refreshing", "forming",
+     "selecting", "fitting", "aggregating", "evaluating", "polling", "draining", "finished"});
 
 inline std::string_view NameOf(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
 

@@ -19,11 +19,12 @@ StartupStage::StartupStage(const RunPlan& plan, StepContext& step, ClientRegistr
       membership_(membership),
       progress_(progress),
       join_deadline_(step.now() + plan.join_timeout),
-      parameters_(plan.tolerated) {}
+      plan_vote_(plan, step, clients) {}
 
 void StartupStage::AdvancePhase() {
   if (phase() == Phase::kGathering) return AdvanceGathering();
   if (phase() == Phase::kSurveying) return AdvanceSurveying();
+  if (phase() == Phase::kPlanning) return AdvancePlanning();
   if (phase() == Phase::kFetching) return AdvanceFetching();
 }
 
@@ -47,6 +48,10 @@ void StartupStage::GatherAgain() {
 void StartupStage::AdvanceSurveying() {
   if (clients_.size() < plan_.min_clients) return GatherAgain();
   if (!timer().ShouldEnd(awaited_.empty(), clients_.reconnects())) return;
+  if (plan_.asks_for_plan) {
+    awaited_.clear();
+    return timer().Enter(Phase::kPlanning, plan_.round_timeout);
+  }
   if (Status surveyed = membership_.OnSurveyed(); !surveyed.ok()) {
     if (timer().expired()) EndRun(std::move(surveyed));
     return;
@@ -61,7 +66,16 @@ void StartupStage::AdvanceSurveying() {
   progress_.OnGathered();
   if (progress_.has_model()) return Finish();
   if (plan_.has_initial_model || progress_.is_resumed()) return AdoptInitialModel();
+  if (!parameters_) parameters_.emplace(plan_.tolerated);
   timer().Enter(Phase::kFetching, plan_.round_timeout);
+}
+
+// The adopted plan may need more clients, so gathering starts again after it.
+void StartupStage::AdvancePlanning() {
+  if (!plan_.asks_for_plan) return GatherAgain();
+  if (plan_vote_.is_decided() || !plan_vote_.Advance(timer().expired())) return;
+  if (plan_vote_.empty() && clients_.size() < plan_.min_clients) return GatherAgain();
+  if (Status decided = plan_vote_.Decide(); !decided.ok()) EndRun(std::move(decided));
 }
 
 void StartupStage::AnnounceFleet() {
@@ -84,11 +98,11 @@ void StartupStage::AdvanceFetching() {
   }
   const bool skipped_busy_client = AskForParameters();
   if (!awaited_.empty()) return;
-  if (parameters_.usable() < parameters_.wanted()) {
+  if (parameters_->usable() < parameters_->wanted()) {
     // A busy client may still report its properties. And if the rule needs more clients anyway, it
     // costs nothing to wait until they join.
-    const bool too_few =
-        plan_.tolerated > 0 && clients_.size() < std::min(parameters_.wanted(), plan_.rule_minimum);
+    const bool too_few = plan_.tolerated > 0 &&
+                         clients_.size() < std::min(parameters_->wanted(), plan_.rule_minimum);
     if ((skipped_busy_client || too_few) && !timer().expired()) return;
     if (clients_.size() < plan_.min_clients) return GatherAgain();
   }
@@ -99,19 +113,19 @@ void StartupStage::AdvanceFetching() {
 // usable. Each request gets a whole --round-timeout. Returns true if it skipped a busy client.
 bool StartupStage::AskForParameters() {
   const auto has_enough = [this] {
-    return parameters_.usable() + awaited_.size() >= parameters_.wanted();
+    return parameters_->usable() + awaited_.size() >= parameters_->wanted();
   };
   if (has_enough()) return false;  // This saves sorting the clients.
   bool skipped_busy_client = false;
   for (const std::string& name : membership_.ParameterSources()) {
     if (has_enough()) break;
-    if (parameters_.WasAsked(name)) continue;
+    if (parameters_->WasAsked(name)) continue;
     Connection& connection = *clients_.Find(name);
     if (connection.task) {
       skipped_busy_client = true;
       continue;
     }
-    parameters_.OnAsked(name);
+    parameters_->OnAsked(name);
     timer().RestartTimeout(plan_.round_timeout);
     SendTask(step_, connection, TaskKind::kParameters);
     awaited_.insert(connection.id);
@@ -121,11 +135,11 @@ bool StartupStage::AskForParameters() {
 
 void StartupStage::OnParametersFailed(const std::string& name, const std::string& reason) {
   step_.Warn("no initial parameters from {}: {}", name, reason);
-  parameters_.OnFailed(name, reason);
+  parameters_->OnFailed(name, reason);
 }
 
 void StartupStage::ChooseInitialParameters() {
-  const auto choice = parameters_.Choose();
+  const auto choice = parameters_->Choose();
   if (!choice.ok()) return EndRun(choice.error());
   for (const std::string& warning : choice->warnings) step_.Warn("{}", warning);
   if (choice->client) {
@@ -152,20 +166,22 @@ void StartupStage::OnJoined(Connection& connection) {
 }
 
 void StartupStage::OnLeft(const Connection& connection, const std::string& reason) {
+  plan_vote_.OnLeft(connection);
   if (awaited_.erase(connection.id) == 0 || phase() != Phase::kFetching) return;
   OnParametersFailed(connection.name, "disconnected: " + reason);
-  parameters_.OnDisconnected(connection.name);
+  parameters_->OnDisconnected(connection.name);
 }
 
 bool StartupStage::OnAnswer(Connection& connection, const OpenTask& task, const Answer& answer) {
+  if (task.kind == TaskKind::kPlan) return plan_vote_.OnAnswer(connection, answer);
   if (awaited_.erase(connection.id) == 0) return false;
   if (task.kind != TaskKind::kParameters) return true;
   if (const auto* response = std::get_if<TaskResponse>(&answer)) {
-    parameters_.OnOffered(connection.name, response->summary);
+    parameters_->OnOffered(connection.name, response->summary);
     step_.Emit(effect::HoldParameters{connection.name});
   } else if (std::holds_alternative<NotImplemented>(answer)) {
     step_.Info("{} has no initial parameters", connection.name);
-    parameters_.OnNotImplemented();
+    parameters_->OnNotImplemented();
   } else {
     OnParametersFailed(connection.name, WhyUnusable(task.kind, answer));
   }
@@ -193,6 +209,7 @@ std::string StartupStage::WaitingFor() const {
     return fmt::format("clients: {} of {} connected", clients_.size(), plan_.min_clients);
   }
   if (phase() == Phase::kSurveying) return "clients' names";
+  if (phase() == Phase::kPlanning) return plan_vote_.WaitingFor();
   if (phase() == Phase::kAdopting) return "the first model to be ready";
   if (clients_.size() >= plan_.rule_minimum) return "a client that can give the initial parameters";
   return fmt::format("clients: {} needs {}; {}", plan_.rule, plan_.rule_minimum,

@@ -6,14 +6,16 @@
 
 #include "server/coordinator/initial_parameters.h"
 #include "server/coordinator/membership.h"
+#include "server/coordinator/plan_vote.h"
 #include "server/coordinator/run_progress.h"
 #include "server/coordinator/run_stage.h"
 
 namespace fedagg {
 
 // The stage before the first round. It waits for --min-clients (gathering) and for their properties
-// (surveying). If the run has no model, it then asks clients for the initial parameters (fetching),
-// and has the first model committed (adopting). If too many clients leave, it gathers again.
+// (surveying). With a Flower app, it asks them for the app's plan (planning). If the run has no
+// model, it then asks clients for the initial parameters (fetching), and has the first model
+// committed (adopting). If too many clients leave, it gathers again.
 class StartupStage final : public RunStage {
  public:
   StartupStage(const RunPlan& plan, StepContext& step, ClientRegistry& clients,
@@ -36,6 +38,7 @@ class StartupStage final : public RunStage {
   void AdvancePhase() override;
   void AdvanceGathering();
   void AdvanceSurveying();
+  void AdvancePlanning();
   void AdvanceFetching();
   void GatherAgain();
   void AnnounceFleet();
@@ -51,9 +54,10 @@ class StartupStage final : public RunStage {
 
   const TimePoint join_deadline_;
   std::set<ConnectionId> awaited_;  // The clients whose properties or parameters are awaited.
-  InitialParameters parameters_;
-  bool starts_empty_ = false;     // The first model has no tensors.
-  std::optional<TaskId> commit_;  // The task that commits the first model.
+  PlanVote plan_vote_;
+  std::optional<InitialParameters> parameters_;  // Made when the rule is known.
+  bool starts_empty_ = false;                    // The first model has no tensors.
+  std::optional<TaskId> commit_;                 // The task that commits the first model.
 };
 
 }  // namespace fedagg

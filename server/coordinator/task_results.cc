@@ -49,8 +49,7 @@ Result<ClientResult> ValidateAnswer(TaskKind kind, const Answer& answer, double 
   if (response->examples > kMaxExamples) {
     return Fail("num_examples is over the limit of 2^53: {}", response->examples);
   }
-  if (kind == TaskKind::kEvaluate) {
-    if (!response->loss) return Fail("the loss is missing");
+  if (kind == TaskKind::kEvaluate && response->loss) {
     if (std::isnan(*response->loss)) return Fail("the loss is NaN");
     if (std::isinf(*response->loss)) return Fail("the loss is infinite");
   }

@@ -1,6 +1,7 @@
 #include "server/http/routes.h"
 
 #include "core/json/json.h"
+#include "core/log/log.h"
 #include "core/net/tls/crypto.h"
 #include "server/observe/report.h"
 #include "server/status/document.h"
@@ -79,7 +80,17 @@ bool Routes::IsAdmin(std::string_view authorization) const {
                             tls::Sha256(authorization.substr(kBearer.size()))) > 0;
 }
 
+// Only the first one is logged, so that a stranger cannot fill the log.
+Response Routes::AnswerSuperNode() {
+  constexpr std::string_view kAdvice = "its --superlink must be the server's --supernodes address";
+  if (!has_seen_supernode_.exchange(true)) {
+    LogWarning("a SuperNode dialled the status page: {}", kAdvice);
+  }
+  return ErrorResponse(404, kAdvice);
+}
+
 Response Routes::Handle(const Request& request) {
+  if (request.path.starts_with("/v1/fleet/")) return AnswerSuperNode();
   const std::string_view authorization = request.Header("Authorization").value_or("");
   const bool admin = IsAdmin(authorization);
   if (authorization.starts_with(kBearer) && !admin)

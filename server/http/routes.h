@@ -40,6 +40,7 @@ class Routes {
   TimePoint watched_at() const { return watched_at_; }
 
  private:
+  Response AnswerSuperNode();
   bool IsAdmin(std::string_view authorization) const;
   Response Read(const Request& request);
   Response ReadProbe(std::string_view path) const;
@@ -54,6 +55,7 @@ class Routes {
 
   std::mutex mutex_;
   RoundHistory history_;  // Guarded by mutex_.
+  std::atomic<bool> has_seen_supernode_ = false;
 };
 
 }  // namespace fedagg::http

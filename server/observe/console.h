@@ -13,8 +13,10 @@ class ConsoleObserver final : public RunObserver {
  public:
   using Print = std::function<void(std::string_view)>;
 
-  // `rounds` is how many rounds the run is to have. `print` is called by one thread at a time.
-  ConsoleObserver(uint64_t rounds, Print print) : rounds_(rounds), print_(std::move(print)) {}
+  // `print` is called by one thread at a time.
+  explicit ConsoleObserver(Print print) : print_(std::move(print)) {}
+
+  void OnPlan(const RunPlan& plan) override { rounds_ = plan.rounds; }
 
   void OnFleet(std::span<const std::pair<std::string, ClientRecord>> strongest_first) override {
     print_(FleetTable(strongest_first));
@@ -23,7 +25,7 @@ class ConsoleObserver final : public RunObserver {
   void OnAttempt(const RoundRecord& record) override { print_(ProgressLine(record, rounds_)); }
 
  private:
-  uint64_t rounds_;
+  uint64_t rounds_ = 0;
   Print print_;
 };
 

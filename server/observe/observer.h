@@ -16,6 +16,9 @@ class RunObserver {
  public:
   virtual ~RunObserver() = default;
 
+  // The run starts with this plan, or has adopted it. No attempt has been made yet.
+  virtual void OnPlan(const RunPlan& /*plan*/) {}
+
   // The clients have reported their hardware, before the first round.
   virtual void OnFleet(std::span<const std::pair<std::string, ClientRecord>> /*strongest_first*/) {}
 

@@ -50,12 +50,14 @@ Result<Task> ClientChannels::MakeTask(effect::Assign assign, UploadTarget target
   return task;
 }
 
-void ClientChannels::OnReplied(const event::Replied& replied) {
+std::optional<TaskKind> ClientChannels::OnReplied(const event::Replied& replied) {
   const auto peer = peers_.find(replied.connection);
-  if (peer == peers_.end() || !peer->second.task || peer->second.task->id != replied.task) return;
+  if (peer == peers_.end() || !peer->second.task || peer->second.task->id != replied.task)
+    return std::nullopt;
   const SentTask task = *std::exchange(peer->second.task, std::nullopt);
   const Duration execute = Clock::now() - task.sent - replied.fetch;
   observers_.Notify(&RunObserver::OnAnswered, task.kind, execute, replied.fetch);
+  return task.kind;
 }
 
 void ClientChannels::SuspendAll() {

@@ -36,7 +36,8 @@ class ClientChannels {
   Result<Task> MakeTask(effect::Assign assign, UploadTarget target);
 
   // Reports to the observers how long the client took.
-  void OnReplied(const event::Replied& replied);
+  // Returns the kind of the task that was answered, or nothing if that task is not open.
+  std::optional<TaskKind> OnReplied(const event::Replied& replied);
 
   // Suspends every channel, and also every channel that is added later.
   void SuspendAll();

@@ -9,6 +9,7 @@
 #include "server/coordinator/plan.h"
 #include "server/observe/observer.h"
 #include "server/runtime/run_clock.h"
+#include "server/runtime/run_planner.h"
 #include "server/store/run_store.h"
 
 namespace fedagg {
@@ -25,6 +26,7 @@ struct RunSetup {
   RunHooks hooks;
   std::vector<RunObserver*> observers;  // They must outlive the runtime, and so must the clock.
   RunClock* clock;
+  RunPlanner* planner = nullptr;  // Set if the run has a Flower app. It must outlive the runtime.
 };
 
 }  // namespace fedagg

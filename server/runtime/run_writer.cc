@@ -32,6 +32,16 @@ RunWriter::RunWriter(RunSetup& setup, EventQueue& events, const RunObservers& ob
   };
 }
 
+void RunWriter::Replan(PlannedRun planned) {
+  thread_.Post([this, planned = std::move(planned)]() mutable {
+    aggregation_setup_.pipeline = std::move(planned.pipeline);
+    store_->SetPlan(planned.fixed_settings, planned.app);
+    const std::lock_guard lock(mutex_);
+    metadata_.rule = planned.fixed_settings.at("rule");
+    metadata_.rounds = planned.plan.rounds;
+  });
+}
+
 void RunWriter::Adopt(effect::AdoptInitialModel adopt, SealedModel model, size_t cohort) {
   thread_.Post([this, adopt = std::move(adopt), model = std::move(model), cohort] {
     aggregation_setup_.expected_updates = cohort;

@@ -18,6 +18,9 @@ class RunWriter {
   // `observers` must outlive this object.
   RunWriter(RunSetup& setup, EventQueue& events, const RunObservers& observers);
 
+  // Call it only before Adopt.
+  void Replan(PlannedRun planned);
+
   // `cohort` is how many updates a round is expected to have.
   void Adopt(effect::AdoptInitialModel adopt, SealedModel model, size_t cohort);
   void Accept(effect::AcceptUpdate accept, Update update);

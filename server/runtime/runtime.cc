@@ -27,22 +27,21 @@ GlobalModel TakeFirstModel(RunSetup& setup) {
 }  // namespace
 
 Runtime::Runtime(RunSetup setup)
-    : plan_(setup.plan),
-      method_(setup.aggregation.pipeline.DescribeWithOptimizer()),
-      settings_(setup.settings),
-      budget_(setup.aggregation.budget),
+    : budget_(setup.aggregation.budget),
       device_bytes_(setup.aggregation.backends.device_bytes),
       clock_(*setup.clock),
       observers_(std::move(setup.observers)),
+      plan_(setup.plan),
+      method_(setup.aggregation.pipeline.DescribeWithOptimizer()),
+      settings_(setup.settings),
       coordinator_(plan_, clock_.Now(), SavedState(setup)),
+      planner_(setup.planner),
       channels_(TakeFirstModel(setup), observers_),
       hooks_(std::move(setup.hooks), events_),
       writer_(setup, events_, observers_) {}
 
 Status Runtime::Run() {
-  writer_.Write([summary = Summary(RunState::kRunning)](RunStore& store, const RunMetadata&) {
-    return store.SaveSummary(summary);
-  });
+  AnnouncePlan();
   // A waiting run saves nothing, so without this check it would not notice that its folder is gone.
   std::optional<Ticker> folder_check(std::in_place, kFolderCheckInterval, [this] {
     if (const Status found = writer_.store().CheckStillAtPath(); !found.ok()) {
@@ -54,6 +53,13 @@ Status Runtime::Run() {
   evaluation_.request_stop();
   folder_check.reset();
   return End();
+}
+
+void Runtime::AnnouncePlan() {
+  observers_.Notify(&RunObserver::OnPlan, plan_);
+  writer_.Write([summary = Summary(RunState::kRunning)](RunStore& store, const RunMetadata&) {
+    return store.SaveSummary(summary);
+  });
 }
 
 void Runtime::Handle(QueuedEvent queued) {
@@ -73,9 +79,9 @@ void Runtime::TakeAttachments(QueuedEvent& queued) {
   } else if (const auto* left = std::get_if<event::Left>(&queued.event)) {
     channels_.Remove(left->connection);
     observers_.Notify(&RunObserver::OnClientLeft);
-  } else if (const auto* replied = std::get_if<event::Replied>(&queued.event)) {
+  } else if (auto* replied = std::get_if<event::Replied>(&queued.event)) {
     update_ = std::move(queued.update);
-    channels_.OnReplied(*replied);
+    if (channels_.OnReplied(*replied) == TaskKind::kPlan) ReadOfferedPlan(*replied);
   } else if (std::holds_alternative<event::ModelCommitted>(queued.event)) {
     channels_.SetModel(std::move(queued.committed));
     const std::lock_guard lock(mutex_);
@@ -88,6 +94,16 @@ void Runtime::TakeAttachments(QueuedEvent& queued) {
     }
     evaluation_.request_stop();
     channels_.SuspendAll();
+  }
+}
+
+void Runtime::ReadOfferedPlan(event::Replied& replied) const {
+  auto* response = std::get_if<TaskResponse>(&replied.answer);
+  if (response == nullptr) return;
+  if (Result<OfferedPlan> offer = planner_->ReadOffer(response->values); offer.ok()) {
+    response->plan = std::make_shared<OfferedPlan>(*std::move(offer));
+  } else {
+    replied.answer = offer.error();
   }
 }
 
@@ -166,9 +182,10 @@ LiveStatus Runtime::GetStatus() const {
 
 SampledMetrics Runtime::Sample() const {
   SampledMetrics sample{.gauges = Gauges(),
-                        .rounds = plan_.rounds,
                         .device_bytes = device_bytes_ != nullptr ? device_bytes_() : 0};
-  if (const std::lock_guard lock(mutex_); target_.store != nullptr) {
+  const std::lock_guard lock(mutex_);
+  sample.rounds = plan_.rounds;
+  if (target_.store != nullptr) {
     const UpdateStore& store = *target_.store;
     sample.update_bytes_in_memory = store.uploads_held() * store.schema().byte_size();
     sample.update_bytes_spilled = store.uploads_spilled() * store.schema().byte_size();
@@ -215,6 +232,7 @@ void Runtime::Do(effect::Assign assign) {
   const TaskId id = assign.task;
   Result<Task> task = channels_.MakeTask(std::move(assign), std::move(target));
   if (!task.ok()) return events_.Post({event::Replied{connection, id, task.error()}});
+  if (planner_ != nullptr) planner_->Complete(*task);
   const std::shared_ptr<ClientChannel>& channel = channels_.at(connection);
   if (!hooks_.RunsBefore(task->kind)) return channel->SendTask(*std::move(task));
   // The hooks must see the last attempt's record first, and they get it from the writer.
@@ -243,6 +261,20 @@ void Runtime::Do(const effect::Dismiss& dismiss) {
 
 void Runtime::Do(const effect::Disconnect& disconnect) {
   channels_.at(disconnect.connection)->Close(disconnect.reason);
+}
+
+void Runtime::Do(const effect::AdoptPlan& adopt) {
+  Result<PlannedRun> planned = planner_->Adopt(adopt.text);
+  if (!planned.ok()) return Abort(planned.error().message);
+  {
+    const std::lock_guard lock(mutex_);
+    plan_ = planned->plan;
+    method_ = planned->pipeline.DescribeWithOptimizer();
+    settings_ = planned->all_settings;
+  }
+  writer_.Replan(*std::move(planned));
+  AnnouncePlan();
+  events_.Post({event::PlanAdopted{std::make_shared<RunPlan>(plan_)}});
 }
 
 void Runtime::Do(effect::HoldParameters hold) {

@@ -67,8 +67,10 @@ class Runtime final : public TransportSink {
   void OnMessage(Direction direction, size_t bytes) override;
 
  private:
+  void AnnouncePlan();
   void Handle(QueuedEvent queued);
   void TakeAttachments(QueuedEvent& queued);
+  void ReadOfferedPlan(event::Replied& replied) const;
   std::vector<Effect> Step(const Event& event);
   RunSummary Summary(RunState state) const;
   void FinishWork();
@@ -77,6 +79,7 @@ class Runtime final : public TransportSink {
   void Do(effect::Assign assign);
   void Do(const effect::Dismiss& dismiss);
   void Do(const effect::Disconnect& disconnect);
+  void Do(const effect::AdoptPlan& adopt);
   void Do(effect::HoldParameters hold);
   void Do(effect::AdoptInitialModel adopt);
   void Do(effect::AcceptUpdate accept);
@@ -94,9 +97,6 @@ class Runtime final : public TransportSink {
   void Do(effect::Finish finish);
 
   // Any thread may use these.
-  const RunPlan plan_;
-  const std::string method_;
-  const Settings settings_;
   const std::optional<MemoryBudget> budget_;
   size_t (*const device_bytes_)();
   RunClock& clock_;
@@ -106,12 +106,16 @@ class Runtime final : public TransportSink {
   std::atomic<uint64_t> last_connection_ = 0;
   std::atomic<TimePoint> busy_since_ = TimePoint::max();
 
-  // Only the loop changes these two. It holds the mutex then, and so do other threads to read them.
+  // Only the loop changes these. It holds the mutex then, and so do other threads to read them.
   mutable std::mutex mutex_;
+  RunPlan plan_;
+  std::string method_;
+  Settings settings_;
   Coordinator coordinator_;
   UploadTarget target_;  // Where the updates of the global model go.
 
   // Only the loop uses these.
+  RunPlanner* const planner_;
   ClientChannels channels_;
   Update update_;                               // The tensors of the event that is being handled.
   std::map<std::string, SealedModel> offered_;  // Initial parameters, by client.

@@ -39,6 +39,19 @@ struct FigurePair {
   }
 };
 
+struct AppFields {
+  using Value = FlowerAppRecord;
+
+  static json::Json Encode(const FlowerAppRecord& app) {
+    return {{"series_id", HexDigest::Encode(app.series_id)}, {"plan", app.plan}};
+  }
+
+  static void Decode(const json::Parsed& json, FlowerAppRecord& app) {
+    HexDigest::Decode(json.at("series_id"), app.series_id);
+    json.at("plan").get_to(app.plan);
+  }
+};
+
 void ManifestFields(auto& io, json::MaybeConst<Manifest> auto& manifest) {
   auto& state = manifest.run_state;
   io.Derived("version", kManifestVersion);
@@ -50,6 +63,7 @@ void ManifestFields(auto& io, json::MaybeConst<Manifest> auto& manifest) {
   io.Field("buffers", manifest.buffers);
   io.Field("metadata", manifest.model_file.metadata);
   io.Field("second_name", manifest.model_file.second_name);
+  io.FieldIf(manifest.flower_app.has_value(), "flower_app", manifest.flower_app, AppFields());
   io.Field("records", manifest.records);
   io.Field("retired_bytes", manifest.retired_bytes);
   io.Field("failed_attempts", state.failed_attempts);

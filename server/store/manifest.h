@@ -20,6 +20,12 @@ struct ModelFileOptions {
   std::string second_name;  // Another file name for model.safetensors, if the loader needs one.
 };
 
+// What a run with a Flower app needs to go on after a restart.
+struct FlowerAppRecord {
+  uint64_t series_id = 0;  // A random number. Sites keep the app's state under it.
+  std::string plan;        // The JSON that a client gave.
+};
+
 // The JSON file of a checkpoint. The checkpoint's other files count only once this file exists.
 struct Manifest {
   Settings settings;  // Those that must not change during a run.
@@ -32,6 +38,7 @@ struct Manifest {
   std::optional<std::vector<size_t>> buffers;
   ModelFileOptions model_file;
   uint64_t retired_bytes = 0;  // How many bytes of retired.jsonl the checkpoint covers.
+  std::optional<FlowerAppRecord> flower_app;
 };
 
 // Writes the current format version. It leaves out the retired clients, which are in retired.jsonl.

@@ -13,6 +13,8 @@ class MemoryStore final : public RunStore {
   Status CheckStillAtPath() const override { return {}; }
 
   // Only clients on a network use the digest, to resume a download. So it is not computed.
+  void SetPlan(const Settings&, const FlowerAppRecord&) override {}
+
   Result<uint64_t> Commit(const Model&, const TensorViews*, CoordinatorState,
                           std::vector<size_t>) override {
     return uint64_t{0};

@@ -77,6 +77,11 @@ void RunFolder::Begin(Settings settings, uint64_t seed, ModelFileOptions model_f
   newest_ = {.settings = std::move(settings), .seed = seed, .model_file = std::move(model_file)};
 }
 
+void RunFolder::SetPlan(const Settings& settings, const FlowerAppRecord& app) {
+  for (const auto& [flag, value] : settings) newest_.settings[flag] = value;
+  newest_.flower_app = app;
+}
+
 Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& metadata) {
   newest_ = manifest;
   has_checkpoint_ = true;
@@ -101,7 +106,8 @@ Result<uint64_t> RunFolder::Commit(const Model& model, const TensorViews* state,
                 .run_state = std::move(run_state),
                 .buffers = std::move(buffers),
                 .model_file = newest_.model_file,
-                .retired_bytes = clients_.journal_bytes()};
+                .retired_bytes = clients_.journal_bytes(),
+                .flower_app = newest_.flower_app};
   const Status written = locked_->Write([&]() -> Status {
     FEDAGG_TRY(checkpoints_.Add(next, model, state));
     newest_ = std::move(next);

@@ -53,6 +53,8 @@ class RunFolder final : public RunStore {
   bool has_checkpoint() const override { return has_checkpoint_; }
   Status CheckStillAtPath() const override { return locked_->CheckStillAtPath(); }
 
+  void SetPlan(const Settings& settings, const FlowerAppRecord& app) override;
+
   Result<uint64_t> Commit(const Model& model, const TensorViews* state, CoordinatorState run_state,
                           std::vector<size_t> buffers) override;
 

@@ -6,6 +6,7 @@
 
 #include "core/tensor/model.h"
 #include "core/tensor/tensor_views.h"
+#include "server/store/manifest.h"
 #include "server/store/run_files.h"
 
 namespace fedagg {
@@ -25,6 +26,9 @@ class RunStore {
 
   // Fails if the store has been removed or replaced. Any thread may call it, until Unlock.
   virtual Status CheckStillAtPath() const = 0;
+
+  // Adds these settings and the app's record to the checkpoints that follow.
+  virtual void SetPlan(const Settings& settings, const FlowerAppRecord& app) = 0;
 
   // Stores the checkpoint of `run_state.round`, and returns the model's digest. `state` is null if
   // the pipeline keeps no state between rounds.

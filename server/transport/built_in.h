@@ -8,6 +8,7 @@
 #define FEDAGG_TRANSPORTS(TRANSPORT) \
   TRANSPORT(MakeGrpcTransport)       \
   TRANSPORT(MakeMqttTransport)       \
+  TRANSPORT(MakeSuperNodeTransport)  \
   /* Add new transports above this line. */
 
 namespace fedagg {

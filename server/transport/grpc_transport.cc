@@ -10,12 +10,13 @@
 #include "core/concurrency/ticker.h"
 #include "core/log/log.h"
 #include "core/text/units.h"
-#include "server/config/resources.h"
 #include "server/transport/built_in.h"
 #include "server/transport/flower/service.h"
 #include "server/transport/grpc/credentials.h"
 #include "server/transport/grpc/native_service.h"
 #include "server/transport/grpc/process_setup.h"
+#include "server/transport/grpc/unknown_service.h"
+#include "server/transport/tcp/port.h"
 
 namespace fedagg {
 namespace {
@@ -26,16 +27,6 @@ constexpr int kStreamsPerConnection = 32;
 // Many proxies and load balancers close a connection that is idle for a minute. Some close it after
 // 30 seconds.
 constexpr Duration kMaxPingInterval = std::chrono::seconds(20);
-
-// The memory for one handshake: what a stranger may send, and as much again for the state of gRPC
-// and TLS.
-constexpr size_t kHandshakeBytes = 2 * kMaxStrangerBytes;
-constexpr size_t kMinHandshakes = 256;
-
-size_t MaxHandshakes(const std::optional<MemoryBudget>& budget) {
-  if (!budget) return kMaxHandshakes;
-  return std::clamp(budget->total / 4 / kHandshakeBytes, kMinHandshakes, kMaxHandshakes);
-}
 
 // A link with high latency needs a wide flow-control window for full speed. But gRPC fills each
 // stream's window of about 4 MiB even when the server does not read, so the memory budget must
@@ -62,24 +53,6 @@ StreamLimits StreamLimitsOf(const ServerConfig& config) {
           .flower_stall_timeout = config.stall_timeout.value_or(3 * config.listen.keepalive),
           .round_timeout = config.plan.round_timeout,
           .budget = config.memory_budget};
-}
-
-// A port that other machines can reach needs both TLS and authentication, or else --insecure.
-Status CheckExposure(const ServerConfig& config, bool has_tls) {
-  const bool allows_anonymous = config.security.allows_anonymous();
-  if ((has_tls && !allows_anonymous) || !ReachesNetwork(config.listen.address)) return {};
-  const std::string_view missing = has_tls            ? "authentication"
-                                   : allows_anonymous ? "TLS or authentication"
-                                                      : "TLS";
-  if (!config.security.insecure) {
-    return Fail(
-        "other machines can reach {}, and there is no {}: give --certs a folder that "
-        "'fedagg certs' made, or --insecure on a network that you trust",
-        config.listen.address.ToString(), missing);
-  }
-  LogWarning("there is no {}: whoever reaches the port can {}", missing,
-             allows_anonymous ? "join" : "perhaps read the models and the tokens");
-  return {};
 }
 
 int Milliseconds(Duration duration) {
@@ -137,9 +110,7 @@ class GrpcTransport final : public Transport {
     auto sockets = FEDAGG_TRY(ListeningSockets::Bind(config.listen.address).In(failure));
     address_ = {config.listen.address.host, sockets.port};
     if (tls_) credentials_ = FEDAGG_TRY(RenewingCredentials::Make(*tls_));
-    acceptor_.emplace(std::move(sockets), AcceptorLimits{tls_.has_value(), context.max_connections,
-                                                         MaxHandshakes(config.memory_budget),
-                                                         config.plan.properties_timeout});
+    acceptor_.emplace(std::move(sockets), AcceptorLimitsFor(Protocol::kGrpc, context));
     service_context_.emplace(context.sink, context.authenticator, *acceptor_,
                              StreamLimitsOf(config));
     flower_ = flower::MakeService(*service_context_);
@@ -151,6 +122,7 @@ class GrpcTransport final : public Transport {
         credentials_ != nullptr ? credentials_->ForGrpc() : grpc::InsecureServerCredentials());
     builder.RegisterService(flower_.get());
     builder.RegisterService(native_.get());
+    builder.RegisterCallbackGenericService(&unknown_.emplace(*acceptor_));
     Configure(context, builder);
     server_ = BuildWithHealthService(builder);
     if (server_ == nullptr) return Fail("{}: gRPC did not start", failure);
@@ -175,6 +147,7 @@ class GrpcTransport final : public Transport {
   std::optional<ServiceContext> service_context_;
   std::unique_ptr<grpc::Service> flower_;
   std::unique_ptr<grpc::Service> native_;
+  std::optional<UnknownService> unknown_;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> grpc_acceptor_;
   std::unique_ptr<grpc::Server> server_;
 };
@@ -182,13 +155,8 @@ class GrpcTransport final : public Transport {
 }  // namespace
 
 Result<std::unique_ptr<Transport>> MakeGrpcTransport(const ServerConfig& config) {
-  std::optional<TlsFiles> tls;
-  const SecurityOptions& security = config.security;
-  if (security.key) {
-    tls = {*security.certificate, *security.key, security.client_authority};
-    tls->at_start = FEDAGG_TRY(tls->Read());
-  }
-  FEDAGG_TRY(CheckExposure(config, tls.has_value()));
+  std::optional<TlsFiles> tls = FEDAGG_TRY(TlsFiles::Of(config.security));
+  FEDAGG_TRY(CheckExposure(config.listen.address, config.security));
   return std::make_unique<GrpcTransport>(std::move(tls));
 }
 

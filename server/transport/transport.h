@@ -14,6 +14,8 @@
 // bytes on its own threads. It knows nothing about rounds.
 namespace fedagg {
 
+struct FlowerApp;
+
 // What a server gives to each transport. Everything here outlives the transport.
 struct TransportContext {
   const ServerConfig& config;  // Its memory budget is final by now.
@@ -28,6 +30,9 @@ struct TransportContext {
 
   // A stop is requested when the run is interrupted. A transport's own waits should end then.
   std::stop_token interrupted;
+
+  std::filesystem::path spill_folder;
+  const FlowerApp* flower_app;  // Null if the run has none.
 };
 
 // Destroying a transport ends its connections. After that it makes no call to the sink.

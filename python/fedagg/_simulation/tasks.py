@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
-from fedagg._adapter import Adapter, unwrap
+from fedagg._adapter import adapt, unwrap
 from fedagg._models import Received
 from fedagg._scalars import Scalar
 from fedagg._simulation import client_state
@@ -72,7 +72,7 @@ class ClientFactory:
         seed_tensorflow(*labels)
         client = self.make_client(index)
         if frameworks == imported_frameworks():
-            return unwrap(client)
+            return unwrap(client, {"partition-id": index, "num-partitions": self.clients})
         # make_client has imported a framework, which was neither seeded nor limited.
         stack.enter_context(limiting_threads(self.threads))
         return self._make(index, labels, stack)
@@ -117,7 +117,7 @@ class ClientFactory:
             result.traceback = "".join(traceback.format_exception(error))
 
         try:
-            adapter = Adapter(client, None, self.named, True, keep_traceback)
+            adapter = adapt(client, None, self.named, True, keep_traceback)
         except ValueError as error:
             raise ValueError(f"make_client({task.client}): {error}") from None
         if kind == "get_properties":

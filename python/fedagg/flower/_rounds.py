@@ -92,7 +92,8 @@ class RoundAggregator:
         """Removes the Aggregator's arguments from `arguments`, and leaves the rest for Flower."""
         self._robust = arguments.get("rule", "fedavg") != "fedavg" or bool(arguments.get("pre"))
         own_keys = arguments.keys() & inspect.signature(Aggregator).parameters.keys()
-        self.aggregator = Aggregator(**{key: arguments.pop(key) for key in own_keys})
+        self.arguments = {key: arguments.pop(key) for key in own_keys}
+        self.aggregator = Aggregator(**self.arguments)
         self.min_clients = max(self.aggregator.least_updates, 2)  # Flower's default is 2.
         self.sent: Mapping[str, bytes] = {}
         self.report = Report()

@@ -128,7 +128,8 @@ void SyncRound::FailWithoutCohort(std::string reason) {
 
 void SyncRound::WarnOfSmallCohort(const ClientRegistry::Counts& counts) {
   const size_t chosen = record_.selection.chosen.size();
-  const size_t expected = std::min(plan_.min_clients, plan_.clients_per_round.value_or(SIZE_MAX));
+  const size_t expected =
+      std::min(plan_.min_clients, plan_.CohortSize(counts.eligible).value_or(SIZE_MAX));
   if (chosen + counts.unmet + counts.evaluators < expected) {
     step_.Warn("round {} has only {}", record_.round, Pluralize(chosen, "client"));
   }
@@ -207,6 +208,7 @@ void SyncRound::BeginEvaluation() {
 
 std::set<std::string> SyncRound::ClientsToEvaluate() const {
   std::set<std::string> names;
+  if (plan_.evaluate_on_all && plan_.evaluation_share) return SampleOfEvaluators();
   if (plan_.evaluate_on_all) {
     for (const auto& [id, connection] : clients_.connections()) names.insert(connection.name);
     return names;
@@ -217,6 +219,21 @@ std::set<std::string> SyncRound::ClientsToEvaluate() const {
     if (plan_.selection.over_select <= 1 || record_.fit.accepted.contains(name)) names.insert(name);
   }
   for (std::string& name : clients_.EvaluateOnlyClients()) names.insert(std::move(name));
+  return names;
+}
+
+// Each name draws its own number, so the sample does not depend on the order in which they joined.
+std::set<std::string> SyncRound::SampleOfEvaluators() const {
+  const Random random = Random(plan_.seed).Fork("evaluation").Fork(record_.round);
+  std::vector<std::pair<uint64_t, std::string>> drawn;
+  for (const auto& [id, connection] : clients_.connections()) {
+    if (!connection.introduced || !connection.evaluates || connection.profile.unmet) continue;
+    drawn.emplace_back(random.Fork(connection.name).Next(), connection.name);
+  }
+  std::ranges::sort(drawn);
+  drawn.resize(std::min(drawn.size(), plan_.evaluation_share->Of(drawn.size())));
+  std::set<std::string> names;
+  for (auto& [number, name] : drawn) names.insert(std::move(name));
   return names;
 }
 

@@ -63,6 +63,7 @@ class SyncRound final : public RunStage {
   void BeginAggregation();
   void BeginEvaluation();
   std::set<std::string> ClientsToEvaluate() const;
+  std::set<std::string> SampleOfEvaluators() const;
   bool NeedsEveryEvaluation() const;
   void EndAttempt(std::optional<std::string> failure);
   void UpdateHistories();

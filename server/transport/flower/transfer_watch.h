@@ -6,7 +6,7 @@
 #include "core/base/clock.h"
 #include "core/base/result.h"
 #include "server/transport/flower/progress_mark.h"
-#include "server/transport/grpc/borrowed_socket.h"
+#include "server/transport/tcp/borrowed_socket.h"
 
 namespace fedagg::flower {
 

@@ -14,6 +14,7 @@ using flwr::proto::ServerMessage;
 const flwr::proto::Status* StatusOf(const ClientMessage& message, TaskKind kind) {
   switch (kind) {
     case TaskKind::kProperties:
+    case TaskKind::kPlan:
       return message.has_get_properties_res() ? &message.get_properties_res().status() : nullptr;
     case TaskKind::kParameters:
       return message.has_get_parameters_res() ? &message.get_parameters_res().status() : nullptr;
@@ -59,6 +60,8 @@ Result<std::optional<Reply>> Decode(Rope bytes, const Task& task, size_t max_mes
   TaskResponse response;
   Update update;
   switch (task.kind) {
+    case TaskKind::kPlan:
+      return Reply{task.id, NotImplemented{}};
     case TaskKind::kProperties:
       response.values = FEDAGG_TRY(
           FromProto(message.envelope.get_properties_res().properties()).In("properties"));
@@ -89,6 +92,7 @@ Result<std::optional<Reply>> Decode(Rope bytes, const Task& task, size_t max_mes
 ServerMessage ToMessage(const Task& task) {
   ServerMessage message;
   switch (task.kind) {
+    case TaskKind::kPlan:  // The stream has no such task, and the answer to this one is ignored.
     case TaskKind::kProperties:
       ToProto(task.config, *message.mutable_get_properties_ins()->mutable_config());
       break;

@@ -1,42 +1,16 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <optional>
-#include <string>
 
-#include "core/concurrency/ticker.h"
 #include "core/io/file.h"
+#include "server/transport/tcp/tls_files.h"
 
 namespace grpc {
 class ServerCredentials;
 }  // namespace grpc
 
 namespace fedagg {
-
-// The paths of the server's TLS files.
-struct TlsFiles {
-  // The contents of the files, in PEM format.
-  struct Contents {
-    std::string certificate;
-    std::string key;
-    std::string client_authority;  // Empty if the server has no CA for clients.
-
-    bool operator==(const Contents&) const = default;
-  };
-
-  // Fails unless the certificate is valid today and the key belongs to it.
-  Result<Contents> Read() const;
-
-  // Only regular files can be reloaded. A pipe can be read only once.
-  bool AreRegularFiles() const;
-
-  std::filesystem::path certificate;
-  std::filesystem::path key;
-  // Without this CA, the server asks no client for a certificate.
-  std::optional<std::filesystem::path> client_authority;
-  Contents at_start;
-};
 
 // The server's TLS credentials. They are reloaded when their files change, so new connections get a
 // renewed certificate within seconds. If the new files cannot be used, the last good ones stay in
@@ -51,8 +25,7 @@ class RenewingCredentials {
  private:
   explicit RenewingCredentials(TlsFiles files);
 
-  Status Install(TlsFiles::Contents contents);
-  void Reload();
+  Status Install(const TlsFiles::Contents& contents) const;
 
   const TlsFiles files_;
   // gRPC watches these in-memory files, so it sees only contents that have been checked.
@@ -60,12 +33,7 @@ class RenewingCredentials {
   const Descriptor key_;
   const Descriptor client_authority_;
 
-  // Only the ticker's thread uses these.
-  TlsFiles::Contents installed_;
-  std::string last_error_;
-  size_t error_repeats_ = 0;
-
-  std::optional<Ticker> ticker_;
+  std::optional<TlsFilesWatch> watch_;
 };
 
 }  // namespace fedagg

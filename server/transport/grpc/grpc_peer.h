@@ -6,7 +6,7 @@
 #include <grpcpp/support/status.h>
 
 #include "server/auth/authenticator.h"
-#include "server/transport/grpc/connection_acceptor.h"
+#include "server/transport/tcp/connection_acceptor.h"
 
 namespace grpc {
 class CallbackServerContext;

@@ -5,7 +5,7 @@
 #include "proto/flower/limits.h"
 #include "server/auth/authenticator.h"
 #include "server/config/memory_budget.h"
-#include "server/transport/grpc/connection_acceptor.h"
+#include "server/transport/tcp/connection_acceptor.h"
 
 namespace grpc {
 class Service;

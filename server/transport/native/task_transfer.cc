@@ -28,7 +28,7 @@ const SharedModel& SharedModelOf(const Task& task) {
 
 v1::Task::Kind KindOf(TaskKind kind) {
   constexpr std::array kKinds = {v1::Task::PROPERTIES, v1::Task::PARAMETERS, v1::Task::FIT,
-                                 v1::Task::EVALUATE, v1::Task::SYNC};
+                                 v1::Task::EVALUATE,   v1::Task::SYNC,       v1::Task::PLAN};
   return kKinds[static_cast<size_t>(kind)];
 }
 
@@ -112,6 +112,7 @@ void TaskTransfer::FillTask(v1::Task& task) const {
   task.set_kind(kind_);
   task.set_failure(run_failure_);
   ToProto(task_.config, *task.mutable_config());
+  ToProto(task_.app, *task.mutable_app());
   if (task_.encoding.has_value()) *task.mutable_model() = SharedModelOf(task_).description;
 }
 
@@ -174,7 +175,7 @@ Status TaskTransfer::ParseAnswer(const v1::Answer& answer) {
   const char* const values = kind_ == v1::Task::PROPERTIES ? "properties" : "metrics";
   TaskResponse response{.examples = answer.examples(),
                         .values = FEDAGG_TRY(FromProto(answer.values()).In(values))};
-  if (kind_ == v1::Task::EVALUATE) response.loss = answer.loss();
+  if (kind_ == v1::Task::EVALUATE && !answer.without_loss()) response.loss = answer.loss();
   if (!answer.warning().empty()) response.warning = Truncate(answer.warning(), kMaxFailureBytes);
   answer_ = std::move(response);
   if (kind_ != v1::Task::FIT && kind_ != v1::Task::PARAMETERS) return {};

@@ -12,7 +12,8 @@
 
 #include "core/base/clock.h"
 #include "core/net/listening_sockets.h"
-#include "server/transport/grpc/borrowed_socket.h"
+#include "server/transport/tcp/borrowed_socket.h"
+#include "server/transport/tcp/protocol.h"
 
 namespace fedagg {
 
@@ -21,16 +22,17 @@ namespace fedagg {
 inline constexpr size_t kMaxStrangerBytes = size_t{128} << 10;
 
 struct AcceptorLimits {
+  Protocol protocol = Protocol::kGrpc;
   bool tls = false;
   size_t max_connections = 0;  // This includes strangers. Each connection takes one descriptor.
-  size_t max_handshakes = 0;   // How many strangers gRPC may have at once. Each takes memory.
+  size_t max_handshakes = 0;  // How many strangers the library may have at once. Each takes memory.
   Duration stranger_timeout{};
 };
 
-// Accepts TCP connections and hands them over to gRPC. gRPC itself limits neither the number of
-// connections nor what they may send before they authenticate. The acceptor counts the bytes of
-// each connection, and can end any connection. A connection is identified by `peer`, its remote
-// address and port. Thread-safe.
+// Accepts TCP connections and hands them over to a protocol's library. Such a library limits
+// neither the number of connections nor what they may send before they authenticate. The acceptor
+// counts the bytes of each connection, and can end any connection. A connection is identified by
+// `peer`, its remote address and port. Thread-safe.
 class ConnectionAcceptor {
  public:
   // A connection is not a stranger while it has a guard. A guard must not outlive the acceptor.
@@ -67,8 +69,8 @@ class ConnectionAcceptor {
   const AcceptorLimits& limits() const { return limits_; }
 
  private:
-  // A connection is silent until its first byte arrives. It is then queued until gRPC has fewer
-  // than `max_handshakes` strangers.
+  // A connection is silent until its first byte arrives. It is then queued until the library has
+  // fewer than `max_handshakes` strangers.
   enum class Stage { kSilent, kQueued, kHandedOver };
 
   struct TrackedSocket {
@@ -93,7 +95,7 @@ class ConnectionAcceptor {
   void CheckProtocolAndQueue(const std::string& peer);
   void HandOverQueued(size_t handshakes);
   // Evicts the strangers that are over a limit. Returns how many of the remaining strangers have
-  // been handed to gRPC.
+  // been handed over.
   size_t CheckStrangers();
   // Lists the strangers at `stage` that a newer one may evict. Evict from the end of the list.
   std::vector<std::string> EvictionCandidates(Stage stage) const;

@@ -1,4 +1,4 @@
-#include "server/transport/grpc/connection_acceptor.h"
+#include "server/transport/tcp/connection_acceptor.h"
 
 #include <linux/tcp.h>
 #include <netinet/in.h>
@@ -121,8 +121,12 @@ void ConnectionAcceptor::Accept(const Descriptor& listening) {
 
 void ConnectionAcceptor::CheckProtocolAndQueue(const std::string& peer) {
   TrackedSocket& connection = *connections_.at(peer);
-  char first = 0;
-  if (recv(connection.owned.number(), &first, 1, MSG_PEEK) != 1) return Untrack(peer);
+  std::array<char, kProtocolGuessBytes> start;
+  const ssize_t size = recv(connection.owned.number(), start.data(), start.size(), MSG_PEEK);
+  if (size < 1) return Untrack(peer);
+  const std::optional<Protocol> guess = GuessProtocol({start.data(), static_cast<size_t>(size)});
+  if (guess && guess != limits_.protocol) return Evict(peer, AdviceForWrongPort(*guess));
+  const char first = start[0];
   if (limits_.tls && first != kTlsHandshake)
     return Evict(peer, "it does not use TLS, but this server does");
   if (!limits_.tls && first == kTlsHandshake) {

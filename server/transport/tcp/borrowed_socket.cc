@@ -1,4 +1,4 @@
-#include "server/transport/grpc/borrowed_socket.h"
+#include "server/transport/tcp/borrowed_socket.h"
 
 #include <fcntl.h>
 #include <linux/tcp.h>

@@ -1,0 +1,60 @@
+"""Reads a Flower app from its folder, or from the .fab file that `flwr build` makes."""
+
+import atexit
+import os
+import shutil
+import sys
+import tempfile
+import tomllib
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fedagg.flower._agent.server_app import load_object
+
+_MAX_UNPACKED_BYTES = 64 << 20
+
+Config = dict[str, Any]
+
+
+def flatten(table: Mapping[str, Any], prefix: str = "") -> Config:
+    """Joins the keys of nested tables with dots, as Flower does."""
+    flat: Config = {}
+    for key, value in table.items():
+        is_table = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if is_table else {prefix + key: value}
+    return flat
+
+
+def _unpack(fab: Path) -> Path:
+    folder = tempfile.mkdtemp(prefix="fedagg-app-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with zipfile.ZipFile(fab) as archive:
+        if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
+            raise ValueError("its files are over the limit of 64 MiB")
+        archive.extractall(folder)
+    return Path(folder)
+
+
+class Project:
+    """Raises ValueError if the path is not a Flower app."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        try:
+            self._folder = _unpack(Path(path)) if Path(path).is_file() else Path(path).resolve()
+            toml = tomllib.loads((self._folder / "pyproject.toml").read_text("utf-8-sig"))
+            app, project = toml["tool"]["flwr"]["app"], toml["project"]
+            self.id = f"{app['publisher']}/{project['name']} {project['version']}"
+            self._references = {key: app["components"][key] for key in ("serverapp", "clientapp")}
+            self.run_config = flatten(app.get("config", {}))
+        except KeyError as error:
+            raise ValueError(f"the pyproject.toml of {path} has no {error}") from None
+        except (OSError, TypeError, ValueError, zipfile.BadZipFile) as error:
+            raise ValueError(f"{path} is not a Flower app's folder or .fab: {error}") from None
+
+    def load(self, component: str) -> Any:
+        """Imports the "serverapp" or the "clientapp"."""
+        if str(self._folder) not in sys.path:
+            sys.path.insert(0, str(self._folder))
+        return load_object(self._references[component])

@@ -1,0 +1,116 @@
+#include "server/flower_app/app_planner.h"
+
+#include <fmt/ranges.h>
+
+#include "core/log/log.h"
+#include "core/text/text.h"
+#include "server/config/settings.h"
+#include "server/config/settle.h"
+#include "server/flower_app/app_settings.h"
+
+namespace fedagg {
+
+// A plan from clients is stored, and holds only for the code and the configuration that made it. A
+// host program makes its plan anew at each start, so its app may change.
+Result<std::unique_ptr<AppPlanner>> AppPlanner::Open(ServerConfig& config) {
+  FlowerApp read = FEDAGG_TRY(FlowerApp::Read(config));
+  std::unique_ptr<AppPlanner> planner(new AppPlanner(std::move(read)));
+  const FlowerApp& app = planner->app_;
+  const std::string overrides = ToCanonicalString(config.flower.run_config);
+  if (config.flower.plan) {
+    config.fixed_settings["flower-app"] = app.project.id;
+    config.other_settings["run-config"] = overrides;
+    FEDAGG_TRY(planner->Apply(*config.flower.plan, config));
+  } else {
+    config.fixed_settings["flower-app"] =
+        fmt::format("{} (checksum {})", app.project.id, app.code_checksum);
+    config.fixed_settings["run-config"] = overrides;
+    config.plan.asks_for_plan = true;
+  }
+  return planner;
+}
+
+Result<bool> AppPlanner::Resume(const Checkpoint& checkpoint, ServerConfig& config) {
+  const std::optional<FlowerAppRecord>& stored = checkpoint.manifest.flower_app;
+  if (!stored || checkpoint.model->schema().tensors().empty()) return false;
+  app_.series_id = stored->series_id;
+  if (!config.plan.asks_for_plan) return false;
+  FEDAGG_TRY(Apply(stored->plan, config));
+  return true;
+}
+
+void AppPlanner::SetBase(const ServerConfig& config, const Settings& settings) {
+  base_config_ = config;
+  base_settings_ = settings;
+  UpdateTaskSettings(config);
+}
+
+Result<OfferedPlan> AppPlanner::ReadOffer(const ScalarMap& values) const {
+  const auto entry = values.find("plan");
+  const auto* text = entry != values.end() ? std::get_if<std::string>(&entry->second) : nullptr;
+  if (text == nullptr) return Fail("its answer has no plan");
+  const AppPlan plan = FEDAGG_TRY(AppPlan::Parse(*text));
+  return OfferedPlan{*text, plan.essence, plan.pipeline.byzantine.value_or(0)};
+}
+
+Result<PlannedRun> AppPlanner::Adopt(const std::string& text) {
+  ServerConfig config = base_config_;
+  FEDAGG_TRY(Apply(text, config));
+  Pipeline pipeline = FEDAGG_TRY(SettleConfig(config).In("with the app's plan"));
+  UpdateTaskSettings(config);
+  const Settings fixed = SettingsOf(config, nullptr);
+  Settings all = DescribeRun(config, fixed);
+  all.merge(base_settings_);
+  return PlannedRun{config.plan, std::move(pipeline), fixed, std::move(all), record()};
+}
+
+void AppPlanner::Complete(Task& task) const {
+  task.app = task_settings_;
+  if (!CarriesModel(task.kind)) return;
+  const auto round = std::get<int64_t>(task.config.at(std::string(kRoundKey)));
+  const AppPlan::Config& config =
+      (task.kind == TaskKind::kFit ? plan_.train : plan_.evaluate).ConfigOf(round);
+  task.config.insert(config.scalars.begin(), config.scalars.end());
+  if (!config.lists.empty()) task.app[app_key::kLists] = config.lists;
+}
+
+Status AppPlanner::Apply(const std::string& text, ServerConfig& config) {
+  plan_ = FEDAGG_TRY(AppPlan::Parse(text));
+  plan_text_ = text;
+  FEDAGG_TRY(plan_.ApplyTo(config));
+  LogPlan(config);
+  return {};
+}
+
+void AppPlanner::LogPlan(const ServerConfig& config) const {
+  if (plan_.no_plan) return LogWarning("the app's ServerApp is not used: {}", *plan_.no_plan);
+  if (plan_.refusal) {
+    LogWarning("--rule replaces the app's {}, although {}", plan_.strategy, *plan_.refusal);
+  }
+  LogInfo("the app's {} runs as {}, for {}, from {}", plan_.strategy,
+          Pipeline::Make(config.pipeline)->DescribeWithOptimizer(),
+          Pluralize(config.plan.rounds, "round"), Pluralize(config.plan.min_clients, "client"));
+  for (const std::string& warning : plan_.warnings) Log(LogLevel::kWarning, warning);
+  if (plan_.unused_functions.empty()) return;
+  LogWarning(
+      "the app's {} will not run, because the server has no Python; see fedagg.flower.run_app",
+      fmt::join(plan_.unused_functions, " and "));
+}
+
+void AppPlanner::UpdateTaskSettings(const ServerConfig& config) {
+  task_settings_ = {{app_key::kId, fmt::format("{} {}", app_.project.id, app_.project.version)},
+                    {app_key::kRunId, static_cast<int64_t>(app_.RunId(app_.fab))},
+                    {app_key::kSeriesId, static_cast<int64_t>(app_.series_id)},
+                    {app_key::kLegacy, plan_.is_legacy},
+                    {app_key::kArraysKey, plan_.arrays_key},
+                    {app_key::kConfigKey, plan_.config_key},
+                    {app_key::kWeightKey, plan_.weight_key}};
+  if (config.IsGiven("rounds")) {
+    task_settings_[app_key::kRounds] = static_cast<int64_t>(config.plan.rounds);
+  }
+  for (const auto& [key, value] : app_.run_config) {
+    task_settings_[app_key::kRunConfigPrefix + key] = value;
+  }
+}
+
+}  // namespace fedagg
