@@ -1,0 +1,1 @@
+"""An ordinary Flower app. It knows nothing about fedagg."""
