@@ -41,14 +41,17 @@ Result<uint64_t> TakeSize(uint64_t wire_type, Rope& bytes) {
 
 }  // namespace
 
-Result<Field> TakeField(Rope& message) {
-  Rope start = message;
+Result<FieldStart> TakeFieldStart(Rope& message) {
   const uint64_t tag = FEDAGG_TRY(TakeVarint(message));
-  const uint64_t size = FEDAGG_TRY(TakeSize(tag & 7, message));
-  if (size > message.size()) return Malformed();
-  const Rope payload = message.Take(size);
-  return Field{tag >> 3, (tag & 7) == kDelimited, payload,
-               start.Take(start.size() - message.size())};
+  return FieldStart{tag >> 3, (tag & 7) == kDelimited, FEDAGG_TRY(TakeSize(tag & 7, message))};
+}
+
+Result<Field> TakeField(Rope& message) {
+  Rope whole = message;
+  const FieldStart start = FEDAGG_TRY(TakeFieldStart(message));
+  if (start.bytes_left > message.size()) return Malformed();
+  const Rope payload = message.Take(start.bytes_left);
+  return Field{start.number, start.delimited, payload, whole.Take(whole.size() - message.size())};
 }
 
 std::string FieldHeader(uint32_t number, size_t size) {

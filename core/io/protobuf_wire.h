@@ -20,6 +20,18 @@ struct Field {
 // Removes and returns the first field. The message must not be empty.
 Result<Field> TakeField(Rope& message);
 
+struct FieldStart {
+  uint64_t number;
+  bool delimited;
+  uint64_t bytes_left;  // The rest of the field. In a delimited field, these are its contents.
+};
+
+// TakeFieldStart reads this many bytes at most.
+inline constexpr size_t kMaxFieldStartBytes = 20;
+
+// Removes the first field's tag, and any varint after it. The rest of the field may be absent.
+Result<FieldStart> TakeFieldStart(Rope& message);
+
 // Returns the tag and the length that come before a delimited field's `size` bytes.
 std::string FieldHeader(uint32_t number, size_t size);
 

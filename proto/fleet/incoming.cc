@@ -15,6 +15,8 @@ namespace {
 
 constexpr size_t kIdDigits = 64;
 constexpr size_t kMaxRecords = 64;
+constexpr size_t kMaxRequestFields = 16;
+constexpr size_t kMaxChunkHeadBytes = 64;
 // This allows for the most tensors that a model may have, and for 2 TB in chunks of Flower's size.
 constexpr size_t kMaxObjects = 8 * kMaxTensors;
 // The most bytes that are parsed for one message, apart from its chunks.
@@ -33,21 +35,24 @@ Status CollectIds(const ObjectTree& tree, std::set<std::string>& ids) {
   return {};
 }
 
-// Returns the size of the head, with the zero byte after it.
-Result<size_t> ParseHead(std::string_view content, ReceivedObject& object) {
+// Sets the object's type, children and body.
+Status ParseHead(ReceivedObject& object, std::vector<std::byte>& scratch) {
   const Error damaged = Fail("the head of an object is damaged");
+  std::string_view content = FEDAGG_TRY(object.content.Read(scratch, kMaxChunkHeadBytes));
+  if (content.find('\0') == content.npos) content = FEDAGG_TRY(object.content.Read(scratch));
   const size_t end = content.find('\0');
   const std::string_view head = content.substr(0, end);
   const size_t first_space = head.find(' ');
   const size_t last_space = head.rfind(' ');
   if (end == content.npos || first_space == last_space || first_space > kIdDigits) return damaged;
-  if (ParseNumber<size_t>(head.substr(last_space + 1)) != content.size() - end - 1) return damaged;
+  object.body = object.content.After(end + 1);
+  if (ParseNumber<size_t>(head.substr(last_space + 1)) != object.body.size) return damaged;
   object.type = head.substr(0, first_space);
   const std::string_view ids = head.substr(first_space + 1, last_space - first_space - 1);
   for (size_t at = 0; at < ids.size(); at += kIdDigits + 1) {
     if (!IsObjectId(object.children.emplace_back(ids.substr(at, kIdDigits)))) return damaged;
   }
-  return end + 1;
+  return {};
 }
 
 class RecordReader {
@@ -85,12 +90,11 @@ class RecordReader {
 
   // The result is valid until the next call.
   Result<std::string_view> BodyOf(const ReceivedObject& object) {
-    const auto& [bytes, offset, size] = object.body;
-    if (size > bytes_left_) {
+    if (object.body.size > bytes_left_) {
       return Fail("its records are over the limit of {}", FormatSize(kMaxDescriptionBytes));
     }
-    bytes_left_ -= size;
-    return AsText(FEDAGG_TRY(bytes->Read(offset, size, scratch_)));
+    bytes_left_ -= object.body.size;
+    return object.body.Read(scratch_);
   }
 
   // Returns the names and the ids, in the order of the text. That is the order of the tensors.
@@ -149,8 +153,9 @@ class RecordReader {
     }
     const std::string_view body = FEDAGG_TRY(BodyOf(object));
     Record record;
-    if (record.ParseFromArray(body.data(), static_cast<int>(body.size())))
+    if (record.ParseFromArray(body.data(), static_cast<int>(body.size()))) {
       return FromRecord(record);
+    }
     return Fail("its {} is damaged", object.type);
   }
 
@@ -162,31 +167,45 @@ class RecordReader {
 
 }  // namespace
 
+Result<std::string_view> StoredRange::Read(std::vector<std::byte>& scratch, size_t limit) const {
+  return AsText(FEDAGG_TRY(bytes->Read(offset, std::min(size, limit), scratch)));
+}
+
 Result<std::set<std::string>> IdsIn(const ObjectTree& tree) {
   std::set<std::string> ids;
   FEDAGG_TRY(CollectIds(tree, ids));
   return ids;
 }
 
-Result<ReceivedObject> ParsePushedObject(const StoredRange& request,
-                                         std::vector<std::byte>& scratch) {
-  const Bytes bytes = FEDAGG_TRY(request.bytes->Read(request.offset, request.size, scratch));
-  ReceivedObject object;
-  std::string_view content;
-  for (Rope fields({&bytes, 1}); !fields.empty();) {
-    wire::Field field = FEDAGG_TRY(wire::TakeField(fields));
-    if (!field.delimited || field.payload.empty()) continue;
-    const std::string_view text = AsText(field.payload.TakePiece());
-    if (field.number == PushedObject::kContentFieldNumber) content = text;
-    if (text.size() > kIdDigits) continue;
-    if (field.number == PushedObject::kObjectIdFieldNumber) object.id = text;
-    if (field.number == PushedObject::kSessionIdFieldNumber) object.session_id = text;
+Result<ReceivedObject> ParsePushedObject(const StoredRange& request) {
+  const Error damaged = Fail("the request with an object is damaged");
+  ReceivedObject object{.content = {request.bytes}};
+  std::vector<std::byte> scratch;
+  StoredRange rest = request;
+  for (size_t count = 1; rest.size > 0; ++count) {
+    const Bytes start = AsBytes(FEDAGG_TRY(rest.Read(scratch, wire::kMaxFieldStartBytes)));
+    Rope unread({&start, 1});
+    const wire::FieldStart field = FEDAGG_TRY(wire::TakeFieldStart(unread));
+    rest = rest.After(start.size() - unread.size());
+    if (count > kMaxRequestFields || field.bytes_left > rest.size) return damaged;
+    const StoredRange value{rest.bytes, rest.offset, static_cast<size_t>(field.bytes_left)};
+    rest = rest.After(value.size);
+    if (!field.delimited) continue;
+    if (field.number == PushedObject::kContentFieldNumber) {
+      object.content = value;
+    } else if (field.number == PushedObject::kObjectIdFieldNumber) {
+      object.id = FEDAGG_TRY(value.Read(scratch, kIdDigits + 1));
+    } else if (field.number == PushedObject::kSessionIdFieldNumber) {
+      object.session_id = FEDAGG_TRY(value.Read(scratch, kIdDigits + 1));
+    }
   }
-  if (tls::Sha256(content) != object.id) return Fail("an object does not match its id");
-  const std::string_view body = content.substr(FEDAGG_TRY(ParseHead(content, object)));
-  const auto position = static_cast<size_t>(body.data() - AsText(bytes).data());
-  object.body = {request.bytes, request.offset + position, body.size()};
+  FEDAGG_TRY(ParseHead(object, scratch));
   return object;
+}
+
+Status CheckId(const ReceivedObject& object, std::vector<std::byte>& scratch) {
+  if (tls::Sha256(FEDAGG_TRY(object.content.Read(scratch))) == object.id) return {};
+  return Fail("an object does not match its id");
 }
 
 Result<Records> ReadRecords(const std::string& message_id, const ReceivedObjects& objects) {

@@ -28,6 +28,11 @@ struct StoredRange {
   std::shared_ptr<const StoredBytes> bytes;
   size_t offset = 0;
   size_t size = 0;
+
+  StoredRange After(size_t count) const { return {bytes, offset + count, size - count}; }
+
+  // Reads the first `limit` bytes, or all if they are fewer. See StoredBytes::Read.
+  Result<std::string_view> Read(std::vector<std::byte>& scratch, size_t limit = SIZE_MAX) const;
 };
 
 struct ReceivedObject {
@@ -35,15 +40,19 @@ struct ReceivedObject {
   std::string session_id;
   std::string type;
   std::vector<std::string> children;
+  StoredRange content;  // The head and the body.
   StoredRange body;
 };
 
 // Returns the distinct ids in the tree. Fails if they are too many, or if one is not a SHA-256.
 Result<std::set<std::string>> IdsIn(const ObjectTree& tree);
 
-// Parses the body of a push-object request, and checks the object against its id.
-Result<ReceivedObject> ParsePushedObject(const StoredRange& request,
-                                         std::vector<std::byte>& scratch);
+// Parses the body of a push-object request. It does not read the body of a chunk.
+Result<ReceivedObject> ParsePushedObject(const StoredRange& request);
+
+// Checks that the object's id is the hash of its content. That finds accidents, but not a dishonest
+// node, because the node chooses both.
+Status CheckId(const ReceivedObject& object, std::vector<std::byte>& scratch);
 
 // An npy file, in pieces.
 struct ReceivedArray {

@@ -120,6 +120,16 @@ void Coordinator::On(const event::Replied& replied) {
   }
 }
 
+void Coordinator::On(const event::PlanChecked& checked) {
+  if (stage_->phase() != Phase::kPlanning) return;
+  if (checked.plan.ok()) {
+    plan_ = **checked.plan;
+  } else {
+    termination_.SetError(checked.plan.error());
+    EndRun();
+  }
+}
+
 void Coordinator::On(const event::Aborted& aborted) {
   // The outcome is final once the shutdown has begun.
   if (StageAs<ShutdownStage>() == nullptr) termination_.SetError({aborted.reason}, aborted.state);

@@ -58,7 +58,7 @@ class Coordinator {
   void On(const event::AggregationFailed& failed) { stage_->OnAggregationFailed(failed); }
   void On(const event::ModelEvaluated& evaluated) { stage_->OnModelEvaluated(evaluated); }
   void On(const event::CohortSelected& selected) { stage_->OnCohortSelected(selected); }
-  void On(const event::PlanAdopted& adopted) { plan_ = *adopted.plan; }
+  void On(const event::PlanChecked& checked);
   void On(const event::Aborted& aborted);
   void On(const event::CommandReceived& received);
   void On(const event::StopRequested&);

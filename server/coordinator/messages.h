@@ -129,9 +129,9 @@ struct CohortSelected {
   std::set<std::string> names;
 };
 
-// The plan that AdoptPlan named is valid, and the run follows `plan` from now on.
-struct PlanAdopted {
-  std::shared_ptr<const RunPlan> plan;
+// The outcome of AdoptPlan: what the run follows from now on, or why it cannot follow that plan.
+struct PlanChecked {
+  Result<std::shared_ptr<const RunPlan>> plan;
 };
 
 // The run must end now. It can be resumed later.
@@ -155,7 +155,7 @@ struct TimePassed {};
 
 using Event = std::variant<event::Joined, event::Left, event::StillFetching, event::Replied,
                            event::ModelCommitted, event::AggregationFailed, event::ModelEvaluated,
-                           event::CohortSelected, event::PlanAdopted, event::Aborted,
+                           event::CohortSelected, event::PlanChecked, event::Aborted,
                            event::CommandReceived, event::StopRequested, event::TimePassed>;
 
 namespace effect {
@@ -180,7 +180,7 @@ struct Disconnect {
   std::string reason;
 };
 
-// Make the run follow this OfferedPlan's text, or else abort the run.
+// Make the run follow this OfferedPlan's text, if it can.
 struct AdoptPlan {
   std::string text;
 };

@@ -118,8 +118,7 @@ Status CheckReplaced(const AppPlan& plan, const ServerConfig& config) {
   if (plan.no_plan && !(config.IsGiven("rule") && config.IsGiven("initial-model"))) {
     return Fail(
         "the app's ServerApp has no plan that fedagg can follow: {}. To train its ClientApp "
-        "without "
-        "the ServerApp, give --rule, --initial-model and --rounds, and any --fit-config",
+        "without the ServerApp, give --rule, --initial-model and --rounds, and any --fit-config",
         *plan.no_plan);
   }
   if (plan.refusal && !config.IsGiven("rule")) {

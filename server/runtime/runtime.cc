@@ -265,7 +265,7 @@ void Runtime::Do(const effect::Disconnect& disconnect) {
 
 void Runtime::Do(const effect::AdoptPlan& adopt) {
   Result<PlannedRun> planned = planner_->Adopt(adopt.text);
-  if (!planned.ok()) return Abort(planned.error().message);
+  if (!planned.ok()) return events_.Post({event::PlanChecked{planned.error()}});
   {
     const std::lock_guard lock(mutex_);
     plan_ = planned->plan;
@@ -274,7 +274,7 @@ void Runtime::Do(const effect::AdoptPlan& adopt) {
   }
   writer_.Replan(*std::move(planned));
   AnnouncePlan();
-  events_.Post({event::PlanAdopted{std::make_shared<RunPlan>(plan_)}});
+  events_.Post({event::PlanChecked{std::make_shared<const RunPlan>(plan_)}});
 }
 
 void Runtime::Do(effect::HoldParameters hold) {

@@ -1,4 +1,4 @@
-"""Runs each shell block of examples/README.md unchanged, except that it uses a free port."""
+"""Runs each shell block of examples/README.md unchanged, except that it uses free ports."""
 
 import os
 import shutil
@@ -23,6 +23,8 @@ def paste(tmp_path):
         # A bare `wait` would hide the failures of what runs in the background.
         script = 'wait() { for job in "${jobs[@]}"; do builtin wait "$job"; done; }\n'
         script += BLOCKS[title].replace("8080", port).replace(" &\n", " & jobs+=($!)\n")
+        for other_port in (":8000", " 9094"):
+            script = script.replace(other_port, f"{other_port[0]}{free_port()}")
         env |= {"PATH": f"{FEDAGG.parent}:{os.environ['PATH']}", "OMP_NUM_THREADS": "1"}
         return run_to_the_end("bash", "-ec", script, cwd=tmp_path, env=os.environ | env)
 
@@ -35,8 +37,15 @@ def test_every_block_has_a_test():
     assert [title for title in BLOCKS if f'paste("{title}"' not in tests] == []
 
 
-def test_flower(paste, tmp_path):
-    paste("Moving a Flower project over")
+def test_a_flower_app(paste, tmp_path):
+    paste("Moving a Flower project over", FLWR_HOME=str(tmp_path / "home"))
+    last = RunFolder(tmp_path / "runs/flower-app").rounds()[1]
+    assert len(last["accepted"]) == 2
+    assert last["metrics"]["accuracy"] > 0.78
+
+
+def test_an_older_flower_project(paste, tmp_path):
+    paste("An older Flower project")
     assert RunFolder(tmp_path / "runs/flower").rounds()[2]["metrics"]["accuracy"] > 0.8
 
 

@@ -7,11 +7,11 @@ list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 fedagg_library(parsers
   SOURCES ${parsers}
   PUBLIC fedagg::auth fedagg::flower_protocol fedagg::model_files fedagg::mqtt_protocol
-         fedagg::sessions fedagg::store fedagg::yaml)
+         fedagg::sessions fedagg::store fedagg::supernode_transport fedagg::yaml)
 
 # They link only with Clang, in the fuzz preset; other builds know them for the sake of lint.
 add_custom_target(fuzzers)
-foreach(name checkpoint configuration envelope npy safetensors wire)
+foreach(name checkpoint configuration envelope fleet flower_app npy safetensors wire)
   add_executable(fuzz_${name} ${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE fedagg::parsers)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -1,14 +1,18 @@
 """Writes valid inputs for each fuzz target to start from: seeds.py FOLDER"""
 
 import io
+import json
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 from flwr import common
+from flwr.app import ArrayRecord, ConfigRecord, MetricRecord, RecordDict
 from flwr.common import serde
 from flwr.proto.transport_pb2 import ClientMessage
+from flwr.supercore.inflatable.inflatable_object import get_all_nested_objects
 from safetensors.numpy import save
 
 ROOT = Path(__file__).parents[2]
@@ -50,6 +54,40 @@ def wire():
     yield b"\x08" + native("Server", "welcome {}", task, *CHUNKS, *upload, "task {kind: FINISH}")
 
 
+def objects(records):
+    """Writes a message in the form that fleet.cc describes."""
+    content = RecordDict(records)
+    nested = get_all_nested_objects(content)
+    parts = [f"Message {content.object_id} \0".encode()]
+    for part in nested.values():
+        head, _, body = part.deflate().partition(b"\0")
+        parts.append(head.rstrip(b"0123456789") + b"\0" + body)
+    text = b"\n--\n".join(parts)
+    for number, id in enumerate(nested, 1):
+        text = text.replace(id.encode(), b"%x" % number * 64)
+    return text
+
+
+def fleet():
+    metrics = MetricRecord({"num-examples": 2, "loss": 0.5, "list": [1, 2]})
+    yield objects({"arrays": ArrayRecord([np.asfortranarray(MODEL[0]), MODEL[1]]), "m": metrics})
+    legacy = {"parameters": ArrayRecord(MODEL), "num_examples": MetricRecord({"num_examples": 1})}
+    legacy |= {"status": ConfigRecord({"code": 0}), "metrics": ConfigRecord({"a": "b"})}
+    yield objects({f"fitres.{key}": record for key, record in legacy.items()})
+    yield b"\x12\x18\x1a\x16\x08\x04\x12\x12<class 'a.B'>:<''>\x1a\x42\x0a\x40" + b"a" * 64
+    yield b"ecdsa-sha2-x AAAADGVjZHNhLXNoYTIteAAAAAF4AAAAAXk= comment"
+
+
+def flower_app():
+    yield (project := (ROOT / "examples/flower_app/pyproject.toml").read_bytes())
+    yield b"# a\n/a/**/*.py\n!b/\n[a-c].p?\n"
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as fab:
+        fab.writestr("pyproject.toml", project)
+    yield file.getvalue()
+    manifest = next(FIXTURES.glob("flower-app-v1/checkpoints/*.json"))
+    yield json.loads(manifest.read_text())["flower_app"]["plan"].encode()
+
+
 SEEDS = {
     "checkpoint": [
         *(path.read_bytes() for path in FIXTURES.glob("checkpoint-v*/checkpoints/*.json")),
@@ -78,6 +116,8 @@ SEEDS = {
         b'{"AccessKeyId":"a","SecretAccessKey":"b","Expiration":"2030-01-01T00:00:00+01:00"}',
         b"[default]\n# a\nregion = b\ns3 =\n  c = d\n[profile 'e f']\n",
     ],
+    "fleet": fleet(),
+    "flower_app": flower_app(),
     "npy": [
         saved(np.save, np.asfortranarray(MODEL[0].astype(">f8"))),
         saved(np.save, np.array(True)),

@@ -8,6 +8,7 @@ import pytest
 import safetensors.numpy
 from harness import DEADLINE, FEDAGG, Constant, exit_codes, floats, freeze, running, wait_for
 from services import Gateway, Listener
+from toy_apps import LEGACY_GAIN, legacy_app, sdk_client
 
 LARGE = 9_000_001  # A model of this many floats is uploaded in three parts.
 
@@ -46,6 +47,19 @@ def test_all_three_kinds_of_client_share_a_round(brokered):
     assert server.rounds()[0]["accepted"] == ["flower", "m0", "n0"]
     assert final == server.model()[0][0]
     assert "cpu_cores" in server.fleet()["clients"]["m0"]["properties"]
+
+
+@pytest.mark.heavy
+def test_a_flower_app_gives_its_plan_and_trains(brokered, tmp_path):
+    app = legacy_app(tmp_path / "app")
+    server = brokered.serve(f"--flower-app={app}")
+    url, flag = brokered.client_options(server)["server"], f"--run-id={brokered.run_id}"
+    with (
+        sdk_client(app, url, "partition-id=0", flag) as a,
+        sdk_client(app, url, "partition-id=1", flag) as b,
+    ):
+        assert (server.wait(), a.wait(DEADLINE), b.wait(DEADLINE)) == (0, 0, 0)
+    assert server.model()[0] == pytest.approx([10 + LEGACY_GAIN] * 3)
 
 
 def test_only_the_selected_get_a_task_and_all_hear_of_the_end(brokered):

@@ -40,12 +40,18 @@ std::string PeerOfSocket(int socket) {
   return peer;
 }
 
+bool IsOnThisMachine(const std::string& peer) {
+  const Result<Address> address = Address::Parse(peer);
+  return address.ok() && address->IsThisMachine();
+}
+
 class FleetConnection final : public HttpConnection {
  public:
   FleetConnection(FleetService& service, int socket)
       : service_(service),
         socket_(socket),
         peer_(PeerOfSocket(socket)),
+        may_damage_bytes_(!service.has_tls && !IsOnThisMachine(peer_)),
         authentication_(service.authenticator) {}
 
   // The body of a refused request is still read, or else the node would not see the refusal.
@@ -205,15 +211,22 @@ class FleetConnection final : public HttpConnection {
   }
 
   HttpResponse PushObject() const {
-    std::unique_lock lock(service_.scratch_mutex);
-    auto object = fleet::ParsePushedObject({call_.object, 0, call_.bytes}, service_.scratch);
-    lock.unlock();
-    return call_.node->OnObject(std::move(object)) ? Succeeded() : NotWanted();
+    return call_.node->OnObject(ReadObject()) ? Succeeded() : NotWanted();
+  }
+
+  Result<fleet::ReceivedObject> ReadObject() const {
+    const std::lock_guard lock(service_.scratch_mutex);
+    auto object = FEDAGG_TRY(fleet::ParsePushedObject({call_.object, 0, call_.bytes}));
+    if (may_damage_bytes_) FEDAGG_TRY(fleet::CheckId(object, service_.scratch));
+    return object;
   }
 
   FleetService& service_;
   const int socket_;
   const std::string peer_;
+  // Hashing the uploads takes a third of a round's CPU time. It is needed only on a network without
+  // TLS, because TLS checks each byte itself.
+  const bool may_damage_bytes_;
   NodeAuthentication authentication_;
   ConnectionAcceptor::AuthenticatedGuard guard_;
   Call call_;

@@ -15,6 +15,7 @@ struct FleetService {
   NodeTable& nodes;
   Authenticator& authenticator;
   ConnectionAcceptor& acceptor;
+  bool has_tls;
 
   // An object that went to a file is checked in this memory, so only one is checked at a time.
   std::mutex scratch_mutex;

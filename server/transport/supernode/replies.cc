@@ -72,8 +72,9 @@ std::optional<double> LossIn(const ScalarMap& metrics) {
   std::optional<double> loss;
   size_t shortest = SIZE_MAX;
   for (const auto& [key, value] : metrics) {
-    if (key.size() >= shortest || LowerCase(key).find("loss") == key.npos || !AsLoss(value))
+    if (key.size() >= shortest || LowerCase(key).find("loss") == key.npos || !AsLoss(value)) {
       continue;
+    }
     shortest = key.size();
     loss = AsLoss(value);
   }

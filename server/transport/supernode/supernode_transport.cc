@@ -46,7 +46,7 @@ class SuperNodeTransport final : public Transport {
         *context.flower_app,
         {UploadMemory(context.config.memory_budget), context.spill_folder, on_out_of_space}});
     nodes_.emplace(*context_, context.authenticator);
-    service_.emplace(*context_, *nodes_, context.authenticator, *acceptor_);
+    service_.emplace(*context_, *nodes_, context.authenticator, *acceptor_, tls_.has_value());
     listener_ =
         FEDAGG_TRY(HttpListener::Start(std::bind_front(MakeFleetConnection, std::ref(*service_)),
                                        {context.max_connections, kMaxRequestBytes}, tls_));

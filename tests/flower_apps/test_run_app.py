@@ -1,0 +1,95 @@
+import importlib
+
+import numpy as np
+import pytest
+from toy_apps import LEGACY_GAIN, legacy_app, message_app, result_in_flower
+
+import fedagg
+
+HOOKS = """
+RESULTS = []
+CONFIG = ConfigRecord({"lr": 1.0, "factors": [1, 2]})
+
+def evaluate_fn(round, arrays):
+    CONFIG["lr"] = 1 / (round + 1)
+    return MetricRecord({"sum": float(arrays["w"].numpy().sum())})
+
+def largest_site(replies, weight_key):
+    records = [next(iter(reply.metric_records.values())) for reply in replies]
+    return MetricRecord({"site": max(records, key=lambda record: record[weight_key])["site"]})
+"""
+
+
+@pytest.fixture
+def run_app(join, tmp_path):
+    def run(app, sites=2, **keywords):
+        keywords |= {"listen": "127.0.0.1:0", "out": tmp_path / "run", "progress": False}
+        return fedagg.flower.run_app(
+            app, on_listen=lambda address: join(app, address, sites), **keywords
+        )
+
+    return run
+
+
+def test_the_app_gets_the_result_that_flower_gives_it(run_app, tmp_path, monkeypatch):
+    app = message_app(
+        tmp_path / "app",
+        "FedYogi(train_metrics_aggr_fn=largest_site)",
+        "train_config=CONFIG, evaluate_fn=evaluate_fn",
+        before=HOOKS,
+        after="RESULTS.append(result)",
+    )
+    expected = result_in_flower(app, 2, monkeypatch, rounds=3)
+    run = run_app(app, run_config={"rounds": 3})
+    result = importlib.import_module("toy").RESULTS[1]
+
+    assert list(result.arrays) == ["w", "b"]
+    np.testing.assert_allclose(result.arrays["w"].numpy(), expected.arrays["w"].numpy())
+    np.testing.assert_array_equal(run.model["w"], result.arrays["w"].numpy())
+    for part in (
+        "train_metrics_clientapp",
+        "evaluate_metrics_clientapp",
+        "evaluate_metrics_serverapp",
+    ):
+        ours, theirs = getattr(result, part), getattr(expected, part)
+        assert list(ours) == list(theirs)
+        assert all(dict(ours[round]) == pytest.approx(dict(theirs[round])) for round in theirs)
+
+
+def test_a_run_resumes_although_the_app_makes_another_first_model(run_app, tmp_path):
+    random_model = "def first_model(): return ArrayRecord({'w': Array(np.random.rand(2))})"
+    app = message_app(tmp_path / "app", before=random_model)
+    first = run_app(app)
+    second = run_app(app, run_config={"rounds": 3}, fit_config={"lr": 0.0})
+    assert second.rounds[:2] == first.rounds
+    assert len(second.rounds) == 3
+    np.testing.assert_allclose(second.model["w"], first.model["w"])
+
+
+def test_a_legacy_server_app(run_app, tmp_path):
+    evaluate = "evaluate_fn=lambda round, arrays, config: (arrays[0][0], {'round': round})"
+    run = run_app(legacy_app(tmp_path / "app", f"dict({evaluate})"))
+    assert run.rounds[1]["server"]["metrics"] == pytest.approx(
+        {"loss": 10 + LEGACY_GAIN, "round": 2}
+    )
+
+
+def test_a_rule_in_python_replaces_a_strategy_that_is_refused(run_app, tmp_path):
+    app = message_app(tmp_path / "app", "QFedAvg(0.1)")
+    with pytest.raises(ValueError, match="cannot follow the app's strategy QFedAvg"):
+        run_app(app)
+    run = run_app(app, sites=3, rule=lambda updates: 0 * updates.array()[0])
+    assert not run.model["b"].any()
+
+
+@pytest.mark.parametrize(
+    ("strategy", "after", "keywords", "cause"),
+    [
+        ("grid.get_node_ids()", "pass", {}, "uses grid.get_node_ids itself"),
+        ("FedAvg()", "FedAvg().start(grid, result.arrays)", {}, "a second strategy"),
+        ("FedAvg()", "pass", {"run_config": {"round": 1}}, "the nearest is 'rounds'"),
+    ],
+)
+def test_what_cannot_run_is_an_error(run_app, tmp_path, strategy, after, keywords, cause):
+    with pytest.raises(ValueError, match=cause):
+        run_app(message_app(tmp_path / "app", strategy, after=after), **keywords)
