@@ -12,6 +12,7 @@
 #include "proto/limits.h"
 #include "server/config/task_config.h"
 #include "server/control/control_file.h"
+#include "server/flower_app/project.h"
 
 namespace fedagg::cli {
 namespace {
@@ -231,7 +232,12 @@ std::vector<std::string_view> SplitPairs(std::string_view text) {
 std::vector<Flag> FlowerFlags(FlowerOptions& flower) {
   Flag run_config = PairsFlag("run-config", "Overrides the app's configuration; may be repeated",
                               flower.run_config);
-  run_config.set = [set_one = run_config.set](std::string_view text) -> Status {
+  run_config.set = [&flower, set_one = run_config.set](std::string_view text) -> Status {
+    if (text.ends_with(".toml") && text.find('=') == text.npos) {
+      const ScalarMap from_file = FEDAGG_TRY(ReadRunConfig(text));
+      for (const auto& [key, value] : from_file) flower.run_config[key] = value;
+      return {};
+    }
     for (const std::string_view pair : SplitPairs(text)) FEDAGG_TRY(set_one(pair));
     return {};
   };

@@ -27,6 +27,7 @@ bool IsObjectId(std::string_view id) {
 }
 
 // Protobuf's parser has already limited the depth of the tree.
+// NOLINTNEXTLINE(misc-no-recursion)
 Status CollectIds(const ObjectTree& tree, std::set<std::string>& ids) {
   if (!IsObjectId(tree.object_id())) return Fail("the id of an object is not a SHA-256");
   ids.insert(tree.object_id());

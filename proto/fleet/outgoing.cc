@@ -62,6 +62,7 @@ SharedObject MakeArray(const SealedModel& model, size_t tensor) {
   return MakeObject("Array", chunks, body.dump());
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a message has five levels.
 void FillTree(const Object& object, ObjectTree& tree) {
   tree.set_object_id(object.id);
   for (const SharedObject& child : object.children) FillTree(*child, *tree.add_children());
@@ -92,6 +93,7 @@ OutgoingMessage::OutgoingMessage(const Metadata& metadata, const NamedObjects& r
   Index(root_);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): a message has five levels.
 void OutgoingMessage::Index(const SharedObject& object) {
   by_id_.emplace(object->id, object);
   for (const SharedObject& child : object->children) Index(child);

@@ -18,16 +18,16 @@ class _Console(Host):
         log: ServerLog,
         progress: bool,
         on_listen: Callable[[str], object] | None,
-        on_new_run: Callable[[], None] | None,
+        on_start: Callable[[Start], None] | None,
     ) -> None:
         self._log = log
         self._progress = progress
         self._on_listen = on_listen
-        self._on_new_run = on_new_run
+        self._on_start = on_start
 
     def on_start(self, start: Start) -> None:
-        if self._on_new_run is not None and start.resumed_after is None:
-            self._on_new_run()
+        if self._on_start is not None:
+            self._on_start(start)
 
     def log(self, level: int, message: str) -> None:
         self._log.emit(level, message)
@@ -95,9 +95,9 @@ def serve_with(
     function: str,
     keywords: dict[str, Any],
     flower_plan: str | None = None,
-    on_new_run: Callable[[], None] | None = None,
+    on_start: Callable[[Start], None] | None = None,
 ) -> Run:
-    """Does what `serve` does. `on_new_run` is called before a run that does not resume."""
+    """Does what `serve` does. `on_start` is called before any hook."""
     collected = collect(function, keywords)
     settings = collected.settings
     if flower_plan is not None:
@@ -106,5 +106,5 @@ def serve_with(
         timeout = settings.round_timeout
     progress = keywords.get("progress", True)
     log = ServerLog(settings.log_format, logging.INFO if progress else logging.WARNING)
-    console = _Console(log, progress, keywords.get("on_listen"), on_new_run)
+    console = _Console(log, progress, keywords.get("on_listen"), on_start)
     return run_server(collected, console, _arguments.seconds("hook_timeout", timeout))

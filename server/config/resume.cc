@@ -43,8 +43,9 @@ Status CheckSameSettings(const Settings& stored, const Settings& given) {
     if (AsFlag(stored, flag) == AsFlag(given, flag)) continue;
     return Fail(
         "its checkpoint was made with {}, so it cannot be resumed with {}; for a new run from "
-        "its model, give --initial-model and another --out",
-        AsFlag(stored, flag), AsFlag(given, flag));
+        "its model, give --initial-model and another --out{}",
+        AsFlag(stored, flag), AsFlag(given, flag),
+        flag == "run-config" ? "; to add rounds to this run, give --rounds" : "");
   }
   return {};
 }

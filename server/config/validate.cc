@@ -144,7 +144,7 @@ Status CheckPlan(const ServerConfig& config, const Pipeline& pipeline) {
         "a round wants {} clients, but a --deterministic run keeps to its --min-clients of {}",
         wanted, plan.min_clients);
   }
-  if (wanted > plan.min_clients) {
+  if (wanted > plan.min_clients && !plan.asks_for_plan) {
     LogWarning(
         "a round wants {} clients, but the run starts once {} have joined; --min-clients {} would "
         "wait for them all",

@@ -47,8 +47,9 @@ struct ModelSummary;
 // A client's answer to kPlan. The coordinator compares plans, but does not read them.
 struct OfferedPlan {
   std::string text;
-  std::string essence;   // The parts of the text that every honest client gives alike.
-  size_t tolerated = 0;  // How many clients may be faulty under this plan's rule.
+  std::string essence;     // The parts of the text that every honest client gives alike.
+  size_t tolerated = 0;    // How many clients may be faulty under this plan's rule.
+  size_t min_clients = 0;  // How many clients a run under this plan would wait for.
 };
 
 // A client's answer to a task, without its tensors.

@@ -14,6 +14,29 @@ size_t PlanVote::Wanted() const {
   return 2 * tolerated + 1;
 }
 
+size_t PlanVote::Supporters(const OfferedPlan& plan) const {
+  return std::ranges::count_if(
+      offers_, [&](const auto& entry) { return entry.second->essence == plan.essence; });
+}
+
+// A client that failed to answer may be an honest one, so it does not lower the support needed.
+bool PlanVote::IsAgreed(const OfferedPlan& plan) const {
+  const size_t tolerated = std::max({plan_.tolerated, plan.tolerated, size_t{1}});
+  const size_t supporters = Supporters(plan);
+  return 2 * supporters > offers_.size() &&
+         supporters >= std::min(tolerated + 1, asked_.size() - without_app_);
+}
+
+// The first clients to join need not be the honest ones. So unless they all agree, the vote waits
+// for the other clients that any of their plans expects.
+bool PlanVote::ExpectsMoreClients() const {
+  if (offers_.empty() || offers_.size() >= Wanted()) return false;
+  const OfferedPlan& any = *offers_.begin()->second;
+  if (Supporters(any) == offers_.size() && IsAgreed(any)) return false;
+  return std::ranges::any_of(
+      offers_, [this](const auto& entry) { return entry.second->min_clients > asked_.size(); });
+}
+
 bool PlanVote::Advance(bool expired) {
   if (expired) {
     for (const ConnectionId id : std::exchange(awaited_, {})) {
@@ -32,7 +55,7 @@ bool PlanVote::Advance(bool expired) {
     awaited_.insert(connection.id);
     SendTask(step_, connection, TaskKind::kPlan);
   }
-  return awaited_.empty();
+  return awaited_.empty() && !ExpectsMoreClients();
 }
 
 bool PlanVote::OnAnswer(const Connection& connection, const Answer& answer) {
@@ -42,6 +65,8 @@ bool PlanVote::OnAnswer(const Connection& connection, const Answer& answer) {
   } else if (std::holds_alternative<Error>(answer)) {
     last_failure_ = connection.name + ": " + WhyUnusable(TaskKind::kPlan, answer);
     step_.Warn("no plan from {}", last_failure_);
+  } else {
+    ++without_app_;
   }
   return true;
 }
@@ -57,29 +82,36 @@ Status PlanVote::Decide() {
                 last_failure_.empty() ? "only a SuperNode or 'python -m fedagg.flower' can"
                                       : last_failure_);
   }
+  std::string chosen;
+  ptrdiff_t most_copies = 0;
   for (const std::string& name : asked_) {
-    if (!offers_.contains(name)) continue;
-    const OfferedPlan& plan = *offers_.at(name);
-    std::vector<std::string_view> others;
-    for (const auto& [other, offer] : offers_) {
-      if (offer->essence != plan.essence) others.push_back(other);
-    }
-    if (2 * others.size() >= offers_.size()) continue;
-    for (const std::string_view other : others)
-      step_.Warn("{} gave another plan than {}", other, name);
-    step_.Info("took the plan from {}", name);
-    step_.Emit(effect::AdoptPlan{plan.text});
-    is_decided_ = true;
-    return {};
+    if (!offers_.contains(name) || !IsAgreed(*offers_.at(name))) continue;
+    const ptrdiff_t copies = std::ranges::count_if(
+        offers_, [&](const auto& entry) { return entry.second->text == offers_.at(name)->text; });
+    if (copies <= most_copies) continue;
+    most_copies = copies;
+    chosen = name;
   }
-  return Fail(
-      "the {} clients that gave a plan for the --flower-app do not agree: give every site the same "
-      "app, or run the ServerApp here with fedagg.flower.run_app",
-      offers_.size());
+  if (most_copies == 0) {
+    return Fail(
+        "the {} clients that were asked do not agree on the plan of the --flower-app{}: give every "
+        "site the same app and the ServerApp's packages, or run the ServerApp here with "
+        "fedagg.flower.run_app",
+        asked_.size() - without_app_, last_failure_.empty() ? "" : " (" + last_failure_ + ")");
+  }
+  const std::string& text = offers_.at(chosen)->text;
+  for (const auto& [name, offer] : offers_) {
+    if (offer->text != text) step_.Warn("{} gave another plan than {}", name, chosen);
+  }
+  step_.Info("took the plan from {}", chosen);
+  step_.Emit(effect::AdoptPlan{text});
+  is_decided_ = true;
+  return {};
 }
 
 std::string PlanVote::WaitingFor() const {
-  return awaited_.empty() ? "the plan to be checked" : ListOpenTasks(awaited_, clients_);
+  if (!awaited_.empty()) return ListOpenTasks(awaited_, clients_);
+  return is_decided_ ? "the plan to be checked" : "more clients, to agree on the app's plan";
 }
 
 }  // namespace fedagg

@@ -20,22 +20,25 @@ class PlanVote {
   PlanVote(const RunPlan& plan, StepContext& step, ClientRegistry& clients)
       : plan_(plan), step_(step), clients_(clients) {}
 
-  // Asks as many more clients as the vote needs. Returns true if no answer is left to wait for.
+  // Asks as many more clients as the vote needs. Returns true if there is nothing left to wait for.
   bool Advance(bool expired);
 
   // Returns false if the answer was not awaited.
   bool OnAnswer(const Connection& connection, const Answer& answer);
   void OnLeft(const Connection& connection);
 
-  // Has the strongest client's plan adopted, among the plans that most clients agree on.
+  // Has the plan adopted that most clients agree on. Of its variants, this takes the most common
+  // one, and among equals that of the strongest client.
   Status Decide();
 
-  bool empty() const { return offers_.empty(); }
   bool is_decided() const { return is_decided_; }
   std::string WaitingFor() const;
 
  private:
   size_t Wanted() const;
+  size_t Supporters(const OfferedPlan& plan) const;
+  bool IsAgreed(const OfferedPlan& plan) const;
+  bool ExpectsMoreClients() const;
 
   const RunPlan& plan_;
   StepContext& step_;
@@ -44,6 +47,7 @@ class PlanVote {
   std::vector<std::string> asked_;  // The strongest client is first.
   std::set<ConnectionId> awaited_;
   std::map<std::string, std::shared_ptr<const OfferedPlan>> offers_;
+  size_t without_app_ = 0;  // The clients that were asked, and do not run the app.
   std::string last_failure_;
   bool is_decided_ = false;
 };

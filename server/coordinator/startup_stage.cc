@@ -74,7 +74,7 @@ void StartupStage::AdvanceSurveying() {
 void StartupStage::AdvancePlanning() {
   if (!plan_.asks_for_plan) return GatherAgain();
   if (plan_vote_.is_decided() || !plan_vote_.Advance(timer().expired())) return;
-  if (plan_vote_.empty() && clients_.size() < plan_.min_clients) return GatherAgain();
+  if (clients_.size() < plan_.min_clients) return GatherAgain();
   if (Status decided = plan_vote_.Decide(); !decided.ok()) EndRun(std::move(decided));
 }
 

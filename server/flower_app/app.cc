@@ -54,7 +54,7 @@ Result<AppFiles> ReadFiles(const ServerConfig& config) {
   return ReadAppFolder(path);
 }
 
-// Only a text can be the result of a typing mistake, so numbers and booleans are not compared.
+// A mistyped number or boolean arrives as a text, so a text may replace only a text.
 Status Override(ScalarMap& config, const std::string& key, const Scalar& value) {
   const auto entry = config.find(key);
   if (config.empty()) return Fail("the app has no configuration");
@@ -93,6 +93,19 @@ std::string CodeChecksum(const AppFiles& files) {
   return tls::Sha256(hashes).substr(0, 16);
 }
 
+// Each task carries this list, so it has a limit. Line ends may differ between checkouts.
+std::string SourceChecksums(const AppFiles& files) {
+  constexpr size_t kMaxListBytes = size_t{4} << 10;
+  std::string list;
+  for (const auto& [name, bytes] : files) {
+    if (!name.ends_with(".py") || list.size() + name.size() > kMaxListBytes) continue;
+    std::string source = bytes;
+    std::erase(source, '\r');
+    list += fmt::format("{} {}\n", tls::Sha256(source).substr(0, 8), name);
+  }
+  return list;
+}
+
 Result<Fab> Bundle(AppFiles files, std::string project_text) {
   files[kProjectFile] = std::move(project_text);
   Fab fab{FEDAGG_TRY(MakeFab(files))};
@@ -102,7 +115,7 @@ Result<Fab> Bundle(AppFiles files, std::string project_text) {
 
 // The result fits a signed integer, and is not 0.
 uint64_t IdFrom(std::string_view sha256) {
-  return *ParseNumber<uint64_t>(sha256.substr(0, 15), 16) + 1;
+  return ParseNumber<uint64_t>(sha256.substr(0, 15), 16).value_or(0) + 1;
 }
 
 }  // namespace
@@ -118,6 +131,7 @@ Result<FlowerApp> FlowerApp::Read(const ServerConfig& config) {
   FEDAGG_TRY(CheckRunConfigSize(app.run_config).In(where));
   app.file_count = files.size();
   app.code_checksum = CodeChecksum(files);
+  app.source_checksums = SourceChecksums(files);
   app.series_id = IdFrom(tls::RandomToken());
   app.fab = FEDAGG_TRY(Bundle(files, app.project.ForSites(app.project.clientapp)).In(where));
   files.merge(AgentFiles());

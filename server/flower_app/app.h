@@ -24,7 +24,8 @@ struct FlowerApp {
   FlowerProject project;
   ScalarMap run_config;
   size_t file_count = 0;
-  std::string code_checksum;  // Of the files that a plan comes from: Python and pyproject.toml.
+  std::string code_checksum;     // Of the files that a plan comes from: Python and pyproject.toml.
+  std::string source_checksums;  // A line for each Python file, for sites that have their own copy.
 
   Fab fab;
   // The same files, and a ClientApp of ours that answers the server's questions. Its source is

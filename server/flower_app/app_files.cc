@@ -3,6 +3,7 @@
 #include "core/archive/zip.h"
 #include "core/io/file.h"
 #include "core/net/tls/crypto.h"
+#include "core/text/text.h"
 #include "core/text/units.h"
 #include "server/flower_app/path_patterns.h"
 #include "server/flower_app/project.h"

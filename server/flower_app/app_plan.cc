@@ -35,13 +35,19 @@ std::vector<std::string> PlanTexts(const Parsed& json) {
   return texts;
 }
 
-// JSON has no infinity and no NaN, so the plan has {"float": "inf"} for such a number.
+// JSON has no infinity, no NaN and no bytes. So the plan has {"float": "inf"} and {"bytes": [1,
+// 2]}.
 Scalar PlanScalar(const Parsed& json) {
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX) return json.get<uint64_t>();
   if (json.is_number_integer()) return json.get<int64_t>();
   if (json.is_number()) return json.get<double>();
   if (json.is_string()) return json.get<std::string>();
+  if (json.contains("bytes")) {
+    Blob blob;
+    for (const Parsed& byte : json.at("bytes")) blob.bytes += static_cast<char>(PlanCount(byte));
+    return blob;
+  }
   return ParseNumber<double>(json.at("float").get<std::string>()).value_or(NAN);
 }
 
@@ -67,30 +73,29 @@ AppPlan::Tasks PlanTasks(const Parsed& json) {
   return tasks;
 }
 
-// A config may differ between honest sites, because it may hold a path or a time. But under a
-// robust rule, a faulty client must not choose a number such as the learning rate.
-std::string EssenceOf(Parsed json, bool is_robust) {
+void KeepForComparing(Parsed json, AppPlan& plan) {
   for (const char* kind : {"train", "evaluate"}) {
-    Parsed& configs = json.at(kind).at("configs");
+    Parsed configs = std::exchange(json.at(kind).at("configs"), nullptr);
     for (Parsed& config : configs) {
       for (Parsed& value : config) {
         if (value.is_string()) value = "";
       }
     }
-    if (!is_robust) configs = nullptr;
+    plan.numbers_json += configs.dump();
   }
-  return json.dump();
+  plan.settings_json = json.dump();
 }
 
 AppPlan ReadPlan(const Parsed& json) {
   AppPlan plan;
+  plan.is_legacy = json.at("legacy").get<bool>();
   if (json.contains("no_plan")) {
-    plan.no_plan = plan.essence = PlanText(json.at("no_plan"));
+    plan.no_plan = PlanText(json.at("no_plan"));
+    plan.settings_json = json.dump();
     return plan;
   }
   if (!json.at("refusal").is_null()) plan.refusal = PlanText(json.at("refusal"));
   plan.strategy = PlanText(json.at("strategy"));
-  plan.is_legacy = json.at("legacy").get<bool>();
   plan.pipeline.rule = PlanText(json.at("rule"));
   if (!json.at("byzantine").is_null()) plan.pipeline.byzantine = PlanCount(json.at("byzantine"));
   plan.pipeline.pre = PlanTexts(json.at("pre"));
@@ -110,7 +115,7 @@ AppPlan ReadPlan(const Parsed& json) {
   plan.weight_key = PlanText(json.at("weight_key"));
   plan.warnings = PlanTexts(json.at("warnings"));
   plan.unused_functions = PlanTexts(json.at("unused"));
-  plan.essence = EssenceOf(json, plan.pipeline.rule != "fedavg");
+  KeepForComparing(json, plan);
   return plan;
 }
 

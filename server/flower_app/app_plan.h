@@ -50,7 +50,10 @@ struct AppPlan {
   std::vector<std::string> warnings;
   std::vector<std::string> unused_functions;
 
-  std::string essence;  // See OfferedPlan.
+  // For comparing plans: the JSON without the configs, and the configs without their texts. A text
+  // may differ between honest sites, because it may be a path or a time.
+  std::string settings_json;
+  std::string numbers_json;
 };
 
 }  // namespace fedagg

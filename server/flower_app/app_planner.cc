@@ -1,5 +1,7 @@
 #include "server/flower_app/app_planner.h"
 
+#include <algorithm>
+
 #include <fmt/ranges.h>
 
 #include "core/log/log.h"
@@ -42,6 +44,8 @@ Result<bool> AppPlanner::Resume(const Checkpoint& checkpoint, ServerConfig& conf
 void AppPlanner::SetBase(const ServerConfig& config, const Settings& settings) {
   base_config_ = config;
   base_settings_ = settings;
+  if (!config.flower.supernodes)
+    LogInfo("SuperNodes cannot join, because there is no --supernodes");
   UpdateTaskSettings(config);
 }
 
@@ -50,7 +54,17 @@ Result<OfferedPlan> AppPlanner::ReadOffer(const ScalarMap& values) const {
   const auto* text = entry != values.end() ? std::get_if<std::string>(&entry->second) : nullptr;
   if (text == nullptr) return Fail("its answer has no plan");
   const AppPlan plan = FEDAGG_TRY(AppPlan::Parse(*text));
-  return OfferedPlan{*text, plan.essence, plan.pipeline.byzantine.value_or(0)};
+  // Under a robust rule, a faulty client must not choose a number such as the learning rate.
+  const bool is_robust =
+      (base_config_.IsGiven("rule") ? base_config_.pipeline : plan.pipeline).rule != "fedavg";
+  OfferedPlan offer{*text, plan.settings_json + (is_robust ? plan.numbers_json : ""),
+                    plan.pipeline.byzantine.value_or(0)};
+  if (!base_config_.IsGiven("min-clients")) {
+    const size_t for_rule = is_robust ? 2 * std::max<size_t>(offer.tolerated, 1) + 1 : 0;
+    offer.min_clients = std::max(
+        {plan.min_nodes, plan.train.share.minimum, base_config_.plan.rule_minimum, for_rule});
+  }
+  return offer;
 }
 
 Result<PlannedRun> AppPlanner::Adopt(const std::string& text) {
@@ -64,7 +78,7 @@ Result<PlannedRun> AppPlanner::Adopt(const std::string& text) {
   return PlannedRun{config.plan, std::move(pipeline), fixed, std::move(all), record()};
 }
 
-void AppPlanner::Complete(Task& task) const {
+void AppPlanner::AddToTask(Task& task) const {
   task.app = task_settings_;
   if (!CarriesModel(task.kind)) return;
   const auto round = std::get<int64_t>(task.config.at(std::string(kRoundKey)));
@@ -101,6 +115,7 @@ void AppPlanner::UpdateTaskSettings(const ServerConfig& config) {
   task_settings_ = {{app_key::kId, fmt::format("{} {}", app_.project.id, app_.project.version)},
                     {app_key::kRunId, static_cast<int64_t>(app_.RunId(app_.fab))},
                     {app_key::kSeriesId, static_cast<int64_t>(app_.series_id)},
+                    {app_key::kSources, app_.source_checksums},
                     {app_key::kLegacy, plan_.is_legacy},
                     {app_key::kArraysKey, plan_.arrays_key},
                     {app_key::kConfigKey, plan_.config_key},

@@ -29,7 +29,7 @@ class AppPlanner final : public RunPlanner {
 
   Result<OfferedPlan> ReadOffer(const ScalarMap& values) const override;
   Result<PlannedRun> Adopt(const std::string& text) override;
-  void Complete(Task& task) const override;
+  void AddToTask(Task& task) const override;
 
  private:
   explicit AppPlanner(FlowerApp app) : app_(std::move(app)) {}

@@ -6,6 +6,7 @@ namespace fedagg::app_key {
 inline constexpr const char* kId = "id";
 inline constexpr const char* kRunId = "run_id";
 inline constexpr const char* kSeriesId = "series_id";
+inline constexpr const char* kSources = "sources";
 inline constexpr const char* kRunConfigPrefix = "config.";
 inline constexpr const char* kRounds = "rounds";
 inline constexpr const char* kLegacy = "legacy";

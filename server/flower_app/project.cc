@@ -4,6 +4,7 @@
 
 #include <toml++/toml.h>
 
+#include "core/io/file.h"
 #include "core/text/text.h"
 
 namespace fedagg {
@@ -51,6 +52,7 @@ Result<std::vector<std::string>> PatternsAt(const toml::table& root, std::string
   return patterns;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): ParseToml limits the depth.
 Status Flatten(const toml::table& table, const std::string& prefix, ScalarMap& config) {
   for (const auto& [name, node] : table) {
     const std::string key = prefix + std::string(name.str());
@@ -65,7 +67,7 @@ Status Flatten(const toml::table& table, const std::string& prefix, ScalarMap& c
     } else if (const auto* text = node.as_string()) {
       config[key] = text->get();
     } else {
-      return Fail("'{}' in tool.flwr.app.config is not a number, a boolean or a text", key);
+      return Fail("'{}' in the app's configuration is not a number, a boolean or a text", key);
     }
   }
   return {};
@@ -96,6 +98,14 @@ std::string FlowerProject::ForSites(std::string_view entry_point) const {
   std::ostringstream out;
   out << toml::toml_formatter(root, toml::format_flags::allow_unicode_strings) << '\n';
   return out.str();
+}
+
+Result<ScalarMap> ReadRunConfig(const std::filesystem::path& path) {
+  const std::string text = FEDAGG_TRY(File::ReadAll(path, kMaxProjectBytes));
+  const toml::table root = FEDAGG_TRY(ParseToml(text).In(path.string()));
+  ScalarMap config;
+  FEDAGG_TRY(Flatten(root, "", config).In(path.string()));
+  return config;
 }
 
 }  // namespace fedagg

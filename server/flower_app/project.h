@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,5 +29,8 @@ struct FlowerProject {
   std::vector<std::string> exclude;  // The patterns of fab-exclude.
   std::string text;
 };
+
+// Reads a TOML file of overrides for an app's configuration.
+Result<ScalarMap> ReadRunConfig(const std::filesystem::path& path);
 
 }  // namespace fedagg

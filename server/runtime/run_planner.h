@@ -29,7 +29,7 @@ class RunPlanner {
   virtual Result<PlannedRun> Adopt(const std::string& text) = 0;
 
   // Adds the app's settings to a task, and the plan's config. The task's own entries stay.
-  virtual void Complete(Task& task) const = 0;
+  virtual void AddToTask(Task& task) const = 0;
 };
 
 }  // namespace fedagg

@@ -232,7 +232,7 @@ void Runtime::Do(effect::Assign assign) {
   const TaskId id = assign.task;
   Result<Task> task = channels_.MakeTask(std::move(assign), std::move(target));
   if (!task.ok()) return events_.Post({event::Replied{connection, id, task.error()}});
-  if (planner_ != nullptr) planner_->Complete(*task);
+  if (planner_ != nullptr) planner_->AddToTask(*task);
   const std::shared_ptr<ClientChannel>& channel = channels_.at(connection);
   if (!hooks_.RunsBefore(task->kind)) return channel->SendTask(*std::move(task));
   // The hooks must see the last attempt's record first, and they get it from the writer.

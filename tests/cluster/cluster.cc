@@ -79,7 +79,7 @@ void Cluster::StartSites() {
 Status Cluster::Serve() {
   plan.join_timeout = plan.round_timeout = std::chrono::seconds(60);
   plan.min_clients = sites_.size();
-  ConsoleObserver console(plan.rounds, print);
+  ConsoleObserver console(print);
   const auto make_transport = [this](const ServerConfig&) {
     return Result<std::unique_ptr<Transport>>(std::make_unique<NetworkTransport>(network_));
   };

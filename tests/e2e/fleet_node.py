@@ -29,6 +29,14 @@ rounds = 2
 note = "a"
 """
 
+# An evaluation's metrics, and the loss that they give.
+LOSSES = [
+    ({"kl_loss": 7.0, "Eval-Loss": 1.0}, 1),
+    ({"test_logloss": 2.0, "loss_by_class": [1.0]}, 2),
+    ({"kl_loss": 7.0, "ce_loss": 1.0}, None),
+    ({"score": 0.5}, None),
+]
+
 
 def write_app(folder, source="", project=PROJECT):
     folder.mkdir(exist_ok=True)

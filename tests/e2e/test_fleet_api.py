@@ -17,7 +17,7 @@ import httpx
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives import serialization
-from fleet_node import FleetNode, plan, update, write_app
+from fleet_node import LOSSES, FleetNode, plan, update, write_app
 from flwr.app import Array, ArrayRecord, ConfigRecord, Error, MetricRecord
 from flwr.proto import fab_pb2, fleet_pb2, heartbeat_pb2, run_pb2
 from flwr.supercore.primitives.asymmetric import generate_key_pairs
@@ -72,6 +72,7 @@ def test_nodes_share_a_round_with_another_client(fleet, federation):
     other = federation.flower(server, Constant("old", [floats(9, 9)], examples=2))
     a, b = fleet.node().introduce("a"), fleet.node().introduce("b", cpu_cores=64)
     config = {"lr": 0.5, "epochs": 1, "sizes": [1, 2], "tags": ["x"], "cap": {"float": "inf"}}
+    config["salt"] = {"bytes": [0, 255]}
     for node in (a, b):
         node.give_plan(plan(train={"configs": [config]}))
     b.give_parameters(floats(7, 8))
@@ -82,7 +83,8 @@ def test_nodes_share_a_round_with_another_client(fleet, federation):
     assert exit_codes([other]) == [0]
     assert list(sent) == ["arrays", "config"]
     assert sent["arrays"].to_numpy_ndarrays()[0].tolist() == [7, 8]
-    assert dict(sent["config"]) == config | {"epochs": 2, "cap": np.inf, "server-round": 1}
+    config |= {"epochs": 2, "cap": np.inf, "salt": b"\0\xff", "server-round": 1}
+    assert dict(sent["config"]) == config
     assert server.model()[0].tolist() == [5.5, 6]
     assert server.rounds()[0]["fit"]["metrics"] == {"by_class": [0.5, 1]}
 
@@ -113,7 +115,7 @@ def test_any_array_arrives_whole_in_any_order(fleet):
 
 @pytest.mark.parametrize(
     ("metrics", "loss"),
-    [({"test_logloss": 2.0, "loss_of_head": 3.0, "val_loss": 1.0}, 1), ({"score": 0.5}, None)],
+    LOSSES,
 )
 def test_the_loss_is_a_metric_with_that_word_or_else_absent(fleet, metrics, loss):
     (node,) = fleet.start(text=plan(evaluate={"fraction": 1}))
@@ -152,7 +154,7 @@ def test_a_bad_reply_is_left_out_with_its_reason(fleet, reply, reason):
     assert fleet.server.wait() == 0
     assert reason in fleet.server.rounds()[0]["rejected"][0]["reason"]
     assert fleet.server.model()[0].tolist() == [1, 2]
-    assert "0042" not in fleet.server.log() + (fleet.server.path / "rounds.jsonl").read_text()
+    assert "patient" not in fleet.server.log() + (fleet.server.path / "rounds.jsonl").read_text()
 
 
 @pytest.fixture
@@ -249,18 +251,51 @@ def test_the_strongest_client_cannot_choose_the_rule_alone(fleet):
     assert "n0 gave another plan than n2" in server.log()
 
 
+def test_a_client_that_joins_early_cannot_choose_the_rule_alone(fleet):
+    server, robust = fleet.serve(), plan(rule="krum", byzantine=1, min_nodes=5)
+    faulty, honest = fleet.node().introduce("a"), fleet.node().introduce("b")
+    faulty.give_plan(plan())
+    honest.give_plan(robust)
+    server.wait_for_log("waiting for more clients, to agree")
+    fleet.node().introduce("c").give_plan(robust)
+    server.wait_for_log("runs as krum")
+
+
+@pytest.mark.parametrize("flags", [[], ["--rule=median"]])
+@pytest.mark.parametrize("own", [{"lr": 100.0}, {"optimizer": "none"}])
+def test_the_strongest_client_cannot_choose_the_config_alone(fleet, flags, own):
+    config = {"lr": 0.5, "optimizer": "sgd"}
+    server = fleet.serve("--min-clients=3", *flags)
+    nodes = [fleet.node().introduce(name) for name in "abc"]
+    for node, given in zip(nodes, [config | own, config, config], strict=True):
+        node.give_plan(plan(train={"configs": [given]}))
+    for node in nodes if flags else nodes[:1]:
+        node.give_parameters()
+    assert dict(nodes[1].expect("train")["config"]) == config | {"server-round": 1}
+    assert "a gave another plan than b" in server.log()
+
+
+def test_a_file_overrides_the_run_config(fleet, tmp_path):
+    (tmp_path / "a.toml").write_bytes("\ufeffrounds = 3\r\nnote = 'b'\r\n".encode())
+    (node,) = fleet.start(f"--run-config={tmp_path / 'a.toml'}")
+    node.expect("train")
+    run = node.client.GetRun(run_pb2.GetRunRequest(run_id=node.message.metadata.run_id)).run
+    assert (run.override_config["rounds"].sint64, run.override_config["note"].string) == (3, "b")
+
+
 @pytest.mark.parametrize(
     ("texts", "cause"),
     [
         ([plan(), plan(rounds=2)], "do not agree"),
         ([plan(rule="median", train={"configs": [{"lr": lr}]}) for lr in (1, 9)], "do not agree"),
+        ([plan(), "[]"], "do not agree on the plan of the --flower-app (b: the plan is damaged"),
         (["[" * 99, plan(rounds=-1)], "no client gave the plan"),
         ([plan(rule="mode")] * 2, "unknown rule 'mode'"),
         ([plan(refusal="it has its own aggregate_train")] * 2, "aggregate_train. To replace"),
     ],
 )
 def test_a_plan_that_cannot_be_followed_ends_the_run(fleet, texts, cause):
-    server = fleet.serve()
+    server = fleet.serve("--min-clients=2")
     nodes = [fleet.node().introduce(name) for name in "ab"]
     for node, text in zip(nodes, texts, strict=True):
         node.give_plan(text)

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+from fleet_node import LOSSES
 from harness import DEADLINE
 from harness import fedagg as run_fedagg
 from safetensors.numpy import save_file
@@ -99,10 +100,11 @@ def test_flags_beat_the_plan(federation, join, tmp_path):
     [
         ("Mine()", "strategy Mine: it has its own aggregate_train"),
         ("QFedAvg(0.1)", "no rule that does the same"),
-        ("DifferentialPrivacyServerSideFixedClipping(FedAvg(), 1, 1, 2)", "no rule that does"),
+        ("DifferentialPrivacyServerSideFixedClipping(FedAvg(), 1, 1, 2)", "NOT be private"),
         ("Bulyan(selection_rule=lambda *_: [])", "another way to select"),
         ("FedAvg(fraction_train=0)", "trains on no client"),
         ("grid.get_node_ids()", "it uses grid.get_node_ids itself"),
+        ("FedAvg().start(grid, first_model(), 1, 9, {'server_round': 0})", "use another key"),
         ("1 / 0", "ZeroDivisionError (its text is only in the client's log)"),
     ],
 )
@@ -124,6 +126,30 @@ def test_a_rule_replaces_a_strategy_that_was_refused(federation, join, tmp_path)
     assert [record["rule"] for record in server.rounds()] == ["median"] * 2
     assert "--rule replaces the app's Mine" in server.log()
     assert "evaluate_fn will not run" in server.log()
+
+
+@pytest.mark.parametrize("base", ["FedAdam(eta=0.3)", "FedProx(proximal_mu=0.25)"])
+def test_a_rule_keeps_the_rest_of_a_subclass(federation, join, tmp_path, monkeypatch, base):
+    subclass = f"class Mine({base.split('(')[0]}): aggregate_evaluate = lambda *_: None"
+    app = message_app(tmp_path / "app", "Mine(" + base.split("(")[1], before=subclass)
+    expected = result_in_flower(app, 2, monkeypatch).arrays["w"].numpy()
+    server = federation.serve(f"--flower-app={app}", "--rule=fedavg")
+    join(app, server.address)
+    assert server.wait() == 0
+    np.testing.assert_allclose(server.named_tensors()["w"], expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("metrics", "loss"), LOSSES)
+def test_the_loss_is_found_as_for_a_supernode(federation, join, tmp_path, metrics, loss):
+    evaluate = f"""
+client._registered_funcs["evaluate.default"] = lambda message, _: Message(
+    RecordDict({{"m": MetricRecord({metrics | {"num-examples": 1}})}}), reply_to=message)
+"""
+    app = message_app(tmp_path / "app", before=evaluate)
+    server = federation.serve(f"--flower-app={app}", "--rounds=1")
+    join(app, server.address)
+    assert server.wait() == 0
+    assert (server.rounds()[0]["loss"], server.rounds()[0]["metrics"]) == (loss, metrics)
 
 
 @pytest.mark.parametrize(
@@ -179,14 +205,27 @@ def test_the_command_runs_a_fab_and_reports_the_site(federation, tmp_path):
     subprocess.run(["flwr", "build", "--app", app], cwd=tmp_path, check=True)
     (fab,) = tmp_path.glob("*.fab")
     server = federation.serve(f"--flower-app={fab}", "--require=tier >= 2 and cpu_cores > 0")
-    secrets = 'api-key="0042" db="postgres://me:0042@host"'
+    secrets = 'api-key="0042" db="postgres://me:0042@host" dsn="user=a password=x0042"'
+    secrets += ' pin=770042 hub="hf_abcdefghijklmnopqrstuvwxyz0042" max-tokens=9 region="north-1"'
     with (
         sdk_client(fab, server.address, f'partition-id=0 tier=2 name="a" {secrets}') as a,
         sdk_client(app, server.address, "partition-id=1 tier=1", "--name=b") as b,
     ):
         assert (server.wait(), a.wait(DEADLINE), b.wait(DEADLINE)) == (0, 0, 0)
     assert [record["accepted"] for record in server.rounds()] == [["a"], ["a"]]
-    assert "0042" not in (server.path / "clients.json").read_text()
+    properties = server.fleet()["clients"]["a"]["properties"]
+    assert not {"api-key", "db", "dsn", "pin", "hub"} & properties.keys()
+    assert (properties["max-tokens"], properties["region"]) == (9, "north-1")
+
+
+@pytest.mark.parametrize(("old", "new", "differs"), [("\n", "\r\n", False), ("0.5", "0.6", True)])
+def test_a_site_with_other_code_is_told(federation, join, tmp_path, caplog, old, new, differs):
+    app, other = message_app(tmp_path / "app"), message_app(tmp_path / "other")
+    (other / "toy.py").write_bytes((app / "toy.py").read_text().replace(old, new).encode())
+    server = federation.serve(f"--flower-app={app}")
+    join(other, server.address)
+    assert server.wait() == 0
+    assert ("differs from the server's in toy.py" in caplog.text) == differs
 
 
 def test_a_client_with_another_version_of_the_app_is_refused(federation, join, tmp_path):

@@ -1,7 +1,10 @@
 import importlib
+import json
+import sys
 
 import numpy as np
 import pytest
+from harness import ROOT
 from toy_apps import LEGACY_GAIN, legacy_app, message_app, result_in_flower
 
 import fedagg
@@ -64,6 +67,43 @@ def test_a_run_resumes_although_the_app_makes_another_first_model(run_app, tmp_p
     assert second.rounds[:2] == first.rounds
     assert len(second.rounds) == 3
     np.testing.assert_allclose(second.model["w"], first.model["w"])
+
+
+def test_a_schedule_that_evaluate_fn_keeps_resumes(run_app, tmp_path):
+    halving = """
+    CONFIG, SEEN = ConfigRecord({"lr": 1.0}), []
+    def halve(round, arrays):
+        SEEN.append(CONFIG["lr"])
+        CONFIG["lr"] /= 2
+    """
+    app = message_app(
+        tmp_path / "app", start="train_config=CONFIG, evaluate_fn=halve", before=halving
+    )
+    run_app(app)
+    stored = (ROOT / "tests/fixtures/app_configs-v1.json").read_text()
+    assert json.loads((tmp_path / "run/app_configs.json").read_text()) == json.loads(stored)
+    del sys.modules["toy"]
+    run = run_app(app, rounds=4)
+    assert importlib.import_module("toy").SEEN == [1 / 8, 1 / 16]
+    assert run.rounds[2]["fit"]["metrics"]["rate"] == 1 / 8
+
+
+def test_a_function_for_metrics_gets_any_key_and_nan_and_cannot_lose_the_model(run_app, tmp_path):
+    functions = """
+    RESULTS = []
+    client._registered_funcs["evaluate.default"] = lambda message, _: Message(
+        RecordDict({"m": MetricRecord({"num-examples": 1, "auc": np.nan})}), reply_to=message)
+    def count_nan(replies, key):
+        values = [replies[0]["m"]["auc"], replies[1].metric_records["m"]["auc"]]
+        return MetricRecord({"nan": int(np.isnan(values).sum())})
+    """
+    strategy = "FedAvg(train_metrics_aggr_fn=lambda *_: 1 / 0, evaluate_metrics_aggr_fn=count_nan)"
+    run_app(
+        message_app(tmp_path / "app", strategy, before=functions, after="RESULTS.append(result)")
+    )
+    (result,) = importlib.import_module("toy").RESULTS
+    assert dict(result.evaluate_metrics_clientapp[2]) == {"nan": 2}
+    assert dict(result.train_metrics_clientapp[2]) == {}
 
 
 def test_a_legacy_server_app(run_app, tmp_path):

@@ -134,6 +134,20 @@ def test_nodes_keep_state_serve_the_next_run_and_are_selected(federation, tmp_pa
     np.testing.assert_allclose(server.named_tensors()["w"], expected)
 
 
+def test_a_client_fn_trains_without_a_server_app_that_uses_the_grid(
+    federation, tmp_path, start_from_zeros
+):
+    own_loop = "server = ServerApp()\nserver.main()(lambda grid, context: grid.get_node_ids())"
+    app, address = legacy_app(tmp_path / "app", after=own_loop), f"127.0.0.1:{free_port()}"
+    flags = [*start_from_zeros(), "--rule=fedavg", "--rounds=1", "--fit-config=lr=2.0"]
+    server = federation.serve(
+        f"--supernodes={address}", f"--flower-app={app}", "--min-clients=1", *flags
+    )
+    with supernode(tmp_path / "node", address, "partition-id=0"):
+        assert server.process.wait(PATIENCE) == 0
+    assert server.model()[0].tolist() == [2]
+
+
 def test_the_run_goes_on_without_a_node_that_is_killed_for_good(federation, join, tmp_path):
     """An app without `evaluate` is run too, and its nodes are not blamed for that."""
     without_evaluate = "del client._registered_funcs['evaluate.default']"

@@ -71,6 +71,7 @@ class Script : public testing::Test {
               return words;
             },
             [&](const effect::Disconnect& e) { return on("disconnect", e.connection); },
+            [&](const effect::AdoptPlan& e) { return "adopt plan " + e.text; },
             [&](const effect::HoldParameters&) { return ""s; },
             [&](const effect::AdoptInitialModel& e) {
               return commit = e.task, fleet = e.run_state.fleet, "adopt"s;

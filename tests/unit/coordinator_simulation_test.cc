@@ -175,6 +175,8 @@ class Simulation {
     answered_.reset();
   }
 
+  static void On(const effect::AdoptPlan&) { ADD_FAILURE() << "these runs have no app"; }
+
   void On(const effect::HoldParameters& hold) {
     EXPECT_TRUE(answered_ && answered_->kind == TaskKind::kParameters);
     offered_.insert(hold.client);

@@ -46,7 +46,7 @@ class FlowerCodec : public testing::Test {
     UploadTarget target;
     if (kind == TaskKind::kFit)
       target = {store, std::make_shared<FixedValues>(FixedValues::Of(*model))};
-    return ToReply(Rope(pieces), {TaskId{1}, kind, {}, {model}, target}, kMaxMessageBytes)
+    return ToReply(Rope(pieces), {TaskId{1}, kind, {}, {}, {model}, target}, kMaxMessageBytes)
         .value_or(Reply{TaskId{1}, Fail("another kind of answer")});
   }
 

@@ -80,6 +80,8 @@ def main() -> int:
         fedagg.start_client(client=AppClient(options.pop("app"), node_config), **options)
     except ValueError as error:
         parser.error(str(error))
+    except ModuleNotFoundError as error:
+        parser.error(f"the app needs a package that is not installed: {error}")
     except (ConnectionError, fedagg.RunFailedError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

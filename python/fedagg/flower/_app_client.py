@@ -1,5 +1,6 @@
 """Runs a Flower ClientApp as a client of fedagg."""
 
+import logging
 import os
 import secrets
 import time
@@ -74,8 +75,11 @@ class AppClient:
         if self._project is not None and settings["id"] != self._project.id:
             raise ShareableError(f"it has the app {self._project.id}, not {settings['id']}")
         old, state = self.context, self.context.state
-        if old.run_id not in (0, settings["run_id"]):
+        if old.run_id != settings["run_id"]:
             self._start = None
+            if self._project and (files := self._project.files_unlike(settings["sources"])):
+                message = "this site's copy of the app differs from the server's in %s"
+                logging.getLogger("fedagg").warning(message, ", ".join(files))
         if self._series_id not in (0, settings["series_id"]):
             state = RecordDict()  # Another run has taken the place of the last one.
         run_config = _run_config_in(settings)
@@ -88,7 +92,7 @@ class AppClient:
     def plan(self) -> str | None:
         if self._project is None:
             return None
-        return plan.plan_as_json(self._capture, self._settings.get("rounds"))
+        return plan.plan_as_json(self._capture, self._settings.get("rounds"), lambda: self._app)
 
     def parameters(self) -> Arrays | None:
         """Returns the ServerApp's first model, or else what the client's get_parameters gives."""
@@ -113,7 +117,7 @@ class AppClient:
         return records.outcome(kind, self._call(message_type, request, str(config["server_round"])))
 
     def _is_legacy(self) -> bool:
-        return self._app._call is not None
+        return plan.has_client_fn(self._app)
 
     def _capture(self) -> Start:
         assert self._project is not None

@@ -1,6 +1,7 @@
 """Reads a Flower app from its folder, or from the .fab file that `flwr build` makes."""
 
 import atexit
+import hashlib
 import os
 import shutil
 import sys
@@ -37,6 +38,12 @@ def _unpack(fab: Path) -> Path:
     return Path(folder)
 
 
+def _checksum(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    return hashlib.sha256(path.read_bytes().replace(b"\r", b"")).hexdigest()[:8]
+
+
 class Project:
     """Raises ValueError if the path is not a Flower app."""
 
@@ -52,6 +59,12 @@ class Project:
             raise ValueError(f"the pyproject.toml of {path} has no {error}") from None
         except (OSError, TypeError, ValueError, zipfile.BadZipFile) as error:
             raise ValueError(f"{path} is not a Flower app's folder or .fab: {error}") from None
+
+    def files_unlike(self, checksums: str) -> list[str]:
+        """Names the Python files that differ from the server's list of its own."""
+        theirs = {line[9:]: line[:8] for line in checksums.splitlines()}
+        paths = {name: self._folder / name for name in theirs}
+        return [name for name, path in paths.items() if _checksum(path) != theirs[name]]
 
     def load(self, component: str) -> Any:
         """Imports the "serverapp" or the "clientapp"."""

@@ -4,6 +4,7 @@ For SuperNodes, server/transport/supernode makes and reads the same records.
 """
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -25,6 +26,12 @@ class Outcome(NamedTuple):
 def to_arrays(record: ArrayRecord) -> Arrays:
     # A legacy client marks an empty list with one array that has no bytes.
     return {key: array.numpy() for key, array in record.items() if array.data}
+
+
+def to_record(model: Any) -> ArrayRecord:
+    if isinstance(model, Mapping):
+        return ArrayRecord({name: Array(array) for name, array in model.items()})
+    return ArrayRecord(model)
 
 
 def to_plain_data(records: RecordDict) -> dict[str, Any]:
@@ -49,9 +56,15 @@ def from_plain_data(plain: Mapping[str, Any]) -> RecordDict:
 
 
 def _loss_in(metrics: Mapping[str, Any]) -> Any:
-    """Flower has no key for the loss. This takes the shortest key that has the word."""
-    keys = [key for key in metrics if "loss" in key.lower() and not isinstance(metrics[key], list)]
-    return metrics[min(keys, key=lambda key: (len(key), key))] if keys else None
+    """Flower has no key for the loss. This takes a usual key, or else the only one with "loss"."""
+    losses: dict[str, Any] = {}
+    for key, value in sorted(metrics.items()):
+        if "loss" in (name := re.sub("[^a-z]", "", key.lower())) and not isinstance(value, list):
+            losses.setdefault(name, value)
+    for usual in ("loss", "evalloss", "valloss", "validationloss", "testloss"):
+        if usual in losses:
+            return losses[usual]
+    return next(iter(losses.values())) if len(losses) == 1 else None
 
 
 class MessageRecords:
@@ -63,7 +76,7 @@ class MessageRecords:
     def request(self, kind: str, model: Arrays, config: Mapping[str, Any]) -> RecordDict:
         entries = {**json.loads(self._app.get("lists", "{}")), **config}
         entries["server-round"] = entries.pop("server_round")
-        arrays = ArrayRecord({name: Array(array) for name, array in model.items()})
+        arrays = to_record(model)
         arrays_key = self._app.get("arrays_key", "arrays")
         config_key = self._app.get("config_key", "config")
         return RecordDict({arrays_key: arrays, config_key: ConfigRecord(entries)})

@@ -21,7 +21,8 @@ constexpr int kMaxDeliveries = 3;
 }  // namespace
 
 uint64_t NodeIdOf(std::string_view fingerprint) {
-  return *ParseNumber<uint64_t>(fingerprint.substr(0, 15), 16) + 2;  // The server's id is 1.
+  // The server's id is 1.
+  return ParseNumber<uint64_t>(fingerprint.substr(0, 15), 16).value_or(0) + 2;
 }
 
 void Node::Join(PeerInfo peer) {
@@ -161,13 +162,15 @@ bool Node::OnObject(Result<fleet::ReceivedObject> object) {
   Upload& upload = *open_->upload;
   if (object->session_id != upload.session_id) return false;
   if (upload.missing.erase(object->id) == 0) return upload.objects.contains(object->id);
-  upload.objects.emplace(std::string(object->id), *std::move(object));
-  if (upload.missing.empty()) ReadReplyLater();
+  const std::string id = object->id;
+  upload.objects.emplace(id, *std::move(object));
+  if (upload.missing.empty()) EndTaskWithUpload();
   return true;
 }
 
-void Node::ReadReplyLater() {
-  OpenTask open = *std::exchange(open_, std::nullopt);
+void Node::EndTaskWithUpload() {
+  OpenTask open = std::move(*open_);
+  open_.reset();
   context_.reply_reader.Post([self = shared_from_this(), task = std::move(open.task),
                               upload = std::move(open.upload), now = Clock::now()]() mutable {
     if (self->state() != State::kJoined) return;
@@ -179,8 +182,10 @@ void Node::ReadReplyLater() {
 }
 
 void Node::EndTask(Answer answer) {
-  const OpenTask open = *std::exchange(open_, std::nullopt);
-  Report({open.task.id, std::move(answer)}, open.task.kind);
+  const TaskId id = open_->task.id;
+  const TaskKind kind = open_->task.kind;
+  open_.reset();
+  Report({id, std::move(answer)}, kind);
 }
 
 // A node that has no other name gets one from its key, so that it keeps it when it joins again.

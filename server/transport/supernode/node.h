@@ -96,7 +96,7 @@ class Node final : public ClientChannel, public std::enable_shared_from_this<Nod
   // These need mutex_.
   fleet::PulledMessages Deliver();
   void EndTask(Answer answer);
-  void ReadReplyLater();
+  void EndTaskWithUpload();
   void End(State state, const std::string& reason, bool will_reconnect);
   void Report(Reply reply, TaskKind kind);
 

@@ -25,7 +25,7 @@ Status CheckTimestamp(const std::string& timestamp) {
 }  // namespace
 
 Result<AuthenticatedNode> NodeAuthentication::Authenticate(const HttpRequest& request,
-                                                           bool names_secret) {
+                                                           bool may_skip_signature) {
   const std::string_view key_header = request.header("flwr-public-key");
   if (key_header.empty()) return Fail("its request has no key, so it is not from a SuperNode");
   if (key_header != key_header_) {
@@ -35,12 +35,13 @@ Result<AuthenticatedNode> NodeAuthentication::Authenticate(const HttpRequest& re
   }
   Identity identity =
       FEDAGG_TRY(authenticator_.Authenticate({.node_key = key_->fingerprint()}, ""));
-  if (!names_secret || !has_signed_) {
+  if (!may_skip_signature || !has_signed_) {
     const std::string timestamp(request.header("flwr-timestamp"));
     FEDAGG_TRY(CheckTimestamp(timestamp));
     const auto signature = tls::DecodeBase64(request.header("flwr-signature"));
-    if (!signature || !key_->HasSigned(timestamp, *signature))
+    if (!signature || !key_->HasSigned(timestamp, *signature)) {
       return Fail("its signature is wrong");
+    }
     has_signed_ = true;
   }
   return AuthenticatedNode{key_->fingerprint(), std::move(identity)};

@@ -20,9 +20,9 @@ class NodeAuthentication {
   explicit NodeAuthentication(const Authenticator& authenticator) : authenticator_(authenticator) {}
 
   // A signature takes about a millisecond to check, and each object is a request. So set
-  // `names_secret` for a request that works only with an id that a signed request has learnt. Its
-  // signature is then not checked if the same key has already signed on this connection.
-  Result<AuthenticatedNode> Authenticate(const HttpRequest& request, bool names_secret);
+  // `may_skip_signature` for a request that works only with an id that a signed request has learnt.
+  // Its signature is then not checked if the same key has already signed on this connection.
+  Result<AuthenticatedNode> Authenticate(const HttpRequest& request, bool may_skip_signature);
 
  private:
   const Authenticator& authenticator_;

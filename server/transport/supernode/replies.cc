@@ -67,18 +67,19 @@ std::optional<double> AsLoss(const Scalar& value) {
   return number != nullptr ? *number : AsNumber(value);
 }
 
-// Flower has no key for the loss. This takes the shortest key that has the word.
+// Flower has no key for the loss. This takes a usual key, or else the only key that has the word.
 std::optional<double> LossIn(const ScalarMap& metrics) {
-  std::optional<double> loss;
-  size_t shortest = SIZE_MAX;
+  std::map<std::string, double> losses;
   for (const auto& [key, value] : metrics) {
-    if (key.size() >= shortest || LowerCase(key).find("loss") == key.npos || !AsLoss(value)) {
-      continue;
-    }
-    shortest = key.size();
-    loss = AsLoss(value);
+    std::string name = LowerCase(key);
+    std::erase_if(name, [](char letter) { return letter < 'a' || letter > 'z'; });
+    const std::optional<double> loss = AsLoss(value);
+    if (loss && name.find("loss") != name.npos) losses.emplace(name, *loss);
   }
-  return loss;
+  for (const char* usual : {"loss", "evalloss", "valloss", "validationloss", "testloss"}) {
+    if (losses.contains(usual)) return losses.at(usual);
+  }
+  return losses.size() == 1 ? std::optional(losses.begin()->second) : std::nullopt;
 }
 
 Result<Contents> ReadMessageApi(const Task& task, const fleet::Records& records) {

@@ -41,6 +41,7 @@ class SuperNodeTransport final : public Transport {
     const auto on_out_of_space = [&context](const Error& error) {
       context.abort_run(error.message);
     };
+    // NOLINTNEXTLINE(modernize-make-unique): the space cannot be moved into the context.
     context_.reset(new NodeContext{
         context.sink,
         *context.flower_app,

@@ -60,7 +60,8 @@ Result<std::shared_ptr<StoredBody>> UploadSpace::Reserve(size_t size) {
   if (reserved_bytes_ > max_bytes_) {
     return Fail("its reply is over the limit of {}", FormatSize(max_bytes_));
   }
-  if ((shared_.memory_in_use += size) <= shared_.max_memory) {
+  const size_t memory_in_use = shared_.memory_in_use += size;
+  if (memory_in_use <= shared_.max_memory) {
     return std::make_shared<BodyInMemory>(shared_, size);
   }
   shared_.memory_in_use -= size;

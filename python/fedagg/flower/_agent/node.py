@@ -19,6 +19,12 @@ def _capture(message: Message, context: Context) -> Any:
     )
 
 
+def _client_app(message: Message) -> Any:
+    from .server_app import load_object
+
+    return load_object(str(message.content["config"]["clientapp"]))
+
+
 def _reply(message: Message, record: ArrayRecord | ConfigRecord) -> Message:
     return Message(RecordDict({"answer": record}), reply_to=message)
 
@@ -33,18 +39,16 @@ def plan(message: Message, context: Context) -> Message:
     from .plan import plan_as_json
 
     rounds: Any = message.content["config"].get("rounds")
-    text = plan_as_json(lambda: _capture(message, context), rounds)
+    text = plan_as_json(lambda: _capture(message, context), rounds, lambda: _client_app(message))
     return _reply(message, ConfigRecord({"plan": text}))
 
 
 @app.query("parameters")
 def parameters(message: Message, context: Context) -> Message:
-    from .server_app import load_object
-
     if (arrays := _capture(message, context).arrays) is not None:
         return _reply(message, arrays)
     message.metadata.message_type = "get_parameters"
-    client_app = load_object(str(message.content["config"]["clientapp"]))
+    client_app = _client_app(message)
     message.content = RecordDict({"getparametersins.config": ConfigRecord()})
     reply: Message = client_app(message, context)
     return reply

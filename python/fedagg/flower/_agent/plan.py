@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .server_app import NoStrategyError, Start
-from .strategies import Method, UnknownStrategyError, translate
+from .strategies import translate
 
 _METRIC_FUNCTIONS = (
     *("train_metrics_aggr_fn", "evaluate_metrics_aggr_fn"),
@@ -20,20 +20,42 @@ def is_users(function: object) -> bool:
     return function is not None and not module.startswith("flwr.")
 
 
-def _encode(key: str, value: Any) -> Any:
+def encode_value(key: str, value: Any) -> Any:
+    """Returns a config's value in a form that JSON can hold."""
+    if isinstance(value, bytes):
+        return {"bytes": list(value)}
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     for entry in value if isinstance(value, list) else [value]:
         is_finite = not isinstance(entry, float) or math.isfinite(entry)
         if not isinstance(entry, bool | int | float | str) or not is_finite:
-            raise NoStrategyError(f"its config's {key!r} holds a {type(entry).__name__}")
-    return value
+            raise NoStrategyError(
+                f"its config's {key!r} has a {type(entry).__name__} that no plan can hold"
+            )
+    return list(value) if isinstance(value, list) else value
+
+
+def decode_value(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return bytes(value["bytes"]) if "bytes" in value else float(value["float"])
+
+
+def config_of_round(config: Callable[[int], Any], round: int) -> dict[str, Any]:
+    """Refuses a config whose own `server_round` the server would replace with another number."""
+    entries = dict(config(round))
+    if (own := entries.get("server_round", round)) not in (round, str(round)):
+        raise NoStrategyError(f"it sets server_round to {own} in round {round}; use another key")
+    return entries
 
 
 def _configs(config: Callable[[int], Any], added: Mapping[str, Any], rounds: int) -> list[Any]:
     """Returns the config of each round, or only one config if all are the same."""
     configs = [
-        {key: _encode(key, value) for key, value in {**config(round), **added}.items()}
+        {
+            key: encode_value(key, value)
+            for key, value in {**config_of_round(config, round), **added}.items()
+        }
         for round in range(1, rounds + 1)
     ]
     return configs[:1] if configs.count(configs[0]) == len(configs) else configs
@@ -57,11 +79,8 @@ def unused_functions(start: Start) -> list[str]:
 
 def plan_of(start: Start, rounds: int | None) -> dict[str, Any]:
     """`rounds` is the number of rounds that the server's flags ask for, if they do."""
-    strategy, refusal = start.strategy, None
-    try:
-        method = translate(strategy, start.is_legacy)
-    except UnknownStrategyError as error:
-        method, refusal = Method(), str(error)
+    strategy = start.strategy
+    method, refusal = translate(strategy, start.is_legacy)
     if start.unsupported:
         refusal = f"it runs under the app's own {' and '.join(start.unsupported)}"
     if not _setting(strategy, True, "accept_failures"):
@@ -102,9 +121,15 @@ def to_json(plan: Mapping[str, Any]) -> str:
     return json.dumps(plan, allow_nan=False, default=lambda number: number.item())  # For NumPy's.
 
 
-def plan_as_json(capture: Callable[[], Start], rounds: int | None) -> str:
-    """An app that has no plan gives only the reason."""
+def plan_as_json(
+    capture: Callable[[], Start], rounds: int | None, client_app: Callable[[], Any]
+) -> str:
+    """An app that has no plan gives only the reason, and the kind of its ClientApp."""
     try:
         return to_json(plan_of(capture(), rounds))
     except NoStrategyError as error:
-        return to_json({"no_plan": str(error)})
+        return to_json({"no_plan": str(error), "legacy": has_client_fn(client_app())})
+
+
+def has_client_fn(client_app: Any) -> bool:
+    return client_app._call is not None

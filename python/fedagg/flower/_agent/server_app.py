@@ -67,7 +67,10 @@ def run_server_app(app: Any, context: Context, on_start: Callable[[Start], Any])
         if has_started:
             raise _Interrupt("it starts a second strategy, and a run has only one")
         has_started = True
-        configs = (lambda _: train_config or {}), (lambda _: evaluate_config or {})
+        # The app may add to a config later, so an empty one must stay the same object.
+        train: Any = {} if train_config is None else train_config
+        evaluate: Any = {} if evaluate_config is None else evaluate_config
+        configs = (lambda _: train), (lambda _: evaluate)
         return on_start(
             Start(strategy, False, num_rounds, timeout, initial_arrays, *configs, evaluate_fn)
         )

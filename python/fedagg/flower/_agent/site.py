@@ -11,20 +11,20 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_SECRET_KEY = re.compile(r"token|secret|passw|pwd|credential|auth|key", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"://[^/]*@|://.*\?")
+_SECRET_KEY = re.compile(r"token(?!s)|secret|passw|pwd|credential|auth|key|\bpin\b", re.IGNORECASE)
+_LABEL = re.compile(r"(?!.*[^\W_]{20})[\w .,+-]{0,64}")
 
 
 def shareable(node_config: Mapping[str, Any]) -> dict[str, Any]:
-    """Leaves out the entries that look like secrets, because the server shows properties.
+    """Returns the entries that are clearly not secrets, because the server shows properties.
 
-    Only a text can be a secret here, so a number such as `max-tokens` is kept.
+    A text must be a short label. That leaves out paths, URLs, connection strings and most tokens.
     """
     return {
         key: value
         for key, value in node_config.items()
-        if not isinstance(value, str)
-        or not (_SECRET_KEY.search(key) or _PASSWORD_IN_URL.search(value))
+        if not _SECRET_KEY.search(key)
+        and (not isinstance(value, str) or key == "name" or _LABEL.fullmatch(value))
     }
 
 

@@ -123,13 +123,24 @@ def _replaced_methods(strategy: Any, base: type) -> list[str]:
     ]
 
 
-def translate(strategy: Any, is_legacy: bool) -> Method:
-    """Raises UnknownStrategyError unless fedagg can aggregate as the strategy does."""
+def translate(strategy: Any, is_legacy: bool) -> tuple[Method, str | None]:
+    """Returns the nearest method, and why it does not do the same as the strategy, if so.
+
+    A subclass or a wrapper has the method of the strategy that it builds on. That keeps the
+    optimiser and the config when the user replaces the rule.
+    """
     libraries = ("flwr.", "fedagg.flower.")
     base = next((c for c in type(strategy).__mro__ if c.__module__.startswith(libraries)), object)
     known = _LEGACY_API if is_legacy else _MESSAGE_API
     if base.__name__ not in known:
-        raise UnknownStrategyError("fedagg has no rule that does the same")
-    if replaced := _replaced_methods(strategy, base):
-        raise UnknownStrategyError(f"it has its own {' and '.join(replaced)}")
-    return known[base.__name__](strategy)
+        inner = getattr(strategy, "strategy", None)
+        method = Method() if inner is None else translate(inner, is_legacy)[0]
+        if base.__name__.startswith(("DifferentialPrivacy", "DPFedAvg")):
+            return method, "fedagg would not clip or add noise, so the run would NOT be private"
+        return method, "fedagg has no rule that does the same"
+    try:
+        method = known[base.__name__](strategy)
+    except UnknownStrategyError as error:
+        return Method(), str(error)
+    replaced = _replaced_methods(strategy, base)
+    return method, f"it has its own {' and '.join(replaced)}" if replaced else None
