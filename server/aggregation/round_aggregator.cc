@@ -36,7 +36,7 @@ Result<std::unique_ptr<RoundAggregator>> RoundAggregator::Make(const Aggregation
 
 void RoundAggregator::Add(const std::string& client, double weight, Update update) {
   if (!round_) {
-    round_.emplace();
+    round_ = Round();
     round_->status = BeginRound();
   }
   if (!round_->status.ok()) return;
@@ -54,7 +54,7 @@ void RoundAggregator::Add(const std::string& client, double weight, Update updat
 }
 
 RoundOutcome RoundAggregator::Finish() {
-  if (!round_) round_.emplace();
+  if (!round_) round_ = Round();
   RoundOutcome outcome = round_->status.ok()
                              ? FinishOrRecover()
                              : RoundOutcome{round_->status.error(), selector_->current()};

@@ -53,7 +53,7 @@ TEST(Roster, ReadsAlikeHoweverItWasSaved) {
 TEST(Roster, ABadLineIsSkippedAndTheWarningDoesNotQuoteIt) {
   const std::pair<std::string, const char*> cases[] = {
       {"version 2", "line 1 is skipped: this fedagg knows only 'version 1'"},
-      {"version 1\r\n\r\na secret", "line 3 is skipped: expected 'token' or 'certificate'"},
+      {"version 1\r\n\r\na secret", "line 3 is skipped: expected 'token', 'certificate' or 'key'"},
       {"version 1\ntoken secret a", "64 hexadecimal digits"},
       {"version 1\ntoken " + kHash, "its name is empty"},
       {"version 1\ntoken " + kHash + " K\xF6ln", "not UTF-8"},

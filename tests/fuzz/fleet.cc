@@ -61,12 +61,7 @@ void ReadAsEveryReply(const fleet::ReceivedObjects& objects) {
   }
 }
 
-}  // namespace
-}  // namespace fedagg
-
-int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace fedagg;
-  const std::string text(AsText(InputOf(data, size)));
+void ReadAsEveryRequest(const std::string& text) {
   GuessProtocol(text);
   if (text.starts_with("-----")) (void)tls::PublicKey::FromPem(text);
   (void)tls::FingerprintOfOpenSshKey(text);
@@ -79,5 +74,12 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     for (const fleet::Envelope& message : pushed.messages()) supernode::ToAnswer(message.error());
   }
   ReadAsEveryReply(ParseObjects(text));
+}
+
+}  // namespace
+}  // namespace fedagg
+
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  fedagg::ReadAsEveryRequest(std::string(fedagg::AsText(fedagg::InputOf(data, size))));
   return 0;
 }

@@ -9,9 +9,10 @@
 #include "server/flower_app/project.h"
 #include "tests/fuzz/fuzz.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  using namespace fedagg;
-  const std::string_view text = AsText(InputOf(data, size));
+namespace fedagg {
+namespace {
+
+void ReadAsEveryFile(std::string_view text) {
   if (const auto project = FlowerProject::Parse(text); project.ok()) project->ForSites("a:b");
   PathPatterns::FromText(text).Matches("a/b/c.py");
   (void)ReadFab(text);
@@ -20,5 +21,12 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     (void)fleet::ToRecord(first.scalars, first.lists);
     if (ServerConfig config; plan->ApplyTo(config).ok()) (void)SettleConfig(config);
   }
+}
+
+}  // namespace
+}  // namespace fedagg
+
+int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  fedagg::ReadAsEveryFile(fedagg::AsText(fedagg::InputOf(data, size)));
   return 0;
 }

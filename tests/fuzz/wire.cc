@@ -23,7 +23,7 @@ Task TaskOf(TaskKind kind) {
     target = {UpdateStore::Make(schema), std::make_shared<FixedValues>(),
               /*accepts_proposals=*/true};
   }
-  return {TaskId{1}, kind, {}, global, target, native::Encode(global)};
+  return {TaskId{1}, kind, {}, {}, global, target, native::Encode(global)};
 }
 
 // A chunk without a checksum gets the correct checksum, which a fuzzer would never find.

@@ -171,7 +171,7 @@ TEST_F(Commands, TheTimelineHasEachTaskAndHowItEnded) {
   EXPECT_THAT(snapshot.open_attempt->timeline.back(),
               FieldsAre("d", TaskKind::kFit, 0, 6, 0, kOpen));
   Wait(54s), Commit(), Reply(1);
-  Reply(2, TaskResponse{});
+  Reply(2, TaskResponse{.loss = NAN});
   EXPECT_THAT(record.timeline,
               ElementsAre(FieldsAre("a", TaskKind::kFit, 0, 3, 2, kAccepted),
                           FieldsAre("b", TaskKind::kFit, 0, 5, 0, kFailed),

@@ -128,12 +128,12 @@ TEST_F(TaskGroupTest, EveryTaskEndsAsAResultOrARejection) {
   EXPECT_EQ(Take<effect::Assign>().at(0).config, (ScalarMap{{"server_round", int64_t{3}}}));
   Wait(2s);
   Reply(group, *clients.Find("good"));
-  Reply(group, *clients.Find("bad"), TaskResponse{});
+  Reply(group, *clients.Find("bad"), TaskResponse{.loss = NAN});
   group.OnLeft(*clients.Find("gone"), "killed");
   EXPECT_FALSE(group.Advance(false));
   EXPECT_TRUE(group.Advance(true));
   EXPECT_THAT(group.results().accepted, ElementsAre(Key("good")));
-  EXPECT_THAT(group.results().rejected, ElementsAre(FieldsAre("bad", "the loss is missing"),
+  EXPECT_THAT(group.results().rejected, ElementsAre(FieldsAre("bad", "the loss is NaN"),
                                                     FieldsAre("gone", "disconnected: killed"),
                                                     FieldsAre("slow", "no answer within 1m")));
   EXPECT_THAT(group.collected().timeline.back(),

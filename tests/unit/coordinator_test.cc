@@ -271,14 +271,14 @@ TEST_F(Script, EvaluationIsWeightedAndLeavesOutWhatIsUnusable) {
   Reply(1, TaskResponse{10, 4.0, {{"accuracy", 0.5}, {"site", "x"s}, {"only", int64_t{3}}}});
   Reply(2, TaskResponse{30, 2.0, {{"accuracy", 1.0}, {"only", double{NAN}}}});
   Reply(3, TaskResponse{99, NAN, {{"accuracy", 0.0}}});
-  Reply(4, TaskResponse{99, std::nullopt});
+  Reply(4, TaskResponse{99, std::nullopt, {{"without_loss", 7.0}}});
   Reply(5, NotImplemented{});
   EXPECT_EQ(record.evaluation.loss, 2.5);
   EXPECT_EQ(record.evaluation.metrics,
-            (std::map<std::string, double>{{"accuracy", 0.875}, {"only", 3}}));
+            (std::map<std::string, double>{{"accuracy", 0.875}, {"only", 3}, {"without_loss", 7}}));
   EXPECT_EQ(record.evaluation.accepted.at("a").metrics.at("site"), Scalar("x"s));
   EXPECT_THAT(record.evaluation.rejected,
-              ElementsAre(FieldsAre("c", "the loss is NaN"), FieldsAre("d", "the loss is missing"),
+              ElementsAre(FieldsAre("c", "the loss is NaN"),
                           FieldsAre("e", "evaluate is not implemented")));
   for (const uint64_t id : {1, 2, 3, 4, 5}) Reply(id);
   EXPECT_EQ(Commit(), "evaluate 1; evaluate 2; evaluate 3; evaluate 4");
