@@ -41,7 +41,7 @@ class Repository:
         environment = os.environ | {"FEDAGG_CACHE": str(self.path / "cache"), "FAILING": failing}
         command = [sys.executable, self.path / SCRIPT, str(60 * minutes)]
         run = subprocess.run(command, env=environment, capture_output=True, text=True)
-        return re.findall(r"ran (\w+)", run.stdout), run.stdout.splitlines()[-1], run.returncode
+        return re.findall(r"ran (\S+)", run.stdout), run.stdout.splitlines()[-1], run.returncode
 
 
 @pytest.fixture
@@ -70,8 +70,9 @@ def test_a_suite_that_the_change_touches_goes_first(repository, has_records):
 def test_skipped_suites_are_listed_last_and_go_first_the_next_time(repository):
     _, last_line, status = repository.run(minutes=21)
     skipped = last_line.split(":")[1].split()
-    assert (sorted(skipped), status) == (["image", "kubernetes", "package", "sanitizers"], 0)
-    assert repository.run()[0][:4] == skipped
+    longest = ["flower-apps", "image", "kubernetes", "package", "sanitizers"]
+    assert (sorted(skipped), status) == (longest, 0)
+    assert repository.run()[0][: len(longest)] == skipped
 
 
 def test_a_failed_suite_fails_the_run_and_goes_first_the_next_time(repository):

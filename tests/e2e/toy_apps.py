@@ -1,7 +1,6 @@
 """Small NumPy apps, and a Grid with which Flower's own strategies run them for comparison."""
 
 import importlib
-import subprocess
 import sys
 import textwrap
 from contextlib import contextmanager
@@ -159,5 +158,5 @@ def legacy_model_in_flower(app, sites, monkeypatch):
 def sdk_client(app, address, node_config, *flags, **options):
     command = [sys.executable, "-m", "fedagg.flower", app, f"--server={address}"]
     command += [f"--node-config={node_config}", *flags]
-    with running(*command, stderr=subprocess.STDOUT, stdout=subprocess.PIPE, **options) as process:
+    with running(*command, **options) as process:
         yield process

@@ -55,8 +55,8 @@ def test_a_flower_app_gives_its_plan_and_trains(brokered, tmp_path):
     server = brokered.serve(f"--flower-app={app}")
     url, flag = brokered.client_options(server)["server"], f"--run-id={brokered.run_id}"
     with (
-        sdk_client(app, url, "partition-id=0", flag) as a,
-        sdk_client(app, url, "partition-id=1", flag) as b,
+        sdk_client(app, url, "partition-id=0", flag, "--name=a") as a,
+        sdk_client(app, url, "partition-id=1", flag, "--name=b") as b,
     ):
         assert (server.wait(), a.wait(DEADLINE), b.wait(DEADLINE)) == (0, 0, 0)
     assert server.model()[0] == pytest.approx([10 + LEGACY_GAIN] * 3)
