@@ -34,6 +34,7 @@ LOSSES = [
     ({"kl_loss": 7.0, "Eval-Loss": 1.0}, 1),
     ({"test_logloss": 2.0, "loss_by_class": [1.0]}, 2),
     ({"kl_loss": 7.0, "ce_loss": 1.0}, None),
+    ({"loss1": 7.0, "loss2": 1.0}, None),
     ({"score": 0.5}, None),
 ]
 

@@ -207,6 +207,7 @@ def test_the_command_runs_a_fab_and_reports_the_site(federation, tmp_path):
     server = federation.serve(f"--flower-app={fab}", "--require=tier >= 2 and cpu_cores > 0")
     secrets = 'api-key="0042" db="postgres://me:0042@host" dsn="user=a password=x0042"'
     secrets += ' pin=770042 hub="hf_abcdefghijklmnopqrstuvwxyz0042" max-tokens=9 region="north-1"'
+    secrets += ' tokens="abc"'
     with (
         sdk_client(fab, server.address, f'partition-id=0 tier=2 name="a" {secrets}') as a,
         sdk_client(app, server.address, "partition-id=1 tier=1", "--name=b") as b,
@@ -214,7 +215,7 @@ def test_the_command_runs_a_fab_and_reports_the_site(federation, tmp_path):
         assert (server.wait(), a.wait(DEADLINE), b.wait(DEADLINE)) == (0, 0, 0)
     assert [record["accepted"] for record in server.rounds()] == [["a"], ["a"]]
     properties = server.fleet()["clients"]["a"]["properties"]
-    assert not {"api-key", "db", "dsn", "pin", "hub"} & properties.keys()
+    assert not {"api-key", "db", "dsn", "pin", "hub", "tokens"} & properties.keys()
     assert (properties["max-tokens"], properties["region"]) == (9, "north-1")
 
 

@@ -59,7 +59,7 @@ def _loss_in(metrics: Mapping[str, Any]) -> Any:
     """Flower has no key for the loss. This takes a usual key, or else the only one with "loss"."""
     losses: dict[str, Any] = {}
     for key, value in sorted(metrics.items()):
-        if "loss" in (name := re.sub("[^a-z]", "", key.lower())) and not isinstance(value, list):
+        if "loss" in (name := re.sub("[^a-z0-9]", "", key.lower())) and not isinstance(value, list):
             losses.setdefault(name, value)
     for usual in ("loss", "evalloss", "valloss", "validationloss", "testloss"):
         if usual in losses:

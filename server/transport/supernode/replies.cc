@@ -1,6 +1,7 @@
 #include "server/transport/supernode/replies.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 
 #include "core/text/text.h"
@@ -72,7 +73,7 @@ std::optional<double> LossIn(const ScalarMap& metrics) {
   std::map<std::string, double> losses;
   for (const auto& [key, value] : metrics) {
     std::string name = LowerCase(key);
-    std::erase_if(name, [](char letter) { return letter < 'a' || letter > 'z'; });
+    std::erase_if(name, [](unsigned char letter) { return std::isalnum(letter) == 0; });
     const std::optional<double> loss = AsLoss(value);
     if (loss && name.find("loss") != name.npos) losses.emplace(name, *loss);
   }

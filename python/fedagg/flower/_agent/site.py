@@ -25,6 +25,7 @@ def shareable(node_config: Mapping[str, Any]) -> dict[str, Any]:
         for key, value in node_config.items()
         if not _SECRET_KEY.search(key)
         and (not isinstance(value, str) or key == "name" or _LABEL.fullmatch(value))
+        and not (isinstance(value, str) and "token" in key.lower())
     }
 
 
