@@ -8,6 +8,7 @@
 #include "python/messages.h"
 #include "server/config/validate.h"
 #include "server/flower_app/app.h"
+#include "server/selection/profile.h"
 
 namespace fedagg::python {
 namespace {
@@ -51,7 +52,7 @@ Duration FromSeconds(double seconds) {
 }
 
 bool ReadsProperties(const SelectionPlan& plan) {
-  return plan.policy() != Policy::kRandom || plan.require || plan.rank_by || !plan.classes.empty();
+  return plan.policy() != Policy::kRandom || !NamedKeys(plan).empty();
 }
 
 // `devices` is empty, or has one entry for each client. Call this after all other settings.
@@ -116,6 +117,10 @@ void BindGetters(nb::class_<ServerSettings>& type) {
       .def_prop_ro("round_timeout",
                    [](Self& self) { return Seconds(self.config.plan.round_timeout); })
       .def_prop_ro("deterministic", [](Self& self) { return self.config.plan.deterministic; })
+      .def_prop_ro("fit_config", [](Self& self) { return ToPython(self.config.plan.fit_config); })
+      .def_prop_ro("evaluate_config",
+                   [](Self& self) { return ToPython(self.config.plan.evaluate_config); })
+      .def_prop_ro("node_keys", [](Self& self) { return NamedKeys(self.config.plan.selection); })
       .def_prop_ro("reads_properties",
                    [](Self& self) { return ReadsProperties(self.config.plan.selection); })
       .def_prop_ro("depends_on_timing",

@@ -118,6 +118,9 @@ class ServerImpl final : public Server {
     setup_->aggregation.backends = FEDAGG_TRY(hooks_.open_backends(config_.backend));
     if (needs_cpu_) setup_->aggregation.backends.why = "auto takes the CPU for a repeatable run";
     LogSetup(*setup_);
+    if (config_.flower.app && !config_.flower.supernodes) {
+      LogInfo("SuperNodes cannot join, because there is no --supernodes");
+    }
     runtime_.emplace(*std::move(setup_));
     setup_.reset();
     has_runtime_ = true;

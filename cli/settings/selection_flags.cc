@@ -94,6 +94,8 @@ std::vector<Flag> SelectionFlags(SelectionPlan& plan) {
                 plan.class_config, "CLASS.KEY=VALUE"),
       {"refresh-properties", "N", "Ask for properties again every N rounds; 0 for never [0]",
        Into(plan.refresh_every, WholeNumber(0))},
+      {"node-properties", "KEY,...", "More keys of a Flower site's --node-config that it reports",
+       Into(plan.node_properties, ListOf(NonEmpty))},
   };
 }
 

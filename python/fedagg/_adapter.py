@@ -95,7 +95,7 @@ class Adapter:
         share_errors: bool,
         report_failure: Callable[[str, Exception], None] = _log_failure,
     ) -> None:
-        self.app_settings: dict[str, Value] = {}  # From a server that runs a Flower app.
+        self.app_settings: dict[str, Value] = {}  # What the latest task has for a Flower app.
         self.share_errors = share_errors
         self.report_failure = report_failure
         self._client = client

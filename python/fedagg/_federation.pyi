@@ -62,6 +62,9 @@ class Settings:
     deterministic: bool
     depends_on_timing: bool
     reads_properties: bool
+    node_keys: str
+    fit_config: dict[str, Scalar]
+    evaluate_config: dict[str, Scalar]
     def flags(self) -> dict[str, tuple[str, bool]]: ...
     def read_file(self, path: str | PathLike[str], /) -> None: ...
     def set(self, flag: str, text: str, /) -> None: ...

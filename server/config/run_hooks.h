@@ -23,6 +23,10 @@ using ServerEvaluator =
 struct RunHooks {
   using Configure = std::function<Result<ScalarMap>(uint64_t round, const NamedClient& client)>;
 
+  // A config has no lists, but that of a Flower app may. A hook gives them under this key, as the
+  // text of a JSON object.
+  static constexpr const char* kListsKey = "fedagg.lists";
+
   // Each returns entries for one client's task. The entries that the plan sets override them.
   Configure fit_config;
   Configure evaluate_config;

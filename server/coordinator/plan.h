@@ -72,6 +72,7 @@ struct RunPlan {
 
   // Only a Flower app sets the next fields.
   bool asks_for_plan = false;  // Clients must first be asked for the plan that replaces this one.
+  size_t faulty_voters = 0;    // The vote on that plan must withstand at least this many clients.
   std::optional<FleetShare> cohort_share;      // It applies if there is no `clients_per_round`.
   std::optional<FleetShare> evaluation_share;  // Under `evaluate_on_all`, only a sample evaluates.
 

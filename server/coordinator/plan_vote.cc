@@ -7,9 +7,14 @@
 
 namespace fedagg {
 
+// How many faulty clients the vote must withstand, whatever the clients' plans say.
+size_t PlanVote::MinTolerated() const {
+  return std::max({plan_.tolerated, plan_.faulty_voters, size_t{1}});
+}
+
 // There must be enough answers to outvote the faulty clients of the most cautious plan.
 size_t PlanVote::Wanted() const {
-  size_t tolerated = std::max<size_t>(plan_.tolerated, 1);
+  size_t tolerated = MinTolerated();
   for (const auto& [name, offer] : offers_) tolerated = std::max(tolerated, offer->tolerated);
   return 2 * tolerated + 1;
 }
@@ -21,7 +26,7 @@ size_t PlanVote::Supporters(const OfferedPlan& plan) const {
 
 // A client that failed to answer may be an honest one, so it does not lower the support needed.
 bool PlanVote::IsAgreed(const OfferedPlan& plan) const {
-  const size_t tolerated = std::max({plan_.tolerated, plan.tolerated, size_t{1}});
+  const size_t tolerated = std::max(MinTolerated(), plan.tolerated);
   const size_t supporters = Supporters(plan);
   return 2 * supporters > offers_.size() &&
          supporters >= std::min(tolerated + 1, asked_.size() - without_app_);

@@ -35,6 +35,7 @@ class PlanVote {
   std::string WaitingFor() const;
 
  private:
+  size_t MinTolerated() const;
   size_t Wanted() const;
   size_t Supporters(const OfferedPlan& plan) const;
   bool IsAgreed(const OfferedPlan& plan) const;

@@ -4,7 +4,7 @@
 #include "core/net/tls/crypto.h"
 #include "core/text/text.h"
 #include "proto/limits.h"
-#include "server/flower_app/app_files.h"
+#include "server/flower_app/app_sources.h"
 
 namespace fedagg {
 namespace {
@@ -85,27 +85,6 @@ Status CheckRunConfigSize(const ScalarMap& config) {
   return Fail("its configuration is over the limit of {} keys or 256 KiB", kMaxRunConfigEntries);
 }
 
-std::string CodeChecksum(const AppFiles& files) {
-  std::string hashes;
-  for (const auto& [name, bytes] : files) {
-    if (name.ends_with(".py") || name == kProjectFile) hashes += name + tls::Sha256(bytes);
-  }
-  return tls::Sha256(hashes).substr(0, 16);
-}
-
-// Each task carries this list, so it has a limit. Line ends may differ between checkouts.
-std::string SourceChecksums(const AppFiles& files) {
-  constexpr size_t kMaxListBytes = size_t{4} << 10;
-  std::string list;
-  for (const auto& [name, bytes] : files) {
-    if (!name.ends_with(".py") || list.size() + name.size() > kMaxListBytes) continue;
-    std::string source = bytes;
-    std::erase(source, '\r');
-    list += fmt::format("{} {}\n", tls::Sha256(source).substr(0, 8), name);
-  }
-  return list;
-}
-
 Result<Fab> Bundle(AppFiles files, std::string project_text) {
   files[kProjectFile] = std::move(project_text);
   Fab fab{FEDAGG_TRY(MakeFab(files))};
@@ -113,12 +92,11 @@ Result<Fab> Bundle(AppFiles files, std::string project_text) {
   return fab;
 }
 
-// The result fits a signed integer, and is not 0.
-uint64_t IdFrom(std::string_view sha256) {
-  return ParseNumber<uint64_t>(sha256.substr(0, 15), 16).value_or(0) + 1;
-}
-
 }  // namespace
+
+uint64_t FlowerIdFrom(std::string_view sha256) {
+  return ParseNumber<uint64_t>(sha256.substr(0, 15), 16).value_or(0) + 2;
+}
 
 Result<FlowerApp> FlowerApp::Read(const ServerConfig& config) {
   const std::string where = "--flower-app " + config.flower.app->string();
@@ -131,8 +109,9 @@ Result<FlowerApp> FlowerApp::Read(const ServerConfig& config) {
   FEDAGG_TRY(CheckRunConfigSize(app.run_config).In(where));
   app.file_count = files.size();
   app.code_checksum = CodeChecksum(files);
-  app.source_checksums = SourceChecksums(files);
-  app.series_id = IdFrom(tls::RandomToken());
+  app.source_checksums = FEDAGG_TRY(SourceChecksums(files).In(where));
+  app.sign_of_defence = FindSignOfDefence(files, app.run_config);
+  app.series_id = FlowerIdFrom(tls::RandomToken());
   app.fab = FEDAGG_TRY(Bundle(files, app.project.ForSites(app.project.clientapp)).In(where));
   files.merge(AgentFiles());
   app.agent_fab =
@@ -147,7 +126,7 @@ uint64_t FlowerApp::RunId(const Fab& of) const {
     identity += fmt::format("\n{} {} {}", key, value.index(),
                             number != nullptr ? fmt::to_string(*number) : ToString(value));
   }
-  return IdFrom(tls::Sha256(identity));
+  return FlowerIdFrom(tls::Sha256(identity));
 }
 
 }  // namespace fedagg

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "server/config/server_config.h"
 #include "server/flower_app/project.h"
 
 namespace fedagg {
+
+// Makes the id of a run or a node from a hash in hexadecimal. The id fits a signed integer. It is
+// neither 0 nor 1, which is the id of the server.
+uint64_t FlowerIdFrom(std::string_view sha256);
 
 // A bundle of code that SuperNodes download and run.
 struct Fab {
@@ -24,8 +29,11 @@ struct FlowerApp {
   FlowerProject project;
   ScalarMap run_config;
   size_t file_count = 0;
-  std::string code_checksum;     // Of the files that a plan comes from: Python and pyproject.toml.
-  std::string source_checksums;  // A line for each Python file, for sites that have their own copy.
+
+  // app_sources.h describes these three.
+  std::string code_checksum;
+  std::string source_checksums;
+  std::optional<std::string> sign_of_defence;
 
   Fab fab;
   // The same files, and a ClientApp of ours that answers the server's questions. Its source is

@@ -35,8 +35,8 @@ std::vector<std::string> PlanTexts(const Parsed& json) {
   return texts;
 }
 
-// JSON has no infinity, no NaN and no bytes. So the plan has {"float": "inf"} and {"bytes": [1,
-// 2]}.
+// JSON has no infinity, no NaN and no bytes. A plan has these forms for them:
+// {"float": "inf"} and {"bytes": [1, 2]}.
 Scalar PlanScalar(const Parsed& json) {
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX) return json.get<uint64_t>();

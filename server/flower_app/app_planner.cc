@@ -8,9 +8,17 @@
 #include "core/text/text.h"
 #include "server/config/settings.h"
 #include "server/config/settle.h"
-#include "server/flower_app/app_settings.h"
+#include "server/transport/app_settings.h"
 
 namespace fedagg {
+namespace {
+
+// Whether faulty clients could remove the app's defence against them, by giving another plan.
+bool ClientsChooseDefence(const FlowerApp& app, const ServerConfig& config) {
+  return app.sign_of_defence && !config.IsGiven("rule");
+}
+
+}  // namespace
 
 // A plan from clients is stored, and holds only for the code and the configuration that made it. A
 // host program makes its plan anew at each start, so its app may change.
@@ -23,11 +31,15 @@ Result<std::unique_ptr<AppPlanner>> AppPlanner::Open(ServerConfig& config) {
     config.fixed_settings["flower-app"] = app.project.id;
     config.other_settings["run-config"] = overrides;
     FEDAGG_TRY(planner->Apply(*config.flower.plan, config));
+    planner->LogPlan(config);
   } else {
     config.fixed_settings["flower-app"] =
         fmt::format("{} (checksum {})", app.project.id, app.code_checksum);
     config.fixed_settings["run-config"] = overrides;
     config.plan.asks_for_plan = true;
+    if (ClientsChooseDefence(app, config)) {
+      config.plan.faulty_voters = (config.plan.min_clients - 1) / 2;
+    }
   }
   return planner;
 }
@@ -38,14 +50,13 @@ Result<bool> AppPlanner::Resume(const Checkpoint& checkpoint, ServerConfig& conf
   app_.series_id = stored->series_id;
   if (!config.plan.asks_for_plan) return false;
   FEDAGG_TRY(Apply(stored->plan, config));
+  LogPlan(config);
   return true;
 }
 
 void AppPlanner::SetBase(const ServerConfig& config, const Settings& settings) {
   base_config_ = config;
   base_settings_ = settings;
-  if (!config.flower.supernodes)
-    LogInfo("SuperNodes cannot join, because there is no --supernodes");
   UpdateTaskSettings(config);
 }
 
@@ -70,6 +81,14 @@ Result<OfferedPlan> AppPlanner::ReadOffer(const ScalarMap& values) const {
 Result<PlannedRun> AppPlanner::Adopt(const std::string& text) {
   ServerConfig config = base_config_;
   FEDAGG_TRY(Apply(text, config));
+  // This check comes second, so that a strategy which fedagg cannot follow gets its own message.
+  if (ClientsChooseDefence(app_, config) && !config.IsGiven("min-clients")) {
+    return Fail(
+        "the app mentions {}, so the first clients to join must not choose its strategy. Give "
+        "--min-clients with the number of your sites, and most of them must agree on it",
+        *app_.sign_of_defence);
+  }
+  LogPlan(config);
   Pipeline pipeline = FEDAGG_TRY(SettleConfig(config).In("with the app's plan"));
   UpdateTaskSettings(config);
   const Settings fixed = SettingsOf(config, nullptr);
@@ -79,7 +98,7 @@ Result<PlannedRun> AppPlanner::Adopt(const std::string& text) {
 }
 
 void AppPlanner::AddToTask(Task& task) const {
-  task.app = task_settings_;
+  task.app.insert(task_settings_.begin(), task_settings_.end());
   if (!CarriesModel(task.kind)) return;
   const auto round = std::get<int64_t>(task.config.at(std::string(kRoundKey)));
   const AppPlan::Config& config =
@@ -91,9 +110,7 @@ void AppPlanner::AddToTask(Task& task) const {
 Status AppPlanner::Apply(const std::string& text, ServerConfig& config) {
   plan_ = FEDAGG_TRY(AppPlan::Parse(text));
   plan_text_ = text;
-  FEDAGG_TRY(plan_.ApplyTo(config));
-  LogPlan(config);
-  return {};
+  return plan_.ApplyTo(config);
 }
 
 void AppPlanner::LogPlan(const ServerConfig& config) const {

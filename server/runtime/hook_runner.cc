@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "server/coordinator/plan.h"
+#include "server/transport/app_settings.h"
 
 namespace fedagg {
 
@@ -32,7 +33,11 @@ Status HookRunner::Configure(const NamedClient& client, Task& task) {
   const RunHooks::Configure* hook = ConfigureFor(task.kind);
   if (hook == nullptr) return first_failure_;
   const auto round = std::get<int64_t>(task.config.at(std::string(kRoundKey)));
-  task.config.merge(FEDAGG_TRY(Call(*hook, static_cast<uint64_t>(round), client)));
+  ScalarMap entries = FEDAGG_TRY(Call(*hook, static_cast<uint64_t>(round), client));
+  if (auto lists = entries.extract(RunHooks::kListsKey)) {
+    task.app[app_key::kLists] = std::move(lists.mapped());
+  }
+  task.config.merge(entries);
   return {};
 }
 

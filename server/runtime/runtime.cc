@@ -7,6 +7,8 @@
 #include "core/concurrency/ticker.h"
 #include "core/log/log.h"
 #include "server/coordinator/round_queries.h"
+#include "server/selection/profile.h"
+#include "server/transport/app_settings.h"
 
 namespace fedagg {
 namespace {
@@ -232,6 +234,9 @@ void Runtime::Do(effect::Assign assign) {
   const TaskId id = assign.task;
   Result<Task> task = channels_.MakeTask(std::move(assign), std::move(target));
   if (!task.ok()) return events_.Post({event::Replied{connection, id, task.error()}});
+  if (task->kind == TaskKind::kProperties) {
+    task->app[app_key::kNodeKeys] = NamedKeys(plan_.selection);
+  }
   if (planner_ != nullptr) planner_->AddToTask(*task);
   const std::shared_ptr<ClientChannel>& channel = channels_.at(connection);
   if (!hooks_.RunsBefore(task->kind)) return channel->SendTask(*std::move(task));

@@ -39,6 +39,7 @@ struct SelectionPlan {
   std::vector<HardwareClass> classes;  // A client belongs to the first class that matches.
   ScalarMap class_config;              // The keys have the form "CLASS.KEY".
   uint64_t refresh_every = 0;
+  std::vector<std::string> node_properties;
   bool by_hook = false;  // A hook of the host program selects each cohort, in place of a policy.
 
   Policy policy() const { return select.value_or(rank_by ? Policy::kStrongest : Policy::kRandom); }

@@ -46,6 +46,21 @@ std::optional<double> RankOf(const ScalarMap& properties, const RankKey& rank) {
   return value && rank.smallest_first ? -*value : value;
 }
 
+// Each property that the plan names, with the flag that names it.
+std::set<std::pair<std::string, std::string_view>> FlagsAndKeys(const SelectionPlan& plan) {
+  std::set<std::pair<std::string, std::string_view>> uses;
+  const auto add = [&](const std::string& flag, const Expression& expression) {
+    for (const Condition& condition : expression.conditions()) uses.emplace(flag, condition.key);
+  };
+  if (plan.require) add("--require", *plan.require);
+  for (const HardwareClass& hardware_class : plan.classes) {
+    add("--class " + hardware_class.name, hardware_class.members);
+  }
+  if (plan.rank_by) uses.emplace("--rank-by", plan.rank_by->key);
+  for (const std::string& key : plan.node_properties) uses.emplace("--node-properties", key);
+  return uses;
+}
+
 }  // namespace
 
 Profile Profile::Of(const ScalarMap& properties, const SelectionPlan& plan) {
@@ -102,16 +117,15 @@ std::vector<std::string_view> UnrankableKeys(const ScalarMap& properties,
   return keys;
 }
 
+std::string NamedKeys(const SelectionPlan& plan) {
+  std::set<std::string_view> keys;
+  for (const auto& [flag, key] : FlagsAndKeys(plan)) keys.insert(key);
+  return fmt::to_string(fmt::join(keys, "\n"));
+}
+
 std::vector<std::string> MissingKeys(std::span<const ScalarMap* const> fleet,
                                      const SelectionPlan& plan) {
-  std::set<std::pair<std::string, std::string_view>> uses;
-  const auto add = [&](const std::string& flag, const Expression& expression) {
-    for (const Condition& condition : expression.conditions()) uses.emplace(flag, condition.key);
-  };
-  if (plan.require) add("--require", *plan.require);
-  for (const HardwareClass& hardware_class : plan.classes)
-    add("--class " + hardware_class.name, hardware_class.members);
-  if (plan.rank_by) uses.emplace("--rank-by", plan.rank_by->key);
+  const auto uses = FlagsAndKeys(plan);
   if (uses.empty()) return {};
 
   std::set<std::string_view> reported;

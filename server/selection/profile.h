@@ -36,6 +36,10 @@ ScalarMap FitConfigFor(const Profile& profile, const SelectionPlan& plan, Scalar
 std::vector<std::string_view> UnrankableKeys(const ScalarMap& properties,
                                              const SelectionPlan& plan);
 
+// The keys that the plan's flags name, one on each line. A site that runs a Flower app reports
+// only these entries of its node configuration, because the others may be secrets.
+std::string NamedKeys(const SelectionPlan& plan);
+
 // Returns a warning for each key that the plan uses and no client in `fleet` has.
 std::vector<std::string> MissingKeys(std::span<const ScalarMap* const> fleet,
                                      const SelectionPlan& plan);

@@ -26,7 +26,7 @@ struct Task {
   TaskId id;
   TaskKind kind;
   ScalarMap config;
-  ScalarMap app;        // The settings of the run's Flower app, if it has one.
+  ScalarMap app;        // Settings for a client that runs a Flower app.
   GlobalModel model;    // Set if this kind of task carries a model.
   UploadTarget target;  // Where the tensors of the answer go. Open an UploadSink with it.
   Encoding encoding;    // The model as the channel's encoder made it.

@@ -261,6 +261,33 @@ def test_a_client_that_joins_early_cannot_choose_the_rule_alone(fleet):
     server.wait_for_log("runs as krum")
 
 
+@pytest.mark.parametrize(
+    ("source", "flags", "word"),
+    [
+        ("strategy = MultiKrum(num_malicious_nodes=2)", [], "Krum"),
+        ("class Mine(FedAvg):\n  def aggregate_train(self): ...", [], "aggregate_train"),
+        ("", ["--run-config=note=FedMedian"], "FedMedian"),
+    ],
+)
+def test_the_first_clients_cannot_remove_a_defence(fleet, source, flags, word):
+    write_app(fleet.app, source)
+    server = fleet.serve(*flags)
+    for node in [fleet.node().introduce(name) for name in "ab"]:
+        node.give_plan(plan())
+    assert server.wait() == 1
+    assert f"the app mentions {word}, so the first clients" in server.log()
+    assert "runs as" not in server.log()
+
+
+def test_the_first_and_strongest_clients_cannot_remove_a_defence_as_a_minority(fleet):
+    write_app(fleet.app, "strategy = FedMedian()")
+    server = fleet.serve("--min-clients=7")
+    nodes = [fleet.node().introduce(f"n{i}", cpu_cores=99 - i) for i in range(7)]
+    for node, text in zip(nodes, [plan()] * 3 + [plan(rule="median")] * 4, strict=True):
+        node.give_plan(text)
+    server.wait_for_log("runs as median")
+
+
 @pytest.mark.parametrize("flags", [[], ["--rule=median"]])
 @pytest.mark.parametrize("own", [{"lr": 100.0}, {"optimizer": "none"}])
 def test_the_strongest_client_cannot_choose_the_config_alone(fleet, flags, own):

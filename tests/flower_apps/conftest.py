@@ -22,8 +22,10 @@ def join():
     """Runs SDK clients of an app on threads, and returns their futures."""
     with ThreadPoolExecutor(16) as threads:
 
-        def start(app, address, count=2):
-            clients = [fedagg.flower.AppClient(app, {"partition-id": i}) for i in range(count)]
+        def start(app, address, count=2, **options):
+            clients = [
+                fedagg.flower.AppClient(app, {"partition-id": i}, **options) for i in range(count)
+            ]
             return [
                 threads.submit(
                     fedagg.start_client, address, client, name=f"n{i}", reconnect_timeout=1

@@ -1,5 +1,6 @@
 """`--flower-app` with SDK clients. The expected models come from Flower's own strategies."""
 
+import hashlib
 import importlib
 import json
 import subprocess
@@ -21,6 +22,7 @@ from toy_apps import (
 )
 
 import fedagg
+from fedagg.flower._project import Project
 
 SITES = 7
 OWN_AGGREGATION = """
@@ -204,29 +206,59 @@ def test_the_command_runs_a_fab_and_reports_the_site(federation, tmp_path):
     app = message_app(tmp_path / "app")
     subprocess.run(["flwr", "build", "--app", app], cwd=tmp_path, check=True)
     (fab,) = tmp_path.glob("*.fab")
-    server = federation.serve(f"--flower-app={fab}", "--require=tier >= 2 and cpu_cores > 0")
+    flags = ["--require=tier >= 2 and cpu_cores > 0", "--class=n=region == 'north-1'"]
+    flags += ["--rank-by=max-tokens", "--node-properties=floor,api-key,db,dsn,pin,hub,tokens"]
+    server = federation.serve(f"--flower-app={fab}", *flags)
+    named = 'name="a" partition-id=0 tier=2 region="north-1" max-tokens=9 floor=3'
     secrets = 'api-key="0042" db="postgres://me:0042@host" dsn="user=a password=x0042"'
-    secrets += ' pin=770042 hub="hf_abcdefghijklmnopqrstuvwxyz0042" max-tokens=9 region="north-1"'
-    secrets += ' tokens="abc"'
+    secrets += ' pin=770042 hub="hf_abcdefghijklmnopqrstuvwxyz0042" tokens="abc"'
+    secrets += ' login="hunter2" door=4711'
     with (
-        sdk_client(fab, server.address, f'partition-id=0 tier=2 name="a" {secrets}') as a,
-        sdk_client(app, server.address, "partition-id=1 tier=1", "--name=b") as b,
+        sdk_client(fab, server.address, f"{named} {secrets}") as a,
+        sdk_client(app, server.address, "partition-id=1 tier=1", "--name=b", "--own-code") as b,
     ):
         assert (server.wait(), a.wait(DEADLINE), b.wait(DEADLINE)) == (0, 0, 0)
     assert [record["accepted"] for record in server.rounds()] == [["a"], ["a"]]
     properties = server.fleet()["clients"]["a"]["properties"]
-    assert not {"api-key", "db", "dsn", "pin", "hub", "tokens"} & properties.keys()
-    assert (properties["max-tokens"], properties["region"]) == (9, "north-1")
+    assert not {"api-key", "db", "dsn", "pin", "hub", "tokens", "login", "door"} & properties.keys()
+    assert [properties[key] for key in ("max-tokens", "region", "floor")] == [9, "north-1", 3]
 
 
-@pytest.mark.parametrize(("old", "new", "differs"), [("\n", "\r\n", False), ("0.5", "0.6", True)])
-def test_a_site_with_other_code_is_told(federation, join, tmp_path, caplog, old, new, differs):
+@pytest.mark.parametrize(
+    ("old", "new", "own_code", "is_refused"),
+    [("\n", "\r\n", False, False), ("0.5", "0.6", False, True), ("0.5", "0.6", True, False)],
+)
+def test_a_site_with_other_code_is_refused(
+    federation, join, tmp_path, old, new, own_code, is_refused
+):
     app, other = message_app(tmp_path / "app"), message_app(tmp_path / "other")
     (other / "toy.py").write_bytes((app / "toy.py").read_text().replace(old, new).encode())
+    for index in range(200):  # These come before toy.py in the server's list.
+        for folder in (app, other):
+            (folder / f"a_module_with_a_long_name_{index}.py").touch()
     server = federation.serve(f"--flower-app={app}")
-    join(other, server.address)
-    assert server.wait() == 0
-    assert ("differs from the server's in toy.py" in caplog.text) == differs
+    join(other, server.address, own_code=own_code)
+    assert server.wait() == is_refused
+    assert ("its app differs from the server's in toy.py:" in server.log()) == is_refused
+
+
+def test_a_site_that_loaded_the_app_before_an_edit_is_refused(federation, tmp_path):
+    app = message_app(tmp_path / "app")
+    client = fedagg.flower.AppClient(app, {"partition-id": 0})
+    message_app(app, "FedAdam()")
+    server = federation.serve(f"--flower-app={app}", "--min-clients=1")
+    with pytest.raises(fedagg.RunFailedError, match=r"differs from the server's in toy\.py"):
+        fedagg.start_client(server.address, client)
+
+
+@pytest.mark.parametrize("name", ["../outside.py", "ABSOLUTE", "private.txt"])
+def test_a_server_cannot_check_guesses_about_other_files(tmp_path, name):
+    app = message_app(tmp_path / "app")
+    for path in (tmp_path / "outside.py", app / "private.txt", app / "inside.py"):
+        path.write_bytes(b"")
+    name = name.replace("ABSOLUTE", str(tmp_path / "outside.py"))
+    empty = hashlib.sha256(b"").hexdigest()[:8]
+    assert Project(app).files_unlike(f"{empty} inside.py\n{empty} {name}\n") == [name]
 
 
 def test_a_client_with_another_version_of_the_app_is_refused(federation, join, tmp_path):
@@ -275,3 +307,18 @@ def test_a_simulation_takes_an_app_and_keeps_its_state(tmp_path, monkeypatch):
             lambda i: fedagg.flower.AppClient(app, {"partition-id": i}), rounds=rounds, **keywords
         )
     np.testing.assert_allclose(run.model["w"], expected.arrays["w"].numpy())
+
+
+def test_a_simulation_selects_by_the_node_configuration(tmp_path):
+    app = message_app(tmp_path / "app")
+    run = fedagg.simulate(
+        lambda i: fedagg.flower.AppClient(app, {"partition-id": i, "tier": i, "login": "hunter2"}),
+        clients=3,
+        rounds=1,
+        require="tier > 0",
+        initial_model={"w": np.zeros((2, 3)), "b": np.ones(4)},
+        out=tmp_path / "run",
+        progress=False,
+    )
+    assert len(run.rounds[0]["accepted"]) == 2
+    assert "hunter2" not in (tmp_path / "run/clients.json").read_text()

@@ -15,6 +15,9 @@ CONFIG = ConfigRecord({"lr": 1.0, "factors": [1, 2]})
 
 def evaluate_fn(round, arrays):
     CONFIG["lr"] = 1 / (round + 1)
+    CONFIG["factors"] = [1, round + 2]
+    if round == 2:
+        del CONFIG["factors"]
     return MetricRecord({"sum": float(arrays["w"].numpy().sum())})
 
 def largest_site(replies, weight_key):
@@ -83,9 +86,28 @@ def test_a_schedule_that_evaluate_fn_keeps_resumes(run_app, tmp_path):
     stored = (ROOT / "tests/fixtures/app_configs-v1.json").read_text()
     assert json.loads((tmp_path / "run/app_configs.json").read_text()) == json.loads(stored)
     del sys.modules["toy"]
-    run = run_app(app, rounds=4)
+    for rounds in (2, 4):
+        with pytest.raises(ValueError, match=r"evaluate_fn kept .* give allow_resume=True"):
+            run_app(app, rounds=rounds, sites=0)
+    run = run_app(app, rounds=4, allow_resume=True)
     assert importlib.import_module("toy").SEEN == [1 / 8, 1 / 16]
     assert run.rounds[2]["fit"]["metrics"]["rate"] == 1 / 8
+
+
+def test_a_legacy_app_with_a_function_for_its_config_does_not_resume_unasked(run_app, tmp_path):
+    app = legacy_app(tmp_path / "app")
+    run_app(app)
+    with pytest.raises(ValueError, match="on_fit_config_fn kept"):
+        run_app(app, rounds=3, sites=0)
+
+
+def test_a_file_and_a_keyword_override_the_config_of_the_app_and_its_strategy(run_app, tmp_path):
+    app = message_app(
+        tmp_path / "app", "FedProx(proximal_mu=9.0)", "train_config=ConfigRecord({'lr': 9.0})"
+    )
+    (tmp_path / "run.yaml").write_text("fit_config: {lr: 0.25}")
+    run = run_app(app, config=tmp_path / "run.yaml", fit_config={"proximal-mu": 2.0})
+    assert run.rounds[0]["fit"]["metrics"]["rate"] == 2.25
 
 
 def test_a_function_for_metrics_gets_any_key_and_nan_and_cannot_lose_the_model(run_app, tmp_path):

@@ -112,7 +112,7 @@ def test_pytorch_over_tls_survives_kills_and_equals_a_superlink(
 def test_nodes_keep_state_serve_the_next_run_and_are_selected(federation, tmp_path, monkeypatch):
     address = f"127.0.0.1:{free_port()}"
     for site, options in enumerate([release("1.40"), {}]):
-        config = f'partition-id={site} name="n{site}" password="0042"'
+        config = f'partition-id={site} name="n{site}" login="0042" tier={site}'
         federation.enter_context(supernode(tmp_path / f"{site}", address, config, **options))
 
     server = federation.serve(
@@ -123,11 +123,11 @@ def test_nodes_keep_state_serve_the_next_run_and_are_selected(federation, tmp_pa
     assert server.rounds()[1]["loss"] == pytest.approx(10 + LEGACY_GAIN)
     properties = server.fleet()["clients"]["n1"]["properties"]
     assert {"cpu_arch", "cpu_cores", "ram_bytes", "partition-id"} <= properties.keys()
-    assert "password" not in properties
+    assert not {"login", "tier"} & properties.keys()
 
     strategy = "FedAvg(min_train_nodes=1, min_available_nodes=1, fraction_evaluate=0)"
     app = message_app(tmp_path / "b", strategy, "train_config=ConfigRecord({'factors': [1.5]})")
-    flags = ["--require=partition-id == 0 and ram_bytes > 1MiB", "--run-config=note=ab"]
+    flags = ["--require=tier == 0 and ram_bytes > 1MiB", "--run-config=note=ab"]
     server = federation.serve(f"--supernodes={address}", f"--flower-app={app}", *flags)
     assert server.process.wait(PATIENCE) == 0
     expected = result_in_flower(app, 1, monkeypatch, note="ab").arrays["w"].numpy()

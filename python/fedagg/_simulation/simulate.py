@@ -177,7 +177,9 @@ def simulate(
 
     seed = settings.seed or 0
     threads = _arguments.count("threads", threads, least=1)
-    factory = ClientFactory(make_client, clients, named, seed, threads, workers is not None)
+    factory = ClientFactory(
+        make_client, clients, named, seed, threads, workers is not None, settings.node_keys
+    )
     with ExitStack() as stack:
         stack.enter_context(using_global_generators())
         pool = stack.enter_context(closing(_open_workers(factory, workers, client_resources)))

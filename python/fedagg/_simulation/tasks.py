@@ -47,6 +47,7 @@ class ClientFactory:
     seed: int
     threads: int
     has_other_workers: bool
+    node_keys: str  # The keys of its node configuration that a Flower app reports.
     has_watched_fit: bool = False  # Watching is slow, so each process does it only once.
     shared: SharedGenerators | None = None  # Each process finds them before its first task.
 
@@ -121,6 +122,7 @@ class ClientFactory:
         except ValueError as error:
             raise ValueError(f"make_client({task.client}): {error}") from None
         if kind == "get_properties":
+            adapter.app_settings = {"node_keys": self.node_keys}
             result.answer = adapter.properties()
         elif kind == "get_parameters":
             result.answer = adapter.parameters()

@@ -58,6 +58,8 @@ def _parser() -> argparse.ArgumentParser:
         metavar="'KEY=VALUE ...'",
         help="This site's context.node_config, as for flower-supernode",
     )
+    text = "Let the app's Python files differ from the server's"
+    parser.add_argument("--own-code", action="store_true", help=text)
     parser.add_argument("--cert", dest="certificate", help="The file of this client's certificate")
     for name, text in _TEXT_OPTIONS.items():
         parser.add_argument(f"--{name.replace('_', '-')}", help=text)
@@ -77,7 +79,8 @@ def main() -> int:
     logging.getLogger("fedagg").propagate = False
     node_config = {key: value for part in options.pop("node_config") for key, value in part.items()}
     try:
-        fedagg.start_client(client=AppClient(options.pop("app"), node_config), **options)
+        client = AppClient(options.pop("app"), node_config, own_code=options.pop("own_code"))
+        fedagg.start_client(client=client, **options)
     except ValueError as error:
         parser.error(str(error))
     except ModuleNotFoundError as error:

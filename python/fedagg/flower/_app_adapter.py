@@ -19,7 +19,7 @@ class AppAdapter(Adapter):
 
     @catch_errors
     def properties(self) -> dict[str, Value]:
-        return _scalars.properties(self._client.properties())
+        return _scalars.properties(self._client.properties(self.app_settings))
 
     @catch_errors
     def plan(self) -> dict[str, Value] | None:

@@ -1,6 +1,5 @@
 """Runs a Flower ClientApp as a client of fedagg."""
 
-import logging
 import os
 import secrets
 import time
@@ -37,6 +36,7 @@ class AppClient:
             client give the server the plan of the app's ServerApp.
         node_config: This site's `context.node_config`.
         run_config: Entries for `context.run_config`. A server with --flower-app replaces them.
+        own_code: Lets the app's Python files differ from those of a server with --flower-app.
     """
 
     __module__ = "fedagg.flower"
@@ -46,6 +46,8 @@ class AppClient:
         app: str | os.PathLike[str] | ClientApp,
         node_config: Mapping[str, Any] | None = None,
         run_config: Mapping[str, Any] | None = None,
+        *,
+        own_code: bool = False,
     ) -> None:
         self._project = None if isinstance(app, ClientApp) else Project(app)
         self._app: Any = self._project.load("clientapp") if self._project else app
@@ -54,6 +56,7 @@ class AppClient:
         config = (self._project.run_config if self._project else {}) | flatten(run_config or {})
         node_id = _SERVER_NODE + 1 + secrets.randbits(62)
         self.context = Context(0, node_id, flatten(node_config or {}), RecordDict(), config)
+        self._own_code = own_code
         self._settings: Mapping[str, Any] = {}
         self._series_id = 0
         self._start: Start | None = None
@@ -72,22 +75,18 @@ class AppClient:
         self._settings = settings
         if not settings:
             return
-        if self._project is not None and settings["id"] != self._project.id:
-            raise ShareableError(f"it has the app {self._project.id}, not {settings['id']}")
         old, state = self.context, self.context.state
         if old.run_id != settings["run_id"]:
+            self._check_same_app(settings)
             self._start = None
-            if self._project and (files := self._project.files_unlike(settings["sources"])):
-                message = "this site's copy of the app differs from the server's in %s"
-                logging.getLogger("fedagg").warning(message, ", ".join(files))
         if self._series_id not in (0, settings["series_id"]):
             state = RecordDict()  # Another run has taken the place of the last one.
         run_config = _run_config_in(settings)
         self.context = Context(settings["run_id"], old.node_id, old.node_config, state, run_config)
         self._series_id = settings["series_id"]
 
-    def properties(self) -> Config:
-        return site.shareable(self.context.node_config)
+    def properties(self, settings: Mapping[str, Any]) -> Config:
+        return site.node_properties(self.context.node_config, settings)
 
     def plan(self) -> str | None:
         if self._project is None:
@@ -115,6 +114,18 @@ class AppClient:
         records = LegacyRecords() if self._is_legacy() else MessageRecords(self._settings)
         request = records.request(kind, model, config)
         return records.outcome(kind, self._call(message_type, request, str(config["server_round"])))
+
+    def _check_same_app(self, settings: Mapping[str, Any]) -> None:
+        if self._project is None:
+            return
+        if settings["id"] != self._project.id:
+            raise ShareableError(f"it has the app {self._project.id}, not {settings['id']}")
+        if not self._own_code and (files := self._project.files_unlike(settings["sources"])):
+            others = f" and {len(files) - 1} more" if len(files) > 1 else ""
+            raise ShareableError(
+                f"its app differs from the server's in {files[0]}{others}: start it again with "
+                "the same files, or with --own-code"
+            )
 
     def _is_legacy(self) -> bool:
         return plan.has_client_fn(self._app)

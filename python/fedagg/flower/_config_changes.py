@@ -71,3 +71,8 @@ class ConfigChanges:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(self._path)
+        folder = os.open(self._path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

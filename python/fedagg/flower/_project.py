@@ -38,16 +38,11 @@ def _unpack(fab: Path) -> Path:
     return Path(folder)
 
 
-def _checksum(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    return hashlib.sha256(path.read_bytes().replace(b"\r", b"")).hexdigest()[:8]
-
-
 class Project:
     """Raises ValueError if the path is not a Flower app."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._checksums: dict[str, str | None] = {}
         try:
             self._folder = _unpack(Path(path)) if Path(path).is_file() else Path(path).resolve()
             toml = tomllib.loads((self._folder / "pyproject.toml").read_text("utf-8-sig"))
@@ -63,11 +58,24 @@ class Project:
     def files_unlike(self, checksums: str) -> list[str]:
         """Names the Python files that differ from the server's list of its own."""
         theirs = {line[9:]: line[:8] for line in checksums.splitlines()}
-        paths = {name: self._folder / name for name in theirs}
-        return [name for name, path in paths.items() if _checksum(path) != theirs[name]]
+        return [name for name in theirs if self._checksum(name) != theirs[name]]
 
     def load(self, component: str) -> Any:
         """Imports the "serverapp" or the "clientapp"."""
         if str(self._folder) not in sys.path:
             sys.path.insert(0, str(self._folder))
+        package = self._references[component].partition(":")[0].partition(".")[0]
+        for path in (*self._folder.glob("*.py"), *self._folder.glob(f"{package}/**/*.py")):
+            self._checksum(path.relative_to(self._folder).as_posix())
         return load_object(self._references[component])
+
+    def _checksum(self, name: str) -> str | None:
+        """Reads each file only once, because a later edit does not change the imported code."""
+        if name not in self._checksums:
+            path = Path(os.path.normpath(self._folder / name))
+            # The name may come from the server, which must learn nothing about other files.
+            if not (path.is_relative_to(self._folder) and path.suffix == ".py" and path.is_file()):
+                return None
+            source = path.read_bytes().replace(b"\r", b"")
+            self._checksums[name] = hashlib.sha256(source).hexdigest()[:8]
+        return self._checksums[name]

@@ -20,11 +20,6 @@ constexpr int kMaxDeliveries = 3;
 
 }  // namespace
 
-uint64_t NodeIdOf(std::string_view fingerprint) {
-  // The server's id is 1.
-  return ParseNumber<uint64_t>(fingerprint.substr(0, 15), 16).value_or(0) + 2;
-}
-
 void Node::Join(PeerInfo peer) {
   const std::lock_guard lock(mutex_);
   silence_deadline_ = Clock::now() + kMaxSilence;

@@ -25,7 +25,7 @@ struct NodeContext {
 };
 
 // The id that the node with this key has, also after a restart of the server.
-uint64_t NodeIdOf(std::string_view fingerprint);
+inline uint64_t NodeIdOf(std::string_view fingerprint) { return FlowerIdFrom(fingerprint); }
 
 // One SuperNode, from its first poll until it leaves. A node has no lasting connection, and repeats
 // any request whose answer it misses. Thread-safe.

@@ -6,7 +6,7 @@
 
 #include "core/text/text.h"
 #include "proto/limits.h"
-#include "server/flower_app/app_settings.h"
+#include "server/transport/app_settings.h"
 #include "server/transport/supernode/arrays.h"
 #include "server/transport/supernode/requests.h"
 

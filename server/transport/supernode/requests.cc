@@ -3,7 +3,7 @@
 #include <mutex>
 
 #include "proto/fleet/values.h"
-#include "server/flower_app/app_settings.h"
+#include "server/transport/app_settings.h"
 
 namespace fedagg::supernode {
 namespace {
@@ -50,8 +50,8 @@ Result<fleet::NamedObjects> RecordsForApp(const Task& task) {
 
 Result<fleet::NamedObjects> RecordsForAgent(const Task& task, const FlowerProject& project) {
   ScalarMap config = {{"serverapp", project.serverapp}, {"clientapp", project.clientapp}};
-  if (const auto rounds = task.app.find(app_key::kRounds); rounds != task.app.end()) {
-    config.insert(*rounds);
+  for (const char* key : {app_key::kRounds, app_key::kNodeKeys}) {
+    if (const auto setting = task.app.find(key); setting != task.app.end()) config.insert(*setting);
   }
   return fleet::NamedObjects{
       {"config", fleet::MakeConfigRecord(FEDAGG_TRY(fleet::ToRecord(config, "")))}};

@@ -31,7 +31,8 @@ def _reply(message: Message, record: ArrayRecord | ConfigRecord) -> Message:
 
 @app.query("properties")
 def properties(message: Message, context: Context) -> Message:
-    return _reply(message, ConfigRecord(site.hardware() | site.shareable(context.node_config)))
+    own = site.node_properties(context.node_config, message.content["config"])
+    return _reply(message, ConfigRecord(site.hardware() | own))
 
 
 @app.query("plan")

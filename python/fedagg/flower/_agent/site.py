@@ -11,22 +11,28 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+_ALWAYS_REPORTED = ("name", "partition-id", "num-partitions")
 _SECRET_KEY = re.compile(r"token(?!s)|secret|passw|pwd|credential|auth|key|\bpin\b", re.IGNORECASE)
 _LABEL = re.compile(r"(?!.*[^\W_]{20})[\w .,+-]{0,64}")
 
 
-def shareable(node_config: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the entries that are clearly not secrets, because the server shows properties.
+def node_properties(node_config: Mapping[str, Any], settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the entries whose keys the server's flags name. Any other entry may be a secret.
 
-    A text must be a short label. That leaves out paths, URLs, connection strings and most tokens.
+    `settings` are those of the server's request.
     """
-    return {
-        key: value
-        for key, value in node_config.items()
-        if not _SECRET_KEY.search(key)
-        and (not isinstance(value, str) or key == "name" or _LABEL.fullmatch(value))
-        and not (isinstance(value, str) and "token" in key.lower())
-    }
+    keys = (*_ALWAYS_REPORTED, *settings.get("node_keys", "").splitlines())
+    wanted = {key: node_config[key] for key in keys if key in node_config}
+    return {key: value for key, value in wanted.items() if not _looks_secret(key, value)}
+
+
+def _looks_secret(key: str, value: Any) -> bool:
+    """A server must not get a credential by asking for it, so a text must be a short label."""
+    if _SECRET_KEY.search(key):
+        return True
+    if not isinstance(value, str) or key == "name":
+        return False
+    return "token" in key.lower() or not _LABEL.fullmatch(value)
 
 
 def hardware() -> dict[str, Any]:

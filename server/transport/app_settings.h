@@ -14,5 +14,6 @@ inline constexpr const char* kArraysKey = "arrays_key";
 inline constexpr const char* kConfigKey = "config_key";
 inline constexpr const char* kWeightKey = "weight_key";
 inline constexpr const char* kLists = "lists";
+inline constexpr const char* kNodeKeys = "node_keys";
 
 }  // namespace fedagg::app_key
