@@ -90,8 +90,13 @@ void BindSetters(nb::class_<ServerSettings>& type) {
            })
       .def("add_hook", AddHook)
       .def("set_initial_model", SetInitialModel)
-      .def("set_flower_plan",
-           [](Self& self, const std::string& plan) { self.config.flower.plan = plan; })
+      .def(
+          "set_flower_plan",
+          [](Self& self, const std::string& plan, const std::optional<std::string>& script) {
+            self.config.flower.plan = plan;
+            self.config.flower.host_script = script;
+          },
+          nb::arg(), nb::arg().none())
       .def("simulate", Simulate, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 

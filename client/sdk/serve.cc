@@ -110,7 +110,7 @@ Outcome FailureOutcome(Task::Kind kind, const CallResult<T>& failed, const Clien
     outcome.answer.set_outcome(v1::Answer::NOT_IMPLEMENTED);
     return outcome;
   }
-  LogWarning("a {} task failed: {}", Task::Kind_Name(kind), error.message);
+  LogWarning("the {} task failed: {}", Task::Kind_Name(kind), error.message);
   if (options.share_errors || client.MayShare(error)) return Failure(error);
   return Failure(Fail("{} (its text is only in the client's log)", failed.error_kind));
 }

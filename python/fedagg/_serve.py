@@ -95,13 +95,14 @@ def serve_with(
     function: str,
     keywords: dict[str, Any],
     flower_plan: str | None = None,
+    host_script: str | None = None,
     on_start: Callable[[Start], None] | None = None,
 ) -> Run:
     """Does what `serve` does. `on_start` is called before any hook."""
     collected = collect(function, keywords)
     settings = collected.settings
     if flower_plan is not None:
-        settings.set_flower_plan(flower_plan)
+        settings.set_flower_plan(flower_plan, host_script)
     if (timeout := keywords.get("hook_timeout")) is None:
         timeout = settings.round_timeout
     progress = keywords.get("progress", True)

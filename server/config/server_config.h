@@ -66,6 +66,8 @@ struct FlowerOptions {
 
   // The app's plan, if the host program runs the ServerApp itself. Otherwise clients are asked.
   std::optional<std::string> plan;
+  // The host program's script, by its path in the app's folder. It is not a part of the app.
+  std::optional<std::string> host_script;
 };
 
 struct ServerConfig {

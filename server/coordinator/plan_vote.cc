@@ -84,8 +84,9 @@ void PlanVote::OnLeft(const Connection& connection) {
 Status PlanVote::Decide() {
   if (offers_.empty()) {
     return Fail("no client gave the plan of the --flower-app ({})",
-                last_failure_.empty() ? "only a SuperNode or 'python -m fedagg.flower' can"
-                                      : last_failure_);
+                last_failure_.empty()
+                    ? "it takes a SuperNode, or 'python -m fedagg.flower' with the same ServerApp"
+                    : last_failure_);
   }
   std::string chosen;
   ptrdiff_t most_copies = 0;

@@ -36,7 +36,7 @@ inline std::vector<const Rejection*> FailedEvaluations(const RoundRecord& record
 
 // If every evaluation of the round's model failed, returns the cause of the first failure.
 inline std::optional<std::string> WhyNoEvaluation(const RoundRecord& record) {
-  if (record.evaluation.loss) return std::nullopt;
+  if (!record.evaluation.accepted.empty()) return std::nullopt;
   if (const auto failed = FailedEvaluations(record); !failed.empty()) {
     return failed.front()->client + ": " + failed.front()->reason;
   }

@@ -51,7 +51,9 @@ Result<AppFiles> ReadFiles(const ServerConfig& config) {
       (config.out && std::filesystem::equivalent(path, *config.out, ignored))) {
     return Fail("it is also a run folder, and sites must not get a run's files");
   }
-  return ReadAppFolder(path);
+  AppFiles files = FEDAGG_TRY(ReadAppFolder(path));
+  if (config.flower.host_script) files.erase(*config.flower.host_script);
+  return files;
 }
 
 // A mistyped number or boolean arrives as a text, so a text may replace only a text.

@@ -20,26 +20,22 @@ bool ClientsChooseDefence(const FlowerApp& app, const ServerConfig& config) {
 
 }  // namespace
 
-// A plan from clients is stored, and holds only for the code and the configuration that made it. A
-// host program makes its plan anew at each start, so its app may change.
+// A run resumes only with the code and the configuration that began it. The plan of a host program
+// has no configs, so the program `fedagg` must not resume such a run.
 Result<std::unique_ptr<AppPlanner>> AppPlanner::Open(ServerConfig& config) {
   FlowerApp read = FEDAGG_TRY(FlowerApp::Read(config));
   std::unique_ptr<AppPlanner> planner(new AppPlanner(std::move(read)));
   const FlowerApp& app = planner->app_;
-  const std::string overrides = ToCanonicalString(config.flower.run_config);
+  config.fixed_settings["flower-app"] =
+      fmt::format("{} (checksum {}{})", app.project.id, app.code_checksum,
+                  config.flower.plan ? ", under run_app" : "");
+  config.fixed_settings["run-config"] = ToCanonicalString(config.flower.run_config);
   if (config.flower.plan) {
-    config.fixed_settings["flower-app"] = app.project.id;
-    config.other_settings["run-config"] = overrides;
     FEDAGG_TRY(planner->Apply(*config.flower.plan, config));
     planner->LogPlan(config);
   } else {
-    config.fixed_settings["flower-app"] =
-        fmt::format("{} (checksum {})", app.project.id, app.code_checksum);
-    config.fixed_settings["run-config"] = overrides;
     config.plan.asks_for_plan = true;
-    if (ClientsChooseDefence(app, config)) {
-      config.plan.faulty_voters = (config.plan.min_clients - 1) / 2;
-    }
+    if (ClientsChooseDefence(app, config)) config.plan.faulty_voters = config.plan.min_clients / 2;
   }
   return planner;
 }
@@ -84,8 +80,8 @@ Result<PlannedRun> AppPlanner::Adopt(const std::string& text) {
   // This check comes second, so that a strategy which fedagg cannot follow gets its own message.
   if (ClientsChooseDefence(app_, config) && !config.IsGiven("min-clients")) {
     return Fail(
-        "the app mentions {}, so the first clients to join must not choose its strategy. Give "
-        "--min-clients with the number of your sites, and most of them must agree on it",
+        "{}, so the first clients to join must not choose the app's strategy: give --min-clients "
+        "with the number of your sites, or give --rule",
         *app_.sign_of_defence);
   }
   LogPlan(config);
@@ -132,6 +128,8 @@ void AppPlanner::UpdateTaskSettings(const ServerConfig& config) {
   task_settings_ = {{app_key::kId, fmt::format("{} {}", app_.project.id, app_.project.version)},
                     {app_key::kRunId, static_cast<int64_t>(app_.RunId(app_.fab))},
                     {app_key::kSeriesId, static_cast<int64_t>(app_.series_id)},
+                    {app_key::kServerApp, app_.project.serverapp},
+                    {app_key::kClientApp, app_.project.clientapp},
                     {app_key::kSources, app_.source_checksums},
                     {app_key::kLegacy, plan_.is_legacy},
                     {app_key::kArraysKey, plan_.arrays_key},

@@ -1,11 +1,26 @@
 #include "server/flower_app/app_sources.h"
 
-#include <array>
+#include <initializer_list>
+#include <map>
 
 #include "core/net/tls/crypto.h"
 #include "server/flower_app/project.h"
 
 namespace fedagg {
+namespace {
+
+// Returns a phrase such as "server_app.py mentions Krum", for the first word that occurs.
+std::optional<std::string> FindMention(const std::map<std::string, std::string>& texts,
+                                       std::initializer_list<std::string_view> words) {
+  for (const std::string_view word : words) {
+    for (const auto& [name, text] : texts) {
+      if (text.find(word) != std::string::npos) return fmt::format("{} mentions {}", name, word);
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
 
 std::string CodeChecksum(const AppFiles& files) {
   std::string hashes;
@@ -29,19 +44,22 @@ Result<std::string> SourceChecksums(const AppFiles& files) {
 }
 
 std::optional<std::string> FindSignOfDefence(const AppFiles& files, const ScalarMap& run_config) {
-  // These are robust strategies, wrappers for privacy, and the methods of an app's own rule.
-  constexpr std::array kWords = {"Krum",          "Bulyan",          "FedMedian",
-                                 "FedTrimmedAvg", "FedAgg",          "DifferentialPrivacy",
-                                 "DPFedAvg",      "aggregate_train", "aggregate_fit"};
-  std::string text;
+  std::map<std::string, std::string> texts;
   for (const auto& [name, bytes] : files) {
-    if (name.ends_with(".py")) text += bytes + '\n';
+    if (name.ends_with(".py")) texts[name] = bytes;
   }
-  for (const auto& [key, value] : run_config) text += ToString(value) + '\n';
-  for (const char* word : kWords) {
-    if (text.find(word) != std::string::npos) return word;
+  for (const auto& [key, value] : run_config) texts["the setting " + key] = ToString(value);
+
+  // These are robust strategies, wrappers for privacy, and the methods of an app's own rule.
+  if (auto mention = FindMention(
+          texts, {"Krum", "Bulyan", "FedMedian", "FedTrimmedAvg", "FedAgg", "DifferentialPrivacy",
+                  "DPFedAvg", "aggregate_train", "aggregate_fit"})) {
+    return mention;
   }
-  return std::nullopt;
+  if (FindMention(texts, {"FedAvg", "FedProx", "FedAdam", "FedYogi", "FedAdagrad"})) {
+    return std::nullopt;
+  }
+  return "the app's files name no strategy";  // Another package may make a robust one.
 }
 
 }  // namespace fedagg

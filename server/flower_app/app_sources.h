@@ -16,8 +16,8 @@ std::string CodeChecksum(const AppFiles& files);
 // carries this list, so it fails for an app with thousands of files.
 Result<std::string> SourceChecksums(const AppFiles& files);
 
-// Looks in the code and the configuration for a word which shows that the app may not trust its
-// clients, such as "Krum". The word may also be in a comment, or in code that does not run.
+// Returns a reason to think that the app may not trust its clients, such as "server_app.py mentions
+// Krum". Such a word may also be in a comment, or in code that does not run.
 std::optional<std::string> FindSignOfDefence(const AppFiles& files, const ScalarMap& run_config);
 
 }  // namespace fedagg

@@ -39,7 +39,7 @@ LOSSES = [
 ]
 
 
-def write_app(folder, source="", project=PROJECT):
+def write_app(folder, source="strategy = FedAvg()", project=PROJECT):
     folder.mkdir(exist_ok=True)
     (folder / "pyproject.toml").write_text(project)
     (folder / "toy.py").write_text(source)

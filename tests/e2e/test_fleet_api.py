@@ -231,6 +231,7 @@ def test_a_stored_run_of_an_app_resumes(fleet, tmp_path):
     """The fixture is the run of the test above, after its first round."""
     folder = shutil.copytree(ROOT / "tests/fixtures/flower-app-v1", tmp_path / "stored")
     stored = json.loads((folder / "checkpoints/000001.json").read_text())["flower_app"]
+    write_app(fleet.app, source="")
     server = fleet.serve("--min-clients=1", out=folder)
     node = fleet.node().introduce("n0")
     assert node.expect("train")["config"]["lr"] == 0.5
@@ -262,20 +263,25 @@ def test_a_client_that_joins_early_cannot_choose_the_rule_alone(fleet):
 
 
 @pytest.mark.parametrize(
-    ("source", "flags", "word"),
+    ("source", "flags", "reason"),
     [
-        ("strategy = MultiKrum(num_malicious_nodes=2)", [], "Krum"),
-        ("class Mine(FedAvg):\n  def aggregate_train(self): ...", [], "aggregate_train"),
-        ("", ["--run-config=note=FedMedian"], "FedMedian"),
+        ("strategy = MultiKrum(num_malicious_nodes=2)", [], "toy.py mentions Krum"),
+        (
+            "class Mine(FedAvg):\n  def aggregate_train(self): ...",
+            [],
+            "toy.py mentions aggregate_train",
+        ),
+        ("FedAvg", ["--run-config=note=FedMedian"], "the setting note mentions FedMedian"),
+        ("from elsewhere import strategy", [], "the app's files name no strategy"),
     ],
 )
-def test_the_first_clients_cannot_remove_a_defence(fleet, source, flags, word):
+def test_the_first_clients_cannot_remove_a_defence(fleet, source, flags, reason):
     write_app(fleet.app, source)
     server = fleet.serve(*flags)
     for node in [fleet.node().introduce(name) for name in "ab"]:
         node.give_plan(plan())
     assert server.wait() == 1
-    assert f"the app mentions {word}, so the first clients" in server.log()
+    assert f"{reason}, so the first clients" in server.log()
     assert "runs as" not in server.log()
 
 
@@ -286,6 +292,28 @@ def test_the_first_and_strongest_clients_cannot_remove_a_defence_as_a_minority(f
     for node, text in zip(nodes, [plan()] * 3 + [plan(rule="median")] * 4, strict=True):
         node.give_plan(text)
     server.wait_for_log("runs as median")
+
+
+def test_half_of_the_clients_cannot_remove_a_defence(fleet):
+    write_app(fleet.app, "strategy = FedMedian()")
+    server = fleet.serve("--min-clients=4")
+    nodes = [fleet.node().introduce(f"n{i}", cpu_cores=99 - i) for i in range(4)]
+    for node, text in zip(nodes, [plan()] * 2 + [plan(rule="median")] * 2, strict=True):
+        node.give_plan(text)
+    assert server.wait() == 1
+    assert "the 4 clients that were asked do not agree" in server.log()
+
+
+def test_an_evaluation_without_a_loss_counts_beside_one_that_failed(fleet):
+    good, bad = fleet.start(count=2, text=plan(evaluate={"fraction": 1}))
+    for node in (good, bad):
+        node.train(floats(1, 2))
+    for node, metrics in ((good, {"num-examples": 1, "size": 2}), (bad, {})):
+        node.expect("evaluate")
+        node.reply({"metrics": MetricRecord(metrics)})
+    assert fleet.server.wait() == 0
+    assert len(fleet.server.rounds()[0]["evaluate"]["rejected"]) == 1
+    assert "every evaluation" not in fleet.server.log()
 
 
 @pytest.mark.parametrize("flags", [[], ["--rule=median"]])

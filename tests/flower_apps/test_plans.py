@@ -3,6 +3,7 @@
 import hashlib
 import importlib
 import json
+import shutil
 import subprocess
 import sys
 
@@ -22,6 +23,7 @@ from toy_apps import (
 )
 
 import fedagg
+from fedagg.flower._agent.site import node_properties
 from fedagg.flower._project import Project
 
 SITES = 7
@@ -224,31 +226,78 @@ def test_the_command_runs_a_fab_and_reports_the_site(federation, tmp_path):
     assert [properties[key] for key in ("max-tokens", "region", "floor")] == [9, "north-1", 3]
 
 
+def edited_copy(app, name, old, new):
+    copy = shutil.copytree(app, app.with_name("copy"))
+    (copy / name).write_bytes((app / name).read_text().replace(old, new).encode())
+    return copy
+
+
 @pytest.mark.parametrize(
-    ("old", "new", "own_code", "is_refused"),
-    [("\n", "\r\n", False, False), ("0.5", "0.6", False, True), ("0.5", "0.6", True, False)],
+    ("name", "old", "new", "cause"),
+    [
+        ("toy.py", "0.5", "0.6", "differs from the server's in toy.py:"),
+        ("pyproject.toml", "toy:server", "toy:client", "server's in pyproject.toml:"),
+        ("pyproject.toml", "1.0.0", "0.9.0", "has the app tests/toy 0.9.0, not tests/toy 1.0.0"),
+    ],
 )
-def test_a_site_with_other_code_is_refused(
-    federation, join, tmp_path, old, new, own_code, is_refused
+def test_a_site_with_another_app_leaves_and_does_not_count(
+    federation, join, tmp_path, name, old, new, cause
 ):
-    app, other = message_app(tmp_path / "app"), message_app(tmp_path / "other")
-    (other / "toy.py").write_bytes((app / "toy.py").read_text().replace(old, new).encode())
+    app = message_app(tmp_path / "app")
     for index in range(200):  # These come before toy.py in the server's list.
-        for folder in (app, other):
-            (folder / f"a_module_with_a_long_name_{index}.py").touch()
+        (app / f"a_module_with_a_long_name_{index}.py").touch()
     server = federation.serve(f"--flower-app={app}")
-    join(other, server.address, own_code=own_code)
-    assert server.wait() == is_refused
-    assert ("its app differs from the server's in toy.py:" in server.log()) == is_refused
+    arguments = [edited_copy(app, name, old, new), f"--server={server.address}"]
+    other = run_fedagg("-m", "fedagg.flower", *arguments, program=sys.executable)
+    assert (other.returncode, cause in other.stderr) == (2, True), other.stderr
+    join(app, server.address)
+    assert server.wait() == 0
+    assert [record["accepted"] for record in server.rounds()] == [["n0", "n1"]] * 2
 
 
-def test_a_site_that_loaded_the_app_before_an_edit_is_refused(federation, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "old", "new", "own_code"),
+    [("toy.py", "\n", "\r\n", False), ("data.py", "1", "2", True)],
+)
+def test_what_may_differ_at_a_site(federation, join, tmp_path, caplog, name, old, new, own_code):
+    app = message_app(tmp_path / "app")
+    (app / "data.py").write_text("SIZE = 1")
+    server = federation.serve(f"--flower-app={app}")
+    join(edited_copy(app, name, old, new), server.address, own_code=own_code)
+    assert server.wait() == 0
+    assert (f"differs from the server's in {name}" in caplog.text) == own_code
+
+
+def test_sites_with_another_server_app_give_no_plan_and_no_model(federation, join, tmp_path):
+    app = message_app(tmp_path / "app", "FedAdam()")
+    other = message_app(
+        tmp_path / "other", before="first_model = lambda: ArrayRecord([np.ones(1)])"
+    )
+    server = federation.serve(f"--flower-app={app}", "--min-clients=3")
+    join(other, server.address, own_code=True)
+    with sdk_client(app, server.address, "partition-id=2", "--name=z"):
+        assert server.wait() == 0
+    assert "the app's FedAdam runs as" in server.log()
+    assert [len(record["accepted"]) for record in server.rounds()] == [3, 3]
+    assert list(server.named_tensors()) == ["w", "b"]
+
+
+@pytest.mark.parametrize("is_made_again", [False, True])
+def test_a_site_that_imported_the_app_before_an_edit_leaves(federation, tmp_path, is_made_again):
     app = message_app(tmp_path / "app")
     client = fedagg.flower.AppClient(app, {"partition-id": 0})
     message_app(app, "FedAdam()")
+    if is_made_again:
+        client = fedagg.flower.AppClient(app, {"partition-id": 0})
     server = federation.serve(f"--flower-app={app}", "--min-clients=1")
-    with pytest.raises(fedagg.RunFailedError, match=r"differs from the server's in toy\.py"):
+    with pytest.raises(ValueError, match=r"differs from the server's in toy\.py"):
         fedagg.start_client(server.address, client)
+
+
+def test_a_site_says_what_it_withholds(caplog):
+    config = {"name": "https://me:0042@host", "zone": "a/b", "floor": 1}
+    assert node_properties(config, {"node_keys": "zone\nfloor"}) == {"floor": 1}
+    assert [record.args for record in caplog.records] == [("name",), ("zone",)]
 
 
 @pytest.mark.parametrize("name", ["../outside.py", "ABSOLUTE", "private.txt"])
@@ -258,17 +307,9 @@ def test_a_server_cannot_check_guesses_about_other_files(tmp_path, name):
         path.write_bytes(b"")
     name = name.replace("ABSOLUTE", str(tmp_path / "outside.py"))
     empty = hashlib.sha256(b"").hexdigest()[:8]
-    assert Project(app).files_unlike(f"{empty} inside.py\n{empty} {name}\n") == [name]
-
-
-def test_a_client_with_another_version_of_the_app_is_refused(federation, join, tmp_path):
-    app, other = message_app(tmp_path / "app"), message_app(tmp_path / "other")
-    project = other / "pyproject.toml"
-    project.write_text(project.read_text().replace("1.0.0", "0.9.0"))
-    server = federation.serve(f"--flower-app={app}")
-    join(other, server.address)
-    assert server.wait() == 1
-    assert "it has the app tests/toy 0.9.0, not tests/toy 1.0.0" in server.log()
+    settings = {"serverapp": "toy:server", "clientapp": "toy:client"}
+    settings["sources"] = f"{empty} inside.py\n{empty} {name}\n"
+    assert Project(app).files_unlike(settings) == [name]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,12 @@
 import importlib
 import json
+import shutil
 import sys
 
 import numpy as np
 import pytest
 from harness import ROOT
+from harness import fedagg as run_fedagg
 from toy_apps import LEGACY_GAIN, legacy_app, message_app, result_in_flower
 
 import fedagg
@@ -66,10 +68,62 @@ def test_a_run_resumes_although_the_app_makes_another_first_model(run_app, tmp_p
     random_model = "def first_model(): return ArrayRecord({'w': Array(np.random.rand(2))})"
     app = message_app(tmp_path / "app", before=random_model)
     first = run_app(app)
-    second = run_app(app, run_config={"rounds": 3}, fit_config={"lr": 0.0})
+    second = run_app(app, rounds=3, fit_config={"lr": 0.0})
     assert second.rounds[:2] == first.rounds
     assert len(second.rounds) == 3
     np.testing.assert_allclose(second.model["w"], first.model["w"])
+
+
+def test_a_run_is_not_handed_to_a_changed_app(run_app, tmp_path):
+    app = message_app(tmp_path / "app")
+    run_app(app)
+    with pytest.raises(ValueError, match=r"cannot be resumed with .*note=b"):
+        run_app(app, sites=0, run_config={"note": "b"}, allow_resume=True)
+    message_app(app, start="train_config=ConfigRecord({'lr': 9.0})")
+    with pytest.raises(ValueError, match="imported other code as toy: restart Python"):
+        run_app(app, sites=0)
+    del sys.modules["toy"]
+    with pytest.raises(ValueError, match=r"cannot be resumed with .*checksum"):
+        run_app(app, sites=0, allow_resume=True)
+
+
+def test_the_program_does_not_resume_a_run_of_run_app(run_app, federation, tmp_path):
+    app = message_app(tmp_path / "app")
+    run_app(app)
+    other = run_fedagg(
+        "serve",
+        f"--flower-app={app}",
+        f"--out={tmp_path / 'run'}",
+        "--rounds=3",
+        "--listen=127.0.0.1:0",
+    )
+    assert (other.returncode, "under run_app" in other.stderr) == (2, True), other.stderr
+
+
+def test_a_script_in_the_folder_is_not_a_part_of_the_app(join, tmp_path, monkeypatch):
+    app = message_app(tmp_path / "app")
+    at_sites, script = shutil.copytree(app, tmp_path / "site"), app / "start.py"
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", str(script))
+    keywords = {"listen": "127.0.0.1:0", "out": tmp_path / "run", "round_timeout": 60}
+    keywords["on_listen"] = lambda address: join(at_sites, address)
+    for rounds in (1, 2):
+        script.write_text(f"rounds = {rounds}")
+        sys.modules.pop("toy", None)
+        assert len(fedagg.flower.run_app(app, rounds=rounds, **keywords).rounds) == rounds
+
+
+def test_the_result_of_a_resumed_run_has_the_first_metrics(run_app, tmp_path):
+    start = "evaluate_fn=lambda round, _: MetricRecord({'n': round, 'cap': [np.inf]})"
+    app = message_app(
+        tmp_path / "app", start=start, before="RESULTS = []", after="RESULTS.append(result)"
+    )
+    run_app(app)
+    stored = (ROOT / "tests/fixtures/app_first_metrics-v1.json").read_text()
+    assert json.loads((tmp_path / "run/app_first_metrics.json").read_text()) == json.loads(stored)
+    run_app(app, rounds=3, allow_resume=True)
+    metrics = importlib.import_module("toy").RESULTS[1].evaluate_metrics_serverapp
+    assert list(metrics) == [0, 1, 2, 3]
+    assert dict(metrics[0]) == {"n": 0, "cap": [np.inf]}
 
 
 def test_a_schedule_that_evaluate_fn_keeps_resumes(run_app, tmp_path):

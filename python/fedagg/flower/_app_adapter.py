@@ -17,8 +17,13 @@ class AppAdapter(Adapter):
     def token_in_properties(self) -> str:
         return ""
 
+    def properties(self) -> dict[str, Value] | str:
+        """This is a session's first task. A site with another app raises here, and so leaves."""
+        self._client.use_settings(self.app_settings)
+        return self._node_properties()
+
     @catch_errors
-    def properties(self) -> dict[str, Value]:
+    def _node_properties(self) -> dict[str, Value]:
         return _scalars.properties(self._client.properties(self.app_settings))
 
     @catch_errors

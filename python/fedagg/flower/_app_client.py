@@ -1,5 +1,6 @@
 """Runs a Flower ClientApp as a client of fedagg."""
 
+import logging
 import os
 import secrets
 import time
@@ -57,6 +58,7 @@ class AppClient:
         node_id = _SERVER_NODE + 1 + secrets.randbits(62)
         self.context = Context(0, node_id, flatten(node_config or {}), RecordDict(), config)
         self._own_code = own_code
+        self._has_server_app = self._project is not None  # Whether it has the server's ServerApp.
         self._settings: Mapping[str, Any] = {}
         self._series_id = 0
         self._start: Start | None = None
@@ -71,9 +73,9 @@ class AppClient:
         self.context.state = from_plain_data(state)
 
     def use_settings(self, settings: Mapping[str, Any]) -> None:
-        """Takes what a server with --flower-app sends with each task."""
-        self._settings = settings
-        if not settings:
+        """Takes what a server sends with each task. Raises ValueError if it runs another app."""
+        self._settings = settings if "id" in settings else {}
+        if not self._settings:
             return
         old, state = self.context, self.context.state
         if old.run_id != settings["run_id"]:
@@ -89,13 +91,15 @@ class AppClient:
         return site.node_properties(self.context.node_config, settings)
 
     def plan(self) -> str | None:
-        if self._project is None:
+        if not self._has_server_app:
             return None
         return plan.plan_as_json(self._capture, self._settings.get("rounds"), lambda: self._app)
 
     def parameters(self) -> Arrays | None:
         """Returns the ServerApp's first model, or else what the client's get_parameters gives."""
         if self._settings and self._project is not None:
+            if not self._has_server_app:
+                return None
             arrays, self._start = self._capture().arrays, None
             if arrays is not None:
                 return to_arrays(arrays)
@@ -119,13 +123,18 @@ class AppClient:
         if self._project is None:
             return
         if settings["id"] != self._project.id:
-            raise ShareableError(f"it has the app {self._project.id}, not {settings['id']}")
-        if not self._own_code and (files := self._project.files_unlike(settings["sources"])):
-            others = f" and {len(files) - 1} more" if len(files) > 1 else ""
-            raise ShareableError(
-                f"its app differs from the server's in {files[0]}{others}: start it again with "
-                "the same files, or with --own-code"
+            raise ValueError(f"this site has the app {self._project.id}, not {settings['id']}")
+        self._has_server_app = self._project.has_same_server_app(settings)
+        if not (files := self._project.files_unlike(settings)):
+            return
+        difference = f"this site's app differs from the server's in {', '.join(files)}"
+        if not self._own_code:
+            raise ValueError(
+                f"{difference}: start it again with the same files, or with --own-code"
             )
+        if not self._has_server_app:
+            difference += ", so the plan and the first model must come from other sites"
+        logging.getLogger("fedagg").warning("%s", difference)
 
     def _is_legacy(self) -> bool:
         return plan.has_client_fn(self._app)

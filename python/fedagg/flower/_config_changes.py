@@ -1,16 +1,14 @@
 """Keeps what an app's evaluate_fn changes in its configs, so that a resumed run continues it."""
 
 import copy
-import json
-import os
 from collections.abc import Mapping, MutableMapping
 from pathlib import Path
 from typing import Any
 
+from fedagg.flower import _stored
 from fedagg.flower._agent.plan import decode_value, encode_value
 
 _FILE = "app_configs.json"
-_VERSION = 1
 
 
 class ConfigChanges:
@@ -24,16 +22,10 @@ class ConfigChanges:
         self._path = folder / _FILE
         self._rounds: list[dict[str, Any]] = []
         self._must_restore = is_resumed
-        if not is_resumed:
-            self._path.unlink(missing_ok=True)
-        elif self._path.exists():
-            try:
-                stored = json.loads(self._path.read_bytes())
-                if stored["version"] != _VERSION:
-                    raise ValueError(f"its version is not {_VERSION}")
-                self._rounds = stored["rounds"]
-            except (KeyError, TypeError, ValueError) as error:
-                raise ValueError(f"cannot read {self._path}: {error}") from None
+        if is_resumed:
+            self._rounds = _stored.read(self._path, "rounds") or []
+        else:
+            self._write()
 
     def before_round(self, round: int) -> None:
         """In a resumed run, the first call makes the configs as the round before left them."""
@@ -63,16 +55,4 @@ class ConfigChanges:
         return changed | dict.fromkeys(first.keys() - now.keys())
 
     def _write(self) -> None:
-        if not self._rounds:
-            return self._path.unlink(missing_ok=True)
-        partial = self._path.with_suffix(".new")
-        with partial.open("w") as file:
-            json.dump({"version": _VERSION, "rounds": self._rounds}, file)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self._path)
-        folder = os.open(self._path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        _stored.write(self._path, "rounds", self._rounds or None)

@@ -1,17 +1,21 @@
 """Makes the Result that a ServerApp expects from its strategy."""
 
+import json
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from flwr.app import MetricRecord, RecordDict
 from flwr.serverapp.strategy import Result
 
 from fedagg._host import Run
+from fedagg.flower import _stored
 from fedagg.flower._agent.plan import is_users
 from fedagg.flower._records import to_record
 
+_FIRST_METRICS = "app_first_metrics.json"
 _NOT_FINITE = ("NaN", "Infinity", "-Infinity")  # A round's record has these as text.
 
 
@@ -59,10 +63,16 @@ def _combine(
     return combined
 
 
-def result_of(run: Run, strategy: Any, first_metrics: Mapping[str, Any] | None) -> Result:
-    """`first_metrics` are what the app's evaluate_fn gave for the first model."""
+def keep_first_metrics(out: Path, metrics: Mapping[str, Any] | None) -> None:
+    """Stores what the app's evaluate_fn gave for the first model, which no round's record has."""
+    text = json.dumps(metrics, default=lambda number: number.tolist())  # For NumPy's numbers.
+    _stored.write(out / _FIRST_METRICS, "metrics", json.loads(text, parse_constant=str))
+
+
+def result_of(run: Run, strategy: Any) -> Result:
+    assert run.out is not None
     result = Result(arrays=to_record(run.model))
-    if first_metrics is not None:
+    if (first_metrics := _stored.read(run.out / _FIRST_METRICS, "metrics")) is not None:
         result.evaluate_metrics_serverapp[0] = _numbers(first_metrics)
     for record in (record for record in run.rounds if record["status"] == "ok"):
         round, fit, evaluations = record["round"], record["fit"], record["evaluate"]["clients"]

@@ -19,7 +19,7 @@ from fedagg.flower._agent.strategies import translate
 from fedagg.flower._config_changes import ConfigChanges
 from fedagg.flower._project import Project, flatten
 from fedagg.flower._records import to_arrays, to_record
-from fedagg.flower._result import result_of
+from fedagg.flower._result import keep_first_metrics, result_of
 
 _ConfigOfRound = Callable[[int], Mapping[str, Any]]
 _LISTS_KEY = "fedagg.lists"  # See server/config/run_hooks.h.
@@ -43,6 +43,7 @@ def run_app(path: str | os.PathLike[str], *, allow_resume: bool = False, **keywo
         RunFailedError: The run could not be completed.
     """
     project = Project(path)
+    project.check_import_is_current("serverapp")
     if "run_config" in keywords:
         keywords["run_config"] = flatten(keywords["run_config"] or {})
     checked = collect("run_app", keywords | {"flower_app": path})
@@ -55,9 +56,8 @@ def run_app(path: str | os.PathLike[str], *, allow_resume: bool = False, **keywo
     runs = []
 
     def on_start(start: Start) -> Result | None:
-        runner = _Runner(start, keywords, allow_resume)
-        runs.append(runner.serve())
-        return None if start.is_legacy else result_of(runs[0], start.strategy, runner.first_metrics)
+        runs.append(_Runner(start, keywords, allow_resume).serve(project.host_script()))
+        return None if start.is_legacy else result_of(runs[0], start.strategy)
 
     try:
         run_server_app(project.load("serverapp"), context, on_start)
@@ -89,13 +89,12 @@ class _Runner:
         self._first_model = start.arrays if keywords.get("initial_model") is None else None
         self._config_changes: ConfigChanges | None = None
         self._is_new_run = False
-        self.first_metrics: Mapping[str, Any] | None = None
 
-    def serve(self) -> Run:
+    def serve(self, host_script: str | None) -> Run:
         start, keywords = self._start, self._keywords
-        added = translate(start.strategy, start.is_legacy)[0].train_config
+        from_strategy = translate(start.strategy, start.is_legacy)[0].train_config
         keywords["fit_config"] = self._config_hook(
-            lambda round: {**start.train_config(round), **added}, keywords["fit_config"]
+            lambda round: {**start.train_config(round), **from_strategy}, keywords["fit_config"]
         )
         keywords["evaluate_config"] = self._config_hook(
             start.evaluate_config, keywords["evaluate_config"]
@@ -104,7 +103,7 @@ class _Runner:
             keywords["initial_model"] = to_arrays(self._first_model)
         if start.evaluate_fn is not None:
             keywords["evaluate"] = lambda round, model: self._evaluate(round, to_record(model))
-        run = serve_with("run_app", keywords, self._plan(), self._on_start)
+        run = serve_with("run_app", keywords, self._plan(), host_script, self._on_start)
         self._check_may_continue(run.out)  # A run that was already complete does not start.
         return run
 
@@ -123,13 +122,16 @@ class _Runner:
         start = self._start
         self._is_new_run = run.resumed_after is None
         self._check_may_continue(run.out)
-        if start.evaluate_fn is None:
-            return
-        if not start.is_legacy and run.out is not None:
-            configs = {"train": start.train_config(0), "evaluate": start.evaluate_config(0)}
-            self._config_changes = ConfigChanges(configs, run.out, not self._is_new_run)
-        if self._first_model is not None and self._is_new_run:
-            self.first_metrics = self._evaluate(0, self._first_model)
+        assert run.out is not None
+        first_metrics = None
+        if start.evaluate_fn is not None:
+            if not start.is_legacy:
+                configs = {"train": start.train_config(0), "evaluate": start.evaluate_config(0)}
+                self._config_changes = ConfigChanges(configs, run.out, not self._is_new_run)
+            if self._first_model is not None and self._is_new_run:
+                first_metrics = self._evaluate(0, self._first_model)
+        if self._is_new_run:
+            keep_first_metrics(run.out, None if start.is_legacy else first_metrics)
 
     def _config_hook(self, config: _ConfigOfRound, given: Any) -> Callable[[int, Any], Any]:
         """Reads the app's config once in each round, because the app may change it as it goes."""
@@ -150,7 +152,7 @@ class _Runner:
         """The plan has empty configs, because the hooks deliver them."""
         start = replace(self._start, train_config=lambda _: {}, evaluate_config=lambda _: {})
         described = plan.plan_of(start, 1)
-        described["train"]["configs"] = [{}]
+        described["train"]["configs"] = [{}]  # The hook also delivers FedProx's entry.
         # The metric functions of the Message API fill the Result. A legacy app gets no result.
         unused = [name for name in described["unused"] if name.endswith("aggregation_fn")]
         warnings = [f"the app's {name} is not run: records have weighted means" for name in unused]

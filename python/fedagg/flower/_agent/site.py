@@ -1,6 +1,7 @@
 """Describes a site to the server: its hardware, and its node configuration."""
 
 import importlib
+import logging
 import math
 import os
 import platform
@@ -22,16 +23,22 @@ def node_properties(node_config: Mapping[str, Any], settings: Mapping[str, Any])
     `settings` are those of the server's request.
     """
     keys = (*_ALWAYS_REPORTED, *settings.get("node_keys", "").splitlines())
-    wanted = {key: node_config[key] for key in keys if key in node_config}
-    return {key: value for key, value in wanted.items() if not _looks_secret(key, value)}
+    properties = {key: node_config[key] for key in keys if key in node_config}
+    for key in [key for key, value in properties.items() if _looks_secret(key, value)]:
+        message = "the server asks for %r, but it may be a secret, so it is not reported"
+        logging.getLogger("fedagg").warning(message, key)
+        del properties[key]
+    return properties
 
 
 def _looks_secret(key: str, value: Any) -> bool:
     """A server must not get a credential by asking for it, so a text must be a short label."""
     if _SECRET_KEY.search(key):
         return True
-    if not isinstance(value, str) or key == "name":
+    if not isinstance(value, str):
         return False
+    if key == "name":
+        return "://" in value
     return "token" in key.lower() or not _LABEL.fullmatch(value)
 
 
