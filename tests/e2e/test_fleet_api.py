@@ -18,42 +18,12 @@ import numpy as np
 import pytest
 from cryptography.hazmat.primitives import serialization
 from fleet_node import LOSSES, FleetNode, plan, update, write_app
+from fleet_server import Fleet
 from flwr.app import Array, ArrayRecord, ConfigRecord, Error, MetricRecord
 from flwr.proto import fab_pb2, fleet_pb2, heartbeat_pb2, run_pb2
 from flwr.supercore.primitives.asymmetric import generate_key_pairs
 from flwr.supernode import node_auth_http_interceptor
-from harness import DEADLINE, ROOT, Constant, exit_codes, fedagg, floats, request, wait_for
-
-
-class Fleet:
-    host = "127.0.0.1"
-
-    def __init__(self, federation, folder):
-        self.federation, self.app = federation, write_app(folder / "app")
-
-    def serve(self, *flags, **options):
-        self.flags = [f"--flower-app={self.app}", *flags]
-        self.server = self.federation.serve(f"--supernodes={self.host}:0", *self.flags, **options)
-        self.address = self.server.wait_for_log(r"SuperNodes join at (\S+),")[1]
-        return self.server
-
-    def restart(self, *flags):
-        self.server.kill()
-        flags = [*self.flags, f"--supernodes={self.address}", *flags]
-        self.server = self.federation.serve(*flags, out=self.server.path)
-        return self.server
-
-    def node(self, **options):
-        return self.federation.enter_context(closing(FleetNode(self.address, **options)))
-
-    def start(self, *flags, count=1, text=None, model=()):
-        """Returns nodes that have brought a run to its first round."""
-        self.serve(f"--min-clients={count}", *flags)
-        nodes = [self.node().introduce(f"n{i:x}") for i in range(count)]
-        for node in nodes[:3]:
-            node.give_plan(text or plan())
-        nodes[0].give_parameters(*model)
-        return nodes
+from harness import DEADLINE, ROOT, Constant, exit_codes, fedagg, floats, wait_for
 
 
 @pytest.fixture
@@ -242,68 +212,6 @@ def test_a_stored_run_of_an_app_resumes(fleet, tmp_path):
     assert server.model()[0] == pytest.approx([2.9, 2.9])
 
 
-def test_the_strongest_client_cannot_choose_the_rule_alone(fleet):
-    server = fleet.serve("--min-clients=5")
-    nodes = [fleet.node().introduce(f"n{i}", cpu_cores=99 - i) for i in range(5)]
-    robust = plan(rule="median", byzantine=2)
-    for node, text in zip(nodes, [plan(), plan(), robust, robust, robust], strict=True):
-        node.give_plan(text)
-    server.wait_for_log("runs as median")
-    assert "n0 gave another plan than n2" in server.log()
-
-
-def test_a_client_that_joins_early_cannot_choose_the_rule_alone(fleet):
-    server, robust = fleet.serve(), plan(rule="krum", byzantine=1, min_nodes=5)
-    faulty, honest = fleet.node().introduce("a"), fleet.node().introduce("b")
-    faulty.give_plan(plan())
-    honest.give_plan(robust)
-    server.wait_for_log("waiting for more clients, to agree")
-    fleet.node().introduce("c").give_plan(robust)
-    server.wait_for_log("runs as krum")
-
-
-@pytest.mark.parametrize(
-    ("source", "flags", "reason"),
-    [
-        ("strategy = MultiKrum(num_malicious_nodes=2)", [], "toy.py mentions Krum"),
-        (
-            "class Mine(FedAvg):\n  def aggregate_train(self): ...",
-            [],
-            "toy.py mentions aggregate_train",
-        ),
-        ("FedAvg", ["--run-config=note=FedMedian"], "the setting note mentions FedMedian"),
-        ("from elsewhere import strategy", [], "the app's files name no strategy"),
-    ],
-)
-def test_the_first_clients_cannot_remove_a_defence(fleet, source, flags, reason):
-    write_app(fleet.app, source)
-    server = fleet.serve(*flags)
-    for node in [fleet.node().introduce(name) for name in "ab"]:
-        node.give_plan(plan())
-    assert server.wait() == 1
-    assert f"{reason}, so the first clients" in server.log()
-    assert "runs as" not in server.log()
-
-
-def test_the_first_and_strongest_clients_cannot_remove_a_defence_as_a_minority(fleet):
-    write_app(fleet.app, "strategy = FedMedian()")
-    server = fleet.serve("--min-clients=7")
-    nodes = [fleet.node().introduce(f"n{i}", cpu_cores=99 - i) for i in range(7)]
-    for node, text in zip(nodes, [plan()] * 3 + [plan(rule="median")] * 4, strict=True):
-        node.give_plan(text)
-    server.wait_for_log("runs as median")
-
-
-def test_half_of_the_clients_cannot_remove_a_defence(fleet):
-    write_app(fleet.app, "strategy = FedMedian()")
-    server = fleet.serve("--min-clients=4")
-    nodes = [fleet.node().introduce(f"n{i}", cpu_cores=99 - i) for i in range(4)]
-    for node, text in zip(nodes, [plan()] * 2 + [plan(rule="median")] * 2, strict=True):
-        node.give_plan(text)
-    assert server.wait() == 1
-    assert "the 4 clients that were asked do not agree" in server.log()
-
-
 def test_an_evaluation_without_a_loss_counts_beside_one_that_failed(fleet):
     good, bad = fleet.start(count=2, text=plan(evaluate={"fraction": 1}))
     for node in (good, bad):
@@ -316,55 +224,12 @@ def test_an_evaluation_without_a_loss_counts_beside_one_that_failed(fleet):
     assert "every evaluation" not in fleet.server.log()
 
 
-@pytest.mark.parametrize("flags", [[], ["--rule=median"]])
-@pytest.mark.parametrize("own", [{"lr": 100.0}, {"optimizer": "none"}])
-def test_the_strongest_client_cannot_choose_the_config_alone(fleet, flags, own):
-    config = {"lr": 0.5, "optimizer": "sgd"}
-    server = fleet.serve("--min-clients=3", *flags)
-    nodes = [fleet.node().introduce(name) for name in "abc"]
-    for node, given in zip(nodes, [config | own, config, config], strict=True):
-        node.give_plan(plan(train={"configs": [given]}))
-    for node in nodes if flags else nodes[:1]:
-        node.give_parameters()
-    assert dict(nodes[1].expect("train")["config"]) == config | {"server-round": 1}
-    assert "a gave another plan than b" in server.log()
-
-
 def test_a_file_overrides_the_run_config(fleet, tmp_path):
     (tmp_path / "a.toml").write_bytes("\ufeffrounds = 3\r\nnote = 'b'\r\n".encode())
     (node,) = fleet.start(f"--run-config={tmp_path / 'a.toml'}")
     node.expect("train")
     run = node.client.GetRun(run_pb2.GetRunRequest(run_id=node.message.metadata.run_id)).run
     assert (run.override_config["rounds"].sint64, run.override_config["note"].string) == (3, "b")
-
-
-@pytest.mark.parametrize(
-    ("texts", "cause"),
-    [
-        ([plan(), plan(rounds=2)], "do not agree"),
-        ([plan(rule="median", train={"configs": [{"lr": lr}]}) for lr in (1, 9)], "do not agree"),
-        ([plan(), "[]"], "do not agree on the plan of the --flower-app (b: the plan is damaged"),
-        (["[" * 99, plan(rounds=-1)], "no client gave the plan"),
-        ([plan(rule="mode")] * 2, "unknown rule 'mode'"),
-        ([plan(refusal="it has its own aggregate_train")] * 2, "aggregate_train. To replace"),
-    ],
-)
-def test_a_plan_that_cannot_be_followed_ends_the_run(fleet, texts, cause):
-    server = fleet.serve("--min-clients=2")
-    nodes = [fleet.node().introduce(name) for name in "ab"]
-    for node, text in zip(nodes, texts, strict=True):
-        node.give_plan(text)
-    assert server.wait() == 1
-    assert cause in server.log()
-    assert not (server.path / "model.safetensors").exists()
-
-
-def test_the_run_waits_for_the_nodes_that_the_plan_needs(fleet):
-    server = fleet.serve("--http=127.0.0.1:0")
-    for node in [fleet.node().introduce(name) for name in "ab"]:
-        node.give_plan(plan(min_nodes=3, rounds=7))
-    wait_for(lambda: "2 of 3 connected" in request(server.url + "api/status")[1])
-    assert server.metrics()["planned_rounds"] == 7
 
 
 def test_sites_get_the_apps_code_and_nothing_private(fleet):

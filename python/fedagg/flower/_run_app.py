@@ -123,15 +123,18 @@ class _Runner:
         self._is_new_run = run.resumed_after is None
         self._check_may_continue(run.out)
         assert run.out is not None
-        first_metrics = None
-        if start.evaluate_fn is not None:
-            if not start.is_legacy:
-                configs = {"train": start.train_config(0), "evaluate": start.evaluate_config(0)}
-                self._config_changes = ConfigChanges(configs, run.out, not self._is_new_run)
-            if self._first_model is not None and self._is_new_run:
-                first_metrics = self._evaluate(0, self._first_model)
+        if start.evaluate_fn is not None and not start.is_legacy:
+            configs = {"train": start.train_config(0), "evaluate": start.evaluate_config(0)}
+            self._config_changes = ConfigChanges(configs, run.out, not self._is_new_run)
         if self._is_new_run:
-            keep_first_metrics(run.out, None if start.is_legacy else first_metrics)
+            keep_first_metrics(run.out, self._evaluate_first_model())
+
+    def _evaluate_first_model(self) -> Mapping[str, Any] | None:
+        """Returns the metrics for the Result, which a legacy app does not get."""
+        if self._start.evaluate_fn is None or self._first_model is None:
+            return None
+        metrics = self._evaluate(0, self._first_model)
+        return None if self._start.is_legacy else metrics
 
     def _config_hook(self, config: _ConfigOfRound, given: Any) -> Callable[[int, Any], Any]:
         """Reads the app's config once in each round, because the app may change it as it goes."""

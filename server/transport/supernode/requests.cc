@@ -48,9 +48,10 @@ Result<fleet::NamedObjects> RecordsForApp(const Task& task) {
        fleet::MakeConfigRecord(record)}};
 }
 
-Result<fleet::NamedObjects> RecordsForAgent(const Task& task, const FlowerProject& project) {
-  ScalarMap config = {{"serverapp", project.serverapp}, {"clientapp", project.clientapp}};
-  for (const char* key : {app_key::kRounds, app_key::kNodeKeys}) {
+Result<fleet::NamedObjects> RecordsForAgent(const Task& task) {
+  ScalarMap config;
+  for (const char* key :
+       {app_key::kServerApp, app_key::kClientApp, app_key::kRounds, app_key::kNodeKeys}) {
     if (const auto setting = task.app.find(key); setting != task.app.end()) config.insert(*setting);
   }
   return fleet::NamedObjects{
@@ -97,7 +98,7 @@ Result<fleet::OutgoingMessage> ToMessage(const Task& task, const FlowerApp& app,
   const std::chrono::duration<double> now = std::chrono::system_clock::now().time_since_epoch();
   metadata.set_created_at(now.count());
   return fleet::OutgoingMessage(
-      metadata, FEDAGG_TRY(is_for_app ? RecordsForApp(task) : RecordsForAgent(task, app.project)));
+      metadata, FEDAGG_TRY(is_for_app ? RecordsForApp(task) : RecordsForAgent(task)));
 }
 
 // A node keeps one context for each series, so the agent has a series of its own.
