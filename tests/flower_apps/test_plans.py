@@ -295,9 +295,9 @@ def test_a_site_that_imported_the_app_before_an_edit_leaves(federation, tmp_path
 
 
 def test_a_site_says_what_it_withholds(caplog):
-    config = {"name": "https://me:0042@host", "zone": "a/b", "floor": 1}
-    assert node_properties(config, {"node_keys": "zone\nfloor"}) == {"floor": 1}
-    assert [record.args for record in caplog.records] == [("name",), ("zone",)]
+    config = {"name": "https://me:0042@host", "zone": "a/b", "floor": 1, "urls": ["a://b"]}
+    assert node_properties(config, {"node_keys": "zone\nfloor\nurls"}) == {"floor": 1}
+    assert [record.args for record in caplog.records] == [("name",), ("zone",), ("urls",)]
 
 
 @pytest.mark.parametrize("name", ["../outside.py", "ABSOLUTE", "private.txt"])

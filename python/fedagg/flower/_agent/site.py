@@ -36,7 +36,7 @@ def _looks_secret(key: str, value: Any) -> bool:
     if _SECRET_KEY.search(key):
         return True
     if not isinstance(value, str):
-        return False
+        return not isinstance(value, int | float)  # A list may hold any text.
     if key == "name":
         return "://" in value
     return "token" in key.lower() or not _LABEL.fullmatch(value)
