@@ -284,6 +284,10 @@ class Peer:
         assert self.expect("reconnect").seconds == 0
         self.close()
 
+    def cancel_stream(self):
+        """Ends the stream, and leaves the connection open."""
+        self._stream.cancel()
+
     def close(self):
         self._outbox.put(None)
         self.channel.close()

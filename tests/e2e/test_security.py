@@ -285,6 +285,18 @@ def test_a_stranger_is_cut_after_its_time_and_a_client_is_not(federation):
     assert "left" not in server.log().replace(" left)", "")
 
 
+def test_a_stranger_is_cut_even_if_it_was_a_client_before(federation):
+    server = federation.serve("--properties-timeout=2s")
+    former = federation.peer(server).introduce("former")
+    server.wait_for_log("former joined")
+    states = []
+    former.channel.subscribe(states.append)
+    wait_for(lambda: grpc.ChannelConnectivity.READY in states)
+    former.cancel_stream()
+    server.wait_for_log("former left")
+    wait_for(lambda: grpc.ChannelConnectivity.IDLE in states)
+
+
 def test_clients_past_the_limit_are_turned_away(federation):
     server = federation.serve("--min-clients=1", "--max-clients=1")
     federation.peer(server).introduce("first").expect("get_parameters")

@@ -4,8 +4,12 @@
 #include <bit>
 #include <utility>
 
+#include "core/concurrency/sleep.h"
+
 namespace fedagg::flower {
 namespace {
+
+constexpr Duration kCheckInterval = std::chrono::milliseconds(20);
 
 // The size that is assumed for an answer whose tensors the client chooses.
 constexpr size_t kGuessedBytes = size_t{256} << 20;
@@ -61,11 +65,22 @@ ReadLimiter::Permit ReadLimiter::TryAcquire(const Request& request, bool is_spec
 void ReadLimiter::Enqueue(Request request) {
   const std::lock_guard lock(mutex_);
   waiting_.push_back(std::move(request));
+  enqueued_.notify_one();
 }
 
 bool ReadLimiter::IsContested() const {
   const std::lock_guard lock(mutex_);
   return is_contested_;
+}
+
+// Nothing signals that an update has begun to arrive, so the thread polls while any request waits.
+void ReadLimiter::Serve(const std::stop_token& stop) {
+  while (Sleep(kCheckInterval, stop).ok()) {
+    std::unique_lock lock(mutex_);
+    if (!enqueued_.wait(lock, stop, [this] { return !waiting_.empty(); })) return;
+    lock.unlock();
+    GrantWaiting();
+  }
 }
 
 // The requests' functions take their streams' locks, so they are called without the limiter's lock.

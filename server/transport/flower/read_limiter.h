@@ -1,12 +1,14 @@
 #pragma once
 
+#include <condition_variable>
 #include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <thread>
 
-#include "core/concurrency/ticker.h"
+#include "core/base/clock.h"
 
 namespace fedagg::flower {
 
@@ -53,6 +55,7 @@ class ReadLimiter {
   bool IsContested() const;
 
  private:
+  void Serve(const std::stop_token& stop);
   void GrantWaiting();
 
   // Whether the request must wait for its turn, although the budget may have space for it.
@@ -68,7 +71,8 @@ class ReadLimiter {
   size_t permits_ = 0;
   bool is_contested_ = false;
 
-  Ticker ticker_{std::chrono::milliseconds(20), [this] { GrantWaiting(); }};
+  std::condition_variable_any enqueued_;
+  std::jthread thread_{[this](const std::stop_token& stop) { Serve(stop); }};
 };
 
 }  // namespace fedagg::flower

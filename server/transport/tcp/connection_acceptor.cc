@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -49,12 +50,16 @@ void AnswerWithoutTls(const Descriptor& socket) {
 }  // namespace
 
 ConnectionAcceptor::ConnectionAcceptor(ListeningSockets listening, AcceptorLimits limits)
-    : listening_(std::move(listening)), limits_(limits), epoll_(epoll_create1(EPOLL_CLOEXEC)) {}
+    : listening_(std::move(listening)),
+      limits_(limits),
+      epoll_(epoll_create1(EPOLL_CLOEXEC)),
+      wakeup_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 void ConnectionAcceptor::Start(HandOver hand_over) {
   hand_over_ = std::move(hand_over);
   for (const Descriptor& socket : listening_.sockets)
     UpdateEpoll(epoll_, EPOLL_CTL_ADD, socket, EPOLLIN | EPOLLET);
+  UpdateEpoll(epoll_, EPOLL_CTL_ADD, wakeup_, EPOLLIN | EPOLLET);
   thread_ = std::jthread([this](const std::stop_token& stop) { Serve(stop); });
 }
 
@@ -68,10 +73,11 @@ void ConnectionAcceptor::StopListening() {
 // An event on a listening socket only wakes the thread. Every iteration tries all listening
 // sockets, because connections that had to wait may be within the limits by now.
 void ConnectionAcceptor::Serve(const std::stop_token& stop) {
+  const std::stop_callback on_stop(stop, [this] { eventfd_write(wakeup_.number(), 1); });
   std::array<epoll_event, 1024> ready;
+  int timeout_ms = 0;
   while (!stop.stop_requested()) {
-    const int count =
-        epoll_wait(epoll_.number(), ready.data(), ready.size(), kCheckInterval.count());
+    const int count = epoll_wait(epoll_.number(), ready.data(), ready.size(), timeout_ms);
     const TimePoint start = Clock::now();
     std::unique_lock lock(mutex_);
     for (const epoll_event& event : std::span(ready.data(), std::max(count, 0))) {
@@ -80,11 +86,16 @@ void ConnectionAcceptor::Serve(const std::stop_token& stop) {
     }
     HandOverQueued(CheckStrangers());
     for (const Descriptor& socket : listening_.sockets) Accept(socket);
+    timeout_ms = NeedsPolling() ? static_cast<int>(kCheckInterval.count()) : -1;
     lock.unlock();
     // Without this pause, a flood would keep this thread busy and other threads waiting for the
     // lock.
     std::this_thread::sleep_for(std::min<Duration>(3 * (Clock::now() - start), kCheckInterval));
   }
+}
+
+bool ConnectionAcceptor::NeedsPolling() const {
+  return !strangers_.empty() || std::ranges::any_of(listening_.sockets, HasWaitingConnection);
 }
 
 void ConnectionAcceptor::Accept(const Descriptor& listening) {
@@ -242,6 +253,7 @@ ConnectionAcceptor::AuthenticatedGuard ConnectionAcceptor::MarkAuthenticated(
             if (connection == nullptr || --connection->guards > 0) return;
             const Traffic traffic = connection->socket.ReadTraffic().value_or(Traffic());
             acceptor->strangers_[peer] = {connection.get(), Clock::now(), traffic.received};
+            eventfd_write(acceptor->wakeup_.number(), 1);
           }};
 }
 

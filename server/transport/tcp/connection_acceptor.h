@@ -91,6 +91,8 @@ class ConnectionAcceptor {
   void Serve(const std::stop_token& stop);
 
   // These need mutex_.
+  // Whether something must be checked from time to time, because no event reports its changes.
+  bool NeedsPolling() const;
   void Accept(const Descriptor& listening);
   void CheckProtocolAndQueue(const std::string& peer);
   void HandOverQueued(size_t handshakes);
@@ -106,6 +108,7 @@ class ConnectionAcceptor {
   ListeningSockets listening_;
   const AcceptorLimits limits_;
   const Descriptor epoll_;
+  const Descriptor wakeup_;  // Each write to this eventfd wakes the thread.
   HandOver hand_over_;
 
   mutable std::mutex mutex_;  // Guards the next five members.
