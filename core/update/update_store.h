@@ -77,7 +77,7 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
   std::condition_variable slot_freed_;
   std::vector<std::unique_ptr<Model>> free_;
   size_t uploads_ = 0;
-  TimePoint last_fast_upload_end_;
+  TimePoint last_fast_upload_end_ = TimePoint::min();
   std::map<const std::byte*, const Model*> spilled_;  // Keyed by the model's first address.
 };
 

@@ -133,13 +133,15 @@ TEST(UpdateStore, AFullBacklogHoldsUpUploadsButNotResults) {
 }
 
 TEST(UpdateStore, SpillsNothingWhileTheQueueMovesFast) {
+  // The clock counts from the machine's start, so `long_ago` is before its zero on every machine.
+  constexpr std::chrono::years kWait(10);
   const TemporaryFolder folder;
   const auto schema = *Schema::Make({{"w", {DType::kF32, {4}}}});
   const auto store = UpdateStore::Make(schema, {.upload_bytes = schema->byte_size(),
-                                                .wait_timeout = 1h,
+                                                .wait_timeout = kWait,
                                                 .spill_folder = folder.path(),
                                                 .fast_upload = 1h});
-  const TimePoint long_ago = Clock::now() - 2h;
+  const TimePoint long_ago = Clock::now() - 2 * kWait;
   auto slot = *store->ReserveUpload();
   const auto spilled = *store->ReserveUpload(long_ago);
   EXPECT_EQ(store->uploads_spilled(), 1);
