@@ -91,8 +91,6 @@ class ConnectionAcceptor {
   void Serve(const std::stop_token& stop);
 
   // These need mutex_.
-  // Whether something must be checked from time to time, because no event reports its changes.
-  bool NeedsPolling() const;
   void Accept(const Descriptor& listening);
   void CheckProtocolAndQueue(const std::string& peer);
   void HandOverQueued(size_t handshakes);
@@ -104,6 +102,9 @@ class ConnectionAcceptor {
   bool EvictOne(std::vector<std::string>& candidates);
   void Evict(const std::string& peer, std::string_view reason);
   void Untrack(const std::string& peer);
+  // Whether there is a stranger or a connection that waits to be accepted. No event reports that a
+  // stranger has passed a limit, or that a waiting connection now fits.
+  bool NeedsPolling() const;
 
   ListeningSockets listening_;
   const AcceptorLimits limits_;
