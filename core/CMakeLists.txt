@@ -14,6 +14,18 @@ fedagg_library(tensor
   PUBLIC fedagg::base
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+fedagg_library(update
+  FOLDERS update
+  SOURCES update/convert_kernel.cc update/copy_kernel.cc
+  PUBLIC fedagg::tensor
+  PRIVATE $<BUILD_INTERFACE:fedagg_simd> hwy::hwy)
+
+fedagg_library(compress
+  FOLDERS compress
+  SOURCES compress/step_kernels.cc
+  PUBLIC fedagg::update
+  PRIVATE $<BUILD_INTERFACE:fedagg_simd> hwy::hwy)
+
 # This is not part of base, because the CUDA modules and Python's `_native` must not need libcurl.
 fedagg_library(net FOLDERS net PUBLIC fedagg::base PRIVATE CURL::libcurl)
 
@@ -55,12 +67,6 @@ fedagg_library(backend
   SOURCES backend/cpu/kernels.cc
   PUBLIC fedagg::modules fedagg::tensor
   PRIVATE fedagg_simd TBB::tbb)
-
-fedagg_library(update
-  FOLDERS update
-  SOURCES update/convert_kernel.cc update/copy_kernel.cc
-  PUBLIC fedagg::tensor
-  PRIVATE fedagg_simd)
 
 fedagg_library(aggregate
   FOLDERS aggregate aggregate/optimizers aggregate/rules aggregate/transforms

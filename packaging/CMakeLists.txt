@@ -31,7 +31,7 @@ set(CPACK_DEBIAN_PROGRAM_PACKAGE_SUGGESTS dataset-fashion-mnist)
 set(CPACK_DEBIAN_SDK_PACKAGE_NAME libfedagg-dev)
 set(CPACK_DEBIAN_SDK_PACKAGE_SECTION libdevel)
 set(CPACK_DEBIAN_SDK_PACKAGE_DEPENDS "libcurl4-openssl-dev | libcurl-dev, libgrpc++-dev, \
-libmosquitto-dev, libprotobuf-dev, libpugixml-dev, libspdlog-dev, libssl-dev, libutf8proc-dev, \
-protobuf-compiler-grpc")
+libhwy-dev, libmosquitto-dev, libprotobuf-dev, libpugixml-dev, libspdlog-dev, libssl-dev, \
+libutf8proc-dev, protobuf-compiler-grpc")
 set(CPACK_DEBIAN_SDK_DESCRIPTION "The C++ SDK for clients: find_package(fedagg).")
 include(CPack)

@@ -6,7 +6,7 @@
 #include "cli/settings/config_file.h"
 #include "cli/settings/server_flags.h"
 #include "python/messages.h"
-#include "server/config/validate.h"
+#include "server/config/combinations.h"
 #include "server/flower_app/app.h"
 #include "server/selection/profile.h"
 
@@ -128,8 +128,7 @@ void BindGetters(nb::class_<ServerSettings>& type) {
       .def_prop_ro("node_keys", [](Self& self) { return NamedKeys(self.config.plan.selection); })
       .def_prop_ro("reads_properties",
                    [](Self& self) { return ReadsProperties(self.config.plan.selection); })
-      .def_prop_ro("depends_on_timing",
-                   [](Self& self) { return !TimedFlag(self.config.plan.selection).empty(); });
+      .def_prop_ro("depends_on_timing", [](Self& self) { return DependsOnTiming(self.config); });
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/shared_ptr.h>
 
+#include "core/compress/patch_upload.h"
 #include "python/gil.h"
 #include "python/messages.h"
 
@@ -15,9 +16,28 @@ Result<Update> UploadBorrowed(const UploadTarget& target, const BorrowedTensors&
   return std::move(sink).Seal();
 }
 
+// Does what a native client and the server do with a patch.
+Result<Update> UploadPatch(const Task& task, const Model& patch) {
+  const PatchFormat& format = task.model.patches->format;
+  auto sink =
+      std::make_shared<UploadSink>(FEDAGG_TRY(UploadSink::Open(task.target, format.schema)));
+  sink->Begin(FEDAGG_TRY(sink->Reserve(Clock::now())));
+  const Bytes bytes = patch.tensor(0);
+  FEDAGG_TRY(PatchUpload::Open(format, task.target.base.lock(), sink))->Take(Rope({&bytes, 1}));
+  return std::move(*sink).Seal();
+}
+
 Result<Reply> ReplyWithTensors(const Task& task, const Tensors& tensors, TaskResponse response) {
   const BorrowedTensors borrowed = FEDAGG_TRY(BorrowedTensors::Of(tensors));
   const GilRelease unlocked;
+  if (const auto& set = task.model.patches; set != nullptr && set->format.has(Coding::kStep)) {
+    const Result<Model> patch = EncodePatch(
+        set->format, *task.model.values, {borrowed.schema, borrowed.values}, Rounding::kUnbiased);
+    if (patch.ok()) {
+      response.codec = NameOf(set->format.codec);
+      return Reply{task.id, std::move(response), FEDAGG_TRY(UploadPatch(task, *patch))};
+    }
+  }
   Update update = FEDAGG_TRY(UploadBorrowed(task.target, borrowed));
   return Reply{task.id, std::move(response), std::move(update)};
 }

@@ -12,7 +12,7 @@ fedagg_library(store
 
 fedagg_library(observe FOLDERS observe PUBLIC fedagg::store PRIVATE PkgConfig::prometheus)
 
-fedagg_library(aggregation FOLDERS aggregation PUBLIC fedagg::aggregate fedagg::store)
+fedagg_library(aggregation FOLDERS aggregation PUBLIC fedagg::aggregate fedagg::compress fedagg::store)
 
 fedagg_library(runtime FOLDERS runtime PUBLIC fedagg::aggregation fedagg::observe)
 

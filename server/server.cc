@@ -91,6 +91,9 @@ class ServerImpl final : public Server {
     config_.initial_parameters.reset();
     if (initial.model != nullptr) {
       FEDAGG_TRY(pipeline.ChooseBuffers(initial.model->schema(), ReaderOf(*initial.model)));
+      if (const auto& frozen = config_.compression.frozen; !frozen.empty()) {
+        FEDAGG_TRY(FindFrozen(frozen, initial.model->shared_schema()));
+      }
     }
     if (!config_.is_simulation) max_connections_ = FEDAGG_TRY(FitToOpenFiles(config_));
     FitToMemory(config_, memory_limit);
@@ -218,23 +221,27 @@ class ServerImpl final : public Server {
       initial_model.reset();
     }
     config_.plan.has_initial_model = initial_model != nullptr;
-    RunSetup& setup =
-        setup_.emplace(RunSetup{.plan = config_.plan,
-                                .rule_name = config_.pipeline.rule,
-                                .settings = DescribeRun(config_, std::move(open.settings)),
-                                .aggregation = {.pipeline = std::move(pipeline),
-                                                .estimate = hooks_.estimate_costs,
-                                                .budget = config_.memory_budget,
-                                                .deterministic = IsRepeatable(config_),
-                                                .arrive_together = config_.is_simulation,
-                                                .max_updates = MaxUpdates(config_.plan),
-                                                .spill_folder = std::move(open.spill_folder)},
-                                .initial_model = std::move(initial_model),
-                                .store = std::move(open.store),
-                                .checkpoint = std::move(open.checkpoint),
-                                .hooks = config_.hooks,
-                                .observers = hooks_.observers,
-                                .clock = hooks_.clock != nullptr ? hooks_.clock : &real_clock_});
+    RunSetup& setup = setup_.emplace(
+        RunSetup{.plan = config_.plan,
+                 .compression = config_.compression,
+                 .rule_name = config_.pipeline.rule,
+                 .settings = DescribeRun(config_, std::move(open.settings)),
+                 .aggregation = {.pipeline = std::move(pipeline),
+                                 .estimate = hooks_.estimate_costs,
+                                 .budget = config_.memory_budget,
+                                 .deterministic = IsRepeatable(config_),
+                                 .arrive_together = config_.is_simulation,
+                                 .max_updates = MaxUpdates(config_.plan),
+                                 .is_asynchronous = config_.plan.concurrency.has_value(),
+                                 .codecs = config_.compression.Codecs(),
+                                 .frozen = config_.compression.frozen,
+                                 .spill_folder = std::move(open.spill_folder)},
+                 .initial_model = std::move(initial_model),
+                 .store = std::move(open.store),
+                 .checkpoint = std::move(open.checkpoint),
+                 .hooks = config_.hooks,
+                 .observers = hooks_.observers,
+                 .clock = hooks_.clock != nullptr ? hooks_.clock : &real_clock_});
     // The metrics come first, so that they include a round before anyone else announces it.
     setup.observers.insert(setup.observers.begin(), &metrics_);
     if (config_.evaluate_command) {

@@ -66,7 +66,7 @@ fedagg_library(cluster
 # These are also run under ThreadSanitizer.
 fedagg_test(thread_tests SUITE unit
   SOURCES cluster/metrics_test.cc cluster/protocol_test.cc cluster/auth_test.cc
-          cluster/simulation_test.cc
+          cluster/compression_test.cc cluster/simulation_test.cc
   LIBRARIES fedagg::auth fedagg::cluster fedagg::simulation)
 target_compile_definitions(thread_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
@@ -81,9 +81,9 @@ add_library(conformance OBJECT
 target_link_libraries(conformance PUBLIC fedagg::test_support)
 
 fedagg_test(conformance_tests SUITE unit
-  SOURCES conformance/full_size.cc conformance/on_cpu.cc conformance/on_gpu.cc
-          conformance/real_gpu.cc ../cuda/nccl_api.cc
-  LIBRARIES conformance fedagg::trainer fedagg_simd TBB::tbb)
+  SOURCES conformance/codecs.cc conformance/full_size.cc conformance/on_cpu.cc
+          conformance/on_gpu.cc conformance/real_gpu.cc ../cuda/nccl_api.cc
+  LIBRARIES conformance fedagg::compress fedagg::trainer fedagg_simd TBB::tbb)
 
 if(TARGET fedagg_cuda)
   target_compile_definitions(conformance_tests PRIVATE HAVE_CUDA_MODULE)

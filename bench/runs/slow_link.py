@@ -8,7 +8,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 
-def _forward(source: socket.socket, sink: socket.socket, delay: float, rate: float) -> None:
+class ByteCounter:
+    """Counts the bytes that a proxy passes, in both directions."""
+
+    def __init__(self) -> None:
+        self.total = 0
+        self._lock = threading.Lock()
+
+    def add(self, count: int) -> None:
+        with self._lock:
+            self.total += count
+
+
+def _forward(
+    source: socket.socket, sink: socket.socket, delay: float, rate: float, counter: ByteCounter
+) -> None:
     in_flight: queue.SimpleQueue[tuple[float, bytes]] = queue.SimpleQueue()
 
     def deliver() -> None:
@@ -22,6 +36,7 @@ def _forward(source: socket.socket, sink: socket.socket, delay: float, rate: flo
     free_at = 0.0
     with suppress(OSError):
         while data := source.recv(1 << 20):
+            counter.add(len(data))
             free_at = max(free_at, time.monotonic()) + len(data) / rate
             in_flight.put((free_at + delay, data))
             # At most 10 ms of data is queued.
@@ -30,7 +45,9 @@ def _forward(source: socket.socket, sink: socket.socket, delay: float, rate: flo
 
 
 @contextmanager
-def slow_link(port: int, delay: float, rate: float) -> Iterator[int]:
+def slow_link(
+    port: int, delay: float, rate: float, counter: ByteCounter | None = None
+) -> Iterator[int]:
     """Yields the port of a proxy to `port`.
 
     In each direction, the proxy adds `delay` seconds and passes at most `rate` bytes per second.
@@ -42,9 +59,8 @@ def slow_link(port: int, delay: float, rate: float) -> Iterator[int]:
                 client = listener.accept()[0]
                 server = socket.create_connection(("127.0.0.1", port))
                 for ends in ((client, server), (server, client)):
-                    threading.Thread(
-                        target=_forward, args=(*ends, delay, rate), daemon=True
-                    ).start()
+                    arguments = (*ends, delay, rate, counter or ByteCounter())
+                    threading.Thread(target=_forward, args=arguments, daemon=True).start()
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=accept, daemon=True).start()

@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from scenarios import (
     ACCURACY,
+    ASYNCHRONOUS,
     RARE_ACCURACY,
     RESERVED,
     ROUNDS,
@@ -25,11 +26,14 @@ from scenarios import (
 MAX_MILLISECONDS = 50
 MIN_SPEED_UP = {0: 2.5, 0.1: 1.5}  # By fair share.
 MAX_ACCURACY_LOSS = 0.01
+MIN_ASYNCHRONOUS_SPEED_UP = 1.4
+MAX_RARE_ACCURACY_LOSS = 0.03
 SCENARIOS = [
     *(Scenario("mixed", policy) for policy in ("random", "strongest", "speed", "oort")),
     *(Scenario("mixed", policy, 0.1) for policy in ("speed", "oort")),
     *(Scenario("rare", policy) for policy in ("random", "speed", "oort")),
     *(Scenario("rare", "speed", share) for share in (0.1, 0.3)),
+    *(Scenario(fleet, ASYNCHRONOUS) for fleet in ("mixed", "rare")),
 ]
 
 
@@ -73,13 +77,29 @@ def misses(results: dict[Scenario, Curves]) -> Iterator[str]:
     floor = final_mean(results[Scenario("mixed", "random")], ACCURACY) - MAX_ACCURACY_LOSS
     for share, minimum in MIN_SPEED_UP.items():
         scenarios = [
-            scenario for scenario in results if (scenario.fleet, scenario.share) == ("mixed", share)
+            scenario
+            for scenario in results
+            if (scenario.fleet, scenario.share) == ("mixed", share)
+            and scenario.policy != ASYNCHRONOUS
         ]
         best = max(scenarios, key=lambda scenario: speed_up(results, scenario))
         if not minimum <= speed_up(results, best) < np.inf:
             yield f"{best.label} is {speed_up(results, best):.2f} times sooner, not {minimum}"
         if final_mean(results[best], ACCURACY) < floor:
             yield f"{best.label} ends more than a point below random"
+
+
+def asynchronous_misses(results: dict[Scenario, Curves]) -> Iterator[str]:
+    for fleet in ("mixed", "rare"):
+        sooner = speed_up(results, Scenario(fleet, ASYNCHRONOUS))
+        if not MIN_ASYNCHRONOUS_SPEED_UP <= sooner < np.inf:
+            yield f"asynchronous rounds are {sooner:.2f} times sooner on the {fleet} fleet"
+    ours, baseline = (
+        final_mean(results[Scenario("rare", policy)], RARE_ACCURACY)
+        for policy in (ASYNCHRONOUS, "random")
+    )
+    if ours < baseline - MAX_RARE_ACCURACY_LOSS:
+        yield f"asynchronous rounds end at {ours:.1%} on the rare classes, against {baseline:.1%}"
 
 
 def main() -> int:
@@ -95,7 +115,7 @@ def main() -> int:
         from curves import draw  # Only this needs Matplotlib.
 
         draw(results, arguments.chart)
-    missed += misses(results)
+    missed += [*misses(results), *asynchronous_misses(results)]
     for miss in missed:
         print(f"missed: {miss}")
     return 1 if missed else 0

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import perceptron
@@ -14,6 +15,7 @@ import fedagg
 RUN_SECONDS = 3 * 3600
 TARGET_ACCURACY = 0.80
 SEEDS = (1, 2, 3)
+ASYNCHRONOUS = "asynchronous"  # It takes the place of a policy.
 SECONDS, ROUNDS, ACCURACY, RARE_ACCURACY, RESERVED = range(5)
 
 # The indices are the seed, the point in time, and one of the columns above.
@@ -30,6 +32,13 @@ class Scenario:
     def label(self) -> str:
         return f"{self.policy}, {self.share:.0%} share" if self.share else self.policy
 
+    @property
+    def keywords(self) -> dict[str, Any]:
+        """Both kinds of round have 13 clients at work, and take 10 updates."""
+        if self.policy == ASYNCHRONOUS:
+            return {"concurrency": 13}
+        return {"select": self.policy, "fair_share": self.share, "over_select": 1.3}
+
     def run(self, seed: int) -> NDArray[np.float64]:
         logging.getLogger("fedagg").setLevel(logging.ERROR)  # Drop-outs are expected.
         random = np.random.default_rng(seed)
@@ -43,10 +52,7 @@ class Scenario:
             fleet=devices,
             duration=RUN_SECONDS,
             seed=seed,
-            select=self.policy,
-            fair_share=self.share,
             clients_per_round=10,
-            over_select=1.3,
             round_timeout=120,
             max_failed_rounds=10,
             initial_model=model,
@@ -54,6 +60,7 @@ class Scenario:
             evaluate=recorder.evaluate,
             on_round=recorder.on_round,
             progress=False,
+            **self.keywords,
         )
         return np.array(recorder.rows[: RUN_SECONDS // TEST_INTERVAL])
 

@@ -6,6 +6,7 @@
 
 #include <fmt/ranges.h>
 
+#include "cli/settings/compression_flags.h"
 #include "cli/settings/pipeline_flags.h"
 #include "cli/settings/selection_flags.h"
 #include "core/text/units.h"
@@ -102,6 +103,11 @@ std::vector<Flag> RunFlags(ServerConfig& config) {
       CountFlag("min-clients", "Clients that must join before round one", plan.min_clients),
       {"clients-per-round", "N", "Cohort size [every free client]",
        Into(plan.clients_per_round, WholeNumber(1))},
+      {"concurrency", "N",
+       "Asynchronous rounds: so many clients train at once [synchronous rounds]",
+       Into(plan.concurrency, WholeNumber(1))},
+      {"max-staleness", "N", "Drop an update whose model is more rounds old than this [no limit]",
+       Into(plan.max_staleness, WholeNumber(0))},
       {"quorum", "N", "Fewest accepted updates that make a round [a majority of the cohort]",
        Into(plan.quorum, WholeNumber(1))},
       CountFlag("max-failed-rounds", "Failed rounds in a row that end the run",
@@ -288,8 +294,8 @@ std::vector<Flag> ServerFlags(ServerConfig& config) {
   std::vector<Flag> flags;
   for (const auto& group :
        {OperatorFlags(config), RunFlags(config), SelectionFlags(config.plan.selection),
-        EvaluationFlags(config), FlowerFlags(config.flower), SecurityFlags(config.security),
-        BrokerFlags(config.broker), LimitFlags(config)}) {
+        CompressionFlags(config.compression), EvaluationFlags(config), FlowerFlags(config.flower),
+        SecurityFlags(config.security), BrokerFlags(config.broker), LimitFlags(config)}) {
     std::ranges::copy(group, std::back_inserter(flags));
   }
   for (Flag& flag : flags) {

@@ -92,25 +92,22 @@ Status ClientProtocol::FetchModel(const v1::GlobalModel& model) {
   const TensorOrder order = model.unordered() ? TensorOrder::kUnknown : TensorOrder::kKnown;
   auto schema = FEDAGG_TRY(native::FromProto(model.tensors(), order).In("the server's model"));
   if (running_ == open_task_->key) {
-    QueueFetch(native::WireSize(*schema));
+    v1::Fetch nothing;
+    nothing.set_offset(native::WireSize(*schema));
+    QueueFetch(nothing);
     return {};
   }
-  if (!download_ || version_ != open_task_->key.version) {
-    download_.reset();  // Free the old model first, so that two are never in memory.
-    download_ = Download{std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(std::move(schema))))};
-    version_ = *open_task_->key.version;
-  }
-  QueueFetch(download_->receiver.received());
-  if (download_->receiver.done()) MarkReady();
+  FEDAGG_TRY(download_.Want(model, std::move(schema)).In("the server's model"));
+  QueueFetch(download_.NextFetch());
+  if (download_.done()) MarkReady();
   return {};
 }
 
 Status ClientProtocol::OnChunk(const v1::Chunk& chunk, Rope data) {
-  if (!download_ || version_ != open_task_->key.version) return Fail("a chunk came unasked");
-  FEDAGG_TRY(download_->receiver.Take(chunk, data));
-  if (!download_->receiver.done()) return {};
-  QueueFetch(download_->receiver.received());
-  MarkReady();
+  const auto& version = open_task_->key.version;
+  if (!version || !download_.is_for(*version)) return Fail("a chunk came unasked");
+  if (FEDAGG_TRY(download_.Take(chunk, data))) QueueFetch(download_.NextFetch());
+  if (download_.done()) MarkReady();
   return {};
 }
 
@@ -135,10 +132,11 @@ void ClientProtocol::MarkReady() {
 
 std::optional<Job> ClientProtocol::TakeJob() {
   if (!open_task_ || !std::exchange(open_task_->ready, false)) return std::nullopt;
-  FEDAGG_CHECK(!open_task_->key.version || download_);
   running_ = open_task_->key;
-  Job job{open_task_->key, open_task_->key.version ? download_->model : nullptr};
-  if (job.key.kind == Task::FIT) download_.reset();
+  if (!open_task_->key.version) return Job{open_task_->key};
+  FEDAGG_CHECK(download_.done());
+  Job job{open_task_->key, download_.model(), download_.format()};
+  if (job.key.kind == Task::FIT && !job.format) download_.Release();
   return job;
 }
 
@@ -158,10 +156,9 @@ void ClientProtocol::Leave() {
   outbox_.emplace_back().mutable_goodbye();
 }
 
-void ClientProtocol::QueueFetch(uint64_t offset) {
-  v1::Fetch& fetch = *outbox_.emplace_back().mutable_fetch();
+void ClientProtocol::QueueFetch(v1::Fetch fetch) {
   fetch.set_task(open_task_->id);
-  fetch.set_offset(offset);
+  *outbox_.emplace_back().mutable_fetch() = std::move(fetch);
 }
 
 void ClientProtocol::QueueAnswer(const Outcome& outcome) {
@@ -192,7 +189,7 @@ std::optional<native::ClientFrame> ClientProtocol::Next() {
 
 native::ClientFrame ClientProtocol::Heartbeat() const {
   native::ClientFrame frame;
-  frame.message.mutable_heartbeat()->set_received(download_ ? download_->receiver.received() : 0);
+  frame.message.mutable_heartbeat()->set_received(download_.received());
   return frame;
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "client/sdk/model_download.h"
 #include "core/base/scalar.h"
 #include "core/tensor/digest.h"
 #include "proto/native/frame.h"
@@ -27,7 +28,9 @@ struct TaskKey {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misrea
 // A task that is ready for the user's code.
 struct Job {
   TaskKey key;
-  std::shared_ptr<Model> model;  // For a fit, nothing else holds this model.
+  std::shared_ptr<Model> model;  // Only a fit without a `format` may change it.
+  // Set if a fit may answer with a patch from `model`.
+  std::optional<PatchFormat> format;
 };
 
 // The result of a job.
@@ -97,7 +100,7 @@ class ClientProtocol {
   Status OnChunk(const v1::Chunk& chunk, Rope data);
   void OnReceipt(const v1::Receipt& receipt);
   void MarkReady();
-  void QueueFetch(uint64_t offset);
+  void QueueFetch(v1::Fetch fetch);
   void QueueAnswer(const Outcome& outcome);
 
   const bool wants_final_model_;
@@ -105,14 +108,7 @@ class ClientProtocol {
   std::optional<OpenTask> open_task_;
   bool left_ = false;
 
-  struct Download {
-    std::shared_ptr<Model> model;
-    native::Receiver receiver{model};
-  };
-
-  std::optional<Download> download_;  // The latest global model. It may be incomplete.
-  ModelVersion version_;
-
+  ModelDownload download_;
   std::optional<TaskKey> running_;
   std::optional<CachedResult> cached_;
 

@@ -31,6 +31,7 @@ Connection::Connection(const ClientOptions& options, Dialer dial)
   hello_.mutable_hello()->set_session(tls::RandomBytes(native::kSessionBytes));
   hello_.mutable_hello()->set_name(options.name);
   hello_.mutable_hello()->set_named(options.named);
+  hello_.mutable_hello()->set_compresses(true);
   dial_thread_ = std::jthread([this] { DialLoop(); });
 }
 

@@ -1,13 +1,14 @@
 #include "client/sdk/object_transfer_worker.h"
 
 #include "proto/native/codec.h"
+#include "proto/native/compression.h"
 
 namespace fedagg::sdk {
 
 void ObjectTransferWorker::Download(v1::Download download, v1::GlobalModel model, v1::Fetch fetch) {
   Post([this, download = std::move(download), model = std::move(model),
         fetch = std::move(fetch)](const std::stop_token& stop) -> Status {
-    const auto schema = FEDAGG_TRY(native::FromProto(model.tensors()));
+    const auto schema = FEDAGG_TRY(native::SchemaOfFetch(fetch, model));
     const s3::Request get = FEDAGG_TRY(store_.RequestFor("GET", download.link(), stop));
     const auto on_chunk = [&](v1::Chunk& chunk) { return callbacks_.on_chunk(chunk, stop); };
     return mqtt::ObjectReader{get, schema, download.header_bytes(), fetch, on_chunk}.Read(stop);

@@ -26,7 +26,7 @@ class ObjectTransferWorker {
       : store_(store), callbacks_(std::move(callbacks)) {}
   ~ObjectTransferWorker() { Cancel(); }
 
-  // Downloads the model from the offset in `fetch`, and passes it to `on_chunk`.
+  // Downloads what `fetch` asks for, and passes it to `on_chunk`.
   void Download(v1::Download download, v1::GlobalModel model, v1::Fetch fetch);
 
   // SetModel sets the model to upload. Each Upload then stores the part of it that the grant names.

@@ -60,6 +60,17 @@ ScalarMap PropertiesOf(Client& client) {
   return properties;
 }
 
+// If no patch can be made, the answer stays whole. That happens when the model has another layout
+// or values that are not finite, and the server then accepts it or says exactly what is wrong.
+void ReplaceWithPatch(const Job& job, Outcome& outcome) {
+  Result<Model> patch =
+      EncodePatch(*job.format, *job.model, TensorViews::Of(*outcome.model), Rounding::kUnbiased);
+  if (!patch.ok()) return;
+  outcome.model = std::make_shared<Model>(*std::move(patch));
+  outcome.answer.set_is_patch(true);
+  outcome.answer.set_base_checksum(ModelChecksums::Of(*job.model, *job.format).all);
+}
+
 Result<Outcome> RunJob(const Job& job, Client& client) {
   Outcome outcome;
   v1::Answer& answer = outcome.answer;
@@ -72,8 +83,10 @@ Result<Outcome> RunJob(const Job& job, Client& client) {
   } else if (job.key.kind == Task::PARAMETERS) {
     outcome.model = std::make_shared<Model>(FEDAGG_TRY(client.Parameters()));
   } else if (job.key.kind == Task::FIT) {
-    FitResult result = FEDAGG_TRY(client.Fit(std::move(*job.model), job.key.config));
+    Model start = job.format ? FEDAGG_TRY(job.model->Copy()) : std::move(*job.model);
+    FitResult result = FEDAGG_TRY(client.Fit(std::move(start), job.key.config));
     outcome.model = std::make_shared<Model>(std::move(result.model));
+    if (job.format) ReplaceWithPatch(job, outcome);
     answer.set_examples(result.examples);
     values = std::move(result.metrics);
   } else if (job.key.kind == Task::EVALUATE) {

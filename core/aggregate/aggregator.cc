@@ -1,5 +1,7 @@
 #include "core/aggregate/aggregator.h"
 
+#include <array>
+
 #include "core/aggregate/finite_check.h"
 
 namespace fedagg {
@@ -28,9 +30,10 @@ void Aggregator::Add(const std::string& client, double weight, SealedModel updat
   round_status_ = accumulator_->Add(client, weight, std::move(update), global_, runner_.round());
 }
 
-Result<RoundResult> Aggregator::Finish() {
+Result<RoundResult> Aggregator::Finish(double step_scale) {
   BeginRound();
-  Result<RoundResult> result = round_status_->ok() ? MakeNextModel() : round_status_->error();
+  Result<RoundResult> result =
+      round_status_->ok() ? MakeNextModel(step_scale) : round_status_->error();
   Discard();
   return result;
 }
@@ -70,7 +73,29 @@ void Aggregator::BeginRound() {
   if (!round_status_) round_status_ = Reserve();
 }
 
-Result<RoundResult> Aggregator::MakeNextModel() {
+// The aggregate of the trained blocks goes to a model of its own first, because a primitive cannot
+// write over its input.
+Result<ClientScores> Aggregator::WriteScaled(std::span<const Block> blocks, double step_scale) {
+  Backend& backend = runner_.backend();
+  const std::shared_ptr<Model> aggregate = FEDAGG_TRY(store_->ReserveResult());
+  const MirroredModel mirrored = FEDAGG_TRY(MirroredModel::Make(backend, ranges_, aggregate));
+  std::vector<Block> unscaled(blocks.begin(), blocks.end());
+  std::vector<std::array<const std::byte*, 2>> ends(blocks.size());
+  std::vector<RowSegment> segments;
+  for (size_t i = 0; i < blocks.size(); ++i) {
+    if (!blocks[i].IsTrained()) continue;
+    unscaled[i].out = aggregate->data(ranges_[i].segment);
+    ends[i] = {unscaled[i].out, blocks[i].reference};
+    segments.push_back({{blocks[i].rows.dtype, ends[i], blocks[i].rows.columns}, blocks[i].out});
+  }
+  ClientScores scores = FEDAGG_TRY(accumulator_->Write(unscaled, runner_.round()));
+  if (!segments.empty()) {
+    FEDAGG_TRY(backend.Combine(segments, std::array{step_scale, 1 - step_scale}, 1));
+  }
+  return scores;
+}
+
+Result<RoundResult> Aggregator::MakeNextModel(double step_scale) {
   Backend& backend = runner_.backend();
   const std::shared_ptr<Model> next = FEDAGG_TRY(store_->ReserveResult());
   MirroredModel mirrored = FEDAGG_TRY(MirroredModel::Make(backend, ranges_, next));
@@ -79,7 +104,8 @@ Result<RoundResult> Aggregator::MakeNextModel() {
     blocks[i].out = next->data(ranges_[i].segment);
     blocks[i].reference = global_->data(ranges_[i].segment);
   }
-  auto [kept, scores] = FEDAGG_TRY(accumulator_->Write(blocks, runner_.round()));
+  auto [kept, scores] = FEDAGG_TRY(step_scale == 1 ? accumulator_->Write(blocks, runner_.round())
+                                                   : WriteScaled(blocks, step_scale));
   FEDAGG_TRY(runner_.Step(blocks));
   FEDAGG_TRY(mirrored.Download(*next));
 

@@ -59,8 +59,9 @@ class Aggregator {
   void Add(const std::string& client, double weight, SealedModel update);
 
   // Ends the round, even if it fails. On success the result becomes the global model. A rule breaks
-  // ties in favour of the client whose name sorts first.
-  Result<RoundResult> Finish();
+  // ties in favour of the client whose name sorts first. The step from the global model to the
+  // aggregate is multiplied by `step_scale` before the optimiser sees it.
+  Result<RoundResult> Finish(double step_scale = 1);
 
   // Ends the round without a result.
   void Discard();
@@ -72,7 +73,8 @@ class Aggregator {
   Result<std::unique_ptr<Accumulator>> MakeAccumulator();
   Status Reserve();
   void BeginRound();
-  Result<RoundResult> MakeNextModel();
+  Result<ClientScores> WriteScaled(std::span<const Block> blocks, double step_scale);
+  Result<RoundResult> MakeNextModel(double step_scale);
 
   PipelineRunner runner_;
   std::shared_ptr<UpdateStore> store_;

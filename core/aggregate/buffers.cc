@@ -38,49 +38,56 @@ bool Matches(std::string_view pattern, std::string_view name) {
   }
 }
 
-}  // namespace
-
-Result<std::vector<bool>> FindBuffers(const BufferList& list, const Schema& schema) {
-  const auto tensors = schema.tensors();
-  std::vector<bool> buffers(tensors.size());
-  const auto mark = [&](std::string_view pattern) {
-    bool any = false;
-    for (size_t i = 0; i < tensors.size(); ++i) {
-      if (Matches(pattern, tensors[i].name)) any = buffers[i] = true;
-    }
-    return any;
-  };
-
-  if (!list) {
-    std::ranges::for_each(kUsualNames, mark);
-    return buffers;
+// Sets the flag of each tensor that matches the pattern. Returns whether there was any.
+bool MarkMatches(std::string_view pattern, const Schema& schema, std::vector<bool>& flags) {
+  bool any = false;
+  for (size_t i = 0; i < flags.size(); ++i) {
+    if (Matches(pattern, schema.tensors()[i].name)) any = flags[i] = true;
   }
-  if (list->size() == 1 && list->front() == "none") return buffers;
-  for (const std::string& entry : *list) {
-    if (mark(entry)) continue;
+  return any;
+}
+
+// Returns for each tensor whether an entry names it. `kind` is what an error calls such a tensor.
+Result<std::vector<bool>> FindTensors(const std::vector<std::string>& entries, const Schema& schema,
+                                      std::string_view kind) {
+  const auto tensors = schema.tensors();
+  std::vector<bool> flags(tensors.size());
+  for (const std::string& entry : entries) {
+    if (MarkMatches(entry, schema, flags)) continue;
     const size_t position = ParseNumber<size_t>(entry).value_or(tensors.size());
     if (!schema.ordered() && position < tensors.size()) {
-      return Fail("the buffer '{}' is a position, but the file keeps no order: give its name",
+      return Fail("the {} '{}' is a position, but the file keeps no order: give its name", kind,
                   entry);
     }
     if (position >= tensors.size()) {
-      return Fail(
-          "the buffer '{}' matches none of the model's {}, whose names run from '{}' to '{}'",
-          entry, Pluralize(tensors.size(), "tensor"), tensors.front().name, tensors.back().name);
+      return Fail("the {} '{}' matches none of the model's {}, whose names run from '{}' to '{}'",
+                  kind, entry, Pluralize(tensors.size(), "tensor"), tensors.front().name,
+                  tensors.back().name);
     }
-    buffers[position] = true;
+    flags[position] = true;
   }
+  return flags;
+}
+
+}  // namespace
+
+Result<std::shared_ptr<const FrozenTensors>> FindFrozen(const std::vector<std::string>& entries,
+                                                        std::shared_ptr<const Schema> schema) {
+  std::vector<bool> flags = FEDAGG_TRY(FindTensors(entries, *schema, "frozen tensor"));
+  return FrozenTensors::Make(std::move(schema), std::move(flags));
+}
+
+Result<std::vector<bool>> FindBuffers(const BufferList& list, const Schema& schema) {
+  std::vector<bool> buffers(schema.tensors().size());
+  if (list && list->size() == 1 && list->front() == "none") return buffers;
+  if (list) return FindTensors(*list, schema, "buffer");
+  for (const std::string_view pattern : kUsualNames) MarkMatches(pattern, schema, buffers);
   return buffers;
 }
 
 Result<RecognizedBuffers> RecognizeBuffers(const Schema& schema, const TensorReader& read) {
   std::vector<bool> buffers = FEDAGG_TRY(FindBuffers(std::nullopt, schema));
-  for (size_t i = 0; i < buffers.size(); ++i) {
-    const auto matches = [&](std::string_view pattern) {
-      return Matches(pattern, schema.tensors()[i].name);
-    };
-    if (std::ranges::any_of(kOtherNames, matches)) buffers[i] = true;
-  }
+  for (const std::string_view pattern : kOtherNames) MarkMatches(pattern, schema, buffers);
   if (NamesExplainAllVectors(schema, buffers)) return RecognizedBuffers{std::move(buffers)};
   auto [certain, doubtful] = FEDAGG_TRY(FindBatchNorm(schema, read));
   for (const size_t i : certain) buffers[i] = true;

@@ -7,6 +7,7 @@
 #include "core/aggregate/batch_norm.h"
 #include "core/tensor/model.h"
 #include "core/tensor/schema.h"
+#include "core/update/frozen_tensors.h"
 
 namespace fedagg {
 
@@ -19,6 +20,10 @@ using BufferList = std::optional<std::vector<std::string>>;
 // count. Fails if an entry matches no tensor, since that is probably a mistake. Positions are
 // allowed only if the tensors have a known order.
 Result<std::vector<bool>> FindBuffers(const BufferList& list, const Schema& schema);
+
+// Finds the tensors that the entries of --frozen name. The entries are as in a BufferList.
+Result<std::shared_ptr<const FrozenTensors>> FindFrozen(const std::vector<std::string>& entries,
+                                                        std::shared_ptr<const Schema> schema);
 
 // The buffers of a model for which the user gave no list.
 struct RecognizedBuffers {

@@ -59,8 +59,10 @@ Result<Pipeline> Pipeline::Make(const PipelineSpec& spec) {
                        .byzantine_spelling = spec.byzantine_spelling,
                        .options = {fmt::to_string(fmt::join(names, " + ")), spec.options},
                        .seed = spec.seed};
-  Pipeline pipeline{
-      .buffers = spec.buffers, .buffers_spelling = spec.buffers_spelling, .seed = spec.seed};
+  Pipeline pipeline{.is_fed_steps = spec.is_fed_steps,
+                    .buffers = spec.buffers,
+                    .buffers_spelling = spec.buffers_spelling,
+                    .seed = spec.seed};
   for (const std::string& name : spec.pre) {
     pipeline.transforms.push_back(
         FEDAGG_TRY(MakeNamed(kTransforms, "pre-aggregator", name, context)));
@@ -137,7 +139,7 @@ Result<std::vector<bool>> Pipeline::ChooseBuffers(const Schema& schema,
                                                   const TensorReader& read) const {
   if (buffers) return FindBuffers(buffers, schema);
   const RecognizedBuffers recognized = FEDAGG_TRY(RecognizeBuffers(schema, read));
-  const bool matters = optimizer || !transforms.empty() || !rule.is_coordinate_wise;
+  const bool matters = is_fed_steps || optimizer || !transforms.empty() || !rule.is_coordinate_wise;
   if (recognized.doubtful.empty() || !matters) return recognized.buffers;
 
   const auto spell = [&](const std::vector<bool>& flags) {

@@ -41,9 +41,8 @@ Result<UploadSink> UploadSink::Open(UploadTarget target, std::shared_ptr<const S
   if (sink.target_.store == nullptr) {
     if (sink.sent_->tensors().empty()) return Fail("the model has no tensors");
     sink.own_layout_ = sink.sent_;
-  } else if (auto positions = MatchTensors(sink.target_.store->schema(), *sink.sent_);
-             positions.ok()) {
-    sink.positions_ = *std::move(positions);
+  } else if (auto positions = MatchTensors(sink.target_.schema(), *sink.sent_); positions.ok()) {
+    sink.SetPositions(*positions);
     return sink;
   } else {
     if (sink.target_.accepts_proposals) {
@@ -57,8 +56,15 @@ Result<UploadSink> UploadSink::Open(UploadTarget target, std::shared_ptr<const S
                 FormatSize(sink.target_.max_model_bytes));
   }
   FEDAGG_TRY(CheckSafetensorsNames(*sink.own_layout_));
-  sink.positions_ = FEDAGG_TRY(MatchTensors(*sink.own_layout_, *sink.sent_));
+  sink.SetPositions(FEDAGG_TRY(MatchTensors(*sink.own_layout_, *sink.sent_)));
   return sink;
+}
+
+void UploadSink::SetPositions(const std::vector<size_t>& matched) {
+  for (const size_t position : matched) {
+    positions_.push_back(target_.frozen != nullptr ? target_.frozen->PositionInRest(position)
+                                                   : position);
+  }
 }
 
 Result<std::shared_ptr<Model>> UploadSink::Reserve(TimePoint since) const {
@@ -69,6 +75,7 @@ Result<std::shared_ptr<Model>> UploadSink::Reserve(TimePoint since) const {
 }
 
 void UploadSink::Write(size_t tensor, size_t offset, Rope bytes) {
+  if (!positions_[tensor]) return;
   for (; written_.ok() && !bytes.empty(); offset += kWriteStepBytes) {
     const Rope step = bytes.Take(std::min(bytes.size(), kWriteStepBytes));
     written_ = WriteThroughView(tensor, offset, step);
@@ -77,7 +84,7 @@ void UploadSink::Write(size_t tensor, size_t offset, Rope bytes) {
 
 // Stores the values that `bytes` completes, and keeps the start of the next value.
 Status UploadSink::WriteThroughView(size_t tensor, size_t offset, Rope bytes) {
-  const size_t position = positions_[tensor];
+  const size_t position = *positions_[tensor];
   const size_t sent_size = SizeOf(ComponentAt(*sent_, tensor));
   const size_t own_size = SizeOf(ComponentAt(model_->schema(), position));
   const size_t first = offset / sent_size;
@@ -111,7 +118,7 @@ Status UploadSink::WriteThroughView(size_t tensor, size_t offset, Rope bytes) {
 
 // `values` are whole values of a sent tensor, and start at its element `first`.
 Status UploadSink::Store(size_t tensor, size_t first, Bytes values, std::span<std::byte> out) {
-  const size_t position = positions_[tensor];
+  const size_t position = *positions_[tensor];
   const DType sent = sent_->tensors()[tensor].type.dtype;
   const DType own = model_->schema().tensors()[position].type.dtype;
   if (!NeedsConversion(sent, own)) {
@@ -126,8 +133,9 @@ Status UploadSink::Store(size_t tensor, size_t first, Bytes values, std::span<st
 
 std::string UploadSink::FirstConversion() const {
   for (size_t i = 0; i < positions_.size(); ++i) {
+    if (!positions_[i]) continue;
     const DType sent = sent_->tensors()[i].type.dtype;
-    const DType own = model_->schema().tensors()[positions_[i]].type.dtype;
+    const DType own = model_->schema().tensors()[*positions_[i]].type.dtype;
     if (NeedsConversion(sent, own)) return DescribeConversion(sent, own);
   }
   return {};

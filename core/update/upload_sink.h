@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/update/fixed_values.h"
+#include "core/update/frozen_tensors.h"
 #include "core/update/summary.h"
 #include "core/update/update_store.h"
 
@@ -17,7 +18,7 @@ namespace fedagg {
 struct Update {
   // Without a `summary`, this has the global model's layout, and zeros where the global model is
   // infinite. With a `summary`, it has its own layout and keeps its infinities.
-  SealedModel model;
+  std::shared_ptr<Model> model;
   ReplacedInfinities replaced;
   std::string conversion;  // Says which floats were converted, for the log. Empty if none were.
 
@@ -39,6 +40,14 @@ struct UploadTarget {
   std::optional<std::filesystem::path> spill_folder;
   // The largest model that the server could work with. A larger layout is refused at once.
   size_t max_model_bytes = std::numeric_limits<size_t>::max();
+  // Null unless the run has frozen tensors. An answer's values for those are ignored, and neither
+  // `store` nor `base` has them.
+  std::shared_ptr<const FrozenTensors> frozen;
+  // The model that the client's step starts from. It expires when no round can use that step.
+  std::weak_ptr<const Model> base;
+
+  // The schema that an answer must match. `store` must not be null.
+  const Schema& schema() const { return frozen != nullptr ? frozen->whole() : store->schema(); }
 };
 
 // Receives the tensors of one answer, from any transport. It matches them to the model, and it
@@ -70,6 +79,7 @@ class UploadSink {
   UploadSink(UploadTarget target, std::shared_ptr<const Schema> sent)
       : target_(std::move(target)), sent_(std::move(sent)) {}
 
+  void SetPositions(const std::vector<size_t>& matched);
   Status WriteThroughView(size_t tensor, size_t offset, Rope bytes);
   Status Store(size_t tensor, size_t first, Bytes values, std::span<std::byte> out);
   std::string FirstConversion() const;
@@ -78,7 +88,8 @@ class UploadSink {
   std::shared_ptr<const Schema> sent_;
   std::shared_ptr<const Schema> own_layout_;  // Null if the answer fits the model.
   std::string mismatch_;
-  std::vector<size_t> positions_;  // The position in `model_` of each sent tensor.
+  // The position in `model_` of each sent tensor. Nothing for a frozen tensor.
+  std::vector<std::optional<size_t>> positions_;
   std::shared_ptr<Model> model_;
   // The start of a value whose other bytes are still to come.
   std::vector<std::byte> partial_value_;

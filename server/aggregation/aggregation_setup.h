@@ -3,8 +3,12 @@
 #include <filesystem>
 #include <functional>
 #include <optional>
+#include <set>
+#include <string>
+#include <vector>
 
 #include "core/aggregate/backend_selector.h"
+#include "core/compress/codec.h"
 #include "server/config/memory_budget.h"
 
 namespace fedagg {
@@ -18,7 +22,10 @@ struct AggregationSetup {
   bool deterministic = false;
   // All updates of a round may be complete before the first is added, as in a simulation.
   bool arrive_together = false;
-  size_t max_updates = 0;  // The most that one round can have, however many clients join.
+  size_t max_updates = 0;           // The most that one round can have, however many clients join.
+  bool is_asynchronous = false;     // Updates may start from older models.
+  std::set<Codec> codecs;           // See CompressionPlan::Codecs.
+  std::vector<std::string> frozen;  // The entries of --frozen.
 
   // The runtime fills in the other fields.
   std::filesystem::path spill_folder;

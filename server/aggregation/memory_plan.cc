@@ -38,6 +38,16 @@ size_t BytesBesidesUpdates(const Pipeline& pipeline, const Schema& schema, bool 
   return bytes;
 }
 
+// The memory for the forms in which clients get the global model and the next model. The copy of a
+// codec is as large as the whole model, and its patches add up to the part that is not frozen.
+size_t BytesOfPublishedModels(const AggregationSetup& setup, size_t trained_bytes,
+                              size_t frozen_bytes) {
+  const size_t whole_bytes = trained_bytes + frozen_bytes;
+  const size_t with_frozen = frozen_bytes > 0 ? 2 * trained_bytes : 0;
+  const size_t exact = frozen_bytes > 0 ? 2 * whole_bytes + with_frozen : 0;
+  return exact + setup.codecs.size() * (2 * whole_bytes + trained_bytes + with_frozen);
+}
+
 // The machine's limit, unless the user has given a budget.
 const MemoryLimit* LimitOf(const AggregationSetup& setup) {
   return setup.budget && setup.budget->limit ? &*setup.budget->limit : nullptr;
@@ -75,6 +85,13 @@ Paging PagingFor(const AggregationSetup& setup) {
   return paging;
 }
 
+// In asynchronous rounds, the versions of the model that clients were sent get as much as updates.
+size_t BytesForUpdates(const AggregationSetup& setup, size_t update_bytes, size_t other_bytes) {
+  const size_t bytes =
+      setup.budget->bytes_for_updates(other_bytes, update_bytes, setup.expected_updates);
+  return setup.is_asynchronous ? bytes / 2 : bytes;
+}
+
 StoreLimits StoreLimitsFor(const AggregationSetup& setup, const Pipeline& pipeline,
                            size_t update_bytes, size_t other_bytes, bool streams) {
   StoreLimits limits{.spill_folder = setup.spill_folder, .on_out_of_space = setup.on_out_of_space};
@@ -84,8 +101,7 @@ StoreLimits StoreLimitsFor(const AggregationSetup& setup, const Pipeline& pipeli
     limits.upload_bytes = std::max(kStreamingBacklogBytes, min_updates * update_bytes);
   }
   if (setup.budget) {
-    size_t allowed =
-        setup.budget->bytes_for_updates(other_bytes, update_bytes, setup.expected_updates);
+    size_t allowed = BytesForUpdates(setup, update_bytes, other_bytes);
     // The default budget has already counted the next model. That model reuses the memory of the
     // last update, so one streaming update always fits.
     if (setup.budget->limit && streams) allowed = std::max(allowed, update_bytes);
@@ -102,7 +118,8 @@ StoreLimits StoreLimitsFor(const AggregationSetup& setup, const Pipeline& pipeli
 }  // namespace
 
 Result<MemoryPlan> PlanMemory(const AggregationSetup& setup, const Pipeline& pipeline,
-                              const Schema& schema, const std::vector<bool>& buffers) {
+                              const Schema& schema, const std::vector<bool>& buffers,
+                              size_t frozen_bytes) {
   bool streams = pipeline.streams;
   size_t kept_by_round = 0;
   if (streams && !pipeline.IsPlainMean()) {
@@ -111,20 +128,25 @@ Result<MemoryPlan> PlanMemory(const AggregationSetup& setup, const Pipeline& pip
     if (streams) kept_by_round = BytesKeptByRound(setup, kept_bytes);
   }
 
-  const size_t other_bytes = BytesBesidesUpdates(pipeline, schema, streams) + kept_by_round;
+  const size_t other_bytes =
+      BytesBesidesUpdates(pipeline, schema, streams) + kept_by_round +
+      BytesOfPublishedModels(setup, schema.byte_size(), frozen_bytes) +
+      (setup.is_asynchronous ? schema.byte_size() : 0);  // The aggregate before it is scaled.
   if (const MemoryLimit* limit = LimitOf(setup); limit != nullptr) {
     const size_t program_bytes = limit->bytes - limit->usable_bytes;
     if (const size_t needed = program_bytes + other_bytes; needed > limit->bytes) {
       return Fail(
           "out of memory: with a model of {}, {} needs {} before any update, which is over {}; "
           "allow more, or give --memory-budget to try anyway",
-          FormatSize(schema.byte_size()), pipeline.DescribeWithOptimizer(), FormatSize(needed),
-          limit->Describe());
+          FormatSize(schema.byte_size() + frozen_bytes), pipeline.DescribeWithOptimizer(),
+          FormatSize(needed), limit->Describe());
     }
   }
-  return MemoryPlan{streams,
-                    StoreLimitsFor(setup, pipeline, schema.byte_size(), other_bytes, streams),
-                    PagingFor(setup)};
+  const bool limits_versions = setup.is_asynchronous && setup.budget;
+  return MemoryPlan{
+      streams, StoreLimitsFor(setup, pipeline, schema.byte_size(), other_bytes, streams),
+      PagingFor(setup),
+      limits_versions ? BytesForUpdates(setup, schema.byte_size(), other_bytes) : SIZE_MAX};
 }
 
 }  // namespace fedagg

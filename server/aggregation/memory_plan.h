@@ -13,11 +13,14 @@ struct MemoryPlan {
   bool streams;  // The value for Pipeline::streams.
   StoreLimits store;
   Paging paging;
+  size_t version_bytes;  // The limit of the VersionStore.
 };
 
-// `buffers` has one flag for each tensor. Fails if the machine's memory cannot hold the models and
-// the pipeline's state, even without any update.
+// `buffers` has one flag for each tensor. The model also has `frozen_bytes` of tensors that
+// `schema` lacks. Fails if the machine's memory cannot hold the models and the pipeline's state,
+// even without any update.
 Result<MemoryPlan> PlanMemory(const AggregationSetup& setup, const Pipeline& pipeline,
-                              const Schema& schema, const std::vector<bool>& buffers);
+                              const Schema& schema, const std::vector<bool>& buffers,
+                              size_t frozen_bytes = 0);
 
 }  // namespace fedagg

@@ -20,6 +20,12 @@ void LogModel(const Schema& schema, const Pipeline& pipeline, const std::vector<
     Log(LogLevel::kWarning, warning);
 }
 
+void LogFrozen(const FrozenTensors& frozen, const Schema& rest) {
+  LogInfo("{} frozen, which leaves {} in {} to aggregate",
+          Pluralize(frozen.whole().tensors().size() - rest.tensors().size(), "tensor"),
+          Pluralize(rest.tensors().size(), "tensor"), FormatSize(rest.byte_size()));
+}
+
 }  // namespace
 
 CommitResult ModelCommitter::Begin(SealedModel initial_model, CoordinatorState run_state) {
@@ -33,15 +39,16 @@ CommitResult ModelCommitter::Begin(SealedModel initial_model, CoordinatorState r
     const Status started =
         buffers.ok() ? StartFrom(initial_model, *std::move(buffers)) : buffers.error();
     if (!started.ok()) return {started.error()};
+  } else if (!setup_.frozen.empty()) {
+    return {Fail("--frozen needs a first model, but no client has one: give --initial-model")};
   }
-  return Commit(std::move(initial_model), std::move(run_state));
+  return Commit(initial_model, std::move(run_state));
 }
 
 CommitResult ModelCommitter::Resume(const Checkpoint& checkpoint) {
   if (const Status restored = Restore(checkpoint); !restored.ok()) return {restored.error()};
-  const uint64_t round = checkpoint.manifest.run_state.round;
-  return {GlobalModel{checkpoint.model, {round, checkpoint.manifest.model_digest}},
-          TargetAfter(round)};
+  const Manifest& manifest = checkpoint.manifest;
+  return Publish(checkpoint.model, {manifest.run_state.round, manifest.model_digest});
 }
 
 // Release 0.1.0 did not list the buffers in a checkpoint. It chose them only by name and by
@@ -65,37 +72,53 @@ Status ModelCommitter::Restore(const Checkpoint& checkpoint) {
                        : FEDAGG_TRY(setup_.pipeline.ChooseBuffers(schema, ReaderOf(*model)));
   FEDAGG_TRY(StartFrom(model, buffers));
   FEDAGG_TRY(rounds_->aggregator().Resume(manifest.run_state.round));
-  return LoadState(state, stored, schema, rounds_->buffers(),
-                   rounds_->aggregator().runner().State());
+  FEDAGG_TRY(LoadState(state, frozen_ != nullptr ? frozen_->Remove(stored) : stored,
+                       rounds_->global()->schema(), rounds_->buffers(),
+                       rounds_->aggregator().runner().State()));
+  return PrepareToPublish(manifest.run_state.round, model, &state);
 }
 
 Status ModelCommitter::StartFrom(SealedModel model, std::vector<bool> buffers) {
-  LogModel(model->schema(), setup_.pipeline, buffers);
-  rounds_ = FEDAGG_TRY(
-      RoundAggregator::Make(setup_, setup_.pipeline, std::move(model), std::move(buffers)));
+  const std::shared_ptr<const Schema> whole = model->shared_schema();
+  LogModel(*whole, setup_.pipeline, buffers);
+  buffers_ = buffers;
+  if (!setup_.frozen.empty()) {
+    frozen_ = FEDAGG_TRY(FindFrozen(setup_.frozen, whole));
+    model = FEDAGG_TRY(frozen_->Remove(*model));
+    buffers = frozen_->Remove(buffers);
+    LogFrozen(*frozen_, model->schema());
+  }
+  const size_t frozen_bytes = whole->byte_size() - model->schema().byte_size();
+  rounds_ = FEDAGG_TRY(RoundAggregator::Make(setup_, setup_.pipeline, std::move(model),
+                                             std::move(buffers), frozen_bytes));
   backend_ = rounds_->selector().preferred();
   return {};
 }
 
-void ModelCommitter::Add(const std::string& client, double weight, Update update) {
-  if (update.summary == nullptr) return rounds_->Add(client, weight, std::move(update));
+void ModelCommitter::Add(const std::string& client, double weight, Update update,
+                         const SealedModel& stale_base) {
+  if (update.summary == nullptr) return rounds_->Add(client, weight, std::move(update), stale_base);
   proposed_.emplace(client, ProposedUpdate{weight, std::move(update)});
 }
 
-CommitResult ModelCommitter::Finish(const Model& global, CoordinatorState run_state) {
+CommitResult ModelCommitter::Finish(const Model& global, CoordinatorState run_state,
+                                    double step_scale) {
   const TimePoint start = Clock::now();
   std::erase_if(proposed_, [&](const auto& entry) {
     return !run_state.unevaluated->fit.accepted.contains(entry.first);
   });
   auto [result, backend, recovery] =
-      proposed_.empty() ? rounds_->Finish() : FinishInNewLayout(global);
+      proposed_.empty() ? rounds_->Finish(step_scale) : FinishInNewLayout(global);
   backend_ = backend;
   if (!result.ok()) return {.model = result.error(), .recovery = recovery};
+  Result<SealedModel> model = std::move(result->model);
+  if (frozen_ != nullptr) model = frozen_->Restore(**model, global);
+  if (!model.ok()) return {.model = model.error(), .recovery = RecoveryAction::kStop};
 
   const RuleOutcome rule{std::move(result->kept), std::move(result->scores)};
   run_state.unevaluated->rule = rule;
   const double seconds = run_state.unevaluated->seconds.aggregate = Seconds(Clock::now() - start);
-  CommitResult commit = Commit(std::move(result->model), std::move(run_state));
+  CommitResult commit = Commit(*model, std::move(run_state));
   commit.rule = rule;
   commit.aggregate_seconds = seconds;
   return commit;
@@ -104,12 +127,14 @@ CommitResult ModelCommitter::Finish(const Model& global, CoordinatorState run_st
 RoundOutcome ModelCommitter::FinishInNewLayout(const Model& global) {
   const auto updates = std::exchange(proposed_, {});
   Discard();
-  auto change = ChangeLayout(setup_, global, buffers(), updates);
+  auto change = ChangeLayout(setup_, global, buffers_, updates);
   if (!change.ok()) return {change.error(), backend_, RecoveryAction::kStop};
   if (change->round.aggregate.ok()) {
     rounds_ = std::move(change->rounds);
+    buffers_ = rounds_->buffers();
+    publisher_.reset();
     LogInfo("the updates of round 1 settle the layout");
-    LogModel(change->round.aggregate->model->schema(), setup_.pipeline, rounds_->buffers());
+    LogModel(change->round.aggregate->model->schema(), setup_.pipeline, buffers_);
   } else if (change->round.recovery == RecoveryAction::kRetry) {
     // The next attempt makes a new aggregator, which uses the same device again.
     change->round.recovery = RecoveryAction::kNone;
@@ -122,29 +147,54 @@ void ModelCommitter::Discard() {
   if (rounds_ != nullptr) rounds_->Discard();
 }
 
-CommitResult ModelCommitter::Commit(SealedModel model, CoordinatorState run_state) {
-  const TimePoint start = Clock::now();
-  const uint64_t round = run_state.round;
-  const auto save = [&]() -> Result<uint64_t> {
-    if (rounds_ == nullptr) return store_.Commit(*model, nullptr, std::move(run_state), {});
-    const std::optional<TensorViews> state =
-        FEDAGG_TRY(ToViews(rounds_->aggregator().runner().State()));
-    return store_.Commit(*model, state ? &*state : nullptr, std::move(run_state),
-                         PositionsOf(rounds_->buffers()));
-  };
-  const Result<uint64_t> digest = save();
-  if (!digest.ok()) return {.model = digest.error(), .recovery = RecoveryAction::kStop};
-  return {.model = GlobalModel{std::move(model), {round, *digest}},
-          .target = TargetAfter(round),
-          .save_seconds = Seconds(Clock::now() - start)};
+Status ModelCommitter::PrepareToPublish(uint64_t round, const SealedModel& model,
+                                        const TensorViews* resumed) {
+  if (publisher_ == nullptr) {
+    publisher_ = std::make_unique<ModelPublisher>(setup_, rounds_->version_bytes());
+  }
+  return publisher_->Prepare(
+      {.round = round,
+       .whole = model,
+       .without_frozen = rounds_->global(),
+       .buffers = buffers_,
+       .frozen = frozen_ != nullptr ? frozen_->flags() : std::vector<bool>(buffers_.size())},
+      resumed);
 }
 
-UploadTarget ModelCommitter::TargetAfter(uint64_t round) const {
+// Returns the model's digest.
+Result<uint64_t> ModelCommitter::Save(const SealedModel& model, CoordinatorState run_state) {
+  std::vector<TensorSpec> specs;
+  TensorViews state;
+  if (rounds_ != nullptr) {
+    FEDAGG_TRY(PrepareToPublish(run_state.round, model));
+    AddToState(rounds_->aggregator().runner().State(), specs, state.values);
+    publisher_->AddToState(specs, state.values);
+  }
+  state.schema = FEDAGG_TRY(Schema::Make(std::move(specs)));
+  return store_.Commit(*model, state.values.empty() ? nullptr : &state, std::move(run_state),
+                       PositionsOf(buffers_));
+}
+
+CommitResult ModelCommitter::Commit(const SealedModel& model, CoordinatorState run_state) {
+  const TimePoint start = Clock::now();
+  const uint64_t round = run_state.round;
+  const Result<uint64_t> digest = Save(model, std::move(run_state));
+  if (!digest.ok()) return {.model = digest.error(), .recovery = RecoveryAction::kStop};
+  CommitResult commit = Publish(model, {round, *digest});
+  commit.save_seconds = Seconds(Clock::now() - start);
+  return commit;
+}
+
+CommitResult ModelCommitter::Publish(const SealedModel& model, const ModelVersion& version) {
+  PublishedModel published =
+      rounds_ != nullptr ? publisher_->Publish(version) : PublishedModel{{model, version}};
   UploadTarget target = rounds_ != nullptr ? rounds_->target() : UploadTarget();
-  target.accepts_proposals = round == 0;
+  target.accepts_proposals = version.round == 0 && frozen_ == nullptr;
   // Proposals are held until the round ends, even under FedAvg, so they go to disk.
   target.spill_folder = setup_.spill_folder;
-  return target;
+  target.frozen = frozen_;
+  target.base = published.base;
+  return {std::move(published), std::move(target)};
 }
 
 }  // namespace fedagg

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "server/aggregation/layout_change.h"
+#include "server/aggregation/model_publisher.h"
 #include "server/aggregation/round_aggregator.h"
 #include "server/store/checkpoints.h"
 #include "server/store/run_store.h"
@@ -15,7 +16,7 @@ namespace fedagg {
 
 // A model that is now on disk, or the reason why there is none.
 struct CommitResult {
-  Result<GlobalModel> model;
+  Result<PublishedModel> model;
   UploadTarget target;  // Where the updates that start from `model` must be uploaded to.
   RuleOutcome rule;
   std::optional<double> aggregate_seconds;          // Absent for the first model.
@@ -38,19 +39,18 @@ class ModelCommitter {
   }
 
   // For each tensor of the model, whether it is a buffer.
-  std::vector<bool> buffers() const {
-    return rounds_ != nullptr ? rounds_->buffers() : std::vector<bool>();
-  }
+  const std::vector<bool>& buffers() const { return buffers_; }
 
   // Call one of these two methods first, and only once.
   CommitResult Begin(SealedModel initial_model, CoordinatorState run_state);
   CommitResult Resume(const Checkpoint& checkpoint);
 
-  // Each client adds at most one update in a round.
-  void Add(const std::string& client, double weight, Update update);
+  // See RoundAggregator::Add.
+  void Add(const std::string& client, double weight, Update update, const SealedModel& stale_base);
 
-  // Ends the round. `global` is the model that was committed last.
-  CommitResult Finish(const Model& global, CoordinatorState run_state);
+  // Ends the round. `global` is the model that was committed last. See Aggregator::Finish for
+  // `step_scale`.
+  CommitResult Finish(const Model& global, CoordinatorState run_state, double step_scale);
 
   // Ends the round without a result.
   void Discard();
@@ -59,12 +59,19 @@ class ModelCommitter {
   Status Restore(const Checkpoint& checkpoint);
   Status StartFrom(SealedModel model, std::vector<bool> buffers);
   RoundOutcome FinishInNewLayout(const Model& global);
-  CommitResult Commit(SealedModel model, CoordinatorState run_state);
-  UploadTarget TargetAfter(uint64_t round) const;
+  Status PrepareToPublish(uint64_t round, const SealedModel& model,
+                          const TensorViews* resumed = nullptr);
+  Result<uint64_t> Save(const SealedModel& model, CoordinatorState run_state);
+  CommitResult Commit(const SealedModel& model, CoordinatorState run_state);
+  CommitResult Publish(const SealedModel& model, const ModelVersion& version);
 
   const AggregationSetup& setup_;
   RunStore& store_;
-  std::unique_ptr<RoundAggregator> rounds_;  // Null while the model has no tensors.
+  // These two are null while the model has no tensors. `rounds_` never sees a frozen tensor.
+  std::unique_ptr<RoundAggregator> rounds_;
+  std::unique_ptr<ModelPublisher> publisher_;
+  std::shared_ptr<const FrozenTensors> frozen_;  // Null if there are none.
+  std::vector<bool> buffers_;
   std::string_view backend_;
   // This round's updates that propose another layout.
   std::map<std::string, ProposedUpdate> proposed_;

@@ -21,16 +21,12 @@ size_t EndOf(const Segment& segment) {
 
 }  // namespace
 
-Result<std::optional<TensorViews>> ToViews(std::span<const StateTensor> rows) {
-  if (rows.empty()) return std::nullopt;
-  TensorViews views;
-  std::vector<TensorSpec> specs;
+void AddToState(std::span<const StateTensor> rows, std::vector<TensorSpec>& specs,
+                std::vector<Bytes>& values) {
   for (const StateTensor& row : rows) {
     specs.push_back({row.Name(), {row.dtype, {row.values.size() / SizeOf(row.dtype)}}});
-    views.values.emplace_back(row.values);
+    values.emplace_back(row.values);
   }
-  views.schema = FEDAGG_TRY(Schema::Make(std::move(specs)));
-  return views;
 }
 
 Status LoadState(const TensorViews& stored, const std::vector<bool>& stored_buffers,
@@ -38,7 +34,7 @@ Status LoadState(const TensorViews& stored, const std::vector<bool>& stored_buff
                  std::span<const StateTensor> rows) {
   const Error mismatch =
       Fail("the checkpoint's state is not that of this rule, optimizer and buffers");
-  if (rows.empty() != (stored.schema == nullptr)) return mismatch;
+  if (!rows.empty() && stored.schema == nullptr) return mismatch;
   const std::vector<Segment> before = TrainedSegments(schema, stored_buffers);
   const std::vector<Segment> now = TrainedSegments(schema, buffers);
   for (const StateTensor& row : rows) {

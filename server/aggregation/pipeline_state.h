@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -10,8 +9,9 @@
 // Converts the state of a pipeline to and from the tensors of a checkpoint.
 namespace fedagg {
 
-// Returns views of the state tensors, or nothing if there are none.
-Result<std::optional<TensorViews>> ToViews(std::span<const StateTensor> rows);
+// Appends the state tensors to the tensors of a checkpoint's state.
+void AddToState(std::span<const StateTensor> rows, std::vector<TensorSpec>& specs,
+                std::vector<Bytes>& values);
 
 // Fills `rows` from `stored`, which has no schema if the checkpoint has no state. `rows` cover the
 // trained blocks that `schema` and `buffers` give. A tensor may have become a buffer since the

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/aggregate/paging.h"
+#include "core/aggregate/rebase.h"
 #include "server/aggregation/memory_plan.h"
 
 namespace fedagg {
@@ -11,8 +12,10 @@ namespace fedagg {
 Result<std::unique_ptr<RoundAggregator>> RoundAggregator::Make(const AggregationSetup& setup,
                                                                Pipeline pipeline,
                                                                SealedModel global,
-                                                               std::vector<bool> buffers) {
-  const MemoryPlan plan = FEDAGG_TRY(PlanMemory(setup, pipeline, global->schema(), buffers));
+                                                               std::vector<bool> buffers,
+                                                               size_t frozen_bytes) {
+  const MemoryPlan plan =
+      FEDAGG_TRY(PlanMemory(setup, pipeline, global->schema(), buffers, frozen_bytes));
   pipeline.streams = plan.streams;
   std::unique_ptr<RoundAggregator> made(new RoundAggregator());
   made->store_ = UpdateStore::Make(global->shared_schema(), plan.store);
@@ -29,15 +32,22 @@ Result<std::unique_ptr<RoundAggregator>> RoundAggregator::Make(const Aggregation
   made->selector_.emplace(*made->aggregator_, made->paged_backends_, setup.expected_updates,
                           setup.estimate);
   made->adds_by_name_ = setup.deterministic && plan.streams;
+  made->version_bytes_ = plan.version_bytes;
   made->global_ = std::move(global);
   made->buffers_ = std::move(buffers);
   return made;
 }
 
-void RoundAggregator::Add(const std::string& client, double weight, Update update) {
+void RoundAggregator::Add(const std::string& client, double weight, Update update,
+                          const SealedModel& stale_base) {
   if (!round_) {
     round_ = Round();
     round_->status = BeginRound();
+  }
+  if (round_->status.ok() && stale_base != nullptr) {
+    // The model's infinities may have changed since, so a stale update leaves them as they are.
+    update.replaced.clear();
+    round_->status = Rebase(*update.model, *stale_base, *global_, buffers_);
   }
   if (!round_->status.ok()) return;
   ++round_->updates;
@@ -53,11 +63,12 @@ void RoundAggregator::Add(const std::string& client, double weight, Update updat
   update.model->Evict();
 }
 
-RoundOutcome RoundAggregator::Finish() {
+RoundOutcome RoundAggregator::Finish(double step_scale) {
   if (!round_) round_ = Round();
   RoundOutcome outcome = round_->status.ok()
-                             ? FinishOrRecover()
+                             ? FinishOrRecover(step_scale)
                              : RoundOutcome{round_->status.error(), selector_->current()};
+  if (!round_->status.ok()) aggregator_->Discard();
   Result<RoundResult>& result = outcome.aggregate;
   if (result.ok()) {
     if (fixed_->has_infinities()) result->model = RestoreInfinities(*result->model);
@@ -101,9 +112,9 @@ void RoundAggregator::AddHeldUpdates() {
   }
 }
 
-RoundOutcome RoundAggregator::FinishOrRecover() {
+RoundOutcome RoundAggregator::FinishOrRecover(double step_scale) {
   if (adds_by_name_) AddHeldUpdates();
-  RoundOutcome outcome{aggregator_->Finish(), selector_->current()};
+  RoundOutcome outcome{aggregator_->Finish(step_scale), selector_->current()};
   if (outcome.aggregate.ok()) return outcome;
   switch (selector_->OnFailure(outcome.aggregate.error())) {
     case Failover::kNotNeeded:
@@ -116,7 +127,7 @@ RoundOutcome RoundAggregator::FinishOrRecover() {
       break;
     case Failover::kMovedToCpu:
       AddHeldUpdates();
-      return {aggregator_->Finish(), selector_->current()};
+      return {aggregator_->Finish(step_scale), selector_->current()};
   }
   return outcome;
 }

@@ -31,10 +31,12 @@ struct RoundOutcome {
 class RoundAggregator {
  public:
   // `global` is the model that the first round starts from. `buffers` has one flag for each tensor.
-  // `pipeline` is used instead of the pipeline in `setup`. `setup` must outlive the result.
+  // `pipeline` is used instead of the pipeline in `setup`. `setup` must outlive the result. See
+  // PlanMemory for `frozen_bytes`.
   static Result<std::unique_ptr<RoundAggregator>> Make(const AggregationSetup& setup,
                                                        Pipeline pipeline, SealedModel global,
-                                                       std::vector<bool> buffers);
+                                                       std::vector<bool> buffers,
+                                                       size_t frozen_bytes = 0);
 
   // Use these to save or restore the pipeline's state, and to report the back end.
   Aggregator& aggregator() { return *aggregator_; }
@@ -42,14 +44,20 @@ class RoundAggregator {
 
   const std::vector<bool>& buffers() const { return buffers_; }
 
+  const SealedModel& global() const { return global_; }
+  size_t version_bytes() const { return version_bytes_; }  // See MemoryPlan.
+
   // Where the updates of the next round must be uploaded to.
   UploadTarget target() const { return {store_, fixed_}; }
 
-  // Each client adds at most one update in a round.
-  void Add(const std::string& client, double weight, Update update);
+  // Each client adds at most one update in a round. If the update started from an older model than
+  // global(), `stale_base` is that model, and the update's step is applied to global().
+  void Add(const std::string& client, double weight, Update update,
+           const SealedModel& stale_base = nullptr);
 
-  // Ends the round, even if it fails. On success the next round starts from the result.
-  RoundOutcome Finish();
+  // Ends the round, even if it fails. On success the next round starts from the result. See
+  // Aggregator::Finish for `step_scale`.
+  RoundOutcome Finish(double step_scale = 1);
 
   // Ends the round without a result.
   void Discard();
@@ -62,7 +70,7 @@ class RoundAggregator {
 
   // The state of one round, from its first update to its end.
   struct Round {
-    Status status;  // The result of BeginRound. The aggregator keeps the errors that come later.
+    Status status;  // The first error before an update reached the aggregator.
     size_t updates = 0;
     // The updates that have yet to be added in order of name, or may have to be added again.
     std::map<std::string, HeldUpdate> held;
@@ -75,13 +83,14 @@ class RoundAggregator {
 
   Status BeginRound();
   void AddHeldUpdates();
-  RoundOutcome FinishOrRecover();
+  RoundOutcome FinishOrRecover(double step_scale);
   SealedModel RestoreInfinities(const Model& aggregate);
 
   std::vector<bool> buffers_;
   SealedModel global_;  // With its infinities. The aggregator sees only a finite copy.
   std::shared_ptr<UpdateStore> store_;
   std::shared_ptr<const FixedValues> fixed_;
+  size_t version_bytes_ = 0;
   Backends paged_backends_;
   std::unique_ptr<Aggregator> aggregator_;
   std::optional<BackendSelector> selector_;

@@ -9,6 +9,7 @@
 #include "core/backend/loader.h"
 #include "core/net/address.h"
 #include "proto/flower/limits.h"
+#include "server/config/compression_plan.h"
 #include "server/config/memory_budget.h"
 #include "server/config/run_hooks.h"
 #include "server/config/security.h"
@@ -76,6 +77,7 @@ struct ServerConfig {
 
   RunPlan plan;
   PipelineSpec pipeline;
+  CompressionPlan compression;
   BackendOptions backend;
   std::optional<uint64_t> seed;
   std::optional<std::filesystem::path> initial_model;

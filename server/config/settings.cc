@@ -39,14 +39,17 @@ Settings WithoutEmpty(Settings settings) {
   return settings;
 }
 
-// The settings that decide which clients take part, and what they are asked to do.
-Settings SettingsOfCohorts(const RunPlan& plan) {
+// The settings that decide which clients take part, and what they are sent.
+Settings SettingsOfCohorts(const RunPlan& plan, const CompressionPlan& compression) {
   const SelectionPlan& selection = plan.selection;
   std::vector<std::string> classes;
   classes.reserve(selection.classes.size());
   for (const auto& [name, members] : selection.classes) {
     classes.push_back(name + '=' + members.text());
   }
+  ScalarMap codecs;
+  for (const auto& [name, codec] : compression.by_class) codecs[name] = std::string(NameOf(codec));
+  const Codec codec = compression.codec;
   const Policy policy = selection.policy();
   const auto& rank = selection.rank_by;
   return {{"select", std::string(policy == Policy::kRandom ? "" : NameOf(policy))},
@@ -55,6 +58,8 @@ Settings SettingsOfCohorts(const RunPlan& plan) {
           {"fair-share", UnlessDefault(selection.fair_share, 0.0)},
           {"class", ToCanonicalString(classes)},
           {"class-config", ToCanonicalString(selection.class_config)},
+          {"compress", std::string(codec == Codec::kNone ? "" : NameOf(codec))},
+          {"class-compress", ToCanonicalString(codecs)},
           {"min-clients", fmt::to_string(plan.min_clients)},
           {"clients-per-round", ToCanonicalString(plan.clients_per_round)},
           {"fit-config", ToCanonicalString(plan.fit_config)},
@@ -75,6 +80,7 @@ Settings SettingsOf(const ServerConfig& config, const Model* initial_model) {
                        {"optimizer", pipeline.optimizer},
                        {"optimizer-option", ToCanonicalString(pipeline.optimizer_options)},
                        {"buffers", pipeline.buffers ? ToCanonicalString(*pipeline.buffers) : ""},
+                       {"frozen", ToCanonicalString(config.compression.frozen)},
                        {plan.monitored.maximize ? "maximize" : "minimize", plan.monitored.figure},
                        {kSeedSetting, ToCanonicalString(config.seed)}};
   // A ServerApp makes another random model at each start, so its model cannot identify a run.
@@ -82,7 +88,7 @@ Settings SettingsOf(const ServerConfig& config, const Model* initial_model) {
     settings[kInitialModelSetting] = fmt::format("(checksum {:016x})", Digest(*initial_model));
   }
   if (plan.deterministic) {  // Also record every other setting that the model's bytes depend on.
-    settings.merge(SettingsOfCohorts(plan));
+    settings.merge(SettingsOfCohorts(plan, config.compression));
     const auto& budget = config.memory_budget;
     settings.merge(
         Settings{{"deterministic", "true"},
@@ -98,9 +104,11 @@ Settings DescribeRun(const ServerConfig& config, Settings of_checkpoint) {
   const RunPlan& plan = config.plan;
   const RunPlan defaults;
   of_checkpoint.insert(config.other_settings.begin(), config.other_settings.end());
-  of_checkpoint.merge(SettingsOfCohorts(plan));
+  of_checkpoint.merge(SettingsOfCohorts(plan, config.compression));
   of_checkpoint.merge(Settings{
       {"rounds", fmt::to_string(plan.rounds)},
+      {"concurrency", ToCanonicalString(plan.concurrency)},
+      {"max-staleness", ToCanonicalString(plan.max_staleness)},
       {"quorum", ToCanonicalString(plan.quorum)},
       {"over-select", UnlessDefault(plan.selection.over_select, defaults.selection.over_select)},
       {"evaluate-every", UnlessDefault(plan.evaluate_every, defaults.evaluate_every)},

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/log/log.h"
+#include "server/config/combinations.h"
 #include "server/config/task_config.h"
 
 namespace fedagg {
@@ -39,13 +40,6 @@ Status CheckClassConfig(const SelectionPlan& plan) {
 Status CheckSelection(const RunPlan& plan) {
   const SelectionPlan& selection = plan.selection;
   FEDAGG_TRY(CheckClassConfig(selection));
-  if (const std::string flag = TimedFlag(selection); plan.deterministic && !flag.empty()) {
-    return Fail("{} depends on timing, so a --deterministic run cannot have it", flag);
-  }
-  if (selection.by_hook && (selection.fair_share > 0 || selection.select)) {
-    return Fail("{} cannot choose clients beside a select hook",
-                selection.select ? "--select" : "--fair-share");
-  }
   if (plan.clients_per_round) return {};
   if (selection.over_select > 1 || selection.fair_share > 0) {
     return Fail("{} needs --clients-per-round: without it, every free client is chosen",
@@ -55,6 +49,23 @@ Status CheckSelection(const RunPlan& plan) {
     LogWarning(
         "--select {} changes nothing without --clients-per-round: every free client is chosen",
         NameOf(selection.policy()));
+  }
+  return {};
+}
+
+Status CheckConcurrency(const RunPlan& plan) {
+  if (plan.max_staleness && !plan.concurrency) return Fail("--max-staleness needs --concurrency");
+  if (plan.concurrency && !plan.clients_per_round) {
+    return Fail("--concurrency needs --clients-per-round: the number of updates that make a round");
+  }
+  return {};
+}
+
+Status CheckClassCodecs(const ServerConfig& config) {
+  for (const auto& [name, codec] : config.compression.by_class) {
+    if (std::ranges::count(config.plan.selection.classes, name, &HardwareClass::name) == 0) {
+      return Fail("--class-compress names '{}', but there is no such --class", name);
+    }
   }
   return {};
 }
@@ -73,10 +84,7 @@ Status CheckHostSettings(const ServerConfig& config) {
   if (config.evaluate_command && config.hooks.evaluate) {
     return Fail("give --evaluate-command or an evaluate hook, not both");
   }
-  if (!config.is_simulation) return {};
-  if (config.flower.app) return Fail("a simulation cannot have --flower-app");
-  if (config.plan.wait_for_commands) return Fail("a simulation cannot have --wait-for-commands");
-  if (config.out) return {};
+  if (!config.is_simulation || config.out) return {};
   if (config.evaluate_command) return Fail("--evaluate-command needs --out, to read the model");
   if (config.http.address) return Fail("--http needs --out, from which the status page is read");
   return {};
@@ -96,20 +104,15 @@ Status CheckFlowerOptions(const ServerConfig& config) {
 
 }  // namespace
 
-std::string TimedFlag(const SelectionPlan& plan) {
-  if (plan.policy() == Policy::kSpeed || plan.policy() == Policy::kOort) {
-    return fmt::format("--select {}", NameOf(plan.policy()));
-  }
-  if (plan.over_select > 1) return "--over-select";
-  return plan.refresh_every > 0 ? "--refresh-properties" : "";
-}
-
 Status CheckPlan(const ServerConfig& config, const Pipeline& pipeline) {
   const RunPlan& plan = config.plan;
+  FEDAGG_TRY(CheckCombinations(config));
   FEDAGG_TRY(CheckMonitoredMetric(config));
   FEDAGG_TRY(CheckHostSettings(config));
   FEDAGG_TRY(CheckFlowerOptions(config));
   FEDAGG_TRY(CheckSelection(plan));
+  FEDAGG_TRY(CheckConcurrency(plan));
+  FEDAGG_TRY(CheckClassCodecs(config));
   if (config.http.admin_token && !config.http.address)
     return Fail("--admin-token-file needs --http");
   FEDAGG_TRY(CheckTaskConfigs(plan));

@@ -8,7 +8,4 @@ namespace fedagg {
 // `pipeline` is the pipeline that was made from `config.pipeline`.
 Status CheckPlan(const ServerConfig& config, const Pipeline& pipeline);
 
-// Returns a flag that makes the cohorts depend on timing, or empty text if there is none.
-std::string TimedFlag(const SelectionPlan& plan);
-
 }  // namespace fedagg

@@ -1,6 +1,7 @@
 #include "server/coordinator/client_registry.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "proto/client_name.h"
 
@@ -31,8 +32,9 @@ void ClientRegistry::Remove(const Connection& connection) {
   index_.Find(connection.name)->connection = nullptr;
   // No client can return under a name that the server gave it. So keep the history of such a name
   // only if the client took part.
-  const bool took_part =
-      History(connection.name).selected > 0 || record_.initial_parameters_from == connection.name;
+  const ClientRecord& history = History(connection.name);
+  const bool took_part = history.selected > 0 || history.stats.last_selected > 0 ||
+                         record_.initial_parameters_from == connection.name;
   if (connection.name.starts_with(kUnnamedPrefix) && !took_part) Erase(connection.name);
   connections_.erase(ConnectionId{connection.id});
 }
@@ -145,6 +147,26 @@ std::vector<Candidate> ClientRegistry::Candidates() const {
                             history->stats, history->trains);
   }
   return candidates;
+}
+
+// This is a Fisher-Yates shuffle that stores only the positions that it has changed.
+void ClientRegistry::VisitFreeAtRandom(Random& random,
+                                       const std::function<bool(Connection&)>& visit) {
+  const std::vector<Entry>& entries = index_.Sorted();
+  std::unordered_map<size_t, size_t> moved;
+  const auto entry_at = [&](size_t position) {
+    const auto found = moved.find(position);
+    return found != moved.end() ? found->second : position;
+  };
+  for (size_t left = entries.size(); left > 0; --left) {
+    const size_t position = random.Below(left);
+    const auto& [name, name_hash, history, connection] = entries[entry_at(position)];
+    const size_t last = entry_at(left - 1);
+    moved[position] = last;
+    const bool is_free = connection != nullptr && connection->introduced && !connection->task &&
+                         !connection->profile.unmet && history->trains;
+    if (is_free && !visit(*connection)) return;
+  }
 }
 
 std::vector<std::string> ClientRegistry::EvaluateOnlyClients() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -114,6 +115,10 @@ class ClientRegistry {
 
   // Every client that is not retired, sorted by name. Valid until the registry changes.
   std::vector<Candidate> Candidates() const;
+
+  // Calls `visit` for the clients that could take a fit now, in a uniformly random order, until it
+  // returns false. The time that this takes follows the number of clients that it looks at.
+  void VisitFreeAtRandom(Random& random, const std::function<bool(Connection&)>& visit);
 
   // The names of all connections. Clients that do not meet --require come last.
   std::vector<std::string> StrongestFirst() const;

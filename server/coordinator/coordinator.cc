@@ -7,6 +7,7 @@
 #include "core/text/units.h"
 #include "server/coordinator/fleet_status.h"
 #include "server/coordinator/poll_stage.h"
+#include "server/coordinator/rounds/async_round.h"
 #include "server/coordinator/rounds/sync_round.h"
 #include "server/coordinator/shutdown_stage.h"
 #include "server/coordinator/startup_stage.h"
@@ -50,6 +51,7 @@ Coordinator::Coordinator(RunPlan plan, TimePoint now, std::optional<CoordinatorS
       membership_(Membership::Make(plan_, clients_, MembersOf(saved))),
       admission_(plan_, step_, clients_, *membership_),
       progress_(plan_, step_, clients_, *membership_, std::move(saved)),
+      pool_(plan_, step_, clients_, *membership_),
       commands_(plan_, step_, clients_, progress_) {
   if (plan_.wait_for_commands) {
     Start<IdleStage>(step_);
@@ -111,7 +113,7 @@ void Coordinator::On(const event::Replied& replied) {
   } else if (!was_awaited) {
     const std::string& name = connection->name;
     RecordLateAnswer(step_, name, clients_.ChangeHistory(name), *task, replied.answer);
-    auto* round = StageAs<SyncRound>();
+    auto* round = StageAs<Round>();
     if (round != nullptr) {
       round->OnLateAnswer(name);
     } else {
@@ -171,8 +173,7 @@ bool Coordinator::ReplaceStageIfEnded() {
   if (end->ends_run) {
     EndRun();
   } else if (progress_.awaits_evaluation()) {
-    Start<SyncRound>(plan_, step_, clients_, *membership_, progress_)
-        .Resume(termination_.is_immediate());
+    StartRound().Resume(termination_.is_immediate());
   } else {
     StartNextStage();
   }
@@ -186,7 +187,7 @@ void Coordinator::StartNextStage() {
   }
   const std::optional<Command::Kind> command = commands_.current();
   if (!plan_.wait_for_commands || command == Command::kTrain) {
-    Start<SyncRound>(plan_, step_, clients_, *membership_, progress_).Begin();
+    StartRound().Begin();
   } else if (command == Command::kSync || command == Command::kEval) {
     Start<PollStage>(plan_, step_, clients_, commands_, progress_.round());
   } else {
@@ -195,8 +196,15 @@ void Coordinator::StartNextStage() {
   }
 }
 
+Round& Coordinator::StartRound() {
+  const Round::Parts parts{plan_, step_, clients_, *membership_, progress_};
+  if (plan_.concurrency) return Start<AsyncRound>(parts, pool_);
+  return Start<SyncRound>(parts);
+}
+
 void Coordinator::EndRun() {
   termination_.StopNow();
+  pool_.Abandon();
   commands_.OnRunEnded(termination_.outcome());
   Start<ShutdownStage>(
       plan_, step_, clients_,
@@ -240,7 +248,7 @@ RunSnapshot Coordinator::Snapshot(TimePoint now) const {
                        .fleet = clients_.WholeRecord(),
                        .connected = ClientStatuses(clients_, now)};
   if (const auto* shutdown = StageAs<ShutdownStage>()) snapshot.state = shutdown->state();
-  if (const auto* round = StageAs<SyncRound>()) snapshot.open_attempt = round->RecordAt(now);
+  if (const auto* round = StageAs<Round>()) snapshot.open_attempt = round->RecordAt(now);
   if (!termination_.outcome().ok()) snapshot.reason = termination_.outcome().error().message;
   if (stage_->phase() != Phase::kFinished) snapshot.waiting_for = WaitingFor();
   if (const auto end = EndOfWait()) snapshot.seconds_left = std::max(0.0, Seconds(*end - now));

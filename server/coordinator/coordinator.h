@@ -12,6 +12,8 @@
 #include "server/coordinator/membership.h"
 #include "server/coordinator/messages.h"
 #include "server/coordinator/plan.h"
+#include "server/coordinator/rounds/fit_pool.h"
+#include "server/coordinator/rounds/round.h"
 #include "server/coordinator/run_progress.h"
 #include "server/coordinator/run_stage.h"
 #include "server/coordinator/snapshot.h"
@@ -74,6 +76,7 @@ class Coordinator {
 
   bool ReplaceStageIfEnded();
   void StartNextStage();
+  Round& StartRound();
   void EndRun();
   void Interrupt(const std::string& reason);
 
@@ -87,6 +90,7 @@ class Coordinator {
   const std::unique_ptr<Membership> membership_;
   Admission admission_;
   RunProgress progress_;
+  FitPool pool_;  // It stays empty unless the rounds are asynchronous.
   ActiveCommand commands_;
   Termination termination_;
   std::unique_ptr<RunStage> stage_;

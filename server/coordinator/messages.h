@@ -67,6 +67,8 @@ struct TaskResponse {
   std::shared_ptr<const ModelSummary> summary;
   std::string mismatch;
 
+  std::string codec;  // The codec in which an update arrived. Empty if it had none.
+
   std::shared_ptr<const OfferedPlan> plan;  // Set for kPlan.
 };
 
@@ -167,6 +169,7 @@ struct Assign {
   TaskId task;
   TaskKind kind;
   ScalarMap config;
+  std::string hardware_class;  // The client's. Empty if it is in no class.
 };
 
 // Tell these clients that the run is over.
@@ -205,11 +208,28 @@ struct AcceptUpdate {
   double weight;
 };
 
+// Keep this step's tensors, and the model that they started from, until one of the next two effects
+// names the client. A client has at most one such update.
+struct HoldUpdate {
+  std::string client;
+};
+
+// Add the client's held update to the round, as a step from the global model.
+struct AcceptHeldUpdate {
+  std::string client;
+  double weight;
+};
+
+struct DropHeldUpdate {
+  std::string client;
+};
+
 // Make the next global model from the updates that the state lists as accepted. Commit the model
 // together with the state. The state describes the run as it will be if the commit succeeds.
 struct Aggregate {
   TaskId task;
   CoordinatorState run_state;
+  double step_scale = 1;  // The step from the global model to the aggregate is multiplied by this.
 };
 
 // Have the server evaluate the global model.
@@ -277,6 +297,7 @@ struct Finish {
 // Effects must be carried out in order.
 using Effect = std::variant<effect::Assign, effect::Dismiss, effect::Disconnect, effect::AdoptPlan,
                             effect::HoldParameters, effect::AdoptInitialModel, effect::AcceptUpdate,
+                            effect::HoldUpdate, effect::AcceptHeldUpdate, effect::DropHeldUpdate,
                             effect::Aggregate, effect::EvaluateModel, effect::SelectCohort,
                             effect::DiscardUpdates, effect::ShowFleet, effect::SaveFleet,
                             effect::SaveRound, effect::SaveEvaluation, effect::KeepModel,

@@ -52,6 +52,8 @@ struct RunPlan {
   size_t min_clients = 2;
   size_t max_clients = 10'000;
   std::optional<size_t> clients_per_round;
+  std::optional<size_t> concurrency;  // Set for asynchronous rounds.
+  std::optional<uint64_t> max_staleness;
   std::optional<size_t> quorum;
   size_t max_failed_rounds = 3;
   uint64_t evaluate_every = 1;

@@ -38,11 +38,12 @@ enum class TaskEnd {
   kDisconnected,
   kOutrun,
   kStopped,
+  kStale,
 };
 
 inline constexpr auto kTaskEndNames =
     std::to_array<std::string_view>({"open", "accepted", "invalid", "failed", "unimplemented",
-                                     "timeout", "disconnected", "outrun", "stopped"});
+                                     "timeout", "disconnected", "outrun", "stopped", "stale"});
 
 inline std::string_view NameOf(TaskEnd end) { return kTaskEndNames.at(static_cast<size_t>(end)); }
 
@@ -50,7 +51,7 @@ inline std::string_view NameOf(TaskEnd end) { return kTaskEndNames.at(static_cas
 struct TaskSpan {
   std::string client;
   TaskKind kind;
-  double start = 0;    // From the start of the attempt until the task was sent.
+  double start = 0;    // From the start of the attempt until the task was sent. It may be negative.
   double execute = 0;  // From then until the answer began to arrive.
   double fetch = 0;    // From then until the whole answer had arrived.
   TaskEnd end = TaskEnd::kOpen;
@@ -91,6 +92,8 @@ struct ClientResult {
   ScalarMap metrics;
   double seconds = 0;
   std::optional<double> share;  // Its share of the round's weight, if the rule weighs updates.
+  std::string codec;            // The codec in which an update arrived. Empty if it had none.
+  double discount = 1;          // The weight of a stale update is multiplied by this.
 };
 
 struct Rejection {
@@ -145,6 +148,8 @@ struct RoundRecord {
   std::vector<std::string> selected;
   Selection selection;
   TaskResults fit;
+  // In an asynchronous round: for each accepted update, how many rounds old its model was.
+  std::map<std::string, uint64_t> staleness;
   RuleOutcome rule;
   TaskResults evaluation;
   std::optional<ServerEvaluation> server;

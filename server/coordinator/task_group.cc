@@ -11,7 +11,7 @@
 namespace fedagg {
 
 void TaskGroup::Send(Connection& connection) {
-  SendTask(step_, connection, spec_.kind, ConfigFor(connection));
+  SendTask(step_, connection, spec_.kind, TaskConfig(plan_, connection, spec_.kind, spec_.round));
   awaited_.insert(connection.id);
   connection.task->span = collected_.timeline.size();
   collected_.timeline.push_back({connection.name, spec_.kind, Seconds(step_.now() - spec_.origin)});
@@ -23,17 +23,6 @@ void TaskGroup::SendAgain(Connection& connection) {
   Send(connection);
 }
 
-ScalarMap TaskGroup::ConfigFor(const Connection& connection) const {
-  // Flower's clients get a sync as an evaluation, and may read the same keys.
-  ScalarMap config = spec_.kind == TaskKind::kFit
-                         ? FitConfigFor(connection.profile, plan_.selection, plan_.fit_config)
-                         : plan_.evaluate_config;
-  const auto round = static_cast<int64_t>(spec_.round);
-  config[std::string(kRoundKey)] = round;
-  for (const std::string& key : plan_.round_keys) config[key] = round;
-  return config;
-}
-
 void TaskGroup::OnAnswer(const Connection& connection, const OpenTask& task, const Answer& answer,
                          const std::function<void(const ClientResult&)>& on_accepted) {
   FEDAGG_CHECK(awaited_.contains(connection.id));
@@ -43,7 +32,7 @@ void TaskGroup::OnAnswer(const Connection& connection, const OpenTask& task, con
   EndSpan(task, end);
   if (!result.ok()) return Reject(connection.name, end, result.error().message);
   if (on_accepted) on_accepted(*result);
-  WarnOfNonFiniteMetric(connection.name, result->metrics);
+  WarnOfNonFiniteMetric(step_, spec_.round, connection.name, result->metrics);
   collected_.results.accepted.emplace(connection.name, *std::move(result));
 }
 
@@ -112,15 +101,6 @@ void TaskGroup::RejectAwaited(TaskEnd end, const std::string& reason) {
     const Connection& connection = *clients_.Find(id);
     EndSpan(*connection.task, end);
     Reject(connection.name, end, reason);
-  }
-}
-
-void TaskGroup::WarnOfNonFiniteMetric(const std::string& name, const ScalarMap& metrics) {
-  for (const auto& [key, value] : metrics) {
-    if (!std::holds_alternative<double>(value) || AsNumber(value)) continue;
-    step_.Warn("round {}: {} of {} is {}, and is left out of the mean", spec_.round, key, name,
-               ToString(value));
-    return;  // One line for each answer is enough.
   }
 }
 

@@ -22,6 +22,12 @@ class TaskGroup {
   };
 
   struct Collected {
+    // Replaces a record's results with these, and appends to its timeline.
+    void AddTo(TaskResults& record_results, std::vector<TaskSpan>& record_timeline) const {
+      record_results = results;
+      record_timeline.insert(record_timeline.end(), timeline.begin(), timeline.end());
+    }
+
     TaskResults results;  // Without the means. See FinishResults.
     std::vector<TaskSpan> timeline;
   };
@@ -66,11 +72,9 @@ class TaskGroup {
   Collected collected() && { return std::move(collected_); }
 
  private:
-  ScalarMap ConfigFor(const Connection& connection) const;
   void EndSpan(const OpenTask& task, TaskEnd end);
   void Reject(const std::string& name, TaskEnd end, std::string reason);
   void RejectAwaited(TaskEnd end, const std::string& reason);
-  void WarnOfNonFiniteMetric(const std::string& name, const ScalarMap& metrics);
 
   const RunPlan& plan_;
   StepContext& step_;

@@ -53,7 +53,8 @@ Result<ClientResult> ValidateAnswer(TaskKind kind, const Answer& answer, double 
     if (std::isnan(*response->loss)) return Fail("the loss is NaN");
     if (std::isinf(*response->loss)) return Fail("the loss is infinite");
   }
-  return ClientResult{response->examples, response->loss, response->values, seconds};
+  return ClientResult{response->examples, response->loss, response->values, seconds, {},
+                      response->codec};
 }
 
 bool HasExamples(const TaskResults& results) {
@@ -84,13 +85,15 @@ void FinishResults(TaskResults& results) {
   }
 }
 
+double WeightOf(const ClientResult& result, double weight_cap) {
+  return result.discount * std::min(static_cast<double>(result.examples), weight_cap);
+}
+
 void ComputeShares(TaskResults& results, double weight_cap) {
-  const auto weight = [&](const ClientResult& result) {
-    return std::min(static_cast<double>(result.examples), weight_cap);
-  };
   double total = 0;
-  for (const auto& [client, result] : results.accepted) total += weight(result);
-  for (auto& [client, result] : results.accepted) result.share = weight(result) / total;
+  for (const auto& [client, result] : results.accepted) total += WeightOf(result, weight_cap);
+  for (auto& [client, result] : results.accepted)
+    result.share = WeightOf(result, weight_cap) / total;
 }
 
 }  // namespace fedagg

@@ -25,6 +25,9 @@ bool HasExamples(const TaskResults& results);
 // Computes the means of the accepted results, and sorts the rejections by name.
 void FinishResults(TaskResults& results);
 
+// The weight of an update under a rule that weighs updates by their examples.
+double WeightOf(const ClientResult& result, double weight_cap);
+
 // Gives each accepted update its share of the weight. HasExamples must be true.
 void ComputeShares(TaskResults& results, double weight_cap);
 

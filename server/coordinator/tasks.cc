@@ -24,10 +24,22 @@ void LogRemarks(StepContext& step, Connection& connection, const TaskResponse& r
 
 }  // namespace
 
+ScalarMap TaskConfig(const RunPlan& plan, const Connection& connection, TaskKind kind,
+                     uint64_t round) {
+  // Flower's clients get a sync as an evaluation, and may read the same keys.
+  ScalarMap config = kind == TaskKind::kFit
+                         ? FitConfigFor(connection.profile, plan.selection, plan.fit_config)
+                         : plan.evaluate_config;
+  config[std::string(kRoundKey)] = static_cast<int64_t>(round);
+  for (const std::string& key : plan.round_keys) config[key] = static_cast<int64_t>(round);
+  return config;
+}
+
 void SendTask(StepContext& step, Connection& connection, TaskKind kind, ScalarMap config) {
   FEDAGG_CHECK(!connection.task);
   connection.task = {step.NewTaskId(), kind, step.now()};
-  step.Emit(effect::Assign{connection.id, connection.task->id, kind, std::move(config)});
+  step.Emit(effect::Assign{connection.id, connection.task->id, kind, std::move(config),
+                           connection.profile.hardware_class});
 }
 
 std::optional<OpenTask> CloseTask(StepContext& step, Connection& connection,
@@ -52,6 +64,23 @@ void RecordLateAnswer(StepContext& step, const std::string& name, ClientRecord& 
 
   // The round counted an outrun fit neither as a failure nor as a success, so count it now.
   if (task.outrun) history.stats.failures = result.ok() ? 0 : history.stats.failures + 1;
+}
+
+void WarnOfNonFiniteMetric(StepContext& step, uint64_t round, const std::string& name,
+                           const ScalarMap& metrics) {
+  for (const auto& [key, value] : metrics) {
+    if (!std::holds_alternative<double>(value) || AsNumber(value)) continue;
+    step.Warn("round {}: {} of {} is {}, and is left out of the mean", round, key, name,
+              ToString(value));
+    return;  // One line for each answer is enough.
+  }
+}
+
+void MarkAsEvaluator(StepContext& step, ClientRegistry& clients, Quorum& quorum,
+                     const std::string& name) {
+  step.Info("{} has no fit, so it only evaluates, and is outside the quorum", name);
+  clients.ChangeHistory(name).trains = false;
+  quorum.OnEvaluatorFound(name);
 }
 
 std::string NoAnswerWithin(Duration timeout) {

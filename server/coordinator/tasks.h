@@ -5,10 +5,15 @@
 #include <string>
 
 #include "server/coordinator/client_registry.h"
+#include "server/coordinator/quorum.h"
 #include "server/coordinator/step_context.h"
 
 // Functions for one task on one connection, from the request to the answer.
 namespace fedagg {
+
+// The config of a task that carries the model.
+ScalarMap TaskConfig(const RunPlan& plan, const Connection& connection, TaskKind kind,
+                     uint64_t round);
 
 // The connection must have no open task.
 void SendTask(StepContext& step, Connection& connection, TaskKind kind, ScalarMap config = {});
@@ -22,6 +27,13 @@ std::optional<OpenTask> CloseTask(StepContext& step, Connection& connection,
 // how fast the client is.
 void RecordLateAnswer(StepContext& step, const std::string& name, ClientRecord& history,
                       const OpenTask& task, const Answer& answer);
+
+void WarnOfNonFiniteMetric(StepContext& step, uint64_t round, const std::string& name,
+                           const ScalarMap& metrics);
+
+// Call it when a client reports that it has no fit.
+void MarkAsEvaluator(StepContext& step, ClientRegistry& clients, Quorum& quorum,
+                     const std::string& name);
 
 // The reason that is recorded for a task that is overdue.
 std::string NoAnswerWithin(Duration timeout);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <vector>
 
 #include "core/text/text.h"
@@ -130,6 +131,10 @@ std::string ProgressLine(const RoundRecord& record, uint64_t rounds) {
   if (record.failure) return fmt::format("{}failed: {}\n", line, EscapeControl(*record.failure));
 
   line += fmt::format("updates {}/{}", record.fit.accepted.size(), record.selected.size());
+  if (!record.staleness.empty()) {
+    line +=
+        fmt::format("  max staleness {}", std::ranges::max(std::views::values(record.staleness)));
+  }
   if (!record.rule.kept.empty()) line += fmt::format("  kept {}", record.rule.kept.size());
   line += FormatFigures(record.evaluation, record.server);
   if (const auto why = WhyNoEvaluation(record))

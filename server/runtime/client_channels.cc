@@ -26,9 +26,10 @@ bool ClientChannels::Add(const event::Joined& joined, std::shared_ptr<ClientChan
   return true;
 }
 
-void ClientChannels::SetModel(GlobalModel model) {
+void ClientChannels::SetModel(PublishedModel model) {
+  const SealedModel& old = model_.exact.values;
   const bool has_new_layout =
-      model_.values == nullptr || model_.values->shared_schema() != model.values->shared_schema();
+      old == nullptr || old->shared_schema() != model.exact.values->shared_schema();
   model_ = std::move(model);
   encodings_.clear();
   if (!has_new_layout) return;
@@ -42,22 +43,35 @@ Result<Task> ClientChannels::MakeTask(effect::Assign assign, UploadTarget target
             .config = std::move(assign.config),
             .target = std::move(target)};
   if (CarriesModel(assign.kind)) {
-    if (!model_.values->schema().ordered() && !peer.channel->takes_names()) return NeedsNames();
-    task.model = model_;
-    task.encoding = EncodingFor(*peer.channel, assign.kind);
+    if (!model().values->schema().ordered() && !peer.channel->takes_names()) return NeedsNames();
+    const GlobalModel& sent = ModelFor(peer, assign);
+    task.model = sent;
+    task.encoding = EncodingFor(*peer.channel, sent, assign.kind);
   }
-  peer.task = {assign.task, assign.kind, Clock::now()};
+  const bool keeps_base = is_asynchronous_ && assign.kind == TaskKind::kFit;
+  peer.task = {assign.task, assign.kind, Clock::now(), keeps_base ? model_.base : nullptr};
   return task;
 }
 
-std::optional<TaskKind> ClientChannels::OnReplied(const event::Replied& replied) {
+// A sync delivers the model for the site to keep, so it always has the exact model.
+const GlobalModel& ClientChannels::ModelFor(Peer& peer, const effect::Assign& assign) const {
+  const auto copy = model_.copies.find(compression_.CodecFor(assign.hardware_class));
+  if (copy == model_.copies.end() || assign.kind == TaskKind::kSync) return model_.exact;
+  if (peer.channel->compresses()) return copy->second;
+  if (!std::exchange(peer.logged_no_compression, true)) {
+    LogInfo("the client at {} cannot compress, so it moves whole models", peer.address);
+  }
+  return model_.exact;
+}
+
+std::optional<ClientChannels::SentTask> ClientChannels::OnReplied(const event::Replied& replied) {
   const auto peer = peers_.find(replied.connection);
   if (peer == peers_.end() || !peer->second.task || peer->second.task->id != replied.task)
     return std::nullopt;
-  const SentTask task = *std::exchange(peer->second.task, std::nullopt);
+  SentTask task = *std::exchange(peer->second.task, std::nullopt);
   const Duration execute = Clock::now() - task.sent - replied.fetch;
   observers_.Notify(&RunObserver::OnAnswered, task.kind, execute, replied.fetch);
-  return task.kind;
+  return task;
 }
 
 void ClientChannels::SuspendAll() {
@@ -67,21 +81,22 @@ void ClientChannels::SuspendAll() {
 
 // Returns whether it closed the channel.
 bool ClientChannels::CloseIfModelDoesNotFit(const Peer& peer) const {
-  if (model_.values == nullptr) return false;
-  const Status fits = peer.channel->CheckFits(model_.values);
+  if (model().values == nullptr) return false;
+  const Status fits = peer.channel->CheckFits(model().values);
   if (fits.ok()) return false;
   LogWarning("turned away {}: {}", peer.address, fits.error().message);
   peer.channel->Close(fits.error().message);
   return true;
 }
 
-Encoding ClientChannels::EncodingFor(const ClientChannel& channel, TaskKind kind) {
+Encoding ClientChannels::EncodingFor(const ClientChannel& channel, const GlobalModel& model,
+                                     TaskKind kind) {
   const Encoder encode = channel.encoder();
   if (encode == nullptr) return {};
-  Encoding& encoding = encodings_[encode];
+  Encoding& encoding = encodings_[&model][encode];
   if (!encoding.has_value()) {
     const TimePoint start = Clock::now();
-    encoding = encode(model_);
+    encoding = encode(model);
     observers_.Notify(&RunObserver::OnPrepared, kind, Clock::now() - start);
   }
   return encoding;

@@ -5,6 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "server/aggregation/published_model.h"
+#include "server/config/compression_plan.h"
 #include "server/observe/observer.h"
 #include "server/transport/channel.h"
 
@@ -14,11 +16,24 @@ namespace fedagg {
 // event loop uses it.
 class ClientChannels {
  public:
-  // `model` has no values if the run has no model yet. `observers` must outlive this object.
-  ClientChannels(GlobalModel model, const RunObservers& observers)
-      : model_(std::move(model)), observers_(observers) {}
+  // A task that a client was sent.
+  struct SentTask {
+    TaskId id;
+    TaskKind kind;
+    TimePoint sent;
+    SealedModel base;  // See PublishedModel. It is kept only for the fits of asynchronous rounds.
+  };
 
-  const GlobalModel& model() const { return model_; }
+  // `model` has no values if the run has no model yet. `observers` must outlive this object.
+  ClientChannels(GlobalModel model, CompressionPlan compression, bool is_asynchronous,
+                 const RunObservers& observers)
+      : model_{std::move(model)},
+        compression_(std::move(compression)),
+        is_asynchronous_(is_asynchronous),
+        observers_(observers) {}
+
+  const GlobalModel& model() const { return model_.exact; }
+  const SealedModel& base() const { return model_.base; }
   size_t size() const { return peers_.size(); }
   bool is_suspended() const { return suspended_; }
   const std::shared_ptr<ClientChannel>& at(ConnectionId id) const { return peers_.at(id).channel; }
@@ -29,38 +44,37 @@ class ClientChannels {
   void Clear() { peers_.clear(); }
 
   // If the new model has another layout, closes each channel that cannot carry it.
-  void SetModel(GlobalModel model);
+  void SetModel(PublishedModel model);
 
   // Returns the task for the caller to send. Fails if the client could not match the model's
   // tensors.
   Result<Task> MakeTask(effect::Assign assign, UploadTarget target);
 
   // Reports to the observers how long the client took.
-  // Returns the kind of the task that was answered, or nothing if that task is not open.
-  std::optional<TaskKind> OnReplied(const event::Replied& replied);
+  // Returns the task that was answered, or nothing if that task is not open.
+  std::optional<SentTask> OnReplied(const event::Replied& replied);
 
   // Suspends every channel, and also every channel that is added later.
   void SuspendAll();
 
  private:
-  struct SentTask {
-    TaskId id;
-    TaskKind kind;
-    TimePoint sent;
-  };
-
   struct Peer {
     std::shared_ptr<ClientChannel> channel;
     std::string address;
     std::optional<SentTask> task;
+    bool logged_no_compression = false;
   };
 
   bool CloseIfModelDoesNotFit(const Peer& peer) const;
-  Encoding EncodingFor(const ClientChannel& channel, TaskKind kind);
+  const GlobalModel& ModelFor(Peer& peer, const effect::Assign& assign) const;
+  Encoding EncodingFor(const ClientChannel& channel, const GlobalModel& model, TaskKind kind);
 
-  GlobalModel model_;
+  PublishedModel model_;
+  const CompressionPlan compression_;
+  const bool is_asynchronous_;
   const RunObservers& observers_;
-  std::map<Encoder, Encoding> encodings_;  // The encodings of model_ that have been made so far.
+  // The encodings that have been made so far, of each form of `model_`.
+  std::map<const GlobalModel*, std::map<Encoder, Encoding>> encodings_;
   std::map<ConnectionId, Peer> peers_;
   bool suspended_ = false;
 };

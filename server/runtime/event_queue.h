@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/concurrency/blocking_queue.h"
+#include "server/aggregation/published_model.h"
 #include "server/transport/channel.h"
 
 namespace fedagg {
@@ -13,7 +14,7 @@ struct QueuedEvent {
   Event event = event::TimePassed{};
   Update update;                           // With event::Replied.
   std::shared_ptr<ClientChannel> channel;  // With event::Joined.
-  GlobalModel committed;                   // With event::ModelCommitted.
+  PublishedModel committed;                // With event::ModelCommitted.
   UploadTarget target;                     // With event::ModelCommitted: for that model's updates.
 };
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/aggregation/model_committer.h"
+#include "server/config/compression_plan.h"
 #include "server/config/run_hooks.h"
 #include "server/coordinator/plan.h"
 #include "server/observe/observer.h"
@@ -17,6 +18,7 @@ namespace fedagg {
 // Everything that a Runtime is made from.
 struct RunSetup {
   RunPlan plan;
+  CompressionPlan compression;
   std::string rule_name;
   Settings settings;  // For run.json.
   AggregationSetup aggregation;

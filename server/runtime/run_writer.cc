@@ -51,15 +51,16 @@ void RunWriter::Adopt(effect::AdoptInitialModel adopt, SealedModel model, size_t
   });
 }
 
-void RunWriter::Accept(effect::AcceptUpdate accept, Update update) {
-  thread_.Post([this, accept = std::move(accept), update = std::move(update)] {
-    committer_.Add(accept.client, accept.weight, update);
-  });
+void RunWriter::Accept(effect::AcceptUpdate accept, Update update, SealedModel stale_base) {
+  thread_.Post(
+      [this, accept = std::move(accept), update = std::move(update), base = std::move(stale_base)] {
+        committer_.Add(accept.client, accept.weight, update, base);
+      });
 }
 
 void RunWriter::Aggregate(effect::Aggregate aggregate, SealedModel global) {
   thread_.Post([this, aggregate = std::move(aggregate), global = std::move(global)]() mutable {
-    CommitResult commit = committer_.Finish(*global, aggregate.run_state);
+    CommitResult commit = committer_.Finish(*global, aggregate.run_state, aggregate.step_scale);
     global.reset();  // The first upload of the next round needs this memory.
     ReportCommit(aggregate.task, std::move(commit));
   });
@@ -107,7 +108,7 @@ void RunWriter::ReportCommit(TaskId task, CommitResult commit) {
     const bool can_retry = commit.recovery == RecoveryAction::kRetry;
     return events_.Post({event::AggregationFailed{task, error.message, can_retry}});
   }
-  observers_.Notify(&RunObserver::OnModel, *commit.model, committer_.buffers());
+  observers_.Notify(&RunObserver::OnModel, commit.model->exact, committer_.buffers());
   events_.Post({.event = event::ModelCommitted{task, std::move(commit.rule),
                                                commit.save_seconds.value_or(0)},
                 .committed = *std::move(commit.model),

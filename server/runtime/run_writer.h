@@ -23,7 +23,8 @@ class RunWriter {
 
   // `cohort` is how many updates a round is expected to have.
   void Adopt(effect::AdoptInitialModel adopt, SealedModel model, size_t cohort);
-  void Accept(effect::AcceptUpdate accept, Update update);
+  // See RoundAggregator::Add for `stale_base`.
+  void Accept(effect::AcceptUpdate accept, Update update, SealedModel stale_base = nullptr);
   void Aggregate(effect::Aggregate aggregate, SealedModel global);
   void DiscardUpdates();
 

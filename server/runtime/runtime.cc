@@ -38,7 +38,8 @@ Runtime::Runtime(RunSetup setup)
       settings_(setup.settings),
       coordinator_(plan_, clock_.Now(), SavedState(setup)),
       planner_(setup.planner),
-      channels_(TakeFirstModel(setup), observers_),
+      channels_(TakeFirstModel(setup), setup.compression, plan_.concurrency.has_value(),
+                observers_),
       hooks_(std::move(setup.hooks), events_),
       writer_(setup, events_, observers_) {}
 
@@ -70,7 +71,7 @@ void Runtime::Handle(QueuedEvent queued) {
   for (Effect& effect : Step(queued.event)) {
     std::visit([this](auto& what) { Do(std::move(what)); }, effect);
   }
-  update_ = {};  // If no effect took the update, this frees its slot.
+  arrived_ = {};  // If no effect took the update, this frees its slot.
   busy_since_ = TimePoint::max();
 }
 
@@ -82,8 +83,9 @@ void Runtime::TakeAttachments(QueuedEvent& queued) {
     channels_.Remove(left->connection);
     observers_.Notify(&RunObserver::OnClientLeft);
   } else if (auto* replied = std::get_if<event::Replied>(&queued.event)) {
-    update_ = std::move(queued.update);
-    if (channels_.OnReplied(*replied) == TaskKind::kPlan) ReadOfferedPlan(*replied);
+    const auto task = channels_.OnReplied(*replied);
+    arrived_ = {std::move(queued.update), task ? task->base : nullptr};
+    if (task && task->kind == TaskKind::kPlan) ReadOfferedPlan(*replied);
   } else if (std::holds_alternative<event::ModelCommitted>(queued.event)) {
     channels_.SetModel(std::move(queued.committed));
     const std::lock_guard lock(mutex_);
@@ -283,14 +285,14 @@ void Runtime::Do(const effect::AdoptPlan& adopt) {
 }
 
 void Runtime::Do(effect::HoldParameters hold) {
-  offered_[std::move(hold.client)] = std::move(update_.model);
+  offered_[std::move(hold.client)] = std::move(arrived_.update.model);
 }
 
 void Runtime::Do(effect::AdoptInitialModel adopt) {
   if (channels_.model().values == nullptr) {
     const auto& client = adopt.run_state.fleet.initial_parameters_from;
     channels_.SetModel(
-        {client ? offered_.at(*client) : *Seal(*Model::Allocate(*Schema::Make({})))});
+        {{client ? offered_.at(*client) : *Seal(*Model::Allocate(*Schema::Make({})))}});
     offered_.clear();
   }
   const size_t cohort = plan_.clients_per_round.value_or(
@@ -299,8 +301,18 @@ void Runtime::Do(effect::AdoptInitialModel adopt) {
 }
 
 void Runtime::Do(effect::AcceptUpdate accept) {
-  writer_.Accept(std::move(accept), std::move(update_));
+  writer_.Accept(std::move(accept), std::move(arrived_.update));
 }
+
+void Runtime::Do(effect::HoldUpdate hold) { held_[std::move(hold.client)] = std::move(arrived_); }
+
+void Runtime::Do(effect::AcceptHeldUpdate accept) {
+  auto [update, base] = std::move(held_.extract(accept.client).mapped());
+  if (base == channels_.base()) base.reset();
+  writer_.Accept({std::move(accept.client), accept.weight}, std::move(update), std::move(base));
+}
+
+void Runtime::Do(const effect::DropHeldUpdate& drop) { held_.erase(drop.client); }
 
 void Runtime::Do(effect::Aggregate aggregate) {
   writer_.Aggregate(std::move(aggregate), channels_.model().values);

@@ -67,6 +67,12 @@ class Runtime final : public TransportSink {
   void OnMessage(Direction direction, size_t bytes) override;
 
  private:
+  // The tensors of an answer. `base` is as in ClientChannels::SentTask.
+  struct ArrivedUpdate {
+    Update update;
+    SealedModel base;
+  };
+
   void AnnouncePlan();
   void Handle(QueuedEvent queued);
   void TakeAttachments(QueuedEvent& queued);
@@ -83,6 +89,9 @@ class Runtime final : public TransportSink {
   void Do(effect::HoldParameters hold);
   void Do(effect::AdoptInitialModel adopt);
   void Do(effect::AcceptUpdate accept);
+  void Do(effect::HoldUpdate hold);
+  void Do(effect::AcceptHeldUpdate accept);
+  void Do(const effect::DropHeldUpdate& drop);
   void Do(effect::Aggregate aggregate);
   void Do(effect::EvaluateModel evaluate);
   void Do(effect::SelectCohort request);
@@ -117,7 +126,8 @@ class Runtime final : public TransportSink {
   // Only the loop uses these.
   RunPlanner* const planner_;
   ClientChannels channels_;
-  Update update_;                               // The tensors of the event that is being handled.
+  ArrivedUpdate arrived_;                       // Of the event that is being handled.
+  std::map<std::string, ArrivedUpdate> held_;   // By client.
   std::map<std::string, SealedModel> offered_;  // Initial parameters, by client.
   std::stop_source evaluation_;
   std::optional<std::string> evaluation_failure_;

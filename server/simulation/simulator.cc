@@ -13,10 +13,13 @@ Duration Scaled(Duration time, double factor) {
   return std::chrono::round<Duration>(time * factor);
 }
 
-// Removes the first task, and all others that have its kind and its model.
+// Removes the oldest task, and all others that have its kind and its model.
 std::vector<ClientTask> TakeBatch(std::map<size_t, Task>& tasks) {
-  const TaskKind kind = tasks.begin()->second.kind;
-  const SealedModel model = tasks.begin()->second.model.values;
+  const Task& oldest = std::ranges::min_element(tasks, {}, [](const auto& entry) {
+                         return entry.second.id;
+                       })->second;
+  const TaskKind kind = oldest.kind;
+  const SealedModel model = oldest.model.values;
   std::vector<ClientTask> batch;
   for (auto entry = tasks.begin(); entry != tasks.end();) {
     if (entry->second.kind != kind || entry->second.model.values != model) {
@@ -36,6 +39,7 @@ class Simulator::Channel final : public ClientChannel {
   Channel(Simulator& simulator, size_t client) : simulator_(simulator), client_(client) {}
 
   bool takes_names() const override { return true; }
+  bool compresses() const override { return true; }
   void SendTask(Task task) override { simulator_.OnTask(client_, std::move(task)); }
   void SendRunEnd(Result<GlobalModel> /*ending*/) override { simulator_.OnClose(client_); }
   void Suspend() override { simulator_.OnClose(client_); }

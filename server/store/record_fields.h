@@ -84,6 +84,7 @@ void Fields(auto& io, MaybeConst<ClientResult> auto& result) {
   io.Field("num_examples", result.examples);
   io.FieldIf(result.loss.has_value(), "loss", result.loss);
   io.FieldIf(result.share.has_value(), "share", result.share);
+  io.FieldIf(!result.codec.empty(), "codec", result.codec);
   io.Field("metrics", result.metrics, AnyScalar());
   io.Field("seconds", result.seconds, RoundedSeconds());
 }
@@ -140,6 +141,7 @@ void Fields(auto& io, Record& record,
   io.Derived("accepted", std::views::keys(record.fit.accepted));
   io.Field("rejected", record.fit.rejected);
   io.Field("late", record.late);
+  io.FieldIf(!record.staleness.empty(), "staleness", record.staleness);
   io.NullIfEmpty("kept", record.rule.kept);
   io.NullIfEmpty("scores", record.rule.scores, AnyNumber());
   io.Field("loss", record.evaluation.loss);

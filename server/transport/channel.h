@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 
+#include "core/compress/patch_set.h"
 #include "core/tensor/digest.h"
 #include "core/tensor/model.h"
 #include "core/update/upload_sink.h"
@@ -15,6 +16,7 @@ namespace fedagg {
 struct GlobalModel {
   SealedModel values;
   ModelVersion version;
+  std::shared_ptr<const PatchSet> patches;  // Null unless the run has a codec or frozen tensors.
 };
 
 // A global model in a protocol's own form. The runtime makes it once for all the protocol's
@@ -49,6 +51,9 @@ class ClientChannel {
 
   // Whether the client finds tensors by name. If it does not, it needs a model that has an order.
   virtual bool takes_names() const { return false; }
+
+  // Whether the client can use a model's patches. If it cannot, it always gets the exact model.
+  virtual bool compresses() const { return false; }
 
   // Null if the protocol needs no encoding.
   virtual Encoder encoder() const { return nullptr; }

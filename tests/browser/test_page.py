@@ -142,3 +142,20 @@ def test_after_the_run_it_says_what_is_wrong_and_who_was_left_out(federation, br
     assert "99%" in big
     assert "cpu_cores >= 2 is false (cpu_cores is 1)" in weak
     assert browser.console_errors() == []
+
+
+def test_asynchronous_rounds_show_staleness_and_the_clients_at_work(
+    federation, browser, start_from_zeros
+):
+    flags = ["--http=127.0.0.1:0", "--concurrency=3", "--clients-per-round=2", "--min-clients=3"]
+    server = federation.serve(*flags, *start_from_zeros())
+    first, second, slow = (federation.peer(server).introduce(name) for name in ("a", "b", "slow"))
+    first.fit(floats(1))
+    second.fit(floats(1))
+    first.expect("fit")
+    slow.fit(floats(1))
+    browser.open(server.url)
+    browser.wait_for_text("#timeline", "staleness 1")
+    browser.wait_for_text("#waiting", "it has 1 of 2; 2 clients at work")
+    assert set(browser.texts(LANES)) == {"a", "b", "slow"}
+    assert browser.console_errors() == []

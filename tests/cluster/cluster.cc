@@ -85,6 +85,7 @@ Status Cluster::Serve() {
   };
   const auto server = FEDAGG_TRY(Server::Create({.plan = plan,
                                                  .pipeline = pipeline,
+                                                 .compression = compression,
                                                  .backend = {BackendChoice::kCpu},
                                                  .seed = 0,
                                                  .out = path(),

@@ -38,6 +38,8 @@ class Cluster {
   // Adds a site, which the next call of Serve starts. The sites are named a, b, c and so on.
   Site& Add(float step);
 
+  Site& site(size_t index) { return *std::next(sites_.begin(), static_cast<ptrdiff_t>(index)); }
+
   // Runs a server to its end, resuming what the folder holds.
   Status Serve();
   void Abort() { server_.load()->Interrupt("stopped", RunState::kFailed); }
@@ -53,6 +55,7 @@ class Cluster {
 
   RunPlan plan{.rounds = 2};  // Serve waits for every site.
   PipelineSpec pipeline;
+  CompressionPlan compression;
   std::optional<MemoryBudget> budget;
   Duration stall_timeout = std::chrono::seconds(60);
   std::function<void(std::string_view)> print = [](std::string_view) {};

@@ -44,7 +44,7 @@ class Federation {
 
   RoundOutcome Round(size_t updates = 5) {
     for (size_t i = 0; i < updates; ++i) {
-      rounds_->Add(std::to_string(i), 1, {synthetic_.updates()[i]});
+      rounds_->Add(std::to_string(i), 1, {std::const_pointer_cast<Model>(synthetic_.updates()[i])});
     }
     RoundOutcome done = rounds_->Finish();
     if (done.aggregate.ok()) global_ = done.aggregate->model;
@@ -248,7 +248,8 @@ class Client final : public ClientChannel {
   void SendTask(Task task) override {
     if (task.kind == TaskKind::kFit && ++fits_ == 2 && id_ == ConnectionId{1})
       sim::FailAfter(0, Failure::kPermanent);
-    sink_.OnReply(id_, {task.id, TaskResponse{1}, {task.model.values}});
+    sink_.OnReply(id_,
+                  {task.id, TaskResponse{1}, {std::const_pointer_cast<Model>(task.model.values)}});
   }
   void SendRunEnd(Result<GlobalModel>) override { sink_.OnLeft({id_, "dismissed"}); }
   void Close(const std::string& reason) override { sink_.OnLeft({id_, reason}); }

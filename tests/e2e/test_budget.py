@@ -75,3 +75,24 @@ def test_flower_clients_that_are_still_training_hold_up_no_upload(federation, st
         peer.send_update(ones)
     wait_for(lambda: "round 1/1" in server.output())
     assert server.rounds()[0]["accepted"] == ["e", "f"]
+
+
+def test_old_versions_stay_in_the_budget(federation, start_from_zeros):
+    """Each of 16 clients is still training from another version when the next round closes."""
+    budget, model = 64 * MIB, 8 * MIB
+    flags = ["--rounds=99", "--min-clients=1", "--concurrency=20", "--clients-per-round=1"]
+    flags += [f"--memory-budget={budget}", "--backend=cpu"]
+    server = federation.serve(*flags, *start_from_zeros(model // 4))
+    server.wait_for_log("waiting for clients")
+    idle = server.status("VmRSS") << 10
+    fast, slow = federation.peer(server).introduce("fast"), []
+    fast.expect("fit")
+    for index in range(16):
+        slow.append(federation.peer(server).introduce(str(index)))
+        slow[-1].expect("fit")
+        fast.send_update(np.full(model // 4, index + 1, np.float32))
+        fast.expect("fit")
+    assert server.status("VmHWM") << 10 < idle + 5 * model + budget
+    slow[9].send_update(np.full(model // 4, 9 + 8**0.5, np.float32))  # It is 7 rounds stale.
+    wait_for(lambda: "round 17/" in server.output())
+    assert server.model()[0] == pytest.approx(17)

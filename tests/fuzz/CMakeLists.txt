@@ -2,7 +2,7 @@
 # CPU kernels and the gRPC services.
 set(parsers
   cli/settings/config_file.cc cli/flags.cc cli/typed_scalar.cc client/sdk/client_protocol.cc
-  server/transport/flower/translate.cc)
+  client/sdk/model_download.cc server/transport/flower/translate.cc)
 list(TRANSFORM parsers PREPEND ${PROJECT_SOURCE_DIR}/)
 fedagg_library(parsers
   SOURCES ${parsers}
@@ -11,7 +11,7 @@ fedagg_library(parsers
 
 # They link only with Clang, in the fuzz preset; other builds know them for the sake of lint.
 add_custom_target(fuzzers)
-foreach(name checkpoint configuration envelope fleet flower_app npy safetensors wire)
+foreach(name checkpoint configuration envelope fleet flower_app npy patch safetensors wire)
   add_executable(fuzz_${name} ${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE fedagg::parsers)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

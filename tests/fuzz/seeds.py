@@ -1,5 +1,6 @@
 """Writes valid inputs for each fuzz target to start from: seeds.py FOLDER"""
 
+import ctypes
 import io
 import json
 import subprocess
@@ -33,6 +34,12 @@ def native(kind, *texts):
     return b"".join(bytes([len(message)]) + message for message in messages)
 
 
+def xxh3(data, seed):
+    function = ctypes.CDLL("libxxhash.so.0").XXH3_64bits_withSeed
+    function.restype = ctypes.c_uint64
+    return function(data, ctypes.c_size_t(len(data)), ctypes.c_uint64(seed))
+
+
 def wire():
     ok, values = common.Status(common.Code.OK, ""), {"name": "a", "x": 1.5, "n": 3, "b": b"\0"}
     parameters = common.ndarrays_to_parameters(MODEL)
@@ -52,6 +59,17 @@ def wire():
     task = f"task {{id: 1 kind: FIT model {{round: 1 {TENSORS}}}}}"
     upload = ["heartbeat {}", "fetch {task: 1}", "credit {task: 1 until: 9}", "receipt {task: 1}"]
     yield b"\x08" + native("Server", "welcome {}", task, *CHUNKS, *upload, "task {kind: FINISH}")
+
+    patch = f'chunk {{task: 1 data: "{"a" * 42}"}}'
+    answer = 'answer {is_patch: true tensors {dtype: "U8" shape: [42]}}'
+    yield b"\x06" + native("Client", "fetch {patch: 1}", answer, patch)
+    # The checksum is that of the two chunks, so the second task finds a base for its patch.
+    checksum = xxh3(b"a" * 8, xxh3(b"a" * 24, 0))
+    model = f"{TENSORS} compression {{codec: INT4 codings: [STEP, WHOLE] REST}}"
+    first = model.replace("REST", f"checksum: {checksum}")
+    second = model.replace("REST", f"patches {{size: 42 has_steps: true base_checksum: {checksum}}}")
+    tasks = [f"task {{id: 1 kind: FIT model {{{text}}}}}" for text in (first, f"round: 1 {second}")]
+    yield b"\x08" + native("Server", "welcome {}", tasks[0], *CHUNKS, tasks[1], patch)
 
 
 def objects(records):
@@ -124,6 +142,7 @@ SEEDS = {
         saved(np.savez, *MODEL),
         saved(np.savez_compressed, *MODEL),
     ],
+    "patch": [bytes([kind, 9, 0, 60, 1, 60]) for kind in range(16)],
     "safetensors": [save({"a": MODEL[0], "b": MODEL[1]}, {"fedagg.order": '["b", "a"]'})],
     "wire": wire(),
 }

@@ -17,11 +17,19 @@ Task TaskOf(TaskKind kind) {
   const auto schema = *Schema::Make({{"0", {DType::kF32, {2, 3}}}, {"1", {DType::kI64, {}}}});
   Model model = *Model::Allocate(schema);
   for (const size_t i : {0, 1}) std::ranges::fill(model.tensor(i), std::byte());
-  const GlobalModel global{*Seal(std::move(model))};
+  GlobalModel global{*Seal(std::move(model))};
+  const PatchFormat format{schema, Codec::kInt4, {Coding::kStep, Coding::kWhole}};
+  const SealedModel patch = *Seal(
+      *EncodePatch(format, *global.values, TensorViews::Of(*global.values), Rounding::kNearest));
+  // The checksums are zero, so that the fuzzer's answers pass that check.
+  global.patches = std::make_shared<PatchSet>(PatchSet{format, {}, {{patch, 0}}});
+  static SealedModel base;  // It must outlive the task.
+  base = global.values;
   UploadTarget target;
   if (kind == TaskKind::kFit) {
     target = {UpdateStore::Make(schema), std::make_shared<FixedValues>(),
               /*accepts_proposals=*/true};
+    target.base = base;
   }
   return {TaskId{1}, kind, {}, {}, global, target, native::Encode(global)};
 }

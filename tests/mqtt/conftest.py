@@ -4,7 +4,7 @@ import signal
 from contextlib import contextmanager
 
 import pytest
-from harness import Federation, freeze
+from harness import Federation, exit_codes, freeze
 from services import KEYS, Broker, Listener, Store
 
 RUNS = itertools.count()
@@ -65,3 +65,26 @@ def brokered(tmp_path, store):
         Brokered(tmp_path, broker.start(), store) as federation,
     ):
         yield federation
+
+
+class Transport:
+    def __init__(self, kind, federation):
+        self.kind, self.federation, self.serve = kind, federation, federation.serve
+
+    def join(self, server, client):
+        if self.kind == "flower":
+            return self.federation.flower(server, client)
+        return self.federation.native(server, client, name=client.properties["name"])
+
+    def run(self, clients, *flags):
+        server = self.serve("--rounds=1", f"--min-clients={len(clients)}", *flags)
+        processes = [self.join(server, client) for client in clients]
+        assert server.wait() == 0
+        assert exit_codes(processes) == [0] * len(clients)
+        return server
+
+
+@pytest.fixture(params=["flower", "native", "mqtt"])
+def transport(request):
+    fixture = "brokered" if request.param == "mqtt" else "federation"
+    return Transport(request.param, request.getfixturevalue(fixture))

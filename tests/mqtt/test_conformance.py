@@ -9,29 +9,6 @@ import pytest
 from harness import Constant, exit_codes, floats, wait_for
 
 
-class Transport:
-    def __init__(self, kind, federation):
-        self.kind, self.federation, self.serve = kind, federation, federation.serve
-
-    def join(self, server, client):
-        if self.kind == "flower":
-            return self.federation.flower(server, client)
-        return self.federation.native(server, client, name=client.properties["name"])
-
-    def run(self, clients, *flags):
-        server = self.serve("--rounds=1", f"--min-clients={len(clients)}", *flags)
-        processes = [self.join(server, client) for client in clients]
-        assert server.wait() == 0
-        assert exit_codes(processes) == [0] * len(clients)
-        return server
-
-
-@pytest.fixture(params=["flower", "native", "mqtt"])
-def transport(request):
-    fixture = "brokered" if request.param == "mqtt" else "federation"
-    return Transport(request.param, request.getfixturevalue(fixture))
-
-
 def tensors(value):
     kinds = [np.int8, np.float64, np.float16, np.int64, np.float32]
     shapes = [(3,), (2, 2), (0, 4), (), (700_001,)]
@@ -199,9 +176,10 @@ class NumPyScalars(Constant):
         return parameters, np.int64(7), metrics
 
 
-def test_numpy_scalars_cross_a_broker_exact_and_as_strict_json(brokered):
+@pytest.mark.parametrize("transport", ["mqtt"], indirect=True)
+def test_numpy_scalars_cross_a_broker_exact_and_as_strict_json(brokered, transport):
     wire = brokered.listen()
-    server = Transport("mqtt", brokered).run([NumPyScalars("a", [floats(1)])])
+    server = transport.run([NumPyScalars("a", [floats(1)])])
     metrics = server.rounds()[0]["fit"]["clients"]["a"]["metrics"]
     assert math.copysign(1, metrics.pop("zero")) == -1
     rate = float(np.float32(0.1))

@@ -77,7 +77,13 @@ class Script : public testing::Test {
               return commit = e.task, fleet = e.run_state.fleet, "adopt"s;
             },
             [&](const effect::AcceptUpdate& e) { return "accept " + e.client; },
+            [&](const effect::HoldUpdate& e) { return "hold " + e.client; },
+            [&](const effect::AcceptHeldUpdate& e) {
+              return weights[e.client] = e.weight, "accept " + e.client;
+            },
+            [&](const effect::DropHeldUpdate& e) { return "drop " + e.client; },
             [&](const effect::Aggregate& e) {
+              step_scale = e.step_scale;
               return commit = e.task, stored = e.run_state, "aggregate"s;
             },
             [&](const effect::EvaluateModel& e) { return evaluation = e.task, "run command"s; },
@@ -111,6 +117,8 @@ class Script : public testing::Test {
   TimePoint now;
   uint64_t connections = 0;
   std::map<uint64_t, effect::Assign> tasks;
+  std::map<std::string, double> weights;  // Of the held updates that were accepted.
+  double step_scale = 1;
   TaskId commit{};
   TaskId evaluation{};
   effect::SelectCohort cohort_request{};

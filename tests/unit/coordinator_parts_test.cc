@@ -304,7 +304,7 @@ TEST_F(StartupTest, GathersFetchesAndAdopts) {
 
 class SyncRoundTest : public RunPart {
  protected:
-  SyncRound round{plan, step, clients, *membership, progress};
+  SyncRound round{{plan, step, clients, *membership, progress}};
 };
 
 TEST_F(SyncRoundTest, TrainsAggregatesEvaluatesAndSavesItsRecord) {

@@ -22,7 +22,8 @@ using CaseCounts = std::map<std::string, size_t>;
 
 class Simulation {
  public:
-  Simulation(uint64_t seed, CaseCounts& counts) : random_(seed), counts_(counts) {
+  Simulation(uint64_t seed, bool is_asynchronous, CaseCounts& counts)
+      : random_(seed), counts_(counts) {
     plan_ = {.rounds = 1 + random_.Below(6),
              .min_clients = 1 + random_.Below(5),
              .max_clients = 9,
@@ -40,6 +41,7 @@ class Simulation {
     for (uint64_t i = 3 + random_.Below(8); i > 0; --i) Connect(40s);
     if (Chance(10)) After(400s, event::Aborted{"stopped"});
     plan_.wait_for_commands = Chance(25);
+    if (is_asynchronous) MakeAsynchronous();
     stops_ = plan_.wait_for_commands || Chance(10);
     if (stops_) After(1500s, event::StopRequested{});
     for (uint64_t i = plan_.wait_for_commands ? 12 : 1; i > 0; --i) {
@@ -81,6 +83,7 @@ class Simulation {
     TaskId id;
     TaskKind kind;
     size_t attempt;
+    uint64_t model_round;
   };
   struct Peer {
     std::optional<Task> task;
@@ -96,6 +99,15 @@ class Simulation {
     if (Chance(30)) selection.require = *Expression::Parse("cpu_cores > 1");
     if (plan_.clients_per_round && Chance(60)) selection.over_select = 1.5;
     if (plan_.clients_per_round && Chance(50)) selection.fair_share = random_.Uniform(0, 1);
+  }
+
+  void MakeAsynchronous() {
+    plan_.clients_per_round = std::max<size_t>(3, plan_.quorum.value_or(0));
+    plan_.concurrency = 1 + random_.Below(8);
+    if (Chance(30)) plan_.max_staleness = 0;
+    plan_.wait_for_commands = false;
+    plan_.selection = {.require = plan_.selection.require,
+                       .refresh_every = plan_.selection.refresh_every};
   }
 
   // Delivers the event after a random delay.
@@ -130,7 +142,7 @@ class Simulation {
   void On(const effect::Assign& assign) {
     Peer& peer = peers_.at(assign.connection);
     EXPECT_FALSE(peer.task || peer.dismissed) << "a task for a busy or dismissed client";
-    peer.task = {assign.task, assign.kind, attempts_};
+    peer.task = {assign.task, assign.kind, attempts_, on_disk_.value_or(0)};
     if (CarriesModel(assign.kind)) {
       const auto round = static_cast<uint64_t>(std::get<int64_t>(assign.config.at("server_round")));
       EXPECT_EQ(on_disk_, assign.kind == TaskKind::kFit ? round - 1 : round);
@@ -173,6 +185,26 @@ class Simulation {
     EXPECT_TRUE(held_.insert(accept.client).second) << "a client counted twice";
     EXPECT_GE(accept.weight, 0);
     answered_.reset();
+  }
+
+  void On(const effect::HoldUpdate& hold) {
+    ASSERT_TRUE(answered_ && answered_->kind == TaskKind::kFit) << "not a fresh answer to a fit";
+    EXPECT_TRUE(waiting_.emplace(hold.client, answered_->model_round).second) << "two are held";
+    answered_.reset();
+  }
+
+  void On(const effect::AcceptHeldUpdate& accept) {
+    EXPECT_FALSE(commit_) << "an update after the round closed";
+    EXPECT_TRUE(held_.insert(accept.client).second) << "a client counted twice";
+    staleness_[accept.client] = *on_disk_ - waiting_.at(accept.client);
+    EXPECT_LE(staleness_[accept.client], plan_.max_staleness.value_or(UINT64_MAX));
+    if (staleness_[accept.client] > 0) ++counts_["stale"];
+    waiting_.erase(accept.client);
+  }
+
+  void On(const effect::DropHeldUpdate& drop) {
+    ++counts_["dropped"];
+    EXPECT_EQ(waiting_.erase(drop.client), 1);
   }
 
   static void On(const effect::AdoptPlan&) { ADD_FAILURE() << "these runs have no app"; }
@@ -221,7 +253,8 @@ class Simulation {
     const size_t evaluators = std::ranges::count_if(EndsOf(record, TaskKind::kFit), has_no_fit);
     extra_attempts_ = record.failure ? extra_attempts_ + std::min<size_t>(evaluators, 1) : 0;
     const size_t wanted = plan_.clients_per_round.value_or(plan_.max_clients);
-    EXPECT_LE(record.selected.size(), plan_.selection.Invitations(wanted));
+    EXPECT_TRUE(record.selected.size() <= plan_.selection.Invitations(wanted) || plan_.concurrency);
+    EXPECT_EQ(record.staleness, std::exchange(staleness_, {}));
     EXPECT_TRUE(record.fit.accepted.size() <= wanted || plan_.selection.fair_share > 0);
     if (record.fit.accepted.size() == wanted && record.selected.size() > wanted)
       ++counts_["outrun"];
@@ -235,7 +268,9 @@ class Simulation {
     if (!record.failure) {
       EXPECT_THAT(accounted, testing::ElementsAreArray(aggregated_));
       const size_t trainers = record.selected.size() - evaluators;
-      EXPECT_GE(accounted.size(), plan_.quorum.value_or(std::min(trainers, wanted) / 2 + 1));
+      // An asynchronous round has no cohort. Its default quorum follows the connected clients.
+      const size_t majority = plan_.concurrency ? 1 : std::min(trainers, wanted) / 2 + 1;
+      EXPECT_GE(accounted.size(), plan_.quorum.value_or(majority));
     }
     for (const Rejection& rejection : record.fit.rejected) accounted.push_back(rejection.client);
     EXPECT_THAT(accounted, testing::UnorderedElementsAreArray(record.selected));
@@ -248,6 +283,7 @@ class Simulation {
     EXPECT_EQ(finish.state == RunState::kComplete,
               finish.outcome.ok() && completed_ == plan_.rounds);
     EXPECT_EQ(unanswered_commands_, 0);
+    EXPECT_THAT(waiting_, testing::IsEmpty());
     EXPECT_EQ(on_disk_.value_or(0), completed_);
     for (const auto& [id, peer] : peers_) EXPECT_TRUE(peer.dismissed) << "a client was not told";
   }
@@ -302,6 +338,8 @@ class Simulation {
   std::set<std::string> offered_;
   std::set<std::string> held_;
   std::set<std::string> aggregated_;
+  std::map<std::string, uint64_t> waiting_;  // For each held update, the round of its model.
+  std::map<std::string, uint64_t> staleness_;
   std::optional<TaskId> commit_;
   uint64_t committing_round_ = 0;
   std::optional<uint64_t> on_disk_;
@@ -317,10 +355,22 @@ TEST(CoordinatorSimulation, InvariantsHoldOverThousandsOfSeeds) {
   CaseCounts counts;
   for (uint64_t seed = 0; seed < 5000 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
-    Simulation(seed, counts).Run();
+    Simulation(seed, false, counts).Run();
   }
   for (const char* name : {"good run", "failed run", "good round", "failed round", "late",
                            "disconnected", "outrun", "obeyed", "refused", "selected by a hook"}) {
+    EXPECT_GT(counts[name], 200) << name;
+  }
+}
+
+TEST(CoordinatorSimulation, InvariantsHoldInAsynchronousRounds) {
+  CaseCounts counts;
+  for (uint64_t seed = 0; seed < 3000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    Simulation(seed, true, counts).Run();
+  }
+  for (const char* name :
+       {"good run", "failed run", "good round", "failed round", "late", "stale", "dropped"}) {
     EXPECT_GT(counts[name], 200) << name;
   }
 }

@@ -31,7 +31,10 @@ bool CohortTraining::OnAnswer(const Connection& connection, const OpenTask& task
                               const Answer& answer) {
   if (!tasks_.awaited().contains(connection.id)) return false;
   const std::string& name = connection.name;
-  if (std::holds_alternative<NotImplemented>(answer)) OnNoFit(name);
+  if (std::holds_alternative<NotImplemented>(answer)) {
+    MarkAsEvaluator(step_, clients_, membership_.quorum(), name);
+    found_evaluator_ = true;
+  }
   tasks_.OnAnswer(connection, task, answer, [&](const ClientResult& result) {
     if (const auto& response = std::get<TaskResponse>(answer); response.summary != nullptr) {
       proposals_[name] = {response.summary, response.mismatch};
@@ -41,13 +44,6 @@ bool CohortTraining::OnAnswer(const Connection& connection, const OpenTask& task
                 result.metrics);
   });
   return true;
-}
-
-void CohortTraining::OnNoFit(const std::string& name) {
-  step_.Info("{} has no fit, so it only evaluates, and is outside the quorum", name);
-  clients_.ChangeHistory(name).trains = false;
-  membership_.quorum().OnEvaluatorFound(name);
-  found_evaluator_ = true;
 }
 
 void CohortTraining::OnLeft(const Connection& connection, const std::string& reason) {

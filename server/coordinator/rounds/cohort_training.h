@@ -44,11 +44,9 @@ class CohortTraining {
   // Call it only while training is not over.
   std::string WaitingFor() const;
 
-  const TaskGroup::Collected& collected() const& { return tasks_.collected(); }
-  TaskGroup::Collected collected() && { return std::move(tasks_).collected(); }
+  const TaskGroup::Collected& collected() const { return tasks_.collected(); }
 
  private:
-  void OnNoFit(const std::string& name);
   void CloseIfFull(bool expired);
   void CountFailures();
 

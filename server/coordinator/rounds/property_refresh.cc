@@ -9,15 +9,27 @@
 namespace fedagg {
 
 void PropertyRefresh::AskDueClients(uint64_t round, bool is_retry) {
-  const uint64_t period = plan_.selection.refresh_every;
-  if (period == 0) return;
+  if (plan_.selection.refresh_every == 0) return;
   for (const auto& [id, connection] : clients_.connections()) {
-    const bool is_due =
-        connection.properties_round + period <= round || (is_retry && connection.profile.unmet);
-    if (connection.task || !is_due) continue;
-    SendTask(step_, *clients_.Find(id), TaskKind::kProperties);
-    awaited_.insert(id);
+    if (connection.task) continue;
+    if (IsDue(connection, round) || (is_retry && connection.profile.unmet)) Ask(*clients_.Find(id));
   }
+}
+
+bool PropertyRefresh::AskIfDue(Connection& connection, uint64_t round) {
+  if (!IsDue(connection, round)) return false;
+  Ask(connection);
+  return true;
+}
+
+bool PropertyRefresh::IsDue(const Connection& connection, uint64_t round) const {
+  const uint64_t period = plan_.selection.refresh_every;
+  return period > 0 && connection.properties_round + period <= round;
+}
+
+void PropertyRefresh::Ask(Connection& connection) {
+  SendTask(step_, connection, TaskKind::kProperties);
+  awaited_.insert(connection.id);
 }
 
 void PropertyRefresh::GiveUp() {

@@ -20,6 +20,9 @@ class PropertyRefresh {
   // asks the clients that --require leaves out.
   void AskDueClients(uint64_t round, bool is_retry);
 
+  // Does the same for one free client. Returns whether it asked.
+  bool AskIfDue(Connection& connection, uint64_t round);
+
   const std::set<ConnectionId>& awaited() const { return awaited_; }
 
   // Call it when a client answers or leaves. Returns false if the client was not awaited.
@@ -34,6 +37,9 @@ class PropertyRefresh {
   TimePoint AskIneligibleClients();
 
  private:
+  bool IsDue(const Connection& connection, uint64_t round) const;
+  void Ask(Connection& connection);
+
   const RunPlan& plan_;
   StepContext& step_;
   ClientRegistry& clients_;

@@ -1,12 +1,14 @@
 // Draws the timeline of one attempt, with a lane for the server and a lane for each client.
 
 const DEFAULT_LANES = 16;
-const NO_FAULT = ['outrun', 'stopped', 'unimplemented'];
+const NO_FAULT = ['outrun', 'stopped', 'stale', 'unimplemented'];
 
+// A fit of an asynchronous round may have begun before the attempt. That part is not drawn.
 function segment(kind, start, seconds, total) {
   const part = make('i', kind);
-  part.style.left = `${100 * start / total}%`;
-  part.style.width = `${100 * seconds / total}%`;
+  const left = Math.max(start, 0);
+  part.style.left = `${100 * left / total}%`;
+  part.style.width = `${100 * Math.max(start + seconds - left, 0) / total}%`;
   part.title = `${kind.split(' ')[0]}: ${formatTime(seconds)}`;
   return part;
 }
@@ -25,21 +27,22 @@ function segmentsOf(span, total) {
 }
 
 // Returns the note for a client's lane, and the lane's rank. A lower rank is shown first.
-function describeClient(spans, {reason, isExcluded, score, median}) {
+function describeClient(spans, {reason, isExcluded, score, median, staleness}) {
   const fit = spans.findLast(span => span.task === 'fit');
   const open = spans.find(span => span.end === 'open');
   if (open) return {rank: 0, tone: 'active', note: `${open.task} for ${formatTime(open.execute)}`};
   if (fit?.end === 'outrun' || fit?.end === 'stopped') return {rank: 4, note: reason};
   if (reason !== undefined) return {rank: 1, tone: 'bad', note: reason};
 
-  const scored = score === undefined ? '' : ` · score ${formatNumber(score, 3)}`;
+  const details = (staleness === undefined ? '' : ` · staleness ${staleness}`) +
+      (score === undefined ? '' : ` · score ${formatNumber(score, 3)}`);
   const isOutlying = score > median && score >= OUTLIER_THRESHOLD * median;
   if (isExcluded || isOutlying) {
     const kind = isExcluded ? 'excluded' : 'outlying';
-    return {rank: 2, weight: score, tone: 'warn', note: kind + scored};
+    return {rank: 2, weight: score, tone: 'warn', note: kind + details};
   }
   const seconds = fit && fit.execute + fit.fetch;
-  return {rank: 3, weight: seconds, note: (fit ? formatTime(seconds) : 'accepted') + scored};
+  return {rank: 3, weight: seconds, note: (fit ? formatTime(seconds) : 'accepted') + details};
 }
 
 function collectLanes(record) {
@@ -48,11 +51,18 @@ function collectLanes(record) {
   const reasons = new Map(record.rejected.map(({client, reason}) => [client, reason]));
   const kept = new Set(record.kept);
   const scores = new Map(Object.entries(record.scores ?? {}));
+  const staleness = new Map(Object.entries(record.staleness ?? {}));
   const median = [...scores.values()].map(Number).sort((a, b) => a - b)[(scores.size - 1) >> 1];
   const lanes = [];
   for (const [name, spans] of spansOf) {
     const isExcluded = kept.size > 0 && !kept.has(name);
-    const facts = {reason: reasons.get(name), isExcluded, score: scores.get(name), median};
+    const facts = {
+      reason: reasons.get(name),
+      isExcluded,
+      score: scores.get(name),
+      median,
+      staleness: staleness.get(name),
+    };
     lanes.push({name, spans, ...describeClient(spans, facts)});
   }
   return lanes.sort((a, b) => a.rank - b.rank || b.weight - a.weight);

@@ -9,8 +9,8 @@ namespace fedagg::flower {
 std::optional<size_t> ExpectedAnswerBytes(const Task& task) {
   const UploadTarget& target = task.target;
   if (target.store == nullptr) return std::nullopt;
-  if (target.accepts_proposals && HasOnlyIntegers(target.store->schema())) return std::nullopt;
-  return target.store->schema().byte_size();
+  if (target.accepts_proposals && HasOnlyIntegers(target.schema())) return std::nullopt;
+  return target.schema().byte_size();
 }
 
 void ReadPolicy::OnTaskSent(const Task& task) {

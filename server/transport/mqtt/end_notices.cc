@@ -58,7 +58,7 @@ void EndNotices::AddModel(const GlobalModel& model, v1::Notice& notice,
   // The queue is shared, because the upload may end after this function has stopped waiting.
   const auto uploaded = std::make_shared<BlockingQueue<UploadResult>>();
   context_.RunOnLoop([&] {
-    context_.objects.UploadOnce(model,
+    context_.objects.UploadOnce("model", model,
                                 [uploaded](const UploadResult& object) { uploaded->Post(object); });
   });
   const UploadResult object =
@@ -66,7 +66,7 @@ void EndNotices::AddModel(const GlobalModel& model, v1::Notice& notice,
   if (!object.ok())
     return LogWarning("the final model is not in the store: {}", object.error().message);
   final_model_ = *object;
-  *notice.mutable_task()->mutable_model() = native::Describe(model);
+  *notice.mutable_task()->mutable_model() = native::Describe({model.values, model.version});
   *notice.mutable_download() = context_.objects.DownloadOf(*final_model_, kNoticeLifetime);
 }
 

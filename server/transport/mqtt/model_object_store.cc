@@ -71,29 +71,26 @@ void ModelObjectStore::ReportFailure(const Error& error) {
   if (!closing_.stop_requested()) loop_.Post([this, error] { on_failure_(error); });
 }
 
-void ModelObjectStore::UploadOnce(const GlobalModel& model,
+void ModelObjectStore::UploadOnce(std::string_view kind, const GlobalModel& model,
                                   std::function<void(const UploadResult&)> done) {
   std::erase_if(cache_, [](const auto& entry) {
-    return entry.second.object.expired() && entry.second.waiting.empty();
+    return entry.second.source.expired() && entry.second.waiting.empty();
   });
   const Key key(model.version.round, model.version.digest);
   CacheEntry& cached = cache_[key];
-  if (const auto stored = cached.object.lock()) return done(stored);
+  cached.source = model.values;
+  if (const auto stored = cached.object) return done(stored);
   cached.waiting.push_back(std::move(done));
   if (cached.waiting.size() > 1) return;
   // This cannot fail: a global model was already saved as safetensors, so its names are valid.
-  const auto object =
-      *NewObject(fmt::format("model-{:06}", key.first), model.values->shared_schema());
+  const std::string stem = fmt::format("{}-{:06}", kind, key.first);
+  const auto object = *NewObject(stem, model.values->shared_schema());
   const auto put = [this, values = model.values, object](const std::stop_token& stop) {
     return Put(values, object->upload, stop);
   };
   RunAsync({}, put, [this, key, object](const Status& stored) {
     if (stored.ok()) {
       cache_[key].object = object;
-      if (key.first >= newest_round_) {
-        newest_ = object;
-        newest_round_ = key.first;
-      }
     } else if (stored.error().code == ErrorCode::kTurnedAway) {
       ReportFailure(stored.error());
     }
@@ -120,7 +117,7 @@ void ModelObjectStore::VerifyOrInvalidate(const std::shared_ptr<const StoredObje
         closing_.stop_requested())
       return;
     LogWarning("putting the model in the store again: {}", verified.error().message);
-    std::erase_if(cache_, [&](const auto& entry) { return entry.second.object.lock() == model; });
+    std::erase_if(cache_, [&](const auto& entry) { return entry.second.object == model; });
   });
 }
 

@@ -47,9 +47,10 @@ class ModelObjectStore {
   // a link that a client used.
   void CheckKeys();
 
-  // Calls `done` once the model is in the store. The model is uploaded once, however many callers
-  // ask for it.
-  void UploadOnce(const GlobalModel& model, std::function<void(const UploadResult&)> done);
+  // Calls `done` once the model or the patch is in the store. It is uploaded once, however many
+  // callers ask for it. `kind` is "model" or "patch", and starts the object's name.
+  void UploadOnce(std::string_view kind, const GlobalModel& model,
+                  std::function<void(const UploadResult&)> done);
 
   // Call when a client fails to download the model. Reads the object back. If it is missing or
   // corrupt, the next UploadOnce uploads it again.
@@ -80,7 +81,9 @@ class ModelObjectStore {
  private:
   using Key = std::pair<uint64_t, uint64_t>;  // A model's round and digest.
   struct CacheEntry {
-    std::weak_ptr<const StoredObject> object;
+    // The object is kept for clients that ask later, for as long as the server has its source.
+    std::weak_ptr<const Model> source;
+    std::shared_ptr<const StoredObject> object;
     std::vector<std::function<void(const UploadResult&)>> waiting;
   };
 
@@ -98,9 +101,6 @@ class ModelObjectStore {
   ThreadPool transfer_pool_;
 
   std::map<Key, CacheEntry> cache_;
-  // Keeps the latest model for clients that ask later.
-  std::shared_ptr<const StoredObject> newest_;
-  uint64_t newest_round_ = 0;
   TimePoint next_verification_;
   bool is_checking_keys_ = false;
 

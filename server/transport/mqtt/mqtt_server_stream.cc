@@ -108,7 +108,12 @@ void MqttServerStream::OnHeartbeat(uint64_t downloaded, uint64_t uploaded) {
 
 // Returns false if the client needs no more bytes. The caller then passes the Fetch to the session.
 bool MqttServerStream::SendDownloadLink(const v1::Fetch& fetch) {
-  const GlobalModel model = session_->ModelOf(fetch.task());
+  const GlobalModel model = session_->SourceOf(fetch);
+  if (std::exchange(transfers_->patch, fetch.patch()) != fetch.patch()) {
+    transfers_->download_requested = false;
+    transfers_->model.reset();
+    transfers_->downloaded = 0;
+  }
   transfers_->model_bytes = model.values != nullptr ? native::WireSize(model.values->schema()) : 0;
   if (fetch.offset() >= transfers_->model_bytes) {
     transfers_->model.reset();
@@ -117,9 +122,10 @@ bool MqttServerStream::SendDownloadLink(const v1::Fetch& fetch) {
   }
   if (std::exchange(transfers_->download_requested, true)) return true;
   context_.objects.UploadOnce(
-      model, [self = shared_from_this(),
-              stop = transfers_->stop.get_token()](const ModelObjectStore::UploadResult& object) {
-        if (stop.stop_requested()) return;
+      fetch.patch() > 0 ? "patch" : "model", model,
+      [self = shared_from_this(), patch = fetch.patch(),
+       stop = transfers_->stop.get_token()](const ModelObjectStore::UploadResult& object) {
+        if (stop.stop_requested() || self->transfers_->patch != patch) return;
         if (!object.ok()) return self->OnTransferFailed(object.error());
         self->transfers_->model = *object;
         self->transfers_->download_progressed_at = Clock::now();

@@ -53,7 +53,8 @@ class MqttServerStream final : public native::ServerStream,
     const bool is_final;
     std::stop_source stop;
 
-    // The download.
+    // The download, which is of the model or of one of its patches.
+    uint32_t patch = 0;  // As in Fetch.
     bool download_requested = false;
     uint64_t model_bytes = 0;  // The size of the requested model. Zero once the client has it.
     std::shared_ptr<const StoredObject> model;  // Null once the client has the model.

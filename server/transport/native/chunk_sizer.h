@@ -18,13 +18,13 @@ class ChunkSizer {
   void OnFetch(const v1::Fetch& fetch, TimePoint now) {
     constexpr uint64_t kMinMeasuredBytes = 16 * kLargeChunkBytes;
     constexpr double kMinBytesPerTimeout = 64 * kLargeChunkBytes;
-    if (last_ && last_->task == fetch.task() &&
+    if (last_ && last_->task == fetch.task() && last_->is_whole &&
         fetch.offset() >= last_->offset + kMinMeasuredBytes) {
       const auto bytes = static_cast<double>(fetch.offset() - last_->offset);
       is_fast_ =
           bytes * Seconds(stall_timeout_) >= kMinBytesPerTimeout * Seconds(now - last_->time);
     }
-    last_ = {fetch.task(), fetch.offset(), now};
+    last_ = {fetch.task(), fetch.offset(), now, fetch.patch() == 0};
   }
 
   bool allows_large_chunks() const { return is_fast_; }
@@ -34,6 +34,7 @@ class ChunkSizer {
     uint64_t task;
     uint64_t offset;
     TimePoint time;
+    bool is_whole;  // After a patch, the offset of the last Fetch is not what was downloaded.
   };
 
   Duration stall_timeout_;

@@ -116,9 +116,9 @@ void Session::OnLastWill(const ServerStream& stream) {
   got_last_will_ = true;
 }
 
-GlobalModel Session::ModelOf(uint64_t task) {
+GlobalModel Session::SourceOf(const v1::Fetch& fetch) {
   const Lock lock(mutex_);
-  return transfer_ && transfer_->id() == task ? transfer_->model() : GlobalModel{};
+  return transfer_ && transfer_->id() == fetch.task() ? transfer_->SourceOf(fetch) : GlobalModel{};
 }
 
 bool Session::WantsUpload(uint64_t task) {

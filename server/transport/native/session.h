@@ -32,8 +32,11 @@ struct SessionContext {
 class Session final : public ClientChannel, public std::enable_shared_from_this<Session> {
  public:
   // If `name` is not empty, it overrides the name in the client's properties.
-  Session(SessionContext& context, std::string name, bool takes_names)
-      : context_(context), name_(std::move(name)), takes_names_(takes_names) {}
+  Session(SessionContext& context, std::string name, const v1::Hello& hello)
+      : context_(context),
+        name_(std::move(name)),
+        takes_names_(hello.named()),
+        compresses_(hello.compresses()) {}
 
   // Replaces the session's stream, and welcomes the client. Returns false if the session has ended.
   bool Attach(std::shared_ptr<ServerStream> stream, const std::string& peer);
@@ -50,8 +53,9 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
 
   // The next four methods are for a stream that moves models through an object store.
 
-  // Returns the task's model. Its values are null if the client can no longer download it.
-  GlobalModel ModelOf(uint64_t task);
+  // Returns the model or the patch that `fetch` asks for. Its values are null if it is not on
+  // offer.
+  GlobalModel SourceOf(const v1::Fetch& fetch);
   // Whether the server wants the tensors of the task's answer, even if it has no slot for them yet.
   bool WantsUpload(uint64_t task);
   // Reports that the upload is making progress.
@@ -63,6 +67,7 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
   bool Tick(TimePoint now);
 
   bool takes_names() const override { return takes_names_; }
+  bool compresses() const override { return compresses_; }
   Encoder encoder() const override { return Encode; }
   void SendTask(Task task) override;
   void SendRunEnd(Result<GlobalModel> ending) override;
@@ -96,6 +101,7 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
   SessionContext& context_;
   const std::string name_;
   const bool takes_names_;
+  const bool compresses_;
 
   std::mutex mutex_;  // Guards the rest.
   std::optional<ConnectionId> connection_;

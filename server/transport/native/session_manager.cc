@@ -30,7 +30,7 @@ Result<std::shared_ptr<Session>> SessionManager::Open(const v1::Hello& hello,
   // session.
   std::shared_ptr<Session>& session = sessions_[hello.session() + name];
   while (session == nullptr || !session->Attach(stream, peer)) {
-    session = std::make_shared<Session>(context_, name, hello.named());
+    session = std::make_shared<Session>(context_, name, hello);
   }
   return session;
 }

@@ -7,6 +7,7 @@
 #include "core/text/text.h"
 #include "core/text/units.h"
 #include "proto/native/codec.h"
+#include "proto/native/compression.h"
 
 namespace fedagg::native {
 namespace {
@@ -44,6 +45,7 @@ v1::GlobalModel Describe(const GlobalModel& model) {
   description.set_digest(model.version.digest);
   description.set_unordered(!model.values->schema().ordered());
   ToProto(model.values->schema(), *description.mutable_tensors());
+  if (model.patches != nullptr) ToProto(*model.patches, *description.mutable_compression());
   return description;
 }
 
@@ -125,13 +127,25 @@ std::optional<Error> TaskTransfer::CheckStall(TimePoint now, Duration limit) con
   return NoProgress(uploading ? "upload" : "download", limit);
 }
 
+GlobalModel TaskTransfer::SourceOf(const v1::Fetch& fetch) const {
+  const auto& set = task_.model.patches;
+  if (fetch.patch() == 0) return task_.model;
+  if (set == nullptr || fetch.patch() > set->patches.size()) return {};
+  const PatchSet::Patch& patch = set->patches[fetch.patch() - 1];
+  return {patch.bytes, patch.version};
+}
+
 Status TaskTransfer::OnFetch(const v1::Fetch& fetch, TimePoint now) {
-  if (schema_ != nullptr && fetch.offset() == WireSize(*schema_)) {
+  const bool is_whole = fetch.patch() == 0;
+  if (is_whole && schema_ != nullptr && fetch.offset() == WireSize(*schema_)) {
     EndDownload();
     return {};
   }
-  if (task_.model.values == nullptr) return Fail("it fetched a model that is not on offer");
-  download_ = FEDAGG_TRY(Sender::For(fetch, task_.model.values, SharedModelOf(task_).checksums));
+  SealedModel source = SourceOf(fetch).values;
+  if (source == nullptr) return Fail("it fetched a model that is not on offer");
+  download_ = FEDAGG_TRY(
+      Sender::For(fetch, std::move(source), is_whole ? SharedModelOf(task_).checksums : nullptr));
+  if (std::exchange(downloaded_patch_, fetch.patch()) != fetch.patch()) downloaded_.reset();
   if (downloaded_ < fetch.offset()) {
     downloaded_ = fetch.offset();
     last_progress_ = now;
@@ -149,7 +163,7 @@ void TaskTransfer::OnHeartbeat(const v1::Heartbeat& heartbeat, TimePoint now) {
 void TaskTransfer::EndDownload() {
   download_.reset();
   downloaded_.reset();
-  task_.model.values.reset();
+  task_.model = {};
 }
 
 void TaskTransfer::OnAnswer(const v1::Answer& answer, TimePoint now) {
@@ -181,7 +195,28 @@ Status TaskTransfer::ParseAnswer(const v1::Answer& answer) {
   if (kind_ != v1::Task::FIT && kind_ != v1::Task::PARAMETERS) return {};
 
   auto sent = FEDAGG_TRY(FromProto(answer.tensors()));
+  if (answer.is_patch()) return OpenPatch(answer, *sent);
   sink_ = std::make_shared<UploadSink>(FEDAGG_TRY(UploadSink::Open(task_.target, std::move(sent))));
+  stage_ = Stage::kAwaitingSlot;
+  return {};
+}
+
+Status TaskTransfer::OpenPatch(const v1::Answer& answer, const Schema& sent) {
+  const v1::GlobalModel* model =
+      kind_ == v1::Task::FIT ? &SharedModelOf(task_).description : nullptr;
+  if (model == nullptr || !model->has_compression()) return Fail("it sent a patch unasked");
+  if (answer.base_checksum() != model->compression().checksum()) {
+    return Fail("its patch is of another model than the one that it was sent");
+  }
+  const PatchFormat format = FEDAGG_TRY(FromProto(model->compression(), schema_));
+  FEDAGG_TRY(sent.Match(std::array{TensorType{DType::kU8, {format.size()}}}).In("its patch"));
+  if (format.has(Coding::kStep)) std::get<TaskResponse>(answer_).codec = NameOf(format.codec);
+
+  // Without its base, the answer is too late for any round. So its bytes are not fetched.
+  SealedModel base = task_.target.base.lock();
+  if (base == nullptr) return {};
+  sink_ = std::make_shared<UploadSink>(FEDAGG_TRY(UploadSink::Open(task_.target, schema_)));
+  patch_ = FEDAGG_TRY(PatchUpload::Open(format, std::move(base), sink_));
   stage_ = Stage::kAwaitingSlot;
   return {};
 }
@@ -189,7 +224,12 @@ Status TaskTransfer::ParseAnswer(const v1::Answer& answer) {
 void TaskTransfer::OnSlotReserved(Result<std::shared_ptr<Model>> slot, TimePoint now) {
   if (!slot.ok()) return Refuse(slot.error());
   sink_->Begin(*std::move(slot));
-  upload_.emplace(sink_->sent(), std::bind_front(&UploadSink::Write, sink_));
+  if (patch_ != nullptr) {
+    upload_.emplace(patch_->schema(),
+                    [patch = patch_](size_t, size_t, Rope bytes) { patch->Take(bytes); });
+  } else {
+    upload_.emplace(sink_->sent(), std::bind_front(&UploadSink::Write, sink_));
+  }
   last_progress_ = now;
   stage_ = upload_->done() ? Stage::kComplete : Stage::kUploading;
 }
@@ -207,6 +247,7 @@ Status TaskTransfer::OnChunk(const v1::Chunk& chunk, Rope data, TimePoint now) {
 void TaskTransfer::Refuse(Error error) {
   EndDownload();
   upload_.reset();
+  patch_.reset();
   sink_.reset();
   answer_ = std::move(error);
   stage_ = Stage::kComplete;
@@ -216,6 +257,7 @@ Reply TaskTransfer::TakeReply() && {
   FEDAGG_CHECK(stage_ == Stage::kComplete);
   if (!upload_) return {task_.id, std::move(answer_)};
   upload_.reset();
+  patch_.reset();
   Result<Update> update = std::move(*std::exchange(sink_, nullptr)).Seal();
   if (!update.ok()) return {task_.id, update.error()};
   return {task_.id, std::move(answer_), *std::move(update)};

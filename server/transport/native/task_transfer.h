@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "core/compress/patch_upload.h"
 #include "proto/native/frame.h"
 #include "proto/native/transfer.h"
 #include "server/transport/channel.h"
@@ -40,7 +41,8 @@ class TaskTransfer {
   TimePoint answered_at() const { return answered_at_; }
   bool is_fetching_final_model() const { return kind_ == v1::Task::FINISH && is_downloading(); }
   bool is_downloading() const { return downloaded_.has_value(); }
-  const GlobalModel& model() const { return task_.model; }
+  // The model or the patch that `fetch` asks for. Its values are null if it is not on offer.
+  GlobalModel SourceOf(const v1::Fetch& fetch) const;
   // In Stage::kAwaitingSlot, the caller reserves the slot through this sink.
   std::shared_ptr<const UploadSink> sink() const { return sink_; }
 
@@ -72,6 +74,7 @@ class TaskTransfer {
  private:
   void FillTask(v1::Task& task) const;
   Status ParseAnswer(const v1::Answer& answer);
+  Status OpenPatch(const v1::Answer& answer, const Schema& sent);
   void Refuse(Error error);
   void EndDownload();
 
@@ -87,13 +90,15 @@ class TaskTransfer {
   std::optional<Sender> download_;
   // The bytes that the client has reported. Set during a download.
   std::optional<uint64_t> downloaded_;
+  uint32_t downloaded_patch_ = 0;  // What those bytes are of, as in Fetch.
 
   Stage stage_ = Stage::kUnanswered;
   TimePoint answered_at_;
   bool answered_on_this_stream_ = false;
   Answer answer_;
   std::shared_ptr<UploadSink> sink_;
-  std::optional<Receiver> upload_;  // Writes to `sink_`.
+  std::shared_ptr<PatchUpload> patch_;  // Set if the answer is a patch. It writes to `sink_`.
+  std::optional<Receiver> upload_;      // Writes to `patch_`, or else to `sink_`.
   std::optional<uint64_t> credit_;  // The upload's limit. Unset until Fetch is sent on this stream.
 };
 
