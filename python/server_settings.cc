@@ -112,6 +112,7 @@ void BindGetters(nb::class_<ServerSettings>& type) {
       .def_prop_ro("min_clients", [](Self& self) { return self.config.plan.min_clients; })
       .def_prop_ro("clients_per_round",
                    [](Self& self) { return self.config.plan.clients_per_round; })
+      .def_prop_ro("concurrency", [](Self& self) { return self.config.plan.concurrency; })
       .def_prop_ro("max_cohort",
                    [](Self& self) {
                      const RunPlan& plan = self.config.plan;

@@ -72,7 +72,9 @@ class Run(ExitStack):
     def join_from_python(self, *args: object, port: int | None = None) -> None:
         """Starts idle_client.py. `args` are its arguments after the server's address."""
         command = [sys.executable, Path(__file__).with_name("idle_client.py")]
-        self.enter_context(running(*command, f"127.0.0.1:{port or self.port}", *args, log=self._log))
+        self.enter_context(
+            running(*command, f"127.0.0.1:{port or self.port}", *args, log=self._log)
+        )
 
     def join_and_leave(self, names: int) -> None:
         """Lets `names` clients join, send their properties, and leave."""

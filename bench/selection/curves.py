@@ -7,7 +7,13 @@ from matplotlib.figure import Figure
 from scenarios import ACCURACY, SECONDS, TARGET_ACCURACY, Curves, Scenario
 
 TITLES = {"mixed": "Data unrelated to speed", "rare": "Only slow clients hold two classes"}
-COLOURS = {"random": "#6b7280", "strongest": "#ca8a04", "speed": "#0b57d0", "oort": "#c2410c", "asynchronous": "#15803d"}
+COLOURS = {
+    "random": "#6b7280",
+    "strongest": "#ca8a04",
+    "speed": "#0b57d0",
+    "oort": "#c2410c",
+    "asynchronous": "#15803d",
+}
 DASHES = {0: "-", 0.1: "--", 0.3: ":"}
 SMOOTHING = 4  # The number of evaluations that are averaged for one point.
 

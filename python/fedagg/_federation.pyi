@@ -57,6 +57,7 @@ class Settings:
     keep_checkpoints: int
     min_clients: int
     clients_per_round: int | None
+    concurrency: int | None
     max_cohort: int
     round_timeout: float
     deterministic: bool

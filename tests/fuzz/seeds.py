@@ -67,7 +67,9 @@ def wire():
     checksum = xxh3(b"a" * 8, xxh3(b"a" * 24, 0))
     model = f"{TENSORS} compression {{codec: INT4 codings: [STEP, WHOLE] REST}}"
     first = model.replace("REST", f"checksum: {checksum}")
-    second = model.replace("REST", f"patches {{size: 42 has_steps: true base_checksum: {checksum}}}")
+    second = model.replace(
+        "REST", f"patches {{size: 42 has_steps: true base_checksum: {checksum}}}"
+    )
     tasks = [f"task {{id: 1 kind: FIT model {{{text}}}}}" for text in (first, f"round: 1 {second}")]
     yield b"\x08" + native("Server", "welcome {}", tasks[0], *CHUNKS, tasks[1], patch)
 

@@ -84,7 +84,11 @@ def run_with(pair, brokered=None):
     route = {}
     if brokered:
         route = {"server": brokered.broker.url, "run_id": brokered.run_id}
-        keywords |= {"mqtt": brokered.broker.url, "s3": brokered.store.url, "run_id": brokered.run_id}
+        keywords |= {
+            "mqtt": brokered.broker.url,
+            "s3": brokered.store.url,
+            "run_id": brokered.run_id,
+        }
 
     def join(address, index):
         is_app = "--flower-app" in pair
@@ -132,5 +136,7 @@ def can_be_written(pair):
     "pair", [p for p in PAIRS if p not in ALLOWED and can_be_written(p)], ids=" + ".join
 )
 def test_any_other_pair_is_refused_with_its_reason(pair):
-    with pytest.raises((ValueError, TypeError), match=f"{REASONS[frozenset(pair)]}|uses no network"):
+    with pytest.raises(
+        (ValueError, TypeError), match=f"{REASONS[frozenset(pair)]}|uses no network"
+    ):
         run_with(pair)

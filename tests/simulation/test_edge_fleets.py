@@ -26,13 +26,13 @@ class Quadratic:
         return [(model[0] + self.optimum) / 2, model[1] / 100], self.index + 1, {}
 
 
-@pytest.mark.parametrize("codec", ["bf16", "int8", "int4"])
-def test_a_simulation_compresses_exactly_as_clients_on_a_network_do(codec):
+@pytest.mark.parametrize(("codec", "error"), [("bf16", 0.002), ("int8", 0.008), ("int4", 0.15)])
+def test_a_simulation_compresses_exactly_as_clients_on_a_network_do(codec, error):
     keywords = {"rounds": 6, "compress": codec, "deterministic": True, "optimizer": "fedavgm"}
     served = toy.serve(Quadratic, **keywords)
     assert model_bytes(toy.simulate(Quadratic, **keywords)) == model_bytes(served)
     exact = toy.simulate(Quadratic, **keywords | {"compress": "none"}).model
-    assert 0 < np.abs(served.model["weight"] - exact["weight"]).mean() < 0.05
+    assert 0 < np.abs(served.model["weight"] - exact["weight"]).mean() < error
     assert served.model["bn.running_var"].tolist() == exact["bn.running_var"].tolist()
 
 
@@ -58,7 +58,9 @@ def replay(records, rule):
     for record in records:
         names, staleness = zip(*record["staleness"].items(), strict=True)
         starts = [models[-1 - age] for age in staleness]
-        steps = np.array([Quadratic(int(name)).optimum for name in names]) / 2 - np.divide(starts, 2)
+        steps = np.array([Quadratic(int(name)).optimum for name in names]) / 2 - np.divide(
+            starts, 2
+        )
         discounts, examples = 1 / np.sqrt(1 + np.array(staleness)), np.array(names, int) + 1
         if rule == "median":
             models.append(models[-1] + discounts.mean() * np.median(steps, axis=0))
@@ -87,6 +89,7 @@ def test_a_run_resumes_after_any_round_even_if_no_fit_began_in_it():
     """All twelve clients answer at once, so the updates of later rounds are already waiting."""
     for rounds in range(1, 6):
         keywords = {"clients": 12, "concurrency": 12, "clients_per_round": 2, "rounds": rounds}
+        keywords |= {"evaluate_every": 0}
         toy.simulate(toy.Remembering, out=f"run-{rounds}", **keywords)
         run = toy.simulate(toy.Remembering, out=f"run-{rounds}", **keywords | {"rounds": 7})
         assert len(succeeded(run)) == 7

@@ -187,7 +187,8 @@ def simulate(
         shown = stack.enter_context(closing(Progress(rounds, settings.log_format, progress)))
 
         def open_population(start: Start) -> Population:
-            states = StateStore(start, settings.keep_checkpoints, allow_pickle)
+            ahead = settings.concurrency + settings.max_cohort if settings.concurrency else 0
+            states = StateStore(start, settings.keep_checkpoints, allow_pickle, ahead)
             stack.callback(states.close)
             return Population(pool, hostile, states, seed, shown.log)
 

@@ -37,8 +37,15 @@ def stage_of(round: int, is_evaluation: bool) -> int:
 class StateStore:
     """Only one thread at a time may use it."""
 
-    def __init__(self, start: Start, keep_checkpoints: int, allow_pickle: bool) -> None:
-        """Without a run folder, the states that do not fit the cache go to a nameless file."""
+    def __init__(
+        self, start: Start, keep_checkpoints: int, allow_pickle: bool, rounds_ahead: int
+    ) -> None:
+        """Without a run folder, the states that do not fit the cache go to a nameless file.
+
+        Asynchronous rounds can be made of updates from earlier fits alone. Up to `rounds_ahead`
+        rounds in a row may then end without a new fit, and so without a new stage.
+        """
+        self._stages_ahead = 2 * rounds_ahead
         self._path = start.out and start.out / "checkpoints" / "simulation.sqlite"
         # During the fits of round r, the oldest checkpoint is that of round r - keep_checkpoints.
         self._kept_stages = 2 * keep_checkpoints - 1 if start.out else 0
@@ -101,7 +108,7 @@ class StateStore:
         with self._explaining_errors():
             self._database.execute(
                 "UPDATE stages SET oldest = max(oldest, ?), newest = ?",
-                [self._oldest_stage(), self._stage],
+                [self._oldest_stage(), self._stage + self._stages_ahead],
             )
             self._database.commit()
 
