@@ -24,9 +24,9 @@ class Federation {
       : global_(std::move(initial)),
         aggregator_(*Aggregator::Make(*Pipeline::Make(spec), backend, global_)) {}
 
-  Status Round(const std::vector<SealedModel>& updates) {
+  Status Round(const std::vector<SealedModel>& updates, double step_scale = 1) {
     for (size_t i = 0; i < updates.size(); ++i) aggregator_->Add(std::to_string(i), 1, updates[i]);
-    global_ = FEDAGG_TRY(aggregator_->Finish()).model;
+    global_ = FEDAGG_TRY(aggregator_->Finish(step_scale)).model;
     return {};
   }
 
@@ -36,6 +36,21 @@ class Federation {
   SealedModel global_;
   std::unique_ptr<Aggregator> aggregator_;
 };
+
+TEST_P(Conformance, AScaledStepComesBeforeTheOptimizerAndSparesTheBuffers) {
+  const auto model = [](double weight, double statistic) {
+    return MakeModel({{{DType::kF32, {2}}, {weight, -weight}, "weight"},
+                      {{DType::kF32, {1}}, {statistic}, "running_mean"}});
+  };
+  for (const char* rule : {"fedavg", "median"}) {
+    Federation federation(*backend, {.rule = rule, .optimizer = "fedavgm"}, model(8, 0));
+    ASSERT_THAT(federation.Round({model(12, 1), model(16, 2), model(20, 3)}, 0.25), IsOk());
+    EXPECT_THAT(federation.global(0), ElementsAre(10, -10));
+    EXPECT_THAT(federation.global(1), ElementsAre(2));
+    ASSERT_THAT(federation.Round({model(14, 1), model(14, 1), model(14, 1)}, 0.5), IsOk());
+    EXPECT_NEAR(federation.global(0)[0], 10 + 2 + 0.9 * 2, 1e-5);
+  }
+}
 
 // One coordinate of Algorithm 2 in Reddi et al., and of Hsu et al., with our defaults.
 struct NaiveOptimizer {

@@ -59,6 +59,19 @@ def test_nodes_share_a_round_with_another_client(fleet, federation):
     assert server.rounds()[0]["fit"]["metrics"] == {"by_class": [0.5, 1]}
 
 
+def test_a_slow_node_counts_in_a_later_round_and_frozen_tensors_stay(fleet):
+    flags = ["--rounds=4", "--concurrency=2", "--clients-per-round=1", "--frozen=1"]
+    fast, slow = fleet.start(*flags, count=2, model=[floats(0), floats(5)])
+    slow.expect("train")
+    for round in (1, 2, 3):
+        fast.train(floats(round), floats(9))
+    fast.expect("train")
+    slow.reply(update(floats(8), floats(9)))
+    assert fleet.server.wait() == 0
+    assert fleet.server.rounds()[-1]["staleness"] == {"n1": 3}
+    assert [tensor.tolist() for tensor in fleet.server.model()] == [[3 + 8 / 2], [5]]
+
+
 def test_any_array_arrives_whole_in_any_order(fleet):
     """Equal chunks and equal tensors travel once, so the objects are fewer than their places."""
     rng = np.random.default_rng(0)
