@@ -30,11 +30,13 @@ Result<Update> UploadPatch(const Task& task, const Model& patch) {
 Result<Reply> ReplyWithTensors(const Task& task, const Tensors& tensors, TaskResponse response) {
   const BorrowedTensors borrowed = FEDAGG_TRY(BorrowedTensors::Of(tensors));
   const GilRelease unlocked;
-  if (const auto& set = task.model.patches; set != nullptr && set->format.has(Coding::kStep)) {
-    const Result<Model> patch = EncodePatch(
-        set->format, *task.model.values, {borrowed.schema, borrowed.values}, Rounding::kUnbiased);
+  if (task.model.patches != nullptr) {
+    const PatchFormat& format = task.model.patches->format;
+    const TensorViews trained{borrowed.schema, borrowed.values};
+    const auto patch = EncodePatch(format, *task.model.values, trained, Rounding::kUnbiased);
     if (patch.ok()) {
-      response.codec = NameOf(set->format.codec);
+      if (format.has(Coding::kStep)) response.codec = NameOf(format.codec);
+      response.warning = DescribeChangeOfFrozen(format, *task.model.values, trained);
       return Reply{task.id, std::move(response), FEDAGG_TRY(UploadPatch(task, *patch))};
     }
   }

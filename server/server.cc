@@ -90,9 +90,10 @@ class ServerImpl final : public Server {
     InitialModel initial = FEDAGG_TRY(InitialModelOf(config_));
     config_.initial_parameters.reset();
     if (initial.model != nullptr) {
-      FEDAGG_TRY(pipeline.ChooseBuffers(initial.model->schema(), ReaderOf(*initial.model)));
+      const std::vector<bool> buffers =
+          FEDAGG_TRY(pipeline.ChooseBuffers(initial.model->schema(), ReaderOf(*initial.model)));
       if (const auto& frozen = config_.compression.frozen; !frozen.empty()) {
-        FEDAGG_TRY(FindFrozen(frozen, initial.model->shared_schema()));
+        FEDAGG_TRY(FindFrozen(frozen, initial.model->shared_schema(), buffers));
       }
     }
     if (!config_.is_simulation) max_connections_ = FEDAGG_TRY(FitToOpenFiles(config_));

@@ -63,9 +63,11 @@ ScalarMap PropertiesOf(Client& client) {
 // If no patch can be made, the answer stays whole. That happens when the model has another layout
 // or values that are not finite, and the server then accepts it or says exactly what is wrong.
 void ReplaceWithPatch(const Job& job, Outcome& outcome) {
-  Result<Model> patch =
-      EncodePatch(*job.format, *job.model, TensorViews::Of(*outcome.model), Rounding::kUnbiased);
+  const TensorViews trained = TensorViews::Of(*outcome.model);
+  Result<Model> patch = EncodePatch(*job.format, *job.model, trained, Rounding::kUnbiased);
   if (!patch.ok()) return;
+  outcome.answer.set_warning(
+      native::ToText(DescribeChangeOfFrozen(*job.format, *job.model, trained)));
   outcome.model = std::make_shared<Model>(*std::move(patch));
   outcome.answer.set_is_patch(true);
   outcome.answer.set_base_checksum(ModelChecksums::Of(*job.model, *job.format).all);

@@ -60,9 +60,10 @@ Result<std::vector<bool>> FindTensors(const std::vector<std::string>& entries, c
                   entry);
     }
     if (position >= tensors.size()) {
-      return Fail("the {} '{}' matches none of the model's {}, whose names run from '{}' to '{}'",
+      return Fail("the {} '{}' matches none of the model's {}, whose names run from '{}' to '{}'{}",
                   kind, entry, Pluralize(tensors.size(), "tensor"), tensors.front().name,
-                  tensors.back().name);
+                  tensors.back().name,
+                  schema.named() ? "" : "; give positions, or an --initial-model that has names");
     }
     flags[position] = true;
   }
@@ -72,8 +73,16 @@ Result<std::vector<bool>> FindTensors(const std::vector<std::string>& entries, c
 }  // namespace
 
 Result<std::shared_ptr<const FrozenTensors>> FindFrozen(const std::vector<std::string>& entries,
-                                                        std::shared_ptr<const Schema> schema) {
-  std::vector<bool> flags = FEDAGG_TRY(FindTensors(entries, *schema, "frozen tensor"));
+                                                        std::shared_ptr<const Schema> schema,
+                                                        const std::vector<bool>& buffers) {
+  std::vector<bool> flags(buffers.size());
+  for (const std::string& entry : entries) {
+    const std::vector<size_t> named =
+        PositionsOf(FEDAGG_TRY(FindTensors({entry}, *schema, "frozen tensor")));
+    const bool names_only_buffers =
+        std::ranges::all_of(named, [&](size_t i) { return buffers[i]; });
+    for (const size_t i : named) flags[i] = flags[i] || names_only_buffers || !buffers[i];
+  }
   return FrozenTensors::Make(std::move(schema), std::move(flags));
 }
 

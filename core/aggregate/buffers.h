@@ -21,9 +21,12 @@ using BufferList = std::optional<std::vector<std::string>>;
 // allowed only if the tensors have a known order.
 Result<std::vector<bool>> FindBuffers(const BufferList& list, const Schema& schema);
 
-// Finds the tensors that the entries of --frozen name. The entries are as in a BufferList.
+// Finds the tensors that the entries of --frozen name. The entries are as in a BufferList. An entry
+// that matches weights leaves out the `buffers` that it matches, because BatchNorm's statistics go
+// on changing in a layer whose weights are not trained.
 Result<std::shared_ptr<const FrozenTensors>> FindFrozen(const std::vector<std::string>& entries,
-                                                        std::shared_ptr<const Schema> schema);
+                                                        std::shared_ptr<const Schema> schema,
+                                                        const std::vector<bool>& buffers);
 
 // The buffers of a model for which the user gave no list.
 struct RecognizedBuffers {

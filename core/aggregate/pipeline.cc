@@ -59,7 +59,7 @@ Result<Pipeline> Pipeline::Make(const PipelineSpec& spec) {
                        .byzantine_spelling = spec.byzantine_spelling,
                        .options = {fmt::to_string(fmt::join(names, " + ")), spec.options},
                        .seed = spec.seed};
-  Pipeline pipeline{.is_fed_steps = spec.is_fed_steps,
+  Pipeline pipeline{.needs_exact_buffers = spec.needs_exact_buffers,
                     .buffers = spec.buffers,
                     .buffers_spelling = spec.buffers_spelling,
                     .seed = spec.seed};
@@ -139,7 +139,8 @@ Result<std::vector<bool>> Pipeline::ChooseBuffers(const Schema& schema,
                                                   const TensorReader& read) const {
   if (buffers) return FindBuffers(buffers, schema);
   const RecognizedBuffers recognized = FEDAGG_TRY(RecognizeBuffers(schema, read));
-  const bool matters = is_fed_steps || optimizer || !transforms.empty() || !rule.is_coordinate_wise;
+  const bool matters =
+      needs_exact_buffers || optimizer || !transforms.empty() || !rule.is_coordinate_wise;
   if (recognized.doubtful.empty() || !matters) return recognized.buffers;
 
   const auto spell = [&](const std::vector<bool>& flags) {

@@ -25,8 +25,8 @@ struct PipelineSpec {
   BufferList buffers;
   std::optional<uint64_t> seed;  // Makes the random choices of the stages repeatable.
   bool single_round = false;     // If true, the rule keeps no state for a next round.
-  // If true, updates are made from steps: they are compressed, or start from older models.
-  bool is_fed_steps = false;
+  // Set it if something outside the pipeline treats buffers and weights differently.
+  bool needs_exact_buffers = false;
   // How the caller's user writes these two settings. Error messages quote them.
   std::string_view byzantine_spelling = "--byzantine F";
   std::string_view buffers_spelling = "--buffers {}";
@@ -89,7 +89,7 @@ struct Pipeline {
   // until the round ends. Make sets this if the rule is the weighted mean and every transform works
   // on one update at a time. A caller may clear it, but must not set it.
   bool streams = false;
-  bool is_fed_steps = false;
+  bool needs_exact_buffers = false;
 
   BufferList buffers;
   std::string_view buffers_spelling;

@@ -34,9 +34,10 @@ Result<Model> EncodePatch(const PatchFormat& format, const Model& base, const Te
     const DType sent = ComponentAt(*target.schema, sources[i]);
     const bool converts = NeedsConversion(sent, own);
     if (format.codings[i] == Coding::kStep) {
-      // The seed comes from the values, so that it differs between clients but needs no state.
+      // The seed comes from the values, so that it differs between clients but needs no state, and
+      // so that tied weights stay equal.
       const bool is_random = rounding == Rounding::kUnbiased && format.codec == Codec::kInt4;
-      const auto seed = static_cast<uint32_t>(is_random ? Checksum(values, i) : 0);
+      const auto seed = static_cast<uint32_t>(is_random ? Checksum(values, 0) : 0);
       if (!cpu::EncodeStep(format.codec, rounding, seed, {own, base.tensor(i).data()},
                            {converts ? sent : own, values.data()}, format.ValuesIn(i),
                            part.data())) {
@@ -49,6 +50,23 @@ Result<Model> EncodePatch(const PatchFormat& format, const Model& base, const Te
     }
   }
   return patch;
+}
+
+std::string DescribeChangeOfFrozen(const PatchFormat& format, const Model& base,
+                                   const TensorViews& target) {
+  if (!format.has(Coding::kFrozen)) return {};
+  const Result<std::vector<size_t>> positions = MatchTensors(*format.schema, *target.schema);
+  for (size_t sent = 0; positions.ok() && sent < positions->size(); ++sent) {
+    const size_t own = (*positions)[sent];
+    if (format.codings[own] != Coding::kFrozen ||
+        NeedsConversion(ComponentAt(*target.schema, sent), ComponentAt(*format.schema, own)) ||
+        AsText(target.values[sent]) == AsText(base.tensor(own))) {
+      continue;
+    }
+    return fmt::format("its fit changed {}, but that tensor is frozen, so the change is lost",
+                       format.schema->Label(own));
+  }
+  return {};
 }
 
 void PatchDecoder::Take(Rope bytes) {

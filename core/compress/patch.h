@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "core/compress/patch_format.h"
@@ -16,6 +17,11 @@ namespace fedagg {
 // same bytes, on any machine.
 Result<Model> EncodePatch(const PatchFormat& format, const Model& base, const TensorViews& target,
                           Rounding rounding);
+
+// Returns a warning if `target` has other values than `base` in a frozen tensor, and otherwise
+// empty text. A tensor whose dtype differs is not compared.
+std::string DescribeChangeOfFrozen(const PatchFormat& format, const Model& base,
+                                   const TensorViews& target);
 
 // Decodes one patch as its bytes arrive. Any bytes are a valid patch, but they may give values that
 // are not finite.

@@ -75,7 +75,7 @@ Status ModelCommitter::Restore(const Checkpoint& checkpoint) {
   FEDAGG_TRY(LoadState(state, frozen_ != nullptr ? frozen_->Remove(stored) : stored,
                        rounds_->global()->schema(), rounds_->buffers(),
                        rounds_->aggregator().runner().State()));
-  return PrepareToPublish(manifest.run_state.round, model, &state);
+  return publisher_->Resume(SourceOf(manifest.run_state.round, model), state);
 }
 
 Status ModelCommitter::StartFrom(SealedModel model, std::vector<bool> buffers) {
@@ -83,7 +83,7 @@ Status ModelCommitter::StartFrom(SealedModel model, std::vector<bool> buffers) {
   LogModel(*whole, setup_.pipeline, buffers);
   buffers_ = buffers;
   if (!setup_.frozen.empty()) {
-    frozen_ = FEDAGG_TRY(FindFrozen(setup_.frozen, whole));
+    frozen_ = FEDAGG_TRY(FindFrozen(setup_.frozen, whole, buffers));
     model = FEDAGG_TRY(frozen_->Remove(*model));
     buffers = frozen_->Remove(buffers);
     LogFrozen(*frozen_, model->schema());
@@ -91,6 +91,7 @@ Status ModelCommitter::StartFrom(SealedModel model, std::vector<bool> buffers) {
   const size_t frozen_bytes = whole->byte_size() - model->schema().byte_size();
   rounds_ = FEDAGG_TRY(RoundAggregator::Make(setup_, setup_.pipeline, std::move(model),
                                              std::move(buffers), frozen_bytes));
+  publisher_.emplace(setup_, rounds_->version_bytes());
   backend_ = rounds_->selector().preferred();
   return {};
 }
@@ -132,7 +133,7 @@ RoundOutcome ModelCommitter::FinishInNewLayout(const Model& global) {
   if (change->round.aggregate.ok()) {
     rounds_ = std::move(change->rounds);
     buffers_ = rounds_->buffers();
-    publisher_.reset();
+    publisher_.emplace(setup_, rounds_->version_bytes());
     LogInfo("the updates of round 1 settle the layout");
     LogModel(change->round.aggregate->model->schema(), setup_.pipeline, buffers_);
   } else if (change->round.recovery == RecoveryAction::kRetry) {
@@ -147,18 +148,12 @@ void ModelCommitter::Discard() {
   if (rounds_ != nullptr) rounds_->Discard();
 }
 
-Status ModelCommitter::PrepareToPublish(uint64_t round, const SealedModel& model,
-                                        const TensorViews* resumed) {
-  if (publisher_ == nullptr) {
-    publisher_ = std::make_unique<ModelPublisher>(setup_, rounds_->version_bytes());
-  }
-  return publisher_->Prepare(
-      {.round = round,
-       .whole = model,
-       .without_frozen = rounds_->global(),
-       .buffers = buffers_,
-       .frozen = frozen_ != nullptr ? frozen_->flags() : std::vector<bool>(buffers_.size())},
-      resumed);
+ModelPublisher::Source ModelCommitter::SourceOf(uint64_t round, const SealedModel& model) const {
+  return {.round = round,
+          .whole = model,
+          .without_frozen = rounds_->global(),
+          .buffers = buffers_,
+          .frozen = frozen_ != nullptr ? frozen_->flags() : std::vector<bool>(buffers_.size())};
 }
 
 // Returns the model's digest.
@@ -166,7 +161,7 @@ Result<uint64_t> ModelCommitter::Save(const SealedModel& model, CoordinatorState
   std::vector<TensorSpec> specs;
   TensorViews state;
   if (rounds_ != nullptr) {
-    FEDAGG_TRY(PrepareToPublish(run_state.round, model));
+    FEDAGG_TRY(publisher_->Advance(SourceOf(run_state.round, model)));
     AddToState(rounds_->aggregator().runner().State(), specs, state.values);
     publisher_->AddToState(specs, state.values);
   }

@@ -59,17 +59,16 @@ class ModelCommitter {
   Status Restore(const Checkpoint& checkpoint);
   Status StartFrom(SealedModel model, std::vector<bool> buffers);
   RoundOutcome FinishInNewLayout(const Model& global);
-  Status PrepareToPublish(uint64_t round, const SealedModel& model,
-                          const TensorViews* resumed = nullptr);
+  ModelPublisher::Source SourceOf(uint64_t round, const SealedModel& model) const;
   Result<uint64_t> Save(const SealedModel& model, CoordinatorState run_state);
   CommitResult Commit(const SealedModel& model, CoordinatorState run_state);
   CommitResult Publish(const SealedModel& model, const ModelVersion& version);
 
   const AggregationSetup& setup_;
   RunStore& store_;
-  // These two are null while the model has no tensors. `rounds_` never sees a frozen tensor.
+  // These two are empty while the model has no tensors. `rounds_` never sees a frozen tensor.
   std::unique_ptr<RoundAggregator> rounds_;
-  std::unique_ptr<ModelPublisher> publisher_;
+  std::optional<ModelPublisher> publisher_;
   std::shared_ptr<const FrozenTensors> frozen_;  // Null if there are none.
   std::vector<bool> buffers_;
   std::string_view backend_;

@@ -12,18 +12,28 @@ ModelPublisher::ModelPublisher(const AggregationSetup& setup, size_t version_byt
   if (!setup.frozen.empty()) copies_.try_emplace(Codec::kNone, keep);
 }
 
-Status ModelPublisher::Prepare(const Source& source, const TensorViews* resumed) {
+Status ModelPublisher::Advance(const Source& source) {
+  FEDAGG_TRY(Keep(source));
+  for (auto& [codec, copy] : copies_) {
+    FEDAGG_TRY(copy.Advance(source.round, exact_, source.FormatFor(codec)));
+  }
+  return {};
+}
+
+Status ModelPublisher::Resume(const Source& source, const TensorViews& stored) {
+  FEDAGG_TRY(Keep(source));
+  for (auto& [codec, copy] : copies_) {
+    FEDAGG_TRY(copy.Resume(source.round, exact_, source.FormatFor(codec), stored));
+  }
+  return {};
+}
+
+Status ModelPublisher::Keep(const Source& source) {
   base_ = FEDAGG_TRY(versions_.Keep(source.without_frozen));
   if (source.whole == source.without_frozen) {
     exact_ = base_->is_addressable() ? base_ : source.whole;
   } else {
     exact_ = FEDAGG_TRY(versions_.KeepAddressable(source.whole));
-  }
-  for (auto& [codec, copy] : copies_) {
-    const PatchFormat format =
-        PatchFormat::For(*source.whole, codec, source.buffers, source.frozen);
-    FEDAGG_TRY(resumed != nullptr ? copy.Resume(source.round, exact_, format, *resumed)
-                                  : copy.Advance(source.round, exact_, format));
   }
   return {};
 }

@@ -17,6 +17,10 @@ class ModelPublisher {
  public:
   // A global model, with one flag of each kind for each of its tensors.
   struct Source {
+    PatchFormat FormatFor(Codec codec) const {
+      return PatchFormat::For(*whole, codec, buffers, frozen);
+    }
+
     uint64_t round;
     SealedModel whole;
     SealedModel without_frozen;
@@ -28,19 +32,22 @@ class ModelPublisher {
   ModelPublisher(const AggregationSetup& setup, size_t version_bytes);
   ModelPublisher(const ModelPublisher&) = delete;
 
-  // Prepares the next model. `resumed` is the checkpoint's state if the model is from a checkpoint.
-  Status Prepare(const Source& source, const TensorViews* resumed = nullptr);
+  // Both prepare a model for Publish: the next model, or that of a checkpoint with this state.
+  Status Advance(const Source& source);
+  Status Resume(const Source& source, const TensorViews& stored);
 
-  // Adds what Prepare needs after a restart to a checkpoint's state.
+  // Adds what Resume needs to a checkpoint's state.
   void AddToState(std::vector<TensorSpec>& specs, std::vector<Bytes>& values) const;
 
   // Returns the prepared model, now that it is on disk under this version.
   PublishedModel Publish(const ModelVersion& version);
 
  private:
+  Status Keep(const Source& source);
+
   VersionStore versions_;
   std::map<Codec, ClientCopy> copies_;
-  SealedModel exact_;  // These two are set from Prepare until Publish.
+  SealedModel exact_;  // These two are set only until Publish.
   SealedModel base_;
 };
 

@@ -38,7 +38,9 @@ Result<Pipeline> SettleConfig(ServerConfig& config) {
     config.backend.devices.clear();
   }
   config.pipeline.seed = config.seed;
-  config.pipeline.is_fed_steps = config.plan.concurrency || !config.compression.Codecs().empty();
+  config.pipeline.needs_exact_buffers = config.plan.concurrency ||
+                                        !config.compression.Codecs().empty() ||
+                                        !config.compression.frozen.empty();
   config.security.FillFromCertsFolder();
   Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(config.pipeline));
   for (const std::string& warning : pipeline.warnings) Log(LogLevel::kWarning, warning);

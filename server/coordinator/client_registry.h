@@ -20,7 +20,7 @@ struct OpenTask {
   TaskId id;
   TaskKind kind;
   TimePoint assigned;
-  bool outrun = false;  // An over-selected round closed without it. That is not the client's fault.
+  bool outrun = false;  // Its round went on without it. That is not the client's fault.
   size_t span = 0;      // Its index in the timeline of its TaskGroup, if it belongs to a group.
   Duration fetch{};     // How long the answer took to arrive. Set when the task is answered.
 };

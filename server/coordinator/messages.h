@@ -169,6 +169,7 @@ struct Assign {
   TaskId task;
   TaskKind kind;
   ScalarMap config;
+  std::string client;
   std::string hardware_class;  // The client's. Empty if it is in no class.
 };
 

@@ -58,6 +58,11 @@ void ModelEvaluation::Stop(const std::string& reason) {
   tasks_.Stop(reason);
 }
 
+void ModelEvaluation::OutrunClients(const std::string& reason) {
+  const std::set<ConnectionId> awaited = tasks_.awaited();  // MarkOutrun changes the original.
+  for (const ConnectionId id : awaited) tasks_.MarkOutrun(*clients_.Find(id), reason);
+}
+
 std::string ModelEvaluation::WaitingFor() const {
   if (!tasks_.awaited().empty()) return ListOpenTasks(tasks_.awaited(), clients_);
   if (server_task_) return std::string(NameOf(*plan_.evaluator));

@@ -34,6 +34,14 @@ class ModelEvaluation {
   // Records every task that has been sent and is still open as failed, without a warning.
   void Stop(const std::string& reason);
 
+  // Stops waiting for the clients, who did nothing wrong. The server's own evaluation goes on.
+  void OutrunClients(const std::string& reason);
+
+  // Whether at least half of the clients that were asked have answered or left.
+  bool has_heard_from_half() const {
+    return 2 * tasks_.awaited().size() <= tasks_.collected().timeline.size();
+  }
+
   // Call it only while the evaluation is not over.
   std::string WaitingFor() const;
 
@@ -46,7 +54,7 @@ class ModelEvaluation {
 
   const RunPlan& plan_;
   StepContext& step_;
-  const ClientRegistry& clients_;
+  ClientRegistry& clients_;
   const TaskGroup::Spec spec_;
   TaskGroup tasks_;
   std::optional<TaskId> server_task_;  // Set while the server's evaluation is awaited.

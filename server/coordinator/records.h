@@ -150,6 +150,8 @@ struct RoundRecord {
   TaskResults fit;
   // In an asynchronous round: for each accepted update, how many rounds old its model was.
   std::map<std::string, uint64_t> staleness;
+  std::optional<double>
+      step_scale;  // There too: the factor by which the rule's step was multiplied.
   RuleOutcome rule;
   TaskResults evaluation;
   std::optional<ServerEvaluation> server;

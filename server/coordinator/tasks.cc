@@ -39,7 +39,7 @@ void SendTask(StepContext& step, Connection& connection, TaskKind kind, ScalarMa
   FEDAGG_CHECK(!connection.task);
   connection.task = {step.NewTaskId(), kind, step.now()};
   step.Emit(effect::Assign{connection.id, connection.task->id, kind, std::move(config),
-                           connection.profile.hardware_class});
+                           connection.name, connection.profile.hardware_class});
 }
 
 std::optional<OpenTask> CloseTask(StepContext& step, Connection& connection,

@@ -59,7 +59,7 @@ const GlobalModel& ClientChannels::ModelFor(Peer& peer, const effect::Assign& as
   if (copy == model_.copies.end() || assign.kind == TaskKind::kSync) return model_.exact;
   if (peer.channel->compresses()) return copy->second;
   if (!std::exchange(peer.logged_no_compression, true)) {
-    LogInfo("the client at {} cannot compress, so it moves whole models", peer.address);
+    LogInfo("{} cannot compress, so it moves whole models", assign.client);
   }
   return model_.exact;
 }

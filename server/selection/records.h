@@ -17,6 +17,7 @@ struct ClientStats {
   uint64_t failures = 0;          // How many of its latest fits failed in a row.
   std::optional<double> seconds;  // The smoothed time from task to answer.
   std::optional<double> utility;  // Oort's statistical utility: examples times loss.
+  int64_t examples = 0;           // Of its latest update in an asynchronous round.
 };
 
 struct SelectedClient {

@@ -56,6 +56,7 @@ void Fields(auto& io, MaybeConst<ClientRecord> auto& client) {
   io.Field("failures", client.stats.failures);
   io.Field("fit_seconds", client.stats.seconds, NonNegative());
   io.Field("utility", client.stats.utility, NonNegative());
+  io.FieldIf(client.stats.examples != 0, "num_examples", client.stats.examples);
   io.FieldIf(!client.hardware_class.empty(), "class", client.hardware_class);
   io.FieldIf(!client.unmet.empty(), "unmet", client.unmet);
   io.FieldIf(!client.trains, "trains", client.trains);
@@ -142,6 +143,7 @@ void Fields(auto& io, Record& record,
   io.Field("rejected", record.fit.rejected);
   io.Field("late", record.late);
   io.FieldIf(!record.staleness.empty(), "staleness", record.staleness);
+  io.FieldIf(record.step_scale.has_value(), "step_scale", record.step_scale);
   io.NullIfEmpty("kept", record.rule.kept);
   io.NullIfEmpty("scores", record.rule.scores, AnyNumber());
   io.Field("loss", record.evaluation.loss);

@@ -53,8 +53,8 @@ def test_when_every_client_is_in_every_buffer_it_is_fedavg(run):
 
 
 def replay(records, rule):
-    """FedBuff as its paper defines it, with the clients and the staleness of these records."""
-    models = [np.zeros(1000)]
+    """The manual's definition, with the clients and the staleness of these records."""
+    models, known = [np.zeros(1000)], set()
     for record in records:
         names, staleness = zip(*record["staleness"].items(), strict=True)
         starts = [models[-1 - age] for age in staleness]
@@ -65,7 +65,9 @@ def replay(records, rule):
         if rule == "median":
             models.append(models[-1] + discounts.mean() * np.median(steps, axis=0))
         else:
-            models.append(models[-1] + (discounts * examples) @ steps / examples.sum())
+            known |= set(examples)
+            divisor = max(examples.sum(), len(names) * np.mean(list(known)))
+            models.append(models[-1] + (discounts * examples) @ steps / divisor)
     return models[-1]
 
 
@@ -117,3 +119,42 @@ def test_round_one_may_settle_the_layout():
     reasons = {entry["reason"] for record in run.rounds for entry in record["rejected"]}
     assert reasons == {"it started before round 1 had settled the layout"}
     assert 5 < run.model[0][0] <= 11
+
+
+class Pulling(toy.Adder):
+    """The first four clients are small and pull towards 0. The others pull towards 1."""
+
+    def fit(self, model, config):
+        is_large = self.index >= 4
+        return [(model[0] + is_large) / 2], 10_000 if is_large else 10, {}
+
+
+def test_small_fast_sites_do_not_outweigh_large_slow_sites():
+    fleet = [fedagg.Device(seconds=10)] * 4 + [fedagg.Device(seconds=95)] * 2
+    keywords = {"fleet": fleet, "concurrency": 6, "clients_per_round": 4, "rounds": 300}
+    assert toy.simulate(Pulling, 6, **keywords).model[0][0] > 0.9
+
+
+def test_slow_evaluations_do_not_hold_up_the_rounds():
+    fleet = [fedagg.Device(seconds=s, evaluate_seconds=0.3 * s) for s in [10] * 10 + [200] * 3]
+    keywords = {"fleet": fleet, "concurrency": 13, "clients_per_round": 10, "rounds": 60}
+    run = toy.simulate(clients=13, **keywords)
+    assert max(record["seconds"]["total"] for record in run.rounds[:-1]) < 20
+    assert {"10", "11", "12"} <= {name for record in run.rounds for name in record["accepted"]}
+
+
+class WithBackbone:
+    def __init__(self, index):
+        pass
+
+    def get_parameters(self, config):
+        return dict.fromkeys(["base.weight", "base.running_mean", "head"], np.zeros(2))
+
+    def fit(self, model, config):
+        return [array + 1 for array in model], 1, {}
+
+
+def test_freezing_a_backbone_spares_its_statistics_and_a_lost_change_is_reported(run, caplog):
+    model = run(WithBackbone, frozen=["base.*"]).model
+    assert [array[0] for array in model.values()] == [0, 3, 3]
+    assert "changed tensor 0 (base.weight), but that tensor is frozen" in caplog.text

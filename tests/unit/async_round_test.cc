@@ -82,6 +82,56 @@ TEST_F(Asynchronous, ClientsTrainWhileASlowOneEvaluates) {
   EXPECT_EQ(Reply(3), "round 1 ok; accept a; accept b; aggregate");
 }
 
+class SlowEvaluation : public Asynchronous {
+ protected:
+  SlowEvaluation() { plan.evaluate_every = 1; }
+
+  // Leaves only c's evaluation of round 1 open, and the updates of round 2 waiting.
+  void Reach() {
+    Start(3);
+    Reply(1);
+    Reply(3);
+    Commit();
+    Wait(5s);
+    Reply(1);
+    Reply(1);
+    Reply(2);
+  }
+};
+
+TEST_F(SlowEvaluation, GetsTwiceTheTimeOfTheFasterHalf) {
+  Reach();
+  EXPECT_EQ(Wait(4s), "");
+  EXPECT_LE(coordinator->NextWakeUp(), now + 1s);
+  EXPECT_EQ(Wait(1s), "round 1 ok; accept a; accept b; aggregate");
+  EXPECT_EQ(record.timeline.back().end, TaskEnd::kOutrun);
+}
+
+TEST_F(SlowEvaluation, IsAwaitedIfItsFigureDecides) {
+  plan.monitored.patience = 3;
+  Reach();
+  EXPECT_EQ(Wait(50s), "");
+}
+
+TEST_F(Asynchronous, ARoundOfSmallSitesTakesASmallStep) {
+  Start(3);
+  Reply(3, TaskResponse{.examples = 2980});
+  Reply(1);
+  Commit();
+  Reply(1);
+  Reply(2);
+  EXPECT_DOUBLE_EQ(step_scale, (10 + 10 / std::sqrt(2)) / (2 * 1000));
+}
+
+TEST_F(Asynchronous, AClientWithoutExamplesTakesNoPlaceAndDoesNotEvaluate) {
+  plan.evaluate_every = 1;
+  Start(3);
+  EXPECT_EQ(Reply(3, TaskResponse{.examples = 0}), "");
+  Reply(1);
+  EXPECT_EQ(Reply(2), "hold b; accept b; aggregate");
+  EXPECT_EQ(Commit(), "evaluate 1; evaluate 2");
+}
+
 TEST_F(Asynchronous, AnUpdateOverTheLimitIsDroppedAndItsClientTrainsAgain) {
   plan.max_staleness = 1;
   Start(3);

@@ -75,6 +75,19 @@ TEST(Patch, Int4LosesNoSmallValueOnAverage) {
   EXPECT_NEAR(sum_of_small(Rounding::kUnbiased), 63 * 1024 * 0.03125, 180);  // Four deviations.
 }
 
+TEST(Patch, TiedWeightsStayEqual) {
+  Random random(5);
+  const auto tied = [](const Values& values) {
+    return MakeModel({{{DType::kF32, {300}}, values}, {{DType::kF32, {300}}, values}});
+  };
+  const SealedModel base = tied(Values(300));
+  const PatchFormat format = FormatOf(*base, Codec::kInt4);
+  const SealedModel target = tied(Normal(300, 1, random));
+  const Model patch = *EncodePatch(format, *base, TensorViews::Of(*target), Rounding::kUnbiased);
+  const Model result = *ApplyPatch(format, *base, patch);
+  EXPECT_EQ(ValuesOf(result, 0), ValuesOf(result, 1));
+}
+
 TEST(Patch, OnlyLargeFiniteWeightsBecomeSteps) {
   const auto tensor = [](DType dtype, size_t count, double value = 1) {
     return TensorValues{{dtype, {count}}, Values(count, value)};

@@ -5,7 +5,6 @@
 #include <ranges>
 #include <utility>
 
-#include "core/math/averages.h"
 #include "core/text/text.h"
 #include "server/coordinator/fleet_status.h"
 #include "server/coordinator/task_results.h"
@@ -13,6 +12,9 @@
 
 namespace fedagg {
 namespace {
+
+// After half of the evaluations have come, the others get as long again, but at least this long.
+constexpr Duration kMinEvaluationGrace = std::chrono::seconds(1);
 
 // FedBuff's weight for an update whose model is `staleness` rounds old.
 double DiscountFor(uint64_t staleness) { return 1 / std::sqrt(1 + static_cast<double>(staleness)); }
@@ -48,15 +50,32 @@ void AsyncRound::Begin() {
 void AsyncRound::AdvancePhase() {
   pool_.EndOverdueFits();
   if (phase() == Phase::kFitting) return AdvanceFitting();
-  Round::AdvancePhase();
   // No fit is sent while a model is being made, because it would be stale from its start.
-  if (!end() && phase() == Phase::kEvaluating && record_.round < plan_.rounds) {
-    Replenish(record_.round);
+  const bool overlaps_next_round = phase() == Phase::kEvaluating && record_.round < plan_.rounds;
+  if (overlaps_next_round) OutrunSlowEvaluations();
+  Round::AdvancePhase();
+  if (overlaps_next_round && !end()) Replenish(record_.round);
+}
+
+// Slow clients must not hold up a round whose updates are all there. But if the user has asked for
+// a figure to decide, it must cover their data too.
+void AsyncRound::OutrunSlowEvaluations() {
+  next_action_ = TimePoint::max();
+  if (plan_.monitored.is_requested()) return;
+  if (!slow_after_ && evaluation().has_heard_from_half()) {
+    const std::chrono::duration<double> so_far(timer().seconds());
+    slow_after_ = step_.now() + std::max(std::chrono::round<Duration>(so_far), kMinEvaluationGrace);
+  }
+  if (!slow_after_ || !pool_.holds_whole_round()) return;
+  if (step_.now() < *slow_after_) {
+    next_action_ = *slow_after_;
+  } else {
+    evaluation().OutrunClients("the next round was ready");
   }
 }
 
 void AsyncRound::AdvanceFitting() {
-  next_refresh_ = TimePoint::max();
+  next_action_ = TimePoint::max();
   while (!IsFull()) {
     std::optional<PoolFit> fit = pool_.TakeEnded();
     if (!fit) break;
@@ -68,7 +87,7 @@ void AsyncRound::AdvanceFitting() {
 
   // No client is left that could add an update. If some have failed, a retry lets them try again.
   if (!WhyTooFew() || !failed_.empty()) return CloseBuffer();
-  next_refresh_ = refresh_.AskIneligibleClients();
+  next_action_ = refresh_.AskIneligibleClients();
 }
 
 void AsyncRound::Replenish(uint64_t base) {
@@ -113,6 +132,7 @@ void AsyncRound::Accept(const PoolFit& fit) {
   ClientResult& result = record_.fit.accepted[fit.client] = *fit.result;
   result.discount = DiscountFor(StalenessOf(fit));
   record_.staleness[fit.client] = StalenessOf(fit);
+  clients_.ChangeHistory(fit.client).stats.examples = result.examples;
   if (fit.proposal) proposals_[fit.client] = *fit.proposal;
   const double weight =
       plan_.weight_cap ? WeightOf(result, *plan_.weight_cap) : static_cast<double>(result.examples);
@@ -150,9 +170,9 @@ void AsyncRound::CloseBuffer() {
                                     Pluralize(record_.fit.accepted.size(), "update"), *too_few,
                                     DescribeFleet(clients_, plan_.selection)));
   }
-  if (!HasExamples(record_.fit)) return FailTraining("num_examples is 0 in every accepted update");
   if (!proposals_.empty()) pool_.OnLayoutChanged();
-  BeginAggregation(StepScale());
+  record_.step_scale = StepScale();
+  BeginAggregation();
 }
 
 void AsyncRound::EndTraining() {
@@ -161,16 +181,31 @@ void AsyncRound::EndTraining() {
   for (const std::string& name : record_.selected) ++clients_.ChangeHistory(name).selected;
 }
 
-// The mean discount. With it, a mean takes the step of FedBuff: the sum of the discounted steps,
-// divided by the sum of the weights without their discounts.
+// A robust rule's step is scaled by the mean discount. A mean takes the sum of the discounted
+// steps, divided by the examples of a typical round, or by its own examples if those are more. If
+// only its own counted, a round of small sites, which are often the fast ones, would take a whole
+// step.
 double AsyncRound::StepScale() const {
-  WeightedMean scale;
+  const double cap =
+      plan_.weight_cap.value_or(1);  // With a cap of 1, every update weighs the same.
+  const auto weight_of = [cap](int64_t examples) {
+    return std::min(static_cast<double>(examples), cap);
+  };
+  double discounted = 0;
+  double total = 0;
   for (const auto& [client, result] : record_.fit.accepted) {
-    scale.Add(
-        result.discount,
-        plan_.weight_cap ? std::min(static_cast<double>(result.examples), *plan_.weight_cap) : 1.0);
+    discounted += WeightOf(result, cap);
+    total += weight_of(result.examples);
   }
-  return *scale.value();
+  double fleet_total = 0;
+  double fleet_size = 0;
+  for (const Candidate& client : clients_.Candidates()) {
+    if (!client.eligible || client.stats.examples == 0) continue;
+    fleet_total += weight_of(client.stats.examples);
+    ++fleet_size;
+  }
+  const auto updates = static_cast<double>(record_.fit.accepted.size());
+  return discounted / std::max(total, fleet_total * updates / std::max(fleet_size, 1.0));
 }
 
 void AsyncRound::OnLeft(const Connection& connection, const std::string& reason) {

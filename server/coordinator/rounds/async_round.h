@@ -23,7 +23,7 @@ class AsyncRound final : public Round {
 
   void Begin() override;
 
-  TimePoint NextAction() const override { return std::min(pool_.NextDeadline(), next_refresh_); }
+  TimePoint NextAction() const override { return std::min(pool_.NextDeadline(), next_action_); }
   void OnLeft(const Connection& connection, const std::string& reason) override;
   bool OnAnswer(Connection& connection, const OpenTask& task, const Answer& answer) override;
 
@@ -31,9 +31,11 @@ class AsyncRound final : public Round {
   void AdvancePhase() override;
   std::string WaitingForUpdates() const override;
   void AddOpenFits(RoundRecord& record) const override;
+  bool AsksRejectedClientsToEvaluate() const override { return false; }
   void StopTraining(const std::string& /*reason*/) override { EndTraining(); }
 
   void AdvanceFitting();
+  void OutrunSlowEvaluations();
   void Replenish(uint64_t base);
   void Take(PoolFit fit);
   std::optional<std::string> WhyUnusableNow(const PoolFit& fit) const;
@@ -48,8 +50,9 @@ class AsyncRound final : public Round {
 
   FitPool& pool_;
   PropertyRefresh refresh_;
-  TimePoint next_refresh_ = TimePoint::max();
-  std::set<std::string> failed_;  // These clients get no other fit in this attempt.
+  TimePoint next_action_ = TimePoint::max();
+  std::optional<TimePoint> slow_after_;  // An evaluation that is still open then is slow.
+  std::set<std::string> failed_;         // These clients get no other fit in this attempt.
   std::map<std::string, LayoutProposal> proposals_;
 };
 

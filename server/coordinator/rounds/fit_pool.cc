@@ -10,7 +10,7 @@ namespace fedagg {
 
 void FitPool::Replenish(uint64_t base, const std::function<bool(Connection&)>& may_train) {
   // If a whole round's updates are waiting, more work would only be staler when its turn comes.
-  if (open_.size() >= *plan_.concurrency || held_updates_ >= *plan_.clients_per_round) return;
+  if (open_.size() >= *plan_.concurrency || holds_whole_round()) return;
   Random random = Random(plan_.seed).Fork("pool").Fork(base).Fork(++draws_);
   clients_.VisitFreeAtRandom(random, [&](Connection& connection) {
     if (!ended_names_.contains(connection.name) && may_train(connection)) Send(connection, base);
@@ -35,6 +35,8 @@ bool FitPool::OnAnswer(const Connection& connection, const OpenTask& task, const
   }
   Result<ClientResult> result =
       ValidateAnswer(TaskKind::kFit, answer, Seconds(step_.now() - task.assigned));
+  // Such clients answer at once, so they would take every place.
+  if (result.ok() && result->examples == 0) result = Fail("num_examples is 0");
   if (result.ok()) {
     if (const auto& response = std::get<TaskResponse>(answer); response.summary != nullptr) {
       fit->second.proposal = {response.summary, response.mismatch};

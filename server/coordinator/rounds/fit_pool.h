@@ -50,6 +50,8 @@ class FitPool {
   void EndOverdueFits();
   TimePoint NextDeadline() const;
 
+  bool holds_whole_round() const { return held_updates_ >= *plan_.clients_per_round; }
+
   // Removes and returns the fit that ended first, if any.
   std::optional<PoolFit> TakeEnded();
 

@@ -32,7 +32,7 @@ void Round::FailTraining(std::string reason) {
   EndAttempt(std::move(reason));
 }
 
-void Round::BeginAggregation(double step_scale) {
+void Round::BeginAggregation() {
   if (plan_.weight_cap) {
     ComputeShares(record_.fit, *plan_.weight_cap);
     progress_.WarnOfDominantClient(record_);
@@ -43,7 +43,7 @@ void Round::BeginAggregation(double step_scale) {
   next.round = record_.round;
   next.failed_attempts = 0;
   next.unevaluated = record_;
-  step_.Emit(effect::Aggregate{*commit_, std::move(next), step_scale});
+  step_.Emit(effect::Aggregate{*commit_, std::move(next), record_.step_scale.value_or(1)});
 }
 
 void Round::OnModelCommitted(const event::ModelCommitted& committed) {
@@ -81,10 +81,8 @@ std::set<std::string> Round::ClientsToEvaluate() const {
     for (const auto& [id, connection] : clients_.connections()) names.insert(connection.name);
     return names;
   }
-  // An over-selected round asks only the clients whose update it accepted. Otherwise it would wait
-  // for the slow clients after all.
   for (const std::string& name : record_.selected) {
-    if (plan_.selection.over_select <= 1 || record_.fit.accepted.contains(name)) names.insert(name);
+    if (AsksRejectedClientsToEvaluate() || record_.fit.accepted.contains(name)) names.insert(name);
   }
   for (std::string& name : clients_.EvaluateOnlyClients()) names.insert(std::move(name));
   return names;

@@ -54,11 +54,13 @@ class Round : public RunStage {
   // Advances the phases of this class.
   void AdvancePhase() override;
 
-  // A subclass ends its phases with one of these three, once the record has its fits. The step from
-  // the global model to the aggregate is multiplied by `step_scale`.
-  void BeginAggregation(double step_scale = 1);
+  // A subclass ends its phases with one of these three, once the record has its fits.
+  void BeginAggregation();
   void FailTraining(std::string reason);
   void EndAttempt(std::optional<std::string> failure);
+
+  // Call it only in Phase::kEvaluating.
+  ModelEvaluation& evaluation() { return *evaluation_; }
 
   const RunPlan& plan_;
   StepContext& step_;
@@ -79,6 +81,8 @@ class Round : public RunStage {
 
   // Ends Phase::kFitting now, and blames no client.
   virtual void StopTraining(const std::string& reason) = 0;
+
+  virtual bool AsksRejectedClientsToEvaluate() const = 0;
 
   // Takes back what the attempt has changed in the clients' statistics, because it was cut short.
   virtual void UndoStats() {}

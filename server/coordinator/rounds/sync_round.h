@@ -30,6 +30,8 @@ class SyncRound final : public Round {
   void AddOpenFits(RoundRecord& record) const override;
   void StopTraining(const std::string& reason) override;
   void UndoStats() override;
+  // An over-selected round does not, because it would then wait for the slow clients after all.
+  bool AsksRejectedClientsToEvaluate() const override { return plan_.selection.over_select <= 1; }
 
   void AdvanceRefreshing();
   void AdvanceForming();
