@@ -158,7 +158,11 @@ def run_server(keywords: Keywords, host: Host, hook_timeout: float) -> Run:
             with suppress(RuntimeError, ValueError):  # The folder itself may be what has failed.
                 error.run = _result(server, out)
         if has_started and out is not None and (out / "model.safetensors").exists():
-            error.add_note(f"The run is saved. To continue with it, give out={str(out)!r}.")
+            note = f"The run is saved. To continue with it, give out={str(out)!r}."
+            if sys.version_info >= (3, 11):
+                error.add_note(note)
+            else:
+                host.log(logging.WARNING, note)
         raise
     finally:
         server.close()

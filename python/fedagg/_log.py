@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 LOGGER = logging.getLogger("fedagg")
 
@@ -37,5 +37,5 @@ class ServerLog:
     def _line(self, level: str, message: str) -> str:
         if self._format != "json":
             return f"{datetime.now().isoformat(' ', 'milliseconds')} {level:7} {message}"
-        time = datetime.now(UTC).isoformat("T", "milliseconds").replace("+00:00", "Z")
+        time = datetime.now(timezone.utc).isoformat("T", "milliseconds").replace("+00:00", "Z")
         return json.dumps({"time": time, "level": level, "message": message})

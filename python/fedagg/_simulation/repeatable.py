@@ -19,7 +19,7 @@ _SIMULATING = threading.Lock()
 
 
 def derive_seed(*labels: object) -> int:
-    return int.from_bytes(hashlib.blake2b(repr(labels).encode(), digest_size=4).digest())
+    return int.from_bytes(hashlib.blake2b(repr(labels).encode(), digest_size=4).digest(), "big")
 
 
 def global_generators() -> dict[str, Any]:

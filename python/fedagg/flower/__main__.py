@@ -4,12 +4,12 @@ import argparse
 import logging
 import re
 import sys
-import tomllib
 from pathlib import Path
 from typing import Any
 
 import fedagg
 from fedagg.flower._app_client import AppClient
+from fedagg.flower._toml import parse_toml
 
 _PAIR = re.compile(r"""\s*([^\s=]+)=('[^']*'|"(?:[^"\\]|\\.)*"|\S+)\s*""")
 # Each of these is a flag, and an argument of start_client.
@@ -32,10 +32,10 @@ def _node_config(text: str) -> dict[str, Any]:
     """Reads the flag as flower-supernode does: KEY=VALUE pairs in TOML, or a TOML file."""
     try:
         if text.endswith(".toml") and "=" not in text:
-            return tomllib.loads(Path(text).read_text("utf-8-sig"))
+            return parse_toml(Path(text).read_text("utf-8-sig"))
         if _PAIR.sub("", text).strip():
             raise ValueError("it is not KEY=VALUE pairs")
-        return tomllib.loads("\n".join(f"{key} = {value}" for key, value in _PAIR.findall(text)))
+        return parse_toml("\n".join(f"{key} = {value}" for key, value in _PAIR.findall(text)))
     except (OSError, ValueError) as error:
         example = "'partition-id=0 site=\"north\"'"
         raise argparse.ArgumentTypeError(f"{error}; write it like {example}") from None

@@ -6,7 +6,6 @@ import os
 import shutil
 import sys
 import tempfile
-import tomllib
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from fedagg.flower._agent.server_app import load_object
+from fedagg.flower._toml import parse_toml
 
 _MAX_UNPACKED_BYTES = 64 << 20
 
@@ -50,7 +50,7 @@ class Project:
         self._checksums: dict[str, str | None] = {}
         try:
             self._folder = _unpack(Path(path)) if Path(path).is_file() else Path(path).resolve()
-            toml = tomllib.loads((self._folder / "pyproject.toml").read_text("utf-8-sig"))
+            toml = parse_toml((self._folder / "pyproject.toml").read_text("utf-8-sig"))
             app, project = toml["tool"]["flwr"]["app"], toml["project"]
             self.id = f"{app['publisher']}/{project['name']} {project['version']}"
             self._references = {key: app["components"][key] for key in ("serverapp", "clientapp")}
