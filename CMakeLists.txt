@@ -6,15 +6,15 @@ set(FEDAGG_CUDA AUTO CACHE STRING
     "Build the CUDA module: ON, OFF, AUTO (if nvcc is found), or SIMULATOR (only for the tests)")
 option(FEDAGG_CUDA_NATIVE "Build the CUDA modules only for the GPUs of this machine, if any" OFF)
 option(FEDAGG_PROGRAM "Build the program" ON)
-option(FEDAGG_CLIENT_ONLY "Build only the commands `client` and `probe`, and the SDK" OFF)
+option(FEDAGG_CLIENT_ONLY "Leave out the server and the aggregation rules" OFF)
 option(FEDAGG_PYTHON "Build the Python extension, as pip does" OFF)
 option(FEDAGG_TESTS "Build the tests" OFF)
 option(FEDAGG_WERROR "Treat warnings as errors" OFF)
 option(FEDAGG_UNITY "Compile the files of each library together, which is faster" ON)
 set(FEDAGG_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
-if(FEDAGG_CLIENT_ONLY AND (FEDAGG_PYTHON OR FEDAGG_TESTS))
-  message(FATAL_ERROR "FEDAGG_CLIENT_ONLY goes with neither FEDAGG_PYTHON nor FEDAGG_TESTS")
+if(FEDAGG_CLIENT_ONLY AND FEDAGG_TESTS)
+  message(FATAL_ERROR "FEDAGG_TESTS needs the server, which FEDAGG_CLIENT_ONLY leaves out")
 endif()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)

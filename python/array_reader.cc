@@ -19,7 +19,8 @@ std::nullopt_t DeclineArray() {
 
 // On failure, returns null with a Python exception set.
 nb::object Call(nb::handle function, nb::handle argument) {
-  return nb::steal(PyObject_CallOneArg(function.ptr(), argument.ptr()));
+  PyObject* const only = argument.ptr();
+  return nb::steal(PyObject_Vectorcall(function.ptr(), &only, 1, nullptr));
 }
 
 // Returns the dtype in `choices` that has this many bits.

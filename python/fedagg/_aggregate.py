@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from fedagg import _arguments, _native
 from fedagg._arguments import Option
+from fedagg._client_only import require_full_package
 from fedagg._layout import Layout, first_gpu, split
 from fedagg._rule import Rule, apply_rule
 
@@ -88,7 +89,8 @@ class Aggregator:
         for warning in self._native.warnings:
             warnings.warn(warning, AggregationWarning, stacklevel=self._warning_depth)
 
-    def _make_native(self) -> _native.Aggregator:
+    def _make_native(self) -> "_native.Aggregator":
+        require_full_package("aggregation")
         return _native.Aggregator(**self._settings, modules=os.path.dirname(_native.__file__))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 from fedagg import _arguments, _scalars
+from fedagg._client_only import require_full_package
 from fedagg._models import encode_model
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class Keywords:
     """Collects one run's settings and hooks."""
 
     def __init__(self, function: str) -> None:
+        require_full_package(function)
         from fedagg import _federation  # Imported on first use, because it loads gRPC.
 
         self.settings: Settings = _federation.Settings()

@@ -1,5 +1,7 @@
 """The structure of a model: one array, a list of arrays, or a dict of arrays."""
 
+from __future__ import annotations  # A client-only build has no ModelView.
+
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
@@ -8,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fedagg import _gpu
-from fedagg._native import ModelView, may_stand_for
+from fedagg import _gpu, _native
 from fedagg._tensors import Output, Tensor, gpu_of_floats, is_array, reader_for, view
 
 Parts = Any  # A model's arrays: a dict by key, or a list or tuple by position.
@@ -107,10 +108,10 @@ class Layout:
         self._templates = list(map(parts.__getitem__, self.order))
         self._converted: dict[Hashable, Tensor] = {}
         convert = partial(_view_and_keep, gpu, self._converted)
-        self._first = ModelView(parts, self.order, gpu, reader_for, convert)
+        self._first = _native.ModelView(parts, self.order, gpu, reader_for, convert)
         self._result_like = self._first  # It has the dtypes of the result.
 
-    def read_reference(self, reference: Any) -> ModelView:
+    def read_reference(self, reference: Any) -> _native.ModelView:
         """Reads the previous global model. The result then has that model's dtypes."""
         converted: dict[Hashable, Tensor] = {}
         convert = partial(_view_and_keep, self._gpu, converted)
@@ -124,20 +125,20 @@ class Layout:
                 self._converted[key] = converted[key]
         return self._result_like
 
-    def read(self, model: Any) -> ModelView:
+    def read(self, model: Any) -> _native.ModelView:
         """Returns the model's arrays in this layout's order. Raises ValueError if they differ."""
         return self._match(model, self._convert, is_reference=False)
 
     def _match(
         self, model: Any, convert: Callable[[Hashable, Any], Tensor], is_reference: bool
-    ) -> ModelView:
+    ) -> _native.ModelView:
         if model is self._model:
             return self._first
         kind, parts = _parts(model)
         if kind != self._kind:
             raise ValueError(f"expected {self._kind}, got {kind}")
         try:
-            arrays = ModelView(parts, self.order, self._gpu, reader_for, convert)
+            arrays = _native.ModelView(parts, self.order, self._gpu, reader_for, convert)
         except (LookupError, ValueError):
             self._report_difference(parts, is_reference)
             raise
@@ -154,7 +155,7 @@ class Layout:
             tensor = self._convert(key, parts[key]) if key in keys else None
             if tensor is not None and tensor.shape == shape:
                 sent, own = (dtype, tensor.dtype) if is_reference else (tensor.dtype, dtype)
-                if may_stand_for(sent, own):
+                if _native.may_stand_for(sent, own):
                     del keys[key]
                     continue
             message = f"tensor {key!r}: expected {dtype} {shape}, got {tensor or 'nothing'}"
@@ -163,7 +164,7 @@ class Layout:
             extra = self._convert(key, parts[key])
             raise ValueError(f"tensor {key!r}: expected nothing, got {extra}") from None
 
-    def allocate(self) -> tuple[ModelView, Callable[[], Any]]:
+    def allocate(self) -> tuple[_native.ModelView, Callable[[], Any]]:
         """Returns memory for the result, and a function that makes a model once it is filled."""
         templates = self._templates
         if self._converted:
@@ -183,7 +184,7 @@ class Layout:
                 arrays[position] = output.result()
             return self._rebuild(arrays)
 
-        return ModelView(arrays, _keys(arrays), self._gpu, reader_for, make_output), finish
+        return _native.ModelView(arrays, _keys(arrays), self._gpu, reader_for, make_output), finish
 
     def _rebuild(self, arrays: list[Any]) -> Any:
         """Puts the arrays in the same kind of container as the first model has."""

@@ -4,12 +4,16 @@ from typing import Any
 from fedagg._rule import NativeUpdates
 
 VERSION: str
+CLIENT_ONLY: bool
 ORDER_ADVICE: str
 
 def hardware_properties() -> dict[str, bool | int | float | str]: ...
-def may_stand_for(sent_dtype: str, own_dtype: str, /) -> bool: ...
 
 class GpuError(RuntimeError): ...
+
+# A client-only build has none of the names below.
+
+def may_stand_for(sent_dtype: str, own_dtype: str, /) -> bool: ...
 
 class ArrayReader:
     @staticmethod

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fedagg import _gpu
+from fedagg import _gpu, _native
 from fedagg._errors import ShareableError
-from fedagg._native import ArrayReader, GpuError
 
 Values = NDArray[Any] | _gpu.Capsule
 
@@ -46,23 +45,23 @@ def gpu_of_floats(array: Any) -> int | None:
 
 
 @lru_cache(maxsize=64)
-def reader_for(kind: type) -> ArrayReader | None:
+def reader_for(kind: type) -> "_native.ArrayReader | None":
     """Returns the extension's reader for this type, or None if its arrays must go through `view`.
 
     A subclass has no reader, because it may give its memory another meaning, as a masked array
     does.
     """
     if kind is np.ndarray:
-        return ArrayReader.for_numpy()
+        return _native.ArrayReader.for_numpy()
     torch = sys.modules.get("torch")
     if torch is not None and kind in (torch.Tensor, torch.nn.Parameter):
-        return ArrayReader.for_torch(
+        return _native.ArrayReader.for_torch(
             exchange_api=getattr(kind, "__dlpack_c_exchange_api__", None),
             to_capsule=torch.utils.dlpack.to_dlpack,
             is_negated=torch.Tensor.is_neg,
         )
     if hasattr(kind, "__dlpack__") and hasattr(_gpu.package_of(kind), "asnumpy"):
-        return ArrayReader.for_cupy(_gpu.to_capsule)
+        return _native.ArrayReader.for_cupy(_gpu.to_capsule)
     return None
 
 
@@ -78,7 +77,7 @@ def view(array: Any, gpu: int | None) -> Tensor:
         if gpu is not None and gpu_of_floats(array) == gpu:
             return Tensor(_gpu.share(array), _gpu.dtype_name(array), tuple(array.shape))
         return _view_on_host(_gpu.to_host(array))
-    except GpuError:
+    except _native.GpuError:
         raise
     except (BufferError, TypeError, RuntimeError) as error:
         raise ValueError(f"it has no plain values: {error}") from error
