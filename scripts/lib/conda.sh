@@ -6,7 +6,7 @@ have_micromamba() {
   command -v micromamba >/dev/null || { say "skipped: there is no micromamba" && false; }
 }
 
-# conda_prefix PACKAGE...: prints a folder that has them installed.
+# conda_prefix [--platform PLATFORM] PACKAGE...: prints a folder that has them installed.
 conda_prefix() {
   local prefix
   prefix=$FEDAGG_CACHE/conda-$(echo "$*" | sha256sum | cut -c1-12)
@@ -17,6 +17,30 @@ conda_prefix() {
     touch "$prefix/complete"
   fi
   echo "$prefix"
+}
+
+# arm64_python VERSION: prints a folder that has that version of Python for 64-bit Arm.
+arm64_python() { conda_prefix --platform linux-aarch64 "python=$1"; }
+
+# use_pythons VERSION...: sets FEDAGG_PYTHON_3_10, and so on, to a folder with that version.
+use_pythons() {
+  local version prefix
+  for version in "$@"; do
+    prefix=$(conda_prefix "python=$version") || return
+    export "FEDAGG_PYTHON_${version/./_}=$prefix"
+  done
+}
+
+# use_arm64_pythons VERSION...: sets FEDAGG_ARM64_PYTHON_3_10, and so on, in the same way. It also
+# sets FEDAGG_ARM64_GLIBC to a root with the newest glibc of conda-forge that is not after 2.35.
+use_arm64_pythons() {
+  local version prefix
+  for version in "$@"; do
+    prefix=$(arm64_python "$version") || return
+    export "FEDAGG_ARM64_PYTHON_${version/./_}=$prefix"
+  done
+  prefix=$(conda_prefix sysroot_linux-aarch64=2.34) || return
+  export FEDAGG_ARM64_GLIBC=$prefix/aarch64-conda-linux-gnu/sysroot
 }
 
 # Sets FEDAGG_CUDA12 to a CUDA 12 toolkit, unless it is set already. The version is that of JetPack

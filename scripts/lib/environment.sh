@@ -48,16 +48,16 @@ install_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-# python_environment [NAME]: prints the folder of a virtual environment with the packages of
+# python_environment [NAME [PYTHON]]: prints the folder of a virtual environment with the packages of
 # scripts/requirements.txt, or of scripts/requirements-NAME.txt.
 python_environment() {
-  local requirements=$ROOT/scripts/requirements${1:+-$1}.txt digest environment
-  digest=$({ python3 --version && cat "$ROOT/scripts/requirements.txt" "$requirements"; } |
+  local requirements=$ROOT/scripts/requirements${1:+-$1}.txt python=${2:-python3} digest environment
+  digest=$({ "$python" --version && cat "$ROOT/scripts/requirements.txt" "$requirements"; } |
     sha256sum | cut -c1-12)
   environment=$FEDAGG_CACHE/python-$digest
   if [[ ! -e $environment/complete ]]; then
     say "Installing the packages of ${requirements#"$ROOT"/} into $environment"
-    python3 -m venv --clear "$environment" &&
+    "$python" -m venv --clear "$environment" &&
       "$environment/bin/pip" install --quiet --requirement "$requirements" >&2 || return
     touch "$environment/complete"
   fi

@@ -22,13 +22,14 @@ class Suite:
 
 
 BUILD = "CMakeLists.txt */CMakeLists.txt CMakePresets.json cmake"
+WHEELS = "pyproject.toml scripts/package scripts/lib/wheels.sh tests/e2e/wheels.py"
 SUITES = (
     Suite("faults", 3, "core/io server/store server/runtime bench/faults tests/faults"),
     Suite("mqtt", 10, "*mqtt* core/net server/transport/native client/sdk"),
     Suite("browser", 3, "server/status server/http tests/browser"),
     Suite("proxy", 2, "server/transport/grpc client/sdk tests/proxy"),
     Suite("cuda12", 3, "cuda"),
-    Suite("arm64", 15, f"{BUILD} core/backend/cpu client scripts/lib/edge.sh tests/arm64"),
+    Suite("arm64", 23, f"{BUILD} {WHEELS} core/backend/cpu client scripts/lib/edge.sh tests/arm64"),
     Suite(
         "fuzz",
         6,
@@ -38,7 +39,7 @@ SUITES = (
     Suite("simulation", 14, "python server/runtime server/simulation tests/simulation"),
     Suite("frameworks", 20, "python examples docs/tutorial.md tests/e2e/sites tests/examples"),
     Suite("flower-apps", 22, "*flower* proto/fleet server/transport/supernode"),
-    Suite("package", 22, f"{BUILD} packaging pyproject.toml scripts/package tests/package"),
+    Suite("package", 27, f"{BUILD} {WHEELS} packaging tests/package"),
     Suite("kubernetes", 22, "experiment packaging/helm tests/deploy"),
     Suite("image", 22, "docker .dockerignore scripts/package tests/deploy"),
     Suite("conda", 16, f"{BUILD} proto server/transport/grpc scripts/lib/conda.sh"),

@@ -8,6 +8,7 @@ import zipfile
 
 import pytest
 from harness import BUILD, ROOT, RunFolder, free_port, run_to_the_end
+from wheels import package
 
 DATA = "/usr/share/datasets/fashion-mnist"
 CUDA_MODULE = next(ROOT.glob("build-deb/lib/**/libfedagg_cuda.so"), None)
@@ -27,10 +28,6 @@ class Client:
 fedagg.start_client("127.0.0.1:PORT", Client())
 assert fedagg.simulate(lambda index: Client(), 3, workers=2).model == [2]
 """
-
-
-def package(pattern):
-    return max((ROOT / "dist").glob(pattern), key=lambda path: path.stat().st_mtime)
 
 
 def copy_nvidia_libraries(folder):
@@ -86,7 +83,7 @@ def test_the_debs(root):
 
 
 def test_the_wheel_carries_all_but_nvidias_libraries(root):
-    wheel = package("fedagg-*.whl")
+    wheel = package("fedagg-*-cp311-*_x86_64.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert not [name for name in archive.namelist() if re.search("libcu(da|blas)", name)]
         assert [name for name in archive.namelist() if "licenses/libgrpc" in name]
