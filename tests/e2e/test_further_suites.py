@@ -70,7 +70,7 @@ def test_a_suite_that_the_change_touches_goes_first(repository, has_records):
 def test_skipped_suites_are_listed_last_and_go_first_the_next_time(repository):
     _, last_line, status = repository.run(minutes=21)
     skipped = last_line.split(":")[1].split()
-    longest = ["flower-apps", "image", "kubernetes", "package", "sanitizers"]
+    longest = ["arm64", "flower-apps", "image", "kubernetes", "package", "sanitizers"]
     assert (sorted(skipped), status) == (longest, 0)
     assert repository.run()[0][: len(longest)] == skipped
 
