@@ -6,6 +6,7 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -120,6 +121,14 @@ def test_what_cannot_be_honoured_is_refused(federation, join, tmp_path, strategy
     assert cause in server.log()
     assert not (server.path / "model.safetensors").exists()
     assert isinstance(clients[0].exception(), fedagg.RunFailedError)
+
+
+def test_clients_on_threads_can_make_their_plans_at_the_same_time(tmp_path):
+    app = message_app(tmp_path / "app", "time.sleep(0.2) or FedAvg()", before="import time")
+    clients = [fedagg.flower.AppClient(app) for _ in range(2)]
+    with ThreadPoolExecutor(2) as threads:
+        plans = list(threads.map(fedagg.flower.AppClient.plan, clients))
+    assert [json.loads(plan)["rule"] for plan in plans] == ["fedavg"] * 2
 
 
 def test_a_rule_replaces_a_strategy_that_was_refused(federation, join, tmp_path):

@@ -1,6 +1,7 @@
 """Runs a ServerApp up to the point where it starts its strategy."""
 
 import importlib
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -8,6 +9,9 @@ from unittest import mock
 
 from flwr.app import ArrayRecord, Context
 from flwr.serverapp.strategy import Strategy
+
+# A capture replaces Strategy.start for the whole process, so only one thread may capture at a time.
+_capture_lock = threading.Lock()
 
 
 @dataclass
@@ -98,7 +102,8 @@ def capture_start(app: Any, context: Context) -> Start:
         raise CapturedError(start)
 
     try:
-        run_server_app(app, context, stop)
+        with _capture_lock:
+            run_server_app(app, context, stop)
     except CapturedError as captured:
         start: Start = captured.args[0]
     return start
