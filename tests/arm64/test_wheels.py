@@ -190,9 +190,10 @@ def test_the_servers_functions_say_that_the_package_is_client_only(oldest_board)
     assert all("this is the client-only package" in line for line in errors)
 
 
-def test_the_program_trains(oldest_board, tmp_path):
+@pytest.mark.parametrize("codec", ["none", "int8"])
+def test_the_program_trains(oldest_board, tmp_path, codec):
     with Federation(tmp_path) as federation:
-        server = federation.serve("--rounds=2", "--min-clients=1")
+        server = federation.serve("--rounds=2", "--min-clients=1", f"--compress={codec}")
         program = ["qemu-aarch64", oldest_board.site / "fedagg/bin/fedagg"]
         oldest_board.run(*program, "client", f"--server={server.address}", "--shard=0/100")
         assert server.wait() == 0
