@@ -23,18 +23,16 @@ class Suite:
 
 BUILD = "CMakeLists.txt */CMakeLists.txt CMakePresets.json cmake"
 WHEELS = "pyproject.toml scripts/package scripts/lib/wheels.sh tests/e2e/wheels.py"
+SIMD = "core/backend/cpu core/compress"
+PARSERS = "core/tensor core/compress core/model_files core/yaml proto server/flower_app server/store"
 SUITES = (
     Suite("faults", 3, "core/io server/store server/runtime bench/faults tests/faults"),
-    Suite("mqtt", 10, "*mqtt* core/net server/transport/native client/sdk"),
+    Suite("mqtt", 10, "*mqtt* core/net server/config server/transport/native client/sdk"),
     Suite("browser", 3, "server/status server/http tests/browser"),
     Suite("proxy", 2, "server/transport/grpc client/sdk tests/proxy"),
     Suite("cuda12", 3, "cuda"),
-    Suite("arm64", 23, f"{BUILD} {WHEELS} core/backend/cpu client scripts/lib/edge.sh tests/arm64"),
-    Suite(
-        "fuzz",
-        6,
-        "core/tensor core/model_files core/yaml proto server/flower_app server/store tests/fuzz",
-    ),
+    Suite("arm64", 23, f"{BUILD} {WHEELS} {SIMD} client scripts/lib/edge.sh tests/arm64"),
+    Suite("fuzz", 6, f"{PARSERS} tests/fuzz"),
     Suite("python", 14, "python core/aggregate core/update tests/python"),
     Suite("simulation", 14, "python server/runtime server/simulation tests/simulation"),
     Suite("frameworks", 20, "python examples docs/tutorial.md tests/e2e/sites tests/examples"),

@@ -211,6 +211,8 @@ class Stuck(toy.Adder):
 toy.simulate(Stuck, workers={workers}, out="run")
 """) as process:
         worker = Path("/proc", read_until(process, "stuck").split()[-1])
+        # Python's sleep misses a signal that arrives just before it blocks.
+        wait_for(lambda: " S " in (worker / "stat").read_text())
         process.send_signal(number)
         assert process.wait(DEADLINE) == -number
         wait_for(lambda: not worker.exists() or " Z " in (worker / "stat").read_text())

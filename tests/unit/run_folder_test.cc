@@ -60,7 +60,7 @@ FleetRecord SomeFleet() {
                                 {"vram_shared", true},
                                 {"cpu_cores", int64_t{12}}};
   return {"a",
-          {{"a", {properties, "", 2, 1, 1, 0, 0, {1, 1, 1, 0, 0.5, 10}}},
+          {{"a", {properties, "", 2, 1, 1, 0, 0, {1, 1, 1, 0, 0.5, 10, 7}}},
            {"unnamed-2", {{}, "did not answer", 1}}}};
 }
 
@@ -112,7 +112,7 @@ TEST(RunFolder, ACheckpointKeepsWhatSelectionHasLearned) {
   ASSERT_THAT(parsed, IsOk());
   const CoordinatorState& run_state = (*parsed)->run_state;
   EXPECT_EQ(run_state.fair_credit, -0.1);
-  EXPECT_THAT(run_state.fleet.clients.at("a").stats, testing::FieldsAre(1, 1, 1, 0, 0.5, 10));
+  EXPECT_THAT(run_state.fleet.clients.at("a").stats, testing::FieldsAre(1, 1, 1, 0, 0.5, 10, 7));
   EXPECT_TRUE(run_state.unevaluated->selection.chosen.at("c").reserved);
   EXPECT_EQ(ToJson(**parsed), ToJson(manifest));
 }
