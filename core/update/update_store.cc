@@ -24,7 +24,10 @@ Result<std::shared_ptr<Model>> UpdateStore::FindSlot(TimePoint since) {
   std::unique_lock lock(mutex_);
   do {
     since = std::max(since, last_fast_upload_end_);
-    if (HasFreeSlotBy(since + limits_.wait_timeout, lock)) return TakeMemory(true);
+    const bool may_wait = slow_time_ < limits_.wait_timeout;
+    if (HasFreeSlotBy(may_wait ? since + limits_.wait_timeout : Clock::now(), lock)) {
+      return TakeMemory(true);
+    }
   } while (last_fast_upload_end_ > since);
   lock.unlock();
   return Spill();
@@ -79,13 +82,21 @@ Result<std::shared_ptr<Model>> UpdateStore::TakeMemory(bool upload) {
   return std::shared_ptr<Model>(slot, [store = shared_from_this(), upload, taken](Model* used) {
     const std::lock_guard lock(store->mutex_);
     store->free_.emplace_back(used);
-    if (upload) {
-      --store->uploads_;
-      const TimePoint now = Clock::now();
-      if (now - taken < store->limits_.fast_upload) store->last_fast_upload_end_ = now;
-    }
+    if (upload) store->EndUpload(taken);
     store->slot_freed_.notify_all();
   });
+}
+
+// The caller must hold mutex_.
+void UpdateStore::EndUpload(TimePoint start) {
+  --uploads_;
+  const TimePoint now = Clock::now();
+  if (now - start < limits_.fast_upload) {
+    last_fast_upload_end_ = now;
+    slow_time_ = {};
+  } else {
+    slow_time_ += (now - start) / max_uploads_;
+  }
 }
 
 Result<std::shared_ptr<Model>> UpdateStore::Spill() {

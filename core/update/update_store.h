@@ -24,7 +24,8 @@ struct StoreLimits {
   // The client is not at fault in that case.
   std::function<void(const Error&)> on_out_of_space;
   // Every wait starts again when an upload frees its memory within this time. The queue is then
-  // moving faster than spilling would.
+  // moving faster than spilling would. Once slower uploads alone have filled the memory for a whole
+  // wait timeout, no upload waits until one is fast again.
   Duration fast_upload{};
 };
 
@@ -67,6 +68,7 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
   bool HasFreeSlotBy(TimePoint deadline, std::unique_lock<std::mutex>& lock);
   Result<std::shared_ptr<Model>> FindSlot(TimePoint since);
   Result<std::shared_ptr<Model>> TakeMemory(bool upload);
+  void EndUpload(TimePoint start);
   Result<std::shared_ptr<Model>> Spill();
 
   const std::shared_ptr<const Schema> schema_;
@@ -78,6 +80,7 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
   std::vector<std::unique_ptr<Model>> free_;
   size_t uploads_ = 0;
   TimePoint last_fast_upload_end_ = TimePoint::min();
+  Duration slow_time_{};  // How long the average slot has held slow uploads since then.
   std::map<const std::byte*, const Model*> spilled_;  // Keyed by the model's first address.
 };
 

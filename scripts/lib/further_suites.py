@@ -24,7 +24,9 @@ class Suite:
 BUILD = "CMakeLists.txt */CMakeLists.txt CMakePresets.json cmake"
 WHEELS = "pyproject.toml scripts/package scripts/lib/wheels.sh tests/e2e/wheels.py"
 SIMD = "core/backend/cpu core/compress"
-PARSERS = "core/tensor core/compress core/model_files core/yaml proto server/flower_app server/store"
+PARSERS = (
+    "core/tensor core/compress core/model_files core/yaml proto server/flower_app server/store"
+)
 SUITES = (
     Suite("faults", 3, "core/io server/store server/runtime bench/faults tests/faults"),
     Suite("mqtt", 10, "*mqtt* core/net server/config server/transport/native client/sdk"),

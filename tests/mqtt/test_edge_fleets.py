@@ -1,10 +1,11 @@
 """Compression, frozen tensors and asynchronous rounds, on every transport."""
 
 import os
+import time
 
 import numpy as np
 import pytest
-from harness import Constant, exit_codes, wait_for
+from harness import ROOT, Constant, exit_codes, wait_for
 from services import Gateway
 
 SIZE = 700_001  # The whole model has three chunks in a store.
@@ -99,3 +100,28 @@ def test_a_slow_client_counts_without_holding_up_the_rest(transport, tmp_path, c
     assert server.rounds()[-1]["staleness"] == {"b": 0, "slow": 3}
     assert server.model()[2].tolist() == [5.5, 5.5]
     np.testing.assert_allclose(server.model()[0], 5.5 * pattern(), atol=0.02)
+
+
+class Board(Constant):
+    def fit(self, parameters, config):
+        time.sleep(0.05)
+        return self.tensors, 1, dict(config)
+
+
+def test_the_edge_guides_mixed_fleet(federation, tmp_path):
+    settings = (ROOT / "docs/edge.md").read_text().split("```yaml\n")[1].split("```")[0]
+    # The run stays on loopback, so it leaves out the address and the certificates.
+    (tmp_path / "fleet.yaml").write_text(settings[settings.index("rounds:") :])
+    server = federation.serve(f"--config={tmp_path / 'fleet.yaml'}", "--rounds=20")
+    for family, count in {"pc": 2, "jetson": 4, "raspberry-pi": 6}.items():
+        for index in range(count):
+            board = Board(f"{family}.{index}", [pattern()[:1000]], board_family=family)
+            federation.native(server, board)
+    assert server.wait() == 0
+    assert {len(record["staleness"]) for record in server.rounds()} == {6}
+    seen = {
+        (name.split(".")[0], fit["metrics"]["batch_size"], fit["codec"])
+        for record in server.rounds()
+        for name, fit in record["fit"]["clients"].items()
+    }
+    assert seen == {("pc", 64, "int8"), ("jetson", 32, "int8"), ("raspberry-pi", 8, "int4")}

@@ -155,6 +155,32 @@ TEST(UpdateStore, SpillsNothingWhileTheQueueMovesFast) {
   EXPECT_EQ(store->uploads_spilled(), 1);
 }
 
+TEST(UpdateStore, AnUploadDoesNotWaitWhileAllUploadsAreSlow) {
+  const TemporaryFolder folder;
+  const auto schema = *Schema::Make({{"w", {DType::kF32, {4}}}});
+  const auto store = UpdateStore::Make(schema, {.upload_bytes = schema->byte_size(),
+                                                .wait_timeout = 1s,
+                                                .spill_folder = folder.path(),
+                                                .fast_upload = 1s});
+  const TimePoint later = Clock::now() + 1min;  // A wait that begins then does not time out.
+  auto slot = *store->ReserveUpload();
+  std::this_thread::sleep_for(1s);
+  slot.reset();
+  slot = *store->ReserveUpload();
+  const auto spilled = *store->ReserveUpload(later);
+  EXPECT_LT(Clock::now(), later);
+  EXPECT_EQ(store->uploads_spilled(), 1);
+
+  slot.reset();
+  store->ReserveUpload()->reset();
+  slot = *store->ReserveUpload();
+  auto waiting = std::async(std::launch::async, [&] { return *store->ReserveUpload(later); });
+  EXPECT_EQ(waiting.wait_for(50ms), std::future_status::timeout);
+  slot.reset();
+  slot = waiting.get();
+  EXPECT_EQ(store->uploads_spilled(), 1);
+}
+
 // Only updates of several megabytes are added in pairs.
 TEST(Aggregator, AddingInPairsChangesNoBitAndHoldsOnlyASpareSlot) {
   constexpr size_t kColumns = 600'001;
