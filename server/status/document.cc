@@ -125,6 +125,7 @@ Json EncodeOpenAttempt(const RoundRecord& record) {
                           "seconds", "timeline"}) {
     drawn.emplace_back(key, std::move(all_keys.at(key)));
   }
+  if (!record.staleness.empty()) drawn.emplace_back("staleness", all_keys.at("staleness"));
   return drawn;
 }
 

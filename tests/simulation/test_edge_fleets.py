@@ -139,7 +139,8 @@ def test_slow_evaluations_do_not_hold_up_the_rounds():
     fleet = [fedagg.Device(seconds=s, evaluate_seconds=0.3 * s) for s in [10] * 10 + [200] * 3]
     keywords = {"fleet": fleet, "concurrency": 13, "clients_per_round": 10, "rounds": 60}
     run = toy.simulate(clients=13, **keywords)
-    assert max(record["seconds"]["total"] for record in run.rounds[:-1]) < 20
+    # The fast clients alone would take 10 s for each fit, and 3 s for each evaluation.
+    assert sum(record["seconds"]["total"] for record in run.rounds) == 60 * 13
     assert {"10", "11", "12"} <= {name for record in run.rounds for name in record["accepted"]}
 
 

@@ -89,7 +89,7 @@ def test_python_values_become_the_flags_values():
         ({"class_config": {"a.b": 1}}, "no `class_` is called 'a'"),
         ({"evaluate": "accuracy"}, "evaluate: expected a function"),
         ({"evaluate": print, "evaluate_command": "true"}, "`evaluate_command` or an evaluate hook"),
-        ({"select": print, "fair_share": 0.1}, "`fair_share` cannot choose clients beside"),
+        ({"select": print, "fair_share": 0.1}, "select hook cannot be combined with `fair_share`"),
         ({"initial_model": [np.array([np.nan])]}, "initial_model: .*NaN"),
         ({"initial_model": [[1.0]]}, "initial_model: expected an array"),
         ({"initial_model": "missing.npz"}, "missing.npz"),

@@ -183,7 +183,7 @@ def test_a_worker_that_dies_ends_the_run():
         ({"fleet": [{"drop_out": 2}] * 3}, "fleet: drop_out must be a number from 0 to 1"),
         ({"duration": 5}, "duration needs a fleet"),
         ({"http": "127.0.0.1:0"}, "`http` needs `out`"),
-        ({"wait_for_commands": True}, "cannot have `wait_for_commands`"),
+        ({"wait_for_commands": True}, "`wait_for_commands` cannot be combined with a simulation"),
     ],
 )
 def test_wrong_arguments_are_named(keywords, message):

@@ -186,8 +186,8 @@ void AsyncRound::EndTraining() {
 // only its own counted, a round of small sites, which are often the fast ones, would take a whole
 // step.
 double AsyncRound::StepScale() const {
-  const double cap =
-      plan_.weight_cap.value_or(1);  // With a cap of 1, every update weighs the same.
+  // With a cap of 1, every update weighs the same.
+  const double cap = plan_.weight_cap.value_or(1);
   const auto weight_of = [cap](int64_t examples) {
     return std::min(static_cast<double>(examples), cap);
   };

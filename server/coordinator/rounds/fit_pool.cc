@@ -82,8 +82,8 @@ std::optional<PoolFit> FitPool::TakeEnded() {
   ended_.pop_front();
   ended_names_.erase(fit.client);
   if (fit.result.ok()) --held_updates_;
-  clients_.Restore(
-      fit.client);  // The client may have left, and been retired, while its fit waited.
+  // The client may have left, and been retired, while its fit waited.
+  clients_.Restore(fit.client);
   return fit;
 }
 
