@@ -35,7 +35,7 @@ function describeClient(spans, {reason, isExcluded, score, median, staleness}) {
   if (reason !== undefined) return {rank: 1, tone: 'bad', note: reason};
 
   const details = (staleness === undefined ? '' : ` · staleness ${staleness}`) +
-      (score === undefined ? '' : ` · score ${formatNumber(score, 3)}`);
+                  (score === undefined ? '' : ` · score ${formatNumber(score, 3)}`);
   const isOutlying = score > median && score >= OUTLIER_THRESHOLD * median;
   if (isExcluded || isOutlying) {
     const kind = isExcluded ? 'excluded' : 'outlying';
