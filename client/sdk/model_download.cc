@@ -27,6 +27,7 @@ Status ModelDownload::Want(const v1::GlobalModel& model, std::shared_ptr<const S
   if (has_base && checksums_->all == wanted_->compression.checksum()) return {};
   const uint32_t patch = has_base ? FindFirstPatch() : 0;
   Status begun = patch > 0 ? BeginPatch(patch) : BeginWholeModel();
+  if (begun.ok() && part_->receiver.done()) begun = EndPart();  // An empty model has no chunk.
   if (!begun.ok()) Release();
   return begun;
 }
@@ -46,7 +47,7 @@ Status ModelDownload::BeginWholeModel() {
   checksums_.reset();
   const auto result = std::make_shared<Model>(FEDAGG_TRY(Model::Allocate(wanted_->schema)));
   part_.emplace(0, result, native::Receiver(result));
-  return part_->receiver.done() ? EndPart() : Status();
+  return {};
 }
 
 // The result is a new model, because the user's code may still be reading the base.

@@ -8,6 +8,7 @@ Result<std::shared_ptr<PatchUpload>> PatchUpload::Open(const PatchFormat& format
   std::shared_ptr<PatchUpload> upload(new PatchUpload(std::move(base), std::move(view)));
   upload->schema_ = FEDAGG_TRY(PatchSchema(format.size()));
   std::vector<Bytes> tensors;
+  tensors.reserve(format.codings.size());
   for (size_t position = 0; const Coding coding : format.codings) {
     tensors.push_back(coding == Coding::kFrozen ? Bytes() : upload->view_.tensor(position++));
   }

@@ -68,7 +68,8 @@ std::optional<ClientChannels::SentTask> ClientChannels::OnReplied(const event::R
   const auto peer = peers_.find(replied.connection);
   if (peer == peers_.end() || !peer->second.task || peer->second.task->id != replied.task)
     return std::nullopt;
-  SentTask task = *std::exchange(peer->second.task, std::nullopt);
+  SentTask task = *std::move(peer->second.task);
+  peer->second.task.reset();
   const Duration execute = Clock::now() - task.sent - replied.fetch;
   observers_.Notify(&RunObserver::OnAnswered, task.kind, execute, replied.fetch);
   return task;
