@@ -60,7 +60,7 @@ FleetRecord SomeFleet() {
                                 {"vram_shared", true},
                                 {"cpu_cores", int64_t{12}}};
   return {"a",
-          {{"a", {properties, "", 2, 1, 1, 0, 0, {1, 1, 1, 0, 0.5, 10, 7}}},
+          {{"a", {properties, "", 2, 1, 1, 0, 0, {1, 1, 1, 0, 0.5, 10}}},
            {"unnamed-2", {{}, "did not answer", 1}}}};
 }
 
@@ -108,6 +108,7 @@ TEST(RunFolder, ACheckpointKeepsWhatSelectionHasLearned) {
       .run_state = {
           .round = 1, .unevaluated = GoodRound(), .fleet = SomeFleet(), .fair_credit = -0.1}};
   manifest.run_state.fleet.clients.insert({{"b", {}}, {"c", {}}});
+  manifest.run_state.fleet.clients.at("a").stats.examples = 7;  // Asynchronous rounds keep this.
   const auto parsed = ParseManifest(ToJson(manifest));
   ASSERT_THAT(parsed, IsOk());
   const CoordinatorState& run_state = (*parsed)->run_state;
