@@ -43,7 +43,7 @@ SUITES = (
     Suite("kubernetes", 22, "experiment packaging/helm tests/deploy"),
     Suite("image", 22, "docker .dockerignore scripts/package tests/deploy"),
     Suite("conda", 16, f"{BUILD} proto server/transport/grpc scripts/lib/conda.sh"),
-    Suite("sanitizers", 35, "core/concurrency server/runtime server/transport client/sdk"),
+    Suite("sanitizers", 45, "core/concurrency server/runtime server/transport client/sdk"),
 )
 
 
