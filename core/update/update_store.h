@@ -80,7 +80,8 @@ class UpdateStore : public std::enable_shared_from_this<UpdateStore> {
   std::vector<std::unique_ptr<Model>> free_;
   size_t uploads_ = 0;
   TimePoint last_fast_upload_end_ = TimePoint::min();
-  Duration slow_time_{};  // How long the average slot has held slow uploads since then.
+  // This is how long the average slot has held slow uploads since the last fast upload ended.
+  Duration slow_time_{};
   std::map<const std::byte*, const Model*> spilled_;  // Keyed by the model's first address.
 };
 

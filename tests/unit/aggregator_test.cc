@@ -132,6 +132,16 @@ TEST(UpdateStore, AFullBacklogHoldsUpUploadsButNotResults) {
   EXPECT_EQ(second.get().get(), memory);
 }
 
+// Takes the store's only slot, and expects a second upload to wait until that slot is freed.
+void ExpectUploadWaitsForTheOnlySlot(UpdateStore& store, TimePoint waiting_since) {
+  auto slot = *store.ReserveUpload();
+  auto waiting =
+      std::async(std::launch::async, [&] { return *store.ReserveUpload(waiting_since); });
+  EXPECT_EQ(waiting.wait_for(50ms), std::future_status::timeout);
+  slot.reset();
+  slot = waiting.get();
+}
+
 TEST(UpdateStore, SpillsNothingWhileTheQueueMovesFast) {
   // The clock counts from the machine's start, so `long_ago` is before its zero on every machine.
   constexpr std::chrono::years kWait(10);
@@ -147,11 +157,7 @@ TEST(UpdateStore, SpillsNothingWhileTheQueueMovesFast) {
   EXPECT_EQ(store->uploads_spilled(), 1);
 
   slot.reset();
-  slot = *store->ReserveUpload();
-  auto waiting = std::async(std::launch::async, [&] { return *store->ReserveUpload(long_ago); });
-  EXPECT_EQ(waiting.wait_for(50ms), std::future_status::timeout);
-  slot.reset();
-  slot = waiting.get();
+  ExpectUploadWaitsForTheOnlySlot(*store, long_ago);
   EXPECT_EQ(store->uploads_spilled(), 1);
 }
 
@@ -172,12 +178,8 @@ TEST(UpdateStore, AnUploadDoesNotWaitWhileAllUploadsAreSlow) {
   EXPECT_EQ(store->uploads_spilled(), 1);
 
   slot.reset();
-  store->ReserveUpload()->reset();
-  slot = *store->ReserveUpload();
-  auto waiting = std::async(std::launch::async, [&] { return *store->ReserveUpload(later); });
-  EXPECT_EQ(waiting.wait_for(50ms), std::future_status::timeout);
-  slot.reset();
-  slot = waiting.get();
+  store->ReserveUpload()->reset();  // After one fast upload, uploads wait again.
+  ExpectUploadWaitsForTheOnlySlot(*store, later);
   EXPECT_EQ(store->uploads_spilled(), 1);
 }
 
