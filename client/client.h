@@ -76,6 +76,8 @@ class Client {
 struct ModelInfo {
   uint64_t round;  // The round that produced the model, or 0 for the initial model.
   bool is_final;
+  // With the final model: the last hash of the run's audit log, for `fedagg verify --hash`.
+  std::string record_hash;
 };
 
 struct ClientOptions {
@@ -128,6 +130,12 @@ struct ClientOptions {
   // Sends the server the full text of an error or exception that fails a task. The text may quote
   // the site's data or paths, and the server shows it to other people.
   bool share_errors = false;
+
+  // A client takes part in secure aggregation whenever the server has it. If `secure_aggregation`
+  // is set, it also refuses to train without it. A `min_cohort` implies that, and the client then
+  // does not help to unmask a sum of fewer clients. docs/privacy.md says what this protects.
+  bool secure_aggregation = false;
+  size_t min_cohort = 0;
 };
 
 // Checks the options as RunClient does before it connects.

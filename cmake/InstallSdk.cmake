@@ -27,9 +27,9 @@ install(DIRECTORY ${staged}/include/ TYPE INCLUDE COMPONENT sdk)
 
 target_compile_features(fedagg_client PUBLIC cxx_std_20)
 install(
-  TARGETS fedagg_base fedagg_client fedagg_compress fedagg_mqtt fedagg_mqtt_protocol
-          fedagg_native_protocol fedagg_net fedagg_probe fedagg_s3 fedagg_tensor fedagg_tls
-          fedagg_update
+  TARGETS fedagg_base fedagg_client fedagg_compress fedagg_crypto fedagg_mqtt fedagg_mqtt_protocol
+          fedagg_native_protocol fedagg_net fedagg_probe fedagg_s3 fedagg_secure fedagg_tensor
+          fedagg_tls fedagg_update
   EXPORT fedagg-targets
   ARCHIVE COMPONENT sdk
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

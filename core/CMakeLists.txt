@@ -14,6 +14,8 @@ fedagg_library(tensor
   PUBLIC fedagg::base
   PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+fedagg_library(crypto FOLDERS crypto PUBLIC fedagg::base PRIVATE OpenSSL::Crypto)
+
 fedagg_library(update
   FOLDERS update
   SOURCES update/convert_kernel.cc update/copy_kernel.cc
@@ -26,12 +28,14 @@ fedagg_library(compress
   PUBLIC fedagg::update
   PRIVATE $<BUILD_INTERFACE:fedagg_simd> hwy::hwy)
 
+fedagg_library(secure FOLDERS secure PUBLIC fedagg::crypto fedagg::update)
+
 # This is not part of base, because the CUDA modules and Python's `_native` must not need libcurl.
 fedagg_library(net FOLDERS net PUBLIC fedagg::base PRIVATE CURL::libcurl)
 
 fedagg_library(tls COLD
   FOLDERS net/tls
-  PUBLIC fedagg::net
+  PUBLIC fedagg::crypto fedagg::net
   PRIVATE OpenSSL::SSL OpenSSL::Crypto)
 
 fedagg_library(mqtt
@@ -68,8 +72,10 @@ fedagg_library(backend
   PUBLIC fedagg::modules fedagg::tensor
   PRIVATE fedagg_simd TBB::tbb)
 
+fedagg_library(privacy COLD FOLDERS privacy PUBLIC fedagg::base)
+
 fedagg_library(aggregate
-  FOLDERS aggregate aggregate/optimizers aggregate/rules aggregate/transforms
-  SOURCES aggregate/matrix_kernel.cc aggregate/sketch_kernel.cc
-  PUBLIC fedagg::backend fedagg::update
+  FOLDERS aggregate aggregate/optimizers aggregate/privacy aggregate/rules aggregate/transforms
+  SOURCES aggregate/matrix_kernel.cc aggregate/privacy/noise_kernel.cc aggregate/sketch_kernel.cc
+  PUBLIC fedagg::backend fedagg::crypto fedagg::privacy fedagg::update
   PRIVATE fedagg_simd Eigen3::Eigen TBB::tbb)

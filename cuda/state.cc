@@ -1,5 +1,6 @@
 #include "cuda/state.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 #include <vector>
@@ -32,6 +33,21 @@ class CudaRunningSum final : public RunningSum {
       return Check(Divide(tile_work.stream(), tile_work.tile, divisor, tile_work.out),
                    "dividing the sum");
     });
+  }
+
+  Status VisitUnrounded(const UnroundedVisitor& visit) override {
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      Buffer on_host = FEDAGG_TRY(Buffer::Allocate(arrays_[i].columns * sizeof(double)));
+      if (stale_) {
+        std::ranges::fill(on_host.as<double>(), 0.0);
+      } else {
+        std::byte* const start = on_host.bytes().data();
+        FEDAGG_TRY(WaitIfFailed(engine_.devices, sums_[i].Download(start, engine_.registry)));
+        FEDAGG_TRY(WaitForAll(engine_.devices));
+      }
+      FEDAGG_TRY(visit(i, 0, on_host.as<double>()));
+    }
+    return {};
   }
 
   void Reset() override { stale_ = true; }

@@ -1,6 +1,7 @@
 #include "experiment/credentials.h"
 
-#include "core/net/tls/crypto.h"
+#include "core/crypto/hash.h"
+#include "core/crypto/secret_random.h"
 #include "core/net/tls/issue.h"
 #include "experiment/staging.h"
 #include "server/auth/roster.h"
@@ -14,8 +15,8 @@ Result<Credentials> Credentials::Make(const std::vector<std::string>& hosts, siz
   Roster roster;
   std::vector<std::string> tokens;
   for (size_t index = 0; index < parties; ++index) {
-    const std::string& token = tokens.emplace_back(tls::RandomToken());
-    roster[{Fingerprint::Kind::kToken, tls::Sha256(token)}] = PartyName(index);
+    const std::string& token = tokens.emplace_back(crypto::RandomToken());
+    roster[{Fingerprint::Kind::kToken, crypto::Sha256(token)}] = PartyName(index);
   }
   return Credentials{authority.certificate, std::move(server), ToText(roster), std::move(tokens)};
 }

@@ -1,7 +1,7 @@
 #include "experiment/experiment.h"
 
 #include "core/concurrency/sleep.h"
-#include "core/net/tls/crypto.h"
+#include "core/crypto/secret_random.h"
 #include "experiment/summary.h"
 
 namespace fedagg::experiment {
@@ -21,7 +21,8 @@ Status Experiment::Run(const StopTokens& stop, void (*print)(std::string_view)) 
     outcome = error;
   };
   while (done < spec.trials && outcome.ok() && !stop.trial.stop_requested()) {
-    const TrialManifests trial{spec, staging, Hex(tls::RandomBytes(4)), staging.first_seed + done};
+    const TrialManifests trial{spec, staging, Hex(crypto::RandomBytes(4)),
+                               staging.first_seed + done};
     const auto folder = log->folder() / fmt::format("trial_{}", done + 1);
     outcome = RunTrial(trial, folder, *log, stop);
     results.push_back({trial.seed, outcome.ok() ? ReadFigures(folder) : outcome.error()});

@@ -35,7 +35,7 @@ function(fedagg_protocol name)
 endfunction()
 
 fedagg_protocol(native_protocol SCHEMA native/federation)
-target_link_libraries(fedagg_native_protocol PUBLIC fedagg::compress)
+target_link_libraries(fedagg_native_protocol PUBLIC fedagg::compress fedagg::secure)
 
 fedagg_protocol(mqtt_protocol SCHEMA mqtt/envelope)
 target_link_libraries(fedagg_mqtt_protocol

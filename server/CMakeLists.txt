@@ -2,8 +2,7 @@ fedagg_library(selection FOLDERS selection selection/policies PUBLIC fedagg::bas
 
 fedagg_library(coordinator
   FOLDERS coordinator coordinator/rounds
-  PUBLIC fedagg::selection
-  PRIVATE fedagg::update)
+  PUBLIC fedagg::privacy fedagg::secure fedagg::selection)
 
 fedagg_library(store
   FOLDERS store
@@ -14,7 +13,7 @@ fedagg_library(observe FOLDERS observe PUBLIC fedagg::store PRIVATE PkgConfig::p
 
 fedagg_library(aggregation FOLDERS aggregation PUBLIC fedagg::aggregate fedagg::compress fedagg::store)
 
-fedagg_library(runtime FOLDERS runtime PUBLIC fedagg::aggregation fedagg::observe)
+fedagg_library(runtime FOLDERS runtime PUBLIC fedagg::aggregation fedagg::config fedagg::observe)
 
 fedagg_library(status
   FOLDERS status

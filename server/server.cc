@@ -7,6 +7,8 @@
 #include <fmt/chrono.h>
 
 #include "core/log/log.h"
+#include "server/config/privacy_setup.h"
+#include "server/config/recorded_flags.h"
 #include "server/config/resources.h"
 #include "server/config/resume.h"
 #include "server/config/settings.h"
@@ -30,6 +32,14 @@ std::optional<size_t> BytesOf(const SealedModel& model) {
 size_t MaxUpdates(const RunPlan& plan) {
   if (!plan.clients_per_round) return plan.max_clients;
   return plan.selection.Invitations(*plan.clients_per_round);
+}
+
+// The flag whose limit a run has reached, if it has nothing left to do.
+std::optional<std::string_view> ReachedLimit(const RunPlan& plan, const CoordinatorState& state) {
+  if (plan.wait_for_commands || state.unevaluated) return std::nullopt;
+  if (plan.privacy && !plan.privacy->AllowsAnother(plan.earlier.loss)) return "--dp-epsilon";
+  if (!IsComplete(state, plan)) return std::nullopt;
+  return state.round >= plan.rounds ? "--rounds" : "--patience";
 }
 
 // The result has no model if the settings name none.
@@ -58,9 +68,8 @@ void LogSetup(const RunSetup& setup) {
         fmt::format("{}{} ({})", where.empty() ? "" : " or ", backend->name(), backend->Describe());
   }
   const std::filesystem::path& folder = setup.store->path();
-  LogInfo("rule {}, on {}{}",
-          setup.plan.asks_for_plan ? "to come from the app" : pipeline.Describe(), where,
-          folder.empty() ? "" : "; run folder " + folder.string());
+  LogInfo("rule {}, on {}{}", setup.plan.asks_for_plan ? "to come from the app" : setup.plan.rule,
+          where, folder.empty() ? "" : "; run folder " + folder.string());
   if (pipeline.optimizer) LogInfo("optimizer {}", pipeline.optimizer->description);
 }
 
@@ -89,6 +98,8 @@ class ServerImpl final : public Server {
     const MemoryLimit memory_limit = MemoryLimit::Tightest();
     InitialModel initial = FEDAGG_TRY(InitialModelOf(config_));
     config_.initial_parameters.reset();
+    const bool may_resume = config_.out && Exists(*config_.out / kCheckpointsFolder);
+    FEDAGG_TRY(CheckSourceOfFirstModel(config_, initial.model != nullptr || may_resume));
     if (initial.model != nullptr) {
       const std::vector<bool> buffers =
           FEDAGG_TRY(pipeline.ChooseBuffers(initial.model->schema(), ReaderOf(*initial.model)));
@@ -109,12 +120,8 @@ class ServerImpl final : public Server {
   bool resumes_at_evaluation() const override { return resumes_at_evaluation_; }
 
   bool IsAlreadyComplete() const override {
-    const RunPlan& plan = setup_->plan;
-    if (plan.wait_for_commands || !setup_->checkpoint || !was_finished_) return false;
-    const CoordinatorState& state = setup_->checkpoint->manifest.run_state;
-    if (!IsComplete(state, plan)) return false;
-    LogInfo("the run is complete already; a higher {} would go on with it",
-            state.round >= plan.rounds ? "--rounds" : "--patience");
+    if (!reached_limit_) return false;
+    LogInfo("the run is complete already; a higher {} would go on with it", *reached_limit_);
     return true;
   }
 
@@ -122,6 +129,7 @@ class ServerImpl final : public Server {
     setup_->aggregation.backends = FEDAGG_TRY(hooks_.open_backends(config_.backend));
     if (needs_cpu_) setup_->aggregation.backends.why = "auto takes the CPU for a repeatable run";
     LogSetup(*setup_);
+    LogPrivacy(config_);
     if (config_.flower.app && !config_.flower.supernodes) {
       LogInfo("SuperNodes cannot join, because there is no --supernodes");
     }
@@ -199,9 +207,14 @@ class ServerImpl final : public Server {
     if (planner_ != nullptr && checkpoint && FEDAGG_TRY(planner_->Resume(*checkpoint, config_))) {
       pipeline = FEDAGG_TRY(SettleConfig(config_));
     }
+    FEDAGG_TRY(CheckSourceOfFirstModel(config_, initial.model != nullptr || checkpoint));
     config_.plan.seed = FEDAGG_TRY(BeginOrResume(config_, initial, *folder, checkpoint));
     if (planner_ != nullptr) folder->SetPlan({}, planner_->record());
-    was_finished_ = folder->IsFinished();
+    config_.plan.earlier = FEDAGG_TRY(folder->LoadDisclosures());
+    if (checkpoint && folder->IsFinished()) {
+      reached_limit_ = ReachedLimit(config_.plan, checkpoint->manifest.run_state);
+    }
+    if (!reached_limit_) FEDAGG_TRY(folder->RecordStart(ToRecord(config_)));
     Settings settings = folder->settings();
     return OpenStore{std::move(folder), std::move(checkpoint), std::move(settings), folder_};
   }
@@ -234,6 +247,7 @@ class ServerImpl final : public Server {
                                  .arrive_together = config_.is_simulation,
                                  .max_updates = MaxUpdates(config_.plan),
                                  .is_asynchronous = config_.plan.concurrency.has_value(),
+                                 .is_secure = config_.IsSecure(),
                                  .codecs = config_.compression.Codecs(),
                                  .frozen = config_.compression.frozen,
                                  .spill_folder = std::move(open.spill_folder)},
@@ -253,6 +267,9 @@ class ServerImpl final : public Server {
   }
 
   void LogOutcome(const Status& outcome) const {
+    if (const std::string& hash = runtime_->record_hash(); !hash.empty()) {
+      LogInfo("the run's record ends with the hash {}", hash);
+    }
     if (const auto& failure = runtime_->evaluation_failure(); failure && outcome.ok()) {
       LogWarning("done, but every evaluation of the final model failed ({}){}", *failure,
                  folder_.empty() ? "" : "; the model and the records are in " + folder_.string());
@@ -288,8 +305,8 @@ class ServerImpl final : public Server {
   std::filesystem::path folder_;
   std::optional<uint64_t> resumed_after_;
   bool resumes_at_evaluation_ = false;
-  bool was_finished_ = false;      // The clients were told that the folder's run is over.
-  std::optional<RunSetup> setup_;  // Start makes the runtime from it.
+  std::optional<std::string_view> reached_limit_;  // Set if the folder's run is over for good.
+  std::optional<RunSetup> setup_;                  // Start makes the runtime from it.
 
   // Start sets these.
   std::optional<Runtime> runtime_;

@@ -65,6 +65,10 @@ class ClientCommand final : public Command {
          Into(session_.s3_ca, NonEmpty)},
         {"share-errors", "", "Send the server the whole text of any error that fails a task",
          Into(session_.share_errors, TrueOrFalse)},
+        {"secure-aggregation", "", "Refuse to train unless the server has secure aggregation",
+         Into(session_.secure_aggregation, TrueOrFalse)},
+        {"min-cohort", "N", "The same, and never help to unmask a sum of fewer clients",
+         Into(session_.min_cohort, WholeNumber(2))},
         {"attacker", "", "Send each step reversed and five times as long",
          Into(options_.attacker, TrueOrFalse)},
     };

@@ -4,8 +4,9 @@
 #include <fmt/ranges.h>
 
 #include "cli/command.h"
+#include "core/crypto/hash.h"
+#include "core/crypto/secret_random.h"
 #include "core/log/log.h"
-#include "core/net/tls/crypto.h"
 #include "core/net/tls/issue.h"
 #include "core/net/tls/public_key.h"
 #include "proto/client_name.h"
@@ -94,8 +95,8 @@ class CertsCommand final : public Command {
       FEDAGG_TRY(AddToRoster({Kind::kKey, fingerprint}, name));
     }
     for (const std::string& name : token_names_) {
-      const std::string token = tls::RandomToken();
-      FEDAGG_TRY(AddToRoster({Kind::kToken, tls::Sha256(token)}, name));
+      const std::string token = crypto::RandomToken();
+      FEDAGG_TRY(AddToRoster({Kind::kToken, crypto::Sha256(token)}, name));
       tokens_ += fmt::format("{} {}\n", name, token);
     }
     return {};

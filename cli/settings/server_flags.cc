@@ -8,6 +8,8 @@
 
 #include "cli/settings/compression_flags.h"
 #include "cli/settings/pipeline_flags.h"
+#include "cli/settings/privacy_flags.h"
+#include "cli/settings/record_uses.h"
 #include "cli/settings/selection_flags.h"
 #include "core/text/units.h"
 #include "proto/limits.h"
@@ -294,16 +296,12 @@ std::vector<Flag> ServerFlags(ServerConfig& config) {
   std::vector<Flag> flags;
   for (const auto& group :
        {OperatorFlags(config), RunFlags(config), SelectionFlags(config.plan.selection),
-        CompressionFlags(config.compression), EvaluationFlags(config), FlowerFlags(config.flower),
-        SecurityFlags(config.security), BrokerFlags(config.broker), LimitFlags(config)}) {
+        CompressionFlags(config.compression), PrivacyFlags(config), EvaluationFlags(config),
+        FlowerFlags(config.flower), SecurityFlags(config.security), BrokerFlags(config.broker),
+        LimitFlags(config)}) {
     std::ranges::copy(group, std::back_inserter(flags));
   }
-  for (Flag& flag : flags) {
-    flag.set = [&config, name = flag.name, set = flag.set](std::string_view text) {
-      config.given_flags.insert(name);
-      return set(text);
-    };
-  }
+  for (Flag& flag : flags) RecordUses(flag, config);
   return flags;
 }
 

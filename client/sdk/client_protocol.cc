@@ -7,6 +7,7 @@
 #include "core/log/log.h"
 #include "core/text/text.h"
 #include "proto/native/codec.h"
+#include "proto/native/secure.h"
 
 namespace fedagg::sdk {
 
@@ -20,6 +21,7 @@ bool TaskKey::operator==(const TaskKey& other) const {
     return a.first == b.first && (a.second == b.second || (is_nan(a.second) && is_nan(b.second)));
   };
   return kind == other.kind && version == other.version && run_failure == other.run_failure &&
+         record_hash == other.record_hash && secure == other.secure &&
          std::ranges::equal(config, other.config, same) && std::ranges::equal(app, other.app, same);
 }
 
@@ -66,6 +68,11 @@ Status ClientProtocol::OnTask(const Task& task) {
   TaskKey& key = open_task_->key;
   key.config = FEDAGG_TRY(native::FromProto(task.config()));
   key.app = FEDAGG_TRY(native::FromProto(task.app()));
+  key.record_hash = task.record_hash();
+  if (task.has_secure()) {
+    key.secure = task.secure().SerializeAsString();
+    open_task_->secure = FEDAGG_TRY(native::FromProto(task.secure()));
+  }
   if (key.kind == Task::PROPERTIES) {
     if (busy() && properties_) {
       QueueAnswer(*properties_);
@@ -133,9 +140,11 @@ void ClientProtocol::MarkReady() {
 std::optional<Job> ClientProtocol::TakeJob() {
   if (!open_task_ || !std::exchange(open_task_->ready, false)) return std::nullopt;
   running_ = open_task_->key;
-  if (!open_task_->key.version) return Job{open_task_->key};
+  Job job{.key = open_task_->key, .secure = open_task_->secure};
+  if (!job.key.version) return job;
   FEDAGG_CHECK(download_.done());
-  Job job{open_task_->key, download_.model(), download_.format()};
+  job.model = download_.model();
+  job.format = download_.format();
   if (job.key.kind == Task::FIT && !job.format) download_.Release();
   return job;
 }

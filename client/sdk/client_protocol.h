@@ -6,6 +6,7 @@
 
 #include "client/sdk/model_download.h"
 #include "core/base/scalar.h"
+#include "core/secure/messages.h"
 #include "core/tensor/digest.h"
 #include "proto/native/frame.h"
 #include "proto/native/transfer.h"
@@ -20,6 +21,8 @@ struct TaskKey {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misrea
   std::optional<ModelVersion> version;
   ScalarMap app;
   std::string run_failure;  // For FINISH: why the run failed, or empty if it completed.
+  std::string record_hash;  // For FINISH.
+  std::string secure;       // The task's SecureRequest, serialised. Empty if it has none.
 
   // Here a NaN in the configuration equals a NaN, unlike in a comparison of doubles.
   bool operator==(const TaskKey& other) const;
@@ -28,9 +31,10 @@ struct TaskKey {  // NOLINT(clang-analyzer-core.uninitialized.Assign): it misrea
 // A task that is ready for the user's code.
 struct Job {
   TaskKey key;
-  std::shared_ptr<Model> model;  // Only a fit without a `format` may change it.
+  std::shared_ptr<Model> model;  // Only a fit without `format` and `secure` may change it.
   // Set if a fit may answer with a patch from `model`.
   std::optional<PatchFormat> format;
+  std::optional<secure::Request> secure;
 };
 
 // The result of a job.
@@ -81,6 +85,7 @@ class ClientProtocol {
     std::optional<Outcome> answer;
     std::optional<native::Sender> upload;
     uint64_t credit = 0;
+    std::optional<secure::Request> secure;
   };
 
   // The last job's result, kept in case the server asks for the same work again.

@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "core/concurrency/jitter.h"
+#include "core/crypto/secret_random.h"
 #include "core/log/log.h"
-#include "core/net/tls/crypto.h"
 #include "core/text/units.h"
 #include "proto/native/codec.h"
 
@@ -28,10 +28,11 @@ Duration StallTimeoutOf(const v1::Welcome& welcome) {
 
 Connection::Connection(const ClientOptions& options, Dialer dial)
     : options_(options), dial_(std::move(dial)), protocol_(options.on_model != nullptr) {
-  hello_.mutable_hello()->set_session(tls::RandomBytes(native::kSessionBytes));
+  hello_.mutable_hello()->set_session(crypto::RandomBytes(native::kSessionBytes));
   hello_.mutable_hello()->set_name(options.name);
   hello_.mutable_hello()->set_named(options.named);
   hello_.mutable_hello()->set_compresses(true);
+  hello_.mutable_hello()->set_masks(true);
   dial_thread_ = std::jthread([this] { DialLoop(); });
 }
 

@@ -9,6 +9,7 @@
 
 #include "client/probe/probe.h"
 #include "client/sdk/connection.h"
+#include "client/sdk/secure_session.h"
 #include "core/base/buffer_cache.h"
 #include "core/base/releaser.h"
 #include "core/log/log.h"
@@ -85,10 +86,10 @@ Result<Outcome> RunJob(const Job& job, Client& client) {
   } else if (job.key.kind == Task::PARAMETERS) {
     outcome.model = std::make_shared<Model>(FEDAGG_TRY(client.Parameters()));
   } else if (job.key.kind == Task::FIT) {
-    Model start = job.format ? FEDAGG_TRY(job.model->Copy()) : std::move(*job.model);
+    Model start = job.format || job.secure ? FEDAGG_TRY(job.model->Copy()) : std::move(*job.model);
     FitResult result = FEDAGG_TRY(client.Fit(std::move(start), job.key.config));
     outcome.model = std::make_shared<Model>(std::move(result.model));
-    if (job.format) ReplaceWithPatch(job, outcome);
+    if (job.format && !job.secure) ReplaceWithPatch(job, outcome);
     answer.set_examples(result.examples);
     values = std::move(result.metrics);
   } else if (job.key.kind == Task::EVALUATE) {
@@ -130,6 +131,35 @@ Outcome FailureOutcome(Task::Kind kind, const CallResult<T>& failed, const Clien
   return Failure(Fail("{} (its text is only in the client's log)", failed.error_kind));
 }
 
+// For an error that holds nothing of the site's data.
+Outcome Refusal(Task::Kind kind, const Error& error) {
+  LogWarning("the {} task failed: {}", Task::Kind_Name(kind), error.message);
+  return Failure(error);
+}
+
+// Returns nothing if the user has interrupted the job, which the server need not hear of.
+std::optional<Outcome> OutcomeOf(const Job& job, const ClientOptions& options, Client& client,
+                                 SecureSession& secure) {
+  const Task::Kind kind = job.key.kind;
+  if (const Status admitted = secure.Admit(job); !admitted.ok()) {
+    return Refusal(kind, admitted.error());
+  }
+  if (kind == Task::SECURE) {
+    Result<Outcome> answered = secure.Answer(job);
+    return answered.ok() ? *std::move(answered) : Refusal(kind, answered.error());
+  }
+  auto done = CallUserCode<Outcome>([&] { return RunJob(job, client); });
+  if (!done.result.ok()) {
+    if (options.keep_going && !options.keep_going()) return std::nullopt;
+    return FailureOutcome(kind, done, options, client);
+  }
+  if (kind == Task::FIT && job.secure) {
+    const Status hidden = secure.HideUpdate(job, *done.result);
+    if (!hidden.ok()) return Refusal(kind, hidden.error());
+  }
+  return *std::move(done.result);
+}
+
 }  // namespace
 
 Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
@@ -141,12 +171,13 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
     if (!options.on_model || job.model == nullptr) return {};
     const bool is_new = std::exchange(last_delivered, job.key.version) != job.key.version;
     if (!is_new && !is_final && job.key.kind != Task::SYNC) return {};
-    options.on_model(*job.model, {job.key.version->round, is_final});
+    options.on_model(*job.model, {job.key.version->round, is_final, job.key.record_hash});
     return {};
   };
 
   KeepSomeFreedMemory();
   const BufferCache reused_models;
+  SecureSession secure(options);
   Connection connection(options, std::move(dial));
   while (keep_going()) {
     std::optional<Job> job = FEDAGG_TRY(connection.WaitForJob(Clock::now() + poll));
@@ -155,6 +186,9 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
     auto delivered = CallUserCode<std::monostate>([&] { return deliver_model(*job); });
     delivered.result = std::move(delivered.result).In("on_model");
     if (kind == Task::FINISH) {
+      if (const std::string& hash = job->key.record_hash; !hash.empty()) {
+        LogInfo("the run's record ends with the hash {}", Truncate(hash, 64));
+      }
       if (job->key.run_failure.empty()) return delivered.result;
       return Error{"the run failed: " + job->key.run_failure, ErrorCode::kRunFailed};
     }
@@ -166,11 +200,9 @@ Status Serve(const ClientOptions& options, Dialer dial, Client& client) {
       }
       Log(LogLevel::kWarning, delivered.result.error().message);
     }
-    auto done = CallUserCode<Outcome>([&] { return RunJob(*job, client); });
-    // Do not report a failure for work that the user interrupted.
-    if (!done.result.ok() && !keep_going()) break;
-    connection.Complete(done.result.ok() ? *std::move(done.result)
-                                         : FailureOutcome(kind, done, options, client));
+    std::optional<Outcome> outcome = OutcomeOf(*job, options, client, secure);
+    if (!outcome) break;
+    connection.Complete(*std::move(outcome));
   }
   return {};
 }

@@ -57,6 +57,11 @@ Result<std::unique_ptr<Accumulator>> MakeMeanAccumulator(const Pipeline& pipelin
 Result<std::unique_ptr<Accumulator>> MakeTransformedMeanAccumulator(
     const Pipeline& pipeline, Backend& backend, std::span<const ModelRange> ranges);
 
+// For the mean with differential privacy. Clips each update, adds it to a sum, and releases it. It
+// also writes a model if the round has no update.
+Result<std::unique_ptr<Accumulator>> MakePrivateMeanAccumulator(Backend& backend,
+                                                                std::span<const ModelRange> ranges);
+
 // The bytes of each update that MakeTransformedMeanAccumulator's result keeps until the round ends.
 size_t BytesKeptByTransformedMean(std::span<const ModelRange> ranges);
 

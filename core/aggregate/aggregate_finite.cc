@@ -127,7 +127,9 @@ Result<FilteredResult> AggregateFinite(PipelineRunner& runner, const RawRound& r
   }
 
   Faults faults = FEDAGG_TRY(FindFaults(prepared, accelerator));
-  if (round.reference.empty() && 2 * faults.size() > round.updates.size()) {
+  // An infinity that comes from the updates would have no noise.
+  const bool may_share_infinities = round.reference.empty() && !runner.pipeline().privacy;
+  if (may_share_infinities && 2 * faults.size() > round.updates.size()) {
     FEDAGG_TRY(prepared.SetAsideSharedInfinities());
     faults = FEDAGG_TRY(FindFaults(prepared, accelerator));
   }

@@ -31,9 +31,22 @@ void Aggregator::Add(const std::string& client, double weight, SealedModel updat
 }
 
 Result<RoundResult> Aggregator::Finish(double step_scale) {
+  return FinishWith([&](std::span<const Block> blocks) {
+    return step_scale == 1 ? accumulator_->Write(blocks, runner_.round())
+                           : WriteScaled(blocks, step_scale);
+  });
+}
+
+Result<RoundResult> Aggregator::Finish(const ClippedAggregate& aggregate) {
+  return FinishWith([&](std::span<const Block> blocks) -> Result<ClientScores> {
+    FEDAGG_TRY(runner_.privacy()->Release(runner_.backend(), blocks, aggregate));
+    return ClientScores{};
+  });
+}
+
+Result<RoundResult> Aggregator::FinishWith(const AggregateWriter& write) {
   BeginRound();
-  Result<RoundResult> result =
-      round_status_->ok() ? MakeNextModel(step_scale) : round_status_->error();
+  Result<RoundResult> result = round_status_->ok() ? MakeNextModel(write) : round_status_->error();
   Discard();
   return result;
 }
@@ -56,6 +69,7 @@ Result<std::unique_ptr<Accumulator>> Aggregator::MakeAccumulator() {
   const Pipeline& pipeline = runner_.pipeline();
   Backend& backend = runner_.backend();
   if (!pipeline.streams) return MakeBufferingAccumulator(pipeline, backend, ranges_);
+  if (pipeline.privacy) return MakePrivateMeanAccumulator(backend, ranges_);
   if (pipeline.IsPlainMean()) {
     return MakeMeanAccumulator(pipeline, backend, ranges_, store_->max_uploads() >= 2);
   }
@@ -95,7 +109,7 @@ Result<ClientScores> Aggregator::WriteScaled(std::span<const Block> blocks, doub
   return scores;
 }
 
-Result<RoundResult> Aggregator::MakeNextModel(double step_scale) {
+Result<RoundResult> Aggregator::MakeNextModel(const AggregateWriter& write) {
   Backend& backend = runner_.backend();
   const std::shared_ptr<Model> next = FEDAGG_TRY(store_->ReserveResult());
   MirroredModel mirrored = FEDAGG_TRY(MirroredModel::Make(backend, ranges_, next));
@@ -104,8 +118,7 @@ Result<RoundResult> Aggregator::MakeNextModel(double step_scale) {
     blocks[i].out = next->data(ranges_[i].segment);
     blocks[i].reference = global_->data(ranges_[i].segment);
   }
-  auto [kept, scores] = FEDAGG_TRY(step_scale == 1 ? accumulator_->Write(blocks, runner_.round())
-                                                   : WriteScaled(blocks, step_scale));
+  auto [kept, scores] = FEDAGG_TRY(write(blocks));
   FEDAGG_TRY(runner_.Step(blocks));
   FEDAGG_TRY(mirrored.Download(*next));
 

@@ -63,10 +63,17 @@ class Aggregator {
   // aggregate is multiplied by `step_scale` before the optimiser sees it.
   Result<RoundResult> Finish(double step_scale = 1);
 
+  // Like Finish, for a round whose clients have clipped their own steps, and whose updates were
+  // summed elsewhere. The pipeline must have differential privacy.
+  Result<RoundResult> Finish(const ClippedAggregate& aggregate);
+
   // Ends the round without a result.
   void Discard();
 
  private:
+  // Writes the aggregate to the outputs of the blocks.
+  using AggregateWriter = std::function<Result<ClientScores>(std::span<const Block>)>;
+
   Aggregator(Pipeline pipeline, Backend& backend) : runner_(std::move(pipeline), backend) {}
 
   std::vector<Block> BlocksWithoutData() const;
@@ -74,7 +81,8 @@ class Aggregator {
   Status Reserve();
   void BeginRound();
   Result<ClientScores> WriteScaled(std::span<const Block> blocks, double step_scale);
-  Result<RoundResult> MakeNextModel(double step_scale);
+  Result<RoundResult> FinishWith(const AggregateWriter& write);
+  Result<RoundResult> MakeNextModel(const AggregateWriter& write);
 
   PipelineRunner runner_;
   std::shared_ptr<UpdateStore> store_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/aggregate/privacy/private_rule.h"
 #include "core/aggregate/statistics.h"
 
 namespace fedagg {
@@ -25,6 +26,10 @@ Status ApplyTransforms(const Pipeline& pipeline, const RoundContext& round, Upda
 
 Result<RuleScores> ApplyRule(const Pipeline& pipeline, Backend& backend, const RoundContext& round,
                              const Batch& batch) {
+  if (round.privacy != nullptr) {
+    FEDAGG_TRY(ApplyPrivateRule(pipeline.rule, *round.privacy, backend, batch, round.half_steps));
+    return RuleScores{};
+  }
   Batch trained = batch;
   trained.blocks = TrainedBlocks(batch.blocks);
   for (double& weight : trained.weights) weight = pipeline.Capped(weight);

@@ -12,6 +12,7 @@ namespace fedagg {
 struct RoundContext {
   uint64_t number = 1;
   std::vector<const std::byte*> half_steps;  // See LastStep. Empty if the rule has no last step.
+  PrivacyStage* privacy = nullptr;           // Set if the pipeline has differential privacy.
 };
 
 Status ApplyTransforms(const Pipeline& pipeline, const RoundContext& round, Updates& updates);
@@ -20,7 +21,8 @@ Status ApplyTransforms(const Pipeline& pipeline, const RoundContext& round, Upda
 // number of updates must have passed Pipeline::CheckCount.
 //
 // The scores are the rule's own if it has any and there is no transform. Otherwise, if
-// `batch.explain` is set, a score is the squared distance of an update from the aggregate.
+// `batch.explain` is set, a score is the squared distance of an update from the aggregate. With
+// differential privacy the aggregate has noise, and there are no scores.
 Result<RuleScores> ApplyRule(const Pipeline& pipeline, Backend& backend, const RoundContext& round,
                              const Batch& batch);
 

@@ -28,6 +28,14 @@ Mix Towards(const Mix& from, const Mix& to, double share) {
   return Blend(std::array{from, to}, std::array{1 - share, share});
 }
 
+std::vector<Mix> StepsFrom(const Mix& origin, std::span<const Mix> ends) {
+  std::vector<Mix> steps;
+  steps.reserve(ends.size());
+  for (const Mix& end : ends)
+    steps.push_back(Blend(std::array{end, origin}, std::array{1.0, -1.0}));
+  return steps;
+}
+
 Mix MeanOf(std::span<const Mix> mixes, std::span<const size_t> chosen) {
   std::vector<double> weights(mixes.size());
   for (const size_t i : chosen) weights[i] = 1 / static_cast<double>(chosen.size());

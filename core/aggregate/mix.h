@@ -16,6 +16,9 @@ Mix Blend(std::span<const Mix> mixes, std::span<const double> weights);
 // Returns from + share * (to - from).
 Mix Towards(const Mix& from, const Mix& to, double share);
 
+// Returns end - origin for each end.
+std::vector<Mix> StepsFrom(const Mix& origin, std::span<const Mix> ends);
+
 // Returns the unweighted mean of the chosen mixes.
 Mix MeanOf(std::span<const Mix> mixes, std::span<const size_t> chosen);
 

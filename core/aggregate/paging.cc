@@ -32,6 +32,7 @@ class PagedSum final : public RunningSum {
     size_t first_array;
     size_t arrays;
     size_t offset;  // In bytes.
+    size_t first_column;
   };
 
   PagedSum(std::vector<Part> parts, const UpdateStore& store)
@@ -53,6 +54,15 @@ class PagedSum final : public RunningSum {
 
   Status Read(double divisor, std::span<std::byte* const> outs) override {
     for (const Part& part : parts_) FEDAGG_TRY(part.sum->Read(divisor, part.Of(outs)));
+    return {};
+  }
+
+  Status VisitUnrounded(const UnroundedVisitor& visit) override {
+    for (const Part& part : parts_) {
+      FEDAGG_TRY(part.sum->VisitUnrounded([&](size_t array, size_t first, std::span<double> sums) {
+        return visit(part.first_array + array, part.first_column + first, sums);
+      }));
+    }
     return {};
   }
 
@@ -84,7 +94,7 @@ class PagedBackend final : public Backend {
     if (accelerator() != nullptr) {
       // A sum on a GPU is not split, because it must be divided among the devices in the same way
       // as the mirror of the result.
-      parts.push_back({FEDAGG_TRY(inner_->NewRunningSum(arrays)), 0, arrays.size(), 0});
+      parts.push_back({FEDAGG_TRY(inner_->NewRunningSum(arrays)), 0, arrays.size(), 0, 0});
       return std::make_unique<PagedSum>(std::move(parts), *store_);
     }
     for (size_t i = 0; i < arrays.size(); ++i) {
@@ -93,7 +103,7 @@ class PagedBackend final : public Backend {
       for (size_t done = 0; done < columns; done += step) {
         const ArrayType window{dtype, std::min(step, columns - done)};
         parts.push_back(
-            {FEDAGG_TRY(inner_->NewRunningSum({&window, 1})), i, 1, done * SizeOf(dtype)});
+            {FEDAGG_TRY(inner_->NewRunningSum({&window, 1})), i, 1, done * SizeOf(dtype), done});
       }
     }
     return std::make_unique<PagedSum>(std::move(parts), *store_);

@@ -47,6 +47,21 @@ Result<Made> MakeNamed(const std::array<Entry<Made>, kCount>& entries, std::stri
 
 size_t SaturatedProduct(size_t a, size_t b) { return a > kNoLimit / b ? kNoLimit : a * b; }
 
+Status AddPrivacy(const NoiseSpec& spec, Pipeline& pipeline) {
+  if (!pipeline.transforms.empty() || !pipeline.rule.bounded) {
+    return Fail(
+        "differential privacy cannot be combined with {}: one client may move its result by far "
+        "more than the noise hides. Use fedavg, trimmed-mean or centered-clipping, with no "
+        "pre-aggregator",
+        pipeline.Describe());
+  }
+  FEDAGG_TRY(CheckNoiseSpec(spec));
+  pipeline.privacy = spec;
+  if (!pipeline.IsRobust()) return {};
+  pipeline.rule.max_updates = spec.cohort;
+  return {};
+}
+
 }  // namespace
 
 Result<Pipeline> Pipeline::Make(const PipelineSpec& spec) {
@@ -80,6 +95,8 @@ Result<Pipeline> Pipeline::Make(const PipelineSpec& spec) {
   FEDAGG_TRY(context.options.CheckNoneUnknown());
   pipeline.optimizer = FEDAGG_TRY(MakeOptimizer(spec.optimizer, spec.optimizer_options));
 
+  if (spec.privacy) FEDAGG_TRY(AddPrivacy(*spec.privacy, pipeline));
+
   pipeline.warnings = std::move(context.warnings);
   if (pipeline.IsPlainMean() && spec.byzantine > 0U) {
     pipeline.warnings.push_back(fmt::format(
@@ -103,7 +120,8 @@ std::string Pipeline::DescribeWithOptimizer() const {
 }
 
 bool Pipeline::MeasuresSteps() const {
-  return rule.uses_reference || std::ranges::any_of(transforms, &UpdateTransform::uses_reference);
+  return privacy || rule.uses_reference ||
+         std::ranges::any_of(transforms, &UpdateTransform::uses_reference);
 }
 
 size_t Pipeline::MinUpdates() const {
@@ -139,16 +157,22 @@ Result<std::vector<bool>> Pipeline::ChooseBuffers(const Schema& schema,
                                                   const TensorReader& read) const {
   if (buffers) return FindBuffers(buffers, schema);
   const RecognizedBuffers recognized = FEDAGG_TRY(RecognizeBuffers(schema, read));
-  const bool matters =
-      needs_exact_buffers || optimizer || !transforms.empty() || !rule.is_coordinate_wise;
-  if (recognized.doubtful.empty() || !matters) return recognized.buffers;
-
+  const bool matters = needs_exact_buffers || privacy || optimizer || !transforms.empty() ||
+                       !rule.is_coordinate_wise;
   const auto spell = [&](const std::vector<bool>& flags) {
     const std::string list = fmt::to_string(fmt::join(PositionsOf(flags), ","));
     return fmt::format(fmt::runtime(buffers_spelling), list.empty() ? "none" : list);
   };
   std::vector<bool> all = recognized.buffers;
   for (const size_t i : recognized.doubtful) all[i] = true;
+  if (privacy && !PositionsOf(all).empty()) {
+    return Fail(
+        "the model seems to have BatchNorm's statistics, which describe a client's data and cannot "
+        "be trained with differential privacy. Use GroupNorm or LayerNorm. Or give {} to keep the "
+        "initial values of these tensors, or {} if they are weights",
+        spell(all), spell({}));
+  }
+  if (recognized.doubtful.empty() || !matters) return recognized.buffers;
   return Fail(
       "tensors {} may be BatchNorm's means and variances, which must not be treated as weights. If "
       "they are, give {} and if they are weights, give {}",
@@ -158,6 +182,10 @@ Result<std::vector<bool>> Pipeline::ChooseBuffers(const Schema& schema,
 std::vector<std::string> Pipeline::WarningsFor(const Schema& schema,
                                                const std::vector<bool>& is_buffer) const {
   const auto tensors = schema.tensors();
+  const auto is_integer = [](const TensorSpec& tensor) { return IsInteger(tensor.type.dtype); };
+  if (privacy && std::ranges::any_of(tensors, is_integer)) {
+    return {"with differential privacy, the model's integers keep their initial values"};
+  }
   bool any_trained = false;
   for (size_t i = 0; i < tensors.size() && !any_trained; ++i) {
     any_trained = IsFloat(ComponentOf(tensors[i].type.dtype)) && !is_buffer[i];

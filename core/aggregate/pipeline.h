@@ -8,6 +8,7 @@
 
 #include "core/aggregate/buffers.h"
 #include "core/aggregate/optimizers/optimizer.h"
+#include "core/aggregate/privacy/privacy_stage.h"
 #include "core/aggregate/rules/rule.h"
 #include "core/aggregate/transforms/transform.h"
 #include "core/update/infinity_mask.h"
@@ -22,6 +23,7 @@ struct PipelineSpec {
   std::vector<std::string> pre;  // The names of the transforms, in order.
   std::string optimizer = "none";
   ScalarMap optimizer_options;
+  std::optional<NoiseSpec> privacy;  // Set for differential privacy.
   BufferList buffers;
   std::optional<uint64_t> seed;  // Makes the random choices of the stages repeatable.
   bool single_round = false;     // If true, the rule keeps no state for a next round.
@@ -54,7 +56,8 @@ struct Pipeline {
 
   // Returns for each tensor whether it is a buffer. Without a list from the user, buffers are
   // recognised in the model. That fails if some tensors are ambiguous and the answer matters to
-  // this pipeline. The error then shows the lists that the user can give.
+  // this pipeline. The error then shows the lists that the user can give. With differential
+  // privacy it fails for any buffer that the user has not listed.
   Result<std::vector<bool>> ChooseBuffers(const Schema& schema, const TensorReader& read) const;
 
   // Returns warnings about using this pipeline on a model with this schema.
@@ -83,6 +86,7 @@ struct Pipeline {
 
   std::vector<UpdateTransform> transforms;
   Rule rule;
+  std::optional<NoiseSpec> privacy;  // Clips each update before the rule, and adds noise after it.
   std::optional<Optimizer> optimizer;
 
   // Whether an Aggregator adds each update to a sum and releases it, instead of holding the updates

@@ -7,6 +7,9 @@ namespace fedagg {
 
 PipelineRunner::PipelineRunner(Pipeline pipeline, Backend& backend)
     : pipeline_(std::move(pipeline)), backend_(&backend) {
+  if (const auto& spec = pipeline_.privacy) {
+    privacy_.emplace(*spec, pipeline_.rule.bounded->sensitivity(spec->cohort));
+  }
   if (pipeline_.rule.uses_last_step) last_step_.emplace();
   if (pipeline_.optimizer) optimizer_.emplace(*pipeline_.optimizer);
 }
@@ -20,8 +23,8 @@ Status PipelineRunner::Reserve(std::span<const Block> blocks) {
   return optimizer_ ? optimizer_->Attach(*backend_) : Status();
 }
 
-RoundContext PipelineRunner::round() const {
-  RoundContext context{round_};
+RoundContext PipelineRunner::round() {
+  RoundContext context{.number = round_, .privacy = privacy()};
   if (last_step_ && round_ > 1) context.half_steps = last_step_->HalfSteps();
   return context;
 }
@@ -86,6 +89,7 @@ std::vector<StatefulStage*> PipelineRunner::StatefulStages() {
   std::vector<StatefulStage*> stages;
   if (optimizer_) stages.push_back(&*optimizer_);
   if (last_step_) stages.push_back(&*last_step_);
+  if (privacy_) stages.push_back(&*privacy_);
   return stages;
 }
 

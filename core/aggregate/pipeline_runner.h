@@ -32,7 +32,10 @@ class PipelineRunner {
   Status Reserve(std::span<const Block> blocks);
 
   // What the transforms and the rule may read in the coming round. Call Reserve first.
-  RoundContext round() const;
+  RoundContext round();
+
+  // Null without differential privacy.
+  PrivacyStage* privacy() { return privacy_ ? &*privacy_ : nullptr; }
 
   // Runs ApplyRule and then Step, so that the outputs of the blocks hold the next model.
   Result<RuleScores> Propose(const Batch& batch);
@@ -71,6 +74,7 @@ class PipelineRunner {
   Backend* backend_;
   uint64_t round_ = 1;
   std::vector<ArrayType> state_layout_;  // The trained blocks for which state is allocated.
+  std::optional<PrivacyStage> privacy_;
   std::optional<LastStep> last_step_;
   std::optional<OptimizerStage> optimizer_;
 };

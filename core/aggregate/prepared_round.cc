@@ -148,7 +148,8 @@ Status PreparedRound::RestoreInfinities(std::span<const size_t> chosen, const Pi
                                         std::span<std::byte* const> out) {
   for (const auto& [tensor, masked] : masked_) {
     std::vector<InfinityMask::Extracted> updates;
-    for (const size_t i : chosen) {
+    // With differential privacy an infinity stays, because a change of it could not be clipped.
+    for (const size_t i : pipeline.privacy ? chosen.first(0) : chosen) {
       updates.push_back({masked.extracted[i], pipeline.Capped(round_.updates[i].weight)});
     }
     const size_t size = round_.schema.extent(tensor).size;

@@ -50,11 +50,15 @@ struct StageContext {
 
 // One array of the state that a stage keeps between rounds. It refers to the stage's own memory.
 struct StateTensor {
+  static constexpr size_t kOfWholeModel = std::numeric_limits<size_t>::max();
+
   // Checkpoints store the array under this name.
-  std::string Name() const { return fmt::format("{}.{}", role, block); }
+  std::string Name() const {
+    return block == kOfWholeModel ? std::string(role) : fmt::format("{}.{}", role, block);
+  }
 
   std::string_view role;
-  size_t block;  // The position of its block among the trained blocks.
+  size_t block;  // The position of its block among the trained blocks, or kOfWholeModel.
   DType dtype;
   std::span<std::byte> values;
 };

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <optional>
 
+#include "core/aggregate/unrounded_mean.h"
 #include "core/base/buffer.h"
 #include "core/math/indices.h"
 #include "core/update/convert.h"
@@ -111,6 +112,11 @@ std::vector<size_t> Updates::ClientsIn(std::span<const size_t> chosen) const {
 void Updates::Replace(std::vector<Mix> vectors) {
   FEDAGG_CHECK(vectors.size() == count());
   vectors_ = std::move(vectors);
+}
+
+void Updates::PadTo(size_t total) {
+  vectors_.resize(std::max(total, count()), reference());
+  weights_.resize(count());
 }
 
 void Updates::Merge(std::span<const std::vector<size_t>> groups) {
@@ -268,6 +274,32 @@ Status Updates::WriteMean(std::span<const size_t> chosen) const {
 Status Updates::WriteOrderedMean(std::span<const size_t> chosen, Window window) const {
   return WithSegments(Pick(chosen), true, [&](RowSegments segments, const Mixing* mixing) {
     return backend_->OrderedMean(segments, mixing, window);
+  });
+}
+
+Status Updates::VisitSumOfSteps(double divisor, const UnroundedVisitor& visit) const {
+  std::vector<ArrayType> arrays;
+  for (const Part& part : parts_) arrays.push_back({part.dtype, part.columns});
+  const Mix step = Blend(StepsFrom(reference(), vectors_), std::vector(count(), 1 / divisor));
+  std::vector<std::vector<const std::byte*>> rows(step.size());
+  std::vector<RunningSum::Addend> addends;
+  for (const auto [row, weight] : step) {
+    std::vector<const std::byte*>& own_rows = rows[addends.size()];
+    for (const Part& part : parts_) own_rows.push_back(part.rows[row]);
+    addends.push_back({own_rows, weight});
+  }
+  const std::unique_ptr<RunningSum> sum = FEDAGG_TRY(backend_->NewRunningSum(arrays));
+  FEDAGG_TRY(sum->AddAll(addends));
+  return sum->VisitUnrounded(visit);
+}
+
+Status Updates::VisitOrderedStep(std::span<const Mix> ends, Window window,
+                                 const UnroundedVisitor& visit) const {
+  const std::vector<Mix> steps = StepsFrom(reference(), ends);
+  std::vector<const Mix*> picked(steps.size());
+  std::ranges::transform(steps, picked.begin(), [](const Mix& step) { return &step; });
+  return WithSegments(picked, false, [&](RowSegments segments, const Mixing* mixing) {
+    return VisitUnroundedOrderedMean(*backend_, segments, mixing, window, visit);
   });
 }
 

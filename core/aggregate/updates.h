@@ -49,6 +49,9 @@ class Updates {
   // Replaces each vector. The number of vectors must not change.
   void Replace(std::vector<Mix> vectors);
 
+  // Appends copies of the reference, with no weight, until there are at least `total` vectors.
+  void PadTo(size_t total);
+
   // Replaces each group of vectors with its unweighted mean. That mean gets the sum of their
   // weights.
   void Merge(std::span<const std::vector<size_t>> groups);
@@ -69,6 +72,13 @@ class Updates {
   Status WriteMean(std::span<const size_t> chosen) const;
   Status WriteOrderedMean(std::span<const size_t> chosen, Window window) const;
   Status WriteValues(DType dtype, Bytes values) const;  // In the order in which Read gives them.
+
+  // These two write nothing. They give `visit` a step from the reference, without rounding it. The
+  // first gives the sum of all vectors' steps over `divisor`, and cannot read spilled updates. The
+  // second gives the ordered mean of the steps to `ends`.
+  Status VisitSumOfSteps(double divisor, const UnroundedVisitor& visit) const;
+  Status VisitOrderedStep(std::span<const Mix> ends, Window window,
+                          const UnroundedVisitor& visit) const;
 
  private:
   // A block, with the reference and the half step as rows n and n + 1.

@@ -23,6 +23,10 @@ struct ArrayType {
   size_t columns;
 };
 
+// Takes the values of an array from its column `first` on, in host memory. It may overwrite them.
+using UnroundedVisitor =
+    std::function<Status(size_t array, size_t first, std::span<double> values)>;
+
 // A weighted sum of models that arrive one by one. It is kept in float64 in the back end's own
 // memory, and must not outlive the back end. Call Reset after an error.
 class RunningSum {
@@ -46,6 +50,9 @@ class RunningSum {
 
   // Writes sum / divisor for each array, rounded once to its dtype.
   virtual Status Read(double divisor, std::span<std::byte* const> outs) = 0;
+
+  // Gives all of the sum to `visit`, in parts. `visit` may use the back end. Call Reset afterwards.
+  virtual Status VisitUnrounded(const UnroundedVisitor& visit) = 0;
 
   // Sets the sum to zero, and keeps the memory.
   virtual void Reset() = 0;

@@ -22,7 +22,7 @@ struct BackendModule {
 
 // Increase the number after the slash with any change to the code in this file, in backend.h, or in
 // the headers that backend.h includes.
-inline constexpr const char* kBackendModuleVersion = FEDAGG_VERSION "/7";
+inline constexpr const char* kBackendModuleVersion = FEDAGG_VERSION "/8";
 
 }  // namespace fedagg
 

@@ -123,6 +123,12 @@ class FieldWriter {
     Object(key, [&](FieldWriter& nested) { fields(nested, *value); });
   }
 
+  // The same, but the key is absent if `value` is empty.
+  template <typename T>
+  void ObjectIfAny(const char* key, const std::optional<T>& value, auto fields) {
+    if (value) ObjectOrNull(key, value, fields);
+  }
+
   Json Finish() && {
     Json::object_t object;
     object.reserve(fields_.size());
@@ -171,6 +177,11 @@ class FieldReader {
   void ObjectOrNull(const char* key, std::optional<T>& value, auto fields) const {
     if (At(key).is_null()) return;
     Object(key, [&](FieldReader& nested) { fields(nested, value.emplace()); });
+  }
+
+  template <typename T>
+  void ObjectIfAny(const char* key, std::optional<T>& value, auto fields) const {
+    if (object_.contains(std::string_view(key))) ObjectOrNull(key, value, fields);
   }
 
  private:

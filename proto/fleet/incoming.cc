@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "core/crypto/hash.h"
 #include "core/io/protobuf_wire.h"
 #include "core/json/json.h"
-#include "core/net/tls/crypto.h"
 #include "core/tensor/schema.h"
 #include "core/text/units.h"
 #include "proto/fleet/values.h"
@@ -205,7 +205,7 @@ Result<ReceivedObject> ParsePushedObject(const StoredRange& request) {
 }
 
 Status CheckId(const ReceivedObject& object, std::vector<std::byte>& scratch) {
-  if (tls::Sha256(FEDAGG_TRY(object.content.Read(scratch))) == object.id) return {};
+  if (crypto::Sha256(FEDAGG_TRY(object.content.Read(scratch))) == object.id) return {};
   return Fail("an object does not match its id");
 }
 

@@ -5,8 +5,8 @@
 
 #include <fmt/ranges.h>
 
+#include "core/crypto/hash.h"
 #include "core/json/json.h"
-#include "core/net/tls/crypto.h"
 #include "core/tensor/npy.h"
 
 namespace fedagg::fleet {
@@ -27,7 +27,7 @@ SharedObject MakeObject(std::string_view type, const std::vector<SharedObject>& 
   }
   object.start = fmt::format("{} {} {}", type, fmt::join(ids, ","), body.size() + rest.size());
   object.start.append(1, '\0').append(body);
-  object.id = tls::Sha256(object.start, AsText(rest));
+  object.id = crypto::Sha256(object.start, AsText(rest));
   return std::make_shared<const Object>(std::move(object));
 }
 

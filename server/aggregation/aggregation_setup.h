@@ -24,6 +24,7 @@ struct AggregationSetup {
   bool arrive_together = false;
   size_t max_updates = 0;           // The most that one round can have, however many clients join.
   bool is_asynchronous = false;     // Updates may start from older models.
+  bool is_secure = false;           // The clients send masked steps.
   std::set<Codec> codecs;           // See CompressionPlan::Codecs.
   std::vector<std::string> frozen;  // The entries of --frozen.
 

@@ -26,6 +26,13 @@ size_t BytesOfStreamingSum(const Schema& schema) {
   return bytes;
 }
 
+// A masked step has four bytes for each value.
+size_t BytesOfMaskedStep(const Schema& schema) {
+  size_t values = 2;
+  for (const Segment& segment : schema.segments()) values += segment.columns;
+  return RoundUp(values * sizeof(uint32_t), Buffer::kAlignment);
+}
+
 // The memory for the global model, the next model, the pipeline's state and any streaming sum.
 size_t BytesBesidesUpdates(const Pipeline& pipeline, const Schema& schema, bool streams) {
   size_t bytes = (pipeline.rule.uses_last_step ? 4 : 2) * schema.byte_size();
@@ -86,10 +93,17 @@ Paging PagingFor(const AggregationSetup& setup) {
 }
 
 // In asynchronous rounds, the versions of the model that clients were sent get as much as updates.
+// Under secure aggregation, the sums of the groups do.
 size_t BytesForUpdates(const AggregationSetup& setup, size_t update_bytes, size_t other_bytes) {
   const size_t bytes =
       setup.budget->bytes_for_updates(other_bytes, update_bytes, setup.expected_updates);
-  return setup.is_asynchronous ? bytes / 2 : bytes;
+  return setup.is_asynchronous || setup.is_secure ? bytes / 2 : bytes;
+}
+
+void LetUploadsWait(StoreLimits& limits) {
+  limits.fast_upload = std::chrono::duration_cast<Duration>(std::chrono::duration<double>(
+      static_cast<double>(limits.upload_bytes) / kSpillBytesPerSecond));
+  limits.wait_timeout = std::max(kMinStreamingTimeout, limits.fast_upload);
 }
 
 StoreLimits StoreLimitsFor(const AggregationSetup& setup, const Pipeline& pipeline,
@@ -107,12 +121,23 @@ StoreLimits StoreLimitsFor(const AggregationSetup& setup, const Pipeline& pipeli
     if (setup.budget->limit && streams) allowed = std::max(allowed, update_bytes);
     limits.upload_bytes = std::min(limits.upload_bytes, allowed);
   }
-  if (streams && !setup.deterministic) {
-    limits.fast_upload = std::chrono::duration_cast<Duration>(std::chrono::duration<double>(
-        static_cast<double>(limits.upload_bytes) / kSpillBytesPerSecond));
-    limits.wait_timeout = std::max(kMinStreamingTimeout, limits.fast_upload);
-  }
+  if (streams && !setup.deterministic) LetUploadsWait(limits);
   return limits;
+}
+
+// Masked steps are added as they arrive, whatever the rule is. The memory for one step and one sum
+// is among `other_bytes`.
+void PlanMaskedSteps(const AggregationSetup& setup, size_t step_bytes, size_t other_bytes,
+                     MemoryPlan& plan) {
+  StoreLimits limits{.spill_folder = setup.spill_folder, .on_out_of_space = setup.on_out_of_space};
+  if (setup.budget) {
+    const size_t always = LimitOf(setup) != nullptr ? step_bytes : 0;
+    limits.upload_bytes = std::max(BytesForUpdates(setup, step_bytes, other_bytes) / 2, always);
+  }
+  plan.masked_sums = limits;
+  limits.upload_bytes = std::min(limits.upload_bytes, std::max(kStreamingBacklogBytes, step_bytes));
+  LetUploadsWait(limits);
+  plan.masked_steps = limits;
 }
 
 }  // namespace
@@ -131,6 +156,7 @@ Result<MemoryPlan> PlanMemory(const AggregationSetup& setup, const Pipeline& pip
   const size_t other_bytes =
       BytesBesidesUpdates(pipeline, schema, streams) + kept_by_round +
       BytesOfPublishedModels(setup, schema.byte_size(), frozen_bytes) +
+      (setup.is_secure ? 2 * BytesOfMaskedStep(schema) : 0) +
       (setup.is_asynchronous ? schema.byte_size() : 0);  // The aggregate before it is scaled.
   if (const MemoryLimit* limit = LimitOf(setup); limit != nullptr) {
     const size_t program_bytes = limit->bytes - limit->usable_bytes;
@@ -143,10 +169,12 @@ Result<MemoryPlan> PlanMemory(const AggregationSetup& setup, const Pipeline& pip
     }
   }
   const bool limits_versions = setup.is_asynchronous && setup.budget;
-  return MemoryPlan{
+  MemoryPlan plan{
       streams, StoreLimitsFor(setup, pipeline, schema.byte_size(), other_bytes, streams),
       PagingFor(setup),
       limits_versions ? BytesForUpdates(setup, schema.byte_size(), other_bytes) : SIZE_MAX};
+  if (setup.is_secure) PlanMaskedSteps(setup, BytesOfMaskedStep(schema), other_bytes, plan);
+  return plan;
 }
 
 }  // namespace fedagg

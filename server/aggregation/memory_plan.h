@@ -14,6 +14,9 @@ struct MemoryPlan {
   StoreLimits store;
   Paging paging;
   size_t version_bytes;  // The limit of the VersionStore.
+  // Under secure aggregation: the limits for steps that are arriving, and for the groups' sums.
+  StoreLimits masked_steps;
+  StoreLimits masked_sums;
 };
 
 // `buffers` has one flag for each tensor. The model also has `frozen_bytes` of tensors that

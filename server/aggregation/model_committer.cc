@@ -6,6 +6,7 @@
 #include "core/text/text.h"
 #include "core/text/units.h"
 #include "server/aggregation/pipeline_state.h"
+#include "server/coordinator/task_results.h"
 
 namespace fedagg {
 namespace {
@@ -39,8 +40,9 @@ CommitResult ModelCommitter::Begin(SealedModel initial_model, CoordinatorState r
     const Status started =
         buffers.ok() ? StartFrom(initial_model, *std::move(buffers)) : buffers.error();
     if (!started.ok()) return {started.error()};
-  } else if (!setup_.frozen.empty()) {
-    return {Fail("--frozen needs a first model, but no client has one: give --initial-model")};
+  } else if (!setup_.frozen.empty() || setup_.is_secure) {
+    return {Fail("{} needs a first model, but no client has one: give --initial-model",
+                 setup_.is_secure ? "secure aggregation" : "--frozen")};
   }
   return Commit(initial_model, std::move(run_state));
 }
@@ -91,7 +93,8 @@ Status ModelCommitter::StartFrom(SealedModel model, std::vector<bool> buffers) {
   const size_t frozen_bytes = whole->byte_size() - model->schema().byte_size();
   rounds_ = FEDAGG_TRY(RoundAggregator::Make(setup_, setup_.pipeline, std::move(model),
                                              std::move(buffers), frozen_bytes));
-  publisher_.emplace(setup_, rounds_->version_bytes());
+  publisher_.emplace(setup_, rounds_->memory_plan().version_bytes);
+  if (setup_.is_secure) secure_ = FEDAGG_TRY(SecureSums::Make(*rounds_, frozen_.get()));
   backend_ = rounds_->selector().preferred();
   return {};
 }
@@ -108,16 +111,21 @@ CommitResult ModelCommitter::Finish(const Model& global, CoordinatorState run_st
   std::erase_if(proposed_, [&](const auto& entry) {
     return !run_state.unevaluated->fit.accepted.contains(entry.first);
   });
+  RuleOutcome rule;
+  if (setup_.pipeline.privacy) rule.clip = rounds_->aggregator().runner().privacy()->clip();
   auto [result, backend, recovery] =
-      proposed_.empty() ? rounds_->Finish(step_scale) : FinishInNewLayout(global);
+      secure_ != nullptr ? secure_->Finish(std::exchange(masked_groups_, {}), global, rule.left_out)
+      : proposed_.empty() ? rounds_->Finish(step_scale)
+                          : FinishInNewLayout(global);
   backend_ = backend;
   if (!result.ok()) return {.model = result.error(), .recovery = recovery};
   Result<SealedModel> model = std::move(result->model);
   if (frozen_ != nullptr) model = frozen_->Restore(**model, global);
   if (!model.ok()) return {.model = model.error(), .recovery = RecoveryAction::kStop};
 
-  const RuleOutcome rule{std::move(result->kept), std::move(result->scores)};
-  run_state.unevaluated->rule = rule;
+  rule.kept = std::move(result->kept);
+  rule.scores = std::move(result->scores);
+  ApplyOutcome(rule, *run_state.unevaluated);
   const double seconds = run_state.unevaluated->seconds.aggregate = Seconds(Clock::now() - start);
   CommitResult commit = Commit(*model, std::move(run_state));
   commit.rule = rule;
@@ -133,7 +141,7 @@ RoundOutcome ModelCommitter::FinishInNewLayout(const Model& global) {
   if (change->round.aggregate.ok()) {
     rounds_ = std::move(change->rounds);
     buffers_ = rounds_->buffers();
-    publisher_.emplace(setup_, rounds_->version_bytes());
+    publisher_.emplace(setup_, rounds_->memory_plan().version_bytes);
     LogInfo("the updates of round 1 settle the layout");
     LogModel(change->round.aggregate->model->schema(), setup_.pipeline, buffers_);
   } else if (change->round.recovery == RecoveryAction::kRetry) {
@@ -145,6 +153,7 @@ RoundOutcome ModelCommitter::FinishInNewLayout(const Model& global) {
 
 void ModelCommitter::Discard() {
   proposed_.clear();
+  if (secure_ != nullptr) secure_->Discard();
   if (rounds_ != nullptr) rounds_->Discard();
 }
 
@@ -184,11 +193,15 @@ CommitResult ModelCommitter::Publish(const SealedModel& model, const ModelVersio
   PublishedModel published =
       rounds_ != nullptr ? publisher_->Publish(version) : PublishedModel{{model, version}};
   UploadTarget target = rounds_ != nullptr ? rounds_->target() : UploadTarget();
-  target.accepts_proposals = version.round == 0 && frozen_ == nullptr;
+  target.accepts_proposals = version.round == 0 && frozen_ == nullptr && !setup_.pipeline.privacy;
   // Proposals are held until the round ends, even under FedAvg, so they go to disk.
   target.spill_folder = setup_.spill_folder;
   target.frozen = frozen_;
   target.base = published.base;
+  if (secure_ != nullptr) {
+    published.fit_terms = std::make_shared<secure::Request>(secure_->terms());
+    published.masked_target = secure_->target();
+  }
   return {std::move(published), std::move(target)};
 }
 

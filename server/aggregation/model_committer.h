@@ -8,6 +8,7 @@
 #include "server/aggregation/layout_change.h"
 #include "server/aggregation/model_publisher.h"
 #include "server/aggregation/round_aggregator.h"
+#include "server/aggregation/secure_sums.h"
 #include "server/store/checkpoints.h"
 #include "server/store/run_store.h"
 #include "server/transport/channel.h"
@@ -48,6 +49,10 @@ class ModelCommitter {
   // See RoundAggregator::Add.
   void Add(const std::string& client, double weight, Update update, const SealedModel& stale_base);
 
+  // Under secure aggregation, these two replace Add. See SecureSums.
+  void AddMasked(size_t group, const Model& masked) { secure_->Add(group, masked); }
+  void SetMaskedGroups(std::vector<MaskedGroup> groups) { masked_groups_ = std::move(groups); }
+
   // Ends the round. `global` is the model that was committed last. See Aggregator::Finish for
   // `step_scale`.
   CommitResult Finish(const Model& global, CoordinatorState run_state, double step_scale);
@@ -70,6 +75,8 @@ class ModelCommitter {
   std::unique_ptr<RoundAggregator> rounds_;
   std::optional<ModelPublisher> publisher_;
   std::shared_ptr<const FrozenTensors> frozen_;  // Null if there are none.
+  std::unique_ptr<SecureSums> secure_;           // Null without secure aggregation.
+  std::vector<MaskedGroup> masked_groups_;
   std::vector<bool> buffers_;
   std::string_view backend_;
   // This round's updates that propose another layout.

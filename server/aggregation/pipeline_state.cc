@@ -34,17 +34,25 @@ Status LoadState(const TensorViews& stored, const std::vector<bool>& stored_buff
                  std::span<const StateTensor> rows) {
   const Error mismatch =
       Fail("the checkpoint's state is not that of this rule, optimizer and buffers");
-  if (!rows.empty() && stored.schema == nullptr) return mismatch;
+  if (rows.empty()) return {};
+  if (stored.schema == nullptr) return mismatch;
+  const auto tensors = stored.schema->tensors();
   const std::vector<Segment> before = TrainedSegments(schema, stored_buffers);
   const std::vector<Segment> now = TrainedSegments(schema, buffers);
   for (const StateTensor& row : rows) {
+    if (row.block == StateTensor::kOfWholeModel) {
+      const TensorSpec spec{row.Name(), {row.dtype, {row.values.size() / SizeOf(row.dtype)}}};
+      const auto source = std::ranges::find(tensors, spec);
+      if (source == tensors.end()) return mismatch;
+      std::ranges::copy(stored.values[source - tensors.begin()], row.values.begin());
+      continue;
+    }
     const Segment& part = now[row.block];
     const auto whole = std::ranges::find_if(before, [&](const Segment& segment) {
       return segment.offset <= part.offset && EndOf(part) <= EndOf(segment);
     });
     if (whole == before.end()) return mismatch;
     const StateTensor stored_row{row.role, static_cast<size_t>(whole - before.begin())};
-    const auto tensors = stored.schema->tensors();
     const auto source =
         std::ranges::find(tensors, TensorSpec{stored_row.Name(), {row.dtype, {whole->columns}}});
     if (source == tensors.end()) return mismatch;

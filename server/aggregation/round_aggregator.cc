@@ -5,7 +5,6 @@
 
 #include "core/aggregate/paging.h"
 #include "core/aggregate/rebase.h"
-#include "server/aggregation/memory_plan.h"
 
 namespace fedagg {
 
@@ -32,7 +31,7 @@ Result<std::unique_ptr<RoundAggregator>> RoundAggregator::Make(const Aggregation
   made->selector_.emplace(*made->aggregator_, made->paged_backends_, setup.expected_updates,
                           setup.estimate);
   made->adds_by_name_ = setup.deterministic && plan.streams;
-  made->version_bytes_ = plan.version_bytes;
+  made->memory_plan_ = plan;
   made->global_ = std::move(global);
   made->buffers_ = std::move(buffers);
   return made;
@@ -40,10 +39,9 @@ Result<std::unique_ptr<RoundAggregator>> RoundAggregator::Make(const Aggregation
 
 void RoundAggregator::Add(const std::string& client, double weight, Update update,
                           const SealedModel& stale_base) {
-  if (!round_) {
-    round_ = Round();
-    round_->status = BeginRound();
-  }
+  EnsureRound();
+  // With differential privacy an infinity stays, because a change of it could not be clipped.
+  if (aggregator_->runner().privacy() != nullptr) update.replaced.clear();
   if (round_->status.ok() && stale_base != nullptr) {
     // The model's infinities may have changed since, so a stale update leaves them as they are.
     update.replaced.clear();
@@ -64,9 +62,17 @@ void RoundAggregator::Add(const std::string& client, double weight, Update updat
 }
 
 RoundOutcome RoundAggregator::Finish(double step_scale) {
-  if (!round_) round_ = Round();
+  return FinishWith([&] { return aggregator_->Finish(step_scale); });
+}
+
+RoundOutcome RoundAggregator::Finish(const ClippedAggregate& aggregate) {
+  return FinishWith([&] { return aggregator_->Finish(aggregate); });
+}
+
+RoundOutcome RoundAggregator::FinishWith(const Finisher& finish) {
+  EnsureRound();
   RoundOutcome outcome = round_->status.ok()
-                             ? FinishOrRecover(step_scale)
+                             ? FinishOrRecover(finish)
                              : RoundOutcome{round_->status.error(), selector_->current()};
   if (!round_->status.ok()) aggregator_->Discard();
   Result<RoundResult>& result = outcome.aggregate;
@@ -88,6 +94,12 @@ void RoundAggregator::Discard() {
   aggregator_->Discard();
   round_.reset();
   selector_->EndRound(std::nullopt);
+}
+
+void RoundAggregator::EnsureRound() {
+  if (round_) return;
+  round_ = Round();
+  round_->status = BeginRound();
 }
 
 // Kernels take only finite values. Clients may still be downloading the global model, so its
@@ -112,9 +124,9 @@ void RoundAggregator::AddHeldUpdates() {
   }
 }
 
-RoundOutcome RoundAggregator::FinishOrRecover(double step_scale) {
+RoundOutcome RoundAggregator::FinishOrRecover(const Finisher& finish) {
   if (adds_by_name_) AddHeldUpdates();
-  RoundOutcome outcome{aggregator_->Finish(step_scale), selector_->current()};
+  RoundOutcome outcome{finish(), selector_->current()};
   if (outcome.aggregate.ok()) return outcome;
   switch (selector_->OnFailure(outcome.aggregate.error())) {
     case Failover::kNotNeeded:
@@ -127,7 +139,7 @@ RoundOutcome RoundAggregator::FinishOrRecover(double step_scale) {
       break;
     case Failover::kMovedToCpu:
       AddHeldUpdates();
-      return {aggregator_->Finish(step_scale), selector_->current()};
+      return {finish(), selector_->current()};
   }
   return outcome;
 }

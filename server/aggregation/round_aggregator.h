@@ -9,6 +9,7 @@
 
 #include "core/update/upload_sink.h"
 #include "server/aggregation/aggregation_setup.h"
+#include "server/aggregation/memory_plan.h"
 
 namespace fedagg {
 
@@ -45,7 +46,7 @@ class RoundAggregator {
   const std::vector<bool>& buffers() const { return buffers_; }
 
   const SealedModel& global() const { return global_; }
-  size_t version_bytes() const { return version_bytes_; }  // See MemoryPlan.
+  const MemoryPlan& memory_plan() const { return memory_plan_; }
 
   // Where the updates of the next round must be uploaded to.
   UploadTarget target() const { return {store_, fixed_}; }
@@ -58,6 +59,7 @@ class RoundAggregator {
   // Ends the round, even if it fails. On success the next round starts from the result. See
   // Aggregator::Finish for `step_scale`.
   RoundOutcome Finish(double step_scale = 1);
+  RoundOutcome Finish(const ClippedAggregate& aggregate);
 
   // Ends the round without a result.
   void Discard();
@@ -81,16 +83,20 @@ class RoundAggregator {
 
   RoundAggregator() = default;
 
+  using Finisher = std::function<Result<RoundResult>()>;
+
+  void EnsureRound();
   Status BeginRound();
   void AddHeldUpdates();
-  RoundOutcome FinishOrRecover(double step_scale);
+  RoundOutcome FinishWith(const Finisher& finish);
+  RoundOutcome FinishOrRecover(const Finisher& finish);
   SealedModel RestoreInfinities(const Model& aggregate);
 
   std::vector<bool> buffers_;
   SealedModel global_;  // With its infinities. The aggregator sees only a finite copy.
   std::shared_ptr<UpdateStore> store_;
   std::shared_ptr<const FixedValues> fixed_;
-  size_t version_bytes_ = 0;
+  MemoryPlan memory_plan_{};
   Backends paged_backends_;
   std::unique_ptr<Aggregator> aggregator_;
   std::optional<BackendSelector> selector_;

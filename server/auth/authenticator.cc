@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "core/crypto/hash.h"
 #include "core/io/file.h"
 #include "core/log/log.h"
-#include "core/net/tls/crypto.h"
 #include "core/net/tls/pem.h"
 #include "core/text/text.h"
 #include "proto/client_name.h"
@@ -78,10 +78,7 @@ Result<Identity> Authenticator::Identify(const Credentials& credentials) const {
     return Fail("its key is unknown or revoked: {}", key.sha256);
   }
   const bool has_certificate = !credentials.certificate.empty();
-  if (!security_.roster) {
-    if (has_certificate) return Identity{credentials.common_name};
-    return Fail("this server needs a client certificate");
-  }
+  if (!security_.roster && !has_certificate) return Fail("this server needs a client certificate");
   if (!has_certificate && credentials.token.empty()) {
     return Fail("this server needs a token{}",
                 security_.client_authority ? " or a client certificate" : "");
@@ -89,7 +86,8 @@ Result<Identity> Authenticator::Identify(const Credentials& credentials) const {
   const Fingerprint key =
       has_certificate ? Fingerprint{Fingerprint::Kind::kCertificate,
                                     FEDAGG_TRY(tls::Fingerprint(credentials.certificate))}
-                      : Fingerprint{Fingerprint::Kind::kToken, tls::Sha256(credentials.token)};
+                      : Fingerprint{Fingerprint::Kind::kToken, crypto::Sha256(credentials.token)};
+  if (!security_.roster) return Identity{credentials.common_name, key};
   if (std::optional<Identity> identity = FindInRoster(key)) return *std::move(identity);
   return Fail("its {} is unknown or revoked", NameOf(key.kind));
 }
@@ -101,7 +99,7 @@ std::optional<Identity> Authenticator::FindInRoster(const Fingerprint& key) cons
 }
 
 std::string Authenticator::Watch(const Identity& identity, std::weak_ptr<ClientChannel> channel) {
-  if (identity.roster_key_) {
+  if (security_.roster) {
     const std::lock_guard lock(mutex_);
     watched_.insert_or_assign(std::move(channel), identity);
   }
@@ -143,7 +141,7 @@ void Authenticator::DisconnectRevoked() {
   std::unique_lock lock(mutex_);
   std::erase_if(watched_, [&](const auto& watched) {
     const auto& [channel, identity] = watched;
-    const auto entry = roster_.find(*identity.roster_key_);
+    const auto entry = roster_.find(*identity.credential_);
     if (entry != roster_.end() && entry->second == identity.name_) return channel.expired();
     revoked.push_back(channel);
     return true;

@@ -26,14 +26,21 @@ struct Credentials {
 // Proof that a client has authenticated. Only Authenticator::Watch and OpenAndWatch reveal the
 // client's name, so a transport cannot use the name and forget about revocation.
 class Identity {
+ public:
+  // The credential's kind and its SHA-256, as in the roster: "token 9f86...". Empty if the client
+  // is anonymous.
+  std::string credential() const {
+    return credential_ ? fmt::format("{} {}", NameOf(credential_->kind), credential_->sha256) : "";
+  }
+
  private:
   friend class Authenticator;
 
-  explicit Identity(std::string name, std::optional<Fingerprint> roster_key = std::nullopt)
-      : name_(std::move(name)), roster_key_(std::move(roster_key)) {}
+  explicit Identity(std::string name, std::optional<Fingerprint> credential = std::nullopt)
+      : name_(std::move(name)), credential_(std::move(credential)) {}
 
   std::string name_;                       // Empty if the client is anonymous and claimed no name.
-  std::optional<Fingerprint> roster_key_;  // Nothing if the server has no roster.
+  std::optional<Fingerprint> credential_;  // Nothing if the client is anonymous.
 };
 
 // Decides who may join, and disconnects clients that the roster no longer lists. A roster that is

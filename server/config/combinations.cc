@@ -17,6 +17,11 @@ constexpr std::string_view kFairShare = "--fair-share";
 constexpr std::string_view kRefresh = "--refresh-properties";
 constexpr std::string_view kCommands = "--wait-for-commands";
 constexpr std::string_view kFlowerApp = "--flower-app";
+constexpr std::string_view kCompress = "--compress";
+constexpr std::string_view kPrivacy = "--dp-clip";
+constexpr std::string_view kSampling = "--dp-sample-rate";
+constexpr std::string_view kSecure = "--secure-aggregation";
+constexpr std::string_view kBuckets = "--secure-bucket";
 constexpr std::string_view kMqtt = "--mqtt";
 constexpr std::string_view kSimulation = "a simulation";
 
@@ -32,7 +37,7 @@ using Config = const ServerConfig&;
 constexpr auto kFeatures = std::to_array<Feature>({
     {"a robust rule", [](Config c) { return c.pipeline.rule != "fedavg"; }},
     {"--optimizer", [](Config c) { return c.pipeline.optimizer != "none"; }},
-    {"--compress", [](Config c) { return !c.compression.Codecs().empty(); }},
+    {kCompress, [](Config c) { return !c.compression.Codecs().empty(); }},
     {"--frozen", [](Config c) { return !c.compression.frozen.empty(); }},
     {kConcurrency, [](Config c) { return c.plan.concurrency.has_value(); }},
     {kDeterministic, [](Config c) { return c.plan.deterministic; }},
@@ -45,6 +50,10 @@ constexpr auto kFeatures = std::to_array<Feature>({
     {kRefresh, [](Config c) { return c.plan.selection.refresh_every > 0; }},
     {kCommands, [](Config c) { return c.plan.wait_for_commands; }},
     {kFlowerApp, [](Config c) { return c.flower.app.has_value(); }},
+    {kPrivacy, [](Config c) { return c.privacy.is_on(); }},
+    {kSampling, [](Config c) { return c.privacy.sample_rate.has_value(); }},
+    {kBuckets, [](Config c) { return c.secure_bucket.has_value(); }},
+    {kSecure, [](Config c) { return c.IsSecure(); }},
     {kMqtt, [](Config c) { return !c.broker.broker.empty(); }},
     {kSimulation, [](Config c) { return c.is_simulation; }},
 });
@@ -65,6 +74,21 @@ constexpr auto kConflicts = std::to_array<Conflict>({
     {kSelectSpeed, {kSelectOort}, "a run has one policy"},
     {kSimulation, {kCommands, kMqtt}, "it has no network"},
     {kSimulation, {kFlowerApp}, "it makes its clients itself"},
+    {kPrivacy,
+     {kSelectOort, kSelectHook},
+     "the choice of clients may depend on their private data"},
+    {kPrivacy, {kConcurrency}, "an asynchronous step is weighed by the clients' examples"},
+    {kPrivacy, {kFlowerApp}, "a client gives the app's plan, and so would set the terms"},
+    {kPrivacy, {kBuckets}, "the noise is for the sum of one cohort"},
+    {kSampling,
+     {kDeterministic, kSelectStrongest, kSelectSpeed, kOverSelect, kFairShare},
+     "secret coins alone must choose the cohort"},
+    {kSampling,
+     {kSecure},
+     "a secure round shows its size to its clients, and fails if that is small"},
+    {kSecure, {kCompress}, "masked steps cannot be compressed, and all need the same exact model"},
+    {kSecure, {kConcurrency}, "the clients of one sum must train from the same model"},
+    {kSecure, {kSimulation}, "its clients are in the server's own process"},
 });
 
 std::optional<std::string_view> ConflictOf(std::string_view first, std::string_view second) {

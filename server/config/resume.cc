@@ -34,12 +34,14 @@ bool MayNameBuffersNow(const Checkpoint& checkpoint, const BufferList& list) {
 
 Status CheckSameSettings(const Settings& stored, const Settings& given) {
   // These are compared first, because other settings depend on them.
-  std::vector<std::string> flags = {"rule", "optimizer", "deterministic"};
+  std::vector<std::string> flags = {"rule", "optimizer", "deterministic", "dp-clip"};
   for (const Settings* settings : {&given, &stored}) {
     for (const auto& [flag, value] : *settings) flags.push_back(flag);
   }
   for (const std::string& flag : flags) {
     if ((flag == kSeedSetting || flag == kInitialModelSetting) && !given.contains(flag)) continue;
+    // The budget may change, because the ledger still counts all that was spent.
+    if (flag == kBudgetSetting && given.contains(flag)) continue;
     if (AsFlag(stored, flag) == AsFlag(given, flag)) continue;
     return Fail(
         "its checkpoint was made with {}, so it cannot be resumed with {}; for a new run from "

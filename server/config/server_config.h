@@ -75,9 +75,14 @@ struct ServerConfig {
   // Whether the user has set this flag. A Flower app's plan sets only the other flags.
   bool IsGiven(std::string_view flag) const { return given_flags.contains(flag); }
 
+  bool IsSecure() const { return secure_aggregation || secure_bucket; }
+
   RunPlan plan;
   PipelineSpec pipeline;
   CompressionPlan compression;
+  PrivacySettings privacy;
+  bool secure_aggregation = false;
+  std::optional<size_t> secure_bucket;
   BackendOptions backend;
   std::optional<uint64_t> seed;
   std::optional<std::filesystem::path> initial_model;
@@ -102,6 +107,9 @@ struct ServerConfig {
   SealedModel initial_parameters;  // An initial model from memory, in place of `initial_model`.
   RunHooks hooks;
   std::set<std::string, std::less<>> given_flags;
+  // For the audit log: the text of each flag that was given, and the default of every flag.
+  Settings flag_values;
+  Settings flag_defaults;
 
   // The host's own settings, for run.json. A resumed run must have the same `fixed_settings`.
   Settings fixed_settings;

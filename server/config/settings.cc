@@ -73,16 +73,25 @@ Settings SettingsOfCohorts(const RunPlan& plan, const CompressionPlan& compressi
 Settings SettingsOf(const ServerConfig& config, const Model* initial_model) {
   const PipelineSpec& pipeline = config.pipeline;
   const RunPlan& plan = config.plan;
-  Settings settings = {{"rule", pipeline.rule},
-                       {"byzantine", ToCanonicalString(pipeline.byzantine)},
-                       {"pre", ToCanonicalString(pipeline.pre)},
-                       {"rule-option", ToCanonicalString(pipeline.options)},
-                       {"optimizer", pipeline.optimizer},
-                       {"optimizer-option", ToCanonicalString(pipeline.optimizer_options)},
-                       {"buffers", pipeline.buffers ? ToCanonicalString(*pipeline.buffers) : ""},
-                       {"frozen", ToCanonicalString(config.compression.frozen)},
-                       {plan.monitored.maximize ? "maximize" : "minimize", plan.monitored.figure},
-                       {kSeedSetting, ToCanonicalString(config.seed)}};
+  const PrivacySettings& privacy = config.privacy;
+  Settings settings = {
+      {"rule", pipeline.rule},
+      {"byzantine", ToCanonicalString(pipeline.byzantine)},
+      {"pre", ToCanonicalString(pipeline.pre)},
+      {"rule-option", ToCanonicalString(pipeline.options)},
+      {"optimizer", pipeline.optimizer},
+      {"optimizer-option", ToCanonicalString(pipeline.optimizer_options)},
+      {"buffers", pipeline.buffers ? ToCanonicalString(*pipeline.buffers) : ""},
+      {"frozen", ToCanonicalString(config.compression.frozen)},
+      {"dp-clip", privacy.is_adaptive ? "adaptive" : ToCanonicalString(privacy.clip)},
+      {"dp-noise", ToCanonicalString(privacy.noise_multiplier)},
+      {kBudgetSetting, ToCanonicalString(privacy.epsilon)},
+      {"dp-delta", plan.privacy ? fmt::to_string(plan.privacy->delta) : ""},
+      {"dp-sample-rate", ToCanonicalString(privacy.sample_rate)},
+      {"secure-aggregation", config.IsSecure() ? "true" : ""},
+      {"secure-bucket", ToCanonicalString(config.secure_bucket)},
+      {plan.monitored.maximize ? "maximize" : "minimize", plan.monitored.figure},
+      {kSeedSetting, ToCanonicalString(config.seed)}};
   // A ServerApp makes another random model at each start, so its model cannot identify a run.
   if (initial_model != nullptr && (config.initial_model || !config.flower.plan)) {
     settings[kInitialModelSetting] = fmt::format("(checksum {:016x})", Digest(*initial_model));
@@ -103,6 +112,8 @@ Settings SettingsOf(const ServerConfig& config, const Model* initial_model) {
 Settings DescribeRun(const ServerConfig& config, Settings of_checkpoint) {
   const RunPlan& plan = config.plan;
   const RunPlan defaults;
+  if (config.privacy.epsilon)
+    of_checkpoint[kBudgetSetting] = fmt::to_string(*config.privacy.epsilon);
   of_checkpoint.insert(config.other_settings.begin(), config.other_settings.end());
   of_checkpoint.merge(SettingsOfCohorts(plan, config.compression));
   of_checkpoint.merge(Settings{

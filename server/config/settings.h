@@ -6,6 +6,7 @@
 namespace fedagg {
 
 inline constexpr const char* kSeedSetting = "seed";
+inline constexpr const char* kBudgetSetting = "dp-epsilon";
 inline constexpr const char* kInitialModelSetting = "initial-model";
 
 // Numbers are written in their shortest exact form, so 1 and 1.0 give the same text.

@@ -1,6 +1,8 @@
 #include "server/config/settle.h"
 
 #include "core/log/log.h"
+#include "server/config/combinations.h"
+#include "server/config/privacy_setup.h"
 #include "server/config/validate.h"
 
 namespace fedagg {
@@ -11,7 +13,7 @@ void CompletePlan(ServerConfig& config, const Pipeline& pipeline) {
   plan.rule = pipeline.Describe();
   plan.rule_minimum = pipeline.MinUpdates();
   plan.tolerated = pipeline.tolerated;
-  plan.weight_cap = pipeline.rule.mean_weight_cap;
+  plan.weight_cap = pipeline.privacy ? std::nullopt : pipeline.rule.mean_weight_cap;
   if (config.hooks.evaluate) plan.evaluator = Evaluator::kHook;
   if (config.evaluate_command) plan.evaluator = Evaluator::kCommand;
 }
@@ -42,10 +44,14 @@ Result<Pipeline> SettleConfig(ServerConfig& config) {
                                         !config.compression.Codecs().empty() ||
                                         !config.compression.frozen.empty();
   config.security.FillFromCertsFolder();
+  FEDAGG_TRY(CheckCombinations(config));
+  FEDAGG_TRY(SettlePrivacy(config));
   Pipeline pipeline = FEDAGG_TRY(Pipeline::Make(config.pipeline));
   for (const std::string& warning : pipeline.warnings) Log(LogLevel::kWarning, warning);
+  FEDAGG_TRY(CheckRuleUnderPrivacy(config.plan, pipeline));
   FEDAGG_TRY(CheckPlan(config, pipeline));
   CompletePlan(config, pipeline);
+  FEDAGG_TRY(SettleSecureAggregation(config, pipeline));
   return pipeline;
 }
 

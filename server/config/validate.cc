@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/log/log.h"
-#include "server/config/combinations.h"
 #include "server/config/task_config.h"
 
 namespace fedagg {
@@ -106,7 +105,6 @@ Status CheckFlowerOptions(const ServerConfig& config) {
 
 Status CheckPlan(const ServerConfig& config, const Pipeline& pipeline) {
   const RunPlan& plan = config.plan;
-  FEDAGG_TRY(CheckCombinations(config));
   FEDAGG_TRY(CheckMonitoredMetric(config));
   FEDAGG_TRY(CheckHostSettings(config));
   FEDAGG_TRY(CheckFlowerOptions(config));
@@ -136,7 +134,7 @@ Status CheckPlan(const ServerConfig& config, const Pipeline& pipeline) {
       !fits.ok()) {
     return Fail("{}: lower --clients-per-round", fits.error().message);
   }
-  if (std::min(cohort, kMaxPairwiseUpdates) > pipeline.MaxUpdates()) {
+  if (!pipeline.privacy && std::min(cohort, kMaxPairwiseUpdates) > pipeline.MaxUpdates()) {
     LogWarning(
         "{} has a limit of {} updates, so a round with more clients will fail; --clients-per-round "
         "prevents that",

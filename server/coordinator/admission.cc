@@ -35,6 +35,7 @@ Connection* Admission::OnJoined(const event::Joined& joined) {
   }
   Connection& connection = clients_.Add(joined.connection, joined.peer);
   connection.proven_name = joined.name;
+  connection.credential = joined.credential;
   return &connection;
 }
 

@@ -31,6 +31,7 @@ struct Connection {
   std::string peer;
   std::string name;
   std::string proven_name;  // The name in event::Joined.
+  std::string credential;   // Likewise.
 
   // The task stays here after its deadline. A client gets no new task until it has answered.
   std::optional<OpenTask> task;

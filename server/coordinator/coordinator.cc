@@ -8,6 +8,7 @@
 #include "server/coordinator/fleet_status.h"
 #include "server/coordinator/poll_stage.h"
 #include "server/coordinator/rounds/async_round.h"
+#include "server/coordinator/rounds/secure_round.h"
 #include "server/coordinator/rounds/sync_round.h"
 #include "server/coordinator/shutdown_stage.h"
 #include "server/coordinator/startup_stage.h"
@@ -110,7 +111,7 @@ void Coordinator::On(const event::Replied& replied) {
     // Properties are never late. They are used until the run shuts down.
     if (StageAs<ShutdownStage>() != nullptr) return;
     admission_.OnProperties(*connection, replied.answer, progress_.round() + 1, *stage_);
-  } else if (!was_awaited) {
+  } else if (!was_awaited && !plan_.HasSecretCohorts()) {
     const std::string& name = connection->name;
     RecordLateAnswer(step_, name, clients_.ChangeHistory(name), *task, replied.answer);
     auto* round = StageAs<Round>();
@@ -199,6 +200,7 @@ void Coordinator::StartNextStage() {
 Round& Coordinator::StartRound() {
   const Round::Parts parts{plan_, step_, clients_, *membership_, progress_};
   if (plan_.concurrency) return Start<AsyncRound>(parts, pool_);
+  if (plan_.secure) return Start<SecureRound>(parts);
   return Start<SyncRound>(parts);
 }
 
@@ -240,13 +242,20 @@ RunGauges Coordinator::Gauges(TimePoint now) const {
           .phase_seconds = stage_->timer().SecondsAt(now),
           .round = progress_.model_round(),
           .clients = CountByState(clients_),
-          .ending = termination_.is_requested()};
+          .ending = termination_.is_requested(),
+          .privacy = progress_.privacy().Describe(),
+          .has_secret_cohorts = plan_.HasSecretCohorts()};
 }
 
 RunSnapshot Coordinator::Snapshot(TimePoint now) const {
   RunSnapshot snapshot{.gauges = Gauges(now),
                        .fleet = clients_.WholeRecord(),
                        .connected = ClientStatuses(clients_, now)};
+  if (plan_.HasSecretCohorts()) {
+    for (auto& [name, status] : snapshot.connected) {
+      if (status.task == TaskKind::kFit) status = {ClientState::kIdle};
+    }
+  }
   if (const auto* shutdown = StageAs<ShutdownStage>()) snapshot.state = shutdown->state();
   if (const auto* round = StageAs<Round>()) snapshot.open_attempt = round->RecordAt(now);
   if (!termination_.outcome().ok()) snapshot.reason = termination_.outcome().error().message;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/crypto/secret_random.h"
 #include "core/text/text.h"
 #include "server/selection/cohort.h"
 
@@ -22,7 +23,7 @@ SelectionRequest RequestFor(const RunPlan& plan, const Quorum& quorum,
           .is_retry = attempt.number > 1};
 }
 
-class OpenMembership final : public Membership {
+class OpenMembership : public Membership {
  public:
   OpenMembership(const RunPlan& plan, const ClientRegistry& clients)
       : Membership(plan), plan_(plan), clients_(clients) {}
@@ -57,10 +58,29 @@ class OpenMembership final : public Membership {
   std::optional<std::string_view> whole_cohort_rule() const override { return std::nullopt; }
   bool needs_every_evaluation() const override { return false; }
 
- private:
+ protected:
   const RunPlan& plan_;
   const ClientRegistry& clients_;
+
+ private:
   const std::set<std::string> no_members_;
+};
+
+// Each client's coin is independent of all else, and comes from no seed.
+class SampledMembership final : public OpenMembership {
+ public:
+  using OpenMembership::OpenMembership;
+
+  Selection DrawCohort(const Attempt&) const override {
+    Selection selection{.policy = std::string(kSecretPolicy)};
+    for (const Candidate& candidate : clients_.Candidates()) {
+      const bool can_train = candidate.eligible && candidate.presence == Presence::kFree;
+      if (can_train && crypto::FlipCoin(*plan_.sample_rate)) {
+        selection.chosen.try_emplace(std::string(candidate.name));
+      }
+    }
+    return selection;
+  }
 };
 
 class FixedMembership final : public Membership {
@@ -181,6 +201,7 @@ class FixedMembership final : public Membership {
 
 std::unique_ptr<Membership> Membership::Make(const RunPlan& plan, ClientRegistry& clients,
                                              std::optional<std::set<std::string>> saved) {
+  if (plan.sample_rate) return std::make_unique<SampledMembership>(plan, clients);
   if (!plan.deterministic) return std::make_unique<OpenMembership>(plan, clients);
   return std::make_unique<FixedMembership>(plan, clients, std::move(saved));
 }

@@ -19,7 +19,8 @@ using ClaimedName = Result<std::optional<std::string>>;
 //
 // An open membership admits any client, and draws each cohort from the clients that are free. A
 // fixed membership is for --deterministic. It keeps to the first clients, and makes sure that no
-// choice depends on timing. No other part of the coordinator knows about --deterministic.
+// choice depends on timing. No other part of the coordinator knows about --deterministic. A
+// sampled membership is open too, but draws its cohorts with secret coins.
 class Membership {
  public:
   // The attempt that needs a cohort.

@@ -11,6 +11,7 @@
 #include "core/base/result.h"
 #include "core/base/scalar.h"
 #include "core/log/log.h"
+#include "core/secure/unmask.h"
 #include "server/coordinator/plan.h"
 #include "server/coordinator/records.h"
 
@@ -70,6 +71,17 @@ struct TaskResponse {
   std::string codec;  // The codec in which an update arrived. Empty if it had none.
 
   std::shared_ptr<const OfferedPlan> plan;  // Set for kPlan.
+
+  // Set if the task had a secure::Request, unless that asked for the masked step.
+  std::shared_ptr<const secure::Reply> secure;
+};
+
+// A group of secure aggregation whose sum can be unmasked.
+struct MaskedGroup {
+  size_t number;  // As in AcceptMaskedStep.
+  secure::Transcript transcript;
+  std::vector<std::string> clients;  // Those whose steps are in the sum, sorted.
+  double weight = 0;                 // Their total.
 };
 
 // The client has no code for this kind of task.
@@ -86,6 +98,7 @@ struct Joined {
   // The name that the client has proved. If it is not empty, it overrides the name in the client's
   // properties.
   std::string name;
+  std::string credential;  // With which it proved that name. It may be empty.
 };
 
 struct Left {
@@ -170,7 +183,8 @@ struct Assign {
   TaskKind kind;
   ScalarMap config;
   std::string client;
-  std::string hardware_class;  // The client's. Empty if it is in no class.
+  std::string hardware_class;                     // The client's. Empty if it is in no class.
+  std::shared_ptr<const secure::Request> secure;  // Set for kSecure.
 };
 
 // Tell these clients that the run is over.
@@ -223,6 +237,26 @@ struct AcceptHeldUpdate {
 
 struct DropHeldUpdate {
   std::string client;
+};
+
+// Add this step's tensor to the sum of a group of secure aggregation.
+struct AcceptMaskedStep {
+  size_t group;
+};
+
+// Make the next Aggregate use the sums of these groups as the round's updates.
+struct UnmaskSums {
+  std::vector<MaskedGroup> groups;
+};
+
+// Store the record. No task that follows may ask for unmasking until the record is on disk.
+struct SaveUnmasking {
+  Unmasking unmasking;
+};
+
+// Append to the privacy ledger. If that fails, no later model may be committed.
+struct SaveRelease {
+  LedgerEntry entry;
 };
 
 // Make the next global model from the updates that the state lists as accepted. Commit the model
@@ -296,12 +330,14 @@ struct Finish {
 }  // namespace effect
 
 // Effects must be carried out in order.
-using Effect = std::variant<effect::Assign, effect::Dismiss, effect::Disconnect, effect::AdoptPlan,
-                            effect::HoldParameters, effect::AdoptInitialModel, effect::AcceptUpdate,
-                            effect::HoldUpdate, effect::AcceptHeldUpdate, effect::DropHeldUpdate,
-                            effect::Aggregate, effect::EvaluateModel, effect::SelectCohort,
-                            effect::DiscardUpdates, effect::ShowFleet, effect::SaveFleet,
-                            effect::SaveRound, effect::SaveEvaluation, effect::KeepModel,
-                            effect::ReplyToCommand, effect::LogLine, effect::Finish>;
+using Effect =
+    std::variant<effect::Assign, effect::Dismiss, effect::Disconnect, effect::AdoptPlan,
+                 effect::HoldParameters, effect::AdoptInitialModel, effect::AcceptUpdate,
+                 effect::HoldUpdate, effect::AcceptHeldUpdate, effect::DropHeldUpdate,
+                 effect::AcceptMaskedStep, effect::UnmaskSums, effect::SaveUnmasking,
+                 effect::SaveRelease, effect::Aggregate, effect::EvaluateModel,
+                 effect::SelectCohort, effect::DiscardUpdates, effect::ShowFleet, effect::SaveFleet,
+                 effect::SaveRound, effect::SaveEvaluation, effect::KeepModel,
+                 effect::ReplyToCommand, effect::LogLine, effect::Finish>;
 
 }  // namespace fedagg

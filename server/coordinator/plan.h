@@ -9,6 +9,8 @@
 
 #include "core/base/clock.h"
 #include "core/base/scalar.h"
+#include "core/privacy/terms.h"
+#include "server/coordinator/disclosures.h"
 #include "server/selection/plan.h"
 
 namespace fedagg {
@@ -45,6 +47,12 @@ struct FleetShare {
   }
 };
 
+struct SecurePlan {
+  std::optional<size_t> bucket;      // Without it, the whole cohort makes one sum.
+  size_t min_groups = 1;             // The rule needs at least this many sums.
+  std::optional<double> max_weight;  // See secure::GroupTerms.
+};
+
 // The settings of a run that the coordinator needs. docs/serve.md describes each field under its
 // flag.
 struct RunPlan {
@@ -66,6 +74,10 @@ struct RunPlan {
   bool evaluate_on_all = false;
   MonitoredMetric monitored;
   SelectionPlan selection;
+  std::optional<PrivacyTerms> privacy;
+  std::optional<double> sample_rate;  // If set, coins draw each cohort, in place of `selection`.
+  std::optional<SecurePlan> secure;
+  Disclosures earlier;  // What earlier servers of this run have let out.
 
   Duration join_timeout = std::chrono::hours(24);
   Duration properties_timeout = std::chrono::seconds(30);
@@ -90,6 +102,9 @@ struct RunPlan {
   std::optional<size_t> CohortSize(size_t eligible) const {
     return clients_per_round || !cohort_share ? clients_per_round : cohort_share->Of(eligible);
   }
+
+  // Whether no record, status or metric may show who trains in a round.
+  bool HasSecretCohorts() const { return sample_rate.has_value(); }
 
   // Whether clients evaluate the model of this round.
   bool EvaluatesIn(uint64_t round) const {

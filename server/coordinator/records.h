@@ -15,11 +15,12 @@
 // The coordinator's records of clients and rounds. The run folder stores them.
 namespace fedagg {
 
-// kSync only delivers the global model. kPlan asks for the plan of a Flower app.
-enum class TaskKind { kProperties, kParameters, kFit, kEvaluate, kSync, kPlan };
+// kSync only delivers the global model. kPlan asks for the plan of a Flower app. kSecure is one of
+// the exchanges of secure aggregation.
+enum class TaskKind { kProperties, kParameters, kFit, kEvaluate, kSync, kPlan, kSecure };
 
 inline constexpr auto kTaskNames = std::to_array<std::string_view>(
-    {"get_properties", "get_parameters", "fit", "evaluate", "sync", "get_plan"});
+    {"get_properties", "get_parameters", "fit", "evaluate", "sync", "get_plan", "secure"});
 
 inline std::string_view NameOf(TaskKind kind) { return kTaskNames.at(static_cast<size_t>(kind)); }
 
@@ -87,6 +88,8 @@ struct FleetRecord {
 
 // One client's accepted answer to a fit or an evaluation.
 struct ClientResult {
+  static constexpr int64_t kWithheld = -1;  // A private run does not record the examples of a fit.
+
   int64_t examples = 0;
   std::optional<double> loss;
   ScalarMap metrics;
@@ -94,6 +97,7 @@ struct ClientResult {
   std::optional<double> share;  // Its share of the round's weight, if the rule weighs updates.
   std::string codec;            // The codec in which an update arrived. Empty if it had none.
   double discount = 1;          // The weight of a stale update is multiplied by this.
+  std::string credential;  // Of the client that sent an update. Empty if the client is anonymous.
 };
 
 struct Rejection {
@@ -116,6 +120,16 @@ struct TaskResults {
 struct RuleOutcome {
   std::vector<std::string> kept;         // Best first. Empty unless the rule chooses among updates.
   std::map<std::string, double> scores;  // Empty if the rule is the plain mean.
+  std::optional<double> clip;            // With differential privacy, the clip of this round.
+  // The reason, for each client whose secure sum turned out to be unusable.
+  std::map<std::string, std::string> left_out;
+};
+
+// The state of a run with differential privacy, after an attempt.
+struct PrivacyRecord {
+  double epsilon = 0;
+  double delta = 0;
+  double noise_multiplier = 0;
 };
 
 // The result of the server's own evaluation of a model.
@@ -159,6 +173,10 @@ struct RoundRecord {
   PhaseSeconds seconds;
   std::vector<TaskSpan> timeline;  // In the order in which the tasks were sent.
   std::optional<Best> best;        // The best model of the run so far.
+  std::optional<PrivacyRecord> privacy;
+  // The writer adds these two, if the run has a folder. A failed attempt has no model.
+  std::string time;
+  std::string model_sha256;
 };
 
 // The results of an evaluation of the global model by all clients, between two rounds.

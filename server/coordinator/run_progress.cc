@@ -17,6 +17,7 @@ RunProgress::RunProgress(const RunPlan& plan, StepContext& step, ClientRegistry&
       step_(step),
       clients_(clients),
       membership_(membership),
+      privacy_(plan, step),
       is_resumed_(saved.has_value()),
       state_(std::move(saved).value_or(CoordinatorState{})),
       model_round_(state_.round),
@@ -32,7 +33,9 @@ void RunProgress::OnFirstModel(bool is_empty) {
   started_empty_ = is_empty;
 }
 
-bool RunProgress::IsComplete() const { return fedagg::IsComplete(state_, plan_); }
+bool RunProgress::IsComplete() const {
+  return fedagg::IsComplete(state_, plan_) || (privacy_.is_exhausted() && !awaits_evaluation());
+}
 
 RoundRecord RunProgress::BeginAttempt() {
   has_attempted_ = true;
@@ -69,6 +72,7 @@ void RunProgress::EndAttempt(RoundRecord record, bool was_interrupted) {
     CountUsedUpdates(record);
     UpdateBestModel(record, was_interrupted);
   }
+  record.privacy = privacy_.Describe();
   record.best = state_.early_stopping.best;
   ClientRecords batch = clients_.TakeJournalBatch(membership_.members(), record.selected.size());
   CoordinatorState state = StateToSave();
@@ -107,6 +111,7 @@ void RunProgress::CountUsedUpdates(const RoundRecord& record) {
 
 void RunProgress::UpdateBestModel(const RoundRecord& record, bool was_interrupted) {
   const MonitoredMetric& metric = plan_.monitored;
+  if (plan_.privacy && !metric.figure.starts_with(kServerFigure)) return;  // It has no noise.
   if (const auto measurement = Measure(record, plan_)) {
     auto updated = UpdateEarlyStopping(state_.early_stopping, record.round, *measurement, plan_);
     if (!updated.ok()) {

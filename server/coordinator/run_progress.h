@@ -7,6 +7,7 @@
 #include "server/coordinator/client_registry.h"
 #include "server/coordinator/membership.h"
 #include "server/coordinator/plan.h"
+#include "server/coordinator/privacy_account.h"
 #include "server/coordinator/step_context.h"
 
 namespace fedagg {
@@ -40,7 +41,10 @@ class RunProgress {
 
   double fair_credit() const { return state_.fair_credit; }
 
-  // Whether the plan asks for no more rounds.
+  PrivacyAccount& privacy() { return privacy_; }
+  const PrivacyAccount& privacy() const { return privacy_; }
+
+  // Whether the plan asks for no more rounds, or its privacy budget allows none.
   bool IsComplete() const;
 
   // Whether the run was resumed from a model that was committed but not evaluated. It stays true
@@ -82,6 +86,7 @@ class RunProgress {
   ClientRegistry& clients_;
   Membership& membership_;
 
+  PrivacyAccount privacy_;
   const bool is_resumed_;
   CoordinatorState state_;  // Its clients and members are always empty. StateToSave adds them.
   uint64_t model_round_;

@@ -25,6 +25,9 @@ enum class Phase {
   kForming,      // Waits until enough clients are free to make a quorum.
   kSelecting,    // Waits for a hook to select the cohort.
   kFitting,      // Waits for the cohort's updates.
+  kSharing,      // Under secure aggregation: waits for the shares of the clients' secrets.
+  kMasking,      // Then for their masked steps.
+  kUnmasking,    // Then for the shares that remove the masks from the sums.
   kAggregating,  // Waits until the next model is made and on disk.
   kEvaluating,   // Waits for the evaluations of that model.
   kPolling,      // Waits for every client to answer the task of a command.
@@ -34,9 +37,16 @@ enum class Phase {
 
 inline constexpr auto kPhaseNames = std::to_array<std::string_view>(
     {"idle", "gathering", "surveying", "planning", "fetching", "adopting", "refreshing", "forming",
-     "selecting", "fitting", "aggregating", "evaluating", "polling", "draining", "finished"});
+     "selecting", "fitting", "sharing", "masking", "unmasking", "aggregating", "evaluating",
+     "polling", "draining", "finished"});
 
 inline std::string_view NameOf(Phase phase) { return kPhaseNames.at(static_cast<size_t>(phase)); }
+
+// Whether a round is getting its updates in this phase.
+inline bool CollectsUpdates(Phase phase) {
+  return phase == Phase::kFitting || phase == Phase::kSharing || phase == Phase::kMasking ||
+         phase == Phase::kUnmasking;
+}
 
 enum class ClientState { kJoining, kIdle, kBusy, kIneligible, kAway };
 
@@ -57,6 +67,8 @@ struct RunGauges {
   uint64_t round = 0;  // The round that made the global model.
   ClientsByState clients{};
   bool ending = false;  // The run is ending, or has ended.
+  std::optional<PrivacyRecord> privacy;
+  bool has_secret_cohorts = false;  // Then nothing that follows from a cohort may be shown.
 };
 
 struct ClientStatus {

@@ -31,6 +31,7 @@ void TaskGroup::OnAnswer(const Connection& connection, const OpenTask& task, con
   const TaskEnd end = result.ok() ? TaskEnd::kAccepted : EndOfUnusable(answer);
   EndSpan(task, end);
   if (!result.ok()) return Reject(connection.name, end, result.error().message);
+  if (spec_.kind == TaskKind::kFit) result->credential = connection.credential;
   if (on_accepted) on_accepted(*result);
   WarnOfNonFiniteMetric(step_, spec_.round, connection.name, result->metrics);
   collected_.results.accepted.emplace(connection.name, *std::move(result));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
+#include <utility>
 
 #include "core/math/averages.h"
 
@@ -83,6 +85,23 @@ void FinishResults(TaskResults& results) {
   for (const auto& [key, by_length] : lists) {
     if (!results.metrics.contains(key)) results.lists[key] = MeanOfCommonestLength(by_length);
   }
+}
+
+void RevokeUpdate(RoundRecord& record, const std::string& name, TaskEnd end, std::string reason) {
+  std::ranges::find(record.timeline | std::views::reverse, name, &TaskSpan::client)->end = end;
+  record.fit.accepted.erase(name);
+  record.fit.rejected.push_back({name, std::move(reason)});
+}
+
+void ApplyOutcome(RuleOutcome outcome, RoundRecord& record) {
+  for (auto& [name, reason] : std::exchange(outcome.left_out, {})) {
+    const double rest = 1 - record.fit.accepted.at(name).share.value_or(0);
+    RevokeUpdate(record, name, TaskEnd::kInvalid, std::move(reason));
+    for (auto& [other, result] : record.fit.accepted) {
+      if (result.share && rest > 0) *result.share /= rest;
+    }
+  }
+  record.rule = std::move(outcome);
 }
 
 double WeightOf(const ClientResult& result, double weight_cap) {

@@ -25,6 +25,12 @@ bool HasExamples(const TaskResults& results);
 // Computes the means of the accepted results, and sorts the rejections by name.
 void FinishResults(TaskResults& results);
 
+// Turns a client's accepted update into a rejection.
+void RevokeUpdate(RoundRecord& record, const std::string& name, TaskEnd end, std::string reason);
+
+// Adds what the aggregation reports to the record of its attempt.
+void ApplyOutcome(RuleOutcome outcome, RoundRecord& record);
+
 // The weight of an update under a rule that weighs updates by their examples.
 double WeightOf(const ClientResult& result, double weight_cap);
 

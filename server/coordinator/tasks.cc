@@ -35,11 +35,12 @@ ScalarMap TaskConfig(const RunPlan& plan, const Connection& connection, TaskKind
   return config;
 }
 
-void SendTask(StepContext& step, Connection& connection, TaskKind kind, ScalarMap config) {
+void SendTask(StepContext& step, Connection& connection, TaskKind kind, ScalarMap config,
+              std::shared_ptr<const secure::Request> secure) {
   FEDAGG_CHECK(!connection.task);
   connection.task = {step.NewTaskId(), kind, step.now()};
   step.Emit(effect::Assign{connection.id, connection.task->id, kind, std::move(config),
-                           connection.name, connection.profile.hardware_class});
+                           connection.name, connection.profile.hardware_class, std::move(secure)});
 }
 
 std::optional<OpenTask> CloseTask(StepContext& step, Connection& connection,

@@ -16,7 +16,8 @@ ScalarMap TaskConfig(const RunPlan& plan, const Connection& connection, TaskKind
                      uint64_t round);
 
 // The connection must have no open task.
-void SendTask(StepContext& step, Connection& connection, TaskKind kind, ScalarMap config = {});
+void SendTask(StepContext& step, Connection& connection, TaskKind kind, ScalarMap config = {},
+              std::shared_ptr<const secure::Request> secure = nullptr);
 
 // Closes and returns the connection's open task, and logs the answer's warning and conversion.
 // Returns nothing, and does nothing, if the reply is for another task.

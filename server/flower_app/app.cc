@@ -1,7 +1,8 @@
 #include "server/flower_app/app.h"
 
+#include "core/crypto/hash.h"
+#include "core/crypto/secret_random.h"
 #include "core/io/file.h"
-#include "core/net/tls/crypto.h"
 #include "core/text/text.h"
 #include "proto/limits.h"
 #include "server/flower_app/app_sources.h"
@@ -90,7 +91,7 @@ Status CheckRunConfigSize(const ScalarMap& config) {
 Result<Fab> Bundle(AppFiles files, std::string project_text) {
   files[kProjectFile] = std::move(project_text);
   Fab fab{FEDAGG_TRY(MakeFab(files))};
-  fab.sha256 = tls::Sha256(fab.bytes);
+  fab.sha256 = crypto::Sha256(fab.bytes);
   return fab;
 }
 
@@ -113,7 +114,7 @@ Result<FlowerApp> FlowerApp::Read(const ServerConfig& config) {
   app.code_checksum = CodeChecksum(files);
   app.source_checksums = FEDAGG_TRY(SourceChecksums(files).In(where));
   app.sign_of_defence = FindSignOfDefence(files, app.run_config);
-  app.series_id = FlowerIdFrom(tls::RandomToken());
+  app.series_id = FlowerIdFrom(crypto::RandomToken());
   app.fab = FEDAGG_TRY(Bundle(files, app.project.ForSites(app.project.clientapp)).In(where));
   files.merge(AgentFiles());
   app.agent_fab =
@@ -128,7 +129,7 @@ uint64_t FlowerApp::RunId(const Fab& of) const {
     identity += fmt::format("\n{} {} {}", key, value.index(),
                             number != nullptr ? fmt::to_string(*number) : ToString(value));
   }
-  return FlowerIdFrom(tls::Sha256(identity));
+  return FlowerIdFrom(crypto::Sha256(identity));
 }
 
 }  // namespace fedagg

@@ -1,8 +1,8 @@
 #include "server/flower_app/app_files.h"
 
 #include "core/archive/zip.h"
+#include "core/crypto/hash.h"
 #include "core/io/file.h"
-#include "core/net/tls/crypto.h"
 #include "core/text/text.h"
 #include "core/text/units.h"
 #include "server/flower_app/path_patterns.h"
@@ -116,7 +116,7 @@ Result<std::string> MakeFab(const AppFiles& files) {
   std::string contents;
   std::vector<ZipMember> members;
   for (const auto& [name, bytes] : files) {
-    contents += fmt::format("{},{},{}\n", name, tls::Sha256(bytes), 8 * bytes.size());
+    contents += fmt::format("{},{},{}\n", name, crypto::Sha256(bytes), 8 * bytes.size());
     members.push_back({name, {AsBytes(bytes)}});
   }
   members.push_back({kContentsFile, {AsBytes(contents)}});

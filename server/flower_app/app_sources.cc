@@ -3,7 +3,7 @@
 #include <initializer_list>
 #include <map>
 
-#include "core/net/tls/crypto.h"
+#include "core/crypto/hash.h"
 #include "server/flower_app/project.h"
 
 namespace fedagg {
@@ -25,9 +25,9 @@ std::optional<std::string> FindMention(const std::map<std::string, std::string>&
 std::string CodeChecksum(const AppFiles& files) {
   std::string hashes;
   for (const auto& [name, bytes] : files) {
-    if (name.ends_with(".py") || name == kProjectFile) hashes += name + tls::Sha256(bytes);
+    if (name.ends_with(".py") || name == kProjectFile) hashes += name + crypto::Sha256(bytes);
   }
-  return tls::Sha256(hashes).substr(0, 16);
+  return crypto::Sha256(hashes).substr(0, 16);
 }
 
 Result<std::string> SourceChecksums(const AppFiles& files) {
@@ -37,7 +37,7 @@ Result<std::string> SourceChecksums(const AppFiles& files) {
     if (!name.ends_with(".py")) continue;
     std::string source = bytes;
     std::erase(source, '\r');  // Line ends may differ between checkouts.
-    list += fmt::format("{} {}\n", tls::Sha256(source).substr(0, 8), name);
+    list += fmt::format("{} {}\n", crypto::Sha256(source).substr(0, 8), name);
   }
   if (list.size() <= kMaxListBytes) return list;
   return Fail("the list of its Python files is over the limit of 256 KiB; use fab-exclude");

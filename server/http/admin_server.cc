@@ -2,8 +2,8 @@
 
 #include <thread>
 
+#include "core/crypto/secret_random.h"
 #include "core/log/log.h"
-#include "core/net/tls/crypto.h"
 #include "server/control/control_file.h"
 
 namespace fedagg::http {
@@ -23,7 +23,7 @@ Result<std::unique_ptr<AdminServer>> AdminServer::Open(const HttpOptions& option
       FEDAGG_TRY(ListeningSockets::Bind(address).In("cannot serve HTTP on " + address.ToString()));
   address.port = sockets.port;
 
-  const std::string token = tls::RandomToken();
+  const std::string token = crypto::RandomToken();
   Access access{{token}, options.address.has_value()};
   if (options.admin_token) access.admin_tokens.push_back(*options.admin_token);
   if (ReachesNetwork(address)) {

@@ -1,8 +1,8 @@
 #include "server/http/routes.h"
 
+#include "core/crypto/hash.h"
 #include "core/json/json.h"
 #include "core/log/log.h"
-#include "core/net/tls/crypto.h"
 #include "server/observe/report.h"
 #include "server/status/document.h"
 #include "server/status/page.h"
@@ -71,13 +71,13 @@ Routes::Routes(Runtime& runtime, Metrics& metrics, Access access)
       metrics_(metrics),
       access_(std::move(access)),
       history_(runtime.folder() / kRoundsFile) {
-  for (std::string& token : access_.admin_tokens) token = tls::Sha256(token);
+  for (std::string& token : access_.admin_tokens) token = crypto::Sha256(token);
 }
 
 bool Routes::IsAdmin(std::string_view authorization) const {
   return authorization.starts_with(kBearer) &&
          std::ranges::count(access_.admin_tokens,
-                            tls::Sha256(authorization.substr(kBearer.size()))) > 0;
+                            crypto::Sha256(authorization.substr(kBearer.size()))) > 0;
 }
 
 // Only the first one is logged, so that a stranger cannot fill the log.

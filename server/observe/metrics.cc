@@ -10,6 +10,7 @@
 #include <prometheus/text_serializer.h>
 
 #include "core/system/proc_file.h"
+#include "core/text/text.h"
 #include "server/coordinator/round_queries.h"
 
 namespace fedagg {
@@ -39,6 +40,12 @@ auto SeriesForEach(const char* label, std::span<const std::string_view> names, M
 
 constexpr auto kRoundPhases =
     std::to_array<std::string_view>({"wait", "fit", "aggregate", "save", "evaluate"});
+
+// Counts of tasks, bytes and busy clients, and even the memory, follow the size of a cohort.
+bool MayShowCohort(const prometheus::MetricFamily& family) {
+  return !IsOneOf(family.name, {"fedagg_privacy_epsilon", "fedagg_model_round",
+                                "fedagg_planned_rounds", "fedagg_rounds_total", "fedagg_phase"});
+}
 
 }  // namespace
 
@@ -103,6 +110,9 @@ struct Metrics::Series {
                     .Help("The clients' mean, from their last evaluation.")
                     .Register(reported_by_clients)
                     .Add({});
+
+  // It has a series only in a run with differential privacy.
+  Family<Gauge>& epsilon = Gauges("privacy_epsilon", "The privacy that the run has spent.");
 
   std::mutex mutex;  // Keeps two scrapes from setting the gauges below at the same time.
   Gauge& round = Gauges("model_round", "The round that made the global model.").Add({});
@@ -192,8 +202,11 @@ std::string Metrics::Expose(const SampledMetrics& sample, MetricsScope scope) {
   set(series.in_memory, sample.update_bytes_in_memory);
   set(series.spilled, sample.update_bytes_spilled);
   const prometheus::TextSerializer serializer;
-  std::string text = serializer.Serialize(series.registry.Collect());
-  if (scope == MetricsScope::kAll)
+  if (run.privacy) set(series.epsilon.Add({}), run.privacy->epsilon);
+  std::vector<prometheus::MetricFamily> families = series.registry.Collect();
+  if (run.has_secret_cohorts) std::erase_if(families, MayShowCohort);
+  std::string text = serializer.Serialize(families);
+  if (scope == MetricsScope::kAll && !run.privacy)  // Epsilon does not cover those figures.
     text += serializer.Serialize(series.reported_by_clients.Collect());
   return text;
 }

@@ -125,12 +125,21 @@ std::string FleetTable(std::span<const std::pair<std::string, ClientRecord>> cli
   return table;
 }
 
+std::string FormatPrivacy(const RoundRecord& record) {
+  return record.privacy ? "  epsilon " + FormatEpsilon(record.privacy->epsilon) : "";
+}
+
 std::string ProgressLine(const RoundRecord& record, uint64_t rounds) {
   std::string line =
       fmt::format("round {:>{}}/{}  ", record.round, std::to_string(rounds).size(), rounds);
-  if (record.failure) return fmt::format("{}failed: {}\n", line, EscapeControl(*record.failure));
+  if (record.failure)
+    return fmt::format("{}failed: {}{}\n", line, EscapeControl(*record.failure),
+                       FormatPrivacy(record));
 
-  line += fmt::format("updates {}/{}", record.fit.accepted.size(), record.selected.size());
+  line += record.selection.policy == kSecretPolicy
+              ? "secret cohort"
+              : fmt::format("updates {}/{}", record.fit.accepted.size(), record.selected.size());
+  line += FormatPrivacy(record);
   if (!record.staleness.empty()) {
     line +=
         fmt::format("  max staleness {}", std::ranges::max(std::views::values(record.staleness)));

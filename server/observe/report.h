@@ -30,6 +30,9 @@ std::string FormatFigures(const TaskResults& evaluation,
 // The table of the clients' hardware, which is printed before the first round.
 std::string FleetTable(std::span<const std::pair<std::string, ClientRecord>> clients);
 
+// Formats the epsilon as one more figure. Empty without differential privacy.
+std::string FormatPrivacy(const RoundRecord& record);
+
 // The line that is printed after an attempt. `rounds` is how many rounds the run is to have.
 std::string ProgressLine(const RoundRecord& record, uint64_t rounds);
 

@@ -21,7 +21,7 @@ Error NeedsNames() {
 bool ClientChannels::Add(const event::Joined& joined, std::shared_ptr<ClientChannel> channel) {
   Peer peer{std::move(channel), joined.peer};
   if (suspended_) peer.channel->Suspend();
-  if (CloseIfModelDoesNotFit(peer)) return false;
+  if (CloseIfUnfit(peer)) return false;
   peers_[joined.connection] = std::move(peer);
   return true;
 }
@@ -33,7 +33,7 @@ void ClientChannels::SetModel(PublishedModel model) {
   model_ = std::move(model);
   encodings_.clear();
   if (!has_new_layout) return;
-  for (const auto& [id, peer] : peers_) CloseIfModelDoesNotFit(peer);
+  for (const auto& [id, peer] : peers_) CloseIfUnfit(peer);
 }
 
 Result<Task> ClientChannels::MakeTask(effect::Assign assign, UploadTarget target) {
@@ -41,14 +41,15 @@ Result<Task> ClientChannels::MakeTask(effect::Assign assign, UploadTarget target
   Task task{.id = assign.task,
             .kind = assign.kind,
             .config = std::move(assign.config),
-            .target = std::move(target)};
+            .target = assign.kind == TaskKind::kSecure ? model_.masked_target : std::move(target),
+            .secure = assign.kind == TaskKind::kFit ? model_.fit_terms : std::move(assign.secure)};
   if (CarriesModel(assign.kind)) {
     if (!model().values->schema().ordered() && !peer.channel->takes_names()) return NeedsNames();
     const GlobalModel& sent = ModelFor(peer, assign);
     task.model = sent;
     task.encoding = EncodingFor(*peer.channel, sent, assign.kind);
   }
-  const bool keeps_base = is_asynchronous_ && assign.kind == TaskKind::kFit;
+  const bool keeps_base = keeps_bases_ && assign.kind == TaskKind::kFit;
   peer.task = {assign.task, assign.kind, Clock::now(), keeps_base ? model_.base : nullptr};
   return task;
 }
@@ -81,9 +82,13 @@ void ClientChannels::SuspendAll() {
 }
 
 // Returns whether it closed the channel.
-bool ClientChannels::CloseIfModelDoesNotFit(const Peer& peer) const {
-  if (model().values == nullptr) return false;
-  const Status fits = peer.channel->CheckFits(model().values);
+bool ClientChannels::CloseIfUnfit(const Peer& peer) const {
+  Status fits = model().values != nullptr ? peer.channel->CheckFits(model().values) : Status();
+  if (needs_masks_ && !peer.channel->masks()) {
+    fits = Fail(
+        "this run has secure aggregation, which needs a current fedagg SDK; fedagg.start_client "
+        "runs a Flower client on it");
+  }
   if (fits.ok()) return false;
   LogWarning("turned away {}: {}", peer.address, fits.error().message);
   peer.channel->Close(fits.error().message);

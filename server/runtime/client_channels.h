@@ -25,11 +25,12 @@ class ClientChannels {
   };
 
   // `model` has no values if the run has no model yet. `observers` must outlive this object.
-  ClientChannels(GlobalModel model, CompressionPlan compression, bool is_asynchronous,
+  ClientChannels(GlobalModel model, CompressionPlan compression, const RunPlan& plan,
                  const RunObservers& observers)
       : model_{std::move(model)},
         compression_(std::move(compression)),
-        is_asynchronous_(is_asynchronous),
+        keeps_bases_(plan.concurrency.has_value()),
+        needs_masks_(plan.secure.has_value()),
         observers_(observers) {}
 
   const GlobalModel& model() const { return model_.exact; }
@@ -38,7 +39,8 @@ class ClientChannels {
   bool is_suspended() const { return suspended_; }
   const std::shared_ptr<ClientChannel>& at(ConnectionId id) const { return peers_.at(id).channel; }
 
-  // Returns false, and closes the channel, if its protocol cannot carry the model.
+  // Returns false, and closes the channel, if its protocol cannot carry the model, or if its client
+  // cannot take part in the run's secure aggregation.
   bool Add(const event::Joined& joined, std::shared_ptr<ClientChannel> channel);
   void Remove(ConnectionId id) { peers_.erase(id); }
   void Clear() { peers_.clear(); }
@@ -65,13 +67,14 @@ class ClientChannels {
     bool logged_no_compression = false;
   };
 
-  bool CloseIfModelDoesNotFit(const Peer& peer) const;
+  bool CloseIfUnfit(const Peer& peer) const;
   const GlobalModel& ModelFor(Peer& peer, const effect::Assign& assign) const;
   Encoding EncodingFor(const ClientChannel& channel, const GlobalModel& model, TaskKind kind);
 
   PublishedModel model_;
   const CompressionPlan compression_;
-  const bool is_asynchronous_;
+  const bool keeps_bases_;
+  const bool needs_masks_;
   const RunObservers& observers_;
   // The encodings that have been made so far, of each form of `model_`.
   std::map<const GlobalModel*, std::map<Encoder, Encoding>> encodings_;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "server/config/recorded_flags.h"
+
 namespace fedagg {
 namespace {
 
@@ -36,6 +38,7 @@ void RunWriter::Replan(PlannedRun planned) {
   thread_.Post([this, planned = std::move(planned)]() mutable {
     aggregation_setup_.pipeline = std::move(planned.pipeline);
     store_->SetPlan(planned.fixed_settings, planned.app);
+    AbortOnError(store_->SavePlan(WithoutSecrets(planned.all_settings)));
     const std::lock_guard lock(mutex_);
     metadata_.rule = planned.fixed_settings.at("rule");
     metadata_.rounds = planned.plan.rounds;
@@ -56,6 +59,17 @@ void RunWriter::Accept(effect::AcceptUpdate accept, Update update, SealedModel s
       [this, accept = std::move(accept), update = std::move(update), base = std::move(stale_base)] {
         committer_.Add(accept.client, accept.weight, update, base);
       });
+}
+
+void RunWriter::Accept(effect::AcceptMaskedStep accept, SealedModel masked) {
+  thread_.Post(
+      [this, accept, masked = std::move(masked)] { committer_.AddMasked(accept.group, *masked); });
+}
+
+void RunWriter::Unmask(effect::UnmaskSums sums) {
+  thread_.Post([this, sums = std::move(sums)]() mutable {
+    committer_.SetMaskedGroups(std::move(sums.groups));
+  });
 }
 
 void RunWriter::Aggregate(effect::Aggregate aggregate, SealedModel global) {
@@ -80,6 +94,14 @@ void RunWriter::FailRun(Error error) {
 
 void RunWriter::AfterWrites(std::function<void(const Status&)> job) {
   thread_.Post([this, job = std::move(job)] { job(first_error_); });
+}
+
+void RunWriter::AfterAuditLogEnds(std::function<void(const Result<std::string>&)> job) {
+  thread_.Post([this, job = std::move(job)] {
+    const Result<std::string> hash = store_->EndAuditLog();
+    if (!hash.ok()) AbortOnError(hash.error());
+    job(first_error_.ok() ? hash : first_error_.error());
+  });
 }
 
 Status RunWriter::Finish() {

@@ -25,6 +25,8 @@ class RunWriter {
   void Adopt(effect::AdoptInitialModel adopt, SealedModel model, size_t cohort);
   // See RoundAggregator::Add for `stale_base`.
   void Accept(effect::AcceptUpdate accept, Update update, SealedModel stale_base = nullptr);
+  void Accept(effect::AcceptMaskedStep accept, SealedModel masked);
+  void Unmask(effect::UnmaskSums sums);
   void Aggregate(effect::Aggregate aggregate, SealedModel global);
   void DiscardUpdates();
 
@@ -36,6 +38,9 @@ class RunWriter {
 
   // Calls `job` when everything queued before it is done. It gets the first failure so far, if any.
   void AfterWrites(std::function<void(const Status&)> job);
+
+  // Like AfterWrites, but first ends the audit log. `job` gets the log's last hash.
+  void AfterAuditLogEnds(std::function<void(const Result<std::string>&)> job);
 
   // Waits for the queued work, and stops the thread. Afterwards the caller may use the store.
   // Returns the first failure.

@@ -26,6 +26,20 @@ GlobalModel TakeFirstModel(RunSetup& setup) {
   return {setup.checkpoint->model, {manifest.run_state.round, manifest.model_digest}};
 }
 
+// A fit's examples and metrics have no noise. They are dropped before anything can use or show
+// them.
+void WithholdFigures(Answer& answer) {
+  if (auto* response = std::get_if<TaskResponse>(&answer)) {
+    response->examples = 1;
+    response->values.clear();
+  }
+}
+
+Result<GlobalModel> WithRecordHash(Result<GlobalModel> ending, const std::string& hash) {
+  if (ending.ok()) ending->record_hash = hash;
+  return ending;
+}
+
 }  // namespace
 
 Runtime::Runtime(RunSetup setup)
@@ -38,8 +52,7 @@ Runtime::Runtime(RunSetup setup)
       settings_(setup.settings),
       coordinator_(plan_, clock_.Now(), SavedState(setup)),
       planner_(setup.planner),
-      channels_(TakeFirstModel(setup), setup.compression, plan_.concurrency.has_value(),
-                observers_),
+      channels_(TakeFirstModel(setup), setup.compression, plan_, observers_),
       hooks_(std::move(setup.hooks), events_),
       writer_(setup, events_, observers_) {}
 
@@ -86,6 +99,7 @@ void Runtime::TakeAttachments(QueuedEvent& queued) {
     const auto task = channels_.OnReplied(*replied);
     arrived_ = {std::move(queued.update), task ? task->base : nullptr};
     if (task && task->kind == TaskKind::kPlan) ReadOfferedPlan(*replied);
+    if (task && task->kind == TaskKind::kFit && plan_.privacy) WithholdFigures(replied->answer);
   } else if (std::holds_alternative<event::ModelCommitted>(queued.event)) {
     channels_.SetModel(std::move(queued.committed));
     const std::lock_guard lock(mutex_);
@@ -121,7 +135,8 @@ RunSummary Runtime::Summary(RunState state) const {
           .rounds = plan_.rounds,
           .method = method_,
           .round = channels_.model().version.round,
-          .settings = settings_};
+          .settings = settings_,
+          .record_hash = record_hash_};
 }
 
 // The writer queues calls for the hooks, so the wait goes through both threads in that order.
@@ -134,12 +149,15 @@ void Runtime::FinishWork() {
 
 Status Runtime::End() {
   writer_.Write(&RunStore::FlushFleet);
+  writer_.AfterAuditLogEnds([this](const Result<std::string>& hash) {
+    if (hash.ok()) record_hash_ = *hash;
+  });
   const Status written = writer_.Finish();
   hooks_.Finish();
   channels_.Clear();
   const Status& finished = finish_->outcome;
   if (!channels_.is_suspended() && written.ok()) {
-    ending_ = finished.ok() ? Result<GlobalModel>(channels_.model()) : finished.error();
+    ending_ = finished.ok() ? WithRecordHash(channels_.model(), record_hash_) : finished.error();
   }
   Status outcome = finished.ok() ? written : finished;
   if (outcome.ok() && finish_->all_left) outcome = writer_.store().MarkFinished();
@@ -199,7 +217,8 @@ SampledMetrics Runtime::Sample() const {
 
 ConnectionId Runtime::OnJoined(std::shared_ptr<ClientChannel> channel, PeerInfo peer) {
   const ConnectionId connection{++last_connection_};
-  events_.Post({.event = event::Joined{connection, std::move(peer.address), std::move(peer.name)},
+  events_.Post({.event = event::Joined{connection, std::move(peer.address), std::move(peer.name),
+                                       std::move(peer.credential)},
                 .channel = std::move(channel)});
   return connection;
 }
@@ -241,6 +260,11 @@ void Runtime::Do(effect::Assign assign) {
   }
   if (planner_ != nullptr) planner_->AddToTask(*task);
   const std::shared_ptr<ClientChannel>& channel = channels_.at(connection);
+  if (task->secure != nullptr && std::holds_alternative<secure::UnmaskRequest>(*task->secure)) {
+    return writer_.AfterWrites([channel, task = *std::move(task)](const Status& written) mutable {
+      if (written.ok()) channel->SendTask(std::move(task));  // See SaveUnmasking.
+    });
+  }
   if (!hooks_.RunsBefore(task->kind)) return channel->SendTask(*std::move(task));
   // The hooks must see the last attempt's record first, and they get it from the writer.
   writer_.AfterWrites([this, client = coordinator_.ClientOf(connection), connection, channel,
@@ -257,13 +281,13 @@ void Runtime::Do(const effect::Dismiss& dismiss) {
   std::vector<std::shared_ptr<ClientChannel>> channels;
   channels.reserve(dismiss.connections.size());
   for (const ConnectionId id : dismiss.connections) channels.push_back(channels_.at(id));
-  writer_.AfterWrites(
-      [channels = std::move(channels), ending = std::move(ending)](const Status& written) {
-        for (const auto& channel : channels) {
-          if (!written.ok()) channel->Suspend();
-          channel->SendRunEnd(ending);
-        }
-      });
+  writer_.AfterAuditLogEnds([channels = std::move(channels),
+                             ending = std::move(ending)](const Result<std::string>& hash) {
+    for (const auto& channel : channels) {
+      if (!hash.ok()) channel->Suspend();
+      channel->SendRunEnd(hash.ok() ? WithRecordHash(ending, *hash) : ending);
+    }
+  });
 }
 
 void Runtime::Do(const effect::Disconnect& disconnect) {
@@ -314,6 +338,24 @@ void Runtime::Do(effect::AcceptHeldUpdate accept) {
 
 void Runtime::Do(const effect::DropHeldUpdate& drop) { held_.erase(drop.client); }
 
+void Runtime::Do(effect::AcceptMaskedStep accept) {
+  writer_.Accept(accept, std::move(arrived_.update.model));
+}
+
+void Runtime::Do(effect::UnmaskSums sums) { writer_.Unmask(std::move(sums)); }
+
+void Runtime::Do(effect::SaveUnmasking save) {
+  writer_.Write([save = std::move(save)](RunStore& store, const RunMetadata&) {
+    return store.SaveUnmasking(save.unmasking);
+  });
+}
+
+void Runtime::Do(effect::SaveRelease save) {
+  writer_.Write([save = std::move(save)](RunStore& store, const RunMetadata&) {
+    return store.SaveRelease(save.entry);
+  });
+}
+
 void Runtime::Do(effect::Aggregate aggregate) {
   writer_.Aggregate(std::move(aggregate), channels_.model().values);
 }
@@ -348,6 +390,7 @@ void Runtime::Do(effect::SaveRound save) {
   if (!save.record.failure) evaluation_failure_ = WhyNoEvaluation(save.record);
   writer_.Write([this, save = std::move(save)](RunStore& store,
                                                const RunMetadata& metadata) mutable -> Status {
+    FEDAGG_TRY(store.Stamp(save.record));
     FEDAGG_TRY(store.SaveRound(save.record, std::move(save.run_state), metadata));
     observers_.Notify(&RunObserver::OnAttempt, save.record);
     if (hooks_.hooks().on_round) hooks_.ReportRound(ToJson(save.record, metadata));

@@ -26,7 +26,7 @@ class Runtime final : public TransportSink {
   // disk. The transports must be stopped before the runtime is destroyed.
   Status Run();
 
-  // The next six methods may be called only when Run is not running.
+  // The next seven methods may be called only when Run is not running.
 
   bool has_model() const;
   const GlobalModel& model() const { return channels_.model(); }
@@ -34,6 +34,9 @@ class Runtime final : public TransportSink {
 
   // If every evaluation of the last round's model failed, this is the reason.
   const std::optional<std::string>& evaluation_failure() const { return evaluation_failure_; }
+
+  // The last hash of the audit log. Empty if the run has no such log, or if a write failed.
+  const std::string& record_hash() const { return record_hash_; }
 
   // What the clients were told at the end. Nothing if they were left to wait for a restart.
   const std::optional<Result<GlobalModel>>& ending() const { return ending_; }
@@ -92,6 +95,10 @@ class Runtime final : public TransportSink {
   void Do(effect::HoldUpdate hold);
   void Do(effect::AcceptHeldUpdate accept);
   void Do(const effect::DropHeldUpdate& drop);
+  void Do(effect::AcceptMaskedStep accept);
+  void Do(effect::UnmaskSums sums);
+  void Do(effect::SaveUnmasking save);
+  void Do(effect::SaveRelease save);
   void Do(effect::Aggregate aggregate);
   void Do(effect::EvaluateModel evaluate);
   void Do(effect::SelectCohort request);
@@ -131,6 +138,7 @@ class Runtime final : public TransportSink {
   std::map<std::string, SealedModel> offered_;  // Initial parameters, by client.
   std::stop_source evaluation_;
   std::optional<std::string> evaluation_failure_;
+  std::string record_hash_;  // The writer sets it, just before it stops.
   std::optional<effect::Finish> finish_;
   std::optional<Result<GlobalModel>> ending_;
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 // What selection remembers and reports. The run folder stores these records.
@@ -26,6 +27,9 @@ struct SelectedClient {
   std::optional<double> score;  // The score by which the policy chose, if it has scores.
   bool reserved = false;        // The client has a place that the fair share reserved.
 };
+
+// The policy of a Selection whose clients are secret, and so are not recorded.
+inline constexpr std::string_view kSecretPolicy = "secret";
 
 // Why each client was or was not chosen for an attempt.
 struct Selection {

@@ -2,6 +2,7 @@
 
 #include "server/status/curve_json.h"
 #include "server/status/folder_files.h"
+#include "server/store/disclosure_files.h"
 #include "server/store/json_values.h"
 #include "server/store/run_folder.h"
 
@@ -108,6 +109,11 @@ Json EncodeCommonKeys(const RunSnapshot& snapshot, const RunMetadata& metadata,
     status["best"] = {
         {"figure", history.metadata().figure}, {"round", best->round}, {"value", best->value}};
   }
+  if (const auto& privacy = snapshot.gauges.privacy) {
+    status["privacy"] = {{"epsilon", privacy->epsilon},
+                         {"delta", privacy->delta},
+                         {"noise_multiplier", privacy->noise_multiplier}};
+  }
   // An object copies its values when it grows, so make space before adding the three large ones.
   status.get_ref<Json::object_t&>().reserve(status.size() + 3);
   status["attempts"] = EncodeAttempts(history, from);
@@ -149,6 +155,10 @@ Result<std::string> FolderStatus(const std::filesystem::path& folder, RoundHisto
   RunMetadata metadata = history.metadata();
   RunSnapshot snapshot{.gauges = {.round = history.round()},
                        .fleet = fleet.value_or(FleetRecord{})};
+  // After a crash, the ledger may have a release that no record has.
+  if (const auto last = FEDAGG_TRY(ReadDisclosures(folder, UINT64_MAX)).last_release) {
+    snapshot.gauges.privacy = {last->epsilon, last->delta, last->release.noise_multiplier};
+  }
   if (summary) {
     metadata.rounds = summary->rounds;
     snapshot.gauges.round = std::max(history.round(), summary->round);

@@ -34,6 +34,17 @@ std::vector<std::string> WarningsOf(const RoundRecord& record) {
   return warnings;
 }
 
+// Removes what only those who can read the run folder may see: the clients' credentials, and with
+// differential privacy their evaluations, which have no noise. Returns whether there was any.
+bool RemovePrivateParts(RoundRecord& record) {
+  bool had_any = record.privacy.has_value();
+  if (record.privacy) record.evaluation = {};
+  for (auto& [name, result] : record.fit.accepted) {
+    had_any |= !std::exchange(result.credential, {}).empty();
+  }
+  return had_any;
+}
+
 }  // namespace
 
 Status RoundHistory::ReadNewLines() {
@@ -41,6 +52,7 @@ Status RoundHistory::ReadNewLines() {
 }
 
 void RoundHistory::Add(StoredRound stored, uint64_t offset, size_t size) {
+  RemovePrivateParts(stored.record);
   const RoundRecord& record = stored.record;
   CountIncidents(record);
   client_curves_.Add(record, this->size());
@@ -104,7 +116,8 @@ Result<std::string> RoundHistory::ReadRecord(size_t index) const {
   file.seekg(static_cast<std::streamoff>(attempt.offset));
   if (!file.read(line.data(), std::ssize(line)))
     return Fail("cannot read {}", reader_.path().string());
-  return line;
+  StoredRound stored = FEDAGG_TRY(ParseRound(line));
+  return RemovePrivateParts(stored.record) ? ToJson(stored.record, stored.metadata) : line;
 }
 
 }  // namespace fedagg

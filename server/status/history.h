@@ -89,7 +89,8 @@ class RoundHistory {
   const std::optional<Best>& best() const { return best_; }
   const RunMetadata& metadata() const { return metadata_; }
 
-  // Reads the line of the attempt with this index. The attempt must be among attempts().
+  // Reads the line of the attempt with this index, without its private parts. The attempt must be
+  // among attempts().
   Result<std::string> ReadRecord(size_t index) const;
 
  private:

@@ -2,8 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "core/crypto/hash.h"
+#include "core/crypto/secret_random.h"
 #include "core/json/json.h"
-#include "core/net/tls/crypto.h"
 
 namespace fedagg {
 namespace {
@@ -58,7 +59,7 @@ std::string Page(std::string_view body, std::string_view script, std::string_vie
 <script type="module" nonce="{0}">{4}{5}</script>
 </html>
 )",
-      tls::Sha256(tls::RandomBytes(16)), kStyle, body, EscapeForScript(saved), kSharedScript,
+      crypto::Sha256(crypto::RandomBytes(16)), kStyle, body, EscapeForScript(saved), kSharedScript,
       script);
 }
 

@@ -8,6 +8,7 @@
 
 #include <fmt/format.h>
 
+#include "core/privacy/terms.h"
 #include "core/text/units.h"
 #include "server/observe/report.h"
 #include "server/store/json_values.h"
@@ -55,6 +56,11 @@ std::string Heading(const Parsed& status) {
   if (const Parsed& best = status.at("best"); !best.is_null()) {
     text += fmt::format("\nbest {} {:.6g}, in round {}", Text(best.at("figure")),
                         best.at("value").get<double>(), CountOf(best.at("round")));
+  }
+  if (const auto privacy = status.find("privacy"); privacy != status.end()) {
+    text += fmt::format("\nprivacy spent: epsilon {}, at a delta of {}",
+                        FormatEpsilon(privacy->at("epsilon").get<double>()),
+                        privacy->at("delta").get<double>());
   }
   return text + '\n';
 }

@@ -6,12 +6,10 @@
 
 #include "core/io/mapped_file.h"
 #include "core/tensor/tensor_views.h"
+#include "server/store/file_names.h"
 #include "server/store/manifest.h"
 
 namespace fedagg {
-
-// The name of the checkpoints' folder within a run folder.
-inline constexpr const char* kCheckpointsFolder = "checkpoints";
 
 // A checkpoint that has been read, and whose checksums match.
 struct Checkpoint {

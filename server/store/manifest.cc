@@ -65,6 +65,7 @@ void ManifestFields(auto& io, json::MaybeConst<Manifest> auto& manifest) {
   io.Field("second_name", manifest.model_file.second_name);
   io.FieldIf(manifest.flower_app.has_value(), "flower_app", manifest.flower_app, AppFields());
   io.Field("records", manifest.records);
+  io.FieldIf(manifest.releases > 0, "releases", manifest.releases);
   io.Field("retired_bytes", manifest.retired_bytes);
   io.Field("failed_attempts", state.failed_attempts);
   io.Field("unevaluated", state.unevaluated);

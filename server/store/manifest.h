@@ -39,6 +39,7 @@ struct Manifest {
   ModelFileOptions model_file;
   uint64_t retired_bytes = 0;  // How many bytes of retired.jsonl the checkpoint covers.
   std::optional<FlowerAppRecord> flower_app;
+  uint64_t releases = 0;  // The privacy ledger must have at least this many lines.
 };
 
 // Writes the current format version. It leaves out the retired clients, which are in retired.jsonl.

@@ -13,8 +13,6 @@ class MemoryStore final : public RunStore {
   Status CheckStillAtPath() const override { return {}; }
 
   // Only clients on a network use the digest, to resume a download. So it is not computed.
-  void SetPlan(const Settings&, const FlowerAppRecord&) override {}
-
   Result<uint64_t> Commit(const Model&, const TensorViews*, CoordinatorState,
                           std::vector<size_t>) override {
     return uint64_t{0};
@@ -29,10 +27,17 @@ class MemoryStore final : public RunStore {
 
   Status KeepModel(uint64_t) const override { return Fail("this run has no folder to save to"); }
 
+  Result<std::string> EndAuditLog() override { return std::string(); }
+
+  void SetPlan(const Settings&, const FlowerAppRecord&) override {}
+  Status SavePlan(const Settings&) override { return {}; }
+  Status SaveRelease(const LedgerEntry&) override { return {}; }
+  Status SaveUnmasking(const Unmasking&) override { return {}; }
+  Status Stamp(RoundRecord&) override { return {}; }
   Status Publish() override { return {}; }
   Status SaveFleet(FleetRecord, const RunMetadata&) override { return {}; }
   Status FlushFleet(const RunMetadata&) override { return {}; }
-  Status SaveEvaluation(const EvaluationRecord&) const override { return {}; }
+  Status SaveEvaluation(const EvaluationRecord&) override { return {}; }
   Status SaveSummary(const RunSummary&) const override { return {}; }
   Status MarkFinished() const override { return {}; }
   void Unlock() override {}

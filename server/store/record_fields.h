@@ -35,6 +35,18 @@ struct AnyScalar {
   static void Decode(const Parsed& json, Scalar& scalar);
 };
 
+// The format of a number of examples, which is null if it is withheld.
+struct Examples {
+  using Value = int64_t;
+  static Json Encode(int64_t examples) {
+    return examples == ClientResult::kWithheld ? Json() : Json(examples);
+  }
+  static void Decode(const Parsed& json, int64_t& examples) {
+    examples = ClientResult::kWithheld;
+    if (!json.is_null()) DecodeValue(json, examples);
+  }
+};
+
 // The format of the means in TaskResults: one object that has both `metrics` and `lists`.
 struct MetricMeans {
   using Value = TaskResults;
@@ -82,10 +94,11 @@ void Fields(auto& io, MaybeConst<Selection> auto& selection) {
 }
 
 void Fields(auto& io, MaybeConst<ClientResult> auto& result) {
-  io.Field("num_examples", result.examples);
+  io.Field("num_examples", result.examples, Examples());
   io.FieldIf(result.loss.has_value(), "loss", result.loss);
   io.FieldIf(result.share.has_value(), "share", result.share);
   io.FieldIf(!result.codec.empty(), "codec", result.codec);
+  io.FieldIf(!result.credential.empty(), "credential", result.credential);
   io.Field("metrics", result.metrics, AnyScalar());
   io.Field("seconds", result.seconds, RoundedSeconds());
 }
@@ -123,6 +136,12 @@ void Fields(auto& io, MaybeConst<Best> auto& best) {
   io.Field("value", best.value);
 }
 
+void Fields(auto& io, MaybeConst<PrivacyRecord> auto& privacy) {
+  io.Field("epsilon", privacy.epsilon);
+  io.Field("delta", privacy.delta);
+  io.Field("noise_multiplier", privacy.noise_multiplier);
+}
+
 // A line of rounds.jsonl has four fields of the run's metadata among those of the record. They are
 // left out if `metadata` is null.
 template <MaybeConst<RoundRecord> Record>
@@ -133,6 +152,12 @@ void Fields(auto& io, Record& record,
   io.Field("attempt", record.attempt);
   io.Derived("status", record.failure ? "failed" : "ok");
   io.Field("reason", record.failure);
+  io.FieldIf(!record.time.empty(), "time", record.time);
+  io.FieldIf(!record.model_sha256.empty(), "model_sha256", record.model_sha256);
+  io.ObjectIfAny("privacy", record.privacy, [&](auto& nested, auto& privacy) {
+    Fields(nested, privacy);
+    nested.Field("clip", record.rule.clip);
+  });
   if (metadata != nullptr) {
     io.Field("rule", metadata->rule);
     io.Field("backend", metadata->backend);
@@ -182,6 +207,7 @@ void Fields(auto& io, MaybeConst<RunSummary> auto& summary) {
   io.Field("rounds", summary.rounds);
   io.Field("method", summary.method);
   io.FieldIf(!summary.settings.empty(), "settings", summary.settings);
+  io.FieldIf(!summary.record_hash.empty(), "record_hash", summary.record_hash);
 }
 
 }  // namespace fedagg::json

@@ -27,8 +27,9 @@ struct RunSummary {
   std::optional<std::string> reason;
   uint64_t rounds = 0;  // How many rounds the run is to have.
   std::string method;
-  uint64_t round = 0;  // The round that made the global model.
-  Settings settings;   // Empty if release 0.1.0 wrote the file.
+  uint64_t round = 0;       // The round that made the global model.
+  Settings settings;        // Empty if release 0.1.0 wrote the file.
+  std::string record_hash;  // The last hash of the audit log, once the server has ended.
 };
 
 // The contents of one line of rounds.jsonl.

@@ -2,15 +2,15 @@
 
 #include <unistd.h>
 
+#include "core/crypto/hash.h"
+#include "core/text/text.h"
+#include "server/store/disclosure_files.h"
+
 namespace fedagg {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kModelFile = "model.safetensors";
-constexpr const char* kBestModelFile = "best.safetensors";
-constexpr const char* kUndoneFile = "rounds.undone.jsonl";
-constexpr const char* kSavedFolder = "saved";
 constexpr const char* kFinishedFile = "finished";
 constexpr const char* kRetiredFile = "retired.jsonl";
 
@@ -45,7 +45,8 @@ RunFolder::RunFolder(fs::path path, LockedFolder locked, size_t keep)
     : path_(std::move(path)),
       locked_(std::move(locked)),
       checkpoints_(Pinned(kCheckpointsFolder), keep),
-      clients_(Pinned(kCheckpointsFolder) / kRetiredFile, Pinned(kClientsFile)) {}
+      clients_(Pinned(kCheckpointsFolder) / kRetiredFile, Pinned(kClientsFile)),
+      audit_(locked_->pinned_path()) {}
 
 Result<RunFolder> RunFolder::Open(const fs::path& path, size_t keep) {
   LockedFolder locked = FEDAGG_TRY(LockedFolder::Open(path));
@@ -74,12 +75,84 @@ Result<std::optional<Checkpoint>> RunFolder::Load() const {
 
 void RunFolder::Begin(Settings settings, uint64_t seed, ModelFileOptions model_file) {
   published_round_.reset();
+  has_checkpoint_ = false;
   newest_ = {.settings = std::move(settings), .seed = seed, .model_file = std::move(model_file)};
 }
 
 void RunFolder::SetPlan(const Settings& settings, const FlowerAppRecord& app) {
   for (const auto& [flag, value] : settings) newest_.settings[flag] = value;
   newest_.flower_app = app;
+}
+
+Status RunFolder::SavePlan(const Settings& settings) {
+  return WriteInOrder([&] {
+    return audit_.Append({.kind = AuditEntry::Kind::kPlan, .configuration = {settings}});
+  });
+}
+
+Result<Disclosures> RunFolder::LoadDisclosures() {
+  StoredDisclosures stored = FEDAGG_TRY(ReadDisclosures(path_, newest_.run_state.round));
+  if (stored.releases < newest_.releases) {
+    return Fail("{} has {}, but the checkpoint was made after {}, so the privacy spent is unknown",
+                (path_ / kLedgerFile).string(), Pluralize(stored.releases, "line"),
+                newest_.releases);
+  }
+  newest_.releases = stored.releases;
+  return std::move(stored.disclosures);
+}
+
+Status RunFolder::RecordStart(RecordedConfiguration configuration) {
+  return WriteInOrder([&]() -> Status {
+    AuditEntry start = FEDAGG_TRY(EntryWithModel(AuditEntry::Kind::kStart));
+    start.configuration = std::move(configuration);
+    return audit_.Start(std::move(start));
+  });
+}
+
+Status RunFolder::SaveRelease(const LedgerEntry& entry) {
+  ++newest_.releases;
+  return WriteInOrder([&] { return audit_.AppendLine(kLedgerFile, ToJson(entry)); });
+}
+
+Status RunFolder::SaveUnmasking(const Unmasking& unmasking) {
+  return WriteInOrder([&] { return audit_.AppendLine(kUnmaskedFile, ToJson(unmasking)); });
+}
+
+Status RunFolder::Stamp(RoundRecord& record) {
+  record.time = UtcNow();
+  if (record.failure) return {};
+  return WriteInOrder([&]() -> Status {
+    record.model_sha256 = FEDAGG_TRY(EntryWithModel(AuditEntry::Kind::kLine)).model_sha256;
+    return {};
+  });
+}
+
+Result<std::string> RunFolder::EndAuditLog() {
+  const auto append_end = [this]() -> Status {
+    if (!audit_.is_open()) return {};
+    return audit_.Append(FEDAGG_TRY(EntryWithModel(AuditEntry::Kind::kEnd)));
+  };
+  FEDAGG_TRY(WriteInOrder(append_end));
+  return audit_.last_hash();
+}
+
+Status RunFolder::WriteInOrder(const std::function<Status()>& write) {
+  if (first_error_.ok()) first_error_ = locked_->Write(write);
+  return first_error_;
+}
+
+// The hash is needed only after the evaluation, so another thread computes it meanwhile.
+void RunFolder::BeginHashingModel() {
+  if (model_sha256_.valid()) return;
+  model_sha256_ = std::async(crypto::Sha256OfFile, checkpoints_.ModelOf(newest_.run_state.round));
+}
+
+Result<AuditEntry> RunFolder::EntryWithModel(AuditEntry::Kind kind) {
+  if (!has_checkpoint_) return AuditEntry{kind};
+  BeginHashingModel();
+  std::string hash = FEDAGG_TRY(Result(model_sha256_.get()));
+  return AuditEntry{
+      .kind = kind, .round = newest_.run_state.round, .model_sha256 = std::move(hash)};
 }
 
 Status RunFolder::Resume(const Manifest& manifest, const RunMetadata& metadata) {
@@ -107,10 +180,12 @@ Result<uint64_t> RunFolder::Commit(const Model& model, const TensorViews* state,
                 .buffers = std::move(buffers),
                 .model_file = newest_.model_file,
                 .retired_bytes = clients_.journal_bytes(),
-                .flower_app = newest_.flower_app};
+                .flower_app = newest_.flower_app,
+                .releases = newest_.releases};
   const Status written = locked_->Write([&]() -> Status {
     FEDAGG_TRY(checkpoints_.Add(next, model, state));
     newest_ = std::move(next);
+    model_sha256_ = {};
     has_checkpoint_ = true;
     return {};
   });
@@ -119,27 +194,25 @@ Result<uint64_t> RunFolder::Commit(const Model& model, const TensorViews* state,
 }
 
 Status RunFolder::Publish() {
-  if (!first_error_.ok()) return first_error_;
-  first_error_ = locked_->Write([this] {
+  return WriteInOrder([this]() -> Status {
+    BeginHashingModel();
     checkpoints_.Prune();
-    return CopyModels();
+    FEDAGG_TRY(CopyModels());
+    if (newest_.run_state.round > 0) return {};  // The round's record will have the model's hash.
+    return audit_.Append(FEDAGG_TRY(EntryWithModel(AuditEntry::Kind::kModel)));
   });
-  return first_error_;
 }
 
 Status RunFolder::SaveRound(const RoundRecord& record, CoordinatorState run_state,
                             const RunMetadata& metadata) {
-  if (first_error_.ok()) {
-    first_error_ =
-        locked_->Write([&] { return WriteRound(record, std::move(run_state), metadata); });
-  }
-  return first_error_;
+  return WriteInOrder([&] { return WriteRound(record, std::move(run_state), metadata); });
 }
 
 Status RunFolder::WriteRound(const RoundRecord& record, CoordinatorState run_state,
                              const RunMetadata& metadata) {
   FEDAGG_CHECK(has_checkpoint_ && run_state.round == newest_.run_state.round);
-  FEDAGG_TRY(File::Append(Pinned(kRoundsFile), AsBytes(ToJson(record, metadata))));
+  FEDAGG_TRY(audit_.AppendLine(kRoundsFile, ToJson(record, metadata),
+                               {.round = record.round, .model_sha256 = record.model_sha256}));
   ++newest_.records;
   FEDAGG_TRY(clients_.Append(std::exchange(run_state.journal, {})));
   newest_.retired_bytes = clients_.journal_bytes();
@@ -163,9 +236,8 @@ Status RunFolder::FlushFleet(const RunMetadata& metadata) {
   return locked_->Write([&] { return clients_.FlushList(metadata); });
 }
 
-Status RunFolder::SaveEvaluation(const EvaluationRecord& record) const {
-  return locked_->Write(
-      [&] { return File::Append(Pinned(kEvaluationsFile), AsBytes(ToJson(record))); });
+Status RunFolder::SaveEvaluation(const EvaluationRecord& record) {
+  return WriteInOrder([&] { return audit_.AppendLine(kEvaluationsFile, ToJson(record)); });
 }
 
 Status RunFolder::SaveSummary(const RunSummary& summary) const {
@@ -195,6 +267,7 @@ Status RunFolder::MarkFinished() const {
 
 void RunFolder::Unlock() {
   if (!locked_) return;
+  model_sha256_ = {};  // This waits for the thread that reads through the pinned path.
   unlink(Pinned(kControlFile).c_str());
   locked_->Unlock();
   locked_.reset();

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <filesystem>
+#include <future>
 #include <optional>
 
+#include "server/store/audit_log.h"
 #include "server/store/checkpoints.h"
 #include "server/store/client_history.h"
 #include "server/store/locked_folder.h"
@@ -11,13 +13,6 @@
 namespace fedagg {
 
 inline constexpr size_t kDefaultCheckpoints = 3;
-
-// The files of a run folder that other parts of fedagg read.
-inline constexpr const char* kRoundsFile = "rounds.jsonl";
-inline constexpr const char* kEvaluationsFile = "evaluations.jsonl";
-inline constexpr const char* kClientsFile = "clients.json";
-inline constexpr const char* kSummaryFile = "run.json";
-inline constexpr const char* kControlFile = "control.json";
 
 // The path of the model in the checkpoint of `round`, and of the copy that `fedagg ctl save` makes.
 std::filesystem::path CheckpointModelPath(const std::filesystem::path& folder, uint64_t round);
@@ -43,6 +38,10 @@ class RunFolder final : public RunStore {
   void Begin(Settings settings, uint64_t seed, ModelFileOptions model_file = {});
   Status Resume(const Manifest& manifest, const RunMetadata& metadata);
 
+  // Call these two after Begin or Resume. The first fails if the ledger has lost a release.
+  Result<Disclosures> LoadDisclosures();
+  Status RecordStart(RecordedConfiguration configuration);
+
   // The settings that the run began with.
   const Settings& settings() const { return newest_.settings; }
 
@@ -54,6 +53,11 @@ class RunFolder final : public RunStore {
   Status CheckStillAtPath() const override { return locked_->CheckStillAtPath(); }
 
   void SetPlan(const Settings& settings, const FlowerAppRecord& app) override;
+  Status SavePlan(const Settings& settings) override;
+  Status SaveRelease(const LedgerEntry& entry) override;
+  Status SaveUnmasking(const Unmasking& unmasking) override;
+  Status Stamp(RoundRecord& record) override;
+  Result<std::string> EndAuditLog() override;
 
   Result<uint64_t> Commit(const Model& model, const TensorViews* state, CoordinatorState run_state,
                           std::vector<size_t> buffers) override;
@@ -70,7 +74,7 @@ class RunFolder final : public RunStore {
 
   Status SaveFleet(FleetRecord fleet, const RunMetadata& metadata) override;
   Status FlushFleet(const RunMetadata& metadata) override;
-  Status SaveEvaluation(const EvaluationRecord& record) const override;
+  Status SaveEvaluation(const EvaluationRecord& record) override;
   Status SaveSummary(const RunSummary& summary) const override;
   Status KeepModel(uint64_t round) const override;
   Status MarkFinished() const override;
@@ -85,22 +89,30 @@ class RunFolder final : public RunStore {
     return locked_->pinned_path() / name;
   }
 
-  // Call these three only within LockedFolder::Write.
+  // Writes nothing after an earlier call has failed.
+  Status WriteInOrder(const std::function<Status()>& write);
+
+  // Call these only within LockedFolder::Write.
   Status WriteRound(const RoundRecord& record, CoordinatorState run_state,
                     const RunMetadata& metadata);
   Status RewindRecords();
   Status CopyModels();
+  void BeginHashingModel();
+  // The entry has the newest model, if there is one.
+  Result<AuditEntry> EntryWithModel(AuditEntry::Kind kind);
 
   std::filesystem::path path_;
   std::optional<LockedFolder> locked_;
   Checkpoints checkpoints_;
   ClientHistory clients_;
+  AuditLog audit_;
   Manifest newest_;
+  std::shared_future<Result<std::string>> model_sha256_;  // Of `newest_`, once it has been begun.
   std::optional<uint64_t> published_round_;  // The round of the model in model.safetensors.
   std::optional<uint64_t> published_best_;   // The round of the model in best.safetensors.
   bool has_checkpoint_ = false;
-  // The first failure of SaveRound or Publish. After it, those two and Commit write nothing, so
-  // that rounds.jsonl never has a gap.
+  // The first failure of WriteInOrder. After it, Commit writes nothing either. So no record has a
+  // gap, and no model is released without its line in the ledger.
   Status first_error_;
 };
 

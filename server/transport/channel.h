@@ -17,6 +17,7 @@ struct GlobalModel {
   SealedModel values;
   ModelVersion version;
   std::shared_ptr<const PatchSet> patches;  // Null unless the run has a codec or frozen tensors.
+  std::string record_hash;  // The last hash of the audit log. Only the final model has it.
 };
 
 // A global model in a protocol's own form. The runtime makes it once for all the protocol's
@@ -32,12 +33,13 @@ struct Task {
   GlobalModel model;    // Set if this kind of task carries a model.
   UploadTarget target;  // Where the tensors of the answer go. Open an UploadSink with it.
   Encoding encoding;    // The model as the channel's encoder made it.
+  std::shared_ptr<const secure::Request> secure;  // Set for kSecure, and for a secure round's fit.
 };
 
 struct Reply {
   TaskId task;
   Answer answer;
-  Update update;     // Set if the answer is a TaskResponse to a parameters task or a fit task.
+  Update update;     // Set if the answer is a TaskResponse that has tensors.
   Duration fetch{};  // How long the answer took to arrive, from its first byte.
 };
 
@@ -54,6 +56,9 @@ class ClientChannel {
 
   // Whether the client can use a model's patches. If it cannot, it always gets the exact model.
   virtual bool compresses() const { return false; }
+
+  // Whether the client can take part in secure aggregation.
+  virtual bool masks() const { return false; }
 
   // Null if the protocol needs no encoding.
   virtual Encoder encoder() const { return nullptr; }
@@ -78,6 +83,8 @@ struct PeerInfo {
   // The name that the Authenticator gave this client. If it is empty, the client may name itself in
   // its properties.
   std::string name;
+
+  std::string credential;  // See Identity::credential.
 };
 
 enum class Direction { kSent, kReceived };

@@ -1,6 +1,6 @@
 #include <future>
 
-#include "core/net/tls/crypto.h"
+#include "core/crypto/hash.h"
 #include "core/net/tls/issue.h"
 #include "server/auth/authenticator.h"
 #include "tests/support/matchers.h"
@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-const std::string kHash = tls::Sha256("secret");
+const std::string kHash = crypto::Sha256("secret");
 
 TEST(Roster, FormatVersionOneIsReadAndWritten) {
   const std::string text = Contents(FIXTURES "/roster-v1");
@@ -21,7 +21,7 @@ TEST(Roster, FormatVersionOneIsReadAndWritten) {
 }
 
 TEST(Roster, AChangeKeepsTheCommentsAndTheBadLines) {
-  const std::string other = tls::Sha256("other");
+  const std::string other = crypto::Sha256("other");
   const std::string before = "# ours\r\nversion 1\r\n# lent\r\noops\r\ntoken " + kHash + " a\r\n";
   EXPECT_EQ(ToText({{{Fingerprint::Kind::kToken, other}, "b"}}, *WithoutClient(before, "a")),
             "# ours\nversion 1\n# lent\noops\ntoken " + other + " b\n");
@@ -59,9 +59,9 @@ TEST(Roster, ABadLineIsSkippedAndTheWarningDoesNotQuoteIt) {
       {"version 1\ntoken " + kHash + " K\xF6ln", "not UTF-8"},
       {"version 1\ntoken " + kHash + " a\ntoken " + kHash + " b", "another name"},
       {"", "starts with the line 'version 1'"}};
-  const Roster rest = {{{Fingerprint::Kind::kToken, tls::Sha256("other")}, "c"}};
+  const Roster rest = {{{Fingerprint::Kind::kToken, crypto::Sha256("other")}, "c"}};
   for (const auto& [text, cause] : cases) {
-    const ParsedRoster parsed = ParseRoster(text + "\ntoken " + tls::Sha256("other") + " c");
+    const ParsedRoster parsed = ParseRoster(text + "\ntoken " + crypto::Sha256("other") + " c");
     EXPECT_EQ(parsed.roster, rest);
     EXPECT_THAT(parsed.warnings.at(0), testing::AllOf(testing::HasSubstr(cause),
                                                       testing::Not(testing::HasSubstr("secret"))));

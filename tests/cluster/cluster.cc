@@ -49,7 +49,7 @@ Result<FitResult> Site::Fit(Model model, const ScalarMap& config) {
     value += step * static_cast<float>(1 + i++ % 3);
   ++model.values<int64_t>(2)[0];
   if (after_fit) after_fit(std::get<int64_t>(config.at("server_round")), model);
-  return FitResult{std::move(model), 1};
+  return FitResult{std::move(model), examples};
 }
 
 Result<Evaluation> Site::Evaluate(const Model& model, const ScalarMap&) {
@@ -68,7 +68,9 @@ void Cluster::StartSites() {
                               [&site](const Model&, ModelInfo info) {
                                 site.models_seen.push_back(info.round + (info.is_final ? 1000 : 0));
                               },
-                          .keep_going = [this] { return !leaving_; }};
+                          .keep_going = [this, &site] { return !leaving_ && !site.is_leaving; },
+                          .secure_aggregation = site.demands_secure_aggregation,
+                          .min_cohort = site.min_cohort};
     if (site.outcome.valid()) continue;
     site.outcome = std::async(std::launch::async, [this, &site, options = std::move(options)] {
       return sdk::Serve(options, network_.DialerWith(site.interceptor), site);
@@ -83,16 +85,18 @@ Status Cluster::Serve() {
   const auto make_transport = [this](const ServerConfig&) {
     return Result<std::unique_ptr<Transport>>(std::make_unique<NetworkTransport>(network_));
   };
-  const auto server = FEDAGG_TRY(Server::Create({.plan = plan,
-                                                 .pipeline = pipeline,
-                                                 .compression = compression,
-                                                 .backend = {BackendChoice::kCpu},
-                                                 .seed = 0,
-                                                 .out = path(),
-                                                 .memory_budget = budget,
-                                                 .unlimited_memory = !budget,
-                                                 .stall_timeout = stall_timeout},
-                                                {.observers = {&console}}, {make_transport}));
+  ServerConfig config{.plan = plan,
+                      .pipeline = pipeline,
+                      .compression = compression,
+                      .backend = {BackendChoice::kCpu},
+                      .seed = 0,
+                      .out = path(),
+                      .memory_budget = budget,
+                      .unlimited_memory = !budget,
+                      .stall_timeout = stall_timeout};
+  configure(config);
+  const auto server =
+      FEDAGG_TRY(Server::Create(std::move(config), {.observers = {&console}}, {make_transport}));
   resumed_after = server->resumed_after();
   FEDAGG_TRY(server->Start());
   server_ = server.get();

@@ -22,9 +22,13 @@ struct Site final : Client {
 
   float step = 1;
   size_t weights = 5;
+  int64_t examples = 1;
+  bool demands_secure_aggregation = false;
+  size_t min_cohort = 0;
   std::function<void(int64_t round, Model& trained)> after_fit;
   Interceptor interceptor;
 
+  std::atomic<bool> is_leaving = false;  // Set it to make the site stop.
   std::atomic<int> fits = 0;
   std::vector<uint64_t> models_seen;  // The round of each model. The final model has 1,000 added.
   std::future<Status> outcome;
@@ -59,6 +63,7 @@ class Cluster {
   std::optional<MemoryBudget> budget;
   Duration stall_timeout = std::chrono::seconds(60);
   std::function<void(std::string_view)> print = [](std::string_view) {};
+  std::function<void(ServerConfig&)> configure = [](ServerConfig&) {};  // Has the last word.
   std::function<void()> on_started = [] {};  // Called before the sites start.
   std::optional<uint64_t> resumed_after;     // The round after which the last Serve resumed.
   std::string metrics;                       // The metrics at the end of the last Serve.

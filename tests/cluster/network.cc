@@ -48,7 +48,7 @@ class Network::ClientStream final : public sdk::ClientStream {
     if (network_.sessions_ == nullptr) return Cancel(), false;
     if (message.has_hello()) {
       session_ =
-          *network_.sessions_->Open(message.hello(), message.hello().name(), "wire", server_end_);
+          *network_.sessions_->Open(message.hello(), {"wire", message.hello().name()}, server_end_);
     } else {
       session_->OnMessage(*server_end_, native::ClientFrame::Of(std::move(message)));
     }

@@ -82,6 +82,10 @@ class Script : public testing::Test {
               return weights[e.client] = e.weight, "accept " + e.client;
             },
             [&](const effect::DropHeldUpdate& e) { return "drop " + e.client; },
+            [&](const effect::AcceptMaskedStep&) { return "accept masked"s; },
+            [&](const effect::UnmaskSums&) { return "unmask"s; },
+            [&](const effect::SaveUnmasking&) { return "save unmasking"s; },
+            [&](const effect::SaveRelease&) { return "save release"s; },
             [&](const effect::Aggregate& e) {
               step_scale = e.step_scale;
               return commit = e.task, stored = e.run_state, "aggregate"s;

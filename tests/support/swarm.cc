@@ -5,10 +5,14 @@
 // Client i is named PREFIXi. In each fit it adds a step to every value of the model. The step
 // depends only on i and the round. At the end, each client prints its name, its number of fits and
 // the first value of the final model.
+//
+// With die_at=share, mask or unmask, the process ends at once when it is given that task of secure
+// aggregation.
 
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -16,6 +20,9 @@
 #include <fmt/format.h>
 
 #include "client/client.h"
+#include "client/sdk/grpc_stream.h"
+#include "client/sdk/mqtt_stream.h"
+#include "client/sdk/serve.h"
 #include "core/log/log.h"
 #include "core/math/random.h"
 #include "core/text/text.h"
@@ -33,6 +40,38 @@ std::string Text(std::string_view key, const std::string& fallback = "") {
 
 uint64_t Number(std::string_view key, uint64_t fallback) {
   return arguments.contains(key) ? ParseNumber<uint64_t>(Text(key)).value() : fallback;
+}
+
+class DyingStream final : public sdk::ClientStream {
+ public:
+  explicit DyingStream(std::unique_ptr<ClientStream> stream) : stream_(std::move(stream)) {}
+
+  bool Write(const native::ClientFrame& frame) override { return stream_->Write(frame); }
+  void AttachModel(const std::shared_ptr<const Model>& model) override {
+    stream_->AttachModel(model);
+  }
+  void Cancel() override { stream_->Cancel(); }
+  sdk::StreamEnd Finish() override { return stream_->Finish(); }
+
+  bool Read(native::ServerFrame& frame) override {
+    if (!stream_->Read(frame)) return false;
+    const v1::SecureRequest& request = frame.message.task().secure();
+    const std::string stage = Text("die_at");
+    if ((stage == "share" && request.has_share()) || (stage == "mask" && request.has_mask()) ||
+        (stage == "unmask" && request.has_unmask())) {
+      std::_Exit(9);
+    }
+    return true;
+  }
+
+ private:
+  std::unique_ptr<ClientStream> stream_;
+};
+
+Status RunUntilDeath(const ClientOptions& options, Client& client) {
+  const sdk::Dialer dial = FEDAGG_TRY(options.run_id.empty() ? sdk::MakeGrpcDialer(options)
+                                                             : sdk::MakeMqttDialer(options));
+  return sdk::Serve(options, [&] { return std::make_unique<DyingStream>(dial()); }, client);
 }
 
 class SyntheticClient final : public Client {
@@ -88,6 +127,7 @@ class SyntheticClient final : public Client {
                           .s3 = Text("s3"),
                           .s3_ca = Text("s3_ca"),
                           .share_errors = arguments.contains("share_errors")};
+    if (arguments.contains("die_at")) return RunUntilDeath(options, *this);
     if (Number("dropout", 0) > 0) options.keep_going = [this] { return dropped_in_ == 0; };
     do {
       if (dropped_in_ != 0) latest_round.wait(std::exchange(dropped_in_, 0));

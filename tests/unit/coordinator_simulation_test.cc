@@ -209,6 +209,11 @@ class Simulation {
 
   static void On(const effect::AdoptPlan&) { ADD_FAILURE() << "these runs have no app"; }
 
+  static void On(const effect::AcceptMaskedStep&) { ADD_FAILURE() << "these runs are not secure"; }
+  static void On(const effect::UnmaskSums&) { ADD_FAILURE() << "these runs are not secure"; }
+  static void On(const effect::SaveUnmasking&) { ADD_FAILURE() << "these runs are not secure"; }
+  static void On(const effect::SaveRelease&) { ADD_FAILURE() << "these runs have no noise"; }
+
   void On(const effect::HoldParameters& hold) {
     EXPECT_TRUE(answered_ && answered_->kind == TaskKind::kParameters);
     offered_.insert(hold.client);

@@ -1,6 +1,6 @@
 #include <rapidcheck.h>
 
-#include "core/net/tls/crypto.h"
+#include "core/crypto/hash.h"
 #include "core/tensor/npy.h"
 #include "proto/flower/limits.h"
 #include "proto/flower/messages.h"
@@ -175,7 +175,7 @@ TEST(FlowerLimits, AModelOverTwoGibibytesIsRefusedWithAdvice) {
 TEST(FlowerAuthentication, TakesTheTokenOutOfTheProperties) {
   const TemporaryFolder folder;
   const auto authenticator = *Authenticator::Make(
-      {.roster = folder.Write("roster", "version 1\ntoken " + tls::Sha256("secret") + " a")});
+      {.roster = folder.Write("roster", "version 1\ntoken " + crypto::Sha256("secret") + " a")});
   const auto authenticate = [&](Answer properties) -> Result<ScalarMap> {
     FEDAGG_TRY(AuthenticateByProperties(*authenticator, {}, properties));
     return std::get<TaskResponse>(properties).values;

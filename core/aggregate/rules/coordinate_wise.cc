@@ -21,15 +21,30 @@ Rule WindowRule(const std::string& description, size_t min_updates, WindowFor wi
           .is_coordinate_wise = true};
 }
 
+// `trimmed_of` takes the number of updates, and returns how many to drop at each end.
+//
+// If one value of a column moves, the sorted values together move by the same amount, and all in
+// one direction. So the sum of the window moves by no more than that.
+template <typename TrimmedOf>
+Rule TrimmedMeanRule(const std::string& description, size_t min_updates, TrimmedOf trimmed_of) {
+  const auto window_for = [=](size_t n) { return Window::Trimmed(n, trimmed_of(n)); };
+  Rule rule = WindowRule(description, min_updates, window_for);
+  rule.bounded = {[=](size_t n) { return 1 / static_cast<double>(n - 2 * trimmed_of(n)); },
+                  [=](const Updates& updates, size_t n, const UnroundedVisitor& visit) {
+                    return updates.VisitOrderedStep(updates.vectors(), window_for(n), visit);
+                  }};
+  return rule;
+}
+
 // The rule requires enough updates to trim at least one. Otherwise it would silently be a plain
 // mean.
 Rule TrimmedByShare(double share) {
   constexpr double kSlack = 1e-9;  // In floating point, 0.29 * 100 is just under 29.
-  return WindowRule(
+  return TrimmedMeanRule(
       fmt::format("trimmed-mean with beta={} (a share that must not round down to nothing)", share),
       static_cast<size_t>(std::ceil((1 - kSlack / 2) / share)), [=](size_t n) {
         const auto trimmed = static_cast<size_t>(share * static_cast<double>(n) + kSlack);
-        return Window::Trimmed(n, std::min(trimmed, (n - 1) / 2));
+        return std::min(trimmed, (n - 1) / 2);
       });
 }
 
@@ -51,8 +66,7 @@ Result<Rule> MakeTrimmedMean(StageContext& context) {
   if (f == 0) {
     context.warnings.emplace_back("trimmed-mean with f=0 trims nothing: it is a plain mean");
   }
-  return WindowRule(context.Describe(), context.HonestMajority(),
-                    [=](size_t n) { return Window::Trimmed(n, f); });
+  return TrimmedMeanRule(context.Describe(), context.HonestMajority(), [=](size_t) { return f; });
 }
 
 Result<Rule> MakeMeaMed(StageContext& context) {

@@ -11,7 +11,12 @@ Result<Rule> MakeFedAvg(StageContext& context) {
                 return RuleScores{};
               },
               .mean_weight_cap = cap,
-              .is_coordinate_wise = true};
+              .is_coordinate_wise = true,
+              .bounded = BoundedRule{
+                  [](size_t cohort) { return 1 / static_cast<double>(cohort); },
+                  [](const Updates& updates, size_t cohort, const UnroundedVisitor& visit) {
+                    return updates.VisitSumOfSteps(static_cast<double>(cohort), visit);
+                  }}};
 }
 
 }  // namespace fedagg

@@ -11,6 +11,14 @@
 
 namespace fedagg {
 
+// What differential privacy needs of a rule. `cohort` is as in NoiseSpec.
+struct BoundedRule {
+  // How far the aggregate moves at most, if one update moves by a distance of 1.
+  std::function<double(size_t cohort)> sensitivity;
+  // Gives the step from the reference to the aggregate, without rounding it.
+  std::function<Status(const Updates&, size_t cohort, const UnroundedVisitor&)> visit_step;
+};
+
 // The stage that makes one aggregate from the updates of a round. A rule makes its decisions on the
 // host. `Updates` passes the work that grows with the model to a back end.
 struct Rule {
@@ -31,6 +39,7 @@ struct Rule {
   bool is_coordinate_wise = false;  // Whether the aggregate of a tensor depends on no other tensor.
   bool is_median = false;           // Whether weights get the same median as buffers and integers.
   std::optional<std::string> needed_client;  // A round fails without this client's update.
+  std::optional<BoundedRule> bounded;        // Set only if the rule's sensitivity is known.
 };
 
 // Reads a rule's options from the context, and makes the rule. See built_in.h.

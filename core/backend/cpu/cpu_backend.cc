@@ -131,6 +131,15 @@ class CpuRunningSum final : public RunningSum {
     return {};
   }
 
+  Status VisitUnrounded(const UnroundedVisitor& visit) override {
+    for (size_t i = 0; i < arrays_.size(); ++i) {
+      const std::span<double> sums = arrays_[i].sums.as<double>();
+      if (stale_) std::ranges::fill(sums, 0.0);
+      FEDAGG_TRY(visit(i, 0, sums));
+    }
+    return {};
+  }
+
   void Reset() override { stale_ = true; }
 
  private:

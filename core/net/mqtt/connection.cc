@@ -15,9 +15,9 @@
 
 #include "core/base/releaser.h"
 #include "core/concurrency/blocking_queue.h"
+#include "core/crypto/secret_random.h"
 #include "core/io/sigpipe.h"
 #include "core/net/dial.h"
-#include "core/net/tls/crypto.h"
 #include "core/net/tls/diagnose.h"
 #include "core/net/url.h"
 #include "core/text/text.h"
@@ -111,7 +111,7 @@ class MosquittoConnection final : public Connection {
     FEDAGG_TRY(Check(initialized));
     // The client id is random. Anyone who could guess the id could connect with it, and the broker
     // would then close this connection.
-    client_.reset(NewMosquittoClient("fedagg" + Hex(tls::RandomBytes(8)), this));
+    client_.reset(NewMosquittoClient("fedagg" + Hex(crypto::RandomBytes(8)), this));
     mosquitto* const client = client_.get();
     FEDAGG_CHECK(client != nullptr);
     mosquitto_int_option(client, MOSQ_OPT_PROTOCOL_VERSION, MQTT_PROTOCOL_V5);

@@ -7,7 +7,7 @@
 
 #include <fmt/chrono.h>
 
-#include "core/net/tls/crypto.h"
+#include "core/crypto/hash.h"
 #include "core/net/url.h"
 #include "core/text/text.h"
 
@@ -190,7 +190,7 @@ std::string Bucket::SignAs(const Signer& signer, const Action& action,
   std::string key = "AWS4" + keys.secret;
   for (const std::string& part : parts) key = Hmac(key, part);
   const std::string signature =
-      Hmac(key, fmt::format("{}\n{}\n{}\n{}", kAlgorithm, time, scope, tls::Sha256(request)));
+      Hmac(key, fmt::format("{}\n{}\n{}\n{}", kAlgorithm, time, scope, crypto::Sha256(request)));
   return fmt::format("{}://{}{}?{}&X-Amz-Signature={}", scheme_, host, path, query, Hex(signature));
 }
 

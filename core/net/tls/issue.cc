@@ -9,7 +9,8 @@
 
 #include <fmt/ranges.h>
 
-#include "core/net/tls/crypto.h"
+#include "core/crypto/hash.h"
+#include "core/crypto/secret_random.h"
 #include "core/net/tls/openssl.h"
 
 namespace fedagg::tls {
@@ -103,7 +104,7 @@ Result<std::string> AlternativeName(const std::string& host) {
 
 // The name has a random part, so that two CAs are never confused with each other.
 Result<KeyPair> MakeAuthority(Duration lifetime) {
-  return Issue(nullptr, "fedagg authority " + Sha256(RandomBytes(16)).substr(0, 8),
+  return Issue(nullptr, "fedagg authority " + crypto::Sha256(crypto::RandomBytes(16)).substr(0, 8),
                {{NID_basic_constraints, "critical,CA:TRUE,pathlen:0"},
                 {NID_key_usage, "critical,keyCertSign,cRLSign"}},
                lifetime);

@@ -6,7 +6,8 @@
 
 #include <array>
 
-#include "core/net/tls/crypto.h"
+#include "core/crypto/base64.h"
+#include "core/crypto/hash.h"
 #include "core/net/tls/openssl.h"
 #include "core/text/text.h"
 
@@ -42,7 +43,7 @@ Result<PublicKey> PublicKey::FromPem(std::string_view pem) {
                                       point.data(), point.size(), &size) == 1;
   ERR_clear_error();
   if (!is_usable) return Fail("its public key is not an elliptic-curve key in PEM");
-  parsed.fingerprint_ = Sha256({reinterpret_cast<const char*>(point.data()), size});
+  parsed.fingerprint_ = crypto::Sha256({reinterpret_cast<const char*>(point.data()), size});
   return parsed;
 }
 
@@ -63,11 +64,13 @@ Result<std::string> FingerprintOfOpenSshKey(std::string_view text) {
   }
   const std::string_view type = text.substr(0, text.find_first_of(" \t"));
   const std::string_view rest = Trim(text.substr(type.size()));
-  const std::string blob = DecodeBase64(rest.substr(0, rest.find_first_of(" \t"))).value_or("");
+  const std::string blob =
+      crypto::DecodeBase64(rest.substr(0, rest.find_first_of(" \t"))).value_or("");
   std::string_view fields = blob;
   if (type.starts_with("ecdsa-sha2-") && TakeSshString(fields) == type &&
       !TakeSshString(fields).empty()) {
-    if (const std::string_view point = TakeSshString(fields); !point.empty()) return Sha256(point);
+    if (const std::string_view point = TakeSshString(fields); !point.empty())
+      return crypto::Sha256(point);
   }
   return Fail("this is not a public key from 'ssh-keygen -t ecdsa -b 384', saved as UTF-8");
 }

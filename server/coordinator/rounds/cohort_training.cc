@@ -12,18 +12,20 @@ namespace fedagg {
 
 CohortTraining::CohortTraining(const RunPlan& plan, StepContext& step, ClientRegistry& clients,
                                Membership& membership, const Selection& selection, uint64_t round,
-                               TimePoint origin)
+                               TimePoint origin, OnUpdate on_update)
     : plan_(plan),
       step_(step),
       clients_(clients),
       membership_(membership),
       selection_(selection),
+      on_update_(std::move(on_update)),
       tasks_(plan, step, clients, {TaskKind::kFit, round, origin}) {
   for (const auto& [name, selected] : selection.chosen) {
+    tasks_.Send(*clients.Find(name));
+    if (plan.HasSecretCohorts()) continue;
     ClientRecord& history = clients.ChangeHistory(name);
     ++history.selected;
     history.stats.last_selected = round;
-    tasks_.Send(*clients.Find(name));
   }
 }
 
@@ -36,10 +38,10 @@ bool CohortTraining::OnAnswer(const Connection& connection, const OpenTask& task
     found_evaluator_ = true;
   }
   tasks_.OnAnswer(connection, task, answer, [&](const ClientResult& result) {
-    if (const auto& response = std::get<TaskResponse>(answer); response.summary != nullptr) {
-      proposals_[name] = {response.summary, response.mismatch};
-    }
-    step_.Emit(effect::AcceptUpdate{name, static_cast<double>(result.examples)});
+    const auto& response = std::get<TaskResponse>(answer);
+    if (response.summary != nullptr) proposals_[name] = {response.summary, response.mismatch};
+    on_update_(name, response);
+    if (plan_.HasSecretCohorts()) return;
     UpdateStats(clients_.ChangeHistory(name).stats, result.seconds, result.examples,
                 result.metrics);
   });
@@ -60,6 +62,7 @@ void CohortTraining::OnIntroduced(Connection& connection) {
 bool CohortTraining::Advance(bool expired) {
   if (membership_.whole_cohort_rule() && !disconnected_.empty() && !expired) return false;
   all_answered_ = tasks_.awaited().empty() && disconnected_.empty();
+  if (plan_.HasSecretCohorts()) return tasks_.Advance(expired);
   CloseIfFull(expired);
   if (!tasks_.Advance(expired)) return false;
   if (!proposals_.empty()) {
@@ -97,6 +100,8 @@ void CohortTraining::CountFailures() {
 }
 
 std::optional<std::string> CohortTraining::WhyNoModel() const {
+  // A round that failed on its count would show something about a secret cohort.
+  if (plan_.HasSecretCohorts()) return std::nullopt;
   const size_t accepted = tasks_.results().accepted.size();
   if (const auto too_few = membership_.quorum().WhyTooFew(accepted)) {
     return fmt::format("{} of {} accepted, but {}", accepted,
@@ -110,6 +115,7 @@ std::optional<std::string> CohortTraining::WhyNoModel() const {
 }
 
 std::string CohortTraining::WaitingFor() const {
+  if (plan_.HasSecretCohorts()) return "the secret cohort";
   if (!tasks_.awaited().empty()) return ListOpenTasks(tasks_.awaited(), clients_);
   return *disconnected_.begin() + " to come back";
 }

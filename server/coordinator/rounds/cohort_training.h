@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <set>
@@ -11,15 +12,17 @@
 
 namespace fedagg {
 
-// The fitting phase of one attempt. It sends the fit to a cohort, hands usable updates to the
-// aggregator, and decides when the attempt has waited long enough.
+// The fitting phase of one attempt. It sends the fit to a cohort, passes on the usable
+// updates, and decides when the attempt has waited long enough.
 class CohortTraining {
  public:
+  using OnUpdate = std::function<void(const std::string& name, const TaskResponse&)>;
+
   // Sends the fit to every chosen client. All of them must be connected and free. `origin` is the
   // start of the attempt. The references must outlive this object.
   CohortTraining(const RunPlan& plan, StepContext& step, ClientRegistry& clients,
                  Membership& membership, const Selection& selection, uint64_t round,
-                 TimePoint origin);
+                 TimePoint origin, OnUpdate on_update);
 
   // Returns false if the client's answer was not awaited.
   bool OnAnswer(const Connection& connection, const OpenTask& task, const Answer& answer);
@@ -55,6 +58,7 @@ class CohortTraining {
   ClientRegistry& clients_;
   Membership& membership_;
   const Selection& selection_;
+  const OnUpdate on_update_;
 
   TaskGroup tasks_;
   std::set<std::string> disconnected_;  // These clients left before they answered.

@@ -37,6 +37,8 @@ void Round::BeginAggregation() {
     ComputeShares(record_.fit, *plan_.weight_cap);
     progress_.WarnOfDominantClient(record_);
   }
+  progress_.privacy().Charge(record_);
+  record_.privacy = progress_.privacy().Describe();
   timer().Enter(Phase::kAggregating, std::nullopt);
   commit_ = step_.NewTaskId();
   CoordinatorState next = progress_.StateToSave();
@@ -50,7 +52,7 @@ void Round::OnModelCommitted(const event::ModelCommitted& committed) {
   if (commit_ != committed.task) return;
   commit_.reset();
   progress_.OnModelCommitted(record_.round);
-  record_.rule = committed.rule;
+  ApplyOutcome(committed.rule, record_);
   record_.seconds.save = committed.save_seconds;
   record_.seconds.aggregate = std::max(0.0, timer().seconds() - committed.save_seconds);
   BeginEvaluation();
@@ -126,6 +128,9 @@ void Round::EndAttempt(std::optional<std::string> failure) {
   record_.failure = std::move(failure);
   FinishResults(record_.fit);
   FinishResults(record_.evaluation);
+  if (plan_.privacy) {
+    for (auto& [name, result] : record_.fit.accepted) result.examples = ClientResult::kWithheld;
+  }
   if (interrupted_ && record_.failure) {
     for (const std::string& name : record_.selected) --clients_.ChangeHistory(name).selected;
     UndoStats();
@@ -171,7 +176,7 @@ std::optional<Error> Round::WhyGiveUp() const {
 void Round::Interrupt(const std::string& reason, bool) {
   interrupted_ = true;
   if (commit_) return;  // The record must say whether the model changed, so wait for the commit.
-  if (phase() == Phase::kFitting) {
+  if (CollectsUpdates(phase())) {
     StopTraining(reason);
     step_.Emit(effect::DiscardUpdates{});
     EndAttempt(reason);
@@ -204,7 +209,7 @@ RoundRecord Round::RecordAt(TimePoint now) const {
   RoundRecord record = record_;
   AddOpenFits(record);
   const double seconds = timer().SecondsAt(now);
-  if (phase() == Phase::kFitting) {
+  if (CollectsUpdates(phase())) {
     record.seconds.fit += seconds;
   } else if (evaluation_) {
     record.seconds.evaluate += seconds;

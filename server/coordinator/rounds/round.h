@@ -39,7 +39,7 @@ class Round : public RunStage {
   RoundRecord RecordAt(TimePoint now) const;
 
   std::string WaitingFor() const final;
-  bool HasOpenWork() const final { return phase() == Phase::kFitting || commit_ || evaluation_; }
+  bool HasOpenWork() const final { return CollectsUpdates(phase()) || commit_ || evaluation_; }
   void Interrupt(const std::string& reason, bool run_failed) final;
 
   void OnLeft(const Connection& connection, const std::string& reason) override;
@@ -79,7 +79,7 @@ class Round : public RunStage {
   // Adds the fits that are not in `record_` yet to a copy of it.
   virtual void AddOpenFits(RoundRecord& record) const = 0;
 
-  // Ends Phase::kFitting now, and blames no client.
+  // Stops collecting updates now, and blames no client.
   virtual void StopTraining(const std::string& reason) = 0;
 
   virtual bool AsksRejectedClientsToEvaluate() const = 0;

@@ -35,7 +35,7 @@ void SyncRound::AdvanceRefreshing() {
 }
 
 void SyncRound::AdvanceForming() {
-  const Membership::Attempt attempt{record_.round, record_.attempt, progress_.fair_credit()};
+  const Membership::Attempt attempt{record_.round, AttemptToDraw(), progress_.fair_credit()};
   const ClientRegistry::Counts counts = clients_.Count();
   why_no_cohort_ = membership_.CheckCohort(attempt, counts);
   const bool ready = !why_no_cohort_;
@@ -54,7 +54,7 @@ void SyncRound::AdvanceForming() {
                                          DescribeFleet(clients_, plan_.selection)));
   }
   if (plan_.selection.by_hook) return AskHookForCohort();
-  WarnOfSmallCohort(counts);
+  if (!plan_.HasSecretCohorts()) WarnOfSmallCohort(counts);
   BeginTraining();
 }
 
@@ -94,6 +94,7 @@ void SyncRound::OnCohortSelected(const event::CohortSelected& selected) {
 }
 
 void SyncRound::FailWithoutCohort(std::string reason) {
+  if (plan_.HasSecretCohorts()) record_.selection.chosen.clear();
   PassOver(record_.selection, "too few for a round", [](const std::string&) { return true; });
   ShortenLists(record_.selection);
   EndAttempt(std::move(reason));
@@ -111,24 +112,31 @@ void SyncRound::WarnOfSmallCohort(const ClientRegistry::Counts& counts) {
 void SyncRound::BeginTraining() {
   timer().Enter(Phase::kFitting, plan_.round_timeout);
   ShortenLists(record_.selection);
+  cohort_.chosen = record_.selection.chosen;
+  if (plan_.HasSecretCohorts()) record_.selection.chosen.clear();
   for (const auto& [name, selected] : record_.selection.chosen) {
     record_.selected.push_back(name);
     stats_before_[name] = clients_.History(name).stats;
   }
-  training_.emplace(plan_, step_, clients_, membership_, record_.selection, record_.round, start_);
+  training_.emplace(plan_, step_, clients_, membership_, cohort_, record_.round, start_,
+                    std::bind_front(&SyncRound::OnUpdate, this));
+}
+
+void SyncRound::OnUpdate(const std::string& name, const TaskResponse& response) {
+  step_.Emit(effect::AcceptUpdate{name, static_cast<double>(response.examples)});
 }
 
 void SyncRound::AdvanceFitting() {
   if (!training_->Advance(timer().expired())) return;
   std::optional<std::string> failure = training_->WhyNoModel();
   EndTraining();
-  failure ? FailTraining(*std::move(failure)) : BeginAggregation();
+  failure ? FailTraining(*std::move(failure)) : OnTrained();
 }
 
 void SyncRound::EndTraining() {
   record_.seconds.fit = timer().seconds();
   found_evaluator_ = training_->found_evaluator();
-  training_->collected().AddTo(record_.fit, record_.timeline);
+  AddOpenFits(record_);
   training_.reset();
 }
 
@@ -167,7 +175,8 @@ std::string SyncRound::WaitingForUpdates() const {
 }
 
 void SyncRound::AddOpenFits(RoundRecord& record) const {
-  if (training_) training_->collected().AddTo(record.fit, record.timeline);
+  if (!training_ || plan_.HasSecretCohorts()) return;
+  training_->collected().AddTo(record.fit, record.timeline);
 }
 
 }  // namespace fedagg

@@ -12,7 +12,7 @@ namespace fedagg {
 
 // One attempt at a synchronous round, in which a cohort trains from the same model. Its own phases
 // are refreshing, forming, selecting and fitting.
-class SyncRound final : public Round {
+class SyncRound : public Round {
  public:
   explicit SyncRound(const Parts& parts);
 
@@ -24,11 +24,22 @@ class SyncRound final : public Round {
   bool OnAnswer(Connection& connection, const OpenTask& task, const Answer& answer) override;
   void OnCohortSelected(const event::CohortSelected& selected) override;
 
- private:
+ protected:
   void AdvancePhase() override;
   std::string WaitingForUpdates() const override;
-  void AddOpenFits(RoundRecord& record) const override;
   void StopTraining(const std::string& reason) override;
+
+ private:
+  // The number of the attempt whose cohort is drawn.
+  virtual uint64_t AttemptToDraw() const { return record_.attempt; }
+
+  // Takes a usable answer to the fit, during the step that has its tensors.
+  virtual void OnUpdate(const std::string& name, const TaskResponse& response);
+
+  // Ends Phase::kFitting, once the record has enough fits for a model.
+  virtual void OnTrained() { BeginAggregation(); }
+
+  void AddOpenFits(RoundRecord& record) const override;
   void UndoStats() override;
   // An over-selected round does not, because it would then wait for the slow clients after all.
   bool AsksRejectedClientsToEvaluate() const override { return plan_.selection.over_select <= 1; }
@@ -42,6 +53,7 @@ class SyncRound final : public Round {
   void BeginTraining();
   void EndTraining();
 
+  Selection cohort_;                                 // The record has it too, unless it is secret.
   std::map<std::string, ClientStats> stats_before_;  // The cohort's, from before its fits.
 
   PropertyRefresh refresh_;

@@ -21,7 +21,7 @@ function describeWait(status) {
 function listFacts(status, attempts) {
   const clients = Object.values(status.clients);
   const busy = clients.filter(client => client.state === 'busy').length;
-  const {best} = status;
+  const {best, privacy} = status;
   const steps = status.method.split(', then ').map(step => step.match(/^(.*?)(?: with (.*))?$/s));
   const method = steps.map(([, name]) => name).join(', then ');
   const settings = steps.flatMap(([, , text]) => text ?? []).join('; ');
@@ -34,6 +34,11 @@ function listFacts(status, attempts) {
     ['Method', method, settings],
     best ? [`Best ${best.figure}`, formatNumber(best.value), `in round ${best.round}`]
          : ['Best', '–', ''],
+    ...(privacy ? [[
+      'Privacy spent', `ε = ${(Math.ceil(privacy.epsilon * 1000) / 1000).toFixed(3)}`,
+      `δ = ${privacy.delta}`
+    ]]
+                : []),
     ['Time in rounds', formatTime(seconds), failed > 0 ? pluralize(failed, 'failed attempt') : ''],
     ['Back end', status.backend || '–', status.backend_reason],
   ];

@@ -34,7 +34,7 @@ Reactor* FlowerStream::Start() {
   ++shared_.unauthenticated_streams;
   watchdog_.ExpectAnswer();
   if (context_.authenticator.allows_anonymous()) {
-    Join(/*name=*/"");
+    Join(/*name=*/"", /*credential=*/"");
   } else if (shared_.unauthenticated_streams >
              kUnauthenticatedStreamsPerHandshake * context_.acceptor.limits().max_handshakes) {
     End({grpc::RESOURCE_EXHAUSTED, "too many streams have not authenticated"});
@@ -171,13 +171,13 @@ void FlowerStream::AuthenticateAndJoin(Answer properties) {
       AuthenticateByProperties(context_.authenticator, peer_.credentials(), properties);
   if (!identity.ok()) return End(peer_.Reject(identity.error()));
   properties_ = std::move(properties);
-  Join(context_.authenticator.Watch(*identity, weak_from_this()));
+  Join(context_.authenticator.Watch(*identity, weak_from_this()), identity->credential());
 }
 
-void FlowerStream::Join(const std::string& name) {
+void FlowerStream::Join(const std::string& name, const std::string& credential) {
   --shared_.unauthenticated_streams;
   authenticated_ = peer_.MarkAuthenticated();
-  connection_ = context_.sink.OnJoined(shared_from_this(), {peer_.address(), name});
+  connection_ = context_.sink.OnJoined(shared_from_this(), {peer_.address(), name, credential});
 }
 
 void FlowerStream::CheckBetweenTasks() {

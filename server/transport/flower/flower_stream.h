@@ -68,7 +68,7 @@ class FlowerStream final : public Reactor,
 
   // These need mutex_.
   void AuthenticateAndJoin(Answer properties);
-  void Join(const std::string& name);
+  void Join(const std::string& name, const std::string& credential);
   void CheckBetweenTasks();
   void CheckTransfer();
   bool MayReadBetweenTasks() const;

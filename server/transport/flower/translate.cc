@@ -15,6 +15,7 @@ const flwr::proto::Status* StatusOf(const ClientMessage& message, TaskKind kind)
   switch (kind) {
     case TaskKind::kProperties:
     case TaskKind::kPlan:
+    case TaskKind::kSecure:
       return message.has_get_properties_res() ? &message.get_properties_res().status() : nullptr;
     case TaskKind::kParameters:
       return message.has_get_parameters_res() ? &message.get_parameters_res().status() : nullptr;
@@ -61,6 +62,7 @@ Result<std::optional<Reply>> Decode(Rope bytes, const Task& task, size_t max_mes
   Update update;
   switch (task.kind) {
     case TaskKind::kPlan:
+    case TaskKind::kSecure:
       return Reply{task.id, NotImplemented{}};
     case TaskKind::kProperties:
       response.values = FEDAGG_TRY(
@@ -92,7 +94,8 @@ Result<std::optional<Reply>> Decode(Rope bytes, const Task& task, size_t max_mes
 ServerMessage ToMessage(const Task& task) {
   ServerMessage message;
   switch (task.kind) {
-    case TaskKind::kPlan:  // The stream has no such task, and the answer to this one is ignored.
+    case TaskKind::kPlan:  // The stream has neither task, and the answer to this one is ignored.
+    case TaskKind::kSecure:
     case TaskKind::kProperties:
       ToProto(task.config, *message.mutable_get_properties_ins()->mutable_config());
       break;

@@ -117,7 +117,7 @@ class GrpcServerStream final : public Reactor, public ServerStream {
     // The Welcome may be written before Open returns. The lock makes OnWriteDone wait for session_.
     const std::lock_guard lock(session_mutex_);
     auto session = authenticator_.OpenAndWatch(*identity, [&](const std::string& name) {
-      return sessions_.Open(hello, name, peer_.address(), self_);
+      return sessions_.Open(hello, {peer_.address(), name, identity->credential()}, self_);
     });
     if (!session.ok()) return EndWith({grpc::INVALID_ARGUMENT, session.error().message});
     session_ = *std::move(session);

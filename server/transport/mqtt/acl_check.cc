@@ -2,7 +2,7 @@
 
 #include "core/concurrency/blocking_queue.h"
 #include "core/concurrency/deadline.h"
-#include "core/net/tls/crypto.h"
+#include "core/crypto/secret_random.h"
 #include "core/net/url.h"
 #include "core/text/text.h"
 
@@ -41,7 +41,7 @@ Result<bool> MayPublishAs(const std::string& client, const Account& server, cons
 
 Status CheckAcl(const Account& server, const Topics& topics, bool has_roster,
                 const std::stop_token& stop) {
-  const std::string made_up_name = "acl-check-" + Hex(tls::RandomBytes(8));
+  const std::string made_up_name = "acl-check-" + Hex(crypto::RandomBytes(8));
   if (FEDAGG_TRY(MayPublishAs(made_up_name, server, topics, stop))) {
     return Fail(
         "the broker at {} lets the user '{}' write as any client, so it seems to have no ACL to "

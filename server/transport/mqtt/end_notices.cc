@@ -26,6 +26,7 @@ void EndNotices::Publish(const Result<GlobalModel>& ending, Duration timeout,
   v1::Task& task = *common.mutable_notice()->mutable_task();
   task.set_kind(v1::Task::FINISH);
   if (!ending.ok()) task.set_failure(native::FailureText(ending.error()));
+  if (ending.ok()) task.set_record_hash(ending->record_hash);
   v1::Down per_client = common;
   if (ending.ok() && ending->values != nullptr && ShouldLinkModel()) {
     AddModel(*ending, *per_client.mutable_notice(), Deadline(timeout, stop).token());

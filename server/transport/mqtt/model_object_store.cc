@@ -3,9 +3,9 @@
 #include "core/base/checksum.h"
 #include "core/concurrency/deadline.h"
 #include "core/concurrency/sleep.h"
+#include "core/crypto/secret_random.h"
 #include "core/log/log.h"
 #include "core/net/s3/remove.h"
-#include "core/net/tls/crypto.h"
 #include "core/text/text.h"
 #include "proto/mqtt/object.h"
 #include "proto/native/transfer.h"
@@ -146,7 +146,7 @@ Result<std::shared_ptr<StoredObject>> ModelObjectStore::NewObject(
     std::string_view stem, const std::shared_ptr<const Schema>& schema) {
   const uint64_t header_bytes = FEDAGG_TRY(HeaderBytes(schema));
   const std::string key =
-      fmt::format("{}{}-{}.safetensors", prefix_, stem, Hex(tls::RandomBytes(16)));
+      fmt::format("{}{}-{}.safetensors", prefix_, stem, Hex(crypto::RandomBytes(16)));
   const auto drop = [this](const StoredObject* object) {
     Remove(object->upload);
     delete object;

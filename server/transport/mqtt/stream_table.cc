@@ -1,6 +1,7 @@
 #include "server/transport/mqtt/stream_table.h"
 
-#include "core/net/tls/crypto.h"
+#include "core/crypto/hash.h"
+#include "core/crypto/secret_random.h"
 #include "proto/mqtt/envelope.h"
 
 namespace fedagg::mqtt {
@@ -16,7 +17,7 @@ using native::CloseReason;
 StreamTable::StreamTable(const MqttContext& context, Duration stall_timeout)
     : context_(context),
       stall_timeout_(stall_timeout),
-      ticket_secret_(tls::RandomToken()),
+      ticket_secret_(crypto::RandomToken()),
       sessions_(std::in_place, context.sink, stall_timeout, kUnlimitedWindow) {}
 
 // A retained message is ignored, because it was sent before this server subscribed.
@@ -63,7 +64,8 @@ void StreamTable::OnKnock(const StreamId& id, const v1::Knock& knock) {
   const auto stream = NewStream(id, knock.takes_parts());
   const auto session =
       context_.authenticator.OpenAndWatch(*identity, [&](const std::string& proven_name) {
-        return sessions_->Open(knock.hello(), proven_name, "the broker", stream);
+        return sessions_->Open(knock.hello(), {"the broker", proven_name, identity->credential()},
+                               stream);
       });
   if (!session.ok()) return Send(id, HangupFor(CloseReason::kRefused, session.error().message));
   ++streams_opened_[name];
@@ -75,8 +77,9 @@ void StreamTable::OnKnock(const StreamId& id, const v1::Knock& knock) {
 // The ticket changes with each stream that the client opens, so a repeated knock opens nothing.
 std::string StreamTable::TicketFor(const StreamId& id) const {
   const auto opened = streams_opened_.find(id.first);
-  return tls::Sha256(fmt::format("{} {} {} {}", ticket_secret_, id.second,
-                                 opened != streams_opened_.end() ? opened->second : 0, id.first));
+  return crypto::Sha256(fmt::format("{} {} {} {}", ticket_secret_, id.second,
+                                    opened != streams_opened_.end() ? opened->second : 0,
+                                    id.first));
 }
 
 std::shared_ptr<MqttServerStream> StreamTable::NewStream(const StreamId& id, bool takes_parts) {

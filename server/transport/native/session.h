@@ -31,12 +31,14 @@ struct SessionContext {
 // reconnects with a new stream. Calls that pass any stream but the latest do nothing. Thread-safe.
 class Session final : public ClientChannel, public std::enable_shared_from_this<Session> {
  public:
-  // If `name` is not empty, it overrides the name in the client's properties.
-  Session(SessionContext& context, std::string name, const v1::Hello& hello)
+  // `name` and `credential` are as in PeerInfo.
+  Session(SessionContext& context, std::string name, std::string credential, const v1::Hello& hello)
       : context_(context),
         name_(std::move(name)),
+        credential_(std::move(credential)),
         takes_names_(hello.named()),
-        compresses_(hello.compresses()) {}
+        compresses_(hello.compresses()),
+        masks_(hello.masks()) {}
 
   // Replaces the session's stream, and welcomes the client. Returns false if the session has ended.
   bool Attach(std::shared_ptr<ServerStream> stream, const std::string& peer);
@@ -68,6 +70,7 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
 
   bool takes_names() const override { return takes_names_; }
   bool compresses() const override { return compresses_; }
+  bool masks() const override { return masks_; }
   Encoder encoder() const override { return Encode; }
   void SendTask(Task task) override;
   void SendRunEnd(Result<GlobalModel> ending) override;
@@ -100,8 +103,10 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
 
   SessionContext& context_;
   const std::string name_;
+  const std::string credential_;
   const bool takes_names_;
   const bool compresses_;
+  const bool masks_;
 
   std::mutex mutex_;  // Guards the rest.
   std::optional<ConnectionId> connection_;

@@ -18,9 +18,7 @@ SessionManager::~SessionManager() {
   upload_worker_.Finish();
 }
 
-Result<std::shared_ptr<Session>> SessionManager::Open(const v1::Hello& hello,
-                                                      const std::string& name,
-                                                      const std::string& peer,
+Result<std::shared_ptr<Session>> SessionManager::Open(const v1::Hello& hello, const PeerInfo& peer,
                                                       const std::shared_ptr<ServerStream>& stream) {
   if (hello.session().size() != kSessionBytes) {
     return Fail("a stream starts with a Hello, whose session is {} bytes", kSessionBytes);
@@ -28,9 +26,9 @@ Result<std::shared_ptr<Session>> SessionManager::Open(const v1::Hello& hello,
   const std::lock_guard lock(mutex_);
   // The key includes the name, so a client that learns another's session id cannot take its
   // session.
-  std::shared_ptr<Session>& session = sessions_[hello.session() + name];
-  while (session == nullptr || !session->Attach(stream, peer)) {
-    session = std::make_shared<Session>(context_, name, hello);
+  std::shared_ptr<Session>& session = sessions_[hello.session() + peer.name];
+  while (session == nullptr || !session->Attach(stream, peer.address)) {
+    session = std::make_shared<Session>(context_, peer.name, peer.credential, hello);
   }
   return session;
 }

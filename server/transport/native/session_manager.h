@@ -20,10 +20,8 @@ class SessionManager {
   // Ends every session. The streams must have stopped calling their sessions.
   ~SessionManager();
 
-  // Attaches `stream` to the session that `hello` names, or to a new session. `name` is the name
-  // that the Authenticator gave the client.
-  Result<std::shared_ptr<Session>> Open(const v1::Hello& hello, const std::string& name,
-                                        const std::string& peer,
+  // Attaches `stream` to the session that `hello` names, or to a new session.
+  Result<std::shared_ptr<Session>> Open(const v1::Hello& hello, const PeerInfo& peer,
                                         const std::shared_ptr<ServerStream>& stream);
 
  private:

@@ -8,6 +8,7 @@
 #include "core/text/units.h"
 #include "proto/native/codec.h"
 #include "proto/native/compression.h"
+#include "proto/native/secure.h"
 
 namespace fedagg::native {
 namespace {
@@ -29,7 +30,8 @@ const SharedModel& SharedModelOf(const Task& task) {
 
 v1::Task::Kind KindOf(TaskKind kind) {
   constexpr std::array kKinds = {v1::Task::PROPERTIES, v1::Task::PARAMETERS, v1::Task::FIT,
-                                 v1::Task::EVALUATE,   v1::Task::SYNC,       v1::Task::PLAN};
+                                 v1::Task::EVALUATE,   v1::Task::SYNC,       v1::Task::PLAN,
+                                 v1::Task::SECURE};
   return kKinds[static_cast<size_t>(kind)];
 }
 
@@ -72,7 +74,8 @@ TaskTransfer::TaskTransfer(Result<GlobalModel> ending)
     : task_{.model = ending.ok() ? std::move(*ending) : GlobalModel{}},
       kind_(v1::Task::FINISH),
       schema_(SchemaOf(task_.model)),
-      run_failure_(ending.ok() ? "" : FailureText(ending.error())) {
+      run_failure_(ending.ok() ? "" : FailureText(ending.error())),
+      record_hash_(task_.model.record_hash) {
   task_.encoding = Encode(task_.model);
 }
 
@@ -113,6 +116,8 @@ void TaskTransfer::FillTask(v1::Task& task) const {
   task.set_id(id());
   task.set_kind(kind_);
   task.set_failure(run_failure_);
+  task.set_record_hash(record_hash_);
+  if (task_.secure != nullptr) *task.mutable_secure() = ToProto(*task_.secure);
   ToProto(task_.config, *task.mutable_config());
   ToProto(task_.app, *task.mutable_app());
   if (task_.encoding.has_value()) *task.mutable_model() = SharedModelOf(task_).description;
@@ -191,8 +196,15 @@ Status TaskTransfer::ParseAnswer(const v1::Answer& answer) {
                         .values = FEDAGG_TRY(FromProto(answer.values()).In(values))};
   if (kind_ == v1::Task::EVALUATE && !answer.without_loss()) response.loss = answer.loss();
   if (!answer.warning().empty()) response.warning = Truncate(answer.warning(), kMaxFailureBytes);
+  const bool has_tensors = task_.secure != nullptr
+                               ? std::holds_alternative<secure::MaskRequest>(*task_.secure)
+                               : kind_ == v1::Task::FIT || kind_ == v1::Task::PARAMETERS;
+  if (task_.secure != nullptr && !has_tensors) {
+    response.secure =
+        std::make_shared<secure::Reply>(FEDAGG_TRY(FromProto(answer.secure(), *task_.secure)));
+  }
   answer_ = std::move(response);
-  if (kind_ != v1::Task::FIT && kind_ != v1::Task::PARAMETERS) return {};
+  if (!has_tensors) return {};
 
   auto sent = FEDAGG_TRY(FromProto(answer.tensors()));
   if (answer.is_patch()) return OpenPatch(answer, *sent);

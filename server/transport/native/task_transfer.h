@@ -83,6 +83,7 @@ class TaskTransfer {
   v1::Task::Kind kind_;
   std::shared_ptr<const Schema> schema_;  // The schema of the task's model.
   std::string run_failure_;
+  std::string record_hash_;
   bool task_sent_ = false;
   TimePoint last_progress_;
   TimePoint last_traffic_;

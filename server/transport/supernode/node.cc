@@ -1,6 +1,6 @@
 #include "server/transport/supernode/node.h"
 
-#include "core/net/tls/crypto.h"
+#include "core/crypto/secret_random.h"
 #include "core/tensor/npy.h"
 #include "core/text/text.h"
 #include "server/transport/supernode/replies.h"
@@ -129,7 +129,7 @@ std::optional<fleet::WantedObjects> Node::OnReply(const fleet::PushedMessages& p
   open_->message.reset();
   open_->upload = std::make_shared<Upload>(context_.space, open_->max_reply_bytes);
   Upload& upload = *open_->upload;
-  upload.session_id = tls::RandomToken();
+  upload.session_id = crypto::RandomToken();
   upload.message_id = pushed.trees(0).object_id();
   upload.missing = *std::move(ids);
   fleet::WantedObjects wanted;

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <ctime>
 
-#include "core/net/tls/crypto.h"
+#include "core/crypto/base64.h"
 
 namespace fedagg::supernode {
 namespace {
@@ -29,7 +29,7 @@ Result<AuthenticatedNode> NodeAuthentication::Authenticate(const HttpRequest& re
   const std::string_view key_header = request.header("flwr-public-key");
   if (key_header.empty()) return Fail("its request has no key, so it is not from a SuperNode");
   if (key_header != key_header_) {
-    key_ = FEDAGG_TRY(tls::PublicKey::FromPem(tls::DecodeBase64(key_header).value_or("")));
+    key_ = FEDAGG_TRY(tls::PublicKey::FromPem(crypto::DecodeBase64(key_header).value_or("")));
     key_header_ = key_header;
     has_signed_ = false;
   }
@@ -38,7 +38,7 @@ Result<AuthenticatedNode> NodeAuthentication::Authenticate(const HttpRequest& re
   if (!may_skip_signature || !has_signed_) {
     const std::string timestamp(request.header("flwr-timestamp"));
     FEDAGG_TRY(CheckTimestamp(timestamp));
-    const auto signature = tls::DecodeBase64(request.header("flwr-signature"));
+    const auto signature = crypto::DecodeBase64(request.header("flwr-signature"));
     if (!signature || !key_->HasSigned(timestamp, *signature)) {
       return Fail("its signature is wrong");
     }

@@ -15,7 +15,7 @@ std::shared_ptr<Node> NodeTable::FindOrJoin(const AuthenticatedNode& caller,
   std::shared_ptr<Node>& node = nodes_[caller.fingerprint];
   if (node != nullptr) return node;
   node = std::make_shared<Node>(context_, caller.fingerprint);
-  node->Join({address, authenticator_.Watch(caller.identity, node)});
+  node->Join({address, authenticator_.Watch(caller.identity, node), caller.identity.credential()});
   return node;
 }
 

@@ -71,6 +71,7 @@ const char* MessageTypeOf(TaskKind kind) {
       return "train";
     case TaskKind::kEvaluate:
     case TaskKind::kSync:
+    case TaskKind::kSecure:  // A run with secure aggregation admits no SuperNode.
       break;
   }
   return "evaluate";
