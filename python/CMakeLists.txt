@@ -29,7 +29,7 @@ target_link_libraries(_federation PRIVATE fedagg::client)
 if(NOT FEDAGG_CLIENT_ONLY)
   target_sources(_native PRIVATE
     aggregator.cc array_reader.cc direct_rule.cc gpu_lock.cc model_view.cc own_rule.cc
-    round_memory.cc saved_state.cc)
+    privacy_budget.cc round_memory.cc saved_state.cc)
   target_link_libraries(_native PRIVATE fedagg::aggregate)
 
   target_sources(_federation PRIVATE

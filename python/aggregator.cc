@@ -20,6 +20,7 @@
 #include "python/gpu_error.h"
 #include "python/gpu_lock.h"
 #include "python/model_view.h"
+#include "python/privacy_budget.h"
 #include "python/round_memory.h"
 #include "python/saved_state.h"
 #include "python/values.h"
@@ -86,8 +87,10 @@ class Aggregator {
   Aggregator(std::string rule, bool is_own_rule, std::optional<size_t> byzantine,
              const Values& options, std::vector<std::string> pre, std::string optimizer,
              const Values& optimizer_options, BufferList buffers, bool single_round,
-             const std::string& backend, std::string modules)
+             const std::optional<PrivacyBudget::Arguments>& privacy, const std::string& backend,
+             std::string modules)
       : modules_(std::move(modules)) {
+    if (privacy) budget_ = ValueOf(PrivacyBudget::Make(*privacy));
     const auto call_rule = [this](const auto& updates) { return (*own_rule_)(updates); };
     Pipeline pipeline = ValueOf(
         Pipeline::Make({.rule = std::move(rule),
@@ -96,6 +99,7 @@ class Aggregator {
                         .pre = std::move(pre),
                         .optimizer = std::move(optimizer),
                         .optimizer_options = ToScalars(optimizer_options),
+                        .privacy = budget_ ? std::optional(budget_->noise()) : std::nullopt,
                         .buffers = std::move(buffers),
                         .single_round = single_round,
                         .byzantine_spelling = "byzantine=F",
@@ -132,6 +136,7 @@ class Aggregator {
       const GilRelease unlocked;
       const RoundMemory memory(updates, reference, out, round);
       const std::lock_guard lock(mutex_);
+      if (budget_) ValueOf(budget_->CheckAllowsAnother());
       own_rule_.emplace(own_rule);
       if (schema_ != nullptr &&
           (schema_ == schema || std::ranges::equal(schema_->tensors(), schema->tensors()))) {
@@ -146,28 +151,40 @@ class Aggregator {
                           pipeline().WarningsFor(*schema, buffers));
   }
 
+  // Returns the fields of fedagg.Privacy, or nothing without differential privacy.
+  std::optional<std::tuple<double, double, double, double>> DescribePrivacy() {
+    const GilRelease unlocked;
+    const std::lock_guard lock(mutex_);
+    if (!budget_) return std::nullopt;
+    return std::tuple(budget_->Epsilon(), budget_->delta(), budget_->noise().noise_multiplier,
+                      runner_->privacy()->clip());
+  }
+
   // Returns the state as plain values, which Restore takes.
   nb::tuple Save() {
     SavedState saved;
     Layout layout;
     std::vector<bool> buffers;
+    uint64_t releases = 0;
     {
       const GilRelease unlocked;
       const std::lock_guard lock(mutex_);
       saved = SavedState::Of(*runner_);
       if (schema_ != nullptr) layout = ToLayout(*schema_);
       buffers = buffers_;
+      if (budget_) releases = budget_->releases();
     }
     nb::list tensors;
     for (const std::string& bytes : saved.tensors)
       tensors.append(nb::bytes(bytes.data(), bytes.size()));
-    return nb::make_tuple(saved.rounds, saved.blocks, tensors, layout, buffers);
+    return nb::make_tuple(saved.rounds, saved.blocks, tensors, layout, buffers, releases);
   }
 
   // Call it before any other thread has this object.
   void Restore(uint64_t rounds, decltype(SavedState::blocks) blocks,
                const std::vector<nb::bytes>& tensors, const Layout& layout,
-               std::vector<bool> buffers) {
+               std::vector<bool> buffers, uint64_t releases) {
+    while (budget_ && budget_->releases() < releases) budget_->Charge();
     if (rounds == 0) return;
     if (buffers.size() != layout.size()) throw std::invalid_argument("the saved state is damaged");
     SavedState saved{rounds, std::move(blocks)};
@@ -178,9 +195,12 @@ class Aggregator {
   }
 
  private:
-  // Throws what a user's rule raised.
+  // Throws what a user's rule raised. A round that drew noise is charged even if it fails. It is
+  // charged once, because the caller sees only its last draw.
   Result<FilteredResult> Aggregate(const RawRound& round, const RoundMemory& memory) {
+    const uint64_t earlier_draws = budget_ ? runner_->privacy()->releases() : 0;
     Result<FilteredResult> result = AggregateFinite(*runner_, round, memory.out());
+    if (budget_ && runner_->privacy()->releases() > earlier_draws) budget_->Charge();
     std::exchange(own_rule_, std::nullopt)->Rethrow();
     return result;
   }
@@ -223,6 +243,7 @@ class Aggregator {
   std::unique_ptr<Backend> cpu_ = MakeCpuBackend();
   std::mutex mutex_;
   std::optional<PipelineRunner> runner_;  // Guarded by mutex_, except for its constant pipeline.
+  std::optional<PrivacyBudget> budget_;   // Guarded by mutex_.
   std::optional<int> gpu_;                // The GPU that `runner_` is on. Guarded by mutex_.
   std::optional<DirectRuleCaller> own_rule_;  // Set during a round. Guarded by mutex_.
   // The last round's schema, and the buffers that were recognised in it. Guarded by mutex_.
@@ -248,15 +269,17 @@ void BindAggregator(nb::module_& module) {
   nb::class_<Aggregator>(module, "Aggregator")
       .def(nb::init<std::string, bool, std::optional<size_t>, const Values&,
                     std::vector<std::string>, std::string, const Values&, BufferList, bool,
-                    const std::string&, std::string>(),
+                    const std::optional<PrivacyBudget::Arguments>&, const std::string&,
+                    std::string>(),
            nb::arg("rule"), nb::arg("is_own_rule"), nb::arg("byzantine").none(), nb::arg("options"),
            nb::arg("pre"), nb::arg("optimizer"), nb::arg("optimizer_options"),
-           nb::arg("buffers").none(), nb::arg("single_round"), nb::arg("backend"),
-           nb::arg("modules"))
+           nb::arg("buffers").none(), nb::arg("single_round"), nb::arg("privacy").none(),
+           nb::arg("backend"), nb::arg("modules"))
       .def_prop_ro("description", [](const Aggregator& self) { return self.pipeline().Describe(); })
       .def_prop_ro("warnings", [](const Aggregator& self) { return self.pipeline().warnings; })
       .def_prop_ro("least_updates",
                    [](const Aggregator& self) { return self.pipeline().MinUpdates(); })
+      .def_prop_ro("privacy", &Aggregator::DescribePrivacy)
       .def("run", &Aggregator::Run, nb::arg("tensor_names"), nb::arg("updates"), nb::arg("names"),
            nb::arg("weights"), nb::arg("reference").none(), nb::arg("are_steps"), nb::arg("out"),
            nb::arg("explain"), nb::arg("gpu").none(), nb::arg("own_rule").none())

@@ -55,11 +55,12 @@ class ProgressObserver final : public RunObserver {
   }
 
   void OnAttempt(const RoundRecord& record) override {
-    queue_.Notify("on_attempt", [done = record.round - (record.failure ? 1 : 0),
-                                 line = ProgressLine(record, rounds_),
-                                 figures = FormatFigures(record.evaluation, record.server)] {
-      return nb::make_tuple(done, line, figures);
-    });
+    queue_.Notify(
+        "on_attempt",
+        [done = record.round - (record.failure ? 1 : 0), line = ProgressLine(record, rounds_),
+         figures = FormatPrivacy(record) + FormatFigures(record.evaluation, record.server)] {
+          return nb::make_tuple(done, line, figures);
+        });
   }
 
   void OnModel(const GlobalModel& /*model*/, const std::vector<bool>& buffers) override {

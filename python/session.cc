@@ -22,8 +22,9 @@ nb::tuple ToCall(Request request) {
   }
   const nb::tuple model = ToPython(*std::move(request.model));
   if (request.kind == kOnModel) {
-    return nb::make_tuple("on_model",
-                          nb::make_tuple(model, request.info.round, request.info.is_final));
+    return nb::make_tuple(
+        "on_model",
+        nb::make_tuple(model, request.info.round, request.info.is_final, request.info.record_hash));
   }
   return nb::make_tuple(request.kind == kFit ? "fit" : "evaluate",
                         nb::make_tuple(model, ToPython(request.config)));
@@ -124,6 +125,8 @@ void BindSession(nb::module_& module) {
       .def_rw("s3", &ClientOptions::s3)
       .def_rw("s3_ca", &ClientOptions::s3_ca)
       .def_rw("share_errors", &ClientOptions::share_errors)
+      .def_rw("secure_aggregation", &ClientOptions::secure_aggregation)
+      .def_rw("min_cohort", &ClientOptions::min_cohort)
       .def_rw("connect_timeout", &ClientOptions::connect_timeout)
       .def_rw("reconnect_timeout", &ClientOptions::reconnect_timeout);
   nb::class_<Session>(module, "Session")

@@ -11,6 +11,7 @@ from fedagg._errors import RunFailedError
 from fedagg._hooks import ClientInfo
 from fedagg._host import Run
 from fedagg._partition import partition
+from fedagg._privacy import Privacy
 from fedagg._rule import Updates
 from fedagg._serve import serve
 from fedagg._simulation.fleet import Device
@@ -23,6 +24,7 @@ __all__ = [
     "Device",
     "GlobalModel",
     "Outcome",
+    "Privacy",
     "Run",
     "RunFailedError",
     "TurnedAwayError",

@@ -32,6 +32,8 @@ class GlobalModel:
     """The round that produced the model, or 0 for the initial model."""
     is_final: bool
     """True for the final model of a completed run."""
+    record_hash: str = ""
+    """With the final model: the last hash of the run's audit log, for `fedagg verify --hash`."""
 
 
 def unwrap(client: Any, node_config: dict[str, Any] | None = None) -> Any:
@@ -153,12 +155,14 @@ class Adapter:
         loss, examples, metrics = _unpack_result(self._client.evaluate(parameters, config), "loss")
         return float(loss), examples, metrics
 
-    def on_model(self, received: Received, round: int, is_final: bool) -> bool | str:
+    def on_model(
+        self, received: Received, round: int, is_final: bool, record_hash: str
+    ) -> bool | str:
         def on_model(_: Adapter) -> bool:
             if self._on_model is not None:
                 arrays = self._translator.by_name(*decode_model(received))
                 parameters = arrays if self._named else list(arrays.values())
-                self._on_model(GlobalModel(parameters, list(arrays), round, is_final))
+                self._on_model(GlobalModel(parameters, list(arrays), round, is_final, record_hash))
             return True
 
         return on_model(self) if is_final else catch_errors(on_model)(self)

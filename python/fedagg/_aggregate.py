@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Literal, TypeVar
 
-from fedagg import _arguments, _native
+from fedagg import _arguments, _native, _privacy
 from fedagg._arguments import Option
 from fedagg._client_only import require_full_package
 from fedagg._layout import Layout, first_gpu, split
+from fedagg._privacy import Privacy
 from fedagg._rule import Rule, apply_rule
 
 Model = TypeVar("Model")
@@ -50,6 +51,11 @@ class Aggregator:
     The arguments are those of `fedagg.aggregate`, plus `optimizer` and `optimizer_options`.
     `optimizer` is none, fedavgm, fedadam, fedyogi or fedadagrad.
 
+    `dp_clip`, `dp_noise`, `dp_epsilon`, `dp_delta` and `rounds` give differential privacy, as the
+    server's flags do. The sum is then divided by `min_clients`, which says that every client that
+    is there takes part. Or it is divided by `clients_per_round`, which says that one client can
+    take another's place, and doubles the sensitivity. Only an outcome's `model` has noise.
+
     Threads may share an Aggregator. Their calls run one at a time. An Aggregator can be pickled,
     with its state.
     """
@@ -68,7 +74,20 @@ class Aggregator:
         optimizer_options: Mapping[str, Option] | None = None,
         buffers: str | Sequence[str | int] | None = None,
         backend: str = "auto",
+        dp_clip: float | Literal["adaptive"] | None = None,
+        dp_noise: float | None = None,
+        dp_epsilon: float | None = None,
+        dp_delta: float | None = None,
+        rounds: int | None = None,
+        min_clients: int | None = None,
+        clients_per_round: int | None = None,
     ) -> None:
+        dp = {
+            "dp_clip": dp_clip,
+            "dp_noise": dp_noise,
+            "dp_epsilon": dp_epsilon,
+            "dp_delta": dp_delta,
+        }
         self._own_rule = rule if callable(rule) else None
         self._settings: dict[str, Any] = {
             "rule": _arguments.name_of(rule) if callable(rule) else _arguments.name("rule", rule),
@@ -80,6 +99,7 @@ class Aggregator:
             "optimizer_options": _arguments.options("optimizer_options", optimizer_options),
             "buffers": None if buffers is None else _arguments.names("buffers", buffers),
             "single_round": self._single_round,
+            "privacy": _privacy.native_arguments(dp, rounds, min_clients, clients_per_round),
             "backend": _arguments.name("backend", backend),
         }
         self._native = self._make_native()
@@ -91,7 +111,10 @@ class Aggregator:
 
     def _make_native(self) -> "_native.Aggregator":
         require_full_package("aggregation")
-        return _native.Aggregator(**self._settings, modules=os.path.dirname(_native.__file__))
+        try:
+            return _native.Aggregator(**self._settings, modules=os.path.dirname(_native.__file__))
+        except ValueError as error:
+            raise ValueError(_privacy.with_keywords(str(error))) from None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_native": self._native.save()}
@@ -114,6 +137,12 @@ class Aggregator:
         """The minimum number of usable updates that a round needs."""
         return self._native.least_updates
 
+    @property
+    def privacy(self) -> Privacy | None:
+        """What the rounds so far have spent, or None without differential privacy."""
+        figures = self._native.privacy
+        return None if figures is None else Privacy(*figures)
+
     def aggregate(
         self,
         updates: Iterable[Model],
@@ -125,8 +154,8 @@ class Aggregator:
     ) -> Outcome[Model]:
         """Runs one round.
 
-        After an error the state is unchanged, with one exception: momentum that is large enough to
-        overflow the model by itself is set to zero.
+        After an error the state is unchanged, with two exceptions. Momentum that is large enough to
+        overflow the model by itself is set to zero. And a round that drew noise has spent privacy.
 
         Args:
             updates: As for `fedagg.aggregate`.

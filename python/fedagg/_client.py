@@ -27,6 +27,8 @@ def start_client(
     name: str | None = None,
     named: bool = False,
     share_errors: bool = False,
+    secure_aggregation: bool = False,
+    min_cohort: int | None = None,
     ca: str | os.PathLike[str] | None = None,
     tls: bool = False,
     certificate: str | os.PathLike[str] | None = None,
@@ -55,6 +57,9 @@ def start_client(
             property, or a name that the server chooses.
         named: Models arrive as dicts of arrays, not as lists.
         share_errors: Also sends an exception's text to the server. The text may quote your data.
+        secure_aggregation: Refuses to train unless the server has secure aggregation. Without
+            this, the client still takes part in it.
+        min_cohort: The same, and the client never helps to unmask a sum of fewer clients.
         ca: Uses TLS, and trusts the certificate authority in this file.
         tls: Uses TLS. Without `ca`, the system's certificate authorities are trusted.
         certificate: The path of this client's certificate.
@@ -79,12 +84,19 @@ def start_client(
     """
     from fedagg import _federation  # Imported on first use, because it loads gRPC.
 
-    if not isinstance(share_errors, bool):  # The string "false" would count as true.
-        raise ValueError(f"share_errors must be True or False, not {share_errors!r}")
+    for argument, value in {
+        "share_errors": share_errors,
+        "secure_aggregation": secure_aggregation,
+    }.items():
+        if not isinstance(value, bool):  # The string "false" would count as true.
+            raise ValueError(f"{argument} must be True or False, not {value!r}")
     adapter = adapt(client, on_model, named, share_errors)
     options = _federation.Options()
     options.server, options.name = _text("server", server), _text("name", name or "")
     options.tls, options.insecure, options.share_errors = tls, insecure, share_errors
+    options.secure_aggregation = secure_aggregation
+    if min_cohort is not None:
+        options.min_cohort = _arguments.count("min_cohort", min_cohort, least=2)
     options.ca, options.certificate, options.key = ca or "", certificate or "", key or ""
     token = token or os.environ.get("FEDAGG_TOKEN") or adapter.token_in_properties()
     options.token = _text("token", token)

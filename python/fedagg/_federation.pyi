@@ -26,6 +26,8 @@ class Options:
     s3: str
     s3_ca: str | PathLike[str]
     share_errors: bool
+    secure_aggregation: bool
+    min_cohort: int
     connect_timeout: float
     reconnect_timeout: float
 

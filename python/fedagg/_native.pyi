@@ -1,6 +1,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from fedagg._privacy import NativeArguments
 from fedagg._rule import NativeUpdates
 
 VERSION: str
@@ -51,6 +52,7 @@ class Aggregator:
         optimizer_options: dict[str, bool | int | float | str],
         buffers: Sequence[str] | None,
         single_round: bool,
+        privacy: NativeArguments | None,
         backend: str,
         modules: str,
     ) -> None: ...
@@ -60,6 +62,8 @@ class Aggregator:
     def warnings(self) -> list[str]: ...
     @property
     def least_updates(self) -> int: ...
+    @property
+    def privacy(self) -> tuple[float, float, float, float] | None: ...
     def run(
         self,
         tensor_names: Sequence[str],

@@ -11,7 +11,7 @@ from typing import Any
 MAX_FIGURES = 200
 MAX_CLIENT_FIGURES = 10
 MAX_NAME_LENGTH = 100  # Two names and a prefix must fit into MLflow's 250 characters.
-RESERVED_PREFIXES = ("seconds.", "clients/", "spread/")
+RESERVED_PREFIXES = ("seconds.", "privacy.", "clients/", "spread/")
 
 _log = logging.getLogger("fedagg.track")
 
@@ -88,6 +88,7 @@ class FigureChooser:
             | _evaluation_figures(record)
         )
         figures = {safe_name(name): means[name] for name in self._figures.admit(means)}
+        figures |= _with_prefix("privacy.", record.get("privacy", {}))
         return figures | _with_prefix("seconds.", record["seconds"]) | self._of_clients(record)
 
     def _of_clients(self, record: Mapping[str, Any]) -> dict[str, float]:

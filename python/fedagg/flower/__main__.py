@@ -25,6 +25,7 @@ _SWITCHES = {
     "tls": "Use TLS, and trust the system's certificate authorities",
     "insecure": "Allow a token, a broker or a store without TLS on another machine",
     "share_errors": "Send the server an exception's text, and not only its type",
+    "secure_aggregation": "Refuse to train unless the server has secure aggregation",
 }
 
 
@@ -65,6 +66,8 @@ def _parser() -> argparse.ArgumentParser:
         parser.add_argument(f"--{name.replace('_', '-')}", help=text)
     for name, text in _SWITCHES.items():
         parser.add_argument(f"--{name.replace('_', '-')}", action="store_true", help=text)
+    text = "The same, and never help to unmask a sum of fewer clients"
+    parser.add_argument("--min-cohort", type=int, metavar="N", help=text)
     for name, when in (("connect", "at the start [60]"), ("reconnect", "after a cut [3600]")):
         text = f"For how many seconds to dial {when}"
         parser.add_argument(f"--{name}-timeout", type=float, metavar="SECONDS", help=text)

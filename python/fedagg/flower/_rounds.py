@@ -90,6 +90,11 @@ def metrics_or_none(aggregate_metrics: Callable[[], Metrics]) -> Metrics | None:
 class RoundAggregator:
     def __init__(self, arguments: dict[str, Any]) -> None:
         """Removes the Aggregator's arguments from `arguments`, and leaves the rest for Flower."""
+        if any(key.startswith("dp_") for key in arguments):
+            raise ValueError(
+                "a strategy cannot give differential privacy, because Flower's loop also publishes "
+                "the clients' metrics: use fedagg.serve or fedagg.simulate"
+            )
         self._robust = arguments.get("rule", "fedavg") != "fedavg" or bool(arguments.get("pre"))
         own_keys = arguments.keys() & inspect.signature(Aggregator).parameters.keys()
         self.arguments = {key: arguments.pop(key) for key in own_keys}
