@@ -49,7 +49,7 @@ target_compile_definitions(unit_tests PRIVATE
 add_dependencies(unit_tests outdated_module stand_in_driver)
 
 add_executable(swarm support/swarm.cc)
-target_link_libraries(swarm PRIVATE fedagg::client)
+target_link_libraries(swarm PRIVATE fedagg::client fedagg::native_protocol)
 
 # This target is only for clang-tidy. The tests of the examples build the file as a separate
 # project.
@@ -70,6 +70,11 @@ fedagg_test(thread_tests SUITE unit
   LIBRARIES fedagg::auth fedagg::cluster fedagg::simulation)
 target_compile_definitions(thread_tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 
+fedagg_test(privacy_tests SUITE privacy
+  SOURCES privacy/accountant_test.cc privacy/noise_test.cc privacy/participant_test.cc
+          privacy/secure_round_test.cc
+  LIBRARIES fedagg::cluster)
+
 fedagg_test(disk_tests SUITE faults SOURCES faults/disk_test.cc LIBRARIES fedagg::cluster)
 target_link_options(disk_tests PRIVATE
   LINKER:--wrap=write,--wrap=fsync,--wrap=rename,--wrap=sendfile,--wrap=ioctl)
@@ -77,7 +82,8 @@ target_link_options(disk_tests PRIVATE
 # One suite, for every back end.
 add_library(conformance OBJECT
   conformance/definitions.cc conformance/devices.cc conformance/geometry.cc
-  conformance/primitives.cc conformance/rules.cc conformance/segments.cc conformance/state.cc)
+  conformance/primitives.cc conformance/privacy.cc conformance/rules.cc conformance/segments.cc
+  conformance/state.cc)
 target_link_libraries(conformance PUBLIC fedagg::test_support)
 
 fedagg_test(conformance_tests SUITE unit

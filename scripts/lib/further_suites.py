@@ -30,6 +30,7 @@ PARSERS = (
 SUITES = (
     Suite("faults", 3, "core/io server/store server/runtime bench/faults tests/faults"),
     Suite("mqtt", 10, "*mqtt* core/net server/config server/transport/native client/sdk"),
+    Suite("privacy", 8, "*priva* *secure* core/crypto server/store"),
     Suite("browser", 3, "server/status server/http tests/browser"),
     Suite("proxy", 2, "server/transport/grpc client/sdk tests/proxy"),
     Suite("cuda12", 3, "cuda"),

@@ -5,7 +5,8 @@
 fuzz() {
   local seconds=$1 corpora=$FEDAGG_CACHE/fuzz target log
   shift
-  (($# > 0)) || set -- checkpoint configuration envelope fleet flower_app npy patch safetensors wire
+  (($# > 0)) ||
+    set -- audit checkpoint configuration envelope fleet flower_app npy patch safetensors secure wire
   install_packages "${FUZZ_PACKAGES[@]}"
   build fuzz fuzzers && python3 "$ROOT/tests/fuzz/seeds.py" "$corpora" || return
   for target in "$@"; do

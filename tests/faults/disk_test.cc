@@ -9,6 +9,8 @@
 #include <regex>
 #include <set>
 
+#include "server/store/disclosure_files.h"
+#include "server/store/verify.h"
 #include "tests/cluster/cluster.h"
 #include "tests/support/matchers.h"
 
@@ -148,6 +150,7 @@ TEST_P(Faults, LoseNoAnnouncedRoundAndLeadToTheSameBytes) {
     for (const char* name : {"model.safetensors", "best.safetensors"}) {
       EXPECT_EQ(Contents(cluster.path() / name), Contents(without_faults.path() / name)) << name;
     }
+    EXPECT_THAT(VerifyRunFolder(cluster.path()), IsOk());
     const std::string records = cluster.Records();
     for (uint64_t round = 1; round <= kRounds; ++round) {
       const std::regex good(fmt::format(R"("round":{},"attempt":\d,"status":"ok")", round));
@@ -159,6 +162,43 @@ TEST_P(Faults, LoseNoAnnouncedRoundAndLeadToTheSameBytes) {
   using testing::Pair;
   EXPECT_THAT(failed_calls, testing::ElementsAre(Pair("fsync", Gt(40)), Pair("rename", Gt(20)),
                                                  Pair("sendfile", Gt(5)), Pair("write", Gt(20))));
+}
+
+// A model counts as released once a client has it, or once it is in any file.
+TEST_P(Faults, ReleaseNoModelBeforeTheLedgerHasIt) {
+  size_t calls = 0;
+  for (; !HasFailure(); ++calls) {
+    Cluster cluster;
+    cluster.plan = {.rounds = 2, .shutdown_timeout = std::chrono::milliseconds(200)};
+    Site& site = cluster.Add(1);
+    const auto releases = [&] { return ReadDisclosures(cluster.path(), 0)->releases; };
+    site.after_fit = [&](int64_t round, Model&) {
+      const std::lock_guard lock(disk.mutex);
+      EXPECT_GE(releases(), round - 1);
+      if (!disk.failed_call.empty()) return;
+      EXPECT_FALSE(disk.unsynced.contains(InodeOf(cluster.path() / kLedgerFile)));
+    };
+    disk.calls_left = calls;
+    disk.stays_broken = GetParam();
+    disk.failed_call.clear();
+    disk.unsynced.clear();
+    cluster.configure = [&](ServerConfig& config) {
+      config.privacy = {.clip = 1, .noise_multiplier = 1};
+      config.initial_parameters = *Seal(*site.Parameters());
+    };
+    const Status first = cluster.Serve();
+    disk.calls_left.reset();
+    if (disk.failed_call.empty()) break;
+    SCOPED_TRACE(fmt::format("call {}, {}", calls, disk.failed_call));
+    ASSERT_THAT(first, FailsWith("No space left on device"));
+    for (uint64_t round = 1; round <= 2; ++round) {
+      EXPECT_TRUE(releases() >= round || !Exists(CheckpointModelPath(cluster.path(), round)));
+    }
+    ASSERT_THAT(cluster.Serve(), IsOk());
+    EXPECT_GE(releases(), 2);
+    EXPECT_THAT(VerifyRunFolder(cluster.path()), IsOk());
+  }
+  EXPECT_GT(calls, 50);
 }
 
 }  // namespace

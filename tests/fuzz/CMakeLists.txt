@@ -11,7 +11,8 @@ fedagg_library(parsers
 
 # They link only with Clang, in the fuzz preset; other builds know them for the sake of lint.
 add_custom_target(fuzzers)
-foreach(name checkpoint configuration envelope fleet flower_app npy patch safetensors wire)
+foreach(name audit checkpoint configuration envelope fleet flower_app npy patch safetensors secure
+             wire)
   add_executable(fuzz_${name} ${name}.cc)
   target_link_libraries(fuzz_${name} PRIVATE fedagg::parsers)
   target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)

@@ -3,6 +3,7 @@
 import ctypes
 import io
 import json
+import re
 import subprocess
 import sys
 import zipfile
@@ -29,7 +30,7 @@ def saved(write, *arrays):
 
 
 def native(kind, *texts):
-    command = ["protoc", f"--encode=fedagg.v1.{kind}Message", "proto/native/federation.proto"]
+    command = ["protoc", f"--encode=fedagg.v1.{kind}", "proto/native/federation.proto"]
     messages = [subprocess.check_output(command, input=text.encode(), cwd=ROOT) for text in texts]
     return b"".join(bytes([len(message)]) + message for message in messages)
 
@@ -55,14 +56,18 @@ def wire():
         yield bytes([kind]) + message.SerializeToString()
         answer = f'answer {{examples: 1 values {{key: "x" value {{number: 1}}}} {TENSORS}}}'
         fetch = ["fetch {offset: 4}", "heartbeat {received: 8}"]
-        yield bytes([4 + kind]) + native("Client", *fetch, answer, *CHUNKS)
+        yield bytes([4 + kind]) + native("ClientMessage", *fetch, answer, *CHUNKS)
     task = f"task {{id: 1 kind: FIT model {{round: 1 {TENSORS}}}}}"
     upload = ["heartbeat {}", "fetch {task: 1}", "credit {task: 1 until: 9}", "receipt {task: 1}"]
-    yield b"\x08" + native("Server", "welcome {}", task, *CHUNKS, *upload, "task {kind: FINISH}")
+    yield b"\x08" + native(
+        "ServerMessage", "welcome {}", task, *CHUNKS, *upload, "task {kind: FINISH}"
+    )
+    unmask = "task {id: 1 kind: SECURE secure {unmask {survivors: [0, 1]}}}"
+    yield b"\x08" + native("ServerMessage", "welcome {}", unmask)
 
     patch = f'chunk {{task: 1 data: "{"a" * 42}"}}'
     answer = 'answer {is_patch: true tensors {dtype: "U8" shape: [42]}}'
-    yield b"\x06" + native("Client", "fetch {patch: 1}", answer, patch)
+    yield b"\x06" + native("ClientMessage", "fetch {patch: 1}", answer, patch)
     # The checksum is that of the two chunks, so the second task finds a base for its patch.
     checksum = xxh3(b"a" * 8, xxh3(b"a" * 24, 0))
     model = f"{TENSORS} compression {{codec: INT4 codings: [STEP, WHOLE] REST}}"
@@ -71,7 +76,7 @@ def wire():
         "REST", f"patches {{size: 42 has_steps: true base_checksum: {checksum}}}"
     )
     tasks = [f"task {{id: 1 kind: FIT model {{{text}}}}}" for text in (first, f"round: 1 {second}")]
-    yield b"\x08" + native("Server", "welcome {}", tasks[0], *CHUNKS, tasks[1], patch)
+    yield b"\x08" + native("ServerMessage", "welcome {}", tasks[0], *CHUNKS, tasks[1], patch)
 
 
 def objects(records):
@@ -108,7 +113,33 @@ def flower_app():
     yield json.loads(manifest.read_text())["flower_app"]["plan"].encode()
 
 
+def secure():
+    """Each request is valid for member 0 of two, but the shares are for nobody."""
+    keys = f'keys {{channel: "{"a" * 32}" mask: "{"b" * 32}"}}'
+    requests = [
+        "fit {summed: [true, true]}",
+        f'share {{size: 2 ranges: "\\1\\1" total_weight: 2 neighbours {{member: 1 {keys}}}}}',
+        f'mask {{parcels {{member: 1 data: "{"c" * 112}"}}}}',
+        "unmask {survivors: [0, 1]}",
+    ]
+    yield native("SecureRequest", *requests)
+    yield native("SecureRequest", "fit {summed: [true, false] clip: 0.5}", *requests[1:])
+    offer = f'offer {{{keys} seed_hash: "{"0" * 64}" ranges: "ab" process: "{"p" * 16}"}}'
+    shares = [f'parcels {{parcels {{member: 1 data: "{"c" * size}"}}}}' for size in (112, 48)]
+    for request, reply in zip([*requests[:2], requests[3]], [offer, *shares], strict=True):
+        yield native("SecureRequest", request) + native("SecureReply", reply)
+
+
+def audit():
+    folder = FIXTURES / "private-v1"
+    log = (folder / "audit.jsonl").read_bytes()
+    yield re.sub(rb',"previous".*', b"", log)
+    for name in ("audit.jsonl", "privacy.jsonl", "unmasked.jsonl"):
+        yield from (folder / name).read_bytes().splitlines()
+
+
 SEEDS = {
+    "audit": audit(),
     "checkpoint": [
         *(path.read_bytes() for path in FIXTURES.glob("checkpoint-v*/checkpoints/*.json")),
         *(FIXTURES / "run-v1/rounds.jsonl").read_bytes().splitlines(),
@@ -146,6 +177,7 @@ SEEDS = {
     ],
     "patch": [bytes([kind, 9, 0, 60, 1, 60]) for kind in range(16)],
     "safetensors": [save({"a": MODEL[0], "b": MODEL[1]}, {"fedagg.order": '["b", "a"]'})],
+    "secure": secure(),
     "wire": wire(),
 }
 

@@ -7,6 +7,7 @@ import itertools
 import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +20,11 @@ import fedagg
 
 CLIENTS = 4
 ROUNDS = 3
+PRIVATE = {
+    "dp_clip": 100,
+    "dp_noise": 1e-4,
+    "initial_model": {"w": np.zeros((20, 30)), "b": np.ones(4)},
+}
 KEYWORDS = {
     "a robust rule": {"rule": "median"},
     "--optimizer": {"optimizer": "fedavgm"},
@@ -35,8 +41,22 @@ KEYWORDS = {
     "--refresh-properties": {"refresh_properties": 1},
     "--wait-for-commands": {"wait_for_commands": True},
     "--flower-app": {"flower_app": "app"},
+    "--dp-clip": PRIVATE,
+    "--dp-sample-rate": PRIVATE | {"dp_sample_rate": 0.999999},
+    "--secure-bucket": {"secure_bucket": 2, "clients_per_round": CLIENTS},
+    "--secure-aggregation": {"secure_aggregation": True},
     "--mqtt": {"mqtt": "mqtt://127.0.0.1:1"},
     "a simulation": {},
+}
+BOUNDED_RULE = {"rule": "trimmed-mean", "byzantine": 1}
+THREE_BUCKETS = {"secure_bucket": 2, "min_clients": 6, "clients_per_round": 6}
+# These pairs work only with some rules, or with more clients.
+ADJUSTED = {
+    ("a robust rule", "--dp-clip"): BOUNDED_RULE,
+    ("a robust rule", "--dp-sample-rate"): BOUNDED_RULE
+    | {"clients_per_round": 4, "max_clients": 4},
+    ("a robust rule", "--secure-bucket"): THREE_BUCKETS,
+    ("a robust rule", "--secure-aggregation"): THREE_BUCKETS,
 }
 MANUAL = (ROOT / "docs/combinations.md").read_text().replace("`", "")
 FEATURES = re.search(r"The features are: (.*)\.", MANUAL)[1].split(", ")
@@ -78,9 +98,10 @@ def _with_an_app_and_keys(tmp_path, monkeypatch):
 
 def run_with(pair, brokered=None):
     keywords = {"rounds": ROUNDS, "min_clients": CLIENTS, "clients_per_round": 3, "out": "run"}
-    keywords |= KEYWORDS[pair[0]] | KEYWORDS[pair[1]]
+    keywords |= KEYWORDS[pair[0]] | KEYWORDS[pair[1]] | ADJUSTED.get(pair, {})
+    clients = keywords["min_clients"]
     if "a simulation" in pair:
-        return fedagg.simulate(lambda _: Site(), CLIENTS, progress=False, **keywords)
+        return fedagg.simulate(lambda _: Site(), clients, progress=False, **keywords)
     route = {}
     if brokered:
         route = {"server": brokered.broker.url, "run_id": brokered.run_id}
@@ -101,12 +122,12 @@ def run_with(pair, brokered=None):
             assert command("ctl", step, "run").returncode == 0
 
     def start(address):
-        work.extend(threads.submit(join, address, index) for index in range(CLIENTS))
+        work.extend(threads.submit(join, address, index) for index in range(clients))
         if "--wait-for-commands" in pair:
             work.append(threads.submit(steer))
 
     work = []
-    with ThreadPoolExecutor(CLIENTS + 1) as threads:
+    with ThreadPoolExecutor(clients + 1) as threads:
         run = fedagg.serve(listen="127.0.0.1:0", join_timeout=60, on_listen=start, **keywords)
     assert [done.exception() for done in work] == [None] * len(work)
     return run
@@ -124,7 +145,10 @@ def test_an_allowed_pair_trains(pair, request):
     assert (run.model["b"].tolist() == [1] * 4) == ("--frozen" in pair)
     last = run.rounds[-1]
     assert ("staleness" in last) == ("--concurrency" in pair)
-    assert {"codec" in fit for fit in last["fit"]["clients"].values()} == {"--compress" in pair}
+    assert ("privacy" in last) == any(name.startswith("--dp") for name in pair)
+    codecs = {"codec" in fit for fit in last["fit"]["clients"].values()}
+    assert codecs == (set() if "--dp-sample-rate" in pair else {"--compress" in pair})
+    assert Path("run/unmasked.jsonl").exists() == any(name.startswith("--secure") for name in pair)
 
 
 def can_be_written(pair):
