@@ -1,4 +1,4 @@
-"""The demo's model in NumPy, and a client that trains it on Fashion-MNIST.
+"""A model like the demo's in NumPy, and a client that trains it on Fashion-MNIST.
 
 The model is a perceptron with 784 inputs, 128 hidden units and 10 outputs.
 """
