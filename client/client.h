@@ -111,7 +111,7 @@ struct ClientOptions {
   //
   // An exception is logged. It also fails a `fedagg ctl sync`. An exception for the final model
   // makes RunClient fail.
-  std::function<void(const Model&, ModelInfo)> on_model;
+  std::function<void(const Model&, const ModelInfo&)> on_model;
 
   // Called between tasks, ten times a second. If it returns false, the client leaves at once.
   std::function<bool()> keep_going;

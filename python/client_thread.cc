@@ -53,7 +53,7 @@ class ClientThread::ProxyClient final : public Client {
       return !closed_;
     };
     if (wants_models) {
-      options.on_model = [this](const Model& model, ModelInfo info) {
+      options.on_model = [this](const Model& model, const ModelInfo& info) {
         ValueOf<std::runtime_error>(DeliverModel(model, info));
       };
     }
@@ -89,7 +89,7 @@ class ClientThread::ProxyClient final : public Client {
   }
 
  private:
-  Result<Response> DeliverModel(const Model& model, ModelInfo info) {
+  Result<Response> DeliverModel(const Model& model, const ModelInfo& info) {
     Model copy = FEDAGG_TRY(model.Copy());
     return PostAndWait({Request::Kind::kOnModel, std::move(copy), {}, info});
   }

@@ -20,6 +20,7 @@
 #include "server/runtime/evaluate_command.h"
 #include "server/runtime/runtime.h"
 #include "server/store/memory_store.h"
+#include "server/store/verify.h"
 
 namespace fedagg {
 namespace {
@@ -129,7 +130,7 @@ class ServerImpl final : public Server {
     setup_->aggregation.backends = FEDAGG_TRY(hooks_.open_backends(config_.backend));
     if (needs_cpu_) setup_->aggregation.backends.why = "auto takes the CPU for a repeatable run";
     LogSetup(*setup_);
-    LogPrivacy(config_);
+    LogPrivacy(config_, resumed_after_.value_or(0));
     if (config_.flower.app && !config_.flower.supernodes) {
       LogInfo("SuperNodes cannot join, because there is no --supernodes");
     }
@@ -210,6 +211,9 @@ class ServerImpl final : public Server {
     FEDAGG_TRY(CheckSourceOfFirstModel(config_, initial.model != nullptr || checkpoint));
     config_.plan.seed = FEDAGG_TRY(BeginOrResume(config_, initial, *folder, checkpoint));
     if (planner_ != nullptr) folder->SetPlan({}, planner_->record());
+    if (config_.plan.privacy || config_.plan.secure) {
+      FEDAGG_TRY(VerifyDisclosures(folder->path()).In("what this run has revealed is unknown"));
+    }
     config_.plan.earlier = FEDAGG_TRY(folder->LoadDisclosures());
     if (checkpoint && folder->IsFinished()) {
       reached_limit_ = ReachedLimit(config_.plan, checkpoint->manifest.run_state);

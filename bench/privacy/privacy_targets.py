@@ -1,4 +1,4 @@
-"""Times differential privacy and secure aggregation against Flower's. Exits 1 on a missed target."""
+"""Times differential privacy and secure aggregation against Flower's. Exits 1 below a target."""
 
 import logging
 import sys
@@ -93,7 +93,8 @@ def compare_secure_aggregation() -> bool:
         flower = flower_secure_round.server_seconds(CLIENTS, DROPOUTS, VALUES, shares, threshold)
         ratios.append(flower / ours)
         print(
-            f"  Flower, {threshold:2} of {shares:3} shares     {flower:6.2f} s, {ratios[-1]:.1f} times as much",
+            f"  Flower, {threshold:2} of {shares:3} shares     {flower:6.2f} s,",
+            f"{ratios[-1]:.1f} times as much",
             flush=True,
         )
     print(f"  The target is {TARGET} times, with the same shares.")

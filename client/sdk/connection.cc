@@ -33,6 +33,7 @@ Connection::Connection(const ClientOptions& options, Dialer dial)
   hello_.mutable_hello()->set_named(options.named);
   hello_.mutable_hello()->set_compresses(true);
   hello_.mutable_hello()->set_masks(true);
+  hello_.mutable_hello()->set_min_cohort(options.min_cohort);
   dial_thread_ = std::jthread([this] { DialLoop(); });
 }
 

@@ -6,14 +6,13 @@ namespace fedagg::sdk {
 
 SecureSession::SecureSession(const ClientOptions& options)
     : demands_it_(options.secure_aggregation || options.min_cohort > 0),
-      min_cohort_(options.min_cohort),
-      process_(crypto::RandomBytes(native::kProcessBytes)) {}
+      min_cohort_(options.min_cohort) {}
 
 // Most clients answer a request for parameters with their model as it is, which after a fit is the
-// update.
+// update. And a client that has restarted may have loaded its own trained model.
 Status SecureSession::Admit(const Job& job) {
-  if (job.key.kind == v1::Task::PARAMETERS && has_hidden_training_) {
-    return Fail("it has trained under secure aggregation, so it does not show its parameters");
+  if (job.key.kind == v1::Task::PARAMETERS && (demands_it_ || has_hidden_training_)) {
+    return Fail("under secure aggregation it does not show its parameters");
   }
   if (job.key.kind != v1::Task::FIT) return {};
   participant_.reset();
@@ -35,7 +34,7 @@ Status SecureSession::HideUpdate(const Job& job, Outcome& outcome) {
     outcome.answer.clear_values();
   }
   participant_.emplace(std::move(step), outcome.answer.examples(), min_cohort_);
-  *outcome.answer.mutable_secure() = native::ToProto(participant_->MakeOffer(process_));
+  *outcome.answer.mutable_secure() = native::ToProto(participant_->MakeOffer());
   return {};
 }
 

@@ -27,7 +27,6 @@ class SecureSession {
  private:
   const bool demands_it_;
   const size_t min_cohort_;
-  const std::string process_;
   bool has_hidden_training_ = false;
   std::optional<secure::Participant> participant_;  // Of the last fit.
 };

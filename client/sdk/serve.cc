@@ -67,8 +67,6 @@ void ReplaceWithPatch(const Job& job, Outcome& outcome) {
   const TensorViews trained = TensorViews::Of(*outcome.model);
   Result<Model> patch = EncodePatch(*job.format, *job.model, trained, Rounding::kUnbiased);
   if (!patch.ok()) return;
-  outcome.answer.set_warning(
-      native::ToText(DescribeChangeOfFrozen(*job.format, *job.model, trained)));
   outcome.model = std::make_shared<Model>(*std::move(patch));
   outcome.answer.set_is_patch(true);
   outcome.answer.set_base_checksum(ModelChecksums::Of(*job.model, *job.format).all);
@@ -89,6 +87,10 @@ Result<Outcome> RunJob(const Job& job, Client& client) {
     Model start = job.format || job.secure ? FEDAGG_TRY(job.model->Copy()) : std::move(*job.model);
     FitResult result = FEDAGG_TRY(client.Fit(std::move(start), job.key.config));
     outcome.model = std::make_shared<Model>(std::move(result.model));
+    if (job.format) {
+      answer.set_warning(native::ToText(
+          DescribeChangeOfFrozen(*job.format, *job.model, TensorViews::Of(*outcome.model))));
+    }
     if (job.format && !job.secure) ReplaceWithPatch(job, outcome);
     answer.set_examples(result.examples);
     values = std::move(result.metrics);

@@ -279,6 +279,7 @@ Status Updates::WriteOrderedMean(std::span<const size_t> chosen, Window window) 
 
 Status Updates::VisitSumOfSteps(double divisor, const UnroundedVisitor& visit) const {
   std::vector<ArrayType> arrays;
+  arrays.reserve(parts_.size());
   for (const Part& part : parts_) arrays.push_back({part.dtype, part.columns});
   const Mix step = Blend(StepsFrom(reference(), vectors_), std::vector(count(), 1 / divisor));
   std::vector<std::vector<const std::byte*>> rows(step.size());

@@ -18,10 +18,10 @@ double PrivacyLoss::Epsilon(double delta) const {
   return worst.Epsilon(delta);
 }
 
-double PrivacyLoss::EpsilonAfter(const Release& next, double delta) const {
+double PrivacyLoss::EpsilonAfter(const Release& next, double delta, uint64_t count) const {
   Accountant worst = of_every_client_;
   worst.AddUnsampled(largest_precision_);
-  worst.Add(next.mechanism());
+  if (count > 0) worst.Add(next.mechanism(), count);
   return worst.Epsilon(delta);
 }
 

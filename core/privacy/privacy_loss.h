@@ -32,8 +32,8 @@ class PrivacyLoss {
   // The epsilon of the client that has lost the most.
   double Epsilon(double delta) const;
 
-  // The same, if that client were also in `next`.
-  double EpsilonAfter(const Release& next, double delta) const;
+  // The same, if that client were also in `count` releases like `next`.
+  double EpsilonAfter(const Release& next, double delta, uint64_t count = 1) const;
 
  private:
   Accountant of_every_client_;

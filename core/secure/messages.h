@@ -26,6 +26,12 @@ struct FitTerms {
   std::optional<double> clip;  // With differential privacy, the longest step.
 };
 
+// What a server knows of a client that can mask its steps, from when it joins.
+struct ClientTerms {
+  size_t min_cohort = 0;
+  std::string process;  // The same for every connection of one client process.
+};
+
 struct PublicKeys {
   bool operator==(const PublicKeys&) const = default;
 
@@ -37,7 +43,6 @@ struct Offer {
   PublicKeys keys;
   std::string seed_hash;  // Of the seed of the client's own mask, to check that seed's recovery.
   Ranges ranges;
-  std::string process;  // Random bytes that are the same in every offer of one client process.
 };
 
 // What all members of a group must agree on. Otherwise their masks do not cancel.
@@ -50,6 +55,7 @@ struct GroupTerms {
   uint32_t size = 0;
   Ranges ranges;
   std::optional<double> max_weight;
+  // Each member's step is scaled by its share of this. It is at least the sum of their weights.
   double total_weight = 0;
 };
 

@@ -16,15 +16,14 @@ Participant::Participant(Step step, int64_t examples, size_t min_cohort)
       examples_(examples),
       min_cohort_(std::max<size_t>(min_cohort, kMinGroupSize)) {}
 
-Offer Participant::MakeOffer(std::string process) const {
+Offer Participant::MakeOffer() const {
   return {.keys = {crypto::PublicKeyOf(channel_key_), crypto::PublicKeyOf(mask_key_)},
           .seed_hash = crypto::Sha256(seed_),
-          .ranges = step_->ranges(),
-          .process = std::move(process)};
+          .ranges = step_->ranges()};
 }
 
 // The stage stays kDone unless the caller succeeds, and sets the next stage.
-Status Participant::Leave(Stage expected) {
+Status Participant::EndStage(Stage expected) {
   if (std::exchange(stage_, Stage::kDone) == expected) return {};
   return Fail("the request is out of turn, or was answered already");
 }
@@ -45,8 +44,8 @@ Status Participant::CheckGroup(const ShareRequest& request) const {
     return Fail("the group's ranges would cut off its step");
   }
   const double weight = terms.WeightOf(examples_);
-  if (!(weight > 0 && weight <= terms.total_weight)) return Fail("its weight is not in the total");
-  return {};
+  if (weight > 0 && weight <= terms.total_weight) return {};
+  return Fail("its weight is not in the total");
 }
 
 Result<std::string> Participant::ChannelKey(Member from, Member to) const {
@@ -58,7 +57,7 @@ Result<std::string> Participant::ChannelKey(Member from, Member to) const {
 }
 
 Result<Parcels> Participant::Share(const ShareRequest& request) {
-  FEDAGG_TRY(Leave(Stage::kOffered));
+  FEDAGG_TRY(EndStage(Stage::kOffered));
   FEDAGG_TRY(CheckGroup(request));
   group_ = request;
   const Graph graph(group_.terms.size);
@@ -80,7 +79,7 @@ Result<Parcels> Participant::Share(const ShareRequest& request) {
 // A neighbour whose shares do not decrypt still gets its mask. Otherwise one member could make the
 // others leave, and the rest of its shares may be enough.
 Result<Model> Participant::Mask(const MaskRequest& request) {
-  FEDAGG_TRY(Leave(Stage::kShared));
+  FEDAGG_TRY(EndStage(Stage::kShared));
   const Step step = *std::exchange(step_, std::nullopt);
   const GroupTerms& terms = group_.terms;
   const std::string context = ContextOf(HashOf(step.base()), step.terms(), terms);
@@ -99,6 +98,8 @@ Result<Model> Participant::Mask(const MaskRequest& request) {
   if (held_.size() < Graph(terms.size).threshold()) {
     return Fail("too few of its neighbours gave it their shares");
   }
+  // On a ring, a member cannot know how many others have shared.
+  if (group_.neighbours.size() + 1 == terms.size) FEDAGG_TRY(CheckCohort(held_.size()));
   Model masked = FEDAGG_TRY(step.Encode(terms, terms.WeightOf(examples_) / terms.total_weight));
   ApplyMasks(masks, masked.values<uint32_t>(0));
   stage_ = Stage::kMasked;
@@ -106,7 +107,7 @@ Result<Model> Participant::Mask(const MaskRequest& request) {
 }
 
 Result<Parcels> Participant::Unmask(const UnmaskRequest& request) {
-  FEDAGG_TRY(Leave(Stage::kMasked));
+  FEDAGG_TRY(EndStage(Stage::kMasked));
   const std::set<Member>& survivors = request.survivors;
   FEDAGG_TRY(CheckCohort(survivors.size()));
   if (!survivors.contains(group_.member) || *survivors.rbegin() >= group_.terms.size) {

@@ -20,7 +20,7 @@ class Participant {
   // The client refuses to help unmask a sum of fewer than `min_cohort` steps.
   Participant(Step step, int64_t examples, size_t min_cohort);
 
-  Offer MakeOffer(std::string process) const;
+  Offer MakeOffer() const;
 
   Result<Parcels> Share(const ShareRequest& request);
   Result<Model> Mask(const MaskRequest& request);
@@ -34,7 +34,7 @@ class Participant {
     std::string of_key;
   };
 
-  Status Leave(Stage expected);
+  Status EndStage(Stage expected);
   Status CheckGroup(const ShareRequest& request) const;
   Status CheckCohort(size_t members) const;
   Result<std::string> ChannelKey(Member from, Member to) const;

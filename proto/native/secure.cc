@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "core/base/overloaded.h"
+#include "core/crypto/hash.h"
 #include "core/crypto/key_agreement.h"
 #include "core/secure/participant.h"
 
@@ -74,11 +75,9 @@ Result<secure::Request> ShareRequestIn(const v1::SecureRequest::Share& share) {
 Result<secure::Reply> OfferIn(const v1::SecureReply::Offer& sent, const secure::FitTerms& terms) {
   secure::Offer offer{.keys = {sent.keys().channel(), sent.keys().mask()},
                       .seed_hash = sent.seed_hash(),
-                      .ranges = {sent.ranges().begin(), sent.ranges().end()},
-                      .process = sent.process()};
+                      .ranges = {sent.ranges().begin(), sent.ranges().end()}};
   if (std::ssize(offer.ranges) != std::ranges::count(terms.summed, true) ||
-      offer.seed_hash.size() != kHashDigits || offer.process.size() != kProcessBytes ||
-      !crypto::IsUsablePublicKey(offer.keys.channel) ||
+      offer.seed_hash.size() != kHashDigits || !crypto::IsUsablePublicKey(offer.keys.channel) ||
       !crypto::IsUsablePublicKey(offer.keys.mask)) {
     return Fail("its answer has no usable keys for secure aggregation");
   }
@@ -86,6 +85,12 @@ Result<secure::Reply> OfferIn(const v1::SecureReply::Offer& sent, const secure::
 }
 
 }  // namespace
+
+// Whoever knows a session's id may resume that session, so only its hash is kept.
+std::optional<secure::ClientTerms> ClientTermsIn(const v1::Hello& hello) {
+  if (!hello.masks()) return std::nullopt;
+  return secure::ClientTerms{hello.min_cohort(), crypto::Sha256(hello.session()).substr(0, 32)};
+}
 
 v1::SecureRequest ToProto(const secure::Request& request) {
   v1::SecureRequest out;
@@ -111,7 +116,6 @@ v1::SecureReply ToProto(const secure::Reply& reply) {
     Fill(offer->keys, *sent.mutable_keys());
     sent.set_seed_hash(offer->seed_hash);
     sent.mutable_ranges()->assign(offer->ranges.begin(), offer->ranges.end());
-    sent.set_process(offer->process);
   } else {
     Fill(std::get<secure::Parcels>(reply), *out.mutable_parcels());
   }

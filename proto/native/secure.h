@@ -7,7 +7,8 @@
 // Converts the messages of secure aggregation to and from the native protocol's.
 namespace fedagg::native {
 
-inline constexpr size_t kProcessBytes = 16;
+// Returns nothing if the client cannot mask its steps.
+std::optional<secure::ClientTerms> ClientTermsIn(const v1::Hello& hello);
 
 v1::SecureRequest ToProto(const secure::Request& request);
 v1::SecureReply ToProto(const secure::Reply& reply);

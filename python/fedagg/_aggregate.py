@@ -226,6 +226,7 @@ class Aggregator:
         messages += [
             f"update {labels[index]} is left out: {why}" for index, why in rejected.items()
         ]
+        messages += _privacy.warnings_for(self._settings["privacy"], len(models))
         self._order = layout.order
         return Outcome(finish(), kept or None, scored or None, rejected), messages
 

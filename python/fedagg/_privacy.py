@@ -47,3 +47,9 @@ def native_arguments(
 def with_keywords(message: str) -> str:
     """Replaces the server's flags in a message with an Aggregator's keywords."""
     return re.sub(r"--(dp-\w+|rounds)", lambda flag: flag[1].replace("-", "_"), message)
+
+
+def warnings_for(arguments: NativeArguments | None, updates: int) -> list[str]:
+    if arguments is None or updates <= 1.5 * (divisor := arguments[2]):
+        return []
+    return [f"the sum of {updates} steps is divided by {divisor}, so it is longer than their mean"]

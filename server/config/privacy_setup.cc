@@ -56,6 +56,11 @@ Status SettlePrivacy(ServerConfig& config) {
   const PrivacySettings& settings = config.privacy;
   if (!settings.is_on()) return {};
   RunPlan& plan = config.plan;
+  if (plan.selection.policy() != Policy::kRandom) {
+    return Fail(
+        "--rank-by makes the strongest clients train, but differential privacy needs random "
+        "cohorts: give --select random");
+  }
   const bool can_replace =
       !settings.sample_rate && plan.clients_per_round.value_or(SIZE_MAX) < MostClients(plan);
   plan.privacy = FEDAGG_TRY(PrivacyTerms::Settle(settings, plan.rounds, can_replace));
@@ -84,7 +89,7 @@ Status CheckRuleUnderPrivacy(const RunPlan& plan, const Pipeline& pipeline) {
   if (MostUpdates(plan) > cohort) {
     return Fail(
         "with differential privacy, {} needs rounds of at most {} updates: give --max-clients {}, "
-        "or --clients-per-round without --dp-sample-rate and --fair-share",
+        "or --clients-per-round without --dp-sample-rate",
         pipeline.Describe(), cohort, cohort);
   }
   return {};
@@ -96,6 +101,7 @@ Status SettleSecureAggregation(ServerConfig& config, const Pipeline& pipeline) {
   FEDAGG_TRY(CheckRuleUnderMasks(config, pipeline));
   const std::optional<size_t> bucket = config.secure_bucket;
   plan.secure = {bucket, pipeline.MinUpdates(), plan.weight_cap};
+  if (plan.privacy) plan.secure->fixed_total_weight = MostUpdates(plan);
   plan.rule_minimum = pipeline.MinUpdates() * bucket.value_or(secure::kMinGroupSize);
   plan.rule += bucket ? fmt::format(" in buckets of {}", *bucket) : " with secure aggregation";
   if (plan.rule_minimum > MostUpdates(plan)) {
@@ -105,6 +111,10 @@ Status SettleSecureAggregation(ServerConfig& config, const Pipeline& pipeline) {
   if (!bucket && MostUpdates(plan) > secure::kMaxGroupSize) {
     return Fail("a secure sum has a limit of {} clients: give --clients-per-round",
                 secure::kMaxGroupSize);
+  }
+  if (bucket.value_or(plan.clients_per_round.value_or(plan.min_clients)) <= 2) {
+    LogWarning(
+        "a secure sum may have only two clients, and then each can work out the other's step");
   }
   if (plan.rule_minimum > plan.min_clients && !plan.asks_for_plan) {
     LogWarning("{} needs {} clients, so round 1 will wait for more than the --min-clients",
@@ -120,17 +130,17 @@ Status CheckSourceOfFirstModel(const ServerConfig& config, bool has_model) {
       "trained on that client's data");
 }
 
-void LogPrivacy(const ServerConfig& config) {
+void LogPrivacy(const ServerConfig& config, uint64_t rounds_done) {
   const RunPlan& plan = config.plan;
   if (!plan.privacy) return;
   const PrivacyTerms& terms = *plan.privacy;
-  Accountant whole_run;
-  whole_run.Add(terms.release.mechanism(), plan.rounds);
+  const uint64_t rounds_left = plan.rounds - std::min(plan.rounds, rounds_done);
   LogInfo(
-      "differential privacy with a noise multiplier of {:.4g}, and a sum that is divided by {}: {} "
-      "cost an epsilon of at most {}, at a delta of {}",
+      "differential privacy with a noise multiplier of {:.4g}, and a sum that is divided by {}: "
+      "after {}, epsilon is at most {}, at a delta of {}",
       terms.release.noise_multiplier, config.pipeline.privacy->cohort,
-      Pluralize(plan.rounds, "round"), FormatEpsilon(whole_run.Epsilon(terms.delta) - 1e-9),
+      Pluralize(plan.rounds, "round"),
+      FormatEpsilon(plan.earlier.loss.EpsilonAfter(terms.release, terms.delta, rounds_left)),
       terms.delta);
   if (terms.release.sensitivity > 1) {
     LogInfo(

@@ -20,6 +20,6 @@ Status SettleSecureAggregation(ServerConfig& config, const Pipeline& pipeline);
 Status CheckSourceOfFirstModel(const ServerConfig& config, bool has_model);
 
 // Logs what the run's rounds will cost. Call it once the plan has its earlier disclosures.
-void LogPrivacy(const ServerConfig& config);
+void LogPrivacy(const ServerConfig& config, uint64_t rounds_done);
 
 }  // namespace fedagg

@@ -4,6 +4,7 @@
 
 #include "core/tensor/digest.h"
 #include "core/text/units.h"
+#include "server/config/recorded_flags.h"
 
 namespace fedagg {
 
@@ -112,8 +113,7 @@ Settings SettingsOf(const ServerConfig& config, const Model* initial_model) {
 Settings DescribeRun(const ServerConfig& config, Settings of_checkpoint) {
   const RunPlan& plan = config.plan;
   const RunPlan defaults;
-  if (config.privacy.epsilon)
-    of_checkpoint[kBudgetSetting] = fmt::to_string(*config.privacy.epsilon);
+  of_checkpoint[kBudgetSetting] = ToCanonicalString(config.privacy.epsilon);
   of_checkpoint.insert(config.other_settings.begin(), config.other_settings.end());
   of_checkpoint.merge(SettingsOfCohorts(plan, config.compression));
   of_checkpoint.merge(Settings{
@@ -127,7 +127,7 @@ Settings DescribeRun(const ServerConfig& config, Settings of_checkpoint) {
       {"min-delta", UnlessDefault(plan.monitored.min_delta, defaults.monitored.min_delta)},
       {"round-timeout",
        plan.round_timeout == defaults.round_timeout ? "" : FormatDuration(plan.round_timeout)}});
-  return WithoutEmpty(std::move(of_checkpoint));
+  return WithoutSecrets(WithoutEmpty(std::move(of_checkpoint)));
 }
 
 }  // namespace fedagg

@@ -36,6 +36,7 @@ Connection* Admission::OnJoined(const event::Joined& joined) {
   Connection& connection = clients_.Add(joined.connection, joined.peer);
   connection.proven_name = joined.name;
   connection.credential = joined.credential;
+  connection.masking = joined.masking.value_or(secure::ClientTerms());
   return &connection;
 }
 

@@ -32,6 +32,7 @@ struct Connection {
   std::string name;
   std::string proven_name;  // The name in event::Joined.
   std::string credential;   // Likewise.
+  secure::ClientTerms masking;
 
   // The task stays here after its deadline. A client gets no new task until it has answered.
   std::optional<OpenTask> task;

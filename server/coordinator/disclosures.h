@@ -23,7 +23,7 @@ struct LedgerEntry {
 // Otherwise the difference between two sums could be one client's step.
 struct Unmasking {
   uint64_t round = 0;
-  uint64_t attempt = 0;  // The attempt whose cohort the groups come from.
+  uint64_t attempt = 0;
   // A client is its name. An unnamed client is known by its process, since its name may change.
   std::vector<std::vector<std::string>> groups;
 };

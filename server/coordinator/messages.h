@@ -98,7 +98,8 @@ struct Joined {
   // The name that the client has proved. If it is not empty, it overrides the name in the client's
   // properties.
   std::string name;
-  std::string credential;  // With which it proved that name. It may be empty.
+  std::string credential;                      // With which it proved that name. It may be empty.
+  std::optional<secure::ClientTerms> masking;  // Set if it can take part in secure aggregation.
 };
 
 struct Left {

@@ -51,6 +51,9 @@ struct SecurePlan {
   std::optional<size_t> bucket;      // Without it, the whole cohort makes one sum.
   size_t min_groups = 1;             // The rule needs at least this many sums.
   std::optional<double> max_weight;  // See secure::GroupTerms.
+  // Set for differential privacy. If the scale followed a group's size, one client would change how
+  // every other client's step is rounded, and so could move the sum by more than the clip.
+  std::optional<double> fixed_total_weight;
 };
 
 // The settings of a run that the coordinator needs. docs/serve.md describes each field under its

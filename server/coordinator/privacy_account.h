@@ -33,6 +33,7 @@ class PrivacyAccount {
   Disclosures disclosures_;
   double epsilon_ = 0;
   bool is_exhausted_ = false;
+  bool warned_of_divisor_ = false;
 };
 
 }  // namespace fedagg

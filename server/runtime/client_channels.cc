@@ -19,7 +19,7 @@ Error NeedsNames() {
 }  // namespace
 
 bool ClientChannels::Add(const event::Joined& joined, std::shared_ptr<ClientChannel> channel) {
-  Peer peer{std::move(channel), joined.peer};
+  Peer peer{std::move(channel), joined.peer, joined.masking.has_value()};
   if (suspended_) peer.channel->Suspend();
   if (CloseIfUnfit(peer)) return false;
   peers_[joined.connection] = std::move(peer);
@@ -84,7 +84,7 @@ void ClientChannels::SuspendAll() {
 // Returns whether it closed the channel.
 bool ClientChannels::CloseIfUnfit(const Peer& peer) const {
   Status fits = model().values != nullptr ? peer.channel->CheckFits(model().values) : Status();
-  if (needs_masks_ && !peer.channel->masks()) {
+  if (needs_masks_ && !peer.masks) {
     fits = Fail(
         "this run has secure aggregation, which needs a current fedagg SDK; fedagg.start_client "
         "runs a Flower client on it");

@@ -63,6 +63,7 @@ class ClientChannels {
   struct Peer {
     std::shared_ptr<ClientChannel> channel;
     std::string address;
+    bool masks;
     std::optional<SentTask> task;
     bool logged_no_compression = false;
   };

@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "server/config/recorded_flags.h"
-
 namespace fedagg {
 namespace {
 
@@ -38,7 +36,7 @@ void RunWriter::Replan(PlannedRun planned) {
   thread_.Post([this, planned = std::move(planned)]() mutable {
     aggregation_setup_.pipeline = std::move(planned.pipeline);
     store_->SetPlan(planned.fixed_settings, planned.app);
-    AbortOnError(store_->SavePlan(WithoutSecrets(planned.all_settings)));
+    AbortOnError(store_->SavePlan(planned.all_settings));
     const std::lock_guard lock(mutex_);
     metadata_.rule = planned.fixed_settings.at("rule");
     metadata_.rounds = planned.plan.rounds;

@@ -26,6 +26,14 @@ GlobalModel TakeFirstModel(RunSetup& setup) {
   return {setup.checkpoint->model, {manifest.run_state.round, manifest.model_digest}};
 }
 
+std::string DescribeMethod(const Pipeline& pipeline, const RunPlan& plan) {
+  const std::string method = pipeline.DescribeWithOptimizer();
+  if (!plan.secure) return method;
+  const std::optional<size_t> bucket = plan.secure->bucket;
+  return fmt::format("secure aggregation{}, then {}",
+                     bucket ? fmt::format(" with buckets of {}", *bucket) : "", method);
+}
+
 // A fit's examples and metrics have no noise. They are dropped before anything can use or show
 // them.
 void WithholdFigures(Answer& answer) {
@@ -48,7 +56,7 @@ Runtime::Runtime(RunSetup setup)
       clock_(*setup.clock),
       observers_(std::move(setup.observers)),
       plan_(setup.plan),
-      method_(setup.aggregation.pipeline.DescribeWithOptimizer()),
+      method_(DescribeMethod(setup.aggregation.pipeline, plan_)),
       settings_(setup.settings),
       coordinator_(plan_, clock_.Now(), SavedState(setup)),
       planner_(setup.planner),
@@ -218,7 +226,7 @@ SampledMetrics Runtime::Sample() const {
 ConnectionId Runtime::OnJoined(std::shared_ptr<ClientChannel> channel, PeerInfo peer) {
   const ConnectionId connection{++last_connection_};
   events_.Post({.event = event::Joined{connection, std::move(peer.address), std::move(peer.name),
-                                       std::move(peer.credential)},
+                                       std::move(peer.credential), std::move(peer.masking)},
                 .channel = std::move(channel)});
   return connection;
 }
@@ -300,7 +308,7 @@ void Runtime::Do(const effect::AdoptPlan& adopt) {
   {
     const std::lock_guard lock(mutex_);
     plan_ = planned->plan;
-    method_ = planned->pipeline.DescribeWithOptimizer();
+    method_ = DescribeMethod(planned->pipeline, planned->plan);
     settings_ = planned->all_settings;
   }
   writer_.Replan(*std::move(planned));

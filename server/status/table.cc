@@ -65,14 +65,19 @@ std::string Heading(const Parsed& status) {
   return text + '\n';
 }
 
+// Only a round with a secret cohort succeeds with no client in its record.
+std::string Updates(const Parsed& attempt) {
+  if (attempt.at("status") == "ok" && attempt.at("selected") == 0) return "secret";
+  return fmt::format("{}/{}", CountOf(attempt.at("accepted")), CountOf(attempt.at("selected")));
+}
+
 std::string Attempts(const Parsed::array_t& attempts) {
   if (attempts.empty()) return {};
   std::vector<Row> rows = {
       {"ROUND", "UPDATES", "WAIT", "FIT", "AGGREGATE", "SAVE", "EVALUATE", ""}};
   for (const Parsed& attempt : std::span(attempts).last(std::min(attempts.size(), kMaxAttempts))) {
-    Row& row = rows.emplace_back(Row{
-        fmt::to_string(CountOf(attempt.at("round"))),
-        fmt::format("{}/{}", CountOf(attempt.at("accepted")), CountOf(attempt.at("selected")))});
+    Row& row =
+        rows.emplace_back(Row{fmt::to_string(CountOf(attempt.at("round"))), Updates(attempt)});
     for (const char* phase : {"wait", "fit", "aggregate", "save", "evaluate"}) {
       row.push_back(Time(attempt.at("seconds").at(phase)));
     }

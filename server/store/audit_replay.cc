@@ -33,6 +33,8 @@ Status AuditReplay::Add(AuditEntry entry) {
 Status AuditReplay::Rewind(const AuditEntry& start) {
   models.erase(start.round ? models.upper_bound(*start.round) : models.begin(), models.end());
   for (const std::string file : kAuditedFiles) {
+    // The file had `earlier` lines before the log began, and the log has `announced` more. This
+    // start has `found` lines in all, so `kept` of the announced lines are still there.
     std::vector<std::string>& announced = lines[file];
     const uint64_t earlier = first.lines[file];
     const uint64_t found = start.lines.contains(file) ? start.lines.at(file) : 0;

@@ -7,7 +7,7 @@
 namespace fedagg {
 namespace json {
 
-void Fields(auto& io, MaybeConst<LedgerEntry> auto& entry) {
+static void Fields(auto& io, MaybeConst<LedgerEntry> auto& entry) {
   io.Field("round", entry.release.round);
   io.Field("noise_multiplier", entry.release.noise_multiplier);
   io.Field("sensitivity", entry.release.sensitivity);
@@ -17,7 +17,7 @@ void Fields(auto& io, MaybeConst<LedgerEntry> auto& entry) {
   io.Field("delta", entry.delta);
 }
 
-void Fields(auto& io, MaybeConst<Unmasking> auto& unmasking) {
+static void Fields(auto& io, MaybeConst<Unmasking> auto& unmasking) {
   io.Field("round", unmasking.round);
   io.Field("attempt", unmasking.attempt);
   io.Field("groups", unmasking.groups);

@@ -28,7 +28,8 @@ class Verifier {
     for (const char* file : kAuditedFiles) FEDAGG_TRY(CheckLines(file));
     FEDAGG_TRY(CheckUndoneLines());
     FEDAGG_TRY(CheckLogIsWhole(last_hash));
-    FEDAGG_TRY(CheckNumberedModels());
+    for (const fs::path& file : ListNumberedModels(folder_)) FEDAGG_TRY(CheckNumberedModel(file));
+    if (!manifest_) verified_.remarks.emplace_back("the folder has no checkpoint");
     FEDAGG_TRY(CheckCopiesOfModels());
     if (const uint64_t earlier = log_.first.lines[kRoundsFile]; earlier > 0) {
       verified_.remarks.push_back(fmt::format(
@@ -42,6 +43,12 @@ class Verifier {
     verified_.starts = log_.starts;
     verified_.last_hash = log_.last.hash;
     return verified_;
+  }
+
+  Status CheckDisclosures() {
+    FEDAGG_TRY(ReadLog());
+    FEDAGG_TRY(CheckLines(kLedgerFile));
+    return CheckLines(kUnmaskedFile);
   }
 
  private:
@@ -94,12 +101,15 @@ class Verifier {
     return {};
   }
 
-  Status CheckUndoneLines() const {
+  Status CheckUndoneLines() {
     std::set<std::string> found;
     FEDAGG_TRY(ForEachLine(PathOf(kUndoneFile), [&](std::string_view line) {
       found.insert(HashOfLine(line));
       return Status();
     }));
+    if (found.size() > log_.undone.size()) {
+      verified_.remarks.push_back(fmt::format("the log does not cover all of {}", kUndoneFile));
+    }
     if (std::ranges::all_of(log_.undone, [&](const auto& hash) { return found.contains(hash); })) {
       return {};
     }
@@ -138,26 +148,33 @@ class Verifier {
     return Fail("{} is not the model that was written", PathOf(file));
   }
 
-  // A model is recorded only after its evaluation, so a crash leaves one that is newer than the
-  // log. And a model whose manifest was never written is not a part of the run.
-  Status CheckNumberedModels() {
-    for (const fs::path& file : ListNumberedModels(folder_)) {
-      const std::string name = file.filename();
-      const uint64_t round = ParseNumber<uint64_t>(name.substr(0, name.find('.'))).value_or(0);
-      const bool is_checkpoint = file.parent_path() == kCheckpointsFolder;
-      const bool is_newer = is_checkpoint && log_.models.lower_bound(round) == log_.models.end();
-      if (is_newer && (!manifest_ || manifest_->run_state.round < round)) continue;
-      const std::string hash = FEDAGG_TRY(HashOfModel(file));
-      if (is_newer && !has_ended()) {
-        unrecorded_model_ = hash;
-        verified_.remarks.push_back(fmt::format("the model of round {} has no record yet", round));
-      } else if (is_checkpoint && log_.models.contains(round)) {
-        if (log_.models[round] != hash) return ChangedModel(file);
-      } else if (!log_.all_models.contains({round, hash}) && !IsEarlierFile(file, hash)) {
-        return ChangedModel(file);
-      }
+  // A model is recorded only after its evaluation, so a crash leaves a checkpoint that is newer
+  // than the log. If it has no manifest either, it was never committed.
+  Status CheckUnrecordedCheckpoint(const fs::path& file, uint64_t round) {
+    if (!manifest_ || manifest_->run_state.round < round) {
+      verified_.remarks.push_back(fmt::format("{} is not a part of the run", file.string()));
+      return {};
     }
+    if (has_ended()) return ChangedModel(file);
+    unrecorded_model_ = FEDAGG_TRY(HashOfModel(file));
+    verified_.remarks.push_back(fmt::format("the model of round {} has no record yet", round));
     return {};
+  }
+
+  // A checkpoint must be its round's latest model. A saved model may be of a round that was undone.
+  Status CheckNumberedModel(const fs::path& file) {
+    const std::string name = file.filename();
+    const uint64_t round = ParseNumber<uint64_t>(name.substr(0, name.find('.'))).value_or(0);
+    const bool is_checkpoint = file.parent_path() == kCheckpointsFolder;
+    if (is_checkpoint && log_.models.lower_bound(round) == log_.models.end()) {
+      return CheckUnrecordedCheckpoint(file, round);
+    }
+    const std::string hash = FEDAGG_TRY(HashOfModel(file));
+    const bool is_known =
+        is_checkpoint && log_.models.contains(round)
+            ? log_.models[round] == hash
+            : log_.all_models.contains({round, hash}) || IsEarlierFile(file, hash);
+    return is_known ? Status() : ChangedModel(file);
   }
 
   // Until the log has ended, a copy may still be of an older round.
@@ -180,8 +197,12 @@ class Verifier {
     if (manifest_ && !manifest_->model_file.second_name.empty()) {
       FEDAGG_TRY(CheckCopy(manifest_->model_file.second_name, newest));
     }
-    if (!Exists(PathOf(kBestModelFile))) return {};
-    return CheckCopy(kBestModelFile, FEDAGG_TRY(BestRound()));
+    const std::optional<uint64_t> best = FEDAGG_TRY(BestRound());
+    if (Exists(PathOf(kBestModelFile))) {
+      return has_ended() && !best ? ChangedModel(kBestModelFile) : CheckCopy(kBestModelFile, best);
+    }
+    if (best) verified_.remarks.push_back(fmt::format("{} is not there", kBestModelFile));
+    return {};
   }
 
   // This comes from the last record, because the log does not cover the manifests.
@@ -211,6 +232,18 @@ Result<Verified> VerifyRunFolder(const fs::path& folder,
   Result<Verified> verified = Verifier(folder).Run(last_hash);
   if (verified.ok() || !Exists(folder / kControlFile)) return verified;
   return Fail("{}; if a server is writing to this folder, try again", verified.error().message);
+}
+
+// A server that died within its first write has left no whole entry.
+Status VerifyDisclosures(const fs::path& folder) {
+  bool has_lines = false;
+  for (const char* file : {kAuditFile, kLedgerFile, kUnmaskedFile}) {
+    FEDAGG_TRY(ForEachLine(folder / file, [&](std::string_view) {
+      has_lines = true;
+      return Status();
+    }));
+  }
+  return has_lines ? Verifier(folder).CheckDisclosures() : Status();
 }
 
 }  // namespace fedagg

@@ -22,4 +22,7 @@ struct Verified {
 Result<Verified> VerifyRunFolder(const std::filesystem::path& folder,
                                  const std::optional<std::string>& last_hash = std::nullopt);
 
+// Checks only the privacy ledger and the unmasked groups. A folder that has no log yet passes.
+Status VerifyDisclosures(const std::filesystem::path& folder);
+
 }  // namespace fedagg

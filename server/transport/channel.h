@@ -57,9 +57,6 @@ class ClientChannel {
   // Whether the client can use a model's patches. If it cannot, it always gets the exact model.
   virtual bool compresses() const { return false; }
 
-  // Whether the client can take part in secure aggregation.
-  virtual bool masks() const { return false; }
-
   // Null if the protocol needs no encoding.
   virtual Encoder encoder() const { return nullptr; }
 
@@ -85,6 +82,8 @@ struct PeerInfo {
   std::string name;
 
   std::string credential;  // See Identity::credential.
+
+  std::optional<secure::ClientTerms> masking;  // Set if it can take part in secure aggregation.
 };
 
 enum class Direction { kSent, kReceived };

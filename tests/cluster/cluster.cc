@@ -65,7 +65,7 @@ void Cluster::StartSites() {
   for (char letter = 'a'; Site & site : sites_) {
     ClientOptions options{.name = {letter++},
                           .on_model =
-                              [&site](const Model&, ModelInfo info) {
+                              [&site](const Model&, const ModelInfo& info) {
                                 site.models_seen.push_back(info.round + (info.is_final ? 1000 : 0));
                               },
                           .keep_going = [this, &site] { return !leaving_ && !site.is_leaving; },

@@ -95,7 +95,7 @@ def test_a_run_gets_the_files_that_load_the_model_and_no_others(federation, tmp_
     # Until these two files exist, the folder may hold their temporary files.
     wait_for(lambda: all((server.path / name).exists() for name in ["run.json", "control.json"]))
     copied = {str(path.relative_to(server.path)) for path in server.path.rglob("*.*")}
-    assert copied - {"run.json", "control.json"} == {
+    assert copied - {"run.json", "control.json", "audit.jsonl"} == {
         "config.json",
         "tokenizer.json",
         "1_Pooling/config.json",

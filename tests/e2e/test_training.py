@@ -239,6 +239,6 @@ def test_hostile_text_stays_text_and_a_token_goes_nowhere(federation):
     assert {path.name for path in files} == {
         *("clients.json", "model.safetensors", "best.safetensors", "rounds.jsonl", "run.json"),
         *("000000.json", "000000.model.safetensors", "000001.json", "000001.model.safetensors"),
-        *("finished", "stderr", "stdout"),
+        *("audit.jsonl", "finished", "stderr", "stdout"),
     }
     assert not any(b"s3cret" in path.read_bytes() for path in files)

@@ -124,7 +124,7 @@ def secure():
     ]
     yield native("SecureRequest", *requests)
     yield native("SecureRequest", "fit {summed: [true, false] clip: 0.5}", *requests[1:])
-    offer = f'offer {{{keys} seed_hash: "{"0" * 64}" ranges: "ab" process: "{"p" * 16}"}}'
+    offer = f'offer {{{keys} seed_hash: "{"0" * 64}" ranges: "ab"}}'
     shares = [f'parcels {{parcels {{member: 1 data: "{"c" * size}"}}}}' for size in (112, 48)]
     for request, reply in zip([*requests[:2], requests[3]], [offer, *shares], strict=True):
         yield native("SecureRequest", request) + native("SecureReply", reply)

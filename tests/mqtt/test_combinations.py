@@ -65,8 +65,16 @@ REASONS = {
     for feature, others, reason in re.findall(r"^\| (.+) \| (.+) \| (.+) \|$", MANUAL, re.M)[1:]
     for other in others.split(", ")
 }
+IMPLIED = {"--dp-sample-rate": "--dp-clip", "--secure-bucket": "--secure-aggregation"}
+
+
+def reasons_against(pair):
+    features = {*pair, *(IMPLIED.get(feature, feature) for feature in pair)}
+    return [reason for conflict, reason in REASONS.items() if conflict <= features]
+
+
 PAIRS = list(itertools.combinations(FEATURES, 2))
-ALLOWED = [pair for pair in PAIRS if frozenset(pair) not in REASONS]
+ALLOWED = [pair for pair in PAIRS if not reasons_against(pair)]
 
 LARGER_MODEL = """
 def first_model():
@@ -161,6 +169,6 @@ def can_be_written(pair):
 )
 def test_any_other_pair_is_refused_with_its_reason(pair):
     with pytest.raises(
-        (ValueError, TypeError), match=f"{REASONS[frozenset(pair)]}|uses no network"
+        (ValueError, TypeError), match="|".join([*reasons_against(pair), "uses no network"])
     ):
         run_with(pair)

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from harness import Constant, exit_codes, fedagg, floats
+from harness import (
+    DEADLINE,
+    FEDAGG,
+    STEERED,
+    Constant,
+    exit_codes,
+    fedagg,
+    floats,
+    running,
+    wait_for,
+)
 
 SECURE = ["--secure-aggregation", "--evaluate-every=0"]
 
@@ -98,6 +108,32 @@ def test_a_python_client_can_make_demands(sites, start_from_zeros, flags, demand
     assert rejected["client"] == "wary"
     assert reason in rejected["reason"]
     assert server.model()[0] < 1
+
+
+def test_a_round_waits_for_a_site_that_the_others_demand(sites, start_from_zeros):
+    server = sites.serve(*SECURE, *STEERED, "--min-clients=3", *start_from_zeros(1))
+
+    def join(name):
+        return sites.native(server, Constant(name, [floats(3)]), name=name, min_cohort=3)
+
+    *_, last = (join(name) for name in "abc")
+    server.ctl("train", "--rounds=1")
+    last.kill()
+    server.wait_for_log("c left")
+    with running(FEDAGG, "ctl", "train", server.path, "--rounds=1") as command:
+        wait_for(lambda: "demands a sum of at least 3" in (server.state()["waiting_for"] or ""))
+        join("c")
+        assert command.wait(DEADLINE) == 0
+    assert [record["accepted"] for record in server.rounds()] == [["a", "b", "c"]] * 2
+
+
+def test_a_change_to_a_frozen_tensor_is_reported(federation):
+    server = federation.serve(*SECURE, "--rounds=1", "--frozen=1")
+    for name in "ab":
+        federation.native(server, Constant(name, [floats(3), floats(5)]), name=name)
+    assert server.wait() == 0
+    assert [tensor.tolist() for tensor in server.model()] == [[3], [0]]
+    assert "that tensor is frozen" in server.log()
 
 
 def test_a_client_of_flowers_protocol_is_turned_away(federation):

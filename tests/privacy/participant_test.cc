@@ -28,7 +28,7 @@ class Group {
     transcript.terms = {.size = size, .ranges = {0}, .total_weight = static_cast<double>(size)};
     for (Member i = 0; i < size; ++i) {
       Step step = *Step::Make(fit, i == 0 ? base_of_first : base, ModelOf({i + 1.0, -scale}));
-      const Offer offer = members.emplace_back(std::move(step), 1, min_cohort).MakeOffer("");
+      const Offer offer = members.emplace_back(std::move(step), 1, min_cohort).MakeOffer();
       transcript.terms.ranges[0] = std::max(transcript.terms.ranges[0], offer.ranges[0]);
       transcript.shared[i] = offer;
     }
@@ -163,6 +163,11 @@ TEST(SecureMember, RefusesASmallCohortAndAThinGraph) {
   group.Share();
   group.Mask(1);
   EXPECT_THAT(group.Unmask(), FailsWith("at least 7 clients, but this one has 6"));
+
+  Group wary(7, 1, 7);
+  wary.Share();
+  wary.mail[0].erase(6);
+  EXPECT_THAT(wary.members[0].Mask({wary.mail[0]}), FailsWith("at least 7"));
 
   Group modest(7);
   modest.Share();

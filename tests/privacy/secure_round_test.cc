@@ -153,8 +153,13 @@ TEST_F(SecureRun, TriesAgainWithoutUnmaskingIfTooManyLeave) {
 }
 
 TEST_F(SecureRun, AClientCanDemandIt) {
-  AddSites(3);
+  AddSites(4);
   cluster.site(1).demands_secure_aggregation = true;
+  cluster.site(1).interceptor.up = [](const v1::ClientMessage& message) {
+    EXPECT_EQ(message.answer().tensors_size(), 0);
+    return MessageAction::kDeliver;
+  };
+  cluster.pipeline.rule = "median";  // A robust rule asks three clients for their parameters.
   cluster.configure = [](ServerConfig&) {};
   ASSERT_THAT(cluster.Serve(), IsOk());
   EXPECT_EQ(cluster.site(1).fits, 0);
@@ -169,14 +174,54 @@ TEST_F(SecureRun, AClientStaysOutOfASumBelowItsLeastCohort) {
   EXPECT_THAT(cluster.Records(), HasSubstr("it demands a sum of at least 5 clients"));
 }
 
+TEST_P(AtEachStage, NoDropOutPutsAClientIntoASumBelowItsLeastCohort) {
+  cluster.plan.max_failed_rounds = 2;
+  AddSites(7);
+  cluster.site(5).min_cohort = 7;
+  LeaveAt(cluster.site(6), GetParam());
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  EXPECT_FLOAT_EQ(FirstWeight(), GetParam() == Stage::kUnmask ? 4 : 3);
+}
+
+TEST_F(SecureRun, ARepeatedRoundSelectsTheClientsOfItsSum) {
+  cluster.plan.clients_per_round = 3;
+  AddSites(3);
+  StopServerAt(cluster.site(0), Stage::kUnmask);
+  ASSERT_THAT(cluster.Serve(), FailsWith("stopped"));
+  AddSites(20);
+  ASSERT_THAT(cluster.Serve(), IsOk());
+  EXPECT_THAT(Records().back().selected, ElementsAre("a", "b", "c"));
+  EXPECT_FLOAT_EQ(FirstWeight(), 2);
+}
+
 TEST_F(SecureRun, WithDifferentialPrivacyTheClientsClipTheirOwnSteps) {
   privacy = {.clip = 2 * std::sqrt(19), .noise_multiplier = 1e-9};  // The length of site 2's step.
   AddSites(4);
   cluster.site(0).examples = 1000;
   LeaveAt(cluster.site(3), Stage::kMask);
   ASSERT_THAT(cluster.Serve(), IsOk());
-  EXPECT_FLOAT_EQ(FirstWeight(), (1 + 2 + 2) / 4.0);
+  EXPECT_NEAR(FirstWeight(), (1 + 2 + 2) / 4.0, 1e-4);
   EXPECT_THAT(cluster.FinalModel()->values<int64_t>(2), ElementsAre(0));
+}
+
+TEST(SecureAndPrivate, OneClientDoesNotChangeHowTheOthersRound) {
+  const auto sum_with = [](int idle_sites) {
+    Cluster cluster;
+    for (int i = 0; i < 3 + idle_sites; ++i) cluster.Add(i < 3 ? 1e-7F : 0);
+    cluster.configure = [&](ServerConfig& config) {
+      config.plan.rounds = 1;
+      config.secure_aggregation = true;
+      config.privacy = {.clip = 1, .noise_multiplier = 1e-12};
+      config.plan.max_clients = 10;
+      config.plan.clients_per_round = 10;
+      config.initial_parameters = *Seal(*cluster.site(0).Parameters());
+    };
+    EXPECT_THAT(cluster.Serve(), IsOk());
+    return 10 * cluster.FinalModel()->values<float>(0)[0];
+  };
+  const float sum = sum_with(0);
+  EXPECT_NEAR(sum, 3e-7, 3e-8);
+  EXPECT_NEAR(sum_with(1), sum, 2e-11);
 }
 
 TEST_F(SecureRun, WithDifferentialPrivacyTheSumGetsItsNoise) {

@@ -64,7 +64,7 @@ def accuracy_under_attack(federation, rule):
     with ExitStack() as stack:
         for i in range(30):
             command = [FEDAGG, "client", f"--server={server.address}", f"--name=n{i}"]
-            command += [f"--shard={i}/30", "--backend=cpu", "--min-cohort=3", f"--attacker={i < 2}"]
+            command += [f"--shard={i}/30", "--backend=cpu", f"--attacker={i < 2}"]
             stack.enter_context(running(*command, stderr=subprocess.DEVNULL))
         assert server.wait() == 0
     assert [len(record["accepted"]) for record in server.rounds()] == [30] * 10

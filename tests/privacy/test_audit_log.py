@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from harness import ROOT, STEERED, Constant, Federation, exit_codes, fedagg, floats, request
@@ -82,6 +83,18 @@ def test_a_line_that_is_removed_or_moved_is_found(folder, name):
         assert fedagg("verify", folder).returncode == 1
 
 
+def test_what_is_added_or_gone_is_refused_or_remarked_on(federation, folder):
+    (folder / "checkpoints/000099.model.safetensors").write_text("junk")
+    (folder / "rounds.undone.jsonl").write_text("junk\n")
+    (folder / "best.safetensors").unlink()
+    remarks = fedagg("verify", folder).stdout
+    assert all(name in remarks for name in ("000099", "rounds.undone", "best.safetensors"))
+    server = federation.serve("--rounds=1", "--evaluate-every=0")
+    assert federation.swarm(server, clients=2).wait() == server.wait() == 0
+    shutil.copy(server.path / "model.safetensors", server.path / "best.safetensors")
+    assert "best.safetensors is not the model" in fedagg("verify", server.path).stderr
+
+
 def test_the_first_changed_round_is_named(folder):
     text = (folder / "rounds.jsonl").read_text()
     (folder / "rounds.jsonl").write_text(re.sub(r'("round":[34],"attempt":)1', r"\g<1>2", text))
@@ -112,13 +125,18 @@ def test_each_start_has_its_whole_configuration_and_no_secret(federation, tmp_pa
         "--evaluate-command=KEY=hush-2 echo {}",
         "--evaluate-config=url=s3://u:hush-3@h/b?hush",
     ]
+    flags += ["--evaluate-config=db=pg://u:hush?4@h", "--fit-config=pin_token=54321"]
+    flags += ["--fit-config=max_tokens=512"]
     for rounds in (1, 2):
         server = federation.serve(*flags, f"--rounds={rounds}", out=tmp_path / "run")
         assert federation.swarm(server, clients=2).wait() == server.wait() == 0
-    assert "hush" not in (server.path / "audit.jsonl").read_text()
+    for file in filter(Path.is_file, server.path.rglob("*")):
+        assert not re.search(rb'hush|[="]54321[" ]', file.read_bytes()), file
     first, second = (entry for entry in entries(server.path) if entry["kind"] == "start")
     assert [start["configuration"]["rounds"] for start in (first, second)] == ["1", "2"]
     assert first["configuration"].items() >= {("round-timeout", "7m"), ("fit-config.lr", "0.5")}
+    assert first["configuration"]["fit-config.max_tokens"] == "512"
+    assert first["configuration"]["evaluate-config.url"] == "s3://h/b"
     recorded = {key.partition(".")[0] for key in first["configuration"] | first["defaults"]}
     every_flag = set(re.findall(r"^  --([\w-]+)", fedagg("serve", "--help").stdout, re.M))
     assert len(every_flag) > 50

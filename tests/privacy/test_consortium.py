@@ -28,14 +28,14 @@ def test_three_sites_go_through_both_features_and_an_audit(tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     certs, secure, *sites, calculate, private, verify = commands(free_port())
     assert fedagg(*certs).returncode == 0
+    script = re.search(r"```python\n(.*?)```", PAGE, re.S)[1]
+    subprocess.run([sys.executable, "-c", script], check=True)
     for file in (tmp_path / "certs/ca.pem", *tmp_path.glob("certs/clients/*")):
         shutil.copy(file, tmp_path)
 
     train(secure, sites)
     assert RunFolder(tmp_path / "run1").rounds()[-1]["metrics"]["accuracy"] > 0.83
 
-    script = re.search(r"```python\n(.*?)```", PAGE, re.S)[1]
-    subprocess.run([sys.executable, "-c", script], check=True)
     assert "noise multiplier 1.34" in fedagg(*calculate).stdout
     train([*private, "--evaluate-every=5"], sites)
     last = RunFolder(tmp_path / "run2").rounds()[-1]

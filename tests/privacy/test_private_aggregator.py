@@ -61,6 +61,11 @@ def test_the_budget_ends_the_rounds_and_a_pickle_keeps_what_is_spent(divisor, fa
         aggregator.aggregate(np.ones((2, 1)), reference="zero")
 
 
+def test_a_divisor_far_below_the_number_of_updates_is_warned_of():
+    with pytest.warns(fedagg.AggregationWarning, match="10 steps is divided by 2"):
+        fedagg.Aggregator(**QUIET, min_clients=2).aggregate(np.ones((10, 1)), reference="zero")
+
+
 def test_a_pickle_keeps_the_adaptive_clip():
     aggregator = fedagg.Aggregator(dp_clip="adaptive", dp_noise=0.1, min_clients=5)
     for _ in range(5):

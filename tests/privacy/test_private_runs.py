@@ -123,14 +123,18 @@ def test_no_kill_gives_budget_back(federation, start):
     assert server.rounds()[-1]["privacy"]["epsilon"] == epsilon_of(len(ledger(server)))
 
 
-@pytest.mark.parametrize("damage", ["remove", "shorten", "garble"])
+@pytest.mark.parametrize("damage", ["remove", "shorten", "garble", "edit", "go back"])
 def test_a_run_does_not_resume_with_a_damaged_ledger(federation, start, damage):
     run = finish(federation, *PRIVATE, start(), "--rounds=2")
     path = run.path / "privacy.jsonl"
     first, second = path.read_text().splitlines(keepends=True)
-    path.write_text({"garble": first[:-9] + "\n" + second}.get(damage, first))
-    if damage == "remove":
-        path.unlink()
+    edited = first.replace('"noise_multiplier":5', '"noise_multiplier":9')
+    path.write_text(
+        {"garble": first[:-9] + "\n" + second, "edit": edited + second}.get(damage, first)
+    )
+    gone = {"remove": "privacy.jsonl", "go back": "checkpoints/000002.*"}
+    for file in run.path.glob(gone.get(damage, "nothing")):
+        file.unlink()
     again = federation.serve(*PRIVATE, start(), "--rounds=3", out=run.path)
     assert again.wait() != 0
     assert "privacy.jsonl" in again.log()
@@ -151,6 +155,24 @@ def test_the_sensitivity_is_doubled_only_if_a_client_can_take_anothers_place(fed
     entered = [name for entry in ledger(run) for name in entry["clients"]]
     most = max(map(entered.count, entered))
     assert run.rounds()[-1]["privacy"]["epsilon"] == epsilon_of(most, "--replace")
+
+
+def test_a_client_that_takes_a_place_and_fails_is_charged(federation, start):
+    server = federation.serve(
+        *PRIVATE, start(), "--rounds=2", "--min-clients=3", "--clients-per-round=3"
+    )
+    federation.swarm(server, clients=2)
+    federation.swarm(server, first=2, fail="no")
+    assert server.wait() == 0
+    assert [entry["clients"] for entry in ledger(server)] == [["n0", "n1", "n2"]] * 2
+
+
+def test_a_divisor_far_below_the_cohort_is_warned_of(federation, start):
+    server = federation.serve(*PRIVATE, *STEERED, start())
+    federation.swarm(server, clients=4)
+    wait_for(lambda: server.log().count(" joined from ") == 4)
+    server.ctl("train", "--rounds=2")
+    server.wait_for_log("has 4 updates, but their sum is divided by 2")
 
 
 def test_a_sampled_cohort_is_secret(federation, start):
@@ -220,7 +242,9 @@ def test_the_adaptive_clip_survives_a_restart(federation, start):
         (["--select=oort"], "may depend on their private data"),
         (["--patience=3"], "the clients compute it without noise"),
         (["--maximize=accuracy"], "the clients compute it without noise"),
-        (["--dp-sample-rate=0.1", "--select=strongest"], "secret coins alone"),
+        (["--dp-sample-rate=0.1", "--deterministic"], "secret coins alone"),
+        (["--clients-per-round=2", "--fair-share=0.5"], "rounds that it is not in"),
+        (["--clients-per-round=2", "--rank-by=cpu_cores"], "give --select random"),
         (["--dp-clip=adaptive"], "needs more than 50 clients"),
         (["--dp-epsilon=0.1"], "one round with --dp-noise 5 costs"),
         (["--dp-noise=0"], "is not a number from"),

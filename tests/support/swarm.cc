@@ -118,7 +118,7 @@ class SyntheticClient final : public Client {
                           .token = Text("token"),
                           .reconnect_timeout = std::chrono::seconds(Number("patience", 120)),
                           .on_model =
-                              [&](const Model& model, ModelInfo info) {
+                              [&](const Model& model, const ModelInfo& info) {
                                 if (info.is_final)
                                   final_value = fmt::to_string(model.values<float>(0)[0]);
                               },

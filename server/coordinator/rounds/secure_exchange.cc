@@ -115,16 +115,33 @@ void SecureExchange::EndStage(const std::string& why_no_answer) {
   }
   for (size_t i = 0; i < groups_.size(); ++i) {
     Group& group = groups_[i];
+    if (stage_ == Stage::kSharing) DropUnmetDemands(i);
     if (group.active.empty()) continue;
-    if (group.active.size() < group.min_survivors) {
+    size_t needed = group.min_survivors;
+    for (const Member member : group.active) {
+      needed = std::max(needed, group.members[member].min_cohort);
+    }
+    if (group.active.size() < needed) {
       group.transcript.survivors.clear();
       DropGroup(group,
                 fmt::format("only {} of its secure sum's {} clients are left, and it needs {}",
-                            group.active.size(), group.terms.size, group.min_survivors));
+                            group.active.size(), group.terms.size, needed));
     } else if (stage_ == Stage::kUnmasking && !group.transcript.HasEnoughShares()) {
       group.is_beyond_recovery = !group.transcript.HasEnoughShares(may_still_answer[i]);
       DropGroup(group, "too few clients of its secure sum helped to unmask it");
     }
+  }
+}
+
+// This is possible only before masking. Afterwards a step cannot be taken out of its sum.
+void SecureExchange::DropUnmetDemands(size_t index) {
+  Group& group = groups_[index];
+  const auto is_unmet = [&](Member member) {
+    return group.members[member].min_cohort > group.active.size();
+  };
+  for (auto unmet = std::ranges::find_if(group.active, is_unmet); unmet != group.active.end();
+       unmet = std::ranges::find_if(group.active, is_unmet)) {
+    OnNoAnswer({index, *unmet}, TaskEnd::kFailed, UnmetDemand(group.members[*unmet]));
   }
 }
 
@@ -149,7 +166,7 @@ std::vector<std::vector<std::string>> SecureExchange::ExposedGroups() const {
     if (group.transcript.survivors.empty() || group.is_beyond_recovery) continue;
     std::vector<std::string>& identities = exposed.emplace_back();
     for (const Member member : group.transcript.survivors) {
-      identities.push_back(group.members[member].Identity());
+      identities.push_back(group.members[member].identity);
     }
     std::ranges::sort(identities);
   }

@@ -66,6 +66,7 @@ class SecureExchange {
   void SendToAll(Stage stage, const std::function<secure::Request(Group&, secure::Member)>& make);
   void TakeReply(Place place, const TaskResponse& response);
   void OnNoAnswer(Place place, TaskEnd end, const std::string& reason);
+  void DropUnmetDemands(size_t index);
   void DropGroup(Group& group, const std::string& reason);
 
   StepContext& step_;

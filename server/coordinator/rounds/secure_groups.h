@@ -6,17 +6,21 @@
 
 #include "core/math/random.h"
 #include "core/secure/messages.h"
+#include "server/coordinator/client_registry.h"
 #include "server/coordinator/plan.h"
 
 namespace fedagg {
 
-// A client that has trained, and holds its step for a secure sum.
+// A client whose step may go into a secure sum.
 struct Contributor {
-  // How an Unmasking knows this client.
-  std::string Identity() const;
+  static Contributor Of(const Connection& connection);
 
   std::string name;
-  int64_t examples;
+  std::string identity;  // How an Unmasking knows this client.
+  size_t min_cohort;
+
+  // These come with the client's fit.
+  int64_t examples = 1;
   secure::Offer offer;
 };
 
@@ -25,6 +29,7 @@ struct SecureGroup {
   std::vector<Contributor> members;  // A client's position here is its secure::Member.
   secure::GroupTerms terms;
   size_t min_survivors;  // With fewer masked steps, the group is never unmasked.
+  bool is_repeated;      // An earlier attempt has unmasked exactly these clients.
 };
 
 struct Partition {
@@ -34,8 +39,11 @@ struct Partition {
 
 // Divides the contributors into buckets, or makes one group of them. Clients that are left over
 // make some buckets larger. A group of `earlier` is kept as it was, or left out if a member is
-// missing.
+// missing. A client is left out if it demands a larger group than it could get.
 Partition FormGroups(std::vector<Contributor> contributors, const SecurePlan& plan,
                      const Unmasking& earlier, Random random);
+
+// The reason to record for a client whose demand is not met.
+std::string UnmetDemand(const Contributor& client);
 
 }  // namespace fedagg

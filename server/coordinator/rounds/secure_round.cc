@@ -7,28 +7,72 @@
 #include "core/text/text.h"
 #include "server/coordinator/task_results.h"
 #include "server/coordinator/tasks.h"
+#include "server/selection/cohort.h"
 
 namespace fedagg {
 
-// The groups of an earlier attempt can be used again only if the same cohort is drawn.
-uint64_t SecureRound::AttemptToDraw() const {
-  const Unmasking earlier = progress_.privacy().UnmaskingOf(record_.round);
-  return earlier.groups.empty() ? record_.attempt : earlier.attempt;
+// These are the groups that there would be, if every free client trained.
+Partition SecureRound::GroupFreeClients() {
+  std::vector<Contributor> free;
+  for (const Candidate& candidate : clients_.Candidates()) {
+    if (!candidate.eligible || candidate.presence != Presence::kFree) continue;
+    free.push_back(Contributor::Of(*clients_.Find(std::string(candidate.name))));
+  }
+  return FormGroups(std::move(free), *plan_.secure, earlier_, Random(0));
+}
+
+std::optional<std::string> SecureRound::WhyNotTheseClients() {
+  const Partition partition = GroupFreeClients();
+  if (partition.left_out.empty()) return std::nullopt;
+  size_t clients = 0;
+  for (const SecureGroup& group : partition.groups) clients += group.members.size();
+  if (!WhyTooFew(clients, partition.groups.size())) return std::nullopt;
+  const auto& [name, reason] = *partition.left_out.begin();
+  return fmt::format("{} can be in no secure sum yet: {}", name, reason);
+}
+
+// The clients of the groups that were unmasked train again. The cohort that was drawn joins them
+// only if they are too few.
+bool SecureRound::ReplaceCohort(Selection& selection) {
+  if (earlier_.groups.empty()) return false;
+  std::set<std::string> names;
+  size_t groups = 0;
+  for (const SecureGroup& group : GroupFreeClients().groups) {
+    if (!group.is_repeated) continue;
+    ++groups;
+    for (const Contributor& member : group.members) names.insert(member.name);
+  }
+  if (names.empty()) return false;
+  const auto is_repeated = [&](const std::string& name) { return names.contains(name); };
+  if (!WhyTooFew(names.size(), groups)) {
+    PassOver(selection, "the round repeats an earlier sum", std::not_fn(is_repeated));
+  }
+  for (auto& [reason, passed_over] : selection.passed_over) std::erase_if(passed_over, is_repeated);
+  std::erase_if(selection.passed_over, [](const auto& entry) { return entry.second.empty(); });
+  for (const std::string& name : names) {
+    selection.chosen[name] = {"an earlier attempt unmasked its sum",
+                              clients_.Find(name)->profile.hardware_class};
+  }
+  return true;
 }
 
 void SecureRound::OnUpdate(const std::string& name, const TaskResponse& response) {
-  contributors_[name] = {name, response.examples, std::get<secure::Offer>(*response.secure)};
+  Contributor& contributor = contributors_[name] = Contributor::Of(*clients_.Find(name));
+  contributor.examples = response.examples;
+  contributor.offer = std::get<secure::Offer>(*response.secure);
 }
 
 void SecureRound::OnTrained() {
-  earlier_ = progress_.privacy().UnmaskingOf(record_.round);
-  earlier_.attempt = AttemptToDraw();
   std::vector<Contributor> trained;
+  trained.reserve(contributors_.size());
   for (auto& [name, contributor] : contributors_) trained.push_back(std::move(contributor));
   contributors_.clear();
   const Random random = Random(plan_.seed).Fork("secure groups").Fork(record_.round);
   Partition partition = FormGroups(std::move(trained), *plan_.secure, earlier_, random);
-  for (auto& [name, reason] : partition.left_out) Drop(name, TaskEnd::kOutrun, std::move(reason));
+  for (auto& [name, reason] : partition.left_out) {
+    step_.Warn("round {}: {} is in no secure sum: {}", record_.round, name, reason);
+    Drop(name, TaskEnd::kOutrun, std::move(reason));
+  }
   exchange_.emplace(step_, clients_, std::move(partition.groups),
                     std::bind_front(&SecureRound::Drop, this));
   BeginNextPhase();
@@ -73,16 +117,20 @@ void SecureRound::BeginNextPhase() {
   }
 }
 
-std::optional<std::string> SecureRound::WhyNoModel() const {
-  const size_t summed = record_.fit.accepted.size();
-  if (const auto too_few = membership_.quorum().WhyTooFew(summed)) {
-    return fmt::format("{} of {} could be summed securely, but {}", summed,
+std::optional<std::string> SecureRound::WhyTooFew(size_t clients, size_t groups) const {
+  if (const auto too_few = membership_.quorum().WhyTooFew(clients)) {
+    return fmt::format("{} of {} could be summed securely, but {}", clients,
                        Pluralize(record_.selected.size(), "update"), *too_few);
   }
-  if (exchange_->groups() < plan_.secure->min_groups) {
+  if (groups < plan_.secure->min_groups) {
     return fmt::format("{} could be summed securely, but the rule needs {}",
-                       Pluralize(exchange_->groups(), "bucket"), plan_.secure->min_groups);
+                       Pluralize(groups, "bucket"), plan_.secure->min_groups);
   }
+  return std::nullopt;
+}
+
+std::optional<std::string> SecureRound::WhyNoModel() const {
+  if (auto too_few = WhyTooFew(record_.fit.accepted.size(), exchange_->groups())) return too_few;
   const auto rule = membership_.whole_cohort_rule();
   return rule && has_lost_a_client_ ? std::optional<std::string>(*rule) : std::nullopt;
 }
@@ -92,7 +140,7 @@ std::optional<std::string> SecureRound::WhyNoModel() const {
 void SecureRound::RecordExposedGroups() {
   std::set groups(earlier_.groups.begin(), earlier_.groups.end());
   for (auto& group : exchange_->ExposedGroups()) groups.insert(std::move(group));
-  Unmasking now{record_.round, earlier_.attempt, {groups.begin(), groups.end()}};
+  Unmasking now{record_.round, record_.attempt, {groups.begin(), groups.end()}};
   if (now.groups == progress_.privacy().UnmaskingOf(record_.round).groups) return;
   progress_.privacy().Record(std::move(now));
 }

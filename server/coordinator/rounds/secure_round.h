@@ -20,7 +20,8 @@ class SecureRound final : public SyncRound {
   bool OnAnswer(Connection& connection, const OpenTask& task, const Answer& answer) override;
 
  private:
-  uint64_t AttemptToDraw() const override;
+  std::optional<std::string> WhyNotTheseClients() override;
+  bool ReplaceCohort(Selection& selection) override;
   void OnUpdate(const std::string& name, const TaskResponse& response) override;
   void OnTrained() override;
   void AdvancePhase() override;
@@ -28,12 +29,15 @@ class SecureRound final : public SyncRound {
   void StopTraining(const std::string& reason) override;
 
   void Drop(const std::string& name, TaskEnd end, std::string reason);
+  Partition GroupFreeClients();
+  std::optional<std::string> WhyTooFew(size_t clients, size_t groups) const;
   std::optional<std::string> WhyNoModel() const;
   void RecordExposedGroups();
   void BeginNextPhase();
 
   std::map<std::string, Contributor> contributors_;
-  Unmasking earlier_;  // By the attempts before this one.
+  // What the attempts before this one have unmasked.
+  const Unmasking earlier_ = progress_.privacy().UnmaskingOf(progress_.round() + 1);
   bool has_lost_a_client_ = false;
   std::optional<SecureExchange> exchange_;  // Set only during its three phases.
 };

@@ -35,9 +35,10 @@ void SyncRound::AdvanceRefreshing() {
 }
 
 void SyncRound::AdvanceForming() {
-  const Membership::Attempt attempt{record_.round, AttemptToDraw(), progress_.fair_credit()};
+  const Membership::Attempt attempt{record_.round, record_.attempt, progress_.fair_credit()};
   const ClientRegistry::Counts counts = clients_.Count();
   why_no_cohort_ = membership_.CheckCohort(attempt, counts);
+  if (!why_no_cohort_) why_no_cohort_ = WhyNotTheseClients();
   const bool ready = !why_no_cohort_;
   next_refresh_ = ready || timer().expired() ? TimePoint::max() : refresh_.AskIneligibleClients();
 
@@ -53,6 +54,7 @@ void SyncRound::AdvanceForming() {
                                          FormatDuration(plan_.round_timeout), *why_no_cohort_,
                                          DescribeFleet(clients_, plan_.selection)));
   }
+  if (ReplaceCohort(record_.selection)) return BeginTraining();
   if (plan_.selection.by_hook) return AskHookForCohort();
   if (!plan_.HasSecretCohorts()) WarnOfSmallCohort(counts);
   BeginTraining();

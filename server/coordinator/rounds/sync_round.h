@@ -30,8 +30,11 @@ class SyncRound : public Round {
   void StopTraining(const std::string& reason) override;
 
  private:
-  // The number of the attempt whose cohort is drawn.
-  virtual uint64_t AttemptToDraw() const { return record_.attempt; }
+  // Why the free clients cannot make a round, although they are enough for the quorum.
+  virtual std::optional<std::string> WhyNotTheseClients() { return std::nullopt; }
+
+  // May replace the cohort that was drawn. Returns true if it did, and then no hook chooses.
+  virtual bool ReplaceCohort(Selection&) { return false; }
 
   // Takes a usable answer to the fit, during the step that has its tensors.
   virtual void OnUpdate(const std::string& name, const TaskResponse& response);

@@ -92,6 +92,7 @@ function drawLanes({seconds}, lanes) {
 
 function titleOf({round, attempt, status, accepted, selected}) {
   const name = `Round ${round}${attempt > 1 ? `, attempt ${attempt}` : ''}`;
+  if (status === 'ok' && selected === 0) return `${name}: the cohort is secret`;
   if (status === 'ok') return `${name}: ${accepted} of ${pluralize(selected, 'update')} accepted`;
   return `${name}: ${status === 'open' ? 'in progress' : 'failed'}`;
 }

@@ -40,7 +40,7 @@ bool Session::Attach(std::shared_ptr<ServerStream> stream, const std::string& pe
   welcome.set_stall_milliseconds(
       std::chrono::ceil<std::chrono::milliseconds>(context_.stall_timeout).count());
   if (!connection_)
-    connection_ = context_.sink.OnJoined(shared_from_this(), {peer, name_, credential_});
+    connection_ = context_.sink.OnJoined(shared_from_this(), {peer, name_, credential_, masking_});
   if (transfer_) transfer_->Restart();
   SendNext();
   return true;

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "core/concurrency/thread_pool.h"
+#include "proto/native/secure.h"
 #include "server/transport/channel.h"
 #include "server/transport/native/chunk_sizer.h"
 #include "server/transport/native/server_stream.h"
@@ -38,7 +39,7 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
         credential_(std::move(credential)),
         takes_names_(hello.named()),
         compresses_(hello.compresses()),
-        masks_(hello.masks()) {}
+        masking_(native::ClientTermsIn(hello)) {}
 
   // Replaces the session's stream, and welcomes the client. Returns false if the session has ended.
   bool Attach(std::shared_ptr<ServerStream> stream, const std::string& peer);
@@ -70,7 +71,6 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
 
   bool takes_names() const override { return takes_names_; }
   bool compresses() const override { return compresses_; }
-  bool masks() const override { return masks_; }
   Encoder encoder() const override { return Encode; }
   void SendTask(Task task) override;
   void SendRunEnd(Result<GlobalModel> ending) override;
@@ -106,7 +106,7 @@ class Session final : public ClientChannel, public std::enable_shared_from_this<
   const std::string credential_;
   const bool takes_names_;
   const bool compresses_;
-  const bool masks_;
+  const std::optional<secure::ClientTerms> masking_;
 
   std::mutex mutex_;  // Guards the rest.
   std::optional<ConnectionId> connection_;
