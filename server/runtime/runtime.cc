@@ -27,7 +27,7 @@ GlobalModel TakeFirstModel(RunSetup& setup) {
 }
 
 std::string DescribeMethod(const Pipeline& pipeline, const RunPlan& plan) {
-  const std::string method = pipeline.DescribeWithOptimizer();
+  std::string method = pipeline.DescribeWithOptimizer();
   if (!plan.secure) return method;
   const std::optional<size_t> bucket = plan.secure->bucket;
   return fmt::format("secure aggregation{}, then {}",
