@@ -5,9 +5,11 @@
 #include "server/store/line_file.h"
 
 namespace fedagg {
-namespace json {
+namespace {
 
-static void Fields(auto& io, MaybeConst<LedgerEntry> auto& entry) {
+constexpr uint64_t kDisclosureVersion = 1;
+
+void DisclosureFields(auto& io, json::MaybeConst<LedgerEntry> auto& entry) {
   io.Field("round", entry.release.round);
   io.Field("noise_multiplier", entry.release.noise_multiplier);
   io.Field("sensitivity", entry.release.sensitivity);
@@ -17,22 +19,16 @@ static void Fields(auto& io, MaybeConst<LedgerEntry> auto& entry) {
   io.Field("delta", entry.delta);
 }
 
-static void Fields(auto& io, MaybeConst<Unmasking> auto& unmasking) {
+void DisclosureFields(auto& io, json::MaybeConst<Unmasking> auto& unmasking) {
   io.Field("round", unmasking.round);
   io.Field("attempt", unmasking.attempt);
   io.Field("groups", unmasking.groups);
 }
 
-}  // namespace json
-
-namespace {
-
-constexpr uint64_t kDisclosureVersion = 1;
-
 std::string ToDisclosureLine(const auto& value) {
   json::FieldWriter writer;
   writer.Field("version", kDisclosureVersion);
-  json::Fields(writer, value);
+  DisclosureFields(writer, value);
   return json::Dump(std::move(writer).Finish(), -1);
 }
 
@@ -42,8 +38,9 @@ Result<T> FromDisclosureLine(std::string_view line) {
     if (json::CountOf(json.at("version")) > kDisclosureVersion) {
       return Fail("a newer fedagg wrote it");
     }
+    json::FieldReader reader(json);
     T value;
-    json::DecodeValue(json, value);
+    DisclosureFields(reader, value);
     return value;
   });
 }
