@@ -118,6 +118,9 @@ class RunFolder:
     def rounds(self):
         return [json.loads(line) for line in (self.path / "rounds.jsonl").read_bytes().splitlines()]
 
+    def record_hash(self):
+        return json.loads((self.path / "audit.jsonl").read_bytes().splitlines()[-1])["hash"]
+
     def fleet(self):
         return json.loads((self.path / "clients.json").read_bytes())
 

@@ -81,7 +81,8 @@ def test_the_final_model_is_only_for_those_who_took_part(secure):
     # The broker sends its retained messages before it acknowledges a later message.
     assert absent.may_publish(f"fedagg/v1/{secure.run_id}/up/mallory", {})
     wait_for(lambda: absent.heard)
-    assert [down["notice"] for _, down in absent.heard] == [{"task": {"kind": "FINISH"}}]
+    finish = {"kind": "FINISH", "record_hash": server.record_hash()}
+    assert [down["notice"] for _, down in absent.heard] == [{"task": finish}]
 
 
 def test_a_user_of_the_broker_who_is_not_of_the_run_cannot_join_or_listen(secure):
@@ -193,7 +194,7 @@ def test_with_a_roster_a_token_is_needed_and_the_notice_has_no_model(brokered, t
         assert cause in stranger.log()
     assert brokered.swarm(server, token=token).wait() == server.wait() == 0
     (notice,) = wait_for(lambda: [down["notice"] for _, down in wire.heard if "notice" in down])
-    assert notice == {"task": {"kind": "FINISH"}}
+    assert notice == {"task": {"kind": "FINISH", "record_hash": server.record_hash()}}
     assert brokered.store.objects(brokered.run_id) == []
 
 
